@@ -1,0 +1,3 @@
+from betahat.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""Errors, options, threads and the other pieces that every layer uses."""

@@ -1,0 +1,52 @@
+"""The errors that bad input causes, and the phrases that they share."""
+
+import difflib
+from collections.abc import Iterable, Sequence
+
+
+class BetahatError(ValueError):
+    """The base of every error that bad input causes."""
+
+
+class FormulaError(BetahatError):
+    """A formula cannot be read, or does not fit the table."""
+
+
+class DataError(BetahatError):
+    """The data cannot be read, or cannot support the request."""
+
+
+class OptionError(BetahatError):
+    """An option is unknown, out of range or at odds with another."""
+
+
+class FileError(BetahatError):
+    """A file cannot be opened or written, or is not what it should be."""
+
+
+class BetahatWarning(UserWarning):
+    """Something that the caller should know, where the result has no place to say it."""
+
+
+def abbreviate(items: Sequence[object], most: int = 8) -> str:
+    shown = ", ".join(repr(item) if isinstance(item, str) else str(item) for item in items[:most])
+    return shown if len(items) <= most else f"{shown} and {len(items) - most:,} more"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def name_rows(rows: Iterable[int]) -> str:
+    numbers = [int(row) for row in rows]
+    if len(numbers) == 1:
+        return f"row {numbers[0]} (counting from 0)"
+    return f"{len(numbers):,} rows ({abbreviate(numbers, 5)}; counting from 0)"
+
+
+def suggest(wrong: str, choices: Iterable[str]) -> str:
+    """A sentence that names the choice nearest to `wrong`, or lists them if none is near."""
+    by_lowercase = {choice.lower(): choice for choice in choices}
+    if nearest := difflib.get_close_matches(wrong.lower(), by_lowercase, n=1, cutoff=0.5):
+        return f"Did you mean {by_lowercase[nearest[0]]!r}?"
+    return f"Choose from {abbreviate(list(by_lowercase.values()), 12) or 'nothing'}."

@@ -1,0 +1,86 @@
+"""Checks on keyword options, so that none is ever ignored or misread."""
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from numbers import Integral, Real
+from typing import ParamSpec, TypeVar
+
+import numpy as np
+
+from betahat.core.errors import OptionError, suggest
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+# What other libraries call our options.
+_FOREIGN_NAMES = {
+    "alpha": "penalty",
+    "cov": "errors",
+    "cov_type": "errors",
+    "covtype": "errors",
+    "groups": "cluster",
+    "maxlags": "lags",
+    "num_leaves": "max_leaf_nodes",
+    "sample_weight": "weights",
+    "seed": "random_state",
+    "vcov": "errors",
+}
+
+
+def option_names(function: Callable[..., object]) -> tuple[str, ...]:
+    code = getattr(function, "__wrapped__", function).__code__
+    names = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+    return tuple(name for name in names if name != "self")
+
+
+def strict_options(function: Callable[P, T]) -> Callable[P, T]:
+    """Answer a misspelt keyword with the nearest valid one."""
+    known = option_names(function)
+
+    @functools.wraps(function)
+    def checked(*args: P.args, **kwargs: P.kwargs) -> T:
+        for name in kwargs:
+            if name not in known:
+                hint = suggest(_FOREIGN_NAMES.get(name, name), known)
+                raise OptionError(f"{function.__name__}() has no option {name!r}. {hint}")
+        return function(*args, **kwargs)
+
+    return checked
+
+
+def one_of(name: str, value: object, choices: Sequence[str]) -> str:
+    for choice in choices:
+        if isinstance(value, str) and value.lower() == choice.lower():
+            return choice
+    raise OptionError(f"{name}={value!r} is not available. {suggest(str(value), choices)}")
+
+
+def whole_number(name: str, value: object, least: int, most: int = 2**31 - 1) -> int:
+    if isinstance(value, Integral) and not isinstance(value, bool) and least <= int(value) <= most:
+        return int(value)
+    raise OptionError(f"{name} must be a whole number from {least:,} to {most:,}, not {value!r}.")
+
+
+def number_in(
+    name: str, value: object, low: float, high: float = math.inf, ends: str = "()"
+) -> float:
+    """`value` as a float in an interval whose `ends` are written as in mathematics."""
+    if isinstance(value, Real) and not isinstance(value, bool):
+        number = float(value)
+        above = number > low or (number == low and ends[0] == "[")
+        below = number < high or (number == high and ends[1] == "]")
+        if above and below:
+            return number
+    interval = f"{ends[0]}{low:g}, {high:g}{ends[1]}"
+    raise OptionError(f"{name} must be a number in {interval}, not {value!r}.")
+
+
+def flag(name: str, value: object) -> bool:
+    if isinstance(value, bool | np.bool_):
+        return bool(value)
+    raise OptionError(f"{name} must be True or False, not {value!r}.")
+
+
+def confidence_level(level: object) -> float:
+    return number_in("level", level, 0, 1)

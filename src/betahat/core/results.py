@@ -1,0 +1,71 @@
+"""What every result can do, and the one shape of a statistical test."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from scipy import special
+
+from betahat.core import upward
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+NOT_SAVED = {"saved": False}
+"""Metadata for a field that a model file leaves out."""
+
+
+class Result:
+    """A value that prints, shows in a notebook and converts to plain data."""
+
+    def __repr__(self) -> str:
+        return upward.as_text(self)
+
+    def _repr_html_(self) -> str:
+        return upward.as_html(self)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The result as data that `json.dumps` accepts, with None where a number is undefined."""
+        return dict(upward.as_data(self))
+
+
+class Plottable(Result):
+    def plot(self, **options: Any) -> "Figure":
+        """A matplotlib figure of the result. One that has a single panel accepts `ax=`."""
+        return upward.plot(self, **options)
+
+
+@dataclass(frozen=True, repr=False)
+class HypothesisTest(Result):
+    """A test statistic and its p-value; both are NaN where `note` says why there is none.
+
+    `p_bound` is "<" or ">" when the true p-value lies beyond `p_value`.
+    """
+
+    name: str
+    statistic: float
+    p_value: float
+    df: tuple[float, ...] = ()
+    p_bound: str = ""
+    note: str = ""
+
+
+def f_test(name: str, statistic: float, df: tuple[float, float], note: str = "") -> HypothesisTest:
+    p_value = float(special.fdtrc(*df, max(statistic, 0.0)))
+    return HypothesisTest(name, float(statistic), p_value, df, note=note)
+
+
+def chi2_test(name: str, statistic: float, df: int, note: str = "") -> HypothesisTest:
+    p_value = float(special.chdtrc(df, max(statistic, 0.0)))
+    return HypothesisTest(name, float(statistic), p_value, (df,), note=note)
+
+
+def no_test(name: str, reason: str) -> HypothesisTest:
+    return HypothesisTest(name, float("nan"), float("nan"), note=reason)
+
+
+def two_sided_p(t: Any, df: Any) -> Any:
+    return 2 * special.stdtr(df, -abs(t))
+
+
+def critical_t(level: float, df: Any) -> Any:
+    return special.stdtrit(df, 0.5 + level / 2)

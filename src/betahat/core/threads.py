@@ -1,0 +1,104 @@
+"""Thread pools for work that releases the GIL."""
+
+import functools
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+from betahat.core.options import whole_number
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+def thread_count(n_jobs: int | None) -> int:
+    """Threads to use: all cores for None or -1, and never more than there are."""
+    affinity = getattr(os, "sched_getaffinity", None)
+    cores = len(affinity(0)) if affinity else os.cpu_count() or 1
+    if n_jobs is None or n_jobs == -1:
+        return cores
+    return min(whole_number("n_jobs", n_jobs, 1), cores)
+
+
+@functools.cache
+def _blas_libraries() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")
+
+
+class _BlasLimit:
+    """The limit is process-wide, so the first fit in sets it and the last one out lifts it."""
+
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self.holders = 0
+        self.limit: Any = None
+
+    def reset_in_child(self) -> None:
+        self.lock = threading.Lock()
+        if self.holders:
+            self.holders = 0
+            self.limit.restore_original_limits()
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        with self.lock:
+            if not self.holders:
+                self.limit = _blas_libraries().limit(limits=1)
+            self.holders += 1
+        try:
+            yield
+        finally:
+            with self.lock:
+                self.holders -= 1
+                if not self.holders:
+                    self.limit.restore_original_limits()
+
+
+_blas_limit = _BlasLimit()
+single_threaded_blas = _blas_limit.held
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_blas_limit.reset_in_child)
+
+
+def map_ordered(work: Callable[[T], R], items: Sequence[T], n_jobs: int | None) -> Iterator[R]:
+    """`work` on each item, in threads, with the results in the order of the items.
+
+    Callers merge in that order, so the number of threads changes no digit. Only a few results
+    wait at a time, which bounds memory and lets Ctrl-C through.
+    """
+    if len(items) <= 1:
+        yield from map(work, items)
+        return
+    threads = min(thread_count(n_jobs), len(items))
+    with single_threaded_blas():
+        if threads == 1:
+            yield from map(work, items)
+            return
+        # A pool inherited through fork hangs, so each call has its own.
+        pool = ThreadPoolExecutor(threads)
+        try:
+            waiting: deque[Future[R]] = deque()
+            for item in items:
+                waiting.append(pool.submit(work, item))
+                if len(waiting) > 2 * threads:
+                    yield waiting.popleft().result()
+            while waiting:
+                yield waiting.popleft().result()
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+
+def run_all(work: Callable[[T], object], items: Sequence[T], n_jobs: int | None) -> None:
+    """`work` on each item, for work that writes its own results."""
+    deque(map_ordered(work, items, n_jobs), maxlen=0)
+
+
+def spans(count: int, size: int) -> list[slice]:
+    """`range(count)` cut into runs of `size`."""
+    return [slice(start, min(start + size, count)) for start in range(0, count, size)]

@@ -1,0 +1,99 @@
+"""One typed column, whatever library it came from."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from betahat.core.arrays import Array, BoolArray, FloatArray, IntArray
+
+Kind = Literal["number", "date", "flag", "text", "category", "basis"]
+MISSING_CODE = -1
+FLAG_LEVELS = ("FALSE", "TRUE")
+_DAY = np.timedelta64(1, "D")
+_EPOCH = np.datetime64("1970-01-01")
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Column:
+    """Values in the form that their kind calls for; numbers are the caller's array, not a copy.
+
+    | kind                 | values                                                       |
+    | number               | any numeric type; NaN is missing                             |
+    | date                 | datetime64; NaT is missing                                   |
+    | flag, text, category | positions in `levels`; -1 is missing                         |
+    | basis                | one row per name in `levels`, as `poly()` and splines give   |
+
+    A category was declared as such. Text may yet turn out to be dates or mistyped numbers.
+    """
+
+    values: Array
+    kind: Kind = "number"
+    levels: tuple[str, ...] = ()
+
+    @property
+    def is_labelled(self) -> bool:
+        return self.kind in ("flag", "text", "category")
+
+    def numbers(self) -> FloatArray:
+        """As float64: dates count days since 1970, and labels give their positions."""
+        if self.kind == "date":
+            return np.asarray((self.values - _EPOCH) / _DAY, dtype=np.float64)
+        if self.is_labelled:
+            return np.where(self.values < 0, np.nan, self.values.astype(np.float64))
+        return self.values.astype(np.float64, copy=False)
+
+    def missing(self) -> BoolArray:
+        missing: BoolArray = self.values < 0 if self.is_labelled else np.isnan(self.values)
+        return missing
+
+    def categorical(self) -> "Column":
+        """The same values as a category, with numbers and dates in increasing order."""
+        if self.is_labelled:
+            return Column(self.values, "category", self.levels)
+        present = ~self.missing()
+        distinct, positions = rank_values(self.values[present])
+        codes = np.full(present.size, MISSING_CODE, np.int32)
+        codes[present] = positions
+        return Column(codes, "category", _labels(distinct))
+
+    def recoded(self, levels: Sequence[str], absent: int = MISSING_CODE) -> Array:
+        """Positions in `levels`, with `absent` for labels that are not among them."""
+        if levels == self.levels:
+            return self.values
+        position = {level: code for code, level in enumerate(levels)}
+        lookup = [*(position.get(level, absent) for level in self.levels), MISSING_CODE]
+        recoded: Array = np.array(lookup, np.int32)[self.values]
+        return recoded
+
+
+def flags(truth: Array, missing: BoolArray | None = None) -> Column:
+    codes = truth.astype(np.int8)
+    if missing is not None:
+        codes[missing] = MISSING_CODE
+    return Column(codes, "flag", FLAG_LEVELS)
+
+
+def rank_values(values: Array) -> tuple[Array, IntArray]:
+    """The distinct values in order, and each value's position among them."""
+    if values.dtype.kind == "i" and values.size:
+        low = int(values.min())
+        if int(values.max()) - low <= 4 * values.size:  # counting beats sorting
+            offsets = values.astype(np.int64) - low
+            seen = np.bincount(offsets) > 0
+            return np.flatnonzero(seen) + low, (np.cumsum(seen) - 1)[offsets]
+    return np.unique(values, return_inverse=True)
+
+
+def number_label(number: float) -> str:
+    """The shortest text that reads back as `number`; 4 and 4.0 are the same label."""
+    return str(int(number)) if abs(number) < 2**63 and number == int(number) else str(number)
+
+
+def _labels(distinct: Array) -> tuple[str, ...]:
+    if distinct.dtype.kind == "M":
+        return tuple(np.datetime_as_string(distinct, unit="auto").tolist())
+    if distinct.dtype.kind in "iu":
+        return tuple(map(str, distinct.tolist()))
+    return tuple(map(number_label, distinct))

@@ -1,0 +1,110 @@
+"""pandas, polars and NumPy vectors as columns. Neither frame library is imported until needed."""
+
+import sys
+from typing import Any
+
+import numpy as np
+
+from betahat.core.arrays import Array
+from betahat.core.errors import DataError
+from betahat.data.column import MISSING_CODE, Column, flags, number_label
+
+
+def is_instance(value: object, library: str, *classes: str) -> bool:
+    """`isinstance` without the import: a library that is not loaded made no objects."""
+    module = sys.modules.get(library)
+    return module is not None and any(isinstance(value, getattr(module, c)) for c in classes)
+
+
+def to_column(vector: Any, name: str) -> Column:
+    if is_instance(vector, "pandas", "Series", "Index", "Categorical"):
+        return _from_pandas(vector, name)
+    if is_instance(vector, "polars", "Series"):
+        return _from_polars(vector, name)
+    if isinstance(vector, np.ma.MaskedArray):
+        return _from_objects(vector.tolist(), name)
+    if isinstance(vector, list | tuple):
+        return _from_objects(vector, name)
+    return _from_numpy(np.asarray(vector), name)
+
+
+def _unusable(name: str, found: object) -> DataError:
+    return DataError(
+        f"Column {name!r} holds {found}, which a model cannot use. "
+        "Give one number, label or date per row."
+    )
+
+
+def _from_numpy(values: Array, name: str) -> Column:
+    if values.ndim != 1:
+        raise _unusable(name, f"an array of shape {values.shape}")
+    match values.dtype.kind:
+        case "f" | "i" | "u":
+            return Column(values)
+        case "b":
+            return flags(values)
+        case "M":
+            return Column(values, "date")
+        case "m":
+            return Column(values / np.timedelta64(1, "D"))
+        case "O" | "U" | "T":
+            return _from_objects(values.tolist(), name)
+    raise _unusable(name, f"values of type {values.dtype}")
+
+
+def _from_objects(objects: Any, name: str) -> Column:
+    import polars as pl
+
+    plain = [item.item() if isinstance(item, np.number | np.bool_) else item for item in objects]
+    present = [None if isinstance(item, float) and item != item else item for item in plain]
+    try:
+        series = pl.Series(present, strict=False)
+    except (TypeError, ValueError, pl.exceptions.PolarsError) as error:
+        raise _unusable(name, "values of mixed types") from error
+    if series.null_count() > sum(item is None for item in present):
+        raise _unusable(name, "values of mixed types")
+    return _from_polars(series, name)
+
+
+def _from_pandas(series: Any, name: str) -> Column:
+    dtype = series.dtype
+    if isinstance(dtype, np.dtype) and dtype.kind != "O":
+        return _from_numpy(series.values, name)
+    pd = sys.modules["pandas"]
+    series = pd.Series(series, copy=False)
+    if isinstance(dtype, pd.CategoricalDtype):
+        levels = [number_label(c) if isinstance(c, float) else str(c) for c in dtype.categories]
+        return Column(series.array.codes, "category", tuple(levels))
+    if isinstance(dtype, pd.PeriodDtype):
+        return Column(series.dt.to_timestamp().to_numpy(), "date")
+    if dtype.kind == "M":
+        return Column(pd.to_datetime(series, utc=True).to_numpy("datetime64[us]"), "date")
+    if dtype.kind == "b":
+        return flags(series.to_numpy(bool, na_value=False), series.isna().to_numpy())
+    if dtype.kind in "iu" and not series.hasnans:
+        return Column(series.to_numpy(dtype.numpy_dtype if hasattr(dtype, "numpy_dtype") else int))
+    if dtype.kind in "fiu":
+        return Column(series.to_numpy(np.float64, na_value=np.nan))
+    if pd.api.types.infer_dtype(series) == "string":
+        codes, labels = series.factorize(sort=True)
+        return Column(codes.astype(np.int32), "text", tuple(labels.tolist()))
+    return _from_objects(series.astype(object).where(series.notna(), None).tolist(), name)
+
+
+def _from_polars(series: Any, name: str) -> Column:
+    pl = sys.modules["polars"]
+    dtype = series.dtype
+    if dtype in (pl.Decimal, pl.Null, pl.Int128):
+        return Column(series.cast(pl.Float64).to_numpy())
+    if dtype.is_numeric() or dtype in (pl.Date, pl.Datetime, pl.Duration):
+        return _from_numpy(series.to_numpy(), name)
+    if dtype == pl.Boolean:
+        return flags(series.fill_null(False).to_numpy(), series.is_null().to_numpy())
+    if dtype in (pl.String, pl.Categorical):
+        labels = series.unique().drop_nulls().cast(pl.String).sort()
+        series = series.cast(pl.String).cast(pl.Enum(labels))
+    elif dtype != pl.Enum:
+        raise _unusable(name, f"values of type {dtype}")
+    codes = series.to_physical().cast(pl.Int32).fill_null(MISSING_CODE).to_numpy()
+    levels = tuple(series.dtype.categories.to_list())
+    return Column(codes, "text" if dtype == pl.String else "category", levels)

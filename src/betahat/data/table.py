@@ -1,0 +1,139 @@
+"""Whatever the user passed as data, behind one interface of named columns."""
+
+import os
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any
+
+from betahat.core.errors import DataError, abbreviate, suggest
+from betahat.data.column import Column
+from betahat.data.convert import is_instance, to_column
+from betahat.data.frames import Frame, FrameKind, make_frame
+from betahat.data.text import interpret_text
+
+Data = Any
+"""A path, a pandas, polars or Arrow table, or a dict of arrays."""
+
+
+class Table:
+    """Columns are converted when first asked for, so only those in use can cause an error."""
+
+    def __init__(
+        self,
+        source: Any,
+        keys: list[Any],
+        n_rows: int,
+        frames: FrameKind = "polars",
+        index: Any = None,
+        notes: Mapping[str, str] | None = None,
+    ) -> None:
+        self.names = tuple(map(str, keys))
+        self.n_rows = n_rows
+        self.frames = frames
+        self.index = index
+        self.notes = notes or {}
+        self._source = source
+        self._keys = dict(zip(self.names, keys, strict=True))
+        self._columns: dict[str, Column] = {}
+        self._interpreted: dict[str, Column] = {}
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._keys
+
+    def raw(self, name: str) -> Column:
+        """The column as stored; text stays text."""
+        if name not in self._columns:
+            if name not in self._keys:
+                raise DataError(f"The data has no column {name!r}. {suggest(name, self.names)}")
+            if len(self._keys) < len(self.names) and Counter(self.names)[name] > 1:
+                raise DataError(f"The data has several columns named {name!r}. Rename them.")
+            vector = self._source[self._keys[name]]
+            from_dict = isinstance(self._source, dict)
+            self._columns[name] = (
+                self.aligned(vector, name) if from_dict else to_column(vector, name)
+            )
+        return self._columns[name]
+
+    def column(self, name: str) -> Column:
+        """The column for use as a variable: text has become dates or a category."""
+        column = self.raw(name)
+        if column.kind != "text":
+            return column
+        if name not in self._interpreted:
+            self._interpreted[name] = interpret_text(column, name)
+        return self._interpreted[name]
+
+    def holds_dates(self, name: str) -> bool:
+        """Whether a column that is already in use was taken as dates."""
+        return self._interpreted.get(name, self._columns[name]).kind == "date"
+
+    def aligned(self, vector: Any, name: str) -> Column:
+        """A vector from outside the table. One with row labels is matched by them."""
+        if is_instance(vector, "pandas", "Series"):
+            vector = self._by_label(vector, name)
+        column = to_column(vector, name)
+        if column.values.size != self.n_rows:
+            raise DataError(
+                f"{name!r} has {column.values.size:,} values, but the data has {self.n_rows:,} "
+                "rows. Give one value per row."
+            )
+        return column
+
+    def _by_label(self, series: Any, name: str) -> Any:
+        import pandas as pd
+
+        labels = series.index
+        if labels.equals(pd.RangeIndex(len(labels)) if self.index is None else self.index):
+            return series
+        if self.index is not None and labels.is_unique and self.index.isin(labels).all():
+            return series.reindex(self.index)
+        raise DataError(
+            f"The row labels of {name!r} ({abbreviate(labels[:4].tolist(), 4)}, ...) cannot be "
+            "matched with the rows of the data. Make it a column of the data, or pass "
+            ".to_numpy() to match by position."
+        )
+
+    def frame(self, columns: Mapping[str, Any], rows: Any = slice(None)) -> Frame:
+        """A result with one row for each of this table's `rows`, under the same row labels."""
+        return make_frame(columns, self.frames, None if self.index is None else self.index[rows])
+
+
+def as_table(data: Data) -> Table:
+    if isinstance(data, Table):
+        return data
+    if is_instance(data, "pandas", "DataFrame"):
+        # A shallow copy shares the values, but not later changes to the set of rows or columns.
+        return Table(data.copy(deep=False), data.columns.tolist(), len(data), "pandas", data.index)
+    if isinstance(data, Mapping):
+        return _from_mapping(data)
+    if isinstance(data, str | os.PathLike):
+        return table_from_file(data)
+    if is_instance(data, "polars", "DataFrame"):
+        return Table(data.clone(), data.columns, data.height)
+    if hasattr(data, "__arrow_c_stream__") and not hasattr(data, "dtype"):
+        import polars as pl
+
+        return as_table(pl.DataFrame(data))
+    raise DataError(
+        f"Cannot use a {type(data).__name__} as data. Pass a file's path, a pandas, polars or "
+        "Arrow table, or a dict of arrays."
+    )
+
+
+def table_from_file(
+    path: Any, missing: list[str] | None = None, encoding: str | None = None
+) -> Table:
+    from betahat.data.files import read_with_notes
+
+    frame, notes = read_with_notes(path, missing, encoding)
+    return Table(frame, frame.columns, frame.height, notes=notes)
+
+
+def _from_mapping(data: Mapping[Any, Any]) -> Table:
+    def is_single(value: Any) -> bool:
+        return isinstance(value, str) or not hasattr(value, "__len__")
+
+    n_rows = next((len(value) for value in data.values() if not is_single(value)), 1)
+    vectors = {key: [value] * n_rows if is_single(value) else value for key, value in data.items()}
+    labelled = (value.index for value in data.values() if is_instance(value, "pandas", "Series"))
+    return Table(vectors, list(vectors), n_rows, index=next(labelled, None))

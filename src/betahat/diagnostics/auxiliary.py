@@ -1,0 +1,43 @@
+"""Auxiliary regressions: how much of a target some further columns explain."""
+
+import functools
+from collections.abc import Callable
+
+import numpy as np
+
+from betahat.core.arrays import FloatArray
+from betahat.formula.design import Design
+from betahat.linear.moments import block_moments
+from betahat.linear.scores import map_orthonormal
+from betahat.linear.solve import Solution
+
+ExtraColumns = Callable[[slice], FloatArray]
+
+
+def explained(cross: FloatArray, sizes: FloatArray) -> tuple[float, int]:
+    """From moments with the target last: its explained sum of squares, and the columns' rank.
+
+    `sizes` are the columns' sums of squares before anything was partialled out of them.
+    """
+    scale = 1 / np.sqrt(np.where(sizes > 0, sizes, np.inf))
+    variances, axes = np.linalg.eigh(cross[:-1, :-1] * scale * scale[:, None])
+    usable = variances > 1e-11
+    along = (cross[-1, :-1] * scale) @ axes[:, usable]
+    return float((np.square(along) / variances[usable]).sum()), int(usable.sum())
+
+
+def beyond_model(
+    design: Design, solution: Solution, extra: ExtraColumns, count: int
+) -> tuple[FloatArray, FloatArray, FloatArray]:
+    """For `count` extra columns: moments with the residuals once the model is partialled out,
+    their sums of squares before that, and their coordinates in the model's space."""
+
+    def on_block(q: FloatArray, residuals: FloatArray, span: slice) -> FloatArray:
+        columns = np.vstack([extra(span), residuals])
+        return np.vstack([block_moments(columns), q @ columns.T])
+
+    sums = functools.reduce(
+        np.add, map_orthonormal(design, solution, on_block, count + solution.rank)
+    )
+    cross, inside = sums[: count + 1], sums[count + 1 :]
+    return cross - inside.T @ inside, cross.diagonal()[:-1], inside[:, :-1]

@@ -1,0 +1,118 @@
+"""All the checks of one model."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from betahat.core.arrays import FloatArray
+from betahat.core.errors import DataError, OptionError, suggest
+from betahat.core.options import whole_number
+from betahat.core.results import HypothesisTest, Plottable
+from betahat.data.frames import Frame, make_frame
+from betahat.diagnostics import findings
+from betahat.diagnostics.collinearity import Collinearity, check_collinearity
+from betahat.diagnostics.findings import Finding
+from betahat.diagnostics.influence import Influence, measure_influence
+from betahat.diagnostics.linearity import check_linearity
+from betahat.diagnostics.normality import check_shape
+from betahat.diagnostics.serial import SerialCorrelation, check_serial
+from betahat.diagnostics.variance import check_spread
+from betahat.formula.design import Design
+from betahat.linear.ols_model import OLSModel
+from betahat.linear.sandwich import ErrorChoice, estimate_covariance
+
+MAX_LAGS = 1_000
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Checks(Plottable):
+    """Verdicts, worst first, and the tests behind them; `checks["white"]` gives one test."""
+
+    model: OLSModel
+    findings: tuple[Finding, ...]
+    tests: dict[str, HypothesisTest]
+    collinearity: Collinearity
+    serial: SerialCorrelation
+    influence: Influence
+    suspects: dict[str, FloatArray]  # the numeric variables that findings blame, for their plots
+
+    def __getitem__(self, name: str) -> HypothesisTest:
+        if name not in self.tests:
+            raise OptionError(f"There is no test {name!r}. {suggest(name, self.tests)}")
+        return self.tests[name]
+
+    @property
+    def table(self) -> Frame:
+        """One row for each finding: check, status, size, consequence and cure."""
+        keys = ("check", "status", "size", "consequence", "cure")
+        return make_frame(
+            {key: [getattr(f, key) for f in self.findings] for key in keys}, self.model.frames
+        )
+
+    @property
+    def vif(self) -> Frame:
+        """One row for each term: term, gvif, df and gvif_adj, the factor on its standard errors."""
+        keys, terms = ("term", "gvif", "df", "gvif_adj"), self.collinearity.terms
+        return make_frame(
+            {key: [getattr(term, key) for term in terms] for key in keys}, self.model.frames
+        )
+
+    @property
+    def condition_number(self) -> float:
+        return self.collinearity.condition_number
+
+
+def check(model: OLSModel, design: Design, lags: int | None = None) -> Checks:
+    if model.is_exact:
+        raise DataError(
+            f"{model.formula} fits every row exactly, so there are no residuals to check. "
+            "Look for a predictor that is the outcome in another form, or a constant outcome."
+        )
+    most_lags = min(design.n_rows - 1, MAX_LAGS)
+    periods = design.n_rows if design.selection.periods is None else design.selection.periods.count
+    lags = (
+        min(max(periods // 5, 1), 10) if lags is None else whole_number("lags", lags, 1, most_lags)
+    )
+    influence = measure_influence(model, design)
+    reset, bend = check_linearity(model, design, influence.residuals)
+    collinearity = check_collinearity(model)
+    spread = check_spread(model, design, influence)
+    serial = check_serial(model, design, influence.weighted_residuals, lags)
+    shape = check_shape(influence.weighted_residuals)
+    verdicts = [
+        findings.judge_linearity(bend),
+        findings.judge_collinearity(model, collinearity),
+        findings.judge_spread(model, spread, _robust_ratio(model, design)),
+        findings.judge_serial(model, serial),
+        findings.judge_shape(model, shape),
+        findings.judge_influence(model, influence),
+        findings.EXOGENEITY,
+    ]
+    tests = {"reset": reset} | {
+        name: test
+        for group in (spread, serial, shape)
+        for name, test in vars(group).items()
+        if isinstance(test, HypothesisTest)
+    }
+    verdicts.sort(key=lambda finding: findings.STATUSES.index(finding.status))
+    suspects = {
+        variable.name: design.selection.take(values).astype(np.float64)
+        for variable, values in zip(design.blueprint.variables, design.encoded.values, strict=True)
+        if variable.kind == "number"
+        and any(variable.name == verdict.subject for verdict in verdicts)
+    }
+    return Checks(model, tuple(verdicts), tests, collinearity, serial, influence, suspects)
+
+
+def _robust_ratio(model: OLSModel, design: Design) -> float:
+    solution = model.solution
+    robust = (
+        model.covariance
+        if model.errors == "HC3"
+        else estimate_covariance(design, solution, ErrorChoice("HC3"))
+    )
+    ratios = (
+        robust.std_error(solution.directions)[int(model.blueprint.intercept) :] / model.stats.sigma
+    )
+    ratios = ratios[ratios > 0]
+    return float(ratios[np.abs(np.log(ratios)).argmax()]) if ratios.size else 1.0

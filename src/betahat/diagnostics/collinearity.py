@@ -1,0 +1,71 @@
+"""Variance inflation and the condition number, from the fit's triangular factor alone."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from betahat.core.arrays import FloatArray, IntArray
+from betahat.linear.moments import inverse_of
+from betahat.linear.ols_model import OLSModel
+
+
+@dataclass(frozen=True)
+class Inflation:
+    """Fox and Monette's generalised VIF, which for one column is the usual VIF."""
+
+    term: str
+    df: int
+    gvif: float
+
+    @property
+    def gvif_adj(self) -> float:
+        """The factor by which the term's standard errors grow."""
+        return float(self.gvif ** (0.5 / self.df))
+
+
+@dataclass(frozen=True)
+class Collinearity:
+    terms: tuple[Inflation, ...]
+    # Among the data's own columns, leaving out the overlap that powers and interactions build in.
+    predictors: tuple[Inflation, ...]
+    condition_number: float
+
+
+def _log_volume(vectors: FloatArray) -> float:
+    return float(2 * np.log(np.linalg.svd(vectors, compute_uv=False)).sum())
+
+
+def _inflations(columns: FloatArray, groups: dict[str, IntArray]) -> tuple[Inflation, ...]:
+    groups = {name: members for name, members in groups.items() if members.size}
+    if not groups:
+        return ()
+    order = np.concatenate(list(groups.values()))
+    factor = np.linalg.qr(columns[:, order], mode="r")
+    inverse, start, inflations = inverse_of(factor), 0, []
+    for name, members in groups.items():
+        own = slice(start, start := start + members.size)
+        with np.errstate(over="ignore"):
+            gvif = np.exp(_log_volume(factor[:, own]) + _log_volume(inverse[own]))
+        inflations.append(Inflation(name, members.size, max(float(gvif), 1.0)))
+    return tuple(inflations)
+
+
+def check_collinearity(model: OLSModel) -> Collinearity:
+    """Columns are centred if the model has an intercept, and scaled to unit length."""
+    blueprint, solution = model.blueprint, model.solution
+    first = int(blueprint.intercept)
+    columns, kept = solution.factor[first:, first:], solution.kept[first:]
+    columns = columns / np.linalg.norm(columns, axis=0)
+    by_term = {term.name: np.flatnonzero(np.isin(kept, term.columns)) for term in blueprint.terms}
+    by_source: dict[str, list[IntArray]] = {}
+    for term in blueprint.terms:
+        if len(term.variables) == 1:
+            source = ", ".join(blueprint.variable_nodes[term.variables[0]].column_names())
+            by_source.setdefault(source, []).append(by_term[term.name])
+    return Collinearity(
+        _inflations(columns, by_term),
+        _inflations(
+            columns, {source: np.concatenate(parts) for source, parts in by_source.items()}
+        ),
+        float(np.linalg.cond(columns)) if columns.size else 1.0,
+    )

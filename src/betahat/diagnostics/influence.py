@@ -1,0 +1,109 @@
+"""Leverage and the effect of leaving each row out, without a refit or an n-by-n matrix."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from betahat.core.arrays import FloatArray, IntArray
+from betahat.data.frames import Frame
+from betahat.formula.design import Design
+from betahat.linear.ols_model import OLSModel
+from betahat.linear.scores import leverage_of, map_orthonormal
+
+
+@dataclass(frozen=True, eq=False)
+class Influence:
+    """One value for each row, in fitting order. Those of a row with leverage 1 are NaN."""
+
+    rows: IntArray
+    fitted: FloatArray
+    residuals: FloatArray
+    weighted_residuals: FloatArray
+    leverage: FloatArray
+    standardized: FloatArray
+    studentized: FloatArray
+    cooks_d: FloatArray
+    dffits: FloatArray
+    largest_dfbetas: FloatArray  # over the slopes, with its sign
+    most_moved: IntArray  # the design column that it belongs to
+
+    def most_influential(self, count: int) -> IntArray:
+        """Positions by falling Cook's distance."""
+        distance = np.nan_to_num(self.cooks_d)
+        count = min(count, distance.size)
+        top = np.argpartition(-distance, count - 1)[:count]
+        return top[np.argsort(-distance[top], kind="stable")]
+
+
+def _deleted(
+    model: OLSModel, residuals: FloatArray, leverage: FloatArray
+) -> tuple[FloatArray, FloatArray]:
+    """1 - leverage, and the residual over its SD as estimated without the row."""
+    stats = model.stats
+    free = np.where(leverage < 1, 1 - leverage, np.nan)
+    if model.is_exact or stats.df_resid < 2:
+        return free, np.full_like(free, np.nan)
+    variance = np.maximum(stats.rss - np.square(residuals) / free, 0.0) / (stats.df_resid - 1)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return free, residuals / np.sqrt(variance * free)
+
+
+def _dfbetas(
+    model: OLSModel, q: FloatArray, residuals: FloatArray, leverage: FloatArray
+) -> FloatArray:
+    free, studentized = _deleted(model, residuals, leverage)
+    with np.errstate(invalid="ignore"):
+        return np.asarray((model.solution.directions @ q) * (studentized / np.sqrt(free)))
+
+
+def measure_influence(model: OLSModel, design: Design) -> Influence:
+    first_slope = int(model.blueprint.intercept and model.solution.rank > 1)
+
+    def on_block(q: FloatArray, residuals: FloatArray, _: slice) -> FloatArray:
+        leverage = leverage_of(q)
+        moves = _dfbetas(model, q, residuals, leverage)[first_slope:]
+        worst = np.abs(moves).argmax(axis=0)
+        return np.array(
+            [residuals, leverage, moves[worst, np.arange(worst.size)], worst + first_slope]
+        )
+
+    weighted, leverage, largest, worst = np.hstack(
+        list(map_orthonormal(design, model.solution, on_block))
+    )
+    selection = design.selection
+    residuals = weighted if selection.weights is None else weighted / np.sqrt(selection.weights)
+    free, studentized = _deleted(model, weighted, leverage)
+    standardized = weighted / (np.sqrt(free) * (np.nan if model.is_exact else model.stats.sigma))
+    return Influence(
+        rows=selection.positions,
+        fitted=selection.take(design.response) - residuals,
+        residuals=residuals,
+        weighted_residuals=weighted,
+        leverage=leverage,
+        standardized=standardized,
+        studentized=studentized,
+        cooks_d=np.square(standardized) * leverage / (free * model.solution.rank),
+        dffits=studentized * np.sqrt(leverage / free),
+        largest_dfbetas=largest,
+        most_moved=model.solution.kept[worst.astype(np.int64)],
+    )
+
+
+def _per_row_frame(design: Design, columns: dict[str, np.ndarray]) -> Frame:
+    ordered = {name: design.selection.in_input_order(values) for name, values in columns.items()}
+    return design.table.frame(ordered, np.sort(design.selection.positions))
+
+
+def influence_table(model: OLSModel, design: Design) -> Frame:
+    influence = measure_influence(model, design)
+    measures = ("leverage", "standardized", "studentized", "cooks_d", "dffits")
+    columns = {"row": influence.rows, "fitted": influence.fitted, "residual": influence.residuals}
+    return _per_row_frame(design, columns | {name: getattr(influence, name) for name in measures})
+
+
+def dfbetas_table(model: OLSModel, design: Design) -> Frame:
+    blocks = map_orthonormal(
+        design, model.solution, lambda q, e, _: _dfbetas(model, q, e, leverage_of(q))
+    )
+    names = [model.terms[column] for column in model.solution.kept]
+    return _per_row_frame(design, dict(zip(names, np.hstack(list(blocks)), strict=True)))

@@ -1,0 +1,140 @@
+"""Whether neighbouring residuals move together. In a panel, lags stay within each unit."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from betahat.core.arrays import BoolArray, FloatArray
+from betahat.core.results import HypothesisTest, chi2_test, f_test, no_test
+from betahat.diagnostics.auxiliary import beyond_model, explained
+from betahat.formula.design import Design
+from betahat.linear.ols_model import OLSModel
+from betahat.linear.scores import map_orthonormal
+from betahat.series.autocorrelation import autocorrelations, ljung_box
+
+MAX_EXACT_DURBIN_WATSON = 1_000
+_SMALLEST_EXACT_P = 1e-10
+
+
+@dataclass(frozen=True, repr=False)
+class DurbinWatson(HypothesisTest):
+    """`p_value` tests for positive autocorrelation, as in R."""
+
+    p_two_sided: float = math.nan
+
+
+@dataclass(frozen=True, eq=False)
+class SerialCorrelation:
+    durbin_watson: DurbinWatson
+    breusch_godfrey: HypothesisTest
+    breusch_godfrey_f: HypothesisTest
+    ljung_box: HypothesisTest
+    autocorrelations: FloatArray  # from lag 1
+
+
+def check_serial(
+    model: OLSModel, design: Design, residuals: FloatArray, lags: int
+) -> SerialCorrelation:
+    n_rows, rss, units = design.n_rows, model.stats.rss, design.selection.units
+    padded = np.concatenate([np.zeros(lags), residuals])
+    owners = None if units is None else np.concatenate([np.full(lags, -1), units.codes])
+
+    def lagged(span: slice) -> FloatArray:
+        """Lags 1 and up, with zeros before the first row."""
+        windows = np.lib.stride_tricks.sliding_window_view
+        reach, count = slice(span.start, span.stop + lags - 1), span.stop - span.start
+        columns = windows(padded[reach], count)[::-1]
+        return (
+            columns
+            if owners is None
+            else columns * (windows(owners[reach], count)[::-1] == owners[lags:][span])
+        )
+
+    cross, sizes, _ = beyond_model(design, model.solution, lagged, lags)
+    gain, rank = explained(cross, sizes)
+    df = model.stats.df_resid - rank
+    if rank and df > 0:
+        godfrey = chi2_test("Breusch-Godfrey", n_rows * gain / rss, rank)
+        godfrey_f = f_test(
+            "Breusch-Godfrey F", gain / rank / (max(rss - gain, 1e-30 * rss) / df), (rank, df)
+        )
+    else:
+        godfrey, godfrey_f = (
+            no_test(name, "too few rows for these lags")
+            for name in ("Breusch-Godfrey", "Breusch-Godfrey F")
+        )
+    codes = None if units is None else units.codes
+    correlations, pairs = autocorrelations(residuals, lags, codes)
+    adjacent = np.ones(n_rows - 1, bool) if codes is None else codes[1:] == codes[:-1]
+    return SerialCorrelation(
+        _durbin_watson(model, design, residuals, adjacent),
+        godfrey,
+        godfrey_f,
+        ljung_box(correlations, pairs, n_rows),
+        correlations,
+    )
+
+
+def _durbin_watson(
+    model: OLSModel, design: Design, residuals: FloatArray, adjacent: BoolArray
+) -> DurbinWatson:
+    """The statistic is e'Ae / e'e, with A = D'D and D taking differences."""
+    n_rows, df = design.n_rows, model.stats.df_resid
+    if df < 2 or not adjacent.any():
+        return DurbinWatson("Durbin-Watson", math.nan, math.nan, note="too few neighbouring rows")
+    statistic = float(np.square(np.diff(residuals)) @ adjacent / (residuals @ residuals))
+    if n_rows <= MAX_EXACT_DURBIN_WATSON:
+        q = np.hstack(list(map_orthonormal(design, model.solution, lambda q, *_: q)))
+        complement = np.linalg.qr(q.T, mode="complete")[0][:, len(q) :]
+        differences = np.diff(complement, axis=0)[adjacent]
+        below = _below_zero(np.linalg.eigvalsh(differences.T @ differences) - statistic)
+        p_value = min(max(below, _SMALLEST_EXACT_P), 1 - _SMALLEST_EXACT_P)
+        bound, note = "<" if below < _SMALLEST_EXACT_P else "", ""
+    else:
+        mean, variance = _null_moments(model, design, adjacent)
+        p_value = float(special.ndtr((statistic - mean) / math.sqrt(variance)))
+        bound, note = "", f"approximate: normal, as there are over {MAX_EXACT_DURBIN_WATSON:,} rows"
+    return DurbinWatson(
+        "Durbin-Watson", statistic, p_value, (), bound, note, 2 * min(p_value, 1 - p_value)
+    )
+
+
+def _below_zero(weights: FloatArray) -> float:
+    """P(sum of weights times chi-squares < 0), by Imhof's integral over log u."""
+    step = 0.04
+    scaled = np.outer(
+        np.exp(np.arange(-30, 60 if weights.size < 20 else 12, step)),
+        weights / np.linalg.norm(weights),
+    )
+    integrand = np.sin(np.arctan(scaled).sum(axis=1) / 2) * np.exp(
+        -np.log1p(np.square(scaled)).sum(axis=1) / 4
+    )
+    return float(0.5 - integrand.sum() * step / math.pi)
+
+
+def _null_moments(model: OLSModel, design: Design, adjacent: BoolArray) -> tuple[float, float]:
+    """The statistic's exact mean and variance under independent normal errors."""
+    solution, n_rows, df = model.solution, design.n_rows, model.stats.df_resid
+    linked = np.concatenate([[False], adjacent, [False]]).astype(np.float64)
+
+    def on_block(q: FloatArray, _: FloatArray, span: slice) -> tuple[FloatArray, float]:
+        neighbours = np.clip([span.start - 1, span.stop], 0, n_rows - 1)
+        edges = solution.orthonormal_map[:-1] @ design.block(neighbours, solution.shift)
+        steps = (
+            np.diff(q, prepend=edges[:, :1], append=edges[:, 1:])
+            * linked[span.start : span.stop + 1]
+        )
+        a_q = np.diff(steps)
+        return steps[:, 1:] @ steps[:, 1:].T, float(np.vdot(a_q, a_q))
+
+    inside, squares = np.zeros((solution.rank,) * 2), 0.0
+    for part, part_squares in map_orthonormal(design, solution, on_block):
+        inside, squares = inside + part, squares + part_squares
+    trace = 2 * linked.sum() - np.trace(inside)
+    trace_of_square = (
+        4 * linked.sum() + 2 * (linked[1:] @ linked[:-1]) - 2 * squares + np.square(inside).sum()
+    )
+    mean = float(trace / df)
+    return mean, float(2 * (trace_of_square - trace * mean) / (df * (df + 2)))

@@ -1,0 +1,109 @@
+"""Whether the errors' variance is constant: the tests of Breusch and Pagan, and of White."""
+
+import functools
+from dataclasses import dataclass
+
+import numpy as np
+
+from betahat.core.arrays import FloatArray
+from betahat.core.results import HypothesisTest, chi2_test, no_test
+from betahat.diagnostics.auxiliary import explained
+from betahat.diagnostics.influence import Influence
+from betahat.formula.design import Design
+from betahat.linear.moments import block_moments
+from betahat.linear.ols_model import OLSModel
+
+MAX_WHITE_PREDICTORS = 15
+_MAX_WHITE_WORK = 4e9  # rows times squared columns
+
+
+@dataclass(frozen=True, eq=False)
+class Spread:
+    breusch_pagan: HypothesisTest
+    breusch_pagan_unstudentized: HypothesisTest
+    white: HypothesisTest
+    sd_ratio: float  # between the noisiest and the quietest fifth of the rows
+    driver: str  # what the rows were sorted by to find those fifths
+
+
+def check_spread(model: OLSModel, design: Design, influence: Influence) -> Spread:
+    solution, n_rows = model.solution, design.n_rows
+    squares = np.square(influence.weighted_residuals) / model.stats.ml_variance - 1
+    fitted = influence.fitted - influence.fitted.mean()
+    fitted /= fitted.std() or 1.0
+    # Whitened predictors span the same squares and products, and keep the moments well scaled.
+    whiten = solution.orthonormal_map[int(model.blueprint.intercept) : -1]
+    count = len(whiten)
+    n_products = count * (count + 1) // 2
+    is_full = (
+        count <= MAX_WHITE_PREDICTORS
+        and n_rows * (count + n_products) ** 2 <= _MAX_WHITE_WORK
+        and count + n_products < n_rows - 1
+    )
+    width = 1 + count + (n_products if is_full else 2) + 1
+
+    def on_block(block: FloatArray, span: slice) -> FloatArray:
+        columns = np.empty((width, block.shape[1]))
+        columns[0], columns[-1] = 1.0, squares[span]
+        linear = np.matmul(whiten, block, out=columns[1 : count + 1])
+        start = count + 1
+        for index in range(count if is_full else 0):
+            np.multiply(
+                linear[index], linear[index:], out=columns[start : (start := start + count - index)]
+            )
+        if not is_full:
+            columns[-3:-1] = fitted[span], np.square(fitted[span])
+        return block_moments(columns)
+
+    raw = functools.reduce(
+        np.add, design.map_blocks(on_block, solution.shift, weighted=False, width=width)
+    )
+    centred = raw - np.outer(raw[0], raw[0]) / n_rows
+
+    def regress(columns: range) -> tuple[float, int]:
+        return explained(centred[np.ix_([*columns, -1], [*columns, -1])], raw.diagonal()[columns])
+
+    def lagrange(name: str, gain: float, rank: int, scale: float, note: str = "") -> HypothesisTest:
+        if not rank or scale <= 1e-20:
+            return no_test(name, "no predictor varies, or the residuals do not")
+        return chi2_test(name, gain / scale, rank, note)
+
+    linear, variance = regress(range(1, count + 1)), centred[-1, -1] / n_rows
+    if is_full:
+        white = lagrange("White", *regress(range(1, width - 1)), variance)
+    else:
+        note = "approximate: on the fitted values and their squares, as the full test is too large"
+        white = lagrange("White", *regress(range(width - 3, width - 1)), variance, note)
+    return Spread(
+        lagrange("Breusch-Pagan", *linear, variance),
+        lagrange("Breusch-Pagan, unstudentised", *linear, 2.0),
+        white,
+        *_widest_contrast(design, influence),
+    )
+
+
+def _widest_contrast(design: Design, influence: Influence) -> tuple[float, str]:
+    spaced = slice(0, design.n_rows, design.n_rows // 20_000 + 1)
+    squares, rows = np.square(influence.weighted_residuals[spaced]), design.selection.rows(spaced)
+    drivers = {"the fitted values": (influence.fitted[spaced], False)} | {
+        variable.name: (values[rows], variable.kind == "factor")
+        for variable, values in zip(design.blueprint.variables, design.encoded.values, strict=True)
+        if variable.kind != "basis"
+    }
+    ratios = {}
+    for name, (values, is_factor) in drivers.items():
+        groups = (
+            values
+            if is_factor
+            else np.searchsorted(np.quantile(values, [0.2, 0.4, 0.6, 0.8]), values)
+        )
+        counts, sums = np.bincount(groups), np.bincount(groups, squares)
+        large = counts >= max(3, squares.size // 20)
+        variances = sums[large] / counts[large]
+        ratios[name] = (
+            float(np.sqrt(variances.max() / variances.min()))
+            if variances.size and variances.min()
+            else 1.0
+        )
+    driver = max(reversed(ratios), key=ratios.__getitem__)
+    return ratios[driver], driver

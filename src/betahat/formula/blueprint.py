@@ -1,0 +1,105 @@
+"""What a formula learned from its data: all that is needed to encode new rows the same way."""
+
+import functools
+import itertools
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+from betahat.core.arrays import FloatArray
+from betahat.formula.grammar import parse
+from betahat.formula.syntax import Node
+
+INTERCEPT = "(Intercept)"
+
+
+@dataclass(frozen=True, slots=True)
+class Variable:
+    """One expression of the right side. `levels` are a factor's labels or a basis's suffixes."""
+
+    name: str
+    kind: Literal["number", "date", "factor", "basis"]
+    levels: tuple[str, ...] = ()
+    allows_missing: bool = False  # the model learned where rows without it go
+
+
+@dataclass(frozen=True, slots=True)
+class Term:
+    """A product of variables and the design columns that it fills."""
+
+    name: str
+    variables: tuple[int, ...]
+    first_levels: tuple[int, ...]  # 1 for a factor that loses its reference level
+    columns: range
+
+
+@dataclass(frozen=True, eq=False)
+class Blueprint:
+    formula: str
+    response: str
+    offsets: tuple[str, ...]
+    intercept: bool
+    variables: tuple[Variable, ...]
+    products: tuple[tuple[int, ...], ...]
+    learned: dict[str, FloatArray]
+    date_columns: tuple[str, ...]
+
+    @functools.cached_property
+    def variable_nodes(self) -> tuple[Node, ...]:
+        return tuple(parse(variable.name) for variable in self.variables)
+
+    @functools.cached_property
+    def predictor_columns(self) -> tuple[str, ...]:
+        """The columns that a table must have for prediction."""
+        nodes = (*self.variable_nodes, *map(parse, self.offsets))
+        return tuple(dict.fromkeys(name for node in nodes for name in node.column_names()))
+
+    @functools.cached_property
+    def terms(self) -> tuple[Term, ...]:
+        """The terms, with R's rule for contrasts.
+
+        A factor loses its first level where the rest of its term is part of an earlier term.
+        With no intercept, the first factor keeps all of its levels.
+        """
+        terms = []
+        start = int(self.intercept)
+        has_constant = self.intercept
+        earlier: dict[int, list[set[int]]] = {}
+        for product in self.products:
+            firsts, widths, names = [], [], []
+            for index in product:
+                variable = self.variables[index]
+                first = 0
+                if variable.kind == "factor":
+                    rest = set(product) - {index}
+                    is_covered = not rest or any(
+                        rest <= term for term in earlier.get(min(rest), ())
+                    )
+                    first, has_constant = int(is_covered and has_constant), True
+                firsts.append(first)
+                widths.append(len(variable.levels) - first if variable.levels else 1)
+                names.append(variable.name)
+            columns = range(start, start := start + math.prod(widths))
+            terms.append(Term(":".join(names), product, tuple(firsts), columns))
+            for index in product:
+                earlier.setdefault(index, []).append(set(product))
+        return tuple(terms)
+
+    @functools.cached_property
+    def width(self) -> int:
+        """The number of design columns."""
+        return self.terms[-1].columns.stop if self.terms else int(self.intercept)
+
+    @functools.cached_property
+    def column_names(self) -> tuple[str, ...]:
+        names = [INTERCEPT] if self.intercept else []
+        for term in self.terms:
+            parts = [
+                [variable.name + level for level in variable.levels[first:]]
+                if (variable := self.variables[index]).levels
+                else [variable.name]
+                for index, first in zip(term.variables, term.first_levels, strict=True)
+            ]
+            # As in R, the first variable's levels change fastest.
+            names += [":".join(labels[::-1]) for labels in itertools.product(*parts[::-1])]
+        return tuple(names)

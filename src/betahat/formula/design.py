@@ -1,0 +1,251 @@
+"""A formula and a table, settled once, handing out blocks of rows."""
+
+import threading
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import TypeVar
+
+import numpy as np
+
+from betahat.core.arrays import EPSILON, Array, BoolArray, FloatArray, IntArray
+from betahat.core.errors import DataError, FormulaError
+from betahat.core.threads import map_ordered, spans, thread_count
+from betahat.data.checksums import same_checksum, scan
+from betahat.data.column import Column
+from betahat.data.table import Data, Table, as_table
+from betahat.formula.blueprint import Blueprint, Variable
+from betahat.formula.encoding import UNSEEN_CODE, Encoded, block_rows, offset_of
+from betahat.formula.evaluate import Evaluator
+from betahat.formula.roles import Roles, Vector, read_roles
+from betahat.formula.selection import Sample, Selection, select, usable_rows
+from betahat.formula.syntax import Name, Node
+from betahat.formula.terms import Terms, expand
+
+T = TypeVar("T")
+Part = slice | IntArray
+"""Some of a design's rows, by position in fitting order."""
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """It refers to the table's columns and copies none; only transformed values are its own."""
+
+    table: Table
+    terms: Terms
+    roles: Roles
+    sample: Sample
+    selection: Selection
+    encoded: Encoded
+    response: FloatArray  # for every row of the table
+    n_jobs: int | None
+    keeps_missing: bool
+
+    @property
+    def blueprint(self) -> Blueprint:
+        return self.encoded.blueprint
+
+    @property
+    def n_rows(self) -> int:
+        return self.selection.count
+
+    def outcome(self, part: Part = slice(None)) -> FloatArray:
+        """The left side less any offset: what the model has to explain."""
+        rows = self.selection.rows(part)
+        offset = self.encoded.offset
+        return self.response[rows] if offset is None else self.response[rows] - offset[rows]
+
+    def block(
+        self, part: Part, shift: FloatArray, weighted: bool = True, out: FloatArray | None = None
+    ) -> FloatArray:
+        """The design columns and then the outcome, less `shift`, times the roots of the weights.
+
+        Each column is a row of the result, so that it is contiguous.
+        """
+        outcome = self.outcome(part)
+        shape = (shift.size, outcome.size)
+        block = np.empty(shape) if out is None else out[: shape[0] * shape[1]].reshape(shape)
+        self.encoded.fill(self.selection.rows(part), block, shift)
+        np.subtract(outcome, shift[-1], out=block[-1])
+        if weighted and self.selection.weights is not None:
+            block *= np.sqrt(self.selection.weights[part])
+        return block
+
+    def map_blocks(
+        self,
+        work: Callable[[FloatArray, slice], T],
+        shift: FloatArray,
+        weighted: bool = True,
+        width: int = 0,
+    ) -> Iterator[T]:
+        """`work(block, span)` over all rows, in threads, with the results in row order.
+
+        The block's memory is reused, so `work` may overwrite it but must not return a view of it.
+        `width` is the number of columns that `work` builds, if that is more than the design's.
+        """
+        size = block_rows(max(width, self.blueprint.width))
+        if self.n_rows <= size:
+            span = slice(0, self.n_rows)
+            return iter([work(self.block(span, shift, weighted), span)])
+        scratch = threading.local()
+
+        def on_span(span: slice) -> T:
+            if not hasattr(scratch, "buffer"):
+                scratch.buffer = np.empty(shift.size * size)
+            return work(self.block(span, shift, weighted, scratch.buffer), span)
+
+        return map_ordered(on_span, spans(self.n_rows, size), self.n_jobs)
+
+    def column_precision(self) -> FloatArray:
+        """The relative rounding error that each design column brings from the table."""
+        precision = np.full(self.blueprint.width, EPSILON)
+        for term in self.blueprint.terms:
+            names = (n for i in term.variables for n in self.terms.variables[i].column_names())
+            if any(self.table.raw(name).values.dtype == np.float32 for name in names):
+                precision[term.columns] = np.finfo(np.float32).eps / 16
+        return precision
+
+    def require_unchanged(self, sample: Sample) -> None:
+        """Raise unless the table still holds the values from which `sample` was recorded."""
+        columns = [self.table.raw(name) for name in sample.checksums]
+        now, _ = scan(columns, self.n_jobs)
+        for (name, then), column, checksum in zip(
+            sample.checksums.items(), columns, now, strict=True
+        ):
+            if not same_checksum(column, checksum, then):
+                raise DataError(
+                    f"Column {name!r} has changed since the model was fitted, so this result "
+                    "would be wrong. Fit the model again, or pass the original table as data=."
+                )
+
+    def require_same_weights(self, sample: Sample) -> None:
+        weights = self.roles.weights or Column(np.zeros(0))
+        is_same = same_checksum(weights, self.sample.weights_checksum, sample.weights_checksum)
+        if not is_same or self.n_rows != sample.n_used:
+            raise DataError(
+                "The weights, or the rows that have a cluster and a time, are not those that "
+                "the model was fitted with. Pass the original ones, or fit the model again."
+            )
+
+    def with_roles(self, roles: Roles) -> "Design":
+        """The same rows, grouped or ordered in another way."""
+        used = np.zeros(self.table.n_rows, bool)
+        used[self.selection.positions] = True
+        for name, column in roles.named_columns():
+            if count := np.count_nonzero(column.missing() & used):
+                raise DataError(
+                    f"{name!r} is missing in {count:,} of the rows that the model used. "
+                    "Fill it in, or pass it when fitting so that those rows are left out."
+                )
+        selection = select(used.size, None if used.all() else used, roles)
+        sample = replace(self.sample, roles=roles.names)
+        return replace(self, roles=roles, selection=selection, sample=sample)
+
+
+def build_design(
+    formula: str,
+    data: Data,
+    *,
+    weights: Vector = None,
+    cluster: Vector = None,
+    time: Vector = None,
+    unit: Vector = None,
+    n_jobs: int | None = None,
+    keep_missing: bool = False,
+) -> Design:
+    """`keep_missing` keeps rows that lack a predictor, for models that can route them."""
+    if not isinstance(formula, str):
+        raise FormulaError(
+            f"The formula must be text such as 'y ~ x', not a {type(formula).__name__}. "
+            "It comes first, and the data second."
+        )
+    if n_jobs is not None:
+        thread_count(n_jobs)
+    table = as_table(data)
+    roles = read_roles(table, weights, cluster, time, unit)
+    names = roles.names
+    terms = expand(formula, table.names, (names.weights, *names.cluster, names.time, names.unit))
+    return assemble(terms, table, roles, n_jobs, keep_missing)
+
+
+def assemble(
+    terms: Terms, table: Table, roles: Roles, n_jobs: int | None, keep_missing: bool
+) -> Design:
+    names = terms.column_names
+    columns = [table.raw(name) for name in names]
+    checksums, complete = scan(columns, n_jobs)
+    suspect = {n: column for n, column, ok in zip(names, columns, complete, strict=True) if not ok}
+    required = suspect
+    if keep_missing:
+        needed = {name for node in (terms.response, *terms.offsets) for name in node.column_names()}
+        required = {name: column for name, column in suspect.items() if name in needed}
+    keep, missing, n_zero = usable_rows(
+        table.n_rows, [*required.items(), *roles.named_columns()], roles.weights
+    )
+    selection = select(table.n_rows, keep, roles)
+
+    evaluator = Evaluator(table, {}, slice(None))
+
+    def evaluated(node: Node) -> Column:
+        column = evaluator.column(node)
+        if not isinstance(node, Name) or node.name in suspect:
+            rows = keep
+            for name in node.column_names() if keep_missing else ():
+                present = ~table.raw(name).missing()
+                rows = present if rows is None else rows & present
+            evaluator.require_defined(node, column, rows)
+        return column
+
+    response = _as_response(evaluated(terms.response), terms.response)
+    offset = offset_of(evaluator, terms.offsets, keep)
+    learned = [_learn(node, evaluated(node), keep, keep_missing) for node in terms.variables]
+    blueprint = Blueprint(
+        terms.text,
+        terms.response.text,
+        tuple(node.text for node in terms.offsets),
+        terms.intercept,
+        tuple(variable for variable, _ in learned),
+        terms.terms,
+        evaluator.learned,
+        tuple(name for name in names if table.holds_dates(name)),
+    )
+    notes = tuple(note for name, note in table.notes.items() if name in names)
+    checksum_of = dict(zip(names, checksums, strict=True))
+    weights_sum = 0.0 if roles.weights is None else scan([roles.weights], n_jobs)[0][0]
+    sample = Sample(
+        table.n_rows, selection.count, missing, n_zero, roles.names, checksum_of, weights_sum, notes
+    )
+    encoded = Encoded(blueprint, tuple(values for _, values in learned), offset)
+    return Design(table, terms, roles, sample, selection, encoded, response, n_jobs, keep_missing)
+
+
+def _as_response(column: Column, node: Node) -> FloatArray:
+    if column.kind in ("category", "basis"):
+        found = (
+            "several columns" if column.kind == "basis" else f"labels such as {column.levels[0]!r}"
+        )
+        raise DataError(
+            f"The outcome {node.text} must be one numeric column, but it holds {found}. "
+            "betahat fits numeric outcomes; to model one label's share, compare with ==."
+        )
+    return column.numbers()
+
+
+def _learn(
+    node: Node, column: Column, keep: BoolArray | None, keep_missing: bool
+) -> tuple[Variable, Array]:
+    """A variable and its values. As in R, a factor has only the levels that the kept rows have."""
+    rows = slice(None) if keep is None else keep
+    has_gaps = keep_missing and bool(column.missing()[..., rows].any())
+    if column.kind == "basis":
+        return Variable(node.text, "basis", column.levels, has_gaps), column.values
+    if column.kind == "date":
+        return Variable(node.text, "date", (), has_gaps), column.numbers()
+    if not column.is_labelled:
+        return Variable(node.text, "number", (), has_gaps), column.values
+    seen = np.zeros(len(column.levels) + 1, bool)  # the last entry takes the missing code
+    seen[column.values[rows]] = True
+    levels = column.levels
+    if not seen[:-1].all():
+        levels = tuple(level for level, is_seen in zip(levels, seen, strict=False) if is_seen)
+    codes = column.recoded(levels, UNSEEN_CODE).astype(np.int32, copy=False)
+    return Variable(node.text, "factor", levels, has_gaps), codes

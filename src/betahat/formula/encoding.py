@@ -1,0 +1,172 @@
+"""A blueprint's variables evaluated on a table, from which any rows can be turned into columns."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from betahat.core.arrays import Array, BoolArray, FloatArray, IntArray
+from betahat.core.errors import DataError, abbreviate, name_rows, suggest
+from betahat.core.threads import map_ordered, spans
+from betahat.data.column import Column
+from betahat.data.table import Table
+from betahat.formula.blueprint import Blueprint, Term, Variable
+from betahat.formula.evaluate import Evaluator
+from betahat.formula.grammar import parse
+from betahat.formula.syntax import Name, Node
+
+UNSEEN_CODE = -2
+Rows = slice | IntArray
+
+
+def block_rows(width: int) -> int:
+    """Rows in a block of about 3 MB, which stays in cache. It must not depend on the threads."""
+    return min(max(400_000 // (width + 1), 1024), 32768)
+
+
+def part_of(rows: Rows, span: slice) -> Rows:
+    """Some of `rows`; a slice of rows always starts at 0."""
+    return span if isinstance(rows, slice) else rows[span]
+
+
+@dataclass(frozen=True, eq=False)
+class Encoded:
+    """Values for every row of a table: numbers, a basis's rows, or positions among the levels."""
+
+    blueprint: Blueprint
+    values: tuple[Array, ...]
+    offset: FloatArray | None
+
+    def fill(self, rows: Rows, out: FloatArray, shift: FloatArray) -> None:
+        """Write the design columns less `shift` into `out`, one column to each of its rows."""
+        variables = self.blueprint.variables
+        if self.blueprint.intercept:
+            out[0] = 1.0
+        for term in self.blueprint.terms:
+            first, start, stop = term.variables[0], term.columns.start, term.columns.stop
+            if len(term.variables) == 1 and not variables[first].levels:
+                np.subtract(self.values[first][rows], shift[start], out=out[start])
+            else:
+                np.subtract(self._product(term, rows), shift[start:stop, None], out=out[start:stop])
+
+    def map_rows(
+        self,
+        work: Callable[[FloatArray], FloatArray],
+        rows: Rows,
+        count: int,
+        shift: FloatArray,
+        n_jobs: int | None,
+    ) -> FloatArray:
+        """`work` on blocks of shifted design columns; its results are joined on their last axis."""
+        width = self.blueprint.width
+
+        def on_span(span: slice) -> FloatArray:
+            block = np.empty((width, span.stop - span.start))
+            self.fill(part_of(rows, span), block, shift)
+            return work(block)
+
+        parts = spans(count, block_rows(width)) or [slice(0, 0)]
+        return np.concatenate(list(map_ordered(on_span, parts, n_jobs)), axis=-1)
+
+    def _product(self, term: Term, rows: Rows) -> Array:
+        parts = map(self._part, term.variables, term.first_levels, [rows] * len(term.variables))
+        product = next(parts)
+        for part in parts:
+            product = (part[:, None] * product).reshape(len(part) * len(product), product.shape[1])
+        return product
+
+    def _part(self, index: int, first_level: int, rows: Rows) -> Array:
+        variable, values = self.blueprint.variables[index], self.values[index][..., rows]
+        if variable.kind != "factor":
+            return np.atleast_2d(values).astype(np.float64, copy=False)
+        dummies: Array = (
+            values == np.arange(first_level, len(variable.levels), dtype=values.dtype)[:, None]
+        )
+        if (
+            unseen := values == UNSEEN_CODE
+        ).any():  # only held-out rows: they get the average level
+            return np.where(unseen, 1 / len(variable.levels), dummies)
+        return dummies
+
+
+def offset_of(
+    evaluator: Evaluator, nodes: tuple[Node, ...], rows: BoolArray | None
+) -> FloatArray | None:
+    total = None
+    for node in nodes:
+        values = evaluator.numbers(node)
+        evaluator.require_defined(node, Column(values), rows)
+        total = values if total is None else total + values
+    return total
+
+
+def missing_rows(table: Table, names: tuple[str, ...]) -> BoolArray:
+    missing = np.zeros(table.n_rows, bool)
+    for name in names:
+        missing |= table.raw(name).missing()
+    return missing
+
+
+def encode_new(blueprint: Blueprint, table: Table) -> tuple[Encoded, BoolArray]:
+    """New rows as the model sees them, and which of them lack a value that it needs."""
+    _require_columns(blueprint, table)
+    evaluator = Evaluator(table, blueprint.learned, None)
+    offsets = tuple(map(parse, blueprint.offsets))
+    unusable = missing_rows(table, tuple(name for node in offsets for name in node.column_names()))
+    offset = offset_of(evaluator, offsets, ~unusable)
+    values = []
+    for variable, node in zip(blueprint.variables, blueprint.variable_nodes, strict=True):
+        column = evaluator.labels(node) if variable.kind == "factor" else evaluator.column(node)
+        if not _is_complete(column):
+            missing = missing_rows(table, node.column_names())
+            evaluator.require_defined(node, column, ~missing)
+            if not variable.allows_missing:
+                unusable |= missing
+        values.append(_as_variable(variable, node, column))
+    return Encoded(blueprint, tuple(values), offset), unusable
+
+
+def _is_complete(column: Column) -> bool:
+    if column.is_labelled:
+        return bool(column.values.min(initial=0) >= 0)
+    return bool(np.isfinite(column.values).all())
+
+
+def _require_columns(blueprint: Blueprint, table: Table) -> None:
+    for name in blueprint.predictor_columns:
+        if name not in table:
+            others = [other for other in table.names if other not in blueprint.predictor_columns]
+            hint = suggest(name, others) if others else ""
+            hint = hint if hint.startswith("Did") else "Add it."
+            raise DataError(
+                f"The model needs the column {name!r}, which the new data lacks. {hint}"
+            )
+        was_date = name in blueprint.date_columns
+        if was_date or table.raw(name).kind == "date":
+            column = table.column(name)
+            if (column.kind == "date") != was_date and not column.missing().all():
+                raise DataError(
+                    f"Column {name!r} must {'' if was_date else 'not '}hold dates, to match the "
+                    "data that the model was fitted on. Convert it."
+                )
+
+
+def _as_variable(variable: Variable, node: Node, column: Column) -> Array:
+    if variable.kind == "factor":
+        codes = column.recoded(variable.levels, UNSEEN_CODE)
+        if (unseen := np.flatnonzero(codes == UNSEEN_CODE)).size:
+            code = column.values[unseen[0]]
+            raise DataError(
+                f"{variable.name!r} is {column.levels[code]!r} in "
+                f"{name_rows(np.flatnonzero(column.values == code))}, a level that the model was "
+                f"not fitted on (it knows {abbreviate(variable.levels)}). Correct or remove "
+                "those rows, or refit on data that includes the level."
+            )
+        return codes.astype(np.int32, copy=False)
+    if column.kind == "category" and (column.values >= 0).any():
+        name = node.name if isinstance(node, Name) else node.text
+        raise DataError(
+            f"Column {name!r} held numbers when the model was fitted, but now has labels such "
+            f"as {column.levels[0]!r}. Convert it to numbers."
+        )
+    return column.values if column.kind in ("number", "basis") else column.numbers()

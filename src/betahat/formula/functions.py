@@ -1,0 +1,269 @@
+"""The functions that a formula may call. There are no others: a formula never runs Python."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from betahat.core.arrays import BoolArray, FloatArray
+from betahat.core.errors import DataError, FormulaError, suggest
+from betahat.core.options import flag, number_in, whole_number
+from betahat.data.column import Column, flags, number_label
+from betahat.formula import bases
+from betahat.formula.syntax import Call
+
+Value = Column | float | str | bool | tuple[Any, ...]
+MAX_BASIS = 100
+
+
+@dataclass(frozen=True)
+class Site:
+    """One call in a formula, with the place where it keeps what it learns from the data."""
+
+    node: Call
+    learned: dict[str, FloatArray]
+    training: BoolArray | slice | None  # None once fitted
+
+    def learn(self, x: FloatArray, estimate: Callable[[FloatArray], FloatArray]) -> FloatArray:
+        if self.node.text not in self.learned:
+            if self.training is None:
+                raise FormulaError(
+                    f"The model has no constants for {self.node.text}. Fit it again."
+                )
+            sample = x[self.training]
+            sample = sample[np.isfinite(sample)]
+            if not sample.size or sample.min() == sample.max():
+                raise DataError(
+                    f"{self.node.text} needs values that vary, and has none. Remove it."
+                )
+            self.learned[self.node.text] = estimate(sample)
+        return self.learned[self.node.text]
+
+    def column(self, value: Value) -> Column:
+        if not isinstance(value, Column) or value.kind == "basis":
+            raise FormulaError(f"{self.node.text} needs one column as its first argument.")
+        return value
+
+    def vector(self, value: Value) -> FloatArray:
+        return np.asarray(numeric(self.column(value), self.node.text))
+
+
+def numeric(value: Value, where: str) -> FloatArray | float:
+    """A value as numbers for arithmetic; integers become floats first, so nothing overflows."""
+    if isinstance(value, Column) and value.kind in ("number", "date", "flag"):
+        return value.numbers()
+    if isinstance(value, float | bool):
+        return float(value)
+    if isinstance(value, Column) and value.is_labelled:
+        example = f" such as {value.levels[0]!r}" if value.levels else ""
+        raise DataError(f"{where} needs numbers, but gets labels{example}. Use a numeric column.")
+    raise FormulaError(f"{where} needs a number or a numeric column in each place.")
+
+
+def wrap(numbers: Any) -> Value:
+    return Column(numbers) if np.ndim(numbers) else float(numbers)
+
+
+def label_of(value: Value) -> str:
+    if isinstance(value, bool):
+        return str(value).upper()
+    return number_label(value) if isinstance(value, float) else str(value)
+
+
+def listed(value: Value) -> tuple[Any, ...]:
+    return value if isinstance(value, tuple) else (value,)
+
+
+def whole(name: str, value: Value, least: int, most: int) -> int:
+    is_whole = isinstance(value, float) and value.is_integer()
+    return whole_number(name, int(value) if is_whole else value, least, most)  # type: ignore[arg-type]
+
+
+def _elementwise(ufunc: Callable[[Any], Any]) -> Callable[[Site, Value], Value]:
+    return lambda site, x: wrap(ufunc(numeric(x, site.node.text)))
+
+
+def _pairwise(ufunc: Callable[[Any, Any], Any]) -> Callable[[Site, Value, Value], Value]:
+    return lambda site, x, y: wrap(ufunc(numeric(x, site.node.text), numeric(y, site.node.text)))
+
+
+def _log(site: Site, x: Value, base: Value | None = None) -> Value:
+    logs = np.log(numeric(x, site.node.text))
+    return wrap(logs if base is None else logs / np.log(number_in("base", base, 0)))
+
+
+def _as_numeric(site: Site, x: Value) -> Value:
+    return Column(site.vector(x))
+
+
+def _if_else(site: Site, test: Value, yes: Value, no: Value) -> Value:
+    truth = site.vector(test)
+    chosen = np.where(truth != 0, numeric(yes, site.node.text), numeric(no, site.node.text))
+    return Column(np.where(np.isnan(truth), np.nan, chosen))
+
+
+def _factor(site: Site, x: Value, levels: Value | None = None, ref: Value | None = None) -> Value:
+    column = site.column(x).categorical()
+    order = list(column.levels if levels is None else dict.fromkeys(map(label_of, listed(levels))))
+    present = [column.levels[code] for code in np.unique(column.values) if code >= 0]
+    if site.training is not None:
+        if unlisted := [level for level in present if levels is not None and level not in order]:
+            raise DataError(f"{site.node.text} does not list the level {unlisted[0]!r}. Add it.")
+        if ref is not None and label_of(ref) not in present:
+            raise DataError(
+                f"{site.node.text} has no level {label_of(ref)!r}."
+                f" {suggest(label_of(ref), present)}"
+            )
+    first = [] if ref is None else [label_of(ref)]
+    ordered = tuple(dict.fromkeys([*first, *order, *column.levels]))
+    return Column(column.recoded(ordered), "category", ordered)
+
+
+def _basis(rows: FloatArray) -> Column:
+    if len(rows) == 1:
+        return Column(rows[0])
+    return Column(rows, "basis", tuple(str(number + 1) for number in range(len(rows))))
+
+
+def _poly(site: Site, x: Value, degree: Value = 1.0, raw: Value = False) -> Value:
+    values, count = site.vector(x), whole("degree", degree, 1, MAX_BASIS)
+    if flag("raw", raw):
+        return _basis(np.array([bases.power(values, k + 1.0) for k in range(count)]))
+
+    def recurrence(sample: FloatArray) -> FloatArray:
+        if np.unique(sample[:10_000]).size <= count and np.unique(sample).size <= count:
+            raise DataError(
+                f"{site.node.text} needs over {count} distinct values. Lower the degree."
+            )
+        return bases.polynomial_recurrence(sample, count)
+
+    return _basis(bases.orthogonal_polynomials(values, site.learn(values, recurrence)))
+
+
+def _knots(
+    site: Site, x: FloatArray, df: Value | None, knots: Value | None, ends: Value | None, spent: int
+) -> FloatArray:
+    """Boundary and inner knots; `spent` is the size of the basis with no inner knot."""
+    if df is not None and knots is not None:
+        raise FormulaError(f"{site.node.text} has both df and knots. Give one of them.")
+    count = 0 if df is None else whole("df", df, spent, MAX_BASIS) - spent
+
+    def given(name: str, value: Value) -> list[float]:
+        return sorted(number_in(name, item, -np.inf) for item in listed(value))
+
+    def place(sample: FloatArray) -> FloatArray:
+        bounds = [sample.min(), sample.max()] if ends is None else given("Boundary.knots", ends)
+        inside = sample[(sample >= bounds[0]) & (sample <= bounds[-1])]
+        if len(bounds) != 2 or bounds[0] == bounds[1] or not inside.size:
+            raise FormulaError(f"{site.node.text} needs two boundary knots with data between them.")
+        quantiles = np.linspace(0, 1, count + 2)[1:-1]
+        inner = np.quantile(inside, quantiles) if knots is None else np.array(given("knots", knots))
+        if np.any((inner <= bounds[0]) | (inner >= bounds[1])):
+            raise DataError(
+                f"{site.node.text} has a knot at or past the range of its values ({bounds[0]:g} "
+                f"to {bounds[1]:g}). Lower df, or give knots inside that range."
+            )
+        return np.array([bounds[0], *inner, bounds[1]])
+
+    return site.learn(x, place)
+
+
+def _ns(
+    site: Site,
+    x: Value,
+    df: Value | None = None,
+    knots: Value | None = None,
+    intercept: Value = False,
+    boundary_knots: Value | None = None,
+) -> Value:
+    values, full = site.vector(x), flag("intercept", intercept)
+    placed = _knots(site, values, df, knots, boundary_knots, 1 + full)
+    return _basis(bases.natural_splines(values, placed, full))
+
+
+def _bs(
+    site: Site,
+    x: Value,
+    df: Value | None = None,
+    knots: Value | None = None,
+    degree: Value = 3.0,
+    intercept: Value = False,
+    boundary_knots: Value | None = None,
+) -> Value:
+    values, full, order = (
+        site.vector(x),
+        flag("intercept", intercept),
+        whole("degree", degree, 1, 10),
+    )
+    placed = _knots(site, values, df, knots, boundary_knots, order + full)
+    return _basis(bases.b_splines(values, placed, order, full))
+
+
+def _scale(site: Site, x: Value, center: Value = True, scale: Value = True) -> Value:
+    def constants(sample: FloatArray) -> FloatArray:
+        middle = (
+            center * sample.mean()
+            if isinstance(center, bool)
+            else number_in("center", center, -np.inf)
+        )
+        if not isinstance(scale, bool):
+            return np.array([middle, number_in("scale", scale, 0)])
+        spread = np.linalg.norm(sample - middle) / np.sqrt(sample.size - 1)
+        return np.array([middle, spread if scale else 1.0])
+
+    values = site.vector(x)
+    middle, spread = site.learn(values, constants)
+    return Column((values - middle) / spread)
+
+
+def _summary(statistic: Callable[[FloatArray], Any]) -> Callable[[Site, Value], Value]:
+    """A statistic of the training rows, which new data reuses instead of taking its own."""
+    return lambda site, x: float(site.learn(site.vector(x), lambda v: np.array([statistic(v)]))[0])
+
+
+def _as_flag(site: Site, x: Value) -> Value:
+    values = site.vector(x)
+    return flags(values != 0, np.isnan(values))
+
+
+FUNCTIONS: dict[str, Callable[..., Value]] = {
+    "I": lambda site, x: x,
+    "log": _log,
+    **{
+        name: _elementwise(getattr(np, name))
+        for name in [
+            "log1p",
+            "log2",
+            "log10",
+            "sqrt",
+            "exp",
+            "expm1",
+            "abs",
+            "sign",
+            "floor",
+            "sin",
+            "cos",
+            "tan",
+            "asinh",
+        ]
+    },
+    "ceiling": _elementwise(np.ceil),
+    "pmin": _pairwise(np.minimum),
+    "pmax": _pairwise(np.maximum),
+    "ifelse": _if_else,
+    "as.numeric": _as_numeric,
+    "as.logical": _as_flag,
+    "factor": _factor,
+    "as.factor": _factor,
+    "C": _factor,
+    "relevel": lambda site, x, ref: _factor(site, x, ref=ref),
+    "poly": _poly,
+    "ns": _ns,
+    "bs": _bs,
+    "scale": _scale,
+    "mean": _summary(np.mean),
+    "median": _summary(np.median),
+    "sd": _summary(lambda sample: sample.std(ddof=1)),
+}
+TAKES_LABELS = ("factor", "as.factor", "C", "relevel")

@@ -1,0 +1,149 @@
+"""The columns that a fit uses beside its formula: weights, clusters, time and units."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from betahat.core.arrays import IntArray
+from betahat.core.errors import DataError, OptionError, name_rows
+from betahat.data.column import Column, rank_values
+from betahat.data.table import Table
+from betahat.formula.evaluate import Evaluator
+from betahat.formula.functions import numeric
+from betahat.formula.grammar import parse
+from betahat.formula.terms import check_columns
+
+Vector = Any
+"""A column's name, or one value for each row."""
+
+GIVEN = "(given values)"
+"""Stands for the name of a role that was filled by an array."""
+
+
+@dataclass(frozen=True)
+class RoleNames:
+    """What filled each role; "" where nothing did."""
+
+    weights: str = ""
+    cluster: tuple[str, ...] = ()
+    time: str = ""
+    unit: str = ""
+
+
+@dataclass(frozen=True, eq=False)
+class Roles:
+    """Each role's values, for every row of the table."""
+
+    names: RoleNames = field(default_factory=RoleNames)
+    weights: Column | None = None
+    cluster: tuple[Column, ...] = ()
+    time: Column | None = None
+    unit: Column | None = None
+
+    def named_columns(self) -> list[tuple[str, Column]]:
+        names = self.names
+        filled = [
+            ("weights", names.weights, self.weights),
+            *(("cluster", *pair) for pair in zip(names.cluster, self.cluster, strict=True)),
+            ("time", names.time, self.time),
+            ("unit", names.unit, self.unit),
+        ]
+        return [
+            (role if n == GIVEN else n, column) for role, n, column in filled if column is not None
+        ]
+
+
+def read_roles(
+    table: Table,
+    weights: Vector = None,
+    cluster: Vector = None,
+    time: Vector = None,
+    unit: Vector = None,
+) -> Roles:
+    if unit is not None and time is None:
+        raise OptionError("unit= names the units of a panel, and needs time= too. Or use cluster=.")
+    clusters = several(cluster, table)
+    if len(clusters) > 2:
+        raise OptionError(
+            f"cluster= takes one or two columns, not {len(clusters)}. Drop the others."
+        )
+
+    def name(vector: Vector) -> str:
+        return "" if vector is None else vector if isinstance(vector, str) else GIVEN
+
+    return Roles(
+        RoleNames(name(weights), tuple(map(name, clusters)), name(time), name(unit)),
+        None if weights is None else _weights(table, weights),
+        tuple(column_of(table, vector, "cluster") for vector in clusters),
+        None if time is None else _time(table, time),
+        None if unit is None else column_of(table, unit, "unit"),
+    )
+
+
+def several(option: Vector, table: Table) -> list[Vector]:
+    """An option that takes one vector or a list of them."""
+    if isinstance(option, list | tuple):
+        is_one_label_a_row = len(option) == table.n_rows > 2 and np.ndim(option[0]) == 0
+        return [option] if is_one_label_a_row else list(option)
+    return [] if option is None else [option]
+
+
+def column_of(table: Table, vector: Vector, role: str) -> Column:
+    return table.raw(vector) if isinstance(vector, str) else table.aligned(vector, role)
+
+
+def _weights(table: Table, weights: Vector) -> Column:
+    if not isinstance(weights, str):
+        values = numeric(table.aligned(weights, "weights"), "weights=")
+    elif weights in table:
+        values = numeric(table.column(weights), f"weights={weights!r}")
+    else:
+        check_columns(node := parse(weights), table.names)
+        evaluator = Evaluator(table, {}, slice(None))
+        values = evaluator.numbers(node)
+        # 0/0 is a fault in the weights, not a missing value, so it must not drop its row.
+        present = np.logical_and.reduce([~table.raw(n).missing() for n in node.column_names()])
+        values = np.where(np.isnan(values) & present, np.inf, values)
+    return Column(np.array(values, np.float64))
+
+
+def require_valid_weights(weights: Any, considered: Any = True) -> None:
+    if (faulty := np.flatnonzero(((weights < 0) | np.isinf(weights)) & considered)).size:
+        raise DataError(
+            f"The weights are negative or not finite in {name_rows(faulty)}; the first is "
+            f"{weights[faulty[0]]:g}. Give each row a weight of zero or more."
+        )
+
+
+def _time(table: Table, time: Vector) -> Column:
+    column = table.column(time) if isinstance(time, str) else table.aligned(time, "time")
+    if column.is_labelled:
+        raise DataError(
+            f"time= needs dates or numbers, but gets labels such as {column.levels[0]!r}, whose "
+            "order is unknown. Write them as 2024-03-31, or number the periods."
+        )
+    return column
+
+
+@dataclass(frozen=True, eq=False)
+class Groups:
+    """A group number, from 0 up with none unused, for each row of a design."""
+
+    name: str
+    codes: IntArray
+    count: int
+
+    @classmethod
+    def of(cls, name: str, values: Any) -> "Groups":
+        distinct, codes = rank_values(values)
+        return cls(name, codes, distinct.size)
+
+    @property
+    def sizes(self) -> IntArray:
+        return np.bincount(self.codes, minlength=self.count)
+
+    @property
+    def effective_count(self) -> float:
+        """How many equal groups would be as informative."""
+        return float(self.codes.size**2 / np.square(self.sizes, dtype=np.float64).sum())

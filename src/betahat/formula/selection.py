@@ -1,0 +1,135 @@
+"""Which rows a fit uses, and in what order. This is the one place that drops missing rows."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from betahat.core.arrays import Array, BoolArray, FloatArray, IntArray
+from betahat.core.errors import DataError, counted, name_rows
+from betahat.data.column import Column
+from betahat.formula.roles import Groups, RoleNames, Roles, require_valid_weights
+
+
+@dataclass(frozen=True)
+class Sample:
+    """A record of the rows used, without the rows."""
+
+    n_input: int
+    n_used: int
+    missing: dict[str, int]  # by column; a row may count under several
+    n_zero_weight: int
+    roles: RoleNames
+    checksums: dict[str, float]
+    weights_checksum: float
+    notes: tuple[str, ...]
+
+    @property
+    def n_dropped(self) -> int:
+        return self.n_input - self.n_used
+
+    def dropped_summary(self) -> str:
+        reasons = [f"{count:,} missing {name}" for name, count in self.missing.items()]
+        if self.n_zero_weight:
+            reasons.append(f"{self.n_zero_weight:,} with zero weight")
+        if len(reasons) > 8:
+            reasons[8:] = [f"and {len(reasons) - 8} more columns"]
+        return f"{self.n_dropped:,} dropped" + (f" ({', '.join(reasons)})" if reasons else "")
+
+
+def usable_rows(
+    n_rows: int, incomplete: Iterable[tuple[str, Column]], weights: Column | None
+) -> tuple[BoolArray | None, dict[str, int], int]:
+    """The rows to keep (None for all), the missing counts by column, and the zero weights."""
+    keep, counts, n_zero = None, {}, 0
+    for name, column in incomplete:
+        missing = column.missing()
+        if count := int(np.count_nonzero(missing)):
+            counts[name] = count
+            keep = ~missing if keep is None else keep & ~missing
+    if weights is not None:
+        considered = np.ones(n_rows, bool) if keep is None else keep
+        require_valid_weights(weights.values, considered)
+        if n_zero := int(np.count_nonzero(zero := considered & (weights.values == 0))):
+            keep = considered & ~zero
+    if not n_rows:
+        raise DataError("The data has no rows. Check the file, or the filter that made it.")
+    if keep is not None and not keep.any():
+        worst = max(counts, key=counts.__getitem__, default=None)
+        cause = (
+            f"{worst!r} is missing in {counted(counts[worst], 'row')}"
+            if worst
+            else "all weights are 0"
+        )
+        raise DataError(f"No row is left to fit: {cause}, of {n_rows:,}. Leave that column out.")
+    return keep, counts, n_zero
+
+
+@dataclass(frozen=True, eq=False)
+class Selection:
+    """The rows in fitting order: by unit and time if there is a time, else as they came."""
+
+    count: int
+    index: IntArray | None  # positions in the table; None for all rows as they came
+    weights: FloatArray | None = None
+    clusters: tuple[Groups, ...] = ()
+    periods: Groups | None = None
+    units: Groups | None = None
+
+    def rows(self, part: slice | IntArray) -> slice | IntArray:
+        return part if self.index is None else self.index[part]
+
+    def take(self, values: Array) -> Array:
+        return values if self.index is None else values[..., self.index]
+
+    @property
+    def positions(self) -> IntArray:
+        return np.arange(self.count) if self.index is None else self.index
+
+    def in_input_order(self, values: Array) -> Array:
+        """Per-row values, from fitting order back to the order of the table."""
+        return (
+            values
+            if self.periods is None
+            else values[..., np.argsort(self.positions, kind="stable")]
+        )
+
+
+def select(n_rows: int, keep: BoolArray | None, roles: Roles) -> Selection:
+    index = None if keep is None else np.flatnonzero(keep)
+    if roles.time is not None:
+        index = _in_time_order(np.arange(n_rows) if index is None else index, roles.time, roles)
+    rows = slice(None) if index is None else index
+
+    def groups(name: str, column: Column | None) -> Groups | None:
+        return None if column is None else Groups.of(name, column.values[rows])
+
+    clusters = zip(roles.names.cluster, roles.cluster, strict=True)
+    return Selection(
+        n_rows if index is None else index.size,
+        index,
+        None if roles.weights is None else roles.weights.values[rows],
+        tuple(Groups.of(name, column.values[rows]) for name, column in clusters),
+        groups(roles.names.time, roles.time),
+        groups(roles.names.unit, roles.unit),
+    )
+
+
+def _in_time_order(index: IntArray, time: Column, roles: Roles) -> IntArray:
+    keys = [time.values[index]] + ([] if roles.unit is None else [roles.unit.values[index]])
+    order = np.lexsort(keys)
+    repeats = np.logical_and.reduce([key[order[1:]] == key[order[:-1]] for key in keys])
+    index = index[order]
+    if repeats.any():
+        first = int(repeats.argmax())
+        cure = (
+            "If the data is a panel, name its units with unit=; otherwise keep one row per time."
+            if roles.unit is None
+            else "Keep one row for each unit and time."
+        )
+        moment = time.values[index[first]]
+        shown = np.datetime_as_string(moment, unit="auto") if time.kind == "date" else moment
+        raise DataError(
+            f"The time {shown} repeats in {name_rows(index[first : first + 2])}. {cure}"
+        )
+    return index

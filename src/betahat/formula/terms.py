@@ -1,0 +1,200 @@
+"""R's term algebra: from a formula's tree to its response, offsets and ordered terms."""
+
+import functools
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from betahat.core.errors import FormulaError, suggest
+from betahat.formula.grammar import parse
+from betahat.formula.syntax import Call, Constant, Name, Node, Operation, Sum, name_node, quote
+
+MAX_TERMS = 200_000
+_Term = frozenset[str]  # the texts of the variables that it multiplies
+
+
+@dataclass(frozen=True)
+class Terms:
+    """A formula with its operators worked out. A term is a tuple of positions in `variables`."""
+
+    text: str
+    response: Node
+    offsets: tuple[Node, ...]
+    intercept: bool
+    variables: tuple[Node, ...]
+    terms: tuple[tuple[int, ...], ...]
+
+    @functools.cached_property
+    def column_names(self) -> tuple[str, ...]:
+        nodes = (self.response, *self.offsets, *self.variables)
+        return tuple(dict.fromkeys(name for node in nodes for name in node.column_names()))
+
+
+def _unique(terms: Iterable[_Term]) -> list[_Term]:
+    return list(dict.fromkeys(terms))
+
+
+def _interact(left: list[_Term], right: list[_Term]) -> list[_Term]:
+    if len(left) * len(right) > MAX_TERMS:
+        raise FormulaError(
+            f"The formula expands to more than {MAX_TERMS:,} terms. Use fewer interactions."
+        )
+    return _unique(a | b for a in left for b in right)
+
+
+class _Expansion:
+    def __init__(self, dot: list[str]) -> None:
+        self.dot = dot
+        self.intercept = True
+        self.variables: dict[str, Node] = {}
+        self.offsets: list[Node] = []
+
+    def terms(self, node: Node, added: bool = True) -> list[_Term]:
+        match node:
+            case Sum():
+                return self._sum(node, added)
+            case Constant(text="0" | "1"):
+                self.intercept = (node.text == "1") == added
+                return []
+            case Call(function="offset", children=(inner,)) if added:
+                self.offsets.append(inner)
+                return []
+            case Name() | Call():
+                return [self._variable(node)]
+            case Operation(operator="."):
+                return [self._variable(name_node(name)) for name in self.dot]
+            case Operation(operator="(" | "+", children=(inner,)):
+                return self.terms(inner, added)
+            case Operation(operator="-", children=(inner,)):
+                return self._without([], inner, added)
+            case Operation(operator="^", children=(base, exponent)):
+                return self._power(node, self._factor(base, node), exponent)
+            case Operation(operator=":" | "*" | "/" | "%in%", children=(left, right)):
+                return self._cross(
+                    node.operator, self._factor(left, node), self._factor(right, node)
+                )
+            case Operation(operator="<" | "<=" | ">" | ">=" | "==" | "!=" | "!" | "&"):
+                return [self._variable(node)]
+            case Operation(operator="|"):
+                raise FormulaError(
+                    f"This model does not take '|' in its formula ({node.text}). For a logical "
+                    f"or, write I({node.text})."
+                )
+            case Constant(value=str(name)):
+                raise FormulaError(f"{node.text} is text, not a column. Write `{name}`.")
+        raise _arithmetic(node)
+
+    def _variable(self, node: Node) -> _Term:
+        if not node.column_names():
+            raise FormulaError(f"{node.text} uses no column of the data. Remove it.")
+        self.variables.setdefault(node.text, node)
+        return frozenset([node.text])
+
+    def _sum(self, node: Sum, added: bool) -> list[_Term]:
+        terms: list[_Term] = []
+        for sign, child in zip(node.signs, node.children, strict=True):
+            if sign == "+":
+                terms += self.terms(child, added)
+            else:
+                terms = self._without(terms, child, added)
+        return _unique(terms)
+
+    def _without(self, terms: list[_Term], node: Node, added: bool) -> list[_Term]:
+        unwanted = set(self.terms(node, not added))
+        kept = [term for term in terms if term not in unwanted]
+        is_left_out_of_dot = isinstance(node, Name) and self.dot and node.name not in self.dot
+        if unwanted and len(kept) == len(terms) and not is_left_out_of_dot:
+            raise FormulaError(
+                f"'- {node.text}' removes a term that the formula does not have. To subtract "
+                f"one column from another, write I(a - {node.text})."
+            )
+        return kept
+
+    def _factor(self, node: Node, whole: Node) -> list[_Term]:
+        """The terms of one side of a product, in which 1 and offset() would silently vanish."""
+        before = self.intercept, len(self.offsets)
+        terms = [] if isinstance(node, Constant) else self.terms(node)
+        if not terms or before != (self.intercept, len(self.offsets)):
+            raise _arithmetic(whole)
+        return terms
+
+    def _cross(self, operator: str, left: list[_Term], right: list[_Term]) -> list[_Term]:
+        if operator == "%in%":
+            return _interact(left, [frozenset().union(*right)])
+        if operator == "/":
+            return _unique(left + _interact([frozenset().union(*left)], right))
+        products = _interact(left, right)
+        if len(left) == 1 and left == right:
+            name = ":".join(sorted(left[0]))
+            raise FormulaError(
+                f"In a formula, {name}{operator}{name} is just {name}. Write I({name}^2)."
+            )
+        return products if operator == ":" else _unique(left + right + products)
+
+    def _power(self, node: Node, base: list[_Term], exponent: Node) -> list[_Term]:
+        if len(base) == 1 or not exponent.text.isdecimal() or exponent.text == "0":
+            raise _arithmetic(node)
+        terms = base
+        for _ in range(min(int(exponent.text), len(base)) - 1):
+            terms = _interact(base, terms)
+        return terms
+
+
+def _arithmetic(node: Node) -> FormulaError:
+    if not node.column_names():
+        return FormulaError(
+            f"{node.text} is not a term; only 0 and 1, for the intercept, may stand alone. "
+            f"If it is a column, write `{node.text}`."
+        )
+    return FormulaError(
+        f"In a formula, operators combine terms and do no arithmetic, so {node.text} would not "
+        f"do what it seems to. Write I({node.text})."
+    )
+
+
+def _check_quoting(formula: str, names: tuple[str, ...]) -> None:
+    """Catch `Mkt-RF` without its backticks, which would otherwise parse and mean something else."""
+    bare = re.sub(r"`[^`]*`|\"[^\"]*\"|'[^']*'", "`", formula)
+    for name in names:
+        is_awkward = name in bare and re.search(r"[^\W\d]", name) and re.search(r"[^\w.()]", name)
+        if is_awkward and re.search(rf"(?<![\w.]){re.escape(name)}(?![\w.])", bare):
+            raise FormulaError(
+                f"The column {name!r} has spaces or symbols in its name, so the formula needs "
+                f"backticks around it: {quote(name)}."
+            )
+
+
+def check_columns(node: Node, names: Iterable[str]) -> None:
+    known = dict.fromkeys(names)
+    for name in node.column_names():
+        if name not in known:
+            raise FormulaError(f"The data has no column {name!r}. {suggest(name, known)}")
+
+
+@functools.lru_cache(maxsize=128)
+def expand(formula: str, names: tuple[str, ...], reserved: tuple[str, ...] = ()) -> Terms:
+    """Work out `formula` for a table with these columns. The dot leaves out the `reserved` ones."""
+    _check_quoting(formula, names)
+    tree = parse(formula)
+    if not (isinstance(tree, Operation) and tree.operator == "~" and len(tree.children) == 2):
+        raise FormulaError(
+            f"A formula needs an outcome, ~ and predictors, as in 'y ~ x': {formula!r}."
+        )
+    check_columns(tree, names)
+    response, right = tree.children
+    if not response.column_names():
+        raise FormulaError(f"The outcome {response.text} uses no column of the data. Name one.")
+    taken = {*response.column_names(), *reserved, "", "Unnamed: 0"}
+    has_dot = any(node.text == "." for node in right.walk())
+    expansion = _Expansion([name for name in names if name not in taken] if has_dot else [])
+    terms = sorted(expansion.terms(right), key=len)
+    used = frozenset().union(*terms)
+    if response.text in used:
+        raise FormulaError(
+            f"{response.text} is on both sides of the formula. Remove it from the right."
+        )
+    variables = tuple(node for text, node in expansion.variables.items() if text in used)
+    position = {node.text: index for index, node in enumerate(variables)}
+    ordered = tuple(tuple(sorted(position[text] for text in term)) for term in terms)
+    offsets = tuple({node.text: node for node in expansion.offsets}.values())
+    return Terms(tree.text, response, offsets, expansion.intercept, variables, ordered)

@@ -1,0 +1,78 @@
+"""The statistics of a least-squares fit as a whole, as R's `lm` defines them."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from betahat.core.results import HypothesisTest, no_test
+from betahat.formula.model import FitStats
+from betahat.linear.covariance import Covariance
+from betahat.linear.solve import Solution
+
+
+@dataclass(frozen=True)
+class OLSStats(FitStats):
+    """`rmse` is the root of RSS / n and `sigma` that of `mse`, RSS / `df_resid`.
+
+    Without an intercept, `tss` and so R-squared are about zero instead of the mean. `f` tests all
+    the slopes with the model's own errors. `aic` and `bic` count the variance as a parameter.
+    """
+
+    rank: int
+    df_model: int
+    df_resid: int
+    rss: float
+    tss: float
+    mse: float
+    sigma: float
+    adj_r2: float
+    f: float
+    f_df: tuple[float, ...]
+    f_p: float
+    ml_variance: float
+    loglik: float
+    aic: float
+    bic: float
+
+
+def overall_test(solution: Solution, covariance: Covariance, intercept: bool) -> HypothesisTest:
+    slopes = np.arange(solution.rank) >= intercept
+    if not slopes.any():
+        return no_test("F test", "the model has no slopes")
+    return covariance.wald(
+        "F test", np.eye(solution.rank)[slopes], solution.effects[slopes], slopes
+    )
+
+
+def ols_stats(
+    solution: Solution, overall: HypothesisTest, nobs: int, intercept: bool, log_weights: float
+) -> OLSStats:
+    rank, rss = solution.rank, solution.rss
+    df_resid = nobs - rank
+    explained = float(np.square(solution.effects[int(intercept) :]).sum())
+    tss = rss + explained
+    r2 = explained / tss if tss else math.nan
+    loglik = (
+        (log_weights - nobs * (math.log(2 * math.pi * rss / nobs) + 1)) / 2 if rss else math.inf
+    )
+    return OLSStats(
+        nobs=nobs,
+        rmse=math.sqrt(rss / nobs),
+        r2=r2,
+        rank=rank,
+        df_model=rank - intercept,
+        df_resid=df_resid,
+        rss=rss,
+        tss=tss,
+        mse=rss / df_resid,
+        sigma=math.sqrt(rss / df_resid),
+        adj_r2=1 - (1 - r2) * (nobs - intercept) / df_resid,
+        f=overall.statistic,
+        f_df=overall.df,
+        f_p=overall.p_value,
+        ml_variance=rss / nobs,
+        loglik=loglik,
+        aic=2 * (rank + 1) - 2 * loglik,
+        bic=math.log(nobs) * (rank + 1) - 2 * loglik,
+    )

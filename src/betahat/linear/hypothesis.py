@@ -1,0 +1,95 @@
+"""Linear hypotheses written as text, such as "x + 2*z = 1"."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.linalg import solve_triangular
+
+from betahat.core.arrays import FloatArray
+from betahat.core.errors import FormulaError, suggest
+from betahat.core.results import HypothesisTest
+from betahat.formula.blueprint import INTERCEPT
+from betahat.formula.grammar import parse
+from betahat.formula.syntax import Constant, Name, Node, Operation, Sum, quote
+from betahat.linear.covariance import Covariance
+from betahat.linear.solve import Solution
+
+
+def linear_hypothesis(
+    hypotheses: Sequence[str], names: Sequence[str], solution: Solution, covariance: Covariance
+) -> HypothesisTest:
+    if not hypotheses or not all(isinstance(text, str) for text in hypotheses):
+        raise FormulaError("Write each hypothesis as text, such as 'x = 0' or 'x + 2*z = 1'.")
+    equations = np.array([row for text in hypotheses for row in _equations(text, names)])
+    for column in solution.aliased:
+        if equations[:, column].any():
+            raise FormulaError(
+                f"{names[column]} is not estimable, so it cannot be tested. Leave it out."
+            )
+    weights, constants = equations[:, solution.kept], equations[:, -1]
+    contrasts = weights @ solution.loadings
+    basis, triangle = np.linalg.qr(contrasts.T)
+    independent = (
+        np.abs(triangle.diagonal()) > 1e-12 * np.linalg.norm(contrasts, axis=1)[: len(triangle)]
+    )
+    if independent.sum() < len(equations):
+        raise FormulaError(
+            "A hypothesis has no term, or repeats or contradicts the others. Remove it."
+        )
+    gap = solve_triangular(triangle, weights @ solution.estimate + constants, trans="T")
+    return covariance.wald(f"F test of {'; '.join(hypotheses)}", basis.T, gap, weights.any(axis=0))
+
+
+def _equations(text: str, names: Sequence[str]) -> list[FloatArray]:
+    """For each equation, weights on the coefficients and a constant that together sum to zero."""
+    # Coefficients have names such as "poly(x, 2)1". Quoted, they parse as any other name does.
+    spellings = {"Intercept": INTERCEPT} | {name: name for name in names}
+    present = sorted(
+        (spelling for spelling in spellings if spelling in text), key=len, reverse=True
+    )
+    pattern = (
+        rf"(?<![\w.])({'|'.join(map(re.escape, present)) or '(?!)'})(?![\w.])|`[^`]*`|(=+)|([,;])"
+    )
+
+    def rewritten(match: re.Match[str]) -> str:
+        if match[1]:
+            return quote(spellings[match[1]])
+        return "\0=" if match[2] else "\0," if match[3] else match[0]
+
+    equations = []
+    for equation in re.sub(pattern, rewritten, text).split("\0,"):
+        sides = [_linear(parse(side), names) for side in equation.split("\0=")]
+        equations += [side - sides[-1] for side in sides[:-1]] or sides
+    return equations
+
+
+def _linear(node: Node, names: Sequence[str]) -> FloatArray:
+    combination = np.zeros(len(names) + 1)
+    match node:
+        case Constant(value=float(number)):
+            combination[-1] = number
+            return combination
+        case Name():
+            if node.name not in names:
+                raise FormulaError(
+                    f"The model has no coefficient {node.name!r}. {suggest(node.name, names)}"
+                )
+            combination[names.index(node.name)] = 1.0
+            return combination
+        case Sum():
+            for sign, child in zip(node.signs, node.children, strict=True):
+                combination += _linear(child, names) * (-1 if sign == "-" else 1)
+            return combination
+        case Operation(operator="(" | "+" | "-", children=(inner,)):
+            return _linear(inner, names) * (-1 if node.operator == "-" else 1)
+        case Operation(operator="*" | "/", children=children):
+            left, right = (_linear(child, names) for child in children)
+            if node.operator == "*" and not left[:-1].any():
+                return np.asarray(left[-1] * right)
+            if not right[:-1].any() and right[-1]:
+                return np.asarray(left * right[-1] if node.operator == "*" else left / right[-1])
+    raise FormulaError(
+        f"{node.text} is not a sum of coefficients times numbers. Write a hypothesis such as "
+        f"'{names[-1]} = 0', with the names that the coefficient table shows."
+    )

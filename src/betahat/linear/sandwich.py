@@ -1,0 +1,224 @@
+"""Every type of standard error, and the rule that picks one when the caller does not."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from betahat.core.arrays import FloatArray
+from betahat.core.errors import DataError, OptionError, name_rows
+from betahat.core.options import flag, one_of, whole_number
+from betahat.formula.design import Design
+from betahat.formula.roles import Groups
+from betahat.formula.selection import Selection
+from betahat.linear.covariance import Covariance
+from betahat.linear.jackknife import jackknife
+from betahat.linear.scores import group_scores, leverage_of, map_orthonormal
+from betahat.linear.solve import Solution
+
+HETEROSCEDASTIC = ("HC0", "HC1", "HC2", "HC3")
+CLUSTERED = ("CR1", "jackknife")
+SERIAL = ("HAC", "cosine")
+ERROR_TYPES = ("classical", *HETEROSCEDASTIC, *SERIAL, *CLUSTERED)
+FEW_CLUSTERS = 50
+
+
+@dataclass(frozen=True)
+class ErrorChoice:
+    kind: str
+    lags: int = 0
+    adjust: bool = False
+
+
+def clusters_of(selection: Selection) -> tuple[Groups, ...]:
+    """A panel is clustered by its units unless it is told otherwise."""
+    return selection.clusters or (() if selection.units is None else (selection.units,))
+
+
+def choose_errors(
+    selection: Selection, errors: str | None, lags: int | None, adjust: bool
+) -> ErrorChoice:
+    clusters = clusters_of(selection)
+    if errors is not None:
+        kind = one_of("errors", errors, ERROR_TYPES)
+    elif lags is not None:
+        kind = "HAC"
+    elif clusters:
+        few = min(groups.effective_count for groups in clusters) < FEW_CLUSTERS
+        kind = "jackknife" if few else "CR1"
+    else:
+        kind = "classical" if selection.periods is None else "cosine"
+    if kind == "HAC" and lags is None:
+        kind = "cosine"
+    if lags is not None and kind != "HAC":
+        raise OptionError(f"lags= belongs to errors='HAC', not to {kind!r}. Remove one of them.")
+    if flag("adjust", adjust) and kind not in ("HAC", "HC3"):
+        raise OptionError(
+            "adjust= belongs to errors='HC3', or to errors='HAC' with lags=. Remove it."
+        )
+    if kind in CLUSTERED and not clusters:
+        raise OptionError(f"errors={kind!r} needs clusters. Name their column with cluster=.")
+    if kind not in CLUSTERED and selection.clusters:
+        raise OptionError(
+            f"errors={kind!r} would ignore cluster=. Use 'CR1' or 'jackknife', or drop cluster=."
+        )
+    periods = selection.count if selection.periods is None else selection.periods.count
+    return ErrorChoice(
+        kind, 0 if lags is None else whole_number("lags", lags, 0, periods - 1), bool(adjust)
+    )
+
+
+def estimate_covariance(design: Design, solution: Solution, choice: ErrorChoice) -> Covariance:
+    df_resid = design.n_rows - solution.rank
+    if choice.kind == "classical":
+        return _covariance(
+            "classical", "classical", np.eye(solution.rank) * (solution.rss / df_resid), df_resid
+        )
+    if choice.kind in HETEROSCEDASTIC:
+        covariance = _heteroscedastic(design, solution, choice)
+    elif choice.kind in SERIAL:
+        covariance = _serial(design, solution, choice)
+    else:
+        covariance = _clustered(design, solution, choice.kind)
+    if not covariance.blind.size:
+        return covariance
+    classical = covariance.blind.T @ covariance.blind * (solution.rss / df_resid)
+    return replace(covariance, meat=covariance.meat + classical)
+
+
+def _covariance(kind: str, label: str, meat: FloatArray, df: float | FloatArray) -> Covariance:
+    rank = len(meat)
+    return Covariance(
+        kind, label, meat, np.full(rank, df, np.float64), np.ones(rank), np.empty((0, rank))
+    )
+
+
+def _heteroscedastic(design: Design, solution: Solution, choice: ErrorChoice) -> Covariance:
+    power = {"HC2": 0.5, "HC3": 1.0}.get(choice.kind, 0.0)
+
+    def on_block(q: FloatArray, residuals: FloatArray, span: slice) -> tuple[FloatArray, ...]:
+        free = 1 - leverage_of(q)
+        pinned = np.flatnonzero(free == 0)
+        blind = q[:, pinned].T
+        free[pinned] = np.inf
+        moments = np.zeros((2, len(q)))
+        if choice.adjust:
+            reach = np.square(solution.directions @ q)
+            moments[0] = reach @ (1 / free)
+            moments[1] = np.square(reach, out=reach) @ free**-3
+        q *= residuals / free**power
+        return q @ q.T, moments, blind, pinned + span.start
+
+    meat, moments, blind, pinned = (
+        np.zeros((solution.rank,) * 2),
+        np.zeros((2, solution.rank)),
+        [],
+        [],
+    )
+    for part in map_orthonormal(design, solution, on_block):
+        meat += part[0]
+        moments += part[1]
+        blind.append(part[2])
+        pinned.append(part[3])
+    df_resid = design.n_rows - solution.rank
+    if choice.kind == "HC1":
+        meat *= design.n_rows / df_resid
+    covariance = _covariance(
+        choice.kind, f"heteroscedasticity-robust ({choice.kind})", meat, df_resid
+    )
+    if choice.adjust:
+        # Satterthwaite's df, with the covariances between rows replaced by their upper bound.
+        df = np.divide(
+            np.square(moments[0]), moments[1], out=np.ones(solution.rank), where=moments[1] > 0
+        )
+        label = "heteroscedasticity-robust (HC3, leverage-adjusted df)"
+        covariance = replace(covariance, label=label, df=np.clip(df, 1.0, df_resid))
+    if not (rows := np.concatenate(pinned)).size:
+        return covariance
+    note = (
+        f"The fit passes exactly through {name_rows(design.selection.positions[rows])}, with"
+        " leverage 1. A robust standard error is undefined for any estimate that depends on such a"
+        " row."
+    )
+    return replace(covariance, blind=np.concatenate(blind), notes=(note,))
+
+
+def _serial(design: Design, solution: Solution, choice: ErrorChoice) -> Covariance:
+    """In a panel the scores are first summed by period, as Driscoll and Kraay do."""
+    selection = design.selection
+    if selection.units is not None and selection.periods is not None:
+        scores, panel = group_scores(design, solution, [selection.periods])[0].T, ", by period"
+    else:
+        scores, panel = (
+            np.hstack(list(map_orthonormal(design, solution, lambda q, e, _: q * e))),
+            "",
+        )
+    periods, df_resid = scores.shape[1], design.n_rows - solution.rank
+    if periods < 4:
+        raise DataError(
+            f"Autocorrelation-robust errors need 4 periods or more, not {periods}. Use"
+            " errors='HC3'."
+        )
+    if choice.kind == "cosine":
+        from scipy.fft import dct
+
+        count = max(
+            1, int(0.4 * periods ** (2 / 3) + 1e-9)
+        )  # Lazarus, Lewis, Stock and Watson (2018)
+        waves = np.array([dct(row, norm="ortho")[1 : count + 1] for row in scores])
+        label = f"autocorrelation-robust ({count} cosines{panel})"
+        return _covariance("cosine", label, waves @ waves.T * (periods / count), count)
+    # Bartlett's weights are those of the overlap between two moving sums.
+    running = np.pad(scores, ((0, 0), (choice.lags + 1, choice.lags))).cumsum(axis=1)
+    sums = running[:, choice.lags + 1 :] - running[:, : -choice.lags - 1]
+    meat = sums @ sums.T / (choice.lags + 1) * (design.n_rows / df_resid if choice.adjust else 1)
+    return _covariance(
+        "HAC", f"Newey-West ({choice.lags} lags{panel})", meat, periods - 1 if panel else df_resid
+    )
+
+
+def _clustered(design: Design, solution: Solution, kind: str) -> Covariance:
+    clusters = clusters_of(design.selection)
+    for groups in clusters:
+        if groups.count < 2:
+            raise DataError(
+                f"All the rows are in one cluster of {groups.name!r}, and clustered errors need "
+                "several. Cluster by another column, or use errors='HC3'."
+            )
+    groupings = list(clusters)
+    if len(clusters) == 2:  # rows that share both clusters are counted twice, and taken off once
+        groupings.append(Groups.of("", clusters[0].codes * clusters[1].count + clusters[1].codes))
+    described = " and ".join(f"{groups.count:,} of {groups.name}" for groups in clusters)
+    label = f"cluster-robust ({kind}; {described})"
+    fewest = min(groups.count for groups in clusters)
+    notes: list[str] = []
+    if kind == "CR1":
+        inflation = (design.n_rows - 1) / (design.n_rows - solution.rank)
+        sums = group_scores(design, solution, groupings)
+        meats = [part.T @ part * (inflation * len(part) / (len(part) - 1)) for part in sums]
+        covariance = _covariance(kind, label, meats[0], fewest - 1)
+    else:
+        parts = [jackknife(design, solution, groups) for groups in groupings]
+        meats, ways = [part.meat for part in parts], parts[: len(clusters)]
+        df, scale = (
+            np.min([way.df for way in ways], axis=0),
+            np.min([way.scale for way in ways], axis=0),
+        )
+        covariance = Covariance(
+            kind, label, meats[0], df, scale, np.concatenate([way.blind for way in ways])
+        )
+        if covariance.blind.size:
+            notes.append(
+                "An estimate that rests on a single cluster, such as that cluster's own dummy, "
+                "has no jackknife standard error."
+            )
+    if len(clusters) == 2:
+        meat = meats[0] + meats[1] - meats[2]
+        if (replace(covariance, meat=meat).variance(solution.loadings) <= 0).any():
+            meat = meats[0] + meats[1]
+            notes.append(
+                "The two-way formula gave a negative variance, so the two one-way ones are added."
+            )
+        covariance = replace(covariance, meat=meat)
+    return replace(
+        covariance, n_clusters=tuple(groups.count for groups in clusters), notes=tuple(notes)
+    )

@@ -1,0 +1,62 @@
+"""Passes over the rows that give the pieces of every sandwich covariance."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import TypeVar
+
+import numpy as np
+
+from betahat.core.arrays import FloatArray
+from betahat.formula.design import Design
+from betahat.formula.roles import Groups
+from betahat.linear.solve import Solution
+
+T = TypeVar("T")
+FULL_LEVERAGE = 1 - 1e-10
+
+
+def map_orthonormal(
+    design: Design,
+    solution: Solution,
+    work: Callable[[FloatArray, FloatArray, slice], T],
+    width: int = 0,
+) -> Iterator[T]:
+    """`work(q, residuals, span)` on each block; `q` has a column for each row of the data."""
+    transform = solution.orthonormal_map
+
+    def on_block(block: FloatArray, span: slice) -> T:
+        rotated = transform @ block
+        return work(rotated[:-1], rotated[-1], span)
+
+    return design.map_blocks(on_block, solution.shift, width=width)
+
+
+def leverage_of(q: FloatArray) -> FloatArray:
+    leverage = np.einsum("ij,ij->j", q, q)
+    return np.where(leverage > FULL_LEVERAGE, 1.0, leverage)
+
+
+def group_scores(
+    design: Design, solution: Solution, groupings: Sequence[Groups]
+) -> list[FloatArray]:
+    """For each grouping, the sum of q * residual over each group's rows."""
+    from scipy.sparse import csc_array
+
+    def on_block(block: FloatArray, span: slice) -> list[tuple[slice | FloatArray, FloatArray]]:
+        residuals = solution.residual_map @ block
+        by_row, starts = np.ascontiguousarray(block.T), np.arange(residuals.size + 1)
+        sums = []
+        for groups in groupings:
+            present, codes, count = slice(None), groups.codes[span], groups.count
+            if count > residuals.size // 4:
+                present, codes = np.unique(codes, return_inverse=True)  # type: ignore[assignment]
+                count = present.size  # type: ignore[attr-defined]
+            sums.append(
+                (present, csc_array((residuals, codes, starts), (count, residuals.size)) @ by_row)
+            )
+        return sums  # type: ignore[return-value]
+
+    totals = [np.zeros((groups.count, solution.shift.size)) for groups in groupings]
+    for sums in design.map_blocks(on_block, solution.shift):
+        for total, (present, part) in zip(totals, sums, strict=True):
+            total[present] += part  # type: ignore[index]
+    return [total @ solution.orthonormal_map[:-1].T for total in totals]

@@ -1,0 +1,252 @@
+"""The least-squares solution, by the cheapest method that keeps its digits.
+
+Cholesky on the moments serves well-conditioned designs, and QR the rest. Either is followed by
+iterative refinement where an estimate of the rounding error calls for it.
+"""
+
+import functools
+import math
+from dataclasses import dataclass, replace
+from fractions import Fraction
+
+import numpy as np
+from scipy.linalg import lapack
+
+from betahat.core.arrays import EPSILON, BoolArray, FloatArray, IntArray
+from betahat.core.errors import DataError
+from betahat.formula.design import Design
+from betahat.linear.compensated import residual_products
+from betahat.linear.moments import choose_shift, inverse_of, moments, triangular_factor
+from betahat.linear.rank import drop_aliased
+
+_CHOLESKY_INFLATION = 1e6  # variance inflation at which standard errors would keep only 10 digits
+_REFINE_INFLATION = 1e4
+_SMALL_TABLE = 20_000  # rows up to which a further pass costs too little to save
+_MAX_REFINEMENTS = 8
+_SQUARES_RANGE = (1e-250, 1e250)
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    """Z is the weighted design less `shift`, without its aliased columns, and Z = QR.
+
+    Inference works in the coordinates of Q, where nothing cancels however the columns are
+    scaled, offset or correlated.
+    """
+
+    shift: FloatArray  # for each design column, and last for the outcome
+    kept: IntArray
+    factor: FloatArray  # R
+    shifted: FloatArray  # the coefficients of Z
+    estimate: FloatArray  # the coefficients of the kept columns as the user knows them
+    recipes: FloatArray  # the aliased columns in terms of Z
+    rss: float
+
+    @property
+    def rank(self) -> int:
+        return self.kept.size
+
+    @property
+    def aliased(self) -> IntArray:
+        return np.delete(np.arange(self.shift.size - 1), self.kept)
+
+    @property
+    def effects(self) -> FloatArray:
+        """The shifted outcome in the coordinates of Q."""
+        return self.factor @ self.shifted
+
+    @functools.cached_property
+    def inverse(self) -> FloatArray:
+        return inverse_of(self.factor)
+
+    @functools.cached_property
+    def loadings(self) -> FloatArray:
+        """A row for each estimate, which gives it as a combination of the effects."""
+        loadings = self.inverse.copy()
+        loadings[0] -= self.shift[self.kept] @ self.inverse
+        return loadings
+
+    @functools.cached_property
+    def directions(self) -> FloatArray:
+        """The loadings scaled to unit length, which frees them of the columns' units."""
+        return np.asarray(self.loadings / np.linalg.norm(self.loadings, axis=1, keepdims=True))
+
+    @functools.cached_property
+    def residual_map(self) -> FloatArray:
+        """The vector whose product with a block gives its residuals."""
+        combination = np.zeros(self.shift.size)
+        combination[self.kept] = -self.shifted
+        combination[-1] = 1.0
+        return combination
+
+    @functools.cached_property
+    def orthonormal_map(self) -> FloatArray:
+        """The matrix whose product with a block gives its rows of Q', and last its residuals."""
+        matrix = np.zeros((self.rank + 1, self.shift.size))
+        matrix[:-1, self.kept] = self.inverse.T
+        matrix[-1] = self.residual_map
+        return matrix
+
+    def estimable(self, block: FloatArray) -> BoolArray:
+        """Which shifted rows obey the relations among the columns that the training rows did."""
+        if not self.recipes.size:
+            return np.ones(block.shape[1], bool)
+        kept, aliased = block[self.kept], block[self.aliased]
+        spread = (
+            np.linalg.norm(self.factor, axis=0) / abs(self.factor[0, 0]) * bool(self.shift.any())
+        )
+        size = np.abs(self.recipes.T) @ (np.abs(kept) + spread[:, None]) + np.abs(aliased)
+        offsets = np.abs(self.recipes.T) @ np.abs(self.shift[self.kept]) + np.abs(
+            self.shift[self.aliased]
+        )
+        allowed = 1e-6 * size + 64 * EPSILON * offsets[:, None]
+        return np.asarray((np.abs(aliased - self.recipes.T @ kept) <= allowed).all(axis=0))
+
+    def per_column(self, values: FloatArray) -> FloatArray:
+        """Values for the kept columns, with NaN in the places of the aliased ones."""
+        if self.rank == self.shift.size - 1:
+            return values
+        spread = np.full(self.shift.size - 1, np.nan)
+        spread[self.kept] = values
+        return spread
+
+
+def solve(design: Design) -> Solution:
+    shift = choose_shift(design)
+    cross = moments(design, shift)
+    squares = cross.diagonal()
+    if not _SQUARES_RANGE[0] < squares.min() <= squares.max() < _SQUARES_RANGE[1]:
+        _require_ordinary_units(design, shift, squares)
+    solution = _by_cholesky(cross, shift)
+    if solution is None or (inflation := _inflation(solution, squares)) > _CHOLESKY_INFLATION:
+        solution = _by_qr(design, shift)
+        inflation = _inflation(solution, squares)
+    if inflation > _REFINE_INFLATION or _rounding_shows(solution, squares, design.n_rows):
+        solution = _refine(design, solution)
+    return solution
+
+
+def _require_ordinary_units(design: Design, shift: FloatArray, squares: FloatArray) -> None:
+    suspects = np.flatnonzero(~((squares > _SQUARES_RANGE[0]) & (squares < _SQUARES_RANGE[1])))
+    varies = np.any(
+        list(design.map_blocks(lambda block, _: block[suspects].any(axis=1), shift)), axis=0
+    )
+    if np.any(varies):
+        column = suspects[np.argmax(varies)]
+        name = (*design.blueprint.column_names, design.blueprint.response)[column]
+        raise DataError(
+            f"The values of {name} are too {'small' if squares[column] < 1 else 'large'} to be "
+            "squared in floating point. Rescale them, or the weights, to within 1e-100 to 1e100."
+        )
+
+
+def _solution(
+    shift: FloatArray,
+    kept: IntArray,
+    factor: FloatArray,
+    effects: FloatArray,
+    recipes: FloatArray,
+    rss: float,
+) -> Solution:
+    shifted = lapack.dtrtrs(factor, effects)[0]
+    estimate = shifted.copy()
+    estimate[0] += shift[-1] - shift[kept] @ shifted
+    return Solution(shift, kept, factor, shifted, estimate, recipes, rss)
+
+
+def _by_cholesky(cross: FloatArray, shift: FloatArray) -> Solution | None:
+    factor, failed = lapack.dpotrf(cross[:-1, :-1])
+    if failed:
+        return None
+    effects = lapack.dtrtrs(factor, cross[-1, :-1], trans=1)[0]
+    rss = float(cross[-1, -1] - effects @ effects)
+    return _solution(
+        shift, np.arange(effects.size), factor, effects, np.empty((effects.size, 0)), rss
+    )
+
+
+def _by_qr(design: Design, shift: FloatArray) -> Solution:
+    kept, reduced, recipes = drop_aliased(
+        triangular_factor(design, shift), shift, design.column_precision()
+    )
+    if not kept.size:
+        raise DataError(
+            "Every predictor is zero in every row, so there is nothing to fit. Add one."
+        )
+    return _solution(
+        shift, kept, reduced[:-1, :-1].copy(), reduced[:-1, -1], recipes, reduced[-1, -1] ** 2
+    )
+
+
+def _inflation(solution: Solution, squares: FloatArray) -> float:
+    return float((np.square(solution.inverse).sum(axis=1) * squares[solution.kept]).max())
+
+
+def _rounding_shows(solution: Solution, squares: FloatArray, n_rows: int) -> bool:
+    """Whether rounding could reach an estimate's 13th digit (11th in large tables), or the RSS."""
+    if solution.rss <= 1e-4 * squares[-1]:
+        return True
+    kept_squares, loadings = squares[solution.kept], solution.loadings
+    disturbance = math.sqrt(kept_squares @ np.square(solution.shifted) + squares[-1])
+    sensitivity = loadings @ (solution.inverse.T * np.sqrt(kept_squares))
+    error = np.sqrt(np.square(sensitivity).sum(axis=1)) * disturbance
+    error[0] += (
+        abs(solution.shift[-1]) + np.abs(solution.shift[solution.kept] * solution.shifted).sum()
+    )
+    # An estimate that is zero within its standard error has no digits to lose.
+    std_error = np.sqrt(np.square(loadings).sum(axis=1) * (solution.rss / n_rows))
+    tolerance = 5e-14 if n_rows <= _SMALL_TABLE else 5e-12
+    return bool(
+        (EPSILON * error > tolerance * np.maximum(np.abs(solution.estimate), std_error)).any()
+    )
+
+
+def _refine(design: Design, solution: Solution) -> Solution:
+    """Correct the estimates, held as exact fractions, until the residuals are orthogonal."""
+    shift = list(map(Fraction, solution.shift[solution.kept].tolist()))
+    outcome_shift = Fraction(solution.shift[-1])
+    shifted = list(map(Fraction, solution.shifted.tolist()))
+
+    def estimates() -> list[Fraction]:
+        moved = sum(s * b for s, b in zip(shift, shifted, strict=True))
+        return [shifted[0] + outcome_shift - moved, *shifted[1:]]
+
+    last_size = math.inf
+    for _ in range(_MAX_REFINEMENTS):
+        gradient, rss = _gradient(design, solution.kept, estimates())
+        centred = [float(g - s * gradient[0]) for g, s in zip(gradient, shift, strict=True)]
+        gap = lapack.dtrtrs(solution.factor, centred, trans=1)[0]
+        step = lapack.dtrtrs(solution.factor, gap)[0]
+        shifted = [b + Fraction(d) for b, d in zip(shifted, step.tolist(), strict=True)]
+        size = float(gap @ gap)
+        estimate = np.array(estimates(), np.float64)
+        # Each step gains several digits, so one this small leaves nothing for the next.
+        is_settled = (np.abs(solution.loadings @ gap) <= 1e-12 * np.abs(estimate)).all()
+        if is_settled or size > last_size / 4:
+            break
+        last_size = size
+    rss = max(rss - size, 0.0)
+    return replace(solution, shifted=np.array(shifted, np.float64), estimate=estimate, rss=rss)
+
+
+def _gradient(
+    design: Design, kept: IntArray, estimates: list[Fraction]
+) -> tuple[list[Fraction], float]:
+    """X'Wr for the unshifted columns, to about twice the working precision, and r'Wr."""
+    high, low = np.zeros((2, design.blueprint.width + 1))
+    high[kept] = [-float(b) for b in estimates]
+    low[kept] = [-float(b - Fraction(float(b))) for b in estimates]
+    high[-1] = 1.0
+    weights = design.selection.weights
+
+    def of_block(block: FloatArray, span: slice) -> tuple[FloatArray, float]:
+        return residual_products(block, None if weights is None else weights[span], high, low)
+
+    results = list(
+        design.map_blocks(of_block, np.zeros(high.size), weighted=False, width=4 * high.size)
+    )
+    gradient = []
+    for pieces in np.hstack([pieces for pieces, _ in results])[kept].tolist():
+        leading = math.fsum(pieces)
+        gradient.append(Fraction(leading) + Fraction(math.fsum([*pieces, -leading])))
+    return gradient, math.fsum(rss for _, rss in results)

@@ -1,0 +1,1 @@
+"""Text, HTML, JSON and plots of results."""

@@ -1,0 +1,46 @@
+"""How numbers are written."""
+
+import math
+from numbers import Integral
+from typing import Any
+
+UNDEFINED = "n/a"
+_SMALLEST_P = 1e-16
+
+
+def number(value: float, digits: int = 4) -> str:
+    if math.isnan(value):
+        return UNDEFINED
+    if 10 ** (digits - 1) <= abs(value) < 1e9:
+        return f"{value:,.0f}"
+    return f"{value:#.{digits}g}".rstrip(".") if value else "0"
+
+
+def p_value(value: float, bound: str = "") -> str:
+    if math.isnan(value):
+        return UNDEFINED
+    if bound:
+        return f"{bound} {value:.2f}" if value >= 0.01 else f"{bound} {value:.2g}"
+    if value < _SMALLEST_P:
+        return f"< {_SMALLEST_P:g}"
+    return f"{value:.4f}" if value >= 1e-4 else f"{value:.1e}"
+
+
+def p_clause(value: float, bound: str = "") -> str:
+    text = p_value(value, bound)
+    return f"p {text}" if text[0] in "<>" else f"p = {text}"
+
+
+def degrees(value: float) -> str:
+    return UNDEFINED if math.isnan(value) else f"{value:,.1f}".removesuffix(".0")
+
+
+def cell(value: Any, column: str) -> str:
+    """A table cell; the column's name says whether it is a p-value or degrees of freedom."""
+    if isinstance(value, str):
+        return value
+    if isinstance(value, Integral):
+        return str(value) if column == "row" else f"{value:,}"
+    if column == "df":
+        return degrees(value)
+    return p_value(value) if column.startswith("p_") else number(value)

@@ -1,0 +1,35 @@
+"""The report as one self-contained HTML file."""
+
+from html import escape
+from pathlib import Path
+
+from betahat.analysis.analyze import Analysis
+from betahat.core.files import FilePath, atomic_write
+from betahat.report.html import render_html
+from betahat.report.views.analysis import page_blocks
+
+_PAGE = """<!DOCTYPE html>
+<html lang="en">
+<head>
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
+<title>{title}</title>
+<style>
+{style}</style>
+</head>
+<body>
+{body}
+</body>
+</html>
+"""
+
+
+def save_page(analysis: Analysis, path: FilePath) -> None:
+    page = _PAGE.format(
+        title=escape(analysis.model.formula),
+        style=Path(__file__).with_suffix(".css").read_text(encoding="utf-8"),
+        body=render_html(page_blocks(analysis)),
+    )
+    with atomic_write(path) as stream:
+        stream.write(page.encode(errors="backslashreplace"))

@@ -1,0 +1,125 @@
+"""The figures' common look. Nothing here touches pyplot, so no window or global state is involved."""
+
+import io
+from typing import Any
+
+import matplotlib as mpl
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from betahat.core.arrays import FloatArray, IntArray
+from betahat.report.text import printable
+
+BLUE, RED, GREY, AMBER, GREEN = "#2563a8", "#b3261e", "#8a94a1", "#c98a00", "#24733f"
+PANEL_SIZE = (4.2, 2.9)
+MOST_POINTS = 4_000
+
+
+class NotebookFigure(Figure):
+    """Shows in a notebook even when pyplot was never imported."""
+
+    def _repr_png_(self) -> bytes:
+        self.savefig(buffer := io.BytesIO(), format="png", dpi=110)
+        return buffer.getvalue()
+
+
+def literal(text: str, most: int = 48) -> str:
+    """Text that matplotlib will not read as mathematics, cut to fit."""
+    text = printable(text)
+    return (text if len(text) <= most else text[: most - 1] + "…").replace("$", r"\$")
+
+
+def panels(
+    count: int, across: int = 2, size: tuple[float, float] = PANEL_SIZE
+) -> tuple[Figure, list[Axes]]:
+    across = min(across, count)
+    down = -(-count // across)
+    figure = NotebookFigure((size[0] * across, size[1] * down), layout="constrained")
+    axes = [figure.add_subplot(down, across, index + 1) for index in range(count)]
+    for ax in axes:
+        ax.spines[["top", "right"]].set_visible(False)
+        ax.spines[["left", "bottom"]].set_color(GREY)
+        ax.tick_params(labelsize=8.5, color=GREY)
+        ax.locator_params(nbins=6)
+    return figure, axes
+
+
+def single(ax: Axes | None, size: tuple[float, float] = (6.0, 3.8)) -> tuple[Any, Axes]:
+    """The caller's axes and their figure, or new ones."""
+    if ax is not None:
+        return ax.figure, ax
+    figure, (ax,) = panels(1, size=size)
+    return figure, ax
+
+
+def label(ax: Axes, title: str, x: str = "", y: str = "") -> None:
+    ax.set_title(literal(title, 70), fontsize=10, loc="left")
+    ax.set_xlabel(literal(x), fontsize=9)
+    ax.set_ylabel(literal(y), fontsize=9)
+
+
+def thinned(count: int, always: IntArray | None = None) -> IntArray:
+    """Positions to draw: a seeded sample of a large table, with some that must not be missed."""
+    if count <= MOST_POINTS:
+        return np.arange(count)
+    sample = np.random.default_rng(0).choice(count, MOST_POINTS, replace=False)
+    return np.sort(sample) if always is None else np.union1d(sample, always)
+
+
+def points(ax: Axes, x: Any, y: Any, total: int = 0, color: str = BLUE) -> None:
+    crowded = len(x) > 600
+    ax.plot(
+        x,
+        y,
+        "o",
+        ms=2.2 if crowded else 3.6,
+        mew=0,
+        alpha=0.35 if crowded else 0.6,
+        color=color,
+        rasterized=len(x) > 150,
+    )
+    if total > len(x):
+        ax.text(
+            1,
+            0.01,
+            f"{len(x):,} of {total:,} rows",
+            transform=ax.transAxes,
+            ha="right",
+            fontsize=7,
+            color=GREY,
+        )
+
+
+def trend(ax: Axes, x: FloatArray, y: FloatArray) -> None:
+    """The mean of y in bins of x with equal counts."""
+    usable = np.isfinite(x) & np.isfinite(y)
+    x, y = x[usable], y[usable]
+    if x.size < 15:
+        return
+    edges = np.quantile(
+        x[:: x.size // 50_000 + 1], np.linspace(0, 1, min(int(x.size**0.36), 24) + 2)[1:-1]
+    )
+    bins = np.searchsorted(edges, x)
+    counts = np.bincount(bins)
+    means = [np.bincount(bins, values)[counts > 0] / counts[counts > 0] for values in (x, y)]
+    ax.plot(*means, color=RED, lw=1.5)
+
+
+def baseline(ax: Axes, y: float = 0.0) -> None:
+    ax.axhline(y, color=GREY, lw=0.8, zorder=0)
+
+
+def as_svg(figure: Figure) -> bytes:
+    """The same bytes on every run. Text stays text, so the browser's fonts cover any script."""
+    import warnings
+
+    with (
+        mpl.rc_context({"svg.hashsalt": "betahat", "svg.fonttype": "none"}),
+        warnings.catch_warnings(),
+    ):
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        figure.savefig(
+            buffer := io.BytesIO(), format="svg", dpi=130, metadata={"Date": None, "Creator": None}
+        )
+    return buffer.getvalue()

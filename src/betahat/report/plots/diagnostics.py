@@ -1,0 +1,147 @@
+"""One panel for each check."""
+
+from collections.abc import Callable
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from scipy import special
+
+from betahat.core.arrays import FloatArray
+from betahat.core.errors import OptionError
+from betahat.core.options import one_of
+from betahat.diagnostics.checks import Checks
+from betahat.report.plots import draws
+from betahat.report.plots.canvas import (
+    BLUE,
+    GREY,
+    PANEL_SIZE,
+    RED,
+    baseline,
+    label,
+    literal,
+    panels,
+    points,
+    single,
+    thinned,
+    trend,
+)
+
+
+def _scatter(ax: Axes, checks: Checks, x: FloatArray, y: FloatArray) -> None:
+    shown = thinned(x.size, checks.influence.most_influential(50))
+    points(ax, x[shown], y[shown], x.size)
+
+
+def _against(checks: Checks, check: str) -> tuple[FloatArray, str]:
+    """The numeric variable that the check blames, or else the fitted values."""
+    subject = next(finding.subject for finding in checks.findings if finding.check == check)
+    return (
+        (checks.suspects[subject], subject)
+        if subject in checks.suspects
+        else (checks.influence.fitted, "fitted value")
+    )
+
+
+def _residuals(ax: Axes, checks: Checks) -> None:
+    x, name = _against(checks, "linearity")
+    baseline(ax)
+    _scatter(ax, checks, x, checks.influence.residuals)
+    trend(ax, x, checks.influence.residuals)
+    label(ax, "Residuals: the red line should stay at 0", name, "residual")
+
+
+def _spread(ax: Axes, checks: Checks) -> None:
+    x, name = _against(checks, "constant variance")
+    size = np.abs(checks.influence.standardized)
+    _scatter(ax, checks, x, size)
+    trend(ax, x, size)
+    label(ax, "Spread: the red line should be level", name, "|standardised residual|")
+
+
+def _quantiles(ax: Axes, checks: Checks) -> None:
+    ordered = np.sort(checks.influence.standardized[np.isfinite(checks.influence.standardized)])
+    tails = np.r_[:200, ordered.size - 200 : ordered.size]
+    shown = thinned(ordered.size, tails)
+    ax.axline((0, 0), slope=1, color=GREY, lw=0.8)
+    points(ax, special.ndtri((shown + 0.625) / (ordered.size + 0.25)), ordered[shown], ordered.size)
+    label(
+        ax, "Normal Q-Q: points should follow the line", "normal quantile", "standardised residual"
+    )
+
+
+def _leverage(ax: Axes, checks: Checks) -> None:
+    influence = checks.influence
+    baseline(ax)
+    _scatter(ax, checks, influence.leverage, influence.standardized)
+    for position in influence.most_influential(3):
+        place = influence.leverage[position], influence.standardized[position]
+        ax.plot(*place, "o", ms=4, color=RED)
+        ax.annotate(
+            str(influence.rows[position]),
+            place,
+            (4, 2),
+            textcoords="offset points",
+            fontsize=8,
+            color=RED,
+        )
+    ax.margins(0.1)
+    label(ax, "Influence: the three strongest rows in red", "leverage", "standardised residual")
+
+
+def correlogram(ax: Axes, correlations: FloatArray, count: int) -> None:
+    """Bars from lag 1, over the band in which 95% of those of white noise fall."""
+    band = 1.96 / np.sqrt(count)
+    ax.axhspan(-band, band, color=GREY, alpha=0.2, lw=0)
+    ax.bar(np.arange(correlations.size) + 1, correlations, 0.5, color=BLUE)
+    ax.locator_params(axis="x", integer=True)
+    baseline(ax)
+
+
+def _autocorrelations(ax: Axes, checks: Checks) -> None:
+    correlogram(ax, checks.serial.autocorrelations, checks.influence.rows.size)
+    label(ax, "Autocorrelation: bars should stay in the band", "lag", "correlation of residuals")
+
+
+def _inflation(ax: Axes, checks: Checks) -> None:
+    worst = sorted(checks.collinearity.predictors, key=lambda predictor: predictor.gvif_adj)[-10:]
+    inflation = np.array([predictor.gvif_adj**2 for predictor in worst])
+    ax.barh(
+        range(len(worst)),
+        inflation,
+        0.6,
+        color=[RED if value >= 10 else BLUE for value in inflation],
+    )
+    ax.set_yticks(range(len(worst)), [literal(predictor.term, 18) for predictor in worst])
+    ax.axvline(10, color=GREY, lw=0.8, ls="--")
+    label(ax, "Overlap: 10 and over is high", "variance inflation (VIF)")
+
+
+def panels_of(checks: Checks) -> dict[str, Callable[[Axes, Checks], None]]:
+    available = {
+        "linearity": _residuals,
+        "constant variance": _spread,
+        "normal errors": _quantiles,
+        "influence": _leverage,
+    }
+    if len(checks.collinearity.predictors) > 1:
+        available["multicollinearity"] = _inflation
+    if checks.model.sample.roles.time:
+        available["autocorrelation"] = _autocorrelations
+    return available
+
+
+@draws
+def plot_checks(checks: Checks, *, check: str | None = None, ax: Axes | None = None) -> Figure:
+    available = panels_of(checks)
+    if check is not None:
+        draw = available[one_of("check", check, list(available))]
+        figure, ax = single(ax, PANEL_SIZE)
+        draw(ax, checks)
+        return figure
+    if ax is not None:
+        raise OptionError("ax= holds one panel. Choose it with check=, as in check='linearity'.")
+    figure, axes = panels(len(available))
+    for panel, draw in zip(axes, available.values(), strict=True):
+        draw(panel, checks)
+    return figure

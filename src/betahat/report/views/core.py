@@ -1,0 +1,75 @@
+"""Tests, and the facts that every model reports about its rows."""
+
+import math
+from collections.abc import Iterable
+from typing import Any
+
+from betahat.core.results import HypothesisTest
+from betahat.formula.model import Model
+from betahat.report.document import Block, Grid, Paragraph
+from betahat.report.numbers import degrees, number, p_clause, p_value
+from betahat.report.views import describes
+
+
+def test_phrase(test: HypothesisTest) -> str:
+    if math.isnan(test.statistic):
+        return f"not available: {test.note}"
+    df = f" on {' and '.join(map(degrees, test.df))} df" if test.df else ""
+    return f"{number(test.statistic)}{df}, {p_clause(test.p_value, test.p_bound)}"
+
+
+def test_grid(tests: Iterable[HypothesisTest]) -> Grid:
+    rows = [
+        [
+            t.name,
+            number(t.statistic),
+            ", ".join(map(degrees, t.df)),
+            p_value(t.p_value, t.p_bound),
+            t.note,
+        ]
+        for t in tests
+    ]
+    width = 5 if any(row[-1] for row in rows) else 4
+    return Grid(
+        ["test", "statistic", "df", "p_value", "note"][:width],
+        [row[:width] for row in rows],
+        (0, 4),
+    )
+
+
+@describes
+def _(test: HypothesisTest) -> list[Block]:
+    note = f" ({test.note})" if test.note and not math.isnan(test.statistic) else ""
+    return [Paragraph(f"{test.name}: {test_phrase(test)}{note}")]
+
+
+def sample_facts(model: Model) -> list[tuple[str, str]]:
+    sample, roles = model.sample, model.sample.roles
+    facts = [("Rows", f"{sample.n_used:,} used, {sample.dropped_summary()}")]
+    named = (("Weights", roles.weights), ("Time", roles.time), ("Unit", roles.unit))
+    return facts + [(label, name) for label, name in named if name]
+
+
+def sample_notes(model: Model) -> list[str]:
+    dates = [
+        name for name in model.blueprint.date_columns if name in model.blueprint.predictor_columns
+    ]
+    return [
+        *model.sample.notes,
+        *(f"{name} is a date, and counts days since 1970-01-01." for name in dates),
+    ]
+
+
+def sample_data(model: Model) -> dict[str, Any]:
+    sample = model.sample
+    rows = {
+        "used": sample.n_used,
+        "dropped": sample.n_dropped,
+        "missing": sample.missing,
+        "zero_weight": sample.n_zero_weight,
+    }
+    return {"formula": model.formula, "rows": rows}
+
+
+def notes(texts: Iterable[str]) -> list[Block]:
+    return [Paragraph(text, "note") for text in texts]

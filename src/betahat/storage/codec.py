@@ -1,0 +1,78 @@
+"""Frozen dataclasses to JSON and arrays, and back.
+
+Decoding follows the type annotations of our own classes, so a file chooses values but never
+types or code.
+"""
+
+import dataclasses
+import functools
+import math
+import types
+import typing
+from typing import Any, Literal
+
+import numpy as np
+
+from betahat.core.arrays import Array
+
+
+def _saved_fields(kind: Any) -> list[str]:
+    return [field.name for field in dataclasses.fields(kind) if field.metadata.get("saved", True)]
+
+
+def encode(value: Any, arrays: dict[str, Array]) -> Any:
+    """`value` as JSON data. Its arrays go into `arrays`, and leave their keys behind."""
+    if dataclasses.is_dataclass(value):
+        return {name: encode(getattr(value, name), arrays) for name in _saved_fields(value)}
+    if isinstance(value, np.ndarray):
+        arrays[key := f"array{len(arrays)}"] = value
+        return key
+    if isinstance(value, dict):
+        return {key: encode(item, arrays) for key, item in value.items()}
+    if isinstance(value, tuple | list):
+        return [encode(item, arrays) for item in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        return str(value)
+    return value.item() if isinstance(value, np.generic) else value
+
+
+_hints = functools.cache(typing.get_type_hints)
+
+
+def decode(kind: Any, data: Any, arrays: Any) -> Any:
+    """The value of type `kind` that `data` stands for. A mismatch raises TypeError or KeyError."""
+    origin, arguments = typing.get_origin(kind), typing.get_args(kind)
+    if dataclasses.is_dataclass(kind) and isinstance(kind, type):
+        hints = _hints(kind)
+        return kind(
+            **{name: decode(hints[name], data[name], arrays) for name in _saved_fields(kind)}
+        )
+    if origin in (types.UnionType, typing.Union):
+        return (
+            None if data is None and type(None) in arguments else decode(arguments[0], data, arrays)
+        )
+    if origin is tuple:
+        items = _expect(list, data)
+        kinds = [arguments[0]] * len(items) if arguments[-1] is Ellipsis else arguments
+        return tuple(decode(kind, item, arrays) for kind, item in zip(kinds, items, strict=True))
+    if origin is dict:
+        return {
+            key: decode(arguments[1], item, arrays) for key, item in _expect(dict, data).items()
+        }
+    if origin is Literal:
+        return arguments[arguments.index(data)]
+    if kind is float:
+        return float(data)
+    if kind in (int, str, bool):
+        return _expect(kind, data)
+    array = arrays[_expect(str, data)]
+    scalar = arguments[-1] if origin is not np.ndarray else typing.get_args(arguments[-1])[0]
+    if array.dtype.newbyteorder("=") != scalar:
+        raise TypeError(f"an array of {array.dtype} stands where one of {scalar.__name__} belongs")
+    return array.astype(scalar, copy=False)
+
+
+def _expect(kind: type, data: Any) -> Any:
+    if not isinstance(data, kind):
+        raise TypeError(f"a {type(data).__name__} stands where a {kind.__name__} belongs")
+    return data

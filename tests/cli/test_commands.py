@@ -1,0 +1,59 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from support import BASE_ERRORS, printed, wave
+
+import betahat as bh
+
+
+def test_fit_save_and_predict(run):
+    code, output, _ = run("fit", "wave.csv", "y ~ x + z", "--json", "--save", "m.bh")
+    assert code == 0
+    printed([row["std_error"] for row in json.loads(output)["coefficients"]], BASE_ERRORS)
+    wave(3).assign(x=lambda d: d.x.where(d.i < 2)).to_csv("new.csv", index=False)
+    code, output, remarks = run("predict", "m.bh", "new.csv")
+    printed(output.split()[1:], (0.137141, 3.184320, np.nan))
+    assert "No prediction for 1 row" in remarks
+    run("predict", "m.bh", "new.csv", "--level", 0.9, "-o", "out.parquet")
+    assert bh.read("out.parquet").columns == ["prediction", "low", "high"]
+
+
+def test_the_demo_writes_its_page(run):
+    code, output, _ = run("demo")
+    assert (code, "HC3" in output) == (0, True)
+    assert Path("report.html").read_text(encoding="utf-8").count("<img") == 5
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (("analyze", "wave.csv", "y ~ xx", "-o", "old"), "Did you mean 'x'"),
+        (("analyze", "none.csv", "y ~ x", "-o", "old"), "No such file"),
+        (("fit", "wave.csv", "y ~ log(x)", "--save", "old"), "not positive"),
+        (("predict", "wave.csv", "wave.csv", "-o", "old"), "not a betahat model"),
+        (("fit", "old", "y ~ x", "--save", "old"), "also an input"),
+        (("analyze", "wave.csv", "y ~ x", "-o", "nowhere/page.html"), "does not exist"),
+    ],
+)
+def test_an_error_is_a_message_and_loses_nothing(run, arguments, message):
+    Path("old").write_text("precious")
+    code, output, errors = run(*arguments)
+    assert (code, output, Path("old").read_text()) == (1, "", "precious")
+    assert message in errors
+
+
+def test_a_plain_fit_stays_light(run):
+    script = (
+        "import sys, atexit; from betahat.cli.main import main;"
+        "atexit.register(lambda: print(*sys.modules, file=sys.stderr));"
+        "main(['fit', 'wave.csv', 'y ~ x + g'])"
+    )
+    done = subprocess.run(
+        [sys.executable, "-c", script], capture_output=True, text=True, check=True
+    )
+    assert "Least squares" in done.stdout
+    assert not {"numba", "pandas", "matplotlib", "scipy.stats"} & set(done.stderr.split())

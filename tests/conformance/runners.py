@@ -1,0 +1,153 @@
+"""For each kind of case, the public calls that answer it."""
+
+from dataclasses import asdict
+
+import numpy as np
+
+import betahat as bh
+
+RUNNERS = {}
+
+
+def runner(function):
+    RUNNERS[function.__name__] = function
+    return function
+
+
+def fit(formula, data, options):
+    errors = options.get("cov")
+    return bh.ols(
+        formula,
+        data,
+        weights=options.get("weights"),
+        level=options.get("level", 0.95),
+        errors="CR1" if errors == "cluster" else errors,
+        cluster=options.get("cluster"),
+        lags=options.get("lag"),
+        adjust=options.get("adjust", False),
+    )
+
+
+def renamed(frame, **names):
+    return {key: frame[name] for key, name in names.items()}
+
+
+def coefficients(model):
+    return renamed(
+        model.coefficients,
+        terms="term",
+        coef="estimate",
+        se="std_error",
+        t="statistic",
+        p="p_value",
+        ci_low="ci_low",
+        ci_high="ci_high",
+    )
+
+
+def as_test(test):
+    return {"stat": test.statistic, "df": test.df, "p": test.p_value}
+
+
+def as_f(test):
+    return {"f": test.statistic, "f_df": test.df, "p": test.p_value}
+
+
+@runner
+def ols(formula, data, options):
+    model = fit(formula, data, options)
+    return (
+        coefficients(model)
+        | asdict(model.stats)
+        | {"aliased": model.aliased, "f_df": model.stats.f_df or None}
+    )
+
+
+@runner
+def predict(formula, data, options):
+    model, new, level = fit(formula, data, options), options["newdata"], options["level"]
+    mean = model.predict_interval(new, level=level, kind="confidence")
+    outcome = model.predict_interval(new, level=level, weights=options.get("new_weights"))
+    return (
+        {"fit": model.predict(new)}
+        | renamed(mean, se_fit="std_error", ci_low="low", ci_high="high")
+        | renamed(outcome, pi_low="low", pi_high="high")
+    )
+
+
+@runner
+def anova(formula, data, options):
+    table = bh.anova(fit(formula, data, options), type=options["type"]).table
+    return renamed(table, terms="term", df="df", ss="sum_sq", f="statistic", p="p_value")
+
+
+@runner
+def nested_f(formula, data, options):
+    small, large = bh.ols(options["reduced"], data), bh.ols(formula, data)
+    return as_f(bh.anova(small, large)) | {"rss_reduced": small.stats.rss, "rss": large.stats.rss}
+
+
+@runner
+def hypothesis(formula, data, options):
+    return as_f(fit(formula, data, options).test(options["hypotheses"]))
+
+
+@runner
+def cov(formula, data, options):
+    model = fit(formula, data, options)
+    return coefficients(model) | {
+        "df_resid": model.stats.df_resid,
+        "vcov": model.vcov,
+        "wald_f": model.stats.f,
+        "n_clusters": model.covariance.n_clusters,
+    }
+
+
+@runner
+def residual_tests(formula, data, options):
+    model = fit(formula, data, options)
+    assert options["reset_powers"] == [2, 3]
+    checks = model.check(lags=options["bg_order"])
+    watson = checks["durbin_watson"]
+    return {name: as_test(test) for name, test in checks.tests.items()} | {
+        "breusch_pagan_unstudentised": as_test(checks["breusch_pagan_unstudentized"]),
+        "ljung_box": as_test(model.check(lags=options["lb_lag"])["ljung_box"]),
+        "durbin_watson": {
+            "stat": watson.statistic,
+            "p_greater": watson.p_value,
+            "p_two_sided": watson.p_two_sided,
+        },
+    }
+
+
+@runner
+def vif(formula, data, options):
+    table = fit(formula, data, options).check().vif
+    return renamed(table, terms="term", gvif="gvif", df="df", gvif_adj="gvif_adj")
+
+
+@runner
+def influence(formula, data, options):
+    model = fit(formula, data, options)
+    measures = renamed(
+        model.influence(),
+        rows="row",
+        leverage="leverage",
+        rstandard="standardized",
+        rstudent="studentized",
+        cooks_d="cooks_d",
+        dffits="dffits",
+    )
+    return measures | {"fitted": model.fitted, "resid": model.residuals}
+
+
+@runner
+def correlation(formula, data, options):
+    names, answers = [name.strip() for name in formula.lstrip("~").split("+")], {}
+    for method in ("pearson", "spearman", "kendall"):
+        pair = bh.correlation(data, names, method=method, level=options["level"]).table.row(
+            0, named=True
+        )
+        interval = np.array([pair["ci_low"], pair["ci_high"]])
+        answers[method] = renamed(pair, r="estimate", t="statistic", p="p_value") | {"ci": interval}
+    return answers | {"nobs": pair["nobs"]}

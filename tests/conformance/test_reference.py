@@ -1,0 +1,67 @@
+"""Every reference case, through the public interface. A runner returns every key of `expect`."""
+
+import json
+
+import numpy as np
+import pytest
+from conformance.runners import RUNNERS
+from support import REFERENCE, reference_path
+
+import betahat as bh
+
+NOT_BUILT_YET = {
+    "iv",
+    "penalised",
+    "cart",
+    "knn",
+    "rolling",
+    "factor_model",
+    "fama_macbeth_two_pass",
+    "fama_macbeth_panel",
+    "adf",
+    "pp",
+    "kpss",
+    "acf",
+    "arima",
+}
+CASES = [
+    case
+    for file in sorted(REFERENCE.glob("expected/*.json"))
+    for case in json.loads(file.read_text())
+]
+
+
+def agree(got, want, tolerance, where):
+    if isinstance(want, dict):
+        for key in want:
+            agree(
+                got[key],
+                want[key],
+                tolerance.get("by_key", {}).get(key, tolerance),
+                f"{where}.{key}",
+            )
+    elif isinstance(want, str) or (
+        isinstance(want, list) and all(isinstance(w, str) for w in want)
+    ):
+        assert (got if isinstance(want, str) else list(got)) == want, where
+    else:
+        got, want = np.asarray(got, float), np.asarray(want, float)
+        assert got.shape == want.shape, where
+        np.testing.assert_allclose(got, want, tolerance["rtol"], tolerance["atol"], err_msg=where)
+
+
+def test_the_folder_has_cases():
+    assert CASES
+
+
+@pytest.mark.parametrize("case", CASES, ids=[case["id"] for case in CASES])
+def test_case(case):
+    if case["kind"] in NOT_BUILT_YET:
+        pytest.skip(f"{case['kind']} is not built yet")
+    got = RUNNERS[case["kind"]](
+        case["formula"], bh.read(reference_path(case["data"])), case["options"]
+    )
+    expect = dict(case["expect"])
+    if "p_g1" in expect:  # clustered p-values have G - 1 degrees of freedom
+        expect["p"] = expect.pop("p_g1")
+    agree(got, expect, case["tolerance"], case["id"])

@@ -1,0 +1,104 @@
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.formula.api as smf
+from statsmodels.stats import diagnostic
+from support import autoregress, close, column, printed, wave
+
+import betahat as bh
+from betahat.diagnostics import serial
+
+
+def test_weighted_influence():
+    table = bh.ols("y ~ x + z", wave(), weights="1 + i").influence()
+    printed([table.leverage.sum(), table.leverage[39], table.cooks_d[39]], (3, 0.139191, 0.0982913))
+
+
+def test_vif_is_centred():
+    printed(bh.ols("y ~ I(x + 100) + I(z + 100)", wave()).check().vif["gvif"], [1.0000704] * 2)
+
+
+def test_dfbetas_agree_with_refits():
+    close(
+        bh.ols("y ~ x + z", wave()).dfbetas(),
+        smf.ols("y ~ x + z", wave()).fit().get_influence().dfbetas,
+        1e-7,
+    )
+
+
+def test_a_factor_with_many_levels():
+    model = bh.ols(
+        "y ~ x + h", wave(4000).assign(h=lambda d: (d.i % 400).astype(str)), errors="HC3"
+    )
+    printed(column(model)[1], 2.000809)
+    close(model.influence()["leverage"].sum(), 401)
+    assert "approximate" in model.check()["white"].note
+
+
+def test_many_blocks_agree_with_statsmodels():
+    rng = np.random.default_rng(2)
+    data = pd.DataFrame(rng.normal(size=(80_000, 3)), columns=list("xzy")).assign(
+        y=lambda d: d.y + d.x
+    )
+    checks, peer = bh.ols("y ~ x + z", data).check(lags=3), smf.ols("y ~ x + z", data).fit()
+    expected = {
+        "reset": diagnostic.linear_reset(peer, use_f=True).fvalue,
+        "white": diagnostic.het_white(peer.resid, peer.model.exog)[0],
+        "breusch_pagan": diagnostic.het_breuschpagan(peer.resid, peer.model.exog)[0],
+        "breusch_godfrey": diagnostic.acorr_breusch_godfrey(peer, 3)[0],
+        "ljung_box": diagnostic.acorr_ljungbox(peer.resid, [3]).lb_stat[3],
+    }
+    close([checks[name].statistic for name in expected], list(expected.values()), 1e-6)
+    assert "approximate" in checks["durbin_watson"].note
+    assert "approximate" in checks["shapiro_wilk"].note
+
+
+@pytest.mark.parametrize("options", [{}, {"time": np.arange(900) // 4, "unit": "g"}])
+def test_the_approximate_durbin_watson_is_near_the_exact_one(monkeypatch, options):
+    model = bh.ols(
+        "y ~ i + x", wave(900).assign(y=np.random.default_rng(3).normal(size=900)), **options
+    )
+    exact = model.check()["durbin_watson"]
+    monkeypatch.setattr(serial, "MAX_EXACT_DURBIN_WATSON", 0)
+    assert 0.01 < exact.p_value < 0.99
+    close(model.check()["durbin_watson"].p_value, exact.p_value, atol=5e-4)
+
+
+def test_lags_stay_within_a_panels_units():
+    data = bh.example("grunfeld").to_pandas()
+    model = bh.ols("invest ~ value", data, time="year", unit="firm")
+    residuals = pd.Series(model.residuals)
+    expected = (residuals.groupby(data.firm).diff() ** 2).sum() / (residuals**2).sum()
+    close(model.check()["durbin_watson"].statistic, expected)
+
+
+def statuses(model):
+    return {finding.check: finding.status for finding in model.check().findings}
+
+
+def test_autocorrelation_gets_a_verdict_only_with_a_time_order():
+    data = wave(200).assign(y=lambda d: d.x + autoregress(d.e, 0.6))
+    assert statuses(bh.ols("y ~ x", data))["autocorrelation"] == "untested"
+    assert (
+        statuses(bh.ols("y ~ x", data, time="i", errors="classical"))["autocorrelation"]
+        == "serious"
+    )
+    assert statuses(bh.ols("y ~ x", data, time="i"))["autocorrelation"] == "minor"
+
+
+def test_skewed_variables_with_normal_errors_pass():
+    rng = np.random.default_rng(4)
+    x = rng.lognormal(size=500)
+    found = statuses(bh.ols("y ~ x", {"x": x, "y": 5 * x + rng.normal(size=500)}))
+    assert (found["normal errors"], found["exogeneity"]) == ("ok", "untested")
+
+
+@pytest.mark.parametrize(
+    "formula", ["y ~ 1", "y ~ g", "y ~ 0 + x", "y ~ x + I(2 * x)", "y ~ x + offset(z)"]
+)
+@pytest.mark.parametrize("rows", [5, 6, 40])
+def test_degenerate_models_still_get_a_report(formula, rows):
+    checks = bh.ols(formula, wave(rows), time="i").check()
+    assert len(checks.findings) == 7
+    assert all(0 <= test.p_value <= 1 or test.note for test in checks.tests.values())
+    assert "Exogeneity" in str(checks)

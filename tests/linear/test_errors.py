@@ -1,0 +1,124 @@
+"""Standard errors, against their definitions written out in full."""
+
+import numpy as np
+import pytest
+import statsmodels.formula.api as smf
+from scipy import stats
+from support import close, column, printed, wave
+
+import betahat as bh
+
+
+def matrices(data):
+    return np.column_stack([np.ones(len(data)), data.x, data.z]), data.y.to_numpy()
+
+
+def test_few_clusters_use_their_own_degrees_of_freedom():
+    model = bh.ols("y ~ x + z", wave(), errors="CR1", cluster=np.arange(40) // 4)
+    printed([column(model, "ci_low")[1], column(model, "ci_high")[1]], (1.907994, 2.131267))
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ({}, "classical"),
+        ({"cluster": np.arange(400) // 8}, "CR1"),
+        ({"cluster": np.arange(400) // 10}, "jackknife"),
+        ({"cluster": np.maximum(np.arange(400), 200)}, "jackknife"),
+        ({"time": "i"}, "cosine"),
+        ({"time": np.arange(400) // 4, "unit": "g"}, "jackknife"),
+        ({"lags": 3}, "HAC"),
+    ],
+)
+def test_defaults(options, expected):
+    assert bh.ols("y ~ x", wave(400), **options).errors == expected
+    assert bh.analyze("y ~ x", wave(400), **options).model.errors == expected.replace(
+        "classical", "HC3"
+    )
+
+
+def test_leverage_one_leaves_only_its_own_term_undefined():
+    model = bh.ols("y ~ x + z + I(i == 7)", wave(), errors="HC3")
+    printed(column(model, "std_error"), (0.0548770, 0.0852442, 0.0752696, np.nan))
+    assert "row 7" in str(model)
+    assert list(np.flatnonzero(np.isnan(model.influence()["cooks_d"]))) == [7]
+    assert np.isfinite(model.predict_interval(wave())).all(axis=None)
+
+
+@pytest.mark.parametrize("sizes", [[1, 2, 2, 5, 9, 21], [4] * 10, [1] * 40])
+def test_the_jackknife_equals_refits_with_hansens_adjustment(sizes):
+    data = wave().assign(
+        c=np.random.default_rng(0).permutation(np.repeat(range(len(sizes)), sizes))
+    )
+    x, y = matrices(data)
+    full = np.linalg.pinv(x)
+    # Each row of moves[g] maps the outcome to one coefficient's change without cluster g.
+    moves = np.array(
+        [np.linalg.pinv(x * (data.c != g).to_numpy()[:, None]) - full for g in range(len(sizes))]
+    )
+    model = bh.ols("y ~ x + z", data, cluster="c", errors="jackknife")
+    close(model.vcov, (moves @ y).T @ (moves @ y))
+    for term in range(3):
+        form = moves[:, term] @ moves[:, term].T
+        scale = np.sqrt(np.trace(form) / (full[term] @ full[term]))
+        df = np.trace(form) ** 2 / np.trace(form @ form)
+        expected = 2 * stats.t.sf(abs(column(model, "statistic")[term]) * scale, df)
+        close(
+            [model.degrees_of_freedom[term], column(model, "p_value")[term]], [df, expected], 1e-7
+        )
+
+
+def test_the_jackknife_allows_for_cluster_dummies():
+    data = wave()
+    model = bh.ols("y ~ x + g", data, cluster="g")
+    slopes = np.array([smf.ols("y ~ x + g", data[data.g != g]).fit().params["x"] for g in "abcd"])
+    close(
+        column(model, "std_error"),
+        [np.nan, np.linalg.norm(slopes - column(model)[1]), *[np.nan] * 3],
+    )
+
+
+def test_the_cosine_estimator():
+    data = wave(200)
+    x, y = matrices(data)
+    scores, count = x * (y - x @ np.linalg.lstsq(x, y)[0])[:, None], 13
+    waves = (
+        np.sqrt(2 / 200)
+        * np.cos(np.pi * np.outer(np.arange(count) + 1, np.arange(200) + 0.5) / 200)
+        @ scores
+    )
+    bread = np.linalg.inv(x.T @ x)
+    model = bh.ols("y ~ x + z", data, time="i")
+    close(model.vcov, bread @ (200 * waves.T @ waves / count) @ bread)
+    close(model.degrees_of_freedom, count)
+    assert model.stats.f_df == (2, 12)
+
+
+def test_a_panel_sums_its_scores_by_period():
+    data = bh.example("grunfeld").to_pandas()
+    options = {"time": (data.year - 1935).to_numpy(), "maxlags": 2, "use_correction": False}
+    peer = smf.ols("invest ~ value", data).fit(cov_type="hac-groupsum", cov_kwds=options)
+    close(bh.ols("invest ~ value", data, time="year", unit="firm", lags=2).vcov, peer.cov_params())
+
+
+def test_adjusted_hc3_has_a_groups_own_degrees_of_freedom():
+    model = bh.ols("y ~ 0 + I(i < 5)", wave(), errors="HC3", adjust=True)
+    close(model.degrees_of_freedom, [34, 4])
+
+
+@pytest.mark.parametrize("groups", [30, 40_000])
+def test_many_blocks_agree_with_statsmodels(groups):
+    rng = np.random.default_rng(1)
+    data = wave(90_000).assign(w=rng.uniform(1, 2, 90_000), c=rng.integers(groups, size=90_000))
+    data.loc[::11, "x"] = np.nan
+    model, complete = bh.ols("y ~ x + z", data, weights="w"), data.dropna()
+    peer = smf.wls("y ~ x + z", complete, weights=complete.w)
+    close(model.vcov, peer.fit().cov_params(), 1e-7)
+    close(model.with_errors("HC3").vcov, peer.fit(cov_type="HC3").cov_params(), 1e-7)
+    clustered = peer.fit(cov_type="cluster", cov_kwds={"groups": complete.c})
+    close(model.with_errors("CR1", cluster="c").vcov, clustered.cov_params(), 1e-7)
+    close(
+        model.with_errors(lags=5).vcov,
+        peer.fit(cov_type="HAC", cov_kwds={"maxlags": 5}).cov_params(),
+        1e-7,
+    )
