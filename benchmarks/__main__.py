@@ -19,5 +19,7 @@ for name in sys.argv[1:] or SUITES:
         lines.append(row if isinstance(row, str) else row.markdown())
         print(lines[-1], flush=True)
     table = "\n".join([f"<!-- {name} -->", *lines, "<!-- end -->"])
-    page = re.sub(rf"(?s)<!-- {name} -->.*?<!-- end -->", lambda _, new=table: new, PAGE.read_text())
+    page = re.sub(
+        rf"(?s)<!-- {name} -->.*?<!-- end -->", lambda _, new=table: new, PAGE.read_text()
+    )
     PAGE.write_text(page)

@@ -23,8 +23,20 @@ class Row:
 
     def markdown(self):
         ratio = self.theirs / self.ours
-        target = "" if self.target is None else f"{self.target:.3g}x" + " (missed)" * (ratio < self.target)
-        cells = [self.work, self.peer, self.shown(self.ours), self.shown(self.theirs), f"{ratio:.2f}x", target, self.remark]
+        target = (
+            ""
+            if self.target is None
+            else f"{self.target:.3g}x" + " (missed)" * (ratio < self.target)
+        )
+        cells = [
+            self.work,
+            self.peer,
+            self.shown(self.ours),
+            self.shown(self.theirs),
+            f"{ratio:.2f}x",
+            target,
+            self.remark,
+        ]
         return f"| {' | '.join(cells)} |"
 
     def shown(self, value):
@@ -33,7 +45,9 @@ class Row:
         return f"{value:.3g} {self.unit}" if value < 1000 else f"{value:,.0f} {self.unit}"
 
 
-HEADER = "| Work | Peer | betahat | Peer's | Ratio | Target | Remark |\n|---|---|--:|--:|--:|---|---|"
+HEADER = (
+    "| Work | Peer | betahat | Peer's | Ratio | Target | Remark |\n|---|---|--:|--:|--:|---|---|"
+)
 
 
 def best_time(call, budget=2.0, least=3):

@@ -20,7 +20,9 @@ def ours(formula, frame, **options):
 
 def fixest(formula, frame, vcov="iid", **options):
     lean = {"lean": True, "copy_data": False, "store_data": False}
-    return {"pyfixest, lean": lambda: pyfixest.feols(formula, frame, vcov=vcov, **lean, **options).se()}
+    return {
+        "pyfixest, lean": lambda: pyfixest.feols(formula, frame, vcov=vcov, **lean, **options).se()
+    }
 
 
 def statsmodels(formula, frame):
@@ -32,15 +34,34 @@ def large():
     matrix, fit = np.ascontiguousarray(frame.iloc[:, :50]), ours(formula, frame)
     yield race("1M x 50, classical", fit, {"bare X.T @ X": lambda: matrix.T @ matrix}, 1 / 1.5)
     yield race("1M x 50, classical", fit, fixest(formula, frame), 5)
-    yield Row("1M x 50, extra memory", "the input's size", allocated_megabytes(fit), matrix.nbytes / 1e6, 4, "MB")
-    yield race("1M x 50, HC3", ours(formula, frame, errors="HC3"), fixest(formula, frame, "HC1"), remark="peer: HC1")
+    yield Row(
+        "1M x 50, extra memory",
+        "the input's size",
+        allocated_megabytes(fit),
+        matrix.nbytes / 1e6,
+        4,
+        "MB",
+    )
+    yield race(
+        "1M x 50, HC3",
+        ours(formula, frame, errors="HC3"),
+        fixest(formula, frame, "HC1"),
+        remark="peer: HC1",
+    )
     for count in (20, 1_000, 100_000):
         frame["c"] = np.random.default_rng(1).integers(count, size=len(frame))
         remark = "ours: jackknife; peer: CR1" if count < 50 else ""
         peer = fixest(formula, frame, {"CRV1": "c"})
-        yield race(f"1M x 50, {count:,} clusters", ours(formula, frame, cluster="c"), peer, remark=remark)
+        yield race(
+            f"1M x 50, {count:,} clusters", ours(formula, frame, cluster="c"), peer, remark=remark
+        )
     frame["x1"] = frame.x0 + 1e-5 * frame.x1
-    yield race("1M x 50, nearly collinear", ours(formula, frame), fixest(formula, frame), remark="ours: QR and refinement")
+    yield race(
+        "1M x 50, nearly collinear",
+        ours(formula, frame),
+        fixest(formula, frame),
+        remark="ours: two more passes",
+    )
 
 
 def mixed():
@@ -57,20 +78,40 @@ def mixed():
 def small():
     frame, formula = linear_table(200, 5)
     yield race("200 x 5", ours(formula, frame), statsmodels(formula, frame), 10)
-    penguins, formula = bh.example("penguins").to_pandas(), "body_mass_g ~ flipper_length_mm + species * sex"
-    yield race("Penguins, with factors and gaps", ours(formula, penguins), statsmodels(formula, penguins))
+    penguins, formula = (
+        bh.example("penguins").to_pandas(),
+        "body_mass_g ~ flipper_length_mm + species * sex",
+    )
+    yield race(
+        "Penguins, with factors and gaps", ours(formula, penguins), statsmodels(formula, penguins)
+    )
     path = str(example_path("penguins"))
-    script = f"import pandas, statsmodels.formula.api as smf; print(smf.ols({formula!r}, pandas.read_csv({path!r})).fit().summary())"
+    script = (
+        f"import pandas, statsmodels.formula.api as smf; print(smf.ols({formula!r},"
+        f" pandas.read_csv({path!r})).fit().summary())"
+    )
     process = partial(subprocess.run, check=True, capture_output=True)
     command = partial(process, [Path(sys.executable).with_name("betahat"), "fit", path, formula])
-    yield race("`betahat fit`, whole process", command, {"pandas and statsmodels": partial(process, [sys.executable, "-c", script])})
+    yield race(
+        "`betahat fit`, whole process",
+        command,
+        {"pandas and statsmodels": partial(process, [sys.executable, "-c", script])},
+    )
 
 
 def checks():
     checks = [bh.ols(*linear_table(rows, 10)[::-1]).check for rows in (100_000, 1_000_000)]
     for measure, unit in ((best_time, "s"), (allocated_megabytes, "MB")):
         tenth, whole = map(measure, checks)
-        yield Row("`check()`, 1M x 10", "10 times our own 100k", whole, 10 * tenth, None, unit, "1x is linear")
+        yield Row(
+            "`check()`, 1M x 10",
+            "10 times our own 100k",
+            whole,
+            10 * tenth,
+            None,
+            unit,
+            "1x is linear",
+        )
 
 
 def run():

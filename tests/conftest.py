@@ -1,7 +1,7 @@
 import pytest
 from support import wave
 
-from betahat.cli.main import main
+from betahat.cli import main
 
 
 @pytest.fixture
@@ -12,7 +12,7 @@ def run(capsys, tmp_path, monkeypatch):
 
     def command(*arguments):
         with pytest.raises(SystemExit) as ended:
-            main([str(argument) for argument in arguments])
+            main.run([str(argument) for argument in arguments])
         return ended.value.code, *capsys.readouterr()
 
     return command

@@ -48,9 +48,9 @@ def test_an_error_is_a_message_and_loses_nothing(run, arguments, message):
 
 def test_a_plain_fit_stays_light(run):
     script = (
-        "import sys, atexit; from betahat.cli.main import main;"
+        "import sys, atexit; from betahat.cli.main import run;"
         "atexit.register(lambda: print(*sys.modules, file=sys.stderr));"
-        "main(['fit', 'wave.csv', 'y ~ x + g'])"
+        "run(['fit', 'wave.csv', 'y ~ x + g'])"
     )
     done = subprocess.run(
         [sys.executable, "-c", script], capture_output=True, text=True, check=True

@@ -1,24 +1,61 @@
 """Arguments and options that several commands share."""
 
+import functools
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated
+from typing import Any
 
-from typer import Argument, Option
+import click
+from click import argument, option
 
-File = Annotated[Path, Argument(metavar="FILE", help="A CSV or Parquet file.", readable=False)]
-Formula = Annotated[
-    str, Argument(metavar="FORMULA", help="As in R, in quotes: 'log(y) ~ x * group'.")
-]
-Weights = Annotated[str | None, Option(help="A column of inverse variances, or an expression.")]
-Errors = Annotated[str | None, Option(help="classical, HC0 to HC3, HAC, cosine, CR1 or jackknife.")]
-Lags = Annotated[int | None, Option(help="The lags of Newey-West errors.")]
-Cluster = Annotated[list[str] | None, Option(help="A column to cluster by; give it twice for two.")]
-Time = Annotated[str | None, Option(help="The column that orders the rows in time.")]
-Unit = Annotated[str | None, Option(help="With --time, the column that names a panel's units.")]
-Level = Annotated[float | None, Option(help="The level of the intervals; 0.95 unless given.")]
-Jobs = Annotated[int | None, Option(help="Threads to use; all cores unless given.")]
-Missing = Annotated[list[str] | None, Option(help="A cell that means missing; may be repeated.")]
-Encoding = Annotated[
-    str | None, Option(help="The file's encoding, if not UTF-8, UTF-16 or cp1252.")
-]
-Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
+Command = Callable[..., None]
+Decorator = Callable[[Any], Any]
+PATH = click.Path(path_type=Path, readable=False)
+
+
+def together(*decorators: Decorator) -> Decorator:
+    return lambda command: functools.reduce(
+        lambda inner, wrap: wrap(inner), reversed(decorators), command
+    )
+
+
+def given(options: dict[str, Any]) -> dict[str, Any]:
+    """The options that the user gave, so that the library's defaults hold for the rest."""
+    return {name: value for name, value in options.items() if value is not None and value != ()}
+
+
+def reads_table(command: Command) -> Command:
+    """Add FILE and the options for reading it. The command gets `file`, and `read` to read it."""
+
+    @argument("file", type=PATH)
+    @option("--missing", multiple=True, help="A cell that means missing; may be repeated.")
+    @option("--encoding", help="The file's encoding, if not UTF-8, UTF-16 or cp1252.")
+    @functools.wraps(command)
+    def with_reader(
+        file: Path, missing: tuple[str, ...], encoding: str | None, **options: Any
+    ) -> None:
+        from betahat.data.table import table_from_file
+
+        read = functools.partial(table_from_file, file, list(missing) or None, encoding)
+        command(file=file, read=read, **options)
+
+    return with_reader
+
+
+formula = argument("formula")
+as_json = option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+page = option(
+    "--output", "-o", type=PATH, default="report.html", help="The page to write [report.html]."
+)
+rows = together(
+    option("--weights", help="A column of inverse variances, or an expression."),
+    option("--time", help="The column that orders the rows in time."),
+    option("--unit", help="With --time, the column that names a panel's units."),
+    option("--n-jobs", type=int, help="Threads to use [all cores]."),
+)
+inference = together(
+    option("--errors", help="classical, HC0 to HC3, HAC, cosine, CR1 or jackknife."),
+    option("--lags", type=int, help="The lags of Newey-West errors."),
+    option("--cluster", multiple=True, help="A column to cluster by; give it twice for two."),
+    option("--level", type=float, help="The level of the intervals [0.95]."),
+)

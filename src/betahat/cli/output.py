@@ -19,11 +19,6 @@ def tell(message: str) -> None:
     print("\n".join(map(printable, message.split("\n"))), file=sys.stderr)
 
 
-def given(**options: Any) -> dict[str, Any]:
-    """The options that the user gave, so that the library's defaults hold for the rest."""
-    return {name: value for name, value in options.items() if value is not None}
-
-
 def check_destination(output: Path | None, *inputs: Path) -> None:
     """Fail before the work, not after it."""
     if output is None:

@@ -3,7 +3,7 @@
 import csv
 import io
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import polars as pl
@@ -88,7 +88,7 @@ def _read_cells(path: Path, encoding: str | None) -> pl.DataFrame:
 
 
 def _without(cells: pl.Series, spellings: Sequence[str]) -> pl.Series:
-    return cells.set(cells.is_in(spellings).fill_null(False), None) if spellings else cells  # type: ignore[arg-type]
+    return cells.set(cells.is_in(spellings).fill_null(False), None) if spellings else cells
 
 
 def _typed(cells: pl.Series, spellings: Sequence[str]) -> pl.Series | None:
@@ -97,14 +97,15 @@ def _typed(cells: pl.Series, spellings: Sequence[str]) -> pl.Series | None:
     probe = cells.drop_nulls().head(_PROBE_ROWS)
     if probe.is_empty():
         return cells.cast(pl.Float64)
-    for convert in (
+    conversions: tuple[Callable[[pl.Series], pl.Series], ...] = (
         lambda text: text.cast(pl.Int64, strict=False),
         lambda text: text.cast(pl.Float64, strict=False),
         lambda text: text.str.to_lowercase().replace_strict(_FLAGS, default=None),
         lambda text: text.set(text.str.len_bytes() != 10, None).str.to_date("%F", strict=False),
-    ):
+    )
+    for convert in conversions:
         if not convert(probe).null_count():
-            converted: pl.Series = convert(cells)
+            converted = convert(cells)
             if converted.null_count() == cells.null_count():
                 return converted
     return None

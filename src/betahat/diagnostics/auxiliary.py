@@ -1,13 +1,12 @@
 """Auxiliary regressions: how much of a target some further columns explain."""
 
-import functools
 from collections.abc import Callable
 
 import numpy as np
 
 from betahat.core.arrays import FloatArray
 from betahat.formula.design import Design
-from betahat.linear.moments import block_moments
+from betahat.linear.moments import block_moments, total
 from betahat.linear.scores import map_orthonormal
 from betahat.linear.solve import Solution
 
@@ -36,8 +35,6 @@ def beyond_model(
         columns = np.vstack([extra(span), residuals])
         return np.vstack([block_moments(columns), q @ columns.T])
 
-    sums = functools.reduce(
-        np.add, map_orthonormal(design, solution, on_block, count + solution.rank)
-    )
+    sums = total(map_orthonormal(design, solution, on_block, count + solution.rank))
     cross, inside = sums[: count + 1], sums[count + 1 :]
     return cross - inside.T @ inside, cross.diagonal()[:-1], inside[:, :-1]

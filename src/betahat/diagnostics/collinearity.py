@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from betahat.core.arrays import FloatArray, IntArray
-from betahat.linear.moments import inverse_of
+from betahat.linear.moments import inverse_of, upper_factor
 from betahat.linear.ols_model import OLSModel
 
 
@@ -40,7 +40,7 @@ def _inflations(columns: FloatArray, groups: dict[str, IntArray]) -> tuple[Infla
     if not groups:
         return ()
     order = np.concatenate(list(groups.values()))
-    factor = np.linalg.qr(columns[:, order], mode="r")
+    factor = upper_factor(columns[:, order])
     inverse, start, inflations = inverse_of(factor), 0, []
     for name, members in groups.items():
         own = slice(start, start := start + members.size)

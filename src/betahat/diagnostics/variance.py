@@ -1,6 +1,5 @@
 """Whether the errors' variance is constant: the tests of Breusch and Pagan, and of White."""
 
-import functools
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,7 +9,7 @@ from betahat.core.results import HypothesisTest, chi2_test, no_test
 from betahat.diagnostics.auxiliary import explained
 from betahat.diagnostics.influence import Influence
 from betahat.formula.design import Design
-from betahat.linear.moments import block_moments
+from betahat.linear.moments import block_moments, total
 from betahat.linear.ols_model import OLSModel
 
 MAX_WHITE_PREDICTORS = 15
@@ -55,9 +54,7 @@ def check_spread(model: OLSModel, design: Design, influence: Influence) -> Sprea
             columns[-3:-1] = fitted[span], np.square(fitted[span])
         return block_moments(columns)
 
-    raw = functools.reduce(
-        np.add, design.map_blocks(on_block, solution.shift, weighted=False, width=width)
-    )
+    raw = total(design.map_blocks(on_block, solution.shift, weighted=False, width=width))
     centred = raw - np.outer(raw[0], raw[0]) / n_rows
 
     def regress(columns: range) -> tuple[float, int]:

@@ -117,12 +117,10 @@ class Evaluator:
                 isinstance(constant, str) or column.kind == "category"
             ):
                 return self._among(node, column.categorical(), (constant,), operator == "!=")
-        if isinstance(left, Column) and isinstance(right, Column) and operator in ("==", "!="):
-            if left.kind == right.kind == "category":
-                sides[0] = Column(left.numbers())
-                sides[1] = Column(
-                    Column(right.recoded(left.levels, len(left.levels)), "category").numbers()
-                )
+        match left, right, operator:
+            case Column(kind="category") as first, Column(kind="category") as second, "==" | "!=":
+                same = first.values == second.recoded(first.levels)
+                return flags(same == (operator == "=="), first.missing() | second.missing())
         a, b = (numeric(side, node.text) for side in sides)
         truth = _LOGIC[operator](a, b)
         return flags(truth, np.isnan(a) | np.isnan(b)) if np.ndim(truth) else bool(truth)

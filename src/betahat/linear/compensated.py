@@ -77,4 +77,4 @@ def residual_products(
         weighted, error = _two_product(weights, residual)
         lost = weights * lost + error
     products = columns @ _vector_slices(weighted, lost).T
-    return np.hstack(products) * scale[:, None], float(weighted @ residual)
+    return np.hstack(list(products)) * scale[:, None], float(weighted @ residual)

@@ -38,7 +38,9 @@ def linear_hypothesis(
             "A hypothesis has no term, or repeats or contradicts the others. Remove it."
         )
     gap = solve_triangular(triangle, weights @ solution.estimate + constants, trans="T")
-    return covariance.wald(f"F test of {'; '.join(hypotheses)}", basis.T, gap, weights.any(axis=0))
+    return covariance.wald(
+        f"F test of {'; '.join(hypotheses)}", basis.T, gap, np.abs(weights).sum(axis=0) > 0
+    )
 
 
 def _equations(text: str, names: Sequence[str]) -> list[FloatArray]:

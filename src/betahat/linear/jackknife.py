@@ -5,7 +5,6 @@ the effects by (I - A)^-1 s. Scale and df match the first two moments of the var
 under independent normal errors.
 """
 
-import functools
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,7 +14,7 @@ from betahat.core.threads import map_ordered, spans
 from betahat.formula.design import Design
 from betahat.formula.encoding import block_rows
 from betahat.formula.roles import Groups
-from betahat.linear.moments import block_moments
+from betahat.linear.moments import block_moments, total
 from betahat.linear.solve import Solution
 
 _WHOLLY_INSIDE = 1 - 1e-9
@@ -105,6 +104,6 @@ def _spectra(
         shares, vectors = np.linalg.eigh(q.mT @ q)
         return q @ vectors, shares, (q @ rows[:, -1, :, None])[..., 0]
     parts = (block_moments(rotated(span)) for span in spans(size, block_rows(solution.rank)))
-    cross = functools.reduce(np.add, parts)
+    cross = total(parts)
     shares, vectors = np.linalg.eigh(cross[:, :-1, :-1])
     return vectors * np.sqrt(np.maximum(shares, 0.0))[:, None], shares, cross[:, :-1, -1]

@@ -5,6 +5,8 @@ addition and keep their digits, and the column of ones carries the count and the
 """
 
 import functools
+import operator
+from collections.abc import Iterable
 
 import numpy as np
 from scipy.linalg import lapack
@@ -30,27 +32,41 @@ def block_moments(block: FloatArray, _span: object = None) -> FloatArray:
         return block @ block.mT
 
 
+def total(parts: Iterable[FloatArray]) -> FloatArray:
+    """The sum of the blocks' results, in their order, into the first."""
+    return functools.reduce(operator.iadd, parts)
+
+
 def moments(design: Design, shift: FloatArray) -> FloatArray:
     """Weighted cross products of the shifted design columns and outcome."""
-    return functools.reduce(np.ndarray.__iadd__, design.map_blocks(block_moments, shift))
+    return total(design.map_blocks(block_moments, shift))
 
 
-def block_factor(block: FloatArray, _span: object = None) -> FloatArray:
-    """The square upper-triangular R with R'R equal to the block's moments. Overwrites `block`."""
-    width, count = block.shape
-    reduced = lapack.dgeqrt(min(width, count, 16), block.T, overwrite_a=True)[0][:width]
-    factor = np.zeros((width, width))
-    factor[: len(reduced)] = np.triu(reduced)
+def triangular_factor(design: Design, shift: FloatArray, cross: FloatArray) -> FloatArray:
+    """The R with R'R = `cross`, as accurate as Householder QR's, from one more pass.
+
+    Moments lose whatever is below 1e-8 of the longest direction. Turned to their principal axes,
+    the columns are nearly orthogonal, so their moments give each short axis digits of its own.
+    """
+    lengths, _, axes = _principal_axes(cross)
+    turn = axes.T / lengths
+    turned = total(design.map_blocks(lambda block, _: block_moments(turn @ block), shift))
+    new_lengths, variances, new_axes = _principal_axes(turned)
+    root = np.sqrt(np.maximum(variances, 0.0))[:, None] * new_axes.T * new_lengths
+    factor = upper_factor(root @ axes.T * lengths)
+    factor[:, cross.diagonal() == 0] = 0.0
     return factor
 
 
-def merge_factors(first: FloatArray, second: FloatArray) -> FloatArray:
-    return block_factor(np.concatenate([first.T, second.T], axis=1))
+def _principal_axes(cross: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray]:
+    """The columns' lengths, and the eigenvalues and eigenvectors of their cosines."""
+    lengths = np.sqrt(cross.diagonal())
+    lengths[lengths == 0] = 1.0
+    return lengths, *np.linalg.eigh(cross / lengths / lengths[:, None])
 
 
-def triangular_factor(design: Design, shift: FloatArray) -> FloatArray:
-    """The same summary as a QR factor: slower, but it does not square the condition number."""
-    return functools.reduce(merge_factors, design.map_blocks(block_factor, shift))
+def upper_factor(matrix: FloatArray) -> FloatArray:
+    return np.asarray(np.linalg.qr(matrix, mode="r"))
 
 
 def inverse_of(triangle: FloatArray) -> FloatArray:

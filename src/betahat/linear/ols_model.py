@@ -78,9 +78,7 @@ class OLSModel(Model):
             "ci_low": estimate - margin,
             "ci_high": estimate + margin,
         }
-        return {"term": list(self.terms)} | {
-            key: solution.per_column(v) for key, v in columns.items()
-        }
+        return {"term": self.terms} | {key: solution.per_column(v) for key, v in columns.items()}
 
     @property
     def coefficients(self) -> Frame:
@@ -290,7 +288,7 @@ class OLSModel(Model):
 
     def test(self, *hypotheses: str | Sequence[str]) -> HypothesisTest:
         """Test linear hypotheses jointly, with the model's errors: `test("a = b", "c + 2*d = 1")`."""
-        listed = [
+        listed: list[Any] = [
             text
             for item in hypotheses
             for text in (item if isinstance(item, list | tuple) else [item])

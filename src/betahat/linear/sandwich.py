@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from betahat.core.arrays import FloatArray
+from betahat.core.arrays import Array, FloatArray
 from betahat.core.errors import DataError, OptionError, name_rows
 from betahat.core.options import flag, one_of, whole_number
 from betahat.formula.design import Design
@@ -95,7 +95,7 @@ def _covariance(kind: str, label: str, meat: FloatArray, df: float | FloatArray)
 def _heteroscedastic(design: Design, solution: Solution, choice: ErrorChoice) -> Covariance:
     power = {"HC2": 0.5, "HC3": 1.0}.get(choice.kind, 0.0)
 
-    def on_block(q: FloatArray, residuals: FloatArray, span: slice) -> tuple[FloatArray, ...]:
+    def on_block(q: FloatArray, residuals: FloatArray, span: slice) -> tuple[Array, ...]:
         free = 1 - leverage_of(q)
         pinned = np.flatnonzero(free == 0)
         blind = q[:, pinned].T

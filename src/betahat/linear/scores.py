@@ -5,7 +5,8 @@ from typing import TypeVar
 
 import numpy as np
 
-from betahat.core.arrays import FloatArray
+from betahat.core.arrays import FloatArray, IntArray
+from betahat.data.column import rank_values
 from betahat.formula.design import Design
 from betahat.formula.roles import Groups
 from betahat.linear.solve import Solution
@@ -41,22 +42,17 @@ def group_scores(
     """For each grouping, the sum of q * residual over each group's rows."""
     from scipy.sparse import csc_array
 
-    def on_block(block: FloatArray, span: slice) -> list[tuple[slice | FloatArray, FloatArray]]:
+    def on_block(block: FloatArray, span: slice) -> list[tuple[IntArray, FloatArray]]:
         residuals = solution.residual_map @ block
         by_row, starts = np.ascontiguousarray(block.T), np.arange(residuals.size + 1)
         sums = []
         for groups in groupings:
-            present, codes, count = slice(None), groups.codes[span], groups.count
-            if count > residuals.size // 4:
-                present, codes = np.unique(codes, return_inverse=True)  # type: ignore[assignment]
-                count = present.size  # type: ignore[attr-defined]
-            sums.append(
-                (present, csc_array((residuals, codes, starts), (count, residuals.size)) @ by_row)
-            )
-        return sums  # type: ignore[return-value]
+            present, codes = rank_values(groups.codes[span])
+            sums.append((present, csc_array((residuals, codes, starts)) @ by_row))
+        return sums
 
     totals = [np.zeros((groups.count, solution.shift.size)) for groups in groupings]
     for sums in design.map_blocks(on_block, solution.shift):
         for total, (present, part) in zip(totals, sums, strict=True):
-            total[present] += part  # type: ignore[index]
+            total[present] += part
     return [total @ solution.orthonormal_map[:-1].T for total in totals]

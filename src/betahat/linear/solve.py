@@ -1,6 +1,6 @@
 """The least-squares solution, by the cheapest method that keeps its digits.
 
-Cholesky on the moments serves well-conditioned designs, and QR the rest. Either is followed by
+Cholesky on the moments serves well-conditioned designs, and a QR factor the rest. Either is followed by
 iterative refinement where an estimate of the rounding error calls for it.
 """
 
@@ -119,10 +119,13 @@ def solve(design: Design) -> Solution:
         _require_ordinary_units(design, shift, squares)
     solution = _by_cholesky(cross, shift)
     if solution is None or (inflation := _inflation(solution, squares)) > _CHOLESKY_INFLATION:
-        solution = _by_qr(design, shift)
+        solution = _by_qr(design, shift, cross)
         inflation = _inflation(solution, squares)
+        condition = math.sqrt(inflation)
+    else:
+        condition = inflation
     if inflation > _REFINE_INFLATION or _rounding_shows(solution, squares, design.n_rows):
-        solution = _refine(design, solution)
+        solution = _refine(design, solution, condition)
     return solution
 
 
@@ -165,9 +168,9 @@ def _by_cholesky(cross: FloatArray, shift: FloatArray) -> Solution | None:
     )
 
 
-def _by_qr(design: Design, shift: FloatArray) -> Solution:
+def _by_qr(design: Design, shift: FloatArray, cross: FloatArray) -> Solution:
     kept, reduced, recipes = drop_aliased(
-        triangular_factor(design, shift), shift, design.column_precision()
+        triangular_factor(design, shift, cross), shift, design.column_precision()
     )
     if not kept.size:
         raise DataError(
@@ -201,7 +204,7 @@ def _rounding_shows(solution: Solution, squares: FloatArray, n_rows: int) -> boo
     )
 
 
-def _refine(design: Design, solution: Solution) -> Solution:
+def _refine(design: Design, solution: Solution, condition: float) -> Solution:
     """Correct the estimates, held as exact fractions, until the residuals are orthogonal."""
     shift = list(map(Fraction, solution.shift[solution.kept].tolist()))
     outcome_shift = Fraction(solution.shift[-1])
@@ -220,8 +223,11 @@ def _refine(design: Design, solution: Solution) -> Solution:
         shifted = [b + Fraction(d) for b, d in zip(shifted, step.tolist(), strict=True)]
         size = float(gap @ gap)
         estimate = np.array(estimates(), np.float64)
-        # Each step gains several digits, so one this small leaves nothing for the next.
-        is_settled = (np.abs(solution.loadings @ gap) <= 1e-12 * np.abs(estimate)).all()
+        # A step shrinks the error by about the factor's own relative error; 1,000 is for safety.
+        remaining = math.sqrt(size) * 1e3 * EPSILON * condition
+        is_settled = (
+            remaining * np.linalg.norm(solution.loadings, axis=1) <= 1e-14 * np.abs(estimate)
+        ).all()
         if is_settled or size > last_size / 4:
             break
         last_size = size

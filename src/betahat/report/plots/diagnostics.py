@@ -118,7 +118,7 @@ def _inflation(ax: Axes, checks: Checks) -> None:
 
 
 def panels_of(checks: Checks) -> dict[str, Callable[[Axes, Checks], None]]:
-    available = {
+    available: dict[str, Callable[[Axes, Checks], None]] = {
         "linearity": _residuals,
         "constant variance": _spread,
         "normal errors": _quantiles,

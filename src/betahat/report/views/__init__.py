@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import importlib
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -51,7 +51,7 @@ def as_html(result: object) -> str:
     return f'<div class="betahat tex2jax_ignore mathjax_ignore">{style}{body}</div>'
 
 
-def records(columns: Mapping[str, Sequence[Any]]) -> list[dict[str, Any]]:
+def records(columns: Mapping[str, Any]) -> list[dict[str, Any]]:
     return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
 
