@@ -14,18 +14,34 @@ if TYPE_CHECKING:
     from betahat.linear.anova import anova as anova
     from betahat.linear.correlation import correlation as correlation
     from betahat.linear.ols import ols as ols
+    from betahat.resampling.folds import Holdout as Holdout
+    from betahat.resampling.folds import KFold as KFold
+    from betahat.resampling.folds import LeaveOneOut as LeaveOneOut
+    from betahat.resampling.folds import WalkForward as WalkForward
     from betahat.storage.model_file import load as load
+    from betahat.trees.boost import boost as boost
+    from betahat.trees.forests import bagging as bagging
+    from betahat.trees.forests import forest as forest
+    from betahat.trees.single import tree as tree
 
 _HOMES = {
     "BetahatError": "core.errors",
     "BetahatWarning": "core.errors",
+    "Holdout": "resampling.folds",
+    "KFold": "resampling.folds",
+    "LeaveOneOut": "resampling.folds",
+    "WalkForward": "resampling.folds",
     "analyze": "analysis.analyze",
     "anova": "linear.anova",
+    "bagging": "trees.forests",
+    "boost": "trees.boost",
     "correlation": "linear.correlation",
     "example": "data.files",
+    "forest": "trees.forests",
     "load": "storage.model_file",
     "ols": "linear.ols",
     "read": "data.files",
+    "tree": "trees.single",
 }
 __all__ = list(_HOMES)
 

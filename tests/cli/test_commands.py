@@ -57,3 +57,21 @@ def test_a_plain_fit_stays_light(run):
     )
     assert "Least squares" in done.stdout
     assert not {"numba", "pandas", "matplotlib", "scipy.stats"} & set(done.stderr.split())
+
+
+def test_fit_passes_a_models_own_options(run):
+    _, output, _ = run(
+        "fit",
+        "wave.csv",
+        "y ~ x + z",
+        "--model",
+        "boost",
+        "--n-estimators",
+        7,
+        "--monotone",
+        "x=1",
+        "--json",
+    )
+    assert json.loads(output)["n_estimators"] == 7
+    code, _, errors = run("fit", "wave.csv", "y ~ x", "--model", "tree", "--errors", "HC3")
+    assert (code, "--errors does not apply" in errors) == (1, True)

@@ -151,3 +151,21 @@ def correlation(formula, data, options):
         interval = np.array([pair["ci_low"], pair["ci_high"]])
         answers[method] = renamed(pair, r="estimate", t="statistic", p="p_value") | {"ci": interval}
     return answers | {"nobs": pair["nobs"]}
+
+
+@runner
+def cart(formula, data, options):
+    train, test = data[options["train_rows"]], data[options["test_rows"]]
+    model = bh.tree(
+        formula,
+        train,
+        max_depth=options["max_depth"],
+        min_samples_split=options["min_split"],
+        min_samples_leaf=options["min_leaf"],
+    )
+    return {
+        "n_leaves": model.n_leaves,
+        "train_rss": model.stats.nobs * model.stats.rmse**2,
+        "train_pred": model.fitted,
+        "test_pred": model.predict(test),
+    } | renamed(model.nodes.row(0, named=True), root_feature="feature", root_threshold="threshold")

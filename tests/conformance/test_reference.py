@@ -12,7 +12,6 @@ import betahat as bh
 NOT_BUILT_YET = {
     "iv",
     "penalised",
-    "cart",
     "knn",
     "rolling",
     "factor_model",

@@ -118,3 +118,28 @@ def test_a_faulty_file_is_explained(tmp_path, name, content, message):
         (tmp_path / name).write_bytes(content)
     with pytest.raises(bh.BetahatError, match=message):
         bh.ols("y ~ x", tmp_path / name)
+
+
+@pytest.mark.parametrize(
+    "written",
+    [
+        lambda x: (100 + 90 * x).round().astype(int).astype(str),
+        lambda x: x.round(2).astype(str) + " kg",
+    ],
+)
+def test_measurements_held_as_text_never_become_dummies(written):
+    with pytest.raises(bh.BetahatError, match=r"'x' (holds|looks like) numbers"):
+        bh.ols("y ~ x", wave().assign(x=lambda d: written(d.x)))
+
+
+def test_seasons_are_labels_and_declared_orders_hold():
+    data = wave().assign(
+        s=["2008-09", "2009-10"] * 20, g=lambda d: pd.Categorical(d.g, list("dcba"))
+    )
+    assert bh.ols("y ~ s", data).terms[1:] == ("s2009-10",)
+    assert bh.ols("y ~ g", pa.Table.from_pandas(data)).terms[1:] == ("gc", "gb", "ga")
+
+
+def test_padded_codes_match_after_a_file_reads_them_as_numbers():
+    model = bh.ols("y ~ g", wave().assign(g=["01", "02", "X1", "X2"] * 10))
+    close(model.predict({"g": [1, 2]}), model.fitted[:2])

@@ -102,3 +102,32 @@ def test_degenerate_models_still_get_a_report(formula, rows):
     assert len(checks.findings) == 7
     assert all(0 <= test.p_value <= 1 or test.note for test in checks.tests.values())
     assert "Exogeneity" in str(checks)
+
+
+@pytest.mark.parametrize(("rows", "power"), [(11, 2), (30, 2), (400, 3)])
+def test_plain_curves_are_found_even_in_few_rows(rows, power):
+    x = np.linspace(-2, 2, rows)
+    assert (
+        statuses(bh.ols("y ~ x", {"x": x, "y": x + x**power + 0.2 * wave(rows).e}))["linearity"]
+        == "serious"
+    )
+
+
+def test_a_slope_that_rests_on_one_row_is_serious():
+    assert (
+        statuses(bh.ols("y ~ x", wave().assign(x=lambda d: 8 + 11 * (d.i == 7))))["influence"]
+        == "serious"
+    )
+
+
+def test_a_full_set_of_dummies_centres_the_vif():
+    vifs = [bh.ols(f"y ~ {start} + g + I(x + 100)", wave()).check().vif["gvif"] for start in "01"]
+    close(*vifs)
+
+
+def test_clusters_that_split_neighbours_do_not_excuse_autocorrelation():
+    data = wave(200).assign(y=lambda d: d.x + autoregress(d.e, 0.6))
+    assert (
+        statuses(bh.ols("y ~ x", data, time="i", cluster=data.i % 10))["autocorrelation"]
+        == "serious"
+    )

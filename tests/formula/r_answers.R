@@ -27,7 +27,9 @@ formulas <- c(
   "mass ~ 0 + ns(log(flipper), 3, intercept = TRUE)", "mass ~ bs(flipper, 6)", "mass ~ bs(flipper)",
   "mass ~ bs(flipper, knots = 200, degree = 1) * sex", "mass ~ scale(flipper) * scale(depth, scale = FALSE)",
   "mass ~ scale(flipper, center = FALSE)", "mass ~ depth + offset(20 * flipper)",
-  "mass ~ ifelse(flipper > 200, depth, 0) + pmin(flipper, 210)"
+  "mass ~ ifelse(flipper > 200, depth, 0) + pmin(flipper, 210)",
+  "mass ~ cut(flipper, c(0, 190, 205, Inf)) + ifelse(depth > 17, 'deep', 'shallow') + I(year %in% 2008:2009)",
+  "mass ~ round(depth) + as.integer(bill.length)"
 )
 listed <- function(values) paste(sprintf("%.15g", values), collapse = " ")
 writeLines(sapply(formulas, function(formula) {

@@ -57,6 +57,8 @@ def test_awkward_names_need_backticks():
         ("y ~ x:offset(z)", "operators combine terms"),
         ("g ~ x", "numeric"),
         ("y ~ 0", "no terms"),
+        ("y ~ relevel(factor(i %% 3), 1)", "position"),
+        ("y ~ lag(x)", "time="),
         ("y ~ " + "(" * 5000 + "x" + ")" * 5000, "nests more than"),
         ("y ~ I(" + "-" * 5000 + "x)", "nests more than"),
         ("y ~ x" + " + x" * 300_000, "limit"),
@@ -148,3 +150,36 @@ def test_a_mean_in_a_formula_is_learned_once():
 def test_the_dot_leaves_out_the_outcome_and_the_roles():
     data = wave().assign(w=lambda d: 1.0 + d.i).drop(columns="e")
     assert bh.ols("exp(y) ~ .", data, weights="w", cluster="g", time="i").terms[1:] == ("x", "z")
+
+
+def test_r_spellings_are_understood():
+    spelt = bh.ols("y ~ splines::ns(x, 2) + poly(z, 2, raw = T) + sin(2 * pi * i / 7)", wave())
+    close(
+        spelt.fitted,
+        bh.ols("y ~ ns(x, 2) + z + I(z^2) + sin(0.8975979010256552 * i)", wave()).fitted,
+    )
+
+
+@pytest.mark.parametrize(
+    ("term", "rows"),
+    [
+        ("ifelse(i >= 20, q, 0)", 36),
+        ("I(i >= 20 | q > 0)", 36),
+        ("I(i >= 20 & q > 0)", 36),
+        ("is.na(q)", 40),
+        ("I(q > 0)", 32),
+    ],
+)
+def test_a_row_is_dropped_only_if_its_value_is_unknown(term, rows):
+    data = wave().assign(q=lambda d: d.x.where(d.i % 5 > 0))
+    model = bh.ols(f"y ~ {term}", data)
+    assert model.stats.nobs == np.isfinite(model.predict(data)).sum() == rows
+
+
+def test_constants_are_compared_as_the_column_holds_them():
+    data = wave().assign(
+        f=np.float32([0.1, 0.2, 0.3, 0.4] * 10),
+        t=pd.date_range("2020-01-01", periods=40, tz="Asia/Tokyo"),
+    )
+    matrix = bh.ols("y ~ I(f > 0.2) + I(t >= '2020-01-10')", data).design_matrix()
+    assert list(matrix.sum()) == [40, 20, 31]

@@ -122,3 +122,7 @@ def test_many_blocks_agree_with_statsmodels(groups):
         peer.fit(cov_type="HAC", cov_kwds={"maxlags": 5}).cov_params(),
         1e-7,
     )
+
+
+def test_scores_that_cancel_give_no_standard_error():
+    assert np.isnan(column(bh.ols("y ~ g", wave(), cluster="g", errors="CR1"), "std_error")).all()

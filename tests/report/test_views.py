@@ -48,6 +48,11 @@ RESULTS = {
     "test": lambda: bh.ols("y ~ x", wave()).test("x = 2"),
     "correlation": lambda: bh.correlation(wave()),
     "analysis": hostile_analysis,
+    "tree": lambda: bh.tree("y ~ x + g", wave().assign(g=HOSTILE * 10), max_depth=6),
+    "forest": lambda: bh.forest("y ~ x + g", wave(), n_estimators=5),
+    "boost": lambda: bh.boost("y ~ x + g", wave()),
+    "importance": lambda: bh.ols("y ~ x + g", wave()).importance(),
+    "dependence": lambda: bh.ols("y ~ x + g", wave()).partial_dependence("g"),
 }
 
 

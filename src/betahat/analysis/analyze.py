@@ -10,8 +10,7 @@ from betahat.data.table import Data
 from betahat.diagnostics.checks import Checks, check
 from betahat.formula.design import build_design
 from betahat.formula.roles import Vector
-from betahat.linear.ols import fit_ols
-from betahat.linear.ols_model import OLSModel
+from betahat.linear.ols_model import OLSModel, fit_ols
 from betahat.linear.sandwich import ErrorChoice, choose_errors
 
 

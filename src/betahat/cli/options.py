@@ -59,3 +59,42 @@ inference = together(
     option("--cluster", multiple=True, help="A column to cluster by; give it twice for two."),
     option("--level", type=float, help="The level of the intervals [0.95]."),
 )
+
+
+def _count_or_share(text: str) -> int | float | str:
+    return int(text) if text.isdecimal() else text if text[:1].isalpha() else float(text)
+
+
+def _directions(text: str) -> dict[str, int]:
+    return {
+        name.strip(): int(sign)
+        for name, _, sign in (item.rpartition("=") for item in text.split(","))
+    }
+
+
+group = option("--group", help="A column whose groups validation keeps whole.")
+seed = option("--random-state", type=int, help="The seed [0].")
+model_settings = together(
+    option("--n-estimators", type=int, help="Trees: how many."),
+    option("--max-depth", type=int, help="Trees: the most splits from root to leaf."),
+    option("--max-leaf-nodes", type=int, help="Trees: the most leaves."),
+    option("--min-samples-leaf", type=int, help="Trees: the fewest rows in a leaf."),
+    option("--min-samples-split", type=int, help="Trees: the fewest rows that may be split."),
+    option(
+        "--max-features",
+        type=_count_or_share,
+        metavar="N",
+        help="Trees: a count or share tried at each split.",
+    ),
+    option("--subsample", type=float, help="Trees: the share of the rows for each."),
+    option("--ccp-alpha", type=float, help="One tree: the cost at which to prune."),
+    option("--learning-rate", type=float, help="Boosting: the size of each step."),
+    option("--l2-regularization", type=float, help="Boosting: the penalty on leaves."),
+    option("--loss", help="Boosting: squared, absolute, huber or quantile."),
+    option("--quantile", type=float, help="Boosting: the quantile to predict."),
+    option(
+        "--monotone", type=_directions, metavar="A=1,B=-1", help="Boosting: directions to keep to."
+    ),
+    group,
+    seed,
+)

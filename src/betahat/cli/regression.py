@@ -15,7 +15,7 @@ from betahat.cli.output import check_destination, show, tell
 from betahat.core.errors import OptionError, counted
 
 Reader = Callable[[], Any]
-MODELS = ("ols",)
+MODELS = ("ols", "tree", "bagging", "forest", "boost")
 
 
 def _report(analysis: Any, output: Path, as_json: bool) -> None:
@@ -51,6 +51,7 @@ def analyze(
 @option("--save", type=PATH, help="Where to save the model.")
 @options.rows
 @options.inference
+@options.model_settings
 @options.as_json
 def fit(
     file: Path,
@@ -67,8 +68,15 @@ def fit(
     Example:
       betahat fit houses.csv 'price ~ area + rooms' --errors HC3 --save houses.bh
     """
+    from betahat.core.options import option_names
+
     check_destination(save, file)
-    fitted = getattr(bh, model)(formula, read(), **given(rest))
+    estimator, settings = getattr(bh, model), given(rest)
+    for name in settings.keys() - set(option_names(estimator)):
+        raise OptionError(
+            f"--{name.replace('_', '-')} does not apply to --model {model}. Remove it."
+        )
+    fitted = estimator(formula, read(), **settings)
     if save is not None:
         fitted.save(save)
     show(fitted, as_json)

@@ -47,6 +47,6 @@ def name_rows(rows: Iterable[int]) -> str:
 def suggest(wrong: str, choices: Iterable[str]) -> str:
     """A sentence that names the choice nearest to `wrong`, or lists them if none is near."""
     by_lowercase = {choice.lower(): choice for choice in choices}
-    if nearest := difflib.get_close_matches(wrong.lower(), by_lowercase, n=1, cutoff=0.5):
+    if nearest := difflib.get_close_matches(str(wrong).lower(), by_lowercase, n=1, cutoff=0.5):
         return f"Did you mean {by_lowercase[nearest[0]]!r}?"
     return f"Choose from {abbreviate(list(by_lowercase.values()), 12) or 'nothing'}."

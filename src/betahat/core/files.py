@@ -12,10 +12,16 @@ from betahat.core.errors import FileError
 FilePath = str | os.PathLike[str]
 
 
+def as_path(path: FilePath) -> Path:
+    if not isinstance(path, str | os.PathLike):
+        raise FileError(f"A file's path is needed, not {path!r}. Pass one such as 'houses.csv'.")
+    return Path(path).expanduser()
+
+
 @contextmanager
 def atomic_write(path: FilePath) -> Iterator[BinaryIO]:
     """A stream that replaces `path` only once all of it has reached the disk."""
-    target = Path(path).expanduser().resolve()
+    target = as_path(path).resolve()
     if target.exists() and not target.is_file():
         raise FileError(f"Cannot write {path}: it is a folder or a device. Give a file name.")
     partial = target.with_name(f".betahat-{os.urandom(6).hex()}.partial")

@@ -1,6 +1,7 @@
 """Checks on keyword options, so that none is ever ignored or misread."""
 
 import functools
+import inspect
 import math
 from collections.abc import Callable, Sequence
 from numbers import Integral, Real
@@ -29,7 +30,7 @@ _FOREIGN_NAMES = {
 
 
 def option_names(function: Callable[..., object]) -> tuple[str, ...]:
-    code = getattr(function, "__wrapped__", function).__code__
+    code = inspect.unwrap(function).__code__
     names = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
     return tuple(name for name in names if name != "self")
 
@@ -47,6 +48,13 @@ def strict_options(function: Callable[P, T]) -> Callable[P, T]:
         return function(*args, **kwargs)
 
     return checked
+
+
+def takes_options_of(other: Callable[P, T]) -> Callable[[Callable[..., T]], Callable[P, T]]:
+    """For a function that passes its `**options` on: editors and `strict_options` see `other`'s."""
+    return lambda function: strict_options(
+        functools.wraps(other, assigned=(), updated=())(function)
+    )
 
 
 def one_of(name: str, value: object, choices: Sequence[str]) -> str:

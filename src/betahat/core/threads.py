@@ -66,11 +66,17 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_blas_limit.reset_in_child)
 
 
-def map_ordered(work: Callable[[T], R], items: Sequence[T], n_jobs: int | None) -> Iterator[R]:
+def map_ordered(
+    work: Callable[[T], R],
+    items: Sequence[T],
+    n_jobs: int | None,
+    stop: threading.Event | None = None,
+) -> Iterator[R]:
     """`work` on each item, in threads, with the results in the order of the items.
 
     Callers merge in that order, so the number of threads changes no digit. Only a few results
-    wait at a time, which bounds memory and lets Ctrl-C through.
+    wait at a time, which bounds memory and lets Ctrl-C through. `stop` is then set, for long
+    tasks to notice.
     """
     if len(items) <= 1:
         yield from map(work, items)
@@ -90,15 +96,45 @@ def map_ordered(work: Callable[[T], R], items: Sequence[T], n_jobs: int | None) 
                     yield waiting.popleft().result()
             while waiting:
                 yield waiting.popleft().result()
+        except BaseException:
+            if stop is not None:
+                stop.set()
+            raise
         finally:
             pool.shutdown(cancel_futures=True)
 
 
-def run_all(work: Callable[[T], object], items: Sequence[T], n_jobs: int | None) -> None:
+def run_all(
+    work: Callable[[T], object],
+    items: Sequence[T],
+    n_jobs: int | None,
+    stop: threading.Event | None = None,
+) -> None:
     """`work` on each item, for work that writes its own results."""
-    deque(map_ordered(work, items, n_jobs), maxlen=0)
+    deque(map_ordered(work, items, n_jobs, stop), maxlen=0)
 
 
 def spans(count: int, size: int) -> list[slice]:
     """`range(count)` cut into runs of `size`."""
     return [slice(start, min(start + size, count)) for start in range(0, count, size)]
+
+
+def run_team(work: Callable[..., object], arguments: Sequence[Sequence[Any]]) -> None:
+    """Calls that wait for each other, and so must all start or none, even under Ctrl-C."""
+    if len(arguments) == 1:
+        work(*arguments[0])
+        return
+    go_ahead: Future[None] = Future()
+
+    def member(own: Sequence[Any]) -> None:
+        go_ahead.result()
+        work(*own)
+
+    with ThreadPoolExecutor(len(arguments)) as pool:
+        try:
+            members = [pool.submit(member, own) for own in arguments]
+            go_ahead.set_result(None)
+        finally:
+            go_ahead.cancel()  # does nothing once it is set
+        for running in members:
+            running.result()

@@ -7,6 +7,8 @@ if TYPE_CHECKING:
     from betahat.diagnostics.checks import check as check
     from betahat.diagnostics.influence import dfbetas_table as dfbetas_table
     from betahat.diagnostics.influence import influence_table as influence_table
+    from betahat.explain.dependence import partial_dependence as partial_dependence
+    from betahat.explain.importance import importance as importance
     from betahat.report.page import save_page as save_page
     from betahat.report.plots import plot as plot
     from betahat.report.views import as_data as as_data
@@ -20,7 +22,9 @@ _HOMES = {
     "as_text": "report.views",
     "check": "diagnostics.checks",
     "dfbetas_table": "diagnostics.influence",
+    "importance": "explain.importance",
     "influence_table": "diagnostics.influence",
+    "partial_dependence": "explain.dependence",
     "plot": "report.plots",
     "save": "storage.model_file",
     "save_page": "report.page",

@@ -21,7 +21,7 @@ class Column:
 
     | kind                 | values                                                       |
     | number               | any numeric type; NaN is missing                             |
-    | date                 | datetime64; NaT is missing                                   |
+    | date                 | datetime64; NaT is missing; `levels` may name a time zone    |
     | flag, text, category | positions in `levels`; -1 is missing                         |
     | basis                | one row per name in `levels`, as `poly()` and splines give   |
 
@@ -44,9 +44,12 @@ class Column:
             return np.where(self.values < 0, np.nan, self.values.astype(np.float64))
         return self.values.astype(np.float64, copy=False)
 
+    def take(self, rows: IntArray) -> "Column":
+        return Column(self.values[..., rows], self.kind, self.levels)
+
     def missing(self) -> BoolArray:
-        missing: BoolArray = self.values < 0 if self.is_labelled else np.isnan(self.values)
-        return missing
+        missing = self.values < 0 if self.is_labelled else np.isnan(self.values)
+        return missing[0] if self.kind == "basis" else missing
 
     def categorical(self) -> "Column":
         """The same values as a category, with numbers and dates in increasing order."""
@@ -77,6 +80,11 @@ def flags(truth: Array, missing: BoolArray | None = None) -> Column:
 
 def rank_values(values: Array) -> tuple[Array, IntArray]:
     """The distinct values in order, and each value's position among them."""
+    if values.dtype.kind == "M":
+        ticks, positions = rank_values(values.view(np.int64))
+        return ticks.view(values.dtype), positions
+    if values.size > 1 and (values[1:] > values[:-1]).all():
+        return values, np.arange(values.size)
     if values.dtype.kind == "i" and values.size:
         low = int(values.min())
         if int(values.max()) - low <= 4 * values.size:  # counting beats sorting
@@ -89,6 +97,12 @@ def rank_values(values: Array) -> tuple[Array, IntArray]:
 def number_label(number: float) -> str:
     """The shortest text that reads back as `number`; 4 and 4.0 are the same label."""
     return str(int(number)) if abs(number) < 2**63 and number == int(number) else str(number)
+
+
+def label_of(value: object) -> str:
+    if isinstance(value, bool):
+        return str(value).upper()
+    return number_label(value) if isinstance(value, float) else str(value)
 
 
 def _labels(distinct: Array) -> tuple[str, ...]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from betahat.core.arrays import Array
 from betahat.core.errors import DataError
-from betahat.data.column import MISSING_CODE, Column, flags, number_label
+from betahat.data.column import MISSING_CODE, Column, flags, label_of
 
 
 def is_instance(value: object, library: str, *classes: str) -> bool:
@@ -46,17 +46,21 @@ def _from_numpy(values: Array, name: str) -> Column:
         case "M":
             return Column(values, "date")
         case "m":
-            return Column(values / np.timedelta64(1, "D"))
+            return Column(values.astype("timedelta64[us]") / np.timedelta64(1, "D"))
         case "O" | "U" | "T":
             return _from_objects(values.tolist(), name)
     raise _unusable(name, f"values of type {values.dtype}")
+
+
+def _is_missing(item: object) -> bool:
+    return item != item if isinstance(item, float) else type(item).__name__ in ("NAType", "NaTType")
 
 
 def _from_objects(objects: Any, name: str) -> Column:
     import polars as pl
 
     plain = [item.item() if isinstance(item, np.number | np.bool_) else item for item in objects]
-    present = [None if isinstance(item, float) and item != item else item for item in plain]
+    present = [None if _is_missing(item) else item for item in plain]
     try:
         series = pl.Series(present, strict=False)
     except (TypeError, ValueError, pl.exceptions.PolarsError) as error:
@@ -73,12 +77,13 @@ def _from_pandas(series: Any, name: str) -> Column:
     pd = sys.modules["pandas"]
     series = pd.Series(series, copy=False)
     if isinstance(dtype, pd.CategoricalDtype):
-        levels = [number_label(c) if isinstance(c, float) else str(c) for c in dtype.categories]
+        levels = [label_of(category) for category in dtype.categories.tolist()]
         return Column(series.array.codes, "category", tuple(levels))
     if isinstance(dtype, pd.PeriodDtype):
         return Column(series.dt.to_timestamp().to_numpy(), "date")
     if dtype.kind == "M":
-        return Column(pd.to_datetime(series, utc=True).to_numpy("datetime64[us]"), "date")
+        zone = () if series.dt.tz is None else (str(series.dt.tz),)
+        return Column(pd.to_datetime(series, utc=True).to_numpy("datetime64[us]"), "date", zone)
     if dtype.kind == "b":
         return flags(series.to_numpy(bool, na_value=False), series.isna().to_numpy())
     if dtype.kind in "iu" and not series.hasnans:
@@ -94,8 +99,10 @@ def _from_pandas(series: Any, name: str) -> Column:
 def _from_polars(series: Any, name: str) -> Column:
     pl = sys.modules["polars"]
     dtype = series.dtype
-    if dtype in (pl.Decimal, pl.Null, pl.Int128):
+    if dtype in (pl.Decimal, pl.Null) or str(dtype).endswith("128"):
         return Column(series.cast(pl.Float64).to_numpy())
+    if dtype == pl.Datetime and dtype.time_zone:
+        return Column(series.to_numpy(), "date", (dtype.time_zone,))
     if dtype.is_numeric() or dtype in (pl.Date, pl.Datetime, pl.Duration):
         return _from_numpy(series.to_numpy(), name)
     if dtype == pl.Boolean:

@@ -4,6 +4,7 @@ import csv
 import io
 from collections import Counter
 from collections.abc import Callable, Sequence
+from itertools import islice
 from pathlib import Path
 
 import polars as pl
@@ -27,7 +28,7 @@ def read_delimited(
     # A file that writes NA among its numbers means the same by it among its labels.
     in_use = set(missing or ())
     for name, column in typed.items():
-        if missing is None and column is not None and column.null_count():
+        if missing is None and column is not None and 0 < column.null_count() < len(column):
             in_use.update(cells[name].filter(column.is_null()).drop_nulls().unique())
     columns, notes = [], {}
     for name, column in typed.items():
@@ -58,11 +59,16 @@ def _read_cells(path: Path, encoding: str | None) -> pl.DataFrame:
         raise FileError(f"{path} is empty. It needs a header row and some rows of data.")
     opening = text[:1_000_000]
     try:
-        headers = {
-            separator: next(csv.reader(io.StringIO(opening, newline=""), delimiter=separator))
+        samples = {
+            separator: list(
+                islice(
+                    filter(None, csv.reader(io.StringIO(opening, newline=""), delimiter=separator)),
+                    20,
+                )
+            )
             for separator in _SEPARATORS
         }
-        separator = max(headers, key=lambda candidate: len(headers[candidate]))
+        separator = max(samples, key=lambda candidate: min(map(len, samples[candidate])))
         cells = pl.read_csv(
             text.encode(),
             separator=separator,
@@ -75,7 +81,7 @@ def _read_cells(path: Path, encoding: str | None) -> pl.DataFrame:
             "name the columns, and no row may have more fields than it; put quotes around "
             "values that contain the separator."
         ) from error
-    names = [name.strip() for name in headers[separator]]
+    names = [name.strip() for name in samples[separator][0]]
     if repeated := [name for name, count in Counter(names).items() if name and count > 1]:
         raise FileError(f"{path} has several columns named {abbreviate(repeated)}. Rename them.")
     # A column without a name is a row index or the trace of a trailing separator.
@@ -97,6 +103,8 @@ def _typed(cells: pl.Series, spellings: Sequence[str]) -> pl.Series | None:
     probe = cells.drop_nulls().head(_PROBE_ROWS)
     if probe.is_empty():
         return cells.cast(pl.Float64)
+    if probe.str.contains(r"^\d{19,}$").all():  # identifiers, which floats would merge
+        return None
     conversions: tuple[Callable[[pl.Series], pl.Series], ...] = (
         lambda text: text.cast(pl.Int64, strict=False),
         lambda text: text.cast(pl.Float64, strict=False),

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import BinaryIO
 
+import numpy as np
 import polars as pl
 
 from betahat.core.errors import BetahatWarning, FileError
-from betahat.core.files import FilePath, atomic_write
+from betahat.core.files import FilePath, as_path, atomic_write
 from betahat.core.options import one_of, strict_options
 from betahat.data.delimited import read_delimited
 
@@ -20,14 +21,16 @@ _NOT_TABLES = (".xlsx", ".xls", ".ods", ".dta", ".sav", ".sas7bdat", ".json", ".
 def read_with_notes(
     path: FilePath, missing: str | Sequence[str] | None = None, encoding: str | None = None
 ) -> tuple[pl.DataFrame, dict[str, str]]:
-    file = Path(path).expanduser()
+    file = as_path(path)
     suffix = file.suffix.lower()
     if suffix in _NOT_TABLES:
         raise FileError(f"Cannot read {suffix} files such as {path}. Save it as CSV or Parquet.")
     try:
         if suffix not in _PARQUET:
             return read_delimited(
-                file, [missing] if isinstance(missing, str) else missing, encoding
+                file,
+                None if missing is None else list(map(str, np.ravel(np.array(missing, object)))),
+                encoding,
             )
         with file.open("rb") as stream:
             frame = pl.read_parquet(stream)

@@ -31,11 +31,17 @@ class Table:
         self.n_rows = n_rows
         self.frames = frames
         self.index = index
-        self.notes = notes or {}
+        self.notes = dict(notes or {})
         self._source = source
         self._keys = dict(zip(self.names, keys, strict=True))
         self._columns: dict[str, Column] = {}
         self._interpreted: dict[str, Column] = {}
+
+    @classmethod
+    def of_columns(cls, columns: dict[str, Column], n_rows: int) -> "Table":
+        table = cls(None, list(columns), n_rows)
+        table._columns = columns
+        return table
 
     def __contains__(self, name: str) -> bool:
         return name in self._keys
@@ -61,11 +67,16 @@ class Table:
             return column
         if name not in self._interpreted:
             self._interpreted[name] = interpret_text(column, name)
+            if column.levels and all(level.isdecimal() for level in column.levels[:20]):
+                self.notes[name] = (
+                    f"{name} holds digits as text, so they are labels. For numbers, write"
+                    f" as.numeric({name})."
+                )
         return self._interpreted[name]
 
-    def holds_dates(self, name: str) -> bool:
-        """Whether a column that is already in use was taken as dates."""
-        return self._interpreted.get(name, self._columns[name]).kind == "date"
+    def in_use(self, name: str) -> Column:
+        """A column that a formula has used, in the form in which it did."""
+        return self._interpreted.get(name) or self.raw(name)
 
     def aligned(self, vector: Any, name: str) -> Column:
         """A vector from outside the table. One with row labels is matched by them."""
@@ -113,7 +124,13 @@ def as_table(data: Data) -> Table:
     if hasattr(data, "__arrow_c_stream__") and not hasattr(data, "dtype"):
         import polars as pl
 
-        return as_table(pl.DataFrame(data))
+        frame = pl.DataFrame(data)
+        for name in data.column_names if is_instance(data, "pyarrow", "Table") else ():
+            if frame[name].dtype == pl.Categorical:  # polars forgets the order of the levels
+                frame = frame.cast(
+                    {name: pl.Enum(data[name].combine_chunks().dictionary.to_pylist())}
+                )
+        return as_table(frame)
     raise DataError(
         f"Cannot use a {type(data).__name__} as data. Pass a file's path, a pandas, polars or "
         "Arrow table, or a dict of arrays."

@@ -1,6 +1,7 @@
 """Deciding whether a text column holds labels, dates or numbers gone wrong."""
 
 import re
+import warnings
 
 import numpy as np
 
@@ -9,8 +10,10 @@ from betahat.data.column import Column
 
 _PLAIN_NUMBER = re.compile(r"\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*")
 _INTEGER = re.compile(r"-?\d+")
-_WRITTEN_NUMBER = re.compile(r"\s*[-+\u2212(]?[$€£¥]?\s?-?\d[\d.,'\s]*\)?\s?[%$€£¥]?\s*")
-_ISO_DATE = re.compile(r"\d{4}-\d\d(-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?)?)?")
+_WRITTEN_NUMBER = re.compile(
+    r"\s*[-+\u2212(]?[$€£¥]?\s?-?\d[\d.,'\s]*\)?\s?[%$€£¥]?\s*|-?\d+\.\d+\s?[^\W\d]{1,4}"
+)
+_ISO_DATE = re.compile(r"\d{4}-\d\d(-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[-+]\d\d:?\d\d)?)?)?")
 _WRITTEN_DATE = re.compile(r"\s*\d{1,4}([-/. ])(\d\d?|[A-Za-z]{3})\1\d{1,4}([T ].*)?")
 
 
@@ -18,9 +21,11 @@ def interpret_text(column: Column, name: str) -> Column:
     """Dates or a category. Numbers held as text are refused: they would become dummies."""
     if not column.levels:
         return Column(column.numbers())
+    if all(map(_is_span_of_years, column.levels)):
+        return column.categorical()
     if all(map(_ISO_DATE.fullmatch, column.levels)):
         return _as_dates(column, name)
-    if all(map(_INTEGER.fullmatch, column.levels)):  # codes, such as "007"
+    if all(map(_INTEGER.fullmatch, column.levels)) and _are_codes(column):
         return column.categorical()
     counts = np.bincount(column.values[column.values >= 0], minlength=len(column.levels))
     for noun, clean, written, cure in (
@@ -36,9 +41,28 @@ def interpret_text(column: Column, name: str) -> Column:
     return column.categorical()
 
 
+def _is_span_of_years(label: str) -> bool:
+    """Such as the season 2008-09, or 1960-64."""
+    match = re.fullmatch(r"\d\d(\d\d)-(\d\d)", label)
+    return bool(match and ((int(match[2]) - int(match[1])) % 100 == 1 or int(match[2]) > 12))
+
+
+def _are_codes(column: Column) -> bool:
+    """Codes recur, or have one width, or fill their range. Measurements seldom do any of these."""
+    count, numbers = len(column.levels), [int(level) for level in column.levels]
+    has_one_width = len(set(map(len, column.levels))) == 1 and len(column.levels[0]) > 4
+    return (
+        count < 10
+        or column.values.size >= 5 * count
+        or has_one_width
+        or count > 0.6 * (max(numbers) - min(numbers))
+    )
+
+
 def _as_dates(column: Column, name: str) -> Column:
     try:
-        dates = np.array([*column.levels, "NaT"], "datetime64[us]")
+        with warnings.catch_warnings(action="ignore"):  # that offsets are turned into UTC
+            dates = np.array([*column.levels, "NaT"], "datetime64[us]")
     except ValueError as error:
         raise DataError(f"Column {name!r} has an impossible date ({error}). Correct it.") from error
     return Column(dates[column.values], "date")

@@ -18,6 +18,7 @@ from betahat.diagnostics.normality import check_shape
 from betahat.diagnostics.serial import SerialCorrelation, check_serial
 from betahat.diagnostics.variance import check_spread
 from betahat.formula.design import Design
+from betahat.linear.covariance import Covariance
 from betahat.linear.ols_model import OLSModel
 from betahat.linear.sandwich import ErrorChoice, estimate_covariance
 
@@ -79,13 +80,18 @@ def check(model: OLSModel, design: Design, lags: int | None = None) -> Checks:
     spread = check_spread(model, design, influence)
     serial = check_serial(model, design, influence.weighted_residuals, lags)
     shape = check_shape(influence.weighted_residuals)
+    robust = (
+        model.covariance
+        if model.errors == "HC3"
+        else estimate_covariance(design, model.solution, ErrorChoice("HC3"))
+    )
     verdicts = [
         findings.judge_linearity(bend),
         findings.judge_collinearity(model, collinearity),
-        findings.judge_spread(model, spread, _robust_ratio(model, design)),
-        findings.judge_serial(model, serial),
+        findings.judge_spread(model, spread, _robust_ratio(model, robust)),
+        findings.judge_serial(model, design, serial),
         findings.judge_shape(model, shape),
-        findings.judge_influence(model, influence),
+        findings.judge_influence(model, influence, robust),
         findings.EXOGENEITY,
     ]
     tests = {"reset": reset} | {
@@ -104,13 +110,8 @@ def check(model: OLSModel, design: Design, lags: int | None = None) -> Checks:
     return Checks(model, tuple(verdicts), tests, collinearity, serial, influence, suspects)
 
 
-def _robust_ratio(model: OLSModel, design: Design) -> float:
+def _robust_ratio(model: OLSModel, robust: Covariance) -> float:
     solution = model.solution
-    robust = (
-        model.covariance
-        if model.errors == "HC3"
-        else estimate_covariance(design, solution, ErrorChoice("HC3"))
-    )
     ratios = (
         robust.std_error(solution.directions)[int(model.blueprint.intercept) :] / model.stats.sigma
     )

@@ -51,10 +51,18 @@ def _inflations(columns: FloatArray, groups: dict[str, IntArray]) -> tuple[Infla
 
 
 def check_collinearity(model: OLSModel) -> Collinearity:
-    """Columns are centred if the model has an intercept, and scaled to unit length."""
+    """Columns are centred if the model has a constant, and scaled to unit length."""
     blueprint, solution = model.blueprint, model.solution
     first = int(blueprint.intercept)
     columns, kept = solution.factor[first:, first:], solution.kept[first:]
+    for term in () if blueprint.intercept else blueprint.terms:
+        if term.first_levels == (0,) and blueprint.variables[term.variables[0]].kind == "factor":
+            # The factor's dummies sum to a constant, which stands in for the intercept.
+            own = np.flatnonzero(np.isin(kept, term.columns))
+            constant = columns[:, own].sum(axis=1)
+            columns = columns - np.outer(constant, constant @ columns) / (constant @ constant)
+            columns, kept = np.delete(columns, own[:1], axis=1), np.delete(kept, own[:1])
+            break
     columns = columns / np.linalg.norm(columns, axis=0)
     by_term = {term.name: np.flatnonzero(np.isin(kept, term.columns)) for term in blueprint.terms}
     by_source: dict[str, list[IntArray]] = {}

@@ -6,15 +6,17 @@ from typing import Literal
 
 import numpy as np
 
-from betahat.core.errors import counted
+from betahat.core.errors import counted, name_rows
 from betahat.diagnostics.collinearity import Collinearity
 from betahat.diagnostics.influence import Influence
 from betahat.diagnostics.linearity import FITTED, Bend
 from betahat.diagnostics.normality import Shape
 from betahat.diagnostics.serial import SerialCorrelation
 from betahat.diagnostics.variance import Spread
+from betahat.formula.design import Design
+from betahat.linear.covariance import Covariance
 from betahat.linear.ols_model import OLSModel
-from betahat.linear.sandwich import CLUSTERED, SERIAL
+from betahat.linear.sandwich import CLUSTERED, SERIAL, clusters_of
 
 Status = Literal["serious", "minor", "ok", "untested"]
 STATUSES: tuple[Status, ...] = ("serious", "minor", "ok", "untested")
@@ -56,7 +58,7 @@ def judge_linearity(bend: Bend | None) -> Finding:
     return Finding(
         "linearity",
         "serious" if bend.share >= 0.03 else "minor",
-        f"The residuals curve with {bend.variable}: a square explains {bend.share:.1%} of their"
+        f"The residuals curve with {bend.variable}: a cubic explains {bend.share:.1%} of their"
         " variance.",
         "A single slope averages over a relation that changes, and predictions err at the ends of"
         " its range.",
@@ -131,7 +133,7 @@ def judge_spread(model: OLSModel, spread: Spread, robust_ratio: float) -> Findin
     )
 
 
-def judge_serial(model: OLSModel, serial: SerialCorrelation) -> Finding:
+def judge_serial(model: OLSModel, design: Design, serial: SerialCorrelation) -> Finding:
     if not model.sample.roles.time:
         return Finding(
             "autocorrelation",
@@ -143,7 +145,10 @@ def judge_serial(model: OLSModel, serial: SerialCorrelation) -> Finding:
     correlation = float(serial.autocorrelations[lag])
     if not (serial.breusch_godfrey.p_value < EVIDENCE and abs(correlation) >= 0.1):
         return Finding("autocorrelation", "ok", "Neighbouring residuals are close to unrelated.")
-    is_exposed = model.errors not in (*SERIAL, *CLUSTERED)
+    clusters = clusters_of(design.selection) if model.errors in CLUSTERED else ()
+    is_exposed = model.errors not in SERIAL and not any(
+        np.mean(np.diff(groups.codes) == 0) >= 0.5 for groups in clusters
+    )
     if correlation > 0.8:
         consequence = (
             "With errors this persistent, even robust standard errors are too small, and the"
@@ -190,7 +195,27 @@ def judge_shape(model: OLSModel, shape: Shape) -> Finding:
     )
 
 
-def judge_influence(model: OLSModel, influence: Influence) -> Finding:
+def judge_influence(model: OLSModel, influence: Influence, robust: Covariance) -> Finding:
+    variables = model.blueprint.variables
+    slopes = [
+        c
+        for t in model.blueprint.terms
+        if all(variables[v].kind != "factor" for v in t.variables)
+        for c in t.columns
+    ]
+    if pinned_slopes := sorted(
+        set(model.solution.kept[robust.is_blind(model.solution.directions)]) & set(slopes)
+    ):
+        return Finding(
+            "influence",
+            "serious",
+            f"The estimate of {model.terms[pinned_slopes[0]]} rests on"
+            f" {name_rows(influence.rows[influence.leverage == 1])}, with leverage 1.",
+            "The fit passes through any such row, right or wrong, and nothing in the data can"
+            " check it.",
+            "Check the row for a mistake, or collect more like it.",
+            model.terms[pinned_slopes[0]],
+        )
     moves = np.nan_to_num(np.abs(influence.largest_dfbetas), posinf=1e6)
     worst = int(moves.argmax())
     row, term = int(influence.rows[worst]), model.terms[influence.most_moved[worst]]

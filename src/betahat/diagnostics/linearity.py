@@ -3,21 +3,22 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import special
 
 from betahat.core.arrays import FloatArray
-from betahat.core.results import HypothesisTest, f_test, no_test
+from betahat.core.results import HypothesisTest, f_test, no_test, two_sided_p
 from betahat.diagnostics.auxiliary import beyond_model, explained
 from betahat.formula.design import Design
+from betahat.linear.moments import total
 from betahat.linear.ols_model import OLSModel
-from betahat.linear.scores import map_orthonormal
+from betahat.linear.scores import leverage_of, map_orthonormal
 
 FITTED = "the fitted values"
+_MOST_VARIABLES = 200
 
 
 @dataclass(frozen=True)
 class Bend:
-    """What adding one variable's square would do."""
+    """What adding one variable's square and cube would do."""
 
     variable: str
     share: float  # of the residual variance
@@ -37,51 +38,71 @@ def check_linearity(
     fitted = design.outcome() - residuals
     centre, spread = _standardiser(fitted, blueprint.intercept)
     fitted = (fitted - centre) / spread * (solution.rank > blueprint.intercept)
+    spaced = selection.rows(slice(None, None, design.n_rows // 5000 + 1))
     numeric = [
-        (
-            variable.name,
-            values,
-            *_standardiser(
-                selection.take(values)[:: design.n_rows // 5000 + 1].astype(float), True
-            ),
-        )
+        (variable.name, values, *_standardiser(values[spaced].astype(float), True))
         for variable, values in zip(blueprint.variables, design.encoded.values, strict=True)
         if variable.kind in ("number", "date") and variable.name in blueprint.column_names
-    ]
+    ][:_MOST_VARIABLES]
+    count = 1 + len(numeric)
 
     def powers(span: slice) -> FloatArray:
-        columns, rows = np.empty((2 + len(numeric), span.stop - span.start)), selection.rows(span)
-        columns[1] = fitted[span]
-        for column, (_, values, middle, size) in zip(columns[2:], numeric, strict=True):
+        """All the squares, then all the cubes; those of the fitted values lead."""
+        columns, rows = np.empty((2, count, span.stop - span.start)), selection.rows(span)
+        columns[1, 0] = fitted[span]
+        for column, (_, values, middle, size) in zip(columns[1, 1:], numeric, strict=True):
             np.multiply(values[rows] - middle, 1 / size, out=column)
-        np.square(columns[1:], out=columns[1:])
-        columns[0] = columns[1] * fitted[span]
+        columns[1] *= np.square(columns[1], out=columns[0])
+        columns = columns.reshape(2 * count, -1)
         return columns if selection.weights is None else columns * np.sqrt(selection.weights[span])
 
-    cross, sizes, inside = beyond_model(design, solution, powers, 2 + len(numeric))
-    gain, rank = explained(cross[np.ix_([0, 1, -1], [0, 1, -1])], sizes[:2])
-    rss, df = model.stats.rss, model.stats.df_resid - rank
-    if not rank or df < 1:
+    cross, sizes, inside = beyond_model(design, solution, powers, 2 * count)
+    gain, rank = explained(cross[np.ix_([0, count, -1], [0, count, -1])], sizes[[0, count]])
+    rss, df = model.stats.rss, model.stats.df_resid - 2
+    if not rank or df + 2 - rank < 1:
         reset = no_test("RESET", "powers of the fitted values add nothing to this model")
     else:
-        reset = f_test("RESET", gain / rank / (max(rss - gain, 1e-30 * rss) / df), (rank, df))
+        reset = f_test(
+            "RESET",
+            gain / rank / (max(rss - gain, 1e-30 * rss) / (df + 2 - rank)),
+            (rank, df + 2 - rank),
+        )
 
-    candidates = 1 + np.flatnonzero(cross.diagonal()[1:-1] > 1e-9 * sizes[1:])
-    if not candidates.size or df < 1:
+    # Make each square and cube orthonormal, with zeros for what the model already holds.
+    def inverse_length(squares: FloatArray, before: FloatArray) -> FloatArray:
+        return np.where(squares > 1e-9 * before, squares, np.inf) ** -0.5
+
+    own = cross.diagonal()
+    square_scale = inverse_length(own[:count], sizes[:count])
+    overlap = cross.diagonal(count)[:count] * square_scale
+    cube_scale = inverse_length(own[count:-1] - overlap**2, sizes[count:])
+    along_square = cross[-1, :count] * square_scale
+    along = np.array([along_square, (cross[-1, count:-1] - overlap * along_square) * cube_scale])
+    if not along.any() or df < 1:
         return reset, None
 
-    def score_variance(q: FloatArray, weighted: FloatArray, span: slice) -> FloatArray:
-        new = powers(span)[candidates] - inside[:, candidates].T @ q
-        return np.asarray(np.square(new, out=new) @ np.square(weighted))
+    def robust_variances(q: FloatArray, weighted: FloatArray, span: slice) -> FloatArray:
+        new = (powers(span) - inside.T @ q).reshape(2, count, -1)
+        new[0] *= square_scale[:, None]
+        new[1] = (new[1] - overlap[:, None] * new[0]) * cube_scale[:, None]
+        left = np.square(weighted - along[0, :, None] * new[0] - along[1, :, None] * new[1])
+        np.square(new, out=new)
+        return np.einsum(
+            "kij,ij->ki", new, left / np.maximum(1 - leverage_of(q) - new[0] - new[1], 0.05)
+        )
 
-    variance = np.sum(
-        list(map_orthonormal(design, solution, score_variance, len(sizes) + solution.rank)), axis=0
+    gains = np.square(along)
+    robust = total(map_orthonormal(design, solution, robust_variances, 4 * count + solution.rank))
+    variances = np.maximum(robust, np.maximum(rss - gains.sum(axis=0), 1e-30 * rss) / df)
+    tried = np.count_nonzero(along) - (
+        np.count_nonzero(along[:, 0]) if solution.rank <= 2 and numeric else 0
     )
-    squared_scores = np.square(cross[-1, candidates])
-    shares = squared_scores / cross.diagonal()[candidates] / rss
-    p_values = special.chdtrc(1, squared_scores / np.maximum(variance, 1e-300)) * candidates.size
+    p_values = np.minimum(
+        two_sided_p(np.sqrt(gains / variances), df).min(axis=0) * max(tried, 1), 1.0
+    )
+    shares = gains.sum(axis=0) / rss
     # A predictor is the more useful culprit, so the fitted values must beat it clearly.
-    merit = shares * np.where(candidates == 1, 0.8, 1.0) + (p_values < 0.01)
-    best = int(merit.argmax())
-    name = FITTED if candidates[best] == 1 else numeric[candidates[best] - 2][0]
-    return reset, Bend(name, float(shares[best]), min(float(p_values[best]), 1.0))
+    best = int((shares * np.where(np.arange(count), 1.0, 0.8) + (p_values < 0.01)).argmax())
+    return reset, Bend(
+        numeric[best - 1][0] if best else FITTED, float(shares[best]), float(p_values[best])
+    )

@@ -9,6 +9,7 @@ from typing import Literal
 from betahat.core.arrays import FloatArray
 from betahat.formula.grammar import parse
 from betahat.formula.syntax import Node
+from betahat.formula.timeline import Clock, inputs_of
 
 INTERCEPT = "(Intercept)"
 
@@ -43,16 +44,17 @@ class Blueprint:
     products: tuple[tuple[int, ...], ...]
     learned: dict[str, FloatArray]
     date_columns: tuple[str, ...]
+    clock: Clock | None
 
     @functools.cached_property
     def variable_nodes(self) -> tuple[Node, ...]:
         return tuple(parse(variable.name) for variable in self.variables)
 
     @functools.cached_property
-    def predictor_columns(self) -> tuple[str, ...]:
-        """The columns that a table must have for prediction."""
+    def inputs(self) -> dict[str, Node]:
+        """What prediction needs for each row: columns, and whole calls such as lag(x)."""
         nodes = (*self.variable_nodes, *map(parse, self.offsets))
-        return tuple(dict.fromkeys(name for node in nodes for name in node.column_names()))
+        return {name: source for node in nodes for name, source in inputs_of(node).items()}
 
     @functools.cached_property
     def terms(self) -> tuple[Term, ...]:

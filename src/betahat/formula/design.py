@@ -18,8 +18,9 @@ from betahat.formula.encoding import UNSEEN_CODE, Encoded, block_rows, offset_of
 from betahat.formula.evaluate import Evaluator
 from betahat.formula.roles import Roles, Vector, read_roles
 from betahat.formula.selection import Sample, Selection, select, usable_rows
-from betahat.formula.syntax import Name, Node
+from betahat.formula.syntax import Node
 from betahat.formula.terms import Terms, expand
+from betahat.formula.timeline import Clock, LazyTimeline, reach_of
 
 T = TypeVar("T")
 Part = slice | IntArray
@@ -37,8 +38,10 @@ class Design:
     selection: Selection
     encoded: Encoded
     response: FloatArray  # for every row of the table
+    evaluator: Evaluator
     n_jobs: int | None
     keeps_missing: bool
+    is_part: bool = False  # made by `restricted`
 
     @property
     def blueprint(self) -> Blueprint:
@@ -48,11 +51,21 @@ class Design:
     def n_rows(self) -> int:
         return self.selection.count
 
+    @property
+    def horizon(self) -> int:
+        """How many periods ahead of its row the outcome lies."""
+        return max(reach_of(self.terms.response), 0)
+
     def outcome(self, part: Part = slice(None)) -> FloatArray:
         """The left side less any offset: what the model has to explain."""
         rows = self.selection.rows(part)
         offset = self.encoded.offset
         return self.response[rows] if offset is None else self.response[rows] - offset[rows]
+
+    def relative_weights(self) -> FloatArray:
+        """The rows' weights, scaled to average 1."""
+        weights = self.selection.weights
+        return np.ones(self.n_rows) if weights is None else weights / weights.mean()
 
     def block(
         self, part: Part, shift: FloatArray, weighted: bool = True, out: FloatArray | None = None
@@ -126,6 +139,33 @@ class Design:
                 "the model was fitted with. Pass the original ones, or fit the model again."
             )
 
+    def restricted(self, positions: IntArray) -> "Design":
+        """Some of the rows, with levels and transforms learned from those alone.
+
+        The other rows are still encoded, so that a model of these can be tested on them.
+        """
+        selection = self.selection.subset(positions)
+        keep = np.zeros(self.table.n_rows, bool)
+        keep[selection.positions] = True
+        evaluator = Evaluator(self.table, {}, keep, self.evaluator.timeline)
+        columns = [evaluator.column(node) for node in self.terms.variables]
+        encoded = _encode(
+            self.terms,
+            evaluator,
+            self.roles,
+            columns,
+            self.encoded.offset,
+            keep,
+            self.keeps_missing,
+        )
+        return replace(
+            self,
+            selection=selection,
+            encoded=encoded,
+            sample=replace(self.sample, n_used=selection.count),
+            is_part=True,
+        )
+
     def with_roles(self, roles: Roles) -> "Design":
         """The same rows, grouped or ordered in another way."""
         used = np.zeros(self.table.n_rows, bool)
@@ -170,34 +210,59 @@ def build_design(
 def assemble(
     terms: Terms, table: Table, roles: Roles, n_jobs: int | None, keep_missing: bool
 ) -> Design:
+    if not table.n_rows:
+        raise DataError("The data has no rows. Check the file, or the filter that made it.")
     names = terms.column_names
-    columns = [table.raw(name) for name in names]
-    checksums, complete = scan(columns, n_jobs)
-    suspect = {n: column for n, column, ok in zip(names, columns, complete, strict=True) if not ok}
-    required = suspect
-    if keep_missing:
-        needed = {name for node in (terms.response, *terms.offsets) for name in node.column_names()}
-        required = {name: column for name, column in suspect.items() if name in needed}
-    keep, missing, n_zero = usable_rows(
-        table.n_rows, [*required.items(), *roles.named_columns()], roles.weights
+    checksums, complete = scan([table.raw(name) for name in names], n_jobs)
+    sound = {name for name, is_complete in zip(names, complete, strict=True) if is_complete}
+    evaluator = Evaluator(
+        table, {}, slice(None), None if roles.time is None else LazyTimeline(roles.time, roles.unit)
     )
+    columns = [evaluator.column(node) for node in terms.nodes]
+    suspects = [
+        pair
+        for pair in zip(terms.nodes, columns, strict=True)
+        if getattr(pair[0], "name", None) not in sound
+    ]
+
+    n_needed, gaps = 1 + len(terms.offsets), dict[str, BoolArray]()
+    for node, column in suspects:
+        if not keep_missing or node in terms.nodes[:n_needed]:
+            for name, gap in evaluator.gaps(node, column).items():
+                gaps[name] = gap | gaps.get(name, False)
+    gaps |= {name: column.missing() for name, column in roles.named_columns()}
+    keep, missing, n_zero = usable_rows(table.n_rows, gaps, roles.weights)
     selection = select(table.n_rows, keep, roles)
+    for node, column in suspects:
+        evaluator.require_defined(node, column, keep)
 
-    evaluator = Evaluator(table, {}, slice(None))
+    offset = offset_of(terms.offsets, columns[1:n_needed])
+    encoded = _encode(terms, evaluator, roles, columns[n_needed:], offset, keep, keep_missing)
+    notes = tuple(note for name, note in table.notes.items() if name in names)
+    checksum_of = dict(zip(names, checksums, strict=True))
+    weights_sum = 0.0 if roles.weights is None else scan([roles.weights], n_jobs)[0][0]
+    sample = Sample(
+        table.n_rows, selection.count, missing, n_zero, roles.names, checksum_of, weights_sum, notes
+    )
+    response = _as_response(columns[0], terms.response)
+    return Design(
+        table, terms, roles, sample, selection, encoded, response, evaluator, n_jobs, keep_missing
+    )
 
-    def evaluated(node: Node) -> Column:
-        column = evaluator.column(node)
-        if not isinstance(node, Name) or node.name in suspect:
-            rows = keep
-            for name in node.column_names() if keep_missing else ():
-                present = ~table.raw(name).missing()
-                rows = present if rows is None else rows & present
-            evaluator.require_defined(node, column, rows)
-        return column
 
-    response = _as_response(evaluated(terms.response), terms.response)
-    offset = offset_of(evaluator, terms.offsets, keep)
-    learned = [_learn(node, evaluated(node), keep, keep_missing) for node in terms.variables]
+def _encode(
+    terms: Terms,
+    evaluator: Evaluator,
+    roles: Roles,
+    columns: list[Column],
+    offset: FloatArray | None,
+    keep: BoolArray | None,
+    keep_missing: bool,
+) -> Encoded:
+    learned = [
+        _learn(node, column, keep, keep_missing)
+        for node, column in zip(terms.variables, columns, strict=True)
+    ]
     blueprint = Blueprint(
         terms.text,
         terms.response.text,
@@ -206,16 +271,12 @@ def assemble(
         tuple(variable for variable, _ in learned),
         terms.terms,
         evaluator.learned,
-        tuple(name for name in names if table.holds_dates(name)),
+        tuple(name for name in terms.column_names if evaluator.table.in_use(name).kind == "date"),
+        Clock(roles.names.time, roles.names.unit, evaluator.timeline().frequency)
+        if terms.is_over_time
+        else None,
     )
-    notes = tuple(note for name, note in table.notes.items() if name in names)
-    checksum_of = dict(zip(names, checksums, strict=True))
-    weights_sum = 0.0 if roles.weights is None else scan([roles.weights], n_jobs)[0][0]
-    sample = Sample(
-        table.n_rows, selection.count, missing, n_zero, roles.names, checksum_of, weights_sum, notes
-    )
-    encoded = Encoded(blueprint, tuple(values for _, values in learned), offset)
-    return Design(table, terms, roles, sample, selection, encoded, response, n_jobs, keep_missing)
+    return Encoded(blueprint, tuple(values for _, values in learned), offset)
 
 
 def _as_response(column: Column, node: Node) -> FloatArray:

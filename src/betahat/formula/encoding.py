@@ -1,6 +1,7 @@
 """A blueprint's variables evaluated on a table, from which any rows can be turned into columns."""
 
-from collections.abc import Callable
+import functools
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,8 +13,11 @@ from betahat.data.column import Column
 from betahat.data.table import Table
 from betahat.formula.blueprint import Blueprint, Term, Variable
 from betahat.formula.evaluate import Evaluator
+from betahat.formula.functions import numeric
 from betahat.formula.grammar import parse
+from betahat.formula.roles import time_column
 from betahat.formula.syntax import Name, Node
+from betahat.formula.timeline import Timeline
 
 UNSEEN_CODE = -2
 Rows = slice | IntArray
@@ -89,41 +93,48 @@ class Encoded:
         return dummies
 
 
-def offset_of(
-    evaluator: Evaluator, nodes: tuple[Node, ...], rows: BoolArray | None
-) -> FloatArray | None:
-    total = None
-    for node in nodes:
-        values = evaluator.numbers(node)
-        evaluator.require_defined(node, Column(values), rows)
-        total = values if total is None else total + values
-    return total
+def offset_of(nodes: Sequence[Node], columns: Sequence[Column]) -> FloatArray | None:
+    parts = [numeric(column, node.text) for node, column in zip(nodes, columns, strict=True)]
+    return np.array(parts).sum(axis=0) if parts else None
 
 
-def missing_rows(table: Table, names: tuple[str, ...]) -> BoolArray:
-    missing = np.zeros(table.n_rows, bool)
-    for name in names:
-        missing |= table.raw(name).missing()
-    return missing
+def evaluator_for(blueprint: Blueprint, table: Table) -> Evaluator:
+    """For new rows, with all that the model learned."""
+
+    @functools.cache
+    def timeline() -> Timeline:
+        clock = blueprint.clock
+        if clock is None or any(name and name not in table for name in (clock.time, clock.unit)):
+            names = (
+                " and ".join(repr(name) for name in (clock.time, clock.unit) if name)
+                if clock
+                else "time"
+            )
+            raise DataError(
+                f"The model has lags, so the new data needs the earlier rows and their {names}. Add"
+                " them."
+            )
+        unit = table.raw(clock.unit) if clock.unit else None
+        return Timeline.of(time_column(table, clock.time), unit, clock.frequency)
+
+    return Evaluator(table, blueprint.learned, None, timeline)
 
 
 def encode_new(blueprint: Blueprint, table: Table) -> tuple[Encoded, BoolArray]:
     """New rows as the model sees them, and which of them lack a value that it needs."""
     _require_columns(blueprint, table)
-    evaluator = Evaluator(table, blueprint.learned, None)
-    offsets = tuple(map(parse, blueprint.offsets))
-    unusable = missing_rows(table, tuple(name for node in offsets for name in node.column_names()))
-    offset = offset_of(evaluator, offsets, ~unusable)
+    evaluator, unusable = evaluator_for(blueprint, table), np.zeros(table.n_rows, bool)
+    nodes = tuple(map(parse, blueprint.offsets))
+    offsets = [evaluator.column(node) for node in nodes]
+    for node, column in zip(nodes, offsets, strict=True):
+        unusable |= evaluator.checked(node, column)
     values = []
     for variable, node in zip(blueprint.variables, blueprint.variable_nodes, strict=True):
         column = evaluator.labels(node) if variable.kind == "factor" else evaluator.column(node)
         if not _is_complete(column):
-            missing = missing_rows(table, node.column_names())
-            evaluator.require_defined(node, column, ~missing)
-            if not variable.allows_missing:
-                unusable |= missing
+            unusable |= evaluator.checked(node, column) & (not variable.allows_missing)
         values.append(_as_variable(variable, node, column))
-    return Encoded(blueprint, tuple(values), offset), unusable
+    return Encoded(blueprint, tuple(values), offset_of(nodes, offsets)), unusable
 
 
 def _is_complete(column: Column) -> bool:
@@ -133,9 +144,15 @@ def _is_complete(column: Column) -> bool:
 
 
 def _require_columns(blueprint: Blueprint, table: Table) -> None:
-    for name in blueprint.predictor_columns:
+    unsupplied = (
+        node
+        for name, node in blueprint.inputs.items()
+        if isinstance(node, Name) or name not in table
+    )
+    needed = dict.fromkeys(name for node in unsupplied for name in node.column_names())
+    for name in needed:
         if name not in table:
-            others = [other for other in table.names if other not in blueprint.predictor_columns]
+            others = [other for other in table.names if other not in needed]
             hint = suggest(name, others) if others else ""
             hint = hint if hint.startswith("Did") else "Add it."
             raise DataError(
@@ -153,6 +170,18 @@ def _require_columns(blueprint: Blueprint, table: Table) -> None:
 
 def _as_variable(variable: Variable, node: Node, column: Column) -> Array:
     if variable.kind == "factor":
+        if set(column.levels) - set(
+            variable.levels
+        ):  # a file that has only "01" and "02" is read as numbers
+            padded = {
+                level.lstrip("0") or "0": level for level in variable.levels if level.isdecimal()
+            }
+            known = padded | {level: level for level in variable.levels}
+            column = Column(
+                column.values,
+                column.kind,
+                tuple(known.get(level, level) for level in column.levels),
+            )
         codes = column.recoded(variable.levels, UNSEEN_CODE)
         if (unseen := np.flatnonzero(codes == UNSEEN_CODE)).size:
             code = column.values[unseen[0]]

@@ -1,6 +1,9 @@
 """The value of an expression on a table."""
 
+import functools
 import inspect
+import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,17 +13,10 @@ from betahat.core.errors import DataError, FormulaError, OptionError, name_rows,
 from betahat.data.column import Column, flags
 from betahat.data.table import Table
 from betahat.formula import bases
-from betahat.formula.functions import (
-    FUNCTIONS,
-    TAKES_LABELS,
-    Site,
-    Value,
-    label_of,
-    listed,
-    numeric,
-    wrap,
-)
+from betahat.formula.functions import FUNCTIONS, TAKES_TEXT, Site, Value, listed, numeric, wrap
+from betahat.formula.logic import LOGIC, among, apply_logic
 from betahat.formula.syntax import Call, Constant, Name, Node, Operation, Sum
+from betahat.formula.timeline import TIME_FUNCTIONS, Timeline, inputs_of, is_over_time
 
 _ARITHMETIC: dict[str, Any] = {
     "+": np.add,
@@ -31,33 +27,37 @@ _ARITHMETIC: dict[str, Any] = {
     "%%": np.mod,
     "%/%": np.floor_divide,
 }
-_LOGIC: dict[str, Any] = {
-    "==": np.equal,
-    "!=": np.not_equal,
-    "<": np.less,
-    "<=": np.less_equal,
-    ">": np.greater,
-    ">=": np.greater_equal,
-    "&": np.logical_and,
-    "|": np.logical_or,
-}
 _OUT_OF_DOMAIN = {
     **dict.fromkeys(("log", "log2", "log10"), "is not positive"),
     "log1p": "is -1 or less",
     "sqrt": "is negative",
     "exp": "is too large",
+    "returns": "was not positive",
 }
+_LONGEST_RANGE = 10_000
+
+
+def _no_timeline() -> Timeline:
+    raise FormulaError(
+        "Lags, leads, differences and windows need the rows' order. Name their time column with"
+        " time=."
+    )
 
 
 class Evaluator:
     """While fitting, `training` picks the rows that transforms learn from; later it is None."""
 
     def __init__(
-        self, table: Table, learned: dict[str, FloatArray], training: BoolArray | slice | None
+        self,
+        table: Table,
+        learned: dict[str, FloatArray],
+        training: BoolArray | slice | None,
+        timeline: Callable[[], Timeline] | None = None,
     ) -> None:
         self.table = table
         self.learned = learned
         self.training = training
+        self.timeline = timeline or _no_timeline
 
     def column(self, node: Node) -> Column:
         if isinstance(node, Name):
@@ -83,6 +83,8 @@ class Evaluator:
                 return self.table.column(node.name)
             case Constant():
                 return node.value
+            case Call() if self._is_supplied(node):
+                return self.table.column(node.text)
             case Call():
                 return self._call(node)
             case Sum():
@@ -95,60 +97,53 @@ class Evaluator:
             case Operation(operator="+" | "-", children=(inner,)):
                 return wrap(_ARITHMETIC[node.operator](0.0, numeric(self._value(inner), node.text)))
             case Operation(operator="!", children=(inner,)):
-                return self._logic(node, "==", self._value(inner), 0.0)
+                return apply_logic(node, "==", self._value(inner), 0.0, False)
             case Operation(operator="%in%", children=(left, right)):
-                return self._among(node, self.labels(left), listed(self._value(right)))
+                return flags(
+                    among(
+                        node,
+                        self.labels(left),
+                        listed(self._value(right)),
+                        self.training is not None,
+                    )
+                )
+            case Operation(
+                operator=":", children=(Constant(value=float(first)), Constant(value=float(last)))
+            ) if 0 <= last - first < _LONGEST_RANGE:
+                return tuple(first + step for step in range(math.floor(last - first) + 1))
             case Operation(operator=operator, children=(left, right)) if operator in _ARITHMETIC:
                 operands = (numeric(self._value(side), node.text) for side in (left, right))
                 return wrap(_ARITHMETIC[operator](*operands))
-            case Operation(operator=operator, children=(left, right)) if operator in _LOGIC:
-                return self._logic(node, operator, self._value(left), self._value(right))
+            case Operation(operator=operator, children=(left, right)) if operator in LOGIC:
+                return apply_logic(
+                    node, operator, self._value(left), self._value(right), self.training is not None
+                )
         raise FormulaError(f"{node.text} has no meaning inside a function. To multiply, use *.")
 
-    def _logic(self, node: Node, operator: str, left: Value, right: Value) -> Value:
-        sides = [left, right]
-        for side, other in ((0, 1), (1, 0)):
-            column, constant = sides[side], sides[other]
-            if not isinstance(column, Column) or isinstance(constant, Column):
-                continue
-            if column.kind == "date" and isinstance(constant, str):
-                sides[other] = _days(constant, node)
-            elif operator in ("==", "!=") and (
-                isinstance(constant, str) or column.kind == "category"
-            ):
-                return self._among(node, column.categorical(), (constant,), operator == "!=")
-        match left, right, operator:
-            case Column(kind="category") as first, Column(kind="category") as second, "==" | "!=":
-                same = first.values == second.recoded(first.levels)
-                return flags(same == (operator == "=="), first.missing() | second.missing())
-        a, b = (numeric(side, node.text) for side in sides)
-        truth = _LOGIC[operator](a, b)
-        return flags(truth, np.isnan(a) | np.isnan(b)) if np.ndim(truth) else bool(truth)
+    def _is_supplied(self, node: Node) -> bool:
+        """New data may hold a column named "lag(x, 1)" in place of the history behind it."""
+        return self.training is None and is_over_time(node) and node.text in self.table
 
-    def _among(
-        self, node: Node, column: Column, wanted: tuple[Value, ...], invert: bool = False
-    ) -> Value:
-        labels = list(map(label_of, wanted))
-        for label in labels if self.training is not None else ():
-            if label not in column.levels:
-                raise DataError(
-                    f"In {node.text}, no row has {label!r}. {suggest(label, column.levels)}"
-                )
-        return flags((column.recoded(labels) >= 0) != invert, column.missing())
+    def _function(self, node: Call) -> Callable[..., Value]:
+        if node.function in TIME_FUNCTIONS:
+            return functools.partial(TIME_FUNCTIONS[node.function], self.timeline())
+        if node.function not in FUNCTIONS:
+            hint = suggest(node.function.rpartition(".")[2], [*FUNCTIONS, *TIME_FUNCTIONS])
+            raise FormulaError(f"Unknown function {node.function}() in the formula. {hint}")
+        return FUNCTIONS[node.function]
 
-    def _call(self, node: Call) -> Value:
+    def _call(self, node: Call, stand_in: Column | None = None) -> Value:
+        """`stand_in` takes the place of any argument that is a column."""
         if node.function == "c":
-            items = tuple(map(self._value, node.children))
+            items = tuple(item for child in node.children for item in listed(self._value(child)))
             if not items or not all(isinstance(item, float | str | bool) for item in items):
                 raise FormulaError(f"{node.text} must list constants, as in c(10, 20).")
             return items
-        if node.function not in FUNCTIONS:
-            hint = suggest(node.function.rpartition(".")[2], FUNCTIONS)
-            raise FormulaError(f"Unknown function {node.function}() in the formula. {hint}")
-        function = FUNCTIONS[node.function]
+        function = self._function(node)
         signature = inspect.signature(function)
         known = list(signature.parameters)[1:]
-        positional, named = [], {}
+        positional: list[Value] = []
+        named: dict[str, Value] = {}
         for keyword, child in zip(node.keywords, node.children, strict=True):
             key = keyword.lower().replace(".", "_")
             if key and key not in known:
@@ -157,8 +152,10 @@ class Evaluator:
                 )
             if key in named:
                 raise FormulaError(f"{node.text} gives {keyword} twice. Remove one.")
-            if node.function in TAKES_LABELS and isinstance(child, Name):
-                value: Value = self.labels(child)
+            if stand_in is not None and child.column_names():
+                value: Value = stand_in
+            elif node.function in TAKES_TEXT and isinstance(child, Name):
+                value = self.table.raw(child.name)
             else:
                 value = self._value(child)
             if key:
@@ -168,28 +165,54 @@ class Evaluator:
         try:
             bound = signature.bind(Site(node, self.learned, self.training), *positional, **named)
         except TypeError as error:
-            usage = f"{node.function}({', '.join(known)})"
-            raise FormulaError(f"In {node.text}: {error}. Write {usage}.") from None
+            raise FormulaError(
+                f"In {node.text}: {error}. Write {node.function}({', '.join(known)})."
+            ) from None
         try:
             return function(*bound.args, **bound.kwargs)
         except OptionError as error:
             raise FormulaError(f"In {node.text}: {error}") from None
 
-    def require_defined(self, node: Node, column: Column, rows: BoolArray | None) -> None:
-        """Raise if `column`, the value of `node`, is infinite or undefined in any of `rows`."""
-        if not (undefined := _undefined(column, rows)).size:
+    def _lacking(self, source: Node) -> BoolArray:
+        if isinstance(source, Name) or self._is_supplied(source):
+            return self.table.raw(getattr(source, "name", source.text)).missing()
+        assert isinstance(source, Call)
+        inner = [
+            self._lacking(node) for child in source.children for node in inputs_of(child).values()
+        ]
+        traced = self._call(source, Column(np.where(np.any(inner, axis=0), np.nan, 1.0)))
+        assert isinstance(traced, Column)
+        return traced.missing()
+
+    def gaps(self, node: Node, column: Column) -> dict[str, BoolArray]:
+        """By input, the rows in which `column`, the value of `node`, is missing for want of it."""
+        if not (missing := column.missing()).any():
+            return {}
+        return {name: missing & self._lacking(source) for name, source in inputs_of(node).items()}
+
+    def require_defined(self, node: Node, column: Column, rows: BoolArray | None = None) -> None:
+        """Raise if, in any of `rows`, `column` is infinite or undefined and no input is missing."""
+        faulty = (
+            column.missing()
+            if column.is_labelled or column.kind == "date"
+            else ~np.isfinite(column.values)
+        )
+        faulty = np.logical_or.reduce(np.atleast_2d(faulty)) & (True if rows is None else rows)
+        for gap in self.gaps(node, column).values() if faulty.any() else ():
+            faulty &= ~gap
+        if not faulty.any():
             return
-        for child in node.children:  # blame the innermost part that fails in those rows
+        for child in (
+            () if is_over_time(node) else node.children
+        ):  # blame the innermost part that fails in those rows
             if child.column_names() and not (
-                isinstance(node, Call) and node.function in TAKES_LABELS
+                isinstance(child, Name) and self.table.raw(child.name).is_labelled
             ):
                 with np.errstate(all="ignore"):
                     inner = self._value(child)
                 if isinstance(inner, Column):
-                    self.require_defined(
-                        child, inner, np.isin(np.arange(self.table.n_rows), undefined)
-                    )
-        where = name_rows(undefined)
+                    self.require_defined(child, inner, faulty)
+        where = name_rows(np.flatnonzero(faulty))
         if isinstance(node, Name):
             raise DataError(
                 f"Column {node.name!r} is infinite in {where}. Correct those values, or make "
@@ -203,17 +226,7 @@ class Evaluator:
             "use a transform that is defined for them."
         )
 
-
-def _undefined(column: Column, rows: BoolArray | None) -> Any:
-    if column.is_labelled or column.kind == "date":
-        faulty = column.missing()
-    else:
-        faulty = ~np.isfinite(np.atleast_2d(column.values)).all(axis=0)
-    return np.flatnonzero(faulty if rows is None else faulty & rows)
-
-
-def _days(text: str, node: Node) -> float:
-    try:
-        return float(Column(np.array([text], "datetime64[us]"), "date").numbers()[0])
-    except ValueError:
-        raise FormulaError(f"In {node.text}, write the date as '2024-03-31'.") from None
+    def checked(self, node: Node, column: Column) -> BoolArray:
+        """The rows that lack an input of `node`; any other undefined value is an error."""
+        self.require_defined(node, column)
+        return column.missing()

@@ -1,5 +1,6 @@
 """The functions that a formula may call. There are no others: a formula never runs Python."""
 
+import itertools
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -9,7 +10,7 @@ import numpy as np
 from betahat.core.arrays import BoolArray, FloatArray
 from betahat.core.errors import DataError, FormulaError, suggest
 from betahat.core.options import flag, number_in, whole_number
-from betahat.data.column import Column, flags, number_label
+from betahat.data.column import MISSING_CODE, Column, flags, label_of
 from betahat.formula import bases
 from betahat.formula.syntax import Call
 
@@ -65,12 +66,6 @@ def wrap(numbers: Any) -> Value:
     return Column(numbers) if np.ndim(numbers) else float(numbers)
 
 
-def label_of(value: Value) -> str:
-    if isinstance(value, bool):
-        return str(value).upper()
-    return number_label(value) if isinstance(value, float) else str(value)
-
-
 def listed(value: Value) -> tuple[Any, ...]:
     return value if isinstance(value, tuple) else (value,)
 
@@ -94,11 +89,22 @@ def _log(site: Site, x: Value, base: Value | None = None) -> Value:
 
 
 def _as_numeric(site: Site, x: Value) -> Value:
-    return Column(site.vector(x))
+    column = site.column(x)
+    if column.kind not in ("text", "category"):
+        return Column(column.numbers())
+    try:
+        return Column(np.array([*column.levels, "nan"], np.float64)[column.values])
+    except ValueError as error:
+        raise DataError(
+            f"In {site.node.text}: {error}. Correct that value, or make it missing."
+        ) from None
 
 
 def _if_else(site: Site, test: Value, yes: Value, no: Value) -> Value:
     truth = site.vector(test)
+    if isinstance(yes, str) and isinstance(no, str) and yes != no:
+        codes = np.where(np.isnan(truth), MISSING_CODE, (truth != 0) == (yes > no))
+        return Column(codes, "category", tuple(sorted([yes, no])))
     chosen = np.where(truth != 0, numeric(yes, site.node.text), numeric(no, site.node.text))
     return Column(np.where(np.isnan(truth), np.nan, chosen))
 
@@ -106,9 +112,9 @@ def _if_else(site: Site, test: Value, yes: Value, no: Value) -> Value:
 def _factor(site: Site, x: Value, levels: Value | None = None, ref: Value | None = None) -> Value:
     column = site.column(x).categorical()
     order = list(column.levels if levels is None else dict.fromkeys(map(label_of, listed(levels))))
-    present = [column.levels[code] for code in np.unique(column.values) if code >= 0]
-    if site.training is not None:
-        if unlisted := [level for level in present if levels is not None and level not in order]:
+    if site.training is not None and (levels is not None or ref is not None):
+        present = [column.levels[code] for code in np.unique(column.values) if code >= 0]
+        if unlisted := [level for level in present if level not in order]:
             raise DataError(f"{site.node.text} does not list the level {unlisted[0]!r}. Add it.")
         if ref is not None and label_of(ref) not in present:
             raise DataError(
@@ -118,6 +124,29 @@ def _factor(site: Site, x: Value, levels: Value | None = None, ref: Value | None
     first = [] if ref is None else [label_of(ref)]
     ordered = tuple(dict.fromkeys([*first, *order, *column.levels]))
     return Column(column.recoded(ordered), "category", ordered)
+
+
+def _relevel(site: Site, x: Value, ref: Value) -> Value:
+    if not isinstance(ref, str):
+        raise FormulaError(
+            f"In {site.node.text}, R would take ref as a position. Put the level in quotes."
+        )
+    return _factor(site, x, ref=ref)
+
+
+def _cut(site: Site, x: Value, breaks: Value, right: Value = True) -> Value:
+    edges = sorted({number_in("breaks", edge, -np.inf, ends="[]") for edge in listed(breaks)})
+    if len(edges) < 3:
+        raise FormulaError(
+            f"{site.node.text} needs the ends of two bands or more, as in c(0, 10, Inf)."
+        )
+    codes = np.searchsorted(edges, site.vector(x), "left" if flag("right", right) else "right") - 1
+    pattern = "({},{}]" if right else "[{},{})"
+    levels = tuple(
+        pattern.format(*map(label_of, pair)).replace("inf", "Inf")
+        for pair in itertools.pairwise(edges)
+    )
+    return Column(np.where(codes < len(levels), codes, MISSING_CODE), "category", levels)
 
 
 def _basis(rows: FloatArray) -> Column:
@@ -217,9 +246,11 @@ def _scale(site: Site, x: Value, center: Value = True, scale: Value = True) -> V
     return Column((values - middle) / spread)
 
 
-def _summary(statistic: Callable[[FloatArray], Any]) -> Callable[[Site, Value], Value]:
+def _summary(statistic: Callable[[FloatArray], Any]) -> Callable[..., Value]:
     """A statistic of the training rows, which new data reuses instead of taking its own."""
-    return lambda site, x: float(site.learn(site.vector(x), lambda v: np.array([statistic(v)]))[0])
+    return lambda site, x, na_rm=True: float(
+        site.learn(site.vector(x), lambda v: np.array([statistic(v)]))[0]
+    )
 
 
 def _as_flag(site: Site, x: Value) -> Value:
@@ -257,7 +288,15 @@ FUNCTIONS: dict[str, Callable[..., Value]] = {
     "factor": _factor,
     "as.factor": _factor,
     "C": _factor,
-    "relevel": lambda site, x, ref: _factor(site, x, ref=ref),
+    "relevel": _relevel,
+    "cut": _cut,
+    "is.na": lambda site, x: flags(site.column(x).missing()),
+    "round": lambda site, x, digits=0.0: Column(
+        site.vector(x).round(whole("digits", digits, -15, 15))
+    ),
+    "as.integer": lambda site, x: Column(np.trunc(site.vector(_as_numeric(site, x)))),
+    "min": _summary(np.min),
+    "max": _summary(np.max),
     "poly": _poly,
     "ns": _ns,
     "bs": _bs,
@@ -266,4 +305,4 @@ FUNCTIONS: dict[str, Callable[..., Value]] = {
     "median": _summary(np.median),
     "sd": _summary(lambda sample: sample.std(ddof=1)),
 }
-TAKES_LABELS = ("factor", "as.factor", "C", "relevel")
+TAKES_TEXT = ("factor", "as.factor", "C", "relevel", "as.numeric", "as.integer", "is.na")

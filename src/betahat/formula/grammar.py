@@ -48,6 +48,8 @@ NAME: /{syntax.NAME_PATTERN}/
 QUOTED: /`(\\.|[^`\\])*`/s
 STRING: /"(\\.|[^"\\])*"/s | /'(\\.|[^'\\])*'/s
 %ignore /\s+/
+%ignore PACKAGE
+PACKAGE.3: /(splines|stats|base)::/
 """
 
 

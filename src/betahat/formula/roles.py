@@ -9,6 +9,8 @@ from betahat.core.arrays import IntArray
 from betahat.core.errors import DataError, OptionError, name_rows
 from betahat.data.column import Column, rank_values
 from betahat.data.table import Table
+from betahat.data.text import interpret_text
+from betahat.formula.calendar import as_time
 from betahat.formula.evaluate import Evaluator
 from betahat.formula.functions import numeric
 from betahat.formula.grammar import parse
@@ -76,7 +78,7 @@ def read_roles(
         RoleNames(name(weights), tuple(map(name, clusters)), name(time), name(unit)),
         None if weights is None else _weights(table, weights),
         tuple(column_of(table, vector, "cluster") for vector in clusters),
-        None if time is None else _time(table, time),
+        None if time is None else time_column(table, time),
         None if unit is None else column_of(table, unit, "unit"),
     )
 
@@ -116,14 +118,16 @@ def require_valid_weights(weights: Any, considered: Any = True) -> None:
         )
 
 
-def _time(table: Table, time: Vector) -> Column:
-    column = table.column(time) if isinstance(time, str) else table.aligned(time, "time")
+def time_column(table: Table, time: Vector) -> Column:
+    column = column_of(table, time, "time")
+    if column.is_labelled:
+        column = interpret_text(column, time if isinstance(time, str) else "time")
     if column.is_labelled:
         raise DataError(
             f"time= needs dates or numbers, but gets labels such as {column.levels[0]!r}, whose "
             "order is unknown. Write them as 2024-03-31, or number the periods."
         )
-    return column
+    return as_time(column)
 
 
 @dataclass(frozen=True, eq=False)

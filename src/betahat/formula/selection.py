@@ -1,14 +1,15 @@
 """Which rows a fit uses, and in what order. This is the one place that drops missing rows."""
 
-from collections.abc import Iterable
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
 from betahat.core.arrays import Array, BoolArray, FloatArray, IntArray
-from betahat.core.errors import DataError, counted, name_rows
+from betahat.core.errors import DataError, counted
 from betahat.data.column import Column
 from betahat.formula.roles import Groups, RoleNames, Roles, require_valid_weights
+from betahat.formula.timeline import in_time_order
 
 
 @dataclass(frozen=True)
@@ -38,12 +39,11 @@ class Sample:
 
 
 def usable_rows(
-    n_rows: int, incomplete: Iterable[tuple[str, Column]], weights: Column | None
+    n_rows: int, gaps: Mapping[str, BoolArray], weights: Column | None
 ) -> tuple[BoolArray | None, dict[str, int], int]:
     """The rows to keep (None for all), the missing counts by column, and the zero weights."""
     keep, counts, n_zero = None, {}, 0
-    for name, column in incomplete:
-        missing = column.missing()
+    for name, missing in gaps.items():
         if count := int(np.count_nonzero(missing)):
             counts[name] = count
             keep = ~missing if keep is None else keep & ~missing
@@ -52,8 +52,6 @@ def usable_rows(
         require_valid_weights(weights.values, considered)
         if n_zero := int(np.count_nonzero(zero := considered & (weights.values == 0))):
             keep = considered & ~zero
-    if not n_rows:
-        raise DataError("The data has no rows. Check the file, or the filter that made it.")
     if keep is not None and not keep.any():
         worst = max(counts, key=counts.__getitem__, default=None)
         cause = (
@@ -86,6 +84,24 @@ class Selection:
     def positions(self) -> IntArray:
         return np.arange(self.count) if self.index is None else self.index
 
+    @property
+    def is_dependent(self) -> bool:
+        """Whether rows are tied to each other, so that leaving single ones out proves nothing."""
+        return bool(self.clusters) or self.periods is not None
+
+    def subset(self, part: IntArray) -> "Selection":
+        def narrowed(groups: Groups) -> Groups:
+            return Groups.of(groups.name, groups.codes[part])
+
+        return Selection(
+            part.size,
+            self.positions[part],
+            None if self.weights is None else self.weights[part],
+            tuple(map(narrowed, self.clusters)),
+            self.periods and narrowed(self.periods),
+            self.units and narrowed(self.units),
+        )
+
     def in_input_order(self, values: Array) -> Array:
         """Per-row values, from fitting order back to the order of the table."""
         return (
@@ -98,7 +114,7 @@ class Selection:
 def select(n_rows: int, keep: BoolArray | None, roles: Roles) -> Selection:
     index = None if keep is None else np.flatnonzero(keep)
     if roles.time is not None:
-        index = _in_time_order(np.arange(n_rows) if index is None else index, roles.time, roles)
+        index = in_time_order(np.arange(n_rows) if index is None else index, roles.time, roles.unit)
     rows = slice(None) if index is None else index
 
     def groups(name: str, column: Column | None) -> Groups | None:
@@ -113,23 +129,3 @@ def select(n_rows: int, keep: BoolArray | None, roles: Roles) -> Selection:
         groups(roles.names.time, roles.time),
         groups(roles.names.unit, roles.unit),
     )
-
-
-def _in_time_order(index: IntArray, time: Column, roles: Roles) -> IntArray:
-    keys = [time.values[index]] + ([] if roles.unit is None else [roles.unit.values[index]])
-    order = np.lexsort(keys)
-    repeats = np.logical_and.reduce([key[order[1:]] == key[order[:-1]] for key in keys])
-    index = index[order]
-    if repeats.any():
-        first = int(repeats.argmax())
-        cure = (
-            "If the data is a panel, name its units with unit=; otherwise keep one row per time."
-            if roles.unit is None
-            else "Keep one row for each unit and time."
-        )
-        moment = time.values[index[first]]
-        shown = np.datetime_as_string(moment, unit="auto") if time.kind == "date" else moment
-        raise DataError(
-            f"The time {shown} repeats in {name_rows(index[first : first + 2])}. {cure}"
-        )
-    return index

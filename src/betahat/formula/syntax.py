@@ -1,5 +1,6 @@
 """The tree of a parsed expression. Each node's `text` is how R would print it."""
 
+import math
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -7,7 +8,13 @@ from dataclasses import dataclass, field
 from betahat.data.column import number_label
 
 NAME_PATTERN = r"(?:[^\W\d]|\.(?!\d))[\w.]*"
-CONSTANTS = {"TRUE": True, "FALSE": False, "True": True, "False": False}
+CONSTANTS: dict[str, bool | float] = {
+    "Inf": math.inf,
+    "TRUE": True,
+    "FALSE": False,
+    "True": True,
+    "False": False,
+}
 _TIGHT_OPERATORS = ("^", ":", "/", "%%", "%/%")
 
 
@@ -76,7 +83,7 @@ def constant_node(value: float | str | bool) -> Constant:
     if isinstance(value, str):
         escaped = value.replace("\\", "\\\\").replace('"', '\\"')
         return Constant(f'"{escaped}"', value=value)
-    return Constant(number_label(value), value=value)
+    return Constant(number_label(value).replace("inf", "Inf"), value=value)
 
 
 def operation_node(operator: str, *children: Node) -> Operation:

@@ -1,6 +1,7 @@
 """R's term algebra: from a formula's tree to its response, offsets and ordered terms."""
 
 import functools
+import math
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -8,8 +9,11 @@ from dataclasses import dataclass
 from betahat.core.errors import FormulaError, suggest
 from betahat.formula.grammar import parse
 from betahat.formula.syntax import Call, Constant, Name, Node, Operation, Sum, name_node, quote
+from betahat.formula.timeline import is_over_time, reach_of
 
 MAX_TERMS = 200_000
+_QUOTED = r"`[^`]*`|\"[^\"]*\"|'[^']*'"
+_R_CONSTANTS = {"T": "TRUE", "F": "FALSE", "pi": str(math.pi)}
 _Term = frozenset[str]  # the texts of the variables that it multiplies
 
 
@@ -25,9 +29,16 @@ class Terms:
     terms: tuple[tuple[int, ...], ...]
 
     @functools.cached_property
+    def nodes(self) -> tuple[Node, ...]:
+        return (self.response, *self.offsets, *self.variables)
+
+    @functools.cached_property
+    def is_over_time(self) -> bool:
+        return any(is_over_time(part) for node in self.nodes for part in node.walk())
+
+    @functools.cached_property
     def column_names(self) -> tuple[str, ...]:
-        nodes = (self.response, *self.offsets, *self.variables)
-        return tuple(dict.fromkeys(name for node in nodes for name in node.column_names()))
+        return tuple(dict.fromkeys(name for node in self.nodes for name in node.column_names()))
 
 
 def _unique(terms: Iterable[_Term]) -> list[_Term]:
@@ -154,7 +165,7 @@ def _arithmetic(node: Node) -> FormulaError:
 
 def _check_quoting(formula: str, names: tuple[str, ...]) -> None:
     """Catch `Mkt-RF` without its backticks, which would otherwise parse and mean something else."""
-    bare = re.sub(r"`[^`]*`|\"[^\"]*\"|'[^']*'", "`", formula)
+    bare = re.sub(_QUOTED, "`", formula)
     for name in names:
         is_awkward = name in bare and re.search(r"[^\W\d]", name) and re.search(r"[^\w.()]", name)
         if is_awkward and re.search(rf"(?<![\w.]){re.escape(name)}(?![\w.])", bare):
@@ -162,6 +173,18 @@ def _check_quoting(formula: str, names: tuple[str, ...]) -> None:
                 f"The column {name!r} has spaces or symbols in its name, so the formula needs "
                 f"backticks around it: {quote(name)}."
             )
+
+
+def _with_r_constants(formula: str, names: tuple[str, ...]) -> str:
+    """R's T, F and pi, where they stand inside a call and no column has that name."""
+
+    def spelt_out(match: re.Match[str]) -> str:
+        is_inside = formula.count("(", 0, match.start()) > formula.count(")", 0, match.start())
+        return (
+            _R_CONSTANTS[match[1]] if match[1] and match[1] not in names and is_inside else match[0]
+        )
+
+    return re.sub(_QUOTED + r"|(?<![\w.])(T|F|pi)(?![\w.(])", spelt_out, formula)
 
 
 def check_columns(node: Node, names: Iterable[str]) -> None:
@@ -175,7 +198,7 @@ def check_columns(node: Node, names: Iterable[str]) -> None:
 def expand(formula: str, names: tuple[str, ...], reserved: tuple[str, ...] = ()) -> Terms:
     """Work out `formula` for a table with these columns. The dot leaves out the `reserved` ones."""
     _check_quoting(formula, names)
-    tree = parse(formula)
+    tree = parse(_with_r_constants(formula, names))
     if not (isinstance(tree, Operation) and tree.operator == "~" and len(tree.children) == 2):
         raise FormulaError(
             f"A formula needs an outcome, ~ and predictors, as in 'y ~ x': {formula!r}."
@@ -184,7 +207,9 @@ def expand(formula: str, names: tuple[str, ...], reserved: tuple[str, ...] = ())
     response, right = tree.children
     if not response.column_names():
         raise FormulaError(f"The outcome {response.text} uses no column of the data. Name one.")
-    taken = {*response.column_names(), *reserved, "", "Unnamed: 0"}
+    # A column's present is a fair predictor of its own future.
+    outcome = () if reach_of(response) > 0 else response.column_names()
+    taken = {*outcome, *reserved, "", "Unnamed: 0"}
     has_dot = any(node.text == "." for node in right.walk())
     expansion = _Expansion([name for name in names if name not in taken] if has_dot else [])
     terms = sorted(expansion.terms(right), key=len)

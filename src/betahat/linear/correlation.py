@@ -89,8 +89,8 @@ def correlation(
         as_table(data),
     )
     if columns is None:
-        columns = [name for name in table.names if table.column(name).kind in ("number", "flag")]
-    names = tuple(dict.fromkeys([columns] if isinstance(columns, str) else columns))
+        columns = [name for name in table.names if table.raw(name).kind in ("number", "flag")]
+    names = tuple(dict.fromkeys(map(str, np.ravel(np.array(columns, object)))))
     if len(names) < 2 or table.n_rows < 3:
         raise DataError(
             f"Correlations need two numeric columns and three rows, and there are {len(names)} "
@@ -123,7 +123,7 @@ def correlation(
 def _finite_numbers(table: Table, name: str) -> FloatArray:
     evaluator, node = Evaluator(table, {}, None), name_node(name)
     column = evaluator.column(node)
-    evaluator.require_defined(node, column, ~column.missing())
+    evaluator.require_defined(node, column)
     return evaluator.numbers(node)
 
 

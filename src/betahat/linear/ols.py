@@ -1,17 +1,11 @@
 """The front door of least squares."""
 
-import numpy as np
-
-from betahat.core.errors import DataError, FormulaError, counted
 from betahat.core.options import confidence_level, strict_options
 from betahat.data.table import Data
-from betahat.formula.design import Design, build_design
+from betahat.formula.design import build_design
 from betahat.formula.roles import Vector
-from betahat.linear.ols_model import OLSModel
-from betahat.linear.sandwich import ErrorChoice, choose_errors, estimate_covariance
-from betahat.linear.solve import solve
-
-MAX_COLUMNS = 5_000
+from betahat.linear.ols_model import OLSModel, fit_ols
+from betahat.linear.sandwich import choose_errors
 
 
 @strict_options
@@ -50,45 +44,3 @@ def ols(
         formula, data, weights=weights, cluster=cluster, time=time, unit=unit, n_jobs=n_jobs
     )
     return fit_ols(design, choose_errors(design.selection, errors, lags, adjust), level)
-
-
-def fit_ols(design: Design, choice: ErrorChoice, level: float = 0.95) -> OLSModel:
-    _require_fittable(design)
-    solution = solve(design)
-    weights = design.selection.weights
-    return OLSModel(
-        blueprint=design.blueprint,
-        sample=design.sample,
-        design=design,
-        solution=solution,
-        covariance=estimate_covariance(design, solution, choice),
-        level=level,
-        log_weights=0.0 if weights is None else float(np.log(weights).sum()),
-    )
-
-
-def _require_fittable(design: Design) -> None:
-    blueprint = design.blueprint
-    for variable in blueprint.variables:
-        if variable.kind == "factor" and len(variable.levels) < 2:
-            raise DataError(
-                f"{variable.name} is {variable.levels[0]!r} in all {design.n_rows:,} rows used "
-                f"({design.sample.dropped_summary()}), so it has no effect to estimate. Remove it."
-            )
-    if not blueprint.width:
-        raise FormulaError("The formula has no terms and no intercept. Add a predictor.")
-    if blueprint.width <= MAX_COLUMNS and blueprint.width < design.n_rows:
-        return
-    cure = "Use fewer terms or more rows."
-    sizes = {term.name: term.columns.stop - term.columns.start for term in blueprint.terms}
-    if sizes and 2 * sizes[widest := max(sizes, key=sizes.__getitem__)] > max(blueprint.width, 8):
-        cure = f"{widest} alone makes {sizes[widest]:,} columns; remove it, or merge its levels."
-    if blueprint.width >= design.n_rows:
-        raise DataError(
-            f"Too few rows: {counted(design.n_rows, 'row')} used and"
-            f" {design.sample.dropped_summary()}, for {counted(blueprint.width, 'coefficient')}."
-            f" Least squares needs more rows than that. {cure}"
-        )
-    raise DataError(
-        f"The design has {blueprint.width:,} columns, and the limit is {MAX_COLUMNS:,}. {cure}"
-    )

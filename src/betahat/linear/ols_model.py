@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from betahat.core import upward
-from betahat.core.arrays import EPSILON, FloatArray, require_shapes
+from betahat.core.arrays import EPSILON, FloatArray, IntArray, require_shapes
 from betahat.core.errors import BetahatWarning, DataError, OptionError, counted, name_rows
 from betahat.core.options import confidence_level, number_in, one_of, strict_options
 from betahat.core.results import HypothesisTest, critical_t, no_test, two_sided_p
@@ -22,8 +22,9 @@ from betahat.formula.roles import GIVEN, Vector, read_roles
 from betahat.linear.covariance import Covariance
 from betahat.linear.fit_stats import OLSStats, ols_stats, overall_test
 from betahat.linear.hypothesis import linear_hypothesis
-from betahat.linear.sandwich import CLUSTERED, choose_errors, estimate_covariance
-from betahat.linear.solve import Solution
+from betahat.linear.sandwich import CLUSTERED, ErrorChoice, choose_errors, estimate_covariance
+from betahat.linear.size import MAX_COLUMNS, require_width, too_few_rows
+from betahat.linear.solve import Solution, solve
 
 if TYPE_CHECKING:
     from betahat.diagnostics.checks import Checks
@@ -37,6 +38,17 @@ class OLSModel(Model):
     covariance: Covariance
     level: float
     log_weights: float  # their sum, for the likelihood
+
+    kind = "ols"
+
+    def refit(self, design: Design) -> "OLSModel":
+        """With classical errors, as only its predictions are wanted."""
+        return fit_ols(design, ErrorChoice("classical"), self.level)
+
+    def predict_held_out(self, encoded: Encoded, rows: IntArray) -> FloatArray:
+        return encoded.map_rows(
+            self.solution.predict, rows, rows.size, self.solution.shift, self.n_jobs
+        )
 
     def validate(self) -> None:
         solution, covariance, width = self.solution, self.covariance, self.blueprint.width
@@ -150,7 +162,7 @@ class OLSModel(Model):
 
     def _predict_block(self, block: FloatArray) -> FloatArray:
         solution = self.solution
-        prediction = solution.shift[-1] - solution.residual_map[:-1] @ block
+        prediction = solution.predict(block)
         if solution.recipes.size:
             prediction[~solution.estimable(block)] = np.nan
         return np.asarray(prediction)
@@ -309,3 +321,22 @@ class OLSModel(Model):
     def dfbetas(self, data: Data = None) -> Frame:
         """For each row used, how many standard errors it adds to each coefficient."""
         return upward.dfbetas_table(self, self.training_design(data))
+
+
+def fit_ols(design: Design, choice: ErrorChoice, level: float = 0.95) -> OLSModel:
+    require_width(design, MAX_COLUMNS)
+    if design.blueprint.width >= max(design.n_rows, 300):  # hopeless, and slow to find out
+        raise too_few_rows(design)
+    solution = solve(design)
+    if solution.rank >= design.n_rows:
+        raise too_few_rows(design)
+    weights = design.selection.weights
+    return OLSModel(
+        blueprint=design.blueprint,
+        sample=design.sample,
+        design=design,
+        solution=solution,
+        covariance=estimate_covariance(design, solution, choice),
+        level=level,
+        log_weights=0.0 if weights is None else float(np.log(weights).sum()),
+    )

@@ -79,6 +79,19 @@ def estimate_covariance(design: Design, solution: Solution, choice: ErrorChoice)
         covariance = _serial(design, solution, choice)
     else:
         covariance = _clustered(design, solution, choice.kind)
+    # Where the scores cancel by construction, the variance is rounding and not evidence.
+    if (
+        void := covariance.variance(solution.directions) < 1e-13 * solution.rss / df_resid
+    ).any() and not covariance.blind.size:
+        note = (
+            "These errors are undefined for an estimate that is fixed by the clusters' or periods'"
+            " own means."
+        )
+        covariance = replace(
+            covariance,
+            blind=np.linalg.qr(solution.directions[void].T)[0].T,
+            notes=(*covariance.notes, note),
+        )
     if not covariance.blind.size:
         return covariance
     classical = covariance.blind.T @ covariance.blind * (solution.rss / df_resid)

@@ -87,6 +87,9 @@ class Solution:
         matrix[-1] = self.residual_map
         return matrix
 
+    def predict(self, block: FloatArray) -> FloatArray:
+        return self.shift[-1] - self.residual_map[:-1] @ block
+
     def estimable(self, block: FloatArray) -> BoolArray:
         """Which shifted rows obey the relations among the columns that the training rows did."""
         if not self.recipes.size:

@@ -4,6 +4,8 @@ import math
 from numbers import Integral
 from typing import Any
 
+import numpy as np
+
 UNDEFINED = "n/a"
 _SMALLEST_P = 1e-16
 
@@ -39,6 +41,8 @@ def cell(value: Any, column: str) -> str:
     """A table cell; the column's name says whether it is a p-value or degrees of freedom."""
     if isinstance(value, str):
         return value
+    if isinstance(value, np.datetime64):
+        return str(np.datetime_as_string(value, unit="auto"))
     if isinstance(value, Integral):
         return str(value) if column == "row" else f"{value:,}"
     if column == "df":

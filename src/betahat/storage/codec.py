@@ -67,6 +67,8 @@ def decode(kind: Any, data: Any, arrays: Any) -> Any:
         return _expect(kind, data)
     array = arrays[_expect(str, data)]
     scalar = arguments[-1] if origin is not np.ndarray else typing.get_args(arguments[-1])[0]
+    if scalar is np.void:  # records, whose layout their owner checks
+        return array
     if array.dtype.newbyteorder("=") != scalar:
         raise TypeError(f"an array of {array.dtype} stands where one of {scalar.__name__} belongs")
     return array.astype(scalar, copy=False)

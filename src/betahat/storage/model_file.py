@@ -3,7 +3,6 @@
 import importlib
 import json
 import zipfile
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,7 @@ import numpy as np
 from betahat import __version__
 from betahat.core.arrays import Array
 from betahat.core.errors import FileError
-from betahat.core.files import FilePath, atomic_write
+from betahat.core.files import FilePath, as_path, atomic_write
 from betahat.storage.codec import decode, encode
 
 FORMAT_VERSION = 1
@@ -19,6 +18,9 @@ MAX_UNPACKED_BYTES = 16 * 2**30
 _HEADER = "header"
 # The field names of these classes, and of those inside them, are part of the format.
 _KINDS = {
+    "boost": ("betahat.trees.boost", "Boosted"),
+    "forest": ("betahat.trees.forests", "Forest"),
+    "tree": ("betahat.trees.single", "SingleTree"),
     "ols": ("betahat.linear.ols_model", "OLSModel"),
 }
 
@@ -41,7 +43,7 @@ def save(model: Any, path: FilePath) -> None:
 def load(path: FilePath) -> Any:
     """Open a model that `save` wrote. The file is data: nothing in it is ever run."""
     try:
-        stream = Path(path).expanduser().open("rb")
+        stream = as_path(path).open("rb")
     except OSError as error:
         raise FileError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
     try:

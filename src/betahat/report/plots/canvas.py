@@ -1,6 +1,7 @@
 """The figures' common look. Nothing here touches pyplot, so no window or global state is involved."""
 
 import io
+from collections.abc import Sequence
 from typing import Any
 
 import matplotlib as mpl
@@ -123,3 +124,21 @@ def as_svg(figure: Figure) -> bytes:
             buffer := io.BytesIO(), format="svg", dpi=130, metadata={"Date": None, "Creator": None}
         )
     return buffer.getvalue()
+
+
+def intervals(
+    ax: Axes | None, names: Sequence[str], middle: FloatArray, low: FloatArray, high: FloatArray
+) -> tuple[Figure, Axes]:
+    """Named estimates with their intervals, from the top down."""
+    figure, ax = single(ax, (6.4, 1.1 + 0.26 * len(names)))
+    places = np.arange(len(names))
+    ax.axvline(0, color=GREY, lw=0.8)
+    ax.hlines(places, low, high, color=BLUE, lw=1.6)
+    ax.plot(middle, places, "o", color=BLUE, ms=4.5)
+    ax.set_yticks(places, [literal(name, 36) for name in names])
+    ax.set_ylim(len(names) - 0.4, -0.6)
+    return figure, ax
+
+
+def legend(ax: Axes) -> None:
+    ax.legend(frameon=False, fontsize=8.5)

@@ -1,32 +1,15 @@
 """Coefficients and correlations."""
 
-from collections.abc import Sequence
-
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from betahat.core.arrays import FloatArray
 from betahat.linear.correlation import Correlations
 from betahat.linear.ols_model import OLSModel
 from betahat.report.plots import draws
-from betahat.report.plots.canvas import BLUE, GREY, label, literal, single
+from betahat.report.plots.canvas import intervals, label, literal, single
 
 _MOST_TERMS = 40
-
-
-def intervals(
-    ax: Axes | None, names: Sequence[str], middle: FloatArray, low: FloatArray, high: FloatArray
-) -> tuple[Figure, Axes]:
-    """Named estimates with their intervals, from the top down."""
-    figure, ax = single(ax, (6.4, 1.1 + 0.26 * len(names)))
-    places = np.arange(len(names))
-    ax.axvline(0, color=GREY, lw=0.8)
-    ax.hlines(places, low, high, color=BLUE, lw=1.6)
-    ax.plot(middle, places, "o", color=BLUE, ms=4.5)
-    ax.set_yticks(places, [literal(name, 36) for name in names])
-    ax.set_ylim(len(names) - 0.4, -0.6)
-    return figure, ax
 
 
 @draws

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from betahat.core.results import HypothesisTest
-from betahat.formula.model import Model
+from betahat.formula.model import FlexibleModel, Model
 from betahat.report.document import Block, Grid, Paragraph
 from betahat.report.numbers import degrees, number, p_clause, p_value
 from betahat.report.views import describes
@@ -51,9 +51,7 @@ def sample_facts(model: Model) -> list[tuple[str, str]]:
 
 
 def sample_notes(model: Model) -> list[str]:
-    dates = [
-        name for name in model.blueprint.date_columns if name in model.blueprint.predictor_columns
-    ]
+    dates = [name for name in model.blueprint.date_columns if name in model.blueprint.inputs]
     return [
         *model.sample.notes,
         *(f"{name} is a date, and counts days since 1970-01-01." for name in dates),
@@ -73,3 +71,7 @@ def sample_data(model: Model) -> dict[str, Any]:
 
 def notes(texts: Iterable[str]) -> list[Block]:
     return [Paragraph(text, "note") for text in texts]
+
+
+def in_sample_fact(model: FlexibleModel) -> tuple[str, str]:
+    return "In sample", f"RMSE {number(model.stats.rmse)}, R-squared {number(model.stats.r2)}"

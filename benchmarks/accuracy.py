@@ -1,0 +1,89 @@
+"""Default boosting against default CatBoost, on real tables that played no part in choosing ours."""
+
+import time
+
+import catboost
+import numpy as np
+
+import betahat as bh
+from benchmarks.tables import halves, real, rmse
+
+HEADER = (
+    "| Table | Rows | Predictors | RMSE over CatBoost's | Our seconds | CatBoost's"
+    " |\n|---|--:|--:|--:|--:|--:|"
+)
+TABLES = [
+    ("ISLR", "Auto", "mpg", "name"),
+    ("ISLR", "College", "Grad.Rate"),
+    ("AER", "HousePrices", "price"),
+    ("AER", "CASchools", "math", "district school read"),
+    ("AER", "TeachingRatings", "eval"),
+    ("carData", "Salaries", "salary"),
+    ("datasets", "quakes", "mag"),
+    ("wooldridge", "mlb1", "lsalary", "salary"),
+    ("wooldridge", "ceosal2", "lsalary", "salary"),
+    ("Ecdat", "Cigar", "sales"),
+    ("openintro", "ames", "price", "Order PID", True),
+    ("ISLR", "Wage", "logwage", "wage"),
+    ("mosaicData", "SaratogaHouses", "price"),
+    ("Ecdat", "Computers", "price"),
+    ("AER", "CPS1988", "wage", "", True),
+    ("ggplot2", "txhousing", "median", "volume"),
+    ("modeldata", "hpc_data", "compounds"),
+    ("stevedata", "gss_wages", "realrinc", "", True),
+]
+
+
+def cat_boost(train, test):
+    labelled = list(train.select_dtypes("category"))
+    x, new = (
+        f.drop(columns="y")
+        .astype(dict.fromkeys(labelled, object))
+        .fillna(dict.fromkeys(labelled, "?"))
+        for f in (train, test)
+    )
+    start = time.perf_counter()
+    model = catboost.CatBoostRegressor(
+        verbose=0, cat_features=labelled, allow_writing_files=False
+    ).fit(x, train.y)
+    seconds = time.perf_counter() - start
+    return rmse(model.predict(new), test), seconds
+
+
+def ours(train, test):
+    start = time.perf_counter()
+    model = bh.boost("y ~ .", train)
+    seconds = time.perf_counter() - start
+    return rmse(model.predict(test), test), seconds
+
+
+def splits(frame):
+    """Three splits of a small table, one of a large. Test rows with anything unseen are left out."""
+    for seed in range(3 if len(frame) < 2000 else 1):
+        train, test = halves(frame, seed, 0.75)
+        for name in train:
+            is_new = ~test[name].isin(train[name]) if train[name].dtype == "category" else False
+            test = test[
+                np.where(test[name].isna(), train[name].isna().any(), np.logical_not(is_new))
+            ]
+        yield train, test
+
+
+def run():
+    ours(*halves(real(*TABLES[0])))  # loads the kernels
+    ratios, seconds = [], np.zeros(2)
+    for table in TABLES:
+        frame = real(*table)
+        own, peer = np.mean(
+            [[fit(*pair) for fit in (ours, cat_boost)] for pair in splits(frame)], axis=0
+        )
+        ratios.append(own[0] / peer[0])
+        seconds += own[1], peer[1]
+        yield (
+            f"| {table[0]} {table[1]} | {len(frame):,} | {frame.shape[1] - 1} | {ratios[-1]:.3f} |"
+            f" {own[1]:.2f} | {peer[1]:.2f} |"
+        )
+    summary = (
+        f"median {np.median(ratios):.3f}, geometric mean {np.exp(np.mean(np.log(ratios))):.3f}"
+    )
+    yield f"| All | | | {summary} | {seconds[0]:.1f} | {seconds[1]:.1f} |"

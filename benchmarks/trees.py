@@ -1,0 +1,183 @@
+"""The tree models from a frame, binning included, each beside its peers at the same settings."""
+
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import lightgbm
+import numpy as np
+import sklearn.ensemble
+import sklearn.tree
+import sklearnex.ensemble
+import xgboost
+
+import betahat as bh
+from benchmarks.harness import Row, race
+from benchmarks.tables import as_codes, flights, friedman, halves, real, rmse
+
+CORES = os.cpu_count()
+
+
+def boosters():
+    shared = {"n_estimators": 100, "learning_rate": 0.1, "n_jobs": CORES}
+    return {
+        "LightGBM": lightgbm.LGBMRegressor(num_leaves=31, verbose=-1, **shared),
+        "XGBoost": xgboost.XGBRegressor(
+            max_leaves=31,
+            max_depth=0,
+            grow_policy="lossguide",
+            min_child_weight=20,
+            enable_categorical=True,
+            **shared,
+        ),
+        "scikit-learn": sklearn.ensemble.HistGradientBoostingRegressor(
+            max_iter=100, early_stopping=False
+        ),
+    }
+
+
+def fit_race(
+    work, train, test, fit, peers, target, features=lambda frame: frame.drop(columns="y"), **options
+):
+    x, fitted = features(train), []
+    calls = {
+        name: lambda peer=peer: peer.fit(x, train.y, **options) for name, peer in peers.items()
+    }
+    row = race(work, lambda: fitted.__setitem__(slice(None), [fit()]), calls, target)
+    ratio = rmse(fitted[0].predict(test), test) / rmse(
+        peers[row.peer].predict(features(test)), test
+    )
+    row.remark = f"RMSE {ratio:.3f} of the peer's"
+    return row, fitted[0]
+
+
+def boosting():
+    tables = {
+        **{
+            f"{rows:,} x {columns}": lambda r=rows, c=columns: friedman(r * 5 // 4, c)
+            for rows, columns in SHAPES
+        },
+        "diamonds (43k, categories)": lambda: real("ggplot2", "diamonds", "price"),
+        "flights (262k, 4,000 levels, gaps)": flights,
+    }
+    for name, make in tables.items():
+        train, test = halves(make())
+        peers = {
+            key: peer
+            for key, peer in boosters().items()
+            if "flights" not in name or key != "scikit-learn"
+        }
+        fit = lambda train=train: bh.boost("y ~ .", train, n_estimators=100)  # noqa: E731
+        row, model = fit_race(
+            f"Boosting, {name}", train, test, fit, peers, 2 if len(train) > 20_000 else 1.5
+        )
+        yield row
+        if name.startswith(("500", "flights", "diamonds")):
+            x = train.drop(columns="y")
+            peer = {"XGBoost": lambda x=x, peers=peers: peers["XGBoost"].predict(x)}
+            yield race(
+                "The same, predicting its rows", lambda m=model, t=train: m.predict(t), peer, 1.5
+            )
+    train, test = halves(friedman(250_000, 30))
+    weights = np.random.default_rng(1).uniform(0.5, 2, len(train))
+    fit = lambda: bh.boost("y ~ .", train, n_estimators=100, weights=weights)  # noqa: E731
+    yield fit_race(
+        "Boosting, 200,000 x 30, weights", train, test, fit, boosters(), 2, sample_weight=weights
+    )[0]
+
+
+SHAPES = [
+    (1_000, 10),
+    (5_000, 50),
+    (20_000, 20),
+    (100_000, 10),
+    (100_000, 200),
+    (500_000, 30),
+    (2_000_000, 10),
+]
+
+
+def forests():
+    for name, frame, count in (
+        ("100,000 x 20", friedman(125_000, 20), 6),
+        ("diamonds", real("ggplot2", "diamonds", "price"), 3),
+    ):
+        train, test = halves(frame)
+        options = {"n_estimators": 100, "max_features": count, "min_samples_leaf": 5}
+        fit = lambda train=train, options=options: bh.forest("y ~ .", train, **options)  # noqa: E731
+        for label, module, target in (
+            ("scikit-learn-intelex", sklearnex.ensemble, 3),
+            ("scikit-learn", sklearn.ensemble, 15),
+        ):
+            peer = module.RandomForestRegressor(n_jobs=CORES, random_state=0, **options)
+            row, model = fit_race(
+                f"Forest, {name}", train, test, fit, {label: peer}, target, as_codes
+            )
+            yield row
+        x = as_codes(test)
+        yield race(
+            "The same, predicting",
+            lambda m=model, t=test: m.predict(t),
+            {label: lambda p=peer, x=x: p.predict(x)},
+            3,
+        )
+        for leaf in (1, 5):
+            peers = {
+                "scikit-learn": sklearn.tree.DecisionTreeRegressor(
+                    min_samples_leaf=leaf, random_state=0
+                )
+            }
+            fit = lambda train=train, leaf=leaf: bh.tree("y ~ .", train, min_samples_leaf=leaf)  # noqa: E731
+            yield fit_race(
+                f"Exact tree, {name}, leaves of {leaf}", train, test, fit, peers, 3, as_codes
+            )[0]
+
+
+def in_process(code, **environment):
+    done = subprocess.run(
+        [sys.executable, "-c", code],
+        check=True,
+        capture_output=True,
+        env=os.environ | environment,
+        cwd=Path(__file__).parents[1],
+    )
+    return float(done.stdout)
+
+
+def memory_and_first_run():
+    peak = (
+        "import resource, lightgbm, betahat as bh; from benchmarks.tables import friedman; d ="
+        " friedman(2_000_000, 30);x = d.drop(columns='y'); {};"
+        " print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024)"
+    )
+    calls = (
+        "bh.boost('y ~ .', d, n_estimators=100)",
+        "lightgbm.LGBMRegressor(verbose=-1).fit(x, d.y)",
+    )
+    yield Row(
+        "Boosting, 2M x 30: the process's peak memory",
+        "LightGBM",
+        *(in_process(peak.format(call)) for call in calls),
+        1,
+        "MB",
+    )
+    for call in ("boost('y ~ .', d, n_estimators=5)", "forest('y ~ .', d)"):
+        code = (
+            "import time, betahat as bh; from benchmarks.tables import friedman; d ="
+            f" friedman(2000, 5); t = time.time(); bh.{call}.predict(d); print(time.time() - t)"
+        )
+        with tempfile.TemporaryDirectory() as cache:
+            yield Row(
+                f"First `{call.partition('(')[0]}` and `predict`, compiling",
+                "the aim",
+                in_process(code, NUMBA_CACHE_DIR=cache),
+                20,
+                1,
+            )
+
+
+def run():
+    for group in (boosting, forests, memory_and_first_run):
+        yield from group()

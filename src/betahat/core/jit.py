@@ -1,0 +1,86 @@
+"""The decorators of all compiled code. Importing this loads Numba, so plain OLS never does."""
+
+import functools
+import sys
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core import event
+
+from betahat.core.progress import is_watched
+
+F = TypeVar("F", bound=Callable[..., Any])
+_REGROUPING = {"reassoc", "contract", "nsz"}
+_COMMON = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+
+@functools.cache
+def _digest(folder: Path) -> str:
+    sources = [*sorted(folder.glob("*.py")), Path(__file__), Path(__file__).with_name("machine.py")]
+    return f"{zlib.crc32(b''.join(source.read_bytes() for source in sources)):08x}"
+
+
+def kernel(function: F, **options: Any) -> F:
+    """Compile a function that Python calls, and cache it on disk. It may not allocate."""
+    # Numba checks only a kernel's own file, so its name must change with its neighbours' too.
+    function.__qualname__ += "_" + _digest(Path(function.__code__.co_filename).parent)
+    try:
+        return cast(F, numba.njit(cache=True, _nrt=False, **_COMMON, **options)(function))
+    except RuntimeError:  # no folder can be written to
+        return cast(F, numba.njit(_nrt=False, **_COMMON, **options)(function))
+
+
+def vector_kernel(function: F) -> F:
+    """A kernel whose sums may be regrouped into vectors. The grouping is the same on every run."""
+    return kernel(function, fastmath=_REGROUPING)
+
+
+def _inner(function: F, **options: Any) -> F:
+    compiled = numba.njit(_nrt=False, no_cpython_wrapper=True, **_COMMON, **options)(function)
+    # Numba would compile it again for each constant passed to it, though LLVM folds those anyway.
+    resolve = compiled.get_call_template
+    compiled.get_call_template = lambda kinds, named: resolve(
+        tuple(map(numba.types.unliteral, kinds)), named
+    )
+    return cast(F, compiled)
+
+
+def step(function: F) -> F:
+    """Compile a function that only compiled code calls."""
+    return _inner(function)
+
+
+def inlined(function: F) -> F:
+    """A step that is merged into its callers, where constant arguments then simplify it."""
+    return _inner(function, forceinline=True)
+
+
+def vector_step(function: F) -> F:
+    return _inner(function, fastmath=_REGROUPING)
+
+
+def compile_for(function: Any, *arguments: Any) -> None:
+    """Compile in this thread, where Ctrl-C can reach, before the work goes to others."""
+    if not function.signatures:
+        function.compile(tuple(map(numba.typeof, arguments)))
+
+
+class _Announcer(event.Listener):  # type: ignore[misc]
+    has_spoken = False
+
+    def on_start(self, happening: Any) -> None:
+        is_ours = happening.data["dispatcher"].py_func.__module__.startswith("betahat.")
+        if is_ours and not self.has_spoken and (is_watched() or "betahat.cli.main" in sys.modules):
+            self.has_spoken = True
+            print(
+                "betahat is compiling for this machine; later runs start at once.", file=sys.stderr
+            )
+
+    def on_end(self, happening: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _Announcer())

@@ -1,0 +1,60 @@
+"""What a long call shows on standard error, and only to a person who is watching."""
+
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
+from threading import current_thread, main_thread
+from typing import TypeVar
+
+from betahat.core.threads import map_ordered
+
+T = TypeVar("T")
+R = TypeVar("R")
+Advance = Callable[[float], None]
+_QUIET_SECONDS = 1.5
+_is_nested = ContextVar("is_nested", default=False)
+
+
+def is_watched() -> bool:
+    return "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+
+
+@contextmanager
+def progress(task: str, total: float | None) -> Iterator[Advance]:
+    """Gives a function to call with each amount done. The bar appears only once the work is slow."""
+    if _is_nested.get() or current_thread() is not main_thread() or not is_watched():
+        yield lambda _: None
+        return
+    started, done = time.monotonic(), 0.0
+    show: Advance | None = None
+    with ExitStack() as stack:
+        stack.callback(_is_nested.reset, _is_nested.set(True))
+
+        def advance(amount: float) -> None:
+            nonlocal done, show
+            done += amount
+            if show is None and time.monotonic() - started > _QUIET_SECONDS:
+                from rich.console import Console
+                from rich.progress import Progress
+
+                bar = stack.enter_context(Progress(console=Console(stderr=True), transient=True))
+                handle = bar.add_task(task, total=total)
+                show = lambda completed: bar.update(handle, completed=completed)  # noqa: E731
+            if show is not None:
+                show(done)
+
+        yield advance
+
+
+def map_showing(
+    task: str, work: Callable[[T], R], items: Sequence[T], n_jobs: int | None
+) -> list[R]:
+    """`map_ordered`, with a progress bar."""
+    results = []
+    with progress(task, len(items)) as advance:
+        for result in map_ordered(work, items, n_jobs):
+            results.append(result)
+            advance(1)
+    return results

@@ -1,0 +1,147 @@
+"""How much each predictor matters to a model's predictions."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from betahat.core.arrays import FloatArray, IntArray
+from betahat.core.errors import DataError, OptionError
+from betahat.core.options import one_of
+from betahat.core.progress import progress
+from betahat.core.results import Plottable
+from betahat.data.frames import Frame, FrameKind, make_frame
+from betahat.data.table import Data
+from betahat.formula.blueprint import Blueprint
+from betahat.formula.encoding import Encoded
+from betahat.formula.model import Model
+from betahat.formula.timeline import inputs_of
+from betahat.resampling.folds import generator, inner_folds
+
+_MOST_ROWS = 20_000
+_ENOUGH_HELD_OUT = 2_000
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Importance(Plottable):
+    """Predictors from the most important down; `importance["x"]` gives one's value."""
+
+    description: str
+    names: tuple[str, ...]
+    values: FloatArray
+    std_errors: FloatArray
+    frames: FrameKind
+
+    def __getitem__(self, name: str) -> float:
+        return float(self.values[self.names.index(one_of("predictor", name, self.names))])
+
+    def columns(self) -> dict[str, Any]:
+        return {"predictor": self.names, "importance": self.values, "std_error": self.std_errors}
+
+    @property
+    def table(self) -> Frame:
+        """Columns predictor, importance and std_error."""
+        return make_frame(self.columns(), self.frames)
+
+
+def _ranked(
+    model: Model, description: str, names: list[str], values: FloatArray, errors: FloatArray
+) -> Importance:
+    order = np.argsort(-values, kind="stable")
+    return Importance(
+        description,
+        tuple(names[index] for index in order),
+        values[order],
+        errors[order],
+        model.frames,
+    )
+
+
+def variables_by_column(blueprint: Blueprint) -> dict[str, list[int]]:
+    """A column is shuffled in every variable that is made from it."""
+    groups: dict[str, list[int]] = {}
+    for index, node in enumerate(blueprint.variable_nodes):
+        for name in inputs_of(node):
+            groups.setdefault(name, []).append(index)
+    return groups
+
+
+def importance(model: Model, data: Data, method: str, random_state: int) -> Importance:
+    if one_of("method", method, ("permutation", "error_reduction")) == "error_reduction":
+        if not hasattr(model, "error_reduction") or data is not None:
+            raise OptionError(
+                "Error reduction is measured on a tree model's own splits, without data=. Use"
+                " method='permutation'."
+            )
+        shares = model.error_reduction()
+        values = np.array(list(shares.values()))
+        return _ranked(
+            model, "Share of the fall in training error", list(shares), values, values * np.nan
+        )
+    groups, rng = variables_by_column(model.blueprint), generator(random_state)
+    members = list(groups.values())
+    if data is not None:
+        encoded, rows, outcome = model.labelled_rows(data)
+        rises, where = (
+            _row_rises(model, encoded, rows, outcome, np.ones(rows.size), members, rng),
+            "on the given rows",
+        )
+    elif (
+        by_tree := model.out_of_bag_losses(design := model.training_design(), members)
+    ) is not None:
+        rises, where = by_tree[~np.isnan(by_tree).any(axis=1)].T, "for each tree, out of bag"
+    else:
+        folds, parts, weights = inner_folds(design, 5, random_state), [], design.relative_weights()
+        if not folds:
+            raise DataError("There are too few rows to hold any out. Pass a test set as data=.")
+        for fold in reversed(folds):
+            part, rows = design.restricted(fold.train), design.selection.positions[fold.test]
+            outcome = design.outcome(fold.test)
+            parts.append(
+                _row_rises(
+                    model.refit(part), part.encoded, rows, outcome, weights[fold.test], members, rng
+                )
+            )
+            if sum(done.shape[1] for done in parts) >= _ENOUGH_HELD_OUT:
+                break
+        rises, where = np.hstack(parts), "on rows held out of refits"
+    errors = rises.std(axis=1) / np.sqrt(max(rises.shape[1] - 1, 1))
+    return _ranked(
+        model,
+        f"Rise in mean squared error when shuffled, {where}",
+        list(groups),
+        rises.mean(axis=1),
+        errors,
+    )
+
+
+def _row_rises(
+    model: Model,
+    encoded: Encoded,
+    rows: IntArray,
+    outcome: FloatArray,
+    weights: FloatArray,
+    groups: list[list[int]],
+    rng: np.random.Generator,
+) -> FloatArray:
+    """For each group of variables and each row, the rise in its weighted squared error."""
+    chosen = np.sort(rng.permutation(rows.size)[:_MOST_ROWS])
+    values, outcome = [variable[..., rows[chosen]] for variable in encoded.values], outcome[chosen]
+    repeats = min(max(5_000 // chosen.size, 1), 10)
+    copies = np.tile(np.arange(chosen.size), repeats)
+    base = [variable[..., copies] for variable in values]
+
+    def squares(group: list[int]) -> FloatArray:
+        order = np.concatenate([rng.permutation(chosen.size) for _ in range(repeats)])
+        shuffled = tuple(
+            values[index][..., order] if index in group else own for index, own in enumerate(base)
+        )
+        predictions = model.predict_held_out(
+            replace(encoded, values=shuffled), np.arange(copies.size)
+        )
+        advance(1)
+        return np.square(predictions.reshape(repeats, -1) - outcome).mean(axis=0)
+
+    with progress("Shuffling predictors", len(groups) + 1) as advance:
+        table = np.array([squares(group) for group in [[], *groups]])
+    return (table[1:] - table[0]) * weights[chosen]

@@ -1,0 +1,122 @@
+"""Rows of the data with one column set to chosen values, as a model would see them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from betahat.core.arrays import FloatArray, IntArray
+from betahat.core.errors import DataError, OptionError, suggest
+from betahat.data.column import Column
+from betahat.data.convert import to_column
+from betahat.data.table import Data, Table
+from betahat.data.text import interpret_text
+from betahat.formula.encoding import evaluator_for
+from betahat.formula.functions import TAKES_TEXT
+from betahat.formula.model import Model, NewRows
+from betahat.formula.timeline import inputs_of, is_over_time
+
+_MOST_LEVELS = 30
+
+
+@dataclass(frozen=True, eq=False)
+class Population:
+    """The rows to average over: the model's inputs, and each row's share."""
+
+    model: Model
+    columns: dict[str, Column]
+    shares: FloatArray
+
+    @classmethod
+    def of(cls, model: Model, data: Data, most: int) -> "Population":
+        """The training rows or those of `data`; a seeded sample if there are over `most`."""
+        if data is None:
+            design = model.training_design()
+            evaluator, rows, weights = (
+                design.evaluator,
+                design.selection.positions,
+                design.relative_weights(),
+            )
+        else:
+            new = NewRows.of(model.blueprint, data)
+            evaluator = evaluator_for(model.blueprint, new.table)
+            rows, weights = np.arange(new.table.n_rows)[new.rows], np.ones(new.count)
+        if not rows.size:
+            raise DataError(
+                "No row of the data has all the values that the model needs. Fill them in."
+            )
+        chosen = (
+            np.arange(rows.size)
+            if rows.size <= most
+            else np.sort(np.random.default_rng(0).choice(rows.size, most, replace=False))
+        )
+        columns = {
+            name: (
+                evaluator.column(node) if is_over_time(node) else evaluator.table.in_use(name)
+            ).take(rows[chosen])
+            for name, node in model.blueprint.inputs.items()
+        }
+        return cls(model, columns, weights[chosen] / weights[chosen].sum())
+
+    def part(self, rows: IntArray) -> "Population":
+        columns = {name: column.take(rows) for name, column in self.columns.items()}
+        return Population(self.model, columns, self.shares[rows] / self.shares[rows].sum())
+
+    def column(self, name: str) -> Column:
+        if name not in self.columns:
+            raise OptionError(
+                f"The model does not use a column {name!r}. {suggest(str(name), self.columns)}"
+            )
+        return self.columns[name]
+
+    def is_discrete(self, name: str) -> bool:
+        """Whether the model knows the column only at its observed values."""
+        blueprint = self.model.blueprint
+        return self.column(name).is_labelled or any(
+            variable.kind == "factor"
+            and getattr(node, "function", "") in TAKES_TEXT
+            and name in inputs_of(node)
+            for variable, node in zip(blueprint.variables, blueprint.variable_nodes, strict=True)
+        )
+
+    def grid(self, name: str, count: int) -> Column:
+        """The column's commonest levels, or up to `count` of its values, evenly spaced by rank."""
+        column = self.column(name)
+        present = column.values[~column.missing()]
+        if not present.size:
+            raise DataError(f"Column {name!r} is missing in every row. Choose another.")
+        distinct, counts = np.unique(present, return_counts=True)
+        if self.is_discrete(name):
+            distinct = np.sort(distinct[np.argsort(-counts, kind="stable")[:_MOST_LEVELS]])
+        elif distinct.size > count:
+            distinct = np.unique(
+                np.sort(present)[(np.linspace(0.01, 0.99, count) * present.size).astype(int)]
+            )
+        return Column(distinct, column.kind, column.levels)
+
+    def chosen(self, name: str, values: Any) -> Column:
+        """The caller's values for a column."""
+        column = to_column([values] if np.ndim(values) == 0 else values, name)
+        return (
+            interpret_text(column, name)
+            if column.kind == "text" and self.column(name).kind == "date"
+            else column
+        )
+
+    def table(self, settings: Mapping[str, Column], count: int = 1) -> Table:
+        """The rows `count` times over; in copy k, each column of `settings` has its kth value."""
+        size = self.shares.size
+        copies, repeated = np.tile(np.arange(size), count), np.repeat(np.arange(count), size)
+        columns = {name: column.take(copies) for name, column in self.columns.items()}
+        return Table.of_columns(
+            columns | {name: values.take(repeated) for name, values in settings.items()},
+            size * count,
+        )
+
+
+def shown_values(column: Column) -> Any:
+    """A column's values as they go into a result table."""
+    if column.is_labelled:
+        return [column.levels[code] for code in column.values]
+    return column.values.astype("datetime64[us]") if column.kind == "date" else column.values.copy()

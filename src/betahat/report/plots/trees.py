@@ -1,0 +1,91 @@
+"""A drawn tree, and the ensembles' errors as they grow."""
+
+import textwrap
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from betahat.core.options import whole_number
+from betahat.report.numbers import number
+from betahat.report.plots import draws
+from betahat.report.plots.canvas import BLUE, GREY, RED, label, legend, literal, single
+from betahat.trees.boost import Boosted
+from betahat.trees.forests import Forest
+from betahat.trees.single import SingleTree
+
+_MOST_NODES = 25
+
+
+@draws
+def plot_tree(model: SingleTree, *, max_depth: int | None = None, ax: Axes | None = None) -> Figure:
+    book, tree = model.rule_book, model.trees
+    depth = (
+        book.depth_that_fits(_MOST_NODES)
+        if max_depth is None
+        else whole_number("max_depth", max_depth, 1, 7)
+    )
+    levels, is_leaf, lefts = dict(book.in_reading_order(depth)), tree.is_leaf, tree.lefts
+    tips = [node for node, level in levels.items() if is_leaf[node] or level == depth]
+    across = {node: float(place) for place, node in enumerate(tips)}
+    for node in sorted(levels.keys() - across.keys(), reverse=True):
+        across[node] = (across[lefts[node]] + across[lefts[node] + 1]) / 2
+    deepest = max(levels.values())
+    figure, ax = single(ax, (max(1.35 * len(tips), 4), 1.15 * deepest + 1.3))
+    values = tree.values[list(levels)]
+    for node, level in levels.items():
+        if node:
+            parent = int(book.parents[node])
+            ax.plot(
+                [across[parent], across[node], across[node]],
+                [1 - level, 1 - level, -level],
+                color=GREY,
+                lw=0.9,
+                zorder=0,
+            )
+        shade = colormaps["Blues"](
+            0.05 + 0.45 * (tree.values[node] - values.min()) / (np.ptp(values) or 1)
+        )
+        lines = [
+            literal(line)
+            for line in textwrap.wrap(book.condition(node), 20, max_lines=3, placeholder="…")
+        ]
+        lines.append(
+            f"{number(tree.values[node])} (n {tree.covers[node]:,.0f})"
+            + " …" * (level == depth and not is_leaf[node])
+        )
+        box = {
+            "boxstyle": "round,pad=0.3",
+            "facecolor": shade,
+            "edgecolor": BLUE if is_leaf[node] else GREY,
+        }
+        ax.text(
+            across[node], -level, "\n".join(lines), ha="center", va="center", fontsize=7.5, bbox=box
+        )
+    ax.set(xlim=(-0.6, len(tips) - 0.4), ylim=(-deepest - 0.4, 0.4))
+    ax.set_axis_off()
+    label(ax, f"Mean {model.blueprint.response} in each node")
+    return figure
+
+
+@draws
+def plot_forest(model: Forest, *, ax: Axes | None = None) -> Figure:
+    figure, ax = single(ax)
+    curve = model.oob_curve
+    ax.plot(np.asarray(curve["n_estimators"]), np.asarray(curve["rmse"]), color=BLUE)
+    label(ax, "Out-of-bag error as trees are added", "trees", "RMSE")
+    return figure
+
+
+@draws
+def plot_boosting(model: Boosted, *, ax: Axes | None = None) -> Figure:
+    figure, ax = single(ax)
+    member = max(model.members, key=lambda member: member.weight)
+    ax.plot(member.curve[0], color=BLUE, label="training")
+    if not np.isnan(member.curve[1, 0]):
+        ax.plot(member.curve[1], color=RED, label="validation")
+        ax.axvline(member.rounds, color=GREY, lw=0.8, ls="--", label="stopped")
+    legend(ax)
+    label(ax, "Learning curve", "rounds", "RMSE" if model.settings.loss == "squared" else "loss")
+    return figure

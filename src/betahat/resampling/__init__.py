@@ -1,0 +1,1 @@
+"""Folds, scores and calibrated intervals, for any model."""

@@ -1,0 +1,192 @@
+"""The one place that splits rows into training and test sets."""
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from betahat.core.arrays import IntArray
+from betahat.core.errors import DataError, OptionError, counted
+from betahat.core.options import number_in, one_of, whole_number
+from betahat.data.column import rank_values
+from betahat.formula.design import Design
+
+
+class Fold(NamedTuple):
+    """Positions among a design's rows, each in increasing order."""
+
+    train: IntArray
+    test: IntArray
+
+
+def generator(random_state: object) -> np.random.Generator:
+    return np.random.default_rng(whole_number("random_state", random_state, 0, 2**63 - 1))
+
+
+def _require_units(count: int, needed: int, noun: str) -> None:
+    if count < needed:
+        raise DataError(
+            f"This validation needs {needed:,} {noun}s or more, and there are {count:,}. Use fewer"
+            " folds."
+        )
+
+
+def _fold(is_test: Any) -> Fold:
+    return Fold(np.flatnonzero(~is_test), np.flatnonzero(is_test))
+
+
+@dataclass(frozen=True)
+class KFold:
+    """Shuffled folds, `repeats` times over. Groups stay whole."""
+
+    n_splits: int = 5
+    repeats: int = 1
+
+    def __post_init__(self) -> None:
+        whole_number("n_splits", self.n_splits, 2)
+        whole_number("repeats", self.repeats, 1, 1000)
+
+    def folds(self, units: IntArray, noun: str, rng: np.random.Generator) -> Iterator[Fold]:
+        count = int(units.max()) + 1
+        _require_units(count, self.n_splits, noun)
+        for _ in range(self.repeats):
+            fold_of = (rng.permutation(count) % self.n_splits)[units]
+            yield from (_fold(fold_of == fold) for fold in range(self.n_splits))
+
+    def __str__(self) -> str:
+        return f"{self.n_splits}-fold" + (f", {self.repeats} times" if self.repeats > 1 else "")
+
+
+@dataclass(frozen=True)
+class LeaveOneOut:
+    """Each row, or each group, is tested on its own."""
+
+    def folds(self, units: IntArray, noun: str, rng: np.random.Generator) -> Iterator[Fold]:
+        _require_units(count := int(units.max()) + 1, 2, noun)
+        return (_fold(units == unit) for unit in range(count))
+
+    def __str__(self) -> str:
+        return "leave-one-out"
+
+
+@dataclass(frozen=True)
+class Holdout:
+    """One test set with this share of the rows or groups: the latest, if there is a time."""
+
+    share: float = 0.2
+
+    def __post_init__(self) -> None:
+        number_in("share", self.share, 0, 1)
+
+    def test_count(self, count: int) -> int:
+        return min(max(round(self.share * count), 1), count - 1)
+
+    def folds(self, units: IntArray, noun: str, rng: np.random.Generator) -> Iterator[Fold]:
+        _require_units(count := int(units.max()) + 1, 2, noun)
+        yield _fold((rng.permutation(count) < self.test_count(count))[units])
+
+    def __str__(self) -> str:
+        return f"holdout of {self.share:.0%}"
+
+
+@dataclass(frozen=True)
+class WalkForward:
+    """Test on successive runs of periods, each after training on earlier ones only.
+
+    Training starts with `min_train` periods, by default half of them (or `window`), and expands
+    unless `window` makes it slide. `gap` periods are skipped before each test. It also serves
+    as a `cv=` in scikit-learn, where `groups` may give each row's date.
+    """
+
+    n_splits: int = 5
+    window: int | None = None
+    gap: int = 0
+    min_train: int | None = None
+
+    def __post_init__(self) -> None:
+        whole_number("n_splits", self.n_splits, 1)
+        whole_number("gap", self.gap, 0)
+        for name in ("window", "min_train"):
+            if getattr(self, name) is not None:
+                whole_number(name, getattr(self, name), 1)
+
+    def walk(self, periods: IntArray, least_gap: int = 0) -> Iterator[Fold]:
+        count, gap = int(periods.max()) + 1, max(self.gap, least_gap)
+        first = (self.min_train or self.window or max((count - gap) // 2, 1)) + gap
+        _require_units(count, first + self.n_splits, "period")
+        edges = first + (count - first) * np.arange(self.n_splits + 1) // self.n_splits
+        for start, stop in itertools.pairwise(edges):
+            earliest = 0 if self.window is None else start - gap - self.window
+            train = (periods >= earliest) & (periods < start - gap)
+            yield Fold(np.flatnonzero(train), np.flatnonzero((periods >= start) & (periods < stop)))
+
+    def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[Fold]:
+        return self.walk(
+            np.arange(len(X)) if groups is None else rank_values(np.asarray(groups))[1]
+        )
+
+    def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
+        return self.n_splits
+
+    def __str__(self) -> str:
+        kind = (
+            "expanding" if self.window is None else f"sliding over {counted(self.window, 'period')}"
+        )
+        return (
+            f"walk-forward in {counted(self.n_splits, 'step')}, {kind}"
+            + f", gap {self.gap}" * bool(self.gap)
+        )
+
+
+Scheme = KFold | LeaveOneOut | Holdout | WalkForward
+SchemeOption = Scheme | int | str | None
+"""A scheme, a number of folds, "loo", "holdout" or "walk-forward"; None lets the data decide."""
+
+
+def _units(design: Design) -> tuple[IntArray, str]:
+    clusters = design.selection.clusters
+    return (clusters[0].codes, "group") if clusters else (np.arange(design.n_rows), "row")
+
+
+def choose_scheme(design: Design, cv: SchemeOption, default_splits: int = 5) -> Scheme:
+    periods = design.selection.periods
+    if isinstance(cv, str):
+        named = {"loo": LeaveOneOut(), "holdout": Holdout(), "walk-forward": WalkForward()}
+        cv = named[one_of("cv", cv, list(named))]  # type: ignore[assignment]
+    elif cv is None:
+        available = periods.count // 2 if periods else int(_units(design)[0].max()) + 1
+        cv = max(min(default_splits, available), 2)
+    if not isinstance(cv, Scheme):
+        count = whole_number("cv", cv, 2)
+        return KFold(count) if periods is None else WalkForward(count)
+    if periods is None and isinstance(cv, WalkForward):
+        raise OptionError(
+            "Walking forward needs the order of the rows. Name their time column with time=."
+        )
+    if periods is not None and isinstance(cv, KFold | LeaveOneOut):
+        raise OptionError(
+            f"With time=, {cv} validation would train on the future. Use cv='walk-forward'."
+        )
+    return cv
+
+
+def split(design: Design, scheme: Scheme, random_state: int = 0) -> list[Fold]:
+    periods = design.selection.periods
+    if periods is None:
+        assert not isinstance(scheme, WalkForward)
+        return list(scheme.folds(*_units(design), generator(random_state)))
+    if isinstance(scheme, Holdout):
+        earlier = periods.count - scheme.test_count(periods.count) - design.horizon
+        scheme = WalkForward(1, min_train=max(earlier, 1))
+    assert isinstance(scheme, WalkForward)
+    return list(scheme.walk(periods.codes, design.horizon))
+
+
+def inner_folds(design: Design, n_splits: int, random_state: int) -> list[Fold]:
+    """The folds by which a model tunes itself; none if the data is too small to split."""
+    try:
+        return split(design, choose_scheme(design, None, n_splits), random_state)
+    except DataError:
+        return []

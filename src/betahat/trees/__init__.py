@@ -1,0 +1,1 @@
+"""Trees, bagging, forests and boosting, on one engine."""

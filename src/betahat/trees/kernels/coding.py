@@ -1,0 +1,46 @@
+"""Numbers to codes, and codes by row."""
+
+from betahat.core.arrays import Array, FloatArray
+from betahat.core.jit import inlined, kernel
+from betahat.core.machine import Pointer, address
+
+_BLOCK = 512
+
+
+@inlined
+def _cuts_below(table: Pointer, value: float, spacing: int, count: int) -> int:
+    below = 0
+    for index in range(count):
+        below += value > table[(index + 1) * spacing - 1]
+    return below
+
+
+@kernel
+def code_bytes(values: FloatArray, cuts: FloatArray, codes: Array) -> None:
+    """Each value's count of `cuts` below it. There are 255: minus infinity, the real ones, then infinity."""
+    table = address(cuts, 0)
+    for start in range(0, values.size, _BLOCK):
+        block, found, count = (
+            address(values, start),
+            address(codes, start),
+            min(_BLOCK, values.size - start),
+        )
+        for index in range(count):  # NaN is above nothing, and stays at 0
+            found[index] = 32 * _cuts_below(table, block[index], 32, 7)
+        for index in range(count):
+            found[index] += 8 * _cuts_below(address(table, found[index]), block[index], 8, 3)
+        for index in range(count):
+            found[index] += _cuts_below(address(table, found[index]), block[index], 1, 7)
+
+
+@kernel
+def transpose(by_column: Array, by_row: Array, start: int, stop: int) -> None:
+    width, n_rows = by_column.shape
+    for first in range(start, stop, 256):
+        for feature in range(width):
+            source, target = (
+                address(by_column, feature * n_rows + first),
+                address(by_row, first * width + feature),
+            )
+            for index in range(min(256, stop - first)):
+                target[index * width] = source[index]
