@@ -25,6 +25,9 @@ lint: setup .venv/.has-lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# These peers pin an older NumPy or pandas, but run with ours.
 bench: setup .venv/.has-bench
+	$(BIN)/python -m pip install --quiet --no-deps \
+		adelie statsforecast utilsforecast fugue triad adagio fsspec
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE -u PYTHONDONTWRITEBYTECODE \
 		$(BIN)/python -m benchmarks $(ONLY)

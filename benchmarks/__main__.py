@@ -8,7 +8,7 @@ from pathlib import Path
 
 from benchmarks.harness import HEADER
 
-SUITES = ("ols", "coverage", "trees", "accuracy")
+SUITES = ("ols", "coverage", "trees", "accuracy", "prediction")
 PAGE = Path(__file__).parents[1] / "docs/benchmarks.md"
 
 warnings.simplefilter("ignore")

@@ -58,15 +58,9 @@ def ours(train, test):
 
 
 def splits(frame):
-    """Three splits of a small table, one of a large. Test rows with anything unseen are left out."""
+    """Three splits of a small table, one of a large."""
     for seed in range(3 if len(frame) < 2000 else 1):
-        train, test = halves(frame, seed, 0.75)
-        for name in train:
-            is_new = ~test[name].isin(train[name]) if train[name].dtype == "category" else False
-            test = test[
-                np.where(test[name].isna(), train[name].isna().any(), np.logical_not(is_new))
-            ]
-        yield train, test
+        yield halves(frame, seed, 0.75)
 
 
 def run():

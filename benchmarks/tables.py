@@ -32,8 +32,13 @@ def flights():
 
 
 def halves(frame, seed=0, share=0.8):
+    """Training and test rows. Test rows with a level or a gap that training lacks are left out."""
     is_train = np.random.default_rng(seed).permutation(len(frame)) < share * len(frame)
-    return frame[is_train], frame[~is_train]
+    train, test = frame[is_train], frame[~is_train]
+    for name in frame:
+        is_known = test[name].isin(train[name]) if train[name].dtype == "category" else True
+        test = test[np.where(test[name].isna(), train[name].isna().any(), is_known)]
+    return train, test
 
 
 def as_codes(frame):

@@ -14,6 +14,10 @@ if TYPE_CHECKING:
     from betahat.linear.anova import anova as anova
     from betahat.linear.correlation import correlation as correlation
     from betahat.linear.ols import ols as ols
+    from betahat.neighbors.knn import knn as knn
+    from betahat.penalized.fits import elastic_net as elastic_net
+    from betahat.penalized.fits import lasso as lasso
+    from betahat.penalized.fits import ridge as ridge
     from betahat.resampling.folds import Holdout as Holdout
     from betahat.resampling.folds import KFold as KFold
     from betahat.resampling.folds import LeaveOneOut as LeaveOneOut
@@ -23,6 +27,12 @@ if TYPE_CHECKING:
     from betahat.trees.forests import bagging as bagging
     from betahat.trees.forests import forest as forest
     from betahat.trees.single import tree as tree
+    from betahat.validation.bias_variance import bias_variance as bias_variance
+    from betahat.validation.comparison import compare as compare
+    from betahat.validation.cross_validation import cross_validate as cross_validate
+    from betahat.validation.curves import fitted_curves as fitted_curves
+    from betahat.validation.curves import learning_curve as learning_curve
+    from betahat.validation.curves import validation_curve as validation_curve
 
 _HOMES = {
     "BetahatError": "core.errors",
@@ -34,14 +44,24 @@ _HOMES = {
     "analyze": "analysis.analyze",
     "anova": "linear.anova",
     "bagging": "trees.forests",
+    "bias_variance": "validation.bias_variance",
     "boost": "trees.boost",
+    "compare": "validation.comparison",
     "correlation": "linear.correlation",
+    "cross_validate": "validation.cross_validation",
+    "elastic_net": "penalized.fits",
     "example": "data.files",
+    "fitted_curves": "validation.curves",
     "forest": "trees.forests",
+    "knn": "neighbors.knn",
+    "lasso": "penalized.fits",
+    "learning_curve": "validation.curves",
     "load": "storage.model_file",
     "ols": "linear.ols",
     "read": "data.files",
+    "ridge": "penalized.fits",
     "tree": "trees.single",
+    "validation_curve": "validation.curves",
 }
 __all__ = list(_HOMES)
 

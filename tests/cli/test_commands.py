@@ -1,9 +1,11 @@
+import io
 import json
 import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from support import BASE_ERRORS, printed, wave
 
@@ -16,10 +18,10 @@ def test_fit_save_and_predict(run):
     printed([row["std_error"] for row in json.loads(output)["coefficients"]], BASE_ERRORS)
     wave(3).assign(x=lambda d: d.x.where(d.i < 2)).to_csv("new.csv", index=False)
     code, output, remarks = run("predict", "m.bh", "new.csv")
-    printed(output.split()[1:], (0.137141, 3.184320, np.nan))
+    printed(pd.read_csv(io.StringIO(output)).prediction, (0.137141, 3.184320, np.nan))
     assert "No prediction for 1 row" in remarks
     run("predict", "m.bh", "new.csv", "--level", 0.9, "-o", "out.parquet")
-    assert bh.read("out.parquet").columns == ["prediction", "low", "high"]
+    assert bh.read("out.parquet").columns == ["prediction", "low", "high", "extrapolated"]
 
 
 def test_the_demo_writes_its_page(run):

@@ -169,3 +169,32 @@ def cart(formula, data, options):
         "train_pred": model.fitted,
         "test_pred": model.predict(test),
     } | renamed(model.nodes.row(0, named=True), root_feature="feature", root_threshold="threshold")
+
+
+@runner
+def penalised(formula, data, options):
+    model = bh.elastic_net(
+        formula,
+        data,
+        penalty=options["lambda"],
+        l1_ratio=options["l1_ratio"],
+        standardize=options["standardize"],
+    )
+    return renamed(model.coefficients, terms="term", coef="estimate") | {
+        "nobs": model.stats.nobs,
+        "n_nonzero": len(model.selected),
+        "objective": model.objective,
+        "lambda_max": model.max_penalty,
+    }
+
+
+@runner
+def knn(formula, data, options):
+    model = bh.knn(
+        formula,
+        data[options["train_rows"]],
+        n_neighbors=options["k"],
+        standardize=options["standardize"],
+        weighting=options["weighting"],
+    )
+    return {"test_pred": model.predict(data[options["test_rows"]])}

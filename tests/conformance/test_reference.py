@@ -11,8 +11,6 @@ import betahat as bh
 
 NOT_BUILT_YET = {
     "iv",
-    "penalised",
-    "knn",
     "rolling",
     "factor_model",
     "fama_macbeth_two_pass",

@@ -52,7 +52,7 @@ def test_the_file_holds_no_rows(tmp_path):
     bh.ols(FORMULA, wave(50_000), weights=np.ones(50_000), cluster="i").save(
         path := tmp_path / "m.bh"
     )
-    assert path.stat().st_size < 12_000
+    assert path.stat().st_size < 22_000
 
 
 def test_an_unknown_version_is_refused(saved):

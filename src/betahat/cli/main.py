@@ -14,7 +14,13 @@ from betahat.core.errors import BetahatError
 
 
 @click.group(
-    commands=[regression.analyze, regression.fit, regression.predict, regression.demo],
+    commands=[
+        regression.analyze,
+        regression.fit,
+        regression.compare,
+        regression.predict,
+        regression.demo,
+    ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(__version__, message="betahat %(version)s")

@@ -73,6 +73,9 @@ def _directions(text: str) -> dict[str, int]:
 
 
 group = option("--group", help="A column whose groups validation keeps whole.")
+folds = option(
+    "--cv", type=_count_or_share, metavar="N", help="Folds: a number, loo, holdout or walk-forward."
+)
 seed = option("--random-state", type=int, help="The seed [0].")
 model_settings = together(
     option("--n-estimators", type=int, help="Trees: how many."),
@@ -95,6 +98,17 @@ model_settings = together(
     option(
         "--monotone", type=_directions, metavar="A=1,B=-1", help="Boosting: directions to keep to."
     ),
+    option("--penalty", type=float, help="Ridge and lasso: the penalty [validated]."),
+    option("--l1-ratio", type=float, help="Elastic net: the lasso's share of the penalty."),
+    option("--rule", help="Ridge and lasso: min or 1se."),
+    option(
+        "--unpenalized",
+        multiple=True,
+        help="Ridge and lasso: a term to leave alone; may be repeated.",
+    ),
+    option("--n-neighbors", type=int, help="kNN: how many [validated]."),
+    option("--weighting", help="kNN: uniform or distance."),
+    folds,
     group,
     seed,
 )

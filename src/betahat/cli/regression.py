@@ -15,7 +15,7 @@ from betahat.cli.output import check_destination, show, tell
 from betahat.core.errors import OptionError, counted
 
 Reader = Callable[[], Any]
-MODELS = ("ols", "tree", "bagging", "forest", "boost")
+MODELS = ("ols", "ridge", "lasso", "elastic_net", "knn", "tree", "bagging", "forest", "boost")
 
 
 def _report(analysis: Any, output: Path, as_json: bool) -> None:
@@ -83,14 +83,49 @@ def fit(
 
 
 @command()
+@options.reads_table
+@options.formula
+@option(
+    "--model",
+    "models",
+    multiple=True,
+    help="A model to enter, by name or formula; may be repeated [all].",
+)
+@option("--save", type=PATH, help="Where to save the recommended model.")
+@options.rows
+@options.together(options.folds, options.group, options.seed, options.as_json)
+def compare(
+    file: Path, read: Reader, formula: str, save: Path | None, as_json: bool, **rest: Any
+) -> None:
+    """Test many models out of sample, and recommend the simplest of the best.
+
+    \b
+    Example:
+      betahat compare houses.csv 'log(price) ~ .' --save best.bh
+    """
+    check_destination(save, file)
+    comparison = bh.compare(formula, read(), **given(rest))
+    if save is not None:
+        comparison.best.save(save)
+    show(comparison, as_json)
+
+
+@command()
 @argument("model", type=PATH)
 @options.reads_table
 @option("--output", "-o", type=PATH, help="A CSV or Parquet file to write [standard output].")
 @option("--level", type=float, help="Add a prediction interval at this level.")
 @option("--weights", help="The new rows' weights, for a weighted fit's interval.")
+@option("--original-units", is_flag=True, help="For log(y) or sqrt(y), predict y itself.")
 @options.as_json
 def predict(
-    model: Path, file: Path, read: Reader, output: Path | None, as_json: bool, **rest: Any
+    model: Path,
+    file: Path,
+    read: Reader,
+    output: Path | None,
+    original_units: bool,
+    as_json: bool,
+    **rest: Any,
 ) -> None:
     """Predict each row of a file, in order, with a saved model.
 
@@ -105,11 +140,11 @@ def predict(
         raise OptionError("--weights only changes the interval. Add --level, or remove it.")
     fitted, table = bh.load(model), read()
     frame = (
-        fitted.predict_interval(table, **interval)
+        fitted.predict_interval(table, original_units=original_units, **interval)
         if interval
-        else table.frame({"prediction": fitted.predict(table)})
+        else table.frame({"prediction": fitted.predict(table, original_units=original_units)})
     )
-    frame = frame.fill_nan(None)
+    frame = frame.fill_nan(None).with_columns(extrapolated=fitted.extrapolates(table))
     if output is not None:
         write_table(frame, output)
     if as_json:

@@ -14,12 +14,14 @@ if TYPE_CHECKING:
     from betahat.report.views import as_data as as_data
     from betahat.report.views import as_html as as_html
     from betahat.report.views import as_text as as_text
+    from betahat.resampling.conformal import calibrate as calibrate
     from betahat.storage.model_file import save as save
 
 _HOMES = {
     "as_data": "report.views",
     "as_html": "report.views",
     "as_text": "report.views",
+    "calibrate": "resampling.conformal",
     "check": "diagnostics.checks",
     "dfbetas_table": "diagnostics.influence",
     "importance": "explain.importance",

@@ -76,5 +76,4 @@ def write_table(frame: pl.DataFrame, path: FilePath) -> None:
 
 
 def write_csv(frame: pl.DataFrame, stream: BinaryIO) -> None:
-    # Alone on its line, an empty cell would be a blank line, which readers skip.
-    frame.write_csv(stream, null_value="NaN" if frame.width == 1 else "")
+    frame.write_csv(stream)

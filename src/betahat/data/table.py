@@ -2,8 +2,10 @@
 
 import os
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
+
+import numpy as np
 
 from betahat.core.errors import DataError, abbreviate, suggest
 from betahat.data.column import Column
@@ -45,6 +47,25 @@ class Table:
 
     def __contains__(self, name: str) -> bool:
         return name in self._keys
+
+    def preload(self, names: Sequence[str]) -> None:
+        """Take many short pandas columns in one call, as each costs more to ask for than to copy."""
+        if (
+            self.frames == "pandas"
+            and len(names) >= 30
+            and self.n_rows <= 5_000
+            and len(self._keys) == len(self.names)
+        ):
+            plain = {
+                name
+                for name, dtype in zip(self.names, self._source.dtypes.tolist(), strict=True)
+                if dtype == np.float64
+            }
+            if wanted := [name for name in names if name in plain and name not in self._columns]:
+                rows = np.ascontiguousarray(
+                    self._source[[self._keys[name] for name in wanted]].to_numpy().T
+                )
+                self._columns.update(zip(wanted, map(Column, rows), strict=True))
 
     def raw(self, name: str) -> Column:
         """The column as stored; text stays text."""

@@ -14,7 +14,8 @@ from betahat.data.table import Data, Table
 from betahat.data.text import interpret_text
 from betahat.formula.encoding import evaluator_for
 from betahat.formula.functions import TAKES_TEXT
-from betahat.formula.model import Model, NewRows
+from betahat.formula.model import Model
+from betahat.formula.new_rows import NewRows
 from betahat.formula.timeline import inputs_of, is_over_time
 
 _MOST_LEVELS = 30

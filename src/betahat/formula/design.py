@@ -8,7 +8,7 @@ from typing import TypeVar
 import numpy as np
 
 from betahat.core.arrays import EPSILON, Array, BoolArray, FloatArray, IntArray
-from betahat.core.errors import DataError, FormulaError
+from betahat.core.errors import DataError, FormulaError, OptionError
 from betahat.core.threads import map_ordered, spans, thread_count
 from betahat.data.checksums import same_checksum, scan
 from betahat.data.column import Column
@@ -200,11 +200,44 @@ def build_design(
         )
     if n_jobs is not None:
         thread_count(n_jobs)
+    if isinstance(data, Design):
+        if any(vector is not None for vector in (weights, cluster, time, unit)):
+            raise OptionError(
+                "Give weights, time, unit and group to the validation itself, not to a model in it."
+            )
+        return _on_same_rows(formula, data, keep_missing)
     table = as_table(data)
     roles = read_roles(table, weights, cluster, time, unit)
-    names = roles.names
-    terms = expand(formula, table.names, (names.weights, *names.cluster, names.time, names.unit))
-    return assemble(terms, table, roles, n_jobs, keep_missing)
+    return assemble(
+        expand(formula, table.names, roles.names.columns), table, roles, n_jobs, keep_missing
+    )
+
+
+def _on_same_rows(formula: str, design: Design, keep_missing: bool) -> Design:
+    """Validation passes a design as a model's data, so that every model gets the same rows."""
+    has_gaps = any(variable.allows_missing for variable in design.blueprint.variables)
+    if formula == design.blueprint.formula and (keep_missing or not has_gaps):
+        return design
+    terms = expand(formula, design.table.names, design.roles.names.columns)
+    if (terms.response, terms.offsets) != (design.terms.response, design.terms.offsets):
+        raise FormulaError(
+            f"{formula} must have the outcome and offsets of {design.blueprint.formula}. Change it."
+        )
+    whole = assemble(terms, design.table, design.roles, design.n_jobs, keep_missing)
+    places = np.full(design.table.n_rows, -1)
+    places[whole.selection.positions] = np.arange(whole.n_rows)
+    if (chosen := places[design.selection.positions]).min() < 0:
+        raise DataError(
+            f"{formula} lacks values in {np.sum(chosen < 0):,} of the rows in use. Drop those rows"
+            " first."
+        )
+    sample = replace(design.sample, checksums=whole.sample.checksums | design.sample.checksums)
+    part = replace(whole, response=design.response, sample=sample)
+    return (
+        part
+        if chosen.size == whole.n_rows
+        else replace(part.restricted(chosen), is_part=design.is_part)
+    )
 
 
 def assemble(
@@ -213,6 +246,7 @@ def assemble(
     if not table.n_rows:
         raise DataError("The data has no rows. Check the file, or the filter that made it.")
     names = terms.column_names
+    table.preload(names)
     checksums, complete = scan([table.raw(name) for name in names], n_jobs)
     sound = {name for name, is_complete in zip(names, complete, strict=True) if is_complete}
     evaluator = Evaluator(
@@ -272,9 +306,11 @@ def _encode(
         terms.terms,
         evaluator.learned,
         tuple(name for name in terms.column_names if evaluator.table.in_use(name).kind == "date"),
-        Clock(roles.names.time, roles.names.unit, evaluator.timeline().frequency)
-        if terms.is_over_time
-        else None,
+        (
+            Clock(roles.names.time, roles.names.unit, evaluator.timeline().frequency)
+            if terms.is_over_time
+            else None
+        ),
     )
     return Encoded(blueprint, tuple(values for _, values in learned), offset)
 

@@ -150,6 +150,7 @@ def _require_columns(blueprint: Blueprint, table: Table) -> None:
         if isinstance(node, Name) or name not in table
     )
     needed = dict.fromkeys(name for node in unsupplied for name in node.column_names())
+    table.preload(list(needed))
     for name in needed:
         if name not in table:
             others = [other for other in table.names if other not in needed]

@@ -1,5 +1,7 @@
 """What every fitted regression model shares."""
 
+import contextlib
+import warnings
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, ClassVar, Self
@@ -7,19 +9,23 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 
 from betahat.core import upward
-from betahat.core.arrays import FloatArray, IntArray
-from betahat.core.errors import DataError
-from betahat.core.files import FilePath
-from betahat.core.options import strict_options
+from betahat.core.arrays import BoolArray, FloatArray, IntArray
+from betahat.core.errors import BetahatWarning, DataError
+from betahat.core.files import FilePath, as_path
+from betahat.core.options import confidence_level, flag, strict_options
 from betahat.core.results import NOT_SAVED, Plottable
-from betahat.data.frames import FrameKind
-from betahat.data.table import Data, Table, as_table
+from betahat.data.frames import Frame, FrameKind
+from betahat.data.table import Data, as_table
 from betahat.formula.blueprint import Blueprint
 from betahat.formula.design import Design, assemble
-from betahat.formula.encoding import Encoded, Rows, encode_new, evaluator_for
+from betahat.formula.encoding import Encoded, Rows, evaluator_for
 from betahat.formula.grammar import parse
+from betahat.formula.new_rows import NewRows
+from betahat.formula.original_units import Inverse
+from betahat.formula.ranges import outside_ranges, training_ranges, warn_if_far_outside
 from betahat.formula.roles import GIVEN, Vector, read_roles
 from betahat.formula.selection import Sample
+from betahat.formula.spread import Calibration
 from betahat.formula.terms import Terms
 
 if TYPE_CHECKING:
@@ -49,12 +55,22 @@ def fit_stats(design: Design, errors: FloatArray) -> FitStats:
     return FitStats(int(scored.sum()), mse**0.5, 1 - mse / variance if variance else np.nan)
 
 
+@dataclass(eq=False)
+class Deferred:
+    """Work that a plain fit does not need. It is done when first asked for, and saved."""
+
+    stats: FitStats | None = None
+    ranges: dict[str, tuple[float, float]] | None = None
+    calibration: Calibration | None = None
+
+
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Model(Plottable, ABC):
     """A frozen value. Beside it, `design` refers to the training rows, until the model is saved."""
 
     blueprint: Blueprint
     sample: Sample
+    deferred: Deferred = field(default_factory=Deferred)
     design: Design | None = field(default=None, metadata=NOT_SAVED)
 
     kind: ClassVar[str]
@@ -97,13 +113,80 @@ class Model(Plottable, ABC):
         return None if self.design is None else self.design.n_jobs
 
     @strict_options
-    def predict(self, data: Data) -> FloatArray:
+    def predict(self, data: Data, *, original_units: bool = False) -> FloatArray:
         """One prediction for each row, on the scale of the formula's left side.
 
-        Columns are matched by name. A row that lacks a needed value gives NaN.
+        Columns are matched by name, and a row that lacks a needed value gives NaN. For an outcome
+        such as log(y), `original_units` gives the mean of y, corrected for the retransformation.
         """
+        new = self.new_rows(data)
+        predictions = self.predict_encoded(new.encoded, new.rows, new.count)
+        if not flag("original_units", original_units):
+            return new.spread(predictions, with_offset=True)
+        inverse, sizes = (
+            Inverse.of(self.blueprint.response),
+            self.calibration.size(new.encoded, new.rows, predictions),
+        )
+        return inverse.mean(
+            new.spread(predictions, with_offset=True), new.spread(sizes), self.calibration.scores
+        )
+
+    @strict_options
+    def predict_interval(
+        self, data: Data, *, level: float = 0.95, original_units: bool = False
+    ) -> Frame:
+        """Columns prediction, low and high, calibrated on rows that the model had not seen.
+
+        The intervals widen where errors are larger. Their coverage holds for rows like the
+        training rows; over time, only as long as the future resembles the past.
+        """
+        level, new, calibration = confidence_level(level), self.new_rows(data), self.calibration
+        own = self.predict_encoded(new.encoded, new.rows, new.count)
+        predictions, sizes = (
+            new.spread(own, with_offset=True),
+            new.spread(calibration.size(new.encoded, new.rows, own)),
+        )
+        margins = calibration.half_width(level) * sizes
+        return self.interval_frame(new, predictions, margins, original_units)
+
+    def interval_frame(
+        self, new: NewRows, predictions: FloatArray, margins: FloatArray, original_units: bool
+    ) -> Frame:
+        low, high = predictions - margins, predictions + margins
+        if flag("original_units", original_units):
+            inverse = Inverse.of(self.blueprint.response)
+            with warnings.catch_warnings(
+                action="ignore", category=BetahatWarning
+            ):  # they were just given
+                predictions, low, high = (
+                    self.predict(new.table, original_units=True),
+                    inverse(low),
+                    inverse(high),
+                )
+        return new.table.frame({"prediction": predictions, "low": low, "high": high})
+
+    @property
+    def calibration(self) -> Calibration:
+        if self.deferred.calibration is None:
+            self.deferred.calibration = upward.calibrate(self, self.training_design())
+        return self.deferred.calibration
+
+    @property
+    def ranges(self) -> dict[str, tuple[float, float]]:
+        """Each numeric predictor's least and greatest training value."""
+        if self.deferred.ranges is None and self.design is not None:
+            self.deferred.ranges = training_ranges(self.design)
+        return self.deferred.ranges or {}
+
+    def new_rows(self, data: Data) -> NewRows:
         new = NewRows.of(self.blueprint, data)
-        return new.spread(self.predict_encoded(new.encoded, new.rows, new.count), with_offset=True)
+        warn_if_far_outside(self.blueprint, self.ranges, new.table, self.kind)
+        return new
+
+    @strict_options
+    def extrapolates(self, data: Data) -> BoolArray:
+        """For each row, whether any numeric predictor is outside its training range."""
+        return outside_ranges(self.blueprint, self.ranges, NewRows.of(self.blueprint, data).table)
 
     @strict_options
     def importance(
@@ -223,24 +306,29 @@ class Model(Plottable, ABC):
             plan.products,
         )
 
+    def complete(self) -> None:
+        """Do the deferred work that a saved model cannot do without its rows."""
+        self.deferred.ranges = self.ranges
+
     @strict_options
-    def save(self, path: FilePath) -> None:
-        """Write the model, without its training rows, to a file that `betahat.load` opens."""
+    def save(self, path: FilePath, *, calibrate: bool = True) -> None:
+        """Write the model, without its training rows, to a file that `betahat.load` opens.
+
+        With `calibrate`, the file can give intervals; for some models that takes several refits.
+        """
+        as_path(path)
+        self.complete()
+        if flag("calibrate", calibrate) and self.design is not None:
+            with contextlib.suppress(
+                DataError
+            ):  # too few rows, or edited ones, must not cost the model
+                self.deferred.calibration = self.calibration
         upward.save(self, path)
-
-
-@dataclass(eq=False)
-class Deferred:
-    """Work that a plain fit does not need. It is done when first asked for, and saved."""
-
-    stats: FitStats | None = None
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class FlexibleModel(Model):
     """A model that is judged by its predictions, having no sampling theory of its own."""
-
-    deferred: Deferred = field(default_factory=Deferred)
 
     @property
     def stats(self) -> FitStats:
@@ -251,37 +339,5 @@ class FlexibleModel(Model):
         return self.deferred.stats
 
     def complete(self) -> None:
-        """Do the deferred work, while the rows are still at hand."""
+        super().complete()
         self.deferred.stats = self.stats
-
-    @strict_options
-    def save(self, path: FilePath) -> None:
-        self.complete()
-        super().save(path)
-
-
-@dataclass(frozen=True, eq=False)
-class NewRows:
-    """The rows of a new table that can be predicted, and the way back to all of its rows."""
-
-    table: Table
-    encoded: Encoded
-    rows: Rows
-    count: int
-
-    @classmethod
-    def of(cls, blueprint: Blueprint, data: Data) -> "NewRows":
-        table = as_table(data)
-        encoded, unusable = encode_new(blueprint, table)
-        if not unusable.any():
-            return cls(table, encoded, slice(0, table.n_rows), table.n_rows)
-        rows = np.flatnonzero(~unusable)
-        return cls(table, encoded, rows, rows.size)
-
-    def spread(self, values: FloatArray, with_offset: bool = False) -> FloatArray:
-        if self.count < self.table.n_rows:
-            present, values = values, np.full((*values.shape[:-1], self.table.n_rows), np.nan)
-            values[..., self.rows] = present
-        if with_offset and self.encoded.offset is not None:
-            return values + self.encoded.offset
-        return values

@@ -32,6 +32,10 @@ class RoleNames:
     time: str = ""
     unit: str = ""
 
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return (self.weights, *self.cluster, self.time, self.unit)
+
 
 @dataclass(frozen=True, eq=False)
 class Roles:

@@ -5,7 +5,7 @@ from betahat.data.table import Data
 from betahat.formula.design import build_design
 from betahat.formula.roles import Vector
 from betahat.linear.ols_model import OLSModel, fit_ols
-from betahat.linear.sandwich import choose_errors
+from betahat.linear.sandwich import ErrorChoice, choose_errors
 
 
 @strict_options
@@ -43,4 +43,6 @@ def ols(
     design = build_design(
         formula, data, weights=weights, cluster=cluster, time=time, unit=unit, n_jobs=n_jobs
     )
+    if design.is_part and errors is None and lags is None:  # validation wants only its predictions
+        return fit_ols(design, ErrorChoice("classical"), level)
     return fit_ols(design, choose_errors(design.selection, errors, lags, adjust), level)

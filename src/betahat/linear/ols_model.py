@@ -17,12 +17,14 @@ from betahat.data.frames import Frame, make_frame
 from betahat.data.table import Data, Table
 from betahat.formula.design import Design
 from betahat.formula.encoding import Encoded, Rows
-from betahat.formula.model import Model, NewRows
+from betahat.formula.model import Model
+from betahat.formula.new_rows import NewRows
 from betahat.formula.roles import GIVEN, Vector, read_roles
 from betahat.linear.covariance import Covariance
 from betahat.linear.fit_stats import OLSStats, ols_stats, overall_test
 from betahat.linear.hypothesis import linear_hypothesis
 from betahat.linear.sandwich import CLUSTERED, ErrorChoice, choose_errors, estimate_covariance
+from betahat.linear.scores import leverage_of, map_orthonormal
 from betahat.linear.size import MAX_COLUMNS, require_width, too_few_rows
 from betahat.linear.solve import Solution, solve
 
@@ -37,6 +39,7 @@ class OLSModel(Model):
     solution: Solution
     covariance: Covariance
     level: float
+    interval_kind: str = "prediction"
     log_weights: float  # their sum, for the likelihood
 
     kind = "ols"
@@ -49,6 +52,15 @@ class OLSModel(Model):
         return encoded.map_rows(
             self.solution.predict, rows, rows.size, self.solution.shift, self.n_jobs
         )
+
+    def out_of_bag_errors(self, design: Design) -> FloatArray | None:
+        """Each row's error from the fit without it."""
+        if design.selection.is_dependent:
+            return None
+        free = 1 - np.concatenate(
+            list(map_orthonormal(design, self.solution, lambda q, *_: leverage_of(q)))
+        )
+        return -self.residuals_of(design) / np.where(free > 0, free, np.nan)
 
     def validate(self) -> None:
         solution, covariance, width = self.solution, self.covariance, self.blueprint.width
@@ -192,20 +204,35 @@ class OLSModel(Model):
 
     @strict_options
     def predict_interval(
-        self, data: Data, *, level: float = 0.95, kind: str = "prediction", weights: Vector = None
+        self,
+        data: Data,
+        *,
+        level: float = 0.95,
+        kind: str | None = None,
+        weights: Vector = None,
+        original_units: bool = False,
     ) -> Frame:
-        """Columns prediction, low and high: for a new outcome, or with kind="confidence" for its mean.
+        """Columns prediction, low and high.
 
-        A confidence interval also has std_error. After a weighted fit, a prediction interval
-        needs the new rows' weights; by default they come from the column that the fit used.
+        kind="prediction", the default, is for a new outcome under normal errors of constant
+        variance; after a weighted fit it needs the new rows' weights, by default from the same
+        column. "conformal" assumes neither. "confidence" is for the mean, and adds std_error.
         """
         level, solution, covariance = confidence_level(level), self.solution, self.covariance
-        for_mean = one_of("kind", kind, ("prediction", "confidence")) == "confidence"
-        if weights is not None and (for_mean or not self.sample.roles.weights):
+        kind = one_of("kind", kind or self.interval_kind, ("prediction", "confidence", "conformal"))
+        for_mean = kind == "confidence"
+        if for_mean and original_units:
+            raise OptionError(
+                "A confidence interval is for the mean of the left side as written. Remove"
+                " original_units=."
+            )
+        if weights is not None and (kind != "prediction" or not self.sample.roles.weights):
             raise OptionError(
                 "weights= belongs to the prediction interval of a weighted fit. Remove it."
             )
-        new = NewRows.of(self.blueprint, data)
+        if kind == "conformal":
+            return super().predict_interval(data, level=level, original_units=original_units)
+        new = self.new_rows(data)
 
         def of_block(block: FloatArray) -> FloatArray:
             kept = block[solution.kept].T
@@ -229,12 +256,15 @@ class OLSModel(Model):
         if not for_mean:
             noise = np.sqrt(self.stats.mse / self._new_weights(new.table, weights))
             margin = np.hypot(margin, critical_t(level, self.stats.df_resid) * noise)
-        columns = {
-            "prediction": prediction,
-            "low": prediction - margin,
-            "high": prediction + margin,
-        }
-        return new.table.frame(columns | {"std_error": std_error} if for_mean else columns)
+            return self.interval_frame(new, prediction, margin, original_units)
+        return new.table.frame(
+            {
+                "prediction": prediction,
+                "low": prediction - margin,
+                "high": prediction + margin,
+                "std_error": std_error,
+            }
+        )
 
     def _new_weights(self, table: Table, weights: Vector) -> FloatArray | float:
         source = self.sample.roles.weights

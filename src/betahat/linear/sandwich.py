@@ -155,6 +155,16 @@ def _heteroscedastic(design: Design, solution: Solution, choice: ErrorChoice) ->
     return replace(covariance, blind=np.concatenate(blind), notes=(note,))
 
 
+def cosine_meat(scores: FloatArray) -> tuple[FloatArray, float]:
+    """The covariance of the sums of series, and its df (Lazarus, Lewis, Stock and Watson, 2018)."""
+    from scipy.fft import dct
+
+    periods = scores.shape[1]
+    count = max(1, int(0.4 * periods ** (2 / 3) + 1e-9))
+    waves = np.array([dct(row, norm="ortho")[1 : count + 1] for row in scores])
+    return waves @ waves.T * (periods / count), float(count)
+
+
 def _serial(design: Design, solution: Solution, choice: ErrorChoice) -> Covariance:
     """In a panel the scores are first summed by period, as Driscoll and Kraay do."""
     selection = design.selection
@@ -172,14 +182,10 @@ def _serial(design: Design, solution: Solution, choice: ErrorChoice) -> Covarian
             " errors='HC3'."
         )
     if choice.kind == "cosine":
-        from scipy.fft import dct
-
-        count = max(
-            1, int(0.4 * periods ** (2 / 3) + 1e-9)
-        )  # Lazarus, Lewis, Stock and Watson (2018)
-        waves = np.array([dct(row, norm="ortho")[1 : count + 1] for row in scores])
-        label = f"autocorrelation-robust ({count} cosines{panel})"
-        return _covariance("cosine", label, waves @ waves.T * (periods / count), count)
+        meat, count = cosine_meat(scores)
+        return _covariance(
+            "cosine", f"autocorrelation-robust ({count:g} cosines{panel})", meat, count
+        )
     # Bartlett's weights are those of the overlap between two moving sums.
     running = np.pad(scores, ((0, 0), (choice.lags + 1, choice.lags))).cumsum(axis=1)
     sums = running[:, choice.lags + 1 :] - running[:, : -choice.lags - 1]

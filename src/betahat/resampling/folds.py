@@ -8,10 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from betahat.core.arrays import IntArray
-from betahat.core.errors import DataError, OptionError, counted
+from betahat.core.errors import DataError, FormulaError, OptionError, counted
 from betahat.core.options import number_in, one_of, whole_number
 from betahat.data.column import rank_values
 from betahat.formula.design import Design
+from betahat.formula.timeline import reach_of
+
+_MOST_FOLD_POSITIONS = 100_000_000
 
 
 class Fold(NamedTuple):
@@ -65,6 +68,10 @@ class LeaveOneOut:
 
     def folds(self, units: IntArray, noun: str, rng: np.random.Generator) -> Iterator[Fold]:
         _require_units(count := int(units.max()) + 1, 2, noun)
+        if count * units.size > _MOST_FOLD_POSITIONS:
+            raise DataError(
+                f"Leaving out each of {count:,} {noun}s would take as many fits. Use cv=10."
+            )
         return (_fold(units == unit) for unit in range(count))
 
     def __str__(self) -> str:
@@ -177,6 +184,12 @@ def split(design: Design, scheme: Scheme, random_state: int = 0) -> list[Fold]:
     if periods is None:
         assert not isinstance(scheme, WalkForward)
         return list(scheme.folds(*_units(design), generator(random_state)))
+    for node in design.terms.variables:
+        if reach_of(node) > design.horizon:
+            raise FormulaError(
+                f"{node.text} lies further ahead than the outcome, so a test would see the future."
+                " Remove it."
+            )
     if isinstance(scheme, Holdout):
         earlier = periods.count - scheme.test_count(periods.count) - design.horizon
         scheme = WalkForward(1, min_train=max(earlier, 1))

@@ -23,7 +23,8 @@ def _saved_fields(kind: Any) -> list[str]:
 def encode(value: Any, arrays: dict[str, Array]) -> Any:
     """`value` as JSON data. Its arrays go into `arrays`, and leave their keys behind."""
     if dataclasses.is_dataclass(value):
-        return {name: encode(getattr(value, name), arrays) for name in _saved_fields(value)}
+        fields = {name: encode(getattr(value, name), arrays) for name in _saved_fields(value)}
+        return {"type": type(value).__name__} | fields
     if isinstance(value, np.ndarray):
         arrays[key := f"array{len(arrays)}"] = value
         return key
@@ -48,9 +49,14 @@ def decode(kind: Any, data: Any, arrays: Any) -> Any:
             **{name: decode(hints[name], data[name], arrays) for name in _saved_fields(kind)}
         )
     if origin in (types.UnionType, typing.Union):
-        return (
-            None if data is None and type(None) in arguments else decode(arguments[0], data, arrays)
-        )
+        if data is None and type(None) in arguments:
+            return None
+        named = {
+            option.__name__: option
+            for option in arguments
+            if hasattr(option, "__dataclass_fields__")
+        }
+        return decode(named[data["type"]] if named else arguments[0], data, arrays)
     if origin is tuple:
         items = _expect(list, data)
         kinds = [arguments[0]] * len(items) if arguments[-1] is Ellipsis else arguments

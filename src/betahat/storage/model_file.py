@@ -21,6 +21,8 @@ _KINDS = {
     "boost": ("betahat.trees.boost", "Boosted"),
     "forest": ("betahat.trees.forests", "Forest"),
     "tree": ("betahat.trees.single", "SingleTree"),
+    "knn": ("betahat.neighbors.knn", "KnnModel"),
+    "penalized": ("betahat.penalized.model", "PenalizedModel"),
     "ols": ("betahat.linear.ols_model", "OLSModel"),
 }
 

@@ -13,7 +13,7 @@ from betahat.core.progress import map_showing
 from betahat.data.frames import Frame, make_frame
 from betahat.data.table import Data
 from betahat.formula.design import Design, build_design
-from betahat.formula.model import NewRows
+from betahat.formula.new_rows import NewRows
 from betahat.formula.roles import Vector
 from betahat.resampling.folds import Fold, generator, inner_folds
 from betahat.trees import pruning

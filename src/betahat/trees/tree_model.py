@@ -10,7 +10,8 @@ from betahat.core.options import strict_options
 from betahat.data.frames import Frame
 from betahat.data.table import Data
 from betahat.formula.encoding import Encoded, Rows, part_of
-from betahat.formula.model import FlexibleModel, NewRows
+from betahat.formula.model import FlexibleModel
+from betahat.formula.new_rows import NewRows
 from betahat.trees.features import Feature, feature_matrix, features_of
 from betahat.trees.flat import Predictor, Trees
 

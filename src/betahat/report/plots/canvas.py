@@ -142,3 +142,10 @@ def intervals(
 
 def legend(ax: Axes) -> None:
     ax.legend(frameon=False, fontsize=8.5)
+
+
+def against_outcome(ax: Axes, predictions: FloatArray, outcome: FloatArray, title: str) -> None:
+    shown = thinned(outcome.size)
+    points(ax, predictions[shown], outcome[shown], outcome.size)
+    ax.axline((outcome.mean(),) * 2, slope=1, color=GREY, lw=0.8)
+    label(ax, title, "prediction", "outcome")

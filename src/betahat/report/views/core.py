@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from betahat.core.results import HypothesisTest
+from betahat.formula.design import Design
 from betahat.formula.model import FlexibleModel, Model
 from betahat.report.document import Block, Grid, Paragraph
 from betahat.report.numbers import degrees, number, p_clause, p_value
@@ -43,7 +44,7 @@ def _(test: HypothesisTest) -> list[Block]:
     return [Paragraph(f"{test.name}: {test_phrase(test)}{note}")]
 
 
-def sample_facts(model: Model) -> list[tuple[str, str]]:
+def sample_facts(model: Model | Design) -> list[tuple[str, str]]:
     sample, roles = model.sample, model.sample.roles
     facts = [("Rows", f"{sample.n_used:,} used, {sample.dropped_summary()}")]
     named = (("Weights", roles.weights), ("Time", roles.time), ("Unit", roles.unit))
@@ -70,8 +71,19 @@ def sample_data(model: Model) -> dict[str, Any]:
 
 
 def notes(texts: Iterable[str]) -> list[Block]:
-    return [Paragraph(text, "note") for text in texts]
+    return [Paragraph(text, "note") for text in texts if text]
 
 
-def in_sample_fact(model: FlexibleModel) -> tuple[str, str]:
-    return "In sample", f"RMSE {number(model.stats.rmse)}, R-squared {number(model.stats.r2)}"
+def flexible_facts(model: FlexibleModel) -> list[tuple[str, str]]:
+    facts = [("In sample", f"RMSE {number(model.stats.rmse)}, R-squared {number(model.stats.r2)}")]
+    if model.sample.roles.time:
+        facts.append(
+            (
+                "Intervals",
+                (
+                    "calibrated walking forward; the guarantee is weaker than for independent rows, as"
+                    " the future may differ"
+                ),
+            )
+        )
+    return facts

@@ -7,7 +7,7 @@ from betahat.core.errors import counted
 from betahat.report.document import Block, Facts, Grid, Heading, Paragraph
 from betahat.report.numbers import number
 from betahat.report.views import describes, exports, records
-from betahat.report.views.core import in_sample_fact, notes, sample_data, sample_facts, sample_notes
+from betahat.report.views.core import flexible_facts, notes, sample_data, sample_facts, sample_notes
 from betahat.trees.boost import Boosted
 from betahat.trees.forests import Forest
 from betahat.trees.limits import Limits
@@ -34,7 +34,7 @@ def _summary(
     remarks = [
         f"Rows that lack {', '.join(routed[:8])}{' and others' * (len(routed) > 8)} were kept."
     ] * bool(routed)
-    all_facts = Facts([*sample_facts(model), *facts, in_sample_fact(model)])
+    all_facts = Facts([*sample_facts(model), *facts, *flexible_facts(model)])
     return [
         Heading(f"{title}: {model.formula}"),
         all_facts,

@@ -115,7 +115,7 @@ def _list_bins(
 def _rows_near_cut(
     grower: Grower, best: Record, rows: Pointer, count: int, width: int
 ) -> tuple[int, int, int]:
-    """Narrow the gathered rows to the bucket on each side of the cut; give their count and the sums left of them."""
+    """Keep only the rows in the two buckets at the cut; give their count and the sums left of them."""
     column, stride = codes_of(grower, best.feature, count)
     amounts, lowest, near = grower.gathered, max(best.cut - width + 1, 1), 0
     total, mass, reach = best.left_total, best.left_mass, best.cut + width - lowest

@@ -1,0 +1,74 @@
+"""Noticing predictions outside the range of the training data."""
+
+import warnings
+from collections.abc import Iterator
+
+import numpy as np
+
+from betahat.core.arrays import Array, BoolArray
+from betahat.core.errors import BetahatWarning, abbreviate, counted
+from betahat.data.table import Table
+from betahat.formula.blueprint import Blueprint
+from betahat.formula.design import Design
+from betahat.formula.encoding import evaluator_for
+from betahat.formula.evaluate import Evaluator
+from betahat.formula.timeline import is_over_time
+
+Ranges = dict[str, tuple[float, float]]
+_FAR = 0.1  # of the range; a fresh sample nearly always has a row just outside
+
+
+def _numeric_inputs(blueprint: Blueprint, evaluator: Evaluator) -> Iterator[tuple[str, Array]]:
+    for name, node in blueprint.inputs.items():
+        column = evaluator.column(node) if is_over_time(node) else evaluator.table.in_use(name)
+        if not column.is_labelled and column.values.size:
+            yield name, column.numbers() if column.kind == "date" else column.values
+
+
+def _extent(values: Array) -> tuple[float, float]:
+    low, high = float(values.min()), float(values.max())
+    return (
+        (low, high)
+        if low == low
+        else (float(np.fmin.reduce(values)), float(np.fmax.reduce(values)))
+    )
+
+
+def training_ranges(design: Design) -> Ranges:
+    inputs = _numeric_inputs(design.blueprint, design.evaluator)
+    return {name: _extent(design.selection.take(values)) for name, values in inputs}
+
+
+def _beyond(
+    blueprint: Blueprint, ranges: Ranges, table: Table, margin: float
+) -> dict[str, BoolArray]:
+    beyond = {}
+    for name, values in _numeric_inputs(blueprint, evaluator_for(blueprint, table)):
+        low, high = ranges.get(name, (np.nan, np.nan))
+        low, high, own = low - margin * (high - low), high + margin * (high - low), _extent(values)
+        if own[0] < low or own[1] > high:
+            beyond[name] = (values < low) | (values > high)
+    return beyond
+
+
+def outside_ranges(blueprint: Blueprint, ranges: Ranges, table: Table) -> BoolArray:
+    return np.logical_or.reduce(
+        [np.zeros(table.n_rows, bool), *_beyond(blueprint, ranges, table, 0.0).values()]
+    )
+
+
+def warn_if_far_outside(blueprint: Blueprint, ranges: Ranges, table: Table, kind: str) -> None:
+    if beyond := _beyond(blueprint, ranges, table, _FAR):
+        is_linear = kind in ("ols", "ridge", "lasso", "elastic_net")
+        risk = (
+            "The fit may not hold there, and polynomials swing wildly"
+            if is_linear
+            else "This model stays flat out there"
+        )
+        count = int(np.logical_or.reduce(list(beyond.values())).sum())
+        warnings.warn(
+            f"Extrapolation: {abbreviate(list(beyond))} is well outside its training range in "
+            f"{counted(count, 'row')}. {risk}. model.extrapolates(data) marks such rows.",
+            BetahatWarning,
+            stacklevel=5,
+        )

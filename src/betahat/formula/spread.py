@@ -1,0 +1,69 @@
+"""How large a model's errors are at a given row. `resampling.conformal` learns it; models keep it."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from betahat.core.arrays import Array, FloatArray
+from betahat.core.errors import DataError
+from betahat.formula.encoding import Encoded, Rows
+
+PREDICTION = -1
+Shape = Literal["rising", "outward", "tails", "missing", "level"]
+
+
+@dataclass(frozen=True, eq=False)
+class SpreadTerm:
+    """One term of the log of the errors' size, in a variable's rank or in one of its levels."""
+
+    variable: int  # or PREDICTION
+    shape: Shape
+    knots: FloatArray  # evenly spaced quantiles, or the level's code
+    weight: float = 0.0
+
+    def column(self, values: Array) -> FloatArray:
+        if self.shape == "level":
+            return (values == self.knots[0]).astype(np.float64)
+        if self.shape == "missing":
+            return np.isnan(values).astype(np.float64)
+        rank = np.nan_to_num(np.interp(values, self.knots, np.linspace(-1, 1, self.knots.size)))
+        return {"rising": rank, "outward": np.abs(rank), "tails": rank**3}[self.shape]
+
+
+def values_of(variable: int, encoded: Encoded, rows: Rows, predictions: FloatArray) -> Array:
+    if variable == PREDICTION:
+        return predictions
+    return np.atleast_2d(encoded.values[variable])[0, rows]  # a basis's first function will do
+
+
+@dataclass(frozen=True, eq=False)
+class Calibration:
+    """`scores` are evenly spaced quantiles of outcome less prediction, over the errors' size."""
+
+    terms: tuple[SpreadTerm, ...]
+    log_limits: tuple[float, float]
+    scores: FloatArray
+    n_scored: int
+    source: str
+
+    def size(self, encoded: Encoded, rows: Rows, predictions: FloatArray) -> FloatArray:
+        logs = np.zeros(predictions.size)
+        for term in self.terms:
+            logs += term.weight * term.column(values_of(term.variable, encoded, rows, predictions))
+        return np.exp(np.clip(logs, *self.log_limits))
+
+    def half_width(self, level: float) -> float:
+        """The conformal quantile of the scores' sizes."""
+        needed = math.ceil((self.n_scored + 1) * level - 1e-9)
+        if needed > self.n_scored:
+            raise DataError(
+                f"Only {self.n_scored:,} rows could be held out, too few to calibrate a"
+                f" {level * 100:g}% interval. Use"
+                f" level={math.floor(100 * self.n_scored / (self.n_scored + 1)) / 100} or less, or"
+                " more rows."
+            )
+        return float(
+            np.sort(np.abs(self.scores))[-(-needed * self.scores.size // self.n_scored) - 1]
+        )

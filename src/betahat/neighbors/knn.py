@@ -1,0 +1,240 @@
+"""k-nearest-neighbour regression."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from betahat.core.arrays import FloatArray, IntArray, require_shapes
+from betahat.core.errors import DataError, FormulaError, OptionError
+from betahat.core.options import flag, one_of, strict_options, whole_number
+from betahat.core.threads import spans
+from betahat.data.frames import Frame, make_frame
+from betahat.data.table import Data, as_table
+from betahat.formula.blueprint import Blueprint
+from betahat.formula.design import Design, build_design
+from betahat.formula.encoding import UNSEEN_CODE, Encoded, Rows, part_of
+from betahat.formula.model import FlexibleModel
+from betahat.formula.roles import Vector
+from betahat.neighbors.search import Neighborhood
+from betahat.resampling.folds import generator, inner_folds
+
+MAX_COORDINATES = 500_000_000
+_WEIGHTINGS = ("uniform", "distance")
+_MOST_NEIGHBORS_TRIED, _VALIDATION_ROWS = 200, 5_000
+_QUERY_VALUES = 2_000_000
+
+
+@dataclass(frozen=True)
+class KnnSettings:
+    n_neighbors: int | None
+    weighting: str
+    standardize: bool
+    random_state: int
+
+
+def _widths(blueprint: Blueprint) -> list[int]:
+    return [len(variable.levels) or 1 for variable in blueprint.variables]
+
+
+def _coordinates(encoded: Encoded, rows: Rows, count: int) -> FloatArray:
+    """A row for each axis. Every level has its own, so two levels are as far apart as two
+    standardised numbers are on average."""
+    widths = _widths(encoded.blueprint)
+    axes, start = np.empty((sum(widths), count)), 0
+    for variable, values, width in zip(
+        encoded.blueprint.variables, encoded.values, widths, strict=True
+    ):
+        own = values[..., rows]
+        if variable.kind == "factor":
+            own = np.where(own == UNSEEN_CODE, 1 / width, own == np.arange(width)[:, None])
+        axes[start : (start := start + width)] = own
+    return axes
+
+
+@dataclass(frozen=True, eq=False)
+class Space:
+    centres: FloatArray
+    scales: FloatArray
+
+    def place(self, axes: FloatArray) -> FloatArray:
+        axes -= self.centres[:, None]
+        axes *= self.scales[:, None]
+        return np.ascontiguousarray(axes.T)
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class KnnModel(FlexibleModel):
+    """The model is its training rows, so a saved file holds them."""
+
+    settings: KnnSettings
+    n_neighbors: int
+    space: Space
+    neighborhood: Neighborhood
+    tried: IntArray
+    tried_rmse: FloatArray
+
+    kind = "knn"
+
+    @property
+    def validation(self) -> Frame:
+        """The values of k that were compared: n_neighbors and rmse."""
+        if not self.tried.size:
+            raise OptionError("k was not chosen by validation. Fit the model without n_neighbors.")
+        return make_frame(
+            {"n_neighbors": self.tried.copy(), "rmse": self.tried_rmse.copy()}, self.frames
+        )
+
+    def predict_encoded(self, encoded: Encoded, rows: Rows, count: int) -> FloatArray:
+        out, ks = np.empty(count), np.array([self.n_neighbors])
+        for span in spans(count, max(_QUERY_VALUES // self.space.centres.size, 1)):
+            queries = self.space.place(
+                _coordinates(encoded, part_of(rows, span), span.stop - span.start)
+            )
+            out[span] = self.neighborhood.predict(
+                queries, ks, self.settings.weighting == "distance", self.n_jobs
+            )[0]
+        return out
+
+    def refit(self, design: Design) -> "KnnModel":
+        return fit_knn(design, self.settings)
+
+    def validate(self) -> None:
+        width, points = sum(_widths(self.blueprint)), self.neighborhood.points
+        require_shapes(
+            (points, (len(points), width)),
+            (self.neighborhood.sums, (len(points), 3)),
+            (self.space.centres, (width,)),
+            (self.space.scales, (width,)),
+        )
+        if (
+            not points.size
+            or not np.isfinite(points).all()
+            or self.n_neighbors < 1
+            or not points.flags.c_contiguous
+        ):
+            raise ValueError("its training rows are not usable")
+
+
+@strict_options
+def knn(
+    formula: str,
+    data: Data,
+    *,
+    n_neighbors: int | None = None,
+    weighting: str = "uniform",
+    standardize: bool = True,
+    weights: Vector = None,
+    time: Vector = None,
+    unit: Vector = None,
+    group: Vector = None,
+    random_state: int = 0,
+    n_jobs: int | None = None,
+) -> KnnModel:
+    """Predict by the mean outcome of the nearest rows, found exactly. Tied rows share a place.
+
+    Unless given, `n_neighbors` is chosen by leaving one row out at a time, or by folds if there is
+    a `time` or `group`. weighting="distance" weights each neighbour by 1 / distance. Numeric
+    columns are divided by their SD unless `standardize` is False.
+    """
+    if isinstance(weights, str) and weights in _WEIGHTINGS and weights not in as_table(data):
+        weights, weighting = None, weights  # as scikit-learn spells it
+    design = build_design(
+        formula, data, weights=weights, cluster=group, time=time, unit=unit, n_jobs=n_jobs
+    )
+    count = (
+        None if n_neighbors is None else whole_number("n_neighbors", n_neighbors, 1, design.n_rows)
+    )
+    return fit_knn(
+        design,
+        KnnSettings(
+            count,
+            one_of("weighting", weighting, _WEIGHTINGS),
+            flag("standardize", standardize),
+            random_state,
+        ),
+    )
+
+
+def _locate(design: Design, settings: KnnSettings) -> tuple[Space, FloatArray, Neighborhood]:
+    blueprint, widths = design.blueprint, _widths(design.blueprint)
+    if not widths:
+        raise FormulaError(f"{blueprint.formula} has no predictor to measure distance by. Add one.")
+    if sum(widths) * design.n_rows > MAX_COORDINATES:
+        widest = blueprint.variables[int(np.argmax(widths))].name
+        raise DataError(
+            f"kNN would need {sum(widths):,} coordinates for each of {design.n_rows:,} rows,"
+            f" {max(widths):,} of them for {widest}. Remove it, or use a forest."
+        )
+    axes = _coordinates(design.encoded, design.selection.rows(slice(None)), design.n_rows)
+    is_number = np.repeat([variable.kind != "factor" for variable in blueprint.variables], widths)
+    spaced = np.sort(axes[:, :: design.n_rows // 500 + 1], axis=1)
+    centres, scales = (
+        spaced[:, spaced.shape[1] // 2] * is_number,
+        np.ones(len(axes)),
+    )  # a value, so that subtracting is exact
+    if settings.standardize:
+        spreads = np.array(
+            [np.std(axis - centre) for axis, centre in zip(axes, centres, strict=True)]
+        )
+        scales = np.where(is_number, 1 / np.where(spreads > 0, spreads, np.inf), 1.0)
+    space = Space(centres, scales)
+    rows = space.place(axes)
+    return space, rows, Neighborhood.of(rows, design.outcome(), design.relative_weights())
+
+
+def _validate(
+    design: Design, settings: KnnSettings, rows: FloatArray, neighborhood: Neighborhood
+) -> tuple[IntArray, FloatArray]:
+    """The error of each k, from one search for each fold."""
+    outcome, weights, rng = (
+        design.outcome(),
+        design.relative_weights(),
+        generator(settings.random_state),
+    )
+    folds = inner_folds(design, 5, settings.random_state) if design.selection.is_dependent else []
+    most = min(
+        min((fold.train.size for fold in folds), default=design.n_rows - 1), _MOST_NEIGHBORS_TRIED
+    )
+    ks, by_distance = (
+        np.unique(np.geomspace(1, max(most, 1), 40).round().astype(np.int64)),
+        settings.weighting == "distance",
+    )
+    tested, predictions = [], []
+    for fold in folds:
+        tested.append(test := rng.permutation(fold.test)[: _VALIDATION_ROWS // len(folds)])
+        part = design.restricted(fold.train)
+        space, _, own = _locate(part, settings)
+        queries = space.place(
+            _coordinates(part.encoded, design.selection.positions[test], test.size)
+        )
+        predictions.append(own.predict(queries, ks, by_distance, design.n_jobs))
+    if not folds:
+        tested.append(test := rng.permutation(design.n_rows)[:_VALIDATION_ROWS])
+        left_out = np.column_stack([weights[test], (weights * outcome)[test]])
+        predictions.append(
+            neighborhood.predict(rows[test], ks, by_distance, design.n_jobs, left_out)
+        )
+    test = np.concatenate(tested)
+    return ks, np.sqrt(
+        np.square(np.hstack(predictions) - outcome[test]) @ weights[test] / weights[test].sum()
+    )
+
+
+def fit_knn(design: Design, settings: KnnSettings) -> KnnModel:
+    space, rows, neighborhood = _locate(design, settings)
+    tried, rmse = (
+        (np.empty(0, np.int64), np.empty(0))
+        if settings.n_neighbors
+        else _validate(design, settings, rows, neighborhood)
+    )
+    return KnnModel(
+        blueprint=design.blueprint,
+        sample=design.sample,
+        design=design,
+        settings=settings,
+        n_neighbors=settings.n_neighbors or int(tried[np.argmin(rmse)]),
+        space=space,
+        neighborhood=neighborhood,
+        tried=tried,
+        tried_rmse=rmse,
+    )

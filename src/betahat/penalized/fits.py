@@ -1,0 +1,86 @@
+"""The front doors of penalised regression."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from betahat.core.errors import OptionError
+from betahat.core.options import flag, number_in, one_of, strict_options, takes_options_of
+from betahat.data.table import Data
+from betahat.formula.design import build_design
+from betahat.formula.roles import Vector
+from betahat.penalized.model import PenalizedModel, PenaltySettings, fit_penalized
+from betahat.resampling.folds import SchemeOption, choose_scheme
+
+
+@strict_options
+def elastic_net(
+    formula: str,
+    data: Data,
+    *,
+    penalty: float | Sequence[float] | None = None,
+    l1_ratio: float = 0.5,
+    cv: SchemeOption = None,
+    rule: str = "min",
+    standardize: bool = True,
+    unpenalized: str | Sequence[str] = (),
+    weights: Vector = None,
+    time: Vector = None,
+    unit: Vector = None,
+    group: Vector = None,
+    random_state: int = 0,
+    n_jobs: int | None = None,
+) -> PenalizedModel:
+    """Minimise RSS / 2n + penalty * (l1_ratio * |b| + (1 - l1_ratio) * b^2 / 2).
+
+    Columns are standardised inside, estimates are in the data's units, and the intercept is free.
+
+    Args:
+        penalty: One value, or several to choose from. By default, a path of 100.
+        cv: Folds for that choice, as in `betahat.cross_validate`: 10 by default, or leave-one-out
+            for ridge. With `time` they walk forward, and with `group` they keep groups whole.
+        rule: "min" for the least error; "1se" for the most shrinkage within one standard error of it.
+        unpenalized: Terms of the formula that the penalty leaves alone.
+    """
+    design = build_design(
+        formula, data, weights=weights, cluster=group, time=time, unit=unit, n_jobs=n_jobs
+    )
+    listed = () if penalty is None else np.ravel(np.array(penalty, object))
+    penalties = tuple(number_in("penalty", value, 0, ends="[)") for value in listed)
+    if len(penalties) == 1 and (cv is not None or rule != "min"):
+        raise OptionError(
+            "cv= and rule= choose among penalties, and penalty= gives only one. Remove either."
+        )
+    names = [term.name for term in design.blueprint.terms]
+    free = [unpenalized] if isinstance(unpenalized, str) else unpenalized
+    settings = PenaltySettings(
+        l1_ratio=number_in("l1_ratio", l1_ratio, 0, 1, "[]"),
+        penalties=penalties,
+        scheme=None if cv is None else choose_scheme(design, cv),
+        rule=one_of("rule", rule, ("min", "1se")),
+        standardize=flag("standardize", standardize),
+        unpenalized=tuple(one_of("unpenalized", name, names) for name in free),
+        random_state=random_state,
+    )
+    return fit_penalized(design, settings)
+
+
+def _with_ratio(
+    l1_ratio: float, formula: str, data: Data, options: dict[str, Any]
+) -> PenalizedModel:
+    if options.setdefault("l1_ratio", l1_ratio) != l1_ratio:
+        raise OptionError(f"This model has l1_ratio={l1_ratio:g}. For another, use elastic_net.")
+    return elastic_net(formula, data, **options)
+
+
+@takes_options_of(elastic_net)
+def ridge(formula: str, data: Data, **options: Any) -> PenalizedModel:
+    """Ridge regression: `elastic_net` with l1_ratio=0, which shrinks every coefficient."""
+    return _with_ratio(0.0, formula, data, options)
+
+
+@takes_options_of(elastic_net)
+def lasso(formula: str, data: Data, **options: Any) -> PenalizedModel:
+    """The lasso: `elastic_net` with l1_ratio=1, which sets some coefficients to zero."""
+    return _with_ratio(1.0, formula, data, options)

@@ -1,0 +1,1 @@
+"""The compiled solver of the lasso."""

@@ -1,0 +1,55 @@
+"""The path of a penalised fit, and the validation along it."""
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from betahat.penalized.model import PenalizedModel
+from betahat.report.plots import draws
+from betahat.report.plots.canvas import (
+    BLUE,
+    GREY,
+    intervals,
+    label,
+    legend,
+    literal,
+    panels,
+    single,
+)
+
+_NAMED, _DRAWN = 8, 200
+
+
+@draws
+def plot_path(model: PenalizedModel, *, ax: Axes | None = None) -> Figure:
+    """On the caller's axes, only the coefficients."""
+    path, first = model.penalty_path, int(model.blueprint.intercept)
+    standard, names = path.estimates[:, first:] * path.scales, model.terms[first:]
+    order = np.argsort(-np.abs(standard).sum(axis=0), kind="stable")
+    if path.penalties.size == 1:
+        figure, ax = intervals(
+            ax, [names[index] for index in order[:30]], *[standard[0, order[:30]]] * 3
+        )
+        label(ax, f"Coefficients at penalty {model.penalty:.3g}", "standardised coefficient")
+        return figure
+    figure, axes = panels(2, size=(4.8, 3.5)) if ax is None else (single(ax)[0], [ax])
+    axes[0].plot(path.penalties, standard[:, order[_NAMED:_DRAWN]], color=GREY, lw=0.6)
+    for index in order[:_NAMED]:
+        axes[0].plot(path.penalties, standard[:, index], label=literal(names[index], 20))
+    legend(axes[0])
+    label(axes[0], "Coefficients", "penalty", "standardised coefficient")
+    for panel in axes[1:]:
+        panel.fill_between(
+            path.penalties,
+            path.rmse - path.rmse_std_error,
+            path.rmse + path.rmse_std_error,
+            color=BLUE,
+            alpha=0.15,
+            lw=0,
+        )
+        panel.plot(path.penalties, path.rmse, color=BLUE)
+        label(panel, f"Error, {path.validation}", "penalty", "RMSE")
+    for panel in axes:
+        panel.axvline(model.penalty, color=GREY, ls="--", lw=0.8)
+        panel.set_xscale("log")
+    return figure

@@ -1,0 +1,155 @@
+"""Cross-validation, comparisons and curves."""
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from betahat.core.errors import OptionError
+from betahat.core.options import one_of
+from betahat.report.plots import draws
+from betahat.report.plots.canvas import (
+    AMBER,
+    BLUE,
+    GREEN,
+    GREY,
+    RED,
+    against_outcome,
+    baseline,
+    intervals,
+    label,
+    legend,
+    literal,
+    panels,
+    points,
+    single,
+    thinned,
+)
+from betahat.validation.bias_variance import BiasVariance
+from betahat.validation.comparison import BASELINE, Comparison
+from betahat.validation.cross_validation import CrossValidation
+from betahat.validation.curves import Curve, ErrorCurve, FittedCurves
+from betahat.validation.forecasts import cumulative_gain
+from betahat.validation.foreign import ForeignModel
+
+
+@draws
+def plot_validation(result: CrossValidation, *, ax: Axes | None = None) -> Figure:
+    figure, ax = single(ax)
+    against_outcome(
+        ax,
+        result.trial.predictions,
+        result.design.outcome(result.trial.tested),
+        "Out-of-fold predictions",
+    )
+    return figure
+
+
+@draws
+def plot_foreign(model: ForeignModel, *, ax: Axes | None = None) -> Figure:
+    figure, ax = single(ax)
+    against_outcome(ax, model.fitted, model.fitted + model.residuals, "Fitted values")
+    return figure
+
+
+@draws
+def plot_comparison(
+    comparison: Comparison, *, kind: str = "gaps", ax: Axes | None = None
+) -> Figure:
+    """kind="gain" draws, over time, each model's cumulative gain on the historical mean."""
+    entries = comparison.entries
+    if one_of("kind", kind, ("gaps", "gain")) == "gaps":
+        gaps = np.array(
+            [(e.result.rmse - entries[0].result.rmse, e.gap_low, e.gap_high) for e in entries]
+        ).T
+        figure, ax = intervals(ax, [entry.learner.name for entry in entries], *gaps)
+        label(
+            ax,
+            "Gap to the leader: an interval that reaches 0 is a tie",
+            "RMSE out of sample, less the leader's",
+        )
+        return figure
+    if comparison.timing is None:
+        raise OptionError("The cumulative gain runs over time. Compare the models with time=.")
+    figure, ax = single(ax, (6.4, 3.4))
+    baseline(ax)
+    for entry in [entry for entry in entries if entry.learner.name != BASELINE][:5]:
+        ax.plot(
+            *cumulative_gain(entry.result, comparison[BASELINE]),
+            lw=1.2,
+            label=literal(entry.learner.name, 24),
+        )
+    legend(ax)
+    label(ax, "Cumulative gain on the historical mean: rising is better", "", "squared error saved")
+    return figure
+
+
+def _lines(ax: Axes, curve: Curve, styles: dict[str, tuple[str, str]]) -> None:
+    values = np.array(curve.columns[curve.setting], float)
+    for name, (text, color) in styles.items():
+        if name in curve.columns:
+            ax.plot(values, curve.columns[name], ".-", color=color, label=text)
+    if values.min() > 0 and values.max() > 30 * values.min():
+        ax.set_xscale("log")
+    if values[0] > values[-1]:  # so that complexity always grows to the right
+        ax.invert_xaxis()
+    legend(ax)
+
+
+@draws
+def plot_errors(curve: ErrorCurve, *, ax: Axes | None = None) -> Figure:
+    figure, ax = single(ax)
+    _lines(ax, curve, {"train_rmse": ("training", BLUE), "rmse": ("validation", RED)})
+    for fit, color, end in (("underfit", AMBER, 0), ("overfit", RED, -1)):
+        if marked := [
+            value
+            for value, own in zip(
+                curve.columns[curve.setting], curve.columns.get("fit", ()), strict=False
+            )
+            if own == fit
+        ]:
+            ax.axvspan(marked[0], marked[-1], color=color, alpha=0.1)
+            ax.text(
+                marked[end],
+                0.97,
+                fit,
+                transform=ax.get_xaxis_transform(),
+                color=color,
+                fontsize=9,
+                va="top",
+                ha="right" if end else "left",
+            )
+    label(ax, curve.title, curve.setting, "RMSE")
+    return figure
+
+
+@draws
+def plot_bias_variance(curve: BiasVariance, *, ax: Axes | None = None) -> Figure:
+    has_two = ax is None and "coefficient_variance" in curve.columns
+    figure, axes = panels(2, size=(4.8, 3.5)) if has_two else ((pair := single(ax))[0], [pair[1]])
+    parts = {
+        "bias2": ("squared bias", AMBER),
+        "bias2_and_noise": ("squared bias and noise", AMBER),
+        "variance": ("variance", GREEN),
+    }
+    _lines(axes[0], curve, parts | {"noise": ("noise", GREY), "error": ("total", RED)})
+    label(axes[0], curve.title, curve.setting, "squared error")
+    for panel in axes[1:]:
+        _lines(panel, curve, {f"coefficient_{name}": style for name, style in parts.items()})
+        label(panel, "Of the standardised coefficients", curve.setting, "summed over the slopes")
+    return figure
+
+
+@draws
+def plot_fitted_curves(curves: FittedCurves, *, ax: Axes | None = None) -> Figure:
+    figure, ax = single(ax, (7, 4.2))
+    (x, y), (grid, *_) = curves.points, curves.columns.values()
+    shown = thinned(x.size)
+    points(ax, x[shown], y[shown], x.size, GREY)
+    for name, values in list(curves.columns.items())[1:]:
+        ax.plot(grid, values, lw=1.4, label=literal(name, 30))
+    for start, stop in ((grid[0], x.min()), (x.max(), grid[-1])):
+        ax.axvspan(start, stop, color=GREY, alpha=0.12, lw=0)
+    ax.set(xlim=(grid[0], grid[-1]), ylim=(y.min() - 0.4 * np.ptp(y), y.max() + 0.4 * np.ptp(y)))
+    legend(ax)
+    label(ax, "Fitted curves: the shaded ends have no data", curves.setting, curves.response)
+    return figure

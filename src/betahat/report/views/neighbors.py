@@ -1,0 +1,41 @@
+"""Nearest neighbours."""
+
+from typing import Any
+
+from betahat.neighbors.knn import KnnModel
+from betahat.report.document import Block, Facts, Heading
+from betahat.report.numbers import number
+from betahat.report.views import describes, exports
+from betahat.report.views.core import flexible_facts, notes, sample_data, sample_facts, sample_notes
+
+
+@describes
+def _(model: KnnModel) -> list[Block]:
+    chosen = (
+        f", chosen by validation (RMSE {number(model.tried_rmse.min())})"
+        if model.tried.size
+        else ""
+    )
+    columns = "standardised" if model.settings.standardize else "in their own units"
+    facts = [
+        (
+            "Neighbours",
+            f"{model.n_neighbors:,}{chosen}; {model.settings.weighting} weights; columns {columns}",
+        )
+    ]
+    remarks = ["This model is its training rows, so a saved file holds them.", *sample_notes(model)]
+    return [
+        Heading(f"Nearest neighbours: {model.formula}"),
+        Facts([*sample_facts(model), *facts, *flexible_facts(model)]),
+        *notes(remarks),
+    ]
+
+
+@exports
+def _(model: KnnModel) -> dict[str, Any]:
+    return {
+        "model": model.kind,
+        **sample_data(model),
+        "n_neighbors": model.n_neighbors,
+        "stats": model.stats,
+    }

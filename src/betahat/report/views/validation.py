@@ -1,0 +1,159 @@
+"""Cross-validation, comparisons and curves."""
+
+import math
+from typing import Any
+
+from betahat.core.errors import counted
+from betahat.report.document import Block, Facts, Grid, Heading, Paragraph
+from betahat.report.numbers import number
+from betahat.report.views import describes, exports, records
+from betahat.report.views.core import flexible_facts, notes, sample_facts
+from betahat.validation.comparison import BASELINE, Comparison
+from betahat.validation.cross_validation import CrossValidation
+from betahat.validation.curves import Curve, FittedCurves
+from betahat.validation.forecasts import timing_of
+from betahat.validation.foreign import ForeignModel
+
+
+def _unseen(count: int) -> list[str]:
+    text = (
+        f"{counted(count, 'test row')} had a level that their fold did not train on, and got the"
+        " average level's effect."
+    )
+    return [text] * bool(count)
+
+
+@describes
+def _(result: CrossValidation) -> list[Block]:
+    design = result.design
+    facts = Facts(
+        [
+            *sample_facts(design),
+            ("Validation", f"{result.scheme}, {counted(result.trial.tested.size, 'test')}"),
+        ]
+    )
+    timing = [] if design.selection.periods is None else [str(timing_of(design))]
+    grid = Grid.of({name: [value] for name, value in result.scores().items()})
+    return [
+        Heading(f"Cross-validation of {result.name}: {design.blueprint.formula}"),
+        facts,
+        grid,
+        *notes([*timing, *_unseen(result.n_unseen)]),
+    ]
+
+
+@exports
+def _(result: CrossValidation) -> dict[str, Any]:
+    return {
+        "model": result.name,
+        "validation": str(result.scheme),
+        **result.scores(),
+        "n_unseen": result.n_unseen,
+    }
+
+
+def recommendation(comparison: Comparison) -> str:
+    name, leader, result = (
+        comparison.recommended,
+        comparison.leader,
+        comparison[comparison.recommended],
+    )
+    if name == BASELINE:
+        return "No model predicts clearly better than the mean" + (
+            f", though {leader} comes first." if leader != name else "."
+        )
+    reason = (
+        f"the simplest model that ties with the leader, {leader}"
+        if name != leader
+        else "it has the least error"
+    )
+    return (
+        f"For prediction, use {name}: {reason}. Out of sample its RMSE is {number(result.rmse)} and"
+        f" its R-squared {result.r2:.2f}."
+    )
+
+
+def leaderboard_blocks(comparison: Comparison) -> list[Block]:
+    count, columns = len(comparison.entries), comparison.columns()
+    shown = {
+        name: values[:count]
+        for name, values in columns.items()
+        if name not in ("mae", "correlation", "note", "tied", "gap")
+    }
+    shown = {
+        name: values
+        for name, values in shown.items()
+        if name == "model" or not all(map(math.isnan, values))
+    }
+    shown["standing"] = [
+        "leader",
+        *("tied" if is_tied else "" for is_tied in columns["tied"][1:count]),
+    ]
+    remarks = [
+        (
+            f"Validation: {comparison.scheme}. The gap is in RMSE, to the leader; its lower ends"
+            f" hold together with {comparison.level:.0%} confidence."
+        ),
+        *(
+            [f"This uses {comparison.design.n_rows:,} of the {comparison.whole.n_rows:,} rows."]
+            * (comparison.design is not comparison.whole)
+        ),
+        *(
+            []
+            if comparison.timing is None
+            else [
+                str(comparison.timing),
+                "R-squared and both tests are against the historical mean.",
+            ]
+        ),
+        *_unseen(max(entry.result.n_unseen for entry in comparison.entries)),
+        *(f"{name} could not be fitted: {reason}" for name, reason in comparison.failures.items()),
+    ]
+    return [Grid.of(shown), Paragraph(recommendation(comparison)), *notes(remarks)]
+
+
+@describes
+def _(comparison: Comparison) -> list[Block]:
+    heading = Heading(f"Comparison out of sample: {comparison.design.blueprint.formula}")
+    return [heading, Facts(sample_facts(comparison.whole)), *leaderboard_blocks(comparison)]
+
+
+@exports
+def _(comparison: Comparison) -> dict[str, Any]:
+    return {
+        "formula": comparison.design.blueprint.formula,
+        "rows": comparison.design.n_rows,
+        "validation": str(comparison.scheme),
+        "leaderboard": records(comparison.columns()),
+        "tied": comparison.tied,
+        "recommended": comparison.recommended,
+        "timing": comparison.timing,
+    }
+
+
+@describes
+def _(curve: Curve) -> list[Block]:
+    step = 40 if isinstance(curve, FittedCurves) else 1
+    return [
+        Heading(curve.title),
+        Grid.of({name: values[::step] for name, values in curve.columns.items()}),
+        *notes([curve.note]),
+    ]
+
+
+@exports
+def _(curve: Curve) -> dict[str, Any]:
+    return {"title": curve.title, "table": records(curve.columns), "note": curve.note}
+
+
+@describes
+def _(model: ForeignModel) -> list[Block]:
+    return [
+        Heading(f"{type(model.estimator).__name__}: {model.formula}"),
+        Facts([*sample_facts(model), *flexible_facts(model)]),
+    ]
+
+
+@exports
+def _(model: ForeignModel) -> dict[str, Any]:
+    return {"model": type(model.estimator).__name__, "formula": model.formula, "stats": model.stats}

@@ -1,0 +1,1 @@
+"""Out-of-sample evidence: cross-validation, comparisons and curves."""

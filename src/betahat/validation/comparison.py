@@ -1,0 +1,234 @@
+"""Many models on the same rows and folds, with a tie called a tie."""
+
+import functools
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from betahat.core.errors import DataError, OptionError
+from betahat.core.options import confidence_level, one_of, strict_options
+from betahat.core.progress import progress
+from betahat.core.results import HypothesisTest, Plottable
+from betahat.data.frames import Frame, make_frame
+from betahat.data.table import Data
+from betahat.formula.design import Design, build_design
+from betahat.formula.model import Model
+from betahat.formula.roles import Vector
+from betahat.linear.ols_model import OLSModel
+from betahat.resampling.folds import Scheme, SchemeOption, choose_scheme, split
+from betahat.validation import forecasts
+from betahat.validation.cross_validation import CrossValidation, run_trial
+from betahat.validation.gaps import mean_and_covariance, simultaneous_margins
+from betahat.validation.learners import Learner, learner_of, learners_of
+
+BASELINE = "mean"
+DEFAULT_MODELS = ("ols", "ridge", "lasso", "knn", "tree", "bagging", "forest", "boost")
+_SAME_ERROR = 1e-9
+
+
+@dataclass(frozen=True, eq=False)
+class Entry:
+    """One model's standing. The gaps are in RMSE, to the leader."""
+
+    learner: Learner
+    result: CrossValidation
+    gap_low: float = 0.0
+    gap_high: float = 0.0
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Comparison(Plottable):
+    """`entries` run from the least error; `failures` gives the reason for each model left out."""
+
+    design: Design
+    scheme: Scheme
+    level: float
+    entries: tuple[Entry, ...]
+    failures: dict[str, str]
+    whole: Design  # all the rows, of which `design` may be a sample
+
+    def __getitem__(self, name: str) -> CrossValidation:
+        """One model's validation, with its out-of-fold predictions."""
+        results = {entry.learner.name: entry.result for entry in self.entries}
+        return results[one_of("model", name, list(results))]
+
+    @property
+    def leader(self) -> str:
+        return self.entries[0].learner.name
+
+    @property
+    def tied(self) -> list[str]:
+        """The models that cannot be told from the leader, the leader first."""
+        return [
+            entry.learner.name
+            for entry in self.entries
+            if not entry.gap_low > _SAME_ERROR * entry.result.rmse
+        ]
+
+    @property
+    def _simplest(self) -> Learner:
+        return min(
+            (e.learner for e in self.entries if e.learner.name in self.tied),
+            key=lambda learner: learner.complexity,
+        )
+
+    @property
+    def recommended(self) -> str:
+        """The name of `best`."""
+        return self._simplest.name
+
+    @functools.cached_property
+    def best(self) -> Model:
+        """The simplest model tied with the leader, refitted on all the rows."""
+        self.whole.require_unchanged(self.whole.sample)
+        model = self._simplest.fit(self.whole)
+        return replace(model, interval_kind="conformal") if isinstance(model, OLSModel) else model
+
+    @property
+    def timing(self) -> forecasts.Timing | None:
+        """With a time: whether this is a forecast, and if not, which terms keep it from being one."""
+        if self.design.selection.periods is None:
+            return None
+        timings = [
+            forecasts.timing_of(
+                build_design(e.learner.formula or self.design.blueprint.formula, self.design)
+            )
+            for e in self.entries
+        ]
+        return forecasts.Timing(
+            min(t.horizon for t in timings),
+            tuple(dict.fromkeys(name for t in timings for name in t.unlagged)),
+        )
+
+    def _over_time(self, model: str, against: str) -> tuple[CrossValidation, CrossValidation]:
+        if self.design.selection.periods is None:
+            raise OptionError("This test is for forecasts. Compare the models with time=.")
+        return self[model], self[against]
+
+    def diebold_mariano(self, model: str, against: str = BASELINE) -> HypothesisTest:
+        """Two-sided, for equal squared errors; positive if `model` has the smaller."""
+        return forecasts.diebold_mariano(*self._over_time(model, against))
+
+    def clark_west(self, model: str, against: str = BASELINE) -> HypothesisTest:
+        """One-sided, for a `model` that contains `against` as a special case."""
+        return forecasts.clark_west(*self._over_time(model, against))
+
+    def columns(self) -> dict[str, list[Any]]:
+        least, rows = self.entries[0].result.rmse, []
+        for entry in self.entries:
+            name, result = entry.learner.name, entry.result
+            row = {
+                "model": name,
+                **result.scores(),
+                "gap": result.rmse - least,
+                "gap_low": entry.gap_low,
+                "gap_high": entry.gap_high,
+            }
+            if self.design.selection.periods is not None:
+                row["hit_rate"] = forecasts.hit_rate(result)
+                row["p_diebold_mariano"], row["p_clark_west"] = (
+                    self.diebold_mariano(name).p_value,
+                    self.clark_west(name).p_value,
+                )
+            rows.append(row | {"tied": name in self.tied, "note": ""})
+        rows += [
+            dict.fromkeys(rows[0], math.nan) | {"model": name, "tied": False, "note": why}
+            for name, why in self.failures.items()
+        ]
+        return {key: [row[key] for row in rows] for key in rows[0]}
+
+    @property
+    def leaderboard(self) -> Frame:
+        """model, train_rmse, rmse, mae, r2, correlation, the gap with its interval, tied and note."""
+        return make_frame(self.columns(), self.design.table.frames)
+
+
+@strict_options
+def compare(
+    formula: str,
+    data: Data,
+    models: Any = DEFAULT_MODELS,
+    *,
+    cv: SchemeOption = None,
+    weights: Vector = None,
+    time: Vector = None,
+    unit: Vector = None,
+    group: Vector = None,
+    level: float = 0.95,
+    random_state: int = 0,
+    n_jobs: int | None = None,
+) -> Comparison:
+    """Test models out of sample on the same rows and folds, always beside the training mean.
+
+    `models` is a list, or a dict that names them. Each is a name ("ols", "ridge", "lasso",
+    "elastic_net", "knn", "tree", "bagging", "forest", "boost"), a formula for least squares, a
+    function such as `functools.partial(bh.forest, max_depth=4)`, a fitted model or a scikit-learn
+    estimator. The other options are those of `cross_validate`.
+    """
+    design = build_design(
+        formula, data, weights=weights, cluster=group, time=time, unit=unit, n_jobs=n_jobs
+    )
+    return compare_on(
+        design, design, learners_of(models), cv, confidence_level(level), random_state
+    )
+
+
+def compare_on(
+    whole: Design,
+    design: Design,
+    learners: list[Learner],
+    cv: SchemeOption,
+    level: float,
+    random_state: int,
+) -> Comparison:
+    if all(learner.name != BASELINE for learner in learners):
+        learners = [learner_of(BASELINE), *learners]
+    scheme = choose_scheme(design, cv)
+    folds = split(design, scheme, random_state)
+    parts = [design.restricted(fold.train) for fold in folds] if len(folds) <= 20 else None
+    entries, failures = [], {}
+    with progress("Comparing models", len(folds) * len(learners)) as advance:
+        for learner in learners:
+            try:
+                entries.append(
+                    Entry(
+                        learner,
+                        CrossValidation.of(
+                            learner.name,
+                            scheme,
+                            design,
+                            run_trial(learner, design, folds, parts, advance),
+                        ),
+                    )
+                )
+            except (ValueError, TypeError, MemoryError) as error:
+                if (
+                    isinstance(error, TypeError) and learner.kind
+                ):  # only foreign estimators refuse input so
+                    raise
+                failures[learner.name] = str(error)
+    if BASELINE in failures:
+        raise DataError(f"There are too few rows to compare models on. {failures[BASELINE]}")
+    entries.sort(key=lambda entry: entry.result.mse)
+    return Comparison(
+        design, scheme, level, _with_gaps(design, scheme, entries, level), failures, whole
+    )
+
+
+def _with_gaps(
+    design: Design, scheme: Scheme, entries: list[Entry], level: float
+) -> tuple[Entry, ...]:
+    squares = np.array(
+        [entry.result.by_position(forecasts.squared_errors(entry.result)) for entry in entries]
+    )
+    means, covariance, df = mean_and_covariance(design, scheme, squares - squares[0])
+    margins, least = simultaneous_margins(covariance, df, level), entries[0].result
+    low, high = (
+        np.sqrt(np.maximum(least.mse + means + np.array([-margins, margins]), 0)) - least.rmse
+    )
+    return tuple(
+        Entry(entry.learner, entry.result, float(a), float(b))
+        for entry, a, b in zip(entries, low, high, strict=True)
+    )

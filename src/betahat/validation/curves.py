@@ -1,0 +1,240 @@
+"""Errors against complexity and against the number of rows, and fitted curves over the data."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from betahat.core.arrays import Array, FloatArray
+from betahat.core.errors import FormulaError
+from betahat.core.options import number_in, strict_options
+from betahat.core.progress import progress
+from betahat.core.results import Plottable
+from betahat.data.column import Column
+from betahat.data.frames import Frame, FrameKind, make_frame
+from betahat.data.table import Data, Table
+from betahat.formula.design import build_design
+from betahat.formula.new_rows import NewRows
+from betahat.formula.roles import Vector
+from betahat.resampling.folds import Fold, SchemeOption, choose_scheme, generator, split
+from betahat.validation.complexity import sweep
+from betahat.validation.cross_validation import CrossValidation, run_trial
+from betahat.validation.forecasts import squared_errors
+from betahat.validation.gaps import mean_and_covariance
+from betahat.validation.learners import ModelOption, design_and_learner, learners_of
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Curve(Plottable):
+    """A table with one row for each value of `setting`, which is its first column."""
+
+    title: str
+    setting: str
+    columns: dict[str, Any]
+    frames: FrameKind
+    note: str = ""
+
+    @property
+    def table(self) -> Frame:
+        return make_frame(self.columns, self.frames)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ErrorCurve(Curve):
+    """Columns train_rmse and rmse; against complexity, also fit: "underfit", "good" or "overfit"."""
+
+    @property
+    def best(self) -> Any:
+        """The value with the least error out of sample."""
+        return self.columns[self.setting][int(np.argmin(self.columns["rmse"]))]
+
+
+def _errors(results: list[CrossValidation]) -> dict[str, Any]:
+    return {
+        "train_rmse": [result.train_rmse for result in results],
+        "rmse": [result.rmse for result in results],
+    }
+
+
+@strict_options
+def validation_curve(
+    formula: str,
+    data: Data,
+    model: ModelOption = "ols",
+    *,
+    setting: str | None = None,
+    values: Sequence[float] | None = None,
+    cv: SchemeOption = None,
+    weights: Vector = None,
+    time: Vector = None,
+    unit: Vector = None,
+    group: Vector = None,
+    random_state: int = 0,
+    n_jobs: int | None = None,
+) -> ErrorCurve:
+    """Training and validation error at each of `values` of one `setting`, from the simplest model.
+
+    The setting is any option of the model, or a name in braces in the formula, as in
+    "y ~ ns(x, {df})". By default it is the polynomial degree, penalty, n_neighbors, max_depth,
+    min_samples_leaf or n_estimators, as the model calls for.
+    """
+    plan = sweep(
+        formula,
+        data,
+        model,
+        setting,
+        values,
+        weights=weights,
+        time=time,
+        unit=unit,
+        group=group,
+        n_jobs=n_jobs,
+    )
+    design, scheme = plan.design, choose_scheme(plan.design, cv)
+    folds = split(design, scheme, random_state)
+    with progress("Validating", len(folds) * len(plan.learners)) as advance:
+        results = [
+            CrossValidation.of(
+                own.name, scheme, design, run_trial(own, design, folds, None, advance)
+            )
+            for own in plan.learners
+        ]
+    best = int(np.argmin([result.mse for result in results]))
+    squares = np.array([result.by_position(squared_errors(result)) for result in results])
+    gaps, covariance, _ = mean_and_covariance(design, scheme, squares - squares[best])
+    is_worse = (gaps > np.sqrt(covariance.diagonal())) | (gaps > 0.1 * results[best].mse)
+    fits = [
+        "good" if not worse else "underfit" if index < best else "overfit"
+        for index, worse in enumerate(is_worse)
+    ]
+    columns = {plan.setting: plan.values, **_errors(results), "fit": fits}
+    note = "A good fit is within one standard error, and 10%, of the least mean squared error."
+    return ErrorCurve(
+        f"Errors of {results[0].name} by {plan.setting}, {scheme}",
+        plan.setting,
+        columns,
+        design.table.frames,
+        note,
+    )
+
+
+@strict_options
+def learning_curve(
+    formula: Any,
+    data: Data = None,
+    model: ModelOption = None,
+    *,
+    shares: Sequence[float] = (0.1, 0.2, 0.35, 0.5, 0.75, 1.0),
+    cv: SchemeOption = None,
+    weights: Vector = None,
+    time: Vector = None,
+    unit: Vector = None,
+    group: Vector = None,
+    random_state: int = 0,
+    n_jobs: int | None = None,
+) -> ErrorCurve:
+    """Both errors when each fold trains on only these `shares` of its rows: the latest, given a time."""
+    design, learner = design_and_learner(
+        formula, data, model, weights=weights, time=time, unit=unit, group=group, n_jobs=n_jobs
+    )
+    scheme, periods = choose_scheme(design, cv), design.selection.periods
+    folds, fewest = (
+        split(design, scheme, random_state),
+        5 if learner.routes_missing else design.blueprint.width + 4,
+    )
+    priority = (
+        generator(random_state).permutation(design.n_rows) if periods is None else -periods.codes
+    )
+    orders = [fold.train[np.argsort(priority[fold.train], kind="stable")] for fold in folds]
+    results: dict[int, CrossValidation] = {}
+    with progress("Validating", len(folds) * len(shares)) as advance:
+        for share in sorted(number_in("shares", share, 0, 1, "(]") for share in shares):
+            cut = [
+                Fold(np.sort(order[: max(round(share * order.size), fewest)]), fold.test)
+                for order, fold in zip(orders, folds, strict=True)
+            ]
+            size = round(float(np.mean([fold.train.size for fold in cut])))
+            results[size] = CrossValidation.of(
+                learner.name, scheme, design, run_trial(learner, design, cut, None, advance)
+            )
+    columns = {"rows": list(results), **_errors(list(results.values()))}
+    return ErrorCurve(
+        f"Errors of {learner.name} by training rows, {scheme}", "rows", columns, design.table.frames
+    )
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class FittedCurves(Curve):
+    """The predictor on a grid that runs past the data, and a column for each model."""
+
+    response: str = ""
+    points: tuple[Array, FloatArray] = (np.empty(0), np.empty(0))
+
+
+@strict_options
+def fitted_curves(
+    formula: str,
+    data: Data,
+    models: Any = ("ols", "knn", "tree", "boost"),
+    *,
+    setting: str | None = None,
+    values: Sequence[float] | None = None,
+    beyond: float = 0.2,
+) -> FittedCurves:
+    """For one predictor, the curves of several `models`, or of one at several `values` of a setting.
+
+    They run `beyond` the data's range by that share of it, where models differ most.
+    """
+    if values is None and setting is None:
+        design, learners = build_design(formula, data), learners_of(models)
+        names = [learner.name for learner in learners]
+    else:
+        plan = sweep(
+            formula,
+            data,
+            "ols" if isinstance(models, tuple) else models,
+            setting,
+            values,
+            group=None,
+        )
+        design, learners, names = (
+            plan.design,
+            plan.learners,
+            [f"{plan.setting}={value:g}" for value in plan.values],
+        )
+    name, *others = design.blueprint.inputs or [""]
+    if others or name not in design.table or (column := design.table.in_use(name)).kind != "number":
+        raise FormulaError(
+            f"Fitted curves need exactly one numeric predictor, which {formula} lacks. Use"
+            " partial_dependence."
+        )
+    x = design.selection.take(column.numbers())
+    margin = number_in("beyond", beyond, 0, 10, "[]") * np.ptp(x)
+    low = x.min() - margin
+    grid = np.linspace(
+        (
+            max(low, x.min() / 10)
+            if x.min() > 0 and design.blueprint.variables[0].name != name
+            else low
+        ),
+        x.max() + margin,
+        400,
+    )
+    columns = {name: grid}
+    for label, learner in zip(names, learners, strict=True):
+        model = learner.fit(design)
+        new = NewRows.of(model.blueprint, Table.of_columns({name: Column(grid)}, grid.size))
+        columns[label] = new.spread(
+            model.predict_encoded(new.encoded, new.rows, new.count), with_offset=True
+        )
+    points = (x, design.selection.take(design.response))
+    return FittedCurves(
+        f"Fitted curves of {design.blueprint.formula}",
+        name,
+        columns,
+        design.table.frames,
+        "",
+        design.blueprint.response,
+        points,
+    )
