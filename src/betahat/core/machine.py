@@ -21,6 +21,12 @@ binding.add_symbol("betahat_give_way", ctypes.cast(_give_way, ctypes.c_void_p).v
 give_way: Any = types.ExternalFunction("betahat_give_way", types.int32())
 
 
+def splat(builder: Any, value: Any, lanes: int) -> Any:
+    """For writers of intrinsics: a vector with `value` in every lane."""
+    first = builder.insert_element(ir.VectorType(value.type, lanes)(None), value, _I32(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(_I32, lanes)([0] * lanes))
+
+
 def _as_pointer(kind: Any) -> Any:
     is_plain = isinstance(kind, types.Array) and not isinstance(kind.dtype, types.Record)
     return types.CPointer(kind.dtype) if is_plain and kind.is_contig else kind

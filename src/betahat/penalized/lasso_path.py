@@ -8,8 +8,9 @@ import numpy as np
 
 from betahat.core.arrays import BoolArray, FloatArray, IntArray
 from betahat.core.errors import DataError
+from betahat.core.threads import map_ordered
 from betahat.penalized.kernels.active_set import ActiveSet, solve_penalties
-from betahat.penalized.problems import MomentProblem, Problem
+from betahat.penalized.problems import MomentProblem, Problem, all_gradients
 from betahat.penalized.ridge_path import whitener
 
 _TOLERANCE = 1e-11
@@ -43,12 +44,19 @@ class _WorkingSet:
             np.empty(2 * line),
         )  # type: ignore[call-arg]
 
+    @property
+    def active(self) -> IntArray:
+        return self.columns[self.state.members[: self.count]]
+
     def keep_active_and(self, wanted: IntArray) -> None:
         """Make the set the active columns and these. Entries of the Gram matrix are reused."""
         old, count = self.state, self.count
-        is_kept = np.isin(self.columns, wanted)
+        is_wanted = np.zeros(self.penalized.size, bool)
+        is_wanted[wanted] = True
+        is_kept = is_wanted[self.columns]
+        is_wanted[self.columns] = False
         is_kept[old.members[:count]] = True
-        new = np.setdiff1d(wanted, self.columns)
+        new = np.flatnonzero(is_wanted)
         spare = np.flatnonzero(~is_kept)[
             : new.size
         ]  # the places of columns that are no longer likely
@@ -106,47 +114,89 @@ class _WorkingSet:
         return estimates
 
 
-def lasso_path(
-    problem: Problem, penalized: BoolArray, penalties: FloatArray, l1_ratio: float
-) -> FloatArray:
-    """A row of standard estimates for each penalty."""
-    working, path = _WorkingSet(problem, penalized), np.zeros((penalties.size, penalized.size))
-    if isinstance(problem, MomentProblem) and penalized.size <= _ALL_AT_ONCE:
-        working.keep_active_and(np.arange(penalized.size))
-        return working.solve(penalties, l1_ratio)
-    bars, done = penalties * l1_ratio, 0
-    gradient = free_gradient(problem, penalized)
-    level, slope = np.abs(gradient[penalized]).max(initial=0), np.zeros(penalized.size)
-    violators = np.empty(0, np.int64)
-    while done < penalties.size:
-        stretch = slice(done, min(done + _STRETCH, penalties.size))
-        # Gradients are piecewise linear in the penalty, so their trend shows which will reach it.
-        last = bars[stretch][-1]
-        reach = np.maximum(
-            np.abs(gradient + slope * (last - level)), np.abs(gradient) - 0.7 * (level - last)
+class _Walk:
+    """One problem's way down the path: `attempt` a stretch, then `review` its gradients."""
+
+    def __init__(
+        self, problem: Problem, penalized: BoolArray, penalties: FloatArray, l1_ratio: float
+    ) -> None:
+        self.problem, self.penalized, self.penalties, self.l1_ratio = (
+            problem,
+            penalized,
+            penalties,
+            l1_ratio,
         )
-        likely = np.flatnonzero((reach > last - 0.4 * (level - last)) | ~penalized)
-        most = 2 * working.count + 100 + int((~penalized).sum())
-        likely = likely[
-            np.argsort(-np.where(penalized, reach, np.inf)[likely], kind="stable")[:most]
+        self.working, self.path = (
+            _WorkingSet(problem, penalized),
+            np.zeros((penalties.size, penalized.size)),
+        )
+        self.gradient, self.slope = free_gradient(problem, penalized), np.zeros(penalized.size)
+        self.level = float(np.abs(self.gradient[penalized]).max(initial=0))
+        self.done, self.violators = 0, np.empty(0, np.int64)
+
+    def _largest(self, scores: FloatArray, floor: float) -> IntArray:
+        over, most = np.flatnonzero(scores > floor), self.working.count + 100
+        return over if over.size <= most else over[np.argpartition(-scores[over], most)[:most]]
+
+    def attempt(self) -> tuple[IntArray, FloatArray]:
+        penalties = self.penalties[self.done : self.done + _STRETCH]
+        # Gradients are piecewise linear in the penalty, so their trend shows which will reach it.
+        last, fall = penalties[-1] * self.l1_ratio, self.level - penalties[-1] * self.l1_ratio
+        reach = np.maximum(
+            np.abs(self.gradient - self.slope * fall), np.abs(self.gradient) - 0.7 * fall
+        )
+        reach[self.working.active] = -np.inf
+        wanted = [
+            self._largest(reach, last - 0.4 * fall),
+            self.violators,
+            np.flatnonzero(~self.penalized),
         ]
-        working.keep_active_and(np.union1d(likely, violators))
-        estimates = working.solve(penalties[stretch], l1_ratio)
-        gradients = problem.gradients(working.columns, estimates)
-        excess = np.abs(gradients) - bars[stretch, None] * (1 + 1e-10) - _TOLERANCE * problem.spread
-        excess[:, working.columns] = 0
-        failed = (excess > 0).any(axis=1)
+        self.working.keep_active_and(np.concatenate(wanted))
+        return self.working.columns, self.working.solve(penalties, self.l1_ratio)
+
+    def review(self, estimates: FloatArray, gradients: FloatArray) -> None:
+        columns, bars = (
+            self.working.columns,
+            self.penalties[self.done : self.done + len(estimates)] * self.l1_ratio,
+        )
+        excess = (
+            np.abs(gradients) - (bars * (1 + 1e-10) + _TOLERANCE * self.problem.spread)[:, None]
+        )
+        excess[:, columns] = 0
+        failed = excess.max(axis=1) > 0
         good = int(failed.argmax()) if failed.any() else failed.size
-        path[done : done + good, working.columns] = estimates[:good]
-        worst = excess.max(axis=0)
-        newly = np.flatnonzero(worst > 0)
-        newly = newly[np.argsort(-worst[newly], kind="stable")[:most]]
-        violators = newly if good else np.union1d(working.columns, newly)
-        if good:
-            before, gap = (
-                (gradients[good - 2], bars[done + good - 2]) if good > 1 else (gradient, level)
-            )
-            gradient, level = gradients[good - 1], bars[done + good - 1]
-            slope = (before - gradient) / (gap - level) if gap > level else slope
-        done += good
-    return path
+        self.path[self.done : self.done + good, columns] = estimates[:good]
+        self.violators = self._largest(excess.max(axis=0), 0)
+        if not good:
+            self.violators = np.concatenate([columns, self.violators])
+            return
+        before, above = (
+            (gradients[good - 2], bars[good - 2]) if good > 1 else (self.gradient, self.level)
+        )
+        self.gradient, self.level, self.done = gradients[good - 1], bars[good - 1], self.done + good
+        if above > self.level:
+            self.slope = (before - self.gradient) / (above - self.level)
+
+
+def lasso_paths(
+    problems: list[Problem],
+    penalized: BoolArray,
+    penalties: FloatArray,
+    l1_ratio: float,
+    n_jobs: int | None,
+) -> list[FloatArray]:
+    """For each problem, a row of standard estimates for each penalty.
+
+    Wide problems on the same rows go in step, so that one pass over those checks them all.
+    """
+    if isinstance(problems[0], MomentProblem) and penalized.size <= _ALL_AT_ONCE:
+        (working,) = (_WorkingSet(problem, penalized) for problem in problems)
+        working.keep_active_and(np.arange(penalized.size))
+        return [working.solve(penalties, l1_ratio)]
+    walks = [_Walk(problem, penalized, penalties, l1_ratio) for problem in problems]
+    while going := [walk for walk in walks if walk.done < penalties.size]:
+        attempts = list(map_ordered(_Walk.attempt, going, n_jobs))
+        gradients = all_gradients([walk.problem for walk in going], attempts, n_jobs)
+        for walk, (_, estimates), own in zip(going, attempts, gradients, strict=True):
+            walk.review(estimates, own)
+    return [walk.path for walk in walks]

@@ -8,7 +8,7 @@ import numpy as np
 from betahat.core.arrays import BoolArray, FloatArray, require_shapes
 from betahat.core.errors import DataError, FormulaError
 from betahat.core.progress import map_showing
-from betahat.core.threads import single_threaded_blas
+from betahat.core.threads import map_ordered, single_threaded_blas, spans
 from betahat.data.frames import Frame, make_frame
 from betahat.formula.design import Design
 from betahat.formula.encoding import Encoded, Rows
@@ -19,6 +19,7 @@ from betahat.penalized.ridge_path import RidgePath
 from betahat.resampling.folds import Fold, LeaveOneOut, Scheme, choose_scheme, split
 
 PATH_LENGTH = 100
+_FOLDS_IN_STEP = 12
 MAX_COLUMNS, MAX_TALL_COLUMNS, MAX_WIDE_VALUES = 200_000, 10_000, 500_000_000
 
 
@@ -143,14 +144,17 @@ def _penalized(design: Design, settings: PenaltySettings) -> BoolArray:
     return penalized[design.blueprint.intercept :]
 
 
-def _estimates(
-    design: Design, problem: Problem, settings: PenaltySettings, penalties: FloatArray
-) -> FloatArray:
+def _paths(
+    design: Design, problems: list[Problem], settings: PenaltySettings, penalties: FloatArray
+) -> list[FloatArray]:
+    penalized = _penalized(design, settings)
     if not settings.l1_ratio:
-        return RidgePath.of(problem, _penalized(design, settings)).estimates(penalties)
-    from betahat.penalized.lasso_path import lasso_path  # Numba, which ridge can do without
+        return [RidgePath.of(problem, penalized).estimates(penalties) for problem in problems]
+    from betahat.penalized.lasso_path import lasso_paths  # Numba, which ridge can do without
 
-    return lasso_path(problem, _penalized(design, settings), penalties, settings.l1_ratio)
+    return lasso_paths(
+        problems, penalized, penalties, settings.l1_ratio, design.n_jobs if len(problems) > 1 else 1
+    )
 
 
 def _penalties(
@@ -207,17 +211,33 @@ def fit_penalized(design: Design, settings: PenaltySettings) -> PenalizedModel:
         problem = problems.whole()
         penalties, top = _penalties(design, problem, settings)
 
-    def solved(index: int) -> Any:
-        if index < 0:
-            return _estimates(design, problem, settings, penalties)
-        part, own, squares = problems.of_fold(index)
-        return squares(own.on_block(_estimates(part, own, settings, penalties)))
+    def solved(batch: range) -> list[Any]:
+        """Held-out squares for each fold; for fold -1, the estimates on all the rows."""
+        parts = list(
+            map_ordered(
+                lambda index: problems.of_fold(index) if index >= 0 else (design, problem, None),
+                batch,
+                design.n_jobs,
+            )
+        )
+        paths = _paths(parts[0][0], [own for _, own, _ in parts], settings, penalties)
+        return [
+            path if squares is None else squares(path)
+            for (_, _, squares), path in zip(parts, paths, strict=True)
+        ]
 
     penalized = _penalized(design, settings)
     ridge = None if settings.l1_ratio else RidgePath.of(problem, penalized)
-    results = map_showing(
-        "Validating penalties", solved, range(-(ridge is None), len(folds)), design.n_jobs
-    )
+    tasks = range(-(ridge is None), len(folds))
+    in_step = _FOLDS_IN_STEP if problems.is_wide and problems.shares_sums and ridge is None else 1
+    with single_threaded_blas():
+        batches = map_showing(
+            "Validating penalties",
+            solved,
+            [tasks[span] for span in spans(len(tasks), in_step)],
+            design.n_jobs,
+        )
+    results = [result for batch in batches for result in batch]
     estimates = results.pop(0) if ridge is None else ridge.estimates(penalties)
     mse, mse_error = np.full((2, penalties.size), np.nan)
     if folds:

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from betahat.core.arrays import Array, FloatArray, IntArray
+from betahat.core.arrays import FloatArray, IntArray
 from betahat.core.errors import DataError
-from betahat.core.threads import map_ordered, spans
+from betahat.core.threads import map_ordered, run_all, spans
 from betahat.formula.design import Design
 from betahat.formula.encoding import block_rows
 from betahat.linear.moments import block_moments, choose_shift, moments, total
@@ -17,7 +17,7 @@ from betahat.resampling.folds import Fold
 
 Columns = IntArray | slice
 Squares = Callable[[FloatArray], tuple[FloatArray, float]]
-"""From rows of coefficients on a shifted block to the held-out sums of squares, and their weight."""
+"""From rows of standard estimates to the held-out sums of squares, and their weight."""
 
 
 class Problem(ABC):
@@ -95,14 +95,14 @@ class RowProblem(Problem):
         shares: FloatArray,
         standardize: bool,
     ) -> None:
-        self._rows, self._shares = block[int(design.blueprint.intercept) :], shares
-        squares = np.einsum("ij,ij,j->i", self._rows, self._rows, shares)
-        super().__init__(design, shift, self._rows @ shares, squares, standardize)
-        self._outcome = self._rows[-1] - self.means[-1]
-        self.correlations = self._rows[:-1] @ (shares * self._outcome) * self.factors
+        self.rows, self._shares = block[int(design.blueprint.intercept) :], shares
+        squares = np.einsum("ij,ij,j->i", self.rows, self.rows, shares)
+        super().__init__(design, shift, self.rows @ shares, squares, standardize)
+        self._outcome = self.rows[-1] - self.means[-1]
+        self.correlations = self.rows[:-1] @ (shares * self._outcome) * self.factors
 
     def _standard(self, columns: Columns) -> FloatArray:
-        return (self._rows[:-1][columns] - self.means[:-1][columns, None]) * self.factors[
+        return (self.rows[:-1][columns] - self.means[:-1][columns, None]) * self.factors[
             columns, None
         ]
 
@@ -110,14 +110,27 @@ class RowProblem(Problem):
         # One side is centred, so the other need not be.
         return (
             (self._standard(rows) * self._shares)
-            @ self._rows[:-1][columns].T
+            @ self.rows[:-1][columns].T
             * self.factors[columns]
         )
 
     def gradients(self, columns: IntArray, estimates: FloatArray) -> FloatArray:
+        return self.residuals(columns, estimates) @ self.rows[:-1].T * self.factors
+
+    def errors(
+        self, columns: IntArray, estimates: FloatArray, rows: Columns = slice(None)
+    ) -> FloatArray:
         used = estimates.any(axis=0)
-        residuals = self._outcome - estimates[:, used] @ self._standard(columns[used])
-        return (self._rows[:-1] @ (residuals * self._shares).T).T * self.factors
+        slopes, columns = estimates[:, used] * self.factors[columns[used]], columns[used]
+        return (
+            self._outcome[rows]
+            - slopes @ self.rows[columns][:, rows]
+            + (slopes @ self.means[columns])[:, None]
+        )
+
+    def residuals(self, columns: IntArray, estimates: FloatArray) -> FloatArray:
+        """The errors times the rows' shares."""
+        return self.errors(columns, estimates) * self._shares
 
     def spectrum(self, columns: IntArray, removed: FloatArray) -> tuple[FloatArray, FloatArray]:
         rows = self._standard(columns) * np.sqrt(self._shares)
@@ -129,6 +142,29 @@ class RowProblem(Problem):
         values, vectors = np.linalg.eigh(rows.T @ rows)
         kept = values > 1e-13 * values[-1]
         return values[kept], (vectors[:, kept] / np.sqrt(values[kept])).T @ rows.T
+
+
+def all_gradients(
+    problems: list[Problem], attempts: list[tuple[IntArray, FloatArray]], n_jobs: int | None
+) -> list[FloatArray]:
+    """Each problem's `gradients`. Several problems must be wide ones on the same rows."""
+    wide = [problem for problem in problems if isinstance(problem, RowProblem)]
+    if not wide:
+        return [problems[0].gradients(*attempts[0])]
+    residuals = np.vstack(
+        [problem.residuals(*attempt) for problem, attempt in zip(wide, attempts, strict=True)]
+    )
+    rows, products = wide[0].rows[:-1], np.empty((len(residuals), wide[0].factors.size))
+    run_all(
+        lambda span: np.matmul(residuals, rows[span].T, out=products[:, span]),
+        spans(len(rows), 1024),
+        n_jobs,
+    )
+    parts = np.split(products, np.cumsum([len(estimates) for _, estimates in attempts]))
+    return [
+        np.multiply(part, problem.factors, out=part)
+        for part, problem in zip(parts, wide, strict=False)
+    ]
 
 
 def _weight(design: Design, part: IntArray | slice) -> float:
@@ -219,26 +255,24 @@ class Problems:
             design = design.restricted(train)
             problem = Problems(design, [], self.standardize).whole()
 
-        def squares(weights: FloatArray) -> tuple[FloatArray, float]:
-            if self.cross is not None:
-                return np.maximum(
-                    ((weights @ self.cross[index]) * weights).sum(axis=1), 0
-                ), _weight(self.design, test)
-            tested = replace(design, selection=self.design.selection)
-            parts = (test[span] for span in spans(test.size, block_rows(problem.shift.size)))
-            blocks = (
-                (
-                    self.block[:, part] * np.sqrt(self._weights(part))
-                    if self.is_wide and self.shares_sums
-                    else tested.block(part, problem.shift)
+        def squares(estimates: FloatArray) -> tuple[FloatArray, float]:
+            weight = _weight(self.design, test)
+            if isinstance(problem, RowProblem) and self.shares_sums:
+                errors = problem.errors(np.arange(problem.factors.size), estimates, test)
+                return (
+                    np.square(errors)
+                    @ (shares := design.relative_weights()[test])
+                    * (weight / shares.sum()),
+                    weight,
                 )
-                for part in parts
+            weights = problem.on_block(estimates)
+            if self.cross is not None:
+                return np.maximum(((weights @ self.cross[index]) * weights).sum(axis=1), 0), weight
+            tested = replace(design, selection=self.design.selection)
+            blocks = (
+                tested.block(test[span], problem.shift)
+                for span in spans(test.size, block_rows(problem.shift.size))
             )
-            return total(np.square(weights @ block).sum(axis=1) for block in blocks), _weight(
-                self.design, test
-            )
+            return total(np.square(weights @ block).sum(axis=1) for block in blocks), weight
 
         return design, problem, squares
-
-    def _weights(self, part: IntArray) -> Array | float:
-        return 1.0 if self.design.selection.weights is None else self.design.selection.weights[part]

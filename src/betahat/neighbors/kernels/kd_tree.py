@@ -1,10 +1,16 @@
 """A k-d tree, for data that has few dimensions, or lies in few."""
 
+from typing import Any
+
 import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
 
 from betahat.core.arrays import FloatArray, IntArray
 from betahat.core.jit import inlined, kernel, vector_kernel
-from betahat.core.machine import Pointer, address
+from betahat.core.machine import Pointer, address, lowest_bit, splat
 from betahat.neighbors.kernels.nearest import insert
 
 LEAF = 32
@@ -80,6 +86,34 @@ def _to_box(query: Pointer, box: Pointer, width: int) -> float:
     return total / 4
 
 
+def _leaf_distances(
+    _: Any, corner: Any, stride: Any, query: Any, width: Any, bound: Any, found: Any
+) -> Any:
+    """Write a leaf's squared distances, summed in registers, and give those under `bound` as bits."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        corner, stride, query, width, bound, found = values
+        vector = ir.VectorType(ir.DoubleType(), LEAF)
+        sums = cgutils.alloca_once_value(builder, vector(None))
+        with cgutils.for_range(builder, width) as loop:
+            start = builder.bitcast(
+                builder.gep(corner, [builder.mul(loop.index, stride)]), vector.as_pointer()
+            )
+            gaps = builder.fsub(
+                builder.load(start, align=8),
+                splat(builder, builder.load(builder.gep(query, [loop.index])), LEAF),
+            )
+            builder.store(builder.fadd(builder.load(sums), builder.fmul(gaps, gaps)), sums)
+        builder.store(builder.load(sums), builder.bitcast(found, vector.as_pointer()), align=8)
+        is_near = builder.fcmp_ordered("<", builder.load(sums), splat(builder, bound, LEAF))
+        return builder.zext(builder.bitcast(is_near, ir.IntType(LEAF)), ir.IntType(64))
+
+    return types.int64(corner, types.int64, query, types.int64, types.float64, found), generate
+
+
+_near: Any = intrinsic(_leaf_distances)
+
+
 @kernel
 def locate(queries: FloatArray, links: IntArray, boxes: FloatArray, places: IntArray) -> None:
     """Where each query would stand among the points. Searched in that order, queries share cache lines."""
@@ -126,13 +160,12 @@ def search_tree(
                     continue
             else:
                 start, visited = links[node, START], visited + 1
-                for index in range(LEAF):
-                    found[index] = 0.0
-                for axis in range(width):
-                    values, own = address(columns, axis * columns.shape[1] + start), query[axis]
-                    for index in range(links[node, STOP] - start + 3 & ~3):
-                        found[index] += (values[index] - own) ** 2
-                for index in range(links[node, STOP] - start):
+                corner = address(columns, start)
+                near = _near(corner, columns.shape[1], query, width, bound, found) & (
+                    (1 << links[node, STOP] - start) - 1
+                )
+                while near:
+                    index, near = lowest_bit(near), near & (near - 1)
                     if found[index] < bound:
                         insert(nearest, members, length, found[index], start + index)
                         bound = nearest[length - 1]

@@ -15,7 +15,7 @@ from numba.extending import intrinsic
 
 from betahat.core.arrays import Array, FloatArray, IntArray
 from betahat.core.jit import kernel
-from betahat.core.machine import address, lowest_bit
+from betahat.core.machine import address, lowest_bit, splat
 from betahat.neighbors.kernels.nearest import insert
 
 QUERIES, POINTS = 4, 24  # a tile, whose sums fill twelve vector registers
@@ -34,12 +34,7 @@ def _tile(_: Any, queries: Any, points: Any, width: Any, bars: Any, marks: Any) 
         )
 
         def spread(pointer: Any, at: Any) -> Any:
-            one = builder.insert_element(
-                vector(None), builder.load(builder.gep(pointer, [at])), ir.IntType(32)(0)
-            )
-            return builder.shuffle_vector(
-                one, one, ir.VectorType(ir.IntType(32), _LANES)([0] * _LANES)
-            )
+            return splat(builder, builder.load(builder.gep(pointer, [at])), _LANES)
 
         def row(axis: Any) -> list[Any]:
             start = builder.bitcast(
