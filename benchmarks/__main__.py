@@ -1,6 +1,7 @@
 """Runs the named suites, or all, and rewrites their tables in docs/benchmarks.md."""
 
 import importlib
+import os
 import re
 import sys
 import warnings
@@ -8,9 +9,10 @@ from pathlib import Path
 
 from benchmarks.harness import HEADER
 
-SUITES = ("ols", "coverage", "trees", "accuracy", "prediction")
+SUITES = ("ols", "coverage", "trees", "accuracy", "prediction", "series")
 PAGE = Path(__file__).parents[1] / "docs/benchmarks.md"
 
+os.environ["OMP_PROC_BIND"] = "false"  # importing adelie would pin the process to one core
 warnings.simplefilter("ignore")
 for name in sys.argv[1:] or SUITES:
     suite = importlib.import_module(f"benchmarks.{name}")

@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from betahat.core.errors import BetahatWarning as BetahatWarning
     from betahat.data.files import example as example
     from betahat.data.files import read as read
+    from betahat.finance.factors import factor_model as factor_model
+    from betahat.finance.premia import fama_macbeth as fama_macbeth
     from betahat.linear.anova import anova as anova
     from betahat.linear.correlation import correlation as correlation
     from betahat.linear.ols import ols as ols
@@ -22,6 +24,13 @@ if TYPE_CHECKING:
     from betahat.resampling.folds import KFold as KFold
     from betahat.resampling.folds import LeaveOneOut as LeaveOneOut
     from betahat.resampling.folds import WalkForward as WalkForward
+    from betahat.series.arima import arima as arima
+    from betahat.series.autocorrelation import acf as acf
+    from betahat.series.rolling import rolling as rolling
+    from betahat.series.stationarity import stationarity as stationarity
+    from betahat.series.unit_root import adf as adf
+    from betahat.series.unit_root import kpss as kpss
+    from betahat.series.unit_root import phillips_perron as phillips_perron
     from betahat.storage.model_file import load as load
     from betahat.trees.boost import boost as boost
     from betahat.trees.forests import bagging as bagging
@@ -41,8 +50,11 @@ _HOMES = {
     "KFold": "resampling.folds",
     "LeaveOneOut": "resampling.folds",
     "WalkForward": "resampling.folds",
+    "acf": "series.autocorrelation",
+    "adf": "series.unit_root",
     "analyze": "analysis.analyze",
     "anova": "linear.anova",
+    "arima": "series.arima",
     "bagging": "trees.forests",
     "bias_variance": "validation.bias_variance",
     "boost": "trees.boost",
@@ -51,15 +63,21 @@ _HOMES = {
     "cross_validate": "validation.cross_validation",
     "elastic_net": "penalized.fits",
     "example": "data.files",
+    "factor_model": "finance.factors",
+    "fama_macbeth": "finance.premia",
     "fitted_curves": "validation.curves",
     "forest": "trees.forests",
     "knn": "neighbors.knn",
+    "kpss": "series.unit_root",
     "lasso": "penalized.fits",
     "learning_curve": "validation.curves",
     "load": "storage.model_file",
     "ols": "linear.ols",
+    "phillips_perron": "series.unit_root",
     "read": "data.files",
     "ridge": "penalized.fits",
+    "rolling": "series.rolling",
+    "stationarity": "series.stationarity",
     "tree": "trees.single",
     "validation_curve": "validation.curves",
 }

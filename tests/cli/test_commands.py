@@ -77,3 +77,25 @@ def test_fit_passes_a_models_own_options(run):
     assert json.loads(output)["n_estimators"] == 7
     code, _, errors = run("fit", "wave.csv", "y ~ x", "--model", "tree", "--errors", "HC3")
     assert (code, "--errors does not apply" in errors) == (1, True)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "key"),
+    [
+        (
+            ("compare", "y ~ x + z", "--model", "ols", "--model", "knn", "--save", "out.bh"),
+            "leaderboard",
+        ),
+        (("rolling", "y ~ x", "--window", 10, "-o", "out.csv"), "estimates"),
+        (("factors", "cbind(y, e) ~ x", "--no-check-units", "-o", "out.csv"), "grs"),
+        (("stationarity", "e", "diff(y)"), "series"),
+        (("forecast", "e", "--order", "1,0,0", "--steps", 3, "-o", "out.csv"), "forecast"),
+        (("correlation", "x", "y"), "pairs"),
+    ],
+    ids=lambda value: value[0] if isinstance(value, tuple) else "",
+)
+def test_every_command_prints_text_or_json_and_has_an_example(run, arguments, key):
+    name, *rest = arguments
+    assert run(name, "wave.csv", *rest)[0] == 0
+    assert json.loads(run(name, "wave.csv", *rest, "--json")[1])[key]
+    assert f"betahat {name} " in run(name, "--help")[1].partition("Example:")[2]

@@ -198,3 +198,99 @@ def knn(formula, data, options):
         weighting=options["weighting"],
     )
     return {"test_pred": model.predict(data[options["test_rows"]])}
+
+
+@runner
+def rolling(formula, data, options):
+    result = bh.rolling(
+        formula, data, window=options["window"], expanding=options["expanding"], time="date"
+    )
+    ends = np.flatnonzero(result.stats["sigma"].is_not_nan())
+    frames = {"coef": result.estimates[ends].to_numpy(), "se": result.std_errors[ends].to_numpy()}
+    return (
+        {"terms": result.estimates.columns, "end_rows": ends}
+        | frames
+        | renamed(result.stats[ends], sigma="sigma", r2="r2")
+    )
+
+
+@runner
+def factor_model(formula, data, options):
+    plain, robust = (
+        bh.factor_model(formula, data, errors="classical"),
+        bh.factor_model(formula, data, lags=options["hac_lag"]),
+    )
+    return renamed(
+        plain.alphas,
+        alpha="alpha",
+        alpha_se="std_error",
+        alpha_t="statistic",
+        alpha_p="p_value",
+        r2="r2",
+        sigma="sigma",
+    ) | {
+        "nobs": plain.alphas["nobs"].unique().item(),
+        "alpha_se_hac": robust.alphas["std_error"],
+        "beta": plain.betas.drop("asset").to_numpy(),
+        "beta_se": plain.beta_std_errors.drop("asset").to_numpy(),
+        "grs": as_test(plain.grs),
+    }
+
+
+@runner
+def fama_macbeth_two_pass(formula, data, options):
+    plain, robust = (
+        bh.fama_macbeth(formula, data, time=options.get("time"), shanken=False, lags=lags)
+        for lags in (None, options["hac_lag"])
+    )
+    return coefficients(plain) | {
+        "se_hac": robust.coefficients["std_error"],
+        "n_periods": plain.n_periods,
+    }
+
+
+RUNNERS["fama_macbeth_panel"] = fama_macbeth_two_pass
+
+
+def series_of(formula, options):
+    return "diff(" * options["diff"] + formula.lstrip("~ ") + ")" * options["diff"]
+
+
+def unit_root(test):
+    def run(formula, data, options):
+        result = test(
+            series_of(formula, options),
+            data,
+            **{k: options[k] for k in ("trend", "lags", "max_lags") if k in options},
+        )
+        return asdict(result) | as_test(result) | {"crit": result.critical_values}
+
+    return run
+
+
+RUNNERS.update(adf=unit_root(bh.adf), pp=unit_root(bh.phillips_perron), kpss=unit_root(bh.kpss))
+
+
+@runner
+def acf(formula, data, options):
+    result = bh.acf(series_of(formula, options), data, lags=options["nlags"])
+    return {"acf": result.acf, "pacf": result.pacf, "ljung_box": as_test(result.ljung_box)}
+
+
+@runner
+def arima(formula, data, options):
+    past, future = data[: options["n_train"]], data[options["n_train"] :]
+    model = bh.arima(
+        formula,
+        past,
+        order=options["order"],
+        seasonal_order=(*options["seasonal"], options["period"]),
+        drift=options["drift"],
+        time=data.columns[0],
+    )
+    ahead = model.forecast(options["horizon"], future if future.height else None)
+    return (
+        coefficients(model)
+        | asdict(model.stats)
+        | renamed(ahead, forecast="prediction", forecast_se="std_error")
+    )

@@ -9,18 +9,7 @@ from support import REFERENCE, reference_path
 
 import betahat as bh
 
-NOT_BUILT_YET = {
-    "iv",
-    "rolling",
-    "factor_model",
-    "fama_macbeth_two_pass",
-    "fama_macbeth_panel",
-    "adf",
-    "pp",
-    "kpss",
-    "acf",
-    "arima",
-}
+NOT_BUILT_YET = {"iv"}
 CASES = [
     case
     for file in sorted(REFERENCE.glob("expected/*.json"))

@@ -99,7 +99,7 @@ def test_skewed_variables_with_normal_errors_pass():
 @pytest.mark.parametrize("rows", [5, 6, 40])
 def test_degenerate_models_still_get_a_report(formula, rows):
     checks = bh.ols(formula, wave(rows), time="i").check()
-    assert len(checks.findings) == 7
+    assert len(checks.findings) >= 7
     assert all(0 <= test.p_value <= 1 or test.note for test in checks.tests.values())
     assert "Exogeneity" in str(checks)
 

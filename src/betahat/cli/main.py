@@ -8,7 +8,7 @@ import warnings
 import click
 
 from betahat import __version__
-from betahat.cli import regression
+from betahat.cli import regression, series
 from betahat.cli.output import tell
 from betahat.core.errors import BetahatError
 
@@ -20,6 +20,11 @@ from betahat.core.errors import BetahatError
         regression.compare,
         regression.predict,
         regression.demo,
+        series.rolling,
+        series.factors,
+        series.stationarity,
+        series.forecast,
+        series.correlation,
     ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )

@@ -8,6 +8,7 @@ from typing import Any
 import click
 from click import argument, option
 
+Reader = Callable[[], Any]
 Command = Callable[..., None]
 Decorator = Callable[[Any], Any]
 PATH = click.Path(path_type=Path, readable=False)
@@ -47,8 +48,9 @@ as_json = option("--json", "as_json", is_flag=True, help="Print the result as JS
 page = option(
     "--output", "-o", type=PATH, default="report.html", help="The page to write [report.html]."
 )
+weights = option("--weights", help="A column of inverse variances, or an expression.")
 rows = together(
-    option("--weights", help="A column of inverse variances, or an expression."),
+    weights,
     option("--time", help="The column that orders the rows in time."),
     option("--unit", help="With --time, the column that names a panel's units."),
     option("--n-jobs", type=int, help="Threads to use [all cores]."),

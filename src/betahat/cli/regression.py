@@ -2,7 +2,6 @@
 
 import json
 import sys
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -10,11 +9,10 @@ from click import Choice, argument, command, option
 
 import betahat as bh
 from betahat.cli import options
-from betahat.cli.options import PATH, given
+from betahat.cli.options import PATH, Reader, given
 from betahat.cli.output import check_destination, show, tell
 from betahat.core.errors import OptionError, counted
 
-Reader = Callable[[], Any]
 MODELS = ("ols", "ridge", "lasso", "elastic_net", "knn", "tree", "bagging", "forest", "boost")
 
 
@@ -139,6 +137,11 @@ def predict(
     if list(interval := given(rest)) == ["weights"]:
         raise OptionError("--weights only changes the interval. Add --level, or remove it.")
     fitted, table = bh.load(model), read()
+    if fitted.kind == "arima":
+        raise OptionError(
+            f"{model} forecasts periods, not rows. Use betahat forecast, or"
+            " bh.load(...).forecast()."
+        )
     frame = (
         fitted.predict_interval(table, original_units=original_units, **interval)
         if interval
@@ -162,7 +165,7 @@ def predict(
 @options.page
 @options.as_json
 def demo(output: Path, as_json: bool) -> None:
-    """Analyse the bundled Palmer penguins, and write the report.
+    """Analyse the Palmer penguins, and US Treasury yields on a second page beside it.
 
     \b
     Example:
@@ -171,3 +174,7 @@ def demo(output: Path, as_json: bool) -> None:
     check_destination(output)
     formula = "body_mass_g ~ flipper_length_mm + bill_depth_mm + species * sex"
     _report(bh.analyze(formula, bh.example("penguins")), output, as_json)
+    bh.analyze("y10 ~ y1", bh.example("treasury"), time="date").save(
+        second := output.with_stem(f"{output.stem}-series")
+    )
+    tell(f"Wrote {second}")

@@ -16,6 +16,10 @@ class DataError(BetahatError):
     """The data cannot be read, or cannot support the request."""
 
 
+class TooFewRowsError(DataError):
+    """There are not enough rows or periods for the request."""
+
+
 class OptionError(BetahatError):
     """An option is unknown, out of range or at odds with another."""
 

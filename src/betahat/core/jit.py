@@ -19,7 +19,10 @@ _COMMON = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 @functools.cache
 def _digest(folder: Path) -> str:
-    sources = [*sorted(folder.glob("*.py")), Path(__file__), Path(__file__).with_name("machine.py")]
+    sources = [
+        *sorted(folder.glob("*.py")),
+        *(Path(__file__).with_name(f"{name}.py") for name in ("jit", "machine", "vectors")),
+    ]
     return f"{zlib.crc32(b''.join(source.read_bytes() for source in sources)):08x}"
 
 

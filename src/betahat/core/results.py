@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 from scipy import special
 
 from betahat.core import upward
@@ -69,3 +70,22 @@ def two_sided_p(t: Any, df: Any) -> Any:
 
 def critical_t(level: float, df: Any) -> Any:
     return special.stdtrit(df, 0.5 + level / 2)
+
+
+def inference_columns(
+    terms: Any, estimate: Any, std_error: Any, df: Any, level: float = 0.95, scale: Any = 1.0
+) -> dict[str, Any]:
+    """The columns of every coefficient table. Each t is multiplied by `scale` before it is looked up."""
+    statistic, margin = (
+        estimate / np.where(std_error > 0, std_error, np.nan),
+        critical_t(level, df) * std_error / scale,
+    )
+    return {
+        "term": terms,
+        "estimate": estimate,
+        "std_error": std_error,
+        "statistic": statistic,
+        "p_value": two_sided_p(statistic * scale, df),
+        "ci_low": estimate - margin,
+        "ci_high": estimate + margin,
+    }

@@ -14,13 +14,15 @@ from betahat.diagnostics.collinearity import Collinearity, check_collinearity
 from betahat.diagnostics.findings import Finding
 from betahat.diagnostics.influence import Influence, measure_influence
 from betahat.diagnostics.linearity import check_linearity
-from betahat.diagnostics.normality import check_shape
+from betahat.diagnostics.over_time import check_over_time
 from betahat.diagnostics.serial import SerialCorrelation, check_serial
 from betahat.diagnostics.variance import check_spread
 from betahat.formula.design import Design
 from betahat.linear.covariance import Covariance
+from betahat.linear.normality import check_shape
 from betahat.linear.ols_model import OLSModel
 from betahat.linear.sandwich import ErrorChoice, estimate_covariance
+from betahat.series.stationarity import SeriesVerdict
 
 MAX_LAGS = 1_000
 
@@ -36,6 +38,7 @@ class Checks(Plottable):
     serial: SerialCorrelation
     influence: Influence
     suspects: dict[str, FloatArray]  # the numeric variables that findings blame, for their plots
+    series: tuple[SeriesVerdict, ...]  # with a time, each variable's stationarity
 
     def __getitem__(self, name: str) -> HypothesisTest:
         if name not in self.tests:
@@ -85,6 +88,7 @@ def check(model: OLSModel, design: Design, lags: int | None = None) -> Checks:
         if model.errors == "HC3"
         else estimate_covariance(design, model.solution, ErrorChoice("HC3"))
     )
+    over_time = check_over_time(model, design, influence.weighted_residuals)
     verdicts = [
         findings.judge_linearity(bend),
         findings.judge_collinearity(model, collinearity),
@@ -92,6 +96,7 @@ def check(model: OLSModel, design: Design, lags: int | None = None) -> Checks:
         findings.judge_serial(model, design, serial),
         findings.judge_shape(model, shape),
         findings.judge_influence(model, influence, robust),
+        *over_time.findings,
         findings.EXOGENEITY,
     ]
     tests = {"reset": reset} | {
@@ -100,6 +105,7 @@ def check(model: OLSModel, design: Design, lags: int | None = None) -> Checks:
         for name, test in vars(group).items()
         if isinstance(test, HypothesisTest)
     }
+    tests |= over_time.tests
     verdicts.sort(key=lambda finding: findings.STATUSES.index(finding.status))
     suspects = {
         variable.name: design.selection.take(values).astype(np.float64)
@@ -107,7 +113,16 @@ def check(model: OLSModel, design: Design, lags: int | None = None) -> Checks:
         if variable.kind == "number"
         and any(variable.name == verdict.subject for verdict in verdicts)
     }
-    return Checks(model, tuple(verdicts), tests, collinearity, serial, influence, suspects)
+    return Checks(
+        model,
+        tuple(verdicts),
+        tests,
+        collinearity,
+        serial,
+        influence,
+        suspects,
+        tuple(over_time.series),
+    )
 
 
 def _robust_ratio(model: OLSModel, robust: Covariance) -> float:

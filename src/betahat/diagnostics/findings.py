@@ -10,11 +10,11 @@ from betahat.core.errors import counted, name_rows
 from betahat.diagnostics.collinearity import Collinearity
 from betahat.diagnostics.influence import Influence
 from betahat.diagnostics.linearity import FITTED, Bend
-from betahat.diagnostics.normality import Shape
 from betahat.diagnostics.serial import SerialCorrelation
 from betahat.diagnostics.variance import Spread
 from betahat.formula.design import Design
 from betahat.linear.covariance import Covariance
+from betahat.linear.normality import Shape
 from betahat.linear.ols_model import OLSModel
 from betahat.linear.sandwich import CLUSTERED, SERIAL, clusters_of
 

@@ -47,6 +47,11 @@ class Frequency:
             return int(12 // self.step) if 12 % self.step == 0 else 1
         return {_DAY: 7, _DAY // 24: 24}.get(int(self.step), 1) if self.unit == "clock" else 1
 
+    def keys(self, times: Array) -> Array:
+        """Numbers that are equal for two times in the same period."""
+        ticks = _ticks(times, self.unit)
+        return ticks // int(self.step) if self.unit == "months" else ticks
+
     def periods(self, times: Array) -> IntArray:
         """Increasing distinct times as period numbers from 0."""
         ticks = _ticks(times, self.unit)
@@ -147,9 +152,10 @@ def infer_frequency(times: Array) -> Frequency:
 
 def as_time(column: Column) -> Column:
     """Whole numbers such as 202401 and 20240131 as the dates that they stand for."""
-    present = ~column.missing()
-    values = column.values[present]
-    if column.kind != "number" or not values.size or (values % 1).any():
+    if column.kind != "number" or (column.values[:100] < 160_001).any():
+        return column
+    values = column.values[present := ~column.missing()]
+    if not values.size or (values % 1).any():
         return column
     for digits in (6, 8):
         stamps = values.astype(np.int64) * 100 + 1 if digits == 6 else values.astype(np.int64)

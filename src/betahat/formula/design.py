@@ -56,6 +56,15 @@ class Design:
         """How many periods ahead of its row the outcome lies."""
         return max(reach_of(self.terms.response), 0)
 
+    def periods(self) -> IntArray:
+        """Each row's period, from 0 at the first; without a time, its place in the table."""
+        periods = self.selection.positions
+        if self.roles.time is not None:
+            timeline, by_row = self.evaluator.timeline(), np.empty(self.table.n_rows, np.int64)
+            by_row[timeline.order] = timeline.keys
+            periods = by_row[periods]
+        return periods - periods[0]
+
     def outcome(self, part: Part = slice(None)) -> FloatArray:
         """The left side less any offset: what the model has to explain."""
         rows = self.selection.rows(part)

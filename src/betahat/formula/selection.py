@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from betahat.core.arrays import Array, BoolArray, FloatArray, IntArray
-from betahat.core.errors import DataError, counted
+from betahat.core.errors import TooFewRowsError, counted
 from betahat.data.column import Column
 from betahat.formula.roles import Groups, RoleNames, Roles, require_valid_weights
 from betahat.formula.timeline import in_time_order
@@ -59,7 +59,9 @@ def usable_rows(
             if worst
             else "all weights are 0"
         )
-        raise DataError(f"No row is left to fit: {cause}, of {n_rows:,}. Leave that column out.")
+        raise TooFewRowsError(
+            f"No row is left to fit: {cause}, of {n_rows:,}. Leave that column out."
+        )
     return keep, counts, n_zero
 
 

@@ -19,12 +19,16 @@ _MOST_PERIODS = 1_000_000
 
 def in_time_order(index: IntArray, time: Column, unit: Column | None) -> IntArray:
     """These rows by unit and time, which together must not repeat."""
-    keys = [time.values[index]] + ([] if unit is None else [unit.values[index]])
-    if unit is None and (keys[0][1:] > keys[0][:-1]).all():
+    if unit is not None and ((units := unit.values[index])[1:] < units[:-1]).any():
+        codes = rank_values(units)[1]
+        index = index[np.argsort(codes.astype(np.min_scalar_type(codes.max())), kind="stable")]
+        units = unit.values[index]
+    keys = [time.values[index]]
+    if ((keys[0][1:] > keys[0][:-1]) | (unit is not None and units[1:] != units[:-1])).all():
         return index
     if unit is not None:  # one integer key sorts far faster than two
         distinct, moments = rank_values(keys[0])
-        keys = [rank_values(keys[1])[1] * distinct.size + moments]
+        keys = [rank_values(units)[1] * distinct.size + moments]
     order = np.argsort(keys[0], kind="stable")
     index, ordered = index[order], keys[0][order]
     if (repeats := ordered[1:] == ordered[:-1]).any():

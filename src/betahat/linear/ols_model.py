@@ -12,7 +12,7 @@ from betahat.core import upward
 from betahat.core.arrays import EPSILON, FloatArray, IntArray, require_shapes
 from betahat.core.errors import BetahatWarning, DataError, OptionError, counted, name_rows
 from betahat.core.options import confidence_level, number_in, one_of, strict_options
-from betahat.core.results import HypothesisTest, critical_t, no_test, two_sided_p
+from betahat.core.results import HypothesisTest, critical_t, inference_columns, no_test
 from betahat.data.frames import Frame, make_frame
 from betahat.data.table import Data, Table
 from betahat.formula.design import Design
@@ -88,21 +88,19 @@ class OLSModel(Model):
 
     def coefficient_columns(self) -> dict[str, Any]:
         solution, covariance = self.solution, self.covariance
-        estimate = solution.estimate.copy()
-        std_error = covariance.std_error(solution.loadings)
-        statistic = estimate / (
-            np.where(std_error > 0, std_error, np.nan) if not self.is_exact else np.nan
+        errors = covariance.std_error(solution.loadings) * (not self.is_exact)
+        columns = inference_columns(
+            self.terms,
+            solution.estimate.copy(),
+            errors,
+            covariance.df,
+            self.level,
+            covariance.scale,
         )
-        margin = critical_t(self.level, covariance.df) * std_error / covariance.scale
-        columns = {
-            "estimate": estimate,
-            "std_error": std_error,
-            "statistic": statistic,
-            "p_value": two_sided_p(statistic * covariance.scale, covariance.df),
-            "ci_low": estimate - margin,
-            "ci_high": estimate + margin,
+        return {
+            key: values if key == "term" else solution.per_column(values)
+            for key, values in columns.items()
         }
-        return {"term": self.terms} | {key: solution.per_column(v) for key, v in columns.items()}
 
     @property
     def coefficients(self) -> Frame:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from betahat.core.arrays import Array, FloatArray
-from betahat.core.errors import DataError, OptionError, name_rows
+from betahat.core.errors import DataError, OptionError, TooFewRowsError, name_rows
 from betahat.core.options import flag, one_of, whole_number
 from betahat.formula.design import Design
 from betahat.formula.roles import Groups
@@ -177,7 +177,7 @@ def _serial(design: Design, solution: Solution, choice: ErrorChoice) -> Covarian
         )
     periods, df_resid = scores.shape[1], design.n_rows - solution.rank
     if periods < 4:
-        raise DataError(
+        raise TooFewRowsError(
             f"Autocorrelation-robust errors need 4 periods or more, not {periods}. Use"
             " errors='HC3'."
         )

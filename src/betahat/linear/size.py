@@ -1,6 +1,6 @@
 """Designs that a linear model must refuse, before anything is allocated for them."""
 
-from betahat.core.errors import DataError, FormulaError, counted
+from betahat.core.errors import DataError, FormulaError, TooFewRowsError, counted
 from betahat.formula.design import Design
 
 MAX_COLUMNS = 5_000
@@ -33,7 +33,7 @@ def require_width(design: Design, most: int) -> None:
 
 
 def too_few_rows(design: Design) -> DataError:
-    return DataError(
+    return TooFewRowsError(
         f"Too few rows: {counted(design.n_rows, 'row')} used and {design.sample.dropped_summary()},"
         f" for {counted(design.blueprint.width, 'coefficient')}. Least squares needs more rows than"
         f" that. {_cure(design)}"

@@ -44,7 +44,7 @@ def cell(value: Any, column: str) -> str:
     if isinstance(value, np.datetime64):
         return str(np.datetime_as_string(value, unit="auto"))
     if isinstance(value, Integral):
-        return str(value) if column == "row" else f"{value:,}"
+        return str(value) if column in ("row", "time") else f"{value:,}"
     if column == "df":
         return degrees(value)
     return p_value(value) if column.startswith("p_") else number(value)

@@ -1,1 +1,1 @@
-"""Time series: autocorrelation."""
+"""Time series: rolling fits, stationarity and ARIMA."""

@@ -1,9 +1,17 @@
 """Sample autocorrelations and the Ljung-Box test."""
 
+from dataclasses import dataclass
+from typing import Any
+
 import numpy as np
 
 from betahat.core.arrays import FloatArray, IntArray
-from betahat.core.results import HypothesisTest, chi2_test
+from betahat.core.options import strict_options, whole_number
+from betahat.core.results import HypothesisTest, Plottable, chi2_test
+from betahat.data.frames import Frame, FrameKind, make_frame
+from betahat.data.table import Data
+from betahat.formula.roles import Vector
+from betahat.series.input import SeriesOption, read_series
 
 
 def autocorrelations(
@@ -28,3 +36,63 @@ def ljung_box(
     usable = pairs > 0
     statistic = count * (count + 2) * float((np.square(correlations[usable]) / pairs[usable]).sum())
     return chi2_test("Ljung-Box", statistic, int(usable.sum()) - fitted)
+
+
+def partial_autocorrelations(correlations: FloatArray) -> FloatArray:
+    """By the Durbin-Levinson recursion."""
+    partial, weights = np.empty(correlations.size), np.empty(0)
+    for lag in range(correlations.size):
+        before = correlations[:lag]
+        partial[lag] = (correlations[lag] - weights @ before[::-1]) / (1 - weights @ before)
+        weights = np.append(weights - partial[lag] * weights[::-1], partial[lag])
+    return partial
+
+
+def long_run_variance(values: FloatArray, lags: int) -> float:
+    """Newey and West's, about zero."""
+    products = [values[lag:] @ values[: values.size - lag] for lag in range(lags + 1)]
+    return float(
+        (2 * (1 - np.arange(lags + 1) / (lags + 1)) @ products - products[0]) / values.size
+    )
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Correlogram(Plottable):
+    """`acf` and `pacf` start at lag 1."""
+
+    name: str
+    nobs: int
+    acf: FloatArray
+    pacf: FloatArray
+    ljung_box: HypothesisTest
+    frames: FrameKind
+
+    def columns(self) -> dict[str, Any]:
+        return {"lag": np.arange(self.acf.size) + 1, "acf": self.acf, "pacf": self.pacf}
+
+    @property
+    def table(self) -> Frame:
+        return make_frame(self.columns(), self.frames)
+
+
+@strict_options
+def acf(
+    series: SeriesOption, data: Data = None, *, lags: int | None = None, time: Vector = None
+) -> Correlogram:
+    """Autocorrelations and partial autocorrelations, with the Ljung-Box test of them all."""
+    own = read_series(series, data, time, 4)
+    count = own.values.size
+    lags = (
+        min(int(10 * np.log10(count)), count - 1)
+        if lags is None
+        else whole_number("lags", lags, 1, min(count - 1, 10_000))
+    )
+    correlations, pairs = autocorrelations(own.values / np.abs(own.values).max(), lags)
+    return Correlogram(
+        own.name,
+        count,
+        correlations,
+        partial_autocorrelations(correlations),
+        ljung_box(correlations, pairs, count),
+        own.frames,
+    )

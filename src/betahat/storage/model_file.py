@@ -18,6 +18,7 @@ MAX_UNPACKED_BYTES = 16 * 2**30
 _HEADER = "header"
 # The field names of these classes, and of those inside them, are part of the format.
 _KINDS = {
+    "arima": ("betahat.series.arima_model", "ArimaModel"),
     "boost": ("betahat.trees.boost", "Boosted"),
     "forest": ("betahat.trees.forests", "Forest"),
     "tree": ("betahat.trees.single", "SingleTree"),

@@ -8,8 +8,9 @@ import math
 from typing import NamedTuple
 
 from betahat.core.arrays import FloatArray
-from betahat.core.jit import inlined, kernel, step, vector_step
+from betahat.core.jit import inlined, kernel, step
 from betahat.core.machine import Pointer, address, addresses
+from betahat.core.vectors import dot, subtract
 
 _SMALLEST_PIVOT = 1e-13
 _MOST_ADDED_AT_ONCE = 16
@@ -30,25 +31,11 @@ class ActiveSet(NamedTuple):
     work: Pointer  # two rows
 
 
-@vector_step
-def _dot(first: Pointer, second: Pointer, count: int) -> float:
-    total = 0.0
-    for index in range(count):
-        total += first[index] * second[index]
-    return total
-
-
-@vector_step
-def _subtract(target: Pointer, multiple: float, source: Pointer, count: int) -> None:
-    for index in range(count):
-        target[index] -= multiple * source[index]
-
-
 @inlined
 def _solve_lower(state: ActiveSet, vector: Pointer, count: int) -> None:
     for index in range(count):
         row = address(state.factor, index * state.stride)
-        vector[index] = (vector[index] - _dot(row, vector, index)) / row[index]
+        vector[index] = (vector[index] - dot(row, vector, index)) / row[index]
 
 
 @step
@@ -62,7 +49,7 @@ def _append(state: ActiveSet, count: int, column: int, ridge: float) -> bool:
         row[index] = gram[state.members[index]]
     _solve_lower(state, row, count)
     own = gram[column] + ridge * state.penalized[column]
-    pivot = own - _dot(row, row, count)
+    pivot = own - dot(row, row, count)
     row[count], state.members[count] = math.sqrt(max(pivot, _SMALLEST_PIVOT * own)), column
     return pivot > 1e4 * _SMALLEST_PIVOT * own
 
@@ -103,7 +90,7 @@ def _descend(state: ActiveSet, count: int, lasso: float) -> int:
         for index in range(count - 1, -1, -1):
             row, column = address(state.factor, index * state.stride), members[index]
             move[index] /= row[index]
-            _subtract(move, move[index], row, index)
+            subtract(move, move[index], row, index)
             is_shrinking = lasso * state.penalized[column] * state.signs[column] * move[index] < 0
             if is_shrinking and abs(state.estimates[column]) < share * abs(move[index]):
                 share, blocking = abs(state.estimates[column] / move[index]), index
@@ -147,7 +134,7 @@ def solve_penalties(
             allowed, is_optimal = tolerance, True
             for index in range(count):
                 column = state.members[index]
-                _subtract(
+                subtract(
                     gradient,
                     state.estimates[column],
                     address(state.gram, column * state.stride),

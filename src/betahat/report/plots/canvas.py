@@ -149,3 +149,12 @@ def against_outcome(ax: Axes, predictions: FloatArray, outcome: FloatArray, titl
     points(ax, predictions[shown], outcome[shown], outcome.size)
     ax.axline((outcome.mean(),) * 2, slope=1, color=GREY, lw=0.8)
     label(ax, title, "prediction", "outcome")
+
+
+def correlogram(ax: Axes, correlations: FloatArray, count: int) -> None:
+    """Bars from lag 1, over the band in which 95% of those of white noise fall."""
+    band = 1.96 / np.sqrt(count)
+    ax.axhspan(-band, band, color=GREY, alpha=0.2, lw=0)
+    ax.bar(np.arange(correlations.size) + 1, correlations, 0.5, color=BLUE)
+    ax.locator_params(axis="x", integer=True)
+    baseline(ax)

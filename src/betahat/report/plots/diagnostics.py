@@ -18,6 +18,7 @@ from betahat.report.plots.canvas import (
     PANEL_SIZE,
     RED,
     baseline,
+    correlogram,
     label,
     literal,
     panels,
@@ -87,15 +88,6 @@ def _leverage(ax: Axes, checks: Checks) -> None:
         )
     ax.margins(0.1)
     label(ax, "Influence: the three strongest rows in red", "leverage", "standardised residual")
-
-
-def correlogram(ax: Axes, correlations: FloatArray, count: int) -> None:
-    """Bars from lag 1, over the band in which 95% of those of white noise fall."""
-    band = 1.96 / np.sqrt(count)
-    ax.axhspan(-band, band, color=GREY, alpha=0.2, lw=0)
-    ax.bar(np.arange(correlations.size) + 1, correlations, 0.5, color=BLUE)
-    ax.locator_params(axis="x", integer=True)
-    baseline(ax)
 
 
 def _autocorrelations(ax: Axes, checks: Checks) -> None:

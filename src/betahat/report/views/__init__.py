@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from betahat.core.results import HypothesisTest
 from betahat.report.document import Block, Picture
 from betahat.report.text import render_text
 
@@ -27,9 +28,13 @@ describes = _blocks.register
 exports = _fields.register
 
 
+def _home(kind: type) -> str:
+    return "core" if issubclass(kind, HypothesisTest) else kind.__module__.split(".")[1]
+
+
 def import_beside(package: str, result: object) -> None:
     """Load the module of `package` that serves `result`, and no other: some are slow to import."""
-    importlib.import_module(f"{package}.{type(result).__module__.split('.')[1]}")
+    importlib.import_module(f"{package}.{_home(type(result))}")
 
 
 def blocks_of(result: object) -> list[Block]:

@@ -1,0 +1,168 @@
+"""The commands for time series and factor models."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from click import argument, command, option
+
+import betahat as bh
+from betahat.cli import options
+from betahat.cli.options import PATH, Reader, given
+from betahat.cli.output import check_destination, show
+
+time = option("--time", help="The column of dates or periods.")
+output = option("--output", "-o", type=PATH, help="A CSV or Parquet file for the whole table.")
+
+
+def _write(frame: Any, path: Path | None) -> None:
+    from betahat.data.files import write_table
+
+    if path is not None:
+        write_table(frame.fill_nan(None), path)
+
+
+def _integers(text: str) -> tuple[int, ...]:
+    return tuple(map(int, text.strip("()").split(",")))
+
+
+@command()
+@options.reads_table
+@options.formula
+@option(
+    "--window",
+    type=lambda text: int(text) if text.isdecimal() else text,
+    metavar="N",
+    help="Rows, or a length such as 90D or 5Y.",
+)
+@option("--expanding", is_flag=True, help="Keep every earlier row.")
+@option("--min-rows", type=int, help="The fewest complete rows that a window needs.")
+@option("--by", help="A column whose groups each have their own windows.")
+@options.together(options.weights, time, output, options.as_json)
+def rolling(
+    file: Path, read: Reader, formula: str, output: Path | None, as_json: bool, **rest: Any
+) -> None:
+    """Fit least squares on the window that ends at each row.
+
+    \b
+    Example:
+      betahat rolling returns.csv 'fund ~ market' --window 60 --time date -o betas.csv
+    """
+    check_destination(output, file)
+    result = bh.rolling(formula, read(), **given(rest))
+    if output is not None:
+        errors = result.std_errors.select(result.terms).rename(lambda name: f"std_error {name}")
+        _write(
+            result.estimates.hstack(errors).hstack(result.stats.select("sigma", "r2", "nobs")),
+            output,
+        )
+    show(result, as_json)
+
+
+@command()
+@options.reads_table
+@options.formula
+@option("--factors", type=PATH, help="A second file with the factors, joined on the dates.")
+@option("--rf", help="The risk-free rate's column, taken off the assets.")
+@option("--errors", help="As for fit [autocorrelation-robust].")
+@option("--lags", type=int, help="The lags of Newey-West errors.")
+@option(
+    "--check-units/--no-check-units", default=True, help="Refuse a mix of percent and decimals."
+)
+@options.together(time, output, options.as_json)
+def factors(
+    file: Path, read: Reader, formula: str, output: Path | None, as_json: bool, **rest: Any
+) -> None:
+    """Estimate alphas and betas for many assets.
+
+    \b
+    Example:
+      betahat factors funds.csv '. ~ Mkt + SMB + HML' --factors ff.csv --rf RF
+    """
+    check_destination(output, file, *filter(None, [rest["factors"]]))
+    result = bh.factor_model(formula, read(), **given(rest))
+    _write(result.alphas.join(result.betas, on="asset", maintain_order="left"), output)
+    show(result, as_json)
+
+
+@command()
+@options.reads_table
+@argument("columns", nargs=-1)
+@options.together(time, options.as_json)
+def stationarity(file: Path, read: Reader, as_json: bool, **rest: Any) -> None:
+    """Judge whether each series is stationary; by default, every numeric column.
+
+    \b
+    Example:
+      betahat stationarity macro.csv unemp 'log(realgdp)' --time date
+    """
+    show(bh.stationarity(read(), **given(rest)), as_json)
+
+
+@command()
+@options.reads_table
+@options.formula
+@option("--steps", type=int, help="Periods ahead [12].")
+@option("--order", type=_integers, metavar="P,D,Q", help="The order [chosen].")
+@option(
+    "--seasonal-order", type=_integers, metavar="P,D,Q,M", help="The seasonal order and period."
+)
+@option("--period", type=int, help="The length of the season [from the dates].")
+@option("--drift/--no-drift", default=None, help="Whether a once-differenced series has a trend.")
+@option("--future", type=PATH, help="A file with the regressors' future values.")
+@option("--level", type=float, default=0.95, help="The level of the intervals [0.95].")
+@option("--save", type=PATH, help="Where to save the model.")
+@options.together(time, output, options.as_json)
+def forecast(
+    file: Path,
+    read: Reader,
+    formula: str,
+    output: Path | None,
+    save: Path | None,
+    as_json: bool,
+    **rest: Any,
+) -> None:
+    """Fit ARIMA and forecast. FORMULA may be just a column's name.
+
+    \b
+    Example:
+      betahat forecast macro.csv unemp --time date --steps 8
+    """
+    from betahat.formula.syntax import quote
+    from betahat.report.document import Grid
+    from betahat.report.text import render_text
+    from betahat.report.views import as_data, records
+
+    ahead = [rest.pop(name) for name in ("steps", "future", "level")]
+    for path in (output, save):
+        check_destination(path, file, *filter(None, ahead[1:2]))
+    table = read()
+    model = bh.arima(
+        formula if "~" in formula else f"{quote(formula) if formula in table else formula} ~ 1",
+        table,
+        **given(rest),
+    )
+    columns = model.forecast_columns(*ahead)
+    _write(table.frame(columns), output)
+    if save is not None:
+        model.save(save)
+    print(
+        json.dumps(model.to_dict() | {"forecast": as_data(records(columns))}, indent=2)
+        if as_json
+        else f"{model}\n\n{render_text([Grid.of(columns)])}"
+    )
+
+
+@command()
+@options.reads_table
+@argument("columns", nargs=-1)
+@option("--method", help="pearson, spearman or kendall [pearson].")
+@options.as_json
+def correlation(file: Path, read: Reader, as_json: bool, **rest: Any) -> None:
+    """Correlate each pair of columns; by default, all the numeric ones.
+
+    \b
+    Example:
+      betahat correlation houses.csv price area rooms --method spearman
+    """
+    show(bh.correlation(read(), **given(rest)), as_json)

@@ -1,0 +1,202 @@
+"""Assets' returns and factors, joined on their dates and checked for mixed units."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from betahat.core.arrays import FloatArray
+from betahat.core.errors import DataError, FormulaError, OptionError, abbreviate
+from betahat.data.column import Column
+from betahat.data.convert import is_instance
+from betahat.data.table import Data, Table, as_table
+from betahat.formula.calendar import Frequency
+from betahat.formula.outcomes import sides_of, split_outcomes
+from betahat.formula.roles import time_column
+from betahat.formula.syntax import quote
+from betahat.formula.timeline import Timeline
+
+_INDEX = "(index)"
+
+
+@dataclass(frozen=True, eq=False)
+class Returns:
+    """One table in time order, and each asset's formula on it, the risk-free rate taken off."""
+
+    table: Table
+    formulas: dict[str, str]
+    time: str | None
+    frequency: Frequency | None
+    rf: str | None
+
+
+def _with_index(data: Data) -> Table:
+    if is_instance(data, "pandas", "DataFrame") and is_instance(
+        data.index, "pandas", "DatetimeIndex", "PeriodIndex"
+    ):
+        data = data.rename_axis(data.index.name or _INDEX).reset_index()
+    return as_table(data)
+
+
+def _time_name(table: Table, time: str | None) -> str | None:
+    if time is not None and (time in table or _INDEX not in table):
+        return time
+    dated = [
+        name
+        for name in table.names
+        if table.raw(name).kind == "date" or name.lower() in ("date", "month")
+    ]
+    if len(dated) > 1:
+        raise OptionError(
+            f"The data has several date columns ({abbreviate(dated)}). Name one with time=."
+        )
+    return dated[0] if dated else None
+
+
+def _join(
+    left: Table, right: Table, times: tuple[str, str], needed: list[str]
+) -> tuple[Table, Frequency]:
+    columns = [time_column(table, time) for table, time in zip((left, right), times, strict=True)]
+    lines = [Timeline.of(column, None) for column in columns]
+    first, second = (line.frequency for line in lines)
+    if not np.isclose(first.per_year or first.step, second.per_year or second.step, rtol=0.35) or (
+        first.unit == "number"
+    ) != (second.unit == "number"):
+        raise DataError(
+            f"The returns are {first} and the factors {second}. Compound the finer series to the"
+            " coarser first."
+        )
+    # By period, so that the first of a month meets its last day.
+    keys = [
+        (
+            first
+            if first.unit == second.unit
+            else Frequency("weeks" if "weeks" in (first.unit, second.unit) else "clock", 1)
+        ).keys(column.values[line.order])
+        for column, line in zip(columns, lines, strict=True)
+    ]
+    _, own, other = np.intersect1d(*keys, return_indices=True)
+    if own.size < 3:
+        raise DataError(
+            f"The returns and the factors share only {own.size} dates. Check that they cover the"
+            " same span."
+        )
+    rows = lines[0].order[own], lines[1].order[other]
+    joined = {
+        name: left.raw(name).take(rows[0])
+        for name in left.names
+        if name not in needed or name not in right
+    }
+    joined |= {name: right.raw(name).take(rows[1]) for name in needed if name in right}
+    table = Table.of_columns(joined | {times[0]: columns[0].take(rows[0])}, own.size)
+    table.frames = left.frames
+    return table, first
+
+
+def read_returns(
+    formula: str, data: Data, factors: Data, rf: str | None, time: str | None, check_units: bool
+) -> Returns:
+    table, (left, right) = _with_index(data), sides_of(formula)
+    time, frequency, factor_names = _time_name(table, time), None, list(right.column_names())
+    if factors is not None:
+        other = _with_index(factors)
+        other_time = _time_name(other, time if time in other.names else None)
+        if time is None or other_time is None:
+            raise OptionError(
+                "Returns and factors are joined on their dates, so both need a date column. Name it"
+                " with time=."
+            )
+        if right.text == ".":
+            factor_names = [
+                name for name in other.names if name not in (other_time, rf, *left.column_names())
+            ]
+            formula = f"{left.text} ~ {' + '.join(map(quote, factor_names))}"
+        assets = table.names
+        table, frequency = _join(
+            table,
+            other,
+            (time, other_time),
+            [*factor_names, *left.column_names(), *[rf] * bool(rf)],
+        )  # type: ignore[list-item]
+    elif right.text == ".":
+        raise FormulaError(
+            "With one table, the dot cannot tell factors from assets. List the factors."
+        )
+    else:
+        assets = table.names
+        frequency = None if time is None else Timeline.of(time_column(table, time), None).frequency
+    taken = {time, rf, *factor_names, *left.column_names()}
+    others = [name for name in assets if name not in taken and table.raw(name).kind == "number"]
+    formulas = split_outcomes(formula, others) or {getattr(left, "name", left.text): formula}
+    if rf is not None:
+        if rf in left.column_names():
+            raise OptionError(
+                f"The formula already takes {rf} off the assets, and rf= would do so again. Remove"
+                " one."
+            )
+        formulas = {
+            name: f"{sides_of(own)[0].text} - {quote(rf)} ~ {sides_of(own)[1].text}"
+            for name, own in formulas.items()
+        }
+    if check_units:
+        subtracted = (
+            [rf]
+            if rf
+            else [
+                name for name in left.column_names() if name not in formulas and len(formulas) > 1
+            ]
+        )
+        _require_one_unit(
+            table, [name for name in formulas if name in table], factor_names, subtracted, frequency
+        )
+    return Returns(table, formulas, time, frequency, rf)
+
+
+def _require_one_unit(
+    table: Table,
+    assets: list[str],
+    factors: list[str],
+    rates: list[str],
+    frequency: Frequency | None,
+) -> None:
+    def present(name: str) -> FloatArray:
+        column: Column = table.column(name)
+        values = column.numbers() if column.kind == "number" else np.zeros(0)
+        return values[np.isfinite(values)]
+
+    series = {
+        name: values
+        for name in (*assets, *factors)
+        if (values := present(name)).size > 2 and np.ptp(values)
+    }
+    # A simple return cannot fall below -1, so one that does, or that swings by 75 points, is in percent.
+    percent = {
+        name: values.std()
+        for name, values in series.items()
+        if values.min() < -1 or np.median(np.abs(values)) > 0.5
+    }
+    decimal = {name: values.std() for name, values in series.items() if name not in percent}
+    cure = "Divide the percent columns by 100; if they are not returns, pass check_units=False."
+    if percent and decimal and np.median(list(percent.values())) > 20 * min(decimal.values()):
+        small = [
+            name
+            for name, spread in decimal.items()
+            if np.median(list(percent.values())) > 20 * spread
+        ]
+        raise DataError(
+            f"{abbreviate(list(percent))} looks like percent, and {abbreviate(small)} like"
+            f" decimals. {cure}"
+        )
+    per_year = frequency.per_year if frequency else None
+    for name in rates if per_year else ():
+        rate = np.abs(present(name)) * (per_year or 1)
+        if rate.size and (
+            np.median(rate) > 0.5
+            if not percent
+            else 0 < rate.max() < 0.2
+            and (np.abs(present(name) * 1e3 - np.rint(present(name) * 1e3)) > 1e-6).any()
+        ):
+            raise DataError(
+                f"{name} comes to {np.median(rate):.3g} a year, which does not fit returns in"
+                f" {'percent' if percent else 'decimals'}. It must be per period, in the same"
+                f" units. {cure}"
+            )

@@ -1,0 +1,128 @@
+"""Series, rolling coefficients, correlograms and fan charts."""
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from betahat.core.options import one_of
+from betahat.data.table import Data
+from betahat.report.plots import draws
+from betahat.report.plots.canvas import (
+    BLUE,
+    RED,
+    baseline,
+    correlogram,
+    label,
+    legend,
+    literal,
+    panels,
+    single,
+)
+from betahat.series.arima_model import ArimaModel
+from betahat.series.autocorrelation import Correlogram
+from betahat.series.rolling import Rolling
+from betahat.series.stationarity import Stationarity
+
+_MOST_PANELS, _MOST_LINES, _MOST_POINTS = 8, 8, 1_500
+_WIDE = (4.8, 2.5)
+
+
+@draws
+def plot_correlogram(result: Correlogram) -> Figure:
+    figure, axes = panels(2)
+    for ax, values, title in zip(
+        axes,
+        (result.acf, result.pacf),
+        ("Autocorrelations", "Partial autocorrelations"),
+        strict=True,
+    ):
+        correlogram(ax, values, result.nobs)
+        label(ax, f"{title} of {result.name}", "lag")
+    return figure
+
+
+@draws
+def plot_stationarity(result: Stationarity) -> Figure:
+    figure, axes = panels(min(len(result.verdicts), _MOST_PANELS), size=_WIDE)
+    for ax, own in zip(axes, result.verdicts, strict=False):
+        ax.plot(own.values, color=BLUE, lw=0.9, rasterized=own.values.size > _MOST_POINTS)
+        label(ax, f"{own.series}: {own.verdict}", "period")
+    return figure
+
+
+@draws
+def plot_rolling(result: Rolling, *, term: str | None = None, ax: Axes | None = None) -> Figure:
+    """A lone series gets a 95% band; of several groups or outcomes, the first few are drawn."""
+    layout, width = result.layout, len(result.terms)
+    terms = (
+        [one_of("term", term, result.terms)]
+        if term
+        else list(result.terms[-1:] if ax else result.terms[:_MOST_PANELS])
+    )
+    figure, axes = panels(len(terms), size=_WIDE) if ax is None else (single(ax)[0], [ax])
+    groups = np.split(layout.order, np.unique(layout.firsts)[1 : _MOST_LINES + 1])[:_MOST_LINES]
+    time, unit = layout.roles.time, layout.roles.unit and layout.roles.unit.categorical()
+    assert time is not None
+    lines = [
+        (name, own, rows[:: rows.size // _MOST_POINTS + 1])
+        for name, own in result.outcomes.items()
+        for rows in groups
+    ][:_MOST_LINES]
+    for panel, name in zip(axes, terms, strict=True):
+        for outcome, own, rows in lines:
+            values, errors = own.results[
+                np.ix_(result.terms.index(name) + np.array([0, width]), rows)
+            ]
+            parts = [outcome] * (len(result.outcomes) > 1) + (
+                [unit.levels[unit.values[rows[0]]]] if unit else []
+            )
+            panel.plot(
+                time.values[rows],
+                values,
+                lw=1.2,
+                label=literal(", ".join(parts), 24),
+                color=BLUE if len(lines) == 1 else None,
+            )
+            if len(lines) == 1:
+                panel.fill_between(
+                    time.values[rows],
+                    values - 1.96 * errors,
+                    values + 1.96 * errors,
+                    color=BLUE,
+                    alpha=0.15,
+                    lw=0,
+                )
+        baseline(panel)
+        label(panel, f"{name}, {layout.description}")
+    if len(lines) > 1:
+        legend(axes[0])
+    return figure
+
+
+@draws
+def plot_forecast(
+    model: ArimaModel, *, steps: int | None = None, data: Data = None, ax: Axes | None = None
+) -> Figure:
+    """The recent past, and a fan of 50%, 80% and 95% intervals if the future can be forecast."""
+    figure, ax = single(ax, (7.2, 3.6))
+    can_forecast = data is not None or not model.blueprint.inputs
+    for level in (0.95, 0.8, 0.5) if can_forecast else ():
+        ahead = model.forecast_columns(steps, data, level)
+        ax.fill_between(ahead["time"], ahead["low"], ahead["high"], color=RED, alpha=0.13, lw=0)
+    if can_forecast:
+        ax.plot(ahead["time"], ahead["prediction"], color=RED, lw=1.4)
+    if model.design is not None:
+        design, recent = model.training_design(), slice(-max(150, 4 * (steps or 12)), None)
+        times = (
+            design.periods() + 1
+            if design.roles.time is None
+            else design.selection.take(design.roles.time.values)
+        )
+        ax.plot(times[recent], design.selection.take(design.response)[recent], color=BLUE, lw=1)
+    label(
+        ax,
+        f"{model.order}" + ": 50%, 80% and 95% intervals" * can_forecast,
+        "",
+        model.blueprint.response,
+    )
+    return figure

@@ -1,0 +1,79 @@
+"""Factor models and risk premia."""
+
+from typing import Any
+
+from betahat.core.errors import counted
+from betahat.finance.factors import FactorModel
+from betahat.finance.premia import Premia
+from betahat.report.document import Block, Facts, Grid, Heading
+from betahat.report.views import describes, exports, records
+from betahat.report.views.core import notes, test_phrase
+
+
+@describes
+def _(result: FactorModel) -> list[Block]:
+    alphas, returns = result.alpha_columns(), result.returns
+    keys = [
+        "asset",
+        "alpha",
+        *["alpha_annual"] * bool(returns.frequency and returns.frequency.per_year),
+        "statistic",
+        "p_value",
+        "p_holm",
+    ]
+    columns = (
+        {key: alphas[key] for key in keys}
+        | result.beta_columns()
+        | {key: alphas[key] for key in ("r2", "nobs")}
+    )
+    facts = [
+        (
+            "Returns",
+            f"{counted(len(result.models), 'asset')}, {returns.frequency or 'undated'}"
+            + f", less {returns.rf}" * bool(returns.rf),
+        ),
+        ("Errors", next(iter(result.models.values())).covariance.label),
+        ("GRS test", test_phrase(result.grs)),
+    ]
+    remarks = [
+        "p_holm allows for testing every alpha.",
+        *(f"{name} was left out. {why}" for name, why in result.skipped.items()),
+    ]
+    return [
+        Heading(f"Factor model: {', '.join(result.factors)}"),
+        Facts(facts),
+        Grid.of(columns, 60),
+        *notes(remarks),
+    ]
+
+
+@exports
+def _(result: FactorModel) -> dict[str, Any]:
+    return {
+        "alphas": records(result.alpha_columns()),
+        "betas": records(result.beta_columns()),
+        "grs": result.grs,
+        "skipped": result.skipped,
+    }
+
+
+@describes
+def _(premia: Premia) -> list[Block]:
+    facts = [
+        ("Periods", f"{premia.n_periods:,} used, {premia.n_skipped:,} with too few assets"),
+        ("Errors", premia.errors),
+    ]
+    return [
+        Heading(f"Fama-MacBeth: {premia.formula}"),
+        Facts(facts),
+        Grid.of(premia.coefficient_columns()),
+    ]
+
+
+@exports
+def _(premia: Premia) -> dict[str, Any]:
+    return {
+        "n_periods": premia.n_periods,
+        "errors": premia.errors,
+        "coefficients": records(premia.coefficient_columns()),
+    }

@@ -1,0 +1,155 @@
+"""Rolling fits, stationarity and ARIMA."""
+
+from typing import Any
+
+import numpy as np
+
+from betahat.report.document import Block, Facts, Grid, Heading
+from betahat.report.numbers import number, p_value
+from betahat.report.views import describes, exports, records
+from betahat.report.views.core import notes, sample_facts, test_grid, test_phrase
+from betahat.series.arima_model import ArimaModel
+from betahat.series.autocorrelation import Correlogram
+from betahat.series.rolling import Rolling
+from betahat.series.stationarity import SeriesVerdict, Stationarity
+
+
+@describes
+def _(correlogram: Correlogram) -> list[Block]:
+    band = f"For white noise, 95% fall within {number(1.96 / correlogram.nobs**0.5, 2)} of zero."
+    return [
+        Heading(f"Autocorrelations of {correlogram.name}"),
+        Grid.of(correlogram.columns(), 40),
+        *notes([band, f"Ljung-Box: {test_phrase(correlogram.ljung_box)}"]),
+    ]
+
+
+def verdict_grid(verdicts: tuple[SeriesVerdict, ...] | list[SeriesVerdict]) -> Grid:
+    rows = [
+        [
+            own.series,
+            own.verdict,
+            own.variance,
+            own.autocovariance,
+            *(p_value(own.tests[key].p_value, own.tests[key].p_bound) for key in ("adf", "kpss")),
+        ]
+        for own in verdicts
+    ]
+    return Grid(
+        ["series", "verdict", "variance", "autocovariance", "ADF p", "KPSS p"], rows, (0, 1, 2, 3)
+    )
+
+
+@describes
+def _(result: Stationarity) -> list[Block]:
+    remarks = [
+        (
+            "A small ADF p speaks against a unit root, and a small KPSS p against stationarity."
+            " Variance and autocovariance are judged after any differencing."
+        ),
+        *(f"{name} was left out: {reason}" for name, reason in result.skipped.items()),
+    ]
+    return [Heading("Stationarity"), verdict_grid(result.verdicts), *notes(remarks)]
+
+
+@exports
+def _(result: Stationarity) -> dict[str, Any]:
+    rows = [
+        row | {"tests": own.tests}
+        for row, own in zip(records(result.columns()), result.verdicts, strict=True)
+    ]
+    return {"series": rows, "skipped": result.skipped}
+
+
+def _rolling_summary(result: Rolling) -> dict[str, list[Any]]:
+    rows = []
+    for outcome, own in result.outcomes.items():
+        for term, values in zip(result.terms, own.results[:, result.layout.order], strict=False):
+            known = values[np.isfinite(values)]
+            figures = (*np.quantile(known, [0, 0.5, 1]), known[-1]) if known.size else (np.nan,) * 4
+            rows.append((outcome, term, known.size, *figures))
+    return dict(
+        zip(
+            ("outcome", "term", "windows", "least", "median", "greatest", "last"),
+            map(list, zip(*rows, strict=True)),
+            strict=True,
+        )
+    )
+
+
+@describes
+def _(result: Rolling) -> list[Block]:
+    facts = [
+        *sample_facts(next(iter(result.outcomes.values())).design)[:1],
+        ("Windows", result.layout.description),
+        ("Errors", "classical"),
+    ]
+    return [
+        Heading(f"Rolling least squares: {result.formula}"),
+        Facts(facts),
+        Grid.of(_rolling_summary(result), 60),
+    ]
+
+
+@exports
+def _(result: Rolling) -> dict[str, Any]:
+    width = len(result.terms)
+    return {
+        "formula": result.formula,
+        "summary": records(_rolling_summary(result)),
+        "estimates": result.columns(result.terms, 0),
+        "std_errors": result.columns(result.terms, width),
+        "stats": result.columns(("sigma", "r2", "nobs"), 2 * width),
+    }
+
+
+@describes
+def _(model: ArimaModel) -> list[Block]:
+    stats, missing = model.stats, model.n_periods - model.sample.n_used
+    facts = [
+        *sample_facts(model),  # type: ignore[arg-type]
+        (
+            "Order",
+            ("chosen by AICc" if model.settings.order is None else "as given")
+            + f"; {missing:,} missing periods allowed for" * bool(missing),
+        ),
+        ("Variance", number(stats.sigma2)),
+        (
+            "Likelihood",
+            (
+                f"log {stats.loglik:,.2f}, AIC {stats.aic:,.2f}, AICc {stats.aicc:,.2f}, BIC"
+                f" {stats.bic:,.2f}"
+            ),
+        ),
+    ]
+    warnings = {
+        "ljung_box": "The residuals are still autocorrelated: try another order.",
+        "arch_lm": "The residuals' variance clusters, so intervals are too narrow in rough spells.",
+        "jarque_bera": "The residuals are not normal, so intervals at high levels may be off.",
+    }
+    remarks = [text for key, text in warnings.items() if model.tests[key].p_value < 0.01]
+    if np.isnan(model.vcov).any():
+        remarks.append(
+            "Some standard errors are undefined: the maximum is on a boundary or a ridge, so a"
+            " lower order may do."
+        )
+    table = [Grid.of(model.coefficient_columns())] * bool(model.terms)
+    return [
+        Heading(f"{model.order}: {model.formula}"),
+        Facts(facts),
+        *table,
+        test_grid(model.tests.values()),
+        *notes(remarks),
+    ]
+
+
+@exports
+def _(model: ArimaModel) -> dict[str, Any]:
+    return {
+        "model": str(model.order),
+        "formula": model.formula,
+        "order": model.order,
+        "coefficients": records(model.coefficient_columns()),
+        "stats": model.stats,
+        "tests": model.tests,
+    }

@@ -1,0 +1,75 @@
+"""ARMA, ARIMA and seasonal ARIMA, with regressors, by exact maximum likelihood."""
+
+from collections.abc import Sequence
+
+from betahat.core.errors import OptionError
+from betahat.core.options import flag, strict_options, whole_number
+from betahat.data.table import Data
+from betahat.formula.design import build_design
+from betahat.formula.roles import Vector
+from betahat.linear.size import require_width
+from betahat.series.arima_model import ArimaModel, ArimaSettings, fit_arima
+
+_MOST_ORDER, _MOST_PERIOD, _MOST_REGRESSORS = 30, 400, 200
+
+
+def _whole_numbers(
+    name: str, values: object, lengths: tuple[int, ...], example: str
+) -> tuple[int, ...]:
+    if not isinstance(values, list | tuple) or len(values) not in lengths:
+        raise OptionError(f"{name}={values!r} is not an order. Write it as {example}.")
+    limits = (
+        _MOST_ORDER if name == "order" else 4,
+        2,
+        _MOST_ORDER if name == "order" else 4,
+        _MOST_PERIOD,
+    )
+    return tuple(
+        whole_number(name, value, 0, most) for value, most in zip(values, limits, strict=False)
+    )
+
+
+@strict_options
+def arima(
+    formula: str,
+    data: Data,
+    *,
+    order: Sequence[int] | None = None,
+    seasonal_order: Sequence[int] | None = None,
+    period: int | None = None,
+    drift: bool | None = None,
+    time: Vector = None,
+) -> ArimaModel:
+    """Fit a regression with ARIMA errors; "y ~ 1" is a plain series. Missing periods are allowed.
+
+    Args:
+        order: (p, d, q). Without it, the order is chosen, and the seasonal one too unless given.
+        seasonal_order: (P, D, Q, period), or (P, D, Q) with the period from `period` or the dates.
+        period: The length of the season: by default 12 for monthly dates, 4 for quarterly, 7 for
+            daily and 24 for hourly. 1 turns it off.
+        drift: Whether a series differenced once has a trend: by default no, or chosen with the order.
+        time: The column of dates or periods; by default the rows are consecutive.
+    """
+    design = build_design(formula, data, time=time)
+    if design.blueprint.width:
+        require_width(design, _MOST_REGRESSORS)
+    season = (
+        None
+        if seasonal_order is None
+        else _whole_numbers("seasonal_order", seasonal_order, (3, 4), "(P, D, Q, period)")
+    )
+    if period is not None:
+        period = whole_number("period", period, 1, _MOST_PERIOD)
+    if season is not None and len(season) == 4:
+        if period not in (None, season[3]):
+            raise OptionError("seasonal_order= and period= give different periods. Remove one.")
+        season, period = season[:3], max(season[3], 1)
+    period = period or (1 if time is None else design.evaluator.timeline().frequency.season)
+    if period == 1 and any(season or ()):
+        raise OptionError(
+            "A seasonal order needs the season's length, as in seasonal_order=(0, 1, 1, 12)."
+        )
+    own = None if order is None else _whole_numbers("order", order, (3,), "(p, d, q)")
+    return fit_arima(
+        design, ArimaSettings(own, season, period, None if drift is None else flag("drift", drift))
+    )

@@ -1,0 +1,394 @@
+"""A fitted ARIMA model, its forecasts and its evaluation."""
+
+import math
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from betahat.core import upward
+from betahat.core.arrays import Array, FloatArray, require_shapes
+from betahat.core.errors import DataError, OptionError
+from betahat.core.files import FilePath
+from betahat.core.options import confidence_level, strict_options, whole_number
+from betahat.core.results import NOT_SAVED, HypothesisTest, Plottable, inference_columns
+from betahat.data.frames import Frame, FrameKind, make_frame
+from betahat.data.table import Data
+from betahat.formula.blueprint import Blueprint
+from betahat.formula.calendar import Frequency
+from betahat.formula.design import Design
+from betahat.formula.new_rows import NewRows
+from betahat.formula.roles import time_column
+from betahat.formula.selection import Sample
+from betahat.linear.normality import jarque_bera
+from betahat.series.arima_inference import Outlook, estimates_and_covariance, regression_part
+from betahat.series.arma_fit import ArmaFit, Differenced, Grid, Order, climb, fit_order
+from betahat.series.autocorrelation import autocorrelations, ljung_box
+from betahat.series.changes import arch_lm
+from betahat.series.input import require_usable
+from betahat.series.order_search import choose_differences, search_order
+
+MAX_MISSING, MAX_STEPS = 1_000, 100_000
+
+
+@dataclass(frozen=True)
+class ArimaSettings:
+    order: tuple[int, ...] | None
+    seasonal: tuple[int, ...] | None
+    period: int
+    drift: bool | None
+
+
+@dataclass(frozen=True)
+class ArimaStats:
+    """The likelihood is the exact one of the `nobs` differenced values, and `sigma2` is its maximiser."""
+
+    nobs: int
+    sigma2: float
+    loglik: float
+    aic: float
+    aicc: float
+    bic: float
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class ArimaModel(Plottable):
+    """Moving-average terms have a plus sign. `tests` are those of the residuals."""
+
+    blueprint: Blueprint
+    sample: Sample
+    settings: ArimaSettings
+    order: Order
+    terms: tuple[str, ...]
+    estimate: FloatArray
+    vcov: FloatArray
+    stats: ArimaStats
+    tests: dict[str, HypothesisTest]
+    outlook: Outlook
+    n_periods: int
+    frequency: Frequency | None
+    last_time: str
+    design: Design | None = field(default=None, metadata=NOT_SAVED)
+    innovations: FloatArray | None = field(default=None, metadata=NOT_SAVED)
+
+    kind = "arima"
+
+    @property
+    def formula(self) -> str:
+        return self.blueprint.formula
+
+    @property
+    def frames(self) -> FrameKind:
+        return "polars" if self.design is None else self.design.table.frames
+
+    def coefficient_columns(self) -> dict[str, Any]:
+        return inference_columns(
+            self.terms, self.estimate.copy(), np.sqrt(self.vcov.diagonal()), np.inf
+        )
+
+    @property
+    def coefficients(self) -> Frame:
+        return make_frame(self.coefficient_columns(), self.frames)
+
+    def training_design(self) -> Design:
+        if self.design is None:
+            raise DataError(
+                "This needs the series, and a saved model holds only what its forecasts start from."
+                " Fit it again."
+            )
+        self.design.require_unchanged(self.sample)
+        return self.design
+
+    @property
+    def residuals(self) -> FloatArray:
+        """Each row's innovation, scaled to the common variance; NaN where differencing used it up."""
+        design = self.training_design()
+        assert self.innovations is not None
+        return design.selection.in_input_order(self.innovations[design.periods()])
+
+    @property
+    def fitted(self) -> FloatArray:
+        design = self.training_design()
+        return design.response[np.sort(design.selection.positions)] - self.residuals
+
+    def future_times(self, steps: int) -> Array:
+        if self.frequency is None:
+            return np.arange(steps) + self.n_periods + 1
+        is_number = self.frequency.unit == "number"
+        last = (
+            np.array([float(self.last_time)])
+            if is_number
+            else np.array([self.last_time], "datetime64")
+        )
+        times = self.frequency.after(last, steps)
+        if is_number:
+            return times if (times % 1).any() else times.astype(np.int64)
+        return (
+            times.astype("datetime64[D]")
+            if (times == times.astype("datetime64[D]")).all()
+            else times.astype("datetime64[us]")
+        )
+
+    def forecast_columns(self, steps: int | None, data: Data, level: float) -> dict[str, Any]:
+        steps = None if steps is None else whole_number("steps", steps, 1, MAX_STEPS)
+        if not self.blueprint.inputs:
+            if data is not None:
+                raise OptionError(
+                    "data= holds future regressors, and this model has none. Remove it."
+                )
+            regressors, offset = np.empty((0, steps or 12)), 0.0
+        else:
+            regressors, offset = self._future_regressors(steps, data)
+        count, steps = sum(self.order.counts), regressors.shape[1]
+        means, variances = self.outlook.forecast(self.order, self.estimate[:count], steps)
+        means = (
+            means
+            + offset
+            + regression_part(
+                self.order,
+                self.estimate[count:],
+                np.arange(steps) + self.n_periods + 1.0,
+                regressors,
+            )
+        )
+        error = np.sqrt(variances * self.stats.sigma2)
+        margin = special.ndtri(0.5 + confidence_level(level) / 2) * error
+        return {
+            "time": self.future_times(steps),
+            "prediction": means,
+            "std_error": error,
+            "low": means - margin,
+            "high": means + margin,
+        }
+
+    def _future_regressors(self, steps: int | None, data: Data) -> tuple[FloatArray, Any]:
+        if data is None:
+            raise OptionError(
+                f"A forecast needs the future values of {', '.join(self.blueprint.inputs)}. Pass"
+                " them as data=."
+            )
+        new, time = NewRows.of(self.blueprint, data), self.sample.roles.time
+        rows = np.arange(new.table.n_rows)
+        if (
+            self.frequency is not None and time in new.table
+        ):  # by date, so that earlier rows may supply lags
+            column = time_column(new.table, time)
+            first, second = self.future_times(2)
+            later = np.flatnonzero(
+                self.frequency.keys(column.values) >= self.frequency.keys(np.array([first]))
+            )
+            rows = later[np.argsort(column.values[later], kind="stable")]
+            if (
+                not rows.size
+                or column.values[rows[0]] >= second
+                or self.frequency.periods(column.values[rows])[-1] >= rows.size
+            ):
+                raise DataError(
+                    f"data= must have one row for each period from {first}. Add the missing ones."
+                )
+        rows = rows[:steps]
+        if (
+            rows.size < (steps or 1)
+            or not np.isin(rows, np.arange(new.table.n_rows)[new.rows]).all()
+        ):
+            raise DataError(
+                f"data= lacks regressors for some of the {steps or rows.size} periods ahead. Fill"
+                " them in, or lower steps=."
+            )
+        matrix = new.encoded.map_rows(
+            np.asarray, rows, rows.size, np.zeros(self.blueprint.width), 1
+        )
+        return matrix[self.blueprint.intercept :], (
+            0.0 if new.encoded.offset is None else new.encoded.offset[rows]
+        )
+
+    @strict_options
+    def forecast(
+        self, steps: int | None = None, data: Data = None, *, level: float = 0.95
+    ) -> Frame:
+        """time, prediction, std_error, low and high for the next `steps` periods (12 by default).
+
+        `data` holds the regressors' future values. The intervals ignore the estimates' own error.
+        """
+        return make_frame(self.forecast_columns(steps, data, level), self.frames)
+
+    @strict_options
+    def evaluate(self, steps: int = 1, *, origins: int = 20, level: float = 0.95) -> Frame:
+        """Refit at each of several origins in the later half, and score forecasts up to `steps` ahead.
+
+        By step: rmse, naive_rmse (the last value, or the last season's), their ratio, and the
+        intervals' coverage. An automatic order is chosen again, before the first origin.
+        """
+        grid, steps = (
+            grid_of(self.training_design()),
+            whole_number("steps", steps, 1, self.n_periods // 3),
+        )
+        ends = np.unique(
+            np.linspace(
+                self.n_periods // 2,
+                self.n_periods - steps,
+                whole_number("origins", origins, 1, 10_000),
+            ).astype(int)
+        )
+        fit, scores = choose_fit(grid.head(ends[0]), self.settings, self.blueprint.intercept), []
+        order, count, season = (
+            fit.order,
+            sum(fit.order.counts),
+            fit.order.period if fit.order.seasonal_d else 1,
+        )
+        for end in ends:
+            past, ahead = grid.head(end), np.arange(end, end + steps)
+            data = Differenced.of(past, order)
+            fit = climb(data, order, fit.free) or fit_order(data, order)
+            estimates, _, variance, _ = estimates_and_covariance(fit)
+            means, variances = Outlook.of(past, order, estimates).forecast(
+                order, estimates[:count], steps
+            )
+            errors = (
+                grid.outcome[ahead]
+                - means
+                - regression_part(order, estimates[count:], ahead + 1.0, grid.regressors[:, ahead])
+            )
+            naive = grid.outcome[ahead] - past.filled()[end - season + np.arange(steps) % season]
+            inside = np.abs(errors) <= special.ndtri(0.5 + confidence_level(level) / 2) * np.sqrt(
+                variances * variance
+            )
+            scores.append([np.square(errors), np.square(naive), inside + 0 * errors])
+        mse, naive_mse, coverage = np.nanmean(scores, axis=0)
+        columns = {
+            "step": np.arange(steps) + 1,
+            "rmse": np.sqrt(mse),
+            "naive_rmse": np.sqrt(naive_mse),
+            "ratio": np.sqrt(mse / naive_mse),
+        }
+        return make_frame(columns | {"coverage": coverage}, self.frames)
+
+    def validate(self) -> None:
+        order, size = self.order, self.outlook.means.size
+        if min(order.counts) < 0 or not (
+            0 <= order.d <= 2 and 0 <= order.seasonal_d <= 2 and 1 <= order.period <= 1000
+        ):
+            raise ValueError("its order is impossible")
+        count = len(order.names()) + self.blueprint.width - self.blueprint.intercept
+        require_shapes(
+            (self.estimate, (count,)),
+            (self.vcov, (len(self.terms),) * 2),
+            (self.outlook.covariance, (size, size)),
+        )
+
+    @strict_options
+    def save(self, path: FilePath) -> None:
+        """Write the model to a file that `betahat.load` opens. It holds the state, not the series."""
+        upward.save(self, path)
+
+
+def grid_of(design: Design) -> Grid:
+    periods, block = (
+        design.periods(),
+        design.block(slice(None), np.zeros(design.blueprint.width + 1)),
+    )
+    if (missing := periods[-1] + 1 - design.n_rows) > min(MAX_MISSING, design.n_rows):
+        raise DataError(
+            f"The series lacks {missing:,} of its {periods[-1] + 1:,} periods; the limit is half,"
+            f" and {MAX_MISSING:,}. Use a later stretch or a coarser frequency."
+        )
+    rows = np.array(
+        [
+            np.interp(np.arange(periods[-1] + 1), periods, row) if missing else row
+            for row in block[design.blueprint.intercept :]
+        ]
+    )
+    rows[
+        -1, np.setdiff1d(np.arange(periods[-1] + 1), periods, assume_unique=True) if missing else []
+    ] = np.nan
+    return Grid(rows[-1], rows[:-1])
+
+
+def choose_fit(grid: Grid, settings: ArimaSettings, intercept: bool) -> ArmaFit:
+    seasonal = settings.seasonal or (0, 0, 0)
+    if settings.order is not None:
+        order = Order(*settings.order, *seasonal, settings.period if any(seasonal) else 1)  # type: ignore[arg-type]
+    else:
+        d, seasonal_d = choose_differences(
+            grid, settings.period, settings.seasonal and settings.seasonal[1]
+        )  # type: ignore[arg-type]
+        order = Order(
+            0,
+            max(1 - seasonal_d, 0) if settings.drift else d,
+            0,
+            seasonal[0],
+            seasonal_d,
+            seasonal[2],
+            settings.period,
+        )
+    differences = order.d + order.seasonal_d
+    if settings.drift and differences != 1:
+        raise OptionError(
+            f"drift=True needs exactly one difference, and there are {differences}. For a trend,"
+            " add the time as a regressor."
+        )
+    if settings.order is not None:
+        order = replace(order, constant=bool(settings.drift) if differences else intercept)
+        return fit_order(Differenced.of(grid, order), order)
+    constants = (
+        (intercept,)
+        if not differences
+        else (
+            (True, False)
+            if differences == 1 and settings.drift is None
+            else (bool(settings.drift),)
+        )
+    )
+    return search_order(grid, order, constants, settings.seasonal is None)
+
+
+def residual_tests(residuals: FloatArray, order: Order) -> dict[str, HypothesisTest]:
+    fitted = sum(order.counts)
+    lags = min(
+        max(min(2 * order.period if order.period > 1 else 10, residuals.size // 5), fitted + 3),
+        residuals.size - 1,
+    )
+    scaled = residuals / np.abs(residuals).max()
+    return {
+        "ljung_box": ljung_box(*autocorrelations(scaled, lags), scaled.size, fitted),
+        "arch_lm": arch_lm(scaled),
+        "jarque_bera": jarque_bera(scaled)[0],
+    }
+
+
+def fit_arima(design: Design, settings: ArimaSettings) -> ArimaModel:
+    require_usable(design.blueprint.response, design.outcome(), 6)
+    grid = grid_of(design)
+    fit = choose_fit(grid, settings, design.blueprint.intercept)
+    estimates, covariance, variance, residuals = estimates_and_covariance(fit)
+    innovations = (
+        np.concatenate([np.full(grid.outcome.size - residuals.size, np.nan), residuals])
+        + 0 * grid.outcome
+    )
+    count, nobs, time = fit.n_parameters, fit.data.nobs, design.roles.time
+    stats = ArimaStats(
+        nobs,
+        variance,
+        fit.loglik,
+        2 * count - 2 * fit.loglik,
+        fit.aicc,
+        math.log(nobs) * count - 2 * fit.loglik,
+    )
+    return ArimaModel(
+        blueprint=design.blueprint,
+        sample=design.sample,
+        settings=settings,
+        order=fit.order,
+        terms=(*fit.order.names(), *design.blueprint.column_names[design.blueprint.intercept :]),
+        estimate=estimates,
+        vcov=covariance,
+        stats=stats,
+        tests=residual_tests(innovations[~np.isnan(innovations)], fit.order),
+        outlook=Outlook.of(grid, fit.order, estimates),
+        n_periods=grid.outcome.size,
+        frequency=None if time is None else design.evaluator.timeline().frequency,
+        last_time="" if time is None else str(time.values[design.selection.positions[-1]]),
+        design=design,
+        innovations=innovations,
+    )

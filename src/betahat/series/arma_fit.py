@@ -1,0 +1,278 @@
+"""Fitting one ARIMA order to a series on a regular grid."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.polynomial import polynomial
+
+from betahat.core.arrays import FloatArray
+from betahat.core.errors import DataError
+from betahat.series.autocorrelation import autocorrelations, partial_autocorrelations
+from betahat.series.input import is_constant
+from betahat.series.kernels.arma import Arma, deviances, maximise
+
+
+@dataclass(frozen=True)
+class Order:
+    """`constant` is the mean of an undifferenced series, and the drift of one differenced once."""
+
+    p: int
+    d: int
+    q: int
+    seasonal_p: int = 0
+    seasonal_d: int = 0
+    seasonal_q: int = 0
+    period: int = 1
+    constant: bool = False
+
+    @property
+    def counts(self) -> tuple[int, int, int, int]:
+        return self.p, self.q, self.seasonal_p, self.seasonal_q
+
+    @property
+    def constant_name(self) -> str:
+        return "drift" if self.d + self.seasonal_d else "mean"
+
+    def names(self) -> list[str]:
+        kinds = zip(("ar", "ma", "sar", "sma"), self.counts, strict=True)
+        return [f"{kind}{lag + 1}" for kind, count in kinds for lag in range(count)] + [
+            self.constant_name
+        ] * self.constant
+
+    def parts(self, coefficients: FloatArray) -> list[FloatArray]:
+        return np.split(coefficients, np.cumsum(self.counts))[:4]
+
+    def differencing(self) -> FloatArray:
+        seasonal = np.concatenate([[1.0], np.zeros(self.period - 1), [-1.0]])
+        return np.convolve(
+            polynomial.polypow([1.0, -1.0], self.d), polynomial.polypow(seasonal, self.seasonal_d)
+        )
+
+    def polynomials(self, coefficients: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """The whole AR side, differences included, and the whole MA side, from lag 0."""
+        ar, ma, seasonal_ar, seasonal_ma = self.parts(coefficients)
+
+        def product(short: FloatArray, long: FloatArray) -> FloatArray:
+            spread = np.zeros(long.size * self.period + 1)
+            spread[:: self.period] = [1.0, *long]
+            return np.convolve([1.0, *short], spread)
+
+        return np.convolve(product(-ar, -seasonal_ar), self.differencing()), product(
+            ma, seasonal_ma
+        )
+
+    def __str__(self) -> str:
+        seasonal = f"({self.seasonal_p},{self.seasonal_d},{self.seasonal_q})[{self.period}]"
+        constant = f" with{'' if self.constant else 'out'} {self.constant_name}" * (
+            self.d + self.seasonal_d < 2
+        )
+        return (
+            f"ARIMA({self.p},{self.d},{self.q})"
+            + seasonal * bool(self.seasonal_p + self.seasonal_d + self.seasonal_q)
+            + constant
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    """A series with NaN in its missing periods, and its regressors, one to a row."""
+
+    outcome: FloatArray
+    regressors: FloatArray
+
+    def head(self, count: int) -> "Grid":
+        return Grid(self.outcome[:count], self.regressors[:, :count])
+
+    def filled(self) -> FloatArray:
+        places, present = np.arange(self.outcome.size), ~np.isnan(self.outcome)
+        return (
+            self.outcome
+            if present.all()
+            else np.interp(places, places[present], self.outcome[present])
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Differenced:
+    """The series that the kernel filters, in standard units.
+
+    The outcome is `centres[-1]` plus `scales[-1]` times its row; likewise each regressor.
+    """
+
+    series: FloatArray
+    n_missing: int
+    centres: FloatArray
+    scales: FloatArray
+
+    @classmethod
+    def of(cls, grid: Grid, order: Order, checked: bool = True) -> "Differenced":
+        count, missing = grid.outcome.size, np.flatnonzero(np.isnan(grid.outcome))
+        constant = [
+            np.arange(1.0, count + 1) if order.constant_name == "drift" else np.ones(count)
+        ] * order.constant
+        rows = np.vstack(
+            [np.arange(count) == missing[:, None], *constant, grid.regressors, grid.filled()]
+        )
+        size = float(np.abs(rows[-1]).max())
+        for lag in [1] * order.d + [order.period] * order.seasonal_d:
+            rows = rows[:, lag:] - rows[:, :-lag]
+        own = rows[missing.size :]
+        if checked and rows.shape[1] < missing.size + len(own) + sum(order.counts) + 2:
+            raise DataError(
+                f"{order} needs more than the {count - missing.size:,} values that the series has."
+                " Lower the order."
+            )
+        if checked and is_constant(own[-1], size) and (order.constant or not own[-1].any()):
+            raise DataError(
+                "Once differenced, the series is constant, so there is no noise to model. Check the"
+                " column."
+            )
+        centres = own.mean(axis=1) * order.constant * (np.arange(len(own)) > 0)
+        own -= centres[:, None]
+        peaks = np.abs(own).max(axis=1)
+        own /= np.where(peaks > 0, peaks, 1)[:, None]
+        if (
+            checked
+            and len(rows) > 1 + order.constant
+            and np.linalg.matrix_rank(rows, 1e-9) < len(rows)
+        ):
+            raise DataError(
+                "Once differenced, a regressor is constant, or it repeats others or the outcome, or"
+                " a whole season is missing. Remove that regressor, or difference less."
+            )
+        return cls(rows, missing.size, centres, peaks)
+
+    @property
+    def nobs(self) -> int:
+        return self.series.shape[1] - self.n_missing
+
+    def workspace(self, order: Order) -> Arma:
+        size = max(
+            order.p + order.seasonal_p * order.period, order.q + order.seasonal_q * order.period + 1
+        )
+        width, count = self.series.shape
+        room = (
+            np.empty((width, count)),
+            np.zeros((width, width)),
+            np.empty(count),
+            *np.zeros((2, size + 1)),
+        )
+        return Arma(
+            *order.counts,
+            order.period,
+            size,
+            count,
+            width,
+            self.n_missing,
+            self.series,
+            *room,
+            np.empty(width * (size + 1)),
+            np.empty(16 * (size + 1)),
+        )  # type: ignore[call-arg]
+
+    def evaluate(self, order: Order, points: FloatArray) -> tuple[FloatArray, Arma]:
+        """For each row of ARMA coefficients: deviance, standard slopes and RSS; and the workspace."""
+        out, model = np.empty((len(points), len(self.series) + 1)), self.workspace(order)
+        deviances(model, np.ascontiguousarray(points), out)
+        return out, model
+
+
+@dataclass(frozen=True, eq=False)
+class ArmaFit:
+    order: Order
+    data: Differenced
+    free: FloatArray  # as the optimiser sees the coefficients
+    coefficients: FloatArray
+    deviance: float
+
+    @property
+    def n_parameters(self) -> int:
+        """The variance included."""
+        return self.coefficients.size + self.data.scales.size
+
+    @property
+    def loglik(self) -> float:
+        count = self.data.nobs
+        return -count / 2 * (self.deviance + math.log(2 * math.pi / count) + 1) - count * math.log(
+            self.data.scales[-1]
+        )
+
+    @property
+    def aicc(self) -> float:
+        return (
+            2 * self.n_parameters * self.data.nobs / (self.data.nobs - self.n_parameters - 1)
+            - 2 * self.loglik
+        )
+
+    def smallest_root(self) -> float:
+        """The least modulus among the AR and MA roots; near 1, forecasts are unstable."""
+        moduli = [
+            np.abs(np.roots([1.0, *(sign * part)])) ** (-1 / period)
+            for part, sign, period in zip(
+                self.order.parts(self.coefficients),
+                (-1, 1, -1, 1),
+                (1, 1, *[self.order.period] * 2),
+                strict=True,
+            )
+            if part.size and part[-1]
+        ]
+        return float(np.concatenate([[np.inf], *moduli]).min())
+
+
+def _invertible(ma: FloatArray) -> FloatArray:
+    """Roots inside the unit circle are mirrored out, which leaves the likelihood as it is."""
+    if np.abs(ma).sum() <= 1:
+        return ma
+    roots = np.roots([1.0, *ma])
+    return np.poly(np.where(np.abs(roots) > 1, 1 / np.where(roots, roots, 1).conj(), roots))[
+        1:
+    ].real
+
+
+def climb(
+    data: Differenced, order: Order, start: FloatArray, tolerance: float = 1e-5
+) -> ArmaFit | None:
+    """The local maximum from `start`, to within about `tolerance` in the log likelihood."""
+    free, count, model = start.copy(), start.size, data.workspace(order)
+    coefficients, room = (
+        np.empty(count),
+        (np.empty((count + 1, model.count)), np.zeros(count * (5 + 2 * count))),
+    )
+    for _ in range(3):
+        deviance = maximise(model, free, coefficients, tolerance / data.nobs, *room)
+        was_mirrored = False
+        for own, loose in list(zip(order.parts(coefficients), order.parts(free), strict=True))[
+            1::2
+        ]:
+            was_mirrored |= bool(
+                np.abs((mirrored := _invertible(loose)) - loose).max(initial=0) > 0.02
+            )
+            own[:] = loose[:] = mirrored
+        if math.isfinite(deviance) and not was_mirrored:
+            break
+    return ArmaFit(order, data, free, coefficients, deviance) if math.isfinite(deviance) else None
+
+
+def fit_order(data: Differenced, order: Order, starts: list[FloatArray] | None = None) -> ArmaFit:
+    """The best maximum from a few starts: mixed models can have several."""
+    zeros, guess = np.zeros(sum(order.counts)), np.zeros(sum(order.counts))
+    if order.p:
+        partial = partial_autocorrelations(
+            autocorrelations(data.series[-1], min(order.p, data.nobs - 1))[0]
+        )
+        guess[: partial.size] = np.arctanh(np.clip(np.nan_to_num(partial), -0.95, 0.95))
+    starts = [*(starts or []), guess, *[zeros] * bool(order.p and order.q)]
+    for sign in (
+        (1, -1) if order.p and order.q and data.series.size < 2_000 else ()
+    ):  # two nearly cancelling roots
+        starts.append(zeros.copy())
+        starts[-1][[0, order.p]] = sign * 1.2, sign * -0.7
+    fits = [fit for start in starts if (fit := climb(data, order, start))]
+    if not fits:
+        raise DataError(
+            f"The likelihood of {order} has no maximum that could be found. Difference the series,"
+            " or lower the order."
+        )
+    best = min(fits, key=lambda fit: fit.deviance)
+    return climb(data, order, best.free, 1e-7) or best

@@ -1,0 +1,51 @@
+"""Tests for a change over time: in a mean, a variance or an autocorrelation; and for clustered variance."""
+
+import math
+
+import numpy as np
+from scipy import special
+
+from betahat.core.arrays import FloatArray
+from betahat.core.results import HypothesisTest, chi2_test, no_test
+from betahat.series.autocorrelation import autocorrelations, long_run_variance
+
+
+def mean_shift(name: str, values: FloatArray) -> tuple[HypothesisTest, int]:
+    """The CUSUM test, allowing for autocorrelation, and the first position after the likeliest change."""
+    centred, count = values - values.mean(), values.size
+    if np.abs(centred).max() <= 1e-12 * np.abs(values).max():
+        return no_test(name, "the values do not vary"), 0
+    sums = np.abs(np.cumsum(centred))
+    after = min(int(sums.argmax()) + 1, count - 1)
+    # A change would pass for autocorrelation, so the bandwidth comes from the two sides apart.
+    apart = np.concatenate([side - side.mean() for side in np.split(centred, [after])])
+    rho = min(abs(float(autocorrelations(apart, 1)[0][0])), 0.95) if apart.any() else 0.0
+    lags = min(
+        int(1.1447 * (4 * rho**2 / (1 - rho**2) ** 2 * count) ** (1 / 3)), count // 4
+    )  # Andrews (1991)
+    statistic = float(sums.max() / math.sqrt(count * long_run_variance(centred, lags)))
+    return HypothesisTest(name, statistic, float(special.kolmogorov(statistic))), after
+
+
+def variance_change(values: FloatArray) -> HypothesisTest:
+    return mean_shift("Change in variance", np.abs(values - values.mean()))[0]
+
+
+def autocorrelation_change(values: FloatArray) -> HypothesisTest:
+    """On signs, so that a change in variance alone does not count."""
+    signs = np.sign(values - np.median(values))
+    return mean_shift("Change in autocorrelation", signs[1:] * signs[:-1])[0]
+
+
+def arch_lm(values: FloatArray, lags: int | None = None) -> HypothesisTest:
+    """Engle's test of whether earlier squares predict the present one."""
+    lags = min(max(values.size // 10, 1), 5) if lags is None else lags
+    squares = np.square((values - values.mean()) / values.std())
+    windows = np.lib.stride_tricks.sliding_window_view(squares, lags + 1)
+    centred = windows - windows.mean(axis=0)
+    if not np.ptp(windows[:, -1]) > 1e-10:
+        return no_test("ARCH-LM", "the squares do not vary")
+    fitted = centred[:, :-1] @ np.linalg.lstsq(centred[:, :-1], centred[:, -1])[0]
+    return chi2_test(
+        "ARCH-LM", len(windows) * (fitted @ fitted) / (centred[:, -1] @ centred[:, -1]), lags
+    )

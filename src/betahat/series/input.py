@@ -1,0 +1,75 @@
+"""One series, from whatever form it came in, checked for what the tests need."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from betahat.core.arrays import FloatArray
+from betahat.core.errors import DataError, name_rows
+from betahat.data.convert import is_instance
+from betahat.data.frames import FrameKind
+from betahat.data.table import Data, as_table
+from betahat.formula.calendar import show_time
+from betahat.formula.design import build_design
+from betahat.formula.roles import Vector
+from betahat.formula.syntax import quote
+
+SeriesOption = Any
+"""The values in time order; or a column or expression of `data`, such as "diff(log(gdp))"."""
+
+
+@dataclass(frozen=True, eq=False)
+class Series:
+    name: str
+    values: FloatArray
+    frames: FrameKind = "polars"
+
+
+def read_series(series: SeriesOption, data: Data, time: Vector, fewest: int) -> Series:
+    """Missing values at the ends are trimmed; a hole inside is an error."""
+    frames: FrameKind = "polars"
+    if not isinstance(series, str):
+        if data is not None:
+            raise DataError("With data=, name the series by its column. Or pass the values alone.")
+        if is_instance(series, "pandas", "Series"):
+            frames = "pandas"
+            time = series.index if time is None and series.index.dtype.kind == "M" else time
+        name = str(getattr(series, "name", None) or "series")
+        data, series = {name: series}, name
+    table = as_table(data)
+    expression = quote(series) if series in table else series
+    design = build_design(
+        f"{expression} ~ 1", table, time=np.arange(table.n_rows) if time is None else time
+    )
+    rows = design.selection.positions
+    if (holes := np.flatnonzero(np.diff(design.periods()) > 1)).size:
+        assert design.roles.time is not None
+        after = (
+            name_rows(rows[holes[:1]])
+            if time is None
+            else show_time(design.roles.time.values[rows[holes[0]]])
+        )
+        raise DataError(
+            f"{series} has a gap after {after}. Fill it, or pass the longest unbroken stretch;"
+            " arima() allows gaps."
+        )
+    require_usable(series, values := design.outcome(), fewest)
+    return Series(series, values, "pandas" if "pandas" in (frames, table.frames) else "polars")
+
+
+def is_constant(values: FloatArray, size: float = 0.0) -> bool:
+    """Up to the rounding of numbers of the given size, or of their own."""
+    return bool(np.ptp(values) <= 1e-13 * max(size, np.abs(values).max()))
+
+
+def require_usable(name: str, values: FloatArray, fewest: int) -> None:
+    if values.size < fewest:
+        raise DataError(
+            f"{name} has {values.size:,} values, and this needs {fewest:,} or more. Use a longer"
+            " series, or fewer lags."
+        )
+    if is_constant(values):
+        raise DataError(
+            f"{name} is a constant series, so there is nothing to test or model. Check the column."
+        )

@@ -1,0 +1,245 @@
+"""Least squares on a run of overlapping windows.
+
+A window's moments are a suffix's plus a prefix's, about a row that is in it. Nothing is ever
+subtracted, so a row that has left leaves no trace, and the time does not depend on the length.
+Windows are solved side by side, in lanes; the few whose moments lose digits are redone by rotations.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from betahat.core.arrays import FloatArray, IntArray
+from betahat.core.jit import inlined, kernel, step
+from betahat.core.machine import Pointer, address, addresses
+
+LANES = 64
+_DOUBTFUL = 1e-6  # a pivot this small beside its column's squares has lost too many digits
+_ALIASED = 1e-10
+
+
+class Windows(NamedTuple):
+    """`width` counts the outcome, which is last. Triangles are packed by rows, one lane after another."""
+
+    width: int
+    n_rows: int
+    intercept: bool
+    columns: Pointer
+    weights: Pointer
+    suffixes: Pointer
+    prefix: Pointer
+    row: Pointer
+    origin: Pointer
+    triangle: Pointer  # moments, then the lower Cholesky factor with reciprocals on its diagonal
+    shifts: Pointer
+    work: Pointer  # three rows of lanes, and one for each column
+    rotated: Pointer  # two square factors and their origin
+    rotated_span: Pointer
+
+
+@inlined
+def _at(triangle: Pointer, row: int, column: int) -> Pointer:
+    return address(triangle, (row * (row + 1) // 2 + column) * LANES)
+
+
+@inlined
+def _add_row(state: Windows, row: int, before: Pointer, after: Pointer) -> None:
+    place, weight = 0, state.weights[row]
+    for first in range(state.width):
+        state.row[first] = value = state.columns[first * state.n_rows + row] - state.origin[first]
+        for second in range(first + 1):
+            after[place + second] = before[place + second] + weight * value * state.row[second]
+        place += first + 1
+
+
+@inlined
+def _set_origin(state: Windows, origin: Pointer, row: int) -> None:
+    for column in range(state.width):
+        origin[column] = (
+            state.columns[column * state.n_rows + row] if state.intercept and column else 0.0
+        )
+
+
+@step
+def _factorise(state: Windows) -> None:
+    """Cholesky in every lane. The first row of `work` marks the doubtful ones."""
+    doubts, sizes = state.work, address(state.work, LANES)
+    for lane in range(LANES):
+        doubts[lane] = 0.0
+    for row in range(state.width):
+        diagonal = _at(state.triangle, row, row)
+        for lane in range(LANES):
+            sizes[lane] = diagonal[lane]
+        for column in range(row + 1):
+            own = _at(state.triangle, row, column)
+            for inner in range(column):
+                first, second = _at(state.triangle, row, inner), _at(state.triangle, column, inner)
+                for lane in range(LANES):
+                    own[lane] -= first[lane] * second[lane]
+            pivot = _at(state.triangle, column, column)
+            for lane in range(LANES if column < row else 0):
+                own[lane] *= pivot[lane]
+        for lane in range(LANES):
+            doubts[lane] += diagonal[lane] < _DOUBTFUL * sizes[lane]
+        for lane in range(LANES if row < state.width - 1 else 0):
+            diagonal[lane] = 1 / math.sqrt(diagonal[lane]) if diagonal[lane] > 0 else 0.0
+
+
+@step
+def _rotate_in(factor: Pointer, row: Pointer, first: int, width: int) -> None:
+    for column in range(first, width):
+        if row[column] != 0:
+            own = address(factor, column * width)
+            length = math.hypot(own[column], row[column])
+            cosine, sine = own[column] / length, row[column] / length
+            for later in range(column, width):
+                own[later], row[later] = (
+                    cosine * own[later] + sine * row[later],
+                    cosine * row[later] - sine * own[later],
+                )
+
+
+@step
+def _redo(state: Windows, lane: int, start: int, stop: int) -> None:
+    """Factor one window from its rows, going on from the last such window if it began here too."""
+    width, span, kept = state.width, state.rotated_span, state.rotated
+    factor, origin = address(kept, width * width), address(kept, 2 * width * width)
+    if span[0] != start:
+        span[0] = span[1] = start
+        _set_origin(state, origin, start)
+        for place in range(width * width):
+            kept[place] = 0.0
+    for row in range(span[1], stop):
+        for column in range(width):
+            state.row[column] = (
+                state.columns[column * state.n_rows + row] - origin[column]
+            ) * math.sqrt(state.weights[row])
+        _rotate_in(kept, state.row, 0, width)
+    span[1] = stop
+    for place in range(width * width):
+        factor[place] = kept[place]
+    for column in range(width):
+        squares, own = 0.0, address(factor, column * width)
+        for row in range(column + 1):
+            squares += factor[row * width + column] ** 2
+        noise = _ALIASED * math.sqrt(squares) + 4e-15 * abs(origin[column]) * factor[0]
+        if column < width - 1 and own[column] <= noise:
+            for later in range(width):
+                state.row[later], own[later] = own[later], 0.0
+            _rotate_in(factor, state.row, column + 1, width)
+        for row in range(column):
+            _at(state.triangle, column, row)[lane] = factor[row * width + column]
+        pivot = own[column]
+        _at(state.triangle, column, column)[lane] = (
+            pivot**2 if column == width - 1 else 1 / pivot if pivot else 0.0
+        )
+        state.shifts[column * LANES + lane] = origin[column]
+
+
+@step
+def _finish(state: Windows, counts: Pointer, count: int, out: Pointer, stride: int) -> None:
+    """Write rows of estimates, standard errors, the residual SD and R-squared."""
+    last, triangle = state.width - 1, state.triangle
+    squares, variance, total = (
+        state.work,
+        address(state.work, LANES),
+        address(state.work, 2 * LANES),
+    )
+    rss = _at(triangle, last, last)
+    for lane in range(LANES):
+        variance[lane], total[lane] = counts[lane], rss[lane]
+    for column in range(last):
+        pivot, effect, is_slope = (
+            _at(triangle, column, column),
+            _at(triangle, last, column),
+            column >= state.intercept,
+        )
+        for lane in range(LANES):
+            variance[lane] -= pivot[lane] != 0
+            total[lane] += is_slope * effect[lane] ** 2
+    sigma, r2 = address(out, 2 * last * stride), address(out, (2 * last + 1) * stride)
+    for lane in range(count):
+        variance[lane] = rss[lane] / variance[lane] if variance[lane] > 0 else np.nan
+        sigma[lane], r2[lane] = (
+            math.sqrt(variance[lane]),
+            1 - rss[lane] / total[lane] + 0 * variance[lane],
+        )
+    for term in range(last):  # solve for the estimate's loadings on the effects
+        for lane in range(LANES):
+            squares[lane], total[lane] = 0.0, state.shifts[last * LANES + lane] * (term == 0)
+        for row in range(term, last):
+            loading, shift = (
+                address(state.work, (3 + row) * LANES),
+                address(state.shifts, row * LANES),
+            )
+            for lane in range(LANES):
+                loading[lane] = (row == term) - (term == 0) * shift[lane]
+            for inner in range(term, row):
+                entry, earlier = _at(triangle, row, inner), address(state.work, (3 + inner) * LANES)
+                for lane in range(LANES):
+                    loading[lane] -= entry[lane] * earlier[lane]
+            pivot, effect = _at(triangle, row, row), _at(triangle, last, row)
+            for lane in range(LANES):
+                loading[lane] = value = loading[lane] * pivot[lane]
+                squares[lane] += value * value
+                total[lane] += value * effect[lane]
+        pivot, estimate, error = (
+            _at(triangle, term, term),
+            address(out, term * stride),
+            address(out, (last + term) * stride),
+        )
+        for lane in range(count):
+            undefined = 0 * variance[lane] if pivot[lane] else np.nan
+            estimate[lane], error[lane] = (
+                total[lane] + undefined,
+                math.sqrt(squares[lane] * variance[lane]) + undefined,
+            )
+
+
+@kernel
+def fit_windows(
+    arrays: Windows,
+    starts: IntArray,
+    stops: IntArray,
+    is_wanted: np.ndarray,
+    counts: FloatArray,
+    out: FloatArray,
+) -> None:
+    """Windows' starts and stops never fall. `out` has a column for each, NaN where it is not wanted."""
+    state = addresses(arrays)
+    size, pivot, reached = state.width * (state.width + 1) // 2, -1, 0
+    state.rotated_span[0] = -1
+    for first in range(0, starts.size, LANES):
+        count = min(LANES, starts.size - first)
+        for lane in range(count):
+            start, stop = starts[first + lane], stops[first + lane]
+            counts[lane] = stop - start if is_wanted[first + lane] else 0
+            if not counts[lane]:
+                for place in range(size):
+                    state.triangle[place * LANES + lane] = 0.0
+                continue
+            if start >= pivot:  # the suffixes are used up: make new ones from this whole window
+                pivot = reached = stop
+                _set_origin(state, state.origin, stop - 1)
+                for place in range(size):
+                    state.prefix[place] = state.suffixes[place] = 0.0
+                for back in range(stop - start):
+                    _add_row(
+                        state,
+                        stop - 1 - back,
+                        address(state.suffixes, back * size),
+                        address(state.suffixes, (back + 1) * size),
+                    )
+            for row in range(reached, stop):
+                _add_row(state, row, state.prefix, state.prefix)
+            reached, suffix = stop, address(state.suffixes, (pivot - start) * size)
+            for place in range(size):
+                state.triangle[place * LANES + lane] = suffix[place] + state.prefix[place]
+            for column in range(state.width):
+                state.shifts[column * LANES + lane] = state.origin[column]
+        _factorise(state)
+        for lane in range(count):
+            if state.work[lane] and counts[lane]:
+                _redo(state, lane, starts[first + lane], stops[first + lane])
+        _finish(state, address(counts, 0), count, address(out, first), out.shape[1])
