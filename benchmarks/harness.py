@@ -26,7 +26,7 @@ class Row:
         target = (
             ""
             if self.target is None
-            else f"{self.target:.3g}x" + " (missed)" * (ratio < self.target)
+            else f"{self.target:.3g}x" + " (missed)" * bool(ratio < self.target)
         )
         cells = [
             self.work,

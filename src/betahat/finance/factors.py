@@ -14,6 +14,7 @@ from betahat.data.frames import Frame, make_frame
 from betahat.data.table import Data
 from betahat.finance.returns import Returns, read_returns
 from betahat.formula.design import build_design
+from betahat.linear.moments import upper_factor
 from betahat.linear.ols_model import OLSModel, fit_ols
 from betahat.linear.sandwich import choose_errors
 
@@ -138,7 +139,7 @@ def _grs(models: dict[str, OLSModel]) -> HypothesisTest:
     if (df := count - n_assets - len(factors)) < 1:
         return no_test(name, f"it needs more shared periods ({count:,}) than assets and factors")
     columns = np.vstack([factors[:, shared], np.ones(count), outcomes[:, shared]]).T
-    triangle = np.linalg.qr(columns / np.linalg.norm(columns, axis=0), mode="r")[
+    triangle = upper_factor(columns / np.linalg.norm(columns, axis=0))[
         len(factors) :, len(factors) + 1 :
     ]
     if np.abs(triangle[1:].diagonal()).min() < 1e-9:

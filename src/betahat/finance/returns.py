@@ -74,7 +74,7 @@ def _join(
         ).keys(column.values[line.order])
         for column, line in zip(columns, lines, strict=True)
     ]
-    _, own, other = np.intersect1d(*keys, return_indices=True)
+    _, own, other = np.intersect1d(keys[0], keys[1], return_indices=True)
     if own.size < 3:
         raise DataError(
             f"The returns and the factors share only {own.size} dates. Check that they cover the"
@@ -115,8 +115,8 @@ def read_returns(
             table,
             other,
             (time, other_time),
-            [*factor_names, *left.column_names(), *[rf] * bool(rf)],
-        )  # type: ignore[list-item]
+            [*factor_names, *left.column_names(), *filter(None, [rf])],
+        )
     elif right.text == ".":
         raise FormulaError(
             "With one table, the dot cannot tell factors from assets. List the factors."

@@ -292,7 +292,7 @@ def fit_penalized(design: Design, settings: PenaltySettings) -> PenalizedModel:
     )
 
 
-def _active_df(problem: Problem, active: np.ndarray, ridge: FloatArray) -> float:
+def _active_df(problem: Problem, active: np.ndarray, ridge: np.ndarray) -> float:
     if not ridge[active].any():
         return float(active.size)
     gram = problem.gram(active, active)

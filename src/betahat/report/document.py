@@ -36,7 +36,7 @@ class Grid:
     text_columns: Sequence[int] = (0,)  # the others hold numbers, and align right
 
     @classmethod
-    def of(cls, columns: Mapping[str, Sequence[Any]], most: int | None = None) -> "Grid":
+    def of(cls, columns: Mapping[str, Any], most: int | None = None) -> "Grid":
         """Format columns of values; `most` limits the rows."""
         cells = [[cell(value, name) for value in values[:most]] for name, values in columns.items()]
         rows = [list(row) for row in zip(*cells, strict=True)]

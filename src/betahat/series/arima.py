@@ -63,7 +63,7 @@ def arima(
     if season is not None and len(season) == 4:
         if period not in (None, season[3]):
             raise OptionError("seasonal_order= and period= give different periods. Remove one.")
-        season, period = season[:3], max(season[3], 1)
+        period, season = max(season[3], 1), season[:3]
     period = period or (1 if time is None else design.evaluator.timeline().frequency.season)
     if period == 1 and any(season or ()):
         raise OptionError(

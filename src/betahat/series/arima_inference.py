@@ -53,7 +53,7 @@ def estimates_and_covariance(fit: ArmaFit) -> tuple[FloatArray, FloatArray, floa
 
 
 def regression_part(
-    order: Order, slopes: FloatArray, periods: FloatArray, regressors: FloatArray
+    order: Order, slopes: FloatArray, periods: np.ndarray, regressors: FloatArray
 ) -> FloatArray:
     """`periods` count from 1."""
     constant = (

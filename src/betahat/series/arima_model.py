@@ -308,11 +308,12 @@ def grid_of(design: Design) -> Grid:
 def choose_fit(grid: Grid, settings: ArimaSettings, intercept: bool) -> ArmaFit:
     seasonal = settings.seasonal or (0, 0, 0)
     if settings.order is not None:
-        order = Order(*settings.order, *seasonal, settings.period if any(seasonal) else 1)  # type: ignore[arg-type]
+        (p, d, q), (sp, sd, sq) = settings.order, seasonal
+        order = Order(p, d, q, sp, sd, sq, settings.period if any(seasonal) else 1)
     else:
         d, seasonal_d = choose_differences(
-            grid, settings.period, settings.seasonal and settings.seasonal[1]
-        )  # type: ignore[arg-type]
+            grid, settings.period, seasonal[1] if settings.seasonal else None
+        )
         order = Order(
             0,
             max(1 - seasonal_d, 0) if settings.drift else d,

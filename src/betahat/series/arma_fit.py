@@ -206,13 +206,16 @@ class ArmaFit:
         )
 
     def smallest_root(self) -> float:
-        """The least modulus among the AR and MA roots; near 1, forecasts are unstable."""
+        """The least modulus among the roots; near 1, forecasts are unstable.
+
+        Seasonal MA roots are left out: one at 1 only says that the season is fixed.
+        """
         moduli = [
             np.abs(np.roots([1.0, *(sign * part)])) ** (-1 / period)
             for part, sign, period in zip(
-                self.order.parts(self.coefficients),
-                (-1, 1, -1, 1),
-                (1, 1, *[self.order.period] * 2),
+                self.order.parts(self.coefficients)[:3],
+                (-1, 1, -1),
+                (1, 1, self.order.period),
                 strict=True,
             )
             if part.size and part[-1]
@@ -227,7 +230,7 @@ def _invertible(ma: FloatArray) -> FloatArray:
     roots = np.roots([1.0, *ma])
     return np.poly(np.where(np.abs(roots) > 1, 1 / np.where(roots, roots, 1).conj(), roots))[
         1:
-    ].real
+    ].real.astype(np.float64)
 
 
 def climb(
@@ -237,7 +240,7 @@ def climb(
     free, count, model = start.copy(), start.size, data.workspace(order)
     coefficients, room = (
         np.empty(count),
-        (np.empty((count + 1, model.count)), np.zeros(count * (5 + 2 * count))),
+        (np.empty((count + 1, model.n_values)), np.zeros(count * (5 + 2 * count))),
     )
     for _ in range(3):
         deviance = maximise(model, free, coefficients, tolerance / data.nobs, *room)

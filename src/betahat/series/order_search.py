@@ -118,7 +118,7 @@ def search_order(
                 : 4 if is_seasonal else 2
             ]
         }
-        attempt(replace(base, constant=constants[0], **sizes), None)  # type: ignore[arg-type]
+        attempt(replace(base, constant=constants[0], **sizes), None)
     explored: set[Order] = set()
     while unexplored := [fit for fit in leaders()[:2] if fit.order not in explored]:
         near = unexplored[0]

@@ -31,7 +31,7 @@ class Arma(NamedTuple):
     seasonal_q: int
     period: int
     size: int  # of the state
-    count: int
+    n_values: int
     n_series: int
     n_missing: int
     series: Pointer
@@ -106,7 +106,7 @@ def _autocovariances(model: Arma, out: Pointer) -> bool:
 @step
 def _filter(model: Arma) -> float:
     """Whiten every series, and give the sum of the logs of the innovations' variances."""
-    size, count, ar, ma = model.size, model.count, model.ar, model.ma
+    size, count, ar, ma = model.size, model.n_values, model.ar, model.ma
     gain, change = model.work, address(model.work, 2 * size + 2)
     covariances, responses = address(model.work, 4 * size + 4), address(model.work, 6 * size + 6)
     if not _autocovariances(model, covariances):
@@ -194,7 +194,7 @@ def _deviance(model: Arma, coefficients: Pointer) -> float:
         1.0,
         address(model.ma, 1),
     )
-    logs, count, last = _filter(model), model.count, model.n_series - 1
+    logs, count, last = _filter(model), model.n_values, model.n_series - 1
     if not logs < np.inf:
         return np.inf
     for row in range(last + 1):
@@ -271,7 +271,7 @@ def maximise(
     work: FloatArray,
 ) -> float:
     """BFGS from `free` and Gauss-Newton's matrix. Gives the deviance; NaN if it did not converge."""
-    model, count, n_values = addresses(arrays), free.size, arrays.count
+    model, count, n_values = addresses(arrays), free.size, arrays.n_values
     point, out, base = address(free, 0), address(coefficients, 0), address(slopes, count * n_values)
     gradient, earlier, move, trial, bent = (
         address(work, 0),
