@@ -50,7 +50,8 @@ def run():
                 for model in (bh.ols("y ~ x", data), default)
             ]
         assert (
-            bh.analyze("y ~ x", data, **options).model.covariance.label == default.covariance.label
+            bh.analyze("y ~ x", data, compare=False, **options).model.covariance.label
+            == default.covariance.label
         )
         yield (
             f"| {name} | {covered[0] / TRIALS:.1%} | {covered[1] / TRIALS:.1%} | {default.errors} |"

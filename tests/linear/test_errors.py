@@ -32,9 +32,9 @@ def test_few_clusters_use_their_own_degrees_of_freedom():
 )
 def test_defaults(options, expected):
     assert bh.ols("y ~ x", wave(400), **options).errors == expected
-    assert bh.analyze("y ~ x", wave(400), **options).model.errors == expected.replace(
-        "classical", "HC3"
-    )
+    assert bh.analyze(
+        "y ~ x", wave(400), compare=False, **options
+    ).model.errors == expected.replace("classical", "HC3")
 
 
 def test_leverage_one_leaves_only_its_own_term_undefined():

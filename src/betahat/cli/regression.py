@@ -28,6 +28,7 @@ def _report(analysis: Any, output: Path, as_json: bool) -> None:
 @options.page
 @options.rows
 @options.inference
+@option("--compare/--no-compare", default=True, help="Test other models out of sample [yes].")
 @options.as_json
 def analyze(
     file: Path, read: Reader, formula: str, output: Path, as_json: bool, **rest: Any

@@ -11,6 +11,7 @@ from betahat.report.views import blocks_of, describes, exports
 from betahat.report.views.core import notes
 from betahat.report.views.diagnostics import finding_card, influential_rows, test_blocks, vif_blocks
 from betahat.report.views.linear import coefficient_grid, fit_facts, model_facts, model_notes
+from betahat.report.views.validation import leaderboard_blocks
 
 
 def _headline(analysis: Analysis) -> str:
@@ -26,18 +27,26 @@ def _headline(analysis: Analysis) -> str:
     return " ".join(problems) or "None of the checks found a problem."
 
 
+def _comparison_blocks(analysis: Analysis) -> list[Block]:
+    heading = Heading("Prediction out of sample")
+    if analysis.comparison is not None:
+        return [heading, *leaderboard_blocks(analysis.comparison)]
+    return [heading, Paragraph(analysis.why_not_compared)] if analysis.why_not_compared else []
+
+
 @describes
 def _(analysis: Analysis) -> list[Block]:
     return [
         *blocks_of(analysis.model),
         Heading("Checks"),
         *map(finding_card, analysis.checks.findings),
+        *_comparison_blocks(analysis),
     ]
 
 
 @exports
 def _(analysis: Analysis) -> dict[str, Any]:
-    return {"model": analysis.model, "checks": analysis.checks}
+    return {"model": analysis.model, "checks": analysis.checks, "comparison": analysis.comparison}
 
 
 def page_blocks(analysis: Analysis) -> list[Block]:
@@ -69,6 +78,7 @@ def page_blocks(analysis: Analysis) -> list[Block]:
         Heading("The most influential rows"),
         Grid.of(influential_rows(checks)),
         *notes(["Rows count from 0, in the order of the data."]),
+        *_comparison_blocks(analysis),
         Heading("Appendix"),
         Folded("Tests and variance inflation", [*test_blocks(checks), *vif_blocks(checks, None)]),
         Folded("What the statistics mean", [Facts(list(GLOSSARY.items()))]),

@@ -1,0 +1,34 @@
+import numpy as np
+import pytest
+
+import betahat as bh
+
+
+def curved(n):
+    rng = np.random.default_rng(0)
+    x = rng.uniform(-3, 3, n)
+    return {"x": x, "y": np.sin(2 * x) + rng.normal(0, 0.2, n), "t": rng.permutation(n)}
+
+
+def test_analyze_gives_the_leaderboard_of_compare(tmp_path):
+    data = curved(300)
+    analysis, alone = bh.analyze("y ~ x", data), bh.compare("y ~ x", data)
+    assert analysis.comparison.columns()["rmse"] == pytest.approx(alone.columns()["rmse"])
+    analysis.save(tmp_path / "page.html")
+    assert f"For prediction, use {alone.recommended}" in (tmp_path / "page.html").read_text("utf-8")
+    assert bh.analyze("y ~ x", data, compare=False).comparison is None
+
+
+@pytest.mark.parametrize("time", [None, "t"])
+def test_a_large_table_is_compared_on_a_sample_and_refitted_whole(time):
+    analysis = bh.analyze("y ~ x", curved(21_000), time=time)
+    assert "20,000 of the 21,000 rows" in str(analysis)
+    assert analysis.comparison["ols"].rmse > 0.6
+    assert analysis.comparison[analysis.comparison.leader].rmse == pytest.approx(0.2, rel=0.1)
+    assert analysis.comparison.best.rows.size == 21_000
+
+
+def test_a_fit_too_small_to_compare_is_still_analysed():
+    analysis = bh.analyze("y ~ x", {"x": [1, 2, 4], "y": [1, 3, 4]})
+    assert analysis.model.rows.size == 3
+    assert "Prediction out of sample" in str(analysis)
