@@ -67,6 +67,7 @@ def race(work, ours, peers, target=2.0, remark=""):
     """One row, against the fastest of `peers`."""
     times = {name: best_time(call) for name, call in peers.items()}
     fastest = min(times, key=times.get)
+    ours()  # a first run may compile, and would be taken for a slow one
     return Row(work, fastest, best_time(ours), times[fastest], target, remark=remark)
 
 
