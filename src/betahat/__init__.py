@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from betahat.penalized.fits import elastic_net as elastic_net
     from betahat.penalized.fits import lasso as lasso
     from betahat.penalized.fits import ridge as ridge
+    from betahat.report.side_by_side import table as table
     from betahat.resampling.folds import Holdout as Holdout
     from betahat.resampling.folds import KFold as KFold
     from betahat.resampling.folds import LeaveOneOut as LeaveOneOut
@@ -78,6 +79,7 @@ _HOMES = {
     "ridge": "penalized.fits",
     "rolling": "series.rolling",
     "stationarity": "series.stationarity",
+    "table": "report.side_by_side",
     "tree": "trees.single",
     "validation_curve": "validation.curves",
 }
