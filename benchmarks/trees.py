@@ -147,10 +147,12 @@ def in_process(code, **environment):
 
 
 def memory_and_first_run():
+    # Linux only. The peak is reset once the table is made, or making it would set the peak.
     peak = (
-        "import resource, lightgbm, betahat as bh; from benchmarks.tables import friedman; d ="
-        " friedman(2_000_000, 30);x = d.drop(columns='y'); {};"
-        " print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024)"
+        "import lightgbm, betahat as bh; from benchmarks.tables import friedman;"
+        "d = friedman(2_000_000, 30); x = d.drop(columns='y');"
+        "print(5, file=open('/proc/self/clear_refs', 'w'), flush=True); {};"
+        "print(int(open('/proc/self/status').read().split('VmHWM:')[1].split()[0]) / 1024)"
     )
     calls = (
         "bh.boost('y ~ .', d, n_estimators=100)",
