@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from betahat.finance.premia import fama_macbeth as fama_macbeth
     from betahat.linear.anova import anova as anova
     from betahat.linear.correlation import correlation as correlation
+    from betahat.linear.iv import iv as iv
     from betahat.linear.ols import ols as ols
     from betahat.neighbors.knn import knn as knn
     from betahat.penalized.fits import elastic_net as elastic_net
@@ -68,6 +69,7 @@ _HOMES = {
     "fama_macbeth": "finance.premia",
     "fitted_curves": "validation.curves",
     "forest": "trees.forests",
+    "iv": "linear.iv",
     "knn": "neighbors.knn",
     "kpss": "series.unit_root",
     "lasso": "penalized.fits",

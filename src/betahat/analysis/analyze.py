@@ -1,9 +1,15 @@
 """Fit with careful defaults, check the fit, and keep everything that the page shows."""
 
+import contextlib
+import functools
+import os
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from betahat.analysis.calls import call_text, role_options
+from betahat.analysis.fixes import Fixes, regraded, try_fixes
 from betahat.core import upward
 from betahat.core.errors import DataError
 from betahat.core.files import FilePath
@@ -11,27 +17,63 @@ from betahat.core.options import confidence_level, flag, strict_options, whole_n
 from betahat.core.results import Plottable
 from betahat.data.table import Data
 from betahat.diagnostics.checks import Checks, check
+from betahat.diagnostics.robustness import Robustness, slopes_of, survival_of
+from betahat.explain.effects import Effects, effects
 from betahat.formula.design import Design, build_design
 from betahat.formula.roles import Vector
 from betahat.linear.ols_model import OLSModel, fit_ols
-from betahat.linear.sandwich import ErrorChoice, choose_errors
+from betahat.linear.sandwich import ErrorChoice, choose_errors, clusters_of
 from betahat.validation.comparison import DEFAULT_MODELS, Comparison, compare_on
 from betahat.validation.learners import learners_of
 
+if TYPE_CHECKING:
+    from betahat.series.rolling import Rolling
+
 _MOST_COMPARED_ROWS = 20_000
+_MOST_ROLLING_WORK = 2e8  # rows times squared columns
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Analysis(Plottable):
     """A fit, its checks and its rivals. Print it for a summary, or save it as a page.
 
-    If the rows allow no `comparison`, `why_not_compared` gives the reason.
+    `robustness` covers every slope, and each average effect that is not one of them. If the rows
+    allow no `comparison`, `why_not_compared` gives the reason.
     """
 
     model: OLSModel
+    effects: Effects
     checks: Checks
-    comparison: Comparison | None = None
-    why_not_compared: str | None = None
+    fixes: Fixes
+    robustness: Robustness
+    effect_terms: tuple[str, ...]  # for each effect, its name in `robustness`
+    comparison: Comparison | None
+    why_not_compared: str | None
+    why_these_errors: str
+    random_state: int
+    command: str  # that gives this result again
+
+    @property
+    def verdict(self) -> tuple[str, str, str]:
+        """Three sentences: what was found, how far to trust it, and what to do next."""
+        return upward.verdict_of(self)
+
+    @functools.cached_property
+    def rolling(self) -> "Rolling | None":
+        """For one time series that is long enough, the fit in windows of a quarter of it."""
+        design, width = self.model.training_design(), self.model.blueprint.width
+        is_one_series = design.roles.time is not None and design.roles.unit is None
+        if (
+            not is_one_series
+            or design.n_rows < 20 * width
+            or design.n_rows * width**2 > _MOST_ROLLING_WORK
+        ):
+            return None
+        from betahat.series.rolling import in_fitting_order  # loads Numba
+
+        with contextlib.suppress(DataError):
+            return in_fitting_order(design, design.n_rows // 4)
+        return None
 
     @strict_options
     def save(self, path: FilePath) -> None:
@@ -42,12 +84,48 @@ class Analysis(Plottable):
 def _compared_rows(design: Design, random_state: int) -> Design:
     if design.n_rows <= _MOST_COMPARED_ROWS:
         return design
-    if design.selection.periods is not None:
-        return design.restricted(np.arange(design.n_rows - _MOST_COMPARED_ROWS, design.n_rows))
+    if (periods := design.selection.periods) is not None:
+        first = np.partition(periods.codes, -_MOST_COMPARED_ROWS - 1)[-_MOST_COMPARED_ROWS - 1]
+        return design.restricted(np.flatnonzero(periods.codes > min(first, periods.count - 21)))
     chosen = np.random.default_rng(random_state).choice(
         design.n_rows, _MOST_COMPARED_ROWS, replace=False
     )
     return design.restricted(np.sort(chosen))
+
+
+def _why_these_errors(design: Design, choice: ErrorChoice, was_asked: bool) -> str:
+    if was_asked:
+        return "They are the ones that were asked for."
+    clusters = " or ".join(groups.name for groups in clusters_of(design.selection))
+    return {
+        "HC3": (
+            "They hold whether or not the errors' spread is constant, but take the rows as"
+            " independent."
+        ),
+        "cosine": "The rows are in time order, so neighbouring errors may move together.",
+        "CR1": (
+            f"Rows of one {clusters} may move together, and there are enough clusters for the usual"
+            " formula."
+        ),
+        "jackknife": (
+            f"Rows of one {clusters} may move together, and with clusters this few or unequal the"
+            " usual formula is too narrow."
+        ),
+    }[choice.kind]
+
+
+def _test_conclusions(
+    model: OLSModel, design: Design, found: Effects
+) -> tuple[Robustness, tuple[str, ...]]:
+    contrasts, names = slopes_of(model), []
+    for effect in found.effects:
+        columns = np.flatnonzero(gradient := effect.contrast.gradient)
+        is_coefficient = (
+            columns.size == 1 and gradient[columns[0]] > 0 and model.terms[columns[0]] in contrasts
+        )
+        names.append(model.terms[columns[0]] if is_coefficient else f"{effect.label}, on average")
+        contrasts.setdefault(names[-1], effect.contrast)
+    return survival_of(model, design, contrasts, searches_all=False), tuple(names)
 
 
 @strict_options
@@ -66,7 +144,7 @@ def analyze(
     random_state: int = 0,
     n_jobs: int | None = None,
 ) -> Analysis:
-    """Fit least squares and check its assumptions. The options are those of `betahat.ols`.
+    """Fit least squares, check it, try fixes and test the conclusions. The options are those of `betahat.ols`.
 
     Without clusters or a time, the errors are HC3, with fewer degrees of freedom where leverage
     is high. With `compare`, the models of `betahat.compare` are tested out of sample on up to
@@ -81,14 +159,37 @@ def analyze(
     if errors is None and choice.kind == "classical":
         choice = ErrorChoice("HC3", adjust=True)
     model = fit_ols(design, choice, level)
-    checks = check(model, design)
-    if not compare:
-        return Analysis(model, checks)
+    checks, found = check(model, design), effects(model)
+    given = {"errors": errors, "lags": lags, "level": None if level == 0.95 else level}
+    options = {name: value for name, value in given.items() if value is not None}
+    fixes = try_fixes(checks, design, "analyze", options)
+    comparison, why_not_compared = None, None
     try:
-        rows = _compared_rows(design, random_state)
-        comparison = compare_on(
-            design, rows, learners_of(DEFAULT_MODELS), None, level, random_state
-        )
+        if compare:
+            rows = _compared_rows(design, random_state)
+            comparison = compare_on(
+                design, rows, learners_of(DEFAULT_MODELS), None, level, random_state
+            )
     except DataError as error:
-        return Analysis(model, checks, why_not_compared=str(error))
-    return Analysis(model, checks, comparison)
+        why_not_compared = str(error)
+    source = repr(os.fspath(data)) if isinstance(data, str | os.PathLike) else "data"
+    every = (
+        role_options(model.sample.roles)
+        | options
+        | {
+            "compare": compare,
+            "random_state": random_state,
+        }
+    )
+    return Analysis(
+        model,
+        found,
+        regraded(checks, fixes),
+        fixes,
+        *_test_conclusions(model, design, found),
+        comparison,
+        why_not_compared,
+        _why_these_errors(design, choice, errors is not None or lags is not None),
+        random_state,
+        call_text("analyze", formula, every, source),
+    )

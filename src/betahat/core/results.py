@@ -68,6 +68,11 @@ def two_sided_p(t: Any, df: Any) -> Any:
     return 2 * special.stdtr(df, -abs(t))
 
 
+def clearest(statistics: Any, count: int) -> Any:
+    """The positions, in order, of the `count` largest statistics, whatever their sign."""
+    return np.sort(np.argsort(-np.nan_to_num(np.abs(statistics)), kind="stable")[:count])
+
+
 def critical_t(level: float, df: Any) -> Any:
     return special.stdtrit(df, 0.5 + level / 2)
 

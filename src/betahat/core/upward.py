@@ -4,13 +4,19 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from betahat.analysis.fixes import try_fixes as try_fixes
     from betahat.diagnostics.checks import check as check
     from betahat.diagnostics.influence import dfbetas_table as dfbetas_table
     from betahat.diagnostics.influence import influence_table as influence_table
+    from betahat.diagnostics.robustness import robustness as robustness
     from betahat.explain.dependence import partial_dependence as partial_dependence
+    from betahat.explain.effects import effects as effects
     from betahat.explain.importance import importance as importance
+    from betahat.explain.partial_fits import added_variable as added_variable
+    from betahat.explain.partial_fits import partial_residuals as partial_residuals
     from betahat.report.page import save_page as save_page
     from betahat.report.plots import plot as plot
+    from betahat.report.verdict import verdict_of as verdict_of
     from betahat.report.views import as_data as as_data
     from betahat.report.views import as_html as as_html
     from betahat.report.views import as_text as as_text
@@ -18,18 +24,24 @@ if TYPE_CHECKING:
     from betahat.storage.model_file import save as save
 
 _HOMES = {
+    "added_variable": "explain.partial_fits",
     "as_data": "report.views",
     "as_html": "report.views",
     "as_text": "report.views",
     "calibrate": "resampling.conformal",
     "check": "diagnostics.checks",
     "dfbetas_table": "diagnostics.influence",
+    "effects": "explain.effects",
     "importance": "explain.importance",
     "influence_table": "diagnostics.influence",
     "partial_dependence": "explain.dependence",
+    "partial_residuals": "explain.partial_fits",
     "plot": "report.plots",
+    "robustness": "diagnostics.robustness",
     "save": "storage.model_file",
     "save_page": "report.page",
+    "try_fixes": "analysis.fixes",
+    "verdict_of": "report.verdict",
 }
 
 

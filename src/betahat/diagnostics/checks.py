@@ -1,9 +1,11 @@
 """All the checks of one model."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from betahat.core import upward
 from betahat.core.arrays import FloatArray
 from betahat.core.errors import DataError, OptionError, suggest
 from betahat.core.options import whole_number
@@ -23,6 +25,9 @@ from betahat.linear.normality import check_shape
 from betahat.linear.ols_model import OLSModel
 from betahat.linear.sandwich import ErrorChoice, estimate_covariance
 from betahat.series.stationarity import SeriesVerdict
+
+if TYPE_CHECKING:
+    from betahat.analysis.fixes import Fixes
 
 MAX_LAGS = 1_000
 
@@ -65,6 +70,17 @@ class Checks(Plottable):
     def condition_number(self) -> float:
         return self.collinearity.condition_number
 
+    def fixes(self) -> "Fixes":
+        """Try the candidate fixes of each failed check. The model itself stays as it is."""
+        choice = self.model.choice
+        options = {
+            "errors": choice.kind,
+            "lags": choice.lags if choice.kind == "HAC" else None,
+            "adjust": choice.adjust or None,
+        }
+        given = {name: value for name, value in options.items() if value is not None}
+        return upward.try_fixes(self, self.model.training_design(), "ols", given)
+
 
 def check(model: OLSModel, design: Design, lags: int | None = None) -> Checks:
     if model.is_exact:
@@ -106,7 +122,6 @@ def check(model: OLSModel, design: Design, lags: int | None = None) -> Checks:
         if isinstance(test, HypothesisTest)
     }
     tests |= over_time.tests
-    verdicts.sort(key=lambda finding: findings.STATUSES.index(finding.status))
     suspects = {
         variable.name: design.selection.take(values).astype(np.float64)
         for variable, values in zip(design.blueprint.variables, design.encoded.values, strict=True)
@@ -114,8 +129,8 @@ def check(model: OLSModel, design: Design, lags: int | None = None) -> Checks:
         and any(variable.name == verdict.subject for verdict in verdicts)
     }
     return Checks(
-        model,
-        tuple(verdicts),
+        replace(model, design=design),
+        findings.worst_first(verdicts),
         tests,
         collinearity,
         serial,

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from betahat.core.arrays import FloatArray, IntArray
+from betahat.formula.blueprint import Term
 from betahat.linear.moments import inverse_of, upper_factor
 from betahat.linear.ols_model import OLSModel
 
@@ -50,6 +51,12 @@ def _inflations(columns: FloatArray, groups: dict[str, IntArray]) -> tuple[Infla
     return tuple(inflations)
 
 
+def source_of(model: OLSModel, term: Term) -> str:
+    """The data's columns behind a main effect; "" for an interaction."""
+    names = model.blueprint.variable_nodes[term.variables[0]].column_names()
+    return ", ".join(names) if len(term.variables) == 1 else ""
+
+
 def check_collinearity(model: OLSModel) -> Collinearity:
     """Columns are centred if the model has a constant, and scaled to unit length."""
     blueprint, solution = model.blueprint, model.solution
@@ -67,8 +74,7 @@ def check_collinearity(model: OLSModel) -> Collinearity:
     by_term = {term.name: np.flatnonzero(np.isin(kept, term.columns)) for term in blueprint.terms}
     by_source: dict[str, list[IntArray]] = {}
     for term in blueprint.terms:
-        if len(term.variables) == 1:
-            source = ", ".join(blueprint.variable_nodes[term.variables[0]].column_names())
+        if source := source_of(model, term):
             by_source.setdefault(source, []).append(by_term[term.name])
     return Collinearity(
         _inflations(columns, by_term),

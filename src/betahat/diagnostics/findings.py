@@ -1,13 +1,14 @@
 """From measurements to verdicts. A finding needs both evidence and a size that matters."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 
 from betahat.core.errors import counted, name_rows
-from betahat.diagnostics.collinearity import Collinearity
+from betahat.diagnostics.collinearity import Collinearity, source_of
 from betahat.diagnostics.influence import Influence
 from betahat.diagnostics.linearity import FITTED, Bend
 from betahat.diagnostics.serial import SerialCorrelation
@@ -33,6 +34,20 @@ class Finding:
     consequence: str = ""
     cure: str = ""
     subject: str = ""  # the variable or term at fault
+    better_errors: str = ""  # the type that allows for it, if the model's does not
+
+
+def worst_first(findings: Iterable[Finding]) -> tuple[Finding, ...]:
+    """A spurious regression makes every other finding moot."""
+    return tuple(
+        sorted(
+            findings,
+            key=lambda own: (
+                STATUSES.index(own.status),
+                (own.check, own.status) != ("stationarity", "serious"),
+            ),
+        )
+    )
 
 
 EXOGENEITY = Finding(
@@ -58,13 +73,22 @@ def judge_linearity(bend: Bend | None) -> Finding:
     return Finding(
         "linearity",
         "serious" if bend.share >= 0.03 else "minor",
-        f"The residuals curve with {bend.variable}: a cubic explains {bend.share:.1%} of their"
-        " variance.",
+        f"The residuals curve with {bend.variable}: a smooth curve explains {bend.share:.1%} of"
+        " their variance.",
         "A single slope averages over a relation that changes, and predictions err at the ends of"
         " its range.",
         cure,
         bend.variable,
     )
+
+
+def _has_unclear_term(model: OLSModel, sources: list[str]) -> bool:
+    """Whether any of these predictors has no significant coefficient of its own."""
+    p_values, is_clear = model.coefficient_columns()["p_value"], dict.fromkeys(sources, False)
+    for term in model.blueprint.terms:
+        if (source := source_of(model, term)) in is_clear:
+            is_clear[source] |= bool((p_values[term.columns] < 1 - model.level).any())
+    return not all(is_clear.values())
 
 
 def judge_collinearity(model: OLSModel, collinearity: Collinearity) -> Finding:
@@ -73,14 +97,21 @@ def judge_collinearity(model: OLSModel, collinearity: Collinearity) -> Finding:
     )
     if inflated:
         names = ", ".join(predictor.term for predictor in inflated[:4])
+        is_blurred = _has_unclear_term(model, [own.term for own in inflated if own.gvif_adj >= 5])
+        is_clear = not _has_unclear_term(model, [own.term for own in inflated])
         return Finding(
             "multicollinearity",
-            "serious" if inflated[0].gvif_adj >= 5 else "minor",
+            "serious" if is_blurred else "minor",
             f"The other predictors nearly determine {names} (VIF up to"
             f" {inflated[0].gvif_adj ** 2:,.0f}).",
             f"Standard errors are up to {inflated[0].gvif_adj:,.1f} times what unrelated predictors"
-            " would give, so their separate effects are hard to tell apart. Predictions do not"
-            " suffer.",
+            " would give"
+            + (
+                ", yet each of these effects is clear."
+                if is_clear
+                else ", so the separate effects are hard to tell apart."
+            )
+            + " Predictions do not suffer.",
             "Drop or combine the overlapping predictors, or test them jointly.",
             inflated[0].term,
         )
@@ -124,12 +155,13 @@ def judge_spread(model: OLSModel, spread: Spread, robust_ratio: float) -> Findin
     )
     return Finding(
         "constant variance",
-        "serious" if (is_exposed and error_gap >= 1.2) or spread.sd_ratio >= 3 else "minor",
+        "serious" if is_exposed and error_gap >= 1.2 else "minor",
         f"The residuals' SD changes {spread.sd_ratio:.1f}-fold with {spread.driver}.",
         consequence + " Prediction intervals are too wide for some rows and too narrow for others.",
         ("Use errors='HC3'. " if is_exposed else "")
         + "A log of the outcome, or weights, may even out the spread.",
         spread.driver,
+        "HC3" * is_exposed,
     )
 
 
@@ -165,8 +197,9 @@ def judge_serial(model: OLSModel, design: Design, serial: SerialCorrelation) -> 
         "serious" if correlation > 0.8 or (is_exposed and abs(correlation) >= 0.2) else "minor",
         f"Residuals {counted(lag + 1, 'period')} apart have a correlation of {correlation:.2f}.",
         consequence,
-        ("Use errors='HAC'. " if is_exposed else "")
+        ("Use errors='cosine'. " if is_exposed else "")
         + "Fit changes instead of levels, or add lagged terms.",
+        better_errors="cosine" * is_exposed,
     )
 
 

@@ -1,15 +1,19 @@
 """Whether the residuals bend: against the fitted values (RESET), or against one predictor."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from betahat.core.arrays import FloatArray
+from betahat.core.errors import DataError
 from betahat.core.results import HypothesisTest, f_test, no_test, two_sided_p
 from betahat.diagnostics.auxiliary import beyond_model, explained
 from betahat.formula.design import Design
+from betahat.formula.grammar import parse
+from betahat.formula.syntax import quote
 from betahat.linear.moments import total
-from betahat.linear.ols_model import OLSModel
+from betahat.linear.ols_model import OLSModel, test_added
 from betahat.linear.scores import leverage_of, map_orthonormal
 
 FITTED = "the fitted values"
@@ -46,15 +50,17 @@ def check_linearity(
     ][:_MOST_VARIABLES]
     count = 1 + len(numeric)
 
-    def powers(span: slice) -> FloatArray:
+    def powers(span: slice, chosen: Sequence[int] = range(count)) -> FloatArray:
         """All the squares, then all the cubes; those of the fitted values lead."""
-        columns, rows = np.empty((2, count, span.stop - span.start)), selection.rows(span)
-        columns[1, 0] = fitted[span]
-        for column, (_, values, middle, size) in zip(columns[1, 1:], numeric, strict=True):
-            np.multiply(values[rows] - middle, 1 / size, out=column)
+        columns, rows = np.empty((2, len(chosen), span.stop - span.start)), selection.rows(span)
+        for column, index in zip(columns[1], chosen, strict=True):
+            if index:
+                _, values, middle, size = numeric[index - 1]
+                np.multiply(values[rows] - middle, 1 / size, out=column)
+            else:
+                column[:] = fitted[span]
         columns[1] *= np.square(columns[1], out=columns[0])
-        columns = columns.reshape(2 * count, -1)
-        return columns if selection.weights is None else columns * np.sqrt(selection.weights[span])
+        return design.weigh(columns.reshape(2 * len(chosen), -1), span)
 
     cross, sizes, inside = beyond_model(design, solution, powers, 2 * count)
     gain, rank = explained(cross[np.ix_([0, count, -1], [0, count, -1])], sizes[[0, count]])
@@ -103,6 +109,22 @@ def check_linearity(
     shares = gains.sum(axis=0) / rss
     # A predictor is the more useful culprit, so the fitted values must beat it clearly.
     best = int((shares * np.where(np.arange(count), 1.0, 0.8) + (p_values < 0.01)).argmax())
-    return reset, Bend(
-        numeric[best - 1][0] if best else FITTED, float(shares[best]), float(p_values[best])
-    )
+    p_value, name = float(p_values[best]), numeric[best - 1][0] if best else FITTED
+    if selection.is_dependent and p_value < 0.05:
+        pair = powers(slice(0, design.n_rows), [best])
+        p_value = max(p_value, min(_dependent_p(model, design, pair) * max(tried // 2, 1), 1.0))
+    sources = parse(name).column_names() if best else ()
+    if len(sources) == 1 and any(quote(sources[0]) == own[0] for own in numeric):
+        name = quote(sources[0])  # for x + I(x^2), blame x
+    return reset, Bend(name, float(shares[best]), p_value)
+
+
+def _dependent_p(model: OLSModel, design: Design, weighted_powers: FloatArray) -> float:
+    """Errors that move together make curves by chance, so the model's own errors must agree."""
+    weights = design.selection.weights
+    square, cube = weighted_powers if weights is None else weighted_powers / np.sqrt(weights)
+    try:
+        test = test_added("", design, {"square": square, "cube": cube}, model.choice)
+    except DataError:
+        return 1.0
+    return float(np.fmin(test.p_value, 1.0))

@@ -75,11 +75,11 @@ def check_spread(model: OLSModel, design: Design, influence: Influence) -> Sprea
         lagrange("Breusch-Pagan", *linear, variance),
         lagrange("Breusch-Pagan, unstudentised", *linear, 2.0),
         white,
-        *_widest_contrast(design, influence),
+        *widest_contrast(design, influence),
     )
 
 
-def _widest_contrast(design: Design, influence: Influence) -> tuple[float, str]:
+def widest_contrast(design: Design, influence: Influence) -> tuple[float, str]:
     spaced = slice(0, design.n_rows, design.n_rows // 20_000 + 1)
     squares, rows = np.square(influence.weighted_residuals[spaced]), design.selection.rows(spaced)
     drivers = {"the fitted values": (influence.fitted[spaced], False)} | {
@@ -102,5 +102,5 @@ def _widest_contrast(design: Design, influence: Influence) -> tuple[float, str]:
             if variances.size and variances.min()
             else 1.0
         )
-    driver = max(reversed(ratios), key=ratios.__getitem__)
+    driver = max([*list(ratios)[1:], "the fitted values"], key=ratios.__getitem__)
     return ratios[driver], driver

@@ -1,22 +1,21 @@
 """Rows of the data with one column set to chosen values, as a model would see them."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from betahat.core.arrays import FloatArray, IntArray
 from betahat.core.errors import DataError, OptionError, suggest
-from betahat.data.column import Column
+from betahat.data.column import Column, number_label
 from betahat.data.convert import to_column
 from betahat.data.table import Data, Table
 from betahat.data.text import interpret_text
 from betahat.formula.encoding import evaluator_for
-from betahat.formula.functions import TAKES_TEXT
 from betahat.formula.model import Model
 from betahat.formula.new_rows import NewRows
-from betahat.formula.timeline import inputs_of, is_over_time
+from betahat.formula.timeline import inputs_of
 
 _MOST_LEVELS = 30
 
@@ -53,9 +52,7 @@ class Population:
             else np.sort(np.random.default_rng(0).choice(rows.size, most, replace=False))
         )
         columns = {
-            name: (
-                evaluator.column(node) if is_over_time(node) else evaluator.table.in_use(name)
-            ).take(rows[chosen])
+            name: evaluator.input(node).take(rows[chosen])
             for name, node in model.blueprint.inputs.items()
         }
         return cls(model, columns, weights[chosen] / weights[chosen].sum())
@@ -73,12 +70,27 @@ class Population:
 
     def is_discrete(self, name: str) -> bool:
         """Whether the model knows the column only at its observed values."""
-        blueprint = self.model.blueprint
-        return self.column(name).is_labelled or any(
-            variable.kind == "factor"
-            and getattr(node, "function", "") in TAKES_TEXT
-            and name in inputs_of(node)
-            for variable, node in zip(blueprint.variables, blueprint.variable_nodes, strict=True)
+        return self.column(name).is_labelled or name in self.model.blueprint.label_inputs
+
+    def levels(self, name: str) -> Column:
+        """The values that occur; a factor's reference level comes first."""
+        column, plan = self.column(name), self.model.blueprint
+        distinct = Column(np.unique(column.values), column.kind, column.levels)
+        for variable, node in zip(plan.variables, plan.variable_nodes, strict=True):
+            labels = (
+                distinct.categorical()
+                if variable.kind == "factor" and name in inputs_of(node)
+                else None
+            )
+            if labels is not None and (places := labels.recoded(variable.levels)).min() >= 0:
+                return distinct.take(np.argsort(places))
+        return distinct
+
+    def quantiles(self, name: str, shares: list[float]) -> Column:
+        column = self.column(name)
+        ordered = np.sort(column.values)
+        return Column(
+            np.unique(ordered[(np.array(shares) * ordered.size).astype(int)]), column.kind
         )
 
     def grid(self, name: str, count: int) -> Column:
@@ -99,11 +111,24 @@ class Population:
     def chosen(self, name: str, values: Any) -> Column:
         """The caller's values for a column."""
         column = to_column([values] if np.ndim(values) == 0 else values, name)
+        if not column.values.size or column.missing().any():
+            raise OptionError(
+                f"The values given for {name!r} are missing, in whole or part. List real ones."
+            )
         return (
             interpret_text(column, name)
             if column.kind == "text" and self.column(name).kind == "date"
             else column
         )
+
+    def with_values(self, settings: Mapping[str, Column]) -> Table:
+        """The rows once; each column of `settings` has one value for all, or one for each."""
+        size = self.shares.size
+        spread = {
+            name: replace(own, values=np.broadcast_to(own.values, size))
+            for name, own in settings.items()
+        }
+        return Table.of_columns(self.columns | spread, size)
 
     def table(self, settings: Mapping[str, Column], count: int = 1) -> Table:
         """The rows `count` times over; in copy k, each column of `settings` has its kth value."""
@@ -121,3 +146,13 @@ def shown_values(column: Column) -> Any:
     if column.is_labelled:
         return [column.levels[code] for code in column.values]
     return column.values.astype("datetime64[us]") if column.kind == "date" else column.values.copy()
+
+
+def value_text(value: Any) -> str:
+    if isinstance(value, np.datetime64):
+        return str(np.datetime_as_string(value, unit="auto"))
+    return (
+        value
+        if isinstance(value, str)
+        else number_label(float(f"{value:.7g}") if value % 1 else value)
+    )

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from betahat.core.arrays import FloatArray
+from betahat.formula.functions import TAKES_TEXT
 from betahat.formula.grammar import parse
 from betahat.formula.syntax import Node
 from betahat.formula.timeline import Clock, inputs_of
@@ -57,6 +58,22 @@ class Blueprint:
         return {name: source for node in nodes for name, source in inputs_of(node).items()}
 
     @functools.cached_property
+    def label_inputs(self) -> frozenset[str]:
+        """The inputs that the formula turns into a factor, and so knows only at their own values."""
+        return frozenset(
+            name
+            for variable, node in zip(self.variables, self.variable_nodes, strict=True)
+            if variable.kind == "factor" and getattr(node, "function", "") in TAKES_TEXT
+            for name in inputs_of(node)
+        )
+
+    @functools.cached_property
+    def absorbed(self) -> tuple[int, ...]:
+        """The factors whose effects are absorbed: they are variables, but in no term."""
+        in_terms = set(itertools.chain.from_iterable(self.products))
+        return tuple(index for index in range(len(self.variables)) if index not in in_terms)
+
+    @functools.cached_property
     def terms(self) -> tuple[Term, ...]:
         """The terms, with R's rule for contrasts.
 
@@ -65,7 +82,7 @@ class Blueprint:
         """
         terms = []
         start = int(self.intercept)
-        has_constant = self.intercept
+        has_constant = self.intercept or bool(self.absorbed)
         earlier: dict[int, list[set[int]]] = {}
         for product in self.products:
             firsts, widths, names = [], [], []
@@ -97,9 +114,11 @@ class Blueprint:
         names = [INTERCEPT] if self.intercept else []
         for term in self.terms:
             parts = [
-                [variable.name + level for level in variable.levels[first:]]
-                if (variable := self.variables[index]).levels
-                else [variable.name]
+                (
+                    [variable.name + level for level in variable.levels[first:]]
+                    if (variable := self.variables[index]).levels
+                    else [variable.name]
+                )
                 for index, first in zip(term.variables, term.first_levels, strict=True)
             ]
             # As in R, the first variable's levels change fastest.

@@ -1,7 +1,7 @@
 """A formula and a table, settled once, handing out blocks of rows."""
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
@@ -16,9 +16,9 @@ from betahat.data.table import Data, Table, as_table
 from betahat.formula.blueprint import Blueprint, Variable
 from betahat.formula.encoding import UNSEEN_CODE, Encoded, block_rows, offset_of
 from betahat.formula.evaluate import Evaluator
-from betahat.formula.roles import Roles, Vector, read_roles
+from betahat.formula.roles import Groups, Roles, Vector, read_roles
 from betahat.formula.selection import Sample, Selection, select, usable_rows
-from betahat.formula.syntax import Node
+from betahat.formula.syntax import Node, call_node, name_node
 from betahat.formula.terms import Terms, expand
 from betahat.formula.timeline import Clock, LazyTimeline, reach_of
 
@@ -71,6 +71,10 @@ class Design:
         offset = self.encoded.offset
         return self.response[rows] if offset is None else self.response[rows] - offset[rows]
 
+    def input(self, name: str) -> Column:
+        """One of the blueprint's inputs, for every row of the table."""
+        return self.evaluator.input(self.blueprint.inputs[name])
+
     def relative_weights(self) -> FloatArray:
         """The rows' weights, scaled to average 1."""
         weights = self.selection.weights
@@ -88,7 +92,10 @@ class Design:
         block = np.empty(shape) if out is None else out[: shape[0] * shape[1]].reshape(shape)
         self.encoded.fill(self.selection.rows(part), block, shift)
         np.subtract(outcome, shift[-1], out=block[-1])
-        if weighted and self.selection.weights is not None:
+        return self.weigh(block, part) if weighted else block
+
+    def weigh(self, block: FloatArray, part: Part) -> FloatArray:
+        if self.selection.weights is not None:
             block *= np.sqrt(self.selection.weights[part])
         return block
 
@@ -117,10 +124,32 @@ class Design:
 
         return map_ordered(on_span, spans(self.n_rows, size), self.n_jobs)
 
+    def absorbed_df(self, clusters: Sequence[Groups] = ()) -> int:
+        """Parameters that have no column, leaving out those that lie within `clusters`."""
+        return 0
+
+    def absorbed_leverage(self, span: slice) -> FloatArray | float:
+        """The part of each row's leverage that those parameters account for."""
+        return 0.0
+
+    def held_fixed(self, groups: Groups | None) -> str:
+        """What the columns learned across `groups`, or across rows, which resampling cannot redo."""
+        return ""
+
+    def narrowed(self, part: IntArray) -> "Design":
+        """Some of the rows, with the same columns."""
+        selection = self.selection.subset(part)
+        return replace(
+            self,
+            selection=selection,
+            sample=replace(self.sample, n_used=selection.count),
+            is_part=True,
+        )
+
     def column_precision(self) -> FloatArray:
         """The relative rounding error that each design column brings from the table."""
         precision = np.full(self.blueprint.width, EPSILON)
-        for term in self.blueprint.terms:
+        for term in self.blueprint.terms[: len(self.terms.terms)]:
             names = (n for i in term.variables for n in self.terms.variables[i].column_names())
             if any(self.table.raw(name).values.dtype == np.float32 for name in names):
                 precision[term.columns] = np.finfo(np.float32).eps / 16
@@ -153,9 +182,8 @@ class Design:
 
         The other rows are still encoded, so that a model of these can be tested on them.
         """
-        selection = self.selection.subset(positions)
-        keep = np.zeros(self.table.n_rows, bool)
-        keep[selection.positions] = True
+        part, keep = self.narrowed(positions), np.zeros(self.table.n_rows, bool)
+        keep[part.selection.positions] = True
         evaluator = Evaluator(self.table, {}, keep, self.evaluator.timeline)
         columns = [evaluator.column(node) for node in self.terms.variables]
         encoded = _encode(
@@ -167,13 +195,28 @@ class Design:
             keep,
             self.keeps_missing,
         )
-        return replace(
-            self,
-            selection=selection,
-            encoded=encoded,
-            sample=replace(self.sample, n_used=selection.count),
-            is_part=True,
+        return replace(part, encoded=encoded)
+
+    def _by_table_row(self, values: FloatArray) -> FloatArray:
+        spread = np.full(self.table.n_rows, np.nan)
+        spread[self.selection.rows(slice(None))] = values
+        return spread
+
+    def with_outcome(self, outcome: FloatArray) -> "Design":
+        """For an auxiliary regression of `outcome`, which is in fitting order."""
+        encoded = replace(self.encoded, offset=None)
+        return replace(self, response=self._by_table_row(outcome), encoded=encoded)
+
+    def with_columns(self, columns: dict[str, FloatArray]) -> "Design":
+        """For an auxiliary regression with more columns at the end, which are in fitting order."""
+        plan, values = self.blueprint, map(self._by_table_row, columns.values())
+        blueprint = replace(
+            plan,
+            variables=(*plan.variables, *(Variable(name, "number") for name in columns)),
+            products=(*plan.products, *((len(plan.variables) + i,) for i in range(len(columns)))),
         )
+        encoded = Encoded(blueprint, (*self.encoded.values, *values), self.encoded.offset)
+        return replace(self, encoded=encoded)
 
     def with_roles(self, roles: Roles) -> "Design":
         """The same rows, grouped or ordered in another way."""
@@ -200,6 +243,7 @@ def build_design(
     unit: Vector = None,
     n_jobs: int | None = None,
     keep_missing: bool = False,
+    absorb: Sequence[str] = (),
 ) -> Design:
     """`keep_missing` keeps rows that lack a predictor, for models that can route them."""
     if not isinstance(formula, str):
@@ -214,12 +258,20 @@ def build_design(
             raise OptionError(
                 "Give weights, time, unit and group to the validation itself, not to a model in it."
             )
+        if absorb:
+            raise OptionError(
+                "Validation cannot absorb effects. Put them in the formula, with factor()."
+            )
         return _on_same_rows(formula, data, keep_missing)
     table = as_table(data)
     roles = read_roles(table, weights, cluster, time, unit)
-    return assemble(
-        expand(formula, table.names, roles.names.columns), table, roles, n_jobs, keep_missing
-    )
+    terms = expand(formula, table.names, (*roles.names.columns, *absorb))
+    if absorb:
+        for name in absorb:
+            table.raw(name)
+        factors = (call_node("factor", [("", name_node(name))]) for name in absorb)
+        terms = replace(terms, intercept=False, variables=(*terms.variables, *factors))
+    return assemble(terms, table, roles, n_jobs, keep_missing)
 
 
 def _on_same_rows(formula: str, design: Design, keep_missing: bool) -> Design:

@@ -1,7 +1,7 @@
 """A blueprint's variables evaluated on a table, from which any rows can be turned into columns."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Set
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,7 +17,7 @@ from betahat.formula.functions import numeric
 from betahat.formula.grammar import parse
 from betahat.formula.roles import time_column
 from betahat.formula.syntax import Name, Node
-from betahat.formula.timeline import Timeline
+from betahat.formula.timeline import Timeline, inputs_of
 
 UNSEEN_CODE = -2
 Rows = slice | IntArray
@@ -51,7 +51,7 @@ class Encoded:
             if len(term.variables) == 1 and not variables[first].levels:
                 np.subtract(self.values[first][rows], shift[start], out=out[start])
             else:
-                np.subtract(self._product(term, rows), shift[start:stop, None], out=out[start:stop])
+                np.subtract(self.product(term, rows), shift[start:stop, None], out=out[start:stop])
 
     def map_rows(
         self,
@@ -72,7 +72,8 @@ class Encoded:
         parts = spans(count, block_rows(width)) or [slice(0, 0)]
         return np.concatenate(list(map_ordered(on_span, parts, n_jobs)), axis=-1)
 
-    def _product(self, term: Term, rows: Rows) -> Array:
+    def product(self, term: Term, rows: Rows) -> Array:
+        """One term's columns."""
         parts = map(self._part, term.variables, term.first_levels, [rows] * len(term.variables))
         product = next(parts)
         for part in parts:
@@ -120,16 +121,28 @@ def evaluator_for(blueprint: Blueprint, table: Table) -> Evaluator:
     return Evaluator(table, blueprint.learned, None, timeline)
 
 
-def encode_new(blueprint: Blueprint, table: Table) -> tuple[Encoded, BoolArray]:
-    """New rows as the model sees them, and which of them lack a value that it needs."""
-    _require_columns(blueprint, table)
+def encode_new(
+    blueprint: Blueprint,
+    table: Table,
+    earlier: Encoded | None = None,
+    changed: Set[str] = frozenset(),
+) -> tuple[Encoded, BoolArray]:
+    """New rows as the model sees them, and which of them lack a value that it needs.
+
+    `earlier` is the encoding of a table that differs only in the `changed` inputs.
+    """
+    if earlier is None:
+        _require_columns(blueprint, table)
     evaluator, unusable = evaluator_for(blueprint, table), np.zeros(table.n_rows, bool)
     nodes = tuple(map(parse, blueprint.offsets))
     offsets = [evaluator.column(node) for node in nodes]
     for node, column in zip(nodes, offsets, strict=True):
         unusable |= evaluator.checked(node, column)
-    values = []
+    values: list[Array] = []
     for variable, node in zip(blueprint.variables, blueprint.variable_nodes, strict=True):
+        if earlier is not None and changed.isdisjoint(inputs_of(node)):
+            values.append(earlier.values[len(values)])
+            continue
         column = evaluator.labels(node) if variable.kind == "factor" else evaluator.column(node)
         if not _is_complete(column):
             unusable |= evaluator.checked(node, column) & (not variable.allows_missing)

@@ -68,6 +68,10 @@ class Evaluator:
             raise FormulaError(f"{node.text} is not a column of values. Remove it.")
         return value
 
+    def input(self, node: Node) -> Column:
+        """One of a blueprint's inputs, in the form in which the formula used it."""
+        return self.table.in_use(node.name) if isinstance(node, Name) else self.column(node)
+
     def labels(self, node: Node) -> Column:
         """As a category, whatever the text looks like."""
         return (

@@ -15,7 +15,7 @@ from betahat.core.files import FilePath, as_path
 from betahat.core.options import confidence_level, flag, strict_options
 from betahat.core.results import NOT_SAVED, Plottable
 from betahat.data.frames import Frame, FrameKind
-from betahat.data.table import Data, as_table
+from betahat.data.table import Data, Table, as_table
 from betahat.formula.blueprint import Blueprint
 from betahat.formula.design import Design, assemble
 from betahat.formula.encoding import Encoded, Rows, evaluator_for
@@ -23,7 +23,7 @@ from betahat.formula.grammar import parse
 from betahat.formula.new_rows import NewRows
 from betahat.formula.original_units import Inverse
 from betahat.formula.ranges import outside_ranges, training_ranges, warn_if_far_outside
-from betahat.formula.roles import GIVEN, Vector, read_roles
+from betahat.formula.roles import GIVEN, Roles, Vector, read_roles
 from betahat.formula.selection import Sample
 from betahat.formula.spread import Calibration
 from betahat.formula.terms import Terms
@@ -289,15 +289,15 @@ class Model(Plottable, ABC):
                 )
             vectors[role] = (saved or None) if vector is None else vector
         roles = read_roles(table, **vectors)
-        design = assemble(self._terms(), table, roles, self.n_jobs, self.keeps_missing)
+        design = self.assemble_again(table, roles)
         design.require_unchanged(self.sample)
         design.require_same_weights(self.sample)
         return replace(self, design=design)
 
-    def _terms(self) -> Terms:
+    def assemble_again(self, table: Table, roles: Roles) -> Design:
         plan = self.blueprint
         offsets = tuple(map(parse, plan.offsets))
-        return Terms(
+        terms = Terms(
             plan.formula,
             parse(plan.response),
             offsets,
@@ -305,6 +305,7 @@ class Model(Plottable, ABC):
             plan.variable_nodes,
             plan.products,
         )
+        return assemble(terms, table, roles, self.n_jobs, self.keeps_missing)
 
     def complete(self) -> None:
         """Do the deferred work that a saved model cannot do without its rows."""

@@ -1,5 +1,6 @@
 """Predictions of log(y) or sqrt(y), turned back into those of y."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,6 +17,7 @@ _LOG_BASES = {"log": np.e, "log1p": np.e, "log2": 2.0, "log10": 10.0}
 @dataclass(frozen=True)
 class Inverse:
     function: str
+    argument: str
 
     @classmethod
     def of(cls, response: str) -> "Inverse":
@@ -25,7 +27,7 @@ class Inverse:
             and node.function in (*_LOG_BASES, "sqrt")
             and len(node.children) == 1
         ):
-            return cls(node.function)
+            return cls(node.function, node.children[0].text)
         raise OptionError(
             "original_units= undoes log, log1p, log2, log10 or sqrt, and the outcome is"
             f" {response}. Remove it."
@@ -47,3 +49,21 @@ class Inverse:
         )
         lift = np.log(np.exp(rate * np.outer(grid, scores)).mean(axis=1)) / rate
         return self(predictions + np.interp(sizes, grid, lift))
+
+    def smeared(
+        self, residuals: FloatArray
+    ) -> Callable[[FloatArray], tuple[FloatArray, FloatArray]]:
+        """For errors like `residuals` on every row: predictions to means, and the means' slopes."""
+        if self.function == "sqrt":
+            centre, variance = residuals.mean(), residuals.var()
+            return lambda fit: (np.square(fit + centre) + variance, 2 * (fit + centre))
+        rate = np.log(_LOG_BASES[self.function])
+        lift = np.log(np.exp(rate * residuals).mean()) / rate
+        return lambda fit: (self(fit + lift), rate * np.exp(rate * (fit + lift)))
+
+    @property
+    def log_rate(self) -> float | None:
+        """The natural log of the ratio that a difference of 1 stands for, if the outcome is a log."""
+        return (
+            None if self.function in ("sqrt", "log1p") else float(np.log(_LOG_BASES[self.function]))
+        )

@@ -12,7 +12,6 @@ from betahat.formula.blueprint import Blueprint
 from betahat.formula.design import Design
 from betahat.formula.encoding import evaluator_for
 from betahat.formula.evaluate import Evaluator
-from betahat.formula.timeline import is_over_time
 
 Ranges = dict[str, tuple[float, float]]
 _FAR = 0.1  # of the range; a fresh sample nearly always has a row just outside
@@ -20,7 +19,9 @@ _FAR = 0.1  # of the range; a fresh sample nearly always has a row just outside
 
 def _numeric_inputs(blueprint: Blueprint, evaluator: Evaluator) -> Iterator[tuple[str, Array]]:
     for name, node in blueprint.inputs.items():
-        column = evaluator.column(node) if is_over_time(node) else evaluator.table.in_use(name)
+        if name in blueprint.label_inputs:
+            continue
+        column = evaluator.input(node)
         if not column.is_labelled and column.values.size:
             yield name, column.numbers() if column.kind == "date" else column.values
 
@@ -59,7 +60,7 @@ def outside_ranges(blueprint: Blueprint, ranges: Ranges, table: Table) -> BoolAr
 
 def warn_if_far_outside(blueprint: Blueprint, ranges: Ranges, table: Table, kind: str) -> None:
     if beyond := _beyond(blueprint, ranges, table, _FAR):
-        is_linear = kind in ("ols", "ridge", "lasso", "elastic_net")
+        is_linear = kind in ("ols", "iv", "ridge", "lasso", "elastic_net")
         risk = (
             "The fit may not hold there, and polynomials swing wildly"
             if is_linear

@@ -58,7 +58,10 @@ def anova(*models: OLSModel, type: int | str | None = None) -> Anova | Hypothesi
     give a table of the steps between them.
     """
     if not models or not all(isinstance(model, OLSModel) for model in models):
-        raise OptionError("anova() takes one or more models from betahat.ols. Fit them first.")
+        raise OptionError(
+            "anova() takes one or more models from betahat.ols, without absorb=. For other fits,"
+            " use model.test()."
+        )
     if len(models) == 1:
         sequential = one_of("type", str(type or 1), ("1", "2", "I", "II")) in ("1", "I")
         return _of_terms(models[0], sequential)

@@ -46,11 +46,15 @@ def overall_test(solution: Solution, covariance: Covariance, intercept: bool) ->
 
 
 def ols_stats(
-    solution: Solution, overall: HypothesisTest, nobs: int, intercept: bool, log_weights: float
+    rss: float,
+    explained: float,
+    rank: int,
+    overall: HypothesisTest,
+    nobs: int,
+    intercept: bool,
+    log_weights: float,
 ) -> OLSStats:
-    rank, rss = solution.rank, solution.rss
     df_resid = nobs - rank
-    explained = float(np.square(solution.effects[int(intercept) :]).sum())
     tss = rss + explained
     r2 = explained / tss if tss else math.nan
     loglik = (

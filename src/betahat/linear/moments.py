@@ -17,13 +17,19 @@ from betahat.formula.design import Design
 _SHIFT_ROWS = 512
 
 
+def spaced_means(design: Design) -> FloatArray:
+    """The means of the columns and the outcome, over evenly spaced rows."""
+    spaced = slice(0, design.n_rows, -(-design.n_rows // _SHIFT_ROWS))
+    sample = design.block(spaced, np.zeros(design.blueprint.width + 1), weighted=False)
+    return sample.sum(axis=1) / sample.shape[1]
+
+
 def choose_shift(design: Design) -> FloatArray:
-    """The means of evenly spaced rows. Without an intercept to absorb it, nothing may shift."""
-    shift = np.zeros(design.blueprint.width + 1)
-    if design.blueprint.intercept:
-        spaced = slice(0, design.n_rows, -(-design.n_rows // _SHIFT_ROWS))
-        sample = design.block(spaced, shift, weighted=False)
-        shift[1:] = sample[1:].sum(axis=1) / sample.shape[1]
+    """Without an intercept to take it up, nothing may shift."""
+    if not design.blueprint.intercept:
+        return np.zeros(design.blueprint.width + 1)
+    shift = spaced_means(design)
+    shift[0] = 0.0
     return shift
 
 

@@ -12,7 +12,7 @@ from betahat.formula.roles import Groups
 from betahat.formula.selection import Selection
 from betahat.linear.covariance import Covariance
 from betahat.linear.jackknife import jackknife
-from betahat.linear.scores import group_scores, leverage_of, map_orthonormal
+from betahat.linear.scores import FULL_LEVERAGE, group_scores, leverage_of, map_orthonormal
 from betahat.linear.solve import Solution
 
 HETEROSCEDASTIC = ("HC0", "HC1", "HC2", "HC3")
@@ -67,8 +67,12 @@ def choose_errors(
     )
 
 
+def _df_resid(design: Design, solution: Solution) -> int:
+    return design.n_rows - solution.rank - design.absorbed_df()
+
+
 def estimate_covariance(design: Design, solution: Solution, choice: ErrorChoice) -> Covariance:
-    df_resid = design.n_rows - solution.rank
+    df_resid = _df_resid(design, solution)
     if choice.kind == "classical":
         return _covariance(
             "classical", "classical", np.eye(solution.rank) * (solution.rss / df_resid), df_resid
@@ -109,7 +113,9 @@ def _heteroscedastic(design: Design, solution: Solution, choice: ErrorChoice) ->
     power = {"HC2": 0.5, "HC3": 1.0}.get(choice.kind, 0.0)
 
     def on_block(q: FloatArray, residuals: FloatArray, span: slice) -> tuple[Array, ...]:
-        free = 1 - leverage_of(q)
+        absorbed = design.absorbed_leverage(span) if power else 0.0
+        free = 1 - leverage_of(q, absorbed)
+        free[np.greater(absorbed, FULL_LEVERAGE)] = np.inf  # a level's only row informs no slope
         pinned = np.flatnonzero(free == 0)
         blind = q[:, pinned].T
         free[pinned] = np.inf
@@ -132,7 +138,7 @@ def _heteroscedastic(design: Design, solution: Solution, choice: ErrorChoice) ->
         moments += part[1]
         blind.append(part[2])
         pinned.append(part[3])
-    df_resid = design.n_rows - solution.rank
+    df_resid = _df_resid(design, solution)
     if choice.kind == "HC1":
         meat *= design.n_rows / df_resid
     covariance = _covariance(
@@ -175,7 +181,7 @@ def _serial(design: Design, solution: Solution, choice: ErrorChoice) -> Covarian
             np.hstack(list(map_orthonormal(design, solution, lambda q, e, _: q * e))),
             "",
         )
-    periods, df_resid = scores.shape[1], design.n_rows - solution.rank
+    periods, df_resid = scores.shape[1], _df_resid(design, solution)
     if periods < 4:
         raise TooFewRowsError(
             f"Autocorrelation-robust errors need 4 periods or more, not {periods}. Use"
@@ -211,7 +217,9 @@ def _clustered(design: Design, solution: Solution, kind: str) -> Covariance:
     fewest = min(groups.count for groups in clusters)
     notes: list[str] = []
     if kind == "CR1":
-        inflation = (design.n_rows - 1) / (design.n_rows - solution.rank)
+        inflation = (design.n_rows - 1) / (
+            design.n_rows - solution.rank - design.absorbed_df(clusters)
+        )
         sums = group_scores(design, solution, groupings)
         meats = [part.T @ part * (inflation * len(part) / (len(part) - 1)) for part in sums]
         covariance = _covariance(kind, label, meats[0], fewest - 1)
@@ -225,6 +233,8 @@ def _clustered(design: Design, solution: Solution, kind: str) -> Covariance:
         covariance = Covariance(
             kind, label, meats[0], df, scale, np.concatenate([way.blind for way in ways])
         )
+        if fixed := design.held_fixed(clusters[0]):
+            notes.append(f"The jackknife does not refit {fixed} as it leaves each cluster out.")
         if covariance.blind.size:
             notes.append(
                 "An estimate that rests on a single cluster, such as that cluster's own dummy, "

@@ -31,8 +31,16 @@ def map_orthonormal(
     return design.map_blocks(on_block, solution.shift, width=width)
 
 
-def leverage_of(q: FloatArray) -> FloatArray:
-    leverage = np.einsum("ij,ij->j", q, q)
+def residuals_of(design: Design, solution: Solution) -> FloatArray:
+    """In fitting order, and not weighted."""
+    blocks = design.map_blocks(
+        lambda block, _: solution.residual_map @ block, solution.shift, weighted=False
+    )
+    return np.concatenate(list(blocks))
+
+
+def leverage_of(q: FloatArray, absorbed: FloatArray | float = 0.0) -> FloatArray:
+    leverage = np.einsum("ij,ij->j", q, q) + absorbed
     return np.where(leverage > FULL_LEVERAGE, 1.0, leverage)
 
 

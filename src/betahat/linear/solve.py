@@ -105,6 +105,19 @@ class Solution:
         allowed = 1e-6 * size + 64 * EPSILON * offsets[:, None]
         return np.asarray((np.abs(aliased - self.recipes.T @ kept) <= allowed).all(axis=0))
 
+    def in_coordinates(self, gradients: FloatArray) -> FloatArray:
+        """Combinations of the user's coefficients, as combinations of the effects."""
+        return gradients[:, self.kept] @ self.loadings
+
+    def is_estimable(self, gradients: FloatArray) -> BoolArray:
+        """Which combinations of the coefficients do not depend on the columns that were dropped."""
+        shifted = gradients - np.outer(gradients[:, 0], self.shift[:-1])
+        kept, lengths = shifted[:, self.kept], np.linalg.norm(self.factor, axis=0)
+        size = np.outer(np.abs(kept / lengths).sum(axis=1), lengths @ np.abs(self.recipes))
+        return np.asarray(
+            (np.abs(shifted[:, self.aliased] - kept @ self.recipes) <= 1e-6 * size).all(axis=1)
+        )
+
     def per_column(self, values: FloatArray) -> FloatArray:
         """Values for the kept columns, with NaN in the places of the aliased ones."""
         if self.rank == self.shift.size - 1:
@@ -176,9 +189,8 @@ def _by_qr(design: Design, shift: FloatArray, cross: FloatArray) -> Solution:
         triangular_factor(design, shift, cross), shift, design.column_precision()
     )
     if not kept.size:
-        raise DataError(
-            "Every predictor is zero in every row, so there is nothing to fit. Add one."
-        )
+        cause = "fixed by the absorbed effects" if design.absorbed_df() else "zero in every row"
+        raise DataError(f"Every predictor is {cause}, so there is nothing to fit. Add one.")
     return _solution(
         shift, kept, reduced[:-1, :-1].copy(), reduced[:-1, -1], recipes, reduced[-1, -1] ** 2
     )

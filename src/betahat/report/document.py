@@ -1,6 +1,6 @@
 """The blocks from which every printout and page is built. All strings in them are plain text."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -63,6 +63,14 @@ class Card:
     status: str
     blocks: Sequence["Block"]
     picture: Picture | None = None
+    below: Sequence["Block"] = ()  # across the whole width
+
+
+@dataclass(frozen=True)
+class Gallery:
+    """Small pictures, side by side where there is room."""
+
+    pictures: Sequence[Picture]
 
 
 @dataclass(frozen=True)
@@ -73,4 +81,19 @@ class Folded:
     blocks: Sequence["Block"]
 
 
-Block = Heading | Paragraph | Facts | Grid | Picture | Card | Folded
+Block = Heading | Paragraph | Facts | Grid | Picture | Card | Gallery | Folded
+
+
+def labels_in(blocks: Iterable[Block]) -> Iterator[str]:
+    """The headers, row names and labels, any of which may name a statistic."""
+    for block in blocks:
+        match block:
+            case Grid():
+                yield from block.headers
+                yield from (row[0] for row in block.rows if block.headers[0] == "test")
+            case Facts():
+                yield from (label for label, _ in block.items)
+            case Card():
+                yield from labels_in([*block.blocks, *block.below])
+            case Folded():
+                yield from labels_in(block.blocks)

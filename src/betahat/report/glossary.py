@@ -25,6 +25,62 @@ GLOSSARY = {
     "studentized": "The residual in standard deviations, estimated without its own row.",
     "cooks_d": "Cook's distance: how far all the fitted values move when the row is left out.",
     "dfbetas": "How many standard errors the row adds to the coefficient that it moves most.",
+    "effect": "A number's average slope, or the average difference between two levels.",
+    "verdict": (
+        "For an estimate: it holds, is unclear (not significant), or is fragile (other errors or a"
+        " few rows overturn it)."
+    ),
+    "with other errors": "The least and greatest p-value under the other types of standard error.",
+    **{
+        f"as few as, in {unit}s": (
+            f"How many {unit}s a greedy search had to remove to end the significance; a refit"
+            " confirmed it."
+        )
+        for unit in ("row", "cluster")
+    },
+    "clean data": (
+        "How many it takes in well-behaved data of the same size and t. Fragile means a third of"
+        " that or less."
+    ),
+    "robustness value": (
+        "The share of what is left of both the term and the outcome that an omitted variable must"
+        " explain to bring the estimate to zero."
+    ),
+    "conclusions": "The effects whose sign or significance differs from the fitted model's.",
+    "curve share": (
+        "The share of the residuals' variance that follows the variable at fault; ideally 0."
+    ),
+    "SD ratio": (
+        "The residuals' SD among the noisiest rows over that among the quietest; ideally 1."
+    ),
+    "autocorrelation": (
+        "The strongest correlation between residuals a few periods apart; ideally 0."
+    ),
+    "largest VIF": "The most that overlap among the terms multiplies a variance; ideally 1.",
+    "skewness": "How lopsided the residuals are; 0 for a normal distribution.",
+    "excess kurtosis": "How heavy the residuals' tails are; 0 for a normal distribution.",
+    "largest dfbetas": "The most standard errors by which one row moves a coefficient.",
+    "rmse": "The root of the mean squared error on rows that the model had not seen.",
+    "r2": (
+        "The share of the mean's squared error that the model removes, on rows that it had not"
+        " seen."
+    ),
+    "gap_low": "The least by which the model's RMSE is behind the leader's, with confidence.",
+    "gap_high": "The most by which the model's RMSE may be behind the leader's.",
+    "hit_rate": "How often the forecast has the right sign.",
+    "p_diebold_mariano": (
+        "Tests whether the model's forecasts are more accurate than the historical mean's."
+    ),
+    "p_clark_west": (
+        "The same test, allowing for the noise of estimating a model that contains the mean."
+    ),
+    "standing": "A tied model cannot be told from the leader on these rows.",
+    "ADF p": "A small value speaks against a unit root, that is, against a series that wanders.",
+    "KPSS p": "A small value speaks against a series that keeps to one level or trend.",
+    "variance": "Whether the series' variance stays the same over time.",
+    "autocovariance": "Whether the series' dependence on its past stays the same over time.",
+    "Engle-Granger": "Tests whether wandering series keep a stable relation.",
+    "Break in the coefficients": "Tests whether any coefficient shifts at some time.",
     "RESET": "Tests whether squares and cubes of the fitted values improve the fit.",
     "Breusch-Pagan": "Tests whether the residuals' variance rises or falls with the predictors.",
     "White": (

@@ -4,14 +4,32 @@ import base64
 from collections.abc import Iterable
 from html import escape
 
-from betahat.report.document import Block, Card, Facts, Folded, Grid, Heading, Paragraph, Picture
+from betahat.report.document import (
+    Block,
+    Card,
+    Facts,
+    Folded,
+    Gallery,
+    Grid,
+    Heading,
+    Paragraph,
+    Picture,
+)
 from betahat.report.glossary import GLOSSARY
 
 
 def _label(text: str) -> str:
     """A label, with its explanation at hand if the glossary has one."""
     meaning = GLOSSARY.get(text)
-    return f'<abbr title="{escape(meaning)}">{escape(text)}</abbr>' if meaning else escape(text)
+    if not meaning:
+        return escape(text)
+    return f'<abbr tabindex="0" title="{escape(meaning)}">{escape(text)}</abbr>'
+
+
+def _cell(text: str, header: str) -> str:
+    if header == "verdict" and text == "fragile":
+        return '<span class="badge minor">fragile</span>'
+    return _label(text) if header == "test" else escape(text)
 
 
 def _grid(grid: Grid) -> str:
@@ -28,7 +46,7 @@ def _grid(grid: Grid) -> str:
             + "</tr>"
         )
 
-    body = "\n".join(row("td", map(escape, cells)) for cells in grid.rows)
+    body = "\n".join(row("td", map(_cell, cells, grid.headers)) for cells in grid.rows)
     head = row("th", map(_label, grid.headers))
     # The classes stop notebooks from reading dollar signs as mathematics.
     return (
@@ -67,10 +85,11 @@ def _block(block: Block) -> str:
                 f'<h3><span class="badge">{escape(block.status)}</span> {escape(block.title)}</h3>'
             )
             picture = _picture(block.picture) if block.picture else ""
-            return (
-                '<section class="card'
-                f' {escape(block.status)}"><div>{title}{render_html(block.blocks)}</div>{picture}</section>'
-            )
+            below = f'<div class="below">{render_html(block.below)}</div>' * bool(block.below)
+            body = f"<div>{title}{render_html(block.blocks)}</div>{picture}{below}"
+            return f'<section class="card {escape(block.status)}">{body}</section>'
+        case Gallery():
+            return f'<div class="gallery">{"".join(map(_picture, block.pictures))}</div>'
         case Folded():
             return f"<details><summary>{escape(block.title)}</summary>{render_html(block.blocks)}</details>"
 

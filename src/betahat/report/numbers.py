@@ -18,6 +18,12 @@ def number(value: float, digits: int = 4) -> str:
     return f"{value:#.{digits}g}".rstrip(".") if value else "0"
 
 
+def rounded(value: float) -> str:
+    """Three significant digits, as prose would have them."""
+    short = float(f"{value:.3g}")
+    return f"{short:,.0f}" if 100 <= abs(short) < 1e12 else f"{short:g}"
+
+
 def p_value(value: float, bound: str = "") -> str:
     if math.isnan(value):
         return UNDEFINED

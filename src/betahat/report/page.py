@@ -6,7 +6,7 @@ from pathlib import Path
 from betahat.analysis.analyze import Analysis
 from betahat.core.files import FilePath, atomic_write
 from betahat.report.html import render_html
-from betahat.report.views.analysis import page_blocks
+from betahat.report.sections import page_blocks
 
 _PAGE = """<!DOCTYPE html>
 <html lang="en">

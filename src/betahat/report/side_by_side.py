@@ -7,7 +7,7 @@ from betahat.core.errors import OptionError
 from betahat.core.options import one_of, strict_options
 from betahat.core.results import Result
 from betahat.formula.selection import Sample
-from betahat.linear.ols_model import OLSModel
+from betahat.linear.linear_model import LinearModel
 from betahat.report.document import Grid
 from betahat.report.markup import render_latex, render_markdown
 from betahat.report.numbers import number, p_value
@@ -37,27 +37,32 @@ class ModelTable(Result):
         return self._repr_html_()
 
 
-def _term_cells(model: OLSModel, below: str) -> dict[str, tuple[str, str]]:
+def _term_cells(model: LinearModel, below: str) -> dict[str, tuple[str, str]]:
     columns = model.coefficient_columns()
 
     def cells(index: int) -> tuple[str, str]:
         estimate, error, low, high, p = (
             columns[key][index] for key in ("estimate", "std_error", "ci_low", "ci_high", "p_value")
         )
-        return number(estimate), {
-            "std_error": f"({number(error)})",
-            "interval": f"[{number(low)}, {number(high)}]",
-            "p_value": f"({p_value(p)})",
-        }[below]
+        return (
+            number(estimate),
+            {
+                "std_error": f"({number(error)})",
+                "interval": f"[{number(low)}, {number(high)}]",
+                "p_value": f"({p_value(p)})",
+            }[below],
+        )
 
     found = {term: cells(index) for index, term in enumerate(model.terms)}
     return found | dict.fromkeys(model.aliased, ("not estimable", ""))
 
 
-def _fit_cells(model: OLSModel, below: str) -> dict[str, str]:
+def _fit_cells(model: LinearModel, below: str) -> dict[str, str]:
     stats = model.stats
     return {
         "Outcome": model.blueprint.response,
+        "Instruments": ", ".join(getattr(model, "excluded", ())),
+        "Absorbed": ", ".join(model.absorbed),
         "Rows": f"{model.sample.n_used:,}",
         "R-squared": number(stats.r2),
         "Adjusted R-squared": number(stats.adj_r2),
@@ -71,7 +76,7 @@ def _rows_differ(one: Sample, other: Sample) -> bool:
     return (one.n_input, one.n_used, one.missing) != (other.n_input, other.n_used, other.missing)
 
 
-def _cautions(models: Sequence[OLSModel]) -> list[str]:
+def _cautions(models: Sequence[LinearModel]) -> list[str]:
     first, others = models[0], models[1:]
     cautions = {
         "The models may use different rows, which alone can change the estimates.": any(
@@ -81,7 +86,7 @@ def _cautions(models: Sequence[OLSModel]) -> list[str]:
             model.blueprint.response != first.blueprint.response for model in others
         ),
         "Without an intercept, R-squared is about zero instead of the mean.": any(
-            not model.blueprint.intercept for model in models
+            not (model.blueprint.intercept or model.absorbed) for model in models
         ),
     }
     return [text for text, applies in cautions.items() if applies]
@@ -89,7 +94,7 @@ def _cautions(models: Sequence[OLSModel]) -> list[str]:
 
 @strict_options
 def table(
-    *models: OLSModel, names: Sequence[str] | None = None, below: str = "std_error"
+    *models: LinearModel, names: Sequence[str] | None = None, below: str = "std_error"
 ) -> ModelTable:
     """Least-squares fits side by side, each with its own type of errors.
 
@@ -97,9 +102,10 @@ def table(
     or "p_value".
     """
     below = one_of("below", below, list(_BELOW))
-    if not models or not all(isinstance(model, OLSModel) for model in models):
+    if not models or not all(isinstance(model, LinearModel) for model in models):
         raise OptionError(
-            "table takes one or more fits from betahat.ols, as in table(small, large)."
+            "table takes one or more fits from betahat.ols or betahat.iv, as in table(small,"
+            " large)."
         )
     if names is None:
         names = [f"({index + 1})" for index in range(len(models))]
@@ -112,5 +118,9 @@ def table(
         for term in dict.fromkeys(term for cells in terms for term in cells)
         for line, label in enumerate((term, ""))
     ]
-    rows += [[label, *(fit[label] for fit in fits)] for label in fits[0]]
+    rows += [
+        [label, *(fit[label] for fit in fits)]
+        for label in fits[0]
+        if any(fit[label] for fit in fits)
+    ]
     return ModelTable(Grid(["term", *map(str, names)], rows), (_BELOW[below], *_cautions(models)))

@@ -1,11 +1,35 @@
-"""An analysis is drawn as its checks."""
+"""An analysis is drawn as its checks; its page also compares the effects."""
 
+import numpy as np
 from matplotlib.figure import Figure
 
 from betahat.analysis.analyze import Analysis
+from betahat.explain.effects import SLOPE
+from betahat.report.numbers import rounded
 from betahat.report.plots import draws
+from betahat.report.plots.canvas import AMBER, BLUE, GREY, intervals, label
 
 
 @draws
 def plot_analysis(analysis: Analysis) -> Figure:
     return analysis.checks.plot()
+
+
+def plot_typical_effects(analysis: Analysis, most: int) -> Figure:
+    """Each slope is taken over its column's interquartile range, which puts all on one scale."""
+    shown = analysis.effects.clearest(most)
+    effects = [analysis.effects.effects[index] for index in shown]
+    verdicts = [analysis.robustness[analysis.effect_terms[index]].verdict for index in shown]
+    spans = np.array([effect.span for effect in effects])
+    middle, low, high = (
+        analysis.effects.inference[key][shown] * spans for key in ("estimate", "ci_low", "ci_high")
+    )
+    names = [
+        f"{own.column} + {rounded(own.span)}" if own.comparison == SLOPE else own.label
+        for own in effects
+    ]
+    colors = [{"holds": BLUE, "fragile": AMBER}.get(verdict, GREY) for verdict in verdicts]
+    figure, ax = intervals(None, names, middle, low, high, colors)
+    title = "For a typical difference" + "; fragile in amber" * ("fragile" in verdicts)
+    label(ax, title, f"difference in {analysis.effects.response}")
+    return figure

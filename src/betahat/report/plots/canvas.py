@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from betahat.core.arrays import FloatArray, IntArray
+from betahat.core.errors import OptionError
 from betahat.report.text import printable
 
 BLUE, RED, GREY, AMBER, GREEN = "#2563a8", "#b3261e", "#8a94a1", "#c98a00", "#24733f"
@@ -52,6 +53,13 @@ def single(ax: Axes | None, size: tuple[float, float] = (6.0, 3.8)) -> tuple[Any
         return ax.figure, ax
     figure, (ax,) = panels(1, size=size)
     return figure, ax
+
+
+def panels_or(ax: Axes | None, count: int, how: str) -> tuple[Any, list[Axes]]:
+    """The caller's axes if one panel will do, or else new ones. `how` says how to choose one."""
+    if ax is not None and count > 1:
+        raise OptionError(f"ax= holds one panel. Choose it {how}.")
+    return panels(count) if ax is None else (ax.figure, [ax])
 
 
 def label(ax: Axes, title: str, x: str = "", y: str = "") -> None:
@@ -127,16 +135,21 @@ def as_svg(figure: Figure) -> bytes:
 
 
 def intervals(
-    ax: Axes | None, names: Sequence[str], middle: FloatArray, low: FloatArray, high: FloatArray
+    ax: Axes | None,
+    names: Sequence[str],
+    middle: FloatArray,
+    low: FloatArray,
+    high: FloatArray,
+    colors: Any = BLUE,
 ) -> tuple[Figure, Axes]:
     """Named estimates with their intervals, from the top down."""
     figure, ax = single(ax, (6.4, 1.1 + 0.26 * len(names)))
     places = np.arange(len(names))
     ax.axvline(0, color=GREY, lw=0.8)
-    ax.hlines(places, low, high, color=BLUE, lw=1.6)
-    ax.plot(middle, places, "o", color=BLUE, ms=4.5)
+    ax.hlines(places, low, high, colors, lw=1.6)
+    ax.scatter(middle, places, 20, colors, zorder=3)
     ax.set_yticks(places, [literal(name, 36) for name in names])
-    ax.set_ylim(len(names) - 0.4, -0.6)
+    ax.set_ylim(max(len(names), 1) - 0.4, -0.6)
     return figure, ax
 
 

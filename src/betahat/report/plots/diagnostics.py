@@ -7,23 +7,21 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from scipy import special
 
-from betahat.core.arrays import FloatArray
-from betahat.core.errors import OptionError
+from betahat.core.arrays import Array, FloatArray
 from betahat.core.options import one_of
 from betahat.diagnostics.checks import Checks
+from betahat.diagnostics.over_time import coefficient_scores
 from betahat.report.plots import draws
 from betahat.report.plots.canvas import (
     BLUE,
     GREY,
-    PANEL_SIZE,
     RED,
     baseline,
     correlogram,
     label,
     literal,
-    panels,
+    panels_or,
     points,
-    single,
     thinned,
     trend,
 )
@@ -95,6 +93,43 @@ def _autocorrelations(ax: Axes, checks: Checks) -> None:
     label(ax, "Autocorrelation: bars should stay in the band", "lag", "correlation of residuals")
 
 
+def _times(checks: Checks) -> Array:
+    time = checks.model.training_design().roles.time
+    assert time is not None
+    return time.values[checks.influence.rows]
+
+
+def _residuals_over_time(ax: Axes, checks: Checks) -> None:
+    shown = thinned(checks.influence.rows.size)
+    baseline(ax)
+    ax.plot(
+        _times(checks)[shown],
+        checks.influence.residuals[shown],
+        color=BLUE,
+        lw=0.8,
+        rasterized=shown.size > 600,
+    )
+    label(ax, "Residuals should keep returning to 0", "", "residual")
+
+
+def _running_residuals(ax: Axes, checks: Checks) -> None:
+    model, shown = checks.model, thinned(checks.influence.rows.size)
+    blamed = next(finding.subject for finding in checks.findings if finding.check == "stability")
+    term = blamed or model.terms[model.solution.kept[-1]]
+    scores = coefficient_scores(model, model.training_design())[
+        list(model.solution.kept).index(model.terms.index(term))
+    ]
+    baseline(ax)
+    ax.plot(
+        _times(checks)[shown],
+        (scores.cumsum() / np.linalg.norm(scores))[shown],
+        color=BLUE,
+        lw=1,
+        rasterized=shown.size > 600,
+    )
+    label(ax, "A break shows as one tall peak", "", f"running pull on {term}")
+
+
 def _inflation(ax: Axes, checks: Checks) -> None:
     worst = sorted(checks.collinearity.predictors, key=lambda predictor: predictor.gvif_adj)[-10:]
     inflation = np.array([predictor.gvif_adj**2 for predictor in worst])
@@ -120,20 +155,16 @@ def panels_of(checks: Checks) -> dict[str, Callable[[Axes, Checks], None]]:
         available["multicollinearity"] = _inflation
     if checks.model.sample.roles.time:
         available["autocorrelation"] = _autocorrelations
+    if checks.series:
+        available |= {"stationarity": _residuals_over_time, "stability": _running_residuals}
     return available
 
 
 @draws
 def plot_checks(checks: Checks, *, check: str | None = None, ax: Axes | None = None) -> Figure:
     available = panels_of(checks)
-    if check is not None:
-        draw = available[one_of("check", check, list(available))]
-        figure, ax = single(ax, PANEL_SIZE)
-        draw(ax, checks)
-        return figure
-    if ax is not None:
-        raise OptionError("ax= holds one panel. Choose it with check=, as in check='linearity'.")
-    figure, axes = panels(len(available))
-    for panel, draw in zip(axes, available.values(), strict=True):
-        draw(panel, checks)
+    names = list(available) if check is None else [one_of("check", check, list(available))]
+    figure, axes = panels_or(ax, len(names), "with check=, as in check='linearity'")
+    for panel, name in zip(axes, names, strict=True):
+        available[name](panel, checks)
     return figure

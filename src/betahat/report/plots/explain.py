@@ -1,13 +1,29 @@
-"""Importance and partial dependence."""
+"""Importance, partial dependence and effects."""
+
+from dataclasses import replace
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from betahat.explain.dependence import PartialDependence
+from betahat.explain.effects import SLOPE, Effects
 from betahat.explain.importance import Importance
+from betahat.explain.partial_fits import PartialFits
+from betahat.explain.scenarios import value_text
 from betahat.report.plots import draws
-from betahat.report.plots.canvas import BLUE, intervals, label, literal, single
+from betahat.report.plots.canvas import (
+    BLUE,
+    baseline,
+    intervals,
+    label,
+    literal,
+    panels_or,
+    points,
+    single,
+    thinned,
+    trend,
+)
 
 _MOST_PREDICTORS = 25
 
@@ -39,4 +55,55 @@ def plot_dependence(dependence: PartialDependence, *, ax: Axes | None = None) ->
     else:
         ax.plot(dependence.values, dependence.predictions, ".-", color=BLUE)
     label(ax, "Partial dependence", dependence.column, f"mean predicted {dependence.response}")
+    return figure
+
+
+@draws
+def plot_effects(result: Effects, *, ax: Axes | None = None) -> Figure:
+    """One effect along many values of a number is a line with a band; all else is a list."""
+    effects, keys = result.effects, ("estimate", "ci_low", "ci_high")
+    kinds, places = (
+        {(own.column, own.comparison) for own in effects},
+        [list(own.where.values()) for own in effects],
+    )
+    is_one = len(kinds) == 1 and bool(places[0])
+    title = f"Effects, with {result.level * 100:g}% intervals"
+    if is_one:
+        title = (
+            f"{'Slope of ' * (effects[0].comparison == SLOPE)}{replace(effects[0], where={}).label},"
+            f" by {', '.join(effects[0].where)}"
+        )
+    if is_one and len(effects) > 6 and len(places[0]) == 1 and not isinstance(places[0][0], str):
+        figure, ax = single(ax)
+        order = np.argsort(x := np.array(places)[:, 0])
+        middle, low, high = (result.inference[key][order] for key in keys)
+        baseline(ax)
+        ax.fill_between(x[order], low, high, color=BLUE, alpha=0.18, lw=0)
+        ax.plot(x[order], middle, color=BLUE)
+        label(ax, title, next(iter(effects[0].where)), f"difference in {result.response}")
+        return figure
+    shown = result.clearest(40)
+    names = [", ".join(map(value_text, places[i])) if is_one else effects[i].label for i in shown]
+    figure, ax = intervals(ax, names, *(result.inference[key][shown] for key in keys))
+    label(ax, title, f"difference in {result.response}")
+    return figure
+
+
+@draws
+def plot_partial_fits(result: PartialFits, *, ax: Axes | None = None) -> Figure:
+    figure, axes = panels_or(ax, len(result.fits), "by naming one term")
+    net = ", net of the rest" * (result.kind == "Added variable")
+    for panel, own in zip(axes, result.fits, strict=True):
+        extremes = [pick(values) for values in (own.x, own.y) for pick in (np.argmin, np.argmax)]
+        shown = thinned(own.x.size, np.array(extremes))
+        points(panel, own.x[shown], own.y[shown], own.x.size)
+        line = shown[np.argsort(own.x[shown])]
+        panel.plot(own.x[line], own.fit[line], color="black", lw=1.3)
+        trend(panel, own.x, own.y)
+        label(
+            panel,
+            f"{result.kind}: fit in black, means in red",
+            own.term + net,
+            result.response + net,
+        )
     return figure

@@ -1,32 +1,50 @@
 """Coefficients and correlations."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from betahat.core.results import clearest
+from betahat.formula.blueprint import INTERCEPT
+from betahat.linear.bootstrap import Bootstrap
 from betahat.linear.correlation import Correlations
-from betahat.linear.ols_model import OLSModel
+from betahat.linear.linear_model import LinearModel
 from betahat.report.plots import draws
 from betahat.report.plots.canvas import intervals, label, literal, single
 
 _MOST_TERMS = 40
 
 
-@draws
-def plot_coefficients(model: OLSModel, *, ax: Axes | None = None) -> Figure:
-    columns = model.coefficient_columns()
-    slopes = np.arange(model.blueprint.intercept and len(model.terms) > 1, len(model.terms))
-    strength = np.nan_to_num(np.abs(columns["statistic"][slopes]))
-    shown = np.sort(slopes[np.argsort(-strength, kind="stable")[:_MOST_TERMS]])
-    names = [model.terms[index] for index in shown]
+def _plot_slopes(ax: Axes | None, columns: dict[str, Any], level: float) -> tuple[Figure, Axes]:
+    terms = columns["term"]
+    slopes = np.arange(terms[0] == INTERCEPT and len(terms) > 1, len(terms))
+    with np.errstate(divide="ignore", invalid="ignore"):
+        strength = columns["estimate"] / (columns["ci_high"] - columns["ci_low"])
+    shown = slopes[clearest(strength[slopes], _MOST_TERMS)]
     figure, ax = intervals(
-        ax, names, *(columns[key][shown] for key in ("estimate", "ci_low", "ci_high"))
+        ax,
+        [terms[index] for index in shown],
+        *(columns[key][shown] for key in ("estimate", "ci_low", "ci_high")),
     )
     which = (
         "Coefficients" if shown.size == slopes.size else f"The {shown.size} clearest coefficients"
     )
-    label(ax, f"{which}, with {model.level * 100:g}% intervals", model.blueprint.response)
+    label(ax, f"{which}, with {level * 100:g}% intervals")
+    return figure, ax
+
+
+@draws
+def plot_coefficients(model: LinearModel, *, ax: Axes | None = None) -> Figure:
+    figure, ax = _plot_slopes(ax, model.coefficient_columns(), model.level)
+    ax.set_xlabel(literal(model.blueprint.response))
     return figure
+
+
+@draws
+def plot_bootstrap(result: Bootstrap, *, ax: Axes | None = None) -> Figure:
+    return _plot_slopes(ax, result.columns, result.level)[0]
 
 
 @draws

@@ -1,86 +1,140 @@
-"""The summary and the page of an analysis."""
+"""The summary of an analysis, and the fixes that it tried."""
 
-import functools
+import math
 from typing import Any
 
-from betahat import __version__
 from betahat.analysis.analyze import Analysis
-from betahat.report.document import Block, Facts, Folded, Grid, Heading, Paragraph, Picture
-from betahat.report.glossary import GLOSSARY
-from betahat.report.views import blocks_of, describes, exports
+from betahat.analysis.fixes import Fix, Fixes, Remedy
+from betahat.report.document import Block, Grid, Heading, Paragraph
+from betahat.report.numbers import number
+from betahat.report.verdict import listed
+from betahat.report.versions import versions
+from betahat.report.views import describes, exports
 from betahat.report.views.core import notes
-from betahat.report.views.diagnostics import finding_card, influential_rows, test_blocks, vif_blocks
-from betahat.report.views.linear import coefficient_grid, fit_facts, model_facts, model_notes
-from betahat.report.views.validation import leaderboard_blocks
+from betahat.report.views.diagnostics import finding_card
+from betahat.report.views.linear import model_facts
+from betahat.report.views.validation import recommendation, sample_remark
+
+_BRIEF_EFFECTS = 15
 
 
-def _headline(analysis: Analysis) -> str:
-    found = {
-        status: ", ".join(
-            finding.check for finding in analysis.checks.findings if finding.status == status
-        )
-        for status in ("serious", "minor")
+def effect_grid(analysis: Analysis, most: int) -> list[Block]:
+    """The clearest effects, in the formula's order, each with its verdict."""
+    shown, effects, inference = (
+        analysis.effects.clearest(most),
+        analysis.effects.effects,
+        analysis.effects.inference,
+    )
+    if not effects:
+        return []
+    columns = {
+        "effect": [effects[index].label for index in shown],
+        **{key: inference[key][shown] for key in ("estimate", "ci_low", "ci_high", "p_value")},
+        "verdict": [analysis.robustness[analysis.effect_terms[index]].verdict for index in shown],
     }
-    problems = [
-        f"{status.capitalize()} findings: {names}." for status, names in found.items() if names
+    return [
+        Grid.of(columns),
+        *notes(
+            [f"These are the {most} clearest of {len(effects):,} effects."] * (len(effects) > most)
+        ),
     ]
-    return " ".join(problems) or "None of the checks found a problem."
 
 
-def _comparison_blocks(analysis: Analysis) -> list[Block]:
-    heading = Heading("Prediction out of sample")
-    if analysis.comparison is not None:
-        return [heading, *leaderboard_blocks(analysis.comparison)]
-    return [heading, Paragraph(analysis.why_not_compared)] if analysis.why_not_compared else []
+def _outcome(fix: Fix) -> str:
+    if fix.harm:
+        return f"breaks {fix.harm}"
+    return "no p-values" if fix.name == "ridge" else listed(fix.changed, 2) or "the same"
+
+
+def remedy_blocks(remedy: Remedy) -> list[Block]:
+    def row(fix: Fix) -> list[str]:
+        interval = (
+            ""
+            if math.isnan(fix.ci_low)
+            else f" ({number(fix.ci_low, 3)} to {number(fix.ci_high, 3)})"
+        )
+        reading = f"{fix.reading:.1%}" if remedy.gauge == "curve share" else f"{fix.reading:,.2f}"
+        name = fix.name + "*" * bool(fix.new_question)
+        return [
+            name,
+            reading,
+            number(fix.estimate, 3) + interval,
+            "" if fix is remedy.before else _outcome(fix),
+        ]
+
+    rows, best = [row(fix) for fix in (remedy.before, *remedy.fixes)], remedy.best
+    grid = Grid(
+        ["fix tried", remedy.gauge, f"effect of {remedy.watched}", "conclusions"], rows, (0, 3)
+    )
+    starred = notes(
+        ["* This changes the question, so its effect is not comparable."]
+        * any(fix.new_question for fix in remedy.fixes)
+    )
+    if best is None:
+        return [grid, *starred, Paragraph("No fix that was tried removes enough of the fault.")]
+    return [
+        grid,
+        *starred,
+        Paragraph(f"Best: {best.name}. {best.new_question}".strip()),
+        Paragraph(best.call, "code"),
+    ]
+
+
+@describes
+def _(fixes: Fixes) -> list[Block]:
+    blocks = [
+        block
+        for remedy in fixes.remedies
+        for block in (Heading(remedy.check.capitalize(), 3), *remedy_blocks(remedy))
+    ]
+    return [
+        Heading(f"Fixes tried for {fixes.formula}"),
+        *(blocks or [Paragraph("No failed check has a fix to try.")]),
+    ]
 
 
 @describes
 def _(analysis: Analysis) -> list[Block]:
+    failed = [
+        finding for finding in analysis.checks.findings if finding.status in ("serious", "minor")
+    ]
+    remedies = (
+        analysis.fixes.get(finding.check) for finding in failed if finding.status == "serious"
+    )
+    calls = dict.fromkeys(remedy.best.call for remedy in remedies if remedy and remedy.best)
+    comparison = analysis.comparison
+    prediction = (
+        analysis.why_not_compared
+        if comparison is None
+        else f"{recommendation(comparison)} {sample_remark(comparison)}"
+    )
     return [
-        *blocks_of(analysis.model),
-        Heading("Checks"),
-        *map(finding_card, analysis.checks.findings),
-        *_comparison_blocks(analysis),
+        Heading(analysis.model.formula),
+        *map(Paragraph, analysis.verdict),
+        model_facts(analysis.model),
+        *effect_grid(analysis, _BRIEF_EFFECTS),
+        *(finding_card(finding, is_brief=True) for finding in failed),
+        *(Paragraph(f"Try: {call}", "code") for call in calls),
+        *notes([prediction or ""]),
     ]
 
 
 @exports
 def _(analysis: Analysis) -> dict[str, Any]:
-    return {"model": analysis.model, "checks": analysis.checks, "comparison": analysis.comparison}
-
-
-def page_blocks(analysis: Analysis) -> list[Block]:
-    from betahat.report.plots.diagnostics import panels_of
-
-    model, checks = analysis.model, analysis.checks
-    panels = panels_of(checks)
-    cards = [
-        finding_card(
-            finding,
-            Picture(
-                functools.partial(checks.plot, check=finding.check),
-                f"Plot for the check of {finding.check}",
-            )
-            if finding.check in panels
-            else None,
-        )
-        for finding in checks.findings
-    ]
-    return [
-        Heading(model.formula, 1),
-        Paragraph(_headline(analysis), "lead"),
-        Heading("The fit"),
-        Facts([*model_facts(model).items, *fit_facts(model).items]),
-        coefficient_grid(model, None),
-        *notes(model_notes(model)),
-        Heading("Checks"),
-        *cards,
-        Heading("The most influential rows"),
-        Grid.of(influential_rows(checks)),
-        *notes(["Rows count from 0, in the order of the data."]),
-        *_comparison_blocks(analysis),
-        Heading("Appendix"),
-        Folded("Tests and variance inflation", [*test_blocks(checks), *vif_blocks(checks, None)]),
-        Folded("What the statistics mean", [Facts(list(GLOSSARY.items()))]),
-        *notes([f"Made with betahat {__version__}."]),
-    ]
+    parts = (
+        "model",
+        "why_these_errors",
+        "effects",
+        "robustness",
+        "checks",
+        "fixes",
+        "comparison",
+        "why_not_compared",
+    )
+    return {
+        "verdict": dict(zip(("found", "trust", "next"), analysis.verdict, strict=True)),
+        **{
+            name: getattr(analysis, name) for name in (*parts, "rolling", "random_state", "command")
+        },
+        "versions": versions(),
+    }

@@ -1,20 +1,42 @@
 """The checks of a model."""
 
+import math
+from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
+from betahat.core.errors import abbreviate, counted
 from betahat.diagnostics.checks import Checks
 from betahat.diagnostics.findings import Finding
+from betahat.diagnostics.robustness import Robustness, Survival
 from betahat.report.document import Block, Card, Grid, Heading, Paragraph, Picture
-from betahat.report.numbers import number
+from betahat.report.numbers import number, p_clause, p_value
 from betahat.report.views import describes, exports, records
 from betahat.report.views.core import notes, test_grid
 
 _VARIANTS = ("breusch_pagan_unstudentized", "breusch_godfrey_f")
 
 
-def finding_card(finding: Finding, picture: Picture | None = None) -> Card:
-    texts = [Paragraph(text) for text in (finding.size, finding.consequence, finding.cure) if text]
-    return Card(finding.check.capitalize(), finding.status, texts, picture)
+def finding_card(
+    finding: Finding,
+    picture: Picture | None = None,
+    below: Sequence[Block] = (),
+    *,
+    is_cured: bool = False,
+    is_brief: bool = False,
+) -> Card:
+    """A fix that was tried and worked takes the place of the general cure."""
+    parts = (finding.size, finding.consequence, finding.cure)[
+        : 1 if is_brief else 2 if is_cured else 3
+    ]
+    return Card(
+        finding.check.capitalize(),
+        finding.status,
+        [Paragraph(text) for text in parts if text],
+        picture,
+        below,
+    )
 
 
 def test_blocks(checks: Checks) -> list[Block]:
@@ -80,5 +102,91 @@ def _(checks: Checks) -> dict[str, Any]:
         "tests": checks.tests,
         "vif": records(_vif_columns(checks)),
         "condition_number": checks.condition_number,
+        "stationarity": [
+            {key: value for key, value in vars(own).items() if key != "values"}
+            for own in checks.series
+        ],
         "influential_rows": records(influential_rows(checks)),
     }
+
+
+def _few(own: Survival, result: Robustness) -> str:
+    if own.removal is not None:
+        return f"{own.removal.count:,}"
+    return f"over {result.limit:,}" if own.is_searched else "not searched"
+
+
+def robustness_grid(result: Robustness, most: int) -> list[Block]:
+    """Past `most` terms, the fragile ones and then the clearest."""
+    ranked = sorted(
+        result.terms, key=lambda own: (not own.is_fragile, np.nan_to_num(own.p_value, nan=2))
+    )
+    chosen = set(ranked[:most])
+    shown = [own for own in result.terms if own in chosen]
+    rows = [
+        [
+            own.term,
+            own.verdict,
+            p_value(own.p_value),
+            " to ".join(
+                dict.fromkeys(
+                    p_value(pick.reduce(list(own.p_values.values()))) for pick in (np.fmin, np.fmax)
+                )
+            ),
+            _few(own, result) if own.is_significant else "",
+            f"{own.clean_count:,.0f}" if own.is_significant and own.removal else "",
+            "" if math.isnan(own.robustness_value) else f"{own.robustness_value:.1%}",
+        ]
+        for own in shown
+    ]
+    headers = [
+        "term",
+        "verdict",
+        "p_value",
+        "with other errors",
+        f"as few as, in {result.unit}s",
+        "clean data",
+        "robustness value",
+    ]
+    remarks = [f"These are {most} of {len(result.terms):,} estimates."] * (len(result.terms) > most)
+    if any(own.is_significant and not own.is_searched for own in shown):
+        remarks.append(
+            "To search a term that was left out for time, name it: model.robustness(term)."
+        )
+    return [Grid(headers, rows, (0, 1)), *notes(remarks)]
+
+
+def fragility_notes(result: Robustness, most: int = 5) -> list[str]:
+    texts = []
+    for own in sorted((own for own in result.terms if own.is_fragile), key=lambda own: own.p_value):
+        reasons = [f"{p_clause(own.p_values[kind])} with {kind} errors" for kind in own.dissenting]
+        if own.rests_on_few and (removal := own.removal):
+            after = (
+                "it cannot be tested"
+                if math.isnan(removal.p_value)
+                else f"it is {number(removal.estimate, 3)}, with {p_clause(removal.p_value)}"
+            )
+            rows = f"row{'s' * (removal.rows.size > 1)} {abbreviate(removal.rows.tolist(), 6)}"
+            reasons.append(
+                f"without as few as {counted(removal.count, result.unit)} ({rows}) {after}"
+            )
+        texts.append(
+            f"{own.term} is fragile: it is {number(own.estimate, 3)}, with {p_clause(own.p_value)},"
+            f" but {', and '.join(reasons)}."
+        )
+    return texts[:most] + [f"The table marks {len(texts) - most:,} more."] * (len(texts) > most)
+
+
+@describes
+def _(result: Robustness) -> list[Block]:
+    return [
+        Heading(f"Robustness of {result.formula}"),
+        *robustness_grid(result, 60),
+        *map(Paragraph, fragility_notes(result)),
+    ]
+
+
+@exports
+def _(result: Robustness) -> dict[str, Any]:
+    terms = [vars(own) | {"verdict": own.verdict} for own in result.terms]
+    return {"unit": result.unit, "limit": result.limit, "fragile": result.fragile, "terms": terms}

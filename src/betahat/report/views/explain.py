@@ -1,11 +1,15 @@
-"""Importance and partial dependence."""
+"""Importance, partial dependence and effects."""
 
 from typing import Any
 
 from betahat.explain.dependence import PartialDependence
+from betahat.explain.effects import Effects
 from betahat.explain.importance import Importance
+from betahat.explain.partial_fits import PartialFits
+from betahat.explain.scenarios import value_text
 from betahat.report.document import Block, Grid, Heading
 from betahat.report.views import describes, exports, records
+from betahat.report.views.core import notes
 
 
 @describes
@@ -30,3 +34,41 @@ def _(dependence: PartialDependence) -> list[Block]:
 @exports
 def _(dependence: PartialDependence) -> dict[str, Any]:
     return {"column": dependence.column, "table": records(dependence.columns())}
+
+
+@describes
+def _(result: Effects) -> list[Block]:
+    columns = {
+        name: values if name in result.inference else list(map(value_text, values))
+        for name, values in result.columns().items()
+    }
+    rows = f"{'a random ' * result.is_sampled}{result.n_rows:,} rows"
+    remark = (
+        f"Averaged over {rows}. Intervals are at {result.level * 100:g}%, from {result.errors}"
+        " errors."
+    )
+    return [Heading(f"Effects on {result.response}"), Grid.of(columns, 60), *notes([remark])]
+
+
+@exports
+def _(result: Effects) -> dict[str, Any]:
+    return {
+        "response": result.response,
+        "level": result.level,
+        "rows": result.n_rows,
+        "table": records(result.columns()),
+    }
+
+
+@describes
+def _(result: PartialFits) -> list[Block]:
+    terms = ", ".join(own.term for own in result.fits)
+    return [
+        Heading(f"{result.kind} for {terms}"),
+        *notes([f"{result.rows.size:,} points each. Draw them with plot(), or take table."]),
+    ]
+
+
+@exports
+def _(result: PartialFits) -> dict[str, Any]:
+    return {"kind": result.kind, "table": result.columns()}

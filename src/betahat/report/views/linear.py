@@ -1,36 +1,47 @@
 """Least-squares fits, ANOVA tables and correlations."""
 
+import math
 from typing import Any
 
 import numpy as np
 
-from betahat.core.errors import abbreviate
+from betahat.core.errors import abbreviate, counted
 from betahat.linear.anova import Anova
+from betahat.linear.bootstrap import Bootstrap
 from betahat.linear.correlation import Correlations
-from betahat.linear.ols_model import OLSModel
+from betahat.linear.iv import IVModel
+from betahat.linear.linear_model import LinearModel
 from betahat.report.document import Block, Facts, Grid, Heading
 from betahat.report.numbers import degrees, number
 from betahat.report.views import describes, exports, records
-from betahat.report.views.core import notes, sample_data, sample_facts, sample_notes, test_phrase
+from betahat.report.views.core import (
+    notes,
+    sample_data,
+    sample_facts,
+    sample_notes,
+    test_grid,
+    test_phrase,
+)
 
 MOST_ROWS = 60
 
 
-def _has_one_df(model: OLSModel) -> bool:
+def _has_one_df(model: LinearModel) -> bool:
     return bool(np.ptp(model.covariance.df) < 0.05)
 
 
-def model_facts(model: OLSModel) -> Facts:
+def model_facts(model: LinearModel) -> Facts:
     df = f"t on {degrees(model.covariance.df[0])} df" if _has_one_df(model) else "df for each term"
     return Facts(
         [
             *sample_facts(model),
+            *[("Absorbed", absorbed_levels(model))] * bool(model.absorbed),
             ("Errors", f"{model.covariance.label}; {df}; {model.level * 100:g}% intervals"),
         ]
     )
 
 
-def coefficient_grid(model: OLSModel, most: int | None = MOST_ROWS) -> Grid:
+def coefficient_grid(model: LinearModel, most: int | None = MOST_ROWS) -> Grid:
     columns = model.coefficient_columns()
     if not _has_one_df(model):
         columns["df"] = model.degrees_of_freedom
@@ -43,30 +54,45 @@ def coefficient_grid(model: OLSModel, most: int | None = MOST_ROWS) -> Grid:
     return Grid(grid.headers, rows)
 
 
-def fit_facts(model: OLSModel) -> Facts:
+def fit_facts(model: LinearModel) -> Facts:
     stats = model.stats
-    about_zero = "" if model.blueprint.intercept else "; about zero, as there is no intercept"
-    return Facts(
-        [
-            ("R-squared", f"{number(stats.r2)} (adjusted {number(stats.adj_r2)}){about_zero}"),
-            (
-                "Residual SD",
-                f"{number(stats.sigma)} on {stats.df_resid:,} df (RMSE {number(stats.rmse)})",
-            ),
-            ("F test", test_phrase(model.overall_test)),
-            ("Likelihood", f"log {stats.loglik:,.2f}, AIC {stats.aic:,.2f}, BIC {stats.bic:,.2f}"),
-        ]
-    )
+    r2 = f"{number(stats.r2)} (adjusted {number(stats.adj_r2)})"
+    if model.blueprint.absorbed:
+        r2 += f"; within the effects, {number(vars(stats)['within_r2'])}"
+    elif not model.blueprint.intercept:
+        r2 += "; about zero, as there is no intercept"
+    facts = [
+        ("R-squared", r2),
+        (
+            "Residual SD",
+            f"{number(stats.sigma)} on {stats.df_resid:,} df (RMSE {number(stats.rmse)})",
+        ),
+        ("F test", test_phrase(model.overall_test)),
+    ]
+    if not math.isnan(stats.loglik):
+        facts.append(
+            ("Likelihood", f"log {stats.loglik:,.2f}, AIC {stats.aic:,.2f}, BIC {stats.bic:,.2f}")
+        )
+    return Facts(facts)
 
 
-def model_notes(model: OLSModel) -> list[str]:
+def absorbed_levels(model: LinearModel) -> str:
+    return ", ".join(f"{name} ({count:,} levels)" for name, count in model.absorbed.items())
+
+
+def model_notes(model: LinearModel) -> list[str]:
+    empty = "is fixed by the absorbed effects." if model.absorbed else "is zero in every row."
     texts = [
-        f"{term} is not estimable: it "
-        + (f"repeats {abbreviate(others)}." if others else "is zero in every row.")
+        f"{term} is not estimable: it " + (f"repeats {abbreviate(others)}." if others else empty)
         for term, others in model.aliased.items()
     ]
     if len(texts) > 6:
         texts[5:] = [f"{len(texts) - 5:,} more terms are not estimable; model.aliased lists them."]
+    if singletons := getattr(model, "n_singletons", 0):
+        texts.append(
+            f"{counted(singletons, 'absorbed level')} with a single row each tell nothing about the"
+            " slopes; they stay in the counts."
+        )
     if model.is_exact:
         texts.append("The model fits every row exactly, so there is no noise to test against.")
     if model.errors == "jackknife":
@@ -77,7 +103,7 @@ def model_notes(model: OLSModel) -> list[str]:
 
 
 @describes
-def _(model: OLSModel) -> list[Block]:
+def _(model: LinearModel) -> list[Block]:
     title = "Weighted least squares" if model.sample.roles.weights else "Least squares"
     heading = Heading(f"{title}: {model.formula}")
     return [
@@ -89,15 +115,63 @@ def _(model: OLSModel) -> list[Block]:
     ]
 
 
+@describes
+def _(model: IVModel) -> list[Block]:
+    tests = [*model.first_stage.values(), model.wu_hausman, model.sargan]
+    weak = [
+        f"The instruments for {name} are weak (F under 10), so the estimates lean toward least"
+        " squares and their intervals are too narrow."
+        for name, test in model.first_stage.items()
+        if not test.statistic >= 10
+    ]
+    roles = [
+        ("Endogenous", ", ".join(model.endogenous)),
+        ("Instruments", ", ".join(model.excluded)),
+    ]
+    return [
+        Heading(f"Two-stage least squares: {model.formula}"),
+        Facts([*model_facts(model).items, *roles]),
+        coefficient_grid(model),
+        fit_facts(model),
+        test_grid(tests),
+        *notes([*weak, *model_notes(model)]),
+    ]
+
+
 @exports
-def _(model: OLSModel) -> dict[str, Any]:
+def _(model: IVModel) -> dict[str, Any]:
+    return {**_linear_data(model), "instruments": model.excluded, **vars(model.tests)}
+
+
+@describes
+def _(result: Bootstrap) -> list[Block]:
+    remark = f"{result.description}; {result.level * 100:g}% intervals."
+    return [
+        Heading(f"Bootstrap of {result.formula}"),
+        Grid.of(result.columns, MOST_ROWS),
+        *notes([remark]),
+    ]
+
+
+@exports
+def _(result: Bootstrap) -> dict[str, Any]:
     return {
-        "model": "ols",
+        "description": result.description,
+        "level": result.level,
+        "table": records(result.columns),
+    }
+
+
+@exports
+def _linear_data(model: LinearModel) -> dict[str, Any]:
+    return {
+        "model": model.kind,
         **sample_data(model),
         "errors": model.errors,
         "errors_description": model.covariance.label,
         "level": model.level,
         "coefficients": records(model.coefficient_columns() | {"df": model.degrees_of_freedom}),
+        "absorbed": model.absorbed,
         "aliased": model.aliased,
         "stats": model.stats,
         "notes": model_notes(model),

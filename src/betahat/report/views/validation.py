@@ -73,6 +73,11 @@ def recommendation(comparison: Comparison) -> str:
     )
 
 
+def sample_remark(comparison: Comparison) -> str:
+    used, whole = comparison.design, comparison.whole
+    return f"This uses {used.n_rows:,} of the {whole.n_rows:,} rows." * (used is not whole)
+
+
 def leaderboard_blocks(comparison: Comparison) -> list[Block]:
     count, columns = len(comparison.entries), comparison.columns()
     shown = {
@@ -94,10 +99,7 @@ def leaderboard_blocks(comparison: Comparison) -> list[Block]:
             f"Validation: {comparison.scheme}. The gap is in RMSE, to the leader; its lower ends"
             f" hold together with {comparison.level:.0%} confidence."
         ),
-        *(
-            [f"This uses {comparison.design.n_rows:,} of the {comparison.whole.n_rows:,} rows."]
-            * (comparison.design is not comparison.whole)
-        ),
+        sample_remark(comparison),
         *(
             []
             if comparison.timing is None

@@ -1,0 +1,19 @@
+"""The Python call that gives a fit again."""
+
+from collections.abc import Mapping
+
+from betahat.formula.roles import GIVEN, RoleNames
+
+
+def role_options(roles: RoleNames) -> dict[str, object]:
+    cluster = list(roles.cluster) if len(roles.cluster) > 1 else "".join(roles.cluster)
+    named = {"weights": roles.weights, "cluster": cluster, "time": roles.time, "unit": roles.unit}
+    return {option: value for option, value in named.items() if value}
+
+
+def call_text(
+    function: str, formula: str, options: Mapping[str, object], data: str = "data"
+) -> str:
+    """An array that the caller passed stands as the name of its option."""
+    written = (f"{name}={value!r}".replace(repr(GIVEN), name) for name, value in options.items())
+    return f"bh.{function}({', '.join([repr(formula), data, *written])})"

@@ -1,0 +1,180 @@
+"""For each failed check, the changes that are worth trying, from the simplest up."""
+
+import contextlib
+from collections.abc import Iterator
+
+import numpy as np
+
+from betahat.analysis.trials import Trial, Variant
+from betahat.core.arrays import FloatArray
+from betahat.core.errors import DataError
+from betahat.explain.contrasts import variables_using
+from betahat.formula.rewriting import rewrite
+from betahat.formula.syntax import Name, constant_node
+from betahat.formula.timeline import inputs_of
+from betahat.linear.solve import solve
+
+_POWERS = (-1.0, -0.5, 0.0, 0.25, 0.5, 1.0, 2.0)
+_MOST_WEIGHTED_LEVELS = 8
+
+
+def _is_positive(values: FloatArray) -> bool:
+    return bool(values.min() > 0)
+
+
+def _box_cox_power(trial: Trial, outcome: FloatArray) -> float:
+    """The power of greatest likelihood. Over its geometric mean, the outcome needs no Jacobian."""
+    logs = np.log(outcome) - np.log(outcome).mean()
+    misfit = {}
+    for power in _POWERS:
+        with contextlib.suppress(DataError), np.errstate(over="ignore"):
+            misfit[power] = solve(
+                trial.design.with_outcome(np.expm1(power * logs) / power if power else logs)
+            ).rss
+    return min(misfit, key=misfit.__getitem__)
+
+
+def responses(trial: Trial) -> Iterator[Variant]:
+    plan, outcome = trial.model.blueprint, trial.design.outcome()
+    if plan.offsets or not plan.intercept or not isinstance(trial.design.terms.response, Name):
+        return
+    if outcome.min() < 0 or np.unique(outcome[:1000]).size <= 2:
+        return
+    name = plan.response
+
+    def variant(label: str, response: str, scale: str) -> Variant:
+        question = (
+            f"This changes the question: effects are then {scale}, not in the units of {name}."
+        )
+        return Variant(label, rewrite(plan.formula, {}, response), new_question=question)
+
+    root = variant(f"sqrt({name})", f"sqrt({name})", "on a square-root scale")
+    if not _is_positive(outcome):
+        yield root
+        return
+    yield variant(f"log({name})", f"log({name})", "percentages")
+    if (power := _box_cox_power(trial, outcome)) == 0.5:
+        yield root
+    elif power not in (0, 1):
+        response = f"I(({name}^{power:g} - 1) / {power:g})"
+        yield variant(f"Box-Cox, power {power:g}", response, "on a power scale")
+
+
+def curves(trial: Trial, subject: str, only_log: bool = False) -> Iterator[Variant]:
+    """A curve takes the place of every smooth variable that is made from the same column alone."""
+    model, plan = trial.model, trial.model.blueprint
+    node = next((node for node in plan.variable_nodes if node.text == subject), None)
+    if node is None or plan.variables[plan.variable_nodes.index(node)].kind == "factor":
+        return
+    replaced, inner = [subject], subject
+    if len(sources := inputs_of(node)) == 1:
+        ((name, source),) = sources.items()
+        replaced = [
+            plan.variables[index].name
+            for index in sorted(variables_using(model, name))
+            if plan.variables[index].kind != "factor"
+            and len(inputs_of(plan.variable_nodes[index])) == 1
+        ]
+        inner = source.text if len(replaced) > 1 else subject
+    if inner == subject and getattr(node, "function", "") == "I":
+        inner = node.children[0].text
+    values = trial.design.selection.take(trial.design.evaluator.numbers(node))
+    shapes = [f"log({inner})"] * (
+        replaced == [inner] and isinstance(node, Name) and _is_positive(values)
+    )
+    if not only_log:
+        shapes += [f"poly({inner}, {degree})" for degree in (2, 3) if degree > len(replaced)]
+        shapes.append(f"ns({inner}, {max(4, len(replaced) + 2)})")
+    for shape in shapes:
+        yield Variant(shape, rewrite(plan.formula, dict.fromkeys(replaced, shape)))
+
+
+def _weight_rules(trial: Trial) -> Iterator[tuple[float, str]]:
+    """Expressions for inverse variances, each with the share of the log squares that it explains."""
+    design, squares = trial.design, np.square(trial.influence.residuals)
+    logs = np.log(squares + 1e-3 * np.median(squares) + 1e-300)
+    logs -= logs.mean()
+    for variable, stored in zip(design.blueprint.variables, design.encoded.values, strict=True):
+        values = design.selection.take(stored)
+        if (
+            variable.kind == "factor"
+            and len(variable.levels) <= _MOST_WEIGHTED_LEVELS
+            and np.bincount(values).min() >= 10
+        ):
+            sizes = np.bincount(values)
+            variances = np.bincount(values, squares) / sizes
+            rule = f"{squares.mean() / variances[-1]:.2g}"
+            for level, variance in zip(variable.levels[:-1], variances, strict=False):
+                rule = (
+                    f"ifelse(factor({variable.name}) == {constant_node(level).text},"
+                    f" {squares.mean() / variance:.2g}, {rule})"
+                )
+            yield float((np.square(np.bincount(values, logs)) / sizes).sum()), rule
+        elif variable.kind == "number" and np.ptp(values):
+            numbers = values.astype(np.float64)
+            for is_log in (True, False)[not _is_positive(numbers) :]:
+                x = np.log(numbers) if is_log else numbers
+                slope = float((x - x.mean()) @ logs / (x.var() * x.size))
+                centred = f"({variable.name} - {x.mean():.6g})".replace("- -", "+ ")
+                rule = (
+                    f"{variable.name}^{-slope:.2g}" if is_log else f"exp({-slope:.2g} * {centred})"
+                )
+                yield slope**2 * x.var() * x.size, rule
+
+
+def weightings(trial: Trial) -> Iterator[Variant]:
+    if not trial.model.sample.roles.weights and (best := max(_weight_rules(trial), default=None)):
+        yield Variant("weights", trial.model.formula, weights=best[1])
+
+
+def other_errors(trial: Trial, kind: str) -> Iterator[Variant]:
+    yield Variant(f"{kind} errors", trial.model.formula, errors=kind)
+
+
+def dynamics(trial: Trial) -> Iterator[Variant]:
+    plan = trial.model.blueprint
+    if plan.offsets:
+        return
+    changes = {own.name: f"diff({own.name})" for own in plan.variables if own.kind == "number"}
+    sources = {
+        name: changes[node.text]
+        for node in plan.variable_nodes
+        if node.text in changes
+        for name in inputs_of(node)
+    }
+    yield Variant(
+        "differences",
+        rewrite(plan.formula, changes, f"diff({plan.response})"),
+        new_question=(
+            "This changes the question: it relates changes from period to period, not levels."
+        ),
+        renamed=sources,
+    )
+    yield Variant(
+        "the lagged outcome",
+        rewrite(plan.formula, {}, added=f"lag({plan.response})"),
+        new_question=(
+            "This changes the question: effects are then those within one period, given the last"
+            " outcome."
+        ),
+    )
+
+
+def centrings(trial: Trial) -> Iterator[Variant]:
+    """Only where every part of an interaction is a term too does centring leave the fit as it is."""
+    plan = trial.model.blueprint
+    products = set(plan.products)
+    crossed = {index for product in products if len(product) > 1 for index in product}
+    is_whole = plan.intercept and all(
+        tuple(i for i in product if i != index) in products
+        for product in products
+        if len(product) > 1
+        for index in product
+    )
+    changes = {
+        own.name: f"scale({own.name}, scale = FALSE)"
+        for index, own in enumerate(plan.variables)
+        if index in crossed and own.kind == "number"
+    }
+    if changes and is_whole:
+        yield Variant("centring", rewrite(plan.formula, changes))

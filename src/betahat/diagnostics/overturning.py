@@ -1,0 +1,168 @@
+"""A small set of rows, or of whole clusters, whose removal overturns a conclusion.
+
+Units are ranked greedily, on updates of the fit; only real refits decide that a set is enough.
+"""
+
+import functools
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from betahat.core.arrays import IntArray
+from betahat.core.errors import DataError
+from betahat.formula.design import Design
+from betahat.formula.roles import Groups
+from betahat.linear.linear_model import Contrast
+from betahat.linear.ols_model import OLSModel, fit_ols
+from betahat.linear.sandwich import CLUSTERED, clusters_of
+
+_MOST_UNITS = 1_000
+
+
+@dataclass(frozen=True, eq=False)
+class Removal:
+    """`estimate` and `p_value` are the refit's; NaN if it can no longer tell."""
+
+    count: int
+    rows: IntArray  # positions in the data
+    estimate: float
+    p_value: float
+
+
+def units_of(model: OLSModel, design: Design) -> Groups | None:
+    """The clusters that the model's errors treat as independent; None if those are rows."""
+    return clusters_of(design.selection)[0] if model.errors in CLUSTERED else None
+
+
+def search_limit(count: int) -> int:
+    """The most units that still make a small set."""
+    return min(max(count // 5, 1), _MOST_UNITS)
+
+
+def clean_count(excess: float, count: int) -> float:
+    """How many of `count` units must go to lower t by `excess`, if the data is clean.
+
+    A unit then adds the product of two standard normals to t, over the root of `count`. Above z,
+    that product's tail has mass 1/2 - (integral of K0 up to z) / pi, and sum z K1(z) / pi.
+    """
+    edges = np.geomspace(25, 1e-4, 400)
+    shares = 0.5 - special.iti0k0(edges)[1] / math.pi
+    return float(
+        count * np.interp(excess / math.sqrt(count), edges * special.k1(edges) / math.pi, shares)
+    )
+
+
+class _Search:
+    def __init__(self, model: OLSModel, design: Design, contrast: Contrast) -> None:
+        self.model, self.design, self.contrast = model, design, contrast
+        columns = model.infer([contrast])
+        self.std_error, self.is_significant = (
+            columns["std_error"][0],
+            columns["p_value"][0] < 1 - model.level,
+        )
+        groups = units_of(model, design)
+        self.codes = np.arange(design.n_rows) if groups is None else groups.codes
+        self.limit = search_limit(design.n_rows if groups is None else groups.count)
+        self.toward = (
+            math.copysign(1, contrast.estimate)
+            * model.solution.in_coordinates(contrast.gradient[None])[0]
+        )
+        # How many standard errors must be left between the estimate and zero.
+        self.margin = (
+            (columns["ci_high"][0] - contrast.estimate) / self.std_error * self.is_significant
+        )
+
+    def _pool(self) -> IntArray:
+        """The rows of the units that support the estimate most, or that have most pull on it."""
+        if self.codes.max() < 8 * self.limit:
+            return np.arange(self.codes.size)
+        solution = self.model.solution
+        maps = np.array([self.toward @ solution.orthonormal_map[:-1], solution.residual_map])
+        along, residuals = np.hstack(
+            list(self.design.map_blocks(lambda block, _: maps @ block, solution.shift))
+        )
+        chosen = np.zeros(self.codes.max() + 1, bool)
+        for values in (along * residuals, np.square(along)):
+            chosen[
+                np.argpartition(-np.bincount(self.codes, values), 3 * self.limit)[: 3 * self.limit]
+            ] = True
+        return np.flatnonzero(chosen[self.codes])
+
+    def rank(self) -> tuple[IntArray, int | None]:
+        """Units in the order of their removal, and how many seem to be enough."""
+        pool, solution = self._pool(), self.model.solution
+        rotated = solution.orthonormal_map @ self.design.block(pool, solution.shift)
+        q, residuals = rotated[:-1], rotated[-1]
+        units, codes = np.unique(self.codes[pool], return_inverse=True)
+        information, score, order = (
+            np.eye(len(q)) * (1 + 1e-10),
+            np.zeros(len(q)),
+            np.empty(0, np.int64),
+        )
+        enough, variance = None, self.std_error**2
+        while order.size < min(self.limit, units.size) and (
+            enough is None or order.size < 2 * enough + 5
+        ):
+            pull, move = np.linalg.solve(information, np.column_stack([self.toward, score])).T
+            along = pull @ q
+            free = np.maximum(1 - np.bincount(codes, np.square(along)) / (pull @ self.toward), 1e-6)
+            support = np.bincount(codes, along * (residuals + move @ q)) / free
+            support[order] = -np.inf
+            batch = np.argsort(-support, kind="stable")[
+                : min(order.size // 3 + 1, self.limit - order.size)
+            ]
+            left = abs(self.contrast.estimate) - self.toward @ move - np.cumsum(support[batch])
+            variances = np.maximum(
+                variance - np.cumsum(np.square(support[batch] * free[batch])), self.std_error**2 / 4
+            )
+            growth = pull @ self.toward / (self.toward @ self.toward)
+            if (
+                enough is None
+                and (is_enough := left <= self.margin * growth * np.sqrt(variances)).any()
+            ):
+                enough = order.size + int(is_enough.argmax()) + 1
+            gone, order, variance = np.isin(codes, batch), np.append(order, batch), variances[-1]
+            information -= q[:, gone] @ q[:, gone].T
+            score += q[:, gone] @ residuals[gone]
+        is_close = left[-1] <= 2 * self.margin * growth * self.std_error
+        return units[order], order.size if enough is None and is_close else enough
+
+    def without(self, units: IntArray) -> Removal | None:
+        """The refit without `units`, if it overturns the conclusion."""
+        is_gone, model = np.isin(self.codes, units), self.model
+        try:
+            refit = fit_ols(
+                self.design.narrowed(np.flatnonzero(~is_gone)), model.choice, model.level
+            )
+        except DataError:
+            return None
+        columns = refit.infer([self.contrast.refitted(model, refit)])
+        estimate, p_value = float(columns["estimate"][0]), float(columns["p_value"][0])
+        has_flipped = estimate * self.contrast.estimate <= 0
+        if has_flipped or (self.is_significant and not p_value < 1 - model.level):
+            return Removal(
+                units.size, np.sort(self.design.selection.positions[is_gone]), estimate, p_value
+            )
+        return None
+
+
+def overturn(model: OLSModel, design: Design, contrast: Contrast) -> Removal | None:
+    """A significant estimate is overturned when it no longer is, and any other when its sign flips."""
+    search = _Search(model, design, contrast)
+    order, guess = search.rank()
+    if guess is None:
+        return None
+    trial = functools.cache(lambda count: search.without(order[:count]) if count else None)
+    low, high, stride = guess - 1, guess, 1
+    while trial(high) is None:
+        if high == order.size:
+            return None
+        low, high, stride = high, min(high + stride, order.size), 2 * stride
+    while trial(low) is not None:
+        low, high, stride = max(low - stride, 0), low, 2 * stride
+    while high - low > 1:
+        middle = (low + high) // 2
+        low, high = (middle, high) if trial(middle) is None else (low, middle)
+    return trial(high)

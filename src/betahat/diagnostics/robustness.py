@@ -1,0 +1,237 @@
+"""Whether each conclusion survives other errors, the loss of a few rows and an omitted variable."""
+
+import contextlib
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from betahat.core.errors import DataError, OptionError, suggest
+from betahat.core.names import names_in
+from betahat.core.progress import progress
+from betahat.core.results import Result, critical_t
+from betahat.data.frames import Frame, FrameKind, make_frame
+from betahat.diagnostics.overturning import Removal, clean_count, overturn, search_limit, units_of
+from betahat.formula.design import Design
+from betahat.linear.linear_model import Contrast
+from betahat.linear.ols_model import OLSModel
+from betahat.linear.sandwich import ErrorChoice, clusters_of, estimate_covariance
+
+FAR_BELOW = 1 / 3  # of the count that clean data would need
+_INDEPENDENT = ("classical", "HC1", "HC3")
+_SEARCH_WORK = 1.2e10  # rows times squared columns, summed over the estimates that are searched
+
+
+@dataclass(frozen=True, eq=False)
+class Survival:
+    """The evidence on one estimate. `removal` is None if no small set of units overturns it."""
+
+    term: str
+    estimate: float
+    p_value: float
+    is_significant: bool
+    p_values: dict[str, float]  # by type of errors
+    dissenting: tuple[str, ...]  # the types under which significance is otherwise
+    is_searched: bool
+    removal: Removal | None
+    clean_count: float
+    partial_r2: float
+    robustness_value: float
+    robustness_value_alpha: float
+
+    @property
+    def rests_on_few(self) -> bool:
+        return (
+            self.is_significant
+            and self.removal is not None
+            and self.removal.count <= FAR_BELOW * self.clean_count
+        )
+
+    @property
+    def is_fragile(self) -> bool:
+        return self.rests_on_few or bool(self.dissenting)
+
+    @property
+    def verdict(self) -> str:
+        if math.isnan(self.p_value):
+            return "untested"
+        return "fragile" if self.is_fragile else "holds" if self.is_significant else "unclear"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Robustness(Result):
+    """`robustness["x"]` gives one term's evidence, with the rows that overturn it in `.removal.rows`."""
+
+    formula: str
+    level: float
+    unit: str  # "row" or "cluster"
+    limit: int  # the most units that were removed
+    terms: tuple[Survival, ...]
+    frames: FrameKind
+
+    def __getitem__(self, term: str) -> Survival:
+        for own in self.terms:
+            if own.term == term:
+                return own
+        raise OptionError(
+            f"There is no term {term!r}. {suggest(term, [own.term for own in self.terms])}"
+        )
+
+    @property
+    def fragile(self) -> tuple[str, ...]:
+        return tuple(own.term for own in self.terms if own.is_fragile)
+
+    def columns(self) -> dict[str, Any]:
+        terms = self.terms
+        return {
+            **{
+                key: [getattr(own, key) for own in terms]
+                for key in ("term", "verdict", "estimate", "p_value")
+            },
+            **{
+                f"p_{kind}": [own.p_values[kind] for own in terms]
+                for first in terms[:1]
+                for kind in first.p_values
+            },
+            "as_few_as": [float(own.removal.count) if own.removal else math.nan for own in terms],
+            **{
+                key: [getattr(own, key) for own in terms]
+                for key in (
+                    "clean_count",
+                    "partial_r2",
+                    "robustness_value",
+                    "robustness_value_alpha",
+                )
+            },
+        }
+
+    @property
+    def table(self) -> Frame:
+        """One row for each term; `as_few_as` is NaN where no small set was found."""
+        return make_frame(self.columns(), self.frames)
+
+
+def robustness_values(t: float, df: int, level: float) -> tuple[float, float, float]:
+    """Cinelli and Hazlett's (2020): the partial R-squared of a classical `t`, and how much of what is
+    left of both the term and the outcome a confounder must explain to undo it, or its significance.
+    """
+
+    def needed(f: float) -> float:
+        return 2 / (1 + math.sqrt(1 + 4 / f**2)) if f > 0 else 0.0
+
+    if math.isnan(t) or df < 2:
+        return math.nan, math.nan, math.nan
+    f, critical = abs(t) / math.sqrt(df), float(critical_t(level, df - 1)) / math.sqrt(df - 1)
+    to_significance = (
+        (f**2 - critical**2) / (1 + f**2)
+        if f > max(1 / critical, critical)
+        else needed(f - critical)
+    )
+    return f**2 / (1 + f**2), needed(f), to_significance
+
+
+def disagree(one: float, other: float, alpha: float) -> bool:
+    """Whether p-values lie on either side of `alpha`. A hair does not count: they must differ twofold."""
+    low, high = sorted([one, other])
+    return bool(low < alpha <= high and high >= 2 * low)
+
+
+def _other_errors(model: OLSModel, design: Design) -> dict[str, OLSModel]:
+    selection = design.selection
+    choices = [ErrorChoice(kind) for kind in _INDEPENDENT]
+    if clusters_of(selection):
+        choices += [ErrorChoice("CR1"), ErrorChoice("jackknife")]
+    elif selection.periods is not None:
+        lags = min(int(1.3 * math.sqrt(selection.periods.count)), selection.periods.count - 1)
+        choices += [ErrorChoice("HAC", lags), ErrorChoice("cosine")]
+    rivals = {}
+    for choice in choices:
+        with contextlib.suppress(DataError):
+            is_own = choice.kind == model.errors
+            rivals[choice.kind] = (
+                model
+                if is_own
+                else replace(model, covariance=estimate_covariance(design, model.solution, choice))
+            )
+    return rivals
+
+
+def survival_of(
+    model: OLSModel, design: Design, contrasts: Mapping[str, Contrast], searches_all: bool
+) -> Robustness:
+    if model.is_exact:
+        raise DataError(
+            f"{model.formula} fits every row exactly, so nothing can be tested. Check its"
+            " predictors."
+        )
+    listed, alpha, groups = list(contrasts.values()), 1 - model.level, units_of(model, design)
+    own, count = model.infer(listed), design.n_rows if groups is None else groups.count
+    p_values = {
+        kind: rival.infer(listed)["p_value"] for kind, rival in _other_errors(model, design).items()
+    }
+    classical = model.with_covariance(design, ErrorChoice("classical")).infer(listed)["statistic"]
+    with np.errstate(invalid="ignore", divide="ignore"):
+        excess = (np.abs(own["estimate"]) - (own["ci_high"] - own["estimate"])) / own["std_error"]
+    # Where the work must be rationed, significant estimates come first, from the weakest up.
+    affordable = (
+        len(listed)
+        if searches_all
+        else max(int(_SEARCH_WORK / design.n_rows / (model.solution.rank + 20) ** 2), 3)
+    )
+    searched = set(
+        np.argsort(np.where(excess > 0, excess, 1e9 - excess), kind="stable")[:affordable]
+    )
+    # Errors that deny a dependence among the rows are expected to find too much.
+    naive = _INDEPENDENT if design.selection.is_dependent else ()
+    terms = []
+    with progress("Testing robustness", len(listed)) as advance:
+        for index, (term, contrast) in enumerate(contrasts.items()):
+            p_value, others = (
+                float(own["p_value"][index]),
+                {kind: float(p[index]) for kind, p in p_values.items()},
+            )
+            is_searched = index in searched and not math.isnan(p_value)
+            terms.append(
+                Survival(
+                    term,
+                    float(own["estimate"][index]),
+                    p_value,
+                    p_value < alpha,
+                    others,
+                    tuple(
+                        kind
+                        for kind, p in others.items()
+                        if disagree(p, p_value, alpha) and (p > p_value or kind not in naive)
+                    ),
+                    is_searched,
+                    overturn(model, design, contrast) if is_searched else None,
+                    max(clean_count(excess[index], count), 1.0) if p_value < alpha else math.nan,
+                    *robustness_values(float(classical[index]), model.stats.df_resid, model.level),
+                )
+            )
+            advance(1)
+    return Robustness(
+        model.formula,
+        model.level,
+        "row" if groups is None else "cluster",
+        search_limit(count),
+        tuple(terms),
+        model.frames,
+    )
+
+
+def slopes_of(model: OLSModel) -> dict[str, Contrast]:
+    solution, width = model.solution, model.blueprint.width
+    first = int(model.blueprint.intercept and solution.rank > 1)
+    return {
+        model.terms[column]: Contrast(float(estimate), np.eye(1, width, column)[0])
+        for column, estimate in zip(solution.kept[first:], solution.estimate[first:], strict=True)
+    }
+
+
+def robustness(model: OLSModel, design: Design, terms: Any = None) -> Robustness:
+    slopes = slopes_of(model)
+    names = names_in("terms", terms, list(slopes))
+    return survival_of(model, design, {name: slopes[name] for name in names or slopes}, bool(names))

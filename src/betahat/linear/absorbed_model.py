@@ -1,0 +1,206 @@
+"""Least squares with fixed effects that have no columns."""
+
+import functools
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from betahat.core.arrays import FloatArray, IntArray, require_shapes
+from betahat.core.errors import OptionError
+from betahat.core.options import strict_options
+from betahat.data.frames import Frame, make_frame
+from betahat.data.table import Data
+from betahat.formula.design import Design
+from betahat.formula.encoding import Encoded, Rows
+from betahat.formula.model import Model
+from betahat.formula.roles import Vector
+from betahat.linear.fit_stats import OLSStats
+from betahat.linear.linear_model import LinearModel, estimate
+from betahat.linear.sandwich import ErrorChoice
+from betahat.linear.size import MAX_COLUMNS, require_width
+from betahat.linear.solve import Solution
+from betahat.linear.within import Within, take_out_effects
+
+
+@dataclass(frozen=True)
+class AbsorbedStats(OLSStats):
+    """`rank` and `r2` count the effects; `within_r2` and `f` are of what the slopes add to them."""
+
+    within_r2: float
+
+
+@dataclass(frozen=True, eq=False)
+class LevelSums:
+    """Sums of slopes times centred columns, a value for each level, and a constant.
+
+    The first is the prediction. The others are within 1 of zero on every training row, and a new
+    row can be predicted only if they are on it too.
+    """
+
+    factors: tuple[int, ...]
+    centre: FloatArray
+    slopes: FloatArray
+    levels: FloatArray
+    constants: FloatArray
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class AbsorbedModel(LinearModel):
+    """`betahat.ols` makes one when it is given `absorb`."""
+
+    sums: LevelSums
+    absorbed_df: int
+    n_singletons: int
+    tss: float
+
+    kind = "ols"
+
+    def estimating_design(self, design: Design) -> Design:
+        return take_out_effects(design)
+
+    def refit(self, design: Design) -> "AbsorbedModel":
+        return fit_absorbed(design, ErrorChoice("classical"), self.level)
+
+    def validate(self) -> None:
+        super().validate()
+        sums, width, count = self.sums, self.blueprint.width, self.sums.constants.size
+        require_shapes(
+            (sums.centre, (width,)),
+            (sums.slopes, (count, width)),
+            (sums.levels, (sum(self._sizes), count)),
+        )
+
+    @property
+    def _sizes(self) -> list[int]:
+        return [len(self.blueprint.variables[index].levels) for index in self.sums.factors]
+
+    @property
+    def intercept(self) -> float:
+        """The constant that goes with `fixed_effects`."""
+        return float(self.sums.constants[0] - self.sums.slopes[0] @ self.sums.centre)
+
+    @property
+    def fixed_effects(self) -> Frame:
+        """Columns effect, level and estimate. Each effect averages zero over the training rows."""
+        plan, factors = self.blueprint, self.sums.factors
+        names = [plan.variable_nodes[index].column_names()[0] for index in factors]
+        columns = {
+            "effect": np.repeat(names, self._sizes),
+            "level": [level for index in factors for level in plan.variables[index].levels],
+            "estimate": self.sums.levels[:, 0].copy(),
+        }
+        return make_frame(columns, self.frames)
+
+    @functools.cached_property
+    def stats(self) -> AbsorbedStats:
+        solution = self.solution
+        overall = self.stats_from(self.tss - solution.rss, solution.rank + self.absorbed_df, True)
+        within = self.stats_from(float(np.square(solution.effects).sum()), solution.rank, False)
+        return AbsorbedStats(**vars(overall), within_r2=within.r2)
+
+    @property
+    def is_exact(self) -> bool:
+        return self.solution.rss <= 1e-20 * self.tss
+
+    def _summed(self, encoded: Encoded, rows: Rows, count: int) -> FloatArray:
+        sums, start = self.sums, 0
+        total = (
+            encoded.map_rows(sums.slopes.dot, rows, count, sums.centre, self.n_jobs).T
+            + sums.constants
+        )
+        for index, size in zip(sums.factors, self._sizes, strict=True):
+            codes = encoded.values[index][rows]
+            total += (
+                sums.levels[start + codes] * (codes >= 0)[:, None]
+            )  # a held-out level is average
+            start += size
+        return total
+
+    def predict_held_out(self, encoded: Encoded, rows: IntArray) -> FloatArray:
+        return self._summed(encoded, rows, rows.size)[:, 0].copy()
+
+    def predict_encoded(self, encoded: Encoded, rows: Rows, count: int) -> FloatArray:
+        total = self._summed(encoded, rows, count)
+        prediction = np.where((np.abs(total[:, 1:]) <= 1).all(axis=1), total[:, 0], np.nan)
+        self.warn_of_gaps(
+            prediction,
+            "no training rows link those levels, or a predictor that the levels fixed has another"
+            " value. The data cannot tell the effects apart there.",
+        )
+        return prediction
+
+    def residuals_of(self, design: Design) -> FloatArray:
+        return Model.residuals_of(self, design)
+
+    @strict_options
+    def predict_interval(
+        self,
+        data: Data,
+        *,
+        level: float = 0.95,
+        kind: str | None = None,
+        weights: Vector = None,
+        original_units: bool = False,
+    ) -> Frame:
+        """Columns prediction, low and high, calibrated on rows held out of refits."""
+        if kind not in (None, "conformal") or weights is not None:
+            raise OptionError(
+                "With absorbed effects, intervals are conformal. Remove kind= and weights=."
+            )
+        return Model.predict_interval(self, data, level=level, original_units=original_units)
+
+    def check(self, *_: Any, **__: Any) -> Any:
+        raise OptionError(
+            "This needs each row's leverage, which absorbed effects hide. Put them in the formula"
+            " with factor(), and fit again."
+        )
+
+    influence = dfbetas = robustness = added_variable = partial_residuals = check
+
+
+def _level_sums(within: Within, solution: Solution) -> LevelSums:
+    """Each sum is a combination of a block's rows that is zero, or a residual, once demeaned."""
+    aliased, weight = solution.aliased, within.level_weights[: within.sizes[0]].sum()
+    relations = np.zeros((aliased.size, solution.shift.size))
+    relations[:, solution.kept] = -solution.recipes.T
+    relations[np.arange(aliased.size), aliased] = 1.0
+    tolerance = np.abs(relations) @ (
+        1e-5 * np.sqrt(within.squares / weight) + 1e-14 * np.abs(within.centre)
+    )
+    combinations = np.vstack(
+        [solution.residual_map, relations / np.maximum(tolerance, 1e-100)[:, None]]
+    )
+    levels = np.column_stack([within.effects @ combinations.T, 1e4 * within.null])
+    slopes = np.vstack([-combinations[:, :-1], np.zeros(solution.shift.size - 1)])
+    constants, ends = np.zeros(len(slopes)), np.cumsum(within.sizes)[:-1]
+    constants[0] = within.centre[-1]
+    for own, weights in zip(
+        np.split(levels, ends), np.split(within.level_weights, ends), strict=True
+    ):
+        mean = weights @ own / weight
+        own -= mean
+        constants += mean
+    return LevelSums(within.factors, within.centre[:-1], slopes, levels, constants)
+
+
+def fit_absorbed(design: Design, choice: ErrorChoice, level: float) -> AbsorbedModel:
+    require_width(design, MAX_COLUMNS)
+    within = take_out_effects(design)
+    fields = estimate(within, choice, level)
+    sizes = (
+        within.level_weights
+        if design.selection.weights is None
+        else np.bincount(within.codes.ravel())
+    )
+    outcome_sum = within.level_weights @ within.effects[:, -1]
+    return AbsorbedModel(
+        design=design,
+        sums=_level_sums(within, fields["solution"]),
+        absorbed_df=within.absorbed_df(),
+        n_singletons=int(np.count_nonzero(sizes == 1)),
+        tss=float(
+            within.squares[-1] - outcome_sum**2 / within.level_weights[: within.sizes[0]].sum()
+        ),
+        **fields,
+    )

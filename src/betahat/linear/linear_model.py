@@ -1,0 +1,445 @@
+"""What least squares, two-stage least squares and fits with absorbed effects share."""
+
+import functools
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from betahat.core import upward
+from betahat.core.arrays import EPSILON, FloatArray, IntArray, require_shapes
+from betahat.core.errors import BetahatWarning, DataError, OptionError, counted, name_rows
+from betahat.core.options import confidence_level, flag, number_in, one_of, strict_options
+from betahat.core.results import HypothesisTest, critical_t, inference_columns, no_test
+from betahat.data.frames import Frame, make_frame
+from betahat.data.table import Data, Table
+from betahat.formula.design import Design
+from betahat.formula.encoding import Encoded, Rows
+from betahat.formula.model import Model
+from betahat.formula.new_rows import NewRows
+from betahat.formula.roles import GIVEN, Vector, read_roles
+from betahat.linear.bootstrap import Bootstrap, bootstrap
+from betahat.linear.covariance import Covariance
+from betahat.linear.fit_stats import OLSStats, ols_stats, overall_test
+from betahat.linear.hypothesis import linear_hypothesis
+from betahat.linear.sandwich import CLUSTERED, ErrorChoice, choose_errors, estimate_covariance
+from betahat.linear.scores import residuals_of
+from betahat.linear.size import MAX_COLUMNS, require_width, too_few_rows
+from betahat.linear.solve import Solution, solve
+
+if TYPE_CHECKING:
+    from betahat.explain.effects import Effects
+
+
+@dataclass(frozen=True, eq=False)
+class Contrast:
+    """A function of the coefficients: its estimate, and its gradient in the design's columns."""
+
+    estimate: float
+    gradient: FloatArray
+
+    def refitted(self, old: "LinearModel", new: "LinearModel") -> "Contrast":
+        """The same linear function, under another fit of the same columns."""
+        after, before = (self.gradient[m.solution.kept] @ m.solution.estimate for m in (new, old))
+        return Contrast(self.estimate + float(after - before), self.gradient)
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class LinearModel(Model):
+    """Coefficients with their inference."""
+
+    solution: Solution
+    choice: ErrorChoice
+    covariance: Covariance
+    level: float
+    interval_kind: str = "prediction"
+    log_weights: float  # their sum, for the likelihood
+
+    def estimating_design(self, design: Design) -> Design:
+        """The columns on which `solution` is the least-squares one."""
+        return design
+
+    def predict_held_out(self, encoded: Encoded, rows: IntArray) -> FloatArray:
+        return encoded.map_rows(
+            self.solution.predict, rows, rows.size, self.solution.shift, self.n_jobs
+        )
+
+    def validate(self) -> None:
+        solution, covariance, width = self.solution, self.covariance, self.blueprint.width
+        rank = solution.rank
+        require_shapes(
+            (solution.shift, (width + 1,)),
+            (solution.recipes, (rank, solution.aliased.size)),
+            *((matrix, (rank, rank)) for matrix in (solution.factor, covariance.meat)),
+            *(
+                (vector, (rank,))
+                for vector in (solution.shifted, solution.estimate, covariance.df, covariance.scale)
+            ),
+            (covariance.blind, (len(covariance.blind), rank)),
+        )
+
+    @property
+    def terms(self) -> tuple[str, ...]:
+        """The names of the coefficients, as R gives them."""
+        return self.blueprint.column_names
+
+    @property
+    def errors(self) -> str:
+        """The type of the standard errors."""
+        return self.covariance.kind
+
+    @property
+    def absorbed(self) -> dict[str, int]:
+        """Each absorbed column, with its number of levels."""
+        plan = self.blueprint
+        return {
+            plan.variable_nodes[i].column_names()[0]: len(plan.variables[i].levels)
+            for i in plan.absorbed
+        }
+
+    def coefficient_columns(self) -> dict[str, Any]:
+        solution, covariance = self.solution, self.covariance
+        errors = covariance.std_error(solution.loadings) * (not self.is_exact)
+        columns = inference_columns(
+            self.terms,
+            solution.estimate.copy(),
+            errors,
+            covariance.df,
+            self.level,
+            covariance.scale,
+        )
+        return {
+            key: values if key == "term" else solution.per_column(values)
+            for key, values in columns.items()
+        }
+
+    def infer(self, contrasts: Sequence[Contrast], level: float | None = None) -> dict[str, Any]:
+        """The numbers of a coefficient table, for contrasts; NaN where one is not estimable."""
+        solution, covariance = self.solution, self.covariance
+        gradients = np.array([own.gradient for own in contrasts]).reshape(-1, self.blueprint.width)
+        known = np.where(solution.is_estimable(gradients), 1.0, np.nan)
+        errors = covariance.std_error(solution.in_coordinates(gradients)) * (not self.is_exact)
+        df, scale = covariance.reference(gradients[:, solution.kept] != 0)
+        estimates = np.array([own.estimate for own in contrasts])
+        columns = inference_columns(
+            None, estimates * known, errors * known, df, level or self.level, scale
+        )
+        del columns["term"]
+        return columns
+
+    @property
+    def coefficients(self) -> Frame:
+        """term, estimate, std_error, statistic, p_value, ci_low and ci_high; NaN where undefined."""
+        return make_frame(self.coefficient_columns(), self.frames)
+
+    @property
+    def degrees_of_freedom(self) -> FloatArray:
+        """Those of each coefficient's t distribution."""
+        return self.solution.per_column(self.covariance.df.copy())
+
+    @property
+    def vcov(self) -> FloatArray:
+        """The covariance matrix of the coefficients, in the order of `terms`."""
+        loadings, kept = self.solution.loadings, self.solution.kept
+        loadings = np.where(self.covariance.is_blind(loadings)[:, None], np.nan, loadings)
+        matrix = np.full((len(self.terms),) * 2, np.nan)
+        matrix[np.ix_(kept, kept)] = loadings @ self.covariance.meat @ loadings.T
+        return (matrix + matrix.T) / 2
+
+    @functools.cached_property
+    def overall_test(self) -> HypothesisTest:
+        """The test that all slopes are zero."""
+        if self.is_exact:
+            return no_test("F test", "the fit is exact")
+        return overall_test(self.solution, self.covariance, self.blueprint.intercept)
+
+    @functools.cached_property
+    def stats(self) -> OLSStats:
+        solution, intercept = self.solution, self.blueprint.intercept
+        explained = float(np.square(solution.effects[int(intercept) :]).sum())
+        return self.stats_from(explained, solution.rank, intercept)
+
+    def stats_from(self, explained: float, rank: int, has_constant: bool) -> OLSStats:
+        return ols_stats(
+            self.solution.rss,
+            explained,
+            rank,
+            self.overall_test,
+            self.sample.n_used,
+            has_constant,
+            self.log_weights,
+        )
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether the residuals are only the rounding of the outcome, which supports no test."""
+        solution = self.solution
+        size = np.square(solution.effects).sum() + (solution.shift[-1] * solution.factor[0, 0]) ** 2
+        return bool(solution.rss <= EPSILON**2 * size)
+
+    @property
+    def aliased(self) -> dict[str, tuple[str, ...]]:
+        """Each coefficient that is not estimable, with the columns that its own repeats."""
+        solution = self.solution
+        recipes, lengths = solution.recipes, np.linalg.norm(solution.factor, axis=0)
+        sizes = np.abs(recipes) * lengths[:, None]
+        is_used = sizes > 1e-6 * sizes.max(axis=0)
+        if self.blueprint.intercept:  # in the user's columns, the shifts add to its part
+            shifts, own = solution.shift[solution.kept], solution.shift[solution.aliased]
+            constant = recipes[0] + own - shifts @ recipes
+            noise = 1e-6 * (np.abs(shifts) @ np.abs(recipes) + sizes.max(axis=0) / lengths[0])
+            is_used[0] = np.abs(constant) > noise
+        return {
+            self.terms[column]: tuple(self.terms[k] for k in solution.kept[used])
+            for column, used in zip(solution.aliased, is_used.T, strict=True)
+        }
+
+    def design_matrix(self, data: Data = None) -> Frame:
+        """The design columns, not weighted: of the rows used, or of the rows of `data`."""
+        no_shift = np.zeros(len(self.terms))
+        if data is not None:
+            new = NewRows.of(self.blueprint, data)
+            matrix = new.spread(
+                new.encoded.map_rows(np.asarray, new.rows, new.count, no_shift, self.n_jobs)
+            )
+            return new.table.frame(dict(zip(self.terms, matrix, strict=True)))
+        design, rows = self.training_design(), self.rows
+        matrix = design.encoded.map_rows(np.asarray, rows, rows.size, no_shift, self.n_jobs)
+        return design.table.frame(dict(zip(self.terms, matrix, strict=True)), rows)
+
+    def _predict_block(self, block: FloatArray) -> FloatArray:
+        solution = self.solution
+        prediction = solution.predict(block)
+        if solution.recipes.size:
+            prediction[~solution.estimable(block)] = np.nan
+        return np.asarray(prediction)
+
+    def predict_encoded(self, encoded: Encoded, rows: Rows, count: int) -> FloatArray:
+        prediction = encoded.map_rows(
+            self._predict_block, rows, count, self.solution.shift, self.n_jobs
+        )
+        self._warn_if_not_estimable(prediction)
+        return prediction
+
+    def residuals_of(self, design: Design) -> FloatArray:
+        return residuals_of(design, self.solution)
+
+    def _warn_if_not_estimable(self, prediction: FloatArray) -> None:
+        if self.solution.recipes.size:
+            self.warn_of_gaps(
+                prediction,
+                f"in the training data, {', '.join(self.aliased)} only repeated other columns, and"
+                " here that relation is broken. Drop the repeating terms from the formula to"
+                " predict such rows.",
+            )
+
+    def warn_of_gaps(self, prediction: FloatArray, reason: str) -> None:
+        if count := int(np.isnan(prediction).sum()):
+            message = f"The prediction is NaN for {counted(count, 'row')}: {reason}"
+            warnings.warn(message, BetahatWarning, stacklevel=6)
+
+    @strict_options
+    def predict_interval(
+        self,
+        data: Data,
+        *,
+        level: float = 0.95,
+        kind: str | None = None,
+        weights: Vector = None,
+        original_units: bool = False,
+    ) -> Frame:
+        """Columns prediction, low and high.
+
+        kind="prediction", the default, is for a new outcome under normal errors of constant
+        variance; after a weighted fit it needs the new rows' weights, by default from the same
+        column. "conformal" assumes neither. "confidence" is for the mean, and adds std_error.
+        """
+        level, solution, covariance = confidence_level(level), self.solution, self.covariance
+        kind = one_of("kind", kind or self.interval_kind, ("prediction", "confidence", "conformal"))
+        for_mean = kind == "confidence"
+        if for_mean and original_units:
+            raise OptionError(
+                "A confidence interval is for the mean of the left side as written. Remove"
+                " original_units=."
+            )
+        if weights is not None and (kind != "prediction" or not self.sample.roles.weights):
+            raise OptionError(
+                "weights= belongs to the prediction interval of a weighted fit. Remove it."
+            )
+        if kind == "conformal":
+            return super().predict_interval(data, level=level, original_units=original_units)
+        new = self.new_rows(data)
+
+        def of_block(block: FloatArray) -> FloatArray:
+            kept = block[solution.kept].T
+            contrasts = kept @ solution.inverse
+            spread = (
+                covariance.std_error(contrasts)
+                if for_mean
+                else np.sqrt(covariance.variance(contrasts))
+            )
+            df, scale = covariance.reference(kept != -solution.shift[solution.kept])
+            distinct, position = np.unique(df, return_inverse=True)
+            return np.array(
+                [self._predict_block(block), spread, critical_t(level, distinct)[position] / scale]
+            )
+
+        parts = new.encoded.map_rows(of_block, new.rows, new.count, solution.shift, self.n_jobs)
+        self._warn_if_not_estimable(parts[0])
+        prediction = new.spread(parts[0], with_offset=True)
+        std_error, critical = new.spread(np.where(np.isnan(parts[0]), np.nan, parts[1:]))
+        margin = critical * std_error
+        if not for_mean:
+            noise = np.sqrt(self.stats.mse / self._new_weights(new.table, weights))
+            margin = np.hypot(margin, critical_t(level, self.stats.df_resid) * noise)
+            return self.interval_frame(new, prediction, margin, original_units)
+        return new.table.frame(
+            {
+                "prediction": prediction,
+                "low": prediction - margin,
+                "high": prediction + margin,
+                "std_error": std_error,
+            }
+        )
+
+    def _new_weights(self, table: Table, weights: Vector) -> FloatArray | float:
+        source = self.sample.roles.weights
+        if not source:
+            return 1.0
+        if np.ndim(weights) == 0 and not isinstance(weights, str | None):
+            return number_in("weights", weights, 0)
+        needed = DataError(
+            "After a weighted fit, a new row's variance depends on its weight. Pass weights="
+            + ("." if source == GIVEN else f", or give the new data what {source!r} needs.")
+        )
+        if weights is None and source == GIVEN:
+            raise needed
+        try:
+            column = read_roles(table, source if weights is None else weights).weights
+        except ValueError as error:
+            if weights is None:
+                raise needed from error
+            raise
+        assert column is not None
+        if (faulty := np.flatnonzero((column.values <= 0) | np.isinf(column.values))).size:
+            raise DataError(
+                f"A prediction interval needs a positive weight in {name_rows(faulty)}. Correct it."
+            )
+        return column.values
+
+    @strict_options
+    def with_errors(
+        self,
+        errors: str | None = None,
+        *,
+        lags: int | None = None,
+        adjust: bool = False,
+        cluster: Vector = None,
+        time: Vector = None,
+        unit: Vector = None,
+        data: Data = None,
+    ) -> Self:
+        """The same estimates with other standard errors. The options are those of `betahat.ols`."""
+        design = self.training_design(data)
+        old, new = design.roles, read_roles(design.table, None, cluster, time, unit)
+        leaves_clusters = lags is not None or (
+            errors is not None and str(errors).upper() not in map(str.upper, CLUSTERED)
+        )
+        grouping = new if cluster is not None or leaves_clusters else old
+        ordering = new if time is not None else old
+        names = replace(
+            old.names,
+            cluster=grouping.names.cluster,
+            time=ordering.names.time,
+            unit=ordering.names.unit,
+        )
+        design = design.with_roles(
+            replace(
+                old, names=names, cluster=grouping.cluster, time=ordering.time, unit=ordering.unit
+            )
+        )
+        return self.with_covariance(design, choose_errors(design.selection, errors, lags, adjust))
+
+    def with_covariance(self, design: Design, choice: ErrorChoice) -> Self:
+        covariance = estimate_covariance(self.estimating_design(design), self.solution, choice)
+        sample = replace(self.sample, roles=design.roles.names)
+        return replace(self, choice=choice, covariance=covariance, design=design, sample=sample)
+
+    def test(self, *hypotheses: str | Sequence[str]) -> HypothesisTest:
+        """Test linear hypotheses jointly, with the model's errors: `test("a = b", "c + 2*d = 1")`."""
+        listed: list[Any] = [
+            text
+            for item in hypotheses
+            for text in (item if isinstance(item, list | tuple) else [item])
+        ]
+        return linear_hypothesis(listed, self.terms, self.solution, self.covariance)
+
+    @strict_options
+    def bootstrap(
+        self,
+        data: Data = None,
+        *,
+        method: str | None = None,
+        n_resamples: int = 1_999,
+        level: float | None = None,
+        random_state: int = 0,
+    ) -> Bootstrap:
+        """Intervals from resampling: "wild", the default with clusters, or "pairs"."""
+        design = self.estimating_design(self.training_design(data))
+        level = self.level if level is None else confidence_level(level)
+        return bootstrap(design, self.solution, method, n_resamples, level, random_state)
+
+    @strict_options
+    def effects(
+        self,
+        column: str | Sequence[str] | None = None,
+        data: Data = None,
+        *,
+        by: str | Sequence[str] | None = None,
+        at: Mapping[str, Any] | None = None,
+        values: Any = None,
+        level: float | None = None,
+        original_units: bool = False,
+    ) -> "Effects":
+        """Average slopes and contrasts of the data's own columns, through every term that uses them.
+
+        Args:
+            column: One predictor or several; by default, all.
+            data: The rows to average over; by default, the training rows.
+            by: Predictors within whose groups to average. A continuous one is set to its quartiles.
+            at: Values at which to hold predictors, as in {"area": [1000, 2000]}.
+            values: Compare these values of `column` with the first, instead of taking its slope.
+            level: The level of the intervals; by default, the model's.
+            original_units: For an outcome such as log(y), the effect on the mean of y.
+        """
+        level = self.level if level is None else confidence_level(level)
+        return upward.effects(
+            self, column, data, by, at, values, level, flag("original_units", original_units)
+        )
+
+
+def estimate(design: Design, choice: ErrorChoice, level: float) -> dict[str, Any]:
+    """The fields of a linear model whose estimating design is `design`."""
+    solution = solve_within_limits(design)
+    weights = design.selection.weights
+    return {
+        "blueprint": design.blueprint,
+        "sample": design.sample,
+        "solution": solution,
+        "choice": choice,
+        "covariance": estimate_covariance(design, solution, choice),
+        "level": level,
+        "log_weights": 0.0 if weights is None else float(np.log(weights).sum()),
+    }
+
+
+def solve_within_limits(design: Design) -> Solution:
+    require_width(design, MAX_COLUMNS)
+    if design.blueprint.width >= max(design.n_rows, 300):  # hopeless, and slow to find out
+        raise too_few_rows(design)
+    solution = solve(design)
+    if solution.rank + design.absorbed_df() >= design.n_rows:
+        raise too_few_rows(design)
+    return solution

@@ -1,0 +1,157 @@
+"""A design with its absorbed effects taken out of every column, block by block."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from betahat.core.arrays import Array, BoolArray, FloatArray
+from betahat.core.errors import OptionError
+from betahat.core.threads import map_ordered, spans
+from betahat.formula.design import Design, Part
+from betahat.formula.encoding import block_rows
+from betahat.formula.roles import Groups
+from betahat.linear.kernels.levels import add_by_level, is_function_of, subtract_levels
+from betahat.linear.level_table import LevelTable
+from betahat.linear.moments import moments, spaced_means, total
+
+_PRECISION = 1e-8  # of columns that come from an iterative solve
+_WHOLLY_ABSORBED = 1e-20  # the share of a column's sum of squares that is left
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Within(Design):
+    """Levels are numbered in one run, through `factors`, which fall in size."""
+
+    factors: tuple[int, ...]  # positions among the variables, less any that another implies
+    codes: Array  # a row for each factor, in fitting order
+    centre: FloatArray
+    effects: FloatArray  # a row for each level, and a column for each row of a block
+    level_weights: FloatArray
+    null: FloatArray  # a change to the effects that moves no fitted value
+    n_redundant: int
+    squares: FloatArray  # about `centre`, before the effects are taken out
+    left: FloatArray  # and after
+    is_absorbed: BoolArray
+
+    @property
+    def sizes(self) -> list[int]:
+        return [len(self.blueprint.variables[index].levels) for index in self.factors]
+
+    def block(
+        self, part: Part, shift: FloatArray, weighted: bool = True, out: FloatArray | None = None
+    ) -> FloatArray:
+        block = super().block(part, self.centre + shift, False, out)
+        subtract_levels(block, np.ascontiguousarray(self.codes[:, part]), self.effects)
+        block[self.is_absorbed] = 0.0
+        return self.weigh(block, part) if weighted else block
+
+    def column_precision(self) -> FloatArray:
+        magnitude = (
+            self.squares + np.square(self.centre) * self.level_weights[: self.sizes[0]].sum()
+        )
+        lost = np.sqrt(
+            np.divide(magnitude, self.left, out=np.ones(magnitude.size), where=self.left > 0)
+        )
+        return np.maximum(
+            super().column_precision() * lost[:-1], _PRECISION * (len(self.factors) > 1)
+        )
+
+    def _lie_within(self, groups: Groups) -> list[bool]:
+        seen = np.full(len(self.effects), -1)
+        return [is_function_of(codes, groups.codes, seen) for codes in self.codes]
+
+    def absorbed_df(self, clusters: Sequence[Groups] = ()) -> int:
+        count = len(self.effects) - self.n_redundant
+        if not clusters:
+            return count
+        nested = np.any([self._lie_within(groups) for groups in clusters], axis=0)
+        return max(count - int((np.array(self.sizes)[nested] - 1).sum()), 1)
+
+    def absorbed_leverage(self, span: slice) -> FloatArray:
+        if len(self.factors) > 1:
+            raise OptionError(
+                "HC2 and HC3 need each row's leverage, which several absorbed effects hide. Use"
+                " errors='HC1' or cluster=, or put all but one effect in the formula with factor()."
+            )
+        weights = 1.0 if self.selection.weights is None else self.selection.weights[span]
+        return weights / self.level_weights[self.codes[0, span]]
+
+    def held_fixed(self, groups: Groups | None) -> str:
+        nested = [False] * len(self.factors) if groups is None else self._lie_within(groups)
+        names = [
+            self.blueprint.variables[i].name
+            for i, inside in zip(self.factors, nested, strict=True)
+            if not inside
+        ]
+        return f"the absorbed effects of {' and '.join(names)}" * bool(names)
+
+
+def _level_codes(design: Design) -> tuple[tuple[int, ...], list[int], Array]:
+    variables, sizes, codes = design.blueprint.variables, list[int](), list[Array]()
+    factors = []
+    for index in sorted(design.blueprint.absorbed, key=lambda i: -len(variables[i].levels)):
+        own = design.selection.take(design.encoded.values[index]) + np.int32(sum(sizes))
+        # Among two factors, the linked sets already count what one repeats of the other.
+        if len(design.blueprint.absorbed) < 3 or not any(
+            is_function_of(finer, own.astype(np.int64), np.full(sum(sizes), -1)) for finer in codes
+        ):
+            factors.append(index)
+            sizes.append(len(variables[index].levels))
+            codes.append(own)
+    return tuple(factors), sizes, np.array(codes)
+
+
+def _level_sums(
+    design: Design, codes: Array, weights: FloatArray, centre: FloatArray, count: int
+) -> tuple[FloatArray, FloatArray]:
+    """Each level's weighted sums, with its weight last, and each column's sum of squares."""
+    blocks = spans(design.n_rows, block_rows(design.blueprint.width))
+
+    def of_blocks(run: slice) -> FloatArray:
+        sums = np.zeros((count + 1, centre.size + 1))
+        for span in blocks[run]:
+            block = design.block(span, centre, weighted=False)
+            add_by_level(block, np.ascontiguousarray(codes[:, span]), weights[span], sums)
+            sums[-1, :-1] += np.vecdot(design.weigh(block, span), block)
+        return sums
+
+    tasks = min(max(design.n_rows // (4 * count), 1), 8)
+    sums = total(
+        map_ordered(of_blocks, spans(len(blocks), -(-len(blocks) // tasks)), design.n_jobs)
+    )
+    return sums[:-1], sums[-1, :-1]
+
+
+def take_out_effects(design: Design) -> Within:
+    factors, sizes, codes = _level_codes(design)
+    given, centre = design.selection.weights, spaced_means(design)
+    weights = np.ones(design.n_rows) if given is None else np.ascontiguousarray(given)
+    sums, squares = _level_sums(design, codes, weights, centre, sum(sizes))
+    sums, level_weights = sums[:, :-1], sums[:, -1].copy()
+    if len(sizes) == 1:
+        effects, n_redundant, null = sums / level_weights[:, None], 0, np.zeros(sizes[0])
+    else:
+        table = LevelTable(codes, weights, sizes, design.n_jobs)
+        effects = table.effects(sums, level_weights, squares)
+        n_redundant, null = table.redundancy(level_weights)
+    left = squares - np.einsum("ij,ij->j", effects, sums)
+    within = Within(
+        **vars(design),
+        factors=factors,
+        codes=codes,
+        centre=centre,
+        effects=effects,
+        level_weights=level_weights,
+        null=null,
+        n_redundant=n_redundant,
+        squares=squares,
+        left=left,
+        is_absorbed=np.zeros(centre.size, bool),
+    )
+    if (left > 1e-8 * squares).all():
+        return within
+    left = moments(within, np.zeros(centre.size)).diagonal()  # the difference above had cancelled
+    rounding = np.square(16 * np.append(design.column_precision(), 0.0))
+    floor = _WHOLLY_ABSORBED * squares + rounding * (squares + np.square(centre) * weights.sum())
+    return replace(within, left=left, is_absorbed=left <= floor)

@@ -1,0 +1,222 @@
+"""An analysis in three sentences. They speak of association, never of cause."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from betahat.analysis.analyze import Analysis
+from betahat.core.errors import BetahatError, counted
+from betahat.diagnostics.findings import Finding
+from betahat.diagnostics.robustness import Robustness, Survival
+from betahat.explain.contrasts import partners_of
+from betahat.explain.effects import SLOPE
+from betahat.formula.original_units import Inverse
+from betahat.report.numbers import p_clause, rounded
+from betahat.validation.comparison import BASELINE
+
+_NAMED_EFFECTS = 2
+_FAULTS = {
+    "linearity": "the relation is not the straight line that was fitted",
+    "constant variance": "the errors' spread is uneven, which these standard errors ignore",
+    "autocorrelation": "neighbouring errors move together",
+    "multicollinearity": "some predictors overlap too much to tell apart",
+    "normal errors": "the errors are far from normal, in few rows",
+    "influence": "one row moves an estimate a lot",
+    "stationarity": "the series wander, so the relation may be spurious",
+    "stability": "the relation changes over time",
+}
+
+
+def listed(items: Sequence[str], most: int = 3) -> str:
+    shown = (
+        [*items[: most - 1], f"{len(items) - most + 1:,} more"]
+        if len(items) > most
+        else list(items)
+    )
+    return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
+
+
+def in_words(analysis: Analysis, index: int) -> str:
+    """One effect, for a round step in its column, and in percent if the outcome is a log."""
+    effect, columns, response = (
+        analysis.effects.effects[index],
+        analysis.effects.inference,
+        analysis.effects.response,
+    )
+    step = 10.0 ** math.floor(math.log10(effect.span))
+    figures = np.array([columns[key][index] for key in ("estimate", "ci_low", "ci_high")]) * step
+    unit = ""
+    try:
+        inverse = Inverse.of(response)
+        if inverse.log_rate and np.abs(figures).max() < 10:
+            figures, response, unit = (
+                100 * np.expm1(inverse.log_rate * figures),
+                inverse.argument,
+                "%",
+            )
+    except BetahatError:
+        pass  # the outcome is no log
+    direction = "higher" if figures[0] > 0 else "lower"
+    size, *ends = (rounded(value) + unit for value in figures * np.sign(figures[0]))
+    if effect.comparison == SLOPE:
+        days = " days" * (effect.column in analysis.model.blueprint.date_columns)
+        subject = f"{effect.column} higher by {rounded(step)}{days}"
+    else:
+        subject = f"{effect.column} {effect.comparison}"
+    low, high = ends if figures[0] > 0 else ends[::-1]
+    average = " on average" * bool(
+        partners_of(analysis.model, effect.column)
+        or (effect.comparison == SLOPE and analysis.effect_terms[index] != effect.column)
+    )
+    return (
+        f"{subject} goes with {response} {direction} by {size}{average}"
+        f" ({analysis.model.level * 100:g}% interval {low} to {high})"
+    )
+
+
+def headline_effects(analysis: Analysis) -> list[int]:
+    """The clearest significant effects, one for each column."""
+    p_values, alpha = analysis.effects.inference["p_value"], 1 - analysis.model.level
+    chosen: dict[str, int] = {}
+    for index in np.argsort(
+        -np.nan_to_num(np.abs(analysis.effects.inference["statistic"])), kind="stable"
+    ):
+        if p_values[index] < alpha:
+            chosen.setdefault(analysis.effects.effects[index].column, int(index))
+    return list(chosen.values())
+
+
+def _found(analysis: Analysis) -> str:
+    model, clear = analysis.model, headline_effects(analysis)
+    response, overall, alpha = model.blueprint.response, model.overall_test, 1 - model.level
+    if not analysis.effects.effects:
+        columns = model.coefficient_columns()
+        middle, low, high = (rounded(columns[key][0]) for key in ("estimate", "ci_low", "ci_high"))
+        return f"With no predictors, the mean of {response} is {middle} ({low} to {high})."
+    fit = (
+        f"the model accounts for {model.stats.r2:.{0 if 0.01 <= model.stats.r2 < 0.99 else 1}%} of"
+        " the variance"
+    )
+    fit += "" if model.blueprint.intercept else " about zero"
+    count = len(analysis.effects.effects)
+    # Among many effects some are significant by chance, so one must stand out if the whole does not.
+    stands_out = bool(clear) and analysis.effects.inference["p_value"][clear[0]] < alpha / count
+    if not stands_out and not (clear and overall.p_value < alpha):
+        if overall.p_value < alpha:
+            return (
+                f"The terms go with {response} jointly ({p_clause(overall.p_value)}), but no"
+                f" predictor has a clear average effect; {fit}."
+            )
+        return (
+            f"No predictor shows a clear association with {response}, beyond what chance gives;"
+            f" {fit}."
+        )
+    named = ", and ".join(in_words(analysis, index) for index in clear[:_NAMED_EFFECTS])
+    others = [analysis.effects.effects[index].column for index in clear[_NAMED_EFFECTS:]]
+    also = (
+        f"{listed(others)} also {'shows' if len(others) == 1 else 'show'} an association, and "
+        * bool(others)
+    )
+    opening = (
+        "Other predictors being equal"
+        if len({e.column for e in analysis.effects.effects}) > 1
+        else "In these data"
+    )
+    return f"{opening}, {named}; {also}{fit}."
+
+
+def weakness(own: Survival, robustness: Robustness) -> str:
+    """Why a fragile estimate is so."""
+    if own.rests_on_few and own.removal:
+        return f"rests on {counted(own.removal.count, robustness.unit)}"
+    return (
+        f"is {'not significant' if own.is_significant else 'significant only'} with"
+        f" {listed(own.dissenting)} errors"
+    )
+
+
+def _serious(analysis: Analysis) -> list[Finding]:
+    return [finding for finding in analysis.checks.findings if finding.status == "serious"]
+
+
+def _fragile(analysis: Analysis) -> list[Survival]:
+    """Those that the first sentence names come first, and then the others that look significant."""
+    named = [analysis.effect_terms[index] for index in headline_effects(analysis)[:_NAMED_EFFECTS]]
+    fragile = (own for own in analysis.robustness.terms if own.is_fragile)
+    return sorted(
+        fragile, key=lambda own: (own.term not in named, not own.is_significant, own.p_value)
+    )
+
+
+def _trust(analysis: Analysis) -> str:
+    faults, fragile = [_FAULTS[finding.check] for finding in _serious(analysis)], _fragile(analysis)
+    weak = [f"{own.term} {weakness(own, analysis.robustness)}" for own in fragile[:1]]
+    if len(fragile) > 1:
+        weak[0] += (
+            f" ({counted(len(fragile) - 1, 'more estimate')} {'is' if len(fragile) == 2 else 'are'}"
+            " fragile)"
+        )
+    if faults:
+        return f"Treat this with caution: {'; '.join([*faults[:2], *weak])}."
+    if weak:
+        return f"No check found a serious problem, but {weak[0]}."
+    survives = (
+        ", and the clear effects survive other standard errors and do not hinge on a few "
+        + f"{analysis.robustness.unit}s"
+    )
+    is_searched = all(own.is_searched for own in analysis.robustness.terms if own.is_significant)
+    if headline_effects(analysis):
+        return (
+            f"No check found a serious problem{survives * is_searched}, though none of this shows"
+            " cause."
+        )
+    return (
+        "No check found a serious problem, but an unclear effect may still lie anywhere in its"
+        " interval."
+    )
+
+
+def _next(analysis: Analysis) -> str:
+    serious = _serious(analysis)
+    for finding in serious:
+        if (
+            (remedy := analysis.fixes.get(finding.check))
+            and (best := remedy.best)
+            and best.name != "ridge"
+        ):
+            caveat = ", though it changes the question" * bool(best.new_question)
+            return (
+                f"Next, fit again with {best.name}, which did best of the fixes tried for"
+                f" {finding.check}{caveat}."
+            )
+    if serious:
+        cure = serious[0].cure.partition(". ")[0].rstrip(".")
+        return f"Next, for {serious[0].check}: {cure[0].lower()}{cure[1:]}."
+    for own in _fragile(analysis):
+        if own.rests_on_few:
+            return (
+                f"Next, look at the {analysis.robustness.unit}s on which {own.term} rests, and"
+                " report it with and without them."
+            )
+    comparison = analysis.comparison
+    if comparison is not None and comparison.recommended == BASELINE:
+        return (
+            "Report the intervals, but do not predict with this model: out of sample, it does not"
+            " clearly beat the mean."
+        )
+    if comparison is not None and "ols" not in comparison.tied and "ols" not in comparison.failures:
+        gain = 1 - comparison[comparison.recommended].rmse / comparison["ols"].rmse
+        if gain >= 0.02:
+            return (
+                f"Report the effects as associations; to predict, use {comparison.recommended},"
+                f" whose error out of sample is {gain:.0%} lower."
+            )
+    return (
+        "Report the estimates with their intervals, as associations, and ask what omitted variable"
+        " could explain them."
+    )
+
+
+def verdict_of(analysis: Analysis) -> tuple[str, str, str]:
+    return _found(analysis), _trust(analysis), _next(analysis)
