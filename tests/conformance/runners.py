@@ -294,3 +294,16 @@ def arima(formula, data, options):
         | asdict(model.stats)
         | renamed(ahead, forecast="prediction", forecast_se="std_error")
     )
+
+
+@runner
+def iv(formula, data, options):
+    model = bh.iv(formula, data)
+    assert list(model.endogenous) == options["endogenous"]
+    tests = {
+        "first_stage": {name: as_test(test) for name, test in model.first_stage.items()},
+        "wu_hausman": as_test(model.wu_hausman),
+        "sargan": as_test(model.sargan) if model.sargan.df else None,
+        "se_hc1": model.with_errors("HC1").coefficients["std_error"],
+    }
+    return coefficients(model) | asdict(model.stats) | tests

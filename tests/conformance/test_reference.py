@@ -9,7 +9,6 @@ from support import REFERENCE, reference_path
 
 import betahat as bh
 
-NOT_BUILT_YET = {"iv"}
 CASES = [
     case
     for file in sorted(REFERENCE.glob("expected/*.json"))
@@ -18,7 +17,9 @@ CASES = [
 
 
 def agree(got, want, tolerance, where):
-    if isinstance(want, dict):
+    if want is None:
+        assert got is None or np.isnan(got), where
+    elif isinstance(want, dict):
         for key in want:
             agree(
                 got[key],
@@ -42,8 +43,6 @@ def test_the_folder_has_cases():
 
 @pytest.mark.parametrize("case", CASES, ids=[case["id"] for case in CASES])
 def test_case(case):
-    if case["kind"] in NOT_BUILT_YET:
-        pytest.skip(f"{case['kind']} is not built yet")
     got = RUNNERS[case["kind"]](
         case["formula"], bh.read(reference_path(case["data"])), case["options"]
     )

@@ -108,8 +108,8 @@ def _why_these_errors(design: Design, choice: ErrorChoice, was_asked: bool) -> s
             " formula."
         ),
         "jackknife": (
-            f"Rows of one {clusters} may move together, and with clusters this few or unequal the"
-            " usual formula is too narrow."
+            f"Rows of one {clusters} may move together, and the clusters are too few or unequal for"
+            " CR1."
         ),
     }[choice.kind]
 
@@ -144,8 +144,9 @@ def analyze(
     random_state: int = 0,
     n_jobs: int | None = None,
 ) -> Analysis:
-    """Fit least squares, check it, try fixes and test the conclusions. The options are those of `betahat.ols`.
+    """Fit least squares, check it, try fixes and test whether the conclusions survive.
 
+    The options are those of `betahat.ols`.
     Without clusters or a time, the errors are HC3, with fewer degrees of freedom where leverage
     is high. With `compare`, the models of `betahat.compare` are tested out of sample on up to
     20,000 rows: a random sample, or the latest if there is a time.

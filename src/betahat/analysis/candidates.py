@@ -1,6 +1,7 @@
 """For each failed check, the changes that are worth trying, from the simplest up."""
 
 import contextlib
+import operator
 from collections.abc import Iterator
 
 import numpy as np
@@ -9,6 +10,7 @@ from betahat.analysis.trials import Trial, Variant
 from betahat.core.arrays import FloatArray
 from betahat.core.errors import DataError
 from betahat.explain.contrasts import variables_using
+from betahat.formula.design import Design
 from betahat.formula.rewriting import rewrite
 from betahat.formula.syntax import Name, constant_node
 from betahat.formula.timeline import inputs_of
@@ -89,27 +91,19 @@ def curves(trial: Trial, subject: str, only_log: bool = False) -> Iterator[Varia
         yield Variant(shape, rewrite(plan.formula, dict.fromkeys(replaced, shape)))
 
 
-def _weight_rules(trial: Trial) -> Iterator[tuple[float, str]]:
-    """Expressions for inverse variances, each with the share of the log squares that it explains."""
-    design, squares = trial.design, np.square(trial.influence.residuals)
-    logs = np.log(squares + 1e-3 * np.median(squares) + 1e-300)
-    logs -= logs.mean()
+def _weight_rules(design: Design, logs: FloatArray) -> Iterator[tuple[FloatArray, int, str]]:
+    """Fits of centred log squares on one variable: the fit, its parameters, and the weights' rule."""
     for variable, stored in zip(design.blueprint.variables, design.encoded.values, strict=True):
-        values = design.selection.take(stored)
-        if (
-            variable.kind == "factor"
-            and len(variable.levels) <= _MOST_WEIGHTED_LEVELS
-            and np.bincount(values).min() >= 10
-        ):
-            sizes = np.bincount(values)
-            variances = np.bincount(values, squares) / sizes
-            rule = f"{squares.mean() / variances[-1]:.2g}"
-            for level, variance in zip(variable.levels[:-1], variances, strict=False):
+        values, levels = design.selection.take(stored), variable.levels
+        if variable.kind == "factor" and len(levels) <= _MOST_WEIGHTED_LEVELS:
+            means = np.bincount(values, logs) / np.bincount(values)
+            rule = f"{np.exp(-means[-1]):.2g}"
+            for level, mean in zip(levels[:-1], means, strict=False):
                 rule = (
                     f"ifelse(factor({variable.name}) == {constant_node(level).text},"
-                    f" {squares.mean() / variance:.2g}, {rule})"
+                    f" {np.exp(-mean):.2g}, {rule})"
                 )
-            yield float((np.square(np.bincount(values, logs)) / sizes).sum()), rule
+            yield means[values], len(levels) - 1, rule
         elif variable.kind == "number" and np.ptp(values):
             numbers = values.astype(np.float64)
             for is_log in (True, False)[not _is_positive(numbers) :]:
@@ -119,12 +113,28 @@ def _weight_rules(trial: Trial) -> Iterator[tuple[float, str]]:
                 rule = (
                     f"{variable.name}^{-slope:.2g}" if is_log else f"exp({-slope:.2g} * {centred})"
                 )
-                yield slope**2 * x.var() * x.size, rule
+                yield slope * (x - x.mean()), 1, rule
 
 
 def weightings(trial: Trial) -> Iterator[Variant]:
-    if not trial.model.sample.roles.weights and (best := max(_weight_rules(trial), default=None)):
-        yield Variant("weights", trial.model.formula, weights=best[1])
+    """Inverse variances from a log-linear model of the squared residuals, in up to three variables."""
+    if trial.model.sample.roles.weights:
+        return
+    squares, rules = np.square(trial.influence.residuals), list[str]()
+    logs = np.log(squares + 0.02 * np.median(squares) + 1e-300)
+    logs -= logs.mean()
+    while len(rules) < 3:
+        found = (
+            (fit @ fit / logs.var() - 4 * count, fit, rule)
+            for fit, count, rule in _weight_rules(trial.design, logs)
+        )
+        gain, fit, rule = max(found, key=operator.itemgetter(0), default=(0, logs, ""))
+        if gain <= 0:
+            break
+        logs = logs - fit
+        rules.append(rule)
+    if rules:
+        yield Variant("weights", trial.model.formula, weights=" * ".join(rules))
 
 
 def other_errors(trial: Trial, kind: str) -> Iterator[Variant]:

@@ -110,9 +110,14 @@ def _check_break(model: OLSModel, design: Design, result: OverTime) -> None:
     result.tests["break"] = test = HypothesisTest(
         test.name, test.statistic, min(test.p_value * len(tests), 1.0), note=test.note
     )
-    if not test.p_value < EVIDENCE:
+    # The gap between the two spans' estimates, in residual SDs for one SD of the term.
+    before = max(after, 1) / design.n_rows
+    gap = abs(scores[worst, :after].sum()) / (
+        before * (1 - before) * design.n_rows**0.5 * model.stats.sigma
+    )
+    if not (test.p_value < EVIDENCE and gap >= 0.1):
         result.findings.append(
-            Finding("stability", "ok", "The coefficients show no break over time.")
+            Finding("stability", "ok", "The test finds no break in the coefficients that matters.")
         )
         return
     assert design.roles.time is not None

@@ -62,7 +62,7 @@ class _Search:
             columns["std_error"][0],
             columns["p_value"][0] < 1 - model.level,
         )
-        groups = units_of(model, design)
+        groups, self.is_robust = units_of(model, design), model.errors != "classical"
         self.codes = np.arange(design.n_rows) if groups is None else groups.codes
         self.limit = search_limit(design.n_rows if groups is None else groups.count)
         self.toward = (
@@ -109,8 +109,16 @@ class _Search:
             along = pull @ q
             free = np.maximum(1 - np.bincount(codes, np.square(along)) / (pull @ self.toward), 1e-6)
             support = np.bincount(codes, along * (residuals + move @ q)) / free
-            support[order] = -np.inf
-            batch = np.argsort(-support, kind="stable")[
+            # A unit also takes its share of the variance with it, and its information.
+            noise = (
+                np.square(support * free) / variance
+                if self.is_robust
+                else np.bincount(codes, np.square(residuals + move @ q)) / solution.rss
+            )
+            widening = np.sqrt(np.maximum(1 - noise, 0.0) / free ** (1 + self.is_robust)) - 1
+            gain = support + self.margin * np.sqrt(variance) * np.minimum(widening, 1.0)
+            gain[order] = -np.inf
+            batch = np.argsort(-gain, kind="stable")[
                 : min(order.size // 3 + 1, self.limit - order.size)
             ]
             left = abs(self.contrast.estimate) - self.toward @ move - np.cumsum(support[batch])

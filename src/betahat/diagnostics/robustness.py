@@ -2,26 +2,30 @@
 
 import contextlib
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from betahat.core.arrays import FloatArray
 from betahat.core.errors import DataError, OptionError, suggest
 from betahat.core.names import names_in
 from betahat.core.progress import progress
 from betahat.core.results import Result, critical_t
+from betahat.core.threads import single_threaded_blas
 from betahat.data.frames import Frame, FrameKind, make_frame
 from betahat.diagnostics.overturning import Removal, clean_count, overturn, search_limit, units_of
 from betahat.formula.design import Design
 from betahat.linear.linear_model import Contrast
+from betahat.linear.moments import total
 from betahat.linear.ols_model import OLSModel
 from betahat.linear.sandwich import ErrorChoice, clusters_of, estimate_covariance
+from betahat.linear.scores import map_orthonormal
 
 FAR_BELOW = 1 / 3  # of the count that clean data would need
 _INDEPENDENT = ("classical", "HC1", "HC3")
-_SEARCH_WORK = 1.2e10  # rows times squared columns, summed over the estimates that are searched
+_SEARCH_WORK = 1.5e9  # rows times squared columns, summed over the estimates that are searched
 
 
 @dataclass(frozen=True, eq=False)
@@ -158,6 +162,27 @@ def _other_errors(model: OLSModel, design: Design) -> dict[str, OLSModel]:
     return rivals
 
 
+def _worth_searching(
+    model: OLSModel, design: Design, contrasts: list[Contrast], excess: FloatArray
+) -> Sequence[int]:
+    """Where work is rationed: the clearest two, then the significant ones that lean most on few rows."""
+    rank = model.solution.rank
+    affordable = max(int(_SEARCH_WORK / (design.n_rows + 5 * rank) / (rank + 20) ** 2), 4)
+    if affordable >= len(contrasts):
+        return range(len(contrasts))
+    toward = model.solution.in_coordinates(np.array([own.gradient for own in contrasts]))
+    toward /= np.maximum(np.linalg.norm(toward, axis=1, keepdims=True) * model.stats.sigma, 1e-300)
+
+    def powers(q: FloatArray, residuals: FloatArray, _: slice) -> FloatArray:
+        squares = np.square(toward @ q * residuals)
+        return np.array([squares.sum(axis=1), np.vecdot(squares, squares)])
+
+    second, fourth = total(map_orthonormal(design, model.solution, powers, len(contrasts)))
+    urgency = fourth / np.maximum(np.square(second), 1e-300) + (excess > 0)
+    urgency[np.argsort(-excess)[:2]] += 2
+    return np.argsort(-urgency, kind="stable")[:affordable].tolist()
+
+
 def survival_of(
     model: OLSModel, design: Design, contrasts: Mapping[str, Contrast], searches_all: bool
 ) -> Robustness:
@@ -174,19 +199,13 @@ def survival_of(
     classical = model.with_covariance(design, ErrorChoice("classical")).infer(listed)["statistic"]
     with np.errstate(invalid="ignore", divide="ignore"):
         excess = (np.abs(own["estimate"]) - (own["ci_high"] - own["estimate"])) / own["std_error"]
-    # Where the work must be rationed, significant estimates come first, from the weakest up.
-    affordable = (
-        len(listed)
-        if searches_all
-        else max(int(_SEARCH_WORK / design.n_rows / (model.solution.rank + 20) ** 2), 3)
-    )
-    searched = set(
-        np.argsort(np.where(excess > 0, excess, 1e9 - excess), kind="stable")[:affordable]
+    searched = (
+        range(len(listed)) if searches_all else _worth_searching(model, design, listed, excess)
     )
     # Errors that deny a dependence among the rows are expected to find too much.
     naive = _INDEPENDENT if design.selection.is_dependent else ()
     terms = []
-    with progress("Testing robustness", len(listed)) as advance:
+    with single_threaded_blas(), progress("Testing robustness", len(listed)) as advance:
         for index, (term, contrast) in enumerate(contrasts.items()):
             p_value, others = (
                 float(own["p_value"][index]),

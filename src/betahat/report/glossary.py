@@ -48,7 +48,8 @@ GLOSSARY = {
     ),
     "conclusions": "The effects whose sign or significance differs from the fitted model's.",
     "curve share": (
-        "The share of the residuals' variance that follows the variable at fault; ideally 0."
+        "The share of the residuals' variance that their means explain, in 12 bins of the variable"
+        " at fault; ideally 0."
     ),
     "SD ratio": (
         "The residuals' SD among the noisiest rows over that among the quietest; ideally 1."
@@ -60,6 +61,10 @@ GLOSSARY = {
     "skewness": "How lopsided the residuals are; 0 for a normal distribution.",
     "excess kurtosis": "How heavy the residuals' tails are; 0 for a normal distribution.",
     "largest dfbetas": "The most standard errors by which one row moves a coefficient.",
+    "train_rmse": (
+        "The root of the mean squared error on the rows that the model was fitted to, which"
+        " flatters it."
+    ),
     "rmse": "The root of the mean squared error on rows that the model had not seen.",
     "r2": (
         "The share of the mean's squared error that the model removes, on rows that it had not"

@@ -109,14 +109,22 @@ def _effects(analysis: Analysis) -> list[Block]:
 def _checks(analysis: Analysis) -> Iterator[Block]:
     checks, drawn = analysis.checks, panels_of(analysis.checks)
     yield Heading("Checks")
+    shown: dict[object, str] = {}
     for finding in checks.findings:
         picture = _panel(checks, f"Plot for the check of {finding.check}", check=finding.check)
-        remedy = analysis.fixes.get(finding.check)
+        remedy, below = analysis.fixes.get(finding.check), list[Block]()
+        if remedy:
+            first = shown.setdefault(
+                (remedy.gauge, *(fix.call for fix in remedy.fixes)), finding.check
+            )
+            below = (
+                remedy_blocks(remedy)
+                if first == finding.check
+                else [Paragraph(f"The fixes tried for {first}, above, are those for this too.")]
+            )
+        is_cured = bool(remedy and remedy.best and remedy.best.name != "ridge")
         yield finding_card(
-            finding,
-            picture if finding.check in drawn else None,
-            remedy_blocks(remedy) if remedy else (),
-            is_cured=bool(remedy and remedy.best and remedy.best.name != "ridge"),
+            finding, picture if finding.check in drawn else None, below, is_cured=is_cured
         )
 
 

@@ -24,6 +24,8 @@ _KINDS = {
     "tree": ("betahat.trees.single", "SingleTree"),
     "knn": ("betahat.neighbors.knn", "KnnModel"),
     "penalized": ("betahat.penalized.model", "PenalizedModel"),
+    "iv": ("betahat.linear.iv", "IVModel"),
+    "absorbed": ("betahat.linear.absorbed_model", "AbsorbedModel"),
     "ols": ("betahat.linear.ols_model", "OLSModel"),
 }
 

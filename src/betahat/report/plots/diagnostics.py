@@ -122,12 +122,13 @@ def _running_residuals(ax: Axes, checks: Checks) -> None:
     baseline(ax)
     ax.plot(
         _times(checks)[shown],
-        (scores.cumsum() / np.linalg.norm(scores))[shown],
+        scores.cumsum()[shown],
         color=BLUE,
         lw=1,
         rasterized=shown.size > 600,
     )
-    label(ax, "A break shows as one tall peak", "", f"running pull on {term}")
+    ax.set_yticks([0])
+    label(ax, "A break would turn this line once, sharply", "", f"running pull on {term}")
 
 
 def _inflation(ax: Axes, checks: Checks) -> None:

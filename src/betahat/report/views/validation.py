@@ -90,6 +90,9 @@ def leaderboard_blocks(comparison: Comparison) -> list[Block]:
         for name, values in shown.items()
         if name == "model" or not all(map(math.isnan, values))
     }
+    shown["r2"] = [
+        round(value, 10) for value in shown["r2"]
+    ]  # the baseline's is 0 but for rounding
     shown["standing"] = [
         "leader",
         *("tied" if is_tied else "" for is_tied in columns["tied"][1:count]),

@@ -1,0 +1,58 @@
+"""Absorbed effects with clustered errors, from a pandas frame to standard errors."""
+
+import numpy as np
+import pyfixest
+
+import betahat as bh
+from benchmarks.harness import linear_table, race
+
+ROWS = 1_000_000
+
+
+def crossed(first, second):
+    rng = np.random.default_rng(1)
+    return rng.integers(first, size=ROWS), rng.integers(second, size=ROWS)
+
+
+def workers_and_firms(reach):
+    """100,000 workers over ten years. One in twenty moves each year, to a firm within `reach`."""
+    rng, shape = np.random.default_rng(2), (ROWS // 10, 10)
+    moves = rng.integers(-reach, reach + 1, shape) * (rng.random(shape) < 0.05)
+    firms = (rng.integers(10_000, size=(shape[0], 1)) + moves.cumsum(axis=1)) % 10_000
+    return np.arange(ROWS) // 10, firms.ravel()
+
+
+def row(work, first, second, target):
+    frame, formula = linear_table(ROWS, 5)
+    frame = frame.assign(
+        a=first,
+        b=second,
+        x0=frame.x0 + np.sin(second / 500),
+        y=frame.y + np.cos(first) + second / 5_000,
+    )
+    lean = {
+        "vcov": {"CRV1": "a"},
+        "lean": True,
+        "copy_data": False,
+        "store_data": False,
+        "fixef_rm": "none",
+    }
+
+    def ours():
+        return bh.ols(formula, frame, absorb=["a", "b"], cluster="a", errors="CR1").coefficients
+
+    def theirs(demeaner):
+        return lambda: pyfixest.feols(f"{formula} | a + b", frame, demeaner=demeaner, **lean).tidy()
+
+    peers = {"pyfixest, LSMR": theirs(pyfixest.LsmrDemeaner())}
+    if target > 1:  # on the poorly connected panels, its default takes minutes or does not converge
+        peers["pyfixest"] = theirs(None)
+    gap = np.abs(ours().estimate.to_numpy() - peers["pyfixest, LSMR"]().Estimate.to_numpy()).max()
+    return race(work, ours, peers, target, f"estimates differ by {gap:.0e}")
+
+
+def rows():
+    for levels in ((1_000, 100), (10_000, 1_000), (100_000, 10_000)):
+        yield row("1M x 5, {:,} by {:,} levels".format(*levels), *crossed(*levels), 8)
+    for reach in (5, 200):
+        yield row(f"1M x 5, workers who move within {reach} firms", *workers_and_firms(reach), 1)

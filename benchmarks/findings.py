@@ -1,0 +1,35 @@
+"""How often `analyze` raises a serious finding on correct models, and names a planted fault."""
+
+import numpy as np
+
+import betahat as bh
+from tests.analysis.simulated import CORRECT, FORMULA, PLANTED
+
+SIZES = {50: 400, 500: 200, 5_000: 100, 100_000: 30}
+
+
+def share(make, rows, is_hit):
+    hits = []
+    for seed in range(SIZES[rows]):
+        data, options = make(rows, np.random.default_rng([1, rows, seed]))
+        findings = bh.analyze(FORMULA, data, compare=False, **options).checks.findings
+        hits.append(any(map(is_hit, findings)))
+    return f"{np.mean(hits):.1%}"
+
+
+def lines():
+    yield "| Design | Counted | " + " | ".join(f"{rows:,} rows" for rows in SIZES) + " |"
+    yield "|---|---|" + "--:|" * len(SIZES)
+    for make in CORRECT:
+        shares = (share(make, rows, lambda own: own.status == "serious") for rows in SIZES)
+        yield (
+            f"| {make.__name__.replace('_', ', ', 1).replace('_', ' ')} | any serious finding |"
+            f" {' | '.join(shares)} |"
+        )
+    for make, check in PLANTED.items():
+
+        def is_named(own, check=check):
+            return own.check == check and own.status in ("serious", "minor")
+
+        shares = (share(make, rows, is_named) if rows >= 500 else "" for rows in SIZES)
+        yield f"| {make.__name__} | {check} is named | {' | '.join(shares)} |"

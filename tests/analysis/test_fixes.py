@@ -1,0 +1,111 @@
+import numpy as np
+import pandas as pd
+import pytest
+from analysis import simulated
+from support import close
+
+import betahat as bh
+from betahat.formula.rewriting import rewrite
+
+
+def analysed(make, formula=simulated.FORMULA, **options):
+    data, own = make(1_500, np.random.default_rng(0))
+    return bh.analyze(formula, data, compare=False, **own, **options), data
+
+
+def status(analysis, check):
+    return next(finding.status for finding in analysis.checks.findings if finding.check == check)
+
+
+def multiplicative(n, rng):
+    data, _ = simulated.correct(n, rng)
+    return data | {"y": np.exp(data["y"] / 2)}, {}
+
+
+def wandering(n, rng):
+    return dict(zip("xzy", rng.normal(size=(3, n)).cumsum(axis=1), strict=True), t=np.arange(n)), {
+        "time": "t"
+    }
+
+
+def crossed(n, rng):
+    data, _ = simulated.overlap(n, rng)
+    return data | {"w": 50 + rng.normal(size=n)}, {}
+
+
+@pytest.mark.parametrize(
+    ("make", "check", "best", "is_new_question"),
+    [
+        (simulated.square, "linearity", "poly(x, 2)", False),
+        (simulated.spread, "constant variance", "weights", False),
+        (multiplicative, "constant variance", "log(y)", True),
+        (multiplicative, "normal errors", "log(y)", True),
+        (wandering, "stationarity", "differences", True),
+    ],
+)
+def test_the_best_fix_is_the_true_one_and_its_call_cures_the_fault(
+    make, check, best, is_new_question
+):
+    analysis, data = analysed(make)
+    fix = analysis.fixes.get(check).best
+    assert (fix.name, "changes the question" in fix.new_question) == (best, is_new_question)
+    assert analysis.model.formula == simulated.FORMULA
+    fixed = eval(fix.call[:-1] + ", compare=False)", {"bh": bh, "data": data})
+    assert status(fixed, check) == "ok"
+    assert np.isclose(fixed.effects.inference["estimate"], fix.estimate).any()
+
+
+def test_errors_that_ignore_the_fault_are_replaced_first():
+    analysis, data = analysed(simulated.persistence, errors="classical")
+    assert (
+        analysis.fixes.get("autocorrelation").best.call
+        == "bh.analyze('y ~ x + z', data, time='t', errors='cosine')"
+    )
+    data, _ = simulated.spread(800, np.random.default_rng(0))
+    remedy = bh.ols("y ~ x + z", data).check().fixes().get("constant variance")
+    assert remedy.best.call == "bh.ols('y ~ x + z', data, errors='HC3')"
+
+
+def test_overlap_tries_centring_and_ridge():
+    remedy = analysed(crossed, "y ~ x * w + z")[0].fixes.get("multicollinearity")
+    centring, ridge = remedy.fixes
+    assert (centring.name, ridge.name) == ("centring", "ridge")
+    close(centring.estimate, remedy.before.estimate, 1e-6)
+    close(centring.reading, 1 / (1 - 0.99**2), 0.15)
+    assert remedy.before.reading > 2_000
+
+
+def test_the_choice_does_not_depend_on_significance():
+    def without_slopes(n, rng):
+        data, _ = simulated.square(n, rng)
+        return data | {"y": data["y"] - data["x"] + 0.5 * data["z"]}, {}
+
+    one, other = (
+        analysed(make)[0].fixes.get("linearity") for make in (simulated.square, without_slopes)
+    )
+    assert one.best.name == other.best.name
+    close(one.best.reading, other.best.reading, atol=1e-12)
+
+
+def test_a_slight_curve_is_graded_by_what_mending_it_changes():
+    rng = np.random.default_rng(0)
+    x, noise, e = rng.normal(size=(3, 4_000))
+    data = pd.DataFrame({"x": x, "other": noise, "proxy": x**2 + noise, "y": x + 0.15 * x**2 + e})
+    assert status(bh.analyze("y ~ x + other", data, compare=False), "linearity") == "minor"
+    misled = bh.analyze("y ~ x + proxy", data, compare=False)
+    assert status(misled, "linearity") == "serious"
+    assert misled.fixes.get("linearity").best.changed == ("proxy becomes unclear",)
+
+
+@pytest.mark.parametrize(
+    ("formula", "expected"),
+    [
+        ("y ~ x * g + log(x)", "y ~ f(x) * g + log(x)"),
+        ("y ~ . - z", "y ~ . - x + f(x) - z"),
+        ("y ~ .^2", "y ~ (. - x + f(x))^2"),
+        ("y ~ 0 + (x + z):g + offset(x)", "y ~ 0 + (f(x) + z):g + offset(x)"),
+        ("y ~ . + log(x)", "y ~ . - x + f(x) + log(x)"),
+    ],
+)
+def test_rewriting_keeps_the_rest_of_the_formula(formula, expected):
+    assert rewrite(formula, {"x": "f(x)"}) == expected

@@ -1,0 +1,154 @@
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.formula.api as smf
+from support import close, column
+
+import betahat as bh
+
+
+def panel(n=600, seed=0):
+    rng = np.random.default_rng(seed)
+    data = pd.DataFrame(
+        {name: rng.integers(size, size=n) for name, size in zip("abc", (40, 12, 5), strict=True)}
+    )
+    data["x"], data["z"] = rng.normal(size=n) + data.a / 9, rng.normal(size=n) - data.b / 4
+    data["w"], data["g"] = rng.uniform(0.5, 3, n), rng.choice(list("pqr"), n)
+    return data.assign(y=data.x - 2 * data.z + np.sin(data.a) + data.b**0.5 + rng.normal(size=n))
+
+
+def with_dummies(data, absorb, right="x + z", weights=1.0):
+    dummies = "".join(f" + C({name})" for name in absorb)
+    return smf.wls(f"y ~ {right}{dummies}", data, weights=weights)
+
+
+@pytest.mark.parametrize("absorb", ["a", "ab", "abc"])
+@pytest.mark.parametrize("is_weighted", [False, True])
+@pytest.mark.parametrize("errors", ["classical", "HC1"])
+def test_the_fit_is_that_with_dummies(absorb, is_weighted, errors):
+    data = panel()
+    model = bh.ols(
+        "y ~ x + z", data, absorb=list(absorb), weights="w" if is_weighted else None, errors=errors
+    )
+    peer = with_dummies(data, absorb, weights=data.w if is_weighted else 1.0).fit(
+        cov_type=errors.replace("classical", "nonrobust")
+    )
+    assert model.terms == ("x", "z")
+    close(column(model), peer.params[["x", "z"]])
+    close(column(model, "std_error"), peer.bse[["x", "z"]], 1e-7)
+    stats = model.stats
+    close(
+        [stats.df_resid, stats.r2, stats.adj_r2, stats.loglik],
+        [peer.df_resid, peer.rsquared, peer.rsquared_adj, peer.llf],
+    )
+    close(model.predict(data), peer.fittedvalues, atol=1e-6)
+    close(model.residuals, peer.resid, atol=1e-6)
+
+
+def test_one_effect_allows_hc3_and_several_refuse_it():
+    data = panel()
+    expected = with_dummies(data, "a").fit(cov_type="HC3").bse[["x", "z"]]
+    close(column(bh.ols("y ~ x + z", data, absorb="a", errors="HC3"), "std_error"), expected)
+    with pytest.raises(bh.BetahatError, match="HC1"):
+        bh.ols("y ~ x", data, absorb=["a", "b"], errors="HC3")
+
+
+def test_cr1_does_not_count_effects_within_the_clusters():
+    data = panel()
+    peer = with_dummies(data, "ab").fit(
+        cov_type="cluster", cov_kwds={"groups": data.a, "use_correction": False}
+    )
+    factor = 40 / 39 * 599 / (600 - 2 - 12)  # the slopes, and b's levels with the constant
+    model = bh.ols("y ~ x + z", data, absorb=["a", "b"], cluster="a", errors="CR1")
+    close(column(model, "std_error"), peer.bse[["x", "z"]] * factor**0.5, 1e-7)
+    close(
+        bh.ols("y ~ x + z", data, absorb=["a", "b"]).with_errors("CR1", cluster="a").vcov,
+        model.vcov,
+    )
+
+
+@pytest.mark.parametrize(
+    "absorb",
+    [["a", "split"], ["a", "b", "sum"], ["a", "b", "nested"], ["c", "split", "a", "sum", "b"]],
+)
+def test_degrees_of_freedom_are_the_rank_of_the_dummies(absorb):
+    data = panel().assign(
+        split=lambda d: d.a % 4 * 3 + d.c % 3, sum=lambda d: d.a + d.b, nested=lambda d: d.a // 4
+    )
+    dummies = pd.get_dummies(data[absorb].astype(str)).to_numpy(float)
+    model = bh.ols("y ~ x", data, absorb=absorb)
+    assert model.stats.df_resid == 600 - 1 - np.linalg.matrix_rank(dummies)
+    close(column(model), np.linalg.lstsq(np.c_[data.x, dummies], data.y)[0][:1])
+
+
+@pytest.mark.parametrize("absorb", [["worker", "firm"], ["worker", "firm", "year"]])
+def test_a_chain_of_firms_converges(absorb):
+    rng, worker = np.random.default_rng(1), np.arange(1800) // 3
+    data = pd.DataFrame(
+        {
+            "worker": worker,
+            "firm": worker // 2 + (np.arange(1800) % 6 == 5),
+            "year": rng.integers(4, size=1800),
+        }
+    )
+    data["x"] = rng.normal(size=1800) + data.firm / 20
+    data["y"] = data.x + data.firm / 10 + rng.normal(size=1800)
+    matrix = np.c_[data.x, pd.get_dummies(data[absorb].astype(str)).to_numpy(float)]
+    estimates, _, rank, _ = np.linalg.lstsq(matrix, data.y)
+    model = bh.ols("y ~ x", data, absorb=absorb)
+    close([*column(model), model.stats.df_resid], [estimates[0], 1800 - rank])
+
+
+def test_what_the_effects_fix_is_not_estimable_or_predicted():
+    data = panel().assign(
+        size=lambda d: 1e6 + np.cos(d.a) + d.b / 7, twin=lambda d: d.x + np.sin(d.b)
+    )
+    model = bh.ols("y ~ x + size + twin + z", data, absorb=["a", "b"])
+    assert model.aliased == {"size": (), "twin": ("x",)}
+    close(column(model)[[0, 3]], with_dummies(data, "ab").fit().params[["x", "z"]])
+    assert np.isfinite(model.predict(data)).all()
+    with pytest.warns(bh.BetahatWarning, match="NaN for 600 rows"):
+        model.predict(data.assign(size=data["size"] + 0.01))
+    with pytest.raises(bh.BetahatError, match="absorbed"):
+        bh.ols("y ~ size", data, absorb=["a", "b"])
+
+
+def test_levels_that_nothing_links_get_no_prediction():
+    data = panel().assign(b=lambda d: d.a % 2 * 10 + d.c)
+    model = bh.ols("y ~ x", data, absorb=["a", "b"])
+    with pytest.warns(bh.BetahatWarning, match="link"):
+        assert np.isnan(model.predict({"x": [0, 0], "a": [0, 0], "b": [1, 11]})).tolist() == [
+            False,
+            True,
+        ]
+    with pytest.raises(bh.BetahatError, match="'99'"):
+        model.predict({"x": [0], "a": [99], "b": [1]})
+
+
+def test_factors_missing_rows_offsets_and_the_dot():
+    data = panel().assign(a=lambda d: d.a.astype(str).mask(d.index == 3), x=lambda d: d.x + 1.7e9)
+    model = bh.ols("y ~ .", data[["y", "x", "g", "a"]], absorb="a")
+    peer = with_dummies(data.assign(x=data.x - 1.7e9), "a", "x + g").fit()
+    assert (model.terms, model.stats.nobs) == (("x", "gq", "gr"), 599)
+    close(column(model), peer.params[["x", "g[T.q]", "g[T.r]"]])
+
+
+def test_the_effects_rebuild_the_fit_and_survive_saving(tmp_path):
+    data = panel()
+    model = bh.ols("y ~ x + z", data, absorb=["a", "b"])
+    effects = model.fixed_effects.set_index(["effect", "level"]).estimate
+    parts = [effects[name][data[name].astype(str)].to_numpy() for name in "ab"]
+    close(model.intercept + data[["x", "z"]] @ column(model) + sum(parts), model.fitted, atol=1e-9)
+    model.save(tmp_path / "model.bh")
+    loaded, fresh = bh.load(tmp_path / "model.bh"), panel(seed=1)
+    interval = loaded.predict_interval(fresh, level=0.9)
+    assert 0.85 < fresh.y.between(interval.low, interval.high).mean() < 0.96
+    close(loaded.with_errors("HC1", data=data).vcov, model.with_errors("HC1").vcov)
+    assert "a (40 levels)" in str(loaded)
+
+
+def test_many_blocks_and_threads_change_nothing():
+    data = panel(90_000)
+    one, both = (bh.ols("y ~ x + z", data, absorb=["a", "b"], n_jobs=jobs) for jobs in (1, 2))
+    assert column(one).tolist() == column(both).tolist()
+    close(column(one), with_dummies(data, "ab").fit().params[["x", "z"]])

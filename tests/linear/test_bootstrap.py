@@ -1,0 +1,91 @@
+import itertools
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.formula.api as smf
+from support import close, column, wave
+
+import betahat as bh
+
+
+def clustered(count):
+    rng = np.random.default_rng(1)
+    c = np.repeat(np.arange(count), rng.integers(3, 15, count))
+    x = rng.normal(size=count)[c] + rng.normal(size=c.size)
+    return pd.DataFrame(
+        {"c": c, "x": x, "y": 0.4 * x + rng.normal(size=count)[c] + rng.normal(size=c.size)}
+    )
+
+
+def enumerated_p(data, slope):
+    """The restricted wild bootstrap-t, over every pattern of signs."""
+    x, members = np.c_[np.ones(len(data)), data.x], pd.get_dummies(data.c).to_numpy(float)
+    solver = np.linalg.pinv(x)
+
+    def t(outcomes):
+        estimates = solver @ outcomes
+        scores = members.T @ (solver[1][:, None] * (outcomes - x @ estimates))
+        return np.abs(estimates[1] - slope) / np.linalg.norm(scores, axis=0)
+
+    rest = (data.y - slope * data.x).to_numpy()
+    signs = members @ np.array(list(itertools.product([-1, 1], repeat=members.shape[1]))).T
+    resamples = (data.y.to_numpy() - rest + rest.mean())[:, None] + (rest - rest.mean())[
+        :, None
+    ] * signs
+    return np.mean(t(resamples) >= t(data[["y"]].to_numpy()) - 1e-9)
+
+
+def test_the_wild_interval_holds_what_the_enumerated_test_accepts():
+    data = clustered(12)
+    row = bh.ols("y ~ x", data, cluster="c").bootstrap(n_resamples=40_000).table.iloc[1]
+    close(
+        [enumerated_p(data, slope) for slope in (0, row.ci_low, row.ci_high)],
+        [row.p_value, 0.05, 0.05],
+        atol=0.005,
+    )
+
+
+@pytest.mark.parametrize("cluster", [None, "c"])
+def test_pairs_agree_with_refits(cluster):
+    data, rng = clustered(25), np.random.default_rng(5)
+    units = list(data.groupby(cluster or data.index).indices.values())
+    draws = (
+        np.concatenate([units[i] for i in rng.integers(len(units), size=len(units))])
+        for _ in range(3000)
+    )
+    x, y = data.x.to_numpy(), data.y.to_numpy()
+    expected = np.quantile([np.polyfit(x[rows], y[rows], 1)[0] for rows in draws], [0.05, 0.95])
+    row = (
+        bh.ols("y ~ x", data, cluster=cluster)
+        .bootstrap(method="pairs", level=0.9, n_resamples=9_999)
+        .table.iloc[1]
+    )
+    close([row.ci_low, row.ci_high], expected, atol=0.04 * np.ptp(expected))
+
+
+def test_a_rare_level_gets_no_interval_and_spoils_no_other():
+    model = bh.ols("y ~ x + I(i == 7)", wave(200))
+    table = model.bootstrap().table
+    assert np.isnan(table.ci_low).tolist() == [False, False, True]
+    close(
+        table.ci_low[1],
+        smf.ols("y ~ x", wave(200).drop(7)).fit(cov_type="HC1").conf_int()[0]["x"],
+        atol=0.015,
+    )
+
+
+def test_nested_effects_are_resampled_like_their_dummies():
+    data = clustered(15)
+    absorbed = bh.ols("y ~ x", data, absorb="c", cluster="c").bootstrap().table
+    dummies = bh.ols("y ~ x + factor(c)", data, cluster="c").bootstrap().table
+    close(absorbed.iloc[0, 1:], dummies.iloc[1, 1:], 1e-6)
+    close(absorbed.estimate, column(bh.ols("y ~ x + factor(c)", data))[1:2])
+
+
+@pytest.mark.parametrize(
+    ("options", "message"), [({"time": "i"}, "order in time"), ({"absorb": "g"}, "cannot refit")]
+)
+def test_what_resampling_would_get_wrong_is_refused(options, message):
+    with pytest.raises(bh.BetahatError, match=message):
+        bh.ols("y ~ x", wave(), **options).bootstrap()

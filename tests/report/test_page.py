@@ -1,0 +1,153 @@
+import json
+import re
+import shutil
+import subprocess
+from urllib.parse import unquote
+
+import numpy as np
+import pandas as pd
+import pytest
+from support import wave
+
+import betahat as bh
+
+AWKWARD = ["<b>", "$x_1$", "[red]", "50%"]
+BROWSER = shutil.which("chromium") or shutil.which("chromium-browser")
+
+
+def page_of(analysis, tmp_path):
+    analysis.save(path := tmp_path / "page.html")
+    return path.read_text("utf-8")
+
+
+def awkward():
+    data = wave(200).assign(g=lambda d: np.array(AWKWARD)[d.i % 4], y=lambda d: d.y + d.x**2)
+    data = data.rename(columns={"x": "<b>", "z": "$x_1$", "g": "[red]", "y": "50%"})
+    return bh.analyze("`50%` ~ `<b>` + `$x_1$` * `[red]`", data, time="i", compare=False)
+
+
+def test_the_sections_are_in_order_and_the_verdict_is_everywhere(tmp_path):
+    analysis = bh.analyze("y10 ~ y1", bh.example("treasury"), time="date")
+    page, data = (
+        page_of(analysis, tmp_path),
+        json.loads(json.dumps(analysis.to_dict(), allow_nan=False)),
+    )
+    assert re.findall("<h2>(.*?)</h2>", page) == [
+        "What was fitted",
+        "Effects",
+        "Checks",
+        "The most influential rows",
+        "Prediction out of sample",
+        "Over time",
+        "Appendix",
+    ]
+    assert (
+        re.findall('<p class="lead">(.*?)</p>', page)
+        == list(analysis.verdict)
+        == list(data["verdict"].values())
+    )
+    assert " ".join(analysis.verdict) in " ".join(str(analysis).split())
+    assert all(
+        text in page for text in ("Stationarity", "Rolling coefficients", "numpy", "random_state=0")
+    )
+    assert data.keys() >= {
+        "effects",
+        "robustness",
+        "checks",
+        "fixes",
+        "comparison",
+        "rolling",
+        "versions",
+        "command",
+    }
+    unexplained = set(re.findall(r"<th>([^<]+)</th>", page))
+    assert unexplained == {"effect of y1", "row", "outcome", "fitted"}
+
+
+def test_the_verdict_gives_a_log_outcome_in_percent():
+    data = wave(400).assign(q=lambda d: np.exp(np.log(1.5) * d.x + 0.001 * d.e))
+    assert (
+        "x higher by 1 goes with q higher by 50% "
+        in bh.analyze("log(q) ~ x", data, compare=False).verdict[0]
+    )
+
+
+def test_noise_is_not_reported_as_a_finding():
+    data = pd.DataFrame(np.random.default_rng(0).normal(size=(300, 41))).add_prefix("x")
+    analysis = bh.analyze("x0 ~ .", data, compare=False)
+    assert (analysis.effects.inference["p_value"] < 0.05).any()
+    assert analysis.verdict[0].startswith("No predictor shows a clear association")
+
+
+def test_the_command_gives_the_same_analysis(tmp_path):
+    wave(80).to_csv(path := tmp_path / "it's.csv", index=False)
+    analysis = bh.analyze("y ~ x", path, cluster="g", level=0.9, compare=False)
+    assert eval(analysis.command).to_dict() == analysis.to_dict()
+
+
+@pytest.mark.parametrize(("rows", "columns"), [(150_000, 3), (1_000, 200)])
+def test_the_page_stays_small(tmp_path, rows, columns):
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame(rng.normal(size=(rows, columns))).add_prefix("x")
+    data["y"] = data.sum(axis=1) + data.x0**2 + rng.standard_t(3, rows)
+    page = page_of(bh.analyze("y ~ .", data, compare=False), tmp_path)
+    assert len(page.encode()) < 2_000_000
+    assert page.partition("<h2>Appendix")[0].count("<tr>") < 100
+    assert f">x{columns - 1}<" in page
+
+
+@pytest.mark.parametrize(
+    "formula",
+    ["y ~ 1", "y ~ 0 + x", "y ~ g", "y ~ x + I(2 * x)", "y ~ x:g + offset(z)", "y ~ I(i == 3) + x"],
+)
+@pytest.mark.parametrize(
+    ("rows", "options"), [(8, {}), (60, {"time": "i"}), (60, {"cluster": "g", "weights": "1 + i"})]
+)
+def test_degenerate_models_still_get_a_page(tmp_path, formula, rows, options):
+    analysis = bh.analyze(formula, wave(rows), compare=False, **options)
+    assert not re.search(
+        r"\bnan\b", re.sub("<img[^>]*>", "", page_of(analysis, tmp_path)) + str(analysis)
+    )
+    assert len(json.loads(json.dumps(analysis.to_dict(), allow_nan=False))["verdict"]) == 3
+
+
+def test_labels_stay_text_in_the_terminal_and_in_plots():
+    analysis = awkward()
+    assert all(text in str(analysis) for text in AWKWARD)
+    labels = [text.get_text() for text in analysis.effects.plot().axes[0].get_yticklabels()]
+    assert labels[:2] == ["<b>", r"\$x_1\$"]
+
+
+@pytest.mark.skipif(BROWSER is None, reason="needs Chromium")
+@pytest.mark.parametrize("width", [360, 1200])
+def test_a_browser_shows_the_page(tmp_path, width):
+    page_of(awkward(), tmp_path)
+    (tmp_path / "frame.html").write_text(
+        f"""<iframe src="page.html" style="width:{width}px;border:0" onload="
+        const page = this.contentDocument;
+        page.querySelectorAll('details').forEach(fold => fold.open = true);
+        document.body.textContent = encodeURIComponent(JSON.stringify({{
+          width: page.documentElement.scrollWidth, text: page.body.innerText,
+          images: [...page.images].map(image => image.naturalWidth),
+          strays: page.querySelectorAll('b, script, link, [src]:not([src^=data])').length,
+        }}))"></iframe>"""
+    )
+    flags = (
+        "headless no-sandbox disable-gpu disable-background-networking disable-component-update"
+        " allow-file-access-from-files dump-dom"
+    )
+    command = [
+        BROWSER,
+        *(f"--{flag}" for flag in flags.split()),
+        "--host-resolver-rules=MAP * ~NOTFOUND",
+        f"--user-data-dir={tmp_path}/profile",
+    ]
+    dom = subprocess.run(
+        [*command, (tmp_path / "frame.html").as_uri()], capture_output=True, text=True, timeout=120
+    ).stdout
+    seen = json.loads(unquote(re.search("<body>(.*?)</body>", dom, re.S)[1]))
+    assert seen["width"] <= width
+    assert seen["strays"] == 0
+    assert len(seen["images"]) >= 8
+    assert min(seen["images"]) > 100
+    assert all(text in seen["text"] for text in AWKWARD)
