@@ -9,7 +9,7 @@ from pathlib import Path
 
 from benchmarks.harness import HEADER
 
-SUITES = ("ols", "coverage", "trees", "accuracy", "prediction", "series")
+SUITES = ("ols", "absorb", "coverage", "findings", "trees", "accuracy", "prediction", "series")
 PAGE = Path(__file__).parents[1] / "docs/benchmarks.md"
 
 os.environ["OMP_PROC_BIND"] = "false"  # importing adelie would pin the process to one core

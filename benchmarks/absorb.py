@@ -51,7 +51,7 @@ def row(work, first, second, target):
     return race(work, ours, peers, target, f"estimates differ by {gap:.0e}")
 
 
-def rows():
+def run():
     for levels in ((1_000, 100), (10_000, 1_000), (100_000, 10_000)):
         yield row("1M x 5, {:,} by {:,} levels".format(*levels), *crossed(*levels), 8)
     for reach in (5, 200):

@@ -6,6 +6,12 @@ import betahat as bh
 from tests.analysis.simulated import CORRECT, FORMULA, PLANTED
 
 SIZES = {50: 400, 500: 200, 5_000: 100, 100_000: 30}
+HEADER = (
+    "| Design | Counted | "
+    + " | ".join(f"{rows:,} rows" for rows in SIZES)
+    + " |\n|---|---|"
+    + "--:|" * 4
+)
 
 
 def share(make, rows, is_hit):
@@ -17,9 +23,7 @@ def share(make, rows, is_hit):
     return f"{np.mean(hits):.1%}"
 
 
-def lines():
-    yield "| Design | Counted | " + " | ".join(f"{rows:,} rows" for rows in SIZES) + " |"
-    yield "|---|---|" + "--:|" * len(SIZES)
+def run():
     for make in CORRECT:
         shares = (share(make, rows, lambda own: own.status == "serious") for rows in SIZES)
         yield (

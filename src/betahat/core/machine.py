@@ -87,6 +87,17 @@ def _add_pair(_: Any, target: Any, index: Any, first: Any, second: Any) -> Any:
 
 
 @intrinsic
+def _add_eight(_: Any, target: Any, multiple: Any, source: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        vector = ir.VectorType(ir.DoubleType(), 8).as_pointer()
+        place, addend = (builder.bitcast(values[index], vector) for index in (0, 2))
+        scaled = builder.fmul(splat(builder, values[1], 8), builder.load(addend, align=8))
+        builder.store(builder.fadd(builder.load(place, align=8), scaled), place, align=8)
+
+    return types.void(target, types.float64, source), generate
+
+
+@intrinsic
 def _load_word(_: Any, pointer: Any, index: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return builder.load(
@@ -142,6 +153,7 @@ addresses: Any = (
 )
 prefetch: Any = _prefetch  # (pointer, index)
 add_pair: Any = _add_pair  # (pointer, index, a, b): adds to two neighbouring int64s at once
+add_eight: Any = _add_eight  # (pointer, multiple, pointer): eight float64s at once
 load_word: Any = _load_word  # (pointer, index): eight bytes, with the first lowest
 reinterpret: Any = _reinterpret  # the same bits, from float64 to int64 or back
 lowest_bit: Any = _lowest_bit

@@ -55,7 +55,9 @@ class Column:
         """The same values as a category, with numbers and dates in increasing order."""
         if self.is_labelled:
             return Column(self.values, "category", self.levels)
-        present = ~self.missing()
+        if (present := ~self.missing()).all():
+            distinct, positions = rank_values(self.values)
+            return Column(positions.astype(np.int32), "category", _labels(distinct))
         distinct, positions = rank_values(self.values[present])
         codes = np.full(present.size, MISSING_CODE, np.int32)
         codes[present] = positions
@@ -88,9 +90,11 @@ def rank_values(values: Array) -> tuple[Array, IntArray]:
     if values.dtype.kind == "i" and values.size:
         low = int(values.min())
         if int(values.max()) - low <= 4 * values.size:  # counting beats sorting
-            offsets = values.astype(np.int64) - low
+            offsets = np.subtract(values, low, dtype=np.int64)
             seen = np.bincount(offsets) > 0
-            return np.flatnonzero(seen) + low, (np.cumsum(seen) - 1)[offsets]
+            return np.flatnonzero(seen) + low, offsets if seen.all() else (np.cumsum(seen) - 1)[
+                offsets
+            ]
     return np.unique(values, return_inverse=True)
 
 

@@ -124,6 +124,10 @@ class Design:
 
         return map_ordered(on_span, spans(self.n_rows, size), self.n_jobs)
 
+    def known_moments(self) -> FloatArray | None:
+        """The blocks' cross products, if making the design has already given them."""
+        return None
+
     def absorbed_df(self, clusters: Sequence[Groups] = ()) -> int:
         """Parameters that have no column, leaving out those that lie within `clusters`."""
         return 0

@@ -111,6 +111,8 @@ def _if_else(site: Site, test: Value, yes: Value, no: Value) -> Value:
 
 def _factor(site: Site, x: Value, levels: Value | None = None, ref: Value | None = None) -> Value:
     column = site.column(x).categorical()
+    if levels is None and ref is None:
+        return column
     order = list(column.levels if levels is None else dict.fromkeys(map(label_of, listed(levels))))
     if site.training is not None and (levels is not None or ref is not None):
         present = [column.levels[code] for code in np.unique(column.values) if code >= 0]

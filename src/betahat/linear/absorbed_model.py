@@ -171,7 +171,9 @@ def _level_sums(within: Within, solution: Solution) -> LevelSums:
     combinations = np.vstack(
         [solution.residual_map, relations / np.maximum(tolerance, 1e-100)[:, None]]
     )
-    levels = np.column_stack([within.effects @ combinations.T, 1e4 * within.null])
+    levels = np.column_stack(
+        [within.effects[:, : solution.shift.size] @ combinations.T, 1e4 * within.null]
+    )
     slopes = np.vstack([-combinations[:, :-1], np.zeros(solution.shift.size - 1)])
     constants, ends = np.zeros(len(slopes)), np.cumsum(within.sizes)[:-1]
     constants[0] = within.centre[-1]
@@ -193,7 +195,7 @@ def fit_absorbed(design: Design, choice: ErrorChoice, level: float) -> AbsorbedM
         if design.selection.weights is None
         else np.bincount(within.codes.ravel())
     )
-    outcome_sum = within.level_weights @ within.effects[:, -1]
+    outcome_sum = within.level_weights @ within.effects[:, design.blueprint.width]
     return AbsorbedModel(
         design=design,
         sums=_level_sums(within, fields["solution"]),

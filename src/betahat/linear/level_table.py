@@ -14,7 +14,7 @@ from scipy import sparse
 from betahat.core.arrays import Array, FloatArray
 from betahat.core.errors import DataError
 from betahat.core.threads import map_ordered, spans
-from betahat.linear.kernels.levels import deviations_by_level, link_levels, tabulate
+from betahat.linear.kernels.levels import by_level, deviations_by_level, link_levels, tabulate
 from betahat.linear.moments import total
 
 _TOLERANCE = 1e-18  # on the error's sum of squares, relative to that of the residuals
@@ -42,6 +42,7 @@ class LevelTable:
         )
         # A first level with one cell, such as a worker who never moves, links nothing.
         self.movers = np.flatnonzero(np.diff(self.starts) > 1)
+        self.n_moving_cells = self.totals.size - sizes[0] + self.movers.size
         self.counts = sparse.csr_array(
             (
                 self.totals if others == 1 else self.totals.repeat(others),
@@ -51,14 +52,22 @@ class LevelTable:
             (sizes[0], self.n_rest),
         )
 
-    def effects(self, sums: FloatArray, weights: FloatArray, squares: FloatArray) -> FloatArray:
-        """For each level and column its effect, from the levels' sums and the columns' squares."""
+    def effects(
+        self, sums: FloatArray, weights: FloatArray, squares: FloatArray
+    ) -> tuple[FloatArray, FloatArray]:
+        """From the levels' sums and the columns' squares: each level's effects, and their cross products."""
         first, rest = np.split(sums, [self.sizes[0]])
         own = weights[: self.sizes[0], None]
         means = first / own
-        left = squares - np.einsum("ij,ij->j", first, means)
-        solved = self._solve(rest - self.counts.T @ means, weights, left, 1e-6 * squares)
-        return np.vstack([means - self.counts @ solved / own, solved])
+        explained, net = first.T @ means, rest - self.counts.T @ means
+        solved, unmet = self._solve(net, weights, squares - explained.diagonal(), 1e-6 * squares)
+        explained += (
+            solved.T @ net + unmet.T @ solved
+        )  # in this form, the solver's error is squared
+        return (
+            np.vstack([means - self.counts @ solved / own, solved]),
+            (explained + explained.T) / 2,
+        )
 
     def redundancy(self, weights: FloatArray) -> tuple[int, FloatArray]:
         """How many effects the others determine, and a random change to all that moves no fit.
@@ -77,7 +86,7 @@ class LevelTable:
             energy = np.einsum("ij,ij->j", probes, image)
             probes -= self._solve(
                 image, weights, energy, 1e-6 * (weights[self.sizes[0] :].sum() + energy)
-            )
+            )[0]
             found, change = np.hstack([found, probes[second:]]), probes[:, 0]
             rank = int(np.linalg.matrix_rank(found, tol=1e-5))
             if rank < found.shape[1] or rank >= _MOST_PROBES:
@@ -88,21 +97,24 @@ class LevelTable:
     def _reduced(self, values: FloatArray) -> FloatArray:
         """The product of the other factors' normal equations, net of the first, with `values`."""
 
+        padded = by_level(*values.shape)
+        padded[:, : values.shape[1]] = values
+
         def of_movers(span: slice) -> FloatArray:
-            out, mean = np.zeros(values.shape), np.empty(values.shape[1] + 16)  # a cache line apart
+            out = by_level(*values.shape)
             deviations_by_level(
-                self.movers[span], self.starts, self.cells, self.totals, values, mean, out
+                self.movers[span], self.starts, self.cells, self.totals, padded, by_level(1, 8), out
             )
             return out
 
-        tasks = 1 + self.totals.size // max(_CELLS_PER_TASK, 8 * self.n_rest)
+        tasks = 1 + self.n_moving_cells // max(_CELLS_PER_TASK, 8 * self.n_rest)
         parts = spans(self.movers.size, self.movers.size // tasks + 1) or [slice(0, 0)]
-        return total(map_ordered(of_movers, parts, self.n_jobs))
+        return total(map_ordered(of_movers, parts, self.n_jobs))[:, : values.shape[1]]
 
     def _solve(
         self, residual: FloatArray, weights: FloatArray, left: FloatArray, floor: FloatArray
-    ) -> FloatArray:
-        """Conjugate gradients on each column. `left` is the sum of squares not yet explained."""
+    ) -> tuple[FloatArray, FloatArray]:
+        """The solution and its residual, for each column; `left` is its unexplained sum of squares."""
         solved, active = np.zeros(residual.shape), np.ones(residual.shape[1], bool)
         direction, last = np.zeros(residual.shape), np.full(active.size, np.inf)
         precondition: Preconditioner = functools.partial(
@@ -117,7 +129,7 @@ class LevelTable:
             # Slow progress hides more error behind each step's gain, hence the steps squared.
             active &= size * np.maximum(length, 1) * step**2 > _TOLERANCE * np.maximum(left, floor)
             if not active.any():
-                return solved
+                return solved, residual
             direction = np.where(active, guess + direction * (size / last), 0.0)
             image = self._reduced(direction)
             curvature = np.einsum("ij,ij->j", direction, image)

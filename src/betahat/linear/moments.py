@@ -45,7 +45,8 @@ def total(parts: Iterable[FloatArray]) -> FloatArray:
 
 def moments(design: Design, shift: FloatArray) -> FloatArray:
     """Weighted cross products of the shifted design columns and outcome."""
-    return total(design.map_blocks(block_moments, shift))
+    known = design.known_moments()
+    return total(design.map_blocks(block_moments, shift)) if known is None else known
 
 
 def triangular_factor(design: Design, shift: FloatArray, cross: FloatArray) -> FloatArray:

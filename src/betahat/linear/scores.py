@@ -50,12 +50,15 @@ def group_scores(
     """For each grouping, the sum of q * residual over each group's rows."""
     from scipy.sparse import csc_array
 
-    def on_block(block: FloatArray, span: slice) -> list[tuple[IntArray, FloatArray]]:
+    def on_block(block: FloatArray, span: slice) -> list[tuple[IntArray | slice, FloatArray]]:
         residuals = solution.residual_map @ block
         by_row, starts = np.ascontiguousarray(block.T), np.arange(residuals.size + 1)
         sums = []
         for groups in groupings:
-            present, codes = rank_values(groups.codes[span])
+            codes = groups.codes[span]
+            low, high = int(codes.min()), int(codes.max()) + 1
+            is_dense = high - low <= 4 * codes.size
+            present, codes = (slice(low, high), codes - low) if is_dense else rank_values(codes)
             sums.append((present, csc_array((residuals, codes, starts)) @ by_row))
         return sums
 

@@ -11,9 +11,15 @@ from betahat.core.threads import map_ordered, spans
 from betahat.formula.design import Design, Part
 from betahat.formula.encoding import block_rows
 from betahat.formula.roles import Groups
-from betahat.linear.kernels.levels import add_by_level, is_function_of, subtract_levels
+from betahat.linear.kernels.levels import (
+    TILE,
+    add_by_level,
+    by_level,
+    is_function_of,
+    subtract_levels,
+)
 from betahat.linear.level_table import LevelTable
-from betahat.linear.moments import moments, spaced_means, total
+from betahat.linear.moments import block_moments, moments, spaced_means, total
 
 _PRECISION = 1e-8  # of columns that come from an iterative solve
 _WHOLLY_ABSORBED = 1e-20  # the share of a column's sum of squares that is left
@@ -33,6 +39,7 @@ class Within(Design):
     squares: FloatArray  # about `centre`, before the effects are taken out
     left: FloatArray  # and after
     is_absorbed: BoolArray
+    cross: FloatArray | None  # of the blocks, unless a difference would lose their digits
 
     @property
     def sizes(self) -> list[int]:
@@ -42,9 +49,17 @@ class Within(Design):
         self, part: Part, shift: FloatArray, weighted: bool = True, out: FloatArray | None = None
     ) -> FloatArray:
         block = super().block(part, self.centre + shift, False, out)
-        subtract_levels(block, np.ascontiguousarray(self.codes[:, part]), self.effects)
+        subtract_levels(
+            block,
+            np.ascontiguousarray(self.codes[:, part]),
+            self.effects,
+            by_level(TILE, len(block)),
+        )
         block[self.is_absorbed] = 0.0
         return self.weigh(block, part) if weighted else block
+
+    def known_moments(self) -> FloatArray | None:
+        return self.cross
 
     def column_precision(self) -> FloatArray:
         magnitude = (
@@ -105,37 +120,40 @@ def _level_codes(design: Design) -> tuple[tuple[int, ...], list[int], Array]:
 def _level_sums(
     design: Design, codes: Array, weights: FloatArray, centre: FloatArray, count: int
 ) -> tuple[FloatArray, FloatArray]:
-    """Each level's weighted sums, with its weight last, and each column's sum of squares."""
-    blocks = spans(design.n_rows, block_rows(design.blueprint.width))
+    """Each level's weighted sums, with its weight last, and the columns' cross products."""
+    blocks, width = spans(design.n_rows, block_rows(design.blueprint.width)), centre.size
 
     def of_blocks(run: slice) -> FloatArray:
-        sums = np.zeros((count + 1, centre.size + 1))
+        sums, tile = by_level(count + width, width + 1), by_level(TILE, width + 1)
+        tile[:, width], buffer = 1.0, np.empty(width * blocks[0].stop)
         for span in blocks[run]:
-            block = design.block(span, centre, weighted=False)
-            add_by_level(block, np.ascontiguousarray(codes[:, span]), weights[span], sums)
-            sums[-1, :-1] += np.vecdot(design.weigh(block, span), block)
+            block = design.block(span, centre, False, buffer)
+            add_by_level(block, np.ascontiguousarray(codes[:, span]), weights[span], sums, tile)
+            sums[count:, :width] += block_moments(design.weigh(block, span))
         return sums
 
     tasks = min(max(design.n_rows // (4 * count), 1), 8)
     sums = total(
         map_ordered(of_blocks, spans(len(blocks), -(-len(blocks) // tasks)), design.n_jobs)
     )
-    return sums[:-1], sums[-1, :-1]
+    return sums[:count, : width + 1], sums[count:, :width]
 
 
 def take_out_effects(design: Design) -> Within:
     factors, sizes, codes = _level_codes(design)
     given, centre = design.selection.weights, spaced_means(design)
     weights = np.ones(design.n_rows) if given is None else np.ascontiguousarray(given)
-    sums, squares = _level_sums(design, codes, weights, centre, sum(sizes))
-    sums, level_weights = sums[:, :-1], sums[:, -1].copy()
+    sums, cross = _level_sums(design, codes, weights, centre, sum(sizes))
+    sums, level_weights, squares = sums[:, :-1], sums[:, -1].copy(), cross.diagonal()
+    effects = by_level(*sums.shape)
     if len(sizes) == 1:
-        effects, n_redundant, null = sums / level_weights[:, None], 0, np.zeros(sizes[0])
+        effects[:, : centre.size] = means = sums / level_weights[:, None]
+        explained, n_redundant, null = sums.T @ means, 0, np.zeros(sizes[0])
     else:
         table = LevelTable(codes, weights, sizes, design.n_jobs)
-        effects = table.effects(sums, level_weights, squares)
+        effects[:, : centre.size], explained = table.effects(sums, level_weights, squares)
         n_redundant, null = table.redundancy(level_weights)
-    left = squares - np.einsum("ij,ij->j", effects, sums)
+    cross = cross - explained
     within = Within(
         **vars(design),
         factors=factors,
@@ -146,11 +164,13 @@ def take_out_effects(design: Design) -> Within:
         null=null,
         n_redundant=n_redundant,
         squares=squares,
-        left=left,
+        left=cross.diagonal(),
         is_absorbed=np.zeros(centre.size, bool),
+        cross=None,
     )
-    if (left > 1e-8 * squares).all():
-        return within
+    if (within.left > 1e-8 * squares).all():
+        is_sound = np.linalg.eigvalsh(cross / np.sqrt(np.outer(squares, squares)))[0] > 1e-4
+        return replace(within, cross=cross if is_sound else None)
     left = moments(within, np.zeros(centre.size)).diagonal()  # the difference above had cancelled
     rounding = np.square(16 * np.append(design.column_precision(), 0.0))
     floor = _WHOLLY_ABSORBED * squares + rounding * (squares + np.square(centre) * weights.sum())
