@@ -8,7 +8,7 @@ from typing import Any
 import click
 from click import argument, option
 
-Reader = Callable[[], Any]
+Reader = Callable[..., Any]
 Command = Callable[..., None]
 Decorator = Callable[[Any], Any]
 PATH = click.Path(path_type=Path, readable=False)
@@ -25,19 +25,66 @@ def given(options: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in options.items() if value is not None and value != ()}
 
 
+_READING: dict[str, dict[str, Any]] = {
+    "missing": {"multiple": True, "help": "A cell that means missing; may be repeated."},
+    "encoding": {"help": "The file's encoding, if not UTF-8, UTF-16 or cp1252."},
+    "sheet": {"help": "A workbook's sheet, by name or by number from 1 [the first]."},
+    "separator": {"metavar": "MARK", "help": "The mark between fields, or 'tab' [found]."},
+    "header": {"type": int, "metavar": "LINE", "help": "The line of the names, from 1 [found]."},
+    "decimal": {"metavar": "[.|,]", "help": "The decimal mark [found]."},
+    "dates": {"metavar": "[dmy|mdy|ymd]", "help": "The order of day, month and year [found]."},
+    "totals": {"metavar": "[drop|keep]", "help": "What to do with rows such as Total."},
+    "case": {"metavar": "[merge|keep]", "help": "What to do with labels such as Male and male."},
+    "repeated": {"metavar": "number", "help": "Call two columns named x 'x.1' and 'x.2'."},
+    "text": {"multiple": True, "help": "A column to keep as written; may be repeated."},
+}
+_OF_FILE_ALONE = ("sheet", "separator", "header", "text")
+
+
+class ReadingOption(click.Option):
+    """Listed apart in the help, below the command's own options."""
+
+
+class TableCommand(click.Command):
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for title, is_reading in (("Options", False), ("Reading FILE (- is standard input)", True)):
+            chosen = (p for p in self.get_params(ctx) if isinstance(p, ReadingOption) == is_reading)
+            records = (p.get_help_record(ctx) for p in chosen if isinstance(p, click.Option))
+            with formatter.section(title):
+                formatter.write_dl(list(filter(None, records)))
+
+
+def table_command(command: Command) -> click.Command:
+    return click.command(cls=TableCommand)(command)
+
+
 def reads_table(command: Command) -> Command:
-    """Add FILE and the options for reading it. The command gets `file`, and `read` to read it."""
+    """Add FILE and the options for reading it. The command gets `file`, and `read` to read it.
+
+    Given the path of a second file, `read` applies the options that are not about FILE's layout.
+    """
 
     @argument("file", type=PATH)
-    @option("--missing", multiple=True, help="A cell that means missing; may be repeated.")
-    @option("--encoding", help="The file's encoding, if not UTF-8, UTF-16 or cp1252.")
+    @together(*(option(f"--{name}", cls=ReadingOption, **how) for name, how in _READING.items()))
+    @option(
+        "--value-labels/--no-value-labels",
+        cls=ReadingOption,
+        default=True,
+        help="Stata, SPSS and SAS: read labels in place of codes [yes].",
+    )
     @functools.wraps(command)
-    def with_reader(
-        file: Path, missing: tuple[str, ...], encoding: str | None, **options: Any
-    ) -> None:
-        from betahat.data.table import table_from_file
+    def with_reader(file: Path, **options: Any) -> None:
+        from betahat.data.files import table_from_file
+        from betahat.data.reader.options import ReadOptions
 
-        read = functools.partial(table_from_file, file, list(missing) or None, encoding)
+        settings = given({name: options.pop(name) for name in (*_READING, "value_labels")})
+
+        def read(second: Path | None = None) -> Any:
+            if second is None:
+                return table_from_file(file, ReadOptions.checked(**settings))
+            shared = {name: v for name, v in settings.items() if name not in _OF_FILE_ALONE}
+            return table_from_file(second, ReadOptions.checked(**shared))
+
         command(file=file, read=read, **options)
 
     return with_reader

@@ -22,7 +22,7 @@ def _report(analysis: Any, output: Path, as_json: bool) -> None:
     tell(f"\nWrote {output}")
 
 
-@command()
+@options.table_command
 @options.reads_table
 @options.formula
 @options.page
@@ -43,7 +43,7 @@ def analyze(
     _report(bh.analyze(formula, read(), **given(rest)), output, as_json)
 
 
-@command()
+@options.table_command
 @options.reads_table
 @options.formula
 @option("--model", type=Choice(MODELS), default="ols", help="The kind of model [ols].")
@@ -81,7 +81,7 @@ def fit(
     show(fitted, as_json)
 
 
-@command()
+@options.table_command
 @options.reads_table
 @options.formula
 @option(
@@ -109,10 +109,12 @@ def compare(
     show(comparison, as_json)
 
 
-@command()
+@options.table_command
 @argument("model", type=PATH)
 @options.reads_table
-@option("--output", "-o", type=PATH, help="A CSV or Parquet file to write [standard output].")
+@option(
+    "--output", "-o", type=PATH, help="A CSV, Parquet or Arrow file to write [standard output]."
+)
 @option("--level", type=float, help="Add a prediction interval at this level.")
 @option("--weights", help="The new rows' weights, for a weighted fit's interval.")
 @option("--original-units", is_flag=True, help="For log(y) or sqrt(y), predict y itself.")
@@ -132,7 +134,7 @@ def predict(
     Example:
       betahat predict houses.bh new.csv --level 0.9 -o predictions.csv
     """
-    from betahat.data.files import write_csv, write_table
+    from betahat.data.writing import write_csv, write_table
 
     check_destination(output, file, model)
     if list(interval := given(rest)) == ["weights"]:

@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from click import argument, command, option
+from click import argument, option
 
 import betahat as bh
 from betahat.cli import options
@@ -12,11 +12,13 @@ from betahat.cli.options import PATH, Reader, given
 from betahat.cli.output import check_destination, show
 
 time = option("--time", help="The column of dates or periods.")
-output = option("--output", "-o", type=PATH, help="A CSV or Parquet file for the whole table.")
+output = option(
+    "--output", "-o", type=PATH, help="A CSV, Parquet or Arrow file for the whole table."
+)
 
 
 def _write(frame: Any, path: Path | None) -> None:
-    from betahat.data.files import write_table
+    from betahat.data.writing import write_table
 
     if path is not None:
         write_table(frame.fill_nan(None), path)
@@ -26,7 +28,7 @@ def _integers(text: str) -> tuple[int, ...]:
     return tuple(map(int, text.strip("()").split(",")))
 
 
-@command()
+@options.table_command
 @options.reads_table
 @options.formula
 @option(
@@ -59,7 +61,7 @@ def rolling(
     show(result, as_json)
 
 
-@command()
+@options.table_command
 @options.reads_table
 @options.formula
 @option("--factors", type=PATH, help="A second file with the factors, joined on the dates.")
@@ -80,12 +82,14 @@ def factors(
       betahat factors funds.csv '. ~ Mkt + SMB + HML' --factors ff.csv --rf RF
     """
     check_destination(output, file, *filter(None, [rest["factors"]]))
+    if rest["factors"] is not None:
+        rest["factors"] = read(rest["factors"])
     result = bh.factor_model(formula, read(), **given(rest))
     _write(result.alphas.join(result.betas, on="asset", maintain_order="left"), output)
     show(result, as_json)
 
 
-@command()
+@options.table_command
 @options.reads_table
 @argument("columns", nargs=-1)
 @options.together(time, options.as_json)
@@ -99,7 +103,7 @@ def stationarity(file: Path, read: Reader, as_json: bool, **rest: Any) -> None:
     show(bh.stationarity(read(), **given(rest)), as_json)
 
 
-@command()
+@options.table_command
 @options.reads_table
 @options.formula
 @option("--steps", type=int, help="Periods ahead [12].")
@@ -133,16 +137,16 @@ def forecast(
     from betahat.report.text import render_text
     from betahat.report.views import as_data, records
 
-    ahead = [rest.pop(name) for name in ("steps", "future", "level")]
+    steps, future, level = (rest.pop(name) for name in ("steps", "future", "level"))
     for path in (output, save):
-        check_destination(path, file, *filter(None, ahead[1:2]))
+        check_destination(path, file, *filter(None, [future]))
     table = read()
     model = bh.arima(
         formula if "~" in formula else f"{quote(formula) if formula in table else formula} ~ 1",
         table,
         **given(rest),
     )
-    columns = model.forecast_columns(*ahead)
+    columns = model.forecast_columns(steps, future and read(future), level)
     _write(table.frame(columns), output)
     if save is not None:
         model.save(save)
@@ -153,7 +157,7 @@ def forecast(
     )
 
 
-@command()
+@options.table_command
 @options.reads_table
 @argument("columns", nargs=-1)
 @option("--method", help="pearson, spearman or kendall [pearson].")

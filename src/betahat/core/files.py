@@ -10,12 +10,18 @@ from typing import BinaryIO
 from betahat.core.errors import FileError
 
 FilePath = str | os.PathLike[str]
+STANDARD_STREAM = "-"
 
 
 def as_path(path: FilePath) -> Path:
     if not isinstance(path, str | os.PathLike):
         raise FileError(f"A file's path is needed, not {path!r}. Pass one such as 'houses.csv'.")
     return Path(path).expanduser()
+
+
+def format_suffix(path: Path) -> str:
+    """The part of the name that tells the format: .csv for data.CSV.gz."""
+    return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
 @contextmanager

@@ -115,3 +115,21 @@ def _from_polars(series: Any, name: str) -> Column:
     codes = series.to_physical().cast(pl.Int32).fill_null(MISSING_CODE).to_numpy()
     levels = tuple(series.dtype.categories.to_list())
     return Column(codes, "text" if dtype == pl.String else "category", levels)
+
+
+def with_declared_levels(frame: Any, arrow: Any) -> Any:
+    """A polars frame with the order of levels, which polars forgets, of the same pyarrow table."""
+    pl = sys.modules["polars"]
+    for field in arrow.schema:
+        is_from_polars = any(key.startswith(b"_PL_") for key in field.metadata or ())
+        if hasattr(field.type, "index_type") and not is_from_polars:
+            column = arrow[field.name].combine_chunks()
+            declared = column.dictionary.drop_null().to_pylist()
+            levels = [label_of(level) for level in declared]
+            values = frame[field.name]
+            if values.dtype == pl.Categorical:
+                values = values.cast(pl.String)
+            frame = frame.with_columns(
+                values.replace_strict(declared, levels, return_dtype=pl.Enum(levels))
+            )
+    return frame

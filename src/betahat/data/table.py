@@ -3,15 +3,15 @@
 import os
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from betahat.core.errors import DataError, abbreviate, suggest
 from betahat.data.column import Column
-from betahat.data.convert import is_instance, to_column
+from betahat.data.convert import is_instance, to_column, with_declared_levels
 from betahat.data.frames import Frame, FrameKind, make_frame
-from betahat.data.text import interpret_text
+from betahat.data.text import case_clash, interpret_text
 
 Data = Any
 """A path, a pandas, polars or Arrow table, or a dict of arrays."""
@@ -34,6 +34,10 @@ class Table:
         self.frames = frames
         self.index = index
         self.notes = dict(notes or {})
+        self.faults: dict[str, str] = {}  # why a column of a file cannot be used
+        # Labels such as "a" and "A" are a likely slip in a file, and may be meant in a frame.
+        self.mixed_case: Literal["refuse", "note", "keep"] = "note"
+        self._settled: set[str] = set()
         self._source = source
         self._keys = dict(zip(self.names, keys, strict=True))
         self._columns: dict[str, Column] = {}
@@ -49,7 +53,11 @@ class Table:
         return name in self._keys
 
     def preload(self, names: Sequence[str]) -> None:
-        """Take many short pandas columns in one call, as each costs more to ask for than to copy."""
+        """Get the columns that a model needs, and refuse those that their file leaves in doubt."""
+        for name in names if self.faults or self.mixed_case == "refuse" else ():
+            if name in self._keys:
+                self.settled(name)
+        # Many short pandas columns go in one call, as each costs more to ask for than to copy.
         if (
             self.frames == "pandas"
             and len(names) >= 30
@@ -81,14 +89,32 @@ class Table:
             )
         return self._columns[name]
 
+    def settled(self, name: str) -> Column:
+        """The column as stored, unless it is in doubt which column or which labels are meant."""
+        if name in self.faults:
+            raise DataError(self.faults[name])
+        column = self.raw(name)
+        if column.kind == "text" and self.mixed_case != "keep" and name not in self._settled:
+            if clash := case_clash(column, name):
+                if self.mixed_case == "refuse":
+                    raise DataError(clash)
+                self.notes[name] = clash
+            self._settled.add(name)
+        return column
+
     def column(self, name: str) -> Column:
         """The column for use as a variable: text has become dates or a category."""
-        column = self.raw(name)
+        column = self.settled(name)
         if column.kind != "text":
             return column
         if name not in self._interpreted:
-            self._interpreted[name] = interpret_text(column, name)
-            if column.levels and all(level.isdecimal() for level in column.levels[:20]):
+            self._interpreted[name] = interpreted = interpret_text(column, name)
+            if column.levels and interpreted.kind == "number":
+                self.notes[name] = (
+                    f"{name} is used as numbers, so cells such as 1.1 and 1.10 are equal. If they"
+                    f" are ids, write factor({name})."
+                )
+            elif column.levels and all(level.isdecimal() for level in column.levels[:20]):
                 self.notes[name] = (
                     f"{name} holds digits as text, so they are labels. For numbers, write"
                     f" as.numeric({name})."
@@ -139,6 +165,8 @@ def as_table(data: Data) -> Table:
     if isinstance(data, Mapping):
         return _from_mapping(data)
     if isinstance(data, str | os.PathLike):
+        from betahat.data.files import table_from_file
+
         return table_from_file(data)
     if is_instance(data, "polars", "DataFrame"):
         return Table(data.clone(), data.columns, data.height)
@@ -146,25 +174,12 @@ def as_table(data: Data) -> Table:
         import polars as pl
 
         frame = pl.DataFrame(data)
-        for name in data.column_names if is_instance(data, "pyarrow", "Table") else ():
-            if frame[name].dtype == pl.Categorical:  # polars forgets the order of the levels
-                frame = frame.cast(
-                    {name: pl.Enum(data[name].combine_chunks().dictionary.to_pylist())}
-                )
-        return as_table(frame)
+        is_pyarrow = is_instance(data, "pyarrow", "Table")
+        return as_table(with_declared_levels(frame, data) if is_pyarrow else frame)
     raise DataError(
         f"Cannot use a {type(data).__name__} as data. Pass a file's path, a pandas, polars or "
         "Arrow table, or a dict of arrays."
     )
-
-
-def table_from_file(
-    path: Any, missing: list[str] | None = None, encoding: str | None = None
-) -> Table:
-    from betahat.data.files import read_with_notes
-
-    frame, notes = read_with_notes(path, missing, encoding)
-    return Table(frame, frame.columns, frame.height, notes=notes)
 
 
 def _from_mapping(data: Mapping[Any, Any]) -> Table:

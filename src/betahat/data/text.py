@@ -7,8 +7,10 @@ import numpy as np
 
 from betahat.core.errors import DataError, name_rows
 from betahat.data.column import Column
+from betahat.data.reader.options import with_option
 
 _PLAIN_NUMBER = re.compile(r"\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*")
+SECTION = r"^\d+\.(0|[1-9]\d*)$"  # an id such as 1.10, which is not 1.1
 _INTEGER = re.compile(r"-?\d+")
 _WRITTEN_NUMBER = re.compile(
     r"\s*[-+\u2212(]?[$€£¥]?\s?-?\d[\d.,'\s]*\)?\s?[%$€£¥]?\s*|-?\d+\.\d+\s?[^\W\d]{1,4}"
@@ -27,18 +29,46 @@ def interpret_text(column: Column, name: str) -> Column:
         return _as_dates(column, name)
     if all(map(_INTEGER.fullmatch, column.levels)) and _are_codes(column):
         return column.categorical()
+    if all(re.match(SECTION, level) for level in column.levels):
+        numbers = np.array([*column.levels, "nan"], np.float64)
+        if np.unique(numbers).size < numbers.size:  # a file keeps these as text, in case of ids
+            return Column(numbers[column.values])
     counts = np.bincount(column.values[column.values >= 0], minlength=len(column.levels))
-    for noun, clean, written, cure in (
-        ("dates", _ISO_DATE, _WRITTEN_DATE, "Write dates as 2024-03-31"),
-        ("numbers", _PLAIN_NUMBER, _WRITTEN_NUMBER, "Write numbers as 1234.5"),
+    for noun, clean, written in (
+        ("dates", _ISO_DATE, _WRITTEN_DATE),
+        ("numbers", _PLAIN_NUMBER, _WRITTEN_NUMBER),
     ):
-        is_clean = np.array([bool(clean.fullmatch(level)) for level in column.levels])
-        is_like = is_clean | [bool(written.fullmatch(level)) for level in column.levels]
+        is_like = np.array(
+            [bool(clean.fullmatch(level) or written.fullmatch(level)) for level in column.levels]
+        )
         # Counting distinct values too catches a column of which most cells say "n/a".
         if 2 * counts[is_like].sum() > counts.sum() or (is_like.mean() > 0.8):
-            faulty = np.append(~is_clean if is_like.all() else ~is_like, False)
-            raise _not_labels(column, name, np.flatnonzero(faulty[column.values]), noun, cure)
+            from betahat.data.reader.doubts import why_text
+
+            raise DataError(
+                f"{why_text(column, name, noun)} If the values are labels, write factor({name}) in"
+                " the formula."
+            )
     return column.categorical()
+
+
+def is_iso_date(label: str) -> bool:
+    return _ISO_DATE.fullmatch(label) is not None
+
+
+def case_clash(column: Column, name: str) -> str:
+    """A message on the first two labels that differ only in case, if there are any."""
+    seen: dict[str, int] = {}
+    for code, level in enumerate(column.levels):
+        if (other := seen.setdefault(level.lower(), code)) != code:
+            rows = {found: np.flatnonzero(column.values == found) for found in (other, code)}
+            rare, usual = sorted(rows, key=lambda found: rows[found].size)
+            return (
+                f"Column {name!r} has {column.levels[rare]!r} in {name_rows(rows[rare])} and "
+                f"{column.levels[usual]!r} elsewhere, which differ only in case. If they are one "
+                f"label, use {with_option('case', 'merge')}; if not, {with_option('case', 'keep')}."
+            )
+    return ""
 
 
 def _is_span_of_years(label: str) -> bool:
@@ -66,16 +96,3 @@ def _as_dates(column: Column, name: str) -> Column:
     except ValueError as error:
         raise DataError(f"Column {name!r} has an impossible date ({error}). Correct it.") from error
     return Column(dates[column.values], "date")
-
-
-def _not_labels(column: Column, name: str, rows: np.ndarray, noun: str, cure: str) -> DataError:
-    if_labels = f"If the values are labels, write factor({name}) in the formula."
-    if not rows.size:
-        return DataError(f"Column {name!r} holds {noun} as text. Convert it to {noun}. {if_labels}")
-    value = column.levels[column.values[rows[0]]]
-    others = f", and {rows.size - 1:,} more like it" if rows.size > 1 else ""
-    return DataError(
-        f"Column {name!r} looks like {noun}, but has {value!r} in {name_rows(rows[:1])}{others}. "
-        f"{cure}; if {value!r} means missing, empty the cell or read the file with "
-        f"missing=[{value!r}] (--missing on the command line). {if_labels}"
-    )

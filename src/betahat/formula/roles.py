@@ -1,13 +1,15 @@
 """The columns that a fit uses beside its formula: weights, clusters, time and units."""
 
+import warnings
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from betahat.core.arrays import IntArray
-from betahat.core.errors import DataError, OptionError, name_rows
+from betahat.core.errors import BetahatWarning, DataError, OptionError, name_rows
 from betahat.data.column import Column, rank_values
+from betahat.data.periods import period_starts
 from betahat.data.table import Table
 from betahat.data.text import interpret_text
 from betahat.formula.calendar import as_time
@@ -96,7 +98,7 @@ def several(option: Vector, table: Table) -> list[Vector]:
 
 
 def column_of(table: Table, vector: Vector, role: str) -> Column:
-    return table.raw(vector) if isinstance(vector, str) else table.aligned(vector, role)
+    return table.settled(vector) if isinstance(vector, str) else table.aligned(vector, role)
 
 
 def _weights(table: Table, weights: Vector) -> Column:
@@ -125,11 +127,15 @@ def require_valid_weights(weights: Any, considered: Any = True) -> None:
 def time_column(table: Table, time: Vector) -> Column:
     column = column_of(table, time, "time")
     if column.is_labelled:
-        column = interpret_text(column, time if isinstance(time, str) else "time")
+        column = period_starts(column) or interpret_text(
+            column, time if isinstance(time, str) else "time"
+        )
+    elif isinstance(time, str) and time in table.notes:
+        warnings.warn(table.notes[time], BetahatWarning, stacklevel=2)
     if column.is_labelled:
         raise DataError(
             f"time= needs dates or numbers, but gets labels such as {column.levels[0]!r}, whose "
-            "order is unknown. Write them as 2024-03-31, or number the periods."
+            "order is unknown. Write them as 2024-03-31, 2024-03 or 2024Q1, or number the periods."
         )
     return as_time(column)
 

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from betahat.core.errors import FormulaError, suggest
+from betahat.data.names import is_unnamed
 from betahat.formula.grammar import parse
 from betahat.formula.syntax import Call, Constant, Name, Node, Operation, Sum, name_node, quote
 from betahat.formula.timeline import is_over_time, reach_of
@@ -209,7 +210,7 @@ def expand(formula: str, names: tuple[str, ...], reserved: tuple[str, ...] = ())
         raise FormulaError(f"The outcome {response.text} uses no column of the data. Name one.")
     # A column's present is a fair predictor of its own future.
     outcome = () if reach_of(response) > 0 else response.column_names()
-    taken = {*outcome, *reserved, "", "Unnamed: 0"}
+    taken = {*outcome, *reserved, *filter(is_unnamed, names)}
     has_dot = any(node.text == "." for node in right.walk())
     expansion = _Expansion([name for name in names if name not in taken] if has_dot else [])
     terms = sorted(expansion.terms(right), key=len)

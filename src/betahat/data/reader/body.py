@@ -1,0 +1,118 @@
+"""From a grid of cells that starts at the header, to named columns that hold only data."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+
+import polars as pl
+
+from betahat.core.errors import abbreviate
+from betahat.data.reader.cells import tidied
+from betahat.data.reader.contents import Contents
+from betahat.data.reader.layout import (
+    JUDGED_COLUMNS,
+    OPENING_ROWS,
+    Row,
+    Shape,
+    is_comment,
+    is_value,
+    is_word,
+)
+
+_FOOTNOTE = re.compile(
+    r"(?i)[#*†©]|(data )?(sources?|notes?|copyright)\b.*[: ]|.*:( |$)|\(?\d+ (rows?|records?)\b"
+    r"|(generated|exported|downloaded|printed|created|last updated|end of)\b"
+)
+
+
+def clean_names(header: Sequence[str | None]) -> list[str]:
+    names = [unicodedata.normalize("NFC", name or "").strip() for name in header]
+    return [re.sub(r"^#+\s+(?=\w+$)", "", names[0]), *names[1:]]
+
+
+def with_names(frame: pl.DataFrame, names: Sequence[str]) -> Contents:
+    """Columns with no name are called as pandas calls them, and those that share one are numbered."""
+    kept: dict[str, dict[int, pl.Series]] = {}
+    for place, (name, column) in enumerate(zip(names, frame, strict=True)):
+        if name or column.null_count() < len(column):
+            namesakes = kept.setdefault(name or f"Unnamed: {place}", {})
+            if not any(column.equals(other) for other in namesakes.values()):
+                namesakes[place] = column
+    columns, repeats = {}, dict[str, dict[str, int]]()
+    for name, namesakes in kept.items():
+        for count, (place, column) in enumerate(namesakes.items(), 1):
+            own = name
+            if len(namesakes) > 1:
+                while (own := f"{own}.{count}") in kept:
+                    pass
+                repeats.setdefault(name, {})[own] = place + 1
+            columns[place] = column.alias(own)
+    return Contents(pl.DataFrame([columns[place] for place in sorted(columns)]), repeats=repeats)
+
+
+def rows_of(grid: pl.DataFrame) -> list[list[str]]:
+    return [[cell or "" for cell in row] for row in grid[:, :JUDGED_COLUMNS].rows()]
+
+
+def table_in(grid: pl.DataFrame) -> Contents:
+    names = clean_names(grid.row(0))
+    body = grid.slice(1).select(tidied(pl.all()))
+    shape = Shape.of(rows_of(body.head(OPENING_ROWS)))
+    body, footer = _split_footer(_without_comments(body), shape)
+    remarks = [
+        f"The line {' '.join(filter(None, row))!r} below the table is left out as a footer."
+        for row in footer
+        if any(map(is_value, shape.over_values(row)))
+    ]
+    is_filled = body.select(pl.any_horizontal(pl.all().is_not_null())).to_series()
+    is_lone_series = sum(map(bool, names)) < 2  # in which a blank line is a missing value
+    body = body.slice(is_filled.arg_max() or 0) if is_lone_series else body.filter(is_filled)
+    if body.height > 1 and _are_units(units := shape.over_values(rows_of(body.head(1))[0])):
+        remarks.append(f"The row below the header is left out, as units: {abbreviate(units)}.")
+        body = body.slice(1)
+    contents = with_names(body, names)
+    contents.remarks += remarks
+    return contents
+
+
+def _are_units(cells: Row) -> bool:
+    units = [cell for cell in cells if is_word(cell) or cell in ("%", "$", "€", "£")]
+    return len(units) > 1 and not any(map(is_value, cells))
+
+
+def _without_comments(body: pl.DataFrame) -> pl.DataFrame:
+    marked = body.to_series().str.starts_with("#").arg_true()
+    if len(marked) > body.height / 2:  # labels, then
+        return body
+    rows = zip(marked, rows_of(body[marked]), strict=True)
+    comments = [place for place, row in rows if is_comment(row) and not any(map(is_value, row))]
+    return body.filter(~pl.int_range(pl.len()).is_in(comments)) if comments else body
+
+
+def _split_footer(body: pl.DataFrame, shape: Shape) -> tuple[pl.DataFrame, list[list[str]]]:
+    """A footer starts with a remark, and no row of data follows it."""
+    last = rows_of(body.tail(OPENING_ROWS))
+    start = len(last)
+    for place in reversed(range(len(last))):
+        row = last[place]
+        if not any(row):
+            start -= start == place + 1
+            continue
+        first = next(column for column, cell in enumerate(row) if cell)
+        has_values = any(map(is_value, shape.over_values(row)))
+        is_short = sum(map(bool, row)) < shape.filled
+        is_among_values = first in shape.valued
+        is_remark = not is_value(row[first]) and (
+            (
+                _FOOTNOTE.match(row[first])
+                and row[first][:2] != "#N"
+                and (is_short or is_among_values)
+            )
+            or (is_among_values and not has_values and (is_short or " " in row[first]))
+            or (is_short and not has_values and place and not any(last[place - 1]))
+        )
+        if is_remark and (is_word(row[first]) or len(row[first]) > 4):
+            start = place
+        elif has_values or not is_short:
+            break
+    return body.head(body.height - len(last) + start), last[start:]

@@ -1,0 +1,199 @@
+"""Columns of text as numbers, flags, dates or labels. What a column leaves open stays text."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import polars as pl
+
+from betahat.core.errors import abbreviate
+from betahat.data.reader.contents import Contents
+from betahat.data.reader.dates import FIRST_YEAR, SHORT_YEAR, DateStyle, date_styles
+from betahat.data.reader.numerals import NumberStyle, number_styles
+from betahat.data.reader.options import ReadOptions, with_option
+from betahat.data.text import SECTION
+
+# Among numbers these can only mean missing; among labels they may be Namibia or "no treatment".
+MISSING_SPELLINGS = (
+    *("NA", "na", "N/A", "n/a", "N/a", "N.A.", "n.a.", "#N/A", "#NA", "<NA>", "NaN", "nan", "NAN"),
+    *("NaT", "NULL", "Null", "null", "#NULL!", "None", r"\N", ".", ".."),
+)
+MAY_BE_GROUPED = r"^-?[1-9]\d{0,2}(\.\d{3})?$|^0$"  # 1.234 is over a thousand in much of Europe
+_FLAGS = {"true": True, "false": False}
+_PROBE_ROWS = 200
+_PLAIN: tuple[Callable[[pl.Series], pl.Series], ...] = (
+    lambda text: text.cast(pl.Int64, strict=False),
+    lambda text: text.cast(pl.Float64, strict=False),
+    lambda text: text.str.to_lowercase().replace_strict(_FLAGS, default=None),
+    lambda text: text.set(text.str.len_bytes() != 10, None).str.to_date("%F", strict=False),
+)
+_MEANINGS = {
+    ".": "the point as the decimal mark",
+    ",": "the comma as the decimal mark",
+    "dmy": "the day first",
+    "mdy": "the month first",
+}
+
+
+def tidied(text: pl.Expr) -> pl.Expr:
+    """Without the differences that no one can see."""
+    return text.str.strip_chars(" \t\n\r\0\xa0\u202f\u200b\ufeff").replace("", None)
+
+
+def without(text: pl.Series, spellings: Sequence[str]) -> pl.Series:
+    found = text.is_in(spellings).fill_null(False) if spellings else None
+    return text.set(found, None) if found is not None and found.any() else text
+
+
+@dataclass
+class _Readings:
+    """A column's possible values, by decimal mark or order of dates; under "" if neither matters."""
+
+    values: dict[str, pl.Series] = field(default_factory=dict)
+
+    @property
+    def option(self) -> str:
+        return "decimal" if {".", ","} & self.values.keys() else "dates"
+
+
+def _whole(convert: Callable[[pl.Series], pl.Series], text: pl.Series) -> pl.Series | None:
+    """The converted column, if every cell converts."""
+    if len(text) > _PROBE_ROWS and _whole(convert, text.head(_PROBE_ROWS)) is None:
+        return None
+    converted = convert(text)
+    return converted if converted.null_count() == text.null_count() else None
+
+
+def _all_match(text: pl.Series, pattern: str) -> bool:
+    return all(cells.str.contains(pattern).all() for cells in (text.head(_PROBE_ROWS), text))
+
+
+def _would_merge(text: pl.Series, numbers: pl.Series) -> bool:
+    """Whether the cells are ids, of which different ones would become the same float."""
+    if numbers.dtype == pl.Int64:
+        return numbers.has_nulls() and not numbers.is_between(-(2**53), 2**53).all()
+    return _all_match(text, r"^\d{16,}$") or (
+        _all_match(text, SECTION)
+        and text.str.ends_with("0").any()
+        and text.n_unique() > numbers.n_unique()
+    )
+
+
+def _narrowed(values: pl.Series) -> pl.Series:
+    if values.dtype == pl.Datetime:
+        return days if ((days := values.dt.date()).cast(values.dtype) == values).all() else values
+    is_whole = ((values == values.floor()) & (values.abs() < 2**53)).all()
+    return values.cast(pl.Int64) if is_whole else values
+
+
+def _in_styles(text: pl.Series, styles: Mapping[str, NumberStyle | DateStyle]) -> _Readings:
+    parsed = {key: _whole(style.parse, text) for key, style in styles.items()}
+    values = {key: _narrowed(column) for key, column in parsed.items() if column is not None}
+    first, *others = values.values() or [text]
+    return _Readings({"": first} if others and first.equals(others[0]) else values)
+
+
+def _readings(text: pl.Series, options: ReadOptions, separator: str | None) -> _Readings:
+    if text.null_count() == len(text):
+        return _Readings({"": text.cast(pl.Float64)})
+    for convert in _PLAIN:
+        if (plain := _whole(convert, text)) is None:
+            continue
+        if plain.dtype.is_numeric() and _would_merge(text, plain):
+            return _Readings()
+        if plain.dtype != pl.Float64 or separator is None:
+            return _Readings({"": plain})
+        if options.decimal == ",":
+            break
+        if options.decimal or separator == "," or not _all_match(text, MAY_BE_GROUPED):
+            return _Readings({".": plain})
+        break
+    opening = text.drop_nulls().head(_PROBE_ROWS)
+    if not opening.str.contains(r"\d|[Ii]nf").all() or opening.str.starts_with("(").all():
+        return _Readings()
+    styles = number_styles(text)
+    if options.decimal:
+        styles = {"": styles[options.decimal]}
+    if (numbers := _in_styles(text, styles)).values:
+        return numbers
+    return _in_styles(text, {"": DateStyle(options.dates)} if options.dates else date_styles(text))
+
+
+def _settled(
+    text: pl.Series, readings: _Readings, shown: dict[str, str], separator: str | None
+) -> tuple[pl.Series | None, str]:
+    """The values and a note. `shown` names, for each convention, a column that must be in it."""
+    if len(readings.values) < 2:
+        return next(iter(readings.values.values()), None), ""
+    supported = [key for key in readings.values if key in shown]
+    is_plain = readings.option == "decimal" and text.str.contains(MAY_BE_GROUPED).all()
+    if is_plain and (supported == ["."] or (not supported and separator != ";")):
+        return readings.values["."], ""
+    if len(supported) != 1:
+        return None, ""
+    key, (other,) = supported[0], readings.values.keys() - supported
+    row = (readings.values[key] != readings.values[other]).arg_true()[0]
+    return (
+        readings.values[key],
+        (
+            f"In column {text.name!r}, {text[row]!r} in row {row} (counting from 0) is read as "
+            f"{readings.values[key][row]}, because {shown[key]!r} has {_MEANINGS[key]}. "
+            f"If that is wrong, use {with_option(readings.option, other)}."
+        ),
+    )
+
+
+def type_columns(
+    contents: Contents, options: ReadOptions, separator: str | None = None
+) -> set[str]:
+    """Convert the text columns, and give the spellings that the file uses for missing.
+
+    Without a `separator` the format has its own numbers, so a point is always a decimal point.
+    """
+    spellings = (*MISSING_SPELLINGS, *(options.missing or ()))
+    cells = [c for c in contents.frame if c.dtype == pl.String and c.name not in options.text]
+    texts = [without(column, spellings) for column in cells]
+    readings = [_readings(text, options, separator) for text in texts]
+    parsed = (c.name for c in contents.frame if c.dtype == pl.Float64 and separator)
+    shown = dict(zip(".", parsed, strict=False)) | {
+        key: text.name
+        for text, found in zip(texts, readings, strict=True)
+        for key in found.values
+        if len(found.values) == 1
+    }
+    typed, in_use = [], set[str]()
+    for written, text, found in zip(cells, texts, readings, strict=True):
+        column, note = _settled(text, found, shown, separator)
+        if column is None:
+            continue
+        typed.append(column.fill_nan(None) if column.dtype == pl.Float64 else column)
+        if written.null_count() < text.null_count() < len(text):
+            in_use.update(written.filter(text.is_null()).drop_nulls().unique())
+        if column.dtype.is_temporal() and text.drop_nulls().head(1).str.contains(SHORT_YEAR)[0]:
+            note += (
+                f" Column {text.name!r} has years of two digits, read as {FIRST_YEAR} to "
+                f"{FIRST_YEAR + 99}. For other years, write all four digits."
+            )
+        if note:
+            contents.notes[text.name] = note.strip()
+    contents.frame = contents.frame.with_columns(typed)
+    return in_use
+
+
+def missing_among_labels(
+    contents: Contents, labels: dict[str, pl.Series], in_use: set[str], options: ReadOptions
+) -> None:
+    """A file that writes NA among its numbers means the same by it among its labels."""
+    for name, distinct in labels.items():
+        found = set(distinct.filter(distinct.is_in(MISSING_SPELLINGS)))
+        if options.missing is not None or not found:
+            continue
+        rest = without(distinct, MISSING_SPELLINGS).drop_nulls()
+        are_values = rest.str.contains(r"^\W*\d[\d\W]*$").all()  # that a doubt has left as text
+        if absent := list(found if are_values else found & in_use):
+            contents.frame = contents.frame.with_columns(without(contents.frame[name], absent))
+        if kept := sorted(found.difference(absent)):
+            contents.notes[name] = (
+                f"In column {name!r}, {abbreviate(kept)} is kept as a label, because no numeric "
+                "column uses it for missing. To read it as missing, use "
+                f"{with_option('missing', kept)}."
+            )

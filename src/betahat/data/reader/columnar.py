@@ -1,0 +1,56 @@
+"""Parquet, Arrow and JSON Lines, whose values have their types already."""
+
+from collections.abc import Callable
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Any, BinaryIO
+
+import polars as pl
+
+from betahat.data.convert import with_declared_levels
+from betahat.data.reader.cells import tidied
+from betahat.data.reader.contents import Contents
+from betahat.data.reader.options import ReadOptions
+from betahat.data.reader.tidy import interpret_cells
+
+
+def _with_levels(
+    frame: pl.DataFrame, stream: BinaryIO, read_again: Callable[[list[str]], Any]
+) -> Contents:
+    """polars forgets the order of the levels that pandas and R declare; pyarrow can tell it."""
+    names = [column.name for column in frame if column.dtype == pl.Categorical]
+    if names and find_spec("pyarrow"):
+        stream.seek(0)
+        return Contents(with_declared_levels(frame, read_again(names)))
+    notes = {
+        name: f"The levels of {name!r} are sorted. To keep the order that the file declares, run: "
+        "pip install pyarrow"
+        for name in names
+    }
+    return Contents(frame, notes=notes)
+
+
+def read_parquet(stream: BinaryIO, options: ReadOptions, source: str) -> Contents:
+    return _with_levels(
+        pl.read_parquet(stream),
+        stream,
+        lambda names: import_module("pyarrow.parquet").ParquetFile(stream).read(names),
+    )
+
+
+def read_arrow(stream: BinaryIO, options: ReadOptions, source: str) -> Contents:
+    is_file = stream.read(6) == b"ARROW1"  # or else the streaming format
+    stream.seek(0)
+
+    def read_again(_: list[str]) -> Any:
+        ipc = import_module("pyarrow.ipc")
+        return (ipc.open_file if is_file else ipc.open_stream)(stream).read_all()
+
+    frame = pl.read_ipc(stream.read()) if is_file else pl.read_ipc_stream(stream.read())
+    return _with_levels(frame, stream, read_again)
+
+
+def read_json_lines(stream: BinaryIO, options: ReadOptions, source: str) -> Contents:
+    """JSON has no dates, and a column with one "NA" in it arrives as text."""
+    frame = pl.read_ndjson(stream.read().removeprefix(b"\xef\xbb\xbf"), infer_schema_length=None)
+    return interpret_cells(Contents(frame.with_columns(tidied(pl.col(pl.String)))), options)

@@ -1,0 +1,52 @@
+"""Why a column that looks like numbers or dates is still text, and what would settle it."""
+
+from collections.abc import Callable, Mapping
+
+import numpy as np
+import polars as pl
+
+from betahat.core.errors import name_rows
+from betahat.data.column import Column
+from betahat.data.reader.cells import MISSING_SPELLINGS
+from betahat.data.reader.dates import DateStyle, date_styles
+from betahat.data.reader.numerals import NumberStyle, number_styles
+from betahat.data.reader.options import with_option
+
+_KINDS: dict[str, tuple[Callable[[pl.Series], Mapping[str, NumberStyle | DateStyle]], str, str]] = {
+    "numbers": (number_styles, "decimal", "1234.5"),
+    "dates": (date_styles, "dates", "2024-03-31"),
+}
+
+
+def why_text(column: Column, name: str, noun: str) -> str:
+    def rows_of(is_level: pl.Series) -> np.ndarray:
+        return np.flatnonzero(np.append(is_level.fill_null(False).to_numpy(), False)[column.values])
+
+    styles_of, option, example = _KINDS[noun]
+    labels = pl.Series(column.levels, dtype=pl.String)
+    readings = {key: style.parse(labels) for key, style in styles_of(labels).items()}
+    faulty = min((rows_of(values.is_null()) for values in readings.values()), key=len)
+    if faulty.size:
+        # A usual spelling of missing is only the cause if there is no other.
+        odd = np.setdiff1d(faulty, rows_of(labels.is_in(MISSING_SPELLINGS)))
+        faulty = odd if odd.size else faulty
+        value = column.levels[column.values[faulty[0]]]
+        others = f", and {faulty.size - 1:,} more like it" if faulty.size > 1 else ""
+        return (
+            f"Column {name!r} looks like {noun}, but has {value!r} in {name_rows(faulty[:1])}"
+            f"{others}. Write {noun} as {example}; if {value!r} means missing, empty the cell or "
+            f"use {with_option('missing', [value])}."
+        )
+    first, second = readings.values()
+    if first.has_nulls() or second.has_nulls() or not (rows := rows_of(first != second)).size:
+        return f"Column {name!r} holds {noun} as text. Convert it to {noun}."
+    code = int(column.values[rows[0]])
+    choices = "; ".join(
+        f"for {str(values[code]).removesuffix(' 00:00:00').removesuffix('.0')}, use "
+        f"{with_option(option, key)}"
+        for key, values in readings.items()
+    )
+    return (
+        f"Column {name!r} has {column.levels[code]!r} in {name_rows(rows[:1])}, and none of its "
+        f"cells shows how such {noun} are meant: {choices}."
+    )

@@ -1,0 +1,125 @@
+"""Where the table starts, judged from a file's first rows alone."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from betahat.core.errors import FileError
+from betahat.data.reader.cells import MISSING_SPELLINGS
+from betahat.data.reader.options import with_option
+
+Row = Sequence[str]
+OPENING_ROWS = 100
+JUDGED_COLUMNS = 50  # more would slow a wide file down and tell nothing new
+_SIGNS = "$€£¥ \xa0\u202f"
+_VALUE = re.compile(
+    rf"[-+\u2212({_SIGNS}]*[.,]?\d[-+\d.,'/:TZQMeE \xa0\u202f]*[%){_SIGNS}]*"
+    r"|\d\d?[- ][A-Z][a-z]{2}[- ]\d+"
+)
+_LETTER = re.compile(r"[^\W\d_]")
+_LONGEST_PREAMBLE = 30  # rows that may themselves look like a table
+
+
+def is_value(cell: str) -> bool:
+    """Whether it looks like a number or a date, in any style."""
+    return _VALUE.fullmatch(cell) is not None
+
+
+def is_word(cell: str) -> bool:
+    return bool(_LETTER.search(cell)) and cell not in MISSING_SPELLINGS and not is_value(cell)
+
+
+def is_comment(row: Row) -> bool:
+    """Not a row that starts with a label such as #1, or with #N/A."""
+    return bool(row) and bool(re.match(r"#+(\s|$)" if any(row[1:]) else r"#(?!N/?A$)", row[0]))
+
+
+def trimmed(row: Row) -> list[str]:
+    return [cell.strip() for cell in row[:JUDGED_COLUMNS]]
+
+
+@dataclass(frozen=True)
+class Shape:
+    """What the rows of data look like."""
+
+    filled: int  # the commonest number of filled cells
+    valued: tuple[int, ...]  # the columns of numbers or dates
+
+    @classmethod
+    def of(cls, rows: Sequence[Row]) -> "Shape":
+        rows = [row for row in rows if any(row) and not is_comment(row)]
+        rows = [row for row in rows if any(map(is_value, row))] or rows
+        counts = Counter(sum(map(bool, row)) for row in rows)
+        balance = Counter[int]()
+        for row in rows:
+            for place, cell in enumerate(row):
+                balance[place] += 1 if is_value(cell) else -is_word(cell)
+        return cls(
+            max(counts, key=lambda filled: (counts[filled], filled), default=0),
+            tuple(place for place, lead in balance.items() if lead > 0),
+        )
+
+    def over_values(self, row: Row) -> list[str]:
+        """The row's cells in the columns of values."""
+        return [row[place] if place < len(row) else "" for place in self.valued]
+
+    def is_named_by(self, row: Row) -> bool:
+        cells = self.over_values(row)
+        if self.valued[:1] == (0,) and not cells[0]:  # an index needs no name
+            cells = cells[1:]
+        return bool(cells) and all(map(is_word, cells))
+
+
+def find_header(opening: Sequence[Row]) -> int:
+    """The position of the row of names: the first full one, unless that is a title or a detail."""
+    rows = [trimmed(row) for row in opening]
+    shape = Shape.of(rows)
+    filled = [place for place, row in enumerate(rows) if any(row)]
+    plain = [place for place in filled if not is_comment(rows[place])] or filled
+
+    def is_full(row: Row) -> bool:
+        # R and pandas leave the index without a name, and R may leave out its field too.
+        count = sum(map(bool, row))
+        is_index_header = count > (shape.filled == 2 and bool(row[0])) and not any(
+            map(is_value, row)
+        )
+        return count >= shape.filled or (
+            count == shape.filled - 1
+            and (not row[0] or (is_index_header and all(row) and " " not in "".join(row)))
+        )
+
+    first = next((place for place in plain if is_full(rows[place])), plain[0])
+    above = max((place for place in filled if place < first), default=first)
+    if any(map(is_value, rows[first])) and not shape.is_named_by(rows[first]):
+        if shape.is_named_by(rows[above]):  # "# x,y", as NumPy writes it
+            return above
+        if not rows[above][0] and any(map(is_word, shape.over_values(rows[above]))):
+            return above
+    for place in plain[plain.index(first) + 1 :][:_LONGEST_PREAMBLE]:
+        if not (is_full(rows[place]) and shape.is_named_by(rows[place])):
+            continue
+        before = [rows[p] for p in plain if first <= p < place]
+        after = [rows[p] for p in plain if p > place]
+        data = [row for row in before if not any(map(is_word, shape.over_values(row)))]
+        if shape.is_named_by(rows[first]):
+            is_set_apart = not any(rows[place - 1]) and len(before) < len(after)
+            is_prose = all(cell[:1] == " " for cell in opening[first][1:]) and not any(
+                cell[:1] == " " for cell in opening[place]
+            )
+            is_preamble = (is_set_apart or is_prose) and len(data) < 2
+        else:
+            is_preamble = len(data) < 3 and len(before) < len(after)
+        if is_preamble and rows[place] != rows[first]:
+            first = place
+    return first
+
+
+def require_names(row: Row, line: int, source: str) -> None:
+    """A file without a header would lose its first row to the names."""
+    cells = [cell for cell in trimmed(row) if cell]
+    if all(map(is_value, cells)) and not all(map(str.isdecimal, cells)):
+        raise FileError(
+            f"{source} has no column names: line {line} holds {cells[0]!r} and other values. Add "
+            f"a line of names, or if these are the names, use {with_option('header', line)}."
+        )

@@ -1,0 +1,79 @@
+"""Stata, SPSS and SAS files, with their value labels as categories."""
+
+from collections import Counter
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import polars as pl
+
+from betahat.core.errors import FileError
+from betahat.data.column import label_of
+from betahat.data.reader.cells import tidied
+from betahat.data.reader.contents import Contents
+from betahat.data.reader.options import ReadOptions
+from betahat.data.reader.tidy import without_missing
+
+READERS = {
+    ".dta": "read_dta",
+    ".sav": "read_sav",
+    ".zsav": "read_sav",
+    ".por": "read_por",
+    ".sas7bdat": "read_sas7bdat",
+    ".xpt": "read_xport",
+}
+
+
+def _catalog_labels(pyreadstat: Any, path: Path, formats: dict[str, str]) -> dict[str, Any]:
+    """SAS keeps its labels in a catalog beside the data."""
+    for catalog in (path.with_suffix(".sas7bcat"), path.with_name("formats.sas7bcat")):
+        if catalog.is_file():
+            labels = pyreadstat.read_sas7bcat(str(catalog), output_format="polars")[1].value_labels
+            return {name: labels[key] for name, key in formats.items() if key in labels}
+    return {}
+
+
+def _label(contents: Contents, column: pl.Series, labels: dict[Any, str]) -> None:
+    """Only if every value has a label: an income with one code for "refused" is still a number."""
+    codes = column.drop_nulls().unique().sort().to_list()
+    labelled = [code for code in codes if code in labels]
+    if labelled and len(labelled) < len(codes) and column.dtype.is_numeric():
+        code = label_of(labelled[-1])
+        contents.notes[column.name] = (
+            f"Column {column.name!r} is read as numbers, since only some values have labels, such "
+            f"as {code} ({labels[labelled[-1]]!r}). If that is a code for missing, use "
+            f"bh.read(path, missing=[{code}]) or --missing {code}."
+        )
+    elif labelled:
+        names = [labels.get(code, code) for code in codes]
+        counts = Counter(names)
+        levels = [
+            name if counts[name] == 1 else f"{name} ({label_of(code)})"
+            for name, code in zip(names, codes, strict=True)
+        ]
+        category = column.replace_strict(codes, levels, return_dtype=pl.Enum(levels))
+        contents.frame = contents.frame.with_columns(category)
+
+
+def read_statistical(stream: BinaryIO, options: ReadOptions, source: str) -> Contents:
+    try:
+        import pyreadstat
+    except ImportError as error:
+        raise FileError(
+            f"Reading {source} needs pyreadstat. Add it with: pip install 'betahat[readstat]'"
+        ) from error
+    path = Path(source).expanduser()
+    if path.suffix.lower() == ".gz":
+        path = path.with_suffix("")
+    read = getattr(pyreadstat, READERS[path.suffix.lower()])
+    settings = {"encoding": options.encoding} if options.encoding else {}
+    try:
+        frame, about = read(stream, output_format="polars", **settings)
+        labels = about.variable_value_labels or _catalog_labels(
+            pyreadstat, path, about.variable_to_label
+        )
+    except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, UnicodeError) as error:
+        raise FileError(f"{source} is damaged ({error}). Export it again.") from error
+    contents = Contents(frame.with_columns(tidied(pl.col(pl.String))))
+    for name, of_column in labels.items() if options.value_labels else ():
+        _label(contents, without_missing(contents.frame[name], options.missing or ()), of_column)
+    return contents

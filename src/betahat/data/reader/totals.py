@@ -1,0 +1,83 @@
+"""Rows that sum up other rows, which would be a fit's wildest outliers."""
+
+import re
+
+import numpy as np
+import polars as pl
+
+from betahat.core.errors import FileError, name_rows
+from betahat.data.reader.contents import Contents
+from betahat.data.reader.options import ReadOptions, with_option
+
+_TOTAL = r"(?i)^((grand|sub)[- ]?)?(totals?|totale|totaal|sum|summe|gesamt)( ?\(.*\))?:?$"
+_OTHER_SUMMARY = r"(?i)^(average|mean|overall|total\b.*|.*\btotal):?$"
+
+
+def marked_totals(frame: pl.DataFrame, labels: dict[str, pl.Series]) -> dict[int, str]:
+    """The rows that are labelled as totals, and the column that says so."""
+    marked: dict[int, str] = {}
+    for name, distinct in labels.items():
+        column = frame[name]
+        found = distinct.filter(distinct.str.contains(_TOTAL)).to_list()
+        last = column[-1] if len(column) > 2 else None
+        if last and re.match(_OTHER_SUMMARY, last) and (column == last).sum() == 1:
+            found.append(last)
+        if found:
+            marked |= dict.fromkeys(column.is_in(found).arg_true(), name)
+    return dict(sorted(marked.items()))
+
+
+def _numbers(frame: pl.DataFrame) -> list[pl.Series]:
+    return [column for column in frame if column.dtype.is_numeric()]
+
+
+def _adds_up(column: pl.Series, row: int, parts: slice) -> bool:
+    total, others = column[row], column[parts]
+    if not total or len(others) - others.null_count() < 2:
+        return False
+    return bool(np.isclose(float(total), float(others.sum()), rtol=1e-4, atol=0))
+
+
+def _is_sum(frame: pl.DataFrame, rows: list[int]) -> bool:
+    """Whether the first two of these rows hold the sums of the rows above them, or below."""
+    above = [slice(start + 1, row) for start, row in zip([-1, *rows], rows[:2], strict=False)]
+    below = [slice(row + 1, end) for row, end in zip(rows[:2], [*rows[1:], None], strict=False)]
+    return any(
+        all(_adds_up(column, row, parts) for row, parts in zip(rows, side, strict=False))
+        for column in _numbers(frame)
+        for side in (above, below)
+    )
+
+
+def _unlabelled_total(frame: pl.DataFrame) -> str | None:
+    """A column whose last cell is its sum, in a row that has only such sums and blanks."""
+    if frame.height < 5 or None not in frame.row(-1):
+        return None
+    filled = [column for column in frame if column[-1] is not None]
+    are_sums = all(c.dtype.is_numeric() and _adds_up(c, -1, slice(-1)) for c in filled)
+    return filled[0].name if filled and are_sums else None
+
+
+def settle_totals(contents: Contents, marked: dict[int, str], options: ReadOptions) -> None:
+    """A total is an error until the caller decides. Total may also be a firm, which gets a remark."""
+    frame, rows, last = contents.frame, list(marked), contents.frame.height - 1
+    if options.totals == "keep":
+        return
+    if name := _unlabelled_total(frame):
+        if options.totals == "drop":
+            contents.frame = frame.head(-1)
+            return
+        rows, found = [last], f"In {name_rows([last])}, column {name!r} has the sum of the others"
+    elif not marked or options.totals == "drop":
+        return
+    else:
+        name = marked[rows[0]]
+        found = f"Column {name!r} has {frame[name][rows[0]]!r} in {name_rows(rows)}"
+    advice = (
+        f"To leave such rows out, use {with_option('totals', 'drop')}; if they are observations, "
+        f"use {with_option('totals', 'keep')}."
+    )
+    is_among_values = frame[name].head(50).str.contains(r"^\W*\d").mean() if marked else 0
+    if rows[0] >= last - 2 or is_among_values or _is_sum(frame, rows):
+        raise FileError(f"{found}, which looks like a summary of other rows. {advice}")
+    contents.remarks.append(f"{found}, kept as data. {advice}")

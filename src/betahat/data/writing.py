@@ -1,0 +1,56 @@
+"""Writing result tables."""
+
+import gzip
+import io
+from pathlib import Path
+from typing import BinaryIO
+
+import polars as pl
+
+from betahat.core.errors import FileError
+from betahat.core.files import FilePath, atomic_write, format_suffix
+
+_WRITERS = {
+    **dict.fromkeys((".parquet", ".pq"), "write_parquet"),
+    **dict.fromkeys((".arrow", ".feather", ".ipc"), "write_ipc"),
+    **dict.fromkeys((".jsonl", ".ndjson"), "write_ndjson"),
+}
+_ONLY_READ = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".dta", ".sav", ".sas7bdat", ".xpt")
+# Also after a separator: a spreadsheet set to another country splits the line there.
+_STARTS_FORMULA = r"(^|[;,\t\r\n])([\s\x22]*[-=+@\uff0d\uff1d\uff0b\uff20])"
+
+
+def require_writable_format(path: FilePath) -> None:
+    if (suffix := format_suffix(Path(path))) in _ONLY_READ:
+        raise FileError(
+            f"Cannot write {suffix} files such as {path}. Name a .csv or .parquet file."
+        )
+
+
+def write_table(frame: pl.DataFrame, path: FilePath) -> None:
+    """In the format that the name says, and otherwise as CSV."""
+    require_writable_format(path)
+    suffix, is_packed = format_suffix(Path(path)), Path(path).suffix.lower() == ".gz"
+    with atomic_write(path) as file:
+        stream = io.BytesIO() if is_packed else file
+        if suffix in _WRITERS:
+            getattr(frame, _WRITERS[suffix])(stream)
+        else:
+            write_csv(frame, stream, "\t" if suffix == ".tsv" else ",")
+        if isinstance(stream, io.BytesIO):
+            file.write(gzip.compress(stream.getvalue(), mtime=0))
+
+
+def _inert(text: pl.Series) -> pl.Series:
+    """An apostrophe makes a spreadsheet show the text, where it would have run it."""
+    is_number = text.str.contains(r"^-\d+(\.\d+)?$")
+    return text.zip_with(is_number, text.str.replace_all(_STARTS_FORMULA, "$1'$2"))
+
+
+def write_csv(frame: pl.DataFrame, stream: BinaryIO, separator: str = ",") -> None:
+    labels = (column for column in frame if column.dtype in (pl.String, pl.Categorical, pl.Enum))
+    cells = frame.with_columns(_inert(column.cast(pl.String)) for column in labels)
+    # The names are written as a row, since making them inert may make two of them equal.
+    names = _inert(pl.Series(frame.columns, dtype=pl.String)).to_frame().transpose()
+    for part in (names, cells):
+        stream.write(part.write_csv(include_header=False, separator=separator).encode())
