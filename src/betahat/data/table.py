@@ -15,6 +15,7 @@ from betahat.data.text import case_clash, interpret_text
 
 Data = Any
 """A path, a pandas, polars or Arrow table, or a dict of arrays."""
+_MOST_NOTED_LEVELS = 1_000  # more are ids, in which case counts
 
 
 class Table:
@@ -94,7 +95,10 @@ class Table:
         if name in self.faults:
             raise DataError(self.faults[name])
         column = self.raw(name)
-        if column.kind == "text" and self.mixed_case != "keep" and name not in self._settled:
+        is_checked = self.mixed_case == "refuse" or (
+            self.mixed_case == "note" and len(column.levels) <= _MOST_NOTED_LEVELS
+        )
+        if column.kind == "text" and is_checked and name not in self._settled:
             if clash := case_clash(column, name):
                 if self.mixed_case == "refuse":
                     raise DataError(clash)

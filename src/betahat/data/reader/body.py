@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import polars as pl
 
 from betahat.core.errors import abbreviate
-from betahat.data.reader.cells import tidied
+from betahat.data.reader.cells import MISSING_SPELLINGS, tidied
 from betahat.data.reader.contents import Contents
 from betahat.data.reader.layout import (
     JUDGED_COLUMNS,
@@ -76,8 +76,9 @@ def table_in(grid: pl.DataFrame) -> Contents:
 
 
 def _are_units(cells: Row) -> bool:
-    units = [cell for cell in cells if is_word(cell) or cell in ("%", "$", "€", "£")]
-    return len(units) > 1 and not any(map(is_value, cells))
+    has_unit = any(is_word(cell) or cell in ("%", "$", "€", "£") for cell in cells)
+    written = [cell for cell in cells if cell and cell not in MISSING_SPELLINGS]
+    return has_unit and len(written) > 1 and not any(map(is_value, cells))
 
 
 def _without_comments(body: pl.DataFrame) -> pl.DataFrame:
@@ -103,15 +104,11 @@ def _split_footer(body: pl.DataFrame, shape: Shape) -> tuple[pl.DataFrame, list[
         is_short = sum(map(bool, row)) < shape.filled
         is_among_values = first in shape.valued
         is_remark = not is_value(row[first]) and (
-            (
-                _FOOTNOTE.match(row[first])
-                and row[first][:2] != "#N"
-                and (is_short or is_among_values)
-            )
+            (_FOOTNOTE.match(row[first]) and (is_short or is_among_values))
             or (is_among_values and not has_values and (is_short or " " in row[first]))
             or (is_short and not has_values and place and not any(last[place - 1]))
         )
-        if is_remark and (is_word(row[first]) or len(row[first]) > 4):
+        if is_remark and len(row[first]) > 2 and row[first] not in MISSING_SPELLINGS:
             start = place
         elif has_values or not is_short:
             break

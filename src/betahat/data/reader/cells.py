@@ -110,7 +110,7 @@ def _readings(text: pl.Series, options: ReadOptions, separator: str | None) -> _
     opening = text.drop_nulls().head(_PROBE_ROWS)
     if not opening.str.contains(r"\d|[Ii]nf").all() or opening.str.starts_with("(").all():
         return _Readings()
-    styles = number_styles(text)
+    styles = number_styles(text.drop_nulls())
     if options.decimal:
         styles = {"": styles[options.decimal]}
     if (numbers := _in_styles(text, styles)).values:

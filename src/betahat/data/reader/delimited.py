@@ -2,6 +2,7 @@
 
 import csv
 import io
+import math
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -150,7 +151,9 @@ def _decode(raw: bytes, encoding: str | None, source: str) -> str:
     from charset_normalizer import from_bytes
 
     allowed = [encoding] if encoding else ["utf_8", "utf_16", "cp1252"]
-    match = from_bytes(raw, cp_isolation=allowed, threshold=1.0).best()
+    matches = from_bytes(raw, cp_isolation=allowed, threshold=math.inf, preemptive_behaviour=False)
+    # The library's own ranking takes some short UTF-8 files for Windows-1252.
+    match = min(matches, key=lambda found: "utf_8" not in found.could_be_from_charset, default=None)
     if match is None:
         raise FileError(
             f"{source} is not text in {' or '.join(allowed)}. Save it as a UTF-8 CSV file, "

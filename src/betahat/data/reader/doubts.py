@@ -12,6 +12,7 @@ from betahat.data.reader.dates import DateStyle, date_styles
 from betahat.data.reader.numerals import NumberStyle, number_styles
 from betahat.data.reader.options import with_option
 
+_MOST_CODES = 5  # with more kinds of odd cell, they are not codes for missing
 _KINDS: dict[str, tuple[Callable[[pl.Series], Mapping[str, NumberStyle | DateStyle]], str, str]] = {
     "numbers": (number_styles, "decimal", "1234.5"),
     "dates": (date_styles, "dates", "2024-03-31"),
@@ -32,10 +33,17 @@ def why_text(column: Column, name: str, noun: str) -> str:
         faulty = odd if odd.size else faulty
         value = column.levels[column.values[faulty[0]]]
         others = f", and {faulty.size - 1:,} more like it" if faulty.size > 1 else ""
+        cure = (
+            "."
+            if np.unique(column.values[faulty]).size > _MOST_CODES
+            else (
+                f"; if {value!r} means missing, empty the cell or use"
+                f" {with_option('missing', [value])}."
+            )
+        )
         return (
             f"Column {name!r} looks like {noun}, but has {value!r} in {name_rows(faulty[:1])}"
-            f"{others}. Write {noun} as {example}; if {value!r} means missing, empty the cell or "
-            f"use {with_option('missing', [value])}."
+            f"{others}. Write {noun} as {example}{cure}"
         )
     first, second = readings.values()
     if first.has_nulls() or second.has_nulls() or not (rows := rows_of(first != second)).size:

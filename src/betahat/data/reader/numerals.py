@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import polars as pl
 
 _UNIT = r"%|[A-Z]{0,2}\p{Sc}|\b(?:USD|EUR|GBP|CHF|JPY)\b"
+_JUDGED_ROWS = 10_000
 _GROUPING = {".": ",", ",": "."}
 _MINUSES = "[\u2212\u2013]"
 _SPACES = "[\\s'\u2019]"
@@ -17,6 +18,10 @@ class NumberStyle:
 
     def parse(self, text: pl.Series) -> pl.Series:
         """Floats, with null for each cell that is not a number in this style."""
+        if (
+            not self.unit and not text.str.contains(rf"[^-\d{self.decimal}]").any()
+        ):  # the usual case
+            return text.str.replace(self.decimal, ".", literal=True).cast(pl.Float64, strict=False)
         point, group = f"[{self.decimal}]", f"[{_GROUPING[self.decimal]}_]"
         whole = rf"(\d+|[1-9]\d{{0,2}}({group}\d\d)*({group}\d{{3}})+)"
         pattern = rf"^[-+]?(({whole}({point}\d*)?|{point}\d+)([eE][-+]?\d+)?|[Ii]nf)$"
@@ -43,6 +48,7 @@ class NumberStyle:
 
 def number_styles(text: pl.Series) -> dict[str, NumberStyle]:
     """The styles that a column may be in, by decimal mark."""
+    text = text.head(_JUDGED_ROWS)
     units = text.str.extract(f"({_UNIT})").drop_nulls()
     unit = "" if units.is_empty() else units.mode().sort()[0]
     if unit == "%" and 2 * len(units) < (~text.str.contains(r"^[0.,]+$")).sum():

@@ -8,15 +8,21 @@ from betahat.data.reader.cells import missing_among_labels, tidied, type_columns
 from betahat.data.reader.contents import Contents
 from betahat.data.reader.options import ReadOptions
 from betahat.data.reader.totals import marked_totals, settle_totals
+from betahat.data.text import label_key
 
 _FEW = 2_000
+_ID = r"^[!-/:-~]*[0-9][!-~]*$"  # with a digit and no space: not untidy, missing or a total
 _UNTIDY = r"^\s|\s$|^$|[^ -~]"
 
 
 def _distinct(column: pl.Series) -> pl.Series:
-    """Every label at least once. Where few repeat, finding which do would only cost time."""
+    """The labels that later steps need to see. Among ids, those are the first and the odd ones."""
     opening = column.head(_FEW)
-    return column if opening.n_unique() > 0.9 * len(opening) else column.unique()
+    if len(column) <= _FEW or opening.n_unique() < 0.9 * _FEW:
+        return column.unique()
+    cell = pl.first()
+    is_odd = ~cell.str.contains(_ID)
+    return pl.concat([opening, column.to_frame().lazy().filter(is_odd).collect().to_series()])
 
 
 def _tidy_labels(contents: Contents) -> dict[str, pl.Series]:
@@ -49,8 +55,8 @@ def interpret_cells(
     settle_totals(contents, marked, options)
     missing_among_labels(contents, labels, in_use, options)
     for name, distinct in labels.items():
-        few = distinct.head(_FEW)  # a fit looks at all the labels that it uses
-        if few.str.to_lowercase().n_unique() < few.n_unique():
+        few = set(distinct.head(_FEW).drop_nulls())  # a fit looks at all the labels that it uses
+        if len(set(map(label_key, few))) < len(few):
             contents.mixed_case.add(name)
     return contents
 
@@ -69,10 +75,10 @@ def without_missing(column: pl.Series, spellings: tuple[str, ...]) -> pl.Series:
 
 def _in_one_case(column: pl.Series) -> pl.Series:
     """Each label in its commonest spelling."""
-    counts = column.alias("label").value_counts().sort("count", "label", descending=[True, False])
-    label = pl.col("label")
-    usual = counts.select(label.first().over(label.str.to_lowercase())).to_series()
-    return column.replace(counts["label"], usual)
+    counts = column.drop_nulls().alias("label").value_counts()
+    labels = counts.sort("count", "label", descending=[True, False])["label"].to_list()
+    usual = {label_key(label): label for label in reversed(labels)}
+    return column.replace({label: usual[label_key(label)] for label in labels})
 
 
 def _is_row_number(column: pl.Series) -> bool:
