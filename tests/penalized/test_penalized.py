@@ -1,3 +1,5 @@
+import pydoc
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -117,3 +119,12 @@ def test_knots_are_learned_in_each_fold_and_time_walks_forward():
     close(model.path.rmse[0], alone.rmse, 1e-8)
     assert "walk-forward" in str(model)
     assert list(model.coefficients.columns) == ["term", "estimate"]
+
+
+@pytest.mark.parametrize("function", [bh.ridge, bh.lasso])
+def test_ridge_and_lasso_offer_no_l1_ratio(function):
+    shown = pydoc.plain(pydoc.render_doc(function))
+    assert "unpenalized" in shown
+    assert "l1_ratio" not in shown
+    with pytest.raises(bh.BetahatError, match=r"use elastic_net"):
+        function("y ~ x", wave(), l1_ratio=0.5)

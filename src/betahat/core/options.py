@@ -30,9 +30,7 @@ _FOREIGN_NAMES = {
 
 
 def option_names(function: Callable[..., object]) -> tuple[str, ...]:
-    code = inspect.unwrap(function).__code__
-    names = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
-    return tuple(name for name in names if name != "self")
+    return tuple(name for name in inspect.signature(function).parameters if name != "self")
 
 
 def strict_options(function: Callable[P, T]) -> Callable[P, T]:
@@ -50,11 +48,29 @@ def strict_options(function: Callable[P, T]) -> Callable[P, T]:
     return checked
 
 
-def takes_options_of(other: Callable[P, T]) -> Callable[[Callable[..., T]], Callable[P, T]]:
-    """For a function that passes its `**options` on: editors and `strict_options` see `other`'s."""
-    return lambda function: strict_options(
-        functools.wraps(other, assigned=(), updated=())(function)
-    )
+def takes_options_of(
+    other: Callable[P, T], *, fixed: Sequence[str] = ()
+) -> Callable[[Callable[..., T]], Callable[P, T]]:
+    """For a function that passes its `**options` on: it shows `other`'s, less the `fixed` ones."""
+    signature = inspect.signature(other)
+    shown = [option for name, option in signature.parameters.items() if name not in fixed]
+
+    def decorate(function: Callable[..., T]) -> Callable[P, T]:
+        function.__signature__ = signature.replace(parameters=shown)  # type: ignore[attr-defined]
+        strict = strict_options(function)
+
+        @functools.wraps(function)
+        def checked(*args: P.args, **kwargs: P.kwargs) -> T:
+            for name in kwargs.keys() & fixed:
+                raise OptionError(
+                    f"{function.__name__}() sets {name} itself. To choose it, use"
+                    f" {other.__name__}()."
+                )
+            return strict(*args, **kwargs)
+
+        return checked
+
+    return decorate
 
 
 def one_of(name: str, value: object, choices: Sequence[str]) -> str:
@@ -88,6 +104,10 @@ def flag(name: str, value: object) -> bool:
     if isinstance(value, bool | np.bool_):
         return bool(value)
     raise OptionError(f"{name} must be True or False, not {value!r}.")
+
+
+def seed(random_state: object) -> int:
+    return whole_number("random_state", random_state, 0, 2**63 - 1)
 
 
 def confidence_level(level: object) -> float:

@@ -6,7 +6,7 @@ import numpy as np
 
 from betahat.core.arrays import FloatArray, IntArray, require_shapes
 from betahat.core.errors import DataError, FormulaError, OptionError
-from betahat.core.options import flag, one_of, strict_options, whole_number
+from betahat.core.options import flag, one_of, seed, strict_options, whole_number
 from betahat.core.threads import spans
 from betahat.data.frames import Frame, make_frame
 from betahat.data.table import Data, as_table
@@ -150,7 +150,7 @@ def knn(
             count,
             one_of("weighting", weighting, _WEIGHTINGS),
             flag("standardize", standardize),
-            random_state,
+            seed(random_state),
         ),
     )
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from betahat.core.errors import OptionError
-from betahat.core.options import flag, number_in, one_of, strict_options, takes_options_of
+from betahat.core.options import flag, number_in, one_of, seed, strict_options, takes_options_of
 from betahat.data.table import Data
 from betahat.formula.design import build_design
 from betahat.formula.roles import Vector
@@ -61,26 +61,24 @@ def elastic_net(
         rule=one_of("rule", rule, ("min", "1se")),
         standardize=flag("standardize", standardize),
         unpenalized=tuple(one_of("unpenalized", name, names) for name in free),
-        random_state=random_state,
+        random_state=seed(random_state),
     )
     return fit_penalized(design, settings)
 
 
-def _with_ratio(
-    l1_ratio: float, formula: str, data: Data, options: dict[str, Any]
-) -> PenalizedModel:
-    if options.setdefault("l1_ratio", l1_ratio) != l1_ratio:
-        raise OptionError(f"This model has l1_ratio={l1_ratio:g}. For another, use elastic_net.")
-    return elastic_net(formula, data, **options)
-
-
-@takes_options_of(elastic_net)
+@takes_options_of(elastic_net, fixed=["l1_ratio"])
 def ridge(formula: str, data: Data, **options: Any) -> PenalizedModel:
-    """Ridge regression: `elastic_net` with l1_ratio=0, which shrinks every coefficient."""
-    return _with_ratio(0.0, formula, data, options)
+    """Minimise RSS / 2n + penalty * b^2 / 2, which shrinks every coefficient.
+
+    `elastic_net` describes the options.
+    """
+    return elastic_net(formula, data, l1_ratio=0.0, **options)
 
 
-@takes_options_of(elastic_net)
+@takes_options_of(elastic_net, fixed=["l1_ratio"])
 def lasso(formula: str, data: Data, **options: Any) -> PenalizedModel:
-    """The lasso: `elastic_net` with l1_ratio=1, which sets some coefficients to zero."""
-    return _with_ratio(1.0, formula, data, options)
+    """Minimise RSS / 2n + penalty * |b|, which sets some coefficients to zero.
+
+    `elastic_net` describes the options.
+    """
+    return elastic_net(formula, data, l1_ratio=1.0, **options)

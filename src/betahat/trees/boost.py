@@ -11,13 +11,13 @@ from betahat.core.options import number_in, one_of, strict_options, whole_number
 from betahat.core.results import NOT_SAVED
 from betahat.data.frames import Frame, make_frame
 from betahat.data.table import Data
-from betahat.formula.design import Design, build_design
+from betahat.formula.design import Design
 from betahat.formula.roles import Vector
 from betahat.trees.boosting_plan import BoostSettings, Member, fit_members
 from betahat.trees.boosting_run import LOSSES
 from betahat.trees.features import features_of
 from betahat.trees.limits import MAX_TREES, MaxFeatures, check_limits
-from betahat.trees.tree_model import TreeModel
+from betahat.trees.tree_model import TreeModel, tree_design
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -89,16 +89,7 @@ def boost(
         l2_regularization: Shrinks each leaf as that many rows with a residual of 0 would.
         monotone: 1 or -1 by predictor, for predictions that never fall or never rise with it.
     """
-    design = build_design(
-        formula,
-        data,
-        weights=weights,
-        cluster=group,
-        time=time,
-        unit=unit,
-        n_jobs=n_jobs,
-        keep_missing=True,
-    )
+    design = tree_design(formula, data, weights, time, unit, group, n_jobs)
     loss = one_of("loss", loss or ("squared" if quantile is None else "quantile"), LOSSES)
     if (loss == "quantile") != (quantile is not None):
         raise OptionError(

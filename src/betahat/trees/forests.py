@@ -12,7 +12,7 @@ from betahat.core.options import number_in, strict_options, takes_options_of, wh
 from betahat.core.results import NOT_SAVED
 from betahat.data.frames import Frame, make_frame
 from betahat.data.table import Data
-from betahat.formula.design import Design, build_design
+from betahat.formula.design import Design
 from betahat.formula.model import FitStats, fit_stats
 from betahat.formula.roles import Vector
 from betahat.resampling.folds import generator
@@ -21,7 +21,7 @@ from betahat.trees.features import feature_matrix, features_of
 from betahat.trees.flat import Trees
 from betahat.trees.limits import MAX_TREES, Limits, MaxFeatures, check_limits
 from betahat.trees.out_of_bag import Bag, grow_bag
-from betahat.trees.tree_model import TreeModel
+from betahat.trees.tree_model import TreeModel, tree_design
 from betahat.trees.workspace import Growth, integer_masses
 
 _PILOT_ROWS, _PILOT_TREES = 5_000, 40
@@ -229,16 +229,7 @@ def forest(
     Unless given, `max_features` and `min_samples_leaf` are chosen by out-of-bag error, and there
     are 300 trees (100 from 20,000 rows). `subsample` is the size of each sample, as a share.
     """
-    design = build_design(
-        formula,
-        data,
-        weights=weights,
-        cluster=group,
-        time=time,
-        unit=unit,
-        n_jobs=n_jobs,
-        keep_missing=True,
-    )
+    design = tree_design(formula, data, weights, time, unit, group, n_jobs)
     limits = check_limits(
         len(features_of(design.blueprint)),
         max_features,

@@ -12,7 +12,7 @@ from betahat.core.options import flag, number_in, strict_options
 from betahat.core.progress import map_showing
 from betahat.data.frames import Frame, make_frame
 from betahat.data.table import Data
-from betahat.formula.design import Design, build_design
+from betahat.formula.design import Design
 from betahat.formula.new_rows import NewRows
 from betahat.formula.roles import Vector
 from betahat.resampling.folds import Fold, generator, inner_folds
@@ -23,7 +23,7 @@ from betahat.trees.flat import Trees
 from betahat.trees.kernels.bagging import grow_on_samples
 from betahat.trees.limits import Limits, check_limits
 from betahat.trees.rules import RuleBook
-from betahat.trees.tree_model import TreeModel
+from betahat.trees.tree_model import TreeModel, tree_design
 from betahat.trees.workspace import Growth, collect, integer_masses
 
 _MOST_COSTS = 200
@@ -118,16 +118,7 @@ def tree(
     is grown to exactly those limits, unless `prune=True`. `ccp_alpha` prunes at a stated cost.
     `time`, `unit` and `group` shape the validation, as in `betahat.cross_validate`.
     """
-    design = build_design(
-        formula,
-        data,
-        weights=weights,
-        cluster=group,
-        time=time,
-        unit=unit,
-        n_jobs=n_jobs,
-        keep_missing=True,
-    )
+    design = tree_design(formula, data, weights, time, unit, group, n_jobs)
     limits = check_limits(0, None, max_depth, max_leaf_nodes, min_samples_leaf, min_samples_split)
     if ccp_alpha is not None:
         ccp_alpha = number_in("ccp_alpha", ccp_alpha, 0, ends="[)")

@@ -9,9 +9,11 @@ from betahat.core.arrays import FloatArray, IntArray, require_shapes
 from betahat.core.options import strict_options
 from betahat.data.frames import Frame
 from betahat.data.table import Data
+from betahat.formula.design import Design, build_design
 from betahat.formula.encoding import Encoded, Rows, part_of
 from betahat.formula.model import FlexibleModel
 from betahat.formula.new_rows import NewRows
+from betahat.formula.roles import Vector
 from betahat.trees.features import Feature, feature_matrix, features_of
 from betahat.trees.flat import Predictor, Trees
 
@@ -77,3 +79,25 @@ class TreeModel(FlexibleModel):
         return new.table.frame(
             columns | {f.name: part for f, part in zip(self.features, parts, strict=True)}
         )
+
+
+def tree_design(
+    formula: str,
+    data: Data,
+    weights: Vector,
+    time: Vector,
+    unit: Vector,
+    group: Vector,
+    n_jobs: int | None,
+) -> Design:
+    """Rows that lack a predictor stay in, since each split learns where to send them."""
+    return build_design(
+        formula,
+        data,
+        weights=weights,
+        cluster=group,
+        time=time,
+        unit=unit,
+        n_jobs=n_jobs,
+        keep_missing=True,
+    )
