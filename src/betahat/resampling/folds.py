@@ -8,10 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from betahat.core.arrays import IntArray
-from betahat.core.errors import DataError, FormulaError, OptionError, counted
-from betahat.core.options import number_in, one_of, whole_number
+from betahat.core.errors import DataError, FormulaError, OptionError, counted, name_rows
+from betahat.core.options import number_in, one_of, seed, whole_number
 from betahat.data.column import rank_values
+from betahat.data.convert import is_instance
+from betahat.data.table import Table
 from betahat.formula.design import Design
+from betahat.formula.roles import time_column
 from betahat.formula.timeline import reach_of
 
 _MOST_FOLD_POSITIONS = 100_000_000
@@ -25,7 +28,7 @@ class Fold(NamedTuple):
 
 
 def generator(random_state: object) -> np.random.Generator:
-    return np.random.default_rng(whole_number("random_state", random_state, 0, 2**63 - 1))
+    return np.random.default_rng(seed(random_state))
 
 
 def _require_units(count: int, needed: int, noun: str) -> None:
@@ -130,9 +133,24 @@ class WalkForward:
             yield Fold(np.flatnonzero(train), np.flatnonzero((periods >= start) & (periods < stop)))
 
     def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[Fold]:
-        return self.walk(
-            np.arange(len(X)) if groups is None else rank_values(np.asarray(groups))[1]
-        )
+        """`groups` gives each row's time; without it, the rows are taken to be in time order."""
+        count = X.shape[0] if hasattr(X, "shape") else len(X)
+        if groups is None:
+            return self.walk(np.arange(count))
+        rows = Table.of_columns({}, count)
+        rows.index = groups.index if is_instance(groups, "pandas", "Series") else None
+        times = time_column(rows, groups)
+        if (undated := np.flatnonzero(times.missing())).size:
+            raise DataError(f"groups= has no time for {name_rows(undated)}. Drop such rows.")
+        return self.walk(rank_values(times.values)[1])
+
+    def get_metadata_routing(self) -> Any:
+        """Asks scikit-learn for `groups`, where its metadata routing is switched on."""
+        from sklearn.utils.metadata_routing import MetadataRequest
+
+        request = MetadataRequest(owner=type(self).__name__)
+        request.split.add_request(param="groups", alias=True)
+        return request
 
     def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
         return self.n_splits

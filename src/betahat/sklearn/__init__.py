@@ -1,0 +1,35 @@
+"""The models as scikit-learn estimators. Nothing else in betahat imports this."""
+
+from importlib.util import find_spec
+
+if find_spec("sklearn") is None:
+    raise ModuleNotFoundError(
+        'betahat.sklearn needs scikit-learn. Add it with: pip install "betahat[sklearn]"',
+        name="sklearn",
+    )
+
+from betahat.sklearn.base import EXPECTED_FAILED_CHECKS
+from betahat.sklearn.estimators import (
+    KNN,
+    OLS,
+    Bagging,
+    Boost,
+    ElasticNet,
+    Forest,
+    Lasso,
+    Ridge,
+    Tree,
+)
+
+__all__ = [
+    "EXPECTED_FAILED_CHECKS",
+    "KNN",
+    "OLS",
+    "Bagging",
+    "Boost",
+    "ElasticNet",
+    "Forest",
+    "Lasso",
+    "Ridge",
+    "Tree",
+]

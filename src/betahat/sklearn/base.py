@@ -1,0 +1,187 @@
+"""What the estimators share: from X and y to a formula and a design, and back."""
+
+import contextlib
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self, TypeVar, dataclass_transform
+
+import numpy as np
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.exceptions import NotFittedError
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import validate_data
+
+import betahat
+from betahat.core.arrays import FloatArray
+from betahat.core.errors import DataError, TooFewRowsError, counted, name_rows
+from betahat.core.options import strict_options
+from betahat.data.column import Column
+from betahat.data.table import Table, as_table
+from betahat.formula.design import build_design
+from betahat.formula.new_rows import NewRows
+from betahat.formula.syntax import quote
+from betahat.resampling.folds import WalkForward
+from betahat.sklearn.inputs import Features, has_names, numbered, read_features
+
+EXPECTED_FAILED_CHECKS = dict.fromkeys(
+    (f"check_sample_weight_equivalence_on_{form}_data" for form in ("dense", "sparse")),
+    "A weight is not a count of repeats: folds, samples, leaf sizes and neighbours count rows, and "
+    "least squares refuses this check's table, which has more columns than rows.",
+)
+"""For the `expected_failed_checks` of scikit-learn's `check_estimator`."""
+
+_IMPUTE = "Fill them in with SimpleImputer, drop those rows, or use Tree, Forest or Boost."
+E = TypeVar("E", bound=type)
+
+
+@dataclass_transform(kw_only_default=True, eq_default=False)
+def parameters(kind: E) -> E:
+    """Makes a class's annotated attributes its parameters, and refuses misspelt ones."""
+    initialise = dataclass(kw_only=True, eq=False, repr=False)(kind).__init__
+    initialise.__name__ = kind.__name__
+    kind.__init__ = strict_options(initialise)  # type: ignore[misc]
+    return kind
+
+
+@parameters
+class Estimator(RegressorMixin, BaseEstimator):  # type: ignore[misc]
+    categorical_features: Sequence[str | int] | None = None
+    n_jobs: int | None = None
+
+    _function: ClassVar[str]
+    _routes_missing: ClassVar[bool] = False
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        time: Any = None,
+        unit: Any = None,
+        group: Any = None,
+    ) -> Self:
+        """Fit to an array or a frame. The fitted betahat model is then `model_`.
+
+        `time`, `unit` and `group` have a value for each row, and shape the validation by which a
+        model tunes itself, as in `betahat.cross_validate`.
+        """
+        if y is None:
+            raise DataError(
+                f"{type(self).__name__} requires y to be passed, but the target y is None."
+            )
+        n_jobs, options = self._threads(), self._options()
+        features = read_features(X, n_jobs)
+        formula, table = self._problem(features, y)
+        weights = (
+            None if sample_weight is None else features.numbers(sample_weight, "sample_weight")
+        )
+        if weights is not None and not weights.any():
+            raise DataError("Every sample_weight is zero. Give some rows a weight above zero.")
+        if time is None and isinstance(options.get("cv"), WalkForward):
+            time = np.arange(features.n_rows)
+        design = build_design(
+            formula,
+            table,
+            weights=weights,
+            cluster=None if group is None else features.per_row(group, "group"),
+            time=None if time is None else features.per_row(time, "time"),
+            unit=None if unit is None else features.per_row(unit, "unit"),
+            n_jobs=n_jobs,
+            keep_missing=self._routes_missing,
+        )
+        # A formula's result says which rows it dropped, but nobody would read that here.
+        for name, count in design.sample.missing.items():
+            cure = _IMPUTE if name in table.names[:-1] else "Drop those rows."
+            raise DataError(f"{name!r} is missing (NaN) in {counted(count, 'row')}. {cure}")
+        fit = getattr(betahat, self._function)
+        self.model_ = fit(design.blueprint.formula, design, **options)
+        self.n_features_in_ = len(features.columns)
+        for stale in ("feature_names_in_", "feature_importances_"):
+            vars(self).pop(stale, None)
+        if features.names is not None:
+            self.feature_names_in_ = np.array(features.names, object)
+        return self
+
+    def predict(self, X: Any) -> FloatArray:
+        """One prediction for each row. After a fit to a frame, a frame's columns go by name."""
+        model = self._fitted_model()
+        new = NewRows.of(model.blueprint, self._new_table(X))
+        if new.count < new.table.n_rows and not self._routes_missing:
+            rows = np.delete(np.arange(new.table.n_rows), new.rows)
+            raise DataError(f"X has missing values (NaN) in {name_rows(rows)}. {_IMPUTE}")
+        return new.spread(model.predict_encoded(new.encoded, new.rows, new.count))
+
+    def _fitted_model(self) -> Any:
+        if not hasattr(self, "model_"):
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+        return self.model_
+
+    def _threads(self) -> int | None:
+        """joblib tells each worker its share of the cores through this variable."""
+        share = os.environ.get("OMP_NUM_THREADS", "") if self.n_jobs is None else ""
+        return max(int(share), 1) if share.isdecimal() else self.n_jobs
+
+    def _options(self) -> dict[str, Any]:
+        """The parameters that the formula function takes."""
+        options = {
+            name: getattr(self, name)
+            for name in self.__dataclass_fields__
+            if not name.startswith(("_", "categorical_features", "fit_intercept", "n_jobs"))
+        }
+        state = options.get("random_state", 0)
+        if state is None or isinstance(state, np.random.RandomState):
+            options["random_state"] = check_random_state(state).randint(2**31 - 1)
+        return options
+
+    def _has_intercept(self) -> bool:
+        return True
+
+    def _problem(self, features: Features, y: Any) -> tuple[str, Table]:
+        """The formula of y on every column, and a table that has y last."""
+        names, outcome = features.names or numbered(len(features.columns)), "y"
+        if features.n_rows < 2 or not names:
+            raise TooFewRowsError(
+                f"X has {counted(features.n_rows, 'sample')} and {counted(len(names), 'column')}. "
+                "A fit needs at least two rows and one column."
+            )
+        if self.categorical_features is not None:
+            features.declare_categorical(self.categorical_features, names)
+        while outcome in names:
+            outcome += "_"
+        # The dot is quicker to parse, but it leaves out a column named as a saved row index is.
+        terms = "." if all(map(str.isidentifier, names)) else " + ".join(map(quote, names))
+        table = features.table(names, **{outcome: Column(features.numbers(y, "y"))})
+        return f"{outcome} ~ {'' if self._has_intercept() else '0 + '}{terms}", table
+
+    def _new_table(self, X: Any) -> Table:
+        names, is_named = getattr(self, "feature_names_in_", None), has_names(X)
+        if names is not None and is_named:
+            return as_table(X)
+        features = read_features(X, self._threads())
+        if len(features.columns) != self.n_features_in_:
+            raise DataError(
+                f"X has {len(features.columns)} features, but {type(self).__name__} is expecting "
+                f"{self.n_features_in_} features as input. Pass the columns that it was fitted on."
+            )
+        if names is not None or is_named:  # scikit-learn warns that the columns go by position
+            validate_data(self, X, reset=False, skip_check_array=True)
+        return features.table(numbered(self.n_features_in_) if names is None else names.tolist())
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Like a model file, a pickled estimator leaves the training rows behind."""
+        state = dict(super().__getstate__())
+        if "model_" in state and self.model_.design is not None:
+            with contextlib.suppress(DataError):  # edited rows must not cost the estimator
+                self.model_.complete()
+            state["model_"] = replace(self.model_, design=None)
+        return state
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "model_")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan, tags.input_tags.sparse = self._routes_missing, True
+        return tags

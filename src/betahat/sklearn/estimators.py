@@ -1,0 +1,182 @@
+"""The nine estimators. Their parameters and defaults are those of the formula functions."""
+
+import functools
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from betahat.core.arrays import FloatArray
+from betahat.core.options import flag
+from betahat.resampling.folds import SchemeOption
+from betahat.sklearn.base import Estimator, parameters
+from betahat.trees.limits import MaxFeatures
+
+RandomState = int | np.random.RandomState | None
+
+
+@parameters
+class _Linear(Estimator):
+    fit_intercept: bool = True
+
+    def _has_intercept(self) -> bool:
+        return flag("fit_intercept", self.fit_intercept)
+
+    def _estimates(self) -> FloatArray:
+        raise NotImplementedError
+
+    @property
+    def coef_(self) -> FloatArray:
+        """The slopes, a category's dummies included, in the order of `model_.terms`."""
+        return self._estimates()[self.model_.blueprint.intercept :].copy()
+
+    @property
+    def intercept_(self) -> float:
+        return float(self._estimates()[0]) if self._fitted_model().blueprint.intercept else 0.0
+
+
+@parameters
+class OLS(_Linear):
+    """Least squares, as `betahat.ols`. A column that repeats others has NaN in `coef_`."""
+
+    errors: str | None = None
+
+    _function = "ols"
+
+    def _estimates(self) -> FloatArray:
+        solution = self._fitted_model().solution
+        return solution.per_column(solution.estimate)
+
+
+@parameters
+class _Penalized(_Linear):
+    penalty: float | Sequence[float] | None = None
+    cv: SchemeOption = None
+    rule: str = "min"
+    standardize: bool = True
+    unpenalized: str | Sequence[str] = ()
+    random_state: RandomState = 0
+
+    def _estimates(self) -> FloatArray:
+        return self._fitted_model().estimate
+
+    @property
+    def penalty_(self) -> float:
+        return self._fitted_model().penalty
+
+
+@parameters
+class Ridge(_Penalized):
+    """Ridge regression, as `betahat.ridge`. Without a `penalty`, validation chooses it."""
+
+    _function = "ridge"
+
+
+@parameters
+class Lasso(_Penalized):
+    """The lasso, as `betahat.lasso`. Without a `penalty`, validation chooses it."""
+
+    _function = "lasso"
+
+
+@parameters
+class ElasticNet(_Penalized):
+    """The elastic net, as `betahat.elastic_net`. Without a `penalty`, validation chooses it."""
+
+    l1_ratio: float = 0.5
+
+    _function = "elastic_net"
+
+
+@parameters
+class _Trees(Estimator):
+    max_depth: int | None = None
+    max_leaf_nodes: int | None = None
+    min_samples_leaf: int | None = None
+    min_samples_split: int | None = None
+    random_state: RandomState = 0
+
+    _routes_missing = True
+
+    @functools.cached_property
+    def feature_importances_(self) -> FloatArray:
+        """Each column's share of the out-of-sample permutation importance, worked out when read."""
+        model = self._fitted_model()
+        if model.design is None:
+            raise AttributeError(
+                "feature_importances_ needs the training rows, which a pickled estimator does not "
+                "hold. Use sklearn.inspection.permutation_importance."
+            )
+        importance = model.importance()
+        by_name = dict(zip(importance.names, importance.values, strict=True))
+        rises = np.maximum([by_name[name] for name in model.blueprint.inputs], 0)
+        return rises / (rises.sum() or 1.0)
+
+
+@parameters
+class Tree(_Trees):
+    """One tree, as `betahat.tree`. Without a limit on its size, validation prunes it."""
+
+    prune: bool | None = None
+    ccp_alpha: float | None = None
+
+    _function = "tree"
+
+
+@parameters
+class _Ensemble(_Trees):
+    n_estimators: int | None = None
+    max_features: MaxFeatures = None
+
+
+@parameters
+class Bagging(_Ensemble):
+    """Bagged trees, as `betahat.bagging`."""
+
+    subsample: float = 1.0
+
+    _function = "bagging"
+
+
+@parameters
+class Forest(_Ensemble):
+    """A random forest, as `betahat.forest`."""
+
+    subsample: float = 1.0
+
+    _function = "forest"
+
+
+@parameters
+class Boost(_Ensemble):
+    """Gradient boosting, as `betahat.boost`. Without `n_estimators`, validation stops it."""
+
+    learning_rate: float | None = None
+    subsample: float | None = None
+    l2_regularization: float | None = None
+    loss: str | None = None
+    quantile: float | None = None
+    monotone: Mapping[str, int] | None = None
+
+    _function = "boost"
+
+
+@parameters
+class KNN(Estimator):
+    """Nearest neighbours, as `betahat.knn`, whose `weighting` is `weights` here."""
+
+    n_neighbors: int | None = None
+    weights: str = "uniform"
+    standardize: bool = True
+    random_state: RandomState = 0
+
+    _function = "knn"
+
+    def _options(self) -> dict[str, Any]:
+        options = super()._options()
+        options["weighting"] = options.pop("weights")
+        return options
+
+    @property
+    def n_neighbors_(self) -> int:
+        return self._fitted_model().n_neighbors
