@@ -1,15 +1,17 @@
 PYTHON ?= python3
-BIN := .venv/bin
+VENV ?= .venv
+BIN := $(VENV)/bin
+PYTEST := --quiet --numprocesses auto --maxprocesses 4
 
-.PHONY: setup demo test lint bench
+.PHONY: setup demo test test-install test-newest test-lowest fixtures lint bench
 
-setup: .venv/.has-test
+setup: $(VENV)/.has-test
 
 $(BIN)/python:
-	$(PYTHON) -m venv .venv
+	$(PYTHON) -m venv $(VENV)
 
 # Installs the package with one extra, and again whenever pyproject.toml changes.
-.venv/.has-%: pyproject.toml | $(BIN)/python
+$(VENV)/.has-%: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable ".[$*]"
 	@touch $@
 
@@ -17,16 +19,36 @@ demo: setup
 	$(BIN)/betahat demo --output report.html
 
 test: setup
-	$(BIN)/pytest --quiet --numprocesses auto --maxprocesses 4
+	$(BIN)/pytest $(PYTEST)
 
-lint: setup .venv/.has-lint
+# The wheel and a git URL, each installed without extras, read-only and outside the checkout.
+test-install: setup
+	PYTHON=$(abspath $(BIN))/python .ci/check-install
+
+NEWEST ?= python3.13
+test-newest:
+	$(MAKE) test PYTHON=$(NEWEST) VENV=$(VENV)-newest
+
+# Every dependency at the lowest version that pyproject.toml allows.
+test-lowest:
+	$(PYTHON) -m venv --clear $(VENV)-lowest
+	$(VENV)-lowest/bin/python -m pip install --quiet uv
+	$(VENV)-lowest/bin/uv pip install --quiet --python $(VENV)-lowest --resolution lowest-direct \
+		--editable ".[test]"
+	$(VENV)-lowest/bin/pytest $(PYTEST)
+
+# Writes the saved-model fixtures that are missing. Those of a release are never written again.
+fixtures: setup
+	PYTHONPATH=tests $(BIN)/python -m saved_models
+
+lint: setup $(VENV)/.has-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
 # These peers pin an older NumPy or pandas, but run with ours.
-bench: setup .venv/.has-bench
+bench: setup $(VENV)/.has-bench
 	$(BIN)/python -m pip install --quiet --no-deps \
 		adelie statsforecast utilsforecast fugue triad adagio fsspec
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE -u PYTHONDONTWRITEBYTECODE \

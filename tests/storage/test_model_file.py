@@ -1,14 +1,18 @@
-import io
 import json
+import os
 import pickle
-import random
-import zipfile
+import subprocess
+import sys
 
 import numpy as np
+import polars as pl
+import pyarrow as pa
 import pytest
+from saved_models import MODELS, answers, table
 from support import close, wave
 
 import betahat as bh
+from betahat.storage import archive
 
 FORMULA = "y ~ poly(x, 2) * g + z"
 
@@ -17,14 +21,6 @@ FORMULA = "y ~ poly(x, 2) * g + z"
 def saved(tmp_path):
     bh.ols(FORMULA, wave(), weights="1 + i", errors="HC2").save(path := tmp_path / "m.bh")
     return path
-
-
-def rewrite_header(path, change):
-    arrays = dict(np.load(path))
-    change(header := json.loads(arrays["header"].tobytes()))
-    arrays["header"] = np.frombuffer(json.dumps(header).encode(), np.uint8)
-    with path.open("wb") as stream:
-        np.savez(stream, **arrays)
 
 
 def test_a_loaded_model_is_the_same_model(saved):
@@ -55,40 +51,6 @@ def test_the_file_holds_no_rows(tmp_path):
     assert path.stat().st_size < 22_000
 
 
-def test_an_unknown_version_is_refused(saved):
-    rewrite_header(saved, lambda header: header.update(version=99))
-    with pytest.raises(bh.BetahatError, match=r"version 99.*Upgrade"):
-        bh.load(saved)
-
-
-def test_a_file_cannot_run_code(saved, capsys):
-    rewrite_header(
-        saved, lambda header: header["model"]["blueprint"]["variables"][-1].update(name="print(z)")
-    )
-    with pytest.raises(bh.BetahatError, match="Unknown function"):
-        bh.load(saved).predict(wave())
-    np.save(buffer := io.BytesIO(), np.array([print], object))
-    with zipfile.ZipFile(saved, "w") as archive:
-        archive.writestr("header.npy", buffer.getvalue())
-    with pytest.raises(bh.BetahatError, match="not a betahat model"):
-        bh.load(saved)
-    assert capsys.readouterr().out == ""
-
-
-def test_damage_is_refused_or_harmless(saved):
-    rng, whole, expected = random.Random(0), saved.read_bytes(), str(bh.load(saved))
-    for trial in range(300):
-        damaged = bytearray(whole[: rng.randrange(len(whole))] if trial % 3 == 0 else whole)
-        if trial % 3:
-            damaged[rng.randrange(len(whole))] ^= 1 << rng.randrange(8)
-        saved.write_bytes(damaged)
-        try:
-            model = bh.load(saved)
-        except bh.BetahatError:
-            continue
-        assert str(model) == expected
-
-
 def test_a_failed_save_leaves_the_old_file(saved, monkeypatch):
     def fill_the_disk(stream, **_):
         stream.write(b"half")
@@ -100,3 +62,61 @@ def test_a_failed_save_leaves_the_old_file(saved, monkeypatch):
         bh.ols("y ~ x", wave()).save(saved)
     assert saved.read_bytes() == before
     assert list(saved.parent.iterdir()) == [saved]
+
+
+@pytest.mark.parametrize("fit", [bh.ridge, bh.knn])
+def test_an_unused_seed_that_no_file_could_hold_is_refused(fit):
+    given = {"penalty": 1} if fit is bh.ridge else {"n_neighbors": 1}
+    with pytest.raises(bh.BetahatError, match="random_state"):
+        fit("y ~ x", wave(), random_state=None, **given)
+
+
+def test_a_model_over_the_limit_is_not_saved(tmp_path, monkeypatch):
+    monkeypatch.setattr(archive, "MAX_UNPACKED_BYTES", 2**20)
+    with pytest.raises(bh.BetahatError, match="takes 2 MB unpacked, and the limit is 1 MB"):
+        bh.knn("y ~ x", wave(60_000), n_neighbors=1).save(tmp_path / "m.bh", calibrate=False)
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.fixture(scope="module")
+def models():
+    return {name: fit(table()) for name, fit in MODELS.items()}
+
+
+def test_every_model_answers_identically_in_a_new_process(models, tmp_path):
+    for name, model in models.items():
+        (tmp_path / f"{name}.pickle").write_bytes(pickle.dumps(model))  # before any deferred work
+        model.save(tmp_path / f"{name}.bh")
+    script = """
+import json, pathlib, pickle, sys
+import betahat as bh
+from saved_models import answers
+seen = {}
+for path in pathlib.Path(sys.argv[1]).iterdir():
+    model = bh.load(path) if path.suffix == ".bh" else pickle.loads(path.read_bytes())
+    seen[path.name] = [answers(model), model.to_dict()]
+print(json.dumps(seen))
+"""
+    paths = {"PYTHONPATH": os.pathsep.join(sys.path)}
+    seen = json.loads(
+        subprocess.check_output([sys.executable, "-c", script, tmp_path], env=os.environ | paths)
+    )
+    assert len(seen) == 2 * len(models)
+    for file, answered in seen.items():
+        model = models[file.partition(".")[0]]
+        np.testing.assert_equal(answered, [answers(model), model.to_dict()], file)
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_a_loaded_model_shows_the_same_and_takes_its_rows_back(name, models, tmp_path):
+    (model := models[name]).save(tmp_path / "m.bh")
+    loaded = bh.load(tmp_path / "m.bh")
+    assert (str(loaded), loaded._repr_html_()) == (str(model), model._repr_html_())
+    if name != "arima":
+        close(loaded.with_data(table()).residuals, model.residuals, 0)
+
+
+@pytest.mark.parametrize("form", [pl.from_pandas, pa.Table.from_pandas, dict])
+def test_a_pickle_keeps_the_rows_of_any_kind_of_table(form):
+    model = bh.forest("y ~ x + g", form(wave()), n_estimators=3, time="i")
+    close(pickle.loads(pickle.dumps(model)).residuals, model.residuals, 0)

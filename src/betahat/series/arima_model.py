@@ -270,7 +270,7 @@ class ArimaModel(Plottable):
             0 <= order.d <= 2 and 0 <= order.seasonal_d <= 2 and 1 <= order.period <= 1000
         ):
             raise ValueError("its order is impossible")
-        count = len(order.names()) + self.blueprint.width - self.blueprint.intercept
+        count = sum(order.counts) + order.constant + self.blueprint.width - self.blueprint.intercept
         require_shapes(
             (self.estimate, (count,)),
             (self.vcov, (len(self.terms),) * 2),

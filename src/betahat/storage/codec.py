@@ -1,7 +1,7 @@
 """Frozen dataclasses to JSON and arrays, and back.
 
 Decoding follows the type annotations of our own classes, so a file chooses values but never
-types or code.
+types or code. Every JSON object is a record of one class, so that migrations can find them all.
 """
 
 import dataclasses
@@ -16,25 +16,24 @@ import numpy as np
 from betahat.core.arrays import Array
 
 
-def _saved_fields(kind: Any) -> list[str]:
+def saved_fields(kind: Any) -> list[str]:
     return [field.name for field in dataclasses.fields(kind) if field.metadata.get("saved", True)]
 
 
 def encode(value: Any, arrays: dict[str, Array]) -> Any:
     """`value` as JSON data. Its arrays go into `arrays`, and leave their keys behind."""
     if dataclasses.is_dataclass(value):
-        fields = {name: encode(getattr(value, name), arrays) for name in _saved_fields(value)}
+        fields = {name: encode(getattr(value, name), arrays) for name in saved_fields(value)}
         return {"type": type(value).__name__} | fields
     if isinstance(value, np.ndarray):
         arrays[key := f"array{len(arrays)}"] = value
         return key
     if isinstance(value, dict):
-        return {key: encode(item, arrays) for key, item in value.items()}
+        return [[key, encode(item, arrays)] for key, item in value.items()]
     if isinstance(value, tuple | list):
         return [encode(item, arrays) for item in value]
-    if isinstance(value, float) and not math.isfinite(value):
-        return str(value)
-    return value.item() if isinstance(value, np.generic) else value
+    value = value.item() if isinstance(value, np.generic) else value
+    return str(value) if isinstance(value, float) and not math.isfinite(value) else value
 
 
 _hints = functools.cache(typing.get_type_hints)
@@ -44,10 +43,11 @@ def decode(kind: Any, data: Any, arrays: Any) -> Any:
     """The value of type `kind` that `data` stands for. A mismatch raises TypeError or KeyError."""
     origin, arguments = typing.get_origin(kind), typing.get_args(kind)
     if dataclasses.is_dataclass(kind) and isinstance(kind, type):
-        hints = _hints(kind)
-        return kind(
-            **{name: decode(hints[name], data[name], arrays) for name in _saved_fields(kind)}
-        )
+        hints, names = _hints(kind), saved_fields(kind)
+        # A field that was skipped, or filled with its default, could change the predictions.
+        if data["type"] != kind.__name__ or data.keys() != {"type", *names}:
+            raise TypeError(f"a {data['type']} does not have the fields of a {kind.__name__}")
+        return kind(**{name: decode(hints[name], data[name], arrays) for name in names})
     if origin in (types.UnionType, typing.Union):
         if data is None and type(None) in arguments:
             return None
@@ -63,7 +63,8 @@ def decode(kind: Any, data: Any, arrays: Any) -> Any:
         return tuple(decode(kind, item, arrays) for kind, item in zip(kinds, items, strict=True))
     if origin is dict:
         return {
-            key: decode(arguments[1], item, arrays) for key, item in _expect(dict, data).items()
+            decode(arguments[0], key, arrays): decode(arguments[1], item, arrays)
+            for key, item in _expect(list, data)
         }
     if origin is Literal:
         return arguments[arguments.index(data)]

@@ -1,0 +1,108 @@
+"""The container of a model file: a NumPy .npz archive of arrays, a JSON header and their digest."""
+
+import hashlib
+import json
+import math
+import os
+import zipfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+from numpy.lib import format as npy
+
+from betahat.core.arrays import Array
+from betahat.core.errors import FileError
+from betahat.core.files import FilePath, as_path, atomic_write
+
+MAX_UNPACKED_BYTES = 16 * 2**30
+MAX_HEADER_BYTES = 256 * 2**20  # parsed JSON takes many times the memory of its text
+_HEADER, _DIGEST = "header", "digest"
+_ENTRY_OVERHEAD = 256  # at most, for the shape and type that stand before an array's values
+
+
+def _digest(entries: Mapping[str, Array]) -> Array:
+    """Zip's checksums miss an edit by any tool that writes a valid archive; this does not."""
+    digest = hashlib.sha256()
+    for name in sorted(entries):
+        array = entries[name]
+        digest.update(json.dumps([name, array.dtype.descr, array.shape]).encode())
+        digest.update(array.ravel().view(np.uint8).data)
+    return np.frombuffer(digest.digest(), np.uint8)
+
+
+def _require_size(path: FilePath, sizes: Mapping[str, int]) -> None:
+    for part, size, most, cure in (
+        ("model", sum(sizes.values()), MAX_UNPACKED_BYTES, "fewer or smaller trees, or fewer rows"),
+        ("model's text", sizes[_HEADER], MAX_HEADER_BYTES, "fewer columns or category levels"),
+    ):
+        if size > most:
+            raise FileError(
+                f"In {path}, the {part} takes {size / 2**20:,.0f} MB unpacked, and the limit is "
+                f"{most >> 20:,} MB. Fit one with {cure}."
+            )
+
+
+def write_archive(path: FilePath, header: dict[str, Any], arrays: Mapping[str, Array]) -> None:
+    text = np.frombuffer(json.dumps(header, allow_nan=False).encode(), np.uint8)
+    entries = {**arrays, _HEADER: text}
+    # With room for the digest, so that whatever can be saved can be loaded.
+    _require_size(path, {name: a.nbytes + 2 * _ENTRY_OVERHEAD for name, a in entries.items()})
+    entries[_DIGEST] = _digest(entries)
+    with atomic_write(path) as stream:
+        np.savez(stream, allow_pickle=False, **entries)
+
+
+class Archive:
+    """The header is read first and alone, since it says whether the rest can be understood."""
+
+    def __init__(self, packed: zipfile.ZipFile, path: FilePath, n_bytes: int) -> None:
+        self._packed, self._n_bytes = packed, n_bytes
+        self._sizes = {e.filename.removesuffix(".npy"): e.file_size for e in packed.infolist()}
+        if _HEADER not in self._sizes:
+            raise ValueError("it has no header")
+        _require_size(path, self._sizes)
+        self._text = self._read(_HEADER)
+        self.header: dict[str, Any] = json.loads(self._text.tobytes())
+
+    def arrays(self) -> dict[str, Array]:
+        if sum(self._sizes.values()) > self._n_bytes:  # ours are never compressed
+            raise ValueError("it claims to hold more than its own size")
+        arrays = {name: self._read(name) for name in self._sizes if name != _HEADER}
+        recorded = arrays.pop(_DIGEST, np.empty(0))
+        if not np.array_equal(recorded, _digest(arrays | {_HEADER: self._text})):
+            raise ValueError("it was altered after it was saved")
+        return arrays
+
+    def _read(self, name: str) -> Array:
+        with self._packed.open(f"{name}.npy") as entry:
+            npy.read_magic(entry)
+            shape, _, dtype = npy.read_array_header_1_0(entry)
+            # NumPy would allocate whatever the shape asks for.
+            if entry.tell() + math.prod(shape) * dtype.itemsize != self._sizes[name]:
+                raise ValueError(f"the size of {name} is not that of its shape")
+            entry.seek(0)
+            return npy.read_array(entry, allow_pickle=False)
+
+
+@contextmanager
+def open_archive(path: FilePath) -> Iterator[Archive]:
+    """Whatever goes wrong in using the archive is reported as damage to it."""
+    try:
+        stream = as_path(path).open("rb")
+    except OSError as error:
+        raise FileError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
+    try:
+        with stream, zipfile.ZipFile(stream) as packed:
+            yield Archive(packed, path, os.fstat(stream.fileno()).st_size)
+    except FileError:
+        raise
+    except MemoryError as error:
+        raise FileError(f"The model in {path} does not fit in memory. Free some.") from error
+    except Exception as error:  # damage can surface as nearly any error of zip, NumPy or JSON
+        cause = "it is cut short, or is no archive" if "not a zip" in str(error) else error
+        raise FileError(
+            f"{path} is not a betahat model, or it is damaged ({cause}). Copy it again, or save "
+            "the model anew with model.save() or betahat fit --save."
+        ) from error

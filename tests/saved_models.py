@@ -1,0 +1,134 @@
+"""The models that stand for the file format, and what is recorded about them.
+
+`make fixtures` runs this, to write those that the current format version still lacks.
+"""
+
+import dataclasses
+import json
+import types
+import typing
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from support import wave
+
+import betahat as bh
+from betahat.storage.codec import saved_fields
+from betahat.storage.migrations import format_version
+from betahat.storage.model_file import KINDS, class_of
+
+FIXTURES = Path(__file__).parent / "storage/fixtures"
+LAYOUT = "layout.json"
+
+
+def table():
+    """Every fixture was fitted on this. Columns may be added to it, but none changed."""
+    data = wave(240)
+    return data.assign(
+        y=data.y + (1 + data.x) ** 2 * data.e,
+        gappy=data.z.mask(data.i % 7 == 0),
+        month=pd.date_range("2001-01-01", periods=240, freq="MS"),
+        many=[f"k{i * i % 211}" for i in data.i],
+        firm=data.i // 12,
+    )
+
+
+# Between them, they hold every saved class and every function that learns from the data.
+MODELS = {
+    "ols": lambda data: bh.ols(
+        "log(y + 9) ~ poly(x, 2) * g + scale(z) + I(2 * z) + month",
+        data,
+        weights="1 + i",
+        cluster="firm",
+    ),
+    "ols-splines": lambda data: bh.ols(
+        "y ~ bs(x, df = 5) + ns(z, df = 3) + cut(e, c(-2, median(e), 2)) + factor(i %% 3) +"
+        " offset(z)",
+        data,
+    ),
+    "ridge": lambda data: bh.ridge(
+        "y ~ x + lag(z) + diff(e)", data, time="month", cv=3, penalty=[1, 0.1]
+    ),
+    "ridge-loo": lambda data: bh.ridge("y ~ x + z", data, cv="loo", penalty=[1, 0.1]),
+    "lasso": lambda data: bh.lasso("y ~ x + z + g", data, cv=3, penalty=[1, 0.1], unpenalized="x"),
+    "elastic_net": lambda data: bh.elastic_net("y ~ x + z", data, cv="holdout", penalty=[1, 0.1]),
+    "tree": lambda data: bh.tree("y ~ x + gappy + g", data),
+    "bagging": lambda data: bh.bagging("y ~ x + many", data, n_estimators=3, max_depth=3),
+    "forest": lambda data: bh.forest("y ~ x + gappy + g", data, n_estimators=4, max_depth=3),
+    "boost": lambda data: bh.boost(
+        "y ~ x + gappy + g", data, n_estimators=8, max_depth=2, monotone={"x": 1}
+    ),
+    "knn": lambda data: bh.knn("y ~ x + z", data, weighting="distance"),
+    "arima": lambda data: bh.arima(
+        "y ~ 1", data, order=(1, 1, 1), seasonal_order=(1, 0, 0, 12), time="month"
+    ),
+}
+
+
+def answers(model):
+    """What a user can get from a model without its training rows, as lists of numbers."""
+    if model.kind == "arima":
+        frames = {"forecast": model.forecast(6)}
+    else:
+        new = table()[20:26].assign(x=lambda data: 0.9 * data.x)
+        with warnings.catch_warnings(action="ignore"):
+            frames = {"interval": model.predict_interval(new), "predict": {"": model.predict(new)}}
+    if hasattr(model, "coefficients"):
+        frames["coefficients"] = model.coefficients
+    frames["stats"] = dataclasses.asdict(model.stats)
+    return {
+        f"{source} {name}".strip(): np.atleast_1d(frame[name]).tolist()
+        for source, frame in frames.items()
+        for name in getattr(frame, "columns", frame)
+        if np.asarray(frame[name]).dtype.kind in "fi"
+    }
+
+
+def _describe(kind, classes):
+    """An annotation in terms that do not depend on the versions of Python and NumPy."""
+    origin, arguments = typing.get_origin(kind), typing.get_args(kind)
+    if dataclasses.is_dataclass(kind):
+        if classes.setdefault(kind.__name__, kind) is not kind:
+            raise TypeError(f"Two saved classes are named {kind.__name__}.")
+        return kind.__name__
+    if origin is typing.Literal:
+        return " | ".join(sorted(map(repr, arguments)))
+    if origin in (types.UnionType, typing.Union):
+        return " | ".join(sorted(_describe(option, classes) for option in arguments))
+    if origin in (tuple, dict):
+        return f"{origin.__name__}[{', '.join(_describe(item, classes) for item in arguments)}]"
+    if origin is not None:
+        scalar = typing.get_args(arguments[-1])[0] if origin is np.ndarray else arguments[-1]
+        return f"array[{scalar.__name__}]"
+    return {Ellipsis: "...", type(None): "None"}.get(kind) or kind.__name__
+
+
+def layout():
+    """Each class that a file may hold, with its saved fields and their types."""
+    classes, described = {class_of(kind).__name__: class_of(kind) for kind in KINDS}, {}
+    while pending := classes.keys() - described.keys():
+        for name in pending:
+            hints = typing.get_type_hints(classes[name])
+            described[name] = {
+                field: _describe(hints[field], classes) for field in saved_fields(classes[name])
+            }
+    return described
+
+
+def write_missing():
+    folder = FIXTURES / f"v{format_version()}"
+    folder.mkdir(parents=True, exist_ok=True)
+    recorded = json.loads((folder / LAYOUT).read_text()) if (folder / LAYOUT).exists() else {}
+    (folder / LAYOUT).write_text(json.dumps(layout() | recorded, indent=1, sort_keys=True) + "\n")
+    for name, fit in MODELS.items():
+        if not (path := folder / f"{name}.bh").exists():
+            model = fit(table())
+            model.save(path)
+            path.with_suffix(".json").write_text(json.dumps(answers(model)) + "\n")
+            print(f"Wrote {path}")
+
+
+if __name__ == "__main__":
+    write_missing()

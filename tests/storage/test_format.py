@@ -1,0 +1,76 @@
+"""A file that any release saved opens, whole, in this one."""
+
+import json
+import re
+
+import numpy as np
+import pytest
+from saved_models import FIXTURES, LAYOUT, MODELS, answers, layout, table
+from support import close
+
+import betahat as bh
+from betahat.storage import migrations
+from betahat.storage.archive import open_archive, write_archive
+
+CURRENT = FIXTURES / f"v{migrations.format_version()}"
+
+
+def assert_answers_as_recorded(model, fixture):
+    found = answers(model)
+    for name, recorded in json.loads(fixture.with_suffix(".json").read_text()).items():
+        close(found[name], recorded, 1e-9, 1e-12)
+
+
+@pytest.mark.parametrize(
+    "path", sorted(FIXTURES.glob("*/*.bh")), ids=lambda p: f"{p.parent.name}-{p.stem}"
+)
+def test_a_fixture_answers_as_it_did_when_it_was_saved(path):
+    model = bh.load(path)
+    assert_answers_as_recorded(model, path)
+    assert model.blueprint.response in str(model)
+    if model.kind != "arima":
+        assert model.with_data(table()).residuals.size == model.sample.n_used
+
+
+def test_the_saved_classes_keep_their_recorded_layout():
+    recorded = json.loads((CURRENT / LAYOUT).read_text())
+    assert layout() == recorded, (
+        "For a new class, run `make fixtures`. For any other change, first add a migration to "
+        "betahat/storage/migrations.py."
+    )
+
+
+def test_the_fixtures_cover_every_version_model_and_class():
+    versions = {f"v{number + 1}" for number in range(migrations.format_version())}
+    assert {path.parent.name for path in FIXTURES.glob("*/*.bh")} == versions
+    held = set()
+    for name in MODELS:
+        with open_archive(CURRENT / f"{name}.bh") as archive:
+            held |= set(re.findall(r'"type": "(\w+)"', json.dumps(archive.header)))
+    assert held == layout().keys(), "Add a model to MODELS, and run `make fixtures`."
+
+
+def test_migrations_follow_renamed_classes_and_fields_and_new_ones(tmp_path, monkeypatch):
+    with open_archive(fixture := CURRENT / "lasso.bh") as archive:
+        header, arrays = archive.header, archive.arrays()
+    model, path = header["model"], tmp_path / "old.bh"
+    model["settings"]["scheme"] = {"type": "Folds", "count": 3}
+    arrays[model["shifted"]] /= 2
+    write_archive(path, header, arrays)
+    with pytest.raises(bh.BetahatError, match="Folds"):
+        bh.load(path)
+
+    def doubled(record, arrays):
+        arrays["doubled"] = 2 * arrays[record["shifted"]]
+        return record | {"shifted": "doubled"}
+
+    later = [
+        {"Folds": lambda record, _: {"type": "KFold", "n_splits": record["count"]}},
+        {"KFold": lambda record, _: record | {"repeats": 1}, "PenalizedModel": doubled},
+    ]
+    monkeypatch.setattr(migrations, "MIGRATIONS", migrations.MIGRATIONS + later)
+    loaded = bh.load(path)
+    assert loaded.settings.scheme == bh.KFold(3)
+    assert_answers_as_recorded(loaded, fixture)
+    loaded.save(path)  # in the newest version, which needs no migration
+    np.testing.assert_equal(answers(bh.load(path)), answers(loaded))
