@@ -27,15 +27,15 @@ test-install: setup
 
 NEWEST ?= python3.13
 test-newest:
-	$(MAKE) test PYTHON=$(NEWEST) VENV=$(VENV)-newest
+	$(MAKE) test PYTHON=$(NEWEST) VENV=$(VENV)/newest
 
 # Every dependency at the lowest version that pyproject.toml allows.
 test-lowest:
-	$(PYTHON) -m venv --clear $(VENV)-lowest
-	$(VENV)-lowest/bin/python -m pip install --quiet uv
-	$(VENV)-lowest/bin/uv pip install --quiet --python $(VENV)-lowest --resolution lowest-direct \
+	$(PYTHON) -m venv --clear $(VENV)/lowest
+	$(VENV)/lowest/bin/python -m pip install --quiet uv
+	$(VENV)/lowest/bin/uv pip install --quiet --python $(VENV)/lowest --resolution lowest-direct \
 		--editable ".[test]"
-	$(VENV)-lowest/bin/pytest $(PYTEST)
+	$(VENV)/lowest/bin/pytest $(PYTEST)
 
 # Writes the saved-model fixtures that are missing. Those of a release are never written again.
 fixtures: setup

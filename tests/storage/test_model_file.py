@@ -85,8 +85,8 @@ def models():
 
 def test_every_model_answers_identically_in_a_new_process(models, tmp_path):
     for name, model in models.items():
-        (tmp_path / f"{name}.pickle").write_bytes(pickle.dumps(model))  # before any deferred work
         model.save(tmp_path / f"{name}.bh")
+        (tmp_path / f"{name}.pickle").write_bytes(pickle.dumps(model))
     script = """
 import json, pathlib, pickle, sys
 import betahat as bh

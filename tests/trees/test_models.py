@@ -260,7 +260,10 @@ def test_fits_are_safe_in_threads_and_after_fork():
 @pytest.mark.parametrize(
     "fit", [bh.boost, partial(bh.forest, max_features=1, min_samples_leaf=200)]
 )
-def test_ctrl_c_ends_a_fit_and_its_threads(fit):
+def test_ctrl_c_ends_a_fit_and_its_threads(fit, request):
+    # A run that was started in the background ignores SIGINT, and would fit on for hours.
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(partial(signal.signal, signal.SIGINT, inherited))
     data = wave(200_000)
     fit("y ~ x + z", data, n_estimators=2)
     threads, started = threading.active_count(), time.monotonic()

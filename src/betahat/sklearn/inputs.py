@@ -168,7 +168,7 @@ def _mixed_column(values: Array, name: str) -> Column:
 
 def _columns_of(matrix: Array, n_jobs: int | None) -> Array:
     """Contiguous columns: fits pass over each several times, which is slow in row-major order."""
-    if matrix.strides[0] == matrix.itemsize:
+    if matrix.strides[0] == matrix.itemsize or matrix.size <= _CACHED_VALUES:
         return matrix.T
     columns = np.empty(matrix.shape[::-1], matrix.dtype)
     height = max(_CACHED_VALUES // matrix.shape[1], 64)
