@@ -52,7 +52,7 @@ def test_the_parameters_are_the_functions_options(name):
     own = getattr(estimators, name)().get_params()
     if name == "KNN":
         own["weighting"] = own.pop("weights")
-    for added in ("categorical_features", "fit_intercept"):
+    for added in ("categorical_features", "fit_intercept", "handle_unknown"):
         own.pop(added, None)
     assert own.items() <= defaults.items()
     if name != "OLS":  # whose other options are for inference, which `model_` offers

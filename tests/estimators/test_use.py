@@ -125,6 +125,21 @@ def test_trees_route_missing_values():
     close(Tree(max_depth=1).fit(GAPPY, outcome).predict(GAPPY), outcome, atol=1e-12)
 
 
+def test_on_request_an_unknown_level_gets_the_average_effect():
+    fitted = OLS(handle_unknown="average").fit(DATA[["x", "g"]], Y)
+    *known, unknown = fitted.predict(pd.DataFrame({"g": list("abcdq"), "x": 0.5}))
+    close(unknown, np.mean(known))
+    close(known[0], fitted.intercept_ + 0.5 * fitted.coef_[0])
+
+
+def test_on_request_trees_score_a_fold_that_alone_has_a_gap_or_a_level():
+    features = GAPPY.assign(g=DATA.g.mask(DATA.i == 30, "q"))
+    forest = Forest(n_estimators=20, handle_unknown="average")
+    assert (cross_val_score(forest, features, Y, cv=2, error_score="raise") > 0.3).all()
+    strict = forest.set_params(handle_unknown="error").fit(X, Y)
+    assert np.flatnonzero(np.isnan(strict.predict(GAPPY))).tolist() == [3]
+
+
 def test_an_array_after_a_frame_goes_by_position_with_a_warning():
     with pytest.warns(UserWarning, match="does not have valid feature names"):
         printed(OLS().fit(X, Y).predict(X.to_numpy()[:2]), [0.137141, 3.184320])

@@ -1,5 +1,6 @@
 """A file that any release saved opens, whole, in this one."""
 
+import inspect
 import json
 import re
 
@@ -9,8 +10,11 @@ from saved_models import FIXTURES, LAYOUT, MODELS, answers, layout, table
 from support import close
 
 import betahat as bh
+from betahat.formula.model import Model
 from betahat.storage import migrations
 from betahat.storage.archive import open_archive, write_archive
+from betahat.storage.model_file import KINDS, class_of
+from betahat.validation.foreign import ForeignModel
 
 CURRENT = FIXTURES / f"v{migrations.format_version()}"
 
@@ -48,6 +52,16 @@ def test_the_fixtures_cover_every_version_model_and_class():
         with open_archive(CURRENT / f"{name}.bh") as archive:
             held |= set(re.findall(r'"type": "(\w+)"', json.dumps(archive.header)))
     assert held == layout().keys(), "Add a model to MODELS, and run `make fixtures`."
+
+
+def test_every_class_of_model_is_a_kind_of_file():
+    for name in bh.__all__:
+        getattr(bh, name)
+    classes = [Model]
+    for kind in classes:
+        classes += kind.__subclasses__()
+    concrete = {kind for kind in classes if not inspect.isabstract(kind)}
+    assert concrete - set(map(class_of, KINDS)) == {ForeignModel}
 
 
 def test_migrations_follow_renamed_classes_and_fields_and_new_ones(tmp_path, monkeypatch):

@@ -33,6 +33,7 @@ def kernel(function: F, **options: Any) -> F:
     try:
         return cast(F, numba.njit(cache=True, _nrt=False, **_COMMON, **options)(function))
     except RuntimeError:  # no folder can be written to
+        announcer.has_cache = False
         return cast(F, numba.njit(_nrt=False, **_COMMON, **options)(function))
 
 
@@ -73,17 +74,22 @@ def compile_for(function: Any, *arguments: Any) -> None:
 
 class _Announcer(event.Listener):  # type: ignore[misc]
     has_spoken = False
+    has_cache = True
 
     def on_start(self, happening: Any) -> None:
         is_ours = happening.data["dispatcher"].py_func.__module__.startswith("betahat.")
-        if is_ours and not self.has_spoken and (is_watched() or "betahat.cli.main" in sys.modules):
+        if is_ours and not self.has_spoken and is_watched():
             self.has_spoken = True
-            print(
-                "betahat is compiling for this machine; later runs start at once.", file=sys.stderr
+            outlook = (
+                "later runs start at once"
+                if self.has_cache
+                else "to keep the result, set NUMBA_CACHE_DIR to a folder that can be written to"
             )
+            print(f"betahat is compiling for this machine; {outlook}.", file=sys.stderr)
 
     def on_end(self, happening: Any) -> None:
         pass
 
 
-event.register("numba:compile", _Announcer())
+announcer = _Announcer()
+event.register("numba:compile", announcer)

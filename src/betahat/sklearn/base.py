@@ -15,7 +15,7 @@ from sklearn.utils.validation import validate_data
 import betahat
 from betahat.core.arrays import FloatArray
 from betahat.core.errors import DataError, TooFewRowsError, counted, name_rows
-from betahat.core.options import strict_options
+from betahat.core.options import one_of, strict_options
 from betahat.data.column import Column
 from betahat.data.table import Table, as_table
 from betahat.formula.design import build_design
@@ -23,6 +23,7 @@ from betahat.formula.new_rows import NewRows
 from betahat.formula.syntax import quote
 from betahat.resampling.folds import WalkForward
 from betahat.sklearn.inputs import Features, has_names, numbered, read_features
+from betahat.sklearn.unknowns import with_unknowns
 
 EXPECTED_FAILED_CHECKS = dict.fromkeys(
     (f"check_sample_weight_equivalence_on_{form}_data" for form in ("dense", "sparse")),
@@ -31,6 +32,7 @@ EXPECTED_FAILED_CHECKS = dict.fromkeys(
 )
 """For the `expected_failed_checks` of scikit-learn's `check_estimator`."""
 
+_OWN_PARAMETERS = ("categorical_features", "fit_intercept", "handle_unknown", "n_jobs")
 _IMPUTE = "Fill them in with SimpleImputer, drop those rows, or use Tree, Forest or Boost."
 E = TypeVar("E", bound=type)
 
@@ -38,15 +40,16 @@ E = TypeVar("E", bound=type)
 @dataclass_transform(kw_only_default=True, eq_default=False)
 def parameters(kind: E) -> E:
     """Makes a class's annotated attributes its parameters, and refuses misspelt ones."""
-    initialise = dataclass(kw_only=True, eq=False, repr=False)(kind).__init__
-    initialise.__name__ = kind.__name__
-    kind.__init__ = strict_options(initialise)  # type: ignore[misc]
+    made: Any = dataclass(kw_only=True, eq=False, repr=False)(kind)
+    made.__init__.__name__ = kind.__name__
+    made.__init__ = strict_options(made.__init__)
     return kind
 
 
 @parameters
 class Estimator(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     categorical_features: Sequence[str | int] | None = None
+    handle_unknown: str = "error"
     n_jobs: int | None = None
 
     _function: ClassVar[str]
@@ -71,6 +74,7 @@ class Estimator(RegressorMixin, BaseEstimator):  # type: ignore[misc]
             raise DataError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None."
             )
+        self._averages_unknown()
         n_jobs, options = self._threads(), self._options()
         features = read_features(X, n_jobs)
         formula, table = self._problem(features, y)
@@ -99,19 +103,25 @@ class Estimator(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         self.model_ = fit(design.blueprint.formula, design, **options)
         self.n_features_in_ = len(features.columns)
         for stale in ("feature_names_in_", "feature_importances_"):
-            vars(self).pop(stale, None)
+            self.__dict__.pop(stale, None)
         if features.names is not None:
             self.feature_names_in_ = np.array(features.names, object)
         return self
 
     def predict(self, X: Any) -> FloatArray:
         """One prediction for each row. After a fit to a frame, a frame's columns go by name."""
-        model = self._fitted_model()
-        new = NewRows.of(model.blueprint, self._new_table(X))
+        model, averages = self._fitted_model(), self._averages_unknown()
+        table = self._new_table(X)
+        new = with_unknowns(model, table) if averages else NewRows.of(model.blueprint, table)
         if new.count < new.table.n_rows and not self._routes_missing:
             rows = np.delete(np.arange(new.table.n_rows), new.rows)
             raise DataError(f"X has missing values (NaN) in {name_rows(rows)}. {_IMPUTE}")
+        if averages:
+            return model.predict_held_out(new.encoded, np.arange(new.count))
         return new.spread(model.predict_encoded(new.encoded, new.rows, new.count))
+
+    def _averages_unknown(self) -> bool:
+        return one_of("handle_unknown", self.handle_unknown, ("error", "average")) == "average"
 
     def _fitted_model(self) -> Any:
         if not hasattr(self, "model_"):
@@ -128,7 +138,7 @@ class Estimator(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         options = {
             name: getattr(self, name)
             for name in self.__dataclass_fields__
-            if not name.startswith(("_", "categorical_features", "fit_intercept", "n_jobs"))
+            if name not in _OWN_PARAMETERS and not name.startswith("_")
         }
         state = options.get("random_state", 0)
         if state is None or isinstance(state, np.random.RandomState):

@@ -152,7 +152,7 @@ def _as_matrix(X: Any) -> Array:
         X = X.toarray(order="F")
     with _as_our_errors("X"):
         if isinstance(X, np.ma.MaskedArray):
-            X = X.astype(np.float64).filled(np.nan)
+            X = np.ma.filled(X.astype(np.float64), np.nan)
         elif isinstance(X, list | tuple) and np.asarray(X).dtype.kind == "U":
             X = np.array(X, object)  # or the numbers among the labels would become text
         matrix: Array = check_array(X, dtype=None, ensure_all_finite=False, input_name="X")

@@ -1,0 +1,30 @@
+"""New rows with levels or gaps that training lacked, encoded as our own validation has them."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from betahat.data.table import Table
+from betahat.formula.blueprint import Variable
+from betahat.formula.encoding import UNSEEN_CODE, Encoded
+from betahat.formula.model import Model
+from betahat.formula.new_rows import NewRows
+
+
+def with_unknowns(model: Model, table: Table) -> NewRows:
+    """For a model whose variables are plain columns, as an estimator's are."""
+    blueprint = model.blueprint
+
+    def widened(variable: Variable, name: str) -> Variable:
+        is_labelled = variable.kind == "factor" and name in table
+        found = table.raw(name).categorical().levels if is_labelled else ()
+        levels = tuple(dict.fromkeys(variable.levels + found))
+        return replace(variable, levels=levels, allows_missing=model.keeps_missing)
+
+    variables = tuple(map(widened, blueprint.variables, blueprint.inputs))
+    new = NewRows.of(replace(blueprint, variables=variables), table)
+    values = tuple(
+        np.where(own >= len(variable.levels), UNSEEN_CODE, own) if variable.levels else own
+        for variable, own in zip(blueprint.variables, new.encoded.values, strict=True)
+    )
+    return replace(new, encoded=Encoded(blueprint, values, None))

@@ -1,0 +1,129 @@
+"""What every result promises in a notebook and a terminal."""
+
+import functools
+import importlib
+import inspect
+import pkgutil
+import sys
+from pathlib import Path
+
+import jedi
+import numba
+import pytest
+from matplotlib.figure import Figure
+from sklearn.linear_model import LinearRegression
+from support import wave
+
+import betahat as bh
+from betahat.core import jit
+from betahat.core.results import Plottable, Result
+
+DATA = wave(300)  # enough that a view with a line for each row would not pass
+FORMULA = "y ~ x + z + g"
+RESULTS = {
+    "ols": lambda: bh.ols(FORMULA, DATA),
+    "check": lambda: made("ols").check(),
+    "durbin_watson": lambda: made("check")["durbin_watson"],
+    "importance": lambda: made("ols").importance(),
+    "partial_dependence": lambda: made("ols").partial_dependence("x"),
+    "table": lambda: bh.table(made("ols"), bh.ols("y ~ x", DATA)),
+    "anova": lambda: bh.anova(made("ols")),
+    "test": lambda: made("ols").test("x = 2"),
+    "correlation": lambda: bh.correlation(DATA),
+    "analyze": lambda: bh.analyze(FORMULA, DATA, compare=False),
+    "ridge": lambda: bh.ridge(FORMULA, DATA, penalty=1),
+    "lasso": lambda: bh.lasso(FORMULA, DATA),
+    "elastic_net": lambda: bh.elastic_net(FORMULA, DATA, penalty=0.1),
+    "tree": lambda: bh.tree(FORMULA, DATA, min_samples_leaf=1),
+    "bagging": lambda: bh.bagging(FORMULA, DATA, n_estimators=5),
+    "forest": lambda: bh.forest(FORMULA, DATA, n_estimators=5),
+    "boost": lambda: bh.boost(FORMULA, DATA),
+    "knn": lambda: bh.knn(FORMULA, DATA),
+    "cross_validate": lambda: bh.cross_validate(FORMULA, DATA),
+    "compare": lambda: bh.compare(FORMULA, DATA, [LinearRegression(), "knn"]),
+    "foreign": lambda: made("compare").best,
+    "validation_curve": lambda: bh.validation_curve("y ~ x", DATA),
+    "learning_curve": lambda: bh.learning_curve("y ~ x", DATA),
+    "fitted_curves": lambda: bh.fitted_curves("y ~ x", DATA, "knn", values=[1, 5]),
+    "bias_variance": lambda: bh.bias_variance("y ~ x + z", DATA, "ridge", repeats=2),
+    "rolling": lambda: bh.rolling("y ~ x", DATA, window=20),
+    "acf": lambda: bh.acf(DATA.e),
+    "adf": lambda: bh.adf(DATA.e),
+    "kpss": lambda: bh.kpss(DATA.e),
+    "phillips_perron": lambda: bh.phillips_perron(DATA.e),
+    "stationarity": lambda: bh.stationarity(DATA, ["e", "y"]),
+    "arima": lambda: bh.arima("e ~ 1", DATA, order=(1, 0, 0)),
+    "factor_model": lambda: bh.factor_model("cbind(y, e) ~ x", DATA, check_units=False),
+    "fama_macbeth": lambda: bh.fama_macbeth("invest ~ value", bh.example("grunfeld"), time="year"),
+}
+
+
+@functools.cache
+def made(name):
+    return RESULTS[name]()
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("name", RESULTS)
+def test_a_result_is_quiet_and_compact_and_draws_where_it_is_told(name, capfd):
+    result = RESULTS[name]()
+    lines, html = repr(result).splitlines(), result._repr_html_()
+    assert 1 <= len(lines) <= {"analyze": 100, "tree": 75}.get(name, 45)
+    assert max(map(len, lines)) <= 100
+    assert html.startswith("<div")
+    assert len(html) < 20_000
+    if isinstance(result, Plottable):
+        figure, own = result.plot(), Figure()
+        assert isinstance(figure, Figure)
+        assert any(ax.has_data() for ax in figure.axes)
+        if sum(ax.get_label() != "<colorbar>" for ax in figure.axes) == 1:
+            assert result.plot(ax=(ax := own.add_subplot())) is own
+            assert ax.has_data()
+    assert capfd.readouterr() == ("", "")
+
+
+def test_the_list_has_every_function_and_class_of_result():
+    functions = {name for name in bh.__all__ if inspect.isfunction(getattr(bh, name))}
+    assert functions - RESULTS.keys() == {"example", "load", "read"}
+    for module in pkgutil.walk_packages(bh.__path__, "betahat."):
+        if not module.name.endswith("__main__"):
+            importlib.import_module(module.name)
+
+    def leaves(kind):
+        return {leaf for child in kind.__subclasses__() for leaf in leaves(child)} or {kind}
+
+    assert leaves(Result) - {type(made(name)) for name in RESULTS} == set()
+
+
+@pytest.mark.parametrize("in_notebook", [False, True])
+def test_compiling_is_announced_only_to_someone_who_is_watching(in_notebook, monkeypatch, capfd):
+    def one():
+        return 1
+
+    one.__module__ = "betahat.anything"
+    monkeypatch.setattr(jit.announcer, "has_spoken", False)
+    if in_notebook:
+        monkeypatch.setitem(sys.modules, "ipykernel", sys)
+    numba.njit(one)()
+    out, err = capfd.readouterr()
+    assert (out, "compiling" in err) == ("", in_notebook)
+
+
+def test_editors_complete_the_public_names_without_running_anything(tmp_path, monkeypatch):
+    monkeypatch.setattr(jedi.settings, "cache_directory", tmp_path)
+    project = jedi.Project(tmp_path, added_sys_path=[Path(bh.__file__).parents[1]])
+
+    def completions(text):
+        script = jedi.Script(
+            f"import betahat as bh\n{text}",
+            project=project,
+            environment=jedi.InterpreterEnvironment(),
+        )
+        return {found.name for found in script.complete()}
+
+    assert set(bh.__all__) <= completions("bh.")
+    assert set(bh.__all__) <= set(dir(bh))
+    assert "errors=" in completions("bh.ols('y ~ x', {}, err")
+    assert "penalty=" in completions("bh.lasso('y ~ x', {}, pen")
+    assert {"predict", "coefficients"} <= completions("bh.ols('y ~ x', {}).")
+    assert {"OLS", "Boost"} <= completions("from betahat.sklearn import ")
