@@ -69,6 +69,8 @@ def test_the_parameters_are_the_functions_options(name):
 def test_a_misspelt_parameter_gets_the_right_name():
     with pytest.raises(bh.BetahatError, match=r"Lasso\(\) has no option 'alpha'.*'penalty'"):
         estimators.Lasso(alpha=0.1)
+    with pytest.raises(bh.BetahatError, match="Did you mean 'max_depth'"):
+        estimators.Tree().set_params(maxdepth=2)
 
 
 def test_a_missing_extra_names_its_install_command():

@@ -10,7 +10,7 @@ from scipy import sparse
 from sklearn import linear_model, neighbors
 from sklearn.compose import make_column_transformer
 from sklearn.feature_selection import SelectFromModel
-from sklearn.model_selection import GridSearchCV, cross_val_score, cross_validate
+from sklearn.model_selection import GridSearchCV, KFold, cross_val_score, cross_validate
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from support import BASE_ESTIMATES, close, printed, wave
@@ -39,6 +39,10 @@ def test_least_squares_has_an_intercept_and_predicts_one_row(form):
     fitted = OLS().fit(FORMS[form](X), Y)
     printed([fitted.intercept_, *fitted.coef_], BASE_ESTIMATES)
     printed(fitted.predict(FORMS[form](X[:1])), [0.137141])
+
+
+def test_one_weight_for_all_rows_changes_nothing():
+    printed(OLS().fit(X, Y, sample_weight=2).coef_, BASE_ESTIMATES[1:])
 
 
 def test_a_tall_array_in_row_order_is_read_whole():
@@ -112,6 +116,7 @@ GAPPY = X.assign(x=X.x.mask(DATA.i == 3))
         (lambda: OLS(categorical_features=[True, False]).fit(X, Y), "neither"),
         (lambda: OLS().fit(X, Y).predict(X[["x"]]), "needs the column 'z'"),
         (lambda: Tree().fit(DATA[["g"]], Y).predict(DATA.assign(g="q")), "'g' is 'q'"),
+        (lambda: Lasso(cv=KFold()).fit(X, Y), r"betahat\.KFold"),
         (lambda: Boost(learning_rate=-1).fit(X, Y), "learning_rate"),
     ],
 )

@@ -3,7 +3,7 @@
 import functools
 import inspect
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from numbers import Integral, Real
 from typing import ParamSpec, TypeVar
 
@@ -33,16 +33,20 @@ def option_names(function: Callable[..., object]) -> tuple[str, ...]:
     return tuple(name for name in inspect.signature(function).parameters if name != "self")
 
 
+def require_known(caller: str, given: Iterable[str], known: Sequence[str]) -> None:
+    for name in given:
+        if name not in known:
+            hint = suggest(_FOREIGN_NAMES.get(name, name), known)
+            raise OptionError(f"{caller}() has no option {name!r}. {hint}")
+
+
 def strict_options(function: Callable[P, T]) -> Callable[P, T]:
     """Answer a misspelt keyword with the nearest valid one."""
     known = option_names(function)
 
     @functools.wraps(function)
     def checked(*args: P.args, **kwargs: P.kwargs) -> T:
-        for name in kwargs:
-            if name not in known:
-                hint = suggest(_FOREIGN_NAMES.get(name, name), known)
-                raise OptionError(f"{function.__name__}() has no option {name!r}. {hint}")
+        require_known(function.__name__, kwargs, known)
         return function(*args, **kwargs)
 
     return checked

@@ -184,6 +184,11 @@ def choose_scheme(design: Design, cv: SchemeOption, default_splits: int = 5) -> 
         available = periods.count // 2 if periods else int(_units(design)[0].max()) + 1
         cv = max(min(default_splits, available), 2)
     if not isinstance(cv, Scheme):
+        if hasattr(cv, "split"):
+            raise OptionError(
+                "cv= takes a number of folds or one of betahat's schemes, such as betahat.KFold,"
+                f" not another library's {type(cv).__name__}."
+            )
         count = whole_number("cv", cv, 2)
         return KFold(count) if periods is None else WalkForward(count)
     if periods is None and isinstance(cv, WalkForward):

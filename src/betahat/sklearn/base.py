@@ -15,7 +15,7 @@ from sklearn.utils.validation import validate_data
 import betahat
 from betahat.core.arrays import FloatArray
 from betahat.core.errors import DataError, TooFewRowsError, counted, name_rows
-from betahat.core.options import one_of, strict_options
+from betahat.core.options import one_of, require_known, strict_options
 from betahat.data.column import Column
 from betahat.data.table import Table, as_table
 from betahat.formula.design import build_design
@@ -119,6 +119,10 @@ class Estimator(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         if averages:
             return model.predict_held_out(new.encoded, np.arange(new.count))
         return new.spread(model.predict_encoded(new.encoded, new.rows, new.count))
+
+    def set_params(self, **params: Any) -> Self:
+        require_known(type(self).__name__, params, list(self.get_params()))
+        return super().set_params(**params)
 
     def _averages_unknown(self) -> bool:
         return one_of("handle_unknown", self.handle_unknown, ("error", "average")) == "average"

@@ -7,7 +7,7 @@ import functools
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -78,6 +78,8 @@ class Features:
         values = self.per_row(vector, role)
         if is_instance(values, "polars", "Series"):
             values = values.to_numpy()
+        elif role == "sample_weight" and isinstance(values, Real):
+            values = np.full(self.n_rows, float(values))
         if not _is_plain(values, 1):
             with _as_our_errors(role):
                 values = check_array(values, ensure_2d=False, dtype=np.float64, input_name=role)
