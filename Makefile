@@ -35,7 +35,7 @@ test-lowest:
 	$(VENV)/lowest/bin/python -m pip install --quiet uv
 	$(VENV)/lowest/bin/uv pip install --quiet --python $(VENV)/lowest --resolution lowest-direct \
 		--editable ".[test]"
-	$(VENV)/lowest/bin/pytest $(PYTEST)
+	NUMBA_CACHE_DIR=$(VENV)/lowest/numba $(VENV)/lowest/bin/pytest $(PYTEST)
 
 # Writes the saved-model fixtures that are missing. Those of a release are never written again.
 fixtures: setup
