@@ -19,10 +19,13 @@ from betahat.data.table import Data
 from betahat.diagnostics.checks import Checks, check
 from betahat.diagnostics.robustness import Robustness, slopes_of, survival_of
 from betahat.explain.effects import Effects, effects
-from betahat.formula.design import Design, build_design
+from betahat.formula.design import Design
 from betahat.formula.roles import Vector
+from betahat.formula.stream import AnyDesign, open_design
+from betahat.linear.moments import count_with_moments
 from betahat.linear.ols_model import OLSModel, fit_ols
 from betahat.linear.sandwich import ErrorChoice, choose_errors, clusters_of
+from betahat.linear.size import MAX_COLUMNS
 from betahat.validation.comparison import DEFAULT_MODELS, Comparison, compare_on
 from betahat.validation.learners import learners_of
 
@@ -58,11 +61,27 @@ class Analysis(Plottable):
         """Three sentences: what was found, how far to trust it, and what to do next."""
         return upward.verdict_of(self)
 
+    @property
+    def sampling(self) -> str:
+        """For data that was read in parts, which results rest on a sample."""
+        if (stream := self.model.stream) is None:
+            return ""
+        return (
+            f"The fit, its errors, the tests and the influential rows use all {stream.n_rows:,}"
+            " rows. Plots, Shapiro-Wilk, the ratio of SDs, the averaging of effects, the fixes and"
+            f" the comparison use a seeded sample of {stream.sampled.n_rows:,}. No search was made"
+            " for a few rows that overturn an estimate."
+        )
+
     @functools.cached_property
     def rolling(self) -> "Rolling | None":
         """For one time series that is long enough, the fit in windows of a quarter of it."""
-        design, width = self.model.training_design(), self.model.blueprint.width
-        is_one_series = design.roles.time is not None and design.roles.unit is None
+        design, width = self.checks.design, self.model.blueprint.width
+        is_one_series = (
+            design.roles.time is not None
+            and design.roles.unit is None
+            and design.source_rows is None
+        )
         if (
             not is_one_series
             or design.n_rows < 20 * width
@@ -93,7 +112,7 @@ def _compared_rows(design: Design, random_state: int) -> Design:
     return design.restricted(np.sort(chosen))
 
 
-def _why_these_errors(design: Design, choice: ErrorChoice, was_asked: bool) -> str:
+def _why_these_errors(design: AnyDesign, choice: ErrorChoice, was_asked: bool) -> str:
     if was_asked:
         return "They are the ones that were asked for."
     clusters = " or ".join(groups.name for groups in clusters_of(design.selection))
@@ -115,7 +134,7 @@ def _why_these_errors(design: Design, choice: ErrorChoice, was_asked: bool) -> s
 
 
 def _test_conclusions(
-    model: OLSModel, design: Design, found: Effects
+    model: OLSModel, design: AnyDesign, found: Effects
 ) -> tuple[Robustness, tuple[str, ...]]:
     contrasts, names = slopes_of(model), []
     for effect in found.effects:
@@ -153,9 +172,10 @@ def analyze(
     """
     level, compare = confidence_level(level), flag("compare", compare)
     random_state = whole_number("random_state", random_state, 0)
-    design = build_design(
+    design = open_design(
         formula, data, weights=weights, cluster=cluster, time=time, unit=unit, n_jobs=n_jobs
     )
+    count_with_moments(design, MAX_COLUMNS)
     choice = choose_errors(design.selection, errors, lags, adjust=False)
     if errors is None and choice.kind == "classical":
         choice = ErrorChoice("HC3", adjust=True)
@@ -167,9 +187,9 @@ def analyze(
     comparison, why_not_compared = None, None
     try:
         if compare:
-            rows = _compared_rows(design, random_state)
+            rows = _compared_rows(design.sampled, random_state)
             comparison = compare_on(
-                design, rows, learners_of(DEFAULT_MODELS), None, level, random_state
+                design.sampled, rows, learners_of(DEFAULT_MODELS), None, level, random_state
             )
     except DataError as error:
         why_not_compared = str(error)

@@ -20,7 +20,9 @@ from betahat.diagnostics.linearity import FITTED
 from betahat.diagnostics.robustness import disagree
 from betahat.explain.effects import Effect
 from betahat.formula.design import Design
+from betahat.formula.stream import AnyDesign
 from betahat.formula.timeline import inputs_of
+from betahat.linear.ols_model import fit_ols
 from betahat.penalized.fits import ridge
 
 _HELPS = 0.6  # the most of a fault that a fix may leave
@@ -75,8 +77,13 @@ class _Workshop:
     def __init__(
         self, checks: Checks, design: Design, function: str, options: Mapping[str, object]
     ) -> None:
-        self.checks, self.function = checks, function
-        self.base = Trial(checks.model, design)
+        self.function = function
+        model = (
+            checks.model
+            if design.source_rows is None
+            else fit_ols(design, checks.model.choice, checks.model.level)
+        )
+        self.base = Trial(model, design)
         self.options = role_options(checks.model.sample.roles) | dict(options)
         self.vary = functools.cache(self.base.vary)
 
@@ -276,10 +283,10 @@ def _best(gauge: Gauge, before: Fix, fixes: list[Fix]) -> Fix | None:
 
 
 def try_fixes(
-    checks: Checks, design: Design, function: str, options: Mapping[str, object]
+    checks: Checks, design: AnyDesign, function: str, options: Mapping[str, object]
 ) -> Fixes:
     """The calls name `function`, with `options` beside the model's own roles."""
-    workshop = _Workshop(checks, design, function, options)
+    workshop = _Workshop(checks, design.sampled, function, options)
     return Fixes(checks.model.formula, tuple(filter(None, map(workshop.remedy, checks.findings))))
 
 

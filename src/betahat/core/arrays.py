@@ -17,3 +17,9 @@ def require_shapes(*expected: tuple[Array, tuple[int, ...]]) -> None:
     for array, shape in expected:
         if array.shape != shape:
             raise ValueError(f"an array of shape {array.shape} stands where {shape} belongs")
+
+
+def as_slice(rows: IntArray) -> IntArray | slice:
+    """Consecutive rows are copied several times faster as a slice."""
+    is_run = rows.size and rows[-1] - rows[0] == rows.size - 1 and (rows[1:] > rows[:-1]).all()
+    return slice(int(rows[0]), int(rows[-1]) + 1) if is_run else rows

@@ -74,7 +74,8 @@ def clearest(statistics: Any, count: int) -> Any:
 
 
 def critical_t(level: float, df: Any) -> Any:
-    return special.stdtrit(df, 0.5 + level / 2)
+    distinct, places = np.unique(df, return_inverse=True) if np.size(df) > 20 else (df, ...)
+    return np.asarray(special.stdtrit(distinct, 0.5 + level / 2))[places][()]
 
 
 def inference_columns(

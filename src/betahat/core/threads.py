@@ -2,9 +2,10 @@
 
 import functools
 import os
+import sys
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any, TypeVar
@@ -68,7 +69,7 @@ if hasattr(os, "register_at_fork"):
 
 def map_ordered(
     work: Callable[[T], R],
-    items: Sequence[T],
+    items: Iterable[T],
     n_jobs: int | None,
     stop: threading.Event | None = None,
 ) -> Iterator[R]:
@@ -78,10 +79,11 @@ def map_ordered(
     wait at a time, which bounds memory and lets Ctrl-C through. `stop` is then set, for long
     tasks to notice.
     """
-    if len(items) <= 1:
+    count = len(items) if isinstance(items, Sized) else sys.maxsize
+    if count <= 1:
         yield from map(work, items)
         return
-    threads = min(thread_count(n_jobs), len(items))
+    threads = min(thread_count(n_jobs), count)
     with single_threaded_blas():
         if threads == 1:
             yield from map(work, items)

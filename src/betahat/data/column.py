@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -73,6 +73,30 @@ class Column:
         return recoded
 
 
+def concatenated(columns: Sequence[Column]) -> Column:
+    """Parts of one column. Labels keep the order that one part declares for all, or else are sorted."""
+    first = next((own for own in columns if not own.missing().all()), columns[0])
+    if not first.is_labelled:
+        blank = np.array(
+            [None],
+            (
+                np.result_type(first.values, np.float32)
+                if first.kind == "number"
+                else first.values.dtype
+            ),
+        )
+        parts = [
+            own.values if own.kind == first.kind else blank.repeat(own.values.size)
+            for own in columns
+        ]
+        return Column(np.concatenate(parts), first.kind, first.levels)
+    labelled = [own.categorical() for own in columns]
+    levels = max((own.levels for own in labelled), key=len)
+    if len(every := set().union(*(own.levels for own in labelled))) > len(levels):
+        levels = tuple(sorted(every))
+    return Column(np.concatenate([own.recoded(levels) for own in labelled]), first.kind, levels)
+
+
 def flags(truth: Array, missing: BoolArray | None = None) -> Column:
     codes = truth.astype(np.int8)
     if missing is not None:
@@ -92,9 +116,9 @@ def rank_values(values: Array) -> tuple[Array, IntArray]:
         if int(values.max()) - low <= 4 * values.size:  # counting beats sorting
             offsets = np.subtract(values, low, dtype=np.int64)
             seen = np.bincount(offsets) > 0
-            return np.flatnonzero(seen) + low, offsets if seen.all() else (np.cumsum(seen) - 1)[
-                offsets
-            ]
+            return np.flatnonzero(seen) + low, (
+                offsets if seen.all() else (np.cumsum(seen) - 1)[offsets]
+            )
     return np.unique(values, return_inverse=True)
 
 
@@ -115,3 +139,20 @@ def _labels(distinct: Array) -> tuple[str, ...]:
     if distinct.dtype.kind in "iu":
         return tuple(map(str, distinct.tolist()))
     return tuple(map(number_label, distinct))
+
+
+def shown_values(column: Column) -> Any:
+    """A column's values as they go into a result table."""
+    if column.is_labelled:
+        return [column.levels[code] for code in column.values]
+    return column.values.astype("datetime64[us]") if column.kind == "date" else column.values.copy()
+
+
+def value_text(value: Any) -> str:
+    if isinstance(value, np.datetime64):
+        return str(np.datetime_as_string(value, unit="auto"))
+    return (
+        value
+        if isinstance(value, str)
+        else number_label(float(f"{value:.7g}") if value % 1 else value)
+    )

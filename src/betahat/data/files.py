@@ -44,6 +44,14 @@ def table_from_file(path: FilePath, options: ReadOptions | None = None) -> Table
     return table
 
 
+def settled_frame(path: FilePath, options: ReadOptions) -> pl.DataFrame:
+    """One of several files, which can carry no notes along, so they are said now."""
+    contents = read_contents(path, options)
+    for message in (*contents.remarks, *contents.notes.values()):
+        warnings.warn(f"{path}: {message}", BetahatWarning, stacklevel=2)
+    return contents.frame
+
+
 def _doubts(contents: Contents, options: ReadOptions) -> Iterator[str]:
     """What a fit would refuse, said now because a frame cannot carry it along."""
     yield from (_repeat_doubt(name, places) for name, places in contents.repeats.items())

@@ -14,7 +14,7 @@ from betahat.data.frames import Frame, FrameKind, make_frame
 from betahat.data.text import case_clash, interpret_text
 
 Data = Any
-"""A path, a pandas, polars or Arrow table, or a dict of arrays."""
+"""A path, folder or pattern; a pandas, polars, Arrow or Dask table; or a dict of arrays."""
 _MOST_NOTED_LEVELS = 1_000  # more are ids, in which case counts
 
 
@@ -166,14 +166,18 @@ def as_table(data: Data) -> Table:
     if is_instance(data, "pandas", "DataFrame"):
         # A shallow copy shares the values, but not later changes to the set of rows or columns.
         return Table(data.copy(deep=False), data.columns.tolist(), len(data), "pandas", data.index)
+    if is_instance(data, "polars", "DataFrame"):
+        return Table(data.clone(), data.columns, data.height)
     if isinstance(data, Mapping):
         return _from_mapping(data)
+    from betahat.data.sources.opening import source_of
+
+    if (source := source_of(data)) is not None:
+        return source.whole("This needs all the rows in one process")
     if isinstance(data, str | os.PathLike):
         from betahat.data.files import table_from_file
 
         return table_from_file(data)
-    if is_instance(data, "polars", "DataFrame"):
-        return Table(data.clone(), data.columns, data.height)
     if hasattr(data, "__arrow_c_stream__") and not hasattr(data, "dtype"):
         import polars as pl
 

@@ -6,11 +6,14 @@ import numpy as np
 
 from betahat.core.arrays import FloatArray
 from betahat.formula.design import Design
+from betahat.formula.stream import AnyDesign
 from betahat.linear.moments import block_moments, total
 from betahat.linear.scores import map_orthonormal
 from betahat.linear.solve import Solution
 
-ExtraColumns = Callable[[slice], FloatArray]
+ExtraColumns = Callable[[FloatArray, slice], FloatArray]
+"""From a block's weighted residuals and its span."""
+BlockWork = Callable[[FloatArray, FloatArray, slice], FloatArray]
 
 
 def explained(cross: FloatArray, sizes: FloatArray) -> tuple[float, int]:
@@ -25,16 +28,28 @@ def explained(cross: FloatArray, sizes: FloatArray) -> tuple[float, int]:
     return float((np.square(along) / variances[usable]).sum()), int(usable.sum())
 
 
+def sum_orthonormal(
+    design: AnyDesign, solution: Solution, work_for: Callable[[Design], BlockWork], width: int
+) -> FloatArray:
+    """The sum over all blocks of the work that `work_for` gives for their part."""
+    return design.summed(lambda part: total(map_orthonormal(part, solution, work_for(part), width)))
+
+
 def beyond_model(
-    design: Design, solution: Solution, extra: ExtraColumns, count: int
+    design: AnyDesign, solution: Solution, extra_for: Callable[[Design], ExtraColumns], count: int
 ) -> tuple[FloatArray, FloatArray, FloatArray]:
     """For `count` extra columns: moments with the residuals once the model is partialled out,
-    their sums of squares before that, and their coordinates in the model's space."""
+    the same before that, and their coordinates in the model's space."""
 
-    def on_block(q: FloatArray, residuals: FloatArray, span: slice) -> FloatArray:
-        columns = np.vstack([extra(span), residuals])
-        return np.vstack([block_moments(columns), q @ columns.T])
+    def work_for(part: Design) -> BlockWork:
+        extra = extra_for(part)
 
-    sums = total(map_orthonormal(design, solution, on_block, count + solution.rank))
+        def on_block(q: FloatArray, residuals: FloatArray, span: slice) -> FloatArray:
+            columns = np.vstack([extra(residuals, span), residuals])
+            return np.vstack([block_moments(columns), q @ columns.T])
+
+        return on_block
+
+    sums = sum_orthonormal(design, solution, work_for, count + solution.rank)
     cross, inside = sums[: count + 1], sums[count + 1 :]
-    return cross - inside.T @ inside, cross.diagonal()[:-1], inside[:, :-1]
+    return cross - inside.T @ inside, cross, inside[:, :-1]

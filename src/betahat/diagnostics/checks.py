@@ -1,6 +1,6 @@
 """All the checks of one model."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -14,12 +14,13 @@ from betahat.data.frames import Frame, make_frame
 from betahat.diagnostics import findings
 from betahat.diagnostics.collinearity import Collinearity, check_collinearity
 from betahat.diagnostics.findings import Finding
-from betahat.diagnostics.influence import Influence, measure_influence
+from betahat.diagnostics.influence import Influence, measure_influence, sample_with_extremes
 from betahat.diagnostics.linearity import check_linearity
 from betahat.diagnostics.over_time import check_over_time
 from betahat.diagnostics.serial import SerialCorrelation, check_serial
 from betahat.diagnostics.variance import check_spread
 from betahat.formula.design import Design
+from betahat.formula.stream import AnyDesign
 from betahat.linear.covariance import Covariance
 from betahat.linear.normality import check_shape
 from betahat.linear.ols_model import OLSModel
@@ -37,6 +38,7 @@ class Checks(Plottable):
     """Verdicts, worst first, and the tests behind them; `checks["white"]` gives one test."""
 
     model: OLSModel
+    design: Design  # the rows of `influence`; of large data, a sample and the most influential
     findings: tuple[Finding, ...]
     tests: dict[str, HypothesisTest]
     collinearity: Collinearity
@@ -79,10 +81,10 @@ class Checks(Plottable):
             "adjust": choice.adjust or None,
         }
         given = {name: value for name, value in options.items() if value is not None}
-        return upward.try_fixes(self, self.model.training_design(), "ols", given)
+        return upward.try_fixes(self, self.model.training_rows(), "ols", given)
 
 
-def check(model: OLSModel, design: Design, lags: int | None = None) -> Checks:
+def check(model: OLSModel, design: AnyDesign, lags: int | None = None) -> Checks:
     if model.is_exact:
         raise DataError(
             f"{model.formula} fits every row exactly, so there are no residuals to check. "
@@ -93,23 +95,33 @@ def check(model: OLSModel, design: Design, lags: int | None = None) -> Checks:
     lags = (
         min(max(periods // 5, 1), 10) if lags is None else whole_number("lags", lags, 1, most_lags)
     )
-    influence = measure_influence(model, design)
-    reset, bend = check_linearity(model, design, influence.residuals)
+    sample, sums = (
+        (design, None) if isinstance(design, Design) else sample_with_extremes(model, design)
+    )
+    if not isinstance(design, Design) and design.roles.time:
+        design.require_time_order()
+    influence = measure_influence(model, sample)
+    # Rows that were added for being extreme must not stand for the rest.
+    fair = (
+        design.sampled,
+        influence if sample is design else measure_influence(model, design.sampled),
+    )
+    reset, bend = check_linearity(model, design, *fair)
     collinearity = check_collinearity(model)
-    spread = check_spread(model, design, influence)
-    serial = check_serial(model, design, influence.weighted_residuals, lags)
-    shape = check_shape(influence.weighted_residuals)
+    spread = check_spread(model, design, *fair)
+    serial = check_serial(model, design, lags)
+    shape = check_shape(fair[1].weighted_residuals, sums)
     robust = (
         model.covariance
         if model.errors == "HC3"
         else estimate_covariance(design, model.solution, ErrorChoice("HC3"))
     )
-    over_time = check_over_time(model, design, influence.weighted_residuals)
+    over_time = check_over_time(model, sample, influence.weighted_residuals)
     verdicts = [
         findings.judge_linearity(bend),
         findings.judge_collinearity(model, collinearity),
         findings.judge_spread(model, spread, _robust_ratio(model, robust)),
-        findings.judge_serial(model, design, serial),
+        findings.judge_serial(model, sample, serial),
         findings.judge_shape(model, shape),
         findings.judge_influence(model, influence, robust),
         *over_time.findings,
@@ -123,13 +135,14 @@ def check(model: OLSModel, design: Design, lags: int | None = None) -> Checks:
     }
     tests |= over_time.tests
     suspects = {
-        variable.name: design.selection.take(values).astype(np.float64)
-        for variable, values in zip(design.blueprint.variables, design.encoded.values, strict=True)
+        variable.name: sample.selection.take(values).astype(np.float64)
+        for variable, values in zip(design.blueprint.variables, sample.encoded.values, strict=True)
         if variable.kind == "number"
         and any(variable.name == verdict.subject for verdict in verdicts)
     }
     return Checks(
-        replace(model, design=design),
+        model.with_rows(design),
+        sample,
         findings.worst_first(verdicts),
         tests,
         collinearity,

@@ -1,12 +1,16 @@
 """Leverage and the effect of leaving each row out, without a refit or an n-by-n matrix."""
 
+import functools
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from betahat.core.arrays import FloatArray, IntArray
 from betahat.data.frames import Frame
 from betahat.formula.design import Design
+from betahat.formula.stream import Stream, rows_of
+from betahat.linear.normality import power_sums
 from betahat.linear.ols_model import OLSModel
 from betahat.linear.scores import leverage_of, map_orthonormal
 
@@ -75,7 +79,7 @@ def measure_influence(model: OLSModel, design: Design) -> Influence:
     free, studentized = _deleted(model, weighted, leverage)
     standardized = weighted / (np.sqrt(free) * (np.nan if model.is_exact else model.stats.sigma))
     return Influence(
-        rows=selection.positions,
+        rows=design.row_numbers(selection.positions),
         fitted=selection.take(design.response) - residuals,
         residuals=residuals,
         weighted_residuals=weighted,
@@ -86,6 +90,31 @@ def measure_influence(model: OLSModel, design: Design) -> Influence:
         dffits=studentized * np.sqrt(leverage / free),
         largest_dfbetas=largest,
         most_moved=model.solution.kept[worst.astype(np.int64)],
+    )
+
+
+def _extreme_rows(
+    model: OLSModel, columns: tuple[str, ...], count: int, part: Design
+) -> tuple[list[Any], FloatArray]:
+    """The rows with the most influence by any measure, and the sums of the residuals' powers."""
+    influence = measure_influence(model, part)
+    measures = (influence.cooks_d, np.abs(influence.largest_dfbetas), influence.leverage)
+    top = [
+        np.argpartition(-np.nan_to_num(own), min(count, part.n_rows) - 1)[:count]
+        for own in measures
+    ]
+    rows = rows_of(part, columns, np.unique(part.selection.positions[np.concatenate(top)]))
+    return [rows], power_sums(influence.weighted_residuals / model.stats.sigma)
+
+
+def sample_with_extremes(model: OLSModel, stream: Stream) -> tuple[Design, FloatArray]:
+    """A stream's sample joined by its most influential rows, and `power_sums` of all its residuals."""
+    columns, sample = stream.columns, stream.sampled
+    pieces, sums = stream.summed(functools.partial(_extreme_rows, model.detached(), columns, 10))
+    extremes = _extreme_rows(model, columns, 10, stream.design_of(pieces))[0]
+    return (
+        stream.design_of([rows_of(sample, columns, np.arange(sample.table.n_rows)), *extremes]),
+        sums,
     )
 
 

@@ -2,19 +2,21 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from betahat.core.arrays import FloatArray
 from betahat.core.errors import DataError
 from betahat.core.results import HypothesisTest, f_test, no_test, two_sided_p
-from betahat.diagnostics.auxiliary import beyond_model, explained
+from betahat.diagnostics.auxiliary import beyond_model, explained, sum_orthonormal
+from betahat.diagnostics.influence import Influence
 from betahat.formula.design import Design
 from betahat.formula.grammar import parse
+from betahat.formula.stream import AnyDesign
 from betahat.formula.syntax import quote
-from betahat.linear.moments import total
 from betahat.linear.ols_model import OLSModel, test_added
-from betahat.linear.scores import leverage_of, map_orthonormal
+from betahat.linear.scores import leverage_of
 
 FITTED = "the fitted values"
 _MOST_VARIABLES = 200
@@ -34,35 +36,68 @@ def _standardiser(values: FloatArray, centred: bool) -> tuple[float, float]:
     return centre, float(np.sqrt(np.mean(np.square(values - centre)))) or 1.0
 
 
-def check_linearity(
-    model: OLSModel, design: Design, residuals: FloatArray
-) -> tuple[HypothesisTest, Bend | None]:
-    """Ramsey's RESET with squares and cubes, and the strongest single bend."""
-    blueprint, selection, solution = design.blueprint, design.selection, model.solution
-    fitted = design.outcome() - residuals
-    centre, spread = _standardiser(fitted, blueprint.intercept)
-    fitted = (fitted - centre) / spread * (solution.rank > blueprint.intercept)
-    spaced = selection.rows(slice(None, None, design.n_rows // 5000 + 1))
-    numeric = [
-        (variable.name, values, *_standardiser(values[spaced].astype(float), True))
-        for variable, values in zip(blueprint.variables, design.encoded.values, strict=True)
-        if variable.kind in ("number", "date") and variable.name in blueprint.column_names
-    ][:_MOST_VARIABLES]
-    count = 1 + len(numeric)
+@dataclass(frozen=True)
+class _Powers:
+    """Squares and cubes of standardised columns: first the fitted values, then some variables."""
 
-    def powers(span: slice, chosen: Sequence[int] = range(count)) -> FloatArray:
-        """All the squares, then all the cubes; those of the fitted values lead."""
-        columns, rows = np.empty((2, len(chosen), span.stop - span.start)), selection.rows(span)
+    variables: tuple[int, ...]
+    standards: tuple[tuple[float, float], ...]
+
+    @classmethod
+    def of(cls, model: OLSModel, design: Design, residuals: FloatArray) -> "_Powers":
+        plan, spaced = (
+            design.blueprint,
+            design.selection.rows(slice(None, None, design.n_rows // 5000 + 1)),
+        )
+        variables = [
+            i
+            for i, own in enumerate(plan.variables)
+            if own.kind in ("number", "date") and own.name in plan.column_names
+        ][:_MOST_VARIABLES]
+        centre, spread = _standardiser(design.outcome() - residuals, plan.intercept)
+        fitted = (centre, spread if model.solution.rank > plan.intercept else np.inf)
+        return cls(
+            tuple(variables),
+            (
+                fitted,
+                *(
+                    _standardiser(design.encoded.values[i][spaced].astype(float), True)
+                    for i in variables
+                ),
+            ),
+        )
+
+    def columns(
+        self, part: Design, weighted: FloatArray, span: slice, chosen: Sequence[int] | None = None
+    ) -> FloatArray:
+        """All the squares, then all the cubes, weighted."""
+        chosen, weights = chosen or range(len(self.standards)), part.selection.weights
+        columns, rows = np.empty((2, len(chosen), weighted.size)), part.selection.rows(span)
         for column, index in zip(columns[1], chosen, strict=True):
             if index:
-                _, values, middle, size = numeric[index - 1]
-                np.multiply(values[rows] - middle, 1 / size, out=column)
+                values = part.encoded.values[self.variables[index - 1]][rows]
             else:
-                column[:] = fitted[span]
+                values = part.outcome(span) - (
+                    weighted if weights is None else weighted / np.sqrt(weights[span])
+                )
+            np.multiply(values - self.standards[index][0], 1 / self.standards[index][1], out=column)
         columns[1] *= np.square(columns[1], out=columns[0])
-        return design.weigh(columns.reshape(2 * len(chosen), -1), span)
+        return part.weigh(columns.reshape(2 * len(chosen), -1), span)
 
-    cross, sizes, inside = beyond_model(design, solution, powers, 2 * count)
+
+def check_linearity(
+    model: OLSModel, design: AnyDesign, sample: Design, influence: Influence
+) -> tuple[HypothesisTest, Bend | None]:
+    """Ramsey's RESET with squares and cubes, and the strongest single bend."""
+    solution, powers = model.solution, _Powers.of(model, sample, influence.residuals)
+    numeric, count = (
+        [design.blueprint.variables[i].name for i in powers.variables],
+        len(powers.standards),
+    )
+    cross, raw, inside = beyond_model(
+        design, solution, lambda part: partial(powers.columns, part), 2 * count
+    )
+    sizes = raw.diagonal()[:-1]
     gain, rank = explained(cross[np.ix_([0, count, -1], [0, count, -1])], sizes[[0, count]])
     rss, df = model.stats.rss, model.stats.df_resid - 2
     if not rank or df + 2 - rank < 1:
@@ -87,8 +122,10 @@ def check_linearity(
     if not along.any() or df < 1:
         return reset, None
 
-    def robust_variances(q: FloatArray, weighted: FloatArray, span: slice) -> FloatArray:
-        new = (powers(span) - inside.T @ q).reshape(2, count, -1)
+    def robust_variances(
+        part: Design, q: FloatArray, weighted: FloatArray, span: slice
+    ) -> FloatArray:
+        new = (powers.columns(part, weighted, span) - inside.T @ q).reshape(2, count, -1)
         new[0] *= square_scale[:, None]
         new[1] = (new[1] - overlap[:, None] * new[0]) * cube_scale[:, None]
         left = np.square(weighted - along[0, :, None] * new[0] - along[1, :, None] * new[1])
@@ -98,7 +135,9 @@ def check_linearity(
         )
 
     gains = np.square(along)
-    robust = total(map_orthonormal(design, solution, robust_variances, 4 * count + solution.rank))
+    robust = sum_orthonormal(
+        design, solution, lambda part: partial(robust_variances, part), 4 * count + solution.rank
+    )
     variances = np.maximum(robust, np.maximum(rss - gains.sum(axis=0), 1e-30 * rss) / df)
     tried = np.count_nonzero(along) - (
         np.count_nonzero(along[:, 0]) if solution.rank <= 2 and numeric else 0
@@ -109,12 +148,14 @@ def check_linearity(
     shares = gains.sum(axis=0) / rss
     # A predictor is the more useful culprit, so the fitted values must beat it clearly.
     best = int((shares * np.where(np.arange(count), 1.0, 0.8) + (p_values < 0.01)).argmax())
-    p_value, name = float(p_values[best]), numeric[best - 1][0] if best else FITTED
-    if selection.is_dependent and p_value < 0.05:
-        pair = powers(slice(0, design.n_rows), [best])
-        p_value = max(p_value, min(_dependent_p(model, design, pair) * max(tried // 2, 1), 1.0))
+    p_value, name = float(p_values[best]), numeric[best - 1] if best else FITTED
+    if design.selection.is_dependent and p_value < 0.05:
+        pair = powers.columns(sample, influence.weighted_residuals, slice(None), [best])
+        p_value = max(
+            p_value, min(_dependent_p(model, sample, pair) * max(int(tried) // 2, 1), 1.0)
+        )
     sources = parse(name).column_names() if best else ()
-    if len(sources) == 1 and any(quote(sources[0]) == own[0] for own in numeric):
+    if len(sources) == 1 and quote(sources[0]) in numeric:
         name = quote(sources[0])  # for x + I(x^2), blame x
     return reset, Bend(name, float(shares[best]), p_value)
 

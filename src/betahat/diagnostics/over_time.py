@@ -32,6 +32,14 @@ def check_over_time(model: OLSModel, design: Design, residuals: FloatArray) -> O
     result = OverTime()
     if design.roles.time is None or design.roles.unit is not None or design.n_rows < FEWEST:
         return result
+    if design.source_rows is not None:
+        advice = (
+            "The series is read in parts, and these tests need all of it at once. Test a shorter"
+            " stretch."
+        )
+        return OverTime(
+            [Finding(check, "untested", advice) for check in ("stationarity", "stability")]
+        )
     named = {design.blueprint.response: design.outcome()} | {
         variable.name: design.selection.take(values).astype(np.float64)
         for variable, values in zip(design.blueprint.variables, design.encoded.values, strict=True)

@@ -14,6 +14,7 @@ from betahat.core.arrays import IntArray
 from betahat.core.errors import DataError
 from betahat.formula.design import Design
 from betahat.formula.roles import Groups
+from betahat.formula.stream import AnyDesign
 from betahat.linear.linear_model import Contrast
 from betahat.linear.ols_model import OLSModel, fit_ols
 from betahat.linear.sandwich import CLUSTERED, clusters_of
@@ -31,7 +32,7 @@ class Removal:
     p_value: float
 
 
-def units_of(model: OLSModel, design: Design) -> Groups | None:
+def units_of(model: OLSModel, design: AnyDesign) -> Groups | None:
     """The clusters that the model's errors treat as independent; None if those are rows."""
     return clusters_of(design.selection)[0] if model.errors in CLUSTERED else None
 

@@ -17,6 +17,7 @@ from betahat.core.threads import single_threaded_blas
 from betahat.data.frames import Frame, FrameKind, make_frame
 from betahat.diagnostics.overturning import Removal, clean_count, overturn, search_limit, units_of
 from betahat.formula.design import Design
+from betahat.formula.stream import AnyDesign
 from betahat.linear.linear_model import Contrast
 from betahat.linear.moments import total
 from betahat.linear.ols_model import OLSModel
@@ -142,7 +143,7 @@ def disagree(one: float, other: float, alpha: float) -> bool:
     return bool(low < alpha <= high and high >= 2 * low)
 
 
-def _other_errors(model: OLSModel, design: Design) -> dict[str, OLSModel]:
+def _other_errors(model: OLSModel, design: AnyDesign) -> dict[str, OLSModel]:
     selection = design.selection
     choices = [ErrorChoice(kind) for kind in _INDEPENDENT]
     if clusters_of(selection):
@@ -184,7 +185,7 @@ def _worth_searching(
 
 
 def survival_of(
-    model: OLSModel, design: Design, contrasts: Mapping[str, Contrast], searches_all: bool
+    model: OLSModel, design: AnyDesign, contrasts: Mapping[str, Contrast], searches_all: bool
 ) -> Robustness:
     if model.is_exact:
         raise DataError(
@@ -199,9 +200,10 @@ def survival_of(
     classical = model.with_covariance(design, ErrorChoice("classical")).infer(listed)["statistic"]
     with np.errstate(invalid="ignore", divide="ignore"):
         excess = (np.abs(own["estimate"]) - (own["ci_high"] - own["estimate"])) / own["std_error"]
-    searched = (
-        range(len(listed)) if searches_all else _worth_searching(model, design, listed, excess)
-    )
+    rows = design if isinstance(design, Design) else None  # a search refits many times, in memory
+    searched: Sequence[int] = range(len(listed) * (rows is not None))
+    if rows is not None and not searches_all:
+        searched = _worth_searching(model, rows, listed, excess)
     # Errors that deny a dependence among the rows are expected to find too much.
     naive = _INDEPENDENT if design.selection.is_dependent else ()
     terms = []
@@ -225,7 +227,7 @@ def survival_of(
                         if disagree(p, p_value, alpha) and (p > p_value or kind not in naive)
                     ),
                     is_searched,
-                    overturn(model, design, contrast) if is_searched else None,
+                    overturn(model, rows, contrast) if rows and is_searched else None,
                     max(clean_count(excess[index], count), 1.0) if p_value < alpha else math.nan,
                     *robustness_values(float(classical[index]), model.stats.df_resid, model.level),
                 )
@@ -250,7 +252,9 @@ def slopes_of(model: OLSModel) -> dict[str, Contrast]:
     }
 
 
-def robustness(model: OLSModel, design: Design, terms: Any = None) -> Robustness:
+def robustness(model: OLSModel, design: AnyDesign, terms: Any = None) -> Robustness:
     slopes = slopes_of(model)
     names = names_in("terms", terms, list(slopes))
+    if names and not isinstance(design, Design):
+        design = design.collected("The search for a few rows refits the model many times")
     return survival_of(model, design, {name: slopes[name] for name in names or slopes}, bool(names))

@@ -1,17 +1,22 @@
 """Whether neighbouring residuals move together. In a panel, lags stay within each unit."""
 
+import functools
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any, cast
 
 import numpy as np
 from scipy import special
 
 from betahat.core.arrays import BoolArray, FloatArray
 from betahat.core.results import HypothesisTest, chi2_test, f_test, no_test
-from betahat.diagnostics.auxiliary import beyond_model, explained
+from betahat.data.sources.base import add
+from betahat.diagnostics.auxiliary import ExtraColumns, beyond_model, explained
 from betahat.formula.design import Design
+from betahat.formula.stream import AnyDesign
 from betahat.linear.ols_model import OLSModel
-from betahat.linear.scores import map_orthonormal
+from betahat.linear.scores import map_orthonormal, residuals_of
+from betahat.linear.solve import Solution
 from betahat.series.autocorrelation import autocorrelations, ljung_box
 
 MAX_EXACT_DURBIN_WATSON = 1_000
@@ -34,14 +39,23 @@ class SerialCorrelation:
     autocorrelations: FloatArray  # from lag 1
 
 
-def check_serial(
-    model: OLSModel, design: Design, residuals: FloatArray, lags: int
-) -> SerialCorrelation:
-    n_rows, rss, units = design.n_rows, model.stats.rss, design.selection.units
-    padded = np.concatenate([np.zeros(lags), residuals])
+def _weighted_residuals(part: Design, solution: Solution) -> FloatArray:
+    return part.weigh(residuals_of(part, solution), slice(None))
+
+
+def _adjacent(part: Design) -> BoolArray:
+    units = part.selection.units
+    return np.ones(part.n_rows - 1, bool) if units is None else units.codes[1:] == units.codes[:-1]
+
+
+def _lags_of(solution: Solution, lags: int, part: Design) -> ExtraColumns:
+    padded, units = (
+        np.concatenate([np.zeros(lags), _weighted_residuals(part, solution)]),
+        part.selection.units,
+    )
     owners = None if units is None else np.concatenate([np.full(lags, -1), units.codes])
 
-    def lagged(span: slice) -> FloatArray:
+    def lagged(_: FloatArray, span: slice) -> FloatArray:
         """Lags 1 and up, with zeros before the first row."""
         windows = np.lib.stride_tricks.sliding_window_view
         reach, count = slice(span.start, span.stop + lags - 1), span.stop - span.start
@@ -52,8 +66,16 @@ def check_serial(
             else columns * (windows(owners[reach], count)[::-1] == owners[lags:][span])
         )
 
-    cross, sizes, _ = beyond_model(design, model.solution, lagged, lags)
-    gain, rank = explained(cross, sizes)
+    return lagged
+
+
+def check_serial(model: OLSModel, design: AnyDesign, lags: int) -> SerialCorrelation:
+    """Data that comes in parts is treated as a panel of them, so no pair of rows spans two."""
+    n_rows, rss, solution = design.n_rows, model.stats.rss, model.solution
+    cross, raw, _ = beyond_model(
+        design, solution, functools.partial(_lags_of, solution, lags), lags
+    )
+    gain, rank = explained(cross, raw.diagonal()[:-1])
     df = model.stats.df_resid - rank
     if rank and df > 0:
         godfrey = chi2_test("Breusch-Godfrey", n_rows * gain / rss, rank)
@@ -65,35 +87,45 @@ def check_serial(
             no_test(name, "too few rows for these lags")
             for name in ("Breusch-Godfrey", "Breusch-Godfrey F")
         )
-    codes = None if units is None else units.codes
-    correlations, pairs = autocorrelations(residuals, lags, codes)
-    adjacent = np.ones(n_rows - 1, bool) if codes is None else codes[1:] == codes[:-1]
-    return SerialCorrelation(
-        _durbin_watson(model, design, residuals, adjacent),
+    if isinstance(design, Design):
+        units = design.selection.units
+        correlations, pairs = autocorrelations(
+            _weighted_residuals(design, solution), lags, None if units is None else units.codes
+        )
+    else:
+        correlations, pairs = raw[-1, :-1] / rss, n_rows * raw.diagonal()[:-1] / rss
+    tests = [
+        _durbin_watson(model, design),
         godfrey,
         godfrey_f,
         ljung_box(correlations, pairs, n_rows),
-        correlations,
+    ]
+    if not isinstance(design, Design):
+        tests = [
+            replace(test, note="approximate: without the pairs of rows that span two parts")
+            for test in tests
+        ]
+    return SerialCorrelation(
+        cast(DurbinWatson, tests[0]), tests[1], tests[2], tests[3], correlations
     )
 
 
-def _durbin_watson(
-    model: OLSModel, design: Design, residuals: FloatArray, adjacent: BoolArray
-) -> DurbinWatson:
+def _durbin_watson(model: OLSModel, design: AnyDesign) -> DurbinWatson:
     """The statistic is e'Ae / e'e, with A = D'D and D taking differences."""
     n_rows, df = design.n_rows, model.stats.df_resid
-    if df < 2 or not adjacent.any():
+    steps, links, *sums = design.summed(functools.partial(_difference_sums, model.solution))
+    if df < 2 or not links:
         return DurbinWatson("Durbin-Watson", math.nan, math.nan, note="too few neighbouring rows")
-    statistic = float(np.square(np.diff(residuals)) @ adjacent / (residuals @ residuals))
-    if n_rows <= MAX_EXACT_DURBIN_WATSON:
+    statistic = float(steps / model.stats.rss)
+    if isinstance(design, Design) and n_rows <= MAX_EXACT_DURBIN_WATSON:
         q = np.hstack(list(map_orthonormal(design, model.solution, lambda q, *_: q)))
         complement = np.linalg.qr(q.T, mode="complete")[0][:, len(q) :]
-        differences = np.diff(complement, axis=0)[adjacent]
+        differences = np.diff(complement, axis=0)[_adjacent(design)]
         below = _below_zero(np.linalg.eigvalsh(differences.T @ differences) - statistic)
         p_value = min(max(below, _SMALLEST_EXACT_P), 1 - _SMALLEST_EXACT_P)
         bound, note = "<" if below < _SMALLEST_EXACT_P else "", ""
     else:
-        mean, variance = _null_moments(model, design, adjacent)
+        mean, variance = _null_moments(df, links, *sums)
         p_value = float(special.ndtr((statistic - mean) / math.sqrt(variance)))
         bound, note = "", f"approximate: normal, as there are over {MAX_EXACT_DURBIN_WATSON:,} rows"
     return DurbinWatson(
@@ -114,9 +146,9 @@ def _below_zero(weights: FloatArray) -> float:
     return float(0.5 - integrand.sum() * step / math.pi)
 
 
-def _null_moments(model: OLSModel, design: Design, adjacent: BoolArray) -> tuple[float, float]:
-    """The statistic's exact mean and variance under independent normal errors."""
-    solution, n_rows, df = model.solution, design.n_rows, model.stats.df_resid
+def _difference_sums(solution: Solution, design: Design) -> tuple[Any, ...]:
+    """e'Ae; the counts of linked pairs and triples of rows; Q'AQ; and the sum of the squares of AQ."""
+    n_rows, adjacent = design.n_rows, _adjacent(design)
     linked = np.concatenate([[False], adjacent, [False]]).astype(np.float64)
 
     def on_block(q: FloatArray, _: FloatArray, span: slice) -> tuple[FloatArray, float]:
@@ -129,12 +161,16 @@ def _null_moments(model: OLSModel, design: Design, adjacent: BoolArray) -> tuple
         a_q = np.diff(steps)
         return steps[:, 1:] @ steps[:, 1:].T, float(np.vdot(a_q, a_q))
 
-    inside, squares = np.zeros((solution.rank,) * 2), 0.0
-    for part, part_squares in map_orthonormal(design, solution, on_block):
-        inside, squares = inside + part, squares + part_squares
-    trace = 2 * linked.sum() - np.trace(inside)
-    trace_of_square = (
-        4 * linked.sum() + 2 * (linked[1:] @ linked[:-1]) - 2 * squares + np.square(inside).sum()
-    )
+    inside, squares = functools.reduce(add, map_orthonormal(design, solution, on_block))
+    steps = np.square(np.diff(_weighted_residuals(design, solution))) @ adjacent
+    return steps, linked.sum(), linked[1:] @ linked[:-1], inside, squares
+
+
+def _null_moments(
+    df: int, links: float, triples: float, inside: FloatArray, squares: float
+) -> tuple[float, float]:
+    """The statistic's exact mean and variance under independent normal errors."""
+    trace = 2 * links - np.trace(inside)
+    trace_of_square = 4 * links + 2 * triples - 2 * squares + np.square(inside).sum()
     mean = float(trace / df)
     return mean, float(2 * (trace_of_square - trace * mean) / (df * (df + 2)))

@@ -1,6 +1,7 @@
 """Whether the errors' variance is constant: the tests of Breusch and Pagan, and of White."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from betahat.core.results import HypothesisTest, chi2_test, no_test
 from betahat.diagnostics.auxiliary import explained
 from betahat.diagnostics.influence import Influence
 from betahat.formula.design import Design
+from betahat.formula.stream import AnyDesign
 from betahat.linear.moments import block_moments, total
 from betahat.linear.ols_model import OLSModel
 
@@ -25,11 +27,11 @@ class Spread:
     driver: str  # what the rows were sorted by to find those fifths
 
 
-def check_spread(model: OLSModel, design: Design, influence: Influence) -> Spread:
-    solution, n_rows = model.solution, design.n_rows
-    squares = np.square(influence.weighted_residuals) / model.stats.ml_variance - 1
-    fitted = influence.fitted - influence.fitted.mean()
-    fitted /= fitted.std() or 1.0
+def check_spread(
+    model: OLSModel, design: AnyDesign, sample: Design, influence: Influence
+) -> Spread:
+    solution, n_rows, noise = model.solution, design.n_rows, model.stats.ml_variance
+    centre, spread = influence.fitted.mean(), influence.fitted.std() or 1.0
     # Whitened predictors span the same squares and products, and keep the moments well scaled.
     whiten = solution.orthonormal_map[int(model.blueprint.intercept) : -1]
     count = len(whiten)
@@ -41,9 +43,9 @@ def check_spread(model: OLSModel, design: Design, influence: Influence) -> Sprea
     )
     width = 1 + count + (n_products if is_full else 2) + 1
 
-    def on_block(block: FloatArray, span: slice) -> FloatArray:
-        columns = np.empty((width, block.shape[1]))
-        columns[0], columns[-1] = 1.0, squares[span]
+    def on_block(part: Design, block: FloatArray, span: slice) -> FloatArray:
+        columns, residuals = np.empty((width, block.shape[1])), solution.residual_map @ block
+        columns[0], columns[-1] = 1.0, np.square(part.weigh(residuals.copy(), span)) / noise - 1
         linear = np.matmul(whiten, block, out=columns[1 : count + 1])
         start = count + 1
         for index in range(count if is_full else 0):
@@ -51,10 +53,13 @@ def check_spread(model: OLSModel, design: Design, influence: Influence) -> Sprea
                 linear[index], linear[index:], out=columns[start : (start := start + count - index)]
             )
         if not is_full:
-            columns[-3:-1] = fitted[span], np.square(fitted[span])
+            fitted = (part.response[part.selection.rows(span)] - residuals - centre) / spread
+            columns[-3:-1] = fitted, np.square(fitted)
         return block_moments(columns)
 
-    raw = total(design.map_blocks(on_block, solution.shift, weighted=False, width=width))
+    raw = design.summed(
+        lambda part: total(part.map_blocks(partial(on_block, part), solution.shift, False, width))
+    )
     centred = raw - np.outer(raw[0], raw[0]) / n_rows
 
     def regress(columns: range) -> tuple[float, int]:
@@ -75,7 +80,7 @@ def check_spread(model: OLSModel, design: Design, influence: Influence) -> Sprea
         lagrange("Breusch-Pagan", *linear, variance),
         lagrange("Breusch-Pagan, unstudentised", *linear, 2.0),
         white,
-        *widest_contrast(design, influence),
+        *widest_contrast(sample, influence),
     )
 
 

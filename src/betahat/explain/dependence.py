@@ -5,9 +5,10 @@ from typing import Any
 
 from betahat.core.arrays import FloatArray
 from betahat.core.results import Plottable
+from betahat.data.column import shown_values
 from betahat.data.frames import Frame, FrameKind, make_frame
 from betahat.data.table import Data
-from betahat.explain.scenarios import Population, shown_values
+from betahat.explain.scenarios import Population
 from betahat.formula.model import Model
 
 _MOST_ROWS, _GRID = 1_000, 40

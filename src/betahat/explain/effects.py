@@ -11,11 +11,11 @@ from betahat.core.arrays import FloatArray, IntArray
 from betahat.core.errors import DataError, OptionError
 from betahat.core.names import names_in
 from betahat.core.results import Plottable, clearest
-from betahat.data.column import Column
+from betahat.data.column import Column, shown_values, value_text
 from betahat.data.frames import Frame, FrameKind, make_frame
 from betahat.data.table import Data
 from betahat.explain.contrasts import Link, Scenarios, Settings, partners_of, variables_using
-from betahat.explain.scenarios import Population, shown_values, value_text
+from betahat.explain.scenarios import Population
 from betahat.formula.original_units import Inverse
 from betahat.formula.syntax import Name
 from betahat.formula.timeline import inputs_of, is_over_time
@@ -242,7 +242,7 @@ def _link(model: LinearModel) -> Link:
             "original_units= needs the uncertainty of every effect. Put the absorbed ones in the"
             " formula."
         )
-    return inverse.smeared(model.residuals)
+    return inverse.smeared(model.residuals_of(model.training_rows().sampled))
 
 
 def effects(
@@ -292,6 +292,6 @@ def effects(
         level,
         model.covariance.label,
         population.shares.size,
-        population.shares.size == _MOST_ROWS,
+        population.shares.size == _MOST_ROWS or (data is None and model.stream is not None),
         model.frames,
     )

@@ -87,7 +87,7 @@ def importance(model: Model, data: Data, method: str, random_state: int) -> Impo
             "on the given rows",
         )
     elif (
-        by_tree := model.out_of_bag_losses(design := model.training_design(), members)
+        by_tree := model.out_of_bag_losses(design := model.training_rows().sampled, members)
     ) is not None:
         rises, where = by_tree[~np.isnan(by_tree).any(axis=1)].T, "for each tree, out of bag"
     else:

@@ -8,7 +8,7 @@ import numpy as np
 
 from betahat.core.arrays import FloatArray, IntArray
 from betahat.core.errors import DataError, OptionError, suggest
-from betahat.data.column import Column, number_label
+from betahat.data.column import Column
 from betahat.data.convert import to_column
 from betahat.data.table import Data, Table
 from betahat.data.text import interpret_text
@@ -32,7 +32,7 @@ class Population:
     def of(cls, model: Model, data: Data, most: int) -> "Population":
         """The training rows or those of `data`; a seeded sample if there are over `most`."""
         if data is None:
-            design = model.training_design()
+            design = model.training_rows().sampled
             evaluator, rows, weights = (
                 design.evaluator,
                 design.selection.positions,
@@ -139,20 +139,3 @@ class Population:
             columns | {name: values.take(repeated) for name, values in settings.items()},
             size * count,
         )
-
-
-def shown_values(column: Column) -> Any:
-    """A column's values as they go into a result table."""
-    if column.is_labelled:
-        return [column.levels[code] for code in column.values]
-    return column.values.astype("datetime64[us]") if column.kind == "date" else column.values.copy()
-
-
-def value_text(value: Any) -> str:
-    if isinstance(value, np.datetime64):
-        return str(np.datetime_as_string(value, unit="auto"))
-    return (
-        value
-        if isinstance(value, str)
-        else number_label(float(f"{value:.7g}") if value % 1 else value)
-    )

@@ -5,12 +5,14 @@ import numpy as np
 from betahat.core.arrays import FloatArray
 
 
-def polynomial_recurrence(x: FloatArray, degree: int) -> FloatArray:
+def polynomial_recurrence(
+    x: FloatArray, degree: int, counts: FloatArray | None = None
+) -> FloatArray:
     """The (centre, norm) of each step of the recurrence for polynomials orthonormal on `x`."""
-    mean = x.mean()
-    x = x - mean
-    steps = [mean, np.sqrt(x.size)]
-    before, current, norm = np.zeros_like(x), np.full_like(x, 1 / steps[1]), 0.0
+    mean = np.average(x, weights=counts)
+    x, roots = x - mean, np.ones(x.size) if counts is None else np.sqrt(counts)
+    steps = [mean, np.sqrt(x.size if counts is None else counts.sum())]
+    before, current, norm = np.zeros_like(x), roots / steps[1], 0.0
     for _ in range(degree):
         centre = (x * current) @ current
         following = (x - centre) * current - norm * before

@@ -2,8 +2,8 @@
 
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from typing import TypeVar
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -12,12 +12,14 @@ from betahat.core.errors import DataError, FormulaError, OptionError
 from betahat.core.threads import map_ordered, spans, thread_count
 from betahat.data.checksums import same_checksum, scan
 from betahat.data.column import Column
+from betahat.data.frames import FrameKind
 from betahat.data.table import Data, Table, as_table
 from betahat.formula.blueprint import Blueprint, Variable
-from betahat.formula.encoding import UNSEEN_CODE, Encoded, block_rows, offset_of
+from betahat.formula.encoding import UNSEEN_CODE, Encoded, as_variable, block_rows, offset_of
 from betahat.formula.evaluate import Evaluator
 from betahat.formula.roles import Groups, Roles, Vector, read_roles
-from betahat.formula.selection import Sample, Selection, select, usable_rows
+from betahat.formula.screening import screen
+from betahat.formula.selection import Sample, Selection, select
 from betahat.formula.syntax import Node, call_node, name_node
 from betahat.formula.terms import Terms, expand
 from betahat.formula.timeline import Clock, LazyTimeline, reach_of
@@ -25,6 +27,14 @@ from betahat.formula.timeline import Clock, LazyTimeline, reach_of
 T = TypeVar("T")
 Part = slice | IntArray
 """Some of a design's rows, by position in fitting order."""
+
+
+class Place(NamedTuple):
+    """Where one part of larger data lies: its number, and the rows and used rows before it."""
+
+    index: int = 0  # type: ignore[assignment]
+    first_row: int = 0
+    first_used: int = 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +52,8 @@ class Design:
     n_jobs: int | None
     keeps_missing: bool
     is_part: bool = False  # made by `restricted`
+    place: Place = field(default_factory=Place)
+    source_rows: IntArray | None = None  # for a sample of larger data, its rows' positions there
 
     @property
     def blueprint(self) -> Blueprint:
@@ -124,7 +136,38 @@ class Design:
 
         return map_ordered(on_span, spans(self.n_rows, size), self.n_jobs)
 
-    def known_moments(self) -> FloatArray | None:
+    def summed(self, work: Callable[["Design"], T], merge: object = None) -> T:
+        """`work` on each part, merged. Rows in memory are one part; a `Stream` has many."""
+        return work(self)
+
+    first = summed
+
+    @property
+    def sampled(self) -> "Design":
+        return self
+
+    @property
+    def frames(self) -> FrameKind:
+        return self.table.frames
+
+    def row_numbers(self, positions: IntArray) -> IntArray:
+        """Positions in this table, as positions in the user's data."""
+        return (
+            positions + self.place.first_row
+            if self.source_rows is None
+            else self.source_rows[positions]
+        )
+
+    def log_weights(self) -> float:
+        weights = self.selection.weights
+        return 0.0 if weights is None else float(np.log(weights).sum())
+
+    def total_weight(self) -> float:
+        return (
+            self.n_rows if self.selection.weights is None else float(self.selection.weights.sum())
+        )
+
+    def known_moments(self, shift: FloatArray) -> FloatArray | None:
         """The blocks' cross products, if making the design has already given them."""
         return None
 
@@ -310,42 +353,67 @@ def assemble(
 ) -> Design:
     if not table.n_rows:
         raise DataError("The data has no rows. Check the file, or the filter that made it.")
-    names = terms.column_names
-    table.preload(names)
-    checksums, complete = scan([table.raw(name) for name in names], n_jobs)
-    sound = {name for name, is_complete in zip(names, complete, strict=True) if is_complete}
-    evaluator = Evaluator(
-        table, {}, slice(None), None if roles.time is None else LazyTimeline(roles.time, roles.unit)
-    )
-    columns = [evaluator.column(node) for node in terms.nodes]
-    suspects = [
-        pair
-        for pair in zip(terms.nodes, columns, strict=True)
-        if getattr(pair[0], "name", None) not in sound
-    ]
-
-    n_needed, gaps = 1 + len(terms.offsets), dict[str, BoolArray]()
-    for node, column in suspects:
-        if not keep_missing or node in terms.nodes[:n_needed]:
-            for name, gap in evaluator.gaps(node, column).items():
-                gaps[name] = gap | gaps.get(name, False)
-    gaps |= {name: column.missing() for name, column in roles.named_columns()}
-    keep, missing, n_zero = usable_rows(table.n_rows, gaps, roles.weights)
-    selection = select(table.n_rows, keep, roles)
-    for node, column in suspects:
-        evaluator.require_defined(node, column, keep)
-
+    timeline = None if roles.time is None else LazyTimeline(roles.time, roles.unit)
+    evaluator = Evaluator(table, {}, slice(None), timeline)
+    columns, keep, sample = screen(terms, roles, evaluator, n_jobs, keep_missing)
+    sample.require_rows()
+    selection, n_needed = select(table.n_rows, keep, roles), 1 + len(terms.offsets)
     offset = offset_of(terms.offsets, columns[1:n_needed])
     encoded = _encode(terms, evaluator, roles, columns[n_needed:], offset, keep, keep_missing)
-    notes = tuple(note for name, note in table.notes.items() if name in names)
-    checksum_of = dict(zip(names, checksums, strict=True))
-    weights_sum = 0.0 if roles.weights is None else scan([roles.weights], n_jobs)[0][0]
-    sample = Sample(
-        table.n_rows, selection.count, missing, n_zero, roles.names, checksum_of, weights_sum, notes
-    )
     response = _as_response(columns[0], terms.response)
     return Design(
         table, terms, roles, sample, selection, encoded, response, evaluator, n_jobs, keep_missing
+    )
+
+
+def assemble_like(
+    blueprint: Blueprint,
+    terms: Terms,
+    table: Table,
+    roles: Roles,
+    n_jobs: int | None,
+    keep_missing: bool,
+) -> Design:
+    """Some of the rows that `blueprint` was learned from. It may have none that can be used."""
+    evaluator, n_needed = Evaluator(table, blueprint.learned, None), 1 + len(terms.offsets)
+    factors = {variable.name for variable in blueprint.variables if variable.kind == "factor"}
+    columns, keep, sample = screen(terms, roles, evaluator, n_jobs, keep_missing, factors)
+    values = tuple(
+        map(
+            as_variable,
+            blueprint.variables,
+            terms.variables,
+            columns[n_needed:],
+            [keep] * len(terms.variables),
+        )
+    )
+    encoded = Encoded(blueprint, values, offset_of(terms.offsets, columns[1:n_needed]))
+    selection, response = (
+        select(table.n_rows, keep, roles),
+        _as_response(columns[0], terms.response),
+    )
+    return Design(
+        table, terms, roles, sample, selection, encoded, response, evaluator, n_jobs, keep_missing
+    )
+
+
+def blueprint_of(
+    terms: Terms, variables: tuple[Variable, ...], evaluator: Evaluator, clock: Clock | None
+) -> Blueprint:
+    dates = tuple(
+        name for name in terms.column_names if evaluator.table.in_use(name).kind == "date"
+    )
+    offsets = tuple(node.text for node in terms.offsets)
+    return Blueprint(
+        terms.text,
+        terms.response.text,
+        offsets,
+        terms.intercept,
+        variables,
+        terms.terms,
+        evaluator.learned,
+        dates,
+        clock,
     )
 
 
@@ -359,24 +427,15 @@ def _encode(
     keep_missing: bool,
 ) -> Encoded:
     learned = [
-        _learn(node, column, keep, keep_missing)
+        learn_variable(node, column, keep, keep_missing)
         for node, column in zip(terms.variables, columns, strict=True)
     ]
-    blueprint = Blueprint(
-        terms.text,
-        terms.response.text,
-        tuple(node.text for node in terms.offsets),
-        terms.intercept,
-        tuple(variable for variable, _ in learned),
-        terms.terms,
-        evaluator.learned,
-        tuple(name for name in terms.column_names if evaluator.table.in_use(name).kind == "date"),
-        (
-            Clock(roles.names.time, roles.names.unit, evaluator.timeline().frequency)
-            if terms.is_over_time
-            else None
-        ),
+    clock = (
+        Clock(roles.names.time, roles.names.unit, evaluator.timeline().frequency)
+        if terms.is_over_time
+        else None
     )
+    blueprint = blueprint_of(terms, tuple(variable for variable, _ in learned), evaluator, clock)
     return Encoded(blueprint, tuple(values for _, values in learned), offset)
 
 
@@ -392,7 +451,7 @@ def _as_response(column: Column, node: Node) -> FloatArray:
     return column.numbers()
 
 
-def _learn(
+def learn_variable(
     node: Node, column: Column, keep: BoolArray | None, keep_missing: bool
 ) -> tuple[Variable, Array]:
     """A variable and its values. As in R, a factor has only the levels that the kept rows have."""

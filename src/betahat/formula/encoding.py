@@ -146,7 +146,7 @@ def encode_new(
         column = evaluator.labels(node) if variable.kind == "factor" else evaluator.column(node)
         if not _is_complete(column):
             unusable |= evaluator.checked(node, column) & (not variable.allows_missing)
-        values.append(_as_variable(variable, node, column))
+        values.append(as_variable(variable, node, column))
     return Encoded(blueprint, tuple(values), offset_of(nodes, offsets)), unusable
 
 
@@ -182,7 +182,10 @@ def _require_columns(blueprint: Blueprint, table: Table) -> None:
                 )
 
 
-def _as_variable(variable: Variable, node: Node, column: Column) -> Array:
+def as_variable(
+    variable: Variable, node: Node, column: Column, keep: BoolArray | None = None
+) -> Array:
+    """A column as the variable's values. Rows outside `keep` may have any level."""
     if variable.kind == "factor":
         if set(column.levels) - set(
             variable.levels
@@ -197,7 +200,7 @@ def _as_variable(variable: Variable, node: Node, column: Column) -> Array:
                 tuple(known.get(level, level) for level in column.levels),
             )
         codes = column.recoded(variable.levels, UNSEEN_CODE)
-        if (unseen := np.flatnonzero(codes == UNSEEN_CODE)).size:
+        if (unseen := np.flatnonzero((codes == UNSEEN_CODE) & (keep is None or keep))).size:
             code = column.values[unseen[0]]
             raise DataError(
                 f"{variable.name!r} is {column.levels[code]!r} in "

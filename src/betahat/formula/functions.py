@@ -12,6 +12,7 @@ from betahat.core.errors import DataError, FormulaError, suggest
 from betahat.core.options import flag, number_in, whole_number
 from betahat.data.column import MISSING_CODE, Column, flags, label_of
 from betahat.formula import bases
+from betahat.formula.summaries import Lessons, Values
 from betahat.formula.syntax import Call
 
 Value = Column | float | str | bool | tuple[Any, ...]
@@ -26,20 +27,19 @@ class Site:
     learned: dict[str, FloatArray]
     training: BoolArray | slice | None  # None once fitted
 
-    def learn(self, x: FloatArray, estimate: Callable[[FloatArray], FloatArray]) -> FloatArray:
-        if self.node.text not in self.learned:
-            if self.training is None:
-                raise FormulaError(
-                    f"The model has no constants for {self.node.text}. Fit it again."
-                )
-            sample = x[self.training]
-            sample = sample[np.isfinite(sample)]
-            if not sample.size or sample.min() == sample.max():
-                raise DataError(
-                    f"{self.node.text} needs values that vary, and has none. Remove it."
-                )
-            self.learned[self.node.text] = estimate(sample)
-        return self.learned[self.node.text]
+    def learn(self, x: FloatArray, estimate: Callable[[Values], FloatArray]) -> FloatArray:
+        text = self.node.text
+        if text not in self.learned:
+            if isinstance(self.learned, Lessons):
+                values = self.learned.values_for(text)
+            elif self.training is None:
+                raise FormulaError(f"The model has no constants for {text}. Fit it again.")
+            else:
+                values = Values((sample := x[self.training])[np.isfinite(sample)])
+            if not values.points.size or values.points.min() == values.points.max():
+                raise DataError(f"{text} needs values that vary, and has none. Remove it.")
+            self.learned[text] = estimate(values)
+        return self.learned[text]
 
     def column(self, value: Value) -> Column:
         if not isinstance(value, Column) or value.kind == "basis":
@@ -162,12 +162,13 @@ def _poly(site: Site, x: Value, degree: Value = 1.0, raw: Value = False) -> Valu
     if flag("raw", raw):
         return _basis(np.array([bases.power(values, k + 1.0) for k in range(count)]))
 
-    def recurrence(sample: FloatArray) -> FloatArray:
+    def recurrence(known: Values) -> FloatArray:
+        sample = known.points
         if np.unique(sample[:10_000]).size <= count and np.unique(sample).size <= count:
             raise DataError(
                 f"{site.node.text} needs over {count} distinct values. Lower the degree."
             )
-        return bases.polynomial_recurrence(sample, count)
+        return bases.polynomial_recurrence(sample, count, known.counts)
 
     return _basis(bases.orthogonal_polynomials(values, site.learn(values, recurrence)))
 
@@ -183,7 +184,8 @@ def _knots(
     def given(name: str, value: Value) -> list[float]:
         return sorted(number_in(name, item, -np.inf) for item in listed(value))
 
-    def place(sample: FloatArray) -> FloatArray:
+    def place(known: Values) -> FloatArray:
+        sample = known.points
         bounds = [sample.min(), sample.max()] if ends is None else given("Boundary.knots", ends)
         inside = sample[(sample >= bounds[0]) & (sample <= bounds[-1])]
         if len(bounds) != 2 or bounds[0] == bounds[1] or not inside.size:
@@ -232,7 +234,7 @@ def _bs(
 
 
 def _scale(site: Site, x: Value, center: Value = True, scale: Value = True) -> Value:
-    def constants(sample: FloatArray) -> FloatArray:
+    def constants(sample: Values) -> FloatArray:
         middle = (
             center * sample.mean()
             if isinstance(center, bool)
@@ -240,15 +242,14 @@ def _scale(site: Site, x: Value, center: Value = True, scale: Value = True) -> V
         )
         if not isinstance(scale, bool):
             return np.array([middle, number_in("scale", scale, 0)])
-        spread = np.linalg.norm(sample - middle) / np.sqrt(sample.size - 1)
-        return np.array([middle, spread if scale else 1.0])
+        return np.array([middle, sample.spread(middle) if scale else 1.0])
 
     values = site.vector(x)
     middle, spread = site.learn(values, constants)
     return Column((values - middle) / spread)
 
 
-def _summary(statistic: Callable[[FloatArray], Any]) -> Callable[..., Value]:
+def _summary(statistic: Callable[[Values], Any]) -> Callable[..., Value]:
     """A statistic of the training rows, which new data reuses instead of taking its own."""
     return lambda site, x, na_rm=True: float(
         site.learn(site.vector(x), lambda v: np.array([statistic(v)]))[0]
@@ -297,14 +298,16 @@ FUNCTIONS: dict[str, Callable[..., Value]] = {
         site.vector(x).round(whole("digits", digits, -15, 15))
     ),
     "as.integer": lambda site, x: Column(np.trunc(site.vector(_as_numeric(site, x)))),
-    "min": _summary(np.min),
-    "max": _summary(np.max),
+    "min": _summary(lambda known: known.points.min()),
+    "max": _summary(lambda known: known.points.max()),
     "poly": _poly,
     "ns": _ns,
     "bs": _bs,
     "scale": _scale,
-    "mean": _summary(np.mean),
-    "median": _summary(np.median),
-    "sd": _summary(lambda sample: sample.std(ddof=1)),
+    "mean": _summary(Values.mean),
+    "median": _summary(lambda known: np.median(known.points)),
+    "sd": _summary(lambda known: known.spread(known.mean())),
 }
 TAKES_TEXT = ("factor", "as.factor", "C", "relevel", "as.numeric", "as.integer", "is.na")
+# The functions that learn from the data, by what they need of it.
+BY_MOMENTS, BY_ORDER = ("poly", "scale", "mean", "sd"), ("ns", "bs", "median", "min", "max")

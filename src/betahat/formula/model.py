@@ -15,17 +15,20 @@ from betahat.core.files import FilePath, as_path
 from betahat.core.options import confidence_level, flag, strict_options
 from betahat.core.results import NOT_SAVED, Plottable
 from betahat.data.frames import Frame, FrameKind
+from betahat.data.sources.opening import source_of
 from betahat.data.table import Data, Table, as_table
 from betahat.formula.blueprint import Blueprint
 from betahat.formula.design import Design, assemble
 from betahat.formula.encoding import Encoded, Rows, evaluator_for
 from betahat.formula.grammar import parse
+from betahat.formula.lazy_rows import by_parts
 from betahat.formula.new_rows import NewRows
 from betahat.formula.original_units import Inverse
 from betahat.formula.ranges import outside_ranges, training_ranges, warn_if_far_outside
 from betahat.formula.roles import GIVEN, Roles, Vector, read_roles
 from betahat.formula.selection import Sample
 from betahat.formula.spread import Calibration
+from betahat.formula.stream import AnyDesign, Stream
 from betahat.formula.terms import Terms
 
 if TYPE_CHECKING:
@@ -42,17 +45,32 @@ class FitStats:
     r2: float
 
 
-def fit_stats(design: Design, errors: FloatArray) -> FitStats:
-    """Over the rows whose error is not NaN."""
-    scored = ~np.isnan(errors)
-    if not scored.any():
+def _error_sums(design: Design, errors: FloatArray, centre: float) -> FloatArray:
+    """Over the rows whose error is not NaN: their count and weight, and three weighted sums."""
+    scored, given = ~np.isnan(errors), design.selection.weights
+    weights, outcome = scored * (1.0 if given is None else given), design.outcome() - centre
+    columns = (np.square(np.where(scored, errors, 0.0)), outcome, np.square(outcome))
+    return np.array([scored.sum(), weights.sum(), *(weights @ column for column in columns)])
+
+
+def _stats_of(sums: FloatArray) -> FitStats:
+    if not sums[0]:
         return FitStats(0, np.nan, np.nan)
-    weights, outcome = design.relative_weights()[scored], design.outcome()[scored]
-    mse = float(np.average(np.square(errors[scored]), weights=weights))
-    variance = float(
-        np.average(np.square(outcome - np.average(outcome, weights=weights)), weights=weights)
+    mse, mean, square = map(float, sums[2:] / sums[1])
+    variance = square - mean**2
+    return FitStats(
+        int(sums[0]), mse**0.5, 1 - mse / variance if variance > 1e-13 * square else np.nan
     )
-    return FitStats(int(scored.sum()), mse**0.5, 1 - mse / variance if variance else np.nan)
+
+
+def fit_stats(design: Design, errors: FloatArray) -> FitStats:
+    return _stats_of(_error_sums(design, errors, float(design.outcome().mean())))
+
+
+def attached(rows: AnyDesign) -> dict[str, Any]:
+    """The fields of a model that was fitted on `rows`."""
+    place = "stream" if isinstance(rows, Stream) else "design"
+    return {"blueprint": rows.blueprint, "sample": rows.sample, place: rows}
 
 
 @dataclass(eq=False)
@@ -72,6 +90,7 @@ class Model(Plottable, ABC):
     sample: Sample
     deferred: Deferred = field(default_factory=Deferred)
     design: Design | None = field(default=None, metadata=NOT_SAVED)
+    stream: Stream | None = field(default=None, metadata=NOT_SAVED)  # in its place, for large data
 
     kind: ClassVar[str]
     keeps_missing: ClassVar[bool] = False
@@ -106,13 +125,23 @@ class Model(Plottable, ABC):
 
     @property
     def frames(self) -> FrameKind:
-        return "polars" if self.design is None else self.design.table.frames
+        return rows.frames if (rows := self.design or self.stream) else "polars"
 
     @property
     def n_jobs(self) -> int | None:
-        return None if self.design is None else self.design.n_jobs
+        return rows.n_jobs if (rows := self.design or self.stream) else None
+
+    def with_rows(self, rows: AnyDesign) -> Self:
+        if isinstance(rows, Stream):
+            return replace(self, design=None, stream=rows)
+        return replace(self, design=rows, stream=None)
+
+    def detached(self) -> Self:
+        """Without its rows, to be sent to other processes."""
+        return replace(self, design=None, stream=None)
 
     @strict_options
+    @by_parts
     def predict(self, data: Data, *, original_units: bool = False) -> FloatArray:
         """One prediction for each row, on the scale of the formula's left side.
 
@@ -132,6 +161,7 @@ class Model(Plottable, ABC):
         )
 
     @strict_options
+    @by_parts
     def predict_interval(
         self, data: Data, *, level: float = 0.95, original_units: bool = False
     ) -> Frame:
@@ -168,15 +198,18 @@ class Model(Plottable, ABC):
     @property
     def calibration(self) -> Calibration:
         if self.deferred.calibration is None:
-            self.deferred.calibration = upward.calibrate(self, self.training_design())
+            self.deferred.calibration = upward.calibrate(self, self.training_rows().sampled)
         return self.deferred.calibration
 
     @property
     def ranges(self) -> dict[str, tuple[float, float]]:
         """Each numeric predictor's least and greatest training value."""
-        if self.deferred.ranges is None and self.design is not None:
-            self.deferred.ranges = training_ranges(self.design)
+        if self.deferred.ranges is None and (rows := self.design or self.stream):
+            self.deferred.ranges = training_ranges(rows)
         return self.deferred.ranges or {}
+
+    def needs_calibration(self, method: str, options: dict[str, Any]) -> bool:
+        return method == "predict_interval" or bool(options.get("original_units"))
 
     def new_rows(self, data: Data) -> NewRows:
         new = NewRows.of(self.blueprint, data)
@@ -184,6 +217,7 @@ class Model(Plottable, ABC):
         return new
 
     @strict_options
+    @by_parts
     def extrapolates(self, data: Data) -> BoolArray:
         """For each row, whether any numeric predictor is outside its training range."""
         return outside_ranges(self.blueprint, self.ranges, NewRows.of(self.blueprint, data).table)
@@ -249,14 +283,22 @@ class Model(Plottable, ABC):
         return design.outcome() - self.predict_encoded(design.encoded, rows, design.n_rows)
 
     def training_design(self, data: Data = None) -> Design:
+        """The training rows, all in memory."""
+        rows = self.training_rows(data)
+        return (
+            rows.collected("This needs a value for every row") if isinstance(rows, Stream) else rows
+        )
+
+    def training_rows(self, data: Data = None) -> AnyDesign:
         """The training rows, once it is certain that they are still the same."""
-        design = self.design if data is None else self.with_data(data).design
+        model = self if data is None else self.with_data(data)
+        design = model.design or model.stream
         if design is None:
             raise DataError(
                 "This needs the rows that the model was fitted on, and a saved model holds none. "
                 "Pass them as data=, or call model.with_data(data) first."
             )
-        if data is None:
+        if data is None and isinstance(design, Design):
             design.require_unchanged(self.sample)
         return design
 
@@ -274,6 +316,8 @@ class Model(Plottable, ABC):
 
         The options are needed only where the fit was given arrays instead of column names.
         """
+        if not self.sample.checksums:  # it was fitted in parts
+            return self._with_stream(data)
         table = as_table(data)
         if table.n_rows != self.sample.n_input:
             raise DataError(
@@ -292,12 +336,30 @@ class Model(Plottable, ABC):
         design = self.assemble_again(table, roles)
         design.require_unchanged(self.sample)
         design.require_same_weights(self.sample)
-        return replace(self, design=design)
+        return self.with_rows(design)
 
-    def assemble_again(self, table: Table, roles: Roles) -> Design:
-        plan = self.blueprint
-        offsets = tuple(map(parse, plan.offsets))
-        terms = Terms(
+    def _with_stream(self, data: Data) -> Self:
+        roles, source, stream = self.sample.roles, source_of(data), None
+        if source is not None:
+            stream = Stream(
+                source,
+                self.blueprint,
+                self._terms(),
+                roles,
+                self.sample.notes,
+                self.n_jobs,
+                self.keeps_missing,
+            )
+        if stream is None or not stream.has_rows_of(self.sample):
+            raise DataError(
+                "The model was fitted in parts, on other rows than these. Pass the same files or"
+                " frame, divided in the same way, or fit the model again."
+            )
+        return self.with_rows(stream)
+
+    def _terms(self) -> Terms:
+        plan, offsets = self.blueprint, tuple(map(parse, self.blueprint.offsets))
+        return Terms(
             plan.formula,
             parse(plan.response),
             offsets,
@@ -305,7 +367,9 @@ class Model(Plottable, ABC):
             plan.variable_nodes,
             plan.products,
         )
-        return assemble(terms, table, roles, self.n_jobs, self.keeps_missing)
+
+    def assemble_again(self, table: Table, roles: Roles) -> Design:
+        return assemble(self._terms(), table, roles, self.n_jobs, self.keeps_missing)
 
     def complete(self) -> None:
         """Do the deferred work that a saved model cannot do without its rows."""
@@ -319,7 +383,7 @@ class Model(Plottable, ABC):
         """
         as_path(path)
         self.complete()
-        if flag("calibrate", calibrate) and self.design is not None:
+        if flag("calibrate", calibrate) and (self.design or self.stream):
             with contextlib.suppress(
                 DataError
             ):  # too few rows, or edited ones, must not cost the model
@@ -335,8 +399,11 @@ class FlexibleModel(Model):
     def stats(self) -> FitStats:
         """nobs, rmse and r2 on the training rows, which flatter a flexible model."""
         if self.deferred.stats is None:
-            design = self.training_design()
-            self.deferred.stats = fit_stats(design, self.residuals_of(design))
+            rows, model = self.training_rows(), self.detached()
+            centre = rows.first(lambda part: float(part.outcome().mean()))
+            self.deferred.stats = _stats_of(
+                rows.summed(lambda part: _error_sums(part, model.residuals_of(part), centre))
+            )
         return self.deferred.stats
 
     def complete(self) -> None:

@@ -12,6 +12,7 @@ from betahat.formula.blueprint import Blueprint
 from betahat.formula.design import Design
 from betahat.formula.encoding import evaluator_for
 from betahat.formula.evaluate import Evaluator
+from betahat.formula.stream import AnyDesign
 
 Ranges = dict[str, tuple[float, float]]
 _FAR = 0.1  # of the range; a fresh sample nearly always has a row just outside
@@ -35,9 +36,19 @@ def _extent(values: Array) -> tuple[float, float]:
     )
 
 
-def training_ranges(design: Design) -> Ranges:
-    inputs = _numeric_inputs(design.blueprint, design.evaluator)
-    return {name: _extent(design.selection.take(values)) for name, values in inputs}
+def _ranges_of(part: Design) -> Ranges:
+    inputs = _numeric_inputs(part.blueprint, part.evaluator)
+    return {name: _extent(part.selection.take(values)) for name, values in inputs}
+
+
+def _widened(one: Ranges, other: Ranges) -> Ranges:
+    return one | {
+        name: _extent(np.array([*own, *one.get(name, ())])) for name, own in other.items()
+    }
+
+
+def training_ranges(design: AnyDesign) -> Ranges:
+    return design.summed(_ranges_of, _widened)
 
 
 def _beyond(

@@ -8,6 +8,7 @@ import numpy as np
 
 from betahat.core.arrays import IntArray
 from betahat.core.errors import BetahatWarning, DataError, OptionError, name_rows
+from betahat.core.threads import spans
 from betahat.data.column import Column, rank_values
 from betahat.data.periods import period_starts
 from betahat.data.table import Table
@@ -89,6 +90,22 @@ def read_roles(
     )
 
 
+def role_names(weights: Vector, cluster: Vector, time: Vector, unit: Vector) -> RoleNames | None:
+    """None if any role is filled by values, and not by a name."""
+    clusters = (
+        list(cluster) if isinstance(cluster, list | tuple) else [] if cluster is None else [cluster]
+    )
+    if not all(isinstance(vector, str | None) for vector in (weights, time, unit, *clusters)):
+        return None
+    return RoleNames(weights or "", tuple(clusters), time or "", unit or "")
+
+
+def roles_named(table: Table, names: RoleNames) -> Roles:
+    return read_roles(
+        table, names.weights or None, names.cluster or None, names.time or None, names.unit or None
+    )
+
+
 def several(option: Vector, table: Table) -> list[Vector]:
     """An option that takes one vector or a list of them."""
     if isinstance(option, list | tuple):
@@ -157,7 +174,35 @@ class Groups:
     def sizes(self) -> IntArray:
         return np.bincount(self.codes, minlength=self.count)
 
+    def batches(self, rows_at_once: int) -> list[IntArray]:
+        """Matrices of row positions, each with one row for each of several groups of one size."""
+        sizes, codes = self.sizes, self.codes
+        narrow = codes.astype(
+            np.min_scalar_type(self.count)
+        )  # 16 bits or fewer sort in linear time
+        order = (
+            np.arange(codes.size)
+            if (narrow[1:] >= narrow[:-1]).all()
+            else np.argsort(narrow, kind="stable")
+        )
+        starts, batches = np.cumsum(sizes) - sizes, []
+        for size in np.unique(sizes[sizes > 0]):
+            firsts = starts[sizes == size]
+            for span in spans(firsts.size, max(1, rows_at_once // size)):
+                own = firsts[span]
+                is_run = own[-1] - own[0] == size * (own.size - 1)
+                batches.append(
+                    order[own[0] : own[-1] + size].reshape(-1, size)
+                    if is_run
+                    else order[own[:, None] + np.arange(size)]
+                )
+        return batches
+
     @property
     def effective_count(self) -> float:
-        """How many equal groups would be as informative."""
-        return float(self.codes.size**2 / np.square(self.sizes, dtype=np.float64).sum())
+        return effective_count(self.sizes)
+
+
+def effective_count(sizes: IntArray) -> float:
+    """How many equal groups would be as informative."""
+    return float(float(sizes.sum()) ** 2 / np.square(sizes, dtype=np.float64).sum())

@@ -29,6 +29,18 @@ class Sample:
     def n_dropped(self) -> int:
         return self.n_input - self.n_used
 
+    def require_rows(self) -> None:
+        if not self.n_used:
+            worst = max(self.missing, key=self.missing.__getitem__, default=None)
+            cause = (
+                f"{worst!r} is missing in {counted(self.missing[worst], 'row')}"
+                if worst
+                else "all weights are 0"
+            )
+            raise TooFewRowsError(
+                f"No row is left to fit: {cause}, of {self.n_input:,}. Leave that column out."
+            )
+
     def dropped_summary(self) -> str:
         reasons = [f"{count:,} missing {name}" for name, count in self.missing.items()]
         if self.n_zero_weight:
@@ -52,16 +64,6 @@ def usable_rows(
         require_valid_weights(weights.values, considered)
         if n_zero := int(np.count_nonzero(zero := considered & (weights.values == 0))):
             keep = considered & ~zero
-    if keep is not None and not keep.any():
-        worst = max(counts, key=counts.__getitem__, default=None)
-        cause = (
-            f"{worst!r} is missing in {counted(counts[worst], 'row')}"
-            if worst
-            else "all weights are 0"
-        )
-        raise TooFewRowsError(
-            f"No row is left to fit: {cause}, of {n_rows:,}. Leave that column out."
-        )
     return keep, counts, n_zero
 
 
@@ -115,7 +117,7 @@ class Selection:
 
 def select(n_rows: int, keep: BoolArray | None, roles: Roles) -> Selection:
     index = None if keep is None else np.flatnonzero(keep)
-    if roles.time is not None:
+    if roles.time is not None and (index is None or index.size):
         index = in_time_order(np.arange(n_rows) if index is None else index, roles.time, roles.unit)
     rows = slice(None) if index is None else index
 

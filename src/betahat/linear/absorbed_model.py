@@ -13,7 +13,7 @@ from betahat.data.frames import Frame, make_frame
 from betahat.data.table import Data
 from betahat.formula.design import Design
 from betahat.formula.encoding import Encoded, Rows
-from betahat.formula.model import Model
+from betahat.formula.model import Model, attached
 from betahat.formula.roles import Vector
 from betahat.linear.fit_stats import OLSStats
 from betahat.linear.linear_model import LinearModel, estimate
@@ -197,7 +197,7 @@ def fit_absorbed(design: Design, choice: ErrorChoice, level: float) -> AbsorbedM
     )
     outcome_sum = within.level_weights @ within.effects[:, design.blueprint.width]
     return AbsorbedModel(
-        design=design,
+        **attached(design),
         sums=_level_sums(within, fields["solution"]),
         absorbed_df=within.absorbed_df(),
         n_singletons=int(np.count_nonzero(sizes == 1)),

@@ -14,8 +14,10 @@ from betahat.core.results import HypothesisTest, chi2_test, no_test
 from betahat.data.table import Data, Table, as_table
 from betahat.formula.design import Design, Part, assemble, build_design
 from betahat.formula.grammar import parse
+from betahat.formula.model import attached
 from betahat.formula.outcomes import sides_of
 from betahat.formula.roles import Roles, Vector, read_roles
+from betahat.formula.stream import AnyDesign
 from betahat.formula.syntax import Operation
 from betahat.formula.terms import expand
 from betahat.linear.fit_stats import OLSStats
@@ -114,7 +116,8 @@ class IVModel(LinearModel):
     def refit(self, design: Design) -> "IVModel":
         return _fit(design, self.instruments, ErrorChoice("classical"), self.level)
 
-    def with_covariance(self, design: Design, choice: ErrorChoice) -> "IVModel":
+    def with_covariance(self, design: AnyDesign, choice: ErrorChoice) -> "IVModel":
+        assert isinstance(design, Design)
         return _fit(design, self.instruments, choice, self.level)
 
 
@@ -231,7 +234,7 @@ def _fit(design: Design, instruments: str, choice: ErrorChoice, level: float) ->
     fields, plain = estimate(stages.second, choice, level), stages.plain
     solution = fields["solution"]
     return IVModel(
-        design=design,
+        **attached(design),
         instruments=instruments,
         excluded=stages.excluded,
         tests=stages.tests(residuals_of(design, solution), solution.rss, choice),

@@ -5,7 +5,9 @@ the effects by (I - A)^-1 s. Scale and df match the first two moments of the var
 under independent normal errors.
 """
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -14,12 +16,15 @@ from betahat.core.threads import map_ordered, spans
 from betahat.formula.design import Design
 from betahat.formula.encoding import block_rows
 from betahat.formula.roles import Groups
+from betahat.formula.stream import AnyDesign
 from betahat.linear.moments import block_moments, total
 from betahat.linear.solve import Solution
 
 _WHOLLY_INSIDE = 1 - 1e-9
 # Past this many values, covariances between clusters are left out of the df; they are then small.
 _MAX_COUPLING_VALUES = 20_000_000
+Spectra = tuple[FloatArray, FloatArray, FloatArray]
+"""For each cluster: F with FF' = A and orthogonal columns, A's eigenvalues, and the score."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,12 +35,27 @@ class Jackknife:
     blind: FloatArray
 
 
-def jackknife(design: Design, solution: Solution, groups: Groups) -> Jackknife:
+def jackknife(
+    design: AnyDesign, solution: Solution, groups_of: Callable[[Design], Groups]
+) -> Jackknife:
     rank, contrasts = solution.rank, solution.directions
-    keeps_coupling = groups.count * rank**2 <= _MAX_COUPLING_VALUES
+    tasks: Sequence[Callable[[], Spectra]]
+    if isinstance(design, Design):
+        groups = groups_of(design)
+        count, tasks = (
+            groups.count,
+            [partial(_spectra, design, solution, own) for own in groups.batches(block_rows(rank))],
+        )
+    else:  # a cluster may span parts, so its moments are summed first
+        crosses = design.summed(lambda part: _moments_by_cluster(part, solution, groups_of(part)))
+        count, tasks = (
+            len(crosses),
+            [partial(_from_moments, crosses[span]) for span in spans(len(crosses), 1024)],
+        )
+    keeps_coupling = count * rank**2 <= _MAX_COUPLING_VALUES
 
-    def of_batch(members: IntArray) -> tuple[FloatArray, ...]:
-        roots, shares, scores = _spectra(design, solution, members)
+    def of_batch(task: Callable[[], Spectra]) -> tuple[FloatArray, ...]:
+        roots, shares, scores = task()
         inside = shares > _WHOLLY_INSIDE
         gain = 1 / np.where(inside, np.inf, 1 - shares)
         along = (scores[:, None] @ roots)[:, 0] * gain
@@ -58,52 +78,47 @@ def jackknife(design: Design, solution: Solution, groups: Groups) -> Jackknife:
         [],
         [],
     )
-    for part in map_ordered(of_batch, _batches(groups, block_rows(rank)), design.n_jobs):
+    for part in map_ordered(of_batch, tasks, design.n_jobs):
         meat, mean, squares = meat + part[0], mean + part[1], squares + part[2]
         couplings.append(part[3])
         blind.append(part[4])
     if keeps_coupling:
         for index, vectors in enumerate(np.concatenate(couplings).swapaxes(0, 1)):
-            gram = vectors @ vectors.T if groups.count < rank else vectors.T @ vectors
+            gram = vectors @ vectors.T if count < rank else vectors.T @ vectors
             squares[index] += (
                 np.square(gram).sum() - np.square(np.square(vectors).sum(axis=1)).sum()
             )
     df = np.divide(np.square(mean), squares, out=np.ones(rank), where=squares > 0)
-    df = np.clip(df, 1.0, groups.count - 1)
+    df = np.clip(df, 1.0, count - 1)
     return Jackknife(meat, df, np.sqrt(np.maximum(mean, 1.0)), np.concatenate(blind))
 
 
-def _batches(groups: Groups, rows_at_once: int) -> list[IntArray]:
-    """Matrices of row positions, each with one row for each of several clusters of one size."""
-    sizes = groups.sizes
-    narrow = groups.codes.astype(
-        np.min_scalar_type(groups.count)
-    )  # 16 bits or fewer sort in linear time
-    order, starts = np.argsort(narrow, kind="stable"), np.cumsum(sizes) - sizes
-    batches = []
-    for size in np.unique(sizes):
-        firsts = starts[sizes == size]
-        for span in spans(firsts.size, max(1, rows_at_once // size)):
-            batches.append(order[firsts[span, None] + np.arange(size)])
-    return batches
+def _rotated(design: Design, solution: Solution, members: IntArray) -> FloatArray:
+    block = solution.orthonormal_map @ design.block(members.ravel(), solution.shift)
+    return block.reshape(len(block), len(members), -1).swapaxes(0, 1)
 
 
-def _spectra(
-    design: Design, solution: Solution, members: IntArray
-) -> tuple[FloatArray, FloatArray, FloatArray]:
-    """For each cluster: F with FF' = A and orthogonal columns, A's eigenvalues, and the score."""
-    count, size = members.shape
+def _moments(design: Design, solution: Solution, members: IntArray) -> FloatArray:
+    runs = spans(members.shape[1], block_rows(solution.rank))
+    return total(block_moments(_rotated(design, solution, members[:, span])) for span in runs)
 
-    def rotated(span: slice) -> FloatArray:
-        block = solution.orthonormal_map @ design.block(members[:, span].ravel(), solution.shift)
-        return block.reshape(len(block), count, -1).swapaxes(0, 1)
 
-    if size < solution.rank:  # the rows make the smaller matrix
-        rows = rotated(slice(None))
-        q = rows[:, :-1]
-        shares, vectors = np.linalg.eigh(q.mT @ q)
-        return q @ vectors, shares, (q @ rows[:, -1, :, None])[..., 0]
-    parts = (block_moments(rotated(span)) for span in spans(size, block_rows(solution.rank)))
-    cross = total(parts)
+def _moments_by_cluster(part: Design, solution: Solution, groups: Groups) -> FloatArray:
+    crosses = np.zeros((groups.count, solution.rank + 1, solution.rank + 1))
+    for members in groups.batches(block_rows(solution.rank)):
+        crosses[groups.codes[members[:, 0]]] = _moments(part, solution, members)
+    return crosses
+
+
+def _from_moments(cross: FloatArray) -> Spectra:
     shares, vectors = np.linalg.eigh(cross[:, :-1, :-1])
     return vectors * np.sqrt(np.maximum(shares, 0.0))[:, None], shares, cross[:, :-1, -1]
+
+
+def _spectra(design: Design, solution: Solution, members: IntArray) -> Spectra:
+    if members.shape[1] >= solution.rank:
+        return _from_moments(_moments(design, solution, members))
+    rows = _rotated(design, solution, members)  # they make the smaller matrix
+    q = rows[:, :-1]
+    shares, vectors = np.linalg.eigh(q.mT @ q)
+    return q @ vectors, shares, (q @ rows[:, -1, :, None])[..., 0]

@@ -17,9 +17,11 @@ from betahat.data.frames import Frame, make_frame
 from betahat.data.table import Data, Table
 from betahat.formula.design import Design
 from betahat.formula.encoding import Encoded, Rows
+from betahat.formula.lazy_rows import by_parts
 from betahat.formula.model import Model
 from betahat.formula.new_rows import NewRows
-from betahat.formula.roles import GIVEN, Vector, read_roles
+from betahat.formula.roles import GIVEN, Vector, read_roles, role_names
+from betahat.formula.stream import AnyDesign, Stream
 from betahat.linear.bootstrap import Bootstrap, bootstrap
 from betahat.linear.covariance import Covariance
 from betahat.linear.fit_stats import OLSStats, ols_stats, overall_test
@@ -241,6 +243,7 @@ class LinearModel(Model):
             warnings.warn(message, BetahatWarning, stacklevel=6)
 
     @strict_options
+    @by_parts
     def predict_interval(
         self,
         data: Data,
@@ -281,10 +284,7 @@ class LinearModel(Model):
                 else np.sqrt(covariance.variance(contrasts))
             )
             df, scale = covariance.reference(kept != -solution.shift[solution.kept])
-            distinct, position = np.unique(df, return_inverse=True)
-            return np.array(
-                [self._predict_block(block), spread, critical_t(level, distinct)[position] / scale]
-            )
+            return np.array([self._predict_block(block), spread, critical_t(level, df) / scale])
 
         parts = new.encoded.map_rows(of_block, new.rows, new.count, solution.shift, self.n_jobs)
         self._warn_if_not_estimable(parts[0])
@@ -303,6 +303,12 @@ class LinearModel(Model):
                 "std_error": std_error,
             }
         )
+
+    def needs_calibration(self, method: str, options: dict[str, Any]) -> bool:
+        is_conformal = (
+            bool(self.absorbed) or (options.get("kind") or self.interval_kind) == "conformal"
+        )
+        return super().needs_calibration(method if is_conformal else "", options)
 
     def _new_weights(self, table: Table, weights: Vector) -> FloatArray | float:
         source = self.sample.roles.weights
@@ -342,30 +348,35 @@ class LinearModel(Model):
         data: Data = None,
     ) -> Self:
         """The same estimates with other standard errors. The options are those of `betahat.ols`."""
-        design = self.training_design(data)
-        old, new = design.roles, read_roles(design.table, None, cluster, time, unit)
+        design = self.training_rows(data)
         leaves_clusters = lags is not None or (
             errors is not None and str(errors).upper() not in map(str.upper, CLUSTERED)
         )
-        grouping = new if cluster is not None or leaves_clusters else old
-        ordering = new if time is not None else old
-        names = replace(
-            old.names,
-            cluster=grouping.names.cluster,
-            time=ordering.names.time,
-            unit=ordering.names.unit,
+        changed = ["cluster"] * (cluster is not None or leaves_clusters) + ["time", "unit"] * (
+            time is not None
         )
-        design = design.with_roles(
-            replace(
-                old, names=names, cluster=grouping.cluster, time=ordering.time, unit=ordering.unit
+        if isinstance(design, Stream) and (given := role_names(None, cluster, time, unit)):
+            design = design.with_role_names(
+                replace(design.roles, **{role: getattr(given, role) for role in changed})
             )
-        )
+        else:
+            design = (
+                design.collected("Values for each row must be matched with it")
+                if isinstance(design, Stream)
+                else design
+            )
+            old, new = design.roles, read_roles(design.table, None, cluster, time, unit)
+            names = replace(old.names, **{role: getattr(new.names, role) for role in changed})
+            design = design.with_roles(
+                replace(old, names=names, **{role: getattr(new, role) for role in changed})
+            )
         return self.with_covariance(design, choose_errors(design.selection, errors, lags, adjust))
 
-    def with_covariance(self, design: Design, choice: ErrorChoice) -> Self:
-        covariance = estimate_covariance(self.estimating_design(design), self.solution, choice)
-        sample = replace(self.sample, roles=design.roles.names)
-        return replace(self, choice=choice, covariance=covariance, design=design, sample=sample)
+    def with_covariance(self, design: AnyDesign, choice: ErrorChoice) -> Self:
+        columns = design if isinstance(design, Stream) else self.estimating_design(design)
+        covariance = estimate_covariance(columns, self.solution, choice)
+        sample = replace(self.sample, roles=design.sample.roles)
+        return replace(self.with_rows(design), choice=choice, covariance=covariance, sample=sample)
 
     def test(self, *hypotheses: str | Sequence[str]) -> HypothesisTest:
         """Test linear hypotheses jointly, with the model's errors: `test("a = b", "c + 2*d = 1")`."""
@@ -420,22 +431,19 @@ class LinearModel(Model):
         )
 
 
-def estimate(design: Design, choice: ErrorChoice, level: float) -> dict[str, Any]:
-    """The fields of a linear model whose estimating design is `design`."""
+def estimate(design: AnyDesign, choice: ErrorChoice, level: float) -> dict[str, Any]:
+    """The fields of a linear model whose estimating design is `design`, less those of its rows."""
     solution = solve_within_limits(design)
-    weights = design.selection.weights
     return {
-        "blueprint": design.blueprint,
-        "sample": design.sample,
         "solution": solution,
         "choice": choice,
         "covariance": estimate_covariance(design, solution, choice),
         "level": level,
-        "log_weights": 0.0 if weights is None else float(np.log(weights).sum()),
+        "log_weights": design.log_weights(),
     }
 
 
-def solve_within_limits(design: Design) -> Solution:
+def solve_within_limits(design: AnyDesign) -> Solution:
     require_width(design, MAX_COLUMNS)
     if design.blueprint.width >= max(design.n_rows, 300):  # hopeless, and slow to find out
         raise too_few_rows(design)

@@ -6,13 +6,16 @@ addition and keep their digits, and the column of ones carries the count and the
 
 import functools
 import operator
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from typing import Any
 
 import numpy as np
 from scipy.linalg import lapack
 
 from betahat.core.arrays import FloatArray
 from betahat.formula.design import Design
+from betahat.formula.stream import AnyDesign, Stream
+from betahat.linear.size import require_width
 
 _SHIFT_ROWS = 512
 
@@ -24,11 +27,13 @@ def spaced_means(design: Design) -> FloatArray:
     return sample.sum(axis=1) / sample.shape[1]
 
 
-def choose_shift(design: Design) -> FloatArray:
+def choose_shift(design: AnyDesign) -> FloatArray:
     """Without an intercept to take it up, nothing may shift."""
+    if isinstance(design, Stream) and design.shifted_moments is not None:
+        return design.shifted_moments[0]
     if not design.blueprint.intercept:
         return np.zeros(design.blueprint.width + 1)
-    shift = spaced_means(design)
+    shift = design.first(spaced_means)
     shift[0] = 0.0
     return shift
 
@@ -43,13 +48,30 @@ def total(parts: Iterable[FloatArray]) -> FloatArray:
     return functools.reduce(operator.iadd, parts)
 
 
-def moments(design: Design, shift: FloatArray) -> FloatArray:
+def sum_blocks(
+    design: AnyDesign,
+    work: Callable[[FloatArray, slice], FloatArray],
+    shift: FloatArray,
+    **options: Any,
+) -> FloatArray:
+    """`work` on every block of every part, summed. The options are those of `map_blocks`."""
+    return design.summed(lambda part: total(part.map_blocks(work, shift, **options)))
+
+
+def moments(design: AnyDesign, shift: FloatArray) -> FloatArray:
     """Weighted cross products of the shifted design columns and outcome."""
-    known = design.known_moments()
-    return total(design.map_blocks(block_moments, shift)) if known is None else known
+    known = design.known_moments(shift)
+    return sum_blocks(design, block_moments, shift) if known is None else known
 
 
-def triangular_factor(design: Design, shift: FloatArray, cross: FloatArray) -> FloatArray:
+def count_with_moments(design: AnyDesign, most_columns: int) -> None:
+    """Let the pass that counts a stream's rows take its moments too."""
+    if isinstance(design, Stream) and design.shifted_moments is None:
+        require_width(design, most_columns)
+        design.shifted_moments = (shift := choose_shift(design)), moments(design, shift)
+
+
+def triangular_factor(design: AnyDesign, shift: FloatArray, cross: FloatArray) -> FloatArray:
     """The R with R'R = `cross`, as accurate as Householder QR's, from one more pass.
 
     Moments lose whatever is below 1e-8 of the longest direction. Turned to their principal axes,
@@ -57,7 +79,7 @@ def triangular_factor(design: Design, shift: FloatArray, cross: FloatArray) -> F
     """
     lengths, _, axes = _principal_axes(cross)
     turn = axes.T / lengths
-    turned = total(design.map_blocks(lambda block, _: block_moments(turn @ block), shift))
+    turned = sum_blocks(design, lambda block, _: block_moments(turn @ block), shift)
     new_lengths, variances, new_axes = _principal_axes(turned)
     root = np.sqrt(np.maximum(variances, 0.0))[:, None] * new_axes.T * new_lengths
     factor = upper_factor(root @ axes.T * lengths)

@@ -18,19 +18,31 @@ class Shape:
     excess_kurtosis: float
 
 
-def jarque_bera(residuals: FloatArray) -> tuple[HypothesisTest, float, float]:
-    """The test, the skewness and the excess kurtosis."""
-    z = (residuals - residuals.mean()) / residuals.std()
-    squares = np.square(z)
-    skewness, kurtosis = float(squares @ z / z.size), float(squares @ squares / z.size - 3)
+def power_sums(values: FloatArray) -> FloatArray:
+    """Of the powers 0 to 4."""
+    squares = np.square(values)
+    return np.array([values.size, values.sum(), squares.sum(), squares @ values, squares @ squares])
+
+
+def jarque_bera(
+    residuals: FloatArray, sums: FloatArray | None = None
+) -> tuple[HypothesisTest, float, float]:
+    """The test, the skewness and the excess kurtosis; from `sums` if `residuals` are only a sample."""
+    sums = power_sums((residuals - residuals.mean()) / residuals.std()) if sums is None else sums
+    mean, second, third, fourth = sums[1:] / sums[0]
+    variance = second - mean**2
+    skewness = float((third - 3 * mean * second + 2 * mean**3) / variance**1.5)
+    kurtosis = float(
+        (fourth - 4 * mean * third + 6 * mean**2 * second - 3 * mean**4) / variance**2 - 3
+    )
     return (
-        chi2_test("Jarque-Bera", z.size / 6 * (skewness**2 + kurtosis**2 / 4), 2),
+        chi2_test("Jarque-Bera", sums[0] / 6 * (skewness**2 + kurtosis**2 / 4), 2),
         skewness,
         kurtosis,
     )
 
 
-def check_shape(residuals: FloatArray) -> Shape:
+def check_shape(residuals: FloatArray, sums: FloatArray | None = None) -> Shape:
     from scipy.stats import shapiro
 
     centred = residuals - residuals.mean()
@@ -44,5 +56,5 @@ def check_shape(residuals: FloatArray) -> Shape:
         note = f"approximate: on a random {MAX_SHAPIRO_WILK:,} of the residuals"
     statistic, p_value = map(float, shapiro(z))
     return Shape(
-        HypothesisTest("Shapiro-Wilk", statistic, p_value, note=note), *jarque_bera(residuals)
+        HypothesisTest("Shapiro-Wilk", statistic, p_value, note=note), *jarque_bera(residuals, sums)
     )

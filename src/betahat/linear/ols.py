@@ -3,13 +3,17 @@
 from collections.abc import Sequence
 from typing import Any
 
+from betahat.core.errors import OptionError
 from betahat.core.names import names_in
-from betahat.core.options import confidence_level, strict_options
+from betahat.core.options import confidence_level, one_of, strict_options
 from betahat.data.table import Data
 from betahat.formula.design import build_design
 from betahat.formula.roles import Vector
+from betahat.formula.stream import open_design
+from betahat.linear.moments import count_with_moments
 from betahat.linear.ols_model import fit_ols
-from betahat.linear.sandwich import ErrorChoice, choose_errors
+from betahat.linear.sandwich import ERROR_TYPES, ErrorChoice, choose_errors
+from betahat.linear.size import MAX_COLUMNS
 
 
 @strict_options
@@ -25,6 +29,7 @@ def ols(
     time: Vector = None,
     unit: Vector = None,
     absorb: str | Sequence[str] | None = None,
+    by: str | Sequence[str] | None = None,
     level: float = 0.95,
     n_jobs: int | None = None,
 ) -> Any:
@@ -32,7 +37,7 @@ def ols(
 
     Args:
         formula: As in R, for example "log(price) ~ area * air".
-        data: A path, a pandas, polars or Arrow table, or a dict of arrays.
+        data: A path, folder or pattern; a pandas, polars, Arrow or Dask table; or a dict of arrays.
         weights: Inverse variances, as a column, an expression such as "1 / size", or an array.
         errors: "classical", "HC0" to "HC3", "HAC", "cosine", "CR1" or "jackknife". The default
             follows `cluster`, `time` and `unit`, and is classical without them.
@@ -42,25 +47,32 @@ def ols(
         time: The column that orders the rows.
         unit: With `time`, the column that names the units of a panel.
         absorb: Columns whose levels each get an effect, without a dummy column for each.
+        by: Columns whose groups are each fitted on their own; the result is one table.
         level: The level of the coefficients' confidence intervals.
         n_jobs: Threads to use; all cores by default. It changes no digit of the result.
     """
-    level, absorbed = confidence_level(level), names_in("absorb", absorb)
-    design = build_design(
-        formula,
-        data,
-        weights=weights,
-        cluster=cluster,
-        time=time,
-        unit=unit,
-        n_jobs=n_jobs,
-        absorb=absorbed,
+    level, roles = (
+        confidence_level(level),
+        {"weights": weights, "cluster": cluster, "time": time, "unit": unit},
     )
+    errors = errors if errors is None else one_of("errors", errors, ERROR_TYPES)
+    if by is not None:
+        from betahat.linear.grouped import fit_by_group
+
+        if absorb is not None:
+            raise OptionError(
+                "by= and absorb= do not go together. Put the effects in the formula, with factor()."
+            )
+        return fit_by_group(
+            formula, data, names_in("by", by), roles, (errors, lags, adjust), level, n_jobs
+        )
+    if absorbed := names_in("absorb", absorb):
+        from betahat.linear.absorbed_model import fit_absorbed  # loads Numba
+
+        whole = build_design(formula, data, n_jobs=n_jobs, absorb=absorbed, **roles)
+        return fit_absorbed(whole, choose_errors(whole.selection, errors, lags, adjust), level)
+    design = open_design(formula, data, n_jobs=n_jobs, **roles)
     if design.is_part and errors is None and lags is None:  # validation wants only its predictions
         return fit_ols(design, ErrorChoice("classical"), level)
-    choice = choose_errors(design.selection, errors, lags, adjust)
-    if not absorbed:
-        return fit_ols(design, choice, level)
-    from betahat.linear.absorbed_model import fit_absorbed  # loads Numba
-
-    return fit_absorbed(design, choice, level)
+    count_with_moments(design, MAX_COLUMNS)
+    return fit_ols(design, choose_errors(design.selection, errors, lags, adjust), level)

@@ -13,6 +13,8 @@ from betahat.core.results import HypothesisTest, no_test
 from betahat.data.frames import Frame
 from betahat.data.table import Data
 from betahat.formula.design import Design
+from betahat.formula.model import attached
+from betahat.formula.stream import AnyDesign
 from betahat.linear.linear_model import LinearModel, estimate
 from betahat.linear.sandwich import ErrorChoice
 from betahat.linear.scores import leverage_of, map_orthonormal
@@ -45,7 +47,7 @@ class OLSModel(LinearModel):
     @strict_options
     def check(self, data: Data = None, *, lags: int | None = None) -> "Checks":
         """Check the assumptions of least squares. `lags` is for the tests of autocorrelation."""
-        return upward.check(self, self.training_design(data), lags)
+        return upward.check(self, self.training_rows(data), lags)
 
     @strict_options
     def influence(self, data: Data = None) -> Frame:
@@ -62,25 +64,25 @@ class OLSModel(LinearModel):
         self, terms: str | Sequence[str] | None = None, data: Data = None
     ) -> "Robustness":
         """Whether each slope survives other errors, the loss of a few rows and an omitted variable."""
-        return upward.robustness(self, self.training_design(data), terms)
+        return upward.robustness(self, self.training_rows(data), terms)
 
     @strict_options
     def added_variable(
         self, terms: str | Sequence[str] | None = None, data: Data = None
     ) -> "PartialFits":
         """The outcome against each term, both net of the other terms. The slope is the coefficient."""
-        return upward.added_variable(self, self.training_design(data), terms)
+        return upward.added_variable(self, self.training_rows(data).sampled, terms)
 
     @strict_options
     def partial_residuals(
         self, columns: str | Sequence[str] | None = None, data: Data = None
     ) -> "PartialFits":
         """Each numeric predictor's own part of the fit, with the residuals added back."""
-        return upward.partial_residuals(self, self.training_design(data), columns)
+        return upward.partial_residuals(self, self.training_rows(data).sampled, columns)
 
 
-def fit_ols(design: Design, choice: ErrorChoice, level: float = 0.95) -> OLSModel:
-    return OLSModel(design=design, **estimate(design, choice, level))
+def fit_ols(design: AnyDesign, choice: ErrorChoice, level: float = 0.95) -> OLSModel:
+    return OLSModel(**attached(design), **estimate(design, choice, level))
 
 
 def test_added(

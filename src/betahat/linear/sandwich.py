@@ -1,17 +1,25 @@
 """Every type of standard error, and the rule that picks one when the caller does not."""
 
+import functools
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
-from betahat.core.arrays import Array, FloatArray
+from betahat.core.arrays import FloatArray
 from betahat.core.errors import DataError, OptionError, TooFewRowsError, name_rows
 from betahat.core.options import flag, one_of, whole_number
+from betahat.data.column import Column
+from betahat.data.sources.base import add
 from betahat.formula.design import Design
 from betahat.formula.roles import Groups
 from betahat.formula.selection import Selection
+from betahat.formula.stream import AnyDesign, Outline, Stream
+from betahat.formula.tally import Census
 from betahat.linear.covariance import Covariance
 from betahat.linear.jackknife import jackknife
+from betahat.linear.long_run import cosine_count, cosine_meat, newey_west_meat, series_meat
 from betahat.linear.scores import FULL_LEVERAGE, group_scores, leverage_of, map_orthonormal
 from betahat.linear.solve import Solution
 
@@ -20,6 +28,7 @@ CLUSTERED = ("CR1", "jackknife")
 SERIAL = ("HAC", "cosine")
 ERROR_TYPES = ("classical", *HETEROSCEDASTIC, *SERIAL, *CLUSTERED)
 FEW_CLUSTERS = 50
+_MOST_CLUSTER_VALUES = 50_000_000
 
 
 @dataclass(frozen=True)
@@ -29,13 +38,13 @@ class ErrorChoice:
     adjust: bool = False
 
 
-def clusters_of(selection: Selection) -> tuple[Groups, ...]:
+def clusters_of(selection: Selection | Outline) -> tuple[Any, ...]:
     """A panel is clustered by its units unless it is told otherwise."""
     return selection.clusters or (() if selection.units is None else (selection.units,))
 
 
 def choose_errors(
-    selection: Selection, errors: str | None, lags: int | None, adjust: bool
+    selection: Selection | Outline, errors: str | None, lags: int | None, adjust: bool
 ) -> ErrorChoice:
     clusters = clusters_of(selection)
     if errors is not None:
@@ -67,11 +76,11 @@ def choose_errors(
     )
 
 
-def _df_resid(design: Design, solution: Solution) -> int:
+def _df_resid(design: AnyDesign, solution: Solution) -> int:
     return design.n_rows - solution.rank - design.absorbed_df()
 
 
-def estimate_covariance(design: Design, solution: Solution, choice: ErrorChoice) -> Covariance:
+def estimate_covariance(design: AnyDesign, solution: Solution, choice: ErrorChoice) -> Covariance:
     df_resid = _df_resid(design, solution)
     if choice.kind == "classical":
         return _covariance(
@@ -109,10 +118,11 @@ def _covariance(kind: str, label: str, meat: FloatArray, df: float | FloatArray)
     )
 
 
-def _heteroscedastic(design: Design, solution: Solution, choice: ErrorChoice) -> Covariance:
+def _row_sums(solution: Solution, choice: ErrorChoice, design: Design) -> tuple[Any, ...]:
+    """The meat, the moments of its df, and the directions and numbers of the rows with leverage 1."""
     power = {"HC2": 0.5, "HC3": 1.0}.get(choice.kind, 0.0)
 
-    def on_block(q: FloatArray, residuals: FloatArray, span: slice) -> tuple[Array, ...]:
+    def on_block(q: FloatArray, residuals: FloatArray, span: slice) -> tuple[Any, ...]:
         absorbed = design.absorbed_leverage(span) if power else 0.0
         free = 1 - leverage_of(q, absorbed)
         free[np.greater(absorbed, FULL_LEVERAGE)] = np.inf  # a level's only row informs no slope
@@ -125,19 +135,18 @@ def _heteroscedastic(design: Design, solution: Solution, choice: ErrorChoice) ->
             moments[0] = reach @ (1 / free)
             moments[1] = np.square(reach, out=reach) @ free**-3
         q *= residuals / free**power
-        return q @ q.T, moments, blind, pinned + span.start
+        rows = (
+            design.row_numbers(design.selection.positions[pinned + span.start])
+            if pinned.size
+            else pinned
+        )
+        return q @ q.T, moments, list(blind), rows.tolist()
 
-    meat, moments, blind, pinned = (
-        np.zeros((solution.rank,) * 2),
-        np.zeros((2, solution.rank)),
-        [],
-        [],
-    )
-    for part in map_orthonormal(design, solution, on_block):
-        meat += part[0]
-        moments += part[1]
-        blind.append(part[2])
-        pinned.append(part[3])
+    return functools.reduce(add, map_orthonormal(design, solution, on_block))
+
+
+def _heteroscedastic(design: AnyDesign, solution: Solution, choice: ErrorChoice) -> Covariance:
+    meat, moments, blind, pinned = design.summed(functools.partial(_row_sums, solution, choice))
     df_resid = _df_resid(design, solution)
     if choice.kind == "HC1":
         meat *= design.n_rows / df_resid
@@ -151,57 +160,75 @@ def _heteroscedastic(design: Design, solution: Solution, choice: ErrorChoice) ->
         )
         label = "heteroscedasticity-robust (HC3, leverage-adjusted df)"
         covariance = replace(covariance, label=label, df=np.clip(df, 1.0, df_resid))
-    if not (rows := np.concatenate(pinned)).size:
+    if not pinned:
         return covariance
     note = (
-        f"The fit passes exactly through {name_rows(design.selection.positions[rows])}, with"
+        f"The fit passes exactly through {name_rows(pinned)}, with"
         " leverage 1. A robust standard error is undefined for any estimate that depends on such a"
         " row."
     )
-    return replace(covariance, blind=np.concatenate(blind), notes=(note,))
+    return replace(covariance, blind=np.array(blind), notes=(note,))
 
 
-def cosine_meat(scores: FloatArray) -> tuple[FloatArray, float]:
-    """The covariance of the sums of series, and its df (Lazarus, Lewis, Stock and Watson, 2018)."""
-    from scipy.fft import dct
-
-    periods = scores.shape[1]
-    count = max(1, int(0.4 * periods ** (2 / 3) + 1e-9))
-    waves = np.array([dct(row, norm="ortho")[1 : count + 1] for row in scores])
-    return waves @ waves.T * (periods / count), float(count)
-
-
-def _serial(design: Design, solution: Solution, choice: ErrorChoice) -> Covariance:
+def _serial(design: AnyDesign, solution: Solution, choice: ErrorChoice) -> Covariance:
     """In a panel the scores are first summed by period, as Driscoll and Kraay do."""
-    selection = design.selection
-    if selection.units is not None and selection.periods is not None:
-        scores, panel = group_scores(design, solution, [selection.periods])[0].T, ", by period"
-    else:
-        scores, panel = (
-            np.hstack(list(map_orthonormal(design, solution, lambda q, e, _: q * e))),
-            "",
-        )
-    periods, df_resid = scores.shape[1], _df_resid(design, solution)
+    selection, lags = design.selection, None if choice.kind == "cosine" else choice.lags
+    is_panel, df_resid = selection.units is not None, _df_resid(design, solution)
+    periods, panel = (
+        selection.periods.count if is_panel and selection.periods else design.n_rows,
+        ", by period" * is_panel,
+    )
     if periods < 4:
         raise TooFewRowsError(
             f"Autocorrelation-robust errors need 4 periods or more, not {periods}. Use"
             " errors='HC3'."
         )
-    if choice.kind == "cosine":
-        meat, count = cosine_meat(scores)
+    if is_panel:
+        scores = group_scores(
+            design, solution, lambda part: list(filter(None, [part.selection.periods]))
+        )[0].T
+        meat = cosine_meat(scores)[0] if lags is None else newey_west_meat(scores, lags)
+    else:
+        meat = series_meat(design, solution, lags)
+    if lags is None:
+        count = cosine_count(periods)
         return _covariance(
-            "cosine", f"autocorrelation-robust ({count:g} cosines{panel})", meat, count
+            "cosine", f"autocorrelation-robust ({count} cosines{panel})", meat, count
         )
-    # Bartlett's weights are those of the overlap between two moving sums.
-    running = np.pad(scores, ((0, 0), (choice.lags + 1, choice.lags))).cumsum(axis=1)
-    sums = running[:, choice.lags + 1 :] - running[:, : -choice.lags - 1]
-    meat = sums @ sums.T / (choice.lags + 1) * (design.n_rows / df_resid if choice.adjust else 1)
+    meat *= design.n_rows / df_resid if choice.adjust else 1
     return _covariance(
-        "HAC", f"Newey-West ({choice.lags} lags{panel})", meat, periods - 1 if panel else df_resid
+        "HAC", f"Newey-West ({lags} lags{panel})", meat, periods - 1 if panel else df_resid
     )
 
 
-def _clustered(design: Design, solution: Solution, kind: str) -> Covariance:
+def _pairs(part: Design) -> Column:
+    first, second = clusters_of(part.selection)
+    return Column(first.codes * second.count + second.codes)
+
+
+def _grouping(crossed: Census | None, index: int, part: Design) -> Groups:
+    """One way of clustering; the third is by both, whose rows are counted twice and taken off once."""
+    if index < 2:
+        return clusters_of(part.selection)[index]
+    return Groups.of("", _pairs(part).values) if crossed is None else crossed.groups(_pairs(part))
+
+
+def _groupings(design: AnyDesign, values_each: int) -> list[Callable[[Design], Groups]]:
+    clusters, crossed = clusters_of(design.selection), None
+    if isinstance(design, Stream):
+        crossed = (
+            design.summed(lambda part: Census.of("", _pairs(part))) if len(clusters) == 2 else None
+        )
+        if (count := (crossed or clusters[0]).count) * values_each > _MOST_CLUSTER_VALUES:
+            raise DataError(
+                f"Data read in parts keeps {values_each:,} sums for each of {count:,} clusters, and"
+                f" the limit is {_MOST_CLUSTER_VALUES:,} in all. Use errors='CR1', with one coarser"
+                " column as cluster=."
+            )
+    return [functools.partial(_grouping, crossed, index) for index in range(2 * len(clusters) - 1)]
+
+
+def _clustered(design: AnyDesign, solution: Solution, kind: str) -> Covariance:
     clusters = clusters_of(design.selection)
     for groups in clusters:
         if groups.count < 2:
@@ -209,9 +236,7 @@ def _clustered(design: Design, solution: Solution, kind: str) -> Covariance:
                 f"All the rows are in one cluster of {groups.name!r}, and clustered errors need "
                 "several. Cluster by another column, or use errors='HC3'."
             )
-    groupings = list(clusters)
-    if len(clusters) == 2:  # rows that share both clusters are counted twice, and taken off once
-        groupings.append(Groups.of("", clusters[0].codes * clusters[1].count + clusters[1].codes))
+    groupings = _groupings(design, (solution.rank + 1) ** (1 + (kind != "CR1")))
     described = " and ".join(f"{groups.count:,} of {groups.name}" for groups in clusters)
     label = f"cluster-robust ({kind}; {described})"
     fewest = min(groups.count for groups in clusters)
@@ -220,7 +245,7 @@ def _clustered(design: Design, solution: Solution, kind: str) -> Covariance:
         inflation = (design.n_rows - 1) / (
             design.n_rows - solution.rank - design.absorbed_df(clusters)
         )
-        sums = group_scores(design, solution, groupings)
+        sums = group_scores(design, solution, lambda part: [own(part) for own in groupings])
         meats = [part.T @ part * (inflation * len(part) / (len(part) - 1)) for part in sums]
         covariance = _covariance(kind, label, meats[0], fewest - 1)
     else:

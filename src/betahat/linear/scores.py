@@ -9,9 +9,11 @@ from betahat.core.arrays import FloatArray, IntArray
 from betahat.data.column import rank_values
 from betahat.formula.design import Design
 from betahat.formula.roles import Groups
+from betahat.formula.stream import AnyDesign
 from betahat.linear.solve import Solution
 
 T = TypeVar("T")
+Groupings = Callable[[Design], Sequence[Groups]]
 FULL_LEVERAGE = 1 - 1e-10
 
 
@@ -45,9 +47,15 @@ def leverage_of(q: FloatArray, absorbed: FloatArray | float = 0.0) -> FloatArray
 
 
 def group_scores(
-    design: Design, solution: Solution, groupings: Sequence[Groups]
-) -> list[FloatArray]:
+    design: AnyDesign, solution: Solution, groupings_of: Groupings
+) -> tuple[FloatArray, ...]:
     """For each grouping, the sum of q * residual over each group's rows."""
+    return design.summed(lambda part: _part_scores(part, solution, groupings_of(part)))
+
+
+def _part_scores(
+    design: Design, solution: Solution, groupings: Sequence[Groups]
+) -> tuple[FloatArray, ...]:
     from scipy.sparse import csc_array
 
     def on_block(block: FloatArray, span: slice) -> list[tuple[IntArray | slice, FloatArray]]:
@@ -66,4 +74,4 @@ def group_scores(
     for sums in design.map_blocks(on_block, solution.shift):
         for total, (present, part) in zip(totals, sums, strict=True):
             total[present] += part
-    return [total @ solution.orthonormal_map[:-1].T for total in totals]
+    return tuple(total @ solution.orthonormal_map[:-1].T for total in totals)

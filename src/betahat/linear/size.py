@@ -1,12 +1,12 @@
 """Designs that a linear model must refuse, before anything is allocated for them."""
 
 from betahat.core.errors import DataError, FormulaError, TooFewRowsError, counted
-from betahat.formula.design import Design
+from betahat.formula.stream import AnyDesign
 
 MAX_COLUMNS = 5_000
 
 
-def _cure(design: Design) -> str:
+def _cure(design: AnyDesign) -> str:
     blueprint = design.blueprint
     sizes = {term.name: term.columns.stop - term.columns.start for term in blueprint.terms}
     if sizes and 2 * sizes[widest := max(sizes, key=sizes.__getitem__)] > max(blueprint.width, 8):
@@ -14,7 +14,7 @@ def _cure(design: Design) -> str:
     return "Use fewer terms."
 
 
-def require_width(design: Design, most: int) -> None:
+def require_width(design: AnyDesign, most: int) -> None:
     blueprint = design.blueprint
     for variable in () if design.is_part else blueprint.variables:
         if variable.kind == "factor" and len(variable.levels) < 2:
@@ -32,7 +32,7 @@ def require_width(design: Design, most: int) -> None:
         )
 
 
-def too_few_rows(design: Design) -> DataError:
+def too_few_rows(design: AnyDesign) -> DataError:
     return TooFewRowsError(
         f"Too few rows: {counted(design.n_rows, 'row')} used and {design.sample.dropped_summary()},"
         f" for {counted(design.blueprint.width, 'coefficient')}. Least squares needs more rows than"

@@ -12,11 +12,12 @@ from fractions import Fraction
 import numpy as np
 from scipy.linalg import lapack
 
-from betahat.core.arrays import EPSILON, BoolArray, FloatArray, IntArray
+from betahat.core.arrays import EPSILON, Array, BoolArray, FloatArray, IntArray
 from betahat.core.errors import DataError
 from betahat.formula.design import Design
+from betahat.formula.stream import AnyDesign
 from betahat.linear.compensated import residual_products
-from betahat.linear.moments import choose_shift, inverse_of, moments, triangular_factor
+from betahat.linear.moments import choose_shift, inverse_of, moments, sum_blocks, triangular_factor
 from betahat.linear.rank import drop_aliased
 
 _CHOLESKY_INFLATION = 1e6  # variance inflation at which standard errors would keep only 10 digits
@@ -127,7 +128,7 @@ class Solution:
         return spread
 
 
-def solve(design: Design) -> Solution:
+def solve(design: AnyDesign) -> Solution:
     shift = choose_shift(design)
     cross = moments(design, shift)
     squares = cross.diagonal()
@@ -145,10 +146,10 @@ def solve(design: Design) -> Solution:
     return solution
 
 
-def _require_ordinary_units(design: Design, shift: FloatArray, squares: FloatArray) -> None:
+def _require_ordinary_units(design: AnyDesign, shift: FloatArray, squares: FloatArray) -> None:
     suspects = np.flatnonzero(~((squares > _SQUARES_RANGE[0]) & (squares < _SQUARES_RANGE[1])))
-    varies = np.any(
-        list(design.map_blocks(lambda block, _: block[suspects].any(axis=1), shift)), axis=0
+    varies = (
+        sum_blocks(design, lambda block, _: np.abs(np.sign(block[suspects])).sum(axis=1), shift) > 0
     )
     if np.any(varies):
         column = suspects[np.argmax(varies)]
@@ -184,7 +185,7 @@ def _by_cholesky(cross: FloatArray, shift: FloatArray) -> Solution | None:
     )
 
 
-def _by_qr(design: Design, shift: FloatArray, cross: FloatArray) -> Solution:
+def _by_qr(design: AnyDesign, shift: FloatArray, cross: FloatArray) -> Solution:
     kept, reduced, recipes = drop_aliased(
         triangular_factor(design, shift, cross), shift, design.column_precision()
     )
@@ -219,7 +220,7 @@ def _rounding_shows(solution: Solution, squares: FloatArray, n_rows: int) -> boo
     )
 
 
-def _refine(design: Design, solution: Solution, condition: float) -> Solution:
+def _refine(design: AnyDesign, solution: Solution, condition: float) -> Solution:
     """Correct the estimates, held as exact fractions, until the residuals are orthogonal."""
     shift = list(map(Fraction, solution.shift[solution.kept].tolist()))
     outcome_shift = Fraction(solution.shift[-1])
@@ -251,23 +252,30 @@ def _refine(design: Design, solution: Solution, condition: float) -> Solution:
 
 
 def _gradient(
-    design: Design, kept: IntArray, estimates: list[Fraction]
+    design: AnyDesign, kept: IntArray, estimates: list[Fraction]
 ) -> tuple[list[Fraction], float]:
     """X'Wr for the unshifted columns, to about twice the working precision, and r'Wr."""
     high, low = np.zeros((2, design.blueprint.width + 1))
     high[kept] = [-float(b) for b in estimates]
     low[kept] = [-float(b - Fraction(float(b))) for b in estimates]
     high[-1] = 1.0
-    weights = design.selection.weights
+    gradient, rss = design.summed(functools.partial(_part_gradient, kept, high, low))
+    return gradient.tolist(), rss
+
+
+def _part_gradient(
+    kept: IntArray, high: FloatArray, low: FloatArray, part: Design
+) -> tuple[Array, float]:
+    weights = part.selection.weights
 
     def of_block(block: FloatArray, span: slice) -> tuple[FloatArray, float]:
         return residual_products(block, None if weights is None else weights[span], high, low)
 
     results = list(
-        design.map_blocks(of_block, np.zeros(high.size), weighted=False, width=4 * high.size)
+        part.map_blocks(of_block, np.zeros(high.size), weighted=False, width=4 * high.size)
     )
     gradient = []
     for pieces in np.hstack([pieces for pieces, _ in results])[kept].tolist():
         leading = math.fsum(pieces)
         gradient.append(Fraction(leading) + Fraction(math.fsum([*pieces, -leading])))
-    return gradient, math.fsum(rss for _, rss in results)
+    return np.array(gradient, object), math.fsum(rss for _, rss in results)

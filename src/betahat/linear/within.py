@@ -58,7 +58,7 @@ class Within(Design):
         block[self.is_absorbed] = 0.0
         return self.weigh(block, part) if weighted else block
 
-    def known_moments(self) -> FloatArray | None:
+    def known_moments(self, shift: FloatArray) -> FloatArray | None:
         return self.cross
 
     def column_precision(self) -> FloatArray:

@@ -8,9 +8,10 @@ import numpy as np
 from betahat.core.errors import OptionError
 from betahat.core.options import flag, number_in, one_of, seed, strict_options, takes_options_of
 from betahat.data.table import Data
-from betahat.formula.design import build_design
 from betahat.formula.roles import Vector
-from betahat.penalized.model import PenalizedModel, PenaltySettings, fit_penalized
+from betahat.formula.stream import open_design
+from betahat.linear.moments import count_with_moments
+from betahat.penalized.model import MAX_TALL_COLUMNS, PenalizedModel, PenaltySettings, fit_penalized
 from betahat.resampling.folds import SchemeOption, choose_scheme
 
 
@@ -43,9 +44,10 @@ def elastic_net(
         rule: "min" for the least error; "1se" for the most shrinkage within one standard error of it.
         unpenalized: Terms of the formula that the penalty leaves alone.
     """
-    design = build_design(
+    design = open_design(
         formula, data, weights=weights, cluster=group, time=time, unit=unit, n_jobs=n_jobs
     )
+    count_with_moments(design, MAX_TALL_COLUMNS)
     listed = () if penalty is None else np.ravel(np.array(penalty, object))
     penalties = tuple(number_in("penalty", value, 0, ends="[)") for value in listed)
     if len(penalties) == 1 and (cv is not None or rule != "min"):

@@ -12,11 +12,14 @@ from betahat.core.threads import map_ordered, single_threaded_blas, spans
 from betahat.data.frames import Frame, make_frame
 from betahat.formula.design import Design
 from betahat.formula.encoding import Encoded, Rows
-from betahat.formula.model import FlexibleModel
+from betahat.formula.model import FlexibleModel, attached
+from betahat.formula.stream import AnyDesign, Stream
 from betahat.linear.size import require_width
 from betahat.penalized.problems import Problem, Problems
 from betahat.penalized.ridge_path import RidgePath
+from betahat.penalized.streamed import StreamedProblems
 from betahat.resampling.folds import Fold, LeaveOneOut, Scheme, choose_scheme, split
+from betahat.resampling.segments import segments_of
 
 PATH_LENGTH = 100
 _FOLDS_IN_STEP = 12
@@ -137,7 +140,7 @@ def _unshifted(shifted: FloatArray, shift: FloatArray) -> FloatArray:
     return estimates
 
 
-def _penalized(design: Design, settings: PenaltySettings) -> BoolArray:
+def _penalized(design: AnyDesign, settings: PenaltySettings) -> BoolArray:
     penalized = np.ones(design.blueprint.width, bool)
     for term in design.blueprint.terms if settings.unpenalized else ():
         penalized[term.columns] = term.name not in settings.unpenalized
@@ -145,7 +148,7 @@ def _penalized(design: Design, settings: PenaltySettings) -> BoolArray:
 
 
 def _paths(
-    design: Design, problems: list[Problem], settings: PenaltySettings, penalties: FloatArray
+    design: AnyDesign, problems: list[Problem], settings: PenaltySettings, penalties: FloatArray
 ) -> list[FloatArray]:
     penalized = _penalized(design, settings)
     if not settings.l1_ratio:
@@ -158,7 +161,7 @@ def _paths(
 
 
 def _penalties(
-    design: Design, problem: Problem, settings: PenaltySettings
+    design: AnyDesign, problem: Problem, settings: PenaltySettings
 ) -> tuple[FloatArray, float]:
     """The penalties to solve for, and the least one that selects nothing."""
     penalized, top = _penalized(design, settings), np.nan
@@ -177,7 +180,7 @@ def _penalties(
     return np.geomspace(1e3 * sizes.max(), 1e-6 * sizes.min(), PATH_LENGTH), top
 
 
-def _require_size(design: Design, settings: PenaltySettings) -> None:
+def _require_size(design: AnyDesign, settings: PenaltySettings) -> None:
     width = design.blueprint.width
     is_wide = width > design.n_rows and width * design.n_rows <= MAX_WIDE_VALUES
     require_width(design, MAX_COLUMNS if is_wide else MAX_TALL_COLUMNS)
@@ -192,22 +195,31 @@ def _require_size(design: Design, settings: PenaltySettings) -> None:
         )
 
 
-def _validation(design: Design, settings: PenaltySettings) -> tuple[Scheme | None, list[Fold]]:
-    """The scheme and its folds; ridge leaves one row out at a time without any."""
-    if len(settings.penalties) == 1:
-        return None, []
-    by_rows = not (settings.l1_ratio or design.selection.is_dependent)
-    scheme = choose_scheme(design, settings.scheme or (LeaveOneOut() if by_rows else None), 10)
-    return scheme, (
-        [] if by_rows and scheme == LeaveOneOut() else split(design, scheme, settings.random_state)
-    )
+def _validation(
+    design: AnyDesign, settings: PenaltySettings
+) -> tuple[Scheme | None, list[Fold], Problems | StreamedProblems]:
+    """The scheme, its folds and their problems; ridge leaves one row out at a time without any folds."""
+    scheme, by_rows = None, not (settings.l1_ratio or design.selection.is_dependent)
+    if len(settings.penalties) != 1:
+        scheme = choose_scheme(design, settings.scheme or (LeaveOneOut() if by_rows else None), 10)
+    splitter = None if by_rows and scheme == LeaveOneOut() else scheme
+    if isinstance(design, Stream):
+        segments = segments_of(design, splitter, settings.random_state) if splitter else None
+        if segments or splitter is None:
+            return (
+                scheme,
+                segments.folds if segments else [],
+                StreamedProblems(design, segments, settings.standardize),
+            )
+        design = design.collected(f"Validation by {scheme} needs all the rows at once")
+    folds = [] if splitter is None else split(design, splitter, settings.random_state)
+    return scheme, folds, Problems(design, folds, settings.standardize)
 
 
-def fit_penalized(design: Design, settings: PenaltySettings) -> PenalizedModel:
+def fit_penalized(design: AnyDesign, settings: PenaltySettings) -> PenalizedModel:
     _require_size(design, settings)
-    scheme, folds = _validation(design, settings)
     with single_threaded_blas():
-        problems = Problems(design, folds, settings.standardize)
+        scheme, folds, problems = _validation(design, settings)
         problem = problems.whole()
         penalties, top = _penalties(design, problem, settings)
 
@@ -276,9 +288,7 @@ def fit_penalized(design: Design, settings: PenaltySettings) -> PenalizedModel:
     else:
         df = _active_df(problem, np.flatnonzero(chosen), penalty * (1 - ratio) * penalized)
     return PenalizedModel(
-        blueprint=design.blueprint,
-        sample=design.sample,
-        design=design,
+        **attached(design),
         settings=settings,
         penalty=penalty,
         max_penalty=top,

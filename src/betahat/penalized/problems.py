@@ -12,6 +12,7 @@ from betahat.core.errors import DataError
 from betahat.core.threads import map_ordered, run_all, spans
 from betahat.formula.design import Design
 from betahat.formula.encoding import block_rows
+from betahat.formula.stream import AnyDesign
 from betahat.linear.moments import block_moments, choose_shift, moments, total
 from betahat.resampling.folds import Fold
 
@@ -29,7 +30,7 @@ class Problem(ABC):
 
     def __init__(
         self,
-        design: Design,
+        design: AnyDesign,
         shift: FloatArray,
         means: FloatArray,
         squares: FloatArray,
@@ -63,8 +64,17 @@ class Problem(ABC):
 
 class MomentProblem(Problem):
     def __init__(
-        self, design: Design, shift: FloatArray, cross: FloatArray, weight: float, standardize: bool
+        self,
+        design: AnyDesign,
+        shift: FloatArray,
+        cross: FloatArray,
+        weight: float,
+        standardize: bool,
     ) -> None:
+        if not np.isfinite(cross).all():
+            raise DataError(
+                "Some values are too large to be squared in floating point. Rescale them."
+            )
         first = int(design.blueprint.intercept)
         super().__init__(
             design, shift, cross[0, first:] / weight, cross.diagonal()[first:] / weight, standardize
@@ -167,12 +177,20 @@ def all_gradients(
     ]
 
 
+def squares_from(
+    problem: Problem, cross: FloatArray, weight: float, estimates: FloatArray
+) -> tuple[FloatArray, float]:
+    """`Squares`, from the moments of the held-out rows."""
+    weights = problem.on_block(estimates)
+    return np.maximum(((weights @ cross) * weights).sum(axis=1), 0), weight
+
+
 def _weight(design: Design, part: IntArray | slice) -> float:
     weights = design.selection.weights
     return float(np.arange(design.n_rows)[part].size if weights is None else weights[part].sum())
 
 
-def _moments_of(design: Design, shift: FloatArray, parts: list[IntArray]) -> list[FloatArray]:
+def moments_of(design: Design, shift: FloatArray, parts: list[IntArray]) -> list[FloatArray]:
     """Each part's moments. Parts of one stretch of rows are gathered together, while it is in cache."""
     size = block_rows(shift.size)
     tasks = sorted(
@@ -215,7 +233,7 @@ class Problems:
         elif (
             self.shares_sums and (tested == 1).all() and len(self.folds) * self.shift.size**2 < 5e7
         ):
-            self.cross = _moments_of(design, self.shift, [fold.test for fold in self.folds])
+            self.cross = moments_of(design, self.shift, [fold.test for fold in self.folds])
 
     def _problem(self, rows: IntArray | slice, skipped: int = -1) -> Problem:
         design = self.design
@@ -236,11 +254,7 @@ class Problems:
             cross = (
                 moments(design, self.shift)
                 if isinstance(rows, slice)
-                else _moments_of(design, self.shift, [rows])[0]
-            )
-        if not np.isfinite(cross).all():
-            raise DataError(
-                "Some values are too large to be squared in floating point. Rescale them."
+                else moments_of(design, self.shift, [rows])[0]
             )
         return MomentProblem(design, self.shift, cross, _weight(design, rows), self.standardize)
 
@@ -265,9 +279,9 @@ class Problems:
                     * (weight / shares.sum()),
                     weight,
                 )
-            weights = problem.on_block(estimates)
             if self.cross is not None:
-                return np.maximum(((weights @ self.cross[index]) * weights).sum(axis=1), 0), weight
+                return squares_from(problem, self.cross[index], weight, estimates)
+            weights = problem.on_block(estimates)
             tested = replace(design, selection=self.design.selection)
             blocks = (
                 tested.block(test[span], problem.shift)

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from betahat.core.arrays import BoolArray, FloatArray
-from betahat.formula.design import Design
-from betahat.linear.moments import total
+from betahat.formula.stream import AnyDesign
+from betahat.linear.moments import sum_blocks
 from betahat.penalized.problems import Problem
 
 
@@ -50,10 +50,11 @@ class RidgePath:
             self.gains(penalties) * (self.directions @ self.problem.correlations)
         ) @ self.directions
 
-    def leave_one_out(self, design: Design, penalties: FloatArray) -> tuple[FloatArray, FloatArray]:
+    def leave_one_out(
+        self, design: AnyDesign, penalties: FloatArray
+    ) -> tuple[FloatArray, FloatArray]:
         """The mean squared error and its standard error, with the scales and total penalty held fixed."""
-        problem, gains, weights = self.problem, self.gains(penalties), design.selection.weights
-        weight = design.n_rows if weights is None else weights.sum()
+        problem, gains, weight = self.problem, self.gains(penalties), design.total_weight()
         rotate = problem.on_block(self.directions, 0.0)
         outcome = problem.on_block(np.zeros((1, problem.factors.size)), 1.0)[0]
         along = gains * (self.directions @ problem.correlations)
@@ -68,5 +69,5 @@ class RidgePath:
             np.square(errors, out=errors)
             return np.array([errors.sum(axis=1), np.einsum("ij,ij->i", errors, errors)])
 
-        sums, squares = total(design.map_blocks(on_block, problem.shift, width=2 * penalties.size))
+        sums, squares = sum_blocks(design, on_block, problem.shift, width=2 * penalties.size)
         return sums / weight, np.sqrt(np.maximum(squares - sums**2 / design.n_rows, 0)) / weight

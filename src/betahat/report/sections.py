@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from betahat.analysis.analyze import Analysis
+from betahat.data.column import shown_values, value_text
 from betahat.explain.contrasts import partners_of
 from betahat.explain.effects import SLOPE, effects
 from betahat.explain.partial_fits import partial_residuals, plottable_columns
-from betahat.explain.scenarios import shown_values, value_text
 from betahat.report.document import (
     Block,
     Facts,
@@ -49,14 +49,18 @@ def _fitted(analysis: Analysis) -> list[Block]:
     model = analysis.model
     *rows, (label, errors) = model_facts(model).items
     facts = [*rows, (label, f"{errors}. {analysis.why_these_errors}"), *fit_facts(model).items[:2]]
-    return [Heading("What was fitted"), Facts(facts), *notes(model_notes(model))]
+    return [
+        Heading("What was fitted"),
+        Facts(facts),
+        *notes([*model_notes(model), analysis.sampling]),
+    ]
 
 
 def _shapes(analysis: Analysis) -> Iterator[Picture]:
     """Where an average hides something: curves, and effects that depend on another column."""
     model, design, found = (
         analysis.model,
-        analysis.model.training_design(),
+        analysis.checks.design,
         analysis.effects.effects,
     )
     curved, pairs = plottable_columns(model, design), set()
@@ -129,10 +133,11 @@ def _checks(analysis: Analysis) -> Iterator[Block]:
 
 
 def _influential(analysis: Analysis) -> list[Block]:
-    columns, roles = influential_rows(analysis.checks), analysis.model.training_design().roles
-    rows = columns.pop("row")
+    columns, design = influential_rows(analysis.checks), analysis.checks.design
+    rows, roles = columns.pop("row"), design.roles
+    places = rows if design.source_rows is None else design.source_rows.searchsorted(rows)
     names = {
-        f"{name} ": list(map(value_text, shown_values(column.take(rows))))
+        f"{name} ": list(map(value_text, shown_values(column.take(places))))
         for name, column in roles.named_columns()
         if column is not roles.weights
     }

@@ -117,4 +117,6 @@ def calibrate(model: Model, design: Design) -> Calibration:
         scores = scores[((np.arange(_MOST_SCORES) + 0.5) * scores.size / _MOST_SCORES).astype(int)]
     if design.selection.periods is not None:
         source += ", walking forward"
+    if design.source_rows is not None:
+        source += ", in a seeded sample"
     return Calibration(terms, (float(logs.min()), float(logs.max())), scores, scored.size, source)

@@ -15,8 +15,10 @@ from betahat.data.convert import is_instance
 from betahat.data.table import Table
 from betahat.formula.design import Design
 from betahat.formula.roles import time_column
+from betahat.formula.stream import AnyDesign
 from betahat.formula.timeline import reach_of
 
+_RUN = 65_536
 _MOST_FOLD_POSITIONS = 100_000_000
 
 
@@ -29,6 +31,18 @@ class Fold(NamedTuple):
 
 def generator(random_state: object) -> np.random.Generator:
     return np.random.default_rng(seed(random_state))
+
+
+def shuffled_labels(
+    n_splits: int, count: int, random_state: int, start: int, stop: int, repeat: int = 0
+) -> IntArray:
+    """The folds of units `start` to `stop`. Each run is shuffled on its own, so a part needs only its own."""
+    first = start // _RUN * _RUN
+    runs = (
+        np.random.default_rng([random_state, run, repeat]).permutation(min(_RUN, count - run)) + run
+        for run in range(first, stop, _RUN)
+    )
+    return np.concatenate(list(runs))[start - first : stop - first] % n_splits
 
 
 def _require_units(count: int, needed: int, noun: str) -> None:
@@ -54,11 +68,13 @@ class KFold:
         whole_number("n_splits", self.n_splits, 2)
         whole_number("repeats", self.repeats, 1, 1000)
 
-    def folds(self, units: IntArray, noun: str, rng: np.random.Generator) -> Iterator[Fold]:
+    def folds(self, units: IntArray, noun: str, random_state: int) -> Iterator[Fold]:
         count = int(units.max()) + 1
         _require_units(count, self.n_splits, noun)
-        for _ in range(self.repeats):
-            fold_of = (rng.permutation(count) % self.n_splits)[units]
+        for repeat in range(self.repeats):
+            fold_of = shuffled_labels(self.n_splits, count, seed(random_state), 0, count, repeat)[
+                units
+            ]
             yield from (_fold(fold_of == fold) for fold in range(self.n_splits))
 
     def __str__(self) -> str:
@@ -69,7 +85,7 @@ class KFold:
 class LeaveOneOut:
     """Each row, or each group, is tested on its own."""
 
-    def folds(self, units: IntArray, noun: str, rng: np.random.Generator) -> Iterator[Fold]:
+    def folds(self, units: IntArray, noun: str, random_state: int) -> Iterator[Fold]:
         _require_units(count := int(units.max()) + 1, 2, noun)
         if count * units.size > _MOST_FOLD_POSITIONS:
             raise DataError(
@@ -93,9 +109,9 @@ class Holdout:
     def test_count(self, count: int) -> int:
         return min(max(round(self.share * count), 1), count - 1)
 
-    def folds(self, units: IntArray, noun: str, rng: np.random.Generator) -> Iterator[Fold]:
+    def folds(self, units: IntArray, noun: str, random_state: int) -> Iterator[Fold]:
         _require_units(count := int(units.max()) + 1, 2, noun)
-        yield _fold((rng.permutation(count) < self.test_count(count))[units])
+        yield _fold((generator(random_state).permutation(count) < self.test_count(count))[units])
 
     def __str__(self) -> str:
         return f"holdout of {self.share:.0%}"
@@ -122,15 +138,21 @@ class WalkForward:
             if getattr(self, name) is not None:
                 whole_number(name, getattr(self, name), 1)
 
-    def walk(self, periods: IntArray, least_gap: int = 0) -> Iterator[Fold]:
-        count, gap = int(periods.max()) + 1, max(self.gap, least_gap)
+    def steps(self, count: int, least_gap: int = 0) -> Iterator[tuple[int, int, int, int]]:
+        """For each fold, where its training periods start and stop, and where its test periods do."""
+        gap = max(self.gap, least_gap)
         first = (self.min_train or self.window or max((count - gap) // 2, 1)) + gap
         _require_units(count, first + self.n_splits, "period")
         edges = first + (count - first) * np.arange(self.n_splits + 1) // self.n_splits
-        for start, stop in itertools.pairwise(edges):
-            earliest = 0 if self.window is None else start - gap - self.window
-            train = (periods >= earliest) & (periods < start - gap)
-            yield Fold(np.flatnonzero(train), np.flatnonzero((periods >= start) & (periods < stop)))
+        for start, stop in itertools.pairwise(edges.tolist()):
+            yield 0 if self.window is None else start - gap - self.window, start - gap, start, stop
+
+    def walk(self, periods: IntArray, least_gap: int = 0) -> Iterator[Fold]:
+        for earliest, end, start, stop in self.steps(int(periods.max()) + 1, least_gap):
+            yield Fold(
+                np.flatnonzero((periods >= earliest) & (periods < end)),
+                np.flatnonzero((periods >= start) & (periods < stop)),
+            )
 
     def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[Fold]:
         """`groups` gives each row's time; without it, the rows are taken to be in time order."""
@@ -175,13 +197,14 @@ def _units(design: Design) -> tuple[IntArray, str]:
     return (clusters[0].codes, "group") if clusters else (np.arange(design.n_rows), "row")
 
 
-def choose_scheme(design: Design, cv: SchemeOption, default_splits: int = 5) -> Scheme:
+def choose_scheme(design: AnyDesign, cv: SchemeOption, default_splits: int = 5) -> Scheme:
     periods = design.selection.periods
     if isinstance(cv, str):
         named = {"loo": LeaveOneOut(), "holdout": Holdout(), "walk-forward": WalkForward()}
         cv = named[one_of("cv", cv, list(named))]  # type: ignore[assignment]
     elif cv is None:
-        available = periods.count // 2 if periods else int(_units(design)[0].max()) + 1
+        units: Any = next(iter(design.selection.clusters), design.selection)
+        available = periods.count // 2 if periods else units.count
         cv = max(min(default_splits, available), 2)
     if not isinstance(cv, Scheme):
         if hasattr(cv, "split"):
@@ -206,18 +229,23 @@ def split(design: Design, scheme: Scheme, random_state: int = 0) -> list[Fold]:
     periods = design.selection.periods
     if periods is None:
         assert not isinstance(scheme, WalkForward)
-        return list(scheme.folds(*_units(design), generator(random_state)))
+        return list(scheme.folds(*_units(design), random_state))
     for node in design.terms.variables:
         if reach_of(node) > design.horizon:
             raise FormulaError(
                 f"{node.text} lies further ahead than the outcome, so a test would see the future."
                 " Remove it."
             )
+    return list(
+        forward_scheme(scheme, periods.count, design.horizon).walk(periods.codes, design.horizon)
+    )
+
+
+def forward_scheme(scheme: Scheme, count: int, horizon: int) -> WalkForward:
     if isinstance(scheme, Holdout):
-        earlier = periods.count - scheme.test_count(periods.count) - design.horizon
-        scheme = WalkForward(1, min_train=max(earlier, 1))
+        return WalkForward(1, min_train=max(count - scheme.test_count(count) - horizon, 1))
     assert isinstance(scheme, WalkForward)
-    return list(scheme.walk(periods.codes, design.horizon))
+    return scheme
 
 
 def inner_folds(design: Design, n_splits: int, random_state: int) -> list[Fold]:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from betahat.core.arrays import BoolArray, FloatArray, IntArray
+from betahat.core.arrays import BoolArray, FloatArray, IntArray, as_slice
 from betahat.core.errors import DataError, OptionError
 from betahat.core.options import flag, one_of, strict_options, whole_number
 from betahat.core.results import Plottable
@@ -276,9 +276,3 @@ def roll(design: Design, layout: Layout, min_rows: int | None) -> FloatArray:
             " coefficients. Change its length, or set min_rows=."
         )
     return results
-
-
-def as_slice(rows: IntArray) -> IntArray | slice:
-    """Consecutive rows are copied several times faster as a slice."""
-    is_run = rows.size and rows[-1] - rows[0] == rows.size - 1 and (rows[1:] > rows[:-1]).all()
-    return slice(int(rows[0]), int(rows[-1]) + 1) if is_run else rows

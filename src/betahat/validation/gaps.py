@@ -5,7 +5,7 @@ from scipy import special
 
 from betahat.core.arrays import FloatArray
 from betahat.formula.design import Design
-from betahat.linear.sandwich import cosine_meat
+from betahat.linear.long_run import cosine_meat
 from betahat.resampling.folds import Holdout, Scheme
 
 _DRAWS = 20_000

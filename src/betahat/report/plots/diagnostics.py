@@ -29,7 +29,7 @@ from betahat.report.plots.canvas import (
 
 def _scatter(ax: Axes, checks: Checks, x: FloatArray, y: FloatArray) -> None:
     shown = thinned(x.size, checks.influence.most_influential(50))
-    points(ax, x[shown], y[shown], x.size)
+    points(ax, x[shown], y[shown], checks.model.sample.n_used)
 
 
 def _against(checks: Checks, check: str) -> tuple[FloatArray, str]:
@@ -63,7 +63,12 @@ def _quantiles(ax: Axes, checks: Checks) -> None:
     tails = np.r_[:200, ordered.size - 200 : ordered.size]
     shown = thinned(ordered.size, tails)
     ax.axline((0, 0), slope=1, color=GREY, lw=0.8)
-    points(ax, special.ndtri((shown + 0.625) / (ordered.size + 0.25)), ordered[shown], ordered.size)
+    points(
+        ax,
+        special.ndtri((shown + 0.625) / (ordered.size + 0.25)),
+        ordered[shown],
+        max(ordered.size, checks.model.sample.n_used * (checks.model.stream is not None)),
+    )
     label(
         ax, "Normal Q-Q: points should follow the line", "normal quantile", "standardised residual"
     )
@@ -89,14 +94,14 @@ def _leverage(ax: Axes, checks: Checks) -> None:
 
 
 def _autocorrelations(ax: Axes, checks: Checks) -> None:
-    correlogram(ax, checks.serial.autocorrelations, checks.influence.rows.size)
+    correlogram(ax, checks.serial.autocorrelations, checks.model.sample.n_used)
     label(ax, "Autocorrelation: bars should stay in the band", "lag", "correlation of residuals")
 
 
 def _times(checks: Checks) -> Array:
-    time = checks.model.training_design().roles.time
+    time = checks.design.roles.time
     assert time is not None
-    return time.values[checks.influence.rows]
+    return checks.design.selection.take(time.values)
 
 
 def _residuals_over_time(ax: Axes, checks: Checks) -> None:
@@ -116,7 +121,7 @@ def _running_residuals(ax: Axes, checks: Checks) -> None:
     model, shown = checks.model, thinned(checks.influence.rows.size)
     blamed = next(finding.subject for finding in checks.findings if finding.check == "stability")
     term = blamed or model.terms[model.solution.kept[-1]]
-    scores = coefficient_scores(model, model.training_design())[
+    scores = coefficient_scores(model, checks.design)[
         list(model.solution.kept).index(model.terms.index(term))
     ]
     baseline(ax)

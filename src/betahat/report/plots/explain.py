@@ -6,11 +6,11 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from betahat.data.column import value_text
 from betahat.explain.dependence import PartialDependence
 from betahat.explain.effects import SLOPE, Effects
 from betahat.explain.importance import Importance
 from betahat.explain.partial_fits import PartialFits
-from betahat.explain.scenarios import value_text
 from betahat.report.plots import draws
 from betahat.report.plots.canvas import (
     BLUE,

@@ -6,13 +6,15 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from betahat.core.options import one_of
 from betahat.core.results import clearest
 from betahat.formula.blueprint import INTERCEPT
 from betahat.linear.bootstrap import Bootstrap
 from betahat.linear.correlation import Correlations
+from betahat.linear.grouped import GroupedFits
 from betahat.linear.linear_model import LinearModel
 from betahat.report.plots import draws
-from betahat.report.plots.canvas import intervals, label, literal, single
+from betahat.report.plots.canvas import BLUE, intervals, label, literal, single
 
 _MOST_TERMS = 40
 
@@ -45,6 +47,18 @@ def plot_coefficients(model: LinearModel, *, ax: Axes | None = None) -> Figure:
 @draws
 def plot_bootstrap(result: Bootstrap, *, ax: Axes | None = None) -> Figure:
     return _plot_slopes(ax, result.columns, result.level)[0]
+
+
+@draws
+def plot_grouped(fits: GroupedFits, *, term: str | None = None, ax: Axes | None = None) -> Figure:
+    """The spread of one term's estimates over the groups; by default, the last term's."""
+    columns = fits.coefficient_columns()
+    term = one_of("term", term or columns["term"][-1], list(dict.fromkeys(columns["term"])))
+    estimates = columns["estimate"][np.array(columns["term"]) == term]
+    figure, ax = single(ax)
+    ax.hist(estimates[~np.isnan(estimates)], min(estimates.size // 5 + 5, 50), color=BLUE)
+    label(ax, f"Estimates by {', '.join(fits.keys)}", term, "groups")
+    return figure
 
 
 @draws

@@ -115,7 +115,7 @@ def _(analysis: Analysis) -> list[Block]:
         *effect_grid(analysis, _BRIEF_EFFECTS),
         *(finding_card(finding, is_brief=True) for finding in failed),
         *(Paragraph(f"Try: {call}", "code") for call in calls),
-        *notes([prediction or ""]),
+        *notes([prediction or "", analysis.sampling]),
     ]
 
 
@@ -134,7 +134,8 @@ def _(analysis: Analysis) -> dict[str, Any]:
     return {
         "verdict": dict(zip(("found", "trust", "next"), analysis.verdict, strict=True)),
         **{
-            name: getattr(analysis, name) for name in (*parts, "rolling", "random_state", "command")
+            name: getattr(analysis, name)
+            for name in (*parts, "rolling", "sampling", "random_state", "command")
         },
         "versions": versions(),
     }

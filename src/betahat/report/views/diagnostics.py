@@ -92,6 +92,13 @@ def _(checks: Checks) -> list[Block]:
         *cards,
         *test_blocks(checks),
         *vif_blocks(checks, 30),
+        *notes(
+            [
+                "Plots, and the ratio of SDs, use a seeded sample of about"
+                f" {checks.design.n_rows:,} rows."
+            ]
+            * (checks.design.source_rows is not None)
+        ),
     ]
 
 

@@ -2,11 +2,11 @@
 
 from typing import Any
 
+from betahat.data.column import value_text
 from betahat.explain.dependence import PartialDependence
 from betahat.explain.effects import Effects
 from betahat.explain.importance import Importance
 from betahat.explain.partial_fits import PartialFits
-from betahat.explain.scenarios import value_text
 from betahat.report.document import Block, Grid, Heading
 from betahat.report.views import describes, exports, records
 from betahat.report.views.core import notes

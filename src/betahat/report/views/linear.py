@@ -6,9 +6,11 @@ from typing import Any
 import numpy as np
 
 from betahat.core.errors import abbreviate, counted
+from betahat.data.column import value_text
 from betahat.linear.anova import Anova
 from betahat.linear.bootstrap import Bootstrap
 from betahat.linear.correlation import Correlations
+from betahat.linear.grouped import GroupedFits
 from betahat.linear.iv import IVModel
 from betahat.linear.linear_model import LinearModel
 from betahat.report.document import Block, Facts, Grid, Heading
@@ -208,4 +210,58 @@ def _(correlations: Correlations) -> dict[str, Any]:
         "method": correlations.method,
         "level": correlations.level,
         "pairs": records(correlations.columns()),
+    }
+
+
+def _spread_of_estimates(fits: GroupedFits) -> dict[str, Any]:
+    columns = fits.coefficient_columns()
+    terms, estimates = np.array(columns["term"]), columns["estimate"]
+    by_term = {
+        term: estimates[(terms == term) & ~np.isnan(estimates)]
+        for term in list(dict.fromkeys(columns["term"]))[:MOST_ROWS]
+    }
+    quantiles = np.array(
+        [
+            np.quantile(own, [0.1, 0.5, 0.9]) if own.size else [np.nan] * 3
+            for own in by_term.values()
+        ]
+    )
+    counts = {"term": list(by_term), "groups": [own.size for own in by_term.values()]}
+    return counts | dict(zip(("10%", "median", "90%"), quantiles.T, strict=True))
+
+
+@describes
+def _(fits: GroupedFits) -> list[Block]:
+    columns, failures = fits.coefficient_columns(), fits.failures
+    count = len(next(iter(fits.keys.values())))
+    facts = [
+        ("Groups", f"{count - len(failures):,} fitted, {len(failures):,} failed"),
+        ("Errors", fits.errors),
+    ]
+    labels = (
+        {
+            name: list(map(value_text, values))
+            for name, values in list(columns.items())[: len(fits.keys)]
+        }
+        if len(columns["term"]) <= MOST_ROWS
+        else {}
+    )
+    remarks = [f"{key} could not be fitted: {why}" for key, why in list(failures.items())[:3]]
+    remarks += [f"{len(failures) - 3:,} more failed; failures lists them."] * (len(failures) > 3)
+    remarks += [f"{counted(fits.n_unassigned, 'row')} had no group."] * bool(fits.n_unassigned)
+    return [
+        Heading(f"Least squares by {', '.join(fits.keys)}: {fits.formula}"),
+        Facts(facts),
+        Grid.of(columns | labels if labels else _spread_of_estimates(fits)),
+        *notes(remarks),
+    ]
+
+
+@exports
+def _(fits: GroupedFits) -> dict[str, Any]:
+    return {
+        "formula": fits.formula,
+        "errors": fits.errors,
+        "coefficients": records(fits.coefficient_columns()),
+        "groups": records(fits.stat_columns()),
     }

@@ -1,0 +1,1 @@
+"""Tables that come in parts: large files, lazy frames and Dask frames."""

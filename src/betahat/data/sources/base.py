@@ -1,0 +1,75 @@
+"""What every source of parts can do."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+from betahat.core.errors import BetahatError
+from betahat.data.frames import FrameKind
+from betahat.data.table import Table
+
+T = TypeVar("T")
+Work = Callable[[Table, int], T | None]
+"""From a part and its number to a result, or None. It may be sent to another process."""
+Merge = Callable[[T, T], T]
+"""Of an earlier result and a later one. It changes neither, as a lost worker's may be needed again."""
+
+
+class Source(ABC):
+    """Parts come in a fixed order, and hold only the columns asked for."""
+
+    names: tuple[str, ...]
+    frames: FrameKind = "polars"
+    is_distributed = False
+    n_jobs: int | None = None
+
+    @abstractmethod
+    def reduce(self, columns: Sequence[str], work: Work[T], merge: Merge[T]) -> T | None:
+        """One pass: every part's result, merged in order."""
+
+    @abstractmethod
+    def first(self, columns: Sequence[str], work: Work[T]) -> T | None:
+        """The result of the first part that has one."""
+
+    @abstractmethod
+    def whole(self, need: str) -> Table:
+        """All the rows in this process. `need` says why, in case that must be refused."""
+
+    def if_small(self, columns: Sequence[str]) -> Table | None:
+        """All the rows, if these columns are too few to be worth streaming."""
+        return None
+
+
+def merged_in_pairs(results: Iterable[T | None], merge: Merge[T]) -> T | None:
+    """As a balanced tree, which keeps sums accurate and growing results cheap."""
+    stack: list[tuple[int, T]] = []
+    for result in results:
+        if result is None:
+            continue
+        height = 0
+        while stack and stack[-1][0] == height:
+            result, height = merge(stack.pop()[1], result), height + 1
+        stack.append((height, result))
+    while len(stack) > 1:
+        (_, later), (height, earlier) = stack.pop(), stack.pop()
+        stack.append((height, merge(earlier, later)))
+    return stack[0][1] if stack else None
+
+
+def add(earlier: Any, later: Any) -> Any:
+    """The usual merge: tuples by member, lists end to end, and numbers and arrays by their sum."""
+    return tuple(map(add, earlier, later)) if type(earlier) is tuple else earlier + later
+
+
+@contextmanager
+def counting_rows_from(start: str) -> Iterator[None]:
+    """A part numbers its rows from 0, so a message that names one must say where that is."""
+    try:
+        yield
+    except BetahatError as error:
+        if "counting from 0" not in str(error) or not start:
+            raise
+        raise type(error)(
+            str(error).replace("counting from 0", f"counting from 0 at {start}")
+        ) from None

@@ -1,0 +1,104 @@
+"""A Dask DataFrame. Each partition is reduced where it lies, and the results merge in a tree."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import dask
+import numpy as np
+import pandas as pd
+
+from betahat.core.errors import DataError
+from betahat.core.threads import spans
+from betahat.data.sources.base import Merge, Source, T, Work, counting_rows_from, merged_in_pairs
+from betahat.data.table import Table, as_table
+
+_FAN_IN = 8
+Prepare = Callable[[Any], Any]
+
+
+def table_of(partition: Any, prepare: Prepare | None) -> Table:
+    return as_table(partition if prepare is None else prepare(partition))
+
+
+def _on_partition(work: Work[T], partition: Any, index: int, prepare: Prepare | None) -> T | None:
+    if not len(partition):
+        return None
+    with counting_rows_from(f"the start of partition {index}"):
+        return work(table_of(partition, prepare), index)
+
+
+def _with_index(partition: Any, work: "_Box", prepare: "_Box", empty: "_Box") -> Any:
+    if not len(partition):
+        return empty.value
+    values = np.asarray(work.value(table_of(partition, prepare.value))).reshape(len(partition), -1)
+    return pd.DataFrame(values, partition.index, empty.value.columns).astype(empty.value.dtypes)
+
+
+def _merged(merge: Merge[T], *results: T | None) -> T | None:
+    return merged_in_pairs(results, merge)
+
+
+def shared(value: Any) -> Any:
+    """A value that many tasks use, to be sent once."""
+    return dask.delayed(_Box(value), traverse=False).value
+
+
+@dataclass(eq=False)
+class _Box:
+    """Keeps Dask from looking inside, or from taking a function for a task."""
+
+    value: Any
+
+
+@dataclass(eq=False)
+class DaskSource(Source):
+    """`prepare` turns a partition of text cells into typed columns."""
+
+    frame: Any
+    prepare: Prepare | None = None
+    is_distributed = True
+
+    def __post_init__(self) -> None:
+        self.names, self.frames = tuple(map(str, self.frame.columns)), "pandas"
+
+    def selected(self, columns: Sequence[str]) -> Any:
+        return self.frame[[key for key in self.frame.columns if str(key) in columns]]
+
+    def tasks(self, columns: Sequence[str], work: Work[T]) -> list[Any]:
+        """Each partition's result, not yet computed."""
+        sent, prepare, run = shared(work), shared(self.prepare), dask.delayed(_on_partition)
+        return [
+            run(sent, part, index, prepare)
+            for index, part in enumerate(self.selected(columns).to_delayed())
+        ]
+
+    def reduce(self, columns: Sequence[str], work: Work[T], merge: Merge[T]) -> T | None:
+        results, sent = self.tasks(columns, work), shared(merge)
+        while len(results) > 1:
+            results = [
+                dask.delayed(_merged)(sent, *results[span]) for span in spans(len(results), _FAN_IN)
+            ]
+        return results[0].compute()
+
+    def first(self, columns: Sequence[str], work: Work[T]) -> T | None:
+        results = (task.compute() for task in self.tasks(columns, work))
+        return next((result for result in results if result is not None), None)
+
+    def lazily(
+        self, columns: Sequence[str], work: Callable[[Table], Any], result: dict[str, type]
+    ) -> Any:
+        """A Dask frame with the rows and index of this one; a series if `result` has one column."""
+        empty = pd.DataFrame(
+            {name: pd.Series(dtype=kind) for name, kind in result.items()}, self.frame._meta.index
+        )
+        frame = self.selected(columns).map_partitions(
+            _with_index, _Box(work), _Box(self.prepare), _Box(empty), meta=empty
+        )
+        return frame if len(result) > 1 else frame[next(iter(result))]
+
+    def whole(self, need: str) -> Table:
+        raise DataError(
+            f"{need}, so it cannot run on a Dask frame. If the rows fit in memory, pass"
+            " frame.compute(); or else frame.sample(frac=...).compute()."
+        )

@@ -1,0 +1,136 @@
+"""A long CSV file as a polars query, if both its ends show it to be plain."""
+
+import io
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from betahat.core.errors import DataError, FileError
+from betahat.data.reader.body import clean_names, table_in
+from betahat.data.reader.cells import MISSING_SPELLINGS, tidied, type_columns
+from betahat.data.reader.delimited import BadLineError, find_layout, opening_lines, split_cells
+from betahat.data.reader.options import ReadOptions, with_option
+from betahat.data.reader.tidy import interpret_cells
+
+_END_BYTES = 200_000
+ADVICE = (
+    "In a file this large, a column must keep to the type that it starts with. Correct the cell,"
+    f" or if it means missing, use {with_option('missing', 'CELL')}."
+)
+_PLAIN_NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
+
+
+@dataclass(frozen=True)
+class CsvPlan:
+    """How to read the file as text, and then to give each column its type."""
+
+    separator: str
+    skipped: int  # lines, the header's among them
+    types: dict[str, Any]
+    missing: tuple[str, ...]  # among values
+    missing_labels: tuple[str, ...]
+    doubtful_labels: tuple[str, ...]
+
+    def _typed(self, name: str) -> pl.Expr:
+        text, kind = tidied(pl.selectors.by_name(name).as_expr()), self.types[name]
+        absent = self.missing_labels if kind == pl.String else self.missing
+        text = pl.when(~text.is_in(absent)).then(text) if absent else text
+        if kind == pl.String:
+            return text.map_batches(self._settled, pl.String, is_elementwise=True)
+        if kind == pl.Boolean:
+            return text.str.to_lowercase().replace_strict({"true": True, "false": False})
+        return text.str.to_date("%F") if kind == pl.Date else text.cast(kind)
+
+    def _settled(self, labels: pl.Series) -> pl.Series:
+        if found := labels.filter(labels.is_in(self.doubtful_labels)).head(1).to_list():
+            raise DataError(
+                f"Column {labels.name!r} has {found[0]!r}, which may be a label or mean missing."
+                f" Say which, with --missing {found[0]} or --missing '', or pass"
+                " polars.scan_csv(...)."
+            )
+        return labels.str.normalize("NFC")
+
+    def typed(self, cells: pl.LazyFrame) -> pl.LazyFrame:
+        return cells.select(map(self._typed, cells.collect_schema()))
+
+    def scan(self, file: Path) -> pl.LazyFrame:
+        schema = dict.fromkeys(self.types, pl.String)
+        return self.typed(
+            pl.scan_csv(
+                file,
+                separator=self.separator,
+                skip_lines=self.skipped,
+                has_header=False,
+                schema=schema,
+                glob=False,
+            )
+        )
+
+    def from_pandas(self, cells: Any) -> pl.DataFrame:
+        return self.typed(pl.from_pandas(cells).cast(pl.String).lazy()).collect()
+
+
+def _type_of(text: pl.Series, typed: pl.Series) -> Any:
+    """None if the cells need the full reader. Whole numbers may turn out to have decimals later."""
+    values = text.filter(typed.is_not_null())
+    if typed.dtype == pl.Date:
+        return pl.Date if values.str.contains(r"^\d{4}-\d\d-\d\d$").all() else None
+    if typed.dtype.is_numeric():
+        is_long = typed.dtype == pl.Int64 and values.str.contains(r"\d{15}").any()
+        is_plain = len(values) and values.str.contains(_PLAIN_NUMBER).all()
+        return None if not is_plain else pl.Int64 if is_long else pl.Float64
+    return pl.Boolean if typed.dtype == pl.Boolean else pl.String
+
+
+def _ends(file: Path) -> tuple[list[str], list[str]]:
+    with file.open("rb") as stream:
+        head = stream.readlines(_END_BYTES)
+        stream.seek(max(stream.tell(), stream.seek(0, io.SEEK_END) - _END_BYTES))
+        tail = stream.readlines()[1:]
+    return [line.decode("utf-8-sig") for line in head], [line.decode() for line in tail]
+
+
+def plan_csv(file: Path, options: ReadOptions) -> CsvPlan | None:
+    """None if the file has a footer, totals, local number formats or the like, and must be read whole."""
+    if (
+        options.encoding
+        or options.header
+        or options.decimal == ","
+        or options.case == "merge"
+        or options.totals == "drop"
+    ):
+        return None
+    try:
+        head, tail = _ends(file)
+        if any(re.search(r"\0|\r(?!\n)", line) for line in head):
+            return None
+        layout = find_layout(opening_lines(head), options, str(file))
+        lines = [*head[layout.skipped :], *tail]
+        grid = split_cells("".join(lines), layout)
+        ends, names = table_in(grid), clean_names(grid.row(0))
+        cells = ends.frame
+        in_use = type_columns(ends, options, layout.separator)
+        interpret_cells(ends, options, layout.separator, in_use)
+    except (pl.exceptions.PolarsError, UnicodeError, BadLineError, FileError):
+        return None
+    is_even = cells.shape == (len(lines) - 1, len(names)) and not (ends.remarks or ends.repeats)
+    if not is_even or layout.has_padded_quotes:
+        return None
+    types = {
+        text.name: _type_of(text, typed) for text, typed in zip(cells, ends.frame, strict=True)
+    }
+    if any(kind is None for kind in types.values()):
+        return None
+    given = options.missing
+    missing_labels = tuple(in_use) if given is None else given
+    return CsvPlan(
+        layout.separator,
+        layout.skipped + 1,
+        types,
+        (*MISSING_SPELLINGS, *(given or ())),
+        missing_labels,
+        tuple(set(MISSING_SPELLINGS) - in_use - {"None", ".", ".."}) if given is None else (),
+    )

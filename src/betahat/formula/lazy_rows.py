@@ -1,0 +1,91 @@
+"""Predicting for data that comes in parts."""
+
+import functools
+import warnings
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar, cast
+
+import numpy as np
+
+from betahat.data.sources.base import Source
+from betahat.data.sources.opening import source_of
+from betahat.data.table import Data, Table
+from betahat.formula.grammar import parse
+from betahat.formula.roles import GIVEN
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def needed_columns(model: Any, source: Source, weights: object = None) -> list[str]:
+    """Those that the source lacks are left for the first part to report."""
+    plan, weights = model.blueprint, weights or model.sample.roles.weights
+    names = [name for node in plan.inputs.values() for name in node.column_names()]
+    if isinstance(weights, str) and weights and weights != GIVEN:
+        names += [weights] if weights in source.names else parse(weights).column_names()
+    return [name for name in dict.fromkeys(names) if name in source.names] or list(source.names[:1])
+
+
+def each_part(source: Any, columns: list[str], work: Callable[[Table], Any]) -> Iterator[Any]:
+    """A warning is given for the first part that has cause, and not for every one."""
+    seen = set()
+
+    def on_part(table: Table, index: int) -> Any:
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            result = work(table)
+        for warning in caught:
+            if (kind := str(warning.message)[:12]) not in seen:
+                seen.add(kind)
+                warnings.warn(
+                    f"In block {index + 1} of the data, at least: {warning.message}",
+                    warning.category,
+                    2,
+                )
+        return result
+
+    return source.each(columns, on_part)
+
+
+def by_parts(method: F) -> F:
+    """Lets a model's method of new rows take large data; a Dask frame gives a lazy result."""
+
+    @functools.wraps(method)
+    def of_any(model: Any, data: Data, **options: Any) -> Any:
+        if (source := source_of(data)) is None:
+            return method(model, data, **options)
+        if model.blueprint.clock is not None or np.ndim(options.get("weights", 0)):
+            return method(
+                model,
+                source.whole("Lags, or weights that are no column, need all the rows"),
+                **options,
+            )
+        columns = needed_columns(model, source, options.get("weights"))
+        if (small := source.if_small(columns)) is not None:
+            return method(model, small, **options)
+        model.deferred.ranges = model.ranges
+        if model.needs_calibration(method.__name__, options):
+            model.deferred.calibration = model.calibration
+        work = functools.partial(_call, model.detached(), method.__name__, options)
+        if source.is_distributed:
+            return cast(Any, source).lazily(
+                columns, work, _result_columns(method.__name__, options)
+            )
+        results = list(each_part(source, columns, work))
+        if isinstance(results[0], np.ndarray):
+            return np.concatenate(results)
+        import polars as pl
+
+        return pl.concat(results)
+
+    return cast(F, of_any)
+
+
+def _call(model: Any, name: str, options: dict[str, Any], table: Table) -> Any:
+    return getattr(model, name)(table, **options)
+
+
+def _result_columns(method: str, options: dict[str, Any]) -> dict[str, type]:
+    if method != "predict_interval":
+        return {"prediction": float} if method == "predict" else {"extrapolated": bool}
+    return dict.fromkeys(
+        ["prediction", "low", "high", *["std_error"] * (options.get("kind") == "confidence")], float
+    )

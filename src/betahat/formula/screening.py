@@ -1,0 +1,58 @@
+"""A formula's columns on one table, and the rows that have all that a fit needs."""
+
+from collections.abc import Set
+
+from betahat.core.arrays import BoolArray
+from betahat.data.checksums import scan
+from betahat.data.column import Column
+from betahat.formula.evaluate import Evaluator
+from betahat.formula.roles import Roles
+from betahat.formula.selection import Sample, usable_rows
+from betahat.formula.terms import Terms
+
+
+def screen(
+    terms: Terms,
+    roles: Roles,
+    evaluator: Evaluator,
+    n_jobs: int | None,
+    keep_missing: bool,
+    factors: Set[str] = frozenset(),
+) -> tuple[list[Column], BoolArray | None, Sample]:
+    """A column for each node, the rows to keep (None for all), and their record.
+
+    The nodes in `factors` are taken as labels, whatever their text looks like.
+    """
+    table, names = evaluator.table, terms.column_names
+    table.preload(names)
+    checksums, complete = scan([table.raw(name) for name in names], n_jobs)
+    sound = {name for name, is_complete in zip(names, complete, strict=True) if is_complete}
+    columns = [
+        evaluator.labels(node) if node.text in factors else evaluator.column(node)
+        for node in terms.nodes
+    ]
+    suspects = [
+        pair
+        for pair in zip(terms.nodes, columns, strict=True)
+        if getattr(pair[0], "name", None) not in sound
+    ]
+
+    needed, gaps = terms.nodes[: 1 + len(terms.offsets)], dict[str, BoolArray]()
+    for node, column in suspects:
+        if not keep_missing or node in needed:
+            for name, gap in evaluator.gaps(node, column).items():
+                gaps[name] = gap | gaps.get(name, False)
+    gaps |= {name: column.missing() for name, column in roles.named_columns()}
+    keep, missing, n_zero = usable_rows(table.n_rows, gaps, roles.weights)
+    for node, column in suspects:
+        evaluator.require_defined(node, column, keep)
+
+    n_used = table.n_rows if keep is None else int(keep.sum())
+    notes = tuple(note for name, note in table.notes.items() if name in names)
+    weights_sum = 0.0 if roles.weights is None else scan([roles.weights], n_jobs)[0][0]
+    checksum_of = dict(zip(names, checksums, strict=True))
+    return (
+        columns,
+        keep,
+        Sample(table.n_rows, n_used, missing, n_zero, roles.names, checksum_of, weights_sum, notes),
+    )

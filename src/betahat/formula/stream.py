@@ -1,0 +1,366 @@
+"""A design whose rows come in parts. Each part is an ordinary `Design` with the same blueprint."""
+
+import functools
+import itertools
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar
+
+import numpy as np
+
+from betahat.core.arrays import FloatArray, IntArray
+from betahat.core.errors import DataError
+from betahat.core.threads import thread_count
+from betahat.data.column import Column, concatenated
+from betahat.data.sources.base import Merge, Source, add
+from betahat.data.sources.opening import source_of
+from betahat.data.table import Data, Table
+from betahat.formula.blueprint import Blueprint
+from betahat.formula.design import Design, Place, assemble_like, build_design
+from betahat.formula.grammar import parse
+from betahat.formula.roles import Groups, RoleNames, Vector, role_names, roles_named
+from betahat.formula.selection import Sample
+from betahat.formula.survey import learners_in, survey
+from betahat.formula.syntax import name_node
+from betahat.formula.tally import Census, Tally, checksum_of, grouping_columns
+from betahat.formula.terms import Terms, check_columns, expand
+
+T = TypeVar("T")
+SAMPLE_ROWS = 200_000
+_SAMPLE_CELLS = 10_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Outline:
+    """What a `Selection` tells of the rows, without the rows."""
+
+    count: int
+    clusters: tuple[Census, ...]
+    units: Census | None
+    periods: Any  # a census in a panel; for one series, only their count
+
+    @property
+    def is_dependent(self) -> bool:
+        return bool(self.clusters) or self.periods is not None
+
+
+@dataclass(frozen=True, eq=False)
+class _PartMaker:
+    """All that a worker needs to turn its table into a design. It refers to no source."""
+
+    blueprint: Blueprint
+    terms: Terms
+    roles: RoleNames
+    keeps_missing: bool
+    tally: Tally | None = None
+
+    @functools.cached_property
+    def _places(self) -> dict[int, tuple[Place, Any]]:
+        parts = self.tally.parts if self.tally else ()
+        rows = itertools.accumulate((own.n_input for own in parts), initial=0)
+        used = itertools.accumulate((own.n_used for own in parts), initial=0)
+        return {
+            own.index: (Place(own.index, *starts), own)
+            for own, *starts in zip(parts, rows, used, strict=False)
+        }
+
+    def design(self, table: Table, index: int) -> Design:
+        part = assemble_like(
+            self.blueprint, self.terms, table, roles_named(table, self.roles), 1, self.keeps_missing
+        )
+        if self.tally is None:
+            return replace(part, place=Place(index))
+        place, extent = self._places.get(index, (None, None))
+        if (
+            place is None or extent is None
+            or extent.n_used != part.n_rows
+            or not math.isclose(extent.checksum, checksum_of(part), rel_tol=1e-9, abs_tol=1e-9)
+        ):
+            raise DataError(
+                "The data gave other rows, or another order, on a second pass, so this result would"
+                " be wrong. Write it to Parquet files first, or fit the model again."
+            )
+        if not part.n_rows:
+            return part
+        groups = {
+            role: self.tally.censuses[role].groups(column)
+            for role, column in grouping_columns(part).items()
+        }
+        selection = replace(
+            part.selection,
+            clusters=tuple(groups[f"cluster {i}"] for i in range(len(self.roles.cluster))),
+            units=groups.get("unit"),
+            periods=groups.get("time", part.selection.periods),
+        )
+        return replace(part, selection=selection, place=place)
+
+    def run(self, work: Callable[[Design], T], table: Table, index: int) -> T | None:
+        part = self.design(table, index)
+        return work(part) if part.n_rows else None
+
+    def run_and_count(
+        self, work: Callable[[Design], Any], table: Table, index: int
+    ) -> tuple[Any, Tally]:
+        part = self.design(table, index)
+        return work(part) if part.n_rows else None, Tally.of(part, index)
+
+
+def _merge_counted(
+    merge: Merge[Any], earlier: tuple[Any, Tally], later: tuple[Any, Tally]
+) -> tuple[Any, Tally]:
+    results = [own[0] for own in (earlier, later) if own[0] is not None]
+    return functools.reduce(merge, results) if results else None, earlier[1] + later[1]
+
+
+def _drawn(
+    columns: tuple[str, ...], share: float, seed: int, part: Design
+) -> list[tuple[IntArray, dict[str, Column]]]:
+    is_drawn = np.random.default_rng([seed, part.place.index]).random(part.n_rows) < share
+    return [rows_of(part, columns, np.sort(part.selection.positions[is_drawn]))]
+
+
+def rows_of(
+    part: Design, columns: tuple[str, ...], rows: IntArray
+) -> tuple[IntArray, dict[str, Column]]:
+    """Some of a part's rows to send back, with their positions in the whole data."""
+    return part.row_numbers(rows), {name: part.table.raw(name).take(rows) for name in columns}
+
+
+@dataclass(eq=False)
+class Stream:
+    """The first pass also counts the rows; until then, asking for a count makes a pass."""
+
+    source: Source
+    blueprint: Blueprint
+    terms: Terms
+    roles: RoleNames
+    notes: tuple[str, ...]
+    n_jobs: int | None
+    keeps_missing: bool
+    shifted_moments: tuple[FloatArray, FloatArray] | None = None
+    _tally: Tally | None = field(default=None, init=False)
+
+    is_part = False
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return _columns(self.terms, self.roles, self.source.names)
+
+    @property
+    def frames(self) -> Any:
+        return self.source.frames
+
+    def _maker(self) -> _PartMaker:
+        return _PartMaker(self.blueprint, self.terms, self.roles, self.keeps_missing, self._tally)
+
+    def on_parts(self, work: Callable[[Design], T]) -> Callable[[Table, int], T | None]:
+        """`work` in the form that the source runs, for callers that keep the results on the workers."""
+        return functools.partial(replace(self._maker(), tally=self.tally).run, work)
+
+    def summed(self, work: Callable[[Design], T], merge: Merge[T] = add) -> T:
+        """One pass. `work` may be sent to other processes, so it must not refer to this stream.
+
+        Clusters, units and places are those of the whole data, once the rows have been counted.
+        """
+        if self._tally is not None:
+            result = self.source.reduce(self.columns, self.on_parts(work), merge)
+        else:
+            counted = functools.partial(self._maker().run_and_count, work)
+            result, self._tally = self.source.reduce(
+                self.columns, counted, functools.partial(_merge_counted, merge)
+            ) or (None, None)
+        if result is None:
+            raise DataError("The data no longer has the rows that it had. Fit the model again.")
+        return result
+
+    def first(self, work: Callable[[Design], T]) -> T:
+        result = self.source.first(self.columns, functools.partial(self._maker().run, work))
+        assert result is not None  # the survey found a usable row
+        return result
+
+    @property
+    def tally(self) -> Tally:
+        if self._tally is None:
+            self.summed(lambda _: 0)
+        assert self._tally is not None
+        return self._tally
+
+    @functools.cached_property
+    def n_rows(self) -> int:
+        return sum(part.n_used for part in self.tally.parts)
+
+    @functools.cached_property
+    def sample(self) -> Sample:
+        tally = self.tally
+        n_input = sum(part.n_input for part in tally.parts)
+        checksum = sum(part.checksum for part in tally.parts)  # of all the columns and the weights
+        return Sample(
+            n_input,
+            self.n_rows,
+            dict(tally.missing),
+            tally.n_zero_weight,
+            self.roles,
+            {},
+            checksum,
+            self.notes,
+        )
+
+    def has_rows_of(self, sample: Sample) -> bool:
+        own = self.sample
+        return own.n_used == sample.n_used and math.isclose(
+            own.weights_checksum, sample.weights_checksum, rel_tol=1e-9
+        )
+
+    @functools.cached_property
+    def selection(self) -> Outline:
+        censuses = self.tally.censuses
+        periods = censuses.get(
+            "time",
+            (
+                Groups(self.roles.time, np.empty(0, np.int64), self.n_rows)
+                if self.roles.time
+                else None
+            ),
+        )
+        clusters = tuple(censuses[f"cluster {index}"] for index in range(len(self.roles.cluster)))
+        return Outline(self.n_rows, clusters, censuses.get("unit"), periods)
+
+    def require_time_order(self) -> None:
+        """For one series, whose parts can be sorted within themselves only."""
+        spans = [part.times for part in self.tally.parts if part.times]
+        if not self.roles.unit and any(a[1] >= b[0] for a, b in itertools.pairwise(spans)):  # type: ignore[operator]
+            raise DataError(
+                f"A series this long is read in parts, and {self.roles.time!r} must rise from each"
+                " to the next. Sort the data by it; if it is a panel, name its units with unit=."
+            )
+
+    def known_moments(self, shift: FloatArray) -> FloatArray | None:
+        known = self.shifted_moments
+        return known[1] if known is not None and np.array_equal(known[0], shift) else None
+
+    def column_precision(self) -> FloatArray:
+        return self.tally.precision
+
+    def log_weights(self) -> float:
+        return self.tally.log_weights
+
+    def total_weight(self) -> float:
+        return self.tally.weight
+
+    def absorbed_df(self, clusters: object = ()) -> int:
+        return 0
+
+    def held_fixed(self, groups: object) -> str:
+        return ""
+
+    def with_role_names(self, roles: RoleNames) -> "Stream":
+        """The same rows, grouped or ordered in another way."""
+        other = self if roles == self.roles else replace(self, roles=roles)
+        if other.n_rows != self.n_rows:
+            raise DataError(
+                f"The new clusters or times are missing in {abs(self.n_rows - other.n_rows):,} of"
+                " the rows that the model used. Pass them when fitting, so that those rows are"
+                " left out."
+            )
+        return other
+
+    def design_of(self, pieces: list[tuple[IntArray, dict[str, Column]]]) -> Design:
+        """The design of rows that `rows_of` sent back."""
+        rows, order = np.unique(np.concatenate([own for own, _ in pieces]), return_index=True)
+        columns = {
+            name: concatenated([piece[name] for _, piece in pieces]).take(order)
+            for name in self.columns
+        }
+        table = Table.of_columns(columns, rows.size)
+        table.frames, table.mixed_case = self.frames, "keep"
+        design = assemble_like(
+            self.blueprint,
+            self.terms,
+            table,
+            roles_named(table, self.roles),
+            self.n_jobs,
+            self.keeps_missing,
+        )
+        return replace(design, source_rows=rows)
+
+    def draw(self, count: int, seed: int = 0) -> list[tuple[IntArray, dict[str, Column]]]:
+        return self.summed(functools.partial(_drawn, self.columns, count / self.n_rows, seed))
+
+    @functools.cached_property
+    def sampled(self) -> Design:
+        """A seeded sample of the rows, for what cannot be summed over parts."""
+        return self.design_of(
+            self.draw(min(SAMPLE_ROWS, max(_SAMPLE_CELLS // len(self.columns), 10_000)))
+        )
+
+    def collected(self, need: str) -> Design:
+        """Every row in memory. `need` says why, for a source that refuses."""
+        table = self.source.whole(need)
+        table.preload(self.columns)
+        design = assemble_like(
+            self.blueprint,
+            self.terms,
+            table,
+            roles_named(table, self.roles),
+            self.n_jobs,
+            self.keeps_missing,
+        )
+        if design.n_rows != self.n_rows:
+            raise DataError("The data no longer has the rows that it had. Fit the model again.")
+        return design
+
+
+AnyDesign = Design | Stream
+
+
+def _weight_nodes(roles: RoleNames, names: tuple[str, ...]) -> list[Any]:
+    return [] if not roles.weights or roles.weights in names else [parse(roles.weights)]
+
+
+def _columns(terms: Terms, roles: RoleNames, names: tuple[str, ...]) -> tuple[str, ...]:
+    for node in (weights := _weight_nodes(roles, names)):
+        check_columns(node, names)
+    own = roles.columns[bool(weights) :]
+    for name in filter(None, own):
+        check_columns(name_node(name), names)
+    return tuple(
+        dict.fromkeys(
+            filter(
+                None,
+                [*terms.column_names, *own, *(n for node in weights for n in node.column_names())],
+            )
+        )
+    )
+
+
+def open_design(
+    formula: str,
+    data: Data,
+    *,
+    weights: Vector = None,
+    cluster: Vector = None,
+    time: Vector = None,
+    unit: Vector = None,
+    n_jobs: int | None = None,
+    keep_missing: bool = False,
+) -> AnyDesign:
+    """As `build_design`, for models that can work part by part: large data becomes a `Stream`."""
+    vectors = {"weights": weights, "cluster": cluster, "time": time, "unit": unit}
+    if isinstance(formula, str) and (source := source_of(data)) is not None:
+        if (roles := role_names(**vectors)) is None:
+            data = source.whole(
+                "Weights, clusters and times that are not columns must be matched with every row"
+            )
+        else:
+            terms = expand(formula, source.names, roles.columns)
+            columns = _columns(terms, roles, source.names)
+            if terms.is_over_time:
+                data = source.whole("A lag or a window needs rows of other partitions")
+            elif learners_in(_weight_nodes(roles, source.names)):
+                data = source.whole(f"The weight {roles.weights} needs a summary of every row")
+            elif (data := source.if_small(columns)) is None:
+                source.n_jobs = thread_count(n_jobs)
+                blueprint, notes = survey(source, columns, terms, roles, keep_missing)
+                return Stream(source, blueprint, terms, roles, notes, n_jobs, keep_missing)
+    return build_design(formula, data, n_jobs=n_jobs, keep_missing=keep_missing, **vectors)

@@ -1,0 +1,231 @@
+"""A blueprint for data that comes in parts: levels and constants are learned from all of them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from betahat.core.errors import TooFewRowsError
+from betahat.data.column import Column, concatenated
+from betahat.data.sources.base import Source
+from betahat.data.table import Table
+from betahat.formula.blueprint import Blueprint, Variable
+from betahat.formula.design import blueprint_of, learn_variable
+from betahat.formula.evaluate import Evaluator
+from betahat.formula.functions import BY_MOMENTS, BY_ORDER, MAX_BASIS, TAKES_TEXT
+from betahat.formula.roles import RoleNames, roles_named
+from betahat.formula.screening import screen
+from betahat.formula.summaries import SAMPLE_SIZE, Lessons, Moments, Order, Values
+from betahat.formula.syntax import Call, Constant, Name, Node, name_node
+from betahat.formula.terms import Terms
+
+_MAKE_LABELS = {
+    *TAKES_TEXT,
+    "cut",
+    "ifelse",
+    "as.logical",
+    "!",
+    "&",
+    "|",
+    "%in%",
+    "<",
+    "<=",
+    ">",
+    ">=",
+    "==",
+    "!=",
+}
+Columns = dict[str, Column]
+
+
+def learners_in(nodes: Sequence[Node]) -> list[Call]:
+    """The calls that learn constants from the data."""
+    found = (part for node in nodes for part in node.walk())
+    return list(
+        dict.fromkeys(
+            p for p in found if isinstance(p, Call) and p.function in (*BY_MOMENTS, *BY_ORDER)
+        )
+    )
+
+
+def _is_ready(nodes: Sequence[Node], lessons: Lessons) -> bool:
+    return all(call.text in lessons.summaries for call in learners_in(nodes))
+
+
+def _summarise(call: Call, evaluator: Evaluator, part: int) -> Moments | Order | None:
+    columns = [child for child in call.children if child.column_names()]
+    values = evaluator.numbers(columns[0]) if columns else np.empty(0)
+    if not (values := values[np.isfinite(values)]).size:
+        return None
+    if call.function in BY_ORDER:
+        return Order.of(values, part, 0 if call.function in ("min", "max") else SAMPLE_SIZE)
+    sizes = (
+        child.value
+        for child in call.children
+        if isinstance(child, Constant) and call.function == "poly"
+    )
+    degree = max((size for size in sizes if isinstance(size, float)), default=1)
+    return Moments.of(Values(values), int(np.clip(degree, 1, MAX_BASIS)))
+
+
+@dataclass(frozen=True, eq=False)
+class _Witnesses:
+    """A factor's labels, each with inputs that give it, from which the levels get their usual order."""
+
+    labels: Any
+    inputs: Columns
+
+    def __add__(self, other: "_Witnesses") -> "_Witnesses":
+        is_new = ~np.isin(other.labels, self.labels)
+        inputs = {
+            name: concatenated([own, other.inputs[name].take(np.flatnonzero(is_new))])
+            for name, own in self.inputs.items()
+        }
+        return _Witnesses(np.append(self.labels, other.labels[is_new]), inputs)
+
+
+def _merged(earlier: dict[Any, Any], later: dict[Any, Any]) -> dict[Any, Any]:
+    return earlier | {
+        key: earlier[key] + own if key in earlier else own for key, own in later.items()
+    }
+
+
+@dataclass(frozen=True, eq=False)
+class _Surveyor:
+    terms: Terms
+    roles: RoleNames
+    keep_missing: bool
+    lessons: Lessons
+    label_names: frozenset[str] = frozenset()
+
+    def _screened(self, table: Table, evaluator: Evaluator) -> tuple[dict[Node, Column], Any]:
+        """What cannot be worked out yet is missing wherever its columns are."""
+
+        def ready(nodes: Sequence[Node]) -> tuple[Node, ...]:
+            known = (
+                [node] if _is_ready([node], self.lessons) else map(name_node, node.column_names())
+                for node in nodes
+            )
+            return tuple(part for parts in known for part in parts)
+
+        first, *others = ready([self.terms.response, *self.terms.offsets])
+        terms = replace(
+            self.terms, response=first, offsets=tuple(others), variables=ready(self.terms.variables)
+        )
+        columns, keep, _ = screen(
+            terms, roles_named(table, self.roles), evaluator, 1, self.keep_missing, self.label_names
+        )
+        return dict(zip(terms.nodes, columns, strict=True)), (
+            np.ones(table.n_rows, bool) if keep is None else keep
+        )
+
+    def glance(self, table: Table, _: int) -> tuple[Columns, set[Node], dict[str, str]] | None:
+        """From the first part with a usable row: the columns without rows, and which are factors."""
+        columns, keep = self._screened(table, Evaluator(table, self.lessons, None))
+        if not keep.any():
+            return None
+        empty = {
+            name: replace(table.in_use(name), values=table.in_use(name).values[:0].copy())
+            for name in self.terms.column_names
+        }
+        return empty, {node for node, column in columns.items() if column.is_labelled}, table.notes
+
+    def survey(self, table: Table, part: int) -> dict[Any, Any]:
+        evaluator, found = Evaluator(table, self.lessons, None), dict[Any, Any]()
+        for call in learners_in(self.terms.nodes):
+            if call.text not in self.lessons.summaries and _is_ready(call.children, self.lessons):
+                found["summary", call.text] = _summarise(call, evaluator, part)
+        columns, keep = self._screened(table, evaluator)
+        for node in self.terms.variables:
+            if (column := columns.get(node)) is not None and column.is_labelled:
+                rows = np.full(len(column.levels) + 1, -1)  # the last takes the missing code
+                rows[column.values[keep]] = np.flatnonzero(keep)
+                labels, rows = (
+                    np.array(column.levels, str)[rows[:-1] >= 0],
+                    rows[:-1][rows[:-1] >= 0],
+                )
+                found["levels", node.text] = _Witnesses(
+                    labels, {name: table.in_use(name).take(rows) for name in node.column_names()}
+                )
+            if self.keep_missing:
+                sources = [column] if column is not None else map(table.raw, node.column_names())
+                found["gaps", node.text] = sum(int((own.missing() & keep).any()) for own in sources)
+        return {key: value for key, value in found.items() if value is not None}
+
+
+def _variable(
+    node: Node,
+    found: dict[Any, Any],
+    empty: Table,
+    lessons: Lessons,
+    notes: dict[str, str],
+    mixed_case: Any,
+) -> Variable:
+    evaluator = Evaluator(empty, lessons, None)
+    if (witnesses := found.get(("levels", node.text))) is not None:
+        table = Table.of_columns(witnesses.inputs, witnesses.labels.size)
+        table.mixed_case, table.notes = mixed_case, notes
+        for name in witnesses.inputs:
+            table.settled(name)
+        evaluator = Evaluator(table, lessons, slice(None))
+    column = (
+        evaluator.labels(node)
+        if witnesses is not None and isinstance(node, Name)
+        else evaluator.column(node)
+    )
+    return replace(
+        learn_variable(node, column, None, False)[0],
+        allows_missing=bool(found.get(("gaps", node.text))),
+    )
+
+
+def survey(
+    source: Source, columns: Sequence[str], terms: Terms, roles: RoleNames, keep_missing: bool
+) -> tuple[Blueprint, tuple[str, ...]]:
+    """The blueprint, and notes on it. Plain numbers need no pass, and all else one for each nesting."""
+    lessons = Lessons()
+    surveyor = _Surveyor(terms, roles, keep_missing, lessons)
+    if (glance := source.first(columns, surveyor.glance)) is None:
+        raise TooFewRowsError(
+            "No row is left to fit: there are none, or each lacks a value. Leave out any column"
+            " that is mostly missing."
+        )
+    no_rows, factors, notes = glance
+    surveyor = replace(
+        surveyor, label_names=frozenset(node.text for node in factors if isinstance(node, Name))
+    )
+    may_be_factors = [
+        node
+        for node in terms.variables
+        if any(
+            getattr(part, "function", getattr(part, "operator", "")) in _MAKE_LABELS
+            for part in node.walk()
+        )
+    ]
+    found, needs_levels = dict[Any, Any](), bool(factors or may_be_factors or keep_missing)
+    while needs_levels or not _is_ready(terms.nodes, lessons):
+        due = [
+            call
+            for call in learners_in(terms.nodes)
+            if call.text not in lessons.summaries and _is_ready(call.children, lessons)
+        ]
+        needs_levels = not _is_ready(may_be_factors, lessons)
+        found = source.reduce(columns, surveyor.survey, _merged) or {}
+        lessons.summaries |= {call.text: found.get(("summary", call.text)) for call in due}
+    empty = Table.of_columns(no_rows, 0)
+    for node in terms.nodes[: 1 + len(terms.offsets)]:
+        Evaluator(empty, lessons, None).column(node)
+    mixed_case = getattr(source, "mixed_case", "note")
+    variables = tuple(
+        _variable(node, found, empty, lessons, notes, mixed_case) for node in terms.variables
+    )
+    sampled = (
+        f"{call} takes its quantiles from a seeded sample of {SAMPLE_SIZE:,} rows."
+        for call, summary in lessons.summaries.items()
+        if isinstance(summary, Order) and summary.is_sampled
+    )
+    return blueprint_of(terms, variables, Evaluator(empty, dict(lessons), None), None), (
+        *notes.values(),
+        *sampled,
+    )

@@ -1,0 +1,130 @@
+"""What one pass counts of each part's rows, whatever else it does."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+
+from betahat.core.arrays import Array, FloatArray, IntArray
+from betahat.data.column import Column, rank_values
+from betahat.formula.design import Design
+from betahat.formula.roles import Groups, effective_count
+
+
+@dataclass(frozen=True, eq=False)
+class Census:
+    """The groups of all the parts: their values, in order, and their sizes."""
+
+    name: str
+    keys: Array
+    sizes: IntArray
+
+    @classmethod
+    def of(cls, name: str, column: Column) -> "Census":
+        keys, codes = _keyed(column)
+        order = np.argsort(keys, kind="stable")
+        return cls(name, keys[order], np.bincount(codes)[order])
+
+    def __add__(self, other: "Census") -> "Census":
+        keys, places = rank_values(np.concatenate([self.keys, other.keys]))
+        return Census(
+            self.name,
+            keys,
+            np.bincount(places, np.append(self.sizes, other.sizes)).astype(np.int64),
+        )
+
+    @property
+    def count(self) -> int:
+        return self.keys.size
+
+    @property
+    def effective_count(self) -> float:
+        return effective_count(self.sizes)
+
+    def groups(self, column: Column) -> Groups:
+        """One part's rows, numbered among the groups of all."""
+        keys, codes = _keyed(column)
+        return Groups(self.name, np.searchsorted(self.keys, keys)[codes], self.count)
+
+
+def _keyed(column: Column) -> tuple[Array, IntArray]:
+    """Labels stand for themselves, as their codes differ from part to part."""
+    distinct, codes = rank_values(column.values)
+    return np.array(column.levels, str)[distinct] if column.is_labelled else distinct.copy(), codes
+
+
+def grouping_columns(part: Design) -> dict[str, Column]:
+    """By role. A single series has as many periods as rows, so those are not counted."""
+    roles = part.roles
+    named = {f"cluster {index}": column for index, column in enumerate(roles.cluster)}
+    if roles.unit is not None and roles.time is not None:
+        named |= {"unit": roles.unit, "time": roles.time}
+    return {role: column.take(part.selection.positions) for role, column in named.items()}
+
+
+@dataclass(frozen=True)
+class Extent:
+    """One part that has rows."""
+
+    index: int
+    n_input: int
+    n_used: int
+    checksum: float
+    times: tuple[object, ...]  # its first and last, if it has any
+
+
+@dataclass(frozen=True, eq=False)
+class Tally:
+    parts: tuple[Extent, ...]
+    missing: Counter[str]
+    n_zero_weight: int
+    log_weights: float
+    weight: float
+    precision: FloatArray
+    censuses: dict[str, Census]
+
+    @classmethod
+    def of(cls, part: Design, index: int) -> "Tally":
+        sample, roles, weights = part.sample, part.roles, part.selection.weights
+        times = (
+            ()
+            if roles.time is None or not part.n_rows
+            else tuple(roles.time.values[part.selection.positions[[0, -1]]])
+        )
+        names = {f"cluster {i}": name for i, name in enumerate(roles.names.cluster)} | {
+            "unit": roles.names.unit,
+            "time": roles.names.time,
+        }
+        return cls(
+            (Extent(index, sample.n_input, sample.n_used, checksum_of(part), times),),
+            Counter(sample.missing),
+            sample.n_zero_weight,
+            part.log_weights(),
+            part.n_rows if weights is None else float(weights.sum()),
+            part.column_precision(),
+            {
+                role: Census.of(names[role], column)
+                for role, column in grouping_columns(part).items()
+                if part.n_rows
+            },
+        )
+
+    def __add__(self, other: "Tally") -> "Tally":
+        both = {
+            role: own + other.censuses[role]
+            for role, own in self.censuses.items()
+            if other.censuses
+        }
+        return Tally(
+            self.parts + other.parts,
+            self.missing + other.missing,
+            self.n_zero_weight + other.n_zero_weight,
+            self.log_weights + other.log_weights,
+            self.weight + other.weight,
+            np.maximum(self.precision, other.precision),
+            both or self.censuses or other.censuses,
+        )
+
+
+def checksum_of(part: Design) -> float:
+    return sum(part.sample.checksums.values()) + part.sample.weights_checksum

@@ -1,0 +1,279 @@
+"""One least-squares fit for each group of rows.
+
+Well-conditioned groups with classical errors are solved many at a time. Any other group gets an
+ordinary fit on its own rows, so that each result is what `ols` would give for that group alone.
+"""
+
+import functools
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from betahat.core.arrays import Array, BoolArray, FloatArray, IntArray, as_slice
+from betahat.core.errors import DataError, OptionError
+from betahat.core.progress import map_showing
+from betahat.core.results import Plottable, inference_columns
+from betahat.core.threads import map_ordered
+from betahat.data.column import Column, shown_values
+from betahat.data.frames import Frame, FrameKind, make_frame
+from betahat.data.table import Data, Table, as_table
+from betahat.formula.design import Design, assemble
+from betahat.formula.encoding import block_rows
+from betahat.formula.roles import Groups, Roles, read_roles
+from betahat.formula.survey import learners_in
+from betahat.formula.terms import Terms, expand
+from betahat.linear.ols_model import fit_ols
+from betahat.linear.sandwich import choose_errors
+from betahat.linear.size import MAX_COLUMNS, require_width
+
+_MOST_INFLATION = 1e4
+_STATS = ("nobs", "df_resid", "sigma", "r2")
+
+
+@dataclass(frozen=True, eq=False)
+class _Batch:
+    """The fits of several groups that have the same terms."""
+
+    groups: IntArray
+    terms: tuple[str, ...]
+    numbers: FloatArray  # by estimate, std_error, df and scale; then by group and term
+    stats: FloatArray  # by the names in _STATS, and by group
+
+    def without(self, group: int) -> "_Batch":
+        is_kept = self.groups != group
+        return _Batch(
+            self.groups[is_kept], self.terms, self.numbers[:, is_kept], self.stats[:, is_kept]
+        )
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class GroupedFits(Plottable):
+    """`failures` gives the reason for each group that could not be fitted."""
+
+    formula: str
+    keys: dict[str, Any]  # by column, each group's value
+    batches: tuple[_Batch, ...]
+    reasons: dict[int, str]
+    errors: str
+    level: float
+    n_unassigned: int  # rows that lack a group
+    frames: FrameKind
+
+    def _labels(self, groups: IntArray, taken: Any) -> dict[str, Any]:
+        return {name + "_" * (name in taken): values[groups] for name, values in self.keys.items()}
+
+    @functools.cached_property
+    def _columns(self) -> dict[str, Any]:
+        groups = np.concatenate([own.groups.repeat(len(own.terms)) for own in self.batches])
+        order = np.argsort(groups, kind="stable")
+        terms = np.concatenate(
+            [np.tile(np.array(own.terms, object), own.groups.size) for own in self.batches]
+        )
+        estimate, std_error, df, scale = np.hstack(
+            [own.numbers.reshape(4, -1) for own in self.batches]
+        )[:, order]
+        columns = inference_columns(
+            terms[order].tolist(), estimate, std_error, df, self.level, scale
+        )
+        return self._labels(groups[order], columns) | columns
+
+    def coefficient_columns(self) -> dict[str, Any]:
+        return {name: values.copy() for name, values in self._columns.items()}
+
+    @property
+    def coefficients(self) -> Frame:
+        """The `by` columns, and then those of a coefficient table."""
+        return make_frame(self.coefficient_columns(), self.frames)
+
+    table = coefficients
+
+    def stat_columns(self) -> dict[str, Any]:
+        count = len(next(iter(self.keys.values())))
+        values = np.full((len(_STATS), count), np.nan)
+        for batch in self.batches:
+            values[:, batch.groups] = batch.stats
+        columns = {
+            **dict(zip(_STATS, values, strict=True)),
+            "failure": [self.reasons.get(group, "") for group in range(count)],
+        }
+        return self._labels(np.arange(count), columns) | columns
+
+    @property
+    def stats(self) -> Frame:
+        """For each group: nobs, df_resid, sigma, r2, and the failure if it had one."""
+        return make_frame(self.stat_columns(), self.frames)
+
+    @property
+    def failures(self) -> dict[Any, str]:
+        keys = (
+            tuple(values[[group]].tolist()[0] for values in self.keys.values())
+            for group in self.reasons
+        )
+        return {
+            key[0] if len(key) == 1 else key: why
+            for key, why in zip(keys, self.reasons.values(), strict=True)
+        }
+
+
+def _together(design: Design, codes: IntArray, members: IntArray) -> _Batch:
+    """Of groups of one size, those that their moments solve to nearly full precision."""
+    (count, size), plan = members.shape, design.blueprint
+    first, width = int(plan.intercept), plan.width
+    block = design.block(as_slice(members.ravel()), np.zeros(width + 1), weighted=False).reshape(
+        -1, count, size
+    )
+    shift = block[:, :, 0] * first
+    shift[0] = 0.0
+    block[first:] -= shift[first:, :, None]
+    if design.selection.weights is not None:
+        block *= np.sqrt(design.selection.weights[members])
+    stacked = block.swapaxes(0, 1)
+    with np.errstate(all="ignore"):
+        cross = stacked @ stacked.mT
+        lengths = np.sqrt(np.diagonal(cross, axis1=1, axis2=2))
+        cosines = np.nan_to_num(
+            cross / lengths[:, None] / lengths[..., None], posinf=0.0, neginf=0.0
+        )
+        is_sound = (np.linalg.slogdet(cosines)[1] > -30 - width) & (
+            (lengths > 1e-100) & (lengths < 1e100)
+        ).all(axis=1)
+        cosines[~is_sound] = np.eye(width + 1)
+        inverse = np.linalg.inv(cosines)  # with the outcome, so that its last row holds the fit
+        left = 1 / inverse[:, -1, -1]
+        slopes = -inverse[:, -1, :-1] * left[:, None]
+        spread = inverse[:, :-1, :-1] - slopes[:, None] * slopes[..., None] / left[:, None, None]
+        inflation = np.diagonal(inverse, axis1=1, axis2=2)
+        is_sound &= (inflation.min(axis=1) > 0.99) & (inflation.max(axis=1) < _MOST_INFLATION)
+        estimate, rss = slopes * lengths[:, -1:] / lengths[:, :-1], left * np.square(lengths[:, -1])
+        variance = np.diagonal(spread, axis1=1, axis2=2) / np.square(lengths[:, :-1])
+        tss = cross[:, -1, -1] - first * np.square(cross[:, 0, -1]) / cross[:, 0, 0]
+        if first:
+            origin = np.vstack([np.ones(count), -shift[1:-1]]).T
+            estimate[:, 0] = shift[-1] + np.vecdot(origin, estimate)
+            origin /= lengths[:, :-1]
+            variance[:, 0] = np.vecdot(origin, (spread @ origin[..., None])[..., 0])
+        df, ones = size - width, np.ones(estimate.shape)
+        numbers = np.array([estimate, np.sqrt(variance * (rss / df)[:, None]), df * ones, ones])
+        stats = np.array([size * ones[:, 0], df * ones[:, 0], np.sqrt(rss / df), 1 - rss / tss])
+    return _Batch(
+        codes[members[is_sound, 0]], plan.column_names, numbers[:, is_sound], stats[:, is_sound]
+    )
+
+
+def _all_at_once(
+    terms: Terms, table: Table, roles: Roles, groups: Groups, n_jobs: int | None
+) -> list[_Batch]:
+    try:
+        design = assemble(terms, table, roles, n_jobs, False)
+        require_width(design, MAX_COLUMNS)
+    except DataError:
+        return []  # the fault may lie in a few groups only
+    used, width = replace(groups, codes=design.selection.take(groups.codes)), design.blueprint.width
+    batches = [own for own in used.batches(2 * block_rows(width)) if own.shape[1] > width]
+    return list(map_ordered(functools.partial(_together, design, used.codes), batches, n_jobs))
+
+
+def _rows_of(
+    table: Table, names: tuple[str, ...], roles: Roles, rows: IntArray
+) -> tuple[Table, Roles]:
+    def part(column: Column | None) -> Column | None:
+        return column and column.take(rows)
+
+    own = Table.of_columns({name: table.in_use(name).take(rows) for name in names}, rows.size)
+    own.mixed_case = "keep"
+    clusters = tuple(column.take(rows) for column in roles.cluster)
+    return own, Roles(
+        roles.names, part(roles.weights), clusters, part(roles.time), part(roles.unit)
+    )
+
+
+def _groups_by(table: Table, by: tuple[str, ...]) -> tuple[Groups, dict[str, Array], BoolArray]:
+    """Rows that lack a group are given one more, at the end."""
+    columns = [table.settled(name) for name in by]
+    is_lacking = np.logical_or.reduce([column.missing() for column in columns])
+    if is_lacking.all():
+        raise DataError(f"No row has a value for {' and '.join(by)}. Group by another column.")
+    rows: Any = np.flatnonzero(~is_lacking) if is_lacking.any() else slice(None)
+    groups = Groups.of("", columns[0].values[rows])
+    for other in (Groups.of("", column.values[rows]) for column in columns[1:]):
+        groups = Groups.of("", groups.codes * other.count + other.codes)
+    codes = groups.codes
+    if is_lacking.any():
+        codes = np.full(table.n_rows, groups.count)
+        codes[rows] = groups.codes
+    examples = np.empty(groups.count + 1, np.int64)
+    examples[codes] = np.arange(table.n_rows)
+    keys = {
+        name: np.asarray(shown_values(column.take(examples[:-1])))
+        for name, column in zip(by, columns, strict=True)
+    }
+    return Groups("", codes, groups.count + 1), keys, is_lacking
+
+
+def fit_by_group(
+    formula: str,
+    data: Data,
+    by: tuple[str, ...],
+    vectors: dict[str, Any],
+    errors: tuple[str | None, int | None, bool],
+    level: float,
+    n_jobs: int | None,
+) -> GroupedFits:
+    """`errors` are the options of `choose_errors`."""
+    if not by:
+        raise OptionError("by= names no column. Name one, or leave it out.")
+    table = as_table(data)
+    roles = read_roles(table, **vectors)
+    terms = expand(formula, table.names, (*roles.names.columns, *by))
+    table.preload([*terms.column_names, *by])
+    groups, keys, is_lacking = _groups_by(table, by)
+    is_plain = errors in ((None, None, False), ("classical", None, False)) and not (
+        roles.cluster or roles.time or learners_in(terms.nodes)
+    )
+    batches = _all_at_once(terms, table, roles, groups, n_jobs) if is_plain else []
+    batches = [own.without(groups.count - 1) for own in batches]
+    is_due = np.arange(groups.count) < groups.count - 1
+    for batch in batches:
+        is_due[batch.groups] = False
+    kinds, reasons = {"classical"} if any(own.groups.size for own in batches) else set(), {}
+
+    def alone(rows: IntArray) -> None:
+        group = int(groups.codes[rows[0]])
+        try:
+            design = assemble(terms, *_rows_of(table, terms.column_names, roles, rows), 1, False)
+            model = fit_ols(design, choose_errors(design.selection, *errors), level)
+        except DataError as error:
+            reasons[group] = str(error).replace(
+                "counting from 0", "counting from 0 within the group"
+            )
+            return
+        columns, scale = (
+            model.coefficient_columns(),
+            model.solution.per_column(model.covariance.scale),
+        )
+        numbers = np.array(
+            [columns["estimate"], columns["std_error"], model.degrees_of_freedom, scale]
+        )
+        stats = np.array([[getattr(model.stats, name)] for name in _STATS], np.float64)
+        batches.append(_Batch(np.array([group]), model.terms, numbers[:, None], stats))
+        kinds.add(model.errors)
+
+    if is_due.any():
+        due = np.flatnonzero(is_due[groups.codes])
+        members = (
+            rows for batch in Groups.of("", groups.codes[due]).batches(due.size) for rows in batch
+        )
+        map_showing("Fitting groups", alone, [due[rows] for rows in members], 1)
+    if not kinds:
+        raise DataError(f"No group could be fitted. For the first: {reasons[min(reasons)]}")
+    return GroupedFits(
+        terms.text,
+        keys,
+        tuple(batches),
+        dict(sorted(reasons.items())),
+        " or ".join(sorted(kinds)),
+        level,
+        int(is_lacking.sum()),
+        table.frames,
+    )

@@ -1,0 +1,94 @@
+"""The covariance of a sum of scores that are correlated over time."""
+
+import functools
+from dataclasses import dataclass
+
+import numpy as np
+
+from betahat.core.arrays import FloatArray
+from betahat.formula.design import Design
+from betahat.formula.stream import AnyDesign
+from betahat.linear.scores import map_orthonormal
+from betahat.linear.solve import Solution
+
+
+def cosine_count(periods: int) -> int:
+    return max(1, int(0.4 * periods ** (2 / 3) + 1e-9))
+
+
+def _of_waves(waves: FloatArray, periods: int) -> FloatArray:
+    return waves @ waves.T * (periods / waves.shape[1])
+
+
+def cosine_meat(scores: FloatArray) -> tuple[FloatArray, float]:
+    """The covariance of the sums of series, and its df (Lazarus, Lewis, Stock and Watson, 2018)."""
+    from scipy.fft import dct
+
+    count = cosine_count(periods := scores.shape[1])
+    waves = np.array([dct(row, norm="ortho")[1 : count + 1] for row in scores])
+    return _of_waves(waves, periods), float(count)
+
+
+def newey_west_meat(scores: FloatArray, lags: int) -> FloatArray:
+    """Bartlett's weights are those of the overlap between two moving sums."""
+    running = np.pad(scores, ((0, 0), (lags + 1, lags))).cumsum(axis=1)
+    sums = running[:, lags + 1 :] - running[:, : -lags - 1]
+    return sums @ sums.T / (lags + 1)
+
+
+def _scores(solution: Solution, part: Design) -> FloatArray:
+    return np.hstack(list(map_orthonormal(part, solution, lambda q, e, _: q * e)))
+
+
+def _part_waves(solution: Solution, periods: int, part: Design) -> FloatArray:
+    """One stretch's share of the whole series' cosine transform."""
+    from scipy.signal import ZoomFFT
+
+    count = cosine_count(periods)
+    transform = ZoomFFT(part.n_rows, [1, count + 1], count, fs=2 * periods)
+    turns = np.arange(1, count + 1) * (2 * part.place.first_used + 1) % (4 * periods)
+    phases = np.exp(-0.5j * np.pi * turns / periods) * np.sqrt(2 / periods)
+    return np.array([(transform(row) * phases).real for row in _scores(solution, part)])
+
+
+@dataclass(frozen=True, eq=False)
+class _Stretch:
+    """Newey and West's meat of consecutive rows, with the scores at either end."""
+
+    meat: FloatArray
+    head: FloatArray
+    tail: FloatArray
+    lags: int
+
+    @classmethod
+    def of(cls, solution: Solution, lags: int, part: Design) -> "_Stretch":
+        scores = _scores(solution, part)
+        return cls(
+            newey_west_meat(scores, lags),
+            scores[:, : lags + 1].copy(),
+            scores[:, -lags - 1 :].copy(),
+            lags,
+        )
+
+    def __add__(self, later: "_Stretch") -> "_Stretch":
+        lags, seam = self.lags, [self.tail, later.head]
+        across = newey_west_meat(np.hstack(seam), lags) - sum(
+            newey_west_meat(side, lags) for side in seam
+        )
+        head, tail = np.hstack([self.head, later.head]), np.hstack([self.tail, later.tail])
+        return _Stretch(
+            self.meat + later.meat + across, head[:, : lags + 1], tail[:, -lags - 1 :], lags
+        )
+
+
+def series_meat(design: AnyDesign, solution: Solution, lags: int | None) -> FloatArray:
+    """For one series: from cosines, or from Newey and West's weights if there are `lags`."""
+    if isinstance(design, Design) and lags is None:
+        return cosine_meat(_scores(solution, design))[0]
+    if not isinstance(design, Design):
+        design.require_time_order()
+    if lags is None:
+        return _of_waves(
+            design.summed(functools.partial(_part_waves, solution, design.n_rows)), design.n_rows
+        )
+    return design.summed(functools.partial(_Stretch.of, solution, lags)).meat
