@@ -18,9 +18,7 @@ DATA = table()
 def partitioned(data=DATA):
     """The first and the third partitions are empty, and the fourth has no complete row."""
     edges = [0, 0, 700, 700, 1_400, 2_000, 2_001, *range(2_200, 3_001, 200)]
-    parts = [
-        dask.delayed(data.iloc[start:stop]) for start, stop in itertools.pairwise(edges)
-    ]
+    parts = [dask.delayed(data.iloc[start:stop]) for start, stop in itertools.pairwise(edges)]
     return dd.from_delayed(parts, meta=data.iloc[:0])
 
 

@@ -73,7 +73,8 @@ class _PartMaker:
             return replace(part, place=Place(index))
         place, extent = self._places.get(index, (None, None))
         if (
-            place is None or extent is None
+            place is None
+            or extent is None
             or extent.n_used != part.n_rows
             or not math.isclose(extent.checksum, checksum_of(part), rel_tol=1e-9, abs_tol=1e-9)
         ):
@@ -194,11 +195,12 @@ class Stream:
     def sample(self) -> Sample:
         tally = self.tally
         n_input = sum(part.n_input for part in tally.parts)
+        missing = {name: 0 for name in self.columns if name in tally.missing} | dict(tally.missing)
         checksum = sum(part.checksum for part in tally.parts)  # of all the columns and the weights
         return Sample(
             n_input,
             self.n_rows,
-            dict(tally.missing),
+            missing,
             tally.n_zero_weight,
             self.roles,
             {},
