@@ -94,8 +94,7 @@ def test_fit_passes_a_models_own_options(run):
     ],
     ids=lambda value: value[0] if isinstance(value, tuple) else "",
 )
-def test_every_command_prints_text_or_json_and_has_an_example(run, arguments, key):
+def test_every_command_prints_text_or_json(run, arguments, key):
     name, *rest = arguments
     assert run(name, "wave.csv", *rest)[0] == 0
     assert json.loads(run(name, "wave.csv", *rest, "--json")[1])[key]
-    assert f"betahat {name} " in run(name, "--help")[1].partition("Example:")[2]

@@ -154,6 +154,14 @@ def test_random_damage_is_a_table_or_an_error_of_ours(tmp_path):
         ("y,x\n1,2\n# checked\n3,4\nNotes: one, two, three\n", {"y": [1, 3], "x": [2, 4]}),
         ("g,2019,2020\na,1,2\nb,3,4\n", {"g": ["a", "b"], "2019": [1, 3], "2020": [2, 4]}),
         ("g,y\na,1\nb,2\nZimbabwe,\n", {"g": ["a", "b", "Zimbabwe"], "y": [1, 2, None]}),
+        (
+            "g,y,x\na,1,2\nb,2,3\nAlien: 3,5,\n",
+            {"g": ["a", "b", "Alien: 3"], "y": [1, 2, 5], "x": [2, 3, None]},
+        ),
+        (
+            "y,x,,\n1,2,a,b\n3,4,c,d\n",
+            {"y": [1, 3], "x": [2, 4], "Unnamed: 2": ["a", "c"], "Unnamed: 3": ["b", "d"]},
+        ),
         ('y, g\n1, "a, b"\n2, "c" \n', {"y": [1, 2], "g": ["a, b", "c"]}),
         ('y,g\n1,5" pipe\n2,b\n3,7" pipe\n', {"y": [1, 2, 3], "g": ['5" pipe', "b", '7" pipe']}),
         ("y,g\n1,Zu\u0308rich\n2,Zürich\n", {"y": [1, 2], "g": ["Zürich"] * 2}),

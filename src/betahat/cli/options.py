@@ -8,8 +8,11 @@ from typing import Any
 import click
 from click import argument, option
 
+from betahat.cli.command import ReadingOption
+from betahat.cli.output import Outcome
+
 Reader = Callable[..., Any]
-Command = Callable[..., None]
+Command = Callable[..., Outcome]
 Decorator = Callable[[Any], Any]
 PATH = click.Path(path_type=Path, readable=False)
 
@@ -41,23 +44,6 @@ _READING: dict[str, dict[str, Any]] = {
 _OF_FILE_ALONE = ("sheet", "separator", "header", "text")
 
 
-class ReadingOption(click.Option):
-    """Listed apart in the help, below the command's own options."""
-
-
-class TableCommand(click.Command):
-    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        for title, is_reading in (("Options", False), ("Reading FILE (- is standard input)", True)):
-            chosen = (p for p in self.get_params(ctx) if isinstance(p, ReadingOption) == is_reading)
-            records = (p.get_help_record(ctx) for p in chosen if isinstance(p, click.Option))
-            with formatter.section(title):
-                formatter.write_dl(list(filter(None, records)))
-
-
-def table_command(command: Command) -> click.Command:
-    return click.command(cls=TableCommand)(command)
-
-
 def reads_table(command: Command) -> Command:
     """Add FILE and the options for reading it. The command gets `file`, and `read` to read it.
 
@@ -73,7 +59,7 @@ def reads_table(command: Command) -> Command:
         help="Stata, SPSS and SAS: read labels in place of codes [yes].",
     )
     @functools.wraps(command)
-    def with_reader(file: Path, **options: Any) -> None:
+    def with_reader(file: Path, **options: Any) -> Outcome:
         from betahat.data.files import table_from_file
         from betahat.data.reader.options import ReadOptions
 
@@ -85,7 +71,7 @@ def reads_table(command: Command) -> Command:
             shared = {name: v for name, v in settings.items() if name not in _OF_FILE_ALONE}
             return table_from_file(second, ReadOptions.checked(**shared))
 
-        command(file=file, read=read, **options)
+        return command(file=file, read=read, **options)
 
     return with_reader
 

@@ -1,28 +1,22 @@
 """The commands that fit, check and predict. Each imports the numerics only when it runs."""
 
 import json
-import sys
 from pathlib import Path
 from typing import Any
 
-from click import Choice, argument, command, option
+from click import Choice, argument, option
 
 import betahat as bh
 from betahat.cli import options
+from betahat.cli.command import command
 from betahat.cli.options import PATH, Reader, given
-from betahat.cli.output import check_destination, show, tell
+from betahat.cli.output import Outcome, check_destination, shown
 from betahat.core.errors import OptionError, counted
 
 MODELS = ("ols", "ridge", "lasso", "elastic_net", "knn", "tree", "bagging", "forest", "boost")
 
 
-def _report(analysis: Any, output: Path, as_json: bool) -> None:
-    analysis.save(output)
-    show(analysis, as_json)
-    tell(f"\nWrote {output}")
-
-
-@options.table_command
+@command
 @options.reads_table
 @options.formula
 @options.page
@@ -32,7 +26,7 @@ def _report(analysis: Any, output: Path, as_json: bool) -> None:
 @options.as_json
 def analyze(
     file: Path, read: Reader, formula: str, output: Path, as_json: bool, **rest: Any
-) -> None:
+) -> Outcome:
     """Fit least squares, check it, and write a report.
 
     \b
@@ -40,10 +34,12 @@ def analyze(
       betahat analyze houses.csv 'log(price) ~ log(area) * air' -o houses.html
     """
     check_destination(output, file)
-    _report(bh.analyze(formula, read(), **given(rest)), output, as_json)
+    analysis = bh.analyze(formula, read(), **given(rest))
+    analysis.save(output)
+    return shown(analysis, as_json, f"\nWrote {output}")
 
 
-@options.table_command
+@command
 @options.reads_table
 @options.formula
 @option("--model", type=Choice(MODELS), default="ols", help="The kind of model [ols].")
@@ -60,7 +56,7 @@ def fit(
     save: Path | None,
     as_json: bool,
     **rest: Any,
-) -> None:
+) -> Outcome:
     """Fit one model and print it.
 
     \b
@@ -78,10 +74,10 @@ def fit(
     fitted = estimator(formula, read(), **settings)
     if save is not None:
         fitted.save(save)
-    show(fitted, as_json)
+    return shown(fitted, as_json)
 
 
-@options.table_command
+@command
 @options.reads_table
 @options.formula
 @option(
@@ -95,7 +91,7 @@ def fit(
 @options.together(options.folds, options.group, options.seed, options.as_json)
 def compare(
     file: Path, read: Reader, formula: str, save: Path | None, as_json: bool, **rest: Any
-) -> None:
+) -> Outcome:
     """Test many models out of sample, and recommend the simplest of the best.
 
     \b
@@ -106,10 +102,10 @@ def compare(
     comparison = bh.compare(formula, read(), **given(rest))
     if save is not None:
         comparison.best.save(save)
-    show(comparison, as_json)
+    return shown(comparison, as_json)
 
 
-@options.table_command
+@command
 @argument("model", type=PATH)
 @options.reads_table
 @option(
@@ -127,14 +123,14 @@ def predict(
     original_units: bool,
     as_json: bool,
     **rest: Any,
-) -> None:
+) -> Outcome:
     """Predict each row of a file, in order, with a saved model.
 
     \b
     Example:
       betahat predict houses.bh new.csv --level 0.9 -o predictions.csv
     """
-    from betahat.data.writing import write_csv, write_table
+    from betahat.data.writing import as_csv, write_table
 
     check_destination(output, file, model)
     if list(interval := given(rest)) == ["weights"]:
@@ -153,21 +149,18 @@ def predict(
     frame = frame.fill_nan(None).with_columns(extrapolated=fitted.extrapolates(table))
     if output is not None:
         write_table(frame, output)
-    if as_json:
-        print(json.dumps(frame.to_dicts()))
-    elif output is None:
-        write_csv(frame, sys.stdout.buffer)
-    if unpredicted := frame["prediction"].null_count():
-        tell(
-            f"No prediction for {counted(unpredicted, 'row')}: a value that the model needs is"
-            " missing."
-        )
+    unpredicted = frame["prediction"].null_count()
+    remark = (
+        f"No prediction for {counted(unpredicted, 'row')}: a value that the model needs is missing."
+    )
+    text = json.dumps(frame.to_dicts()) if as_json else "" if output else as_csv(frame)
+    return Outcome(text, (remark,) if unpredicted else ())
 
 
-@command()
+@command
 @options.page
 @options.as_json
-def demo(output: Path, as_json: bool) -> None:
+def demo(output: Path, as_json: bool) -> Outcome:
     """Analyse the Palmer penguins, and US Treasury yields on a second page beside it.
 
     \b
@@ -176,8 +169,8 @@ def demo(output: Path, as_json: bool) -> None:
     """
     check_destination(output)
     formula = "body_mass_g ~ flipper_length_mm + bill_depth_mm + species * sex"
-    _report(bh.analyze(formula, bh.example("penguins")), output, as_json)
-    bh.analyze("y10 ~ y1", bh.example("treasury"), time="date").save(
-        second := output.with_stem(f"{output.stem}-series")
-    )
-    tell(f"Wrote {second}")
+    analysis = bh.analyze(formula, bh.example("penguins"))
+    analysis.save(output)
+    second = output.with_stem(f"{output.stem}-series")
+    bh.analyze("y10 ~ y1", bh.example("treasury"), time="date").save(second)
+    return shown(analysis, as_json, f"\nWrote {output}", f"Wrote {second}")

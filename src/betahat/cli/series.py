@@ -8,8 +8,9 @@ from click import argument, option
 
 import betahat as bh
 from betahat.cli import options
+from betahat.cli.command import command
 from betahat.cli.options import PATH, Reader, given
-from betahat.cli.output import check_destination, show
+from betahat.cli.output import Outcome, check_destination, shown
 
 time = option("--time", help="The column of dates or periods.")
 output = option(
@@ -28,7 +29,7 @@ def _integers(text: str) -> tuple[int, ...]:
     return tuple(map(int, text.strip("()").split(",")))
 
 
-@options.table_command
+@command
 @options.reads_table
 @options.formula
 @option(
@@ -43,7 +44,7 @@ def _integers(text: str) -> tuple[int, ...]:
 @options.together(options.weights, time, output, options.as_json)
 def rolling(
     file: Path, read: Reader, formula: str, output: Path | None, as_json: bool, **rest: Any
-) -> None:
+) -> Outcome:
     """Fit least squares on the window that ends at each row.
 
     \b
@@ -58,10 +59,10 @@ def rolling(
             result.estimates.hstack(errors).hstack(result.stats.select("sigma", "r2", "nobs")),
             output,
         )
-    show(result, as_json)
+    return shown(result, as_json)
 
 
-@options.table_command
+@command
 @options.reads_table
 @options.formula
 @option("--factors", type=PATH, help="A second file with the factors, joined on the dates.")
@@ -74,7 +75,7 @@ def rolling(
 @options.together(time, output, options.as_json)
 def factors(
     file: Path, read: Reader, formula: str, output: Path | None, as_json: bool, **rest: Any
-) -> None:
+) -> Outcome:
     """Estimate alphas and betas for many assets.
 
     \b
@@ -86,24 +87,24 @@ def factors(
         rest["factors"] = read(rest["factors"])
     result = bh.factor_model(formula, read(), **given(rest))
     _write(result.alphas.join(result.betas, on="asset", maintain_order="left"), output)
-    show(result, as_json)
+    return shown(result, as_json)
 
 
-@options.table_command
+@command
 @options.reads_table
 @argument("columns", nargs=-1)
 @options.together(time, options.as_json)
-def stationarity(file: Path, read: Reader, as_json: bool, **rest: Any) -> None:
+def stationarity(file: Path, read: Reader, as_json: bool, **rest: Any) -> Outcome:
     """Judge whether each series is stationary; by default, every numeric column.
 
     \b
     Example:
       betahat stationarity macro.csv unemp 'log(realgdp)' --time date
     """
-    show(bh.stationarity(read(), **given(rest)), as_json)
+    return shown(bh.stationarity(read(), **given(rest)), as_json)
 
 
-@options.table_command
+@command
 @options.reads_table
 @options.formula
 @option("--steps", type=int, help="Periods ahead [12].")
@@ -125,7 +126,7 @@ def forecast(
     save: Path | None,
     as_json: bool,
     **rest: Any,
-) -> None:
+) -> Outcome:
     """Fit ARIMA and forecast. FORMULA may be just a column's name.
 
     \b
@@ -150,23 +151,23 @@ def forecast(
     _write(table.frame(columns), output)
     if save is not None:
         model.save(save)
-    print(
+    return Outcome(
         json.dumps(model.to_dict() | {"forecast": as_data(records(columns))}, indent=2)
         if as_json
         else f"{model}\n\n{render_text([Grid.of(columns)])}"
     )
 
 
-@options.table_command
+@command
 @options.reads_table
 @argument("columns", nargs=-1)
 @option("--method", help="pearson, spearman or kendall [pearson].")
 @options.as_json
-def correlation(file: Path, read: Reader, as_json: bool, **rest: Any) -> None:
+def correlation(file: Path, read: Reader, as_json: bool, **rest: Any) -> Outcome:
     """Correlate each pair of columns; by default, all the numeric ones.
 
     \b
     Example:
       betahat correlation houses.csv price area rooms --method spearman
     """
-    show(bh.correlation(read(), **given(rest)), as_json)
+    return shown(bh.correlation(read(), **given(rest)), as_json)

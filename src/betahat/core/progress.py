@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
-from threading import current_thread, main_thread
+from threading import Event, Thread, current_thread, main_thread
 from typing import TypeVar
 
 from betahat.core.threads import map_ordered
@@ -15,6 +15,7 @@ R = TypeVar("R")
 Advance = Callable[[float], None]
 _QUIET_SECONDS = 1.5
 _is_nested = ContextVar("is_nested", default=False)
+_has_bar = Event()
 
 
 def is_watched() -> bool:
@@ -39,6 +40,8 @@ def progress(task: str, total: float | None) -> Iterator[Advance]:
                 from rich.console import Console
                 from rich.progress import Progress
 
+                _has_bar.set()
+                stack.callback(_has_bar.clear)
                 bar = stack.enter_context(Progress(console=Console(stderr=True), transient=True))
                 handle = bar.add_task(task, total=total)
                 show = lambda completed: bar.update(handle, completed=completed)  # noqa: E731
@@ -46,6 +49,31 @@ def progress(task: str, total: float | None) -> Iterator[Advance]:
                 show(done)
 
         yield advance
+
+
+@contextmanager
+def ticking() -> Iterator[None]:
+    """The seconds that have passed, for slow steps with no bar, such as reading and compiling."""
+    started, ended = time.monotonic(), Event()
+
+    def tick() -> None:
+        line = ""
+        while not ended.wait(_QUIET_SECONDS):
+            if not _has_bar.is_set():
+                line = f"Working: {time.monotonic() - started:.0f} s"
+                print(line, end="\r", file=sys.stderr, flush=True)
+        if line:
+            print(" " * len(line), end="\r", file=sys.stderr, flush=True)
+
+    clock = Thread(target=tick, daemon=True)
+    if is_shown := is_watched():
+        clock.start()
+    try:
+        yield
+    finally:
+        ended.set()
+        if is_shown:
+            clock.join()
 
 
 def map_showing(

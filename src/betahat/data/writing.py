@@ -3,7 +3,6 @@
 import gzip
 import io
 from pathlib import Path
-from typing import BinaryIO
 
 import polars as pl
 
@@ -20,25 +19,20 @@ _ONLY_READ = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".dta", ".sav", ".sas7b
 _STARTS_FORMULA = r"(^|[;,\t\r\n])([\s\x22]*[-=+@\uff0d\uff1d\uff0b\uff20])"
 
 
-def require_writable_format(path: FilePath) -> None:
+def write_table(frame: pl.DataFrame, path: FilePath) -> None:
+    """In the format that the name says, and otherwise as CSV."""
     if (suffix := format_suffix(Path(path))) in _ONLY_READ:
         raise FileError(
             f"Cannot write {suffix} files such as {path}. Name a .csv or .parquet file."
         )
-
-
-def write_table(frame: pl.DataFrame, path: FilePath) -> None:
-    """In the format that the name says, and otherwise as CSV."""
-    require_writable_format(path)
-    suffix, is_packed = format_suffix(Path(path)), Path(path).suffix.lower() == ".gz"
-    with atomic_write(path) as file:
-        stream = io.BytesIO() if is_packed else file
-        if suffix in _WRITERS:
-            getattr(frame, _WRITERS[suffix])(stream)
-        else:
-            write_csv(frame, stream, "\t" if suffix == ".tsv" else ",")
-        if isinstance(stream, io.BytesIO):
-            file.write(gzip.compress(stream.getvalue(), mtime=0))
+    if suffix in _WRITERS:
+        getattr(frame, _WRITERS[suffix])(buffer := io.BytesIO())
+        content = buffer.getvalue()
+    else:
+        content = as_csv(frame, "\t" if suffix == ".tsv" else ",")
+    is_packed = Path(path).suffix.lower() == ".gz"
+    with atomic_write(path) as stream:
+        stream.write(gzip.compress(content, mtime=0) if is_packed else content)
 
 
 def _inert(text: pl.Series) -> pl.Series:
@@ -47,10 +41,12 @@ def _inert(text: pl.Series) -> pl.Series:
     return text.zip_with(is_number, text.str.replace_all(_STARTS_FORMULA, "$1'$2"))
 
 
-def write_csv(frame: pl.DataFrame, stream: BinaryIO, separator: str = ",") -> None:
+def as_csv(frame: pl.DataFrame, separator: str = ",") -> bytes:
     labels = (column for column in frame if column.dtype in (pl.String, pl.Categorical, pl.Enum))
     cells = frame.with_columns(_inert(column.cast(pl.String)) for column in labels)
     # The names are written as a row, since making them inert may make two of them equal.
     names = _inert(pl.Series(frame.columns, dtype=pl.String)).to_frame().transpose()
+    buffer = io.BytesIO()
     for part in (names, cells):
-        stream.write(part.write_csv(include_header=False, separator=separator).encode())
+        part.write_csv(buffer, include_header=False, separator=separator)
+    return buffer.getvalue()

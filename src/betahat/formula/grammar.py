@@ -140,13 +140,17 @@ def _check_depth(text: str) -> None:
             )
 
 
-@functools.lru_cache(maxsize=1024)
-def parse(text: str) -> Node:
+def check_length(text: str) -> None:
     if len(text) > MAX_LENGTH:
         raise FormulaError(
             f"The formula has {len(text):,} characters, and the limit is {MAX_LENGTH:,}. "
             "Write . for all the other columns."
         )
+
+
+@functools.lru_cache(maxsize=1024)
+def parse(text: str) -> Node:
+    check_length(text)
     try:
         if len(text) > MAX_DEPTH:
             _check_depth(text)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from betahat.core.errors import FormulaError, suggest
 from betahat.data.names import is_unnamed
-from betahat.formula.grammar import parse
+from betahat.formula.grammar import check_length, parse
 from betahat.formula.syntax import Call, Constant, Name, Node, Operation, Sum, name_node, quote
 from betahat.formula.timeline import is_over_time, reach_of
 
@@ -46,12 +46,12 @@ def _unique(terms: Iterable[_Term]) -> list[_Term]:
     return list(dict.fromkeys(terms))
 
 
-def _interact(left: list[_Term], right: list[_Term]) -> list[_Term]:
-    if len(left) * len(right) > MAX_TERMS:
+def _require_few(count: int, most: int = MAX_TERMS) -> None:
+    if count > most:
         raise FormulaError(
-            f"The formula expands to more than {MAX_TERMS:,} terms. Use fewer interactions."
+            f"The formula expands to more than {MAX_TERMS:,} terms. Use fewer terms or"
+            " interactions."
         )
-    return _unique(a | b for a in left for b in right)
 
 
 class _Expansion:
@@ -60,6 +60,17 @@ class _Expansion:
         self.intercept = True
         self.variables: dict[str, Node] = {}
         self.offsets: list[Node] = []
+        self.made = 0
+
+    def _count(self, made: int) -> None:
+        """Terms that repeat or cancel take time too, so they also have a limit."""
+        self.made += made
+        _require_few(made)
+        _require_few(self.made, 3 * MAX_TERMS)
+
+    def _interact(self, left: list[_Term], right: list[_Term]) -> list[_Term]:
+        self._count(len(left) * len(right))
+        return _unique(a | b for a in left for b in right)
 
     def terms(self, node: Node, added: bool = True) -> list[_Term]:
         match node:
@@ -74,11 +85,13 @@ class _Expansion:
             case Name() | Call():
                 return [self._variable(node)]
             case Operation(operator="."):
+                self._count(len(self.dot))
                 return [self._variable(name_node(name)) for name in self.dot]
             case Operation(operator="(" | "+", children=(inner,)):
                 return self.terms(inner, added)
             case Operation(operator="-", children=(inner,)):
-                return self._without([], inner, added)
+                self._remove({}, inner, added)
+                return []
             case Operation(operator="^", children=(base, exponent)):
                 return self._power(node, self._factor(base, node), exponent)
             case Operation(operator=":" | "*" | "/" | "%in%", children=(left, right)):
@@ -103,24 +116,28 @@ class _Expansion:
         return frozenset([node.text])
 
     def _sum(self, node: Sum, added: bool) -> list[_Term]:
-        terms: list[_Term] = []
+        terms: dict[_Term, None] = {}
         for sign, child in zip(node.signs, node.children, strict=True):
             if sign == "+":
-                terms += self.terms(child, added)
+                terms.update(dict.fromkeys(self.terms(child, added)))
+                _require_few(len(terms))
             else:
-                terms = self._without(terms, child, added)
-        return _unique(terms)
+                self._remove(terms, child, added)
+        return list(terms)
 
-    def _without(self, terms: list[_Term], node: Node, added: bool) -> list[_Term]:
-        unwanted = set(self.terms(node, not added))
-        kept = [term for term in terms if term not in unwanted]
-        is_left_out_of_dot = isinstance(node, Name) and self.dot and node.name not in self.dot
-        if unwanted and len(kept) == len(terms) and not is_left_out_of_dot:
+    def _remove(self, terms: dict[_Term, None], node: Node, added: bool) -> None:
+        unwanted, before = self.terms(node, not added), len(terms)
+        for term in unwanted:
+            terms.pop(term, None)
+        if (
+            unwanted
+            and len(terms) == before
+            and not (isinstance(node, Name) and self.dot and node.name not in self.dot)
+        ):
             raise FormulaError(
                 f"'- {node.text}' removes a term that the formula does not have. To subtract "
                 f"one column from another, write I(a - {node.text})."
             )
-        return kept
 
     def _factor(self, node: Node, whole: Node) -> list[_Term]:
         """The terms of one side of a product, in which 1 and offset() would silently vanish."""
@@ -132,10 +149,10 @@ class _Expansion:
 
     def _cross(self, operator: str, left: list[_Term], right: list[_Term]) -> list[_Term]:
         if operator == "%in%":
-            return _interact(left, [frozenset().union(*right)])
+            return self._interact(left, [frozenset().union(*right)])
         if operator == "/":
-            return _unique(left + _interact([frozenset().union(*left)], right))
-        products = _interact(left, right)
+            return _unique(left + self._interact([frozenset().union(*left)], right))
+        products = self._interact(left, right)
         if len(left) == 1 and left == right:
             name = ":".join(sorted(left[0]))
             raise FormulaError(
@@ -148,7 +165,7 @@ class _Expansion:
             raise _arithmetic(node)
         terms = base
         for _ in range(min(int(exponent.text), len(base)) - 1):
-            terms = _interact(base, terms)
+            terms = self._interact(base, terms)
         return terms
 
 
@@ -178,14 +195,14 @@ def _check_quoting(formula: str, names: tuple[str, ...]) -> None:
 
 def _with_r_constants(formula: str, names: tuple[str, ...]) -> str:
     """R's T, F and pi, where they stand inside a call and no column has that name."""
+    depth, known = 0, set(names)
 
     def spelt_out(match: re.Match[str]) -> str:
-        is_inside = formula.count("(", 0, match.start()) > formula.count(")", 0, match.start())
-        return (
-            _R_CONSTANTS[match[1]] if match[1] and match[1] not in names and is_inside else match[0]
-        )
+        nonlocal depth
+        depth += (match[0] == "(") - (match[0] == ")")
+        return _R_CONSTANTS[match[1]] if match[1] and match[1] not in known and depth else match[0]
 
-    return re.sub(_QUOTED + r"|(?<![\w.])(T|F|pi)(?![\w.(])", spelt_out, formula)
+    return re.sub(_QUOTED + r"|(?<![\w.])(T|F|pi)(?![\w.(])|[()]", spelt_out, formula)
 
 
 def check_columns(node: Node, names: Iterable[str]) -> None:
@@ -198,6 +215,7 @@ def check_columns(node: Node, names: Iterable[str]) -> None:
 @functools.lru_cache(maxsize=128)
 def expand(formula: str, names: tuple[str, ...], reserved: tuple[str, ...] = ()) -> Terms:
     """Work out `formula` for a table with these columns. The dot leaves out the `reserved` ones."""
+    check_length(formula)
     _check_quoting(formula, names)
     tree = parse(_with_r_constants(formula, names))
     if not (isinstance(tree, Operation) and tree.operator == "~" and len(tree.children) == 2):

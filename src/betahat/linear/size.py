@@ -23,6 +23,11 @@ def require_width(design: Design, most: int) -> None:
                 f" with {design.sample.dropped_summary()}, so it has no effect to estimate."
                 " Remove it."
             )
+    if len(blueprint.products) > most:  # counting the columns of so many would itself be slow
+        raise DataError(
+            f"The design has {len(blueprint.products):,} terms, and the limit is {most:,} columns."
+            " Use fewer terms."
+        )
     if not blueprint.width:
         raise FormulaError("The formula has no terms and no intercept. Add a predictor.")
     if blueprint.width > most:

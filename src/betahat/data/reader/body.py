@@ -19,9 +19,9 @@ from betahat.data.reader.layout import (
     is_word,
 )
 
-_FOOTNOTE = re.compile(
-    r"(?i)[#*†©]|(data )?(sources?|notes?|copyright)\b.*[: ]|.*:( |$)|\(?\d+ (rows?|records?)\b"
-    r"|(generated|exported|downloaded|printed|created|last updated|end of)\b"
+_CREDIT = re.compile(r"(?i)#+ |©|(data )?(sources?|notes?):|copyright |\(?\d+ (rows?|records?)\b")
+_MAYBE_FOOTNOTE = re.compile(
+    r"(?i)[#*†]|.*:( |$)|(generated|exported|downloaded|printed|created|last updated|end of)\b"
 )
 
 
@@ -90,26 +90,29 @@ def _without_comments(body: pl.DataFrame) -> pl.DataFrame:
     return body.filter(~pl.int_range(pl.len()).is_in(comments)) if comments else body
 
 
+def _is_remark(row: Row, shape: Shape, follows_blank: bool) -> bool:
+    place, text = next((place, cell) for place, cell in enumerate(row) if cell)
+    if is_value(text) or len(text) < 3 or text in MISSING_SPELLINGS:
+        return False
+    has_values = any(map(is_value, shape.over_values(row)))
+    is_short = sum(map(bool, row)) < shape.filled
+    if place in shape.valued:
+        is_marked = _CREDIT.match(text) or (_MAYBE_FOOTNOTE.match(text) and " " in text)
+        return bool(is_marked or text[-1] == ":" or (not has_values and (is_short or " " in text)))
+    # Among labels, "Alien: Covenant" with a number beside it is data.
+    is_likely = follows_blank or _MAYBE_FOOTNOTE.match(text)
+    return is_short and bool(_CREDIT.match(text) or (is_likely and not has_values))
+
+
 def _split_footer(body: pl.DataFrame, shape: Shape) -> tuple[pl.DataFrame, list[list[str]]]:
     """A footer starts with a remark, and no row of data follows it."""
     last = rows_of(body.tail(OPENING_ROWS))
     start = len(last)
-    for place in reversed(range(len(last))):
-        row = last[place]
+    for place, row in reversed(list(enumerate(last))):
         if not any(row):
             start -= start == place + 1
-            continue
-        first = next(column for column, cell in enumerate(row) if cell)
-        has_values = any(map(is_value, shape.over_values(row)))
-        is_short = sum(map(bool, row)) < shape.filled
-        is_among_values = first in shape.valued
-        is_remark = not is_value(row[first]) and (
-            (_FOOTNOTE.match(row[first]) and (is_short or is_among_values))
-            or (is_among_values and not has_values and (is_short or " " in row[first]))
-            or (is_short and not has_values and place and not any(last[place - 1]))
-        )
-        if is_remark and len(row[first]) > 2 and row[first] not in MISSING_SPELLINGS:
+        elif _is_remark(row, shape, place > 0 and not any(last[place - 1])):
             start = place
-        elif has_values or not is_short:
+        elif any(map(is_value, shape.over_values(row))) or sum(map(bool, row)) >= shape.filled:
             break
     return body.head(body.height - len(last) + start), last[start:]

@@ -36,7 +36,7 @@ _MEANINGS = {
 
 def tidied(text: pl.Expr) -> pl.Expr:
     """Without the differences that no one can see."""
-    return text.str.strip_chars(" \t\n\r\0\xa0\u202f\u200b\ufeff").replace("", None)
+    return text.str.strip_chars(" \t\n\r\0\x1a\xa0\u202f\u200b\ufeff").replace("", None)
 
 
 def without(text: pl.Series, spellings: Sequence[str]) -> pl.Series:
@@ -122,6 +122,15 @@ def _settled(
     text: pl.Series, readings: _Readings, shown: dict[str, str], separator: str | None
 ) -> tuple[pl.Series | None, str]:
     """The values and a note. `shown` names, for each convention, a column that must be in it."""
+    if list(readings.values) == [","] and "." in shown and separator == ",":
+        return (
+            readings.values[","],
+            (
+                f"The commas in column {text.name!r} are read as decimal marks, though"
+                f" {shown['.']!r} has points. If its cells are lists, use"
+                f" {with_option('text', text.name)}."
+            ),
+        )
     if len(readings.values) < 2:
         return next(iter(readings.values.values()), None), ""
     supported = [key for key in readings.values if key in shown]

@@ -64,6 +64,16 @@ class Shape:
         """The row's cells in the columns of values."""
         return [row[place] if place < len(row) else "" for place in self.valued]
 
+    def has_words(self, row: Row) -> bool:
+        return any(map(is_word, self.over_values(row)))
+
+    def is_filled_by(self, row: Row) -> bool:
+        """R and pandas leave the index without a name, and R may leave out its field too."""
+        count = sum(map(bool, row))
+        if count != self.filled - 1:
+            return count >= self.filled
+        return not row[0] or (count > 1 and all(is_word(cell) and " " not in cell for cell in row))
+
     def is_named_by(self, row: Row) -> bool:
         cells = self.over_values(row)
         if self.valued[:1] == (0,) and not cells[0]:  # an index needs no name
@@ -78,30 +88,19 @@ def find_header(opening: Sequence[Row]) -> int:
     filled = [place for place, row in enumerate(rows) if any(row)]
     plain = [place for place in filled if not is_comment(rows[place])] or filled
 
-    def is_full(row: Row) -> bool:
-        # R and pandas leave the index without a name, and R may leave out its field too.
-        count = sum(map(bool, row))
-        is_index_header = count > (shape.filled == 2 and bool(row[0])) and not any(
-            map(is_value, row)
-        )
-        return count >= shape.filled or (
-            count == shape.filled - 1
-            and (not row[0] or (is_index_header and all(row) and " " not in "".join(row)))
-        )
-
-    first = next((place for place in plain if is_full(rows[place])), plain[0])
+    first = next((place for place in plain if shape.is_filled_by(rows[place])), plain[0])
     above = max((place for place in filled if place < first), default=first)
-    if any(map(is_value, rows[first])) and not shape.is_named_by(rows[first]):
-        if shape.is_named_by(rows[above]):  # "# x,y", as NumPy writes it
-            return above
-        if not rows[above][0] and any(map(is_word, shape.over_values(rows[above]))):
+    if any(map(is_value, rows[first])) and not shape.has_words(rows[first]):
+        # That was data. The header is "# x,y", as NumPy writes it, or leaves some names out.
+        is_partial = above == first - 1 and any(rows[above][1:]) and shape.has_words(rows[above])
+        if is_partial or shape.is_named_by(rows[above]):
             return above
     for place in plain[plain.index(first) + 1 :][:_LONGEST_PREAMBLE]:
-        if not (is_full(rows[place]) and shape.is_named_by(rows[place])):
+        if not (shape.is_filled_by(rows[place]) and shape.is_named_by(rows[place])):
             continue
         before = [rows[p] for p in plain if first <= p < place]
         after = [rows[p] for p in plain if p > place]
-        data = [row for row in before if not any(map(is_word, shape.over_values(row)))]
+        data = [row for row in before if not shape.has_words(row)]
         if shape.is_named_by(rows[first]):
             is_set_apart = not any(rows[place - 1]) and len(before) < len(after)
             is_prose = all(cell[:1] == " " for cell in opening[first][1:]) and not any(

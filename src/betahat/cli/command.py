@@ -1,0 +1,32 @@
+"""What all the commands have in common: their help, their progress and their printing."""
+
+from collections.abc import Callable
+
+import click
+
+from betahat.cli.output import Outcome, deliver
+
+
+class ReadingOption(click.Option):
+    """Listed apart in the help, below the command's own options."""
+
+
+class _Command(click.Command):
+    def invoke(self, ctx: click.Context) -> None:
+        from betahat.core.progress import ticking
+
+        with ticking():
+            outcome = super().invoke(ctx)
+        deliver(outcome)
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for title, is_reading in (("Options", False), ("Reading FILE (- is standard input)", True)):
+            chosen = (p for p in self.get_params(ctx) if isinstance(p, ReadingOption) == is_reading)
+            records = (p.get_help_record(ctx) for p in chosen if isinstance(p, click.Option))
+            if rows := list(filter(None, records)):
+                with formatter.section(title):
+                    formatter.write_dl(rows)
+
+
+def command(function: Callable[..., Outcome]) -> click.Command:
+    return click.command(cls=_Command)(function)
