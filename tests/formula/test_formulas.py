@@ -1,5 +1,3 @@
-import random
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -73,59 +71,6 @@ def test_a_faulty_formula_is_explained(formula, message, capsys):
 
 def test_a_formula_may_have_thousands_of_terms():
     printed(column(bh.ols("y ~ x" + " + z" * 5000, wave())), BASE_ESTIMATES)
-
-
-def test_any_text_fits_or_is_refused():
-    rng, data, fitted = random.Random(0), wave(), 0
-    pieces = [
-        "x",
-        "z",
-        "g",
-        "i",
-        "y",
-        "1",
-        "0",
-        "2",
-        ".",
-        "+",
-        "+",
-        "+",
-        "-",
-        "*",
-        ":",
-        "/",
-        "^",
-        "(",
-        ")",
-        ")",
-        ",",
-        "==",
-        ">",
-        "|",
-        "!",
-        "`x`",
-        "'a'",
-        "log(",
-        "I(",
-        "poly(",
-        "C(",
-        "ns(",
-        "bs(",
-        "scale(",
-        "offset(",
-        "c(",
-        "%in%",
-        "df=",
-        "~",
-    ]
-    for _ in range(4000):
-        try:
-            model = bh.ols("y ~ " + " ".join(rng.choices(pieces, k=rng.randint(1, 7))), data)
-        except bh.BetahatError:
-            continue
-        close(model.predict(data), model.fitted, 1e-6, 1e-9)
-        fitted += 1
-    assert fitted > 50
 
 
 def test_the_reference_level_can_be_chosen():

@@ -40,8 +40,9 @@ def tidied(text: pl.Expr) -> pl.Expr:
 
 
 def without(text: pl.Series, spellings: Sequence[str]) -> pl.Series:
-    found = text.is_in(spellings).fill_null(False) if spellings else None
-    return text.set(found, None) if found is not None and found.any() else text
+    if not spellings or not (found := text.is_in(spellings).fill_null(False)).any():
+        return text
+    return text.zip_with(~found, text.clear(len(text)))
 
 
 @dataclass

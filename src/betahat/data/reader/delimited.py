@@ -106,7 +106,7 @@ def find_layout(opening: list[str], options: ReadOptions, source: str) -> Layout
 def _uneven_grid(text: str, layout: Layout) -> pl.DataFrame:
     """For what polars refuses: stray quotes, and rows that are longer than the header."""
     starts, rows = zip(*_records(io.StringIO(text), layout.separator, True), strict=True)
-    header, *body = rows
+    header, body = rows[0] or [""], list(rows[1:])
     if _has_row_names(header, body):
         header = ["", *header]
     width = max(place for place, name in enumerate(header) if name.strip() or not place) + 1

@@ -15,7 +15,7 @@ JUDGED_COLUMNS = 50  # more would slow a wide file down and tell nothing new
 _SIGNS = "$€£¥ \xa0\u202f"
 _VALUE = re.compile(
     rf"[-+\u2212({_SIGNS}]*[.,]?\d[-+\d.,'/:TZQMeE \xa0\u202f]*[%){_SIGNS}]*"
-    r"|\d\d?[- ][A-Z][a-z]{2}[- ]\d+"
+    r"|\d\d?[- ][A-Z][a-z]{2,8}[- ]\d+|[A-Z][a-z]{2,8} \d\d?, \d{4}"
 )
 _LETTER = re.compile(r"[^\W\d_]")
 _LONGEST_PREAMBLE = 30  # rows that may themselves look like a table

@@ -19,7 +19,7 @@ class NumberStyle:
     def parse(self, text: pl.Series) -> pl.Series:
         """Floats, with null for each cell that is not a number in this style."""
         if (
-            not self.unit and not text.str.contains(rf"[^-\d{self.decimal}]").any()
+            not self.unit and not text.str.contains(rf"[^-+\deE{self.decimal}]").any()
         ):  # the usual case
             return text.str.replace(self.decimal, ".", literal=True).cast(pl.Float64, strict=False)
         point, group = f"[{self.decimal}]", f"[{_GROUPING[self.decimal]}_]"
