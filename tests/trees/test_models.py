@@ -267,10 +267,22 @@ def test_ctrl_c_ends_a_fit_and_its_threads(fit, request):
     data = wave(200_000)
     fit("y ~ x + z", data, n_estimators=2)
     threads, started = threading.active_count(), time.monotonic()
-    (timer := threading.Timer(0.5, signal.raise_signal, [signal.SIGINT])).start()
-    with pytest.raises(KeyboardInterrupt):
-        fit("y ~ x + z", data, n_estimators=100_000)
-    timer.join()
+    ended = threading.Event()
+
+    def press():
+        """Again if need be, since Python discards an interrupt that lands in a finalizer."""
+        delay = 0.5
+        while not ended.wait(delay):
+            signal.raise_signal(signal.SIGINT)
+            delay = 10
+
+    (user := threading.Thread(target=press)).start()
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            fit("y ~ x + z", data, n_estimators=100_000)
+    finally:
+        ended.set()
+        user.join()
     assert threading.active_count() == threads
     assert time.monotonic() - started < 60  # the whole fit would take many minutes
 
