@@ -47,7 +47,9 @@ class Window:
         if self.seconds:
             return times - np.timedelta64(self.seconds, "s")
         month = times.astype("datetime64[M]")
-        start, following = ((month - self.months + step).astype(times.dtype) for step in (0, 1))
+        start, following = (
+            (month + np.timedelta64(step - self.months, "M")).astype(times.dtype) for step in (0, 1)
+        )
         day = np.timedelta64(1, "D")
         is_month_end = (times + day).astype("datetime64[M]") != month
         into_month = times - month.astype(times.dtype)
