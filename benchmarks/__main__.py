@@ -9,7 +9,20 @@ from pathlib import Path
 
 from benchmarks.harness import HEADER
 
-SUITES = ("ols", "absorb", "coverage", "findings", "trees", "accuracy", "prediction", "series")
+SUITES = (
+    "ols",
+    "absorb",
+    "coverage",
+    "findings",
+    "trees",
+    "accuracy",
+    "prediction",
+    "series",
+    "estimators",
+    "files",
+    "large",
+    "large_trees",
+)
 PAGE = Path(__file__).parents[1] / "docs/benchmarks.md"
 
 os.environ["OMP_PROC_BIND"] = "false"  # importing adelie would pin the process to one core

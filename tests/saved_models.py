@@ -48,6 +48,8 @@ MODELS = {
         " offset(z)",
         data,
     ),
+    "absorbed": lambda data: bh.ols("y ~ x + z", data, absorb=["firm", "g"], cluster="firm"),
+    "iv": lambda data: bh.iv("y ~ I(x + e) + z | x + g + z", data, errors="HC1"),
     "ridge": lambda data: bh.ridge(
         "y ~ x + lag(z) + diff(e)", data, time="month", cv=3, penalty=[1, 0.1]
     ),

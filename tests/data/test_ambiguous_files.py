@@ -169,3 +169,18 @@ def test_a_faulty_line_or_option_is_named(tmp_path, content, options, message):
     (path := tmp_path / "a.csv").write_text(content)
     with pytest.raises(bh.BetahatError, match=message):
         bh.read(path, **options)
+
+
+def test_a_new_id_that_could_be_either_level_is_refused(tmp_path):
+    (tmp_path / "old.csv").write_text("id,y\n1.1,1\n1.10,5\n1.1,2\n1.10,6\n")
+    (tmp_path / "new.csv").write_text("id,y\n1.10,0\n")
+    model = bh.ols("y ~ factor(id)", tmp_path / "old.csv")
+    with pytest.raises(bh.BetahatError, match="--text id"):
+        model.predict(tmp_path / "new.csv")
+    assert model.predict(bh.read(tmp_path / "new.csv", text="id")) == pytest.approx([5.5])
+
+
+def test_a_spoilt_column_is_not_left_out_in_silence(tmp_path):
+    (tmp_path / "data.csv").write_text("a,b,c\n1,2,3\n2,1,?\n3,5,4\n4,4,8\n")
+    with pytest.warns(bh.BetahatWarning, match="c is left out"):
+        assert bh.correlation(tmp_path / "data.csv").names == ("a", "b")

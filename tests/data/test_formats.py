@@ -13,7 +13,7 @@ from support import BASE_ESTIMATES, column, printed, wave
 
 import betahat as bh
 from betahat.data.reader import columnar
-from betahat.data.writing import write_table
+from betahat.data.writing import write_frames
 
 
 def test_a_workbook_with_a_title_several_sheets_and_mixed_cells(tmp_path):
@@ -92,7 +92,7 @@ def test_a_damaged_file_is_explained(tmp_path, suffix):
 @pytest.mark.parametrize("suffix", ["csv", "tsv", "csv.gz", "parquet", "arrow", "jsonl"])
 def test_what_we_write_reads_back(tmp_path, suffix):
     frame = pl.DataFrame({"asset": ["a, b", "c"], "alpha": [-0.5, None], "n": [1, 2]})
-    write_table(frame, path := tmp_path / f"a.{suffix}")
+    write_frames([frame], path := tmp_path / f"a.{suffix}")
     assert bh.read(path).equals(frame)
 
 
@@ -101,7 +101,7 @@ def test_text_that_we_write_cannot_become_a_formula(run):
     frame = pl.DataFrame(
         {"=name": labels, "k": pl.Series(labels, dtype=pl.Enum(labels)), "x": -1.5}
     )
-    write_table(frame, "a.csv")
+    write_frames([frame], "a.csv")
     with Path("a.csv").open(newline="") as file:
         header, *rows = csv.reader(file)
     safe = ["'=1+1", "'+A1", "'-A1", "'@SUM(A1)", "' =1", "'\t=1", "a;'=1", "-5", "Mkt-RF"]

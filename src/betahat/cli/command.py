@@ -1,10 +1,13 @@
 """What all the commands have in common: their help, their progress and their printing."""
 
+import shlex
 from collections.abc import Callable
 
 import click
 
 from betahat.cli.output import Outcome, deliver
+
+_TYPED = "betahat.typed"
 
 
 class ReadingOption(click.Option):
@@ -12,6 +15,10 @@ class ReadingOption(click.Option):
 
 
 class _Command(click.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        ctx.meta[_TYPED] = shlex.join(["betahat", str(self.name), *args])
+        return super().parse_args(ctx, args)
+
     def invoke(self, ctx: click.Context) -> None:
         from betahat.core.progress import ticking
 
@@ -30,3 +37,8 @@ class _Command(click.Command):
 
 def command(function: Callable[..., Outcome]) -> click.Command:
     return click.command(cls=_Command)(function)
+
+
+def command_line() -> str:
+    """The running command, as a shell would take it again."""
+    return str(click.get_current_context().meta[_TYPED])

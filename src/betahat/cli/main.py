@@ -2,13 +2,14 @@
 
 import gc
 import io
+import signal
 import sys
 import warnings
 
 import click
 
 from betahat import __version__
-from betahat.cli import regression, series
+from betahat.cli import predict, regression, series
 from betahat.cli.output import tell
 from betahat.core.errors import BetahatError
 
@@ -18,7 +19,7 @@ from betahat.core.errors import BetahatError
         regression.analyze,
         regression.fit,
         regression.compare,
-        regression.predict,
+        predict.predict,
         regression.demo,
         series.rolling,
         series.factors,
@@ -46,6 +47,9 @@ def run(arguments: list[str] | None = None) -> None:
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # the console may lack a label's letters
+    signal.signal(
+        signal.SIGTERM, lambda *_: sys.exit(143)
+    )  # so that a half-written file is removed
     # Imports leave little garbage, and searching them for it is a fifth of a short command's time.
     gc.set_threshold(500_000)
     try:

@@ -1,5 +1,6 @@
 """Arguments and options that several commands share."""
 
+import contextlib
 import functools
 from collections.abc import Callable
 from pathlib import Path
@@ -58,20 +59,31 @@ def reads_table(command: Command) -> Command:
         default=True,
         help="Stata, SPSS and SAS: read labels in place of codes [yes].",
     )
+    @option(
+        "--scheduler",
+        cls=ReadingOption,
+        metavar="ADDRESS",
+        help="A Dask scheduler whose workers read FILE.",
+    )
     @functools.wraps(command)
-    def with_reader(file: Path, **options: Any) -> Outcome:
+    def with_reader(file: Path, scheduler: str | None, **options: Any) -> Outcome:
         from betahat.data.files import table_from_file
         from betahat.data.reader.options import ReadOptions
+        from betahat.data.sources.opening import connected, dask_source_at, source_at
 
         settings = given({name: options.pop(name) for name in (*_READING, "value_labels")})
 
         def read(second: Path | None = None) -> Any:
-            if second is None:
-                return table_from_file(file, ReadOptions.checked(**settings))
-            shared = {name: v for name, v in settings.items() if name not in _OF_FILE_ALONE}
-            return table_from_file(second, ReadOptions.checked(**shared))
+            own = {
+                name: v for name, v in settings.items() if not second or name not in _OF_FILE_ALONE
+            }
+            path, how = second or file, ReadOptions.checked(**own)
+            if scheduler and not second:
+                return dask_source_at(path, how)
+            return source_at(path, how) or table_from_file(path, how)
 
-        return command(file=file, read=read, **options)
+        with connected(scheduler) if scheduler else contextlib.nullcontext():
+            return command(file=file, read=read, **options)
 
     return with_reader
 

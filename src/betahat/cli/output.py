@@ -2,7 +2,9 @@
 
 import json
 import sys
+from collections.abc import Iterable
 from dataclasses import dataclass
+from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
 
@@ -22,9 +24,15 @@ def shown(result: Any, as_json: bool, *remarks: str) -> Outcome:
     return Outcome(json.dumps(result.to_dict(), indent=2) if as_json else str(result), remarks)
 
 
+def emit(chunks: Iterable[bytes]) -> None:
+    """Output that is too long to hold, written as it comes."""
+    for chunk in chunks:
+        sys.stdout.buffer.write(chunk)
+
+
 def deliver(outcome: Outcome) -> None:
     if isinstance(outcome.output, bytes):
-        sys.stdout.buffer.write(outcome.output)
+        emit([outcome.output])
     elif outcome.output:
         print(outcome.output)
     sys.stdout.flush()
@@ -39,6 +47,14 @@ def tell(message: str) -> None:
     print("\n".join(map(printable, message.split("\n"))), file=sys.stderr)
 
 
+def _is_among(output: Path, source: Path) -> bool:
+    """Whether a table written to `output` would be read as part of a folder or a pattern."""
+    place, where = output.expanduser().resolve(), source.expanduser().resolve()
+    if where.is_dir():
+        return place.is_relative_to(where) and place.suffix not in (".html", ".bh")
+    return not where.exists() and fnmatch(str(place), str(where))
+
+
 def check_destination(output: Path | None, *inputs: Path) -> None:
     """Fail before the work, not after it."""
     if output is None:
@@ -48,6 +64,10 @@ def check_destination(output: Path | None, *inputs: Path) -> None:
     if output.exists() and any(source.exists() and output.samefile(source) for source in inputs):
         raise FileError(
             f"{output} is also an input, and writing would destroy it. Choose another name."
+        )
+    if any(_is_among(output, source) for source in inputs):
+        raise FileError(
+            f"{output} would become one of the files that are read. Write it somewhere else."
         )
     if not output.expanduser().resolve().parent.is_dir():
         raise FileError(

@@ -1,19 +1,19 @@
 """The commands that fit, check and predict. Each imports the numerics only when it runs."""
 
-import json
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from click import Choice, argument, option
+from click import Choice, option
 
 import betahat as bh
 from betahat.cli import options
-from betahat.cli.command import command
+from betahat.cli.command import command, command_line
 from betahat.cli.options import PATH, Reader, given
 from betahat.cli.output import Outcome, check_destination, shown
-from betahat.core.errors import OptionError, counted
+from betahat.core.errors import OptionError
 
-MODELS = ("ols", "ridge", "lasso", "elastic_net", "knn", "tree", "bagging", "forest", "boost")
+MODELS = ("ols", "iv", "ridge", "lasso", "elastic_net", "knn", "tree", "bagging", "forest", "boost")
 
 
 @command
@@ -22,6 +22,7 @@ MODELS = ("ols", "ridge", "lasso", "elastic_net", "knn", "tree", "bagging", "for
 @options.page
 @options.rows
 @options.inference
+@options.seed
 @option("--compare/--no-compare", default=True, help="Test other models out of sample [yes].")
 @options.as_json
 def analyze(
@@ -34,7 +35,7 @@ def analyze(
       betahat analyze houses.csv 'log(price) ~ log(area) * air' -o houses.html
     """
     check_destination(output, file)
-    analysis = bh.analyze(formula, read(), **given(rest))
+    analysis = replace(bh.analyze(formula, read(), **given(rest)), command=command_line())
     analysis.save(output)
     return shown(analysis, as_json, f"\nWrote {output}")
 
@@ -46,6 +47,10 @@ def analyze(
 @option("--save", type=PATH, help="Where to save the model.")
 @options.rows
 @options.inference
+@option(
+    "--absorb", multiple=True, help="Least squares: a column of fixed effects; may be repeated."
+)
+@option("--by", multiple=True, help="Least squares: fit each of this column's groups on its own.")
 @options.model_settings
 @options.as_json
 def fit(
@@ -70,6 +75,10 @@ def fit(
     for name in settings.keys() - set(option_names(estimator)):
         raise OptionError(
             f"--{name.replace('_', '-')} does not apply to --model {model}. Remove it."
+        )
+    if save is not None and "by" in settings:
+        raise OptionError(
+            "--by gives a table of fits, not a model to save. Use --json, or remove one of them."
         )
     fitted = estimator(formula, read(), **settings)
     if save is not None:
@@ -103,58 +112,6 @@ def compare(
     if save is not None:
         comparison.best.save(save)
     return shown(comparison, as_json)
-
-
-@command
-@argument("model", type=PATH)
-@options.reads_table
-@option(
-    "--output", "-o", type=PATH, help="A CSV, Parquet or Arrow file to write [standard output]."
-)
-@option("--level", type=float, help="Add a prediction interval at this level.")
-@option("--weights", help="The new rows' weights, for a weighted fit's interval.")
-@option("--original-units", is_flag=True, help="For log(y) or sqrt(y), predict y itself.")
-@options.as_json
-def predict(
-    model: Path,
-    file: Path,
-    read: Reader,
-    output: Path | None,
-    original_units: bool,
-    as_json: bool,
-    **rest: Any,
-) -> Outcome:
-    """Predict each row of a file, in order, with a saved model.
-
-    \b
-    Example:
-      betahat predict houses.bh new.csv --level 0.9 -o predictions.csv
-    """
-    from betahat.data.writing import as_csv, write_table
-
-    check_destination(output, file, model)
-    if list(interval := given(rest)) == ["weights"]:
-        raise OptionError("--weights only changes the interval. Add --level, or remove it.")
-    fitted, table = bh.load(model), read()
-    if fitted.kind == "arima":
-        raise OptionError(
-            f"{model} forecasts periods, not rows. Use betahat forecast, or"
-            " bh.load(...).forecast()."
-        )
-    frame = (
-        fitted.predict_interval(table, original_units=original_units, **interval)
-        if interval
-        else table.frame({"prediction": fitted.predict(table, original_units=original_units)})
-    )
-    frame = frame.fill_nan(None).with_columns(extrapolated=fitted.extrapolates(table))
-    if output is not None:
-        write_table(frame, output)
-    unpredicted = frame["prediction"].null_count()
-    remark = (
-        f"No prediction for {counted(unpredicted, 'row')}: a value that the model needs is missing."
-    )
-    text = json.dumps(frame.to_dicts()) if as_json else "" if output else as_csv(frame)
-    return Outcome(text, (remark,) if unpredicted else ())
 
 
 @command

@@ -19,10 +19,10 @@ output = option(
 
 
 def _write(frame: Any, path: Path | None) -> None:
-    from betahat.data.writing import write_table
+    from betahat.data.writing import write_frames
 
     if path is not None:
-        write_table(frame.fill_nan(None), path)
+        write_frames([frame.fill_nan(None)], path)
 
 
 def _integers(text: str) -> tuple[int, ...]:
@@ -133,6 +133,7 @@ def forecast(
     Example:
       betahat forecast macro.csv unemp --time date --steps 8
     """
+    from betahat.data.table import as_table
     from betahat.formula.syntax import quote
     from betahat.report.document import Grid
     from betahat.report.text import render_text
@@ -141,7 +142,7 @@ def forecast(
     steps, future, level = (rest.pop(name) for name in ("steps", "future", "level"))
     for path in (output, save):
         check_destination(path, file, *filter(None, [future]))
-    table = read()
+    table = as_table(read())
     model = bh.arima(
         formula if "~" in formula else f"{quote(formula) if formula in table else formula} ~ 1",
         table,

@@ -8,13 +8,15 @@ from typing import Literal
 import polars as pl
 
 from betahat.core.errors import BetahatWarning, DataError, abbreviate
-from betahat.core.files import FilePath
+from betahat.core.files import FilePath, as_path
 from betahat.core.options import one_of, strict_options
 from betahat.data.convert import to_column
 from betahat.data.reader.contents import Contents
 from betahat.data.reader.formats import read_contents
 from betahat.data.reader.layout import is_value
 from betahat.data.reader.options import ReadOptions, with_option
+from betahat.data.sources.opening import files_at, source_at
+from betahat.data.sources.scan import Scan
 from betahat.data.table import Table
 from betahat.data.text import case_clash, interpret_text, is_iso_date
 
@@ -91,7 +93,8 @@ def read(
 ) -> pl.DataFrame:
     """Read a CSV, Excel, Parquet, Arrow, JSON Lines, Stata, SPSS or SAS file as a polars frame.
 
-    The path "-" is standard input. A column that the file leaves in doubt stays text, with a
+    A folder or a pattern gives its files end to end, and "-" is standard input.
+    A column that the file leaves in doubt stays text, with a
     warning that names the option to settle it:
 
     - `missing`: cells that mean a missing value in every column; `[]` keeps all labels.
@@ -106,6 +109,8 @@ def read(
     - `value_labels`: False gives the codes of a Stata, SPSS or SAS file.
     """
     options = ReadOptions.checked(**{name: v for name, v in locals().items() if name != "path"})
+    if files_at(path) != [as_path(path)] and isinstance(source := source_at(path, options), Scan):
+        return source.collect(source.names)
     contents = read_contents(path, options)
     for message in (*contents.remarks, *contents.notes.values(), *_doubts(contents, options)):
         warnings.warn(message, BetahatWarning, stacklevel=3)

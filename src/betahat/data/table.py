@@ -1,13 +1,14 @@
 """Whatever the user passed as data, behind one interface of named columns."""
 
 import os
+import warnings
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal
 
 import numpy as np
 
-from betahat.core.errors import DataError, abbreviate, suggest
+from betahat.core.errors import BetahatWarning, DataError, abbreviate, suggest
 from betahat.data.column import Column
 from betahat.data.convert import is_instance, to_column, with_declared_levels
 from betahat.data.frames import Frame, FrameKind, make_frame
@@ -55,6 +56,7 @@ class Table:
 
     def preload(self, names: Sequence[str]) -> None:
         """Get the columns that a model needs, and refuse those that their file leaves in doubt."""
+        self.load(names)
         for name in names if self.faults or self.mixed_case == "refuse" else ():
             if name in self._keys:
                 self.settled(name)
@@ -124,6 +126,22 @@ class Table:
                     f" as.numeric({name})."
                 )
         return self._interpreted[name]
+
+    def numeric_names(
+        self, names: Iterable[str], kinds: tuple[str, ...] = ("number",)
+    ) -> list[str]:
+        """Those that hold numbers, with a warning for any whose numbers a stray cell has spoilt."""
+        self.load(names := list(names))
+        for name in names:
+            try:
+                if self.raw(name).kind == "text":
+                    interpret_text(self.raw(name), name)
+            except DataError as error:
+                warnings.warn(f"{name} is left out. {error}", BetahatWarning, stacklevel=4)
+        return [name for name in names if self.raw(name).kind in kinds]
+
+    def load(self, names: Sequence[str]) -> None:
+        """For a table whose columns are read on demand, to read several at once."""
 
     def in_use(self, name: str) -> Column:
         """A column that a formula has used, in the form in which it did."""

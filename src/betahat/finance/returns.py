@@ -125,7 +125,11 @@ def read_returns(
         assets = table.names
         frequency = None if time is None else Timeline.of(time_column(table, time), None).frequency
     taken = {time, rf, *factor_names, *left.column_names()}
-    others = [name for name in assets if name not in taken and table.raw(name).kind == "number"]
+    others = (
+        table.numeric_names(name for name in assets if name not in taken)
+        if any(node.text == "." for node in left.walk())
+        else []
+    )
     formulas = split_outcomes(formula, others) or {getattr(left, "name", left.text): formula}
     if rf is not None:
         if rf in left.column_names():

@@ -77,8 +77,8 @@ class Frequency:
                 int(self.step * (7 * _DAY if self.unit == "weeks" else 1)), "us"
             )
         month, day = last.astype("datetime64[M]"), last.astype("datetime64[D]")
-        months = month + ahead * int(self.step)
-        ends = (months + 1).astype("datetime64[D]") - 1
+        months = month + ahead * np.timedelta64(int(self.step), "M")
+        ends = (months + np.timedelta64(1, "M")).astype("datetime64[D]") - np.timedelta64(1, "D")
         into_month = day - month.astype("datetime64[D]")
         return (
             ends
@@ -171,6 +171,6 @@ def as_time(column: Column) -> Column:
             dates = np.full(present.size, "NaT", "datetime64[D]")
             dates[present] = ((years - 1970) * 12 + months - 1).astype("datetime64[M]").astype(
                 "datetime64[D]"
-            ) + (days - 1)
+            ) + (days - 1).astype("timedelta64[D]")
             return Column(dates, "date")
     return column

@@ -10,6 +10,7 @@ from betahat.core.arrays import Array, BoolArray, FloatArray, IntArray
 from betahat.core.errors import DataError, abbreviate, name_rows, suggest
 from betahat.core.threads import map_ordered, spans
 from betahat.data.column import Column
+from betahat.data.reader.options import with_option
 from betahat.data.table import Table
 from betahat.formula.blueprint import Blueprint, Term, Variable
 from betahat.formula.evaluate import Evaluator
@@ -144,10 +145,27 @@ def encode_new(
             values.append(earlier.values[len(values)])
             continue
         column = evaluator.labels(node) if variable.kind == "factor" else evaluator.column(node)
+        _require_distinct_ids(variable, node, column, table)
         if not _is_complete(column):
             unusable |= evaluator.checked(node, column) & (not variable.allows_missing)
         values.append(as_variable(variable, node, column))
     return Encoded(blueprint, tuple(values), offset_of(nodes, offsets)), unusable
+
+
+def _require_distinct_ids(variable: Variable, node: Node, column: Column, table: Table) -> None:
+    """A file that has the id 1.10 but not 1.1 is read as numbers, which would match the wrong level."""
+    sources = node.column_names() if variable.kind == "factor" else ()
+    if len(sources) == 1 and sources[0] in table and table.raw(sources[0]).values.dtype.kind == "f":
+        padded = {
+            level.rstrip("0"): level
+            for level in variable.levels
+            if level.endswith("0") and "." in level
+        }
+        for label in padded.keys() & column.levels:
+            raise DataError(
+                f"Column {sources[0]!r} holds the number {label}, which may be the level {label!r}"
+                f" or {padded[label]!r}. Keep it as text, with {with_option('text', sources[0])}."
+            )
 
 
 def _is_complete(column: Column) -> bool:

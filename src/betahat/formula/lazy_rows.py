@@ -9,7 +9,7 @@ import numpy as np
 
 from betahat.data.sources.base import Source
 from betahat.data.sources.opening import source_of
-from betahat.data.table import Data, Table
+from betahat.data.table import Data, Table, as_table
 from betahat.formula.grammar import parse
 from betahat.formula.roles import GIVEN
 
@@ -25,24 +25,42 @@ def needed_columns(model: Any, source: Source, weights: object = None) -> list[s
     return [name for name in dict.fromkeys(names) if name in source.names] or list(source.names[:1])
 
 
-def each_part(source: Any, columns: list[str], work: Callable[[Table], Any]) -> Iterator[Any]:
-    """A warning is given for the first part that has cause, and not for every one."""
-    seen = set()
+def _noting(
+    work: Callable[[Table], Any], table: Table, index: int
+) -> tuple[Any, int, list[Warning]]:
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        return work(table), index, [cast(Warning, own.message) for own in caught]
 
-    def on_part(table: Table, index: int) -> Any:
-        with warnings.catch_warnings(record=True, action="always") as caught:
-            result = work(table)
+
+def _in_parts(model: Any, data: Data, weights: Any) -> Source | Table:
+    if (source := source_of(data)) is None:
+        return as_table(data)
+    if model.blueprint.clock is not None or np.ndim(weights):
+        return source.whole("Lags, or weights that are no column, need all the rows")
+    return source.if_small(needed_columns(model, source, weights)) or source
+
+
+def results_by_part(
+    model: Any, data: Data, work: Callable[[Table], Any], weights: Any = None
+) -> Iterator[Any]:
+    """A warning is given for the first part that has cause, and not for every one."""
+    if isinstance(source := _in_parts(model, data, weights), Table):
+        yield work(source)
+        return
+    seen = set()
+    for result, index, caught in source.each(
+        needed_columns(model, source, weights), functools.partial(_noting, work)
+    ):
         for warning in caught:
-            if (kind := str(warning.message)[:12]) not in seen:
-                seen.add(kind)
+            if (opening := str(warning)[:12]) not in seen:
+                seen.add(opening)
                 warnings.warn(
-                    f"In block {index + 1} of the data, at least: {warning.message}",
-                    warning.category,
+                    f"{warning} This is of part {index + 1} of the data; later parts may add"
+                    " to it.",
+                    type(warning),
                     2,
                 )
-        return result
-
-    return source.each(columns, on_part)
+        yield result
 
 
 def by_parts(method: F) -> F:
@@ -50,26 +68,18 @@ def by_parts(method: F) -> F:
 
     @functools.wraps(method)
     def of_any(model: Any, data: Data, **options: Any) -> Any:
-        if (source := source_of(data)) is None:
-            return method(model, data, **options)
-        if model.blueprint.clock is not None or np.ndim(options.get("weights", 0)):
-            return method(
-                model,
-                source.whole("Lags, or weights that are no column, need all the rows"),
-                **options,
-            )
-        columns = needed_columns(model, source, options.get("weights"))
-        if (small := source.if_small(columns)) is not None:
-            return method(model, small, **options)
+        if isinstance(source := _in_parts(model, data, weights := options.get("weights")), Table):
+            return method(model, source, **options)
         model.deferred.ranges = model.ranges
         if model.needs_calibration(method.__name__, options):
             model.deferred.calibration = model.calibration
         work = functools.partial(_call, model.detached(), method.__name__, options)
         if source.is_distributed:
+            columns = needed_columns(model, source, weights)
             return cast(Any, source).lazily(
                 columns, work, _result_columns(method.__name__, options)
             )
-        results = list(each_part(source, columns, work))
+        results = list(results_by_part(model, source, work, weights))
         if isinstance(results[0], np.ndarray):
             return np.concatenate(results)
         import polars as pl

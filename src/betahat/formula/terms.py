@@ -13,7 +13,7 @@ from betahat.formula.syntax import Call, Constant, Name, Node, Operation, Sum, n
 from betahat.formula.timeline import is_over_time, reach_of
 
 MAX_TERMS = 200_000
-_QUOTED = r"`[^`]*`|\"[^\"]*\"|'[^']*'"
+_QUOTED = r"`(?:\\.|[^`\\])*`|\"[^\"]*\"|'[^']*'"
 _R_CONSTANTS = {"T": "TRUE", "F": "FALSE", "pi": str(math.pi)}
 _Term = frozenset[str]  # the texts of the variables that it multiplies
 

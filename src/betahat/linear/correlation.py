@@ -89,7 +89,7 @@ def correlation(
         as_table(data),
     )
     if columns is None:
-        columns = [name for name in table.names if table.raw(name).kind in ("number", "flag")]
+        columns = table.numeric_names(table.names, ("number", "flag"))
     names = tuple(dict.fromkeys(map(str, np.ravel(np.array(columns, object)))))
     if len(names) < 2 or table.n_rows < 3:
         raise DataError(

@@ -11,7 +11,7 @@ from betahat.formula.design import build_design
 from betahat.formula.roles import Vector
 from betahat.formula.stream import open_design
 from betahat.linear.moments import count_with_moments
-from betahat.linear.ols_model import fit_ols
+from betahat.linear.ols_model import OLSModel, fit_ols
 from betahat.linear.sandwich import ERROR_TYPES, ErrorChoice, choose_errors
 from betahat.linear.size import MAX_COLUMNS
 
@@ -32,7 +32,7 @@ def ols(
     by: str | Sequence[str] | None = None,
     level: float = 0.95,
     n_jobs: int | None = None,
-) -> Any:
+) -> OLSModel | Any:  # with `absorb` or `by`, another kind of result
     """Fit ordinary or weighted least squares.
 
     Args:

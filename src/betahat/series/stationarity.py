@@ -156,11 +156,8 @@ def stationarity(
         own = read_series(data, None, time, FEWEST)
         return Stationarity((judge_series(own.name, own.values),), {}, own.frames)
     table = as_table(data)
-    numeric = (
-        name
-        for name in table.names
-        if name != (time if isinstance(time, str) else None) and table.raw(name).kind == "number"
-    )
+    others = (name for name in table.names if name != (time if isinstance(time, str) else None))
+    numeric = table.numeric_names(others) if columns is None else []
     verdicts, skipped = [], {}
     for name in numeric if columns is None else [columns] if isinstance(columns, str) else columns:
         try:

@@ -29,8 +29,12 @@ class Source(ABC):
         """One pass: every part's result, merged in order."""
 
     @abstractmethod
+    def each(self, columns: Sequence[str], work: Work[T]) -> Iterator[T]:
+        """The results one by one, for output as long as the data."""
+
     def first(self, columns: Sequence[str], work: Work[T]) -> T | None:
         """The result of the first part that has one."""
+        return next(self.each(columns, work), None)
 
     @abstractmethod
     def whole(self, need: str) -> Table:

@@ -1,6 +1,6 @@
 """A Dask DataFrame. Each partition is reduced where it lies, and the results merge in a tree."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -81,9 +81,11 @@ class DaskSource(Source):
             ]
         return results[0].compute()
 
-    def first(self, columns: Sequence[str], work: Work[T]) -> T | None:
-        results = (task.compute() for task in self.tasks(columns, work))
-        return next((result for result in results if result is not None), None)
+    def each(self, columns: Sequence[str], work: Work[T]) -> Iterator[T]:
+        """The first alone, which may be all that is wanted, and then several at a time."""
+        first, *rest = self.tasks(columns, work)
+        for batch in ([first], *(rest[span] for span in spans(len(rest), _FAN_IN))):
+            yield from (result for result in dask.compute(*batch) if result is not None)
 
     def lazily(
         self, columns: Sequence[str], work: Callable[[Table], Any], result: dict[str, type]

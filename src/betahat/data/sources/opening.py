@@ -8,7 +8,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from betahat.core.errors import FileError, abbreviate
+from betahat.core.errors import FileError, OptionError, abbreviate
 from betahat.core.files import STANDARD_STREAM, FilePath, as_path, format_suffix
 from betahat.data.convert import is_instance, with_declared_levels
 from betahat.data.reader.options import ReadOptions
@@ -144,6 +144,18 @@ def source_of(data: Data) -> Source | None:
 
         return DaskSource(data)
     return data if isinstance(data, Source) else None
+
+
+def connected(scheduler: str) -> Any:
+    """A Dask client, which is the default until it is closed."""
+    if not find_spec("distributed"):
+        raise OptionError("--scheduler needs Dask. Run: pip install 'betahat[dask]'")
+    try:
+        return import_module("distributed").Client(scheduler, timeout=10)
+    except (OSError, ValueError) as error:
+        raise OptionError(
+            f"No Dask scheduler answers at {scheduler} ({error}). Check the address."
+        ) from error
 
 
 def dask_source_at(path: FilePath, options: ReadOptions) -> Source:

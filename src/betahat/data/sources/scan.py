@@ -88,14 +88,10 @@ class Scan(Source):
                 advance(1)
 
     def each(self, columns: Sequence[str], work: Work[T]) -> Iterator[T]:
-        """The results one by one, for output as long as the data."""
         return (result for result in self._results(columns, work, 1) if result is not None)
 
     def reduce(self, columns: Sequence[str], work: Work[T], merge: Merge[T]) -> T | None:
         return merged_in_pairs(self._results(columns, work, self.n_jobs), merge)
-
-    def first(self, columns: Sequence[str], work: Work[T]) -> T | None:
-        return next(self.each(columns, work), None)
 
     def collect(self, columns: Sequence[str]) -> pl.DataFrame:
         with self._reading():
@@ -126,9 +122,8 @@ class _WholeScan(Table):
         super().__init__(_Columns(scan), list(scan.names), n_rows)
         self.mixed_case = scan.mixed_case
 
-    def preload(self, names: Sequence[str]) -> None:
+    def load(self, names: Sequence[str]) -> None:
         self._source.read([name for name in names if name in self])
-        super().preload(names)
 
 
 class _Columns:

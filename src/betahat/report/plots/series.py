@@ -4,6 +4,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from betahat.core.errors import OptionError
 from betahat.core.options import one_of
 from betahat.data.table import Data
 from betahat.report.plots import draws
@@ -42,11 +43,14 @@ def plot_correlogram(result: Correlogram) -> Figure:
 
 
 @draws
-def plot_stationarity(result: Stationarity) -> Figure:
-    figure, axes = panels(min(len(result.verdicts), _MOST_PANELS), size=_WIDE)
-    for ax, own in zip(axes, result.verdicts, strict=False):
-        ax.plot(own.values, color=BLUE, lw=0.9, rasterized=own.values.size > _MOST_POINTS)
-        label(ax, f"{own.series}: {own.verdict}", "period")
+def plot_stationarity(result: Stationarity, *, ax: Axes | None = None) -> Figure:
+    if ax is not None and len(result.verdicts) > 1:
+        raise OptionError("ax= has room for one series. Test one at a time, or remove ax=.")
+    count = min(len(result.verdicts), _MOST_PANELS)
+    figure, axes = panels(count, size=_WIDE) if ax is None else (single(ax)[0], [ax])
+    for panel, own in zip(axes, result.verdicts, strict=False):
+        panel.plot(own.values, color=BLUE, lw=0.9, rasterized=own.values.size > _MOST_POINTS)
+        label(panel, f"{own.series}: {own.verdict}", "period")
     return figure
 
 

@@ -1,0 +1,82 @@
+"""The command that predicts, block by block where the file is large."""
+
+import functools
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from click import argument, option
+
+import betahat as bh
+from betahat.cli import options
+from betahat.cli.command import command
+from betahat.cli.options import PATH, Reader, given
+from betahat.cli.output import Outcome, check_destination, emit
+from betahat.core.errors import OptionError, counted
+
+
+def _predictions(model: Any, settings: dict[str, Any], table: Any) -> Any:
+    table.frames = "polars"
+    if "level" in settings:
+        frame = model.predict_interval(table, **settings)
+    else:
+        frame = table.frame({"prediction": model.predict(table, **settings)})
+    return frame.fill_nan(None).with_columns(extrapolated=model.extrapolates(table))
+
+
+def _as_json(frames: Iterator[Any]) -> Iterator[bytes]:
+    for index, frame in enumerate(frames):
+        yield ((", " if index else "[") + json.dumps(frame.to_dicts())[1:-1]).encode()
+    yield b"]\n"
+
+
+@command
+@argument("model", type=PATH)
+@options.reads_table
+@option(
+    "--output", "-o", type=PATH, help="A CSV, Parquet or Arrow file to write [standard output]."
+)
+@option("--level", type=float, help="Add a prediction interval at this level.")
+@option("--weights", help="The new rows' weights, for a weighted fit's interval.")
+@option("--original-units", is_flag=True, help="For log(y) or sqrt(y), predict y itself.")
+@options.as_json
+def predict(
+    model: Path, file: Path, read: Reader, output: Path | None, as_json: bool, **rest: Any
+) -> Outcome:
+    """Predict each row of a file, in order, with a saved model.
+
+    \b
+    Example:
+      betahat predict houses.bh new.csv --level 0.9 -o predictions.csv
+    """
+    from betahat.data.writing import csv_chunks, write_frames
+    from betahat.formula.lazy_rows import results_by_part
+
+    check_destination(output, file, model)
+    if "weights" in (settings := given(rest)) and "level" not in settings:
+        raise OptionError("--weights only changes the interval. Add --level, or remove it.")
+    if (fitted := bh.load(model)).kind == "arima":
+        raise OptionError(
+            f"{model} forecasts periods, not rows. Use betahat forecast, or"
+            " bh.load(...).forecast()."
+        )
+    counts = {"rows": 0, "unpredicted": 0}
+
+    def frames() -> Iterator[Any]:
+        work = functools.partial(_predictions, fitted, settings)
+        for frame in results_by_part(fitted, read(), work, settings.get("weights")):
+            counts["rows"] += frame.height
+            counts["unpredicted"] += frame["prediction"].null_count()
+            yield frame
+
+    if output is None:
+        emit(_as_json(frames()) if as_json else csv_chunks(frames()))
+    else:
+        write_frames(frames(), output)
+    remark = (
+        f"No prediction for {counted(counts['unpredicted'], 'row')}: a value that the model needs"
+        " is missing."
+    )
+    summary = json.dumps({"output": str(output), **counts}) if as_json and output else ""
+    return Outcome(summary, (remark,) if counts["unpredicted"] else ())
