@@ -20,9 +20,10 @@ def test_analyze_gives_the_leaderboard_of_compare(tmp_path):
 
 
 @pytest.mark.parametrize("time", [None, "t"])
-def test_a_large_table_is_compared_on_a_sample_and_refitted_whole(time):
+def test_a_large_table_is_compared_on_a_sample_and_refitted_whole(monkeypatch, time):
+    monkeypatch.setattr("betahat.analysis.analyze._MOST_COMPARED_ROWS", 2_000)
     analysis = bh.analyze("y ~ x", curved(21_000), time=time)
-    assert "20,000 of the 21,000 rows" in str(analysis)
+    assert "2,000 of the 21,000 rows" in str(analysis)
     assert analysis.comparison["ols"].rmse > 0.6
     assert analysis.comparison[analysis.comparison.leader].rmse == pytest.approx(0.2, rel=0.1)
     assert analysis.comparison.best.rows.size == 21_000
@@ -31,4 +32,4 @@ def test_a_large_table_is_compared_on_a_sample_and_refitted_whole(time):
 def test_a_fit_too_small_to_compare_is_still_analysed():
     analysis = bh.analyze("y ~ x", {"x": [1, 2, 4], "y": [1, 3, 4]})
     assert analysis.model.rows.size == 3
-    assert "Prediction out of sample" in str(analysis)
+    assert "better than the mean" in str(analysis)

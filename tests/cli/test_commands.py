@@ -27,7 +27,7 @@ def test_fit_save_and_predict(run):
 def test_the_demo_writes_its_page(run):
     code, output, _ = run("demo")
     assert (code, "HC3" in output) == (0, True)
-    assert Path("report.html").read_text(encoding="utf-8").count("<img") == 5
+    assert Path("report.html").read_text(encoding="utf-8").count("<img") == 7
 
 
 @pytest.mark.parametrize(

@@ -67,6 +67,7 @@ def test_an_interrupted_run_leaves_nothing(folder, stop):
             time.sleep(0.02)
         time.sleep(0.2)
         process.send_signal(stop)
+        process.stdin.close()
         assert process.wait(60) != 0
     assert not [*folder.glob(".*"), *folder.glob("out*")]
 

@@ -23,7 +23,7 @@ def test_users_text_stays_text(tmp_path):
     page = path.read_text(encoding="utf-8")
     for html in (page, analysis._repr_html_()):
         assert "<script>" not in html
-        assert "g&lt;b&gt;" in html
+        assert "g: &lt;b&gt;" in html or "vs &lt;b&gt;" in html
     drawings = [
         ElementTree.fromstring(base64.b64decode(svg)) for svg in re.findall(r'base64,([^"]+)', page)
     ]

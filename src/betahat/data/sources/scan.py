@@ -18,6 +18,10 @@ MOST_CELLS_IN_MEMORY = 20_000_000
 _BLOCK_CELLS, _BLOCK_ROWS = 1_500_000, (4_096, 131_072)
 
 
+def _block_size(columns: Sequence[str]) -> int:
+    return min(max(_BLOCK_CELLS // max(len(columns), 1), _BLOCK_ROWS[0]), _BLOCK_ROWS[1])
+
+
 def stamps_of(files: Sequence[Path]) -> list[tuple[int, int] | None]:
     return [
         (file.stat().st_size, file.stat().st_mtime_ns) if file.exists() else None for file in files
@@ -72,7 +76,7 @@ class Scan(Source):
     def _results(
         self, columns: Sequence[str], work: Work[T], n_jobs: int | None
     ) -> Iterator[T | None]:
-        size = min(max(_BLOCK_CELLS // max(len(columns), 1), _BLOCK_ROWS[0]), _BLOCK_ROWS[1])
+        size = _block_size(columns)
 
         def on_block(numbered: tuple[int, pl.DataFrame]) -> T | None:
             index, frame = numbered
@@ -93,10 +97,16 @@ class Scan(Source):
     def reduce(self, columns: Sequence[str], work: Work[T], merge: Merge[T]) -> T | None:
         return merged_in_pairs(self._results(columns, work, self.n_jobs), merge)
 
-    def collect(self, columns: Sequence[str]) -> pl.DataFrame:
+    def first(self, columns: Sequence[str], work: Work[T]) -> T | None:
+        """A running query reads far ahead, so the first block is tried alone."""
+        opening = self.collect(columns, _block_size(columns))
+        result = work(self._table(opening), 0) if opening.height else None
+        return super().first(columns, work) if result is None else result
+
+    def collect(self, columns: Sequence[str], most: int | None = None) -> pl.DataFrame:
         with self._reading():
             query = self.query.select(pl.selectors.by_name(*columns))
-            return self._ordered(query.collect(engine="streaming"))
+            return self._ordered(query.slice(0, most).collect(engine="streaming"))
 
     def count(self, most: int | None = None) -> int:
         with self._reading():
