@@ -45,7 +45,9 @@ def write(path, millions):
     writer = None
     for seed in range(millions):
         table = pl.from_pandas(linear_table(1_000_000, 10, seed)[0]).to_arrow()
-        writer = writer or pyarrow.parquet.ParquetWriter(path, table.schema, compression="zstd", use_dictionary=False)
+        writer = writer or pyarrow.parquet.ParquetWriter(
+            path, table.schema, compression="zstd", use_dictionary=False
+        )
         writer.write_table(table, row_group_size=250_000)
     writer.close()
 
@@ -53,7 +55,12 @@ def write(path, millions):
 def measured(call, path, repeats=2):
     """The seconds that a call takes, and its process's peak memory in MB."""
     code = CHILD.format(call=call, repeats=repeats)
-    done = subprocess.run([sys.executable, "-c", code, path, path.with_name("out")], capture_output=True, text=True, check=True)
+    done = subprocess.run(
+        [sys.executable, "-c", code, path, path.with_name("out")],
+        capture_output=True,
+        text=True,
+        check=True,
+    )
     return json.loads(done.stdout.splitlines()[-1])
 
 
@@ -64,7 +71,14 @@ def streaming(folder):
         for name, (passes, call) in FITS.items():
             seconds, peak = measured(call, path)
             remark = f"{passes} pass{'es' * (passes > 1)}; peak {peak:,.0f} MB"
-            yield Row(f"{size}, {name}, a pass", "polars, scan and sum", seconds / passes, scan, 1 / 1.5, remark=remark)
+            yield Row(
+                f"{size}, {name}, a pass",
+                "polars, scan and sum",
+                seconds / passes,
+                scan,
+                1 / 1.5,
+                remark=remark,
+            )
         bh.ols("y ~ .", pl.read_parquet(path, n_rows=100_000)).save(folder / "out.bh")
         commands = {
             "predict": "['predict', output + '.bh', path, '-o', output + '.parquet']",
@@ -72,17 +86,29 @@ def streaming(folder):
         }
         for name, arguments in commands.items():
             seconds, peak = measured(f"run({arguments})", path, 1)
-            yield Row(f"{size}, `betahat {name}`", "polars, scan and sum", seconds, scan, None, remark=f"peak {peak:,.0f} MB")
+            yield Row(
+                f"{size}, `betahat {name}`",
+                "polars, scan and sum",
+                seconds,
+                scan,
+                None,
+                remark=f"peak {peak:,.0f} MB",
+            )
 
 
 def grouped():
     frame, formula = linear_table(2_500_000, 5)
     names = frame.columns[:5]
     frame = pl.from_pandas(frame).with_columns(stock=np.arange(2_500_000) // 250)
-    for order, rows in (("in order", frame), ("shuffled", frame.sample(fraction=1, shuffle=True, seed=0))):
+    for order, rows in (
+        ("in order", frame),
+        ("shuffled", frame.sample(fraction=1, shuffle=True, seed=0)),
+    ):
 
         def theirs(mode, rows=rows):
-            return rows.group_by("stock").agg(pl.col("y").least_squares.ols(*names, add_intercept=True, mode=mode))
+            return rows.group_by("stock").agg(
+                pl.col("y").least_squares.ols(*names, add_intercept=True, mode=mode)
+            )
 
         yield race(
             f"10,000 groups of 250 x 5, {order}",

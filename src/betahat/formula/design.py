@@ -464,7 +464,11 @@ def learn_variable(
     if not column.is_labelled:
         return Variable(node.text, "number", (), has_gaps), column.values
     seen = np.zeros(len(column.levels) + 1, bool)  # the last entry takes the missing code
-    seen[column.values[rows]] = True
+    codes = column.values[rows]
+    for span in spans(codes.size, max(65_536, 4 * seen.size)):
+        seen[codes[span]] = True
+        if seen[:-1].all():
+            break
     levels = column.levels
     if not seen[:-1].all():
         levels = tuple(level for level, is_seen in zip(levels, seen, strict=False) if is_seen)

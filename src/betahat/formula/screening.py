@@ -1,14 +1,28 @@
 """A formula's columns on one table, and the rows that have all that a fit needs."""
 
-from collections.abc import Set
+from collections.abc import Callable, Sequence, Set
+from typing import TypeVar
 
 from betahat.core.arrays import BoolArray
+from betahat.core.threads import map_ordered
 from betahat.data.checksums import scan
 from betahat.data.column import Column
+from betahat.data.table import Table
 from betahat.formula.evaluate import Evaluator
 from betahat.formula.roles import Roles
 from betahat.formula.selection import Sample, usable_rows
+from betahat.formula.syntax import Name, Node
 from betahat.formula.terms import Terms
+
+T = TypeVar("T")
+
+
+def each_variable(
+    work: Callable[[Node], T], nodes: Sequence[Node], table: Table, n_jobs: int | None
+) -> list[T]:
+    """In threads if the table is long, and several of the nodes are more than a column."""
+    is_worth_it = table.n_rows >= 100_000 and sum(not isinstance(node, Name) for node in nodes) > 1
+    return list(map_ordered(work, nodes, n_jobs) if is_worth_it else map(work, nodes))
 
 
 def screen(
@@ -27,10 +41,11 @@ def screen(
     table.preload(names)
     checksums, complete = scan([table.raw(name) for name in names], n_jobs)
     sound = {name for name, is_complete in zip(names, complete, strict=True) if is_complete}
-    columns = [
-        evaluator.labels(node) if node.text in factors else evaluator.column(node)
-        for node in terms.nodes
-    ]
+
+    def evaluate(node: Node) -> Column:
+        return evaluator.labels(node) if node.text in factors else evaluator.column(node)
+
+    columns = each_variable(evaluate, terms.nodes, table, 1 if terms.is_over_time else n_jobs)
     suspects = [
         pair
         for pair in zip(terms.nodes, columns, strict=True)

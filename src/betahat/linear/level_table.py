@@ -17,7 +17,7 @@ from betahat.core.threads import map_ordered, spans
 from betahat.linear.kernels.levels import by_level, deviations_by_level, link_levels, tabulate
 from betahat.linear.moments import total
 
-_TOLERANCE = 1e-18  # on the error's sum of squares, relative to that of the residuals
+_TOLERANCE = 1e-15  # on the error's sum of squares, relative to that of the residuals
 _PLAIN_STEPS, _MOST_STEPS = 25, 100_000
 _MOST_FACTOR_WORK = 2e10
 _MOST_PROBES = 1_024
@@ -60,7 +60,7 @@ class LevelTable:
         own = weights[: self.sizes[0], None]
         means = first / own
         explained, net = first.T @ means, rest - self.counts.T @ means
-        solved, unmet = self._solve(net, weights, squares - explained.diagonal(), 1e-6 * squares)
+        solved, unmet = self._solve(net, weights, squares - explained.diagonal(), 1e-9 * squares)
         explained += (
             solved.T @ net + unmet.T @ solved
         )  # in this form, the solver's error is squared
@@ -85,7 +85,7 @@ class LevelTable:
             image = self._reduced(probes)
             energy = np.einsum("ij,ij->j", probes, image)
             probes -= self._solve(
-                image, weights, energy, 1e-6 * (weights[self.sizes[0] :].sum() + energy)
+                image, weights, energy, 1e-9 * (weights[self.sizes[0] :].sum() + energy)
             )[0]
             found, change = np.hstack([found, probes[second:]]), probes[:, 0]
             rank = int(np.linalg.matrix_rank(found, tol=1e-5))
@@ -107,7 +107,7 @@ class LevelTable:
             )
             return out
 
-        tasks = 1 + self.n_moving_cells // max(_CELLS_PER_TASK, 8 * self.n_rest)
+        tasks = 2 ** (self.n_moving_cells // max(_CELLS_PER_TASK, 50 * self.n_rest)).bit_length()
         parts = spans(self.movers.size, self.movers.size // tasks + 1) or [slice(0, 0)]
         return total(map_ordered(of_movers, parts, self.n_jobs))[:, : values.shape[1]]
 

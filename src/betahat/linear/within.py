@@ -1,7 +1,10 @@
 """A design with its absorbed effects taken out of every column, block by block."""
 
-from collections.abc import Sequence
+import operator
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -21,7 +24,7 @@ from betahat.linear.kernels.levels import (
 from betahat.linear.level_table import LevelTable
 from betahat.linear.moments import block_moments, moments, spaced_means, total
 
-_PRECISION = 1e-8  # of columns that come from an iterative solve
+_PRECISION = 1e-7  # of columns that come from an iterative solve
 _WHOLLY_ABSORBED = 1e-20  # the share of a column's sum of squares that is left
 
 
@@ -103,18 +106,23 @@ class Within(Design):
 
 
 def _level_codes(design: Design) -> tuple[tuple[int, ...], list[int], Array]:
-    variables, sizes, codes = design.blueprint.variables, list[int](), list[Array]()
+    variables, sizes, codes = (
+        design.blueprint.variables,
+        list[int](),
+        np.empty((len(design.blueprint.absorbed), design.n_rows), np.int32),
+    )
     factors = []
     for index in sorted(design.blueprint.absorbed, key=lambda i: -len(variables[i].levels)):
-        own = design.selection.take(design.encoded.values[index]) + np.int32(sum(sizes))
+        own = design.selection.take(design.encoded.values[index])
+        own = np.add(own, np.int32(sum(sizes)), out=codes[len(sizes)])
         # Among two factors, the linked sets already count what one repeats of the other.
         if len(design.blueprint.absorbed) < 3 or not any(
-            is_function_of(finer, own.astype(np.int64), np.full(sum(sizes), -1)) for finer in codes
+            is_function_of(finer, own.astype(np.int64), np.full(sum(sizes), -1))
+            for finer in codes[: len(sizes)]
         ):
             factors.append(index)
             sizes.append(len(variables[index].levels))
-            codes.append(own)
-    return tuple(factors), sizes, np.array(codes)
+    return tuple(factors), sizes, codes[: len(sizes)]
 
 
 def _level_sums(
@@ -143,14 +151,20 @@ def take_out_effects(design: Design) -> Within:
     factors, sizes, codes = _level_codes(design)
     given, centre = design.selection.weights, spaced_means(design)
     weights = np.ones(design.n_rows) if given is None else np.ascontiguousarray(given)
-    sums, cross = _level_sums(design, codes, weights, centre, sum(sizes))
+    steps: list[Callable[[], Any]] = [
+        partial(_level_sums, design, codes, weights, centre, sum(sizes))
+    ]
+    steps += [partial(LevelTable, codes, weights, sizes, design.n_jobs)] * (len(sizes) > 1)
+    (sums, cross), *tables = map_ordered(
+        operator.call, steps, design.n_jobs if design.n_rows > 100_000 else 1
+    )
     sums, level_weights, squares = sums[:, :-1], sums[:, -1].copy(), cross.diagonal()
     effects = by_level(*sums.shape)
     if len(sizes) == 1:
         effects[:, : centre.size] = means = sums / level_weights[:, None]
         explained, n_redundant, null = sums.T @ means, 0, np.zeros(sizes[0])
     else:
-        table = LevelTable(codes, weights, sizes, design.n_jobs)
+        (table,) = tables
         effects[:, : centre.size], explained = table.effects(sums, level_weights, squares)
         n_redundant, null = table.redundancy(level_weights)
     cross = cross - explained
