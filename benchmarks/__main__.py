@@ -19,6 +19,7 @@ SUITES = (
     "prediction",
     "series",
     "estimators",
+    "interfaces",
     "files",
     "large",
     "large_trees",

@@ -131,3 +131,16 @@ def test_clusters_that_split_neighbours_do_not_excuse_autocorrelation():
         statuses(bh.ols("y ~ x", data, time="i", cluster=data.i % 10))["autocorrelation"]
         == "serious"
     )
+
+
+@pytest.mark.parametrize("rows", [66, 100, 400])
+@pytest.mark.parametrize("phi", [-0.3, 0.0, 0.2, 0.45])
+@pytest.mark.parametrize("is_panel", [False, True])
+def test_both_exact_forms_of_durbin_watson_agree(monkeypatch, rows, phi, is_panel):
+    data = wave(rows).assign(
+        y=autoregress(np.random.default_rng(rows).normal(size=rows), phi), u=np.arange(rows) // 7
+    )
+    model = bh.ols("y ~ i + x + z", data, time="i", unit="u" if is_panel else None)
+    by_cosines = model.check()["durbin_watson"].p_value
+    monkeypatch.setattr("betahat.diagnostics.durbin_watson._FEW_DF", 10_000)
+    close(by_cosines, model.check()["durbin_watson"].p_value, 1e-8, 1e-13)

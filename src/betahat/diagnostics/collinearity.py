@@ -1,5 +1,6 @@
 """Variance inflation and the condition number, from the fit's triangular factor alone."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -33,6 +34,8 @@ class Collinearity:
 
 
 def _log_volume(vectors: FloatArray) -> float:
+    if 1 in vectors.shape:
+        return math.log(np.vdot(vectors, vectors))
     return float(2 * np.log(np.linalg.svd(vectors, compute_uv=False)).sum())
 
 

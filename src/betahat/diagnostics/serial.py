@@ -12,6 +12,7 @@ from betahat.core.arrays import BoolArray, FloatArray
 from betahat.core.results import HypothesisTest, chi2_test, f_test, no_test
 from betahat.data.sources.base import add
 from betahat.diagnostics.auxiliary import ExtraColumns, beyond_model, explained
+from betahat.diagnostics.durbin_watson import share_below
 from betahat.formula.design import Design
 from betahat.formula.stream import AnyDesign
 from betahat.linear.ols_model import OLSModel
@@ -117,33 +118,18 @@ def _durbin_watson(model: OLSModel, design: AnyDesign) -> DurbinWatson:
     if df < 2 or not links:
         return DurbinWatson("Durbin-Watson", math.nan, math.nan, note="too few neighbouring rows")
     statistic = float(steps / model.stats.rss)
+    mean, variance = _null_moments(df, links, *sums)
     if isinstance(design, Design) and n_rows <= MAX_EXACT_DURBIN_WATSON:
         q = np.hstack(list(map_orthonormal(design, model.solution, lambda q, *_: q)))
-        complement = np.linalg.qr(q.T, mode="complete")[0][:, len(q) :]
-        differences = np.diff(complement, axis=0)[_adjacent(design)]
-        below = _below_zero(np.linalg.eigvalsh(differences.T @ differences) - statistic)
+        below = share_below(q, _adjacent(design), statistic, mean, variance)
         p_value = min(max(below, _SMALLEST_EXACT_P), 1 - _SMALLEST_EXACT_P)
         bound, note = "<" if below < _SMALLEST_EXACT_P else "", ""
     else:
-        mean, variance = _null_moments(df, links, *sums)
         p_value = float(special.ndtr((statistic - mean) / math.sqrt(variance)))
         bound, note = "", f"approximate: normal, as there are over {MAX_EXACT_DURBIN_WATSON:,} rows"
     return DurbinWatson(
         "Durbin-Watson", statistic, p_value, (), bound, note, 2 * min(p_value, 1 - p_value)
     )
-
-
-def _below_zero(weights: FloatArray) -> float:
-    """P(sum of weights times chi-squares < 0), by Imhof's integral over log u."""
-    step = 0.04
-    scaled = np.outer(
-        np.exp(np.arange(-30, 60 if weights.size < 20 else 12, step)),
-        weights / np.linalg.norm(weights),
-    )
-    integrand = np.sin(np.arctan(scaled).sum(axis=1) / 2) * np.exp(
-        -np.log1p(np.square(scaled)).sum(axis=1) / 4
-    )
-    return float(0.5 - integrand.sum() * step / math.pi)
 
 
 def _difference_sums(solution: Solution, design: Design) -> tuple[Any, ...]:

@@ -97,7 +97,7 @@ def widest_contrast(design: Design, influence: Influence) -> tuple[float, str]:
         groups = (
             values
             if is_factor
-            else np.searchsorted(np.quantile(values, [0.2, 0.4, 0.6, 0.8]), values)
+            else np.searchsorted(np.sort(values)[(values.size - 1) * np.arange(1, 5) // 5], values)
         )
         counts, sums = np.bincount(groups), np.bincount(groups, squares)
         large = counts >= max(3, squares.size // 20)

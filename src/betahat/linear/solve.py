@@ -141,7 +141,8 @@ def solve(design: AnyDesign) -> Solution:
         condition = math.sqrt(inflation)
     else:
         condition = inflation
-    if inflation > _REFINE_INFLATION or _rounding_shows(solution, squares, design.n_rows):
+    most_inflation = _REFINE_INFLATION if design.n_rows <= _SMALL_TABLE else _CHOLESKY_INFLATION
+    if inflation > most_inflation or _rounding_shows(solution, squares, design.n_rows):
         solution = _refine(design, solution, condition)
     return solution
 
@@ -202,7 +203,7 @@ def _inflation(solution: Solution, squares: FloatArray) -> float:
 
 
 def _rounding_shows(solution: Solution, squares: FloatArray, n_rows: int) -> bool:
-    """Whether rounding could reach an estimate's 13th digit (11th in large tables), or the RSS."""
+    """Whether rounding could reach an estimate's 13th digit (10th in large tables), or the RSS."""
     if solution.rss <= 1e-4 * squares[-1]:
         return True
     kept_squares, loadings = squares[solution.kept], solution.loadings
@@ -214,7 +215,7 @@ def _rounding_shows(solution: Solution, squares: FloatArray, n_rows: int) -> boo
     )
     # An estimate that is zero within its standard error has no digits to lose.
     std_error = np.sqrt(np.square(loadings).sum(axis=1) * (solution.rss / n_rows))
-    tolerance = 5e-14 if n_rows <= _SMALL_TABLE else 5e-12
+    tolerance = 5e-14 if n_rows <= _SMALL_TABLE else 5e-11
     return bool(
         (EPSILON * error > tolerance * np.maximum(np.abs(solution.estimate), std_error)).any()
     )

@@ -7,7 +7,7 @@ import numpy as np
 
 from betahat.core.arrays import FloatArray
 from betahat.core.errors import DataError, name_rows
-from betahat.data.convert import is_instance
+from betahat.data.convert import is_instance, to_column
 from betahat.data.frames import FrameKind
 from betahat.data.table import Data, as_table
 from betahat.formula.calendar import show_time
@@ -36,6 +36,14 @@ def read_series(series: SeriesOption, data: Data, time: Vector, fewest: int) -> 
             frames = "pandas"
             time = series.index if time is None and series.index.dtype.kind == "M" else time
         name = str(getattr(series, "name", None) or "series")
+        if (
+            time is None
+            and np.ndim(series) == 1
+            and (column := to_column(series, name)).kind == "number"
+            and np.isfinite(column.values).all()
+        ):
+            require_usable(name, column.numbers(), fewest)
+            return Series(name, column.numbers(), frames)
         data, series = {name: series}, name
     table = as_table(data)
     expression = quote(series) if series in table else series

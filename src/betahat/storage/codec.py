@@ -16,14 +16,17 @@ import numpy as np
 from betahat.core.arrays import Array
 
 
+@functools.cache
 def saved_fields(kind: Any) -> list[str]:
     return [field.name for field in dataclasses.fields(kind) if field.metadata.get("saved", True)]
 
 
 def encode(value: Any, arrays: dict[str, Array]) -> Any:
     """`value` as JSON data. Its arrays go into `arrays`, and leave their keys behind."""
+    if type(value) in (str, int, bool):
+        return value
     if dataclasses.is_dataclass(value):
-        fields = {name: encode(getattr(value, name), arrays) for name in saved_fields(value)}
+        fields = {name: encode(getattr(value, name), arrays) for name in saved_fields(type(value))}
         return {"type": type(value).__name__} | fields
     if isinstance(value, np.ndarray):
         arrays[key := f"array{len(arrays)}"] = value
@@ -41,6 +44,10 @@ _hints = functools.cache(typing.get_type_hints)
 
 def decode(kind: Any, data: Any, arrays: Any) -> Any:
     """The value of type `kind` that `data` stands for. A mismatch raises TypeError or KeyError."""
+    if kind is float:
+        return float(data)
+    if kind is str or kind is int or kind is bool:
+        return _expect(kind, data)
     origin, arguments = typing.get_origin(kind), typing.get_args(kind)
     if dataclasses.is_dataclass(kind) and isinstance(kind, type):
         hints, names = _hints(kind), saved_fields(kind)
@@ -68,10 +75,6 @@ def decode(kind: Any, data: Any, arrays: Any) -> Any:
         }
     if origin is Literal:
         return arguments[arguments.index(data)]
-    if kind is float:
-        return float(data)
-    if kind in (int, str, bool):
-        return _expect(kind, data)
     array = arrays[_expect(str, data)]
     scalar = arguments[-1] if origin is not np.ndarray else typing.get_args(arguments[-1])[0]
     if scalar is np.void:  # records, whose layout their owner checks

@@ -1,14 +1,16 @@
 """Columns of text as numbers, flags, dates or labels. What a column leaves open stays text."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import polars as pl
 
 from betahat.core.errors import abbreviate
+from betahat.data.periods import MONTHS
 from betahat.data.reader.contents import Contents
 from betahat.data.reader.dates import FIRST_YEAR, SHORT_YEAR, DateStyle, date_styles
-from betahat.data.reader.numerals import NumberStyle, number_styles
+from betahat.data.reader.numerals import CURRENCIES, NumberStyle, number_styles
 from betahat.data.reader.options import ReadOptions, with_option
 from betahat.data.text import SECTION
 
@@ -20,6 +22,7 @@ MISSING_SPELLINGS = (
 MAY_BE_GROUPED = r"^-?[1-9]\d{0,2}(\.\d{3})?$|^0$"  # 1.234 is over a thousand in much of Europe
 _FLAGS = {"true": True, "false": False}
 _PROBE_ROWS = 200
+_IN_VALUES = re.compile("|".join([*MONTHS, *CURRENCIES, "inf"]), re.IGNORECASE)  # the only words
 _PLAIN: tuple[Callable[[pl.Series], pl.Series], ...] = (
     lambda text: text.cast(pl.Int64, strict=False),
     lambda text: text.cast(pl.Float64, strict=False),
@@ -110,6 +113,8 @@ def _readings(text: pl.Series, options: ReadOptions, separator: str | None) -> _
         break
     opening = text.drop_nulls().head(_PROBE_ROWS)
     if not opening.str.contains(r"\d|[Ii]nf").all() or opening.str.starts_with("(").all():
+        return _Readings()
+    if any(not _IN_VALUES.match(word) for word in re.findall(r"[A-Za-z]{3,}", opening[0])):
         return _Readings()
     styles = number_styles(text.drop_nulls())
     if options.decimal:

@@ -1,5 +1,6 @@
 """Where the table starts, judged from a file's first rows alone."""
 
+import functools
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -21,6 +22,7 @@ _LETTER = re.compile(r"[^\W\d_]")
 _LONGEST_PREAMBLE = 30  # rows that may themselves look like a table
 
 
+@functools.lru_cache(maxsize=8_192)  # several steps judge the same opening cells
 def is_value(cell: str) -> bool:
     """Whether it looks like a number or a date, in any style."""
     return _VALUE.fullmatch(cell) is not None

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import polars as pl
 
-_UNIT = r"%|[A-Z]{0,2}\p{Sc}|\b(?:USD|EUR|GBP|CHF|JPY)\b"
+CURRENCIES = ("USD", "EUR", "GBP", "CHF", "JPY")
+_UNIT = rf"%|[A-Z]{{0,2}}\p{{Sc}}|\b(?:{'|'.join(CURRENCIES)})\b"
 _JUDGED_ROWS = 10_000
 _GROUPING = {".": ",", ",": "."}
 _MINUSES = "[\u2212\u2013]"

@@ -15,7 +15,7 @@ from betahat.data.reader.delimited import BadLineError, find_layout, opening_lin
 from betahat.data.reader.options import ReadOptions, with_option
 from betahat.data.reader.tidy import interpret_cells
 
-_END_BYTES = 200_000
+_END_BYTES = 100_000
 ADVICE = (
     "In a file this large, a column must keep to the type that it starts with. Correct the cell,"
     f" or if it means missing, use {with_option('missing', 'CELL')}."

@@ -1,0 +1,383 @@
+"""Each feature through each interface, on an untidy mix of types that the other suites do not use."""
+
+import io
+import subprocess
+import sys
+import tempfile
+from functools import partial
+from pathlib import Path
+
+import joblib
+import lightgbm
+import numpy as np
+import pandas as pd
+import patsy
+import polars as pl
+import pyfixest
+import statsmodels.api as sm
+import statsmodels.formula.api as smf
+from matplotlib.figure import Figure
+from sklearn import ensemble, inspection, linear_model, neighbors, tree
+from statsmodels.stats import diagnostic, outliers_influence, stattools
+from statsmodels.tsa import stattools as tsa
+
+import betahat as bh
+from benchmarks.harness import linear_table, race
+
+FORMULA = "y ~ a + b + count + gappy + kind"
+NUMBERS = ["a", "b", "count", "c", "d"]
+NUMERIC = "y ~ " + " + ".join(NUMBERS)
+LEAN = {"lean": True, "copy_data": False, "store_data": False}
+
+
+def mixed(rows, seed=0):
+    """Float32, skewed, integer and gappy columns, text of 12 and of 400 levels, and weights."""
+    rng = np.random.default_rng(seed)
+    a, b, c, d, gappy, noise = rng.normal(size=(6, rows))
+    frame = pd.DataFrame(
+        {
+            "a": a.astype(np.float32),
+            "b": np.exp(b),
+            "c": c,
+            "d": d + c,
+            "count": rng.poisson(4, rows),
+        }
+    )
+    frame["gappy"], frame["w"] = (
+        np.where(rng.random(rows) < 0.03, np.nan, gappy),
+        rng.uniform(0.5, 2, rows),
+    )
+    for name, count in (("kind", 12), ("town", 400)):
+        frame[name] = np.array([f"{name} {level}" for level in range(count)])[
+            rng.integers(count, size=rows)
+        ]
+    return frame.assign(y=a + np.sin(b) + 0.2 * frame["count"] + c * d + noise)
+
+
+def linear_peers(formula, read, is_small=False, weights=None):
+    peers = {
+        "pyfixest": (
+            lambda: pyfixest.feols(formula, read(), weights=weights, vcov="iid", **LEAN).se()
+        )
+    }
+    if is_small:
+        peers["statsmodels"] = lambda: (
+            smf.wls(formula, (own := read()), weights=own[weights] if weights else 1.0).fit().bse
+        )
+    return peers
+
+
+def fit(formula, data, **options):
+    return lambda: bh.ols(formula, data, **options).coefficients
+
+
+def least_squares(folder):
+    for rows in (100, 10_000, 3_000_000):
+        frame = mixed(rows).drop(columns="town")
+        peers = linear_peers(FORMULA, partial(pd.DataFrame, frame), rows <= 10_000, "w")
+        for name, data in (("pandas", frame), ("polars", pl.from_pandas(frame))):
+            yield race(f"`ols`, {rows:,} rows, {name}", fit(FORMULA, data, weights="w"), peers)
+    for rows in (100, 500_000):
+        frame = pl.from_pandas(mixed(rows))
+        for kind in ("csv", "parquet"):
+            getattr(frame, f"write_{kind}")(path := folder / f"{rows}.{kind}")
+            read = partial(getattr(pd, f"read_{kind}"), path, engine="pyarrow")
+            yield race(
+                f"`ols`, {rows:,} rows, {kind} path",
+                fit(FORMULA, path),
+                linear_peers(FORMULA, read, rows == 100),
+            )
+    frame, formula = linear_table(3_000, 600)
+    peer = {
+        "statsmodels, from arrays": lambda: (
+            sm.OLS(frame.y, sm.add_constant(frame.iloc[:, :-1])).fit().bse
+        )
+    }
+    yield race("`ols`, 3,000 x 600", fit(formula, frame), peer)
+    frame = mixed(50_000)
+    for work, formula, theirs, data in (
+        ("400 levels as dummies", "y ~ a + town", "y ~ a + town", frame),
+        (
+            "splines and interactions",
+            "y ~ bs(c, df = 6) * kind + a * b",
+            "y ~ bs(c, df=6) * kind + a * b",
+            frame,
+        ),
+    ):
+        yield race(
+            f"`ols`, {work}",
+            fit(formula, data),
+            linear_peers(theirs, partial(pd.DataFrame, data)),
+        )
+    for rows in (200, 500_000):
+        frame = mixed(rows)
+        yield race(
+            f"`iv`, {rows:,} rows",
+            lambda frame=frame: bh.iv("y ~ d + a + b | c + count + a + b", frame).coefficients,
+            linear_peers("y ~ a + b | d ~ c + count", partial(pd.DataFrame, frame)),
+        )
+
+
+def their_checks(fitted):
+    matrix = fitted.model.exog
+    influence = fitted.get_influence()
+    return [
+        diagnostic.linear_reset(fitted),
+        *(
+            test(fitted.resid, matrix)
+            for test in (diagnostic.het_breuschpagan, diagnostic.het_white)
+        ),
+        diagnostic.acorr_breusch_godfrey(fitted, 10),
+        *(test(fitted.resid) for test in (stattools.durbin_watson, stattools.jarque_bera)),
+        *(
+            outliers_influence.variance_inflation_factor(matrix, index)
+            for index in range(1, matrix.shape[1])
+        ),
+        influence.cooks_distance,
+    ]
+
+
+def drawn(figure):
+    figure.savefig(io.BytesIO(), format="png")
+
+
+def their_added_variable(fitted):
+    frame, ax = fitted.model.data.frame, Figure((4.2, 2.9)).add_subplot()
+    drawn(sm.graphics.plot_partregress("y", "a", NUMBERS[1:], frame, obs_labels=False, ax=ax))
+
+
+def their_slope(fitted, frame):
+    """The mean of the design's derivative, by central differences, and its test."""
+    spec = fitted.model.data.model_spec
+    low, high = (
+        np.asarray(patsy.dmatrix(spec, frame.assign(b=frame.b + step))) for step in (-1e-6, 1e-6)
+    )
+    return fitted.t_test((high - low).mean(axis=0) / 2e-6)
+
+
+def after_the_fit():
+    for rows in (100, 900, 200_000):
+        frame, size = mixed(rows).astype({"a": float, "kind": "category"}), f"{rows:,} rows"
+        ours, theirs = bh.ols(NUMERIC, frame), smf.ols(NUMERIC, frame).fit()
+        yield race(f"`check`, {size}", ours.check, {"statsmodels": partial(their_checks, theirs)})
+        if rows == 900:  # the slowest size for the exact Durbin-Watson test
+            continue
+        curved = "y ~ a * kind + b + I(b**2)"
+        mine, other = bh.ols(curved, frame), smf.ols(curved, frame).fit()
+        pairs = {
+            "`effects`": (
+                partial(mine.effects, "b"),
+                {"statsmodels, by hand": partial(their_slope, other, frame)},
+            ),
+            "`predict`": (
+                partial(mine.predict, frame),
+                {"statsmodels": partial(other.predict, frame)},
+            ),
+            "`predict_interval`": (
+                partial(mine.predict_interval, frame),
+                {
+                    "statsmodels": (
+                        lambda other=other, frame=frame: other.get_prediction(frame).summary_frame()
+                    )
+                },
+            ),
+            "`anova`": (
+                partial(bh.anova, mine, type=2),
+                {"statsmodels": partial(sm.stats.anova_lm, other, typ=2)},
+            ),
+            "`correlation`": (
+                partial(bh.correlation, frame, NUMBERS),
+                {"pandas, without tests": lambda frame=frame: frame[NUMBERS].corr()},
+            ),
+            "An added-variable plot": (
+                lambda ours=ours: drawn(ours.added_variable("a").plot()),
+                {"statsmodels": partial(their_added_variable, theirs)},
+            ),
+            "`acf`": (
+                partial(bh.acf, frame.y, lags=20),
+                {
+                    "statsmodels": lambda frame=frame: (
+                        tsa.acf(frame.y, nlags=20, qstat=True),
+                        tsa.pacf(frame.y, 20, "ldb"),
+                    )
+                },
+            ),
+            "`kpss`": (partial(bh.kpss, frame.y), {"statsmodels": partial(tsa.kpss, frame.y)}),
+        }
+        for work, (call, peers) in pairs.items():
+            yield race(f"{work}, {size}", call, peers)
+    frame = mixed(20_000).assign(firm=np.arange(20_000) % 40)
+    ours, theirs = (
+        bh.ols(NUMERIC, frame, cluster="firm"),
+        pyfixest.feols(NUMERIC, frame, vcov={"CRV1": "firm"}),
+    )
+    peer = {"pyfixest, p-value of one term": partial(theirs.wildboottest, param="a", reps=1_999)}
+    yield race("Wild `bootstrap`, 20,000 rows", ours.bootstrap, peer)
+
+
+def rivals():
+    """By model: our options, and the peer's name and estimator at the same settings."""
+    trees = {"n_estimators": 50, "min_samples_leaf": 5}
+    return {
+        "ridge": ({"penalty": 0.1}, "scikit-learn", linear_model.Ridge()),
+        "lasso": ({}, "scikit-learn", linear_model.LassoCV(cv=10)),
+        "knn": ({"n_neighbors": 10}, "scikit-learn", neighbors.KNeighborsRegressor(10, n_jobs=-1)),
+        "tree": (
+            {"min_samples_leaf": 5},
+            "scikit-learn",
+            tree.DecisionTreeRegressor(min_samples_leaf=5),
+        ),
+        "forest": (
+            trees | {"max_features": 2},
+            "scikit-learn",
+            ensemble.RandomForestRegressor(**trees, max_features=2, n_jobs=-1),
+        ),
+        "boost": ({"n_estimators": 100}, "LightGBM", lightgbm.LGBMRegressor(verbose=-1)),
+    }
+
+
+def flexible(folder):
+    for rows in (100, 30_000):
+        frame = mixed(rows)
+        x, new = frame[NUMBERS], mixed(min(rows, 5_000), 1)
+        for kind, (options, name, estimator) in rivals().items():
+
+            def ours(kind=kind, frame=frame, options=options):
+                return getattr(bh, kind)(NUMERIC, frame, **options)
+
+            def theirs(estimator=estimator, x=x, frame=frame):
+                return estimator.fit(x, frame.y)
+
+            model, peer, one = ours(), theirs(), new[NUMBERS][:1]
+            pairs = {f"fit, {rows:,} rows": (ours, theirs)}
+            if kind == "knn":  # either side may leave its index to the first query
+                pairs = {
+                    f"fit and predict, {rows:,} rows": (
+                        lambda ours=ours, x=x: ours().predict(x),
+                        lambda theirs=theirs, x=x: theirs().predict(x),
+                    )
+                }
+            if rows > 100:
+                pairs["predict one row"] = partial(model.predict, one), partial(peer.predict, one)
+            if rows > 100 and kind in ("forest", "boost"):
+                files = folder / "model.bh", folder / "model.joblib"
+                pairs |= {
+                    "`importance`": (
+                        partial(model.importance, new),
+                        partial(
+                            inspection.permutation_importance,
+                            peer,
+                            new[NUMBERS],
+                            new.y,
+                            n_repeats=1,
+                        ),
+                    ),
+                    "`partial_dependence`": (
+                        partial(model.partial_dependence, "c", new[:1000]),
+                        partial(
+                            inspection.partial_dependence,
+                            peer,
+                            new[NUMBERS][:1000],
+                            ["c"],
+                            grid_resolution=40,
+                            method="brute",
+                        ),
+                    ),
+                    "`save` again": (
+                        partial(model.save, files[0]),
+                        partial(joblib.dump, peer, files[1]),
+                    ),
+                    "`load`": (partial(bh.load, files[0]), partial(joblib.load, files[1])),
+                }
+            if rows > 100 and kind == "boost":
+                pairs["`contributions`"] = (
+                    partial(model.contributions, new[:1000]),
+                    partial(peer.predict, new[NUMBERS][:1000], pred_contrib=True),
+                )
+            for work, (call, other) in pairs.items():
+                yield race(f"`{kind}`, {work}", call, {name: other})
+
+
+def commands(folder):
+    mixed(500).to_csv(path := folder / "small.csv", index=False)
+    bh.ols(NUMERIC, path).save(folder / "ols.bh")
+    smf.ols(NUMERIC, pd.read_csv(path)).fit().save(folder / "ols.pickle")
+    start = f"import pandas as pd; d = pd.read_csv({str(path)!r}); x = d[{NUMBERS}]; "
+    pairs = {
+        (
+            "fit",
+            path,
+            NUMERIC,
+        ): f"import statsmodels.formula.api as m; m.ols({NUMERIC!r}, d).fit().summary()",
+        (
+            "fit",
+            path,
+            NUMERIC,
+            "--model",
+            "boost",
+            "--n-estimators",
+            "100",
+        ): "import lightgbm as m; m.LGBMRegressor(verbose=-1).fit(x, d.y)",
+        (
+            "fit",
+            path,
+            NUMERIC,
+            "--model",
+            "lasso",
+        ): "import sklearn.linear_model as m; m.LassoCV(cv=10).fit(x, d.y)",
+        (
+            "predict",
+            folder / "ols.bh",
+            path,
+        ): f"pd.read_pickle({str(folder / 'ols.pickle')!r}).predict(d).to_csv()",
+        (
+            "stationarity",
+            path,
+            "y",
+        ): "import statsmodels.tsa.stattools as m; m.adfuller(d.y); m.kpss(d.y)",
+        (
+            "forecast",
+            path,
+            "y",
+            "--order",
+            "1,0,1",
+        ): (
+            "import statsmodels.tsa.arima.model as m; m.ARIMA(d.y, order=(1, 0,"
+            " 1)).fit().forecast(10)"
+        ),
+        (
+            "rolling",
+            path,
+            "y ~ a",
+            "--window",
+            "50",
+        ): (
+            "import statsmodels.regression.rolling as m; m.RollingOLS.from_formula('y ~ a', d,"
+            " 50).fit().bse"
+        ),
+    }
+    for arguments, script in pairs.items():
+        ours, theirs = (
+            partial(subprocess.run, [sys.executable, *own], capture_output=True, check=True)
+            for own in (("-m", "betahat", *arguments), ("-c", start + script))
+        )
+        model = f" --model {arguments[4]}" if "--model" in arguments else ""
+        yield race(
+            f"`betahat {arguments[0]}{model}`, whole process",
+            ours,
+            {
+                (
+                    "a script on " + script.split()[1].split(".")[0]
+                    if "import" in script
+                    else "a script on statsmodels"
+                ): theirs
+            },
+        )
+
+
+def run():
+    with tempfile.TemporaryDirectory() as name:
+        yield from least_squares(Path(name))
+        yield from after_the_fit()
+        yield from flexible(Path(name))
+        yield from commands(Path(name))
