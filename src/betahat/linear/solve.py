@@ -23,6 +23,7 @@ from betahat.linear.rank import drop_aliased
 _CHOLESKY_INFLATION = 1e6  # variance inflation at which standard errors would keep only 10 digits
 _REFINE_INFLATION = 1e4
 _SMALL_TABLE = 20_000  # rows up to which a further pass costs too little to save
+_CLOSE_FIT = 1e-4  # the share of the outcome's squares that is left
 _MAX_REFINEMENTS = 8
 _SQUARES_RANGE = (1e-250, 1e250)
 
@@ -141,9 +142,11 @@ def solve(design: AnyDesign) -> Solution:
         condition = math.sqrt(inflation)
     else:
         condition = inflation
-    most_inflation = _REFINE_INFLATION if design.n_rows <= _SMALL_TABLE else _CHOLESKY_INFLATION
-    if inflation > most_inflation or _rounding_shows(solution, squares, design.n_rows):
-        solution = _refine(design, solution, condition)
+    if inflation > _REFINE_INFLATION or _rounding_shows(solution, squares, design.n_rows):
+        is_worth_digits = design.n_rows <= _SMALL_TABLE or solution.rss <= _CLOSE_FIT * squares[-1]
+        solution = (
+            _refine(design, solution, condition) if is_worth_digits else _correct(design, solution)
+        )
     return solution
 
 
@@ -165,11 +168,10 @@ def _solution(
     shift: FloatArray,
     kept: IntArray,
     factor: FloatArray,
-    effects: FloatArray,
+    shifted: FloatArray,
     recipes: FloatArray,
     rss: float,
 ) -> Solution:
-    shifted = lapack.dtrtrs(factor, effects)[0]
     estimate = shifted.copy()
     estimate[0] += shift[-1] - shift[kept] @ shifted
     return Solution(shift, kept, factor, shifted, estimate, recipes, rss)
@@ -182,7 +184,12 @@ def _by_cholesky(cross: FloatArray, shift: FloatArray) -> Solution | None:
     effects = lapack.dtrtrs(factor, cross[-1, :-1], trans=1)[0]
     rss = float(cross[-1, -1] - effects @ effects)
     return _solution(
-        shift, np.arange(effects.size), factor, effects, np.empty((effects.size, 0)), rss
+        shift,
+        np.arange(effects.size),
+        factor,
+        lapack.dtrtrs(factor, effects)[0],
+        np.empty((effects.size, 0)),
+        rss,
     )
 
 
@@ -193,8 +200,14 @@ def _by_qr(design: AnyDesign, shift: FloatArray, cross: FloatArray) -> Solution:
     if not kept.size:
         cause = "fixed by the absorbed effects" if design.absorbed_df() else "zero in every row"
         raise DataError(f"Every predictor is {cause}, so there is nothing to fit. Add one.")
+    factor = reduced[:-1, :-1].copy()
     return _solution(
-        shift, kept, reduced[:-1, :-1].copy(), reduced[:-1, -1], recipes, reduced[-1, -1] ** 2
+        shift,
+        kept,
+        factor,
+        lapack.dtrtrs(factor, reduced[:-1, -1])[0],
+        recipes,
+        reduced[-1, -1] ** 2,
     )
 
 
@@ -203,8 +216,8 @@ def _inflation(solution: Solution, squares: FloatArray) -> float:
 
 
 def _rounding_shows(solution: Solution, squares: FloatArray, n_rows: int) -> bool:
-    """Whether rounding could reach an estimate's 13th digit (10th in large tables), or the RSS."""
-    if solution.rss <= 1e-4 * squares[-1]:
+    """Whether rounding could reach an estimate's 13th digit (11th in large tables), or the RSS."""
+    if solution.rss <= _CLOSE_FIT * squares[-1]:
         return True
     kept_squares, loadings = squares[solution.kept], solution.loadings
     disturbance = math.sqrt(kept_squares @ np.square(solution.shifted) + squares[-1])
@@ -215,10 +228,20 @@ def _rounding_shows(solution: Solution, squares: FloatArray, n_rows: int) -> boo
     )
     # An estimate that is zero within its standard error has no digits to lose.
     std_error = np.sqrt(np.square(loadings).sum(axis=1) * (solution.rss / n_rows))
-    tolerance = 5e-14 if n_rows <= _SMALL_TABLE else 5e-11
+    tolerance = 5e-14 if n_rows <= _SMALL_TABLE else 5e-12
     return bool(
         (EPSILON * error > tolerance * np.maximum(np.abs(solution.estimate), std_error)).any()
     )
+
+
+def _correct(design: AnyDesign, solution: Solution) -> Solution:
+    """One step in float64, which leaves an error as small as Householder QR's."""
+    combination = solution.residual_map
+    products = sum_blocks(design, lambda block, _: block @ (combination @ block), solution.shift)
+    gap = lapack.dtrtrs(solution.factor, products[solution.kept], trans=1)[0]
+    shifted = solution.shifted + lapack.dtrtrs(solution.factor, gap)[0]
+    rss = float(combination @ products - gap @ gap)
+    return _solution(solution.shift, solution.kept, solution.factor, shifted, solution.recipes, rss)
 
 
 def _refine(design: AnyDesign, solution: Solution, condition: float) -> Solution:

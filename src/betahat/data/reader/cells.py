@@ -68,7 +68,9 @@ def _whole(convert: Callable[[pl.Series], pl.Series], text: pl.Series) -> pl.Ser
 
 
 def _all_match(text: pl.Series, pattern: str) -> bool:
-    return all(cells.str.contains(pattern).all() for cells in (text.head(_PROBE_ROWS), text))
+    """Most columns fail on their first cells, which Python tells far sooner."""
+    opening = filter(None, text.head(8).to_list())
+    return all(re.search(pattern, cell) for cell in opening) and text.str.contains(pattern).all()
 
 
 def _would_merge(text: pl.Series, numbers: pl.Series) -> bool:
