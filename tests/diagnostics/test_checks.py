@@ -131,3 +131,55 @@ def test_clusters_that_split_neighbours_do_not_excuse_autocorrelation():
         statuses(bh.ols("y ~ x", data, time="i", cluster=data.i % 10))["autocorrelation"]
         == "serious"
     )
+
+
+def test_a_panels_breusch_godfrey_test_starts_each_unit_afresh():
+    data = wave(80).assign(t=lambda d: d.i // 4)
+    data["r"] = smf.ols("y ~ x", data).fit().resid
+    lags = {f"r{lag}": data.groupby("g").r.shift(lag, fill_value=0) for lag in (1, 2)}
+    expected = 80 * smf.ols("r ~ x + r1 + r2", data.assign(**lags)).fit().rsquared
+    checks = bh.ols("y ~ x", data, time="t", unit="g").check(lags=2)
+    close(checks["breusch_godfrey"].statistic, expected)
+
+
+def test_a_weighted_fit_is_checked_on_its_weighted_residuals():
+    data = wave().assign(w=lambda d: 1.0 + d.i)
+    peer = smf.wls("y ~ x + z", data, weights=data.w).fit()
+    curved = smf.wls(
+        "y ~ x + z + I(f**2) + I(f**3)", data.assign(f=peer.fittedvalues), weights=data.w
+    ).fit()
+    checks = bh.ols("y ~ x + z", data, weights="w").check(lags=3)
+    close(
+        [checks[name].statistic for name in ("durbin_watson", "ljung_box", "reset")],
+        [
+            np.square(np.diff(peer.wresid)).sum() / peer.ssr,
+            diagnostic.acorr_ljungbox(peer.wresid, [3]).lb_stat[3],
+            curved.compare_f_test(peer)[0],
+        ],
+    )
+
+
+def test_whites_short_test_uses_the_fitted_values_and_their_squares():
+    data = pd.DataFrame(np.random.default_rng(5).normal(size=(200, 17))).add_prefix("x")
+    peer = smf.ols(f"x0 ~ {' + '.join(data.columns[1:])}", data).fit()
+    expected = diagnostic.het_breuschpagan(peer.resid, np.vander(peer.fittedvalues, 3))
+    test = bh.ols("x0 ~ .", data).check()["white"]
+    close([test.statistic, test.p_value], expected[:2])
+
+
+def size_of(check, model):
+    return model.check().table.set_index("check")["size"][check]
+
+
+def test_a_curves_size_is_what_a_square_and_a_cube_explain():
+    data = wave(200).assign(y=lambda d: d.y + d.z**2 + 2 * d.z**3)
+    line, curve = (smf.ols(f"y ~ x + z{more}", data).fit() for more in ("", "+ I(z**2) + I(z**3)"))
+    expected = f"with z: a smooth curve explains {1 - curve.ssr / line.ssr:.1%} of"
+    assert expected in size_of("linearity", bh.ols("y ~ x + z", data))
+
+
+def test_unequal_spread_is_sized_as_a_ratio_of_standard_deviations():
+    data = wave(400).assign(y=lambda d: d.x + d.e * np.where(d.g == "b", 3, 1))
+    spreads = np.sqrt((smf.ols("y ~ x + g", data).fit().resid ** 2).groupby(data.g).mean())
+    expected = f"{spreads.max() / spreads.min():.1f}-fold with g"
+    assert expected in size_of("constant variance", bh.ols("y ~ x + g", data))

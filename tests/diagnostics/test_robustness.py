@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
+from scipy import stats
 from support import close
 
 import betahat as bh
@@ -98,3 +99,29 @@ def test_an_unclear_estimate_is_overturned_by_its_sign():
     own = bh.ols("y ~ x", data).robustness()["x"]
     assert own.verdict == "unclear"
     assert smf.ols("y ~ x", data.drop(own.removal.rows)).fit().params["x"] < 0
+
+
+@pytest.mark.parametrize(("t", "df"), [(4.0, 100), (3.0, 8), (9.0, 6), (40.0, 10)])
+def test_the_robustness_value_is_the_least_that_undoes_significance(t, df):
+    """By a search over confounders, with the bias and the standard error that each would give."""
+    of_term, of_outcome = np.meshgrid(*[np.linspace(0, 0.999, 1000)] * 2)
+    bias = np.sqrt(df * of_outcome * of_term / (1 - of_term))
+    std_error = np.sqrt((1 - of_outcome) / (1 - of_term) * df / (df - 1))
+    is_undone = (t - bias) / std_error <= stats.t.ppf(0.975, df - 1)
+    least = np.maximum(of_term, of_outcome)[is_undone].min()
+    close(robustness_values(t, df, 0.95)[2], least, atol=0.002)
+
+
+def test_removed_rows_are_positions_in_the_data_as_given():
+    data = with_t(60, 3).assign(day=lambda d: -d.index)
+    data.loc[[0, 30], "x"] = np.nan
+    removal = bh.ols("y ~ x", data, time="day", errors="classical").robustness()["x"].removal
+    close(removal.p_value, p_without(data, removal.rows))
+
+
+def test_errors_that_ignore_the_clusters_may_find_more_without_dissenting():
+    data = with_t(30, 1).loc[np.arange(30).repeat(20)].reset_index(names="c")
+    own = bh.ols("y ~ x", data, cluster="c").robustness()["x"]
+    close(own.p_values["classical"], p_without(data, []))
+    assert own.p_values["classical"] < 0.001
+    assert (own.verdict, own.dissenting) == ("unclear", ())

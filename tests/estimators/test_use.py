@@ -224,3 +224,10 @@ def test_the_tuning_follows_time_and_groups():
     for role, values in (("time", DATA.i[::-1].to_numpy()), ("group", DATA.g)):
         expected = bh.ridge("y ~ x + z", DATA, **{role: values})
         close(Ridge().fit(X, Y, **{role: values}).model_.path.rmse, expected.path.rmse, 0)
+
+
+def test_labelled_outcomes_and_weights_are_never_matched_by_position():
+    data, weights = wave(), pd.Series(1 + np.arange(40))
+    for y, w in ((data.y[::-1], weights), (data.y, weights[::-1])):
+        with pytest.raises(bh.BetahatError, match="different row labels"):
+            OLS().fit(data[["x", "z"]], y, sample_weight=w)

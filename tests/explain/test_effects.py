@@ -126,3 +126,16 @@ def test_added_variable_and_partial_residual_points():
     close(partial.y, expected - expected.mean(), atol=1e-12)
     assert len(model.added_variable().plot().axes) == 3
     assert model.effects("z", at={"z": np.linspace(-1, 1, 20)}).plot().axes[0].get_xlabel() == "z"
+
+
+def test_a_step_is_measured_between_the_quartiles():
+    row = bh.ols("y ~ floor(i / 40)", DATA).effects().table.iloc[0]
+    assert row.comparison == "150 vs 50"
+    agrees(row, smf.ols("y ~ step", DATA.assign(step=DATA.i // 40)).fit(), {"step": 2})
+
+
+def test_original_units_include_the_offset():
+    peer = smf.ols("I(np.log(q) - z) ~ x", DATA).fit()
+    means = np.exp(peer.fittedvalues + DATA.z) * np.exp(peer.resid).mean()
+    result = bh.ols("log(q) ~ x + offset(z)", DATA).effects("x", original_units=True)
+    close(result.table.estimate, [peer.params.x * means.mean()], 1e-7)

@@ -202,3 +202,21 @@ def test_a_streamed_model_saves_and_takes_its_rows_again(tmp_path):
     )
     with pytest.raises(bh.BetahatError, match="other rows"):
         loaded.check(LAZY.with_columns(pl.col("y") + 1))
+
+
+def test_a_column_with_few_values_keeps_their_counts():
+    model = bh.ols("y ~ scale(k)", LAZY)
+    slope, intercept = np.polyfit((DATA.k - DATA.k.mean()) / DATA.k.std(), DATA.y, 1)
+    close(model.solution.estimate, [intercept, slope])
+
+
+def test_a_level_that_only_dropped_rows_hold_gets_no_column():
+    data = DATA.assign(g=DATA.g.mask(DATA.z.isna() | (DATA.t == 5), "b"))
+    model = bh.ols("y ~ z + g", pl.from_pandas(data).lazy(), weights="w")
+    assert model.terms == ("(Intercept)", "z", "gm", "gn", "gp")
+
+
+@pytest.mark.parametrize(("late_count", "expected"), [(60, "CR1"), (1, "jackknife")])
+def test_clusters_are_sized_over_all_the_parts(late_count, expected):
+    codes = np.arange(3_000) % np.where(DATA.t < 1_400, 60, late_count)
+    assert bh.ols("y ~ x", LAZY.with_columns(c=codes), cluster="c").errors == expected

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
-from support import close, column
+from support import close, column, printed, wave
 
 import betahat as bh
 
@@ -152,3 +152,47 @@ def test_many_blocks_and_threads_change_nothing():
     one, both = (bh.ols("y ~ x + z", data, absorb=["a", "b"], n_jobs=jobs) for jobs in (1, 2))
     assert column(one).tolist() == column(both).tolist()
     close(column(one), with_dummies(data, "ab").fit().params[["x", "z"]])
+
+
+def test_a_factor_with_many_levels_gives_the_slope_of_its_dummies():
+    data = wave(4000).assign(h=lambda d: (d.i % 400).astype(str))
+    printed(column(bh.ols("y ~ x", data, absorb="h")), [2.000809])
+
+
+@pytest.mark.parametrize("errors", ["HC2", "HC3"])
+def test_leverage_counts_a_rows_weight_within_its_level(errors):
+    data = panel()
+    expected = with_dummies(data, "a", weights=data.w).fit(cov_type=errors).bse[["x", "z"]]
+    model = bh.ols("y ~ x + z", data, absorb="a", weights="w", errors=errors)
+    close(column(model, "std_error"), expected)
+
+
+def test_two_way_cr1_leaves_out_effects_within_either_way():
+    data = panel()
+    meats = [
+        with_dummies(data, "a")
+        .fit(cov_type="cluster", cov_kwds={"groups": groups, "use_correction": False})
+        .bse[["x", "z"]]
+        ** 2
+        * (groups.nunique() / (groups.nunique() - 1))
+        for groups in (data.a, data.b, 12 * data.a + data.b)
+    ]
+    model = bh.ols("y ~ x + z", data, absorb="a", cluster=["a", "b"], errors="CR1")
+    close(column(model, "std_error") ** 2, (meats[0] + meats[1] - meats[2]) * 599 / 597, 1e-7)
+
+
+def test_the_within_statistics_are_what_the_slopes_add():
+    data = panel()
+    small, large = (with_dummies(data, "ab", right, data.w).fit() for right in ("1", "x + z"))
+    stats = bh.ols("y ~ x + z", data, absorb=["a", "b"], weights="w").stats
+    close([stats.within_r2, stats.f], [1 - large.ssr / small.ssr, large.compare_f_test(small)[0]])
+
+
+def test_each_effect_averages_zero_over_the_rows():
+    data = panel()
+    model = bh.ols("y ~ x + z", data, absorb=["a", "b"], weights="w")
+    effects = model.fixed_effects.set_index(["effect", "level"]).estimate
+    for name in "ab":
+        close(np.average(effects[name][data[name].astype(str)], weights=data.w), 0, atol=1e-9)
+    slopes = with_dummies(data, "ab", weights=data.w).fit().params[["x", "z"]]
+    close(model.intercept, np.average(data.y - data[["x", "z"]] @ slopes, weights=data.w))

@@ -1,10 +1,12 @@
 """Hard designs, with exact rational arithmetic as the answer."""
 
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from fractions import Fraction
 
 import numpy as np
 import pytest
+import statsmodels.formula.api as smf
 from support import BASE_ERRORS, BASE_ESTIMATES, close, column, printed, wave
 from threadpoolctl import threadpool_info
 
@@ -124,3 +126,28 @@ def test_threads_change_no_digit_and_leave_blas_as_it_was():
     for model in models[1:]:
         assert model.coefficients.equals(models[0].coefficients)
     assert [library["num_threads"] for library in threadpool_info()][: len(before)] == before
+
+
+@pytest.mark.parametrize("unit", [1e7, 1e15, 1e-15])
+def test_units_change_no_test_or_fit_and_draw_no_complaint(unit):
+    model = bh.ols("y ~ x + z", wave().assign(x=lambda d: d.x * unit))
+    peer = smf.ols("y ~ x + z", wave()).fit()
+    close(column(model, "p_value"), peer.pvalues)
+    close(model.fitted, peer.fittedvalues)
+    close([model.stats.r2, model.stats.f, model.stats.df_resid], [peer.rsquared, peer.fvalue, 37])
+    assert not model.aliased
+    assert "estimable" not in str(model)
+
+
+def test_memory_follows_the_rows_and_a_design_too_large_takes_none():
+    data = wave(20_000).assign(h=lambda d: (d.i // 2).astype(str))
+    tracemalloc.start()
+    try:
+        for errors in ("HC2", "HC3"):
+            bh.ols("y ~ x + z", data, errors=errors).influence()
+        with pytest.raises(bh.BetahatError, match="h alone makes"):
+            bh.ols("y ~ x + h", data)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < 50e6  # the hat matrix would take 3.2 GB, and the dummies half of that

@@ -18,7 +18,7 @@ def clustered(count):
     )
 
 
-def enumerated_p(data, slope):
+def enumerated_p(data, slope, points=(-1, 1)):
     """The restricted wild bootstrap-t, over every pattern of signs."""
     x, members = np.c_[np.ones(len(data)), data.x], pd.get_dummies(data.c).to_numpy(float)
     solver = np.linalg.pinv(x)
@@ -29,7 +29,7 @@ def enumerated_p(data, slope):
         return np.abs(estimates[1] - slope) / np.linalg.norm(scores, axis=0)
 
     rest = (data.y - slope * data.x).to_numpy()
-    signs = members @ np.array(list(itertools.product([-1, 1], repeat=members.shape[1]))).T
+    signs = members @ np.array(list(itertools.product(points, repeat=members.shape[1]))).T
     resamples = (data.y.to_numpy() - rest + rest.mean())[:, None] + (rest - rest.mean())[
         :, None
     ] * signs
@@ -89,3 +89,22 @@ def test_nested_effects_are_resampled_like_their_dummies():
 def test_what_resampling_would_get_wrong_is_refused(options, message):
     with pytest.raises(bh.BetahatError, match=message):
         bh.ols("y ~ x", wave(), **options).bootstrap()
+
+
+def test_the_pairs_p_value_is_twice_the_share_beyond_zero():
+    data = wave().assign(y=lambda d: d.e + 0.25 * d.x)
+    rows = np.random.default_rng(5).integers(40, size=(20_000, 40))
+    x, y = data.x.to_numpy()[rows], data.y.to_numpy()[rows]
+    beyond = np.mean(((x - x.mean(axis=1, keepdims=True)) * y).sum(axis=1) <= 0)
+    assert 0.02 < beyond < 0.4
+    close(bh.ols("y ~ x", data).bootstrap(n_resamples=20_000).table.p_value[1], 2 * beyond, 0.15)
+
+
+def test_a_handful_of_clusters_gets_webbs_six_weights():
+    data, points = clustered(5), [sign * (k / 2) ** 0.5 for sign in (-1, 1) for k in (1, 2, 3)]
+    row = bh.ols("y ~ x", data, cluster="c").bootstrap(n_resamples=100_000, level=0.8).table.iloc[1]
+    close(
+        [enumerated_p(data, slope, points) for slope in (0, row.ci_low, row.ci_high)],
+        [row.p_value, 0.2, 0.2],
+        atol=0.005,
+    )

@@ -126,3 +126,57 @@ def test_many_blocks_agree_with_statsmodels(groups):
 
 def test_scores_that_cancel_give_no_standard_error():
     assert np.isnan(column(bh.ols("y ~ g", wave(), cluster="g", errors="CR1"), "std_error")).all()
+
+
+def test_leverage_one_is_given_as_the_reason():
+    model = bh.ols("y ~ x + z + I(i == 7)", wave(), errors="HC3")
+    without = smf.ols("y ~ x + z", wave().drop(7)).fit(cov_type="HC3")
+    close(column(model, "std_error")[:3], without.bse)
+    for result in (model, model.check()):
+        assert "leverage 1" in " ".join(str(result).split())
+
+
+def test_a_panels_newey_west_tests_count_periods_not_rows():
+    model = bh.ols("y ~ e", wave(), time=np.arange(40) // 4, unit="g", lags=2)
+    close(column(model, "p_value"), 2 * stats.t.sf(np.abs(column(model, "statistic")), 9))
+
+
+def test_a_negative_two_way_variance_gives_way_to_the_sum():
+    data = wave(36).assign(a=lambda d: d.i // 6, b=lambda d: d.i % 6)
+    data["y"] = (-1.0) ** (data.a + data.b) + 0.1 * data.e  # cancels along both ways
+    by_a, by_b, by_both = (
+        smf.ols("y ~ x", data).fit(cov_type="cluster", cov_kwds={"groups": data[way]}).cov_params()
+        for way in "abi"
+    )
+    assert np.diag(by_a + by_b - by_both).min() < 0
+    model = bh.ols("y ~ x", data, cluster=["a", "b"], errors="CR1")
+    close(model.vcov, by_a + by_b)
+    assert "negative variance" in " ".join(str(model).split())
+
+
+def test_the_two_way_jackknife_has_the_fewer_degrees_of_freedom():
+    data = wave(120).assign(a=lambda d: d.i // 24, b=lambda d: d.i % 12)
+    data["y"] += np.sin(data.a * 2) * (1 + data.x + data.z) + np.cos(data.b)
+    x, y = matrices(data)
+    full = np.linalg.pinv(x)
+    by_a, by_b, by_both = (
+        np.array([np.linalg.pinv(x * (codes != g)[:, None]) - full for g in np.unique(codes)])
+        for codes in (data.a.to_numpy(), data.b.to_numpy(), (12 * data.a + data.b).to_numpy())
+    )
+    first, second, twice = ((moves @ y).T @ (moves @ y) for moves in (by_a, by_b, by_both))
+    forms = [np.einsum("gtn,htn->tgh", moves, moves) for moves in (by_a, by_b)]
+    df = [np.einsum("tgg->t", form) ** 2 / np.square(form).sum(axis=(1, 2)) for form in forms]
+    model = bh.ols("y ~ x + z", data, cluster=["a", "b"], errors="jackknife")
+    close(model.vcov, first + second - twice)
+    close(model.degrees_of_freedom, np.minimum(*df).clip(max=5 - 1), 1e-7)
+
+
+def test_the_jackknifes_degrees_of_freedom_with_fewer_clusters_than_terms():
+    data = wave().assign(c=np.repeat(range(3), [8, 12, 20]))
+    x = np.column_stack([matrices(data)[0], data.i])
+    moves = np.array(
+        [np.linalg.pinv(x * (data[["c"]] != g).to_numpy()) - np.linalg.pinv(x) for g in range(3)]
+    )
+    forms = np.einsum("gtn,htn->tgh", moves, moves)
+    df = np.einsum("tgg->t", forms) ** 2 / np.square(forms).sum(axis=(1, 2))
+    close(bh.ols("y ~ x + z + i", data, cluster="c").degrees_of_freedom, df.clip(max=3 - 1), 1e-7)

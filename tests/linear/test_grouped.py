@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
+from scipy import stats
 from support import close
 
 import betahat as bh
@@ -79,3 +80,15 @@ def test_lags_scales_and_several_columns_stay_within_groups():
 def test_no_fit_at_all_is_an_error():
     with pytest.raises(bh.BetahatError, match="No group could be fitted"):
         bh.ols("y ~ x + z", stocks(), by=["stock", "day"])
+
+
+def test_a_groups_jackknife_keeps_its_scale_and_degrees_of_freedom():
+    data = stocks().query("stock == 'f'")
+    table = bh.ols("y ~ z", stocks(), by="stock", cluster="g").coefficients.query("stock == 'f'")
+    x = np.c_[np.ones(len(data)), data.z]
+    full = np.linalg.pinv(x)[1]
+    moves = np.array([np.linalg.pinv(x * (data[["g"]] != g).to_numpy())[1] - full for g in "pqr"])
+    form = moves @ moves.T
+    t = full @ data.y / np.linalg.norm(moves @ data.y) * np.sqrt(np.trace(form) / (full @ full))
+    df = np.trace(form) ** 2 / np.trace(form @ form)
+    close(table.p_value.iloc[1], 2 * stats.t.sf(abs(t), df), 1e-7)

@@ -88,3 +88,23 @@ def test_weak_instruments_are_named():
 def test_formulas_that_identify_nothing(formula, message):
     with pytest.raises(bh.BetahatError, match=message):
         bh.iv(formula, confounded())
+
+
+def test_the_robust_sargan_test_is_of_the_spare_direction():
+    data = confounded()
+    data["guess"] = smf.ols("x ~ z1 + z2 + g + v", data).fit().fittedvalues
+    second = smf.ols("y ~ guess + g + v", data).fit()
+    data["left"] = second.resid - second.params["guess"] * (data.x - data.guess)
+    spare = smf.ols("left ~ guess + z2 + g + v", data).fit(cov_type="HC1", use_t=True)
+    test = bh.iv(FORMULA, data, errors="HC1").sargan
+    close([test.statistic, test.p_value], [spare.tvalues["z2"] ** 2, spare.pvalues["z2"]], 1e-7)
+
+
+@pytest.mark.parametrize("intercept", [0, 1])
+def test_r_squared_is_that_of_the_real_regressors(intercept):
+    data = confounded().assign(y=lambda d: d.y + 5)
+    x, z = (np.c_[np.ones((400, intercept)), data[name], data.v] for name in ("x", "z1"))
+    residuals = data.y - x @ np.linalg.solve(z.T @ x, z.T @ data.y)
+    total = np.square(data.y - intercept * data.y.mean()).sum()
+    model = bh.iv(f"y ~ {intercept} + x + v | {intercept} + z1 + v", data)
+    close(model.stats.r2, 1 - residuals @ residuals / total)

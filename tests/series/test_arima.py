@@ -122,3 +122,15 @@ def test_rolling_origins_equal_separate_fits():
 def test_an_unusable_series_is_explained(series, options, message):
     with pytest.raises(bh.BetahatError, match=message):
         bh.arima("y ~ 1", {"y": series}, **options)
+
+
+def test_holidays_in_trading_days_are_not_gaps():
+    days = pd.bdate_range("2020-01-06", periods=204).delete([10, 64, 65, 130])
+    model = bh.arima("y ~ 1", {"y": WALK, "day": days}, order=(0, 1, 0), time="day")
+    close(model.stats.sigma2, np.mean(np.diff(WALK) ** 2))
+
+
+def test_the_mean_is_not_printed_as_an_intercept():
+    shown = str(bh.arima("y ~ 1", {"y": AR + 10}, order=(1, 0, 0))).lower()
+    assert "mean" in shown
+    assert not any(word in shown for word in ("const", "intercept", "3.916"))

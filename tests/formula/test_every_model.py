@@ -1,0 +1,79 @@
+"""What the shared design promises holds for each model that is built on it."""
+
+import inspect
+from functools import partial
+
+import numpy as np
+import pytest
+from support import close, wave
+
+import betahat as bh
+
+MODELS = {
+    "ols": bh.ols,
+    "absorbed": lambda formula, data: bh.ols(formula.replace(" + g", ""), data, absorb="g"),
+    "iv": lambda formula, data: bh.iv(f"{formula} | . - z + I(z^3)", data),
+    "ridge": partial(bh.ridge, penalty=0.1),
+    "lasso": partial(bh.lasso, penalty=0.1),
+    "elastic_net": partial(bh.elastic_net, penalty=0.1),
+    "tree": partial(bh.tree, max_depth=3),
+    "bagging": partial(bh.bagging, n_estimators=20),
+    "forest": partial(bh.forest, n_estimators=20),
+    "boost": partial(bh.boost, n_estimators=5),
+    "knn": partial(bh.knn, n_neighbors=3),
+}
+RESULTS = MODELS | {
+    "rolling": partial(bh.rolling, window=20),
+    "arima": partial(bh.arima, order=(1, 0, 0)),
+    "cross_validate": bh.cross_validate,
+    "compare": partial(bh.compare, models=["ols"]),
+    "analyze": partial(bh.analyze, compare=False),
+}
+FORMULA = "y ~ x + z + g"
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_new_rows_go_by_name_and_a_missing_one_keeps_its_place(name):
+    model, new = MODELS[name](FORMULA, wave()), wave(3)[["g", "z", "x"]]
+    new.loc[1, "x"] = np.nan
+    expected = model.predict(wave(3)) * [1, np.nan, 1]
+    close(model.predict(new), expected)
+    interval = model.predict_interval(new, level=0.8)
+    close(interval.prediction, expected)
+    assert interval.isna().sum(axis=1).tolist() == [0, 3, 0]
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_an_unseen_level_is_named_and_never_predicted(name):
+    model = MODELS[name](FORMULA, wave())
+    for predict in (model.predict, partial(model.predict_interval, level=0.8)):
+        with pytest.raises(bh.BetahatError, match=r"\bg\b.*'q'"):
+            predict(wave(2).assign(g=["a", "q"]))
+
+
+@pytest.mark.parametrize("name", RESULTS)
+def test_dropped_rows_are_counted_by_column(name):
+    data = wave().assign(y=lambda d: d.y.mask(d.i.isin([3, 17])))
+    assert "2 missing y" in " ".join(str(RESULTS[name](FORMULA, data)).split())
+
+
+@pytest.mark.parametrize("name", RESULTS)
+def test_an_infinite_outcome_is_never_just_dropped(name):
+    data = wave().assign(y=lambda d: d.y.mask(d.i == 3, np.inf))
+    with pytest.raises(bh.BetahatError, match="'y' is infinite in row 3"):
+        RESULTS[name](FORMULA, data)
+
+
+@pytest.mark.parametrize(
+    "name", [name for name in bh.__all__ if inspect.isfunction(getattr(bh, name))]
+)
+def test_every_function_names_the_option_that_was_meant(name):
+    function = getattr(bh, name)
+    options = [
+        own.name
+        for own in inspect.signature(function).parameters.values()
+        if own.kind is own.KEYWORD_ONLY
+    ]
+    for option in options:
+        with pytest.raises(bh.BetahatError, match=f"Did you mean '{option}'"):
+            function(**{option + option[-1]: 1})

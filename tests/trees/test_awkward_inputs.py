@@ -1,0 +1,25 @@
+import numpy as np
+import pytest
+from support import close, wave
+
+import betahat as bh
+
+
+@pytest.mark.parametrize("fit", [bh.bagging, bh.forest])
+def test_rows_that_no_tree_left_out_are_not_scored(fit):
+    data = wave().assign(y=lambda d: d.y + 100)
+    model = fit("y ~ x + z", data, n_estimators=3)
+    is_scored = ~np.isnan(model.oob_predictions)
+    predictions, outcome = model.oob_predictions[is_scored], data.y[is_scored]
+    assert 20 < model.oob.nobs == is_scored.sum() < 40
+    assert data.y.min() <= predictions.min() <= predictions.max() <= data.y.max()
+    mse = np.mean((predictions - outcome) ** 2)
+    close([model.oob.rmse, model.oob.r2], [mse**0.5, 1 - mse / outcome.var(ddof=0)])
+    assert f"on {is_scored.sum()} rows" in str(model)
+
+
+@pytest.mark.parametrize(("start", "step"), [(1.7e9, 1.0), (0.0, 1e-10)])
+def test_a_split_lies_between_its_two_rows_at_any_scale(start, step):
+    i = np.arange(100)
+    model = bh.tree("y ~ x", {"x": start + step * i, "y": i >= 50})
+    close(model.predict({"x": start + step * np.array([49, 49.4, 49.6, 50])}), [0, 0, 1, 1])
