@@ -102,8 +102,8 @@ def test_the_robust_sargan_test_is_of_the_spare_direction():
 
 @pytest.mark.parametrize("intercept", [0, 1])
 def test_r_squared_is_that_of_the_real_regressors(intercept):
-    data = confounded().assign(y=lambda d: d.y + 5)
-    x, z = (np.c_[np.ones((400, intercept)), data[name], data.v] for name in ("x", "z1"))
+    data = confounded(50_000).assign(y=lambda d: d.y + 5)  # too many rows to centre exactly
+    x, z = (np.c_[np.ones((len(data), intercept)), data[name], data.v] for name in ("x", "z1"))
     residuals = data.y - x @ np.linalg.solve(z.T @ x, z.T @ data.y)
     total = np.square(data.y - intercept * data.y.mean()).sum()
     model = bh.iv(f"y ~ {intercept} + x + v | {intercept} + z1 + v", data)
