@@ -126,3 +126,41 @@ def test_added_variable_and_partial_residual_points():
     close(partial.y, expected - expected.mean(), atol=1e-12)
     assert len(model.added_variable().plot().axes) == 3
     assert model.effects("z", at={"z": np.linspace(-1, 1, 20)}).plot().axes[0].get_xlabel() == "z"
+
+
+def test_a_step_is_measured_between_the_quartiles():
+    row = bh.ols("y ~ floor(i / 40)", DATA).effects().table.iloc[0]
+    assert row.comparison == "150 vs 50"
+    agrees(row, smf.ols("y ~ step", DATA.assign(step=DATA.i // 40)).fit(), {"step": 2})
+
+
+def test_original_units_include_the_offset():
+    peer = smf.ols("I(np.log(q) - z) ~ x", DATA).fit()
+    means = np.exp(peer.fittedvalues + DATA.z) * np.exp(peer.resid).mean()
+    result = bh.ols("log(q) ~ x + offset(z)", DATA).effects("x", original_units=True)
+    close(result.table.estimate, [peer.params.x * means.mean()], 1e-7)
+
+
+@pytest.mark.parametrize("term", ["scale(t)", "I((t - 5)^1)"])
+def test_values_near_zero_keep_their_slope(term):
+    data = DATA.assign(t=np.where(DATA.i % 4, DATA.z, 1e-17))
+    close(
+        bh.ols(f"y ~ {term}", data).effects().table.estimate,
+        np.polyfit(data.t, data.y, 1)[:1],
+        1e-7,
+    )
+
+
+def test_a_remainder_and_an_absorbed_factor_have_no_false_effect():
+    assert bh.ols("y ~ I(i %% 7)", DATA).effects().table.comparison[0] != "slope"
+    assert bh.ols("y ~ x:g", DATA, absorb="g").effects().table.term.tolist() == ["x"]
+
+
+def test_rows_of_one_level_are_compared_with_the_others():
+    model, rows = bh.ols("y ~ x * g", DATA), DATA[DATA.g == "b"]
+    expected = [
+        np.mean(model.predict(rows.assign(g=g)) - model.predict(rows.assign(g="a"))) for g in "bcd"
+    ]
+    close(model.effects("g", rows).table.estimate, expected)
+    with pytest.raises(bh.BetahatError):
+        model.effects("x", values=[[1, 2], [3]])

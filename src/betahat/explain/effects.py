@@ -17,7 +17,7 @@ from betahat.data.table import Data
 from betahat.explain.contrasts import Link, Scenarios, Settings, partners_of, variables_using
 from betahat.explain.scenarios import Population
 from betahat.formula.original_units import Inverse
-from betahat.formula.syntax import Name
+from betahat.formula.syntax import Name, Node, Operation
 from betahat.formula.timeline import inputs_of, is_over_time
 from betahat.linear.linear_model import Contrast, LinearModel
 
@@ -39,6 +39,7 @@ _STEPWISE = {
     "==",
     "!=",
     "%/%",
+    "%%",
     "%in%",
 }
 
@@ -97,11 +98,24 @@ class Effects(Plottable):
 def predictors_of(model: LinearModel) -> list[str]:
     nodes = model.blueprint.variable_nodes
     used = (nodes[index] for term in model.blueprint.terms for index in term.variables)
-    return list(dict.fromkeys(name for node in used for name in inputs_of(node)))
+    names = dict.fromkeys(name for node in used for name in inputs_of(node))
+    return [name for name in names if name not in model.absorbed]
 
 
 def _one(column: Column, position: int) -> Column:
     return column.take(np.array([position]))
+
+
+def _is_singular(node: Node, name: str) -> bool:
+    """Whether the node takes a log, root or reciprocal of something made from the column."""
+    match node:
+        case Operation(operator="/", children=(_, inner)):
+            return name in inputs_of(inner)
+        case Operation(operator="^", children=(inner, power)):
+            return name in inputs_of(inner) and not power.text.isdecimal()
+    return getattr(node, "function", "") in ("log", "log2", "log10", "sqrt") and name in inputs_of(
+        node
+    )
 
 
 class _Predictor:
@@ -121,10 +135,11 @@ class _Predictor:
         is_straight = (
             all(isinstance(node, Name) or is_over_time(node) for node in nodes) and len(nodes) == 1
         )
+        self.bends_at_zero = any(_is_singular(part, name) for node in nodes for part in node.walk())
         self.is_straight = is_straight and everyone.link is None and not plan.offsets
         self.values, self.span = None if values is None else population.chosen(name, values), 1.0
         if self.values is None and population.is_discrete(name):
-            self.values = population.levels(name)
+            self.values = population.all_levels(name)
         elif self.values is None:
             numbers = self.column.numbers()
             low, high = np.quantile(
@@ -169,9 +184,8 @@ class _Predictor:
         """Steps shrink near zero, where a log or a ratio bends fastest."""
         if self.is_straight:  # any step gives the slope, and this one loses no digit
             return np.zeros(numbers.size), np.ones(numbers.size)
-        step = _STEP * np.where(
-            numbers == 0, self.span, np.clip(np.abs(numbers), 1e-200, self.span)
-        )
+        sizes = np.abs(numbers) if self.bends_at_zero else 0.0
+        step = _STEP * np.where(sizes, np.clip(sizes, 1e-200, self.span), self.span)
         step = np.maximum(step, 1e-11 * np.abs(numbers))
         return numbers - step, numbers + step
 
@@ -259,7 +273,7 @@ def effects(
     names = names_in("column", column, known) or tuple(known)
     if not isinstance(at, Mapping | None):
         raise OptionError("at= takes values by column, as in at={'area': [1000, 2000]}.")
-    if values is not None and (len(names) != 1 or np.size(values) < 2):
+    if values is not None and (len(names) != 1 or np.isscalar(values) or len(values) < 2):
         raise OptionError(
             "values= compares two values or more of one column, as in effects('area', values=[50,"
             " 80])."

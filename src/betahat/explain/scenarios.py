@@ -86,6 +86,18 @@ class Population:
                 return distinct.take(np.argsort(places))
         return distinct
 
+    def all_levels(self, name: str) -> Column:
+        """Those to compare, which these rows need not have if the model knows them by name."""
+        plan = self.model.blueprint
+        for variable, node in zip(plan.variables, plan.variable_nodes, strict=True):
+            if variable.kind == "factor" and getattr(node, "name", "") == name:
+                return Column(np.arange(len(variable.levels)), "category", variable.levels)
+        if (levels := self.levels(name)).values.size < 2:
+            raise OptionError(
+                f"{name!r} has one value in these rows. Name those to compare with values=."
+            )
+        return levels
+
     def quantiles(self, name: str, shares: list[float]) -> Column:
         column = self.column(name)
         ordered = np.sort(column.values)
@@ -110,7 +122,9 @@ class Population:
 
     def chosen(self, name: str, values: Any) -> Column:
         """The caller's values for a column."""
-        column = to_column([values] if np.ndim(values) == 0 else values, name)
+        column = to_column(
+            [values] if isinstance(values, str) or not hasattr(values, "__len__") else values, name
+        )
         if not column.values.size or column.missing().any():
             raise OptionError(
                 f"The values given for {name!r} are missing, in whole or part. List real ones."

@@ -30,6 +30,7 @@ class Premia(Plottable):
     std_error: FloatArray
     errors: str
     n_skipped: int
+    sample: str
     frames: FrameKind
 
     @property
@@ -134,6 +135,7 @@ def fama_macbeth(
             errors,
             label,
             len(sections) - len(estimates),
+            design.sample.summary(),
             design.table.frames,
         )
 
@@ -166,5 +168,6 @@ def fama_macbeth(
         np.sqrt(variances),
         label,
         len(sections) - len(estimates),
+        f"{returns.table.n_rows:,} periods; each cross-section has the assets with a return",
         returns.table.frames,
     )

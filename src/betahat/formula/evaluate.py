@@ -44,6 +44,12 @@ def _no_timeline() -> Timeline:
     )
 
 
+def require_known(call: Call) -> None:
+    if call.function not in FUNCTIONS and call.function not in (*TIME_FUNCTIONS, "c"):
+        hint = suggest(call.function.rpartition(".")[2], [*FUNCTIONS, *TIME_FUNCTIONS])
+        raise FormulaError(f"Unknown function {call.function}() in the formula. {hint}")
+
+
 class Evaluator:
     """While fitting, `training` picks the rows that transforms learn from; later it is None."""
 
@@ -63,7 +69,7 @@ class Evaluator:
         if isinstance(node, Name):
             return self.table.column(node.name)
         with np.errstate(all="ignore"):  # undefined values matter only in rows that are used
-            value = self._value(node)
+            value = self.value(node)
         if not isinstance(value, Column):
             raise FormulaError(f"{node.text} is not a column of values. Remove it.")
         return value
@@ -81,7 +87,7 @@ class Evaluator:
     def numbers(self, node: Node) -> FloatArray:
         return np.asarray(numeric(self.column(node), node.text))
 
-    def _value(self, node: Node) -> Value:
+    def value(self, node: Node) -> Value:
         match node:
             case Name():
                 return self.table.column(node.name)
@@ -92,22 +98,22 @@ class Evaluator:
             case Call():
                 return self._call(node)
             case Sum():
-                total = numeric(self._value(node.children[0]), node.text)
+                total = numeric(self.value(node.children[0]), node.text)
                 for sign, child in zip(node.signs[1:], node.children[1:], strict=True):
-                    total = _ARITHMETIC[sign](total, numeric(self._value(child), node.text))
+                    total = _ARITHMETIC[sign](total, numeric(self.value(child), node.text))
                 return wrap(total)
             case Operation(operator="(", children=(inner,)):
-                return self._value(inner)
+                return self.value(inner)
             case Operation(operator="+" | "-", children=(inner,)):
-                return wrap(_ARITHMETIC[node.operator](0.0, numeric(self._value(inner), node.text)))
+                return wrap(_ARITHMETIC[node.operator](0.0, numeric(self.value(inner), node.text)))
             case Operation(operator="!", children=(inner,)):
-                return apply_logic(node, "==", self._value(inner), 0.0, False)
+                return apply_logic(node, "==", self.value(inner), 0.0, False)
             case Operation(operator="%in%", children=(left, right)):
                 return flags(
                     among(
                         node,
                         self.labels(left),
-                        listed(self._value(right)),
+                        listed(self.value(right)),
                         self.training is not None,
                     )
                 )
@@ -116,11 +122,11 @@ class Evaluator:
             ) if 0 <= last - first < _LONGEST_RANGE:
                 return tuple(first + step for step in range(math.floor(last - first) + 1))
             case Operation(operator=operator, children=(left, right)) if operator in _ARITHMETIC:
-                operands = (numeric(self._value(side), node.text) for side in (left, right))
+                operands = (numeric(self.value(side), node.text) for side in (left, right))
                 return wrap(_ARITHMETIC[operator](*operands))
             case Operation(operator=operator, children=(left, right)) if operator in LOGIC:
                 return apply_logic(
-                    node, operator, self._value(left), self._value(right), self.training is not None
+                    node, operator, self.value(left), self.value(right), self.training is not None
                 )
         raise FormulaError(f"{node.text} has no meaning inside a function. To multiply, use *.")
 
@@ -131,15 +137,13 @@ class Evaluator:
     def _function(self, node: Call) -> Callable[..., Value]:
         if node.function in TIME_FUNCTIONS:
             return functools.partial(TIME_FUNCTIONS[node.function], self.timeline())
-        if node.function not in FUNCTIONS:
-            hint = suggest(node.function.rpartition(".")[2], [*FUNCTIONS, *TIME_FUNCTIONS])
-            raise FormulaError(f"Unknown function {node.function}() in the formula. {hint}")
+        require_known(node)
         return FUNCTIONS[node.function]
 
     def _call(self, node: Call, stand_in: Column | None = None) -> Value:
         """`stand_in` takes the place of any argument that is a column."""
         if node.function == "c":
-            items = tuple(item for child in node.children for item in listed(self._value(child)))
+            items = tuple(item for child in node.children for item in listed(self.value(child)))
             if not items or not all(isinstance(item, float | str | bool) for item in items):
                 raise FormulaError(f"{node.text} must list constants, as in c(10, 20).")
             return items
@@ -161,7 +165,7 @@ class Evaluator:
             elif node.function in TAKES_TEXT and isinstance(child, Name):
                 value = self.table.raw(child.name)
             else:
-                value = self._value(child)
+                value = self.value(child)
             if key:
                 named[key] = value
             else:
@@ -213,7 +217,7 @@ class Evaluator:
                 isinstance(child, Name) and self.table.raw(child.name).is_labelled
             ):
                 with np.errstate(all="ignore"):
-                    inner = self._value(child)
+                    inner = self.value(child)
                 if isinstance(inner, Column):
                     self.require_defined(child, inner, faulty)
         where = name_rows(np.flatnonzero(faulty))

@@ -41,6 +41,9 @@ class Sample:
                 f"No row is left to fit: {cause}, of {self.n_input:,}. Leave that column out."
             )
 
+    def summary(self) -> str:
+        return f"{self.n_used:,} used, {self.dropped_summary()}"
+
     def dropped_summary(self) -> str:
         reasons = [f"{count:,} missing {name}" for name, count in self.missing.items()]
         if self.n_zero_weight:

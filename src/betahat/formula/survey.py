@@ -17,7 +17,7 @@ from betahat.formula.functions import BY_MOMENTS, BY_ORDER, MAX_BASIS, TAKES_TEX
 from betahat.formula.roles import RoleNames, roles_named
 from betahat.formula.screening import screen
 from betahat.formula.summaries import SAMPLE_SIZE, Lessons, Moments, Order, Values
-from betahat.formula.syntax import Call, Constant, Name, Node, name_node
+from betahat.formula.syntax import Call, Name, Node, name_node
 from betahat.formula.terms import Terms
 
 _MAKE_LABELS = {
@@ -60,12 +60,12 @@ def _summarise(call: Call, evaluator: Evaluator, part: int) -> Moments | Order |
         return None
     if call.function in BY_ORDER:
         return Order.of(values, part, 0 if call.function in ("min", "max") else SAMPLE_SIZE)
-    sizes = (
-        child.value
+    given = (
+        evaluator.value(child)
         for child in call.children
-        if isinstance(child, Constant) and call.function == "poly"
+        if call.function == "poly" and not child.column_names()
     )
-    degree = max((size for size in sizes if isinstance(size, float)), default=1)
+    degree = max((size for size in given if isinstance(size, float)), default=1)
     return Moments.of(Values(values), int(np.clip(degree, 1, MAX_BASIS)))
 
 

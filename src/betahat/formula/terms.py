@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from betahat.core.errors import FormulaError, suggest
 from betahat.data.names import is_unnamed
+from betahat.formula.evaluate import require_known
 from betahat.formula.grammar import check_length, parse
 from betahat.formula.syntax import Call, Constant, Name, Node, Operation, Sum, name_node, quote
 from betahat.formula.timeline import is_over_time, reach_of
@@ -111,6 +112,8 @@ class _Expansion:
 
     def _variable(self, node: Node) -> _Term:
         if not node.column_names():
+            if isinstance(node, Call):
+                require_known(node)
             raise FormulaError(f"{node.text} uses no column of the data. Remove it.")
         self.variables.setdefault(node.text, node)
         return frozenset([node.text])

@@ -31,6 +31,7 @@ class Anova(Result):
     title: str
     errors: str
     rows: tuple[AnovaRow, ...]
+    sample: str
     frames: FrameKind
 
     def columns(self) -> dict[str, list[object]]:
@@ -87,7 +88,9 @@ def anova(*models: OLSModel, type: int | str | None = None) -> Anova | Hypothesi
 
 def _table(title: str, model: OLSModel, rows: list[AnovaRow]) -> Anova:
     residuals = AnovaRow("Residuals", model.stats.df_resid, model.stats.rss)
-    return Anova(title, model.covariance.label, (*rows, residuals), model.frames)
+    return Anova(
+        title, model.covariance.label, (*rows, residuals), model.sample.summary(), model.frames
+    )
 
 
 def _test(

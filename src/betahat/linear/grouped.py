@@ -57,7 +57,9 @@ class GroupedFits(Plottable):
     reasons: dict[int, str]
     errors: str
     level: float
+    n_rows: int
     n_unassigned: int  # rows that lack a group
+    missing: dict[str, int]  # by column
     frames: FrameKind
 
     def _labels(self, groups: IntArray, taken: Any) -> dict[str, Any]:
@@ -243,7 +245,7 @@ def fit_by_group(
         try:
             design = assemble(terms, *_rows_of(table, terms.column_names, roles, rows), 1, False)
             model = fit_ols(design, choose_errors(design.selection, *errors), level)
-        except DataError as error:
+        except (DataError, OptionError) as error:
             reasons[group] = str(error).replace(
                 "counting from 0", "counting from 0 within the group"
             )
@@ -267,6 +269,16 @@ def fit_by_group(
         map_showing("Fitting groups", alone, [due[rows] for rows in members], 1)
     if not kinds:
         raise DataError(f"No group could be fitted. For the first: {reasons[min(reasons)]}")
+    named = [
+        *((name, table.raw(name)) for name in (*by, *terms.column_names)),
+        *roles.named_columns(),
+    ]
+    is_whole = sum(own.stats[0].sum() for own in batches) == table.n_rows
+    missing = (
+        {}
+        if is_whole
+        else {name: count for name, column in named if (count := int(column.missing().sum()))}
+    )
     return GroupedFits(
         terms.text,
         keys,
@@ -274,6 +286,8 @@ def fit_by_group(
         dict(sorted(reasons.items())),
         " or ".join(sorted(kinds)),
         level,
+        table.n_rows,
         int(is_lacking.sum()),
+        missing,
         table.frames,
     )

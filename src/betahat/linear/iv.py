@@ -13,12 +13,11 @@ from betahat.core.options import confidence_level, strict_options
 from betahat.core.results import HypothesisTest, chi2_test, no_test
 from betahat.data.table import Data, Table, as_table
 from betahat.formula.design import Design, Part, assemble, build_design
-from betahat.formula.grammar import parse
 from betahat.formula.model import attached
 from betahat.formula.outcomes import sides_of
+from betahat.formula.rewriting import rewrite
 from betahat.formula.roles import Roles, Vector, read_roles
 from betahat.formula.stream import AnyDesign
-from betahat.formula.syntax import Operation
 from betahat.formula.terms import expand
 from betahat.linear.fit_stats import OLSStats
 from betahat.linear.linear_model import LinearModel, estimate, solve_within_limits
@@ -146,25 +145,33 @@ class _Stages:
         self.excluded = tuple(
             n for n in self.first.blueprint.column_names if n not in design.blueprint.column_names
         )
-        lengths = np.square(self.plain.factor).sum(axis=0)
-        is_inside = np.square(self.coordinates[:, kept]).sum(axis=0) > (1 - 1e-9) * lengths
-        self.exogenous, self.endogenous = kept[is_inside], kept[~is_inside]
-        self.names = [design.blueprint.column_names[column] for column in self.endogenous]
-        self._require_enough()
-        recipes = self.coordinates[:, self.endogenous].T @ self.space.orthonormal_map[:-1]
-
-        def endogenous_parts(block: FloatArray, span: slice) -> FloatArray:
-            own = design.block(span, shift, weighted=False)[self.endogenous]
-            return np.array([own, own - recipes @ block])
-
-        self.values, unexplained = np.concatenate(
-            list(self.first.map_blocks(endogenous_parts, self.space.shift, weighted=False)), axis=-1
+        own, instruments_own = design.blueprint.column_names, set(self.first.blueprint.column_names)
+        suspects = np.array(
+            [i for i, name in enumerate(own) if name not in instruments_own], np.int64
         )
+        recipes = self.coordinates[:, suspects].T @ self.space.orthonormal_map[:-1]
+
+        def parts(block: FloatArray, span: slice) -> FloatArray:
+            values = design.block(span, shift, weighted=False)[suspects]
+            return np.array([values, values - recipes @ block])
+
+        blocks = self.first.map_blocks(parts, self.space.shift, weighted=False)
+        values, unexplained = np.concatenate(list(blocks), axis=-1)
+        # Under another name, such as x beside poly(x, 2), a regressor is still its own instrument.
+        is_outside = np.linalg.norm(unexplained, axis=1) > 1e-10 * np.linalg.norm(values, axis=1)
+        is_endogenous = is_outside & np.isin(suspects, kept)
+        self.endogenous, self.exogenous = (
+            suspects[is_endogenous],
+            np.setdiff1d(kept, suspects[is_outside]),
+        )
+        self.values, self.unexplained = values[is_endogenous], unexplained[is_endogenous]
+        self.names = [own[column] for column in self.endogenous]
+        self._require_enough()
         second = SecondStage(
             **vars(design),
-            endogenous=self.endogenous,
-            unexplained=unexplained,
-            slopes=np.zeros(self.endogenous.size),
+            endogenous=suspects[is_outside],
+            unexplained=unexplained[is_outside],
+            slopes=np.zeros(is_outside.sum()),
         )
         solution = solve_within_limits(second)
         if not np.array_equal(solution.kept, kept):
@@ -173,7 +180,7 @@ class _Stages:
                 " regressors do, so the fit is not identified. Use other instruments."
             )
         self.second = replace(
-            second, slopes=solution.per_column(solution.estimate)[self.endogenous]
+            second, slopes=np.nan_to_num(solution.per_column(solution.estimate))[second.endogenous]
         )
 
     def _require_enough(self) -> None:
@@ -213,9 +220,7 @@ class _Stages:
         )
 
     def _wu_hausman(self, choice: ErrorChoice) -> HypothesisTest:
-        added = {
-            f"`first stage {index}`": values for index, values in enumerate(self.second.unexplained)
-        }
+        added = {f"`first stage {index}`": values for index, values in enumerate(self.unexplained)}
         if self.plain.rank + len(added) >= self.design.n_rows:
             return no_test("Wu-Hausman", "there are too few rows")
         return test_added("Wu-Hausman", self.design, added, choice)
@@ -262,10 +267,8 @@ def _split(formula: str) -> tuple[str, str]:
         )
     regressors, instruments = right.children
     # As in R, a dot among the instruments stands for the regressors.
-    first = instruments.children[0] if instruments.children else instruments
-    is_dot = isinstance(first, Operation) and first.operator == "."
-    text = f"({regressors.text}){instruments.text[1:]}" if is_dot else instruments.text
-    return f"{left.text} ~ {regressors.text}", parse(text).text
+    text = rewrite(f"y ~ {instruments.text}", {".": f"({regressors.text})"})
+    return f"{left.text} ~ {regressors.text}", sides_of(text)[1].text
 
 
 @strict_options

@@ -398,6 +398,11 @@ class LinearModel(Model):
         random_state: int = 0,
     ) -> Bootstrap:
         """Intervals from resampling: "wild", the default with clusters, or "pairs"."""
+        if self.is_exact:
+            raise DataError(
+                f"{self.formula} fits every row exactly, so there is no noise to resample. Check"
+                " its predictors."
+            )
         design = self.estimating_design(self.training_design(data))
         level = self.level if level is None else confidence_level(level)
         return bootstrap(design, self.solution, method, n_resamples, level, random_state)

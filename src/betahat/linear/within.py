@@ -84,7 +84,19 @@ class Within(Design):
         if not clusters:
             return count
         nested = np.any([self._lie_within(groups) for groups in clusters], axis=0)
-        return max(count - int((np.array(self.sizes)[nested] - 1).sum()), 1)
+        return 1 if nested.all() else count - max(self._rank_of(nested) - 1, 0)
+
+    def _rank_of(self, chosen: BoolArray) -> int:
+        """That of some of the factors' dummies."""
+        sizes = np.array(self.sizes)
+        if chosen.sum() < 2:
+            return int(sizes[chosen].sum())
+        codes = self.codes[chosen] - np.cumsum(sizes * ~chosen)[chosen, None].astype(np.int32)
+        table = LevelTable(codes, np.ones(self.n_rows), sizes[chosen].tolist(), self.n_jobs)
+        return (
+            int(sizes[chosen].sum())
+            - table.redundancy(np.bincount(codes.ravel()).astype(np.float64))[0]
+        )
 
     def absorbed_leverage(self, span: slice) -> FloatArray:
         if len(self.factors) > 1:

@@ -123,4 +123,11 @@ def table(
         for label in fits[0]
         if any(fit[label] for fit in fits)
     ]
-    return ModelTable(Grid(["term", *map(str, names)], rows), (_BELOW[below], *_cautions(models)))
+    dropped = (
+        f"{name}: {model.sample.dropped_summary()}."
+        for name, model in zip(names, models, strict=True)
+        if model.sample.n_dropped
+    )
+    return ModelTable(
+        Grid(["term", *map(str, names)], rows), (_BELOW[below], *dropped, *_cautions(models))
+    )

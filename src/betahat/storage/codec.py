@@ -9,7 +9,7 @@ import functools
 import math
 import types
 import typing
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import numpy as np
 
@@ -26,7 +26,10 @@ def encode(value: Any, arrays: dict[str, Array]) -> Any:
     if type(value) in (str, int, bool):
         return value
     if dataclasses.is_dataclass(value):
-        fields = {name: encode(getattr(value, name), arrays) for name in saved_fields(type(value))}
+        fields = {
+            name: encode(getattr(value, name), arrays)
+            for name in saved_fields(cast(Any, type(value)))
+        }
         return {"type": type(value).__name__} | fields
     if isinstance(value, np.ndarray):
         arrays[key := f"array{len(arrays)}"] = value

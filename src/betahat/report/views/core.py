@@ -46,7 +46,7 @@ def _(test: HypothesisTest) -> list[Block]:
 
 def sample_facts(model: Model | Design) -> list[tuple[str, str]]:
     sample, roles = model.sample, model.sample.roles
-    facts = [("Rows", f"{sample.n_used:,} used, {sample.dropped_summary()}")]
+    facts = [("Rows", sample.summary())]
     named = (("Weights", roles.weights), ("Time", roles.time), ("Unit", roles.unit))
     return facts + [(label, name) for label, name in named if name]
 

@@ -37,6 +37,11 @@ def _(result: FactorModel) -> list[Block]:
     ]
     remarks = [
         "p_holm allows for testing every alpha.",
+        *[
+            f"{name}: {own.sample.dropped_summary()}."
+            for name, own in result.models.items()
+            if own.sample.n_dropped
+        ][:5],
         *(f"{name} was left out. {why}" for name, why in result.skipped.items()),
     ]
     return [
@@ -61,6 +66,7 @@ def _(result: FactorModel) -> dict[str, Any]:
 def _(premia: Premia) -> list[Block]:
     facts = [
         ("Periods", f"{premia.n_periods:,} used, {premia.n_skipped:,} with too few assets"),
+        ("Rows", premia.sample),
         ("Errors", premia.errors),
     ]
     return [

@@ -187,7 +187,7 @@ def _(anova: Anova) -> list[Block]:
     return [
         Heading(anova.title),
         Grid(grid.headers, rows),
-        *notes([f"F tests with {anova.errors} errors."]),
+        *notes([f"F tests with {anova.errors} errors. Rows: {anova.sample}."]),
     ]
 
 
@@ -233,9 +233,16 @@ def _spread_of_estimates(fits: GroupedFits) -> dict[str, Any]:
 @describes
 def _(fits: GroupedFits) -> list[Block]:
     columns, failures = fits.coefficient_columns(), fits.failures
+    used = int(np.nansum(fits.stat_columns()["nobs"]))
+    gaps = ", ".join(f"{count:,} missing {name}" for name, count in fits.missing.items())
     count = len(next(iter(fits.keys.values())))
     facts = [
         ("Groups", f"{count - len(failures):,} fitted, {len(failures):,} failed"),
+        (
+            "Rows",
+            f"{used:,} used, {fits.n_rows - used:,} dropped or in failed groups"
+            + f" ({gaps})" * bool(gaps),
+        ),
         ("Errors", fits.errors),
     ]
     labels = (
@@ -248,7 +255,6 @@ def _(fits: GroupedFits) -> list[Block]:
     )
     remarks = [f"{key} could not be fitted: {why}" for key, why in list(failures.items())[:3]]
     remarks += [f"{len(failures) - 3:,} more failed; failures lists them."] * (len(failures) > 3)
-    remarks += [f"{counted(fits.n_unassigned, 'row')} had no group."] * bool(fits.n_unassigned)
     return [
         Heading(f"Least squares by {', '.join(fits.keys)}: {fits.formula}"),
         Facts(facts),
