@@ -9,7 +9,7 @@ from trees import naive
 
 import betahat as bh
 from betahat.trees import boosting_run, pruning
-from betahat.trees.binning import byte_table, plain
+from betahat.trees.cuts import byte_table, plain
 from betahat.trees.kernels.coding import code_bytes
 
 FORMULA = "y ~ a + b + g"

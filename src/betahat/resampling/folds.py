@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from betahat.core.arrays import IntArray
+from betahat.core.arrays import BoolArray, IntArray
 from betahat.core.errors import DataError, FormulaError, OptionError, counted, name_rows
 from betahat.core.options import number_in, one_of, seed, whole_number
 from betahat.data.column import rank_values
@@ -37,12 +37,17 @@ def shuffled_labels(
     n_splits: int, count: int, random_state: int, start: int, stop: int, repeat: int = 0
 ) -> IntArray:
     """The folds of units `start` to `stop`. Each run is shuffled on its own, so a part needs only its own."""
-    first = start // _RUN * _RUN
-    runs = (
-        np.random.default_rng([random_state, run, repeat]).permutation(min(_RUN, count - run)) + run
-        for run in range(first, stop, _RUN)
-    )
-    return np.concatenate(list(runs))[start - first : stop - first] % n_splits
+    runs = _shuffled_runs(count, random_state, start, stop, repeat)
+    labels = np.concatenate([ranks + run for run, ranks in runs]) % n_splits
+    return labels[start % _RUN :][: stop - start]
+
+
+def _shuffled_runs(
+    count: int, random_state: int, start: int, stop: int, repeat: int = 0
+) -> Iterator[tuple[int, IntArray]]:
+    for run in range(start // _RUN * _RUN, stop, _RUN):
+        rng = np.random.default_rng([random_state, run, repeat])
+        yield run, rng.permutation(min(_RUN, count - run))
 
 
 def _require_units(count: int, needed: int, noun: str) -> None:
@@ -111,7 +116,16 @@ class Holdout:
 
     def folds(self, units: IntArray, noun: str, random_state: int) -> Iterator[Fold]:
         _require_units(count := int(units.max()) + 1, 2, noun)
-        yield _fold((generator(random_state).permutation(count) < self.test_count(count))[units])
+        yield _fold(self.is_tested(count, seed(random_state), 0, count)[units])
+
+    def is_tested(self, count: int, random_state: int, start: int, stop: int) -> BoolArray:
+        """For units `start` to `stop`. Each run gives its share, so a part needs only its own."""
+        tested = self.test_count(count)
+        marks = [
+            ranks < tested * (run + ranks.size) // count - tested * run // count
+            for run, ranks in _shuffled_runs(count, random_state, start, stop)
+        ]
+        return np.concatenate(marks)[start % _RUN :][: stop - start]
 
     def __str__(self) -> str:
         return f"holdout of {self.share:.0%}"

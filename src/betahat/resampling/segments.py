@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from betahat.core.arrays import IntArray
+from betahat.core.arrays import Array, IntArray
 from betahat.formula.design import Design
 from betahat.formula.stream import Stream
-from betahat.resampling.folds import Fold, KFold, Scheme, forward_scheme, shuffled_labels
+from betahat.resampling.folds import Fold, Holdout, KFold, Scheme, forward_scheme, shuffled_labels
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,12 +21,15 @@ class Segments:
     folds: list[Fold]  # of segments
 
 
-def _shuffled(n_splits: int, count: int, random_state: int, part: Design) -> IntArray:
+def _shuffled(label: Callable[[int, int], Array], count: int, part: Design) -> IntArray:
+    """`label(start, stop)` gives the segments of a run of the `count` rows or groups."""
     if clusters := part.selection.clusters:
-        return shuffled_labels(n_splits, count, random_state, 0, count)[clusters[0].codes]
-    return shuffled_labels(
-        n_splits, count, random_state, part.place.first_used, part.place.first_used + part.n_rows
-    )
+        return label(0, count)[clusters[0].codes]
+    return label(part.place.first_used, part.place.first_used + part.n_rows)
+
+
+def _unit_count(stream: Stream) -> int:
+    return stream.selection.clusters[0].count if stream.selection.clusters else stream.n_rows
 
 
 def _in_time(edges: IntArray, part: Design) -> IntArray:
@@ -55,12 +58,26 @@ def segments_of(stream: Stream, scheme: Scheme, random_state: int) -> Segments |
         )
     if not isinstance(scheme, KFold) or scheme.repeats > 1:
         return None
-    count = selection.clusters[0].count if selection.clusters else stream.n_rows
+    count = _unit_count(stream)
     folds = list(
         scheme.folds(np.arange(scheme.n_splits if count >= scheme.n_splits else count), "group", 0)
     )
     return Segments(
         scheme.n_splits,
-        functools.partial(_shuffled, scheme.n_splits, count, random_state),
+        functools.partial(
+            _shuffled,
+            functools.partial(shuffled_labels, scheme.n_splits, count, random_state),
+            count,
+        ),
         sorted(folds, key=lambda fold: fold.test[0]),
+    )
+
+
+def holdout_segments(stream: Stream, scheme: Holdout, random_state: int) -> Segments:
+    if (in_time := segments_of(stream, scheme, random_state)) is not None:
+        return in_time
+    count = _unit_count(stream)
+    label = functools.partial(scheme.is_tested, count, random_state)
+    return Segments(
+        2, functools.partial(_shuffled, label, count), [Fold(np.array([0]), np.array([1]))]
     )

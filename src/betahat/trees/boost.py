@@ -1,7 +1,8 @@
 """Gradient boosting: shallow trees, each fitted to what the earlier ones left."""
 
+import functools
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -12,11 +13,18 @@ from betahat.core.results import NOT_SAVED
 from betahat.data.frames import Frame, make_frame
 from betahat.data.table import Data
 from betahat.formula.design import Design
+from betahat.formula.model import attached
 from betahat.formula.roles import Vector
-from betahat.trees.boosting_plan import BoostSettings, Member, fit_members
+from betahat.formula.stream import AnyDesign
+from betahat.resampling.folds import generator
+from betahat.trees.boosting_folds import Folds, stopping_folds
+from betahat.trees.boosting_plan import BoostSettings, Job, Member, fit_members
 from betahat.trees.boosting_run import LOSSES
+from betahat.trees.coder import Coder
 from betahat.trees.features import features_of
 from betahat.trees.limits import MAX_TREES, MaxFeatures, check_limits
+from betahat.trees.on_workers import cluster_of, in_step
+from betahat.trees.peers import Peers
 from betahat.trees.tree_model import TreeModel, tree_design
 
 
@@ -124,7 +132,7 @@ def boost(
     return fit_boost(design, settings)
 
 
-def _directions(design: Design, monotone: Mapping[str, int]) -> tuple[int, ...]:
+def _directions(design: AnyDesign, monotone: Mapping[str, int]) -> tuple[int, ...]:
     blueprint, features = design.blueprint, features_of(design.blueprint)
     if not isinstance(monotone, Mapping) or any(
         sign not in (-1, 0, 1) for sign in monotone.values()
@@ -156,11 +164,20 @@ def _directions(design: Design, monotone: Mapping[str, int]) -> tuple[int, ...]:
     return tuple(int(monotone.get(name, 0)) for name in names)
 
 
-def fit_boost(design: Design, settings: BoostSettings) -> Boosted:
-    return Boosted(
-        blueprint=design.blueprint,
-        sample=design.sample,
-        design=design,
-        settings=settings,
-        **fit_members(design, settings)._asdict(),
-    )
+def fit_boost(rows: AnyDesign, settings: BoostSettings) -> Boosted:
+    rng, cluster = generator(settings.random_state), cluster_of(rows)
+    if cluster and settings.loss in ("absolute", "quantile"):
+        raise OptionError(
+            f"Under {settings.loss} loss each leaf needs a quantile of all its rows, so it cannot"
+            " run on a Dask frame. Use loss='huber' or 'squared', or pass the files' path or"
+            " frame.compute()."
+        )
+    folds = Folds([]) if settings.n_estimators else stopping_folds(rows, settings.random_state)
+    coder = replace(Coder.of(rows, "bytes", rng), segment=folds.segment)
+    fit = functools.partial(fit_members, Job(settings, coder, folds, rng))
+    if cluster:
+        # Only a few thousand rows get several folds, and sharing those out would gain nothing.
+        blend = in_step(cluster, rows, coder, fit, shares_out=len(folds.roles) <= 1)
+    else:
+        blend = fit(coder.whole(rows), Peers(rows.n_rows), rows.n_jobs)
+    return Boosted(**attached(rows), settings=settings, **blend._asdict())

@@ -5,6 +5,8 @@ cuts, and sharp interactions want large, greedy ones. So a few recipes are each 
 folds until their validation loss stops falling, and blended by their out-of-fold predictions.
 """
 
+import copy
+import functools
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -12,22 +14,23 @@ from typing import NamedTuple
 
 import numpy as np
 
-from betahat.core.arrays import FloatArray
+from betahat.core.arrays import Array, FloatArray, IntArray
 from betahat.core.progress import Advance, progress
 from betahat.core.threads import run_all, spans, thread_count
-from betahat.formula.design import Design
-from betahat.resampling.folds import Fold, Holdout, generator, inner_folds, split
-from betahat.trees.binning import Binned, bin_features
+from betahat.trees.binning import binned_from
+from betahat.trees.boosting_folds import MOST_ROWS_FOR_FOLDS, Folds
 from betahat.trees.boosting_run import BoostingRun, Problem
+from betahat.trees.coder import Coded, Coder
 from betahat.trees.features import Feature
 from betahat.trees.flat import Trees
+from betahat.trees.kernels.boosting import HELD
 from betahat.trees.limits import Limits
+from betahat.trees.peers import Peers
 from betahat.trees.workspace import Growth, integer_masses
 
 _MOST_ROUNDS = 2_000
 _ROUNDS_WITHOUT_VALIDATION = 100
-_MOST_ROWS_FOR_FOLDS = 15_000
-_FEWEST_ROWS_FOR_VALIDATION = 10
+_VALUES_PER_BLOCK = 400_000
 _CELLS_PER_THREAD = 5_000
 _BLEND_STEPS = 10
 
@@ -86,6 +89,13 @@ class Blend(NamedTuple):
     held_out_errors: FloatArray | None = None
 
 
+class _Grown(NamedTuple):
+    """What is kept of a recipe's runs, whose working memory can then go."""
+
+    member: Member
+    sequences: list[tuple[float, Trees]]  # each run's base and trees
+
+
 def _plain_recipe(n_rows: int) -> Recipe:
     return Recipe(Limits(max_leaf_nodes=31, min_samples_leaf=min(max(n_rows // 20, 1), 20)), 0.1)
 
@@ -104,7 +114,7 @@ def _recipes(n_rows: int, n_features: int, quantile: float) -> list[Recipe]:
             int(np.ceil(share * n_features)),
         )
 
-    if n_rows > _MOST_ROWS_FOR_FOLDS:
+    if n_rows > MOST_ROWS_FOR_FOLDS:
         return [
             Recipe(limits(48, 20, 0.5), 0.08, l2=5.0),
             Recipe(limits(12, 10, 1.0), 0.2, l2=3.0, random_cuts=True),
@@ -116,26 +126,34 @@ def _recipes(n_rows: int, n_features: int, quantile: float) -> list[Recipe]:
     ]
 
 
+@dataclass(frozen=True, eq=False)
+class Job:
+    """All that a fit needs besides its coded rows, so that it can be sent to where they are."""
+
+    settings: BoostSettings
+    coder: Coder
+    folds: Folds
+    rng: np.random.Generator
+
+
 class _Fitter:
     """The parts of a fit that all its runs share."""
 
-    def __init__(self, design: Design, settings: BoostSettings) -> None:
-        self.design, self.settings, self.rng = design, settings, generator(settings.random_state)
-        self.binned: Binned = bin_features(design, "bytes", self.rng)
-        outcome = design.outcome()
+    def __init__(self, job: Job, coded: Coded, peers: Peers, n_jobs: int | None) -> None:
+        self.settings, self.rng = job.settings, copy.deepcopy(job.rng)
+        self.peers, self.n_jobs = peers, n_jobs
+        self.binned, outcome = binned_from(job.coder, coded, n_jobs, peers), coded.outcome
         # Standard units keep the sums in range; the median is not dragged off by an outlier.
-        self.centre = float(np.median(outcome[:: design.n_rows // 1000 + 1]))
-        standard = outcome - self.centre
-        self.spread = float(max(standard.max(), -standard.min())) or 1.0
-        standard /= self.spread
+        self.centre = float(np.median(peers.gathered(outcome, peers.spaced(1000))))
+        outcome -= self.centre
+        self.spread = float(peers.max(max(outcome.max(), -outcome.min()))) or 1.0
+        outcome /= self.spread
         masses, self.mass_unit = (
-            (None, 1.0)
-            if design.selection.weights is None
-            else integer_masses(design.relative_weights())
+            integer_masses(coded.weights, peers) if job.coder.has_weights else (None, 1.0)
         )
-        self.problem = Problem(standard, masses, settings.loss, settings.quantile)
+        self.problem = Problem(outcome, masses, self.settings.loss, self.settings.quantile)
 
-    def runs(self, recipe: Recipe, folds: list[Fold] | list[None]) -> list[BoostingRun]:
+    def runs(self, recipe: Recipe, folds: list[Array] | list[None]) -> list[BoostingRun]:
         """Several runs have a thread each; a lone one has them all."""
         growth = Growth(
             self.binned,
@@ -147,8 +165,8 @@ class _Fitter:
         )
         team = (
             min(
-                thread_count(self.design.n_jobs),
-                self.binned.by_column.size // _CELLS_PER_THREAD + 1,
+                thread_count(self.n_jobs),
+                self.peers.n_rows * len(self.binned.features) // _CELLS_PER_THREAD + 1,
             )
             if len(folds) == 1
             else 1
@@ -183,83 +201,81 @@ class _Fitter:
             sum(np.concatenate(run.losses) for run in runs) / np.where(masses, masses, np.nan)
         ).T
 
-    def on_all_rows(self, recipe: Recipe, rounds: int, advance: Advance) -> BoostingRun:
+    def on_all_rows(self, recipe: Recipe, rounds: int, advance: Advance) -> _Grown:
         (run,) = self.runs(recipe, [None])
         for span in spans(max(rounds, 1), run.rounds_per_call):
             run.extend(span.stop - span.start)
             advance(span.stop - span.start)
-        return run
+        return self._grown(recipe, [run], rounds)
 
-    def until_no_gain(
-        self, recipe: Recipe, folds: list[Fold], advance: Advance
-    ) -> tuple[list[BoostingRun], int]:
-        """The runs, and the rounds at which their joint validation loss was least."""
+    def _grown(self, recipe: Recipe, runs: list[BoostingRun], rounds: int) -> _Grown:
+        member = Member(recipe, rounds, len(runs), 1.0, self.curve(runs))
+        return _Grown(member, [(run.base, run.trees(rounds)) for run in runs])
+
+    def until_no_gain(self, recipe: Recipe, folds: list[Array], advance: Advance) -> _Grown:
+        """The runs up to the round at which their joint validation loss was least."""
         runs, done, stop = self.runs(recipe, folds), 0, threading.Event()
         patience = int(min(3 / recipe.rate, 300))
         while True:
             more = min(max(patience, done // 4), _MOST_ROUNDS - done)
-            run_all(lambda run, more=more: run.extend(more, stop), runs, self.design.n_jobs, stop)  # type: ignore[misc]
+            run_all(lambda run, more=more: run.extend(more, stop), runs, self.n_jobs, stop)  # type: ignore[misc]
             done += more
             advance(more)
             loss = self.curve(runs)[1]
             best = int(np.argmax(loss <= loss.min() * (1 + 5e-4)))
             if done - best >= max(patience, best // 5) or done >= _MOST_ROUNDS:
-                return runs, best
+                return self._grown(recipe, runs, best)
+
+    def errors(self, base: float, trees: Trees, rows: IntArray) -> FloatArray:
+        errors = base - self.problem.outcome[rows]
+        for span in spans(rows.size, _VALUES_PER_BLOCK // len(self.binned.features) + 1):
+            errors[span] += trees.total(self.binned.values(rows[span]))
+        return errors
 
     def mean_loss(self, errors: FloatArray, weights: FloatArray) -> float:
         loss, level = self.settings.loss, self.settings.quantile
         if loss == "squared":
-            return float(weights @ np.square(errors))
-        return float(
-            weights @ (np.abs(errors) if loss == "huber" else errors * ((errors > 0) - level))
-        )
+            losses = np.square(errors)
+        else:
+            losses = np.abs(errors) if loss == "huber" else errors * ((errors > 0) - level)
+        return float(self.peers.sum(weights @ losses))
 
 
-def fit_members(design: Design, settings: BoostSettings) -> Blend:
-    fitter, n_rows = _Fitter(design, settings), design.n_rows
-    features, folds = fitter.binned.features, []
-    if settings.n_estimators is None and n_rows >= _FEWEST_ROWS_FOR_VALIDATION:
-        folds = inner_folds(design, 6, settings.random_state)
-        if folds and (design.selection.periods is not None or n_rows > _MOST_ROWS_FOR_FOLDS):
-            folds = split(design, Holdout(0.2 if n_rows < 100_000 else 0.1), settings.random_state)
+def fit_members(job: Job, coded: Coded, peers: Peers, n_jobs: int | None) -> Blend:
+    """It overwrites the outcome in `coded`."""
+    fitter, settings = _Fitter(job, coded, peers, n_jobs), job.settings
     with progress("Boosting", settings.n_estimators) as advance:
-        if folds:
-            return _blend(fitter, folds, advance)
-        recipe, rounds = (
-            _plain_recipe(n_rows).under(settings),
+        if job.folds.roles:
+            return _blend(fitter, job.folds, coded.segments, advance)
+        member, [(base, trees)] = fitter.on_all_rows(
+            _plain_recipe(peers.n_rows).under(settings),
             settings.n_estimators or _ROUNDS_WITHOUT_VALIDATION,
+            advance,
         )
-        run = fitter.on_all_rows(recipe, rounds, advance)
-    member = Member(recipe, rounds, 1, 1.0, fitter.curve([run]))
-    return Blend(
-        features,
-        run.trees(rounds),
-        fitter.centre + fitter.spread * run.base,
-        fitter.spread,
-        (member,),
+    base = fitter.centre + fitter.spread * base
+    return Blend(fitter.binned.features, trees, base, fitter.spread, (member,))
+
+
+def _blend(fitter: _Fitter, plan: Folds, segments: Array, advance: Advance) -> Blend:
+    binned, masses, folds = fitter.binned, fitter.problem.masses, plan.by_row(segments)
+    recipes = _recipes(fitter.peers.n_rows, len(binned.features), fitter.settings.quantile)
+    grown = [
+        fitter.until_no_gain(recipe, folds, advance)
+        for recipe in dict.fromkeys(recipe.under(fitter.settings) for recipe in recipes)
+    ]
+    tests = [np.flatnonzero(roles == HELD) for roles in folds]
+    errors = [
+        np.concatenate(
+            [fitter.errors(*own, rows) for own, rows in zip(sequences, tests, strict=True)]
+        )
+        for _, sequences in grown
+    ]
+    tested = np.concatenate(tests)
+    row_weights = np.ones(tested.size) if masses is None else masses[tested].astype(np.float64)
+    row_weights /= fitter.peers.sum(row_weights.sum())
+    weights = _greedy_weights(
+        np.array(errors), functools.partial(fitter.mean_loss, weights=row_weights)
     )
-
-
-def _blend(fitter: _Fitter, folds: list[Fold], advance: Advance) -> Blend:
-    design, binned = fitter.design, fitter.binned
-    tested = np.concatenate([fold.test for fold in folds])
-    matrices = [binned.training_matrix(design, fold.test) for fold in folds]
-    members, sequences, errors = [], [], []
-    for recipe in dict.fromkeys(
-        r.under(fitter.settings)
-        for r in _recipes(design.n_rows, len(binned.features), fitter.settings.quantile)
-    ):
-        runs, rounds = fitter.until_no_gain(recipe, folds, advance)
-        members.append(Member(recipe, rounds, len(runs), 0.0, fitter.curve(runs)))
-        sequences.append([(run.base, run.trees(rounds)) for run in runs])
-        predictions = [
-            base + trees.total(matrix)
-            for (base, trees), matrix in zip(sequences[-1], matrices, strict=True)
-        ]
-        errors.append(np.concatenate(predictions) - fitter.problem.outcome[tested])
-    row_weights = design.relative_weights()[tested]
-    row_weights /= row_weights.sum()
-    weights = _greedy_weights(np.array(errors), lambda mixed: fitter.mean_loss(mixed, row_weights))
     mixed, base, parts = weights @ np.array(errors), 0.0, []
     if (
         fitter.settings.loss == "quantile" and len(folds) > 1
@@ -270,17 +286,18 @@ def _blend(fitter: _Fitter, folds: list[Fold], advance: Advance) -> Blend:
             )
         )
         mixed += base
-    for member, sequence, weight in zip(members, sequences, weights, strict=True):
-        if (
-            weight and len(folds) == 1
-        ):  # the held-out rows, the latest perhaps, are too good to waste
-            run = fitter.on_all_rows(member.recipe, member.rounds, advance)
-            sequence = [(run.base, run.trees(member.rounds))]
+    loss, held_out = float(fitter.reported(np.array(fitter.mean_loss(mixed, row_weights)))), None
+    if plan.segment is None:  # rows that came in parts are calibrated on a sample instead
+        held_out = np.full(fitter.peers.n_rows, np.nan)
+        held_out[tested] = mixed * fitter.spread
+    del errors, tests, tested, row_weights, mixed  # the runs below need the room
+    for (member, sequence), weight in zip(grown, weights, strict=True):
+        if weight and len(folds) == 1:
+            # The held-out rows, the latest perhaps, are too good to waste.
+            sequence = fitter.on_all_rows(member.recipe, member.rounds, advance).sequences
         for own_base, trees in sequence if weight else []:
             base += own_base * weight / len(sequence)
             parts.append(replace(trees, values=trees.values * (weight / len(sequence))))
-    held_out = np.full(design.n_rows, np.nan)
-    held_out[tested] = mixed * fitter.spread
     return Blend(
         binned.features,
         Trees.joined(parts),
@@ -288,9 +305,9 @@ def _blend(fitter: _Fitter, folds: list[Fold], advance: Advance) -> Blend:
         fitter.spread,
         tuple(
             replace(member, weight=float(weight))
-            for member, weight in zip(members, weights, strict=True)
+            for (member, _), weight in zip(grown, weights, strict=True)
         ),
-        float(fitter.reported(np.array(fitter.mean_loss(mixed, row_weights)))),
+        loss,
         held_out,
     )
 

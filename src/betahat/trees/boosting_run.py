@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from betahat.core.arrays import FloatArray, IntArray
+from betahat.core.arrays import Array, BoolArray, FloatArray, IntArray
 from betahat.core.jit import compile_for
 from betahat.core.threads import run_team
-from betahat.resampling.folds import Fold
 from betahat.trees.flat import Trees
 from betahat.trees.kernels import boosting
 from betahat.trees.kernels.boosting import Booster, boost_rounds
+from betahat.trees.peers import Peers
 from betahat.trees.workspace import Growth, collect
 
 _LOSS_CODES = {
@@ -34,18 +34,15 @@ class Problem:
     loss: str
     quantile: float
 
-    def start(self, rows: IntArray | slice) -> float:
+    def start(self, where: BoolArray, peers: Peers) -> float:
         """The best constant for these rows."""
-        weights = None if self.masses is None else self.masses[rows]
         if self.loss == "squared":
-            return float(np.average(self.outcome[rows], weights=weights))
-        return float(
-            np.quantile(self.outcome[rows], self.quantile, weights=weights, method="inverted_cdf")
-        )
+            return peers.mean(self.outcome, self.masses, where)
+        return peers.quantile(self.outcome, self.masses, where, self.quantile)
 
 
 class BoostingRun:
-    """With a `fold`, it learns from the training rows and is scored on the test rows."""
+    """With `roles`, it learns from the rows that train and is scored on those held out."""
 
     def __init__(
         self,
@@ -53,43 +50,44 @@ class BoostingRun:
         growth: Growth,
         rate: float,
         subsample: float,
-        fold: Fold | None,
+        roles: Array | None,
         seed: int,
         team: int,
     ) -> None:
-        n_rows, nothing = problem.outcome.size, np.empty(0)
+        n_rows, nothing, peers = problem.outcome.size, np.empty(0), growth.binned.peers
         is_additive = problem.loss == "squared" and problem.masses is None and subsample == 1
         if (
             is_additive
             and growth.limits.max_depth is None
-            and n_rows > _ROWS_PER_LEAF_TO_CARRY * growth.max_leaves
+            and peers.n_rows > _ROWS_PER_LEAF_TO_CARRY * growth.max_leaves
         ):
             growth = replace(growth, keeps_leaves=True)
-        self.growth, self.fold, self.rng = growth, fold, np.random.default_rng(seed)
-        self.base = problem.start(slice(None) if fold is None else fold.train)
+        self.growth, self.rng = growth, np.random.default_rng(seed)
+        trains = np.ones(n_rows, bool) if roles is None else roles == boosting.TRAINED
+        self.base = problem.start(trains, peers)
+        held = 0 if roles is None else peers.mass(problem.masses, roles == boosting.HELD)
+        self.masses = np.array([peers.mass(problem.masses, trains), held], np.float64)
         residuals = problem.outcome - self.base
         self.growers = growth.growers(
             residuals if problem.loss == "squared" else np.empty(n_rows), team
         )
-        trained = held = nothing
         if problem.masses is not None:
             self.growers[0].amounts[1::2] = problem.masses
-            trained = problem.masses.astype(np.float64)
-        if fold is not None:
-            masses = np.ones(n_rows) if problem.masses is None else trained
-            trained, held = np.zeros((2, n_rows))
-            trained[fold.train], held[fold.test] = masses[fold.train], masses[fold.test]
-        self.masses = np.array([trained.sum() or n_rows, held.sum()])
+        watched = peers.places(peers.spaced(boosting.HUBER_SAMPLE))
         n_nodes, loss = 2 * growth.max_leaves, _LOSS_CODES[problem.loss]
         n_picked = {boosting.QUANTILE: n_rows, boosting.HUBER: boosting.HUBER_SAMPLE + 1}.get(
             loss, 0
         )
         shared = Booster(
-            *(loss, problem.quantile, rate, subsample, any(growth.directions), fold is not None),
+            *(loss, problem.quantile, rate, subsample, any(growth.directions), roles is not None),
             *(
                 residuals,
-                trained,
-                held,
+                nothing if problem.masses is None else problem.masses.astype(np.float64),
+                np.empty(0, np.uint8) if roles is None else roles,
+                np.empty(0, np.int64) if peers.numbers is None else peers.numbers,
+                watched.size,
+                watched,
+                np.empty_like(watched),
                 np.empty(3 * (n_rows // boosting.RUN + 1)),
                 np.empty(n_nodes),
                 nothing,
@@ -104,7 +102,7 @@ class BoostingRun:
         self.losses: list[
             FloatArray
         ] = []  # summed training and held-out loss, after 0, 1, ... trees
-        cells = growth.binned.by_column.size + 600 * growth.max_leaves * len(growth.binned.features)
+        cells = (peers.n_rows + 600 * growth.max_leaves) * len(growth.binned.features)
         self.rounds_per_call = max(int(_CELLS_PER_CALL / cells), 1)
 
     def compile(self) -> None:
@@ -122,13 +120,11 @@ class BoostingRun:
             count = min(rounds, self.rounds_per_call)
             seeds, output = self.rng.integers(2**62, size=count), self.growth.output(count)
             losses = [np.empty((count + 1, 2)) for _ in self.growers]
-            run_team(
-                boost_rounds,
-                [
-                    (*own, output, seeds, loss)
-                    for *own, loss in zip(self.growers, self.boosters, losses, strict=True)
-                ],
-            )
+            with self.growth.binned.peers.channel() as channel:
+                for grower in self.growers:
+                    grower.rule["channel"] = channel
+                team = zip(self.growers, self.boosters, losses, strict=True)
+                run_team(boost_rounds, [(*own, output, seeds, loss) for *own, loss in team])
             self.losses.append(losses[0][bool(self.parts) :])
             self.parts.append(collect(output, count))
             rounds -= count

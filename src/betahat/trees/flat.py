@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from betahat.core.arrays import Array, BoolArray, FloatArray, IntArray, require_shapes
 from betahat.core.threads import run_all, spans, thread_count
-from betahat.trees.binning import byte_table, plain
+from betahat.trees.cuts import byte_table, plain
 from betahat.trees.kernels.coding import code_bytes
 from betahat.trees.kernels.layout import BY_SUBSET, BYTE_CODES, NODE
 from betahat.trees.kernels.predicting import SWEPT_ROWS, WALKERS, sweep_trees, walk_trees

@@ -1,8 +1,10 @@
 """Bagging and the random forest, which is bagging with a random few features at each split."""
 
+import functools
 import itertools
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -13,17 +15,21 @@ from betahat.core.results import NOT_SAVED
 from betahat.data.frames import Frame, make_frame
 from betahat.data.table import Data
 from betahat.formula.design import Design
-from betahat.formula.model import FitStats, fit_stats
+from betahat.formula.model import FitStats, attached
 from betahat.formula.roles import Vector
+from betahat.formula.stream import AnyDesign, Stream, rows_of
 from betahat.resampling.folds import generator
-from betahat.trees.binning import Binned, bin_features
-from betahat.trees.features import feature_matrix, features_of
+from betahat.trees.binning import Binned, binned_from
+from betahat.trees.coder import Coded, Coder, drawn_from
+from betahat.trees.features import Feature, feature_matrix, features_of
 from betahat.trees.flat import Trees
 from betahat.trees.limits import MAX_TREES, Limits, MaxFeatures, check_limits
+from betahat.trees.on_workers import cluster_of, on_copies
 from betahat.trees.out_of_bag import Bag, grow_bag
 from betahat.trees.tree_model import TreeModel, tree_design
 from betahat.trees.workspace import Growth, integer_masses
 
+T = TypeVar("T")
 _PILOT_ROWS, _PILOT_TREES = 5_000, 40
 
 
@@ -65,33 +71,50 @@ class Forest(TreeModel):
         self.out_of_bag.stats = self.oob
 
     def _bag(self, design: Design) -> Bag:
+        draws = _draws(self.settings, design.n_rows)
         if any(
             feature.level_scores is not None for feature in self.features
         ):  # the rows' own scores
-            matrix = bin_features(
-                design, "fine", generator(self.settings.random_state)
-            ).training_matrix(design)
-        else:
-            matrix = feature_matrix(
-                self.features, design.encoded, design.selection.rows(slice(None)), design.n_rows
+            coder = Coder.of(design, "fine", generator(self.settings.random_state))
+            return _Ground.of(coder, coder.piece(design), design.n_jobs).bag(
+                self.trees, self.seeds, draws, design.n_jobs
             )
-        return _bag(design, self.settings, self.trees, self.seeds, matrix)
+        matrix = feature_matrix(
+            self.features, design.encoded, design.selection.rows(slice(None)), design.n_rows
+        )
+        outcome, weights = design.outcome(), design.relative_weights()
+        return Bag(
+            self.trees,
+            self.seeds,
+            draws,
+            lambda rows: matrix[:, rows].copy(),
+            outcome,
+            weights,
+            design.n_jobs,
+        )
 
     def _oob_errors(self, design: Design) -> FloatArray:
         if self.out_of_bag.errors is None:
-            tally = self._bag(design).tally()
-            self.out_of_bag.stats, self.out_of_bag.curve = (
-                fit_stats(design, tally.errors),
-                tally.curve,
-            )
-            self.out_of_bag.errors = tally.errors
+            kept = self.out_of_bag
+            kept.stats, kept.curve, kept.errors = _scores(self._bag(design))
         return self.out_of_bag.errors
+
+    def _score_out_of_bag(self) -> None:
+        if isinstance(rows := self.training_rows(), Design):
+            self._oob_errors(rows)
+            return
+        coder = Coder.of(rows, "fine", generator(self.settings.random_state))
+        draws = _draws(self.settings, rows.n_rows)
+        work = functools.partial(_binned_scores, self.trees, draws)
+        [(self.out_of_bag.stats, self.out_of_bag.curve)] = _on_ground(
+            rows, coder, work, self.seeds, 1
+        )
 
     @property
     def oob(self) -> FitStats:
         """rmse and r2 out of bag, over the `nobs` rows that at least one tree left out."""
         if self.out_of_bag.stats is None:
-            self._oob_errors(self.training_design())
+            self._score_out_of_bag()
         assert self.out_of_bag.stats is not None
         return self.out_of_bag.stats
 
@@ -107,7 +130,7 @@ class Forest(TreeModel):
     def oob_curve(self) -> Frame:
         """The out-of-bag error as trees are added: n_estimators and rmse."""
         if self.out_of_bag.curve is None:
-            self._oob_errors(self.training_design())
+            self._score_out_of_bag()
         return make_frame(
             {
                 "n_estimators": np.arange(self.seeds.size) + 1,
@@ -116,11 +139,15 @@ class Forest(TreeModel):
             self.frames,
         )
 
+    def _can_judge(self, design: Design) -> bool:
+        """Not by related rows, nor by the sample that stands in for data in parts."""
+        return self.stream is None and not design.selection.is_dependent
+
     def out_of_bag_errors(self, design: Design) -> FloatArray | None:
-        return None if design.selection.is_dependent else self._oob_errors(design)
+        return self._oob_errors(design) if self._can_judge(design) else None
 
     def out_of_bag_losses(self, design: Design, groups: list[list[int]]) -> FloatArray | None:
-        if design.selection.is_dependent:
+        if not self._can_judge(design):
             return None
         members = [
             [i for i, f in enumerate(self.features) if f.variable in group] for group in groups
@@ -128,36 +155,82 @@ class Forest(TreeModel):
         return self._bag(design).permutation_losses(members)
 
 
-def _draws(settings: ForestSettings, design: Design) -> int:
-    return max(round(settings.subsample * design.n_rows), 1)
+def _draws(settings: ForestSettings, n_rows: int) -> int:
+    return max(round(settings.subsample * n_rows), 1)
 
 
-def _bag(
-    design: Design, settings: ForestSettings, trees: Trees, seeds: IntArray, matrix: FloatArray
-) -> Bag:
-    return Bag(
-        trees,
-        seeds,
-        _draws(settings, design),
-        matrix,
-        design.outcome(),
-        design.relative_weights(),
-        design.n_jobs,
-    )
+class _Ground(NamedTuple):
+    """All that trees need of the rows."""
+
+    binned: Binned
+    outcome: FloatArray
+    weights: FloatArray
+
+    @classmethod
+    def of(cls, coder: Coder, coded: Coded, n_jobs: int | None) -> "_Ground":
+        weights = coded.weights if coder.has_weights else np.ones(coder.n_rows)
+        return cls(binned_from(coder, coded, n_jobs), coded.outcome, weights / weights.mean())
+
+    def grow(self, limits: Limits, draws: int, seeds: IntArray, n_jobs: int | None) -> Trees:
+        masses, mass_unit = integer_masses(self.weights, self.binned.peers)
+        growth = Growth(self.binned, limits, mass_unit)
+        return grow_bag(growth, self.outcome, masses, seeds, draws, n_jobs)
+
+    def bag(self, trees: Trees, seeds: IntArray, draws: int, n_jobs: int | None) -> Bag:
+        return Bag(trees, seeds, draws, self.binned.values, self.outcome, self.weights, n_jobs)
 
 
-def _grow(
-    design: Design, settings: ForestSettings, binned: Binned, limits: Limits, seeds: IntArray
-) -> Trees:
-    masses, mass_unit = integer_masses(design.relative_weights())
-    growth = Growth(binned, limits, mass_unit)
-    return grow_bag(
-        growth, np.array(design.outcome()), masses, seeds, _draws(settings, design), design.n_jobs
-    )
+def _on_ground(
+    rows: AnyDesign,
+    coder: Coder,
+    work: Callable[[_Ground, IntArray, int | None], T],
+    seeds: IntArray,
+    most_shares: int,
+) -> list[T]:
+    """`work` on the seeds: here, or in shares on the workers of a cluster."""
+    if cluster := cluster_of(rows):
+        shares = np.array_split(seeds, min(len(cluster.workers), most_shares))
+        return on_copies(cluster, rows, coder, _Ground.of, work, shares)
+    return [work(_Ground.of(coder, coder.whole(rows), rows.n_jobs), seeds, rows.n_jobs)]
+
+
+def _grown(
+    limits: Limits, draws: int, ground: _Ground, seeds: IntArray, n_jobs: int | None
+) -> tuple[tuple[Feature, ...], Trees]:
+    return ground.binned.features, ground.grow(limits, draws, seeds, n_jobs)
+
+
+def _scores(bag: Bag) -> tuple[FitStats, FloatArray, FloatArray]:
+    tally = bag.tally()
+    return tally.stats(bag.outcome, bag.weights), tally.curve, tally.errors
+
+
+def _binned_scores(
+    trees: Trees, draws: int, ground: _Ground, seeds: IntArray, n_jobs: int | None
+) -> tuple[FitStats, FloatArray]:
+    return _scores(ground.bag(trees, seeds, draws, n_jobs))[:2]
+
+
+def _pilot_rows(rows: AnyDesign, rng: np.random.Generator) -> Design:
+    if rows.n_rows > _PILOT_ROWS:
+        chosen = np.sort(rng.choice(rows.n_rows, _PILOT_ROWS, replace=False))
+    elif isinstance(rows, Design):
+        return rows
+    else:
+        chosen = np.arange(rows.n_rows)
+    if isinstance(rows, Stream):
+        columns = rows.columns
+        pieces = rows.summed(
+            lambda part: [
+                rows_of(part, columns, part.selection.positions[drawn_from(part, chosen)])
+            ]
+        )
+        return rows.design_of(pieces).restricted(np.arange(chosen.size))
+    return rows.restricted(chosen)
 
 
 def _choose_limits(
-    design: Design, settings: ForestSettings, n_features: int, rng: np.random.Generator
+    rows: AnyDesign, settings: ForestSettings, n_features: int, rng: np.random.Generator
 ) -> Limits:
     """The leaf size and features per split that the caller left out, by small pilot forests."""
     given = settings.limits
@@ -171,33 +244,35 @@ def _choose_limits(
     )
     if len(candidates) == 1:
         return candidates[0]
-    if design.n_rows > _PILOT_ROWS:
-        design = design.restricted(np.sort(rng.choice(design.n_rows, _PILOT_ROWS, replace=False)))
-    binned = bin_features(design, "fine", rng)
-    seeds, matrix = rng.integers(2**62, size=_PILOT_TREES), binned.training_matrix(design)
+    coder = Coder.of(pilot := _pilot_rows(rows, rng), "fine", rng)
+    ground, draws = (
+        _Ground.of(coder, coder.piece(pilot), rows.n_jobs),
+        _draws(settings, pilot.n_rows),
+    )
+    seeds = rng.integers(2**62, size=_PILOT_TREES)
 
     def error(limits: Limits) -> float:
-        bag = _bag(design, settings, _grow(design, settings, binned, limits, seeds), seeds, matrix)
-        return bag.tally().limiting_error(design.relative_weights())
+        bag = ground.bag(ground.grow(limits, draws, seeds, rows.n_jobs), seeds, draws, rows.n_jobs)
+        return bag.tally().limiting_error(ground.weights)
 
     return min(candidates, key=error)
 
 
-def fit_forest(design: Design, settings: ForestSettings) -> Forest:
-    if design.n_rows < 2:
+def fit_forest(rows: AnyDesign, settings: ForestSettings) -> Forest:
+    if rows.n_rows < 2:
         raise DataError("Bootstrap samples need two rows or more, and there is one. Add rows.")
     rng = generator(settings.random_state)
-    binned = bin_features(design, "fine", rng)
+    coder = Coder.of(rows, "fine", rng)
     seeds = rng.integers(
-        2**62, size=settings.n_estimators or (300 if design.n_rows < 20_000 else 100)
+        2**62, size=settings.n_estimators or (300 if rows.n_rows < 20_000 else 100)
     )
-    limits = _choose_limits(design, settings, len(binned.features), rng)
+    limits = _choose_limits(rows, settings, len(coder.features), rng)
+    work = functools.partial(_grown, limits, _draws(settings, rows.n_rows))
+    shares = _on_ground(rows, coder, work, seeds, seeds.size)
     return Forest(
-        blueprint=design.blueprint,
-        sample=design.sample,
-        design=design,
-        features=binned.features,
-        trees=_grow(design, settings, binned, limits, seeds),
+        **attached(rows),
+        features=shares[0][0],
+        trees=Trees.joined([trees for _, trees in shares]),
         scale=1 / seeds.size,
         settings=settings,
         limits=limits,

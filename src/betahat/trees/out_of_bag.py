@@ -1,6 +1,7 @@
 """Growing many trees on bootstrap samples, and what the rows left out of each say about them."""
 
 import threading
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +10,7 @@ from betahat.core.arrays import Array, FloatArray, IntArray
 from betahat.core.jit import compile_for
 from betahat.core.progress import map_showing
 from betahat.core.threads import map_ordered, spans
+from betahat.formula.model import FitStats
 from betahat.trees.flat import Trees
 from betahat.trees.kernels.bagging import draw_samples, grow_on_samples, tally_out_of_bag
 from betahat.trees.workspace import Growth, collect
@@ -16,6 +18,7 @@ from betahat.trees.workspace import Growth, collect
 _ROWS_PER_TASK = 20_000
 _PERMUTED_ROWS = 4_000
 _TALLIED_ROWS, _TALLIED_TREES = 8192, 50
+_MOST_COUNTS = 200_000_000
 
 
 def bootstrap(seeds: IntArray, n_rows: int, draws: int) -> Array:
@@ -73,6 +76,15 @@ class Tally:
     def errors(self) -> FloatArray:
         return self.sums[1] / np.where(self.sums[0] > 0, self.sums[0], np.nan)
 
+    def stats(self, outcome: FloatArray, weights: FloatArray) -> FitStats:
+        """Over the rows that some tree left out."""
+        if not (scored := self.sums[0] > 0).any():
+            return FitStats(0, np.nan, np.nan)
+        outcome, rmse = outcome[scored], float(self.curve[-1])
+        variance = float(np.cov(outcome, aweights=weights[scored], bias=True))
+        r2 = 1 - rmse**2 / variance if variance and np.ptp(outcome) else np.nan
+        return FitStats(outcome.size, rmse, r2)
+
     def limiting_error(self, weights: FloatArray) -> float:
         """The mean squared error of endlessly many such trees: a few add noise of their own."""
         count, total, squares = self.sums[:, (paired := self.sums[0] > 1)]
@@ -87,19 +99,20 @@ class Bag:
     trees: Trees
     seeds: IntArray
     draws: int
-    matrix: FloatArray
+    values: Callable[[slice | IntArray], FloatArray]  # a new matrix of these rows' features
     outcome: FloatArray
     weights: FloatArray
     n_jobs: int | None
 
     def tally(self) -> Tally:
-        n_rows, is_complete = self.outcome.size, not np.isnan(self.matrix.sum())
+        n_rows = self.outcome.size
+        batch = min(_MOST_COUNTS // n_rows + 1, _TALLIED_TREES)
         sums, totals, blocks = (
             np.zeros((3, n_rows)),
             np.zeros((2, self.seeds.size)),
             spans(n_rows, _TALLIED_ROWS),
         )
-        for run in spans(self.seeds.size, _TALLIED_TREES):
+        for run in spans(self.seeds.size, batch):
             trees, counts = (
                 self.trees.run(run.start, run.stop),
                 bootstrap(self.seeds[run], n_rows, self.draws),
@@ -108,7 +121,7 @@ class Bag:
             def of_block(rows: slice, trees: Trees = trees, counts: Array = counts) -> FloatArray:
                 own, own_sums = counts[:, rows].copy(), sums[:, rows].copy()
                 predictions, part = np.zeros(own.shape), np.empty((2, len(own)))
-                trees.walk(self.matrix[:, rows].copy(), predictions, own, is_complete)
+                trees.walk(self.values(rows), predictions, own)
                 tally_out_of_bag(
                     predictions, own, self.outcome[rows].copy(), self.weights[rows], own_sums, part
                 )
@@ -130,7 +143,7 @@ class Bag:
                 return np.full(len(groups), np.nan)
             rows = np.sort(rng.permutation(rows)[:_PERMUTED_ROWS])
             block, shares = (
-                np.ascontiguousarray(self.matrix[:, rows]),
+                self.values(rows),
                 self.weights[rows] / self.weights[rows].sum(),
             )
             is_complete, losses = not np.isnan(block.sum()), []

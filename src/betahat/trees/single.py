@@ -11,6 +11,7 @@ from betahat.core.jit import compile_for
 from betahat.core.options import flag, number_in, strict_options
 from betahat.core.progress import map_showing
 from betahat.data.frames import Frame, make_frame
+from betahat.data.sources.opening import source_of
 from betahat.data.table import Data
 from betahat.formula.design import Design
 from betahat.formula.new_rows import NewRows
@@ -118,7 +119,10 @@ def tree(
     is grown to exactly those limits, unless `prune=True`. `ccp_alpha` prunes at a stated cost.
     `time`, `unit` and `group` shape the validation, as in `betahat.cross_validate`.
     """
+    if (source := source_of(data)) is not None:
+        data = source.whole("One tree's exact splits need every value of each predictor")
     design = tree_design(formula, data, weights, time, unit, group, n_jobs)
+    assert isinstance(design, Design)
     limits = check_limits(0, None, max_depth, max_leaf_nodes, min_samples_leaf, min_samples_split)
     if ccp_alpha is not None:
         ccp_alpha = number_in("ccp_alpha", ccp_alpha, 0, ends="[)")
@@ -132,7 +136,7 @@ def fit_tree(design: Design, settings: TreeSettings) -> SingleTree:
     n_rows, limits = design.n_rows, settings.limits
     binned = bin_features(design, "exact", generator(settings.random_state))
     outcome, weights = np.array(design.outcome()), design.relative_weights()
-    masses, mass_unit = integer_masses(weights)
+    masses, mass_unit = integer_masses(weights, binned.peers)
     if settings.prune:  # pruning would remove tiny leaves anyway, and they attract outliers
         limits = limits.filled(Limits(min_samples_leaf=min(n_rows // 20 + 1, 5)))
     growth = Growth(binned, limits, mass_unit, exact=True)
@@ -166,7 +170,7 @@ def fit_tree(design: Design, settings: TreeSettings) -> SingleTree:
     if folds:
 
         def squares(tree: Trees, fold: Fold, costs: FloatArray) -> FloatArray:
-            matrix = binned.training_matrix(design, fold.test)
+            matrix = binned.values(fold.test)
             return pruning.held_out_squares(
                 tree, matrix, outcome[fold.test], weights[fold.test], costs
             )

@@ -9,11 +9,11 @@ from betahat.core.arrays import FloatArray, IntArray, require_shapes
 from betahat.core.options import strict_options
 from betahat.data.frames import Frame
 from betahat.data.table import Data
-from betahat.formula.design import Design, build_design
 from betahat.formula.encoding import Encoded, Rows, part_of
 from betahat.formula.model import FlexibleModel
 from betahat.formula.new_rows import NewRows
 from betahat.formula.roles import Vector
+from betahat.formula.stream import AnyDesign, open_design
 from betahat.trees.features import Feature, feature_matrix, features_of
 from betahat.trees.flat import Predictor, Trees
 
@@ -89,9 +89,9 @@ def tree_design(
     unit: Vector,
     group: Vector,
     n_jobs: int | None,
-) -> Design:
+) -> AnyDesign:
     """Rows that lack a predictor stay in, since each split learns where to send them."""
-    return build_design(
+    return open_design(
         formula,
         data,
         weights=weights,

@@ -11,15 +11,17 @@ from betahat.trees.flat import Trees
 from betahat.trees.kernels import layout
 from betahat.trees.kernels.layout import CHUNK, Grower, Output
 from betahat.trees.limits import Limits
+from betahat.trees.peers import Peers
 
 _MOST_SUBSET_WORDS = 2**24
 _MOST_HISTOGRAM_BYTES = 8 * 2**30
 
 
-def integer_masses(relative_weights: FloatArray) -> tuple[IntArray, float]:
-    """Weights as integers that sum to under 2^44, and the mass of a weight of 1."""
-    unit = float(2 ** (44 - relative_weights.size.bit_length()))
-    return np.maximum(np.rint(relative_weights * unit), 1).astype(np.int64), unit
+def integer_masses(weights: FloatArray, peers: Peers) -> tuple[IntArray, float]:
+    """Weights as integers that sum to under 2^44, and the mass of an average weight."""
+    unit, shares = float(2 ** (44 - peers.n_rows.bit_length())), weights / peers.max(weights.max())
+    shares *= unit / peers.mean(shares, None, np.ones(shares.size, bool))
+    return np.maximum(np.rint(shares), 1).astype(np.int64), unit
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +39,7 @@ class Growth:
 
     @property
     def max_leaves(self) -> int:
-        limits, n_rows = self.limits, self.binned.by_column.shape[1]
+        limits, n_rows = self.limits, self.binned.peers.n_rows
         by_depth = 2 ** min(limits.max_depth or 31, 31)
         return max(
             min(
@@ -54,11 +56,11 @@ class Growth:
 
     def _rule(self, rank: int, team: int) -> np.void:
         binned, limits = self.binned, self.limits
-        n_features, n_rows = binned.by_column.shape
+        (n_features, own_rows), n_rows = binned.by_column.shape, binned.peers.n_rows
         min_leaf, max_depth = limits.min_samples_leaf or 1, limits.max_depth or n_rows
         best_first = limits.max_leaf_nodes is not None
         settings = {
-            "n_rows": n_rows,
+            "n_rows": own_rows,
             "n_features": n_features,
             "lanes": 1 if self.mass_unit == 1 else 2,
             "count_bits": max(n_rows.bit_length(), 12),  # which keeps sums under 2^51
@@ -120,9 +122,7 @@ class Growth:
             "nodes": np.empty((team, 2 * self.max_leaves + 1), layout.GROWING),
             "proposals": np.zeros((team, 2), layout.SPLIT),
             "proposed_subsets": np.empty(2 * team * self._subset_words, np.int64),
-            "histograms": np.empty(histogram_size, np.int64)
-            if n_slots
-            else np.zeros(2 * most_codes, np.int64),
+            "histograms": np.zeros(histogram_size if n_slots else 2 * most_codes, np.int64),
         }
         return [
             Grower(

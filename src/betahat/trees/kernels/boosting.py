@@ -6,7 +6,14 @@ import numpy as np
 from numba import int64
 
 from betahat.core.jit import inlined, kernel, step, vector_step
-from betahat.core.machine import Pointer, address, addresses
+from betahat.core.machine import Pointer, address, addresses, reinterpret
+from betahat.trees.kernels.cluster import (
+    FLOAT_SUM,
+    INTEGER_SUM,
+    combine,
+    combined_floats,
+    rounded_up,
+)
 from betahat.trees.kernels.finishing import average_upward, emit
 from betahat.trees.kernels.growing import grow, mass_of, partition
 from betahat.trees.kernels.layout import Grower, Output
@@ -14,6 +21,7 @@ from betahat.trees.kernels.pooled import carry_root, fixed_value
 from betahat.trees.kernels.team import meet, scramble
 
 SQUARED, QUANTILE, HUBER = range(3)
+IDLE, TRAINED, HELD = range(3)  # the part that a row plays in a fold
 RUN = 256  # rows summed at a time, and shared out in whole runs, so that no sum depends on the team
 HUBER_SAMPLE = 2048
 _MOST_CARRIED = 32
@@ -28,8 +36,12 @@ class Booster(NamedTuple):
     is_monotone: bool
     holds_out: bool
     residuals: Pointer
-    trained: Pointer  # each row's mass if it trains, else 0; unused if all have mass 1
-    held: Pointer  # its mass if it is tested, else 0
+    masses: Pointer  # unused if all are 1
+    roles: Pointer  # unused unless it holds out
+    numbers: Pointer  # each row's among those of all the processes; unused in a lone one
+    n_watched: int
+    watched: Pointer  # the rows that set Huber's width; -1 for those of another process
+    sizes: Pointer  # the bits of their absolute residuals
     run_sums: Pointer  # magnitude, training loss and held-out loss of each run
     leaf_values: Pointer
     picked: Pointer  # this thread's room for the values and masses of a quantile
@@ -67,11 +79,11 @@ def _quantile(pairs: Pointer, count: int, level: float) -> float:
 
 @vector_step
 def _assess_run(
-    booster: Booster, targets: Pointer, run: int, count: int, is_plain: bool, width: float
+    booster: Booster, targets: Pointer, run: int, count: int, has_masses: bool, width: float
 ) -> None:
     residuals, targets = address(booster.residuals, run * RUN), address(targets, run * RUN)
     magnitude = trained = held = 0.0
-    if is_plain and booster.loss == SQUARED:
+    if not (has_masses or booster.holds_out) and booster.loss == SQUARED:
         for index in range(count):
             magnitude, trained = magnitude + abs(residuals[index]), trained + residuals[index] ** 2
     else:
@@ -84,37 +96,52 @@ def _assess_run(
                 target = min(max(residual, -width), width)
                 loss = target * residual if booster.loss == SQUARED else abs(residual)
             targets[index] = target
-            mass = 1.0 if is_plain else booster.trained[run * RUN + index]
-            magnitude, trained = magnitude + mass * abs(target), trained + mass * loss
-            held += booster.held[run * RUN + index] * loss if booster.holds_out else 0.0
+            mass = booster.masses[run * RUN + index] if has_masses else 1.0
+            role = booster.roles[run * RUN + index] if booster.holds_out else TRAINED
+            own = mass if role == TRAINED else 0.0
+            magnitude, trained = magnitude + own * abs(target), trained + own * loss
+            held += mass * loss if role == HELD else 0.0
     sums = address(booster.run_sums, 3 * run)
     sums[0], sums[1], sums[2] = magnitude, trained, held
+
+
+@inlined
+def _huber_width(grower: Grower, booster: Booster) -> float:
+    rule, count = grower.rule, 0
+    meet(rule, grower.signals)
+    for index in range(booster.n_watched if rule.rank == 0 else 0):
+        row = booster.watched[index]
+        booster.sizes[index] = reinterpret(abs(booster.residuals[row])) if row >= 0 else 0
+    if rule.channel:
+        combine(rule, grower.signals, booster.sizes, booster.n_watched, INTEGER_SUM)
+    meet(rule, grower.signals)
+    for index in range(booster.n_watched):
+        booster.picked[2 * count] = reinterpret(booster.sizes[index])
+        booster.picked[2 * count + 1] = 1.0
+        count += booster.sizes[index] != 0
+    return _HUBER_WIDTH * _quantile(booster.picked, count, 0.5) if count else 0.0
 
 
 @step
 def _assess(grower: Grower, booster: Booster, start: int, stop: int, losses: Pointer) -> float:
     """Set the next targets and record the losses; give the targets' magnitude."""
-    rule, width = grower.rule, np.inf
-    if booster.loss == HUBER:
-        meet(rule, grower.signals)
-        count = 0
-        for row in range(0, rule.n_rows, rule.n_rows // HUBER_SAMPLE + 1):
-            booster.picked[2 * count], booster.picked[2 * count + 1] = (
-                abs(booster.residuals[row]),
-                1.0,
-            )
-            count += booster.residuals[row] != 0
-        width = _HUBER_WIDTH * _quantile(booster.picked, count, 0.5) if count else 0.0
-    is_plain = rule.lanes == 1 and not booster.holds_out
+    rule, has_masses = grower.rule, grower.rule.lanes == 2
+    width = _huber_width(grower, booster) if booster.loss == HUBER else np.inf
     for first in range(start, stop, RUN):
-        _assess_run(booster, grower.targets, first // RUN, min(RUN, stop - first), is_plain, width)
+        _assess_run(
+            booster, grower.targets, first // RUN, min(RUN, stop - first), has_masses, width
+        )
     meet(rule, grower.signals)
     magnitude = losses[0] = losses[1] = 0.0
     for run in range((rule.n_rows + RUN - 1) // RUN):
         magnitude += booster.run_sums[3 * run]
         losses[0] += booster.run_sums[3 * run + 1]
         losses[1] += booster.run_sums[3 * run + 2]
-    return magnitude
+    if rule.channel:
+        magnitude, losses[0], losses[1] = combined_floats(
+            rule, grower.signals, magnitude, losses[0], losses[1], FLOAT_SUM
+        )
+    return rounded_up(magnitude)
 
 
 @inlined
@@ -128,8 +155,9 @@ def _choose_rows(grower: Grower, booster: Booster, start: int, stop: int, seed: 
     n_idle, bar = 0, int64(booster.subsample * 2**32)
     for row in range(start, stop):
         rows[row - n_idle] = idle[n_idle] = row
-        n_idle += (scramble(seed - row - 1) >= bar) | (
-            booster.holds_out and booster.trained[row] == 0
+        number = booster.numbers[row] if grower.rule.channel else row
+        n_idle += (scramble(seed - number - 1) >= bar) | (
+            booster.holds_out and booster.roles[row] != TRAINED
         )
     for index in range(n_idle):
         rows[stop - n_idle + index] = idle[index]

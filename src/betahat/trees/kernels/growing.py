@@ -7,6 +7,14 @@ from numba import int64, uint32
 
 from betahat.core.jit import inlined, step
 from betahat.core.machine import address
+from betahat.trees.kernels.cluster import (
+    FLOAT_MAX,
+    FLOAT_SUM,
+    INTEGER_SUM,
+    combined,
+    combined_floats,
+    rounded_up,
+)
 from betahat.trees.kernels.columnwise import codes_of, search_columnwise
 from betahat.trees.kernels.layout import PADDING, Grower, Record
 from betahat.trees.kernels.pooled import search_pooled
@@ -42,6 +50,9 @@ def _quantise(grower: Grower, node: Record, magnitude: float) -> None:
     for rank in range(rule.team):
         node.total += signals[rank * PADDING + 1]
         node.mass += signals[rank * PADDING + 2]
+    if rule.channel:
+        sums = combined(rule, signals, node.total, node.mass, 0, INTEGER_SUM)
+        node.total, node.mass = sums[0], sums[1]
     node.typical = budget / max(count_of(rule, node.total), 1)
 
 
@@ -54,7 +65,11 @@ def _magnitude(grower: Grower, index: int, centre: float) -> float:
             target = grower.targets[grower.rows[place]]
             magnitude += abs(target - centre) * mass_of(grower, grower.rows[place])
             lowest, highest = min(lowest, target), max(highest, target)
-    return magnitude if lowest < highest else 0.0
+    rule, signals, depth = grower.rule, grower.signals, -lowest
+    if rule.channel:
+        magnitude = combined_floats(rule, signals, magnitude, 0.0, 0.0, FLOAT_SUM)[0]
+        depth, highest, _ = combined_floats(rule, signals, depth, highest, 0.0, FLOAT_MAX)
+    return rounded_up(magnitude) if -depth < highest else 0.0
 
 
 @inlined

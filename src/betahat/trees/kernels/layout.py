@@ -85,6 +85,7 @@ RULE = np.dtype(
             )
         ),
         *((name, "i8") for name in ("rank", "team", "random", "n_nodes", "n_subset_words")),
+        ("channel", "i8"),  # to the processes that have the other rows; 0 if there are none
         ("l2", "f8"),
         ("mass_unit", "f8"),  # the mass of a row of average weight
         ("noise", "f8"),  # the gain that a pointless split of the present node would have

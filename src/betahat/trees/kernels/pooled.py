@@ -8,6 +8,7 @@ from numba import int64
 
 from betahat.core.jit import inlined, step
 from betahat.core.machine import Pointer, add_pair, address, load_word, prefetch
+from betahat.trees.kernels.cluster import INTEGER_SUM, combine
 from betahat.trees.kernels.layout import BYTE_CODES, CHUNK, NUMERIC, Grower, Record
 from betahat.trees.kernels.splitting import adopt, count_of, split_category, split_number
 from betahat.trees.kernels.team import draw_feature, meet
@@ -166,10 +167,13 @@ def search_pooled(grower: Grower, small: int, large: int, wanted: tuple[bool, bo
             part = _slot(grower, rule.n_slots + rank, feature)
             for place in range(size):
                 bins[place] += part[place]
-        if large >= 0:
-            sibling = _slot(grower, nodes[large].slot, feature)
-            for place in range(size):
-                sibling[place] -= bins[place]
+    if rule.channel and is_new:
+        size = rule.n_features * BYTE_CODES * rule.lanes
+        combine(rule, grower.signals, _slot(grower, slot, 0), size, INTEGER_SUM)
+    for feature in range(first, last if large >= 0 else 0):
+        bins, sibling = _slot(grower, slot, feature), _slot(grower, nodes[large].slot, feature)
+        for place in range(grower.n_codes[feature] * rule.lanes):
+            sibling[place] -= bins[place]
     for side in range(2):
         best = grower.proposals[rule.rank, side]
         best.score, best.feature = -1.0, -1

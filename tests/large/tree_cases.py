@@ -1,0 +1,45 @@
+"""Tree fits that must not notice how their table is divided."""
+
+import numpy as np
+from large.parts import table
+from support import close
+
+FORMULA = "y ~ x + z + g + factor(k)"
+BOOSTS = [
+    (FORMULA, {}),
+    (
+        FORMULA,
+        {"max_leaf_nodes": 4},
+    ),  # few enough for each root to come from the last tree's leaves
+    (FORMULA, {"weights": "w", "subsample": 0.6, "max_features": 2}),
+    (FORMULA, {"loss": "huber", "weights": "w", "monotone": {"x": 1}}),
+    (
+        "y ~ scale(x) + firm + offset(w)",
+        {"max_depth": 3},
+    ),  # firm has so many levels that it is scored
+    (
+        "I(y + 1e9 * (t > 2800)) ~ t + x",
+        {"learning_rate": 1, "max_leaf_nodes": 6},
+    ),  # needs rescaling
+]
+DATA = table()
+
+
+def long_table(n):
+    """Longer than the samples that set the cuts; `rare` is 1 in three rows only."""
+    rng = np.random.default_rng(1)
+    data = table(n)[["t", "z", "w", "g", "firm"]].assign(x=rng.normal(size=n), rare=0.0)
+    data.loc[[n // 2, n - 9, n - 2], "rare"] = 1.0
+    return data.assign(
+        y=np.sin(3 * data.x) + (data.g == "n") + 500 * data.rare + rng.normal(size=n)
+    )
+
+
+def same_trees(got, want):
+    assert got.stream is not None
+    assert got.sample.dropped_summary() == want.sample.dropped_summary()
+    assert len(got.trees) == len(want.trees) < got.trees.nodes.size
+    assert (got.trees.nodes[["test", "left"]] == want.trees.nodes[["test", "left"]]).all()
+    close(got.trees.nodes["threshold"], want.trees.nodes["threshold"], 1e-9)
+    close([got.base, got.scale], [want.base, want.scale], 1e-12)
+    close(got.trees.values, want.trees.values, 1e-12, 1e-15)
