@@ -12,16 +12,18 @@ from betahat.core.options import confidence_level, one_of, strict_options
 from betahat.core.progress import progress
 from betahat.core.results import HypothesisTest, Plottable
 from betahat.data.frames import Frame, make_frame
+from betahat.data.sources.opening import source_of
 from betahat.data.table import Data
 from betahat.formula.design import Design, build_design
 from betahat.formula.model import Model
 from betahat.formula.roles import Vector
-from betahat.linear.ols_model import OLSModel
+from betahat.formula.terms import expand
 from betahat.resampling.folds import Scheme, SchemeOption, choose_scheme, split
 from betahat.validation import forecasts
-from betahat.validation.cross_validation import CrossValidation, run_trial
+from betahat.validation.cross_validation import CrossValidation, Trial, attempt, run_trial
 from betahat.validation.gaps import mean_and_covariance, simultaneous_margins
 from betahat.validation.learners import Learner, learner_of, learners_of
+from betahat.validation.on_workers import RemoteDesign
 
 BASELINE = "mean"
 DEFAULT_MODELS = ("ols", "ridge", "lasso", "knn", "tree", "bagging", "forest", "boost")
@@ -48,6 +50,7 @@ class Comparison(Plottable):
     entries: tuple[Entry, ...]
     failures: dict[str, str]
     whole: Design  # all the rows, of which `design` may be a sample
+    remote: RemoteDesign | None = None  # for a Dask frame, whose predictors both designs lack
 
     def __getitem__(self, name: str) -> CrossValidation:
         """One model's validation, with its out-of-fold predictions."""
@@ -82,21 +85,20 @@ class Comparison(Plottable):
     @functools.cached_property
     def best(self) -> Model:
         """The simplest model tied with the leader, refitted on all the rows."""
+        if self.remote is not None:
+            return self.remote.fit(self._simplest, self.whole.sample)
         self.whole.require_unchanged(self.whole.sample)
-        model = self._simplest.fit(self.whole)
-        return replace(model, interval_kind="conformal") if isinstance(model, OLSModel) else model
+        return self._simplest.fit_to_predict(self.whole)
 
     @property
     def timing(self) -> forecasts.Timing | None:
         """With a time: whether this is a forecast, and if not, which terms keep it from being one."""
         if self.design.selection.periods is None:
             return None
-        timings = [
-            forecasts.timing_of(
-                build_design(e.learner.formula or self.design.blueprint.formula, self.design)
-            )
-            for e in self.entries
-        ]
+        design = self.design
+        formulas = (entry.learner.formula or design.blueprint.formula for entry in self.entries)
+        terms = (expand(own, design.table.names, design.roles.names.columns) for own in formulas)
+        timings = [forecasts.timing_of(replace(design, terms=own)) for own in terms]
         return forecasts.Timing(
             min(t.horizon for t in timings),
             tuple(dict.fromkeys(name for t in timings for name in t.unlagged)),
@@ -167,12 +169,21 @@ def compare(
     function such as `functools.partial(bh.forest, max_depth=4)`, a fitted model or a scikit-learn
     estimator. The other options are those of `cross_validate`.
     """
-    design = build_design(
-        formula, data, weights=weights, cluster=group, time=time, unit=unit, n_jobs=n_jobs
-    )
-    return compare_on(
-        design, design, learners_of(models), cv, confidence_level(level), random_state
-    )
+    roles = {"weights": weights, "cluster": group, "time": time, "unit": unit}
+    learners, level = learners_of(models), confidence_level(level)
+    source = source_of(data) if isinstance(formula, str) else None
+    if source is None or not source.is_distributed:
+        design = build_design(formula, source or data, n_jobs=n_jobs, **roles)
+        return compare_on(design, design, learners, cv, level, random_state)
+    learners = _with_baseline(learners)
+    remote = RemoteDesign.of(source, formula, learners, roles, n_jobs)
+    design, scheme, trials = remote.trials(learners, cv, random_state)
+    return replace(_ranked(design, design, scheme, learners, trials, level), remote=remote)
+
+
+def _with_baseline(learners: list[Learner]) -> list[Learner]:
+    is_listed = any(learner.name == BASELINE for learner in learners)
+    return learners if is_listed else [learner_of(BASELINE), *learners]
 
 
 def compare_on(
@@ -183,32 +194,31 @@ def compare_on(
     level: float,
     random_state: int,
 ) -> Comparison:
-    if all(learner.name != BASELINE for learner in learners):
-        learners = [learner_of(BASELINE), *learners]
-    scheme = choose_scheme(design, cv)
+    learners, scheme = _with_baseline(learners), choose_scheme(design, cv)
     folds = split(design, scheme, random_state)
     parts = [design.restricted(fold.train) for fold in folds] if len(folds) <= 20 else None
-    entries, failures = [], {}
     with progress("Comparing models", len(folds) * len(learners)) as advance:
-        for learner in learners:
-            try:
-                entries.append(
-                    Entry(
-                        learner,
-                        CrossValidation.of(
-                            learner.name,
-                            scheme,
-                            design,
-                            run_trial(learner, design, folds, parts, advance),
-                        ),
-                    )
-                )
-            except (ValueError, TypeError, MemoryError) as error:
-                if (
-                    isinstance(error, TypeError) and learner.kind
-                ):  # only foreign estimators refuse input so
-                    raise
-                failures[learner.name] = str(error)
+        trials = [
+            attempt(learner, functools.partial(run_trial, learner, design, folds, parts, advance))
+            for learner in learners
+        ]
+    return _ranked(whole, design, scheme, learners, trials, level)
+
+
+def _ranked(
+    whole: Design,
+    design: Design,
+    scheme: Scheme,
+    learners: list[Learner],
+    trials: list[Trial | str],
+    level: float,
+) -> Comparison:
+    entries, failures = [], {}
+    for learner, trial in zip(learners, trials, strict=True):
+        if isinstance(trial, str):
+            failures[learner.name] = trial
+        else:
+            entries.append(Entry(learner, CrossValidation.of(learner.name, scheme, design, trial)))
     if BASELINE in failures:
         raise DataError(f"There are too few rows to compare models on. {failures[BASELINE]}")
     entries.sort(key=lambda entry: entry.result.mse)

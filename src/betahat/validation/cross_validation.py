@@ -1,8 +1,9 @@
 """One model's error on rows that it was not fitted on."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -21,7 +22,15 @@ from betahat.linear.ols_model import OLSModel
 from betahat.resampling.folds import Fold, LeaveOneOut, Scheme, SchemeOption, choose_scheme, split
 from betahat.validation.learners import Learner, ModelOption, design_and_learner
 
+T = TypeVar("T")
 _IN_SAMPLE_ROWS = 5_000
+
+
+class FoldResult(NamedTuple):
+    predictions: FloatArray
+    baseline: float
+    train_mse: float
+    unseen: set[int]  # the tested rows with a level that the fold did not train on
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +43,19 @@ class Trial:
     fold_sizes: IntArray
     train_mse: FloatArray  # by fold
     n_unseen: int = 0
+
+    @classmethod
+    def of(cls, folds: list[Fold], results: list[FoldResult]) -> "Trial":
+        predictions, baselines, train_mse, unseen = zip(*results, strict=True)
+        sizes = np.array([fold.test.size for fold in folds])
+        return cls(
+            np.concatenate([fold.test for fold in folds]),
+            np.concatenate(predictions),
+            np.repeat(baselines, sizes),
+            sizes,
+            np.array(train_mse),
+            len(set().union(*unseen)),
+        )
 
 
 def predict_rows(model: Model, design: Design, part: IntArray) -> FloatArray:
@@ -48,6 +70,35 @@ def predict_rows(model: Model, design: Design, part: IntArray) -> FloatArray:
     return predictions
 
 
+def run_fold(learner: Learner, design: Design, fold: Fold, part: Design | None) -> FoldResult:
+    (train, test), outcome, weights = fold, design.outcome(), design.relative_weights()
+    model = learner.fit(design.restricted(train) if part is None else part)
+    seen, unseen = train[:: train.size // _IN_SAMPLE_ROWS + 1], set()
+    both = predict_rows(model, design, np.concatenate([test, seen]))
+    assert model.design is not None
+    for variable, values in zip(
+        model.blueprint.variables, model.design.encoded.values, strict=True
+    ):
+        if variable.kind == "factor":
+            unseen.update(test[values[design.selection.positions[test]] == UNSEEN_CODE])
+    return FoldResult(
+        both[: test.size],
+        float(np.average(outcome[train], weights=weights[train])),
+        float(np.average(np.square(both[test.size :] - outcome[seen]), weights=weights[seen])),
+        unseen,
+    )
+
+
+def attempt(learner: Learner, work: Callable[[], T]) -> T | str:
+    """The result, or else why this learner cannot take these rows."""
+    try:
+        return work()
+    except (ValueError, TypeError, MemoryError) as error:
+        if isinstance(error, TypeError) and learner.kind:  # only foreign estimators refuse input so
+            raise
+        return str(error)
+
+
 def run_trial(
     learner: Learner,
     design: Design,
@@ -56,36 +107,11 @@ def run_trial(
     advance: Advance,
 ) -> Trial:
     """`parts` are the folds' training designs, if the caller has them already."""
-    outcome, weights = design.outcome(), design.relative_weights()
-    predictions, baselines, train_mse, unseen = [], [], [], set()
-    for index, (train, test) in enumerate(folds):
-        model = learner.fit(design.restricted(train) if parts is None else parts[index])
-        seen = train[:: train.size // _IN_SAMPLE_ROWS + 1]
-        both = predict_rows(model, design, np.concatenate([test, seen]))
-        predictions.append(both[: test.size])
-        baselines.append(np.average(outcome[train], weights=weights[train]))
-        train_mse.append(
-            np.average(np.square(both[test.size :] - outcome[seen]), weights=weights[seen])
-        )
-        assert model.design is not None
-        for variable, values in zip(
-            model.blueprint.variables, model.design.encoded.values, strict=True
-        ):
-            if variable.kind == "factor":
-                unseen.update(test[values[design.selection.positions[test]] == UNSEEN_CODE])
+    results = []
+    for index, fold in enumerate(folds):
+        results.append(run_fold(learner, design, fold, None if parts is None else parts[index]))
         advance(1)
-    sizes, tested = (
-        np.array([fold.test.size for fold in folds]),
-        np.concatenate([fold.test for fold in folds]),
-    )
-    return Trial(
-        tested,
-        np.concatenate(predictions),
-        np.repeat(baselines, sizes),
-        sizes,
-        np.array(train_mse),
-        len(unseen),
-    )
+    return Trial.of(folds, results)
 
 
 def _leave_one_out_at_once(learner: Learner, design: Design) -> Trial | None:

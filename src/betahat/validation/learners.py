@@ -11,6 +11,7 @@ from betahat.core.options import one_of
 from betahat.data.table import Data
 from betahat.formula.design import Design, build_design
 from betahat.formula.model import Model
+from betahat.linear.ols_model import OLSModel
 from betahat.validation.foreign import fit_foreign
 
 ModelOption = Any
@@ -70,6 +71,11 @@ class Learner:
                 " that."
             )
         return model
+
+    def fit_to_predict(self, design: Design) -> Model:
+        """With intervals that rest on held-out errors, whatever the kind of model."""
+        model = self.fit(design)
+        return replace(model, interval_kind="conformal") if isinstance(model, OLSModel) else model
 
     def with_options(self, **options: Any) -> "Learner":
         return replace(self, options=self.options | options)

@@ -1,0 +1,144 @@
+"""Validation on a Dask frame. Each worker has the table and takes some of the folds."""
+
+import contextlib
+import functools
+import operator
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from betahat.core.errors import DataError
+from betahat.core.threads import spans
+from betahat.data.sources.cluster import Cluster
+from betahat.data.table import Table
+from betahat.formula.design import Design, build_design
+from betahat.formula.evaluate import Evaluator
+from betahat.formula.grammar import parse
+from betahat.formula.model import Model
+from betahat.formula.selection import Sample
+from betahat.formula.terms import expand
+from betahat.resampling.folds import Fold, Scheme, SchemeOption, choose_scheme, split
+from betahat.validation.cross_validation import FoldResult, Trial, attempt, run_fold
+from betahat.validation.learners import Learner
+
+_COPIES_FOR_A_FIT = 2  # of the table, roughly, in the working memory of the hungriest models
+
+
+def _columns(names: tuple[str, ...], formulas: Sequence[str], roles: dict[str, Any]) -> list[str]:
+    columns = [name for formula in formulas for name in expand(formula, names, ()).column_names]
+    for role, option in roles.items():
+        for text in option if isinstance(option, list | tuple) else [option]:
+            if isinstance(text, str):
+                is_formula = role == "weights" and text not in names
+                columns += parse(text).column_names() if is_formula else [text]
+    return columns
+
+
+def _design(formula: str, roles: dict[str, Any], prepare: Any, partition: Any) -> Design:
+    from betahat.data.sources.dask_frame import table_of
+
+    # One thread, as a worker runs several folds at once.
+    return build_design(formula, table_of(partition, prepare), n_jobs=1, **roles)
+
+
+def _without_predictors(design: Design) -> Design:
+    """Enough to score predictions: each row's outcome, weight, time and group."""
+    table = Table(None, list(design.table.names), design.table.n_rows, "pandas")
+    encoded, evaluator = replace(design.encoded, values=()), Evaluator(table, {}, slice(None))
+    return replace(design, table=table, encoded=encoded, evaluator=evaluator)
+
+
+def _with_folds(scheme: Scheme, random_state: int, design: Design) -> tuple[Design, list[Fold]]:
+    return design, split(design, scheme, random_state)
+
+
+def _run_fold(learner: Learner, index: int, held: tuple[Design, list[Fold]]) -> FoldResult | str:
+    design, folds = held
+    return attempt(learner, lambda: run_fold(learner, design, folds[index], None))
+
+
+def _fit(learner: Learner, sample: Sample, n_jobs: int, design: Design) -> Model:
+    design.require_unchanged(sample)
+    model = learner.fit_to_predict(replace(design, n_jobs=n_jobs))
+    model.complete()
+    with contextlib.suppress(DataError):  # too few rows must not cost the model
+        model.deferred.calibration = model.calibration
+    return model.detached()
+
+
+@dataclass(frozen=True, eq=False)
+class RemoteDesign:
+    """A design that is assembled on a worker whenever it is needed, and never here."""
+
+    cluster: Cluster
+    assembly: Any  # a delayed `Design`
+    n_jobs: int | None
+
+    @classmethod
+    def of(
+        cls,
+        source: Any,
+        formula: str,
+        learners: list[Learner],
+        roles: dict[str, Any],
+        n_jobs: int | None,
+    ) -> "RemoteDesign":
+        import dask
+
+        from betahat.data.sources.dask_frame import shared
+
+        if (cluster := Cluster.connected()) is None:
+            source.whole(
+                "With no distributed.Client, a comparison needs all the rows in this process"
+            )
+        assert cluster is not None
+        formulas = [formula, *(learner.formula for learner in learners if learner.formula)]
+        frame = source.selected(_columns(source.names, formulas, roles))
+        cluster.require_room(
+            frame.memory_usage(deep=True).sum().compute()
+            * (2 + _COPIES_FOR_A_FIT * cluster.threads(None)),
+            "A comparison, whose every fold needs the whole table,",
+            "Compare on frame.sample(frac=...), and then fit the winner on all the rows.",
+        )
+        (partition,) = frame.repartition(npartitions=1).to_delayed()
+        assemble = shared(functools.partial(_design, formula, roles, source.prepare))
+        return cls(cluster, dask.delayed(operator.call)(assemble, partition), n_jobs)
+
+    def _submit(self, work: Any, design: Any) -> Any:
+        return self.cluster.client.submit(work, design, pure=False)
+
+    def trials(
+        self, learners: list[Learner], cv: SchemeOption, random_state: int
+    ) -> tuple[Design, Scheme, list[Trial | str]]:
+        """The design without its predictors, the scheme, and each learner's trial or its failure."""
+        whole = self.cluster.client.compute(self.assembly)
+        design = self._submit(_without_predictors, whole).result()
+        scheme = choose_scheme(design, cv)
+        folds = split(design, scheme, random_state)
+        held = self._submit(functools.partial(_with_folds, scheme, random_state), whole)
+        works = [
+            functools.partial(_run_fold, learner, index)
+            for learner in learners
+            for index in range(len(folds))
+        ]
+        results = self.cluster.spread("Comparing models", works, held)
+        return (
+            design,
+            scheme,
+            [_joined(folds, results[span]) for span in spans(len(works), len(folds))],
+        )
+
+    def fit(self, learner: Learner, sample: Sample) -> Model:
+        """On a worker. The model comes back as a saved one would: calibrated, and without rows."""
+        if learner.kind == "knn":
+            raise DataError(
+                "The best model is kNN, which holds every row, so it cannot run on a Dask frame. If"
+                " the rows fit in memory, fit it on frame.compute()."
+            )
+        work = functools.partial(_fit, learner, sample, self.cluster.threads(self.n_jobs))
+        return self._submit(work, self.cluster.client.compute(self.assembly)).result()
+
+
+def _joined(folds: list[Fold], results: list[Any]) -> Trial | str:
+    failures = [result for result in results if isinstance(result, str)]
+    return failures[0] if failures else Trial.of(folds, results)
