@@ -14,7 +14,8 @@ from benchmarks.harness import Row
 
 ROWS, COLUMNS, GROUP = 20_000_000, 20, 125_000
 LIMIT_MB = 2_000
-FITS = {"100 trees": {"n_estimators": 100}, "defaults": {}}
+# With no n_estimators a fit takes the defaults' path; a high rate only makes it stop sooner.
+FITS = {"100 trees": {"n_estimators": 100}, "validated at rate 1": {"learning_rate": 1}}
 
 
 def write_table(path):

@@ -84,18 +84,27 @@ def test_boosting_stops_on_the_same_rows(data, roles, workers, exchanges):
     assert len(exchanges[-1]) == workers
 
 
-def test_a_worker_that_dies_in_the_middle_of_a_tree_changes_nothing(client, monkeypatch):
-    next_messages, calls, killed = relay._next_messages, itertools.count(), []
+def test_boosting_resumes_unchanged_when_a_worker_dies(client, exchanges, monkeypatch):
+    next_messages, killed = relay._next_messages, []
+
+    def stretches():
+        return [own[0].content.trees for own in exchanges if own[0].kind == "entry"]
 
     def with_a_death(*arguments):
-        if next(calls) == 50:  # in the second tree
+        is_in_a_tree = exchanges and getattr(exchanges[-1][0].content, "size", 0) > 256
+        if not killed and is_in_a_tree and stretches():
             killed.append(min(client.nthreads()))
             client.run(os._exit, 1, workers=killed, on_error="ignore")
         return next_messages(*arguments)
 
     monkeypatch.setattr(relay, "_next_messages", with_a_death)
-    options = {"n_estimators": 3, "subsample": 0.7}
-    same_trees(*(bh.boost(FORMULA, data, **options) for data in (partitioned(), DATA)))
+    options = {"learning_rate": 0.7, "max_leaf_nodes": 3, "subsample": 0.7, "time": "t"}
+    got, want = (bh.boost(FORMULA, data, **options) for data in (partitioned(), DATA))
+    same_trees(got, want)
+    for own, expected in zip(got.members, want.members, strict=True):
+        close(own.curve, expected.curve, 1e-12)
+    rounds = sum(own.curve.shape[1] - 1 + own.rounds * (own.weight > 0) for own in want.members)
+    assert sum(map(len, stretches())) == rounds  # none was finished twice
     assert killed[0] not in client.nthreads()
     assert not fits_under_way(client)
 
@@ -163,7 +172,11 @@ def test_with_no_client_the_codes_stay_on_this_machine(monkeypatch):
         lambda data: bh.boost(FORMULA, data, loss="absolute"),
         lambda data: bh.boost(FORMULA, data, weights=np.ones(len(DATA))),
         lambda data: bh.forest("y ~ x", data, n_estimators=2, max_depth=2).oob_predictions,
-        lambda data: bh.compare("I(sin(3 * x)) ~ x", data, ["knn"]).best,
+        lambda data: (
+            bh.compare(
+                "I(sin(3 * x)) ~ x", data, [functools.partial(bh.knn, n_neighbors=5)], cv=2
+            ).best
+        ),
     ],
 )
 def test_nothing_is_collected_silently(call):

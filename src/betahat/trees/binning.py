@@ -11,10 +11,13 @@ from betahat.formula.design import Design
 from betahat.trees.coder import FEW_LEVELS, Coded, Coder, threads_for
 from betahat.trees.cuts import Edges, Resolution
 from betahat.trees.features import Feature
+from betahat.trees.flat import Trees
 from betahat.trees.kernels import layout
 from betahat.trees.kernels.coding import transpose
 from betahat.trees.level_scores import net_of, score_levels
 from betahat.trees.peers import Peers
+
+_VALUES_PER_BLOCK = 400_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +44,11 @@ class Binned:
         values = self.lows[codes + self.edge_starts[:, None]]
         values[(codes == 0) & (self.kinds == layout.NUMERIC)[:, None]] = np.nan
         return values
+
+    def add_trees(self, trees: Trees, out: FloatArray, rows: IntArray | None = None) -> None:
+        """Add each tree's values in turn to `out`, which has a place for each of `rows`, or of all."""
+        for span in spans(out.size, _VALUES_PER_BLOCK // len(self.features) + 1):
+            trees.walk(self.values(span if rows is None else rows[span]), out[None, span])
 
 
 def _score_categories(coder: Coder, coded: Coded, peers: Peers) -> dict[int, tuple[Feature, Edges]]:

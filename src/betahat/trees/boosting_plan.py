@@ -25,12 +25,11 @@ from betahat.trees.features import Feature
 from betahat.trees.flat import Trees
 from betahat.trees.kernels.boosting import HELD
 from betahat.trees.limits import Limits
-from betahat.trees.peers import Peers
+from betahat.trees.peers import Journal, Peers
 from betahat.trees.workspace import Growth, integer_masses
 
 _MOST_ROUNDS = 2_000
 _ROUNDS_WITHOUT_VALIDATION = 100
-_VALUES_PER_BLOCK = 400_000
 _CELLS_PER_THREAD = 5_000
 _BLEND_STEPS = 10
 
@@ -141,6 +140,8 @@ class _Fitter:
 
     def __init__(self, job: Job, coded: Coded, peers: Peers, n_jobs: int | None) -> None:
         self.settings, self.rng = job.settings, copy.deepcopy(job.rng)
+        if len(job.folds.roles) > 1:  # their runs go on side by side, in no order to keep
+            peers = replace(peers, journal=Journal())
         self.peers, self.n_jobs = peers, n_jobs
         self.binned, outcome = binned_from(job.coder, coded, n_jobs, peers), coded.outcome
         # Standard units keep the sums in range; the median is not dragged off by an outlier.
@@ -228,8 +229,7 @@ class _Fitter:
 
     def errors(self, base: float, trees: Trees, rows: IntArray) -> FloatArray:
         errors = base - self.problem.outcome[rows]
-        for span in spans(rows.size, _VALUES_PER_BLOCK // len(self.binned.features) + 1):
-            errors[span] += trees.total(self.binned.values(rows[span]))
+        self.binned.add_trees(trees, errors, rows)
         return errors
 
     def mean_loss(self, errors: FloatArray, weights: FloatArray) -> float:

@@ -2,6 +2,7 @@
 
 import threading
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -39,6 +40,14 @@ class Problem:
         if self.loss == "squared":
             return peers.mean(self.outcome, self.masses, where)
         return peers.quantile(self.outcome, self.masses, where, self.quantile)
+
+
+class _Stretch(NamedTuple):
+    """Some rounds, with all else that the next ones depend on."""
+
+    trees: Trees
+    losses: FloatArray
+    feature_order: IntArray
 
 
 class BoostingRun:
@@ -79,26 +88,30 @@ class BoostingRun:
             loss, 0
         )
         shared = Booster(
-            *(loss, problem.quantile, rate, subsample, any(growth.directions), roles is not None),
-            *(
-                residuals,
-                nothing if problem.masses is None else problem.masses.astype(np.float64),
-                np.empty(0, np.uint8) if roles is None else roles,
-                np.empty(0, np.int64) if peers.numbers is None else peers.numbers,
-                watched.size,
-                watched,
-                np.empty_like(watched),
-                np.empty(3 * (n_rows // boosting.RUN + 1)),
-                np.empty(n_nodes),
-                nothing,
-                nothing,
-            ),
+            loss=loss,
+            quantile=problem.quantile,
+            rate=rate,
+            subsample=subsample,
+            is_monotone=any(growth.directions),
+            holds_out=roles is not None,
+            residuals=residuals,
+            masses=nothing if problem.masses is None else problem.masses.astype(np.float64),
+            roles=np.empty(0, np.uint8) if roles is None else roles,
+            numbers=np.empty(0, np.int64) if peers.numbers is None else peers.numbers,
+            n_watched=watched.size,
+            watched=watched,
+            sizes=np.empty_like(watched),
+            run_sums=np.empty(3 * (n_rows // boosting.RUN + 1)),
+            leaf_values=np.empty(n_nodes),
+            picked=nothing,
+            bounds=nothing,
         )
         self.boosters = [
             shared._replace(picked=np.empty(2 * n_picked), bounds=np.empty(2 * n_nodes))
             for _ in range(team)
         ]
         self.parts: list[Trees] = []
+        self._skipped: list[_Stretch] = []  # taken from the journal, and not yet off the residuals
         self.losses: list[
             FloatArray
         ] = []  # summed training and held-out loss, after 0, 1, ... trees
@@ -116,18 +129,37 @@ class BoostingRun:
         )
 
     def extend(self, rounds: int, stop: threading.Event | None = None) -> None:
+        journal = self.growth.binned.peers.journal
         while rounds and not (stop and stop.is_set()):
-            count = min(rounds, self.rounds_per_call)
-            seeds, output = self.rng.integers(2**62, size=count), self.growth.output(count)
-            losses = [np.empty((count + 1, 2)) for _ in self.growers]
-            with self.growth.binned.peers.channel() as channel:
-                for grower in self.growers:
-                    grower.rule["channel"] = channel
-                team = zip(self.growers, self.boosters, losses, strict=True)
-                run_team(boost_rounds, [(*own, output, seeds, loss) for *own, loss in team])
-            self.losses.append(losses[0][bool(self.parts) :])
-            self.parts.append(collect(output, count))
-            rounds -= count
+            seeds = self.rng.integers(2**62, size=min(rounds, self.rounds_per_call))
+            if (stretch := next(journal.earlier, None)) is None:
+                journal.keep(stretch := self._grow(seeds))
+            else:
+                self._skipped.append(stretch)
+            self.losses.append(stretch.losses[bool(self.parts) :])
+            self.parts.append(stretch.trees)
+            rounds -= seeds.size
+
+    def _catch_up(self) -> None:
+        trees = Trees.joined([stretch.trees for stretch in self._skipped])
+        self.growth.binned.add_trees(
+            replace(trees, values=-trees.values), self.boosters[0].residuals
+        )
+        for grower in self.growers:
+            grower.features[:] = self._skipped[-1].feature_order
+        self._skipped.clear()
+
+    def _grow(self, seeds: IntArray) -> _Stretch:
+        if self._skipped:
+            self._catch_up()
+        output = self.growth.output(seeds.size)
+        losses = [np.empty((seeds.size + 1, 2)) for _ in self.growers]
+        with self.growth.binned.peers.channel() as channel:
+            for grower in self.growers:
+                grower.rule["channel"] = channel
+            team = zip(self.growers, self.boosters, losses, strict=True)
+            run_team(boost_rounds, [(*own, output, seeds, loss) for *own, loss in team])
+        return _Stretch(collect(output, seeds.size), losses[0], self.growers[0].features.copy())
 
     def trees(self, count: int) -> Trees:
         return Trees.joined(self.parts).run(0, count)

@@ -94,10 +94,10 @@ class Forest(TreeModel):
         )
 
     def _oob_errors(self, design: Design) -> FloatArray:
-        if self.out_of_bag.errors is None:
-            kept = self.out_of_bag
+        kept = self.out_of_bag
+        if kept.errors is None:
             kept.stats, kept.curve, kept.errors = _scores(self._bag(design))
-        return self.out_of_bag.errors
+        return kept.errors
 
     def _score_out_of_bag(self) -> None:
         if isinstance(rows := self.training_rows(), Design):

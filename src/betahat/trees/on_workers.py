@@ -12,7 +12,7 @@ from betahat.data.sources.cluster import Cluster
 from betahat.formula.design import Design
 from betahat.formula.stream import AnyDesign, Stream
 from betahat.trees.coder import Coded, Coder
-from betahat.trees.peers import Exchange, Peers
+from betahat.trees.peers import Exchange, Journal, Peers
 from betahat.trees.relay import WorkerLostError, relay
 
 T = TypeVar("T")
@@ -64,12 +64,13 @@ def _fit_share(
     threads: int,
     pieces: list[Piece],
     exchange: Exchange,
+    journal: Journal,
 ) -> T:
     coded = Coded.joined([own for _, own in pieces])
     if coded.outcome.size == n_rows:
-        return fit(coded, Peers(n_rows), threads)
+        return fit(coded, Peers(n_rows, journal=journal), threads)
     numbers = np.concatenate([first + np.arange(own.outcome.size) for first, own in pieces])
-    return fit(coded, Peers(n_rows, numbers, exchange), threads)
+    return fit(coded, Peers(n_rows, numbers, exchange, journal), threads)
 
 
 def in_step(
@@ -79,18 +80,20 @@ def in_step(
     fit: Callable[[Coded, Peers, int], T],
     shares_out: bool,
 ) -> T:
-    """`fit` on every worker, with its own rows. If one is lost, Dask codes those again and it restarts."""
+    """`fit` on each worker's rows. If one is lost, Dask codes those again and the fit resumes."""
     cluster.require_room(
         coder.n_rows / len(cluster.workers) * (3 * len(coder.features) + _BYTES_PER_ROW),
         "Boosting on these rows",
         "Add workers, or give them more memory.",
     )
-    sizes = _code_partitions(cluster, rows, coder)
+    sizes, entries = _code_partitions(cluster, rows, coder), list[Any]()
     for _ in range(_MOST_ATTEMPTS):
         groups = _shared_out(cluster, sizes, len(cluster.workers) if shares_out else 1)
         share = functools.partial(_fit_share, fit, coder.n_rows, cluster.threads(rows.n_jobs))
         with contextlib.suppress(WorkerLostError):
-            return cast(T, relay(cluster, [(worker, share, own) for worker, own in groups.items()]))
+            return cast(
+                T, relay(cluster, [(worker, share, own) for worker, own in groups.items()], entries)
+            )
     raise DataError(
         f"A worker was lost in each of {_MOST_ATTEMPTS} attempts at boosting. The workers' logs say"
         " why; if it is memory, add workers."

@@ -5,8 +5,8 @@ All run the same code and reach the same decisions, since those rest on sums ove
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,11 +19,19 @@ Exchange = Callable[[Array, np.ufunc], Array]
 _BLOCK = 65_536
 
 
+class Journal(NamedTuple):
+    """Finished steps, kept where they outlive the workers, so that a new attempt can skip them."""
+
+    earlier: Iterator[Any] = iter(())
+    keep: Callable[[Any], object] = lambda _: None
+
+
 @dataclass(frozen=True, eq=False)
 class Peers:
     n_rows: int  # of them all
     numbers: IntArray | None = None  # this process's rows among those, rising; None if it is alone
     exchange: Exchange | None = None
+    journal: Journal = field(default_factory=Journal)
 
     def sum(self, values: Any) -> Any:
         return values if self.exchange is None else self.exchange(np.asarray(values), np.add)

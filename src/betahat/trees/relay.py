@@ -12,18 +12,18 @@ import threading
 import uuid
 from collections.abc import Callable, Sequence
 from queue import Empty, SimpleQueue
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from betahat.core.arrays import Array
 from betahat.core.progress import progress
 from betahat.data.sources.cluster import Cluster
-from betahat.trees.peers import Exchange
+from betahat.trees.peers import Exchange, Journal
 
-Share = Callable[[list[Any], Exchange], Any]
+Share = Callable[[list[Any], Exchange, Journal], Any]
 """One worker's part of the fit, from the values of its futures."""
-_SECONDS_FOR_A_REPLY = 3_600  # after which the client is taken to have gone
+_SECONDS_FOR_A_REPLY = 6 * 3_600  # after which the client is taken to have gone
 
 
 class WorkerLostError(Exception):
@@ -31,11 +31,11 @@ class WorkerLostError(Exception):
 
 
 class _Message(NamedTuple):
-    """Values to reduce; or, with no `reduction`, the share's result or its error."""
-
     rank: int
+    kind: (
+        np.ufunc | Literal["entry", "end"]
+    )  # values to reduce, a journal's entry, or a result or error
     content: Any
-    reduction: np.ufunc | None = None
 
 
 class _Member:
@@ -44,21 +44,25 @@ class _Member:
         self.inbox: SimpleQueue[Array | None] = SimpleQueue()
         self.outbox: SimpleQueue[_Message] = SimpleQueue()
 
-    def exchange(self, values: Array, reduction: np.ufunc) -> Array:
+    def _ask(self, kind: Any, content: Any) -> Array:
         if not self.is_dismissed:
-            self.outbox.put(_Message(self.rank, values.copy(), reduction))
+            self.outbox.put(_Message(self.rank, kind, content))
             with contextlib.suppress(Empty):
-                if (total := self.inbox.get(timeout=_SECONDS_FOR_A_REPLY)) is not None:
-                    return np.array(total)
+                if (reply := self.inbox.get(timeout=_SECONDS_FOR_A_REPLY)) is not None:
+                    return np.array(reply)
         self.is_dismissed = True
         raise WorkerLostError
 
-    def run(self, share: Share, values: list[Any]) -> None:
+    def exchange(self, values: Array, reduction: np.ufunc) -> Array:
+        return self._ask(reduction, values.copy())
+
+    def run(self, share: Share, entries: list[Any], values: list[Any]) -> None:
+        journal = Journal(iter(entries), functools.partial(self._ask, "entry"))
         try:
-            result = share(values, self.exchange)
+            result = share(values, self.exchange, journal)
         except Exception as error:
             result = error.with_traceback(None)  # whose frames would keep the rows alive
-        self.outbox.put(_Message(self.rank, result))
+        self.outbox.put(_Message(self.rank, "end", result))
 
 
 _members: dict[tuple[str, str], list[_Member]] = {}  # on a worker, by fit and worker's address
@@ -69,12 +73,12 @@ def _is_worth_logging(record: logging.LogRecord) -> bool:
     return record.args != (_pass_on.__name__,)
 
 
-def _enlist(fit: str, rank: int, share: Share, values: list[Any]) -> None:
+def _enlist(fit: str, rank: int, share: Share, entries: list[Any], values: list[Any]) -> None:
     from distributed import get_worker
 
     logging.getLogger("distributed.worker").addFilter(_is_worth_logging)
     _members.setdefault((fit, get_worker().address), []).append(member := _Member(rank))
-    threading.Thread(target=member.run, args=(share, values), daemon=True).start()
+    threading.Thread(target=member.run, args=(share, entries, values), daemon=True).start()
 
 
 async def _pass_on(fit: str, total: Array | None, dask_worker: Any) -> list[_Message]:
@@ -100,22 +104,34 @@ def _next_messages(client: Any, fit: str, total: Array | None, count: int) -> li
     return [by_rank[rank] for rank in range(count)]
 
 
-def relay(cluster: Cluster, shares: Sequence[tuple[str, Share, list[Any]]]) -> Any:
-    """The result on which all the shares agree. Each comes with its worker and its futures."""
+def relay(
+    cluster: Cluster, shares: Sequence[tuple[str, Share, list[Any]]], entries: list[Any]
+) -> Any:
+    """The result on which all the shares agree. Each comes with its worker and its futures.
+
+    `entries` is the journal, which grows as the work is done.
+    """
     client, fit, total = cluster.client, uuid.uuid4().hex, None
     try:
         client.gather(
             [
-                cluster.start(worker, functools.partial(_enlist, fit, rank, share), futures)
+                cluster.start(
+                    worker, functools.partial(_enlist, fit, rank, share, entries.copy()), futures
+                )
                 for rank, (worker, share, futures) in enumerate(shares)
             ]
         )
         with progress("Boosting on the workers", None) as advance:
             while True:
                 messages = _next_messages(client, fit, total, len(shares))
-                if (reduction := messages[0].reduction) is None:
-                    return messages[0].content
-                total = np.asarray(functools.reduce(reduction, (own.content for own in messages)))
+                _, kind, content = messages[0]
+                if isinstance(kind, np.ufunc):
+                    total = np.asarray(functools.reduce(kind, (own.content for own in messages)))
+                elif kind == "entry":
+                    entries.append(content)
+                    total = np.empty(0)
+                else:
+                    return content
                 advance(1)
     finally:
         with contextlib.suppress(OSError):  # the scheduler itself may be what was lost

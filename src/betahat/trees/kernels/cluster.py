@@ -21,12 +21,13 @@ listeners: dict[int, Callable[[IntArray, int], None]] = {}
 """By channel. Each overwrites the words with those of all the processes, and must not raise."""
 
 
-@ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_void_p, ctypes.c_int64, ctypes.c_int64)
-def _listen(channel: int, start: int, count: int, how: int) -> None:
-    listeners[channel](np.frombuffer((ctypes.c_int64 * count).from_address(start), np.int64), how)
+def _listen(channel: int, start: Any, count: int, how: int) -> None:
+    listeners[channel](np.ctypeslib.as_array(start, (count,)), how)
 
 
-binding.add_symbol("betahat_exchange", ctypes.cast(_listen, ctypes.c_void_p).value)
+_WORD = ctypes.c_int64
+_callback = ctypes.CFUNCTYPE(None, _WORD, ctypes.POINTER(_WORD), _WORD, _WORD)(_listen)
+binding.add_symbol("betahat_exchange", ctypes.cast(_callback, ctypes.c_void_p).value)
 _exchange: Any = types.ExternalFunction(
     "betahat_exchange",
     types.void(types.int64, types.CPointer(types.int64), types.int64, types.int64),
