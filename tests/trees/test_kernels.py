@@ -9,7 +9,7 @@ from trees import naive
 
 import betahat as bh
 from betahat.trees import boosting_run, pruning
-from betahat.trees.cuts import byte_table, plain
+from betahat.trees.cuts import Edges, byte_table, plain
 from betahat.trees.kernels.coding import code_bytes
 
 FORMULA = "y ~ a + b + g"
@@ -99,6 +99,13 @@ def test_byte_codes_are_a_binary_search():
         values = np.concatenate([rng.normal(size=2000), cuts, [np.nan]])
         code_bytes(plain(values), byte_table(cuts), codes := np.empty(values.size, np.uint8))
         assert list(codes) == [*(1 + np.searchsorted(cuts, values[:-1])), 0]
+
+
+def test_fine_codes_are_a_search_among_the_sampled_bins():
+    rng = np.random.default_rng(0)
+    edges, values = Edges.of(np.arange(1_000.0), "fine"), rng.uniform(-5, 1_005, 3_000).round(1)
+    edges.code(np.append(values, np.nan), codes := np.empty(3_001, np.uint16))
+    assert list(codes) == [*(1 + np.searchsorted(np.arange(999) + 0.5, values)), 0]
 
 
 def test_carried_histograms_give_the_trees_that_fresh_ones_do(monkeypatch):

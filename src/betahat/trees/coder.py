@@ -8,13 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from betahat.core.arrays import Array, FloatArray, IntArray
-from betahat.core.jit import compile_for
 from betahat.core.threads import map_ordered, run_all
 from betahat.formula.design import Design
 from betahat.formula.stream import AnyDesign, Stream
-from betahat.trees.cuts import BYTE_BINS, FINE_BINS, Edges, Resolution, plain
+from betahat.trees.cuts import BYTE_BINS, FINE_BINS, Edges, Resolution
 from betahat.trees.features import Feature, features_of
-from betahat.trees.kernels.coding import code_bytes
 from betahat.trees.level_scores import cells_of
 
 FEW_LEVELS = 32
@@ -128,8 +126,7 @@ class Coder:
     def _blank(self, count: int) -> Coded:
         is_wide = self.resolution == "exact" and self.n_rows > FINE_BINS
         kind = np.uint8 if self.resolution == "bytes" else np.uint32 if is_wide else np.uint16
-        if kind is np.uint8:
-            compile_for(code_bytes, plain(np.empty(0)), np.empty(0), np.empty(0, kind))
+        Edges.of_levels(0).code(np.empty(0), np.empty(0, kind))  # compiles where Ctrl-C can reach
         return Coded(
             np.zeros((len(self.features), count), kind),
             np.empty((len(self.scored), count), np.int64),

@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from betahat.core.arrays import Array, FloatArray, IntArray
-from betahat.trees.kernels.coding import code_bytes
+from betahat.trees.kernels.coding import code_bytes, code_in_order
 from betahat.trees.kernels.finishing import midpoint
 
 Resolution = Literal["bytes", "fine", "exact"]
@@ -83,12 +83,9 @@ class Edges:
         return self.lows.size - 2
 
     def code(self, values: FloatArray, out: Array) -> None:
-        cuts = midpoint.py_func(self.highs[1:-2], self.lows[2:-1])  # type: ignore[attr-defined]
         if out.dtype == np.uint8:
+            cuts = midpoint.py_func(self.highs[1:-2], self.lows[2:-1])  # type: ignore[attr-defined]
             code_bytes(plain(values), byte_table(cuts), out)
-            return
-        order = np.argsort(values)
-        ends = np.searchsorted(values[order], np.append(cuts, np.inf), "right")
-        codes = np.arange(1, ends.size + 1, dtype=out.dtype)
-        out[order[: ends[-1]]] = np.repeat(codes, np.diff(ends, prepend=0))
-        out[order[ends[-1] :]] = 0
+        else:
+            order = np.argsort(values)
+            code_in_order(values[order], order, plain(self.lows), plain(self.highs), out)

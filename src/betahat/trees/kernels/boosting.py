@@ -98,9 +98,9 @@ def _assess_run(
             targets[index] = target
             mass = booster.masses[run * RUN + index] if has_masses else 1.0
             role = booster.roles[run * RUN + index] if booster.holds_out else TRAINED
-            own = mass if role == TRAINED else 0.0
+            own = mass * (role == TRAINED)
             magnitude, trained = magnitude + own * abs(target), trained + own * loss
-            held += mass * loss if role == HELD else 0.0
+            held += mass * (role == HELD) * loss
     sums = address(booster.run_sums, 3 * run)
     sums[0], sums[1], sums[2] = magnitude, trained, held
 

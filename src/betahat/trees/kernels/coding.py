@@ -1,8 +1,9 @@
 """Numbers to codes, and codes by row."""
 
-from betahat.core.arrays import Array, FloatArray
+from betahat.core.arrays import Array, FloatArray, IntArray
 from betahat.core.jit import inlined, kernel
 from betahat.core.machine import Pointer, address
+from betahat.trees.kernels.finishing import midpoint
 
 _BLOCK = 512
 
@@ -31,6 +32,21 @@ def code_bytes(values: FloatArray, cuts: FloatArray, codes: Array) -> None:
             found[index] += 8 * _cuts_below(address(table, found[index]), block[index], 8, 3)
         for index in range(count):
             found[index] += _cuts_below(address(table, found[index]), block[index], 1, 7)
+
+
+@kernel
+def code_in_order(
+    ordered: FloatArray, order: IntArray, lows: FloatArray, highs: FloatArray, codes: Array
+) -> None:
+    """The same for any number of bins, from the sorted values and the row of each."""
+    code, last = 1, lows.size - 2
+    for index in range(order.size):
+        value = ordered[index]
+        while code < last and value > highs[code]:
+            if value < lows[code + 1] and value <= midpoint(highs[code], lows[code + 1]):
+                break
+            code += 1
+        codes[order[index]] = code if value == value else 0
 
 
 @kernel
