@@ -61,6 +61,14 @@ def test_the_set_is_confirmed_and_as_small_as_any(errors):
     )
 
 
+def test_a_large_share_of_the_rows_is_not_a_few():
+    own = bh.ols(
+        "log(body_mass_g) ~ poly(flipper_length_mm, 2) * sex + species", bh.example("penguins")
+    ).robustness()["speciesGentoo"]
+    assert 0.05 * 333 < own.removal.count < own.clean_count / 3
+    assert not own.is_fragile
+
+
 def test_rows_that_mask_each_other_are_found():
     data = with_t(20_000, 0)
     data.loc[[5, 50, 500, 5000], ["x", "y"]] = [40, 30]

@@ -208,3 +208,29 @@ def test_cr1_with_two_effects_within_the_clusters():
         np.square(scores.groupby(data.region).sum()).sum() * 10 / 9 * 599 / (600 - 1 - 12),
         1e-6,
     )
+
+
+@pytest.mark.parametrize("is_chain", [False, True])
+def test_large_panels_with_three_effects_count_their_rank_and_predict(is_chain):
+    rng, worker = np.random.default_rng(0), np.arange(300_000) // 3
+    firm = (
+        worker // 20 + rng.integers(2, size=worker.size)
+        if is_chain
+        else rng.integers(5_000, size=worker.size)
+    )
+    x, y = rng.normal(size=(2, worker.size))
+    year, born = rng.integers(20, size=worker.size), worker % 7
+    data = {
+        "x": x,
+        "y": y,
+        "worker": worker,
+        "firm": firm,
+        "year": year,
+        "age": year - born,
+        "fixed": np.sin(firm) + year**0.5,
+    }
+    model = bh.ols("y ~ x + fixed", data, absorb=["worker", "firm", "year", "age"])
+    # Each later effect repeats the constant, and age repeats the trend in year less cohort.
+    assert model.absorbed_df == sum(model.absorbed.values()) - 4
+    assert model.aliased == {"fixed": ()}
+    assert np.isfinite(model.predict(data)).all()

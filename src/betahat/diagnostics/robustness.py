@@ -25,6 +25,7 @@ from betahat.linear.sandwich import ErrorChoice, clusters_of, estimate_covarianc
 from betahat.linear.scores import map_orthonormal
 
 FAR_BELOW = 1 / 3  # of the count that clean data would need
+_FEW = 0.05  # of the rows or clusters
 _INDEPENDENT = ("classical", "HC1", "HC3")
 _SEARCH_WORK = 1.5e9  # rows times squared columns, summed over the estimates that are searched
 
@@ -42,17 +43,15 @@ class Survival:
     is_searched: bool
     removal: Removal | None
     clean_count: float
+    n_units: int
     partial_r2: float
     robustness_value: float
     robustness_value_alpha: float
 
     @property
     def rests_on_few(self) -> bool:
-        return (
-            self.is_significant
-            and self.removal is not None
-            and self.removal.count <= FAR_BELOW * self.clean_count
-        )
+        most = min(FAR_BELOW * self.clean_count, max(_FEW * self.n_units, 2))
+        return self.is_significant and self.removal is not None and self.removal.count <= most
 
     @property
     def is_fragile(self) -> bool:
@@ -229,6 +228,7 @@ def survival_of(
                     is_searched,
                     overturn(model, rows, contrast) if rows and is_searched else None,
                     max(clean_count(excess[index], count), 1.0) if p_value < alpha else math.nan,
+                    count,
                     *robustness_values(float(classical[index]), model.stats.df_resid, model.level),
                 )
             )

@@ -15,7 +15,7 @@ from betahat.formula.timeline import Clock, inputs_of
 INTERCEPT = "(Intercept)"
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Variable:
     """One expression of the right side. `levels` are a factor's labels or a basis's suffixes."""
 
@@ -23,6 +23,13 @@ class Variable:
     kind: Literal["number", "date", "factor", "basis"]
     levels: tuple[str, ...] = ()
     allows_missing: bool = False  # the model learned where rows without it go
+
+    @functools.cached_property
+    def codes(self) -> dict[str, int]:
+        """By label. A file that has only "01" and "02" is read as numbers, so "1" finds "01" too."""
+        exact = {level: code for code, level in enumerate(self.levels)}
+        padded = (level for level in self.levels if level[:1] == "0" and level.isdecimal())
+        return {level.lstrip("0") or "0": exact[level] for level in padded} | exact
 
 
 @dataclass(frozen=True, slots=True)

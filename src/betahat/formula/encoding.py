@@ -9,7 +9,7 @@ import numpy as np
 from betahat.core.arrays import Array, BoolArray, FloatArray, IntArray
 from betahat.core.errors import DataError, abbreviate, name_rows, suggest
 from betahat.core.threads import map_ordered, spans
-from betahat.data.column import Column
+from betahat.data.column import MISSING_CODE, Column
 from betahat.data.reader.options import with_option
 from betahat.data.table import Table
 from betahat.formula.blueprint import Blueprint, Term, Variable
@@ -205,19 +205,13 @@ def as_variable(
 ) -> Array:
     """A column as the variable's values. Rows outside `keep` may have any level."""
     if variable.kind == "factor":
-        if set(column.levels) - set(
-            variable.levels
-        ):  # a file that has only "01" and "02" is read as numbers
-            padded = {
-                level.lstrip("0") or "0": level for level in variable.levels if level.isdecimal()
-            }
-            known = padded | {level: level for level in variable.levels}
-            column = Column(
-                column.values,
-                column.kind,
-                tuple(known.get(level, level) for level in column.levels),
-            )
-        codes = column.recoded(variable.levels, UNSEEN_CODE)
+        codes = column.values
+        if column.levels != variable.levels:
+            lookup = [
+                *(variable.codes.get(level, UNSEEN_CODE) for level in column.levels),
+                MISSING_CODE,
+            ]
+            codes = np.array(lookup, np.int32)[codes]
         if (unseen := np.flatnonzero((codes == UNSEEN_CODE) & (keep is None or keep))).size:
             code = column.values[unseen[0]]
             raise DataError(

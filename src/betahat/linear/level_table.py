@@ -14,10 +14,12 @@ from scipy import sparse
 from betahat.core.arrays import Array, FloatArray
 from betahat.core.errors import DataError
 from betahat.core.threads import map_ordered, spans
+from betahat.data.column import rank_values
 from betahat.linear.kernels.levels import by_level, deviations_by_level, link_levels, tabulate
 from betahat.linear.moments import total
 
 _TOLERANCE = 1e-15  # on the error's sum of squares, relative to that of the residuals
+_ROUNDING = 1e-22  # of a sum of squares; below it, a step that gains nothing is the last
 _PLAIN_STEPS, _MOST_STEPS = 25, 100_000
 _MOST_FACTOR_WORK = 2e10
 _MOST_PROBES = 1_024
@@ -51,6 +53,12 @@ class LevelTable:
             ),
             (sizes[0], self.n_rest),
         )
+        sets = np.arange(sizes[1])
+        link_levels(self.movers, self.starts, self.cells, sets)
+        # Levels that can all shift together: each linked set of the second factor, and each later factor.
+        self.sets = rank_values(
+            np.append(sets, np.repeat(np.arange(others - 1) + sizes[1], sizes[2:]))
+        )[1]
 
     def effects(
         self, sums: FloatArray, weights: FloatArray, squares: FloatArray
@@ -60,7 +68,7 @@ class LevelTable:
         own = weights[: self.sizes[0], None]
         means = first / own
         explained, net = first.T @ means, rest - self.counts.T @ means
-        solved, unmet = self._solve(net, weights, squares - explained.diagonal(), 1e-9 * squares)
+        solved, unmet = self._solve(net, weights, squares - explained.diagonal(), squares)
         explained += (
             solved.T @ net + unmet.T @ solved
         )  # in this form, the solver's error is squared
@@ -76,17 +84,18 @@ class LevelTable:
         on the null space, whose rank is then read off; past `_MOST_PROBES` it is a lower bound.
         """
         rng, second = np.random.default_rng(0), self.sizes[1]
-        sets = np.arange(second)
-        link_levels(self.movers, self.starts, self.cells, sets)
-        count, change = np.unique(sets).size, rng.normal(size=second)[sets]
+        count, change = (
+            np.unique(self.sets[:second]).size,
+            rng.normal(size=second)[self.sets[:second]],
+        )
         found = np.empty((self.n_rest - second, 0))
         while len(self.sizes) > 2:
             probes = rng.normal(size=(self.n_rest, min(max(found.shape[1], len(self.sizes)), 64)))
             image = self._reduced(probes)
             energy = np.einsum("ij,ij->j", probes, image)
-            probes -= self._solve(
-                image, weights, energy, 1e-9 * (weights[self.sizes[0] :].sum() + energy)
-            )[0]
+            probes -= self._solve(image, weights, energy, weights[self.sizes[0] :].sum() + energy)[
+                0
+            ]
             found, change = np.hstack([found, probes[second:]]), probes[:, 0]
             rank = int(np.linalg.matrix_rank(found, tol=1e-5))
             if rank < found.shape[1] or rank >= _MOST_PROBES:
@@ -112,22 +121,31 @@ class LevelTable:
         return total(map_ordered(of_movers, parts, self.n_jobs))[:, : values.shape[1]]
 
     def _solve(
-        self, residual: FloatArray, weights: FloatArray, left: FloatArray, floor: FloatArray
+        self, residual: FloatArray, weights: FloatArray, left: FloatArray, scale: FloatArray
     ) -> tuple[FloatArray, FloatArray]:
-        """The solution and its residual, for each column; `left` is its unexplained sum of squares."""
+        """The solution and its residual, for each column; `left` is what is unexplained of `scale`."""
         solved, active = np.zeros(residual.shape), np.ones(residual.shape[1], bool)
         direction, last = np.zeros(residual.shape), np.full(active.size, np.inf)
         precondition: Preconditioner = functools.partial(
             np.multiply, 1 / weights[self.sizes[0] :, None]
         )
         length = np.ones(active.size)
+        # A residual sums to zero over each set. What rounding leaves there can never be solved for.
+        members = sparse.csc_array((np.ones(self.n_rest), self.sets, np.arange(self.n_rest + 1)))
+        spread = sparse.csr_array(
+            (members * weights[self.sizes[0] :]).T / (members @ weights[self.sizes[0] :])
+        )
         for step in range(1, _MOST_STEPS):
             if step == _PLAIN_STEPS:
                 precondition, last = self._stronger(weights), np.full(active.size, np.inf)
+            residual = residual - spread @ (members @ residual)
             guess = precondition(residual)
             size = np.einsum("ij,ij->j", residual, guess)
             # Slow progress hides more error behind each step's gain, hence the steps squared.
-            active &= size * np.maximum(length, 1) * step**2 > _TOLERANCE * np.maximum(left, floor)
+            active &= size * np.maximum(length, 1) * step**2 > _TOLERANCE * np.maximum(
+                left, 1e-9 * scale
+            )
+            active &= (size <= last) | (size > _ROUNDING * scale)
             if not active.any():
                 return solved, residual
             direction = np.where(active, guess + direction * (size / last), 0.0)
