@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -60,6 +60,30 @@ class Analysis(Plottable):
     def verdict(self) -> tuple[str, str, str]:
         """Three sentences: what was found, how far to trust it, and what to do next."""
         return upward.verdict_of(self)
+
+    @property
+    def conclusions(self) -> Robustness:
+        """`robustness`, less the coefficients that mean little alone.
+
+        Those are a spline's, and a term's that is part of an interaction, which holds only where
+        its partners are zero or at their reference level. Average effects stand for both.
+        """
+        plan = self.model.blueprint
+        splines = {
+            index
+            for index, node in enumerate(plan.variable_nodes)
+            if getattr(node, "function", "") in ("ns", "bs")
+        }
+        products = [set(term.variables) for term in plan.terms if len(term.variables) > 1]
+        partial = {
+            self.model.terms[column]
+            for term in plan.terms
+            if splines.intersection(term.variables)
+            or any(set(term.variables) < product for product in products)
+            for column in term.columns
+        }.difference(self.effect_terms)
+        kept = tuple(own for own in self.robustness.terms if own.term not in partial)
+        return replace(self.robustness, terms=kept)
 
     @property
     def sampling(self) -> str:

@@ -70,6 +70,7 @@ class Fixes(Result):
     remedies: tuple[Remedy, ...]
 
     def get(self, check: str) -> Remedy | None:
+        """The remedy for that check, or None if nothing was tried."""
         return next((remedy for remedy in self.remedies if remedy.check == check), None)
 
 
@@ -160,13 +161,13 @@ class _Workshop:
 
     def _harm(self, trial: Trial) -> str:
         limits = {
-            "linearity": (trials.curve_along(None), 0.03),
-            "constant variance": (trials.SPREAD, math.log(1.5)),
+            "linearity": (trials.curve_along(None), 0.03, 0.1),
+            "constant variance": (trials.SPREAD, math.log(1.5), math.inf),
         }
-        for check, (gauge, least) in limits.items():
-            if gauge.distance(gauge.read(trial)) > max(
-                2 * gauge.distance(gauge.read(self.base)), least
-            ):
+        # A share above a half cannot double, so the rise that is allowed has a cap.
+        for check, (gauge, least, cap) in limits.items():
+            before = gauge.distance(gauge.read(self.base))
+            if gauge.distance(gauge.read(trial)) > max(before + min(before, cap), least):
                 return check
         return ""
 

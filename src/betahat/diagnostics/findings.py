@@ -36,16 +36,26 @@ class Finding:
     subject: str = ""  # the variable or term at fault
     better_errors: str = ""  # the type that allows for it, if the model's does not
 
+    @property
+    def is_spurious(self) -> bool:
+        """Whether this finds that the whole regression may be spurious."""
+        return (self.check, self.status) == ("stationarity", "serious")
+
 
 def worst_first(findings: Iterable[Finding]) -> tuple[Finding, ...]:
-    """A spurious regression makes every other finding moot."""
+    """A spurious regression makes every other finding moot, and hides any break."""
+    findings = list(findings)
+    if any(own.is_spurious for own in findings):
+        blind = Finding(
+            "stability", "untested", "A break cannot be told from residuals that wander."
+        )
+        findings = [
+            blind if (own.check, own.status) == ("stability", "ok") else own for own in findings
+        ]
     return tuple(
         sorted(
             findings,
-            key=lambda own: (
-                STATUSES.index(own.status),
-                (own.check, own.status) != ("stationarity", "serious"),
-            ),
+            key=lambda own: (STATUSES.index(own.status), not own.is_spurious),
         )
     )
 
@@ -159,7 +169,8 @@ def judge_spread(model: OLSModel, spread: Spread, robust_ratio: float) -> Findin
         f"The residuals' SD changes {spread.sd_ratio:.1f}-fold with {spread.driver}.",
         consequence + " Prediction intervals are too wide for some rows and too narrow for others.",
         ("Use errors='HC3'. " if is_exposed else "")
-        + "A log of the outcome, or weights, may even out the spread.",
+        + f"A log of the outcome, or {'other ' * bool(model.sample.roles.weights)}weights, may even"
+        " out the spread.",
         spread.driver,
         "HC3" * is_exposed,
     )

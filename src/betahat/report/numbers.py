@@ -28,6 +28,7 @@ def p_value(value: float, bound: str = "") -> str:
     if math.isnan(value):
         return UNDEFINED
     if bound:
+        value = min(value, 0.99)  # or it would round to "> 1.00"
         return f"{bound} {value:.2f}" if value >= 0.01 else f"{bound} {value:.2g}"
     if value < _SMALLEST_P:
         return f"< {_SMALLEST_P:g}"

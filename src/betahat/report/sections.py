@@ -1,6 +1,7 @@
 """The page of an analysis, section by section."""
 
 import functools
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
@@ -21,6 +22,7 @@ from betahat.report.document import (
     labels_in,
 )
 from betahat.report.glossary import GLOSSARY
+from betahat.report.numbers import number
 from betahat.report.plots.analysis import plot_typical_effects
 from betahat.report.plots.canvas import PANEL_SIZE, panels
 from betahat.report.plots.diagnostics import panels_of
@@ -48,7 +50,11 @@ def _panel(result: Any, description: str, **options: Any) -> Picture:
 def _fitted(analysis: Analysis) -> list[Block]:
     model = analysis.model
     *rows, (label, errors) = model_facts(model).items
-    facts = [*rows, (label, f"{errors}. {analysis.why_these_errors}"), *fit_facts(model).items[:2]]
+    r2, (name, spread) = fit_facts(model).items[:2]
+    if (weights := analysis.checks.design.selection.weights) is not None:
+        typical = model.stats.sigma / weights.mean() ** 0.5
+        spread = f"{number(typical)} for a row of average weight"
+    facts = [*rows, (label, f"{errors}. {analysis.why_these_errors}"), r2, (name, spread)]
     return [
         Heading("What was fitted"),
         Facts(facts),
@@ -64,7 +70,10 @@ def _shapes(analysis: Analysis) -> Iterator[Picture]:
         analysis.effects.effects,
     )
     curved, pairs = plottable_columns(model, design), set()
-    for index in sorted(range(len(found)), key=lambda i: found[i].comparison != SLOPE):
+    # A pair is drawn from the side with fewer contrasts, whose panel has the shorter labels.
+    counts = Counter(effect.column for effect in found)
+    ranks = [(effect.comparison != SLOPE, counts[effect.column]) for effect in found]
+    for index in sorted(range(len(found)), key=ranks.__getitem__):
         name = found[index].column
         partners = partners_of(model, name)
         if (
@@ -88,7 +97,7 @@ def _shapes(analysis: Analysis) -> Iterator[Picture]:
 def _effects(analysis: Analysis) -> list[Block]:
     if not analysis.effects.effects:
         return []
-    model, robustness = analysis.model, analysis.robustness
+    model, robustness = analysis.model, analysis.conclusions
     introduction = (
         f"How {model.blueprint.response} differs with one more unit of a number, or between two"
         " levels, other predictors being equal and averaged over the rows. These are associations:"
@@ -202,7 +211,7 @@ def _appendix(analysis: Analysis, above: list[Block]) -> list[Block]:
             ],
         ),
     ]
-    if len(analysis.robustness.terms) > _MOST_EFFECTS:
+    if len(analysis.robustness.terms) > min(len(analysis.conclusions.terms), _MOST_EFFECTS):
         folds.insert(
             1,
             Folded(

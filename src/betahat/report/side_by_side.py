@@ -27,6 +27,7 @@ class ModelTable(Result):
     notes: tuple[str, ...]
 
     def to_markdown(self) -> str:
+        """The table and its notes as Markdown."""
         return render_markdown(self.grid, self.notes)
 
     def to_latex(self) -> str:
@@ -34,6 +35,7 @@ class ModelTable(Result):
         return render_latex(self.grid, self.notes)
 
     def to_html(self) -> str:
+        """The table and its notes as an HTML fragment."""
         return self._repr_html_()
 
 

@@ -16,6 +16,8 @@ from betahat.report.numbers import p_clause, rounded
 from betahat.validation.comparison import BASELINE
 
 _NAMED_EFFECTS = 2
+_HANDFUL = 2  # rows or clusters
+_USEFUL_R2 = 0.1  # out of sample
 _FAULTS = {
     "linearity": "the relation is not the straight line that was fitted",
     "constant variance": "the errors' spread is uneven, which these standard errors ignore",
@@ -44,7 +46,7 @@ def in_words(analysis: Analysis, index: int) -> str:
         analysis.effects.inference,
         analysis.effects.response,
     )
-    step = 10.0 ** math.floor(math.log10(effect.span))
+    step = 1.0 if 0.5 <= effect.span < 1 else 10.0 ** math.floor(math.log10(effect.span))
     figures = np.array([columns[key][index] for key in ("estimate", "ci_low", "ci_high")]) * step
     unit = ""
     try:
@@ -79,9 +81,8 @@ def headline_effects(analysis: Analysis) -> list[int]:
     """The clearest significant effects, one for each column."""
     p_values, alpha = analysis.effects.inference["p_value"], 1 - analysis.model.level
     chosen: dict[str, int] = {}
-    for index in np.argsort(
-        -np.nan_to_num(np.abs(analysis.effects.inference["statistic"])), kind="stable"
-    ):
+    # Each effect has its own degrees of freedom, so t only breaks ties among p-values.
+    for index in np.lexsort((-np.abs(analysis.effects.inference["statistic"]), p_values)):
         if p_values[index] < alpha:
             chosen.setdefault(analysis.effects.effects[index].column, int(index))
     return list(chosen.values())
@@ -143,7 +144,7 @@ def _serious(analysis: Analysis) -> list[Finding]:
 def _fragile(analysis: Analysis) -> list[Survival]:
     """Those that the first sentence names come first, and then the others that look significant."""
     named = [analysis.effect_terms[index] for index in headline_effects(analysis)[:_NAMED_EFFECTS]]
-    fragile = (own for own in analysis.robustness.terms if own.is_fragile)
+    fragile = (own for own in analysis.conclusions.terms if own.is_fragile)
     return sorted(
         fragile, key=lambda own: (own.term not in named, not own.is_significant, own.p_value)
     )
@@ -161,11 +162,23 @@ def _trust(analysis: Analysis) -> str:
         return f"Treat this with caution: {'; '.join([*faults[:2], *weak])}."
     if weak:
         return f"No check found a serious problem, but {weak[0]}."
+    # Clean data would do no better at such a p-value, so these are not fragile; nor are they firm.
+    narrow = [
+        (own.removal.count, own.term)
+        for own in analysis.conclusions.terms
+        if own.is_significant and own.removal and own.removal.count <= _HANDFUL
+    ]
+    if narrow and headline_effects(analysis):
+        count, term = min(narrow)
+        return (
+            f"No check found a serious problem, but {term} is only narrowly significant: leaving"
+            f" out {counted(count, analysis.robustness.unit)} ends that."
+        )
     survives = (
         ", and the clear effects survive other standard errors and do not hinge on a few "
         + f"{analysis.robustness.unit}s"
     )
-    is_searched = all(own.is_searched for own in analysis.robustness.terms if own.is_significant)
+    is_searched = all(own.is_searched for own in analysis.conclusions.terms if own.is_significant)
     if headline_effects(analysis):
         return (
             f"No check found a serious problem{survives * is_searched}, though none of this shows"
@@ -190,6 +203,11 @@ def _next(analysis: Analysis) -> str:
                 f"Next, fit again with {best.name}, which did best of the fixes tried for"
                 f" {finding.check}{caveat}."
             )
+    if serious and serious[0].check == "linearity" and analysis.fixes.get("linearity"):
+        return (
+            "Next, look at the plot for linearity: none of the curves that were tried mends it, so"
+            " a predictor or an interaction may be missing."
+        )
     if serious:
         cure = serious[0].cure.partition(". ")[0].rstrip(".")
         return f"Next, for {serious[0].check}: {cure[0].lower()}{cure[1:]}."
@@ -201,6 +219,11 @@ def _next(analysis: Analysis) -> str:
             )
     comparison = analysis.comparison
     if comparison is not None and comparison.recommended == BASELINE:
+        if "ols" not in comparison.failures and (r2 := comparison["ols"].r2) >= _USEFUL_R2:
+            return (
+                "Report the intervals, and test on more data before you predict: out of sample"
+                f" R-squared is {r2:.2f}, but too uncertain to be sure of beating the mean."
+            )
         return (
             "Report the intervals, but do not predict with this model: out of sample, it does not"
             " clearly beat the mean."

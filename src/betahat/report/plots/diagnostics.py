@@ -26,15 +26,21 @@ from betahat.report.plots.canvas import (
     trend,
 )
 
+_MOST_LEVELS = 8
+
 
 def _scatter(ax: Axes, checks: Checks, x: FloatArray, y: FloatArray) -> None:
     shown = thinned(x.size, checks.influence.most_influential(50))
     points(ax, x[shown], y[shown], checks.model.sample.n_used)
 
 
+def _blamed(checks: Checks, check: str) -> str:
+    return next(finding.subject for finding in checks.findings if finding.check == check)
+
+
 def _against(checks: Checks, check: str) -> tuple[FloatArray, str]:
     """The numeric variable that the check blames, or else the fitted values."""
-    subject = next(finding.subject for finding in checks.findings if finding.check == check)
+    subject = _blamed(checks, check)
     return (
         (checks.suspects[subject], subject)
         if subject in checks.suspects
@@ -50,11 +56,28 @@ def _residuals(ax: Axes, checks: Checks) -> None:
     label(ax, "Residuals: the red line should stay at 0", name, "residual")
 
 
+def _by_level(
+    ax: Axes, checks: Checks, codes: Array, levels: tuple[str, ...], y: FloatArray
+) -> None:
+    _scatter(ax, checks, codes + np.random.default_rng(0).uniform(-0.25, 0.25, codes.size), y)
+    known = np.isfinite(y)
+    counts, sums = np.bincount(codes[known]), np.bincount(codes[known], y[known])
+    ax.plot(np.flatnonzero(counts), sums[counts > 0] / counts[counts > 0], ".-", color=RED, lw=1.5)
+    ax.set_xticks(range(len(levels)), [literal(own, 40 // len(levels)) for own in levels])
+
+
 def _spread(ax: Axes, checks: Checks) -> None:
     x, name = _against(checks, "constant variance")
     size = np.abs(checks.influence.standardized)
-    _scatter(ax, checks, x, size)
-    trend(ax, x, size)
+    design, blamed = checks.design, _blamed(checks, "constant variance")
+    for variable, values in zip(design.blueprint.variables, design.encoded.values, strict=True):
+        if variable.name == blamed and 0 < len(variable.levels) <= _MOST_LEVELS:
+            _by_level(ax, checks, design.selection.take(values), variable.levels, size)
+            name = blamed
+            break
+    else:
+        _scatter(ax, checks, x, size)
+        trend(ax, x, size)
     label(ax, "Spread: the red line should be level", name, "|standardised residual|")
 
 
@@ -78,13 +101,17 @@ def _leverage(ax: Axes, checks: Checks) -> None:
     influence = checks.influence
     baseline(ax)
     _scatter(ax, checks, influence.leverage, influence.standardized)
-    for position in influence.most_influential(3):
+    # The three are often neighbours, so each label takes its own side.
+    strongest = sorted(influence.most_influential(3), key=lambda row: influence.leverage[row])
+    sides = [((-4, -2), "right"), ((0, 5), "center"), ((4, -6), "left")]
+    for position, (offset, side) in zip(strongest, sides, strict=False):
         place = influence.leverage[position], influence.standardized[position]
         ax.plot(*place, "o", ms=4, color=RED)
         ax.annotate(
             str(influence.rows[position]),
             place,
-            (4, 2),
+            offset,
+            ha=side,
             textcoords="offset points",
             fontsize=8,
             color=RED,
@@ -119,8 +146,7 @@ def _residuals_over_time(ax: Axes, checks: Checks) -> None:
 
 def _running_residuals(ax: Axes, checks: Checks) -> None:
     model, shown = checks.model, thinned(checks.influence.rows.size)
-    blamed = next(finding.subject for finding in checks.findings if finding.check == "stability")
-    term = blamed or model.terms[model.solution.kept[-1]]
+    term = _blamed(checks, "stability") or model.terms[model.solution.kept[-1]]
     scores = coefficient_scores(model, checks.design)[
         list(model.solution.kept).index(model.terms.index(term))
     ]

@@ -84,6 +84,9 @@ def plot_effects(result: Effects, *, ax: Axes | None = None) -> Figure:
         return figure
     shown = result.clearest(40)
     names = [", ".join(map(value_text, places[i])) if is_one else effects[i].label for i in shown]
+    if not is_one and places[0] and len({column for column, _ in kinds}) == 1:
+        title = f"{effects[0].column}, by {', '.join(effects[0].where)}"
+        names = [", ".join([effects[i].comparison, *map(value_text, places[i])]) for i in shown]
     figure, ax = intervals(ax, names, *(result.inference[key][shown] for key in keys))
     label(ax, title, f"difference in {result.response}")
     return figure
@@ -104,6 +107,6 @@ def plot_partial_fits(result: PartialFits, *, ax: Axes | None = None) -> Figure:
             panel,
             f"{result.kind}: fit in black, means in red",
             own.term + net,
-            result.response + net,
+            result.response + (net or ", less the other terms"),
         )
     return figure

@@ -29,13 +29,16 @@ def effect_grid(analysis: Analysis, most: int) -> list[Block]:
         return []
     columns = {
         "effect": [effects[index].label for index in shown],
-        **{key: inference[key][shown] for key in ("estimate", "ci_low", "ci_high", "p_value")},
         "verdict": [analysis.robustness[analysis.effect_terms[index]].verdict for index in shown],
+        **{key: inference[key][shown] for key in ("estimate", "ci_low", "ci_high", "p_value")},
     }
+    serious = [own.check for own in analysis.checks.findings if own.status == "serious"]
+    caveat = f"These verdicts take the model as right, but it fails on {listed(serious)}."
     return [
         Grid.of(columns),
         *notes(
             [f"These are the {most} clearest of {len(effects):,} effects."] * (len(effects) > most)
+            + [caveat] * bool(serious and "holds" in columns["verdict"])
         ),
     ]
 
@@ -98,9 +101,9 @@ def _(analysis: Analysis) -> list[Block]:
     failed = [
         finding for finding in analysis.checks.findings if finding.status in ("serious", "minor")
     ]
-    remedies = (
-        analysis.fixes.get(finding.check) for finding in failed if finding.status == "serious"
-    )
+    # Bending a spurious fit is no cure.
+    urgent = [own for own in failed if own.is_spurious] or failed
+    remedies = (analysis.fixes.get(own.check) for own in urgent if own.status == "serious")
     calls = dict.fromkeys(remedy.best.call for remedy in remedies if remedy and remedy.best)
     comparison = analysis.comparison
     prediction = (
@@ -108,6 +111,7 @@ def _(analysis: Analysis) -> list[Block]:
         if comparison is None
         else f"{recommendation(comparison)} {sample_remark(comparison)}"
     )
+    timing = str(comparison.timing or "") if comparison else ""
     return [
         Heading(analysis.model.formula),
         *map(Paragraph, analysis.verdict),
@@ -115,7 +119,7 @@ def _(analysis: Analysis) -> list[Block]:
         *effect_grid(analysis, _BRIEF_EFFECTS),
         *(finding_card(finding, is_brief=True) for finding in failed),
         *(Paragraph(f"Try: {call}", "code") for call in calls),
-        *notes([prediction or "", analysis.sampling]),
+        *notes([prediction or "", timing, analysis.sampling]),
     ]
 
 

@@ -67,7 +67,8 @@ def fit_facts(model: LinearModel) -> Facts:
         ("R-squared", r2),
         (
             "Residual SD",
-            f"{number(stats.sigma)} on {stats.df_resid:,} df (RMSE {number(stats.rmse)})",
+            f"{number(stats.sigma)} on {stats.df_resid:,} df (RMSE {number(stats.rmse)})"
+            + ", for a row of weight 1" * bool(model.sample.roles.weights),
         ),
         ("F test", test_phrase(model.overall_test)),
     ]
