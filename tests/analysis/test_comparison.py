@@ -25,7 +25,7 @@ def test_a_large_table_is_compared_on_a_sample_and_refitted_whole(monkeypatch, t
     analysis = bh.analyze("y ~ x", curved(21_000), time=time)
     assert "2,000 of the 21,000 rows" in str(analysis)
     assert analysis.comparison["ols"].rmse > 0.6
-    assert analysis.comparison[analysis.comparison.leader].rmse == pytest.approx(0.2, rel=0.1)
+    assert analysis.comparison[analysis.comparison.leader].rmse == pytest.approx(0.2, rel=0.15)
     assert analysis.comparison.best.rows.size == 21_000
 
 

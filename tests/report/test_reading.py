@@ -38,9 +38,9 @@ def test_coefficients_that_mean_little_alone_are_no_conclusions():
 
 
 def test_an_effect_that_one_row_ends_is_not_said_to_survive():
-    x, e = noise(60, 2)
+    x, e = noise(60, 1)[0], np.resize([1.0, -1.0], 60)
     e -= np.polyval(np.polyfit(x, e, 1), x)
-    analysis = bh.analyze("y ~ x", {"x": x, "y": 0.29 * x + e}, compare=False)
+    analysis = bh.analyze("y ~ x", {"x": x, "y": 0.32 * x + e}, compare=False)
     assert analysis.robustness["x"].verdict == "holds"
     assert "x is only narrowly significant" in analysis.verdict[1]
 

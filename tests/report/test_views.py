@@ -29,7 +29,7 @@ def test_users_text_stays_text(tmp_path):
     ]
     assert any("<script>$\\frac$" in "".join(drawing.itertext()) for drawing in drawings)
     assert not re.search(r"https?://", page)
-    assert "g[red]50%" in str(analysis)
+    assert "g: [red]50% vs" in str(analysis)
     assert "\x1b" not in str(bh.ols("y ~ 0 + g", wave().assign(g=HOSTILE * 10)))
 
 

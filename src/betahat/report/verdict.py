@@ -69,7 +69,7 @@ def in_words(analysis: Analysis, index: int) -> str:
     low, high = ends if figures[0] > 0 else ends[::-1]
     average = " on average" * bool(
         partners_of(analysis.model, effect.column)
-        or (effect.comparison == SLOPE and analysis.effect_terms[index] != effect.column)
+        or (effect.comparison == SLOPE and analysis.effect_terms[index].strip("`") != effect.column)
     )
     return (
         f"{subject} goes with {response} {direction} by {size}{average}"
