@@ -136,6 +136,8 @@ def _checks(analysis: Analysis) -> Iterator[Block]:
                 else [Paragraph(f"The fixes tried for {first}, above, are those for this too.")]
             )
         is_cured = bool(remedy and remedy.best and remedy.best.name != "ridge")
+        # The general cure for uneven spread only names what the table has just tried.
+        is_cured |= remedy is not None and finding.check == "constant variance"
         yield finding_card(
             finding, picture if finding.check in drawn else None, below, is_cured=is_cured
         )
