@@ -97,6 +97,14 @@ def test_on_noise_the_mean_is_recommended():
     assert sum(bh.compare("y ~ .", noise(seed)).recommended == "mean" for seed in range(10)) >= 9
 
 
+def test_in_few_rows_a_tie_does_not_excuse_a_far_larger_error():
+    rng = np.random.default_rng(0)
+    x = rng.lognormal(size=20)
+    race = bh.compare("y ~ x", {"x": x, "y": 2 * x + rng.normal(size=20)}, ["ols", "ridge"])
+    assert "mean" in race.tied
+    assert race.recommended == "ols"
+
+
 def test_the_simplest_of_the_best_is_recommended(tmp_path):
     data = noise(0, 300)
     race = bh.compare("y ~ .", data.assign(y=data.a + 0.5 * data.y))

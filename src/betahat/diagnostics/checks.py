@@ -70,6 +70,7 @@ class Checks(Plottable):
 
     @property
     def condition_number(self) -> float:
+        """Of the design, with its columns centred and scaled to unit length."""
         return self.collinearity.condition_number
 
     def fixes(self) -> "Fixes":

@@ -85,9 +85,11 @@ class Robustness(Result):
 
     @property
     def fragile(self) -> tuple[str, ...]:
+        """The terms that other errors, or the loss of a few rows, overturn."""
         return tuple(own.term for own in self.terms if own.is_fragile)
 
     def columns(self) -> dict[str, Any]:
+        """The columns of `table`, by name."""
         terms = self.terms
         return {
             **{

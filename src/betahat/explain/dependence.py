@@ -16,6 +16,8 @@ _MOST_ROWS, _GRID = 1_000, 40
 
 @dataclass(frozen=True, eq=False, repr=False)
 class PartialDependence(Plottable):
+    """The mean prediction when one column is set to each of several values."""
+
     column: str
     response: str
     values: Any
@@ -24,6 +26,7 @@ class PartialDependence(Plottable):
     frames: FrameKind
 
     def columns(self) -> dict[str, Any]:
+        """The columns of `table`, by name."""
         return {"value": self.values, "prediction": self.predictions}
 
     @property

@@ -77,6 +77,7 @@ class Effects(Plottable):
         return clearest(self.inference["statistic"], count)
 
     def columns(self) -> dict[str, Any]:
+        """The columns of `table`, by name."""
         names = ("term", "comparison", *self.inference)
         where = {
             key + "_" * (key in names): [effect.where[key] for effect in self.effects]

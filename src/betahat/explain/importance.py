@@ -36,6 +36,7 @@ class Importance(Plottable):
         return float(self.values[self.names.index(one_of("predictor", name, self.names))])
 
     def columns(self) -> dict[str, Any]:
+        """The columns of `table`, by name."""
         return {"predictor": self.names, "importance": self.values, "std_error": self.std_errors}
 
     @property

@@ -33,6 +33,8 @@ class PartialFit:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class PartialFits(Plottable):
+    """Added-variable or partial-residual plots; `table` has their points."""
+
     kind: str  # "Added variable" or "Partial residuals"
     response: str
     rows: IntArray
@@ -40,6 +42,7 @@ class PartialFits(Plottable):
     frames: FrameKind
 
     def columns(self) -> dict[str, Any]:
+        """The columns of `table`, by name."""
         labels = {
             "term": np.repeat([fit.term for fit in self.fits], self.rows.size),
             "row": np.tile(self.rows, len(self.fits)),

@@ -44,12 +44,14 @@ class FactorModel(Plottable):
 
     @property
     def factors(self) -> tuple[str, ...]:
+        """The factors' names, in the formula's order."""
         return next(iter(self.models.values())).terms[1:]
 
     def _stacked(self, key: str) -> FloatArray:
         return np.array([model.coefficient_columns()[key] for model in self.models.values()]).T
 
     def alpha_columns(self) -> dict[str, Any]:
+        """The columns of `alphas`, by name."""
         tables = [model.coefficient_columns() for model in self.models.values()]
         own = {key: np.array([table[key][0] for table in tables]) for key in list(tables[0])[1:]}
         stats = {
@@ -76,6 +78,7 @@ class FactorModel(Plottable):
         return make_frame(self.alpha_columns(), self.returns.table.frames)
 
     def beta_columns(self, key: str = "estimate") -> dict[str, Any]:
+        """One column of the assets' coefficient tables, laid out as `betas` is."""
         return {"asset": tuple(self.models)} | dict(
             zip(self.factors, self._stacked(key)[1:].copy(), strict=True)
         )
@@ -87,6 +90,7 @@ class FactorModel(Plottable):
 
     @property
     def beta_std_errors(self) -> Frame:
+        """The standard errors of `betas`, in the same layout."""
         return make_frame(self.beta_columns("std_error"), self.returns.table.frames)
 
 

@@ -35,15 +35,18 @@ class Premia(Plottable):
 
     @property
     def n_periods(self) -> int:
+        """The number of periods that had a cross-section."""
         return len(self.by_period)
 
     def coefficient_columns(self) -> dict[str, Any]:
+        """The columns of `coefficients`, by name."""
         return inference_columns(
             self.terms, self.by_period.mean(axis=0), self.std_error, self.n_periods - 1
         )
 
     @property
     def coefficients(self) -> Frame:
+        """Each term's mean premium over the periods, with its inference."""
         return make_frame(self.coefficient_columns(), self.frames)
 
 

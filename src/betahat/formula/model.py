@@ -121,17 +121,21 @@ class Model(Plottable, ABC):
 
     @property
     def formula(self) -> str:
+        """The model's formula, as text."""
         return self.blueprint.formula
 
     @property
     def frames(self) -> FrameKind:
+        """Whether tables come back as pandas or as polars."""
         return rows.frames if (rows := self.design or self.stream) else "polars"
 
     @property
     def n_jobs(self) -> int | None:
+        """The `n_jobs` of the fit; None stands for all cores."""
         return rows.n_jobs if (rows := self.design or self.stream) else None
 
     def with_rows(self, rows: AnyDesign) -> Self:
+        """The same fit, referring to these rows."""
         if isinstance(rows, Stream):
             return replace(self, design=None, stream=rows)
         return replace(self, design=rows, stream=None)
@@ -182,6 +186,7 @@ class Model(Plottable, ABC):
     def interval_frame(
         self, new: NewRows, predictions: FloatArray, margins: FloatArray, original_units: bool
     ) -> Frame:
+        """Predictions and their margins as prediction, low and high."""
         low, high = predictions - margins, predictions + margins
         if flag("original_units", original_units):
             inverse = Inverse.of(self.blueprint.response)
@@ -197,6 +202,7 @@ class Model(Plottable, ABC):
 
     @property
     def calibration(self) -> Calibration:
+        """What conformal intervals rest on; worked out when first needed."""
         if self.deferred.calibration is None:
             self.deferred.calibration = upward.calibrate(self, self.training_rows().sampled)
         return self.deferred.calibration
@@ -209,9 +215,11 @@ class Model(Plottable, ABC):
         return self.deferred.ranges or {}
 
     def needs_calibration(self, method: str, options: dict[str, Any]) -> bool:
+        """Whether calling that method with those options uses `calibration`."""
         return method == "predict_interval" or bool(options.get("original_units"))
 
     def new_rows(self, data: Data) -> NewRows:
+        """Rows to predict, with a warning if they lie far outside the training range."""
         new = NewRows.of(self.blueprint, data)
         warn_if_far_outside(self.blueprint, self.ranges, new.table, self.kind)
         return new
@@ -247,6 +255,7 @@ class Model(Plottable, ABC):
 
     @property
     def fitted(self) -> FloatArray:
+        """The fitted value of each row used, on the scale of the formula's left side."""
         design = self.training_design()
         fitted = self.predict_held_out(design.encoded, design.selection.positions)
         if design.encoded.offset is not None:
@@ -369,6 +378,7 @@ class Model(Plottable, ABC):
         )
 
     def assemble_again(self, table: Table, roles: Roles) -> Design:
+        """The design of this model's terms on a table."""
         return assemble(self._terms(), table, roles, self.n_jobs, self.keeps_missing)
 
     def complete(self) -> None:

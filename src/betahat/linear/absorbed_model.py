@@ -151,6 +151,7 @@ class AbsorbedModel(LinearModel):
         return Model.predict_interval(self, data, level=level, original_units=original_units)
 
     def check(self, *_: Any, **__: Any) -> Any:
+        """Refused, since absorbed effects hide each row's leverage."""
         raise OptionError(
             "This needs each row's leverage, which absorbed effects hide. Put them in the formula"
             " with factor(), and fit again."

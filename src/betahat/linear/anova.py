@@ -35,6 +35,7 @@ class Anova(Result):
     frames: FrameKind
 
     def columns(self) -> dict[str, list[object]]:
+        """The columns of `table`, by name."""
         return {
             "term": [row.term for row in self.rows],
             "df": [row.df for row in self.rows],

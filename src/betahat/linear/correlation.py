@@ -39,6 +39,7 @@ class Correlations(Plottable):
     frames: FrameKind
 
     def columns(self) -> dict[str, Any]:
+        """The columns of `table`, by name."""
         first, second = pair = np.triu_indices(len(self.names), 1)
         estimate, count = self.estimates[pair], self.counts[pair]
         variance, lost = _FISHER_VARIANCE[self.method]

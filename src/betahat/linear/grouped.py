@@ -81,6 +81,7 @@ class GroupedFits(Plottable):
         return self._labels(groups[order], columns) | columns
 
     def coefficient_columns(self) -> dict[str, Any]:
+        """The columns of `coefficients`, by name."""
         return {name: values.copy() for name, values in self._columns.items()}
 
     @property
@@ -91,6 +92,7 @@ class GroupedFits(Plottable):
     table = coefficients
 
     def stat_columns(self) -> dict[str, Any]:
+        """The columns of `stats`, by name."""
         count = len(next(iter(self.keys.values())))
         values = np.full((len(_STATS), count), np.nan)
         for batch in self.batches:
@@ -108,6 +110,7 @@ class GroupedFits(Plottable):
 
     @property
     def failures(self) -> dict[Any, str]:
+        """For each group without a fit, the reason."""
         keys = (
             tuple(values[[group]].tolist()[0] for values in self.keys.values())
             for group in self.reasons

@@ -102,6 +102,7 @@ class LinearModel(Model):
         }
 
     def coefficient_columns(self) -> dict[str, Any]:
+        """The columns of `coefficients`, by name."""
         solution, covariance = self.solution, self.covariance
         errors = covariance.std_error(solution.loadings) * (not self.is_exact)
         columns = inference_columns(
@@ -159,11 +160,13 @@ class LinearModel(Model):
 
     @functools.cached_property
     def stats(self) -> OLSStats:
+        """The fit's statistics, such as `r2`, `sigma`, `f` and `aic`."""
         solution, intercept = self.solution, self.blueprint.intercept
         explained = float(np.square(solution.effects[int(intercept) :]).sum())
         return self.stats_from(explained, solution.rank, intercept)
 
     def stats_from(self, explained: float, rank: int, has_constant: bool) -> OLSStats:
+        """The statistics, given the explained sum of squares and the rank."""
         return ols_stats(
             self.solution.rss,
             explained,
@@ -238,6 +241,7 @@ class LinearModel(Model):
             )
 
     def warn_of_gaps(self, prediction: FloatArray, reason: str) -> None:
+        """Warn if any prediction is NaN, and say why."""
         if count := int(np.isnan(prediction).sum()):
             message = f"The prediction is NaN for {counted(count, 'row')}: {reason}"
             warnings.warn(message, BetahatWarning, stacklevel=6)
@@ -373,6 +377,7 @@ class LinearModel(Model):
         return self.with_covariance(design, choose_errors(design.selection, errors, lags, adjust))
 
     def with_covariance(self, design: AnyDesign, choice: ErrorChoice) -> Self:
+        """The same estimates, with the chosen errors worked out on `design`."""
         columns = design if isinstance(design, Stream) else self.estimating_design(design)
         covariance = estimate_covariance(columns, self.solution, choice)
         sample = replace(self.sample, roles=design.sample.roles)

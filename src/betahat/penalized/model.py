@@ -64,14 +64,17 @@ class PenalizedModel(FlexibleModel):
 
     @property
     def kind(self) -> str:  # type: ignore[override]
+        """Which of ridge, lasso and elastic_net this is, by `l1_ratio`."""
         return {0.0: "ridge", 1.0: "lasso"}.get(self.settings.l1_ratio, "elastic_net")
 
     @property
     def terms(self) -> tuple[str, ...]:
+        """The names of the design's columns."""
         return self.blueprint.column_names
 
     @property
     def estimate(self) -> FloatArray:
+        """The coefficients in the data's units, in the order of `terms`."""
         return _unshifted(self.shifted[None], self.shift)[0]
 
     @property
@@ -94,6 +97,7 @@ class PenalizedModel(FlexibleModel):
         return self.stats.rmse**2 / 2 + self.objective_penalty
 
     def path_columns(self) -> dict[str, Any]:
+        """The columns of `path`, by name."""
         path = self.penalty_path
         counts = np.count_nonzero(path.estimates[:, self.blueprint.intercept :], axis=1)
         return {

@@ -74,6 +74,7 @@ class KFold:
         whole_number("repeats", self.repeats, 1, 1000)
 
     def folds(self, units: IntArray, noun: str, random_state: int) -> Iterator[Fold]:
+        """The shuffled splits of every repeat, which keep each unit whole."""
         count = int(units.max()) + 1
         _require_units(count, self.n_splits, noun)
         for repeat in range(self.repeats):
@@ -91,6 +92,7 @@ class LeaveOneOut:
     """Each row, or each group, is tested on its own."""
 
     def folds(self, units: IntArray, noun: str, random_state: int) -> Iterator[Fold]:
+        """A split for each unit, which tests it alone."""
         _require_units(count := int(units.max()) + 1, 2, noun)
         if count * units.size > _MOST_FOLD_POSITIONS:
             raise DataError(
@@ -112,9 +114,11 @@ class Holdout:
         number_in("share", self.share, 0, 1)
 
     def test_count(self, count: int) -> int:
+        """How many of `count` units are tested: at least one, and never all."""
         return min(max(round(self.share * count), 1), count - 1)
 
     def folds(self, units: IntArray, noun: str, random_state: int) -> Iterator[Fold]:
+        """The one split, which keeps each unit whole."""
         _require_units(count := int(units.max()) + 1, 2, noun)
         yield _fold(self.is_tested(count, seed(random_state), 0, count)[units])
 
@@ -162,6 +166,7 @@ class WalkForward:
             yield 0 if self.window is None else start - gap - self.window, start - gap, start, stop
 
     def walk(self, periods: IntArray, least_gap: int = 0) -> Iterator[Fold]:
+        """The splits, given each row's period; each trains only on earlier periods."""
         for earliest, end, start, stop in self.steps(int(periods.max()) + 1, least_gap):
             yield Fold(
                 np.flatnonzero((periods >= earliest) & (periods < end)),
@@ -189,6 +194,7 @@ class WalkForward:
         return request
 
     def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
+        """The number of splits, as scikit-learn asks of a `cv=`."""
         return self.n_splits
 
     def __str__(self) -> str:

@@ -76,22 +76,27 @@ class ArimaModel(Plottable):
 
     @property
     def formula(self) -> str:
+        """The model's formula, as text."""
         return self.blueprint.formula
 
     @property
     def frames(self) -> FrameKind:
+        """Whether tables come back as pandas or as polars."""
         return "polars" if self.design is None else self.design.table.frames
 
     def coefficient_columns(self) -> dict[str, Any]:
+        """The columns of `coefficients`, by name."""
         return inference_columns(
             self.terms, self.estimate.copy(), np.sqrt(self.vcov.diagonal()), np.inf
         )
 
     @property
     def coefficients(self) -> Frame:
+        """The estimates, with p-values and intervals from the normal distribution."""
         return make_frame(self.coefficient_columns(), self.frames)
 
     def training_design(self) -> Design:
+        """The series that was fitted; an error after `load`."""
         if self.design is None:
             raise DataError(
                 "This needs the series, and a saved model holds only what its forecasts start from."
@@ -109,10 +114,12 @@ class ArimaModel(Plottable):
 
     @property
     def fitted(self) -> FloatArray:
+        """The outcome less the residuals."""
         design = self.training_design()
         return design.response[np.sort(design.selection.positions)] - self.residuals
 
     def future_times(self, steps: int) -> Array:
+        """The times of the next `steps` periods, or their numbers without a calendar."""
         if self.frequency is None:
             return np.arange(steps) + self.n_periods + 1
         is_number = self.frequency.unit == "number"
@@ -131,6 +138,7 @@ class ArimaModel(Plottable):
         )
 
     def forecast_columns(self, steps: int | None, data: Data, level: float) -> dict[str, Any]:
+        """The columns of `forecast`, by name."""
         steps = None if steps is None else whole_number("steps", steps, 1, MAX_STEPS)
         if not self.blueprint.inputs:
             if data is not None:
@@ -265,6 +273,7 @@ class ArimaModel(Plottable):
         return make_frame(columns | {"coverage": coverage}, self.frames)
 
     def validate(self) -> None:
+        """Refuse a loaded model whose parts do not fit together."""
         order, size = self.order, self.outlook.means.size
         if min(order.counts) < 0 or not (
             0 <= order.d <= 2 and 0 <= order.seasonal_d <= 2 and 1 <= order.period <= 1000

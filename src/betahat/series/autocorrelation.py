@@ -68,10 +68,12 @@ class Correlogram(Plottable):
     frames: FrameKind
 
     def columns(self) -> dict[str, Any]:
+        """The columns of `table`, by name."""
         return {"lag": np.arange(self.acf.size) + 1, "acf": self.acf, "pacf": self.pacf}
 
     @property
     def table(self) -> Frame:
+        """A row for each lag, with acf and pacf."""
         return make_frame(self.columns(), self.frames)
 
 

@@ -66,9 +66,11 @@ class Rolling(Plottable):
 
     @property
     def terms(self) -> tuple[str, ...]:
+        """The names of the design's columns."""
         return next(iter(self.outcomes.values())).design.blueprint.column_names
 
     def columns(self, names: tuple[str, ...], first: int) -> dict[str, Any]:
+        """The windows' results from position `first` on, under these names."""
         parts = [own.results[first : first + len(names)] for own in self.outcomes.values()]
         if len(parts) == 1:
             return dict(zip(names, parts[0], strict=True))
@@ -87,6 +89,7 @@ class Rolling(Plottable):
 
     @property
     def estimates(self) -> Frame:
+        """A column for each term, from the window that ends at each row."""
         return self._frame(self.terms, 0)
 
     @property

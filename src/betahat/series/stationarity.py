@@ -129,16 +129,19 @@ class Stationarity(Plottable):
 
     @property
     def verdict(self) -> str:
+        """The verdict in words; for several series, each after its name."""
         if len(self.verdicts) == 1:
             return self.verdicts[0].verdict
         return "; ".join(f"{own.series}: {own.verdict}" for own in self.verdicts)
 
     def columns(self) -> dict[str, list[Any]]:
+        """The columns of `table`, by name."""
         keys = ("series", "verdict", "mean", "differences", "variance", "autocovariance")
         return {key: [getattr(own, key) for own in self.verdicts] for key in keys}
 
     @property
     def table(self) -> Frame:
+        """A row for each series, with its verdict and the differences that it needs."""
         return make_frame(self.columns(), self.frames)
 
 

@@ -32,6 +32,7 @@ class _Linear(Estimator):
 
     @property
     def intercept_(self) -> float:
+        """The intercept, or 0 if none was fitted."""
         return float(self._estimates()[0]) if self._fitted_model().blueprint.intercept else 0.0
 
 
@@ -62,6 +63,7 @@ class _Penalized(_Linear):
 
     @property
     def penalty_(self) -> float:
+        """The penalty, as given or as chosen."""
         return self._fitted_model().penalty
 
 
@@ -179,4 +181,5 @@ class KNN(Estimator):
 
     @property
     def n_neighbors_(self) -> int:
+        """The number of neighbours, as given or as chosen."""
         return self._fitted_model().n_neighbors

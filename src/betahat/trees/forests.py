@@ -61,6 +61,7 @@ class Forest(TreeModel):
 
     @property
     def kind(self) -> str:  # type: ignore[override]
+        """Bagging if every feature is tried at each split, and otherwise forest."""
         return "bagging" if self.settings.limits.max_features == len(self.features) else "forest"
 
     def refit(self, design: Design) -> "Forest":

@@ -60,10 +60,12 @@ class SingleTree(TreeModel):
 
     @property
     def n_leaves(self) -> int:
+        """The number of leaves, after any pruning."""
         return (self.trees.nodes.size + 1) // 2
 
     @property
     def rule_book(self) -> RuleBook:
+        """What puts the tree's splits into words."""
         return RuleBook(self.blueprint, self.features, self.trees)
 
     @property

@@ -31,6 +31,7 @@ class TreeModel(FlexibleModel):
 
     @property
     def n_estimators(self) -> int:
+        """The number of trees in the model."""
         return len(self.trees)
 
     @functools.cached_property

@@ -27,6 +27,7 @@ from betahat.validation.on_workers import RemoteDesign
 
 BASELINE = "mean"
 DEFAULT_MODELS = ("ols", "ridge", "lasso", "knn", "tree", "bagging", "forest", "boost")
+_MOST_LOSS = 1.25  # in few rows nearly everything ties, and simplicity is not worth more than this
 _SAME_ERROR = 1e-9
 
 
@@ -59,6 +60,7 @@ class Comparison(Plottable):
 
     @property
     def leader(self) -> str:
+        """The name of the model with the least RMSE out of sample."""
         return self.entries[0].learner.name
 
     @property
@@ -72,8 +74,13 @@ class Comparison(Plottable):
 
     @property
     def _simplest(self) -> Learner:
+        most = _MOST_LOSS * self.entries[0].result.rmse
         return min(
-            (e.learner for e in self.entries if e.learner.name in self.tied),
+            (
+                e.learner
+                for e in self.entries
+                if e.learner.name in self.tied and e.result.rmse <= most
+            ),
             key=lambda learner: learner.complexity,
         )
 
@@ -118,6 +125,7 @@ class Comparison(Plottable):
         return forecasts.clark_west(*self._over_time(model, against))
 
     def columns(self) -> dict[str, list[Any]]:
+        """The columns of `leaderboard`, by name."""
         least, rows = self.entries[0].result.rmse, []
         for entry in self.entries:
             name, result = entry.learner.name, entry.result

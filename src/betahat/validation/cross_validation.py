@@ -163,6 +163,7 @@ class CrossValidation(Plottable):
 
     @classmethod
     def of(cls, name: str, scheme: Scheme, design: Design, trial: Trial) -> "CrossValidation":
+        """Score a trial's predictions against the design's outcome."""
         outcome, weights = design.outcome(trial.tested), design.relative_weights()[trial.tested]
         shares, errors = weights / weights.sum(), trial.predictions - outcome
         mse, baseline = (
@@ -189,13 +190,16 @@ class CrossValidation(Plottable):
 
     @property
     def rmse(self) -> float:
+        """The root of the mean squared error on the tested rows."""
         return math.sqrt(self.mse)
 
     @property
     def n_unseen(self) -> int:
+        """How many tested rows had a level that their fold did not train on."""
         return self.trial.n_unseen
 
     def scores(self) -> dict[str, float]:
+        """The figures train_rmse, rmse, mae, r2 and correlation, by name."""
         return {
             name: getattr(self, name) for name in ("train_rmse", "rmse", "mae", "r2", "correlation")
         }

@@ -37,6 +37,7 @@ class Curve(Plottable):
 
     @property
     def table(self) -> Frame:
+        """A row for each point of the curve."""
         return make_frame(self.columns, self.frames)
 
 

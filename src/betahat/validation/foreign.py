@@ -20,6 +20,8 @@ def _matrix(encoded: Encoded, rows: Rows, count: int) -> FloatArray:
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class ForeignModel(FlexibleModel):
+    """A scikit-learn estimator that was fitted to a formula's columns."""
+
     estimator: Any
 
     kind = "scikit-learn"
