@@ -140,7 +140,10 @@ def test_a_forests_pilot_draws_the_same_rows():
 
 @pytest.mark.parametrize(
     ("formula", "roles"),
-    [("y ~ x + g", {"group": "firm", "weights": "1 / w"}), ("y ~ lag(x) + z", {"time": "t"})],
+    [
+        ("y ~ . - z - year - few", {"group": "firm", "weights": "1 / w"}),
+        ("y ~ lag(x) + z", {"time": "t"}),
+    ],
 )
 def test_a_comparison_runs_its_folds_on_the_workers(formula, roles, no_rows_here):
     data = DATA.assign(w=DATA.w + 1)

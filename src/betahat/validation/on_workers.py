@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from betahat.core.errors import DataError
-from betahat.core.threads import spans
+from betahat.core.threads import spans, thread_count
 from betahat.data.sources.cluster import Cluster
 from betahat.data.table import Table
 from betahat.formula.design import Design, build_design
@@ -34,11 +34,14 @@ def _columns(names: tuple[str, ...], formulas: Sequence[str], roles: dict[str, A
     return columns
 
 
-def _design(formula: str, roles: dict[str, Any], prepare: Any, partition: Any) -> Design:
+def _design(
+    formula: str, roles: dict[str, Any], names: tuple[str, ...], prepare: Any, partition: Any
+) -> Design:
     from betahat.data.sources.dask_frame import table_of
 
-    # One thread, as a worker runs several folds at once.
-    return build_design(formula, table_of(partition, prepare), n_jobs=1, **roles)
+    table = table_of(partition, prepare)
+    table.names = names  # a formula may name a column only to leave it out
+    return build_design(formula, table, n_jobs=1, **roles)  # a worker runs several folds at once
 
 
 def _without_predictors(design: Design) -> Design:
@@ -87,6 +90,7 @@ class RemoteDesign:
 
         from betahat.data.sources.dask_frame import shared
 
+        thread_count(n_jobs)
         if (cluster := Cluster.connected()) is None:
             source.whole(
                 "With no distributed.Client, a comparison needs all the rows in this process"
@@ -101,7 +105,7 @@ class RemoteDesign:
             "Compare on frame.sample(frac=...), and then fit the winner on all the rows.",
         )
         (partition,) = frame.repartition(npartitions=1).to_delayed()
-        assemble = shared(functools.partial(_design, formula, roles, source.prepare))
+        assemble = shared(functools.partial(_design, formula, roles, source.names, source.prepare))
         return cls(cluster, dask.delayed(operator.call)(assemble, partition), n_jobs)
 
     def _submit(self, work: Any, design: Any) -> Any:
