@@ -14,8 +14,8 @@ from benchmarks.harness import Row
 
 ROWS, COLUMNS, GROUP = 20_000_000, 20, 125_000
 LIMIT_MB = 2_000
-# With no n_estimators a fit takes the defaults' path; a high rate only makes it stop sooner.
-FITS = {"100 trees": {"n_estimators": 100}, "validated at rate 1": {"learning_rate": 1}}
+MOST_ROUNDS = 20  # left alone, each kind of tree goes on for hundreds, in the same working memory
+FITS = {"100 trees": {"n_estimators": 100}, f"defaults cut off at {MOST_ROUNDS} rounds": {}}
 
 
 def write_table(path):
@@ -57,7 +57,9 @@ def run():
 
 def _fit(path, options):
     import betahat as bh
+    from betahat.trees import boosting_plan
 
+    boosting_plan._MOST_ROUNDS = MOST_ROUNDS
     start = time.perf_counter()
     model = bh.boost("y ~ .", path, **json.loads(options))
     seconds, peak = time.perf_counter() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
