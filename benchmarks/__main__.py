@@ -27,9 +27,9 @@ SUITES = (
 PAGE = Path(__file__).parents[1] / "docs/benchmarks.md"
 
 os.environ["OMP_PROC_BIND"] = "false"  # importing adelie would pin the process to one core
-warnings.simplefilter("ignore")
 for name in sys.argv[1:] or SUITES:
     suite = importlib.import_module(f"benchmarks.{name}")
+    warnings.simplefilter("ignore")  # after the imports, which set filters of their own
     lines = [getattr(suite, "HEADER", HEADER)]
     for row in suite.run():
         lines.append(row if isinstance(row, str) else row.markdown())

@@ -353,7 +353,7 @@ def commands(folder):
             "50",
         ): (
             "import statsmodels.regression.rolling as m; m.RollingOLS.from_formula('y ~ a', d,"
-            " 50).fit().bse"
+            " window=50).fit().bse"
         ),
     }
     for arguments, script in pairs.items():

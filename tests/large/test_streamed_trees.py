@@ -15,8 +15,14 @@ def lazy(data=DATA):
 
 @pytest.fixture(autouse=True)
 def never_whole(monkeypatch, request):
+    collect = scan.Scan.collect
+
+    def first_block_only(source, columns, most=None):
+        assert most is not None, "the table was loaded"
+        return collect(source, columns, most)
+
     if "single_tree" not in request.node.name:
-        monkeypatch.setattr(scan.Scan, "collect", lambda *_: pytest.fail("the table was loaded"))
+        monkeypatch.setattr(scan.Scan, "collect", first_block_only)
 
 
 @pytest.mark.parametrize(("formula", "options"), [*BOOSTS, (FORMULA, {"quantile": 0.8})], ids=str)

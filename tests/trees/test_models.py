@@ -273,7 +273,7 @@ def test_ctrl_c_ends_a_fit_and_its_threads(fit, request):
         """Again if need be, since Python discards an interrupt that lands in a finalizer."""
         delay = 0.5
         while not ended.wait(delay):
-            signal.raise_signal(signal.SIGINT)
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
             delay = 10
 
     (user := threading.Thread(target=press)).start()
