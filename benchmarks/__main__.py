@@ -20,6 +20,8 @@ SUITES = (
     "series",
     "estimators",
     "interfaces",
+    "commands",
+    "growth",
     "files",
     "large",
     "large_trees",

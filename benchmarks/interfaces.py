@@ -1,8 +1,6 @@
 """Each feature through each interface, on an untidy mix of types that the other suites do not use."""
 
 import io
-import subprocess
-import sys
 import tempfile
 from functools import partial
 from pathlib import Path
@@ -22,36 +20,14 @@ from statsmodels.stats import diagnostic, outliers_influence, stattools
 from statsmodels.tsa import stattools as tsa
 
 import betahat as bh
+import betahat.sklearn
 from benchmarks.harness import linear_table, race
+from benchmarks.tables import mixed
 
 FORMULA = "y ~ a + b + count + gappy + kind"
 NUMBERS = ["a", "b", "count", "c", "d"]
 NUMERIC = "y ~ " + " + ".join(NUMBERS)
 LEAN = {"lean": True, "copy_data": False, "store_data": False}
-
-
-def mixed(rows, seed=0):
-    """Float32, skewed, integer and gappy columns, text of 12 and of 400 levels, and weights."""
-    rng = np.random.default_rng(seed)
-    a, b, c, d, gappy, noise = rng.normal(size=(6, rows))
-    frame = pd.DataFrame(
-        {
-            "a": a.astype(np.float32),
-            "b": np.exp(b),
-            "c": c,
-            "d": d + c,
-            "count": rng.poisson(4, rows),
-        }
-    )
-    frame["gappy"], frame["w"] = (
-        np.where(rng.random(rows) < 0.03, np.nan, gappy),
-        rng.uniform(0.5, 2, rows),
-    )
-    for name, count in (("kind", 12), ("town", 400)):
-        frame[name] = np.array([f"{name} {level}" for level in range(count)])[
-            rng.integers(count, size=rows)
-        ]
-    return frame.assign(y=a + np.sin(b) + 0.2 * frame["count"] + c * d + noise)
 
 
 def linear_peers(formula, read, is_small=False, weights=None):
@@ -207,10 +183,8 @@ def after_the_fit():
         for work, (call, peers) in pairs.items():
             yield race(f"{work}, {size}", call, peers)
     frame = mixed(20_000).assign(firm=np.arange(20_000) % 40)
-    ours, theirs = (
-        bh.ols(NUMERIC, frame, cluster="firm"),
-        pyfixest.feols(NUMERIC, frame, vcov={"CRV1": "firm"}),
-    )
+    ours = bh.ols(NUMERIC, frame, cluster="firm")
+    theirs = pyfixest.feols(NUMERIC, frame, vcov={"CRV1": "firm"})
     peer = {"pyfixest, p-value of one term": partial(theirs.wildboottest, param="a", reps=1_999)}
     yield race("Wild `bootstrap`, 20,000 rows", ours.bootstrap, peer)
 
@@ -298,86 +272,64 @@ def flexible(folder):
                 yield race(f"`{kind}`, {work}", call, {name: other})
 
 
-def commands(folder):
-    mixed(500).to_csv(path := folder / "small.csv", index=False)
-    bh.ols(NUMERIC, path).save(folder / "ols.bh")
-    smf.ols(NUMERIC, pd.read_csv(path)).fit().save(folder / "ols.pickle")
-    start = f"import pandas as pd; d = pd.read_csv({str(path)!r}); x = d[{NUMBERS}]; "
-    pairs = {
-        (
-            "fit",
-            path,
-            NUMERIC,
-        ): f"import statsmodels.formula.api as m; m.ols({NUMERIC!r}, d).fit().summary()",
-        (
-            "fit",
-            path,
-            NUMERIC,
-            "--model",
-            "boost",
-            "--n-estimators",
-            "100",
-        ): "import lightgbm as m; m.LGBMRegressor(verbose=-1).fit(x, d.y)",
-        (
-            "fit",
-            path,
-            NUMERIC,
-            "--model",
-            "lasso",
-        ): "import sklearn.linear_model as m; m.LassoCV(cv=10).fit(x, d.y)",
-        (
-            "predict",
-            folder / "ols.bh",
-            path,
-        ): f"pd.read_pickle({str(folder / 'ols.pickle')!r}).predict(d).to_csv()",
-        (
-            "stationarity",
-            path,
-            "y",
-        ): "import statsmodels.tsa.stattools as m; m.adfuller(d.y); m.kpss(d.y)",
-        (
-            "forecast",
-            path,
-            "y",
-            "--order",
-            "1,0,1",
-        ): (
-            "import statsmodels.tsa.arima.model as m; m.ARIMA(d.y, order=(1, 0,"
-            " 1)).fit().forecast(10)"
-        ),
-        (
-            "rolling",
-            path,
-            "y ~ a",
-            "--window",
-            "50",
-        ): (
-            "import statsmodels.regression.rolling as m; m.RollingOLS.from_formula('y ~ a', d,"
-            " window=50).fit().bse"
-        ),
-    }
-    for arguments, script in pairs.items():
-        ours, theirs = (
-            partial(subprocess.run, [sys.executable, *own], capture_output=True, check=True)
-            for own in (("-m", "betahat", *arguments), ("-c", start + script))
-        )
-        model = f" --model {arguments[4]}" if "--model" in arguments else ""
+def their_report(frame, path):
+    """The summary, the tests and six plots. It tries no fixes, and tests no robustness."""
+    fitted = smf.ols(NUMERIC, frame).fit(cov_type="HC3")
+    results, influence = their_checks(fitted), fitted.get_influence()
+    shown = frame.sample(min(len(frame), 4_000), random_state=0).index
+    fits, errors = fitted.fittedvalues[shown], fitted.resid[shown]
+    plots = (
+        lambda ax: ax.errorbar(fitted.params, fitted.params.index, xerr=2 * fitted.bse, fmt="o"),
+        lambda ax: ax.plot(fits, errors, "o", rasterized=True),
+        lambda ax: ax.plot(fits, errors.abs(), "o", rasterized=True),
+        lambda ax: sm.qqplot(errors, line="s", ax=ax, rasterized=True),
+        lambda ax: ax.plot(influence.hat_matrix_diag[shown], errors, "o", rasterized=True),
+        lambda ax: ax.barh(NUMBERS, results[6:-1]),
+    )
+    page = io.StringIO()
+    page.write(fitted.summary().as_html())
+    for plot in plots:
+        figure = Figure((4.2, 2.9), layout="tight")
+        plot(figure.add_subplot(title="A check", xlabel="x", ylabel="y"))
+        figure.savefig(page, format="svg", dpi=130)
+    path.write_text(page.getvalue())
+
+
+def reports(folder):
+    for rows in (100, 200_000):
+        frame, path = mixed(rows), folder / "report.html"
         yield race(
-            f"`betahat {arguments[0]}{model}`, whole process",
-            ours,
-            {
-                (
-                    "a script on " + script.split()[1].split(".")[0]
-                    if "import" in script
-                    else "a script on statsmodels"
-                ): theirs
-            },
+            f"`analyze` and its page, without the comparison, {rows:,} rows",
+            lambda frame=frame, path=path: bh.analyze(NUMERIC, frame, compare=False).save(path),
+            {"statsmodels, with six plots": partial(their_report, frame, path)},
+            remark="ours also tries fixes and tests robustness",
         )
+
+
+def estimators():
+    ours = {
+        "ols": (betahat.sklearn.OLS(), "scikit-learn", linear_model.LinearRegression()),
+        **{
+            kind: (getattr(betahat.sklearn, kind.title())(**options), name, estimator)
+            for kind, (options, name, estimator) in rivals().items()
+            if kind in ("lasso", "forest", "boost")
+        },
+    }
+    for rows in (100, 100_000):
+        frame = mixed(rows)
+        x, y = frame[NUMBERS].to_numpy(np.float32).copy(), frame.y.to_numpy()
+        for own, name, other in ours.values():
+            mine, theirs = (
+                lambda model=model, x=x, y=y: model.fit(x, y).predict(x) for model in (own, other)
+            )
+            work = f"`sklearn.{type(own).__name__}`, fit and predict, {rows:,} rows of float32"
+            yield race(work, mine, {name: theirs})
 
 
 def run():
     with tempfile.TemporaryDirectory() as name:
         yield from least_squares(Path(name))
         yield from after_the_fit()
+        yield from reports(Path(name))
         yield from flexible(Path(name))
-        yield from commands(Path(name))
+        yield from estimators()

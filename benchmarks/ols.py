@@ -78,10 +78,8 @@ def mixed():
 def small():
     frame, formula = linear_table(200, 5)
     yield race("200 x 5", ours(formula, frame), statsmodels(formula, frame), 10)
-    penguins, formula = (
-        bh.example("penguins").to_pandas(),
-        "body_mass_g ~ flipper_length_mm + species * sex",
-    )
+    penguins = bh.example("penguins").to_pandas()
+    formula = "body_mass_g ~ flipper_length_mm + species * sex"
     yield race(
         "Penguins, with factors and gaps", ours(formula, penguins), statsmodels(formula, penguins)
     )

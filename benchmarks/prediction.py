@@ -88,15 +88,11 @@ def penalised():
 def neighbors():
     for columns, queries in ((5, 100_000), (20, 10_000)):
         rng = np.random.default_rng(0)
-        x, new, y = (
-            rng.normal(size=(100_000, columns)),
-            rng.normal(size=(queries, columns)),
-            rng.normal(size=100_000),
-        )
-        frame, new_frame = (
-            pd.DataFrame(x).add_prefix("x").assign(y=y),
-            pd.DataFrame(new).add_prefix("x"),
-        )
+        x = rng.normal(size=(100_000, columns))
+        new = rng.normal(size=(queries, columns))
+        y = rng.normal(size=100_000)
+        frame = pd.DataFrame(x).add_prefix("x").assign(y=y)
+        new_frame = pd.DataFrame(new).add_prefix("x")
 
         def ours(frame=frame, new=new_frame):
             return bh.knn("y ~ .", frame, n_neighbors=10, standardize=False).predict(new)

@@ -49,3 +49,25 @@ def as_codes(frame):
 
 def rmse(predictions, frame):
     return float(np.sqrt(np.mean(np.square(predictions - frame.y.to_numpy()))))
+
+
+def mixed(rows, seed=0):
+    """Float32, skewed, integer and gappy columns, text of 12 and of 400 levels, and weights."""
+    rng = np.random.default_rng(seed)
+    a, b, c, d, gappy, noise = rng.normal(size=(6, rows))
+    frame = pd.DataFrame(
+        {
+            "a": a.astype(np.float32),
+            "b": np.exp(b),
+            "c": c,
+            "d": d + c,
+            "count": rng.poisson(4, rows),
+        }
+    )
+    frame["gappy"] = np.where(rng.random(rows) < 0.03, np.nan, gappy)
+    frame["w"] = rng.uniform(0.5, 2, rows)
+    for name, count in (("kind", 12), ("town", 400)):
+        frame[name] = np.array([f"{name} {level}" for level in range(count)])[
+            rng.integers(count, size=rows)
+        ]
+    return frame.assign(y=a + np.sin(b) + 0.2 * frame["count"] + c * d + noise)

@@ -41,9 +41,9 @@ if TYPE_CHECKING:
     from betahat.validation.bias_variance import bias_variance as bias_variance
     from betahat.validation.comparison import compare as compare
     from betahat.validation.cross_validation import cross_validate as cross_validate
-    from betahat.validation.curves import fitted_curves as fitted_curves
     from betahat.validation.curves import learning_curve as learning_curve
     from betahat.validation.curves import validation_curve as validation_curve
+    from betahat.validation.fitted_curves import fitted_curves as fitted_curves
 
 _HOMES = {
     "BetahatError": "core.errors",
@@ -67,7 +67,7 @@ _HOMES = {
     "example": "data.files",
     "factor_model": "finance.factors",
     "fama_macbeth": "finance.premia",
-    "fitted_curves": "validation.curves",
+    "fitted_curves": "validation.fitted_curves",
     "forest": "trees.forests",
     "iv": "linear.iv",
     "knn": "neighbors.knn",

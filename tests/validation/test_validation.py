@@ -169,3 +169,16 @@ def test_ridge_trades_coefficient_variance_for_bias():
         [3 / 300 / 4, 3 / 300, 0.25],
         0.25,
     )
+
+
+@pytest.mark.parametrize(
+    "study",
+    [bh.cross_validate, bh.validation_curve, bh.learning_curve, bh.bias_variance, bh.fitted_curves],
+)
+def test_every_study_says_which_rows_it_dropped(study):
+    rng = np.random.default_rng(0)
+    x, y = rng.normal(size=(2, 80))
+    y[:7] = np.nan
+    result = study("y ~ x", {"x": x, "y": y})
+    assert "73 used, 7 dropped (7 missing y)" in str(result)
+    assert result.to_dict()["rows"]["missing"] == {"y": 7}

@@ -11,6 +11,7 @@ import numpy as np
 from betahat.analysis.calls import call_text, role_options
 from betahat.analysis.fixes import Fixes, regraded, try_fixes
 from betahat.core import upward
+from betahat.core.arrays import sample_of
 from betahat.core.errors import DataError
 from betahat.core.files import FilePath
 from betahat.core.options import confidence_level, flag, strict_options, whole_number
@@ -20,8 +21,9 @@ from betahat.diagnostics.checks import Checks, check
 from betahat.diagnostics.robustness import Robustness, slopes_of, survival_of
 from betahat.explain.effects import Effects, effects
 from betahat.formula.design import Design
+from betahat.formula.opening import open_design
 from betahat.formula.roles import Vector
-from betahat.formula.stream import AnyDesign, open_design
+from betahat.formula.stream import AnyDesign
 from betahat.linear.moments import count_with_moments
 from betahat.linear.ols_model import OLSModel, fit_ols
 from betahat.linear.sandwich import ErrorChoice, choose_errors, clusters_of
@@ -130,10 +132,7 @@ def _compared_rows(design: Design, random_state: int) -> Design:
     if (periods := design.selection.periods) is not None:
         first = np.partition(periods.codes, -_MOST_COMPARED_ROWS - 1)[-_MOST_COMPARED_ROWS - 1]
         return design.restricted(np.flatnonzero(periods.codes > min(first, periods.count - 21)))
-    chosen = np.random.default_rng(random_state).choice(
-        design.n_rows, _MOST_COMPARED_ROWS, replace=False
-    )
-    return design.restricted(np.sort(chosen))
+    return design.restricted(sample_of(design.n_rows, _MOST_COMPARED_ROWS, random_state))
 
 
 def _why_these_errors(design: AnyDesign, choice: ErrorChoice, was_asked: bool) -> str:

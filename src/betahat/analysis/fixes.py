@@ -183,11 +183,9 @@ class _Workshop:
         places = {
             (own.column, own.comparison): place for place, own in enumerate(trial.effects.effects)
         }
-        old, new, alpha = (
-            self.base.effects.inference,
-            trial.effects.inference,
-            1 - trial.model.level,
-        )
+        old = self.base.effects.inference
+        new = trial.effects.inference
+        alpha = 1 - trial.model.level
         for index, effect in enumerate(self.base.effects.effects):
             place = places.get(
                 (variant.renamed.get(effect.column, effect.column), effect.comparison)

@@ -12,7 +12,8 @@ from betahat.diagnostics.collinearity import check_collinearity
 from betahat.diagnostics.influence import Influence, measure_influence
 from betahat.diagnostics.variance import widest_contrast
 from betahat.explain.effects import Effects, effects
-from betahat.formula.design import Design, assemble
+from betahat.formula.assembly import assemble
+from betahat.formula.design import Design
 from betahat.formula.roles import read_roles
 from betahat.formula.terms import expand
 from betahat.linear.normality import jarque_bera

@@ -47,9 +47,8 @@ def run(arguments: list[str] | None = None) -> None:
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # the console may lack a label's letters
-    signal.signal(
-        signal.SIGTERM, lambda *_: sys.exit(143)
-    )  # so that a half-written file is removed
+    # An orderly exit removes a half-written file.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))
     # Imports leave little garbage, and searching them for it is a fifth of a short command's time.
     gc.set_threshold(500_000)
     try:

@@ -82,10 +82,8 @@ def inference_columns(
     terms: Any, estimate: Any, std_error: Any, df: Any, level: float = 0.95, scale: Any = 1.0
 ) -> dict[str, Any]:
     """The columns of every coefficient table. Each t is multiplied by `scale` before it is looked up."""
-    statistic, margin = (
-        estimate / np.where(std_error > 0, std_error, np.nan),
-        critical_t(level, df) * std_error / scale,
-    )
+    statistic = estimate / np.where(std_error > 0, std_error, np.nan)
+    margin = critical_t(level, df) * std_error / scale
     return {
         "term": terms,
         "estimate": estimate,

@@ -1,6 +1,7 @@
 """Thread pools for work that releases the GIL."""
 
 import functools
+import itertools
 import os
 import sys
 import threading
@@ -29,7 +30,7 @@ def thread_count(n_jobs: int | None) -> int:
 def _blas_libraries() -> Any:
     from threadpoolctl import ThreadpoolController
 
-    return ThreadpoolController().select(user_api="blas")
+    return ThreadpoolController().select(user_api="blas").lib_controllers
 
 
 class _BlasLimit:
@@ -38,19 +39,25 @@ class _BlasLimit:
     def __init__(self) -> None:
         self.lock = threading.Lock()
         self.holders = 0
-        self.limit: Any = None
+        self.lifted: list[int] = []
+
+    @staticmethod
+    def _set(counts: Iterable[int]) -> None:
+        for library, count in zip(_blas_libraries(), counts, strict=False):
+            library.set_num_threads(count)
 
     def reset_in_child(self) -> None:
         self.lock = threading.Lock()
         if self.holders:
             self.holders = 0
-            self.limit.restore_original_limits()
+            self._set(self.lifted)
 
     @contextmanager
     def held(self) -> Iterator[None]:
         with self.lock:
             if not self.holders:
-                self.limit = _blas_libraries().limit(limits=1)
+                self.lifted = [library.get_num_threads() for library in _blas_libraries()]
+                self._set(itertools.repeat(1))
             self.holders += 1
         try:
             yield
@@ -58,7 +65,7 @@ class _BlasLimit:
             with self.lock:
                 self.holders -= 1
                 if not self.holders:
-                    self.limit.restore_original_limits()
+                    self._set(self.lifted)
 
 
 _blas_limit = _BlasLimit()

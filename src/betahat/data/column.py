@@ -150,9 +150,14 @@ def shown_values(column: Column) -> Any:
 
 def value_text(value: Any) -> str:
     if isinstance(value, np.datetime64):
-        return str(np.datetime_as_string(value, unit="auto"))
-    return (
-        value
-        if isinstance(value, str)
-        else number_label(float(f"{value:.7g}") if value % 1 else value)
+        return show_time(value)
+    if isinstance(value, str):
+        return value
+    return number_label(float(f"{value:.7g}") if value % 1 else value)
+
+
+def show_time(time: np.generic) -> str:
+    """A date only as precisely as it needs, or a numbered period."""
+    return str(
+        np.datetime_as_string(time, unit="auto") if isinstance(time, np.datetime64) else time
     )

@@ -108,11 +108,12 @@ def _from_polars(series: Any, name: str) -> Column:
     if dtype == pl.Boolean:
         return flags(series.fill_null(False).to_numpy(), series.is_null().to_numpy())
     if dtype in (pl.String, pl.Categorical):
-        labels = series.unique().drop_nulls().cast(pl.String).sort()
+        labels = sorted(label for label in series.unique().to_list() if label is not None)
         series = series.cast(pl.String).cast(pl.Enum(labels))
     elif dtype != pl.Enum:
         raise _unusable(name, f"values of type {dtype}")
-    codes = series.to_physical().cast(pl.Int32).fill_null(MISSING_CODE).to_numpy()
+    codes = series.to_physical().cast(pl.Int32)
+    codes = (codes.fill_null(MISSING_CODE) if codes.has_nulls() else codes).to_numpy()
     levels = tuple(series.dtype.categories.to_list())
     return Column(codes, "text" if dtype == pl.String else "category", levels)
 

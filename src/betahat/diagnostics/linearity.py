@@ -45,10 +45,8 @@ class _Powers:
 
     @classmethod
     def of(cls, model: OLSModel, design: Design, residuals: FloatArray) -> "_Powers":
-        plan, spaced = (
-            design.blueprint,
-            design.selection.rows(slice(None, None, design.n_rows // 5000 + 1)),
-        )
+        plan = design.blueprint
+        spaced = design.selection.rows(slice(None, None, design.n_rows // 5000 + 1))
         variables = [
             i
             for i, own in enumerate(plan.variables)
@@ -90,10 +88,8 @@ def check_linearity(
 ) -> tuple[HypothesisTest, Bend | None]:
     """Ramsey's RESET with squares and cubes, and the strongest single bend."""
     solution, powers = model.solution, _Powers.of(model, sample, influence.residuals)
-    numeric, count = (
-        [design.blueprint.variables[i].name for i in powers.variables],
-        len(powers.standards),
-    )
+    numeric = [design.blueprint.variables[i].name for i in powers.variables]
+    count = len(powers.standards)
     cross, raw, inside = beyond_model(
         design, solution, lambda part: partial(powers.columns, part), 2 * count
     )

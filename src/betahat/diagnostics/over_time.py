@@ -8,8 +8,8 @@ import numpy as np
 from betahat.core.arrays import FloatArray
 from betahat.core.errors import DataError
 from betahat.core.results import HypothesisTest
+from betahat.data.column import show_time
 from betahat.diagnostics.findings import EVIDENCE, Finding
-from betahat.formula.calendar import show_time
 from betahat.formula.design import Design
 from betahat.linear.ols_model import OLSModel
 from betahat.linear.scores import map_orthonormal

@@ -59,10 +59,8 @@ class _Search:
     def __init__(self, model: OLSModel, design: Design, contrast: Contrast) -> None:
         self.model, self.design, self.contrast = model, design, contrast
         columns = model.infer([contrast])
-        self.std_error, self.is_significant = (
-            columns["std_error"][0],
-            columns["p_value"][0] < 1 - model.level,
-        )
+        self.std_error = columns["std_error"][0]
+        self.is_significant = columns["p_value"][0] < 1 - model.level
         groups, self.is_robust = units_of(model, design), model.errors != "classical"
         self.codes = np.arange(design.n_rows) if groups is None else groups.codes
         self.limit = search_limit(design.n_rows if groups is None else groups.count)
@@ -97,11 +95,9 @@ class _Search:
         rotated = solution.orthonormal_map @ self.design.block(pool, solution.shift)
         q, residuals = rotated[:-1], rotated[-1]
         units, codes = np.unique(self.codes[pool], return_inverse=True)
-        information, score, order = (
-            np.eye(len(q)) * (1 + 1e-10),
-            np.zeros(len(q)),
-            np.empty(0, np.int64),
-        )
+        information = np.eye(len(q)) * (1 + 1e-10)
+        score = np.zeros(len(q))
+        order = np.empty(0, np.int64)
         enough, variance = None, self.std_error**2
         while order.size < min(self.limit, units.size) and (
             enough is None or order.size < 2 * enough + 5
@@ -132,7 +128,9 @@ class _Search:
                 and (is_enough := left <= self.margin * growth * np.sqrt(variances)).any()
             ):
                 enough = order.size + int(is_enough.argmax()) + 1
-            gone, order, variance = np.isin(codes, batch), np.append(order, batch), variances[-1]
+            gone = np.isin(codes, batch)
+            order = np.append(order, batch)
+            variance = variances[-1]
             information -= q[:, gone] @ q[:, gone].T
             score += q[:, gone] @ residuals[gone]
         is_close = left[-1] <= 2 * self.margin * growth * self.std_error

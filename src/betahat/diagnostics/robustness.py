@@ -193,7 +193,9 @@ def survival_of(
             f"{model.formula} fits every row exactly, so nothing can be tested. Check its"
             " predictors."
         )
-    listed, alpha, groups = list(contrasts.values()), 1 - model.level, units_of(model, design)
+    listed = list(contrasts.values())
+    alpha = 1 - model.level
+    groups = units_of(model, design)
     own, count = model.infer(listed), design.n_rows if groups is None else groups.count
     p_values = {
         kind: rival.infer(listed)["p_value"] for kind, rival in _other_errors(model, design).items()
@@ -210,10 +212,8 @@ def survival_of(
     terms = []
     with single_threaded_blas(), progress("Testing robustness", len(listed)) as advance:
         for index, (term, contrast) in enumerate(contrasts.items()):
-            p_value, others = (
-                float(own["p_value"][index]),
-                {kind: float(p[index]) for kind, p in p_values.items()},
-            )
+            p_value = float(own["p_value"][index])
+            others = {kind: float(p[index]) for kind, p in p_values.items()}
             is_searched = index in searched and not math.isnan(p_value)
             terms.append(
                 Survival(

@@ -50,10 +50,8 @@ def _adjacent(part: Design) -> BoolArray:
 
 
 def _lags_of(solution: Solution, lags: int, part: Design) -> ExtraColumns:
-    padded, units = (
-        np.concatenate([np.zeros(lags), _weighted_residuals(part, solution)]),
-        part.selection.units,
-    )
+    padded = np.concatenate([np.zeros(lags), _weighted_residuals(part, solution)])
+    units = part.selection.units
     owners = None if units is None else np.concatenate([np.full(lags, -1), units.codes])
 
     def lagged(_: FloatArray, span: slice) -> FloatArray:

@@ -83,16 +83,16 @@ def importance(model: Model, data: Data, method: str, random_state: int) -> Impo
     members = list(groups.values())
     if data is not None:
         encoded, rows, outcome = model.labelled_rows(data)
-        rises, where = (
-            _row_rises(model, encoded, rows, outcome, np.ones(rows.size), members, rng),
-            "on the given rows",
-        )
+        rises = _row_rises(model, encoded, rows, outcome, np.ones(rows.size), members, rng)
+        where = "on the given rows"
     elif (
         by_tree := model.out_of_bag_losses(design := model.training_rows().sampled, members)
     ) is not None:
         rises, where = by_tree[~np.isnan(by_tree).any(axis=1)].T, "for each tree, out of bag"
     else:
-        folds, parts, weights = inner_folds(design, 5, random_state), [], design.relative_weights()
+        folds = inner_folds(design, 5, random_state)
+        parts = []
+        weights = design.relative_weights()
         if not folds:
             raise DataError("There are too few rows to hold any out. Pass a test set as data=.")
         for fold in reversed(folds):

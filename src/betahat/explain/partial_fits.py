@@ -109,10 +109,8 @@ def plottable_columns(model: OLSModel, design: Design) -> list[str]:
 def partial_residuals(model: OLSModel, design: Design, columns: Any) -> PartialFits:
     """A column's part is the sum of the terms that use nothing else, centred."""
     solution, rows, fits = model.solution, design.selection.positions, []
-    residuals, slopes = (
-        residuals_of(design, solution),
-        np.nan_to_num(solution.per_column(solution.estimate)),
-    )
+    residuals = residuals_of(design, solution)
+    slopes = np.nan_to_num(solution.per_column(solution.estimate))
     for name in _chosen("columns", columns, plottable_columns(model, design)):
         part = np.sum(
             [

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from betahat.core.arrays import FloatArray, IntArray
+from betahat.core.arrays import FloatArray, IntArray, sample_of
 from betahat.core.errors import DataError, OptionError, suggest
 from betahat.data.column import Column
 from betahat.data.convert import to_column
@@ -33,11 +33,9 @@ class Population:
         """The training rows or those of `data`; a seeded sample if there are over `most`."""
         if data is None:
             design = model.training_rows().sampled
-            evaluator, rows, weights = (
-                design.evaluator,
-                design.selection.positions,
-                design.relative_weights(),
-            )
+            evaluator = design.evaluator
+            rows = design.selection.positions
+            weights = design.relative_weights()
         else:
             new = NewRows.of(model.blueprint, data)
             evaluator = evaluator_for(model.blueprint, new.table)
@@ -46,11 +44,7 @@ class Population:
             raise DataError(
                 "No row of the data has all the values that the model needs. Fill them in."
             )
-        chosen = (
-            np.arange(rows.size)
-            if rows.size <= most
-            else np.sort(np.random.default_rng(0).choice(rows.size, most, replace=False))
-        )
+        chosen = sample_of(rows.size, most)
         columns = {
             name: evaluator.input(node).take(rows[chosen])
             for name, node in model.blueprint.inputs.items()

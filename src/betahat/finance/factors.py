@@ -13,7 +13,7 @@ from betahat.core.results import HypothesisTest, Plottable, f_test, no_test
 from betahat.data.frames import Frame, make_frame
 from betahat.data.table import Data
 from betahat.finance.returns import Returns, read_returns
-from betahat.formula.design import build_design
+from betahat.formula.assembly import build_design
 from betahat.linear.moments import upper_factor
 from betahat.linear.ols_model import OLSModel, fit_ols
 from betahat.linear.sandwich import choose_errors
@@ -123,10 +123,8 @@ def fit_assets(
 def excess_returns(models: dict[str, OLSModel]) -> tuple[FloatArray, FloatArray]:
     """A row for each asset and one for each factor, over the table's rows; NaN where unknown."""
     designs = [model.design for model in models.values() if model.design is not None]
-    outcomes, n_rows = (
-        np.full((len(designs), designs[0].table.n_rows), np.nan),
-        designs[0].table.n_rows,
-    )
+    outcomes = np.full((len(designs), designs[0].table.n_rows), np.nan)
+    n_rows = designs[0].table.n_rows
     for row, design in zip(outcomes, designs, strict=True):
         row[design.selection.positions] = design.outcome()
     factors = designs[0].encoded.map_rows(
@@ -139,7 +137,9 @@ def _grs(models: dict[str, OLSModel]) -> HypothesisTest:
     """Gibbons, Ross and Shanken's test, on the periods that all the assets share."""
     outcomes, factors = excess_returns(models)
     shared = ~np.isnan(outcomes).any(axis=0)
-    n_assets, count, name = len(outcomes), int(shared.sum()), "GRS test that all alphas are zero"
+    n_assets = len(outcomes)
+    count = int(shared.sum())
+    name = "GRS test that all alphas are zero"
     if (df := count - n_assets - len(factors)) < 1:
         return no_test(name, f"it needs more shared periods ({count:,}) than assets and factors")
     columns = np.vstack([factors[:, shared], np.ones(count), outcomes[:, shared]]).T

@@ -12,8 +12,9 @@ from betahat.core.results import Plottable, inference_columns
 from betahat.data.frames import Frame, FrameKind, make_frame
 from betahat.data.table import Data
 from betahat.finance.factors import excess_returns, fit_assets
-from betahat.finance.returns import read_returns
-from betahat.formula.design import build_design
+from betahat.finance.returns import Returns, read_returns
+from betahat.formula.assembly import build_design
+from betahat.formula.design import Design
 from betahat.formula.outcomes import split_outcomes
 from betahat.formula.roles import time_column
 from betahat.linear.moments import choose_shift
@@ -106,48 +107,47 @@ def fama_macbeth(
     betas being estimates. With one outcome, `data` is a panel with a row for each asset and `time`,
     and the predictors are the assets' own characteristics; `unit` is needed only for lags.
     """
-    label = "Fama-MacBeth" if lags is None else f"Newey-West ({lags} lags)"
-    if not split_outcomes(formula, [""]):
-        if time is None or factors is not None or rf is not None:
-            raise OptionError(
-                "With one outcome the data is a panel, which needs time= and takes no factors= or"
-                " rf=. For two passes, write cbind(a, b, ...)."
-            )
-        design = (
-            build_design(formula, data, cluster=time)
-            if unit is None
-            else build_design(formula, data, time=time, unit=unit)
+    if split_outcomes(formula, [""]):
+        returns = read_returns(formula, data, factors, rf, time, flag("check_units", check_units))
+        return _on_betas(formula, returns, lags, flag("shanken", shanken))
+    if time is None or factors is not None or rf is not None:
+        raise OptionError(
+            "With one outcome the data is a panel, which needs time= and takes no factors= or"
+            " rf=. For two passes, write cbind(a, b, ...)."
         )
-        moments = design.selection.take(time_column(design.table, time).values)
-        order = np.argsort(moments, kind="stable")
-        shift = choose_shift(design)
-        blocks = (
-            design.block(part, shift)
-            for part in np.split(
-                order, np.flatnonzero(moments[order][1:] != moments[order][:-1]) + 1
-            )
-        )
-        sections = [_cross_section(block[:-1], block[-1]) for block in blocks]
-        estimates = _stacked(sections)
-        estimates[:, 0] += shift[-1] - estimates @ shift[:-1]
-        errors = np.sqrt(_variances(estimates.T, lags))
-        return Premia(
-            design.blueprint.formula,
-            design.blueprint.column_names,
-            estimates,
-            errors,
-            label,
-            len(sections) - len(estimates),
-            design.sample.summary(),
-            design.table.frames,
-        )
+    roles: dict[str, Any] = {"cluster": time} if unit is None else {"time": time, "unit": unit}
+    return _on_characteristics(build_design(formula, data, **roles), time, lags)
 
-    returns = read_returns(formula, data, factors, rf, time, flag("check_units", check_units))
+
+def _label(lags: int | None) -> str:
+    return "Fama-MacBeth" if lags is None else f"Newey-West ({lags} lags)"
+
+
+def _on_characteristics(design: Design, time: str, lags: int | None) -> Premia:
+    moments = design.selection.take(time_column(design.table, time).values)
+    order, shift = np.argsort(moments, kind="stable"), choose_shift(design)
+    periods = np.split(order, np.flatnonzero(moments[order][1:] != moments[order][:-1]) + 1)
+    blocks = (design.block(rows, shift) for rows in periods)
+    estimates = _stacked([_cross_section(block[:-1], block[-1]) for block in blocks])
+    estimates[:, 0] += shift[-1] - estimates @ shift[:-1]
+    return Premia(
+        design.blueprint.formula,
+        design.blueprint.column_names,
+        estimates,
+        np.sqrt(_variances(estimates.T, lags)),
+        _label(lags),
+        len(periods) - len(estimates),
+        design.sample.summary(),
+        design.table.frames,
+    )
+
+
+def _on_betas(formula: str, returns: Returns, lags: int | None, shanken: bool) -> Premia:
     models, _ = fit_assets(returns, "classical", None)
-    outcomes, factor_values = excess_returns(models)
+    outcomes, factors = excess_returns(models)
     if returns.time is not None:
         order = np.argsort(time_column(returns.table, returns.time).values, kind="stable")
-        outcomes, factor_values = outcomes[:, order], factor_values[:, order]
+        outcomes, factors = outcomes[:, order], factors[:, order]
     loadings = np.array([[1.0, *model.solution.estimate[1:]] for model in models.values()]).T
     sections = [
         _cross_section(loadings[:, (known := ~np.isnan(period))], period[known])
@@ -155,21 +155,17 @@ def fama_macbeth(
     ]
     estimates = _stacked(sections)
     variances = _variances(estimates.T, lags)
-    if flag("shanken", shanken):
-        used = factor_values[:, [section is not None for section in sections]]
+    if shanken:
+        used = factors[:, [section is not None for section in sections]]
         premia, own = estimates[:, 1:].mean(axis=0), np.concatenate([[0], _variances(used, lags)])
         inflation = float(premia @ np.linalg.solve(np.atleast_2d(np.cov(used)), premia))
-        variances, label = (
-            variances + inflation * np.maximum(variances - own, 0),
-            f"{label}, with Shanken's correction",
-        )
-    terms = next(iter(models.values())).terms
+        variances += inflation * np.maximum(variances - own, 0)
     return Premia(
         formula,
-        terms,
+        next(iter(models.values())).terms,
         estimates,
         np.sqrt(variances),
-        label,
+        _label(lags) + ", with Shanken's correction" * shanken,
         len(sections) - len(estimates),
         f"{returns.table.n_rows:,} periods; each cross-section has the assets with a return",
         returns.table.frames,

@@ -96,7 +96,9 @@ def read_returns(
     formula: str, data: Data, factors: Data, rf: str | None, time: str | None, check_units: bool
 ) -> Returns:
     table, (left, right) = _with_index(data), sides_of(formula)
-    time, frequency, factor_names = _time_name(table, time), None, list(right.column_names())
+    time = _time_name(table, time)
+    frequency = None
+    factor_names = list(right.column_names())
     if factors is not None:
         other = _with_index(factors)
         other_time = _time_name(other, time if time in other.names else None)

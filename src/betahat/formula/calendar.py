@@ -7,7 +7,7 @@ import numpy as np
 
 from betahat.core.arrays import Array, IntArray
 from betahat.core.errors import DataError
-from betahat.data.column import Column
+from betahat.data.column import Column, show_time
 
 _DAY = 86_400_000_000  # microseconds
 _LONGEST_HOLIDAY = 4  # weekdays
@@ -90,14 +90,6 @@ class Frequency:
 _CURE = (
     "Put the data on a regular calendar, or number the periods 1, 2, ... and pass that as time=."
 )
-
-
-def show_time(time: np.generic) -> str:
-    return (
-        str(np.datetime_as_string(time, unit="auto"))
-        if isinstance(time, np.datetime64)
-        else str(time)
-    )
 
 
 def _ticks(times: Array, unit: str) -> Array:

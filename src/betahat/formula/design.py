@@ -7,22 +7,21 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from betahat.core.arrays import EPSILON, Array, BoolArray, FloatArray, IntArray
-from betahat.core.errors import DataError, FormulaError, OptionError
-from betahat.core.threads import map_ordered, spans, thread_count
+from betahat.core.arrays import EPSILON, FloatArray, IntArray
+from betahat.core.errors import DataError
+from betahat.core.threads import map_ordered, spans
 from betahat.data.checksums import same_checksum, scan
 from betahat.data.column import Column
 from betahat.data.frames import FrameKind
-from betahat.data.table import Data, Table, as_table
+from betahat.data.table import Table
 from betahat.formula.blueprint import Blueprint, Variable
-from betahat.formula.encoding import UNSEEN_CODE, Encoded, as_variable, block_rows, offset_of
+from betahat.formula.encoding import Encoded, block_rows
 from betahat.formula.evaluate import Evaluator
-from betahat.formula.roles import Groups, Roles, Vector, read_roles
-from betahat.formula.screening import screen
+from betahat.formula.learning import learn_encoding
+from betahat.formula.roles import Groups, Roles
 from betahat.formula.selection import Sample, Selection, select
-from betahat.formula.syntax import Node, call_node, name_node
-from betahat.formula.terms import Terms, expand
-from betahat.formula.timeline import Clock, LazyTimeline, reach_of
+from betahat.formula.terms import Terms
+from betahat.formula.timeline import reach_of
 
 T = TypeVar("T")
 Part = slice | IntArray
@@ -233,7 +232,7 @@ class Design:
         keep[part.selection.positions] = True
         evaluator = Evaluator(self.table, {}, keep, self.evaluator.timeline)
         columns = [evaluator.column(node) for node in self.terms.variables]
-        encoded = _encode(
+        encoded = learn_encoding(
             self.terms,
             evaluator,
             self.roles,
@@ -278,199 +277,3 @@ class Design:
         selection = select(used.size, None if used.all() else used, roles)
         sample = replace(self.sample, roles=roles.names)
         return replace(self, roles=roles, selection=selection, sample=sample)
-
-
-def build_design(
-    formula: str,
-    data: Data,
-    *,
-    weights: Vector = None,
-    cluster: Vector = None,
-    time: Vector = None,
-    unit: Vector = None,
-    n_jobs: int | None = None,
-    keep_missing: bool = False,
-    absorb: Sequence[str] = (),
-) -> Design:
-    """`keep_missing` keeps rows that lack a predictor, for models that can route them."""
-    if not isinstance(formula, str):
-        raise FormulaError(
-            f"The formula must be text such as 'y ~ x', not a {type(formula).__name__}. "
-            "It comes first, and the data second."
-        )
-    if n_jobs is not None:
-        thread_count(n_jobs)
-    if isinstance(data, Design):
-        if any(vector is not None for vector in (weights, cluster, time, unit)):
-            raise OptionError(
-                "Give weights, time, unit and group to the validation itself, not to a model in it."
-            )
-        if absorb:
-            raise OptionError(
-                "Validation cannot absorb effects. Put them in the formula, with factor()."
-            )
-        return _on_same_rows(formula, data, keep_missing)
-    table = as_table(data)
-    roles = read_roles(table, weights, cluster, time, unit)
-    terms = expand(formula, table.names, (*roles.names.columns, *absorb))
-    if absorb:
-        for name in absorb:
-            table.raw(name)
-        factors = (call_node("factor", [("", name_node(name))]) for name in absorb)
-        terms = replace(terms, intercept=False, variables=(*terms.variables, *factors))
-    return assemble(terms, table, roles, n_jobs, keep_missing)
-
-
-def _on_same_rows(formula: str, design: Design, keep_missing: bool) -> Design:
-    """Validation passes a design as a model's data, so that every model gets the same rows."""
-    has_gaps = any(variable.allows_missing for variable in design.blueprint.variables)
-    if formula == design.blueprint.formula and (keep_missing or not has_gaps):
-        return design
-    terms = expand(formula, design.table.names, design.roles.names.columns)
-    if (terms.response, terms.offsets) != (design.terms.response, design.terms.offsets):
-        raise FormulaError(
-            f"{formula} must have the outcome and offsets of {design.blueprint.formula}. Change it."
-        )
-    whole = assemble(terms, design.table, design.roles, design.n_jobs, keep_missing)
-    places = np.full(design.table.n_rows, -1)
-    places[whole.selection.positions] = np.arange(whole.n_rows)
-    if (chosen := places[design.selection.positions]).min() < 0:
-        raise DataError(
-            f"{formula} lacks values in {np.sum(chosen < 0):,} of the rows in use. Drop those rows"
-            " first."
-        )
-    sample = replace(design.sample, checksums=whole.sample.checksums | design.sample.checksums)
-    part = replace(whole, response=design.response, sample=sample)
-    return (
-        part
-        if chosen.size == whole.n_rows
-        else replace(part.restricted(chosen), is_part=design.is_part)
-    )
-
-
-def assemble(
-    terms: Terms, table: Table, roles: Roles, n_jobs: int | None, keep_missing: bool
-) -> Design:
-    if not table.n_rows:
-        raise DataError("The data has no rows. Check the file, or the filter that made it.")
-    timeline = None if roles.time is None else LazyTimeline(roles.time, roles.unit)
-    evaluator = Evaluator(table, {}, slice(None), timeline)
-    columns, keep, sample = screen(terms, roles, evaluator, n_jobs, keep_missing)
-    sample.require_rows()
-    selection, n_needed = select(table.n_rows, keep, roles), 1 + len(terms.offsets)
-    offset = offset_of(terms.offsets, columns[1:n_needed])
-    encoded = _encode(terms, evaluator, roles, columns[n_needed:], offset, keep, keep_missing)
-    response = _as_response(columns[0], terms.response)
-    return Design(
-        table, terms, roles, sample, selection, encoded, response, evaluator, n_jobs, keep_missing
-    )
-
-
-def assemble_like(
-    blueprint: Blueprint,
-    terms: Terms,
-    table: Table,
-    roles: Roles,
-    n_jobs: int | None,
-    keep_missing: bool,
-) -> Design:
-    """Some of the rows that `blueprint` was learned from. It may have none that can be used."""
-    evaluator, n_needed = Evaluator(table, blueprint.learned, None), 1 + len(terms.offsets)
-    factors = {variable.name for variable in blueprint.variables if variable.kind == "factor"}
-    columns, keep, sample = screen(terms, roles, evaluator, n_jobs, keep_missing, factors)
-    values = tuple(
-        map(
-            as_variable,
-            blueprint.variables,
-            terms.variables,
-            columns[n_needed:],
-            [keep] * len(terms.variables),
-        )
-    )
-    encoded = Encoded(blueprint, values, offset_of(terms.offsets, columns[1:n_needed]))
-    selection, response = (
-        select(table.n_rows, keep, roles),
-        _as_response(columns[0], terms.response),
-    )
-    return Design(
-        table, terms, roles, sample, selection, encoded, response, evaluator, n_jobs, keep_missing
-    )
-
-
-def blueprint_of(
-    terms: Terms, variables: tuple[Variable, ...], evaluator: Evaluator, clock: Clock | None
-) -> Blueprint:
-    dates = tuple(
-        name for name in terms.column_names if evaluator.table.in_use(name).kind == "date"
-    )
-    offsets = tuple(node.text for node in terms.offsets)
-    return Blueprint(
-        terms.text,
-        terms.response.text,
-        offsets,
-        terms.intercept,
-        variables,
-        terms.terms,
-        evaluator.learned,
-        dates,
-        clock,
-    )
-
-
-def _encode(
-    terms: Terms,
-    evaluator: Evaluator,
-    roles: Roles,
-    columns: list[Column],
-    offset: FloatArray | None,
-    keep: BoolArray | None,
-    keep_missing: bool,
-) -> Encoded:
-    learned = [
-        learn_variable(node, column, keep, keep_missing)
-        for node, column in zip(terms.variables, columns, strict=True)
-    ]
-    clock = (
-        Clock(roles.names.time, roles.names.unit, evaluator.timeline().frequency)
-        if terms.is_over_time
-        else None
-    )
-    blueprint = blueprint_of(terms, tuple(variable for variable, _ in learned), evaluator, clock)
-    return Encoded(blueprint, tuple(values for _, values in learned), offset)
-
-
-def _as_response(column: Column, node: Node) -> FloatArray:
-    if column.kind in ("category", "basis"):
-        found = (
-            "several columns" if column.kind == "basis" else f"labels such as {column.levels[0]!r}"
-        )
-        raise DataError(
-            f"The outcome {node.text} must be one numeric column, but it holds {found}. "
-            "betahat fits numeric outcomes; to model one label's share, compare with ==."
-        )
-    return column.numbers()
-
-
-def learn_variable(
-    node: Node, column: Column, keep: BoolArray | None, keep_missing: bool
-) -> tuple[Variable, Array]:
-    """A variable and its values. As in R, a factor has only the levels that the kept rows have."""
-    rows = slice(None) if keep is None else keep
-    has_gaps = keep_missing and bool(column.missing()[..., rows].any())
-    if column.kind == "basis":
-        return Variable(node.text, "basis", column.levels, has_gaps), column.values
-    if column.kind == "date":
-        return Variable(node.text, "date", (), has_gaps), column.numbers()
-    if not column.is_labelled:
-        return Variable(node.text, "number", (), has_gaps), column.values
-    seen = np.zeros(len(column.levels) + 1, bool)  # the last entry takes the missing code
-    codes = column.values[rows]
-    for span in spans(codes.size, max(65_536, 4 * seen.size)):
-        seen[codes[span]] = True
-        if seen[:-1].all():
-            break
-    levels = column.levels
-    if not seen[:-1].all():
-        levels = tuple(level for level, is_seen in zip(levels, seen, strict=False) if is_seen)
-    codes = column.recoded(levels, UNSEEN_CODE).astype(np.int32, copy=False)
-    return Variable(node.text, "factor", levels, has_gaps), codes

@@ -48,7 +48,9 @@ class Encoded:
         if self.blueprint.intercept:
             out[0] = 1.0
         for term in self.blueprint.terms:
-            first, start, stop = term.variables[0], term.columns.start, term.columns.stop
+            first = term.variables[0]
+            start = term.columns.start
+            stop = term.columns.stop
             if len(term.variables) == 1 and not variables[first].levels:
                 np.subtract(self.values[first][rows], shift[start], out=out[start])
             else:
@@ -88,9 +90,8 @@ class Encoded:
         dummies: Array = (
             values == np.arange(first_level, len(variable.levels), dtype=values.dtype)[:, None]
         )
-        if (
-            unseen := values == UNSEEN_CODE
-        ).any():  # only held-out rows: they get the average level
+        # Only held-out rows have unseen levels, and they get the average one.
+        if (unseen := values == UNSEEN_CODE).any():
             return np.where(unseen, 1 / len(variable.levels), dummies)
         return dummies
 

@@ -210,9 +210,8 @@ class Evaluator:
             faulty &= ~gap
         if not faulty.any():
             return
-        for child in (
-            () if is_over_time(node) else node.children
-        ):  # blame the innermost part that fails in those rows
+        # Blame the innermost part that fails in those rows.
+        for child in () if is_over_time(node) else node.children:
             if child.column_names() and not (
                 isinstance(child, Name) and self.table.raw(child.name).is_labelled
             ):

@@ -224,11 +224,9 @@ def _bs(
     intercept: Value = False,
     boundary_knots: Value | None = None,
 ) -> Value:
-    values, full, order = (
-        site.vector(x),
-        flag("intercept", intercept),
-        whole("degree", degree, 1, 10),
-    )
+    values = site.vector(x)
+    full = flag("intercept", intercept)
+    order = whole("degree", degree, 1, 10)
     placed = _knots(site, values, df, knots, boundary_knots, order + full)
     return _basis(bases.b_splines(values, placed, order, full))
 

@@ -10,8 +10,7 @@ import numpy as np
 from betahat.data.sources.base import Source
 from betahat.data.sources.opening import source_of
 from betahat.data.table import Data, Table, as_table
-from betahat.formula.grammar import parse
-from betahat.formula.roles import GIVEN
+from betahat.formula.roles import GIVEN, weight_node
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -21,7 +20,7 @@ def needed_columns(model: Any, source: Source, weights: object = None) -> list[s
     plan, weights = model.blueprint, weights or model.sample.roles.weights
     names = [name for node in plan.inputs.values() for name in node.column_names()]
     if isinstance(weights, str) and weights and weights != GIVEN:
-        names += [weights] if weights in source.names else parse(weights).column_names()
+        names += weight_node(weights, source.names).column_names()
     return [name for name in dict.fromkeys(names) if name in source.names] or list(source.names[:1])
 
 

@@ -17,9 +17,11 @@ from betahat.core.results import NOT_SAVED, Plottable
 from betahat.data.frames import Frame, FrameKind
 from betahat.data.sources.opening import source_of
 from betahat.data.table import Data, Table, as_table
+from betahat.formula.assembly import assemble
 from betahat.formula.blueprint import Blueprint
-from betahat.formula.design import Design, assemble
+from betahat.formula.design import Design
 from betahat.formula.encoding import Encoded, Rows, evaluator_for
+from betahat.formula.fit_stats import FitStats, error_sums, stats_of
 from betahat.formula.grammar import parse
 from betahat.formula.lazy_rows import by_parts
 from betahat.formula.new_rows import NewRows
@@ -34,37 +36,6 @@ from betahat.formula.terms import Terms
 if TYPE_CHECKING:
     from betahat.explain.dependence import PartialDependence
     from betahat.explain.importance import Importance
-
-
-@dataclass(frozen=True)
-class FitStats:
-    """In-sample fit. With weights, sums of squares are weighted."""
-
-    nobs: int
-    rmse: float
-    r2: float
-
-
-def _error_sums(design: Design, errors: FloatArray, centre: float) -> FloatArray:
-    """Over the rows whose error is not NaN: their count and weight, and three weighted sums."""
-    scored, given = ~np.isnan(errors), design.selection.weights
-    weights, outcome = scored * (1.0 if given is None else given), design.outcome() - centre
-    columns = (np.square(np.where(scored, errors, 0.0)), outcome, np.square(outcome))
-    return np.array([scored.sum(), weights.sum(), *(weights @ column for column in columns)])
-
-
-def _stats_of(sums: FloatArray) -> FitStats:
-    if not sums[0]:
-        return FitStats(0, np.nan, np.nan)
-    mse, mean, square = map(float, sums[2:] / sums[1])
-    variance = square - mean**2
-    return FitStats(
-        int(sums[0]), mse**0.5, 1 - mse / variance if variance > 1e-13 * square else np.nan
-    )
-
-
-def fit_stats(design: Design, errors: FloatArray) -> FitStats:
-    return _stats_of(_error_sums(design, errors, float(design.outcome().mean())))
 
 
 def attached(rows: AnyDesign) -> dict[str, Any]:
@@ -156,10 +127,8 @@ class Model(Plottable, ABC):
         predictions = self.predict_encoded(new.encoded, new.rows, new.count)
         if not flag("original_units", original_units):
             return new.spread(predictions, with_offset=True)
-        inverse, sizes = (
-            Inverse.of(self.blueprint.response),
-            self.calibration.size(new.encoded, new.rows, predictions),
-        )
+        inverse = Inverse.of(self.blueprint.response)
+        sizes = self.calibration.size(new.encoded, new.rows, predictions)
         return inverse.mean(
             new.spread(predictions, with_offset=True), new.spread(sizes), self.calibration.scores
         )
@@ -174,12 +143,12 @@ class Model(Plottable, ABC):
         The intervals widen where errors are larger. Their coverage holds for rows like the
         training rows; over time, only as long as the future resembles the past.
         """
-        level, new, calibration = confidence_level(level), self.new_rows(data), self.calibration
+        level = confidence_level(level)
+        new = self.new_rows(data)
+        calibration = self.calibration
         own = self.predict_encoded(new.encoded, new.rows, new.count)
-        predictions, sizes = (
-            new.spread(own, with_offset=True),
-            new.spread(calibration.size(new.encoded, new.rows, own)),
-        )
+        predictions = new.spread(own, with_offset=True)
+        sizes = new.spread(calibration.size(new.encoded, new.rows, own))
         margins = calibration.half_width(level) * sizes
         return self.interval_frame(new, predictions, margins, original_units)
 
@@ -190,14 +159,11 @@ class Model(Plottable, ABC):
         low, high = predictions - margins, predictions + margins
         if flag("original_units", original_units):
             inverse = Inverse.of(self.blueprint.response)
-            with warnings.catch_warnings(
-                action="ignore", category=BetahatWarning
-            ):  # they were just given
-                predictions, low, high = (
-                    self.predict(new.table, original_units=True),
-                    inverse(low),
-                    inverse(high),
-                )
+            # The warnings were just given.
+            with warnings.catch_warnings(action="ignore", category=BetahatWarning):
+                predictions = self.predict(new.table, original_units=True)
+                low = inverse(low)
+                high = inverse(high)
         return new.table.frame({"prediction": predictions, "low": low, "high": high})
 
     @property
@@ -271,10 +237,8 @@ class Model(Plottable, ABC):
     def labelled_rows(self, data: Data) -> tuple[Encoded, IntArray, FloatArray]:
         """Of a test set, the rows that can be predicted and have an outcome, and that outcome."""
         new, node = NewRows.of(self.blueprint, data), parse(self.blueprint.response)
-        evaluator, usable = (
-            evaluator_for(self.blueprint, new.table),
-            np.zeros(new.table.n_rows, bool),
-        )
+        evaluator = evaluator_for(self.blueprint, new.table)
+        usable = np.zeros(new.table.n_rows, bool)
         usable[new.rows] = True
         usable &= ~evaluator.checked(node, evaluator.column(node))
         if not usable.any():
@@ -394,9 +358,8 @@ class Model(Plottable, ABC):
         as_path(path)
         self.complete()
         if flag("calibrate", calibrate) and (self.design or self.stream):
-            with contextlib.suppress(
-                DataError
-            ):  # too few rows, or edited ones, must not cost the model
+            # Too few rows, or edited ones, must not cost the model.
+            with contextlib.suppress(DataError):
                 self.deferred.calibration = self.calibration
         upward.save(self, path)
 
@@ -411,9 +374,12 @@ class FlexibleModel(Model):
         if self.deferred.stats is None:
             rows, model = self.training_rows(), self.detached()
             centre = rows.first(lambda part: float(part.outcome().mean()))
-            self.deferred.stats = _stats_of(
-                rows.summed(lambda part: _error_sums(part, model.residuals_of(part), centre))
-            )
+
+            def sums(part: Design) -> FloatArray:
+                centred = part.outcome() - centre
+                return error_sums(model.residuals_of(part), centred, part.selection.weights)
+
+            self.deferred.stats = stats_of(rows.summed(sums))
         return self.deferred.stats
 
     def complete(self) -> None:

@@ -43,10 +43,8 @@ class Inverse:
         """The mean of the inverse over the errors `sizes` * `scores`: Duan's smearing, by row."""
         if self.function == "sqrt":
             return np.square(predictions + sizes * scores.mean()) + np.square(sizes) * scores.var()
-        rate, grid = (
-            np.log(_LOG_BASES[self.function]),
-            np.linspace(np.nanmin(sizes, initial=1), np.nanmax(sizes, initial=1), 64),
-        )
+        rate = np.log(_LOG_BASES[self.function])
+        grid = np.linspace(np.nanmin(sizes, initial=1), np.nanmax(sizes, initial=1), 64)
         lift = np.log(np.exp(rate * np.outer(grid, scores)).mean(axis=1)) / rate
         return self(predictions + np.interp(sizes, grid, lift))
 

@@ -1,13 +1,15 @@
 """The columns that a fit uses beside its formula: weights, clusters, time and units."""
 
 import warnings
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from betahat.core.arrays import IntArray
+from betahat.core.arrays import FloatArray, IntArray
 from betahat.core.errors import BetahatWarning, DataError, OptionError, name_rows
+from betahat.core.options import number_in
 from betahat.core.threads import spans
 from betahat.data.column import Column, rank_values
 from betahat.data.periods import period_starts
@@ -17,6 +19,7 @@ from betahat.formula.calendar import as_time
 from betahat.formula.evaluate import Evaluator
 from betahat.formula.functions import numeric
 from betahat.formula.grammar import parse
+from betahat.formula.syntax import Node, name_node
 from betahat.formula.terms import check_columns
 
 Vector = Any
@@ -38,6 +41,20 @@ class RoleNames:
     @property
     def columns(self) -> tuple[str, ...]:
         return (self.weights, *self.cluster, self.time, self.unit)
+
+    def beside(self, columns: Iterable[str], names: Sequence[str]) -> tuple[str, ...]:
+        """`columns`, and those that the roles read, each of which must be among `names`."""
+        nodes: list[Node] = [name_node(name) for name in self.columns[1:] if name]
+        nodes += [weight_node(self.weights, names)] if self.weights else []
+        for node in nodes:
+            check_columns(node, names)
+        own = (name for node in nodes for name in node.column_names())
+        return tuple(dict.fromkeys([*columns, *own]))
+
+
+def weight_node(weights: str, names: Sequence[str]) -> Node:
+    """Weights are a column's name, or else an expression."""
+    return name_node(weights) if weights in names else parse(weights)
 
 
 @dataclass(frozen=True, eq=False)
@@ -206,3 +223,29 @@ class Groups:
 def effective_count(sizes: IntArray) -> float:
     """How many equal groups would be as informative."""
     return float(float(sizes.sum()) ** 2 / np.square(sizes, dtype=np.float64).sum())
+
+
+def new_weights(source: str, table: Table, weights: Vector) -> FloatArray | float:
+    """Those of rows to predict: the given ones, or else from where the fit took its own."""
+    if not source:
+        return 1.0
+    if np.ndim(weights) == 0 and not isinstance(weights, str | None):
+        return number_in("weights", weights, 0)
+    needed = DataError(
+        "After a weighted fit, a new row's variance depends on its weight. Pass weights="
+        + ("." if source == GIVEN else f", or give the new data what {source!r} needs.")
+    )
+    if weights is None and source == GIVEN:
+        raise needed
+    try:
+        column = read_roles(table, source if weights is None else weights).weights
+    except ValueError as error:
+        if weights is None:
+            raise needed from error
+        raise
+    assert column is not None
+    if (faulty := np.flatnonzero((column.values <= 0) | np.isinf(column.values))).size:
+        raise DataError(
+            f"A prediction interval needs a positive weight in {name_rows(faulty)}. Correct it."
+        )
+    return column.values

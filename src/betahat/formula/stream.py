@@ -3,7 +3,7 @@
 import functools
 import itertools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
@@ -11,20 +11,22 @@ import numpy as np
 
 from betahat.core.arrays import FloatArray, IntArray
 from betahat.core.errors import DataError
-from betahat.core.threads import thread_count
 from betahat.data.column import Column, concatenated
 from betahat.data.sources.base import Merge, Source, add
-from betahat.data.sources.opening import source_of
-from betahat.data.table import Data, Table
+from betahat.data.table import Table
 from betahat.formula.blueprint import Blueprint
-from betahat.formula.design import Design, Place, assemble_like, build_design
-from betahat.formula.grammar import parse
-from betahat.formula.roles import Groups, RoleNames, Vector, role_names, roles_named
+from betahat.formula.design import Design
+from betahat.formula.parts import PartMaker
+from betahat.formula.roles import (
+    Groups,
+    RoleNames,
+    Vector,
+    read_roles,
+    role_names,
+)
 from betahat.formula.selection import Sample
-from betahat.formula.survey import learners_in, survey
-from betahat.formula.syntax import name_node
-from betahat.formula.tally import Census, Tally, checksum_of, grouping_columns
-from betahat.formula.terms import Terms, check_columns, expand
+from betahat.formula.tally import Census, Tally
+from betahat.formula.terms import Terms
 
 T = TypeVar("T")
 SAMPLE_ROWS = 200_000
@@ -43,68 +45,6 @@ class Outline:
     @property
     def is_dependent(self) -> bool:
         return bool(self.clusters) or self.periods is not None
-
-
-@dataclass(frozen=True, eq=False)
-class _PartMaker:
-    """All that a worker needs to turn its table into a design. It refers to no source."""
-
-    blueprint: Blueprint
-    terms: Terms
-    roles: RoleNames
-    keeps_missing: bool
-    tally: Tally | None = None
-
-    @functools.cached_property
-    def _places(self) -> dict[int, tuple[Place, Any]]:
-        parts = self.tally.parts if self.tally else ()
-        rows = itertools.accumulate((own.n_input for own in parts), initial=0)
-        used = itertools.accumulate((own.n_used for own in parts), initial=0)
-        return {
-            own.index: (Place(own.index, *starts), own)
-            for own, *starts in zip(parts, rows, used, strict=False)
-        }
-
-    def design(self, table: Table, index: int) -> Design:
-        part = assemble_like(
-            self.blueprint, self.terms, table, roles_named(table, self.roles), 1, self.keeps_missing
-        )
-        if self.tally is None:
-            return replace(part, place=Place(index))
-        place, extent = self._places.get(index, (None, None))
-        if (
-            place is None
-            or extent is None
-            or extent.n_used != part.n_rows
-            or not math.isclose(extent.checksum, checksum_of(part), rel_tol=1e-9, abs_tol=1e-9)
-        ):
-            raise DataError(
-                "The data gave other rows, or another order, on a second pass, so this result would"
-                " be wrong. Write it to Parquet files first, or fit the model again."
-            )
-        if not part.n_rows:
-            return part
-        groups = {
-            role: self.tally.censuses[role].groups(column)
-            for role, column in grouping_columns(part).items()
-        }
-        selection = replace(
-            part.selection,
-            clusters=tuple(groups[f"cluster {i}"] for i in range(len(self.roles.cluster))),
-            units=groups.get("unit"),
-            periods=groups.get("time", part.selection.periods),
-        )
-        return replace(part, selection=selection, place=place)
-
-    def run(self, work: Callable[[Design], T], table: Table, index: int) -> T | None:
-        part = self.design(table, index)
-        return work(part) if part.n_rows else None
-
-    def run_and_count(
-        self, work: Callable[[Design], Any], table: Table, index: int
-    ) -> tuple[Any, Tally]:
-        part = self.design(table, index)
-        return work(part) if part.n_rows else None, Tally.of(part, index)
 
 
 def _merge_counted(
@@ -146,14 +86,14 @@ class Stream:
 
     @property
     def columns(self) -> tuple[str, ...]:
-        return _columns(self.terms, self.roles, self.source.names)
+        return self.roles.beside(self.terms.column_names, self.source.names)
 
     @property
     def frames(self) -> Any:
         return self.source.frames
 
-    def _maker(self) -> _PartMaker:
-        return _PartMaker(self.blueprint, self.terms, self.roles, self.keeps_missing, self._tally)
+    def _maker(self) -> PartMaker:
+        return PartMaker(self.blueprint, self.terms, self.roles, self.keeps_missing, self._tally)
 
     def on_parts(self, work: Callable[[Design], T]) -> Callable[[Table, int], T | None]:
         """`work` in the form that the source runs, for callers that keep the results on the workers."""
@@ -276,14 +216,7 @@ class Stream:
         }
         table = Table.of_columns(columns, rows.size)
         table.frames, table.mixed_case = self.frames, "keep"
-        design = assemble_like(
-            self.blueprint,
-            self.terms,
-            table,
-            roles_named(table, self.roles),
-            self.n_jobs,
-            self.keeps_missing,
-        )
+        design = self._maker().assembled(table, self.n_jobs)
         return replace(design, source_rows=rows)
 
     def draw(self, count: int, seed: int = 0) -> list[tuple[IntArray, dict[str, Column]]]:
@@ -300,14 +233,7 @@ class Stream:
         """Every row in memory. `need` says why, for a source that refuses."""
         table = self.source.whole(need)
         table.preload(self.columns)
-        design = assemble_like(
-            self.blueprint,
-            self.terms,
-            table,
-            roles_named(table, self.roles),
-            self.n_jobs,
-            self.keeps_missing,
-        )
+        design = self._maker().assembled(table, self.n_jobs)
         if design.n_rows != self.n_rows:
             raise DataError("The data no longer has the rows that it had. Fit the model again.")
         return design
@@ -316,53 +242,17 @@ class Stream:
 AnyDesign = Design | Stream
 
 
-def _weight_nodes(roles: RoleNames, names: tuple[str, ...]) -> list[Any]:
-    return [] if not roles.weights or roles.weights in names else [parse(roles.weights)]
-
-
-def _columns(terms: Terms, roles: RoleNames, names: tuple[str, ...]) -> tuple[str, ...]:
-    for node in (weights := _weight_nodes(roles, names)):
-        check_columns(node, names)
-    own = roles.columns[bool(weights) :]
-    for name in filter(None, own):
-        check_columns(name_node(name), names)
-    return tuple(
-        dict.fromkeys(
-            filter(
-                None,
-                [*terms.column_names, *own, *(n for node in weights for n in node.column_names())],
-            )
-        )
-    )
-
-
-def open_design(
-    formula: str,
-    data: Data,
-    *,
-    weights: Vector = None,
-    cluster: Vector = None,
-    time: Vector = None,
-    unit: Vector = None,
-    n_jobs: int | None = None,
-    keep_missing: bool = False,
+def regrouped(
+    rows: AnyDesign, changed: Sequence[str], cluster: Vector, time: Vector, unit: Vector
 ) -> AnyDesign:
-    """As `build_design`, for models that can work part by part: large data becomes a `Stream`."""
-    vectors = {"weights": weights, "cluster": cluster, "time": time, "unit": unit}
-    if isinstance(formula, str) and (source := source_of(data)) is not None:
-        if (roles := role_names(**vectors)) is None:
-            data = source.whole(
-                "Weights, clusters and times that are not columns must be matched with every row"
-            )
-        else:
-            terms = expand(formula, source.names, roles.columns)
-            columns = _columns(terms, roles, source.names)
-            if terms.is_over_time:
-                data = source.whole("A lag or a window needs rows of other partitions")
-            elif learners_in(_weight_nodes(roles, source.names)):
-                data = source.whole(f"The weight {roles.weights} needs a summary of every row")
-            elif (data := source.if_small(columns)) is None:
-                source.n_jobs = thread_count(n_jobs)
-                blueprint, notes = survey(source, columns, terms, roles, keep_missing)
-                return Stream(source, blueprint, terms, roles, notes, n_jobs, keep_missing)
-    return build_design(formula, data, n_jobs=n_jobs, keep_missing=keep_missing, **vectors)
+    """The same rows, with the roles that are named in `changed` filled anew."""
+
+    def updated(old: Any, new: Any) -> Any:
+        return replace(old, **{role: getattr(new, role) for role in changed})
+
+    if isinstance(rows, Stream):
+        if names := role_names(None, cluster, time, unit):
+            return rows.with_role_names(updated(rows.roles, names))
+        rows = rows.collected("Values for each row must be matched with it")
+    old, new = rows.roles, read_roles(rows.table, None, cluster, time, unit)
+    return rows.with_roles(replace(updated(old, new), names=updated(old.names, new.names)))

@@ -34,9 +34,8 @@ class Values:
         if self._is_coarse(degree):
             points, places = np.unique(self.points, return_inverse=True)
             return Values(points, np.bincount(places, self.counts).astype(np.float64))
-        with np.errstate(
-            invalid="ignore", divide="ignore"
-        ):  # the last norm may be 0, and is not used
+        # The last norm may be 0, and is not used.
+        with np.errstate(invalid="ignore", divide="ignore"):
             (mean, _), *steps = polynomial_recurrence(self.points, degree + 1, self.counts)
         centres, norms = np.array(steps).T
         nodes, vectors = np.linalg.eigh(np.diag(centres) + np.diag(norms[:-1], -1))

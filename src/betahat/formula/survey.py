@@ -11,9 +11,9 @@ from betahat.data.column import Column, concatenated
 from betahat.data.sources.base import Source
 from betahat.data.table import Table
 from betahat.formula.blueprint import Blueprint, Variable
-from betahat.formula.design import blueprint_of, learn_variable
 from betahat.formula.evaluate import Evaluator
 from betahat.formula.functions import BY_MOMENTS, BY_ORDER, MAX_BASIS, TAKES_TEXT
+from betahat.formula.learning import blueprint_of, learn_variable
 from betahat.formula.roles import RoleNames, roles_named
 from betahat.formula.screening import screen
 from betahat.formula.summaries import SAMPLE_SIZE, Lessons, Moments, Order, Values
@@ -141,10 +141,8 @@ class _Surveyor:
             if (column := columns.get(node)) is not None and column.is_labelled:
                 rows = np.full(len(column.levels) + 1, -1)  # the last takes the missing code
                 rows[column.values[keep]] = np.flatnonzero(keep)
-                labels, rows = (
-                    np.array(column.levels, str)[rows[:-1] >= 0],
-                    rows[:-1][rows[:-1] >= 0],
-                )
+                labels = np.array(column.levels, str)[rows[:-1] >= 0]
+                rows = rows[:-1][rows[:-1] >= 0]
                 found["levels", node.text] = _Witnesses(
                     labels, {name: table.in_use(name).take(rows) for name in node.column_names()}
                 )

@@ -9,8 +9,8 @@ import numpy as np
 from betahat.core.arrays import FloatArray, IntArray
 from betahat.core.errors import DataError, FormulaError, name_rows
 from betahat.core.options import flag
-from betahat.data.column import MISSING_CODE, Column, rank_values
-from betahat.formula.calendar import Frequency, infer_frequency, show_time
+from betahat.data.column import MISSING_CODE, Column, rank_values, show_time
+from betahat.formula.calendar import Frequency, infer_frequency
 from betahat.formula.functions import Site, Value, whole
 from betahat.formula.syntax import Call, Constant, Name, Node
 
@@ -97,7 +97,10 @@ class Timeline:
 
     def trailing_sum(self, values: FloatArray, periods: int) -> FloatArray:
         """From sums over 1, 2, 4, ... periods. Nothing is subtracted, so an outlier leaves no trace."""
-        run, total, length, covered = values[self.order], np.zeros(self.order.size), 1, 0
+        run = values[self.order]
+        total = np.zeros(self.order.size)
+        length = 1
+        covered = 0
         while length <= periods:
             if periods & length:
                 total[covered:] += run[: max(run.size - covered, 0)]

@@ -15,8 +15,9 @@ from betahat.formula.design import Design
 from betahat.formula.encoding import Encoded, Rows
 from betahat.formula.model import Model, attached
 from betahat.formula.roles import Vector
+from betahat.linear.estimation import estimate
 from betahat.linear.fit_stats import OLSStats
-from betahat.linear.linear_model import LinearModel, estimate
+from betahat.linear.linear_model import LinearModel
 from betahat.linear.sandwich import ErrorChoice
 from betahat.linear.size import MAX_COLUMNS, require_width
 from betahat.linear.solve import Solution
@@ -111,9 +112,8 @@ class AbsorbedModel(LinearModel):
         )
         for index, size in zip(sums.factors, self._sizes, strict=True):
             codes = encoded.values[index][rows]
-            total += (
-                sums.levels[start + codes] * (codes >= 0)[:, None]
-            )  # a held-out level is average
+            # A held-out level is average.
+            total += sums.levels[start + codes] * (codes >= 0)[:, None]
             start += size
         return total
 

@@ -84,11 +84,9 @@ def correlation(
     `method` is "pearson", "spearman" or "kendall" (tau-b). A pair with a constant column, or with
     fewer than three rows, gets NaN.
     """
-    method, level, table = (
-        one_of("method", method, METHODS),
-        confidence_level(level),
-        as_table(data),
-    )
+    method = one_of("method", method, METHODS)
+    level = confidence_level(level)
+    table = as_table(data)
     if columns is None:
         columns = table.numeric_names(table.names, ("number", "flag"))
     names = tuple(dict.fromkeys(map(str, np.ravel(np.array(columns, object)))))

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from betahat.core.results import HypothesisTest, no_test
-from betahat.formula.model import FitStats
+from betahat.formula.fit_stats import FitStats
 from betahat.linear.covariance import Covariance
 from betahat.linear.solve import Solution
 

@@ -18,7 +18,8 @@ from betahat.core.threads import map_ordered
 from betahat.data.column import Column, shown_values
 from betahat.data.frames import Frame, FrameKind, make_frame
 from betahat.data.table import Data, Table, as_table
-from betahat.formula.design import Design, assemble
+from betahat.formula.assembly import assemble
+from betahat.formula.design import Design
 from betahat.formula.encoding import block_rows
 from betahat.formula.roles import Groups, Roles, read_roles
 from betahat.formula.survey import learners_in
@@ -253,10 +254,8 @@ def fit_by_group(
                 "counting from 0", "counting from 0 within the group"
             )
             return
-        columns, scale = (
-            model.coefficient_columns(),
-            model.solution.per_column(model.covariance.scale),
-        )
+        columns = model.coefficient_columns()
+        scale = model.solution.per_column(model.covariance.scale)
         numbers = np.array(
             [columns["estimate"], columns["std_error"], model.degrees_of_freedom, scale]
         )

@@ -12,15 +12,17 @@ from betahat.core.errors import DataError, FormulaError, abbreviate, counted
 from betahat.core.options import confidence_level, strict_options
 from betahat.core.results import HypothesisTest, chi2_test, no_test
 from betahat.data.table import Data, Table, as_table
-from betahat.formula.design import Design, Part, assemble, build_design
+from betahat.formula.assembly import assemble, build_design
+from betahat.formula.design import Design, Part
 from betahat.formula.model import attached
 from betahat.formula.outcomes import sides_of
 from betahat.formula.rewriting import rewrite
 from betahat.formula.roles import Roles, Vector, read_roles
 from betahat.formula.stream import AnyDesign
 from betahat.formula.terms import expand
+from betahat.linear.estimation import estimate, solve_within_limits
 from betahat.linear.fit_stats import OLSStats
-from betahat.linear.linear_model import LinearModel, estimate, solve_within_limits
+from betahat.linear.linear_model import LinearModel
 from betahat.linear.moments import total
 from betahat.linear.ols_model import fit_ols, test_added
 from betahat.linear.sandwich import ErrorChoice, choose_errors
@@ -160,10 +162,8 @@ class _Stages:
         # Under another name, such as x beside poly(x, 2), a regressor is still its own instrument.
         is_outside = np.linalg.norm(unexplained, axis=1) > 1e-10 * np.linalg.norm(values, axis=1)
         is_endogenous = is_outside & np.isin(suspects, kept)
-        self.endogenous, self.exogenous = (
-            suspects[is_endogenous],
-            np.setdiff1d(kept, suspects[is_outside]),
-        )
+        self.endogenous = suspects[is_endogenous]
+        self.exogenous = np.setdiff1d(kept, suspects[is_outside])
         self.values, self.unexplained = values[is_endogenous], unexplained[is_endogenous]
         self.names = [own[column] for column in self.endogenous]
         self._require_enough()
@@ -291,11 +291,9 @@ def iv(
     A regressor that is not listed again among the instruments is endogenous. The options are those
     of `betahat.ols`, and the tests of the instruments use the same type of errors.
     """
-    level, (regression, instruments), table = (
-        confidence_level(level),
-        _split(formula),
-        as_table(data),
-    )
+    level = confidence_level(level)
+    regression, instruments = _split(formula)
+    table = as_table(data)
     design = _on_complete_rows(
         regression, instruments, table, read_roles(table, weights, cluster, time, unit), n_jobs
     )

@@ -42,16 +42,14 @@ def jackknife(
     tasks: Sequence[Callable[[], Spectra]]
     if isinstance(design, Design):
         groups = groups_of(design)
-        count, tasks = (
-            groups.count,
-            [partial(_spectra, design, solution, own) for own in groups.batches(block_rows(rank))],
-        )
+        count = groups.count
+        tasks = [
+            partial(_spectra, design, solution, own) for own in groups.batches(block_rows(rank))
+        ]
     else:  # a cluster may span parts, so its moments are summed first
         crosses = design.summed(lambda part: _moments_by_cluster(part, solution, groups_of(part)))
-        count, tasks = (
-            len(crosses),
-            [partial(_from_moments, crosses[span]) for span in spans(len(crosses), 1024)],
-        )
+        count = len(crosses)
+        tasks = [partial(_from_moments, crosses[span]) for span in spans(len(crosses), 1024)]
     keeps_coupling = count * rank**2 <= _MAX_COUPLING_VALUES
 
     def of_batch(task: Callable[[], Spectra]) -> tuple[FloatArray, ...]:
@@ -71,13 +69,11 @@ def jackknife(
             roots.mT[inside],
         )
 
-    meat, mean, squares, couplings, blind = (
-        np.zeros((rank, rank)),
-        np.zeros(rank),
-        np.zeros(rank),
-        [],
-        [],
-    )
+    meat = np.zeros((rank, rank))
+    mean = np.zeros(rank)
+    squares = np.zeros(rank)
+    couplings = []
+    blind = []
     for part in map_ordered(of_batch, tasks, design.n_jobs):
         meat, mean, squares = meat + part[0], mean + part[1], squares + part[2]
         couplings.append(part[3])

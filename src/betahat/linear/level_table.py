@@ -37,11 +37,9 @@ class LevelTable:
         starts, others = np.zeros(sizes[0] + 2, np.int64), len(sizes) - 1
         cells, totals = np.empty((weights.size, others), np.int32), np.empty(weights.size)
         tabulate(codes, weights, starts, cells, totals, np.full(self.n_rest, -1))
-        self.starts, self.cells, self.totals = (
-            starts[:-1],
-            cells[: starts[-2]],
-            totals[: starts[-2]],
-        )
+        self.starts = starts[:-1]
+        self.cells = cells[: starts[-2]]
+        self.totals = totals[: starts[-2]]
         # A first level with one cell, such as a worker who never moves, links nothing.
         self.movers = np.flatnonzero(np.diff(self.starts) > 1)
         self.n_moving_cells = self.totals.size - sizes[0] + self.movers.size
@@ -69,9 +67,8 @@ class LevelTable:
         means = first / own
         explained, net = first.T @ means, rest - self.counts.T @ means
         solved, unmet = self._solve(net, weights, squares - explained.diagonal(), squares)
-        explained += (
-            solved.T @ net + unmet.T @ solved
-        )  # in this form, the solver's error is squared
+        # In this form, the solver's error is squared.
+        explained += solved.T @ net + unmet.T @ solved
         return (
             np.vstack([means - self.counts @ solved / own, solved]),
             (explained + explained.T) / 2,
@@ -84,10 +81,8 @@ class LevelTable:
         on the null space, whose rank is then read off; past `_MOST_PROBES` it is a lower bound.
         """
         rng, second = np.random.default_rng(0), self.sizes[1]
-        count, change = (
-            np.unique(self.sets[:second]).size,
-            rng.normal(size=second)[self.sets[:second]],
-        )
+        count = np.unique(self.sets[:second]).size
+        change = rng.normal(size=second)[self.sets[:second]]
         found = np.empty((self.n_rest - second, 0))
         while len(self.sizes) > 2:
             probes = rng.normal(size=(self.n_rest, min(max(found.shape[1], len(self.sizes)), 64)))

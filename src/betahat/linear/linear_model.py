@@ -10,26 +10,25 @@ import numpy as np
 
 from betahat.core import upward
 from betahat.core.arrays import EPSILON, FloatArray, IntArray, require_shapes
-from betahat.core.errors import BetahatWarning, DataError, OptionError, counted, name_rows
-from betahat.core.options import confidence_level, flag, number_in, one_of, strict_options
+from betahat.core.errors import BetahatWarning, DataError, OptionError, counted
+from betahat.core.options import confidence_level, flag, one_of, strict_options
 from betahat.core.results import HypothesisTest, critical_t, inference_columns, no_test
 from betahat.data.frames import Frame, make_frame
-from betahat.data.table import Data, Table
+from betahat.data.table import Data
 from betahat.formula.design import Design
 from betahat.formula.encoding import Encoded, Rows
 from betahat.formula.lazy_rows import by_parts
 from betahat.formula.model import Model
 from betahat.formula.new_rows import NewRows
-from betahat.formula.roles import GIVEN, Vector, read_roles, role_names
-from betahat.formula.stream import AnyDesign, Stream
+from betahat.formula.roles import Vector, new_weights
+from betahat.formula.stream import AnyDesign, Stream, regrouped
 from betahat.linear.bootstrap import Bootstrap, bootstrap
 from betahat.linear.covariance import Covariance
 from betahat.linear.fit_stats import OLSStats, ols_stats, overall_test
 from betahat.linear.hypothesis import linear_hypothesis
 from betahat.linear.sandwich import CLUSTERED, ErrorChoice, choose_errors, estimate_covariance
 from betahat.linear.scores import residuals_of
-from betahat.linear.size import MAX_COLUMNS, require_width, too_few_rows
-from betahat.linear.solve import Solution, solve
+from betahat.linear.solve import Solution
 
 if TYPE_CHECKING:
     from betahat.explain.effects import Effects
@@ -69,7 +68,9 @@ class LinearModel(Model):
         )
 
     def validate(self) -> None:
-        solution, covariance, width = self.solution, self.covariance, self.blueprint.width
+        solution = self.solution
+        covariance = self.covariance
+        width = self.blueprint.width
         rank = solution.rank
         require_shapes(
             (solution.shift, (width + 1,)),
@@ -263,7 +264,9 @@ class LinearModel(Model):
         variance; after a weighted fit it needs the new rows' weights, by default from the same
         column. "conformal" assumes neither. "confidence" is for the mean, and adds std_error.
         """
-        level, solution, covariance = confidence_level(level), self.solution, self.covariance
+        level = confidence_level(level)
+        solution = self.solution
+        covariance = self.covariance
         kind = one_of("kind", kind or self.interval_kind, ("prediction", "confidence", "conformal"))
         for_mean = kind == "confidence"
         if for_mean and original_units:
@@ -296,7 +299,9 @@ class LinearModel(Model):
         std_error, critical = new.spread(np.where(np.isnan(parts[0]), np.nan, parts[1:]))
         margin = critical * std_error
         if not for_mean:
-            noise = np.sqrt(self.stats.mse / self._new_weights(new.table, weights))
+            noise = np.sqrt(
+                self.stats.mse / new_weights(self.sample.roles.weights, new.table, weights)
+            )
             margin = np.hypot(margin, critical_t(level, self.stats.df_resid) * noise)
             return self.interval_frame(new, prediction, margin, original_units)
         return new.table.frame(
@@ -314,31 +319,6 @@ class LinearModel(Model):
         )
         return super().needs_calibration(method if is_conformal else "", options)
 
-    def _new_weights(self, table: Table, weights: Vector) -> FloatArray | float:
-        source = self.sample.roles.weights
-        if not source:
-            return 1.0
-        if np.ndim(weights) == 0 and not isinstance(weights, str | None):
-            return number_in("weights", weights, 0)
-        needed = DataError(
-            "After a weighted fit, a new row's variance depends on its weight. Pass weights="
-            + ("." if source == GIVEN else f", or give the new data what {source!r} needs.")
-        )
-        if weights is None and source == GIVEN:
-            raise needed
-        try:
-            column = read_roles(table, source if weights is None else weights).weights
-        except ValueError as error:
-            if weights is None:
-                raise needed from error
-            raise
-        assert column is not None
-        if (faulty := np.flatnonzero((column.values <= 0) | np.isinf(column.values))).size:
-            raise DataError(
-                f"A prediction interval needs a positive weight in {name_rows(faulty)}. Correct it."
-            )
-        return column.values
-
     @strict_options
     def with_errors(
         self,
@@ -352,28 +332,11 @@ class LinearModel(Model):
         data: Data = None,
     ) -> Self:
         """The same estimates with other standard errors. The options are those of `betahat.ols`."""
-        design = self.training_rows(data)
-        leaves_clusters = lags is not None or (
-            errors is not None and str(errors).upper() not in map(str.upper, CLUSTERED)
-        )
-        changed = ["cluster"] * (cluster is not None or leaves_clusters) + ["time", "unit"] * (
-            time is not None
-        )
-        if isinstance(design, Stream) and (given := role_names(None, cluster, time, unit)):
-            design = design.with_role_names(
-                replace(design.roles, **{role: getattr(given, role) for role in changed})
-            )
-        else:
-            design = (
-                design.collected("Values for each row must be matched with it")
-                if isinstance(design, Stream)
-                else design
-            )
-            old, new = design.roles, read_roles(design.table, None, cluster, time, unit)
-            names = replace(old.names, **{role: getattr(new.names, role) for role in changed})
-            design = design.with_roles(
-                replace(old, names=names, **{role: getattr(new, role) for role in changed})
-            )
+        is_unclustered = errors is not None and str(errors).upper() not in map(str.upper, CLUSTERED)
+        changed = [] if time is None else ["time", "unit"]
+        if cluster is not None or lags is not None or is_unclustered:
+            changed.append("cluster")
+        design = regrouped(self.training_rows(data), changed, cluster, time, unit)
         return self.with_covariance(design, choose_errors(design.selection, errors, lags, adjust))
 
     def with_covariance(self, design: AnyDesign, choice: ErrorChoice) -> Self:
@@ -439,25 +402,3 @@ class LinearModel(Model):
         return upward.effects(
             self, column, data, by, at, values, level, flag("original_units", original_units)
         )
-
-
-def estimate(design: AnyDesign, choice: ErrorChoice, level: float) -> dict[str, Any]:
-    """The fields of a linear model whose estimating design is `design`, less those of its rows."""
-    solution = solve_within_limits(design)
-    return {
-        "solution": solution,
-        "choice": choice,
-        "covariance": estimate_covariance(design, solution, choice),
-        "level": level,
-        "log_weights": design.log_weights(),
-    }
-
-
-def solve_within_limits(design: AnyDesign) -> Solution:
-    require_width(design, MAX_COLUMNS)
-    if design.blueprint.width >= max(design.n_rows, 300):  # hopeless, and slow to find out
-        raise too_few_rows(design)
-    solution = solve(design)
-    if solution.rank + design.absorbed_df() >= design.n_rows:
-        raise too_few_rows(design)
-    return solution

@@ -30,9 +30,15 @@ def cosine_meat(scores: FloatArray) -> tuple[FloatArray, float]:
 
 
 def newey_west_meat(scores: FloatArray, lags: int) -> FloatArray:
-    """Bartlett's weights are those of the overlap between two moving sums."""
-    running = np.pad(scores, ((0, 0), (lags + 1, lags))).cumsum(axis=1)
-    sums = running[:, lags + 1 :] - running[:, : -lags - 1]
+    return bartlett_products(scores.cumsum(axis=-1), lags)
+
+
+def bartlett_products(running: FloatArray, lags: int) -> FloatArray:
+    """From running sums. Bartlett's weights are those of the overlap between two moving sums."""
+    count = running.shape[-1]
+    sums = np.empty((*running.shape[:-1], count + lags))
+    sums[..., :count], sums[..., count:] = running, running[..., -1:]
+    sums[..., lags + 1 :] -= running[..., :-1]
     return sums @ sums.T / (lags + 1)
 
 

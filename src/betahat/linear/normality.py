@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from betahat.core.arrays import FloatArray
+from betahat.core.arrays import FloatArray, sample_of
 from betahat.core.results import HypothesisTest, chi2_test, no_test
 
 MAX_SHAPIRO_WILK = 5_000
@@ -52,7 +52,7 @@ def check_shape(residuals: FloatArray, sums: FloatArray | None = None) -> Shape:
     z = centred / centred.std()
     note = ""
     if z.size > MAX_SHAPIRO_WILK:
-        z = np.random.default_rng(0).choice(z, MAX_SHAPIRO_WILK, replace=False)
+        z = z[sample_of(z.size, MAX_SHAPIRO_WILK)]
         note = f"approximate: on a random {MAX_SHAPIRO_WILK:,} of the residuals"
     statistic, p_value = map(float, shapiro(z))
     return Shape(

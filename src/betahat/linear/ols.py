@@ -7,9 +7,9 @@ from betahat.core.errors import OptionError
 from betahat.core.names import names_in
 from betahat.core.options import confidence_level, one_of, strict_options
 from betahat.data.table import Data
-from betahat.formula.design import build_design
+from betahat.formula.assembly import build_design
+from betahat.formula.opening import open_design
 from betahat.formula.roles import Vector
-from betahat.formula.stream import open_design
 from betahat.linear.moments import count_with_moments
 from betahat.linear.ols_model import OLSModel, fit_ols
 from betahat.linear.sandwich import ERROR_TYPES, ErrorChoice, choose_errors
@@ -51,10 +51,8 @@ def ols(
         level: The level of the coefficients' confidence intervals.
         n_jobs: Threads to use; all cores by default. It changes no digit of the result.
     """
-    level, roles = (
-        confidence_level(level),
-        {"weights": weights, "cluster": cluster, "time": time, "unit": unit},
-    )
+    level = confidence_level(level)
+    roles = {"weights": weights, "cluster": cluster, "time": time, "unit": unit}
     errors = errors if errors is None else one_of("errors", errors, ERROR_TYPES)
     if by is not None:
         from betahat.linear.grouped import fit_by_group

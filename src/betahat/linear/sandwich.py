@@ -134,7 +134,7 @@ def _row_sums(solution: Solution, choice: ErrorChoice, design: Design) -> tuple[
             reach = np.square(solution.directions @ q)
             moments[0] = reach @ (1 / free)
             moments[1] = np.square(reach, out=reach) @ free**-3
-        q *= residuals / free**power
+        q *= residuals / free**power if power else residuals
         rows = (
             design.row_numbers(design.selection.positions[pinned + span.start])
             if pinned.size
@@ -174,10 +174,8 @@ def _serial(design: AnyDesign, solution: Solution, choice: ErrorChoice) -> Covar
     """In a panel the scores are first summed by period, as Driscoll and Kraay do."""
     selection, lags = design.selection, None if choice.kind == "cosine" else choice.lags
     is_panel, df_resid = selection.units is not None, _df_resid(design, solution)
-    periods, panel = (
-        selection.periods.count if is_panel and selection.periods else design.n_rows,
-        ", by period" * is_panel,
-    )
+    periods = selection.periods.count if is_panel and selection.periods else design.n_rows
+    panel = ", by period" * is_panel
     if periods < 4:
         raise TooFewRowsError(
             f"Autocorrelation-robust errors need 4 periods or more, not {periods}. Use"
@@ -251,10 +249,8 @@ def _clustered(design: AnyDesign, solution: Solution, kind: str) -> Covariance:
     else:
         parts = [jackknife(design, solution, groups) for groups in groupings]
         meats, ways = [part.meat for part in parts], parts[: len(clusters)]
-        df, scale = (
-            np.min([way.df for way in ways], axis=0),
-            np.min([way.scale for way in ways], axis=0),
-        )
+        df = np.min([way.df for way in ways], axis=0)
+        scale = np.min([way.scale for way in ways], axis=0)
         covariance = Covariance(
             kind, label, meats[0], df, scale, np.concatenate([way.blind for way in ways])
         )

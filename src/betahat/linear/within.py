@@ -118,11 +118,9 @@ class Within(Design):
 
 
 def _level_codes(design: Design) -> tuple[tuple[int, ...], list[int], Array]:
-    variables, sizes, codes = (
-        design.blueprint.variables,
-        list[int](),
-        np.empty((len(design.blueprint.absorbed), design.n_rows), np.int32),
-    )
+    variables = design.blueprint.variables
+    sizes = list[int]()
+    codes = np.empty((len(design.blueprint.absorbed), design.n_rows), np.int32)
     factors = []
     for index in sorted(design.blueprint.absorbed, key=lambda i: -len(variables[i].levels)):
         own = design.selection.take(design.encoded.values[index])

@@ -10,10 +10,11 @@ from betahat.core.options import flag, one_of, seed, strict_options, whole_numbe
 from betahat.core.threads import spans
 from betahat.data.frames import Frame, make_frame
 from betahat.data.table import Data, as_table
+from betahat.formula.assembly import build_design
 from betahat.formula.blueprint import Blueprint
-from betahat.formula.design import Design, build_design
+from betahat.formula.design import Design
 from betahat.formula.encoding import UNSEEN_CODE, Encoded, Rows, part_of
-from betahat.formula.model import FlexibleModel
+from betahat.formula.model import FlexibleModel, attached
 from betahat.formula.roles import Vector
 from betahat.neighbors.search import Neighborhood
 from betahat.resampling.folds import generator, inner_folds
@@ -168,10 +169,8 @@ def _locate(design: Design, settings: KnnSettings) -> tuple[Space, FloatArray, N
     axes = _coordinates(design.encoded, design.selection.rows(slice(None)), design.n_rows)
     is_number = np.repeat([variable.kind != "factor" for variable in blueprint.variables], widths)
     spaced = np.sort(axes[:, :: design.n_rows // 500 + 1], axis=1)
-    centres, scales = (
-        spaced[:, spaced.shape[1] // 2] * is_number,
-        np.ones(len(axes)),
-    )  # a value, so that subtracting is exact
+    centres = spaced[:, spaced.shape[1] // 2] * is_number  # a value, so that subtracting is exact
+    scales = np.ones(len(axes))
     if settings.standardize:
         spreads = np.array(
             [np.std(axis - centre) for axis, centre in zip(axes, centres, strict=True)]
@@ -186,19 +185,15 @@ def _validate(
     design: Design, settings: KnnSettings, rows: FloatArray, neighborhood: Neighborhood
 ) -> tuple[IntArray, FloatArray]:
     """The error of each k, from one search for each fold."""
-    outcome, weights, rng = (
-        design.outcome(),
-        design.relative_weights(),
-        generator(settings.random_state),
-    )
+    outcome = design.outcome()
+    weights = design.relative_weights()
+    rng = generator(settings.random_state)
     folds = inner_folds(design, 5, settings.random_state) if design.selection.is_dependent else []
     most = min(
         min((fold.train.size for fold in folds), default=design.n_rows - 1), _MOST_NEIGHBORS_TRIED
     )
-    ks, by_distance = (
-        np.unique(np.geomspace(1, max(most, 1), 40).round().astype(np.int64)),
-        settings.weighting == "distance",
-    )
+    ks = np.unique(np.geomspace(1, max(most, 1), 40).round().astype(np.int64))
+    by_distance = settings.weighting == "distance"
     tested, predictions = [], []
     for fold in folds:
         tested.append(test := rng.permutation(fold.test)[: _VALIDATION_ROWS // len(folds)])
@@ -228,9 +223,7 @@ def fit_knn(design: Design, settings: KnnSettings) -> KnnModel:
         else _validate(design, settings, rows, neighborhood)
     )
     return KnnModel(
-        blueprint=design.blueprint,
-        sample=design.sample,
-        design=design,
+        **attached(design),
         settings=settings,
         n_neighbors=settings.n_neighbors or int(tried[np.argmin(rmse)]),
         space=space,

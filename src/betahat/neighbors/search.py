@@ -57,10 +57,8 @@ class _Screen:
 
     def search(self, queries: FloatArray, distances: FloatArray, indices: IntArray) -> int:
         scaled = queries * self.scale
-        halves, tiles = (
-            np.einsum("ij,ij->i", scaled, scaled) / 2 * self.slack,
-            self._tiled(scaled, QUERIES),
-        )
+        halves = np.einsum("ij,ij->i", scaled, scaled) / 2 * self.slack
+        tiles = self._tiled(scaled, QUERIES)
         bars = np.where(np.arange(len(tiles) * QUERIES) < len(queries), -np.inf, np.inf).astype(
             np.float32
         )
@@ -155,10 +153,8 @@ class Neighborhood:
             length = min(length, len(sums))
             for span in spans(rows.size, max(_LISTED_AT_ONCE // length, 1)):
                 own = rows[span]
-                distances, indices = (
-                    np.full((own.size, length), np.inf),
-                    np.zeros((own.size, length), np.int64),
-                )
+                distances = np.full((own.size, length), np.inf)
+                indices = np.zeros((own.size, length), np.int64)
                 index.search(queries[own], distances, indices)
                 part, is_settled = np.empty((ks.size, own.size)), np.empty(own.size, bool)
                 average_neighbors(

@@ -8,10 +8,11 @@ import numpy as np
 from betahat.core.errors import OptionError
 from betahat.core.options import flag, number_in, one_of, seed, strict_options, takes_options_of
 from betahat.data.table import Data
+from betahat.formula.opening import open_design
 from betahat.formula.roles import Vector
-from betahat.formula.stream import open_design
 from betahat.linear.moments import count_with_moments
-from betahat.penalized.model import MAX_TALL_COLUMNS, PenalizedModel, PenaltySettings, fit_penalized
+from betahat.penalized.choice import MAX_TALL_COLUMNS, PenaltySettings
+from betahat.penalized.model import PenalizedModel, fit_penalized
 from betahat.resampling.folds import SchemeOption, choose_scheme
 
 

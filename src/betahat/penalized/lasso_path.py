@@ -57,27 +57,22 @@ class _WorkingSet:
         is_wanted[self.columns] = False
         is_kept[old.members[:count]] = True
         new = np.flatnonzero(is_wanted)
-        spare = np.flatnonzero(~is_kept)[
-            : new.size
-        ]  # the places of columns that are no longer likely
+        # The places of columns that are no longer likely.
+        spare = np.flatnonzero(~is_kept)[: new.size]
         places = np.concatenate([spare, self.columns.size + np.arange(new.size - spare.size)])
         before, size = self.columns.size, self.columns.size + new.size - spare.size
         if size > old.stride:
             self.state = self._room(min(max(2 * size, 512), self.penalized.size))
-            self.state.gram[:before, :before], self.state.factor[:count, :count] = (
-                old.gram[:before, :before],
-                old.factor[:count, :count],
-            )
+            self.state.gram[:before, :before] = old.gram[:before, :before]
+            self.state.factor[:count, :count] = old.factor[:count, :count]
             for name in ("correlations", "penalized", "estimates", "signs", "members"):
                 getattr(self.state, name)[:before] = getattr(old, name)[:before]
         self.columns = np.resize(self.columns, size)
         self.columns[places] = new
         rows = self.problem.gram(new, self.columns)
         self.state.gram[places, :size], self.state.gram[:size, places] = rows, rows.T
-        self.state.correlations[places], self.state.penalized[places] = (
-            self.problem.correlations[new],
-            self.penalized[new],
-        )
+        self.state.correlations[places] = self.problem.correlations[new]
+        self.state.penalized[places] = self.penalized[new]
 
     def solve(self, penalties: FloatArray, l1_ratio: float) -> FloatArray:
         state, size = self.state, self.columns.size
@@ -120,16 +115,12 @@ class _Walk:
     def __init__(
         self, problem: Problem, penalized: BoolArray, penalties: FloatArray, l1_ratio: float
     ) -> None:
-        self.problem, self.penalized, self.penalties, self.l1_ratio = (
-            problem,
-            penalized,
-            penalties,
-            l1_ratio,
-        )
-        self.working, self.path = (
-            _WorkingSet(problem, penalized),
-            np.zeros((penalties.size, penalized.size)),
-        )
+        self.problem = problem
+        self.penalized = penalized
+        self.penalties = penalties
+        self.l1_ratio = l1_ratio
+        self.working = _WorkingSet(problem, penalized)
+        self.path = np.zeros((penalties.size, penalized.size))
         self.gradient, self.slope = free_gradient(problem, penalized), np.zeros(penalized.size)
         self.level = float(np.abs(self.gradient[penalized]).max(initial=0))
         self.done, self.violators = 0, np.empty(0, np.int64)
@@ -155,10 +146,8 @@ class _Walk:
         return self.working.columns, self.working.solve(penalties, self.l1_ratio)
 
     def review(self, estimates: FloatArray, gradients: FloatArray) -> None:
-        columns, bars = (
-            self.working.columns,
-            self.penalties[self.done : self.done + len(estimates)] * self.l1_ratio,
-        )
+        columns = self.working.columns
+        bars = self.penalties[self.done : self.done + len(estimates)] * self.l1_ratio
         excess = (
             np.abs(gradients) - (bars * (1 + 1e-10) + _TOLERANCE * self.problem.spread)[:, None]
         )
@@ -173,7 +162,9 @@ class _Walk:
         before, above = (
             (gradients[good - 2], bars[good - 2]) if good > 1 else (self.gradient, self.level)
         )
-        self.gradient, self.level, self.done = gradients[good - 1], bars[good - 1], self.done + good
+        self.gradient = gradients[good - 1]
+        self.level = bars[good - 1]
+        self.done = self.done + good
         if above > self.level:
             self.slope = (before - self.gradient) / (above - self.level)
 

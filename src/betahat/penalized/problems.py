@@ -220,9 +220,8 @@ class Problems:
     def __post_init__(self) -> None:
         design, self.shift = self.design, choose_shift(self.design)
         self.is_wide = design.blueprint.width > max(design.n_rows, 100)
-        self.shares_sums = (
-            not design.blueprint.learned
-        )  # knots and scales must be learned in each fold
+        # Knots and scales must be learned in each fold.
+        self.shares_sums = not design.blueprint.learned
         tested = np.bincount(
             np.concatenate([np.empty(0, int), *(fold.test for fold in self.folds)]),
             minlength=design.n_rows,

@@ -54,7 +54,9 @@ class RidgePath:
         self, design: AnyDesign, penalties: FloatArray
     ) -> tuple[FloatArray, FloatArray]:
         """The mean squared error and its standard error, with the scales and total penalty held fixed."""
-        problem, gains, weight = self.problem, self.gains(penalties), design.total_weight()
+        problem = self.problem
+        gains = self.gains(penalties)
+        weight = design.total_weight()
         rotate = problem.on_block(self.directions, 0.0)
         outcome = problem.on_block(np.zeros((1, problem.factors.size)), 1.0)[0]
         along = gains * (self.directions @ problem.correlations)

@@ -6,21 +6,29 @@ from dataclasses import dataclass
 import numpy as np
 
 from betahat.core.arrays import FloatArray
+from betahat.core.threads import spans
 from betahat.formula.design import Design
+from betahat.formula.encoding import block_rows
 from betahat.formula.stream import Stream
-from betahat.linear.moments import choose_shift, moments
-from betahat.penalized.problems import MomentProblem, Problem, Squares, moments_of, squares_from
+from betahat.linear.moments import block_moments, choose_shift, moments
+from betahat.penalized.problems import MomentProblem, Problem, Squares, squares_from
 from betahat.resampling.segments import Segments
+
+_FEWEST_ROWS = 4_096
 
 
 def _segment_moments(
     segments: Segments, shift: FloatArray, part: Design
 ) -> tuple[FloatArray, FloatArray]:
-    labels = segments.label(part)
-    members = [np.flatnonzero(labels == segment) for segment in range(segments.count)]
-    return np.array(moments_of(part, shift, members)), np.bincount(
-        labels, part.selection.weights, segments.count
-    ).astype(np.float64)
+    labels = segments.label(part).astype(np.min_scalar_type(segments.count))  # sorts by counting
+    cross = np.zeros((segments.count, shift.size, shift.size))
+    # Rows are sorted within a block, while it is in cache.
+    for span in spans(part.n_rows, max(block_rows(shift.size) // 4, _FEWEST_ROWS)):
+        block = part.block(span, shift).take(np.argsort(labels[span], kind="stable"), axis=1)
+        ends = np.bincount(labels[span], minlength=segments.count).cumsum()
+        for own, rows in zip(cross, np.split(block, ends, axis=1), strict=False):
+            own += block_moments(rows) if rows.size else 0.0
+    return cross, np.bincount(labels, part.selection.weights, segments.count).astype(np.float64)
 
 
 @dataclass(eq=False)

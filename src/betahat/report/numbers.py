@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from betahat.data.column import show_time
+
 UNDEFINED = "n/a"
 _SMALLEST_P = 1e-16
 
@@ -49,7 +51,7 @@ def cell(value: Any, column: str) -> str:
     if isinstance(value, str):
         return value
     if isinstance(value, np.datetime64):
-        return str(np.datetime_as_string(value, unit="auto"))
+        return show_time(value)
     if isinstance(value, Integral):
         return str(value) if column in ("row", "time") else f"{value:,}"
     if column == "df":

@@ -64,11 +64,9 @@ def _fitted(analysis: Analysis) -> list[Block]:
 
 def _shapes(analysis: Analysis) -> Iterator[Picture]:
     """Where an average hides something: curves, and effects that depend on another column."""
-    model, design, found = (
-        analysis.model,
-        analysis.checks.design,
-        analysis.effects.effects,
-    )
+    model = analysis.model
+    design = analysis.checks.design
+    found = analysis.effects.effects
     curved, pairs = plottable_columns(model, design), set()
     # A pair is drawn from the side with fewer contrasts, whose panel has the shorter labels.
     counts = Counter(effect.column for effect in found)

@@ -41,22 +41,18 @@ def listed(items: Sequence[str], most: int = 3) -> str:
 
 def in_words(analysis: Analysis, index: int) -> str:
     """One effect, for a round step in its column, and in percent if the outcome is a log."""
-    effect, columns, response = (
-        analysis.effects.effects[index],
-        analysis.effects.inference,
-        analysis.effects.response,
-    )
+    effect = analysis.effects.effects[index]
+    columns = analysis.effects.inference
+    response = analysis.effects.response
     step = 1.0 if 0.5 <= effect.span < 1 else 10.0 ** math.floor(math.log10(effect.span))
     figures = np.array([columns[key][index] for key in ("estimate", "ci_low", "ci_high")]) * step
     unit = ""
     try:
         inverse = Inverse.of(response)
         if inverse.log_rate and np.abs(figures).max() < 10:
-            figures, response, unit = (
-                100 * np.expm1(inverse.log_rate * figures),
-                inverse.argument,
-                "%",
-            )
+            figures = 100 * np.expm1(inverse.log_rate * figures)
+            response = inverse.argument
+            unit = "%"
     except BetahatError:
         pass  # the outcome is no log
     direction = "higher" if figures[0] > 0 else "lower"
@@ -90,7 +86,9 @@ def headline_effects(analysis: Analysis) -> list[int]:
 
 def _found(analysis: Analysis) -> str:
     model, clear = analysis.model, headline_effects(analysis)
-    response, overall, alpha = model.blueprint.response, model.overall_test, 1 - model.level
+    response = model.blueprint.response
+    overall = model.overall_test
+    alpha = 1 - model.level
     if not analysis.effects.effects:
         columns = model.coefficient_columns()
         middle, low, high = (rounded(columns[key][0]) for key in ("estimate", "ci_low", "ci_high"))

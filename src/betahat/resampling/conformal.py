@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from betahat.core.arrays import FloatArray, IntArray
+from betahat.core.arrays import FloatArray, IntArray, sample_of
 from betahat.core.errors import DataError
 from betahat.core.progress import progress
 from betahat.formula.design import Design
@@ -23,10 +23,8 @@ def held_out_errors(model: Model, design: Design) -> tuple[FloatArray, str]:
     """Prediction less outcome for the rows that could be held out, NaN for the rest."""
     if (errors := model.out_of_bag_errors(design)) is not None:
         return errors, "rows that the fit held out"
-    errors, folds = (
-        np.full(design.n_rows, np.nan),
-        inner_folds(design, 10 if design.n_rows < 500 else 5, 0),
-    )
+    errors = np.full(design.n_rows, np.nan)
+    folds = inner_folds(design, 10 if design.n_rows < 500 else 5, 0)
     with progress("Calibrating intervals", len(folds)) as advance:
         for fold in reversed(folds):
             part = design.restricted(fold.train)
@@ -107,8 +105,7 @@ def calibrate(model: Model, design: Design) -> Calibration:
         raise DataError(
             "There are too few rows to hold any out, so no interval can be calibrated. Add rows."
         )
-    if scored.size > _MOST_ROWS:
-        scored = np.sort(np.random.default_rng(0).choice(scored, _MOST_ROWS, replace=False))
+    scored = scored[sample_of(scored.size, _MOST_ROWS)]
     errors, rows = errors[scored], design.selection.positions[scored]
     candidates = _candidates(design, rows, design.outcome(scored) + errors)
     terms, logs = _fit_size(candidates, np.abs(errors) / (np.abs(errors).mean() or 1.0))

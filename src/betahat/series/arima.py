@@ -1,14 +1,28 @@
 """ARMA, ARIMA and seasonal ARIMA, with regressors, by exact maximum likelihood."""
 
+import math
 from collections.abc import Sequence
 
+import numpy as np
+
+from betahat.core.arrays import FloatArray
 from betahat.core.errors import OptionError
 from betahat.core.options import flag, strict_options, whole_number
+from betahat.core.results import HypothesisTest
 from betahat.data.table import Data
-from betahat.formula.design import build_design
+from betahat.formula.assembly import build_design
+from betahat.formula.design import Design
 from betahat.formula.roles import Vector
+from betahat.linear.normality import jarque_bera
 from betahat.linear.size import require_width
-from betahat.series.arima_model import ArimaModel, ArimaSettings, fit_arima
+from betahat.series.arima_inference import Outlook, estimates_and_covariance
+from betahat.series.arima_model import ArimaModel, ArimaStats
+from betahat.series.arma_fit import Order
+from betahat.series.autocorrelation import autocorrelations, ljung_box
+from betahat.series.changes import arch_lm
+from betahat.series.grid import grid_of
+from betahat.series.input import require_usable
+from betahat.series.order_search import ArimaSettings, choose_fit
 
 _MOST_ORDER, _MOST_PERIOD, _MOST_REGRESSORS = 30, 400, 200
 
@@ -72,4 +86,55 @@ def arima(
     own = None if order is None else _whole_numbers("order", order, (3,), "(p, d, q)")
     return fit_arima(
         design, ArimaSettings(own, season, period, None if drift is None else flag("drift", drift))
+    )
+
+
+def residual_tests(residuals: FloatArray, order: Order) -> dict[str, HypothesisTest]:
+    fitted = sum(order.counts)
+    lags = min(
+        max(min(2 * order.period if order.period > 1 else 10, residuals.size // 5), fitted + 3),
+        residuals.size - 1,
+    )
+    scaled = residuals / np.abs(residuals).max()
+    return {
+        "ljung_box": ljung_box(*autocorrelations(scaled, lags), scaled.size, fitted),
+        "arch_lm": arch_lm(scaled),
+        "jarque_bera": jarque_bera(scaled)[0],
+    }
+
+
+def fit_arima(design: Design, settings: ArimaSettings) -> ArimaModel:
+    require_usable(design.blueprint.response, design.outcome(), 6)
+    grid = grid_of(design)
+    fit = choose_fit(grid, settings, design.blueprint.intercept)
+    estimates, covariance, variance, residuals = estimates_and_covariance(fit)
+    innovations = (
+        np.concatenate([np.full(grid.outcome.size - residuals.size, np.nan), residuals])
+        + 0 * grid.outcome
+    )
+    count, nobs, time = fit.n_parameters, fit.data.nobs, design.roles.time
+    stats = ArimaStats(
+        nobs,
+        variance,
+        fit.loglik,
+        2 * count - 2 * fit.loglik,
+        fit.aicc,
+        math.log(nobs) * count - 2 * fit.loglik,
+    )
+    return ArimaModel(
+        blueprint=design.blueprint,
+        sample=design.sample,
+        settings=settings,
+        order=fit.order,
+        terms=(*fit.order.names(), *design.blueprint.column_names[design.blueprint.intercept :]),
+        estimate=estimates,
+        vcov=covariance,
+        stats=stats,
+        tests=residual_tests(innovations[~np.isnan(innovations)], fit.order),
+        outlook=Outlook.of(grid, fit.order, estimates),
+        n_periods=grid.outcome.size,
+        frequency=None if time is None else design.evaluator.timeline().frequency,
+        last_time="" if time is None else str(time.values[design.selection.positions[-1]]),
+        design=design,
+        innovations=innovations,
     )

@@ -7,7 +7,8 @@ import numpy as np
 from scipy.linalg import toeplitz
 
 from betahat.core.arrays import FloatArray
-from betahat.series.arma_fit import ArmaFit, Differenced, Grid, Order
+from betahat.series.arma_fit import ArmaFit, Differenced, Order
+from betahat.series.grid import Grid
 
 _STEP = 1e-4
 

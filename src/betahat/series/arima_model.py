@@ -1,7 +1,6 @@
 """A fitted ARIMA model, its forecasts and its evaluation."""
 
-import math
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -21,23 +20,12 @@ from betahat.formula.design import Design
 from betahat.formula.new_rows import NewRows
 from betahat.formula.roles import time_column
 from betahat.formula.selection import Sample
-from betahat.linear.normality import jarque_bera
 from betahat.series.arima_inference import Outlook, estimates_and_covariance, regression_part
-from betahat.series.arma_fit import ArmaFit, Differenced, Grid, Order, climb, fit_order
-from betahat.series.autocorrelation import autocorrelations, ljung_box
-from betahat.series.changes import arch_lm
-from betahat.series.input import require_usable
-from betahat.series.order_search import choose_differences, search_order
+from betahat.series.arma_fit import Differenced, Order, climb, fit_order
+from betahat.series.grid import grid_of
+from betahat.series.order_search import ArimaSettings, choose_fit
 
-MAX_MISSING, MAX_STEPS = 1_000, 100_000
-
-
-@dataclass(frozen=True)
-class ArimaSettings:
-    order: tuple[int, ...] | None
-    seasonal: tuple[int, ...] | None
-    period: int
-    drift: bool | None
+MAX_STEPS = 100_000
 
 
 @dataclass(frozen=True)
@@ -178,9 +166,8 @@ class ArimaModel(Plottable):
             )
         new, time = NewRows.of(self.blueprint, data), self.sample.roles.time
         rows = np.arange(new.table.n_rows)
-        if (
-            self.frequency is not None and time in new.table
-        ):  # by date, so that earlier rows may supply lags
+        # By date, so that earlier rows may supply lags.
+        if self.frequency is not None and time in new.table:
             column = time_column(new.table, time)
             first, second = self.future_times(2)
             later = np.flatnonzero(
@@ -228,10 +215,8 @@ class ArimaModel(Plottable):
         By step: rmse, naive_rmse (the last value, or the last season's), their ratio, and the
         intervals' coverage. An automatic order is chosen again, before the first origin.
         """
-        grid, steps = (
-            grid_of(self.training_design()),
-            whole_number("steps", steps, 1, self.n_periods // 3),
-        )
+        grid = grid_of(self.training_design())
+        steps = whole_number("steps", steps, 1, self.n_periods // 3)
         ends = np.unique(
             np.linspace(
                 self.n_periods // 2,
@@ -240,11 +225,9 @@ class ArimaModel(Plottable):
             ).astype(int)
         )
         fit, scores = choose_fit(grid.head(ends[0]), self.settings, self.blueprint.intercept), []
-        order, count, season = (
-            fit.order,
-            sum(fit.order.counts),
-            fit.order.period if fit.order.seasonal_d else 1,
-        )
+        order = fit.order
+        count = sum(fit.order.counts)
+        season = fit.order.period if fit.order.seasonal_d else 1
         for end in ends:
             past, ahead = grid.head(end), np.arange(end, end + steps)
             data = Differenced.of(past, order)
@@ -290,115 +273,3 @@ class ArimaModel(Plottable):
     def save(self, path: FilePath) -> None:
         """Write the model to a file that `betahat.load` opens. It holds the state, not the series."""
         upward.save(self, path)
-
-
-def grid_of(design: Design) -> Grid:
-    periods, block = (
-        design.periods(),
-        design.block(slice(None), np.zeros(design.blueprint.width + 1)),
-    )
-    if (missing := periods[-1] + 1 - design.n_rows) > min(MAX_MISSING, design.n_rows):
-        raise DataError(
-            f"The series lacks {missing:,} of its {periods[-1] + 1:,} periods; the limit is half,"
-            f" and {MAX_MISSING:,}. Use a later stretch or a coarser frequency."
-        )
-    rows = np.array(
-        [
-            np.interp(np.arange(periods[-1] + 1), periods, row) if missing else row
-            for row in block[design.blueprint.intercept :]
-        ]
-    )
-    rows[
-        -1, np.setdiff1d(np.arange(periods[-1] + 1), periods, assume_unique=True) if missing else []
-    ] = np.nan
-    return Grid(rows[-1], rows[:-1])
-
-
-def choose_fit(grid: Grid, settings: ArimaSettings, intercept: bool) -> ArmaFit:
-    seasonal = settings.seasonal or (0, 0, 0)
-    if settings.order is not None:
-        (p, d, q), (sp, sd, sq) = settings.order, seasonal
-        order = Order(p, d, q, sp, sd, sq, settings.period if any(seasonal) else 1)
-    else:
-        d, seasonal_d = choose_differences(
-            grid, settings.period, seasonal[1] if settings.seasonal else None
-        )
-        order = Order(
-            0,
-            max(1 - seasonal_d, 0) if settings.drift else d,
-            0,
-            seasonal[0],
-            seasonal_d,
-            seasonal[2],
-            settings.period,
-        )
-    differences = order.d + order.seasonal_d
-    if settings.drift and differences != 1:
-        raise OptionError(
-            f"drift=True needs exactly one difference, and there are {differences}. For a trend,"
-            " add the time as a regressor."
-        )
-    if settings.order is not None:
-        order = replace(order, constant=bool(settings.drift) if differences else intercept)
-        return fit_order(Differenced.of(grid, order), order)
-    constants = (
-        (intercept,)
-        if not differences
-        else (
-            (True, False)
-            if differences == 1 and settings.drift is None
-            else (bool(settings.drift),)
-        )
-    )
-    return search_order(grid, order, constants, settings.seasonal is None)
-
-
-def residual_tests(residuals: FloatArray, order: Order) -> dict[str, HypothesisTest]:
-    fitted = sum(order.counts)
-    lags = min(
-        max(min(2 * order.period if order.period > 1 else 10, residuals.size // 5), fitted + 3),
-        residuals.size - 1,
-    )
-    scaled = residuals / np.abs(residuals).max()
-    return {
-        "ljung_box": ljung_box(*autocorrelations(scaled, lags), scaled.size, fitted),
-        "arch_lm": arch_lm(scaled),
-        "jarque_bera": jarque_bera(scaled)[0],
-    }
-
-
-def fit_arima(design: Design, settings: ArimaSettings) -> ArimaModel:
-    require_usable(design.blueprint.response, design.outcome(), 6)
-    grid = grid_of(design)
-    fit = choose_fit(grid, settings, design.blueprint.intercept)
-    estimates, covariance, variance, residuals = estimates_and_covariance(fit)
-    innovations = (
-        np.concatenate([np.full(grid.outcome.size - residuals.size, np.nan), residuals])
-        + 0 * grid.outcome
-    )
-    count, nobs, time = fit.n_parameters, fit.data.nobs, design.roles.time
-    stats = ArimaStats(
-        nobs,
-        variance,
-        fit.loglik,
-        2 * count - 2 * fit.loglik,
-        fit.aicc,
-        math.log(nobs) * count - 2 * fit.loglik,
-    )
-    return ArimaModel(
-        blueprint=design.blueprint,
-        sample=design.sample,
-        settings=settings,
-        order=fit.order,
-        terms=(*fit.order.names(), *design.blueprint.column_names[design.blueprint.intercept :]),
-        estimate=estimates,
-        vcov=covariance,
-        stats=stats,
-        tests=residual_tests(innovations[~np.isnan(innovations)], fit.order),
-        outlook=Outlook.of(grid, fit.order, estimates),
-        n_periods=grid.outcome.size,
-        frequency=None if time is None else design.evaluator.timeline().frequency,
-        last_time="" if time is None else str(time.values[design.selection.positions[-1]]),
-        design=design,
-        innovations=innovations,
-    )

@@ -9,6 +9,7 @@ from numpy.polynomial import polynomial
 from betahat.core.arrays import FloatArray
 from betahat.core.errors import DataError
 from betahat.series.autocorrelation import autocorrelations, partial_autocorrelations
+from betahat.series.grid import Grid
 from betahat.series.input import is_constant
 from betahat.series.kernels.arma import Arma, deviances, maximise
 
@@ -71,25 +72,6 @@ class Order:
             f"ARIMA({self.p},{self.d},{self.q})"
             + seasonal * bool(self.seasonal_p + self.seasonal_d + self.seasonal_q)
             + constant
-        )
-
-
-@dataclass(frozen=True, eq=False)
-class Grid:
-    """A series with NaN in its missing periods, and its regressors, one to a row."""
-
-    outcome: FloatArray
-    regressors: FloatArray
-
-    def head(self, count: int) -> "Grid":
-        return Grid(self.outcome[:count], self.regressors[:, :count])
-
-    def filled(self) -> FloatArray:
-        places, present = np.arange(self.outcome.size), ~np.isnan(self.outcome)
-        return (
-            self.outcome
-            if present.all()
-            else np.interp(places, places[present], self.outcome[present])
         )
 
 
@@ -238,10 +220,8 @@ def climb(
 ) -> ArmaFit | None:
     """The local maximum from `start`, to within about `tolerance` in the log likelihood."""
     free, count, model = start.copy(), start.size, data.workspace(order)
-    coefficients, room = (
-        np.empty(count),
-        (np.empty((count + 1, model.n_values)), np.zeros(count * (5 + 2 * count))),
-    )
+    coefficients = np.empty(count)
+    room = (np.empty((count + 1, model.n_values)), np.zeros(count * (5 + 2 * count)))
     for _ in range(3):
         deviance = maximise(model, free, coefficients, tolerance / data.nobs, *room)
         was_mirrored = False
@@ -266,9 +246,8 @@ def fit_order(data: Differenced, order: Order, starts: list[FloatArray] | None =
         )
         guess[: partial.size] = np.arctanh(np.clip(np.nan_to_num(partial), -0.95, 0.95))
     starts = [*(starts or []), guess, *[zeros] * bool(order.p and order.q)]
-    for sign in (
-        (1, -1) if order.p and order.q and data.series.size < 2_000 else ()
-    ):  # two nearly cancelling roots
+    # Starts with two nearly cancelling roots.
+    for sign in (1, -1) if order.p and order.q and data.series.size < 2_000 else ():
         starts.append(zeros.copy())
         starts[-1][[0, order.p]] = sign * 1.2, sign * -0.7
     fits = [fit for start in starts if (fit := climb(data, order, start))]

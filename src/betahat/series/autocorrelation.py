@@ -11,6 +11,7 @@ from betahat.core.results import HypothesisTest, Plottable, chi2_test
 from betahat.data.frames import Frame, FrameKind, make_frame
 from betahat.data.table import Data
 from betahat.formula.roles import Vector
+from betahat.linear.long_run import newey_west_meat
 from betahat.series.input import SeriesOption, read_series
 
 
@@ -50,10 +51,7 @@ def partial_autocorrelations(correlations: FloatArray) -> FloatArray:
 
 def long_run_variance(values: FloatArray, lags: int) -> float:
     """Newey and West's, about zero."""
-    products = [values[lag:] @ values[: values.size - lag] for lag in range(lags + 1)]
-    return float(
-        (2 * (1 - np.arange(lags + 1) / (lags + 1)) @ products - products[0]) / values.size
-    )
+    return float(newey_west_meat(values, lags)) / values.size
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -20,9 +20,8 @@ def mean_shift(name: str, values: FloatArray) -> tuple[HypothesisTest, int]:
     # A change would pass for autocorrelation, so the bandwidth comes from the two sides apart.
     apart = np.concatenate([side - side.mean() for side in np.split(centred, [after])])
     rho = min(abs(float(autocorrelations(apart, 1)[0][0])), 0.95) if apart.any() else 0.0
-    lags = min(
-        int(1.1447 * (4 * rho**2 / (1 - rho**2) ** 2 * count) ** (1 / 3)), count // 4
-    )  # Andrews (1991)
+    # The bandwidth of Andrews (1991).
+    lags = min(int(1.1447 * (4 * rho**2 / (1 - rho**2) ** 2 * count) ** (1 / 3)), count // 4)
     statistic = float(sums.max() / math.sqrt(count * long_run_variance(centred, lags)))
     return HypothesisTest(name, statistic, float(special.kolmogorov(statistic))), after
 

@@ -7,11 +7,11 @@ import numpy as np
 
 from betahat.core.arrays import FloatArray
 from betahat.core.errors import DataError, name_rows
+from betahat.data.column import show_time
 from betahat.data.convert import is_instance, to_column
 from betahat.data.frames import FrameKind
 from betahat.data.table import Data, as_table
-from betahat.formula.calendar import show_time
-from betahat.formula.design import build_design
+from betahat.formula.assembly import build_design
 from betahat.formula.roles import Vector
 from betahat.formula.syntax import quote
 
@@ -36,14 +36,10 @@ def read_series(series: SeriesOption, data: Data, time: Vector, fewest: int) -> 
             frames = "pandas"
             time = series.index if time is None and series.index.dtype.kind == "M" else time
         name = str(getattr(series, "name", None) or "series")
-        if (
-            time is None
-            and np.ndim(series) == 1
-            and (column := to_column(series, name)).kind == "number"
-            and np.isfinite(column.values).all()
-        ):
-            require_usable(name, column.numbers(), fewest)
-            return Series(name, column.numbers(), frames)
+        column = to_column(series, name) if time is None and np.ndim(series) == 1 else None
+        if column and column.kind == "number" and np.isfinite(values := column.numbers()).all():
+            require_usable(name, values, fewest)
+            return Series(name, values, frames)
         data, series = {name: series}, name
     table = as_table(data)
     expression = quote(series) if series in table else series
@@ -68,7 +64,8 @@ def read_series(series: SeriesOption, data: Data, time: Vector, fewest: int) -> 
 
 def is_constant(values: FloatArray, size: float = 0.0) -> bool:
     """Up to the rounding of numbers of the given size, or of their own."""
-    return bool(np.ptp(values) <= 1e-13 * max(size, np.abs(values).max()))
+    low, high = values.min(), values.max()
+    return bool(high - low <= 1e-13 * max(size, high, -low))
 
 
 def require_usable(name: str, values: FloatArray, fewest: int) -> None:

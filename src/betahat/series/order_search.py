@@ -5,13 +5,14 @@ The outline is that of Hyndman and Khandakar (2008), with exact likelihoods thro
 
 import contextlib
 import itertools
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from betahat.core.arrays import FloatArray
-from betahat.core.errors import DataError
-from betahat.series.arma_fit import ArmaFit, Differenced, Grid, Order, climb, fit_order
+from betahat.core.errors import DataError, OptionError
+from betahat.series.arma_fit import ArmaFit, Differenced, Order, climb, fit_order
+from betahat.series.grid import Grid
 from betahat.series.unit_root import kpss_of
 
 _MOST = (5, 5, 2, 2)
@@ -100,9 +101,8 @@ def search_order(
         ):
             return
         fits[order] = None
-        for start in (
-            [near, None] if near else [None]
-        ):  # a neighbour's maximum is quick, but may end on a unit root
+        # A neighbour's maximum is quick, but may end on a unit root.
+        for start in [near, None] if near else [None]:
             fit = climb(own, order, _warm_start(order, start), _ROUGH)
             if fit and fit.smallest_root() >= _SMALLEST_ROOT:
                 fits[order] = fit
@@ -149,3 +149,50 @@ def search_order(
         ).smallest_root() >= _SMALLEST_ROOT:
             return polished
     return climb(best.data, best.order, best.free, 1e-7) or best
+
+
+@dataclass(frozen=True)
+class ArimaSettings:
+    order: tuple[int, ...] | None
+    seasonal: tuple[int, ...] | None
+    period: int
+    drift: bool | None
+
+
+def choose_fit(grid: Grid, settings: ArimaSettings, intercept: bool) -> ArmaFit:
+    seasonal = settings.seasonal or (0, 0, 0)
+    if settings.order is not None:
+        (p, d, q), (sp, sd, sq) = settings.order, seasonal
+        order = Order(p, d, q, sp, sd, sq, settings.period if any(seasonal) else 1)
+    else:
+        d, seasonal_d = choose_differences(
+            grid, settings.period, seasonal[1] if settings.seasonal else None
+        )
+        order = Order(
+            0,
+            max(1 - seasonal_d, 0) if settings.drift else d,
+            0,
+            seasonal[0],
+            seasonal_d,
+            seasonal[2],
+            settings.period,
+        )
+    differences = order.d + order.seasonal_d
+    if settings.drift and differences != 1:
+        raise OptionError(
+            f"drift=True needs exactly one difference, and there are {differences}. For a trend,"
+            " add the time as a regressor."
+        )
+    if settings.order is not None:
+        order = replace(order, constant=bool(settings.drift) if differences else intercept)
+        return fit_order(Differenced.of(grid, order), order)
+    constants = (
+        (intercept,)
+        if not differences
+        else (
+            (True, False)
+            if differences == 1 and settings.drift is None
+            else (bool(settings.drift),)
+        )
+    )
+    return search_order(grid, order, constants, settings.seasonal is None)

@@ -5,38 +5,20 @@ from typing import Any
 
 import numpy as np
 
-from betahat.core.arrays import BoolArray, FloatArray, IntArray, as_slice
+from betahat.core.arrays import FloatArray
 from betahat.core.errors import DataError, OptionError
-from betahat.core.options import flag, one_of, strict_options, whole_number
+from betahat.core.options import flag, one_of, strict_options
 from betahat.core.results import Plottable
-from betahat.core.threads import run_all, spans
-from betahat.data.column import Column
 from betahat.data.frames import Frame, make_frame
 from betahat.data.table import Data, as_table
-from betahat.formula.design import Design, assemble
+from betahat.formula.assembly import assemble
+from betahat.formula.design import Design
 from betahat.formula.encoding import UNSEEN_CODE
 from betahat.formula.outcomes import split_outcomes
-from betahat.formula.roles import Roles, Vector, read_roles
+from betahat.formula.roles import Vector, read_roles
 from betahat.formula.terms import expand
-from betahat.formula.timeline import in_time_order
-from betahat.linear.size import require_width
-from betahat.series.kernels.windows import LANES, Windows, fit_windows
-from betahat.series.window_bounds import Window
-
-MAX_COLUMNS = 200
-_WINDOWS_PER_TASK = 25_000
-
-
-@dataclass(frozen=True, eq=False)
-class Layout:
-    """The rows that have a place in time, by group and time."""
-
-    roles: Roles
-    order: IntArray
-    firsts: IntArray  # for each, the place of its group's first row
-    starts: IntArray
-    is_full: BoolArray
-    description: str
+from betahat.series.window_bounds import Layout, Window, layout_of
+from betahat.series.window_fits import roll
 
 
 @dataclass(frozen=True, eq=False)
@@ -165,7 +147,7 @@ def rolling(
     if window is None and not expanding:
         raise OptionError("Give the window's length, as in window=60, or pass expanding=True.")
     roles = read_roles(table, weights, None, np.arange(table.n_rows) if time is None else time, by)
-    layout = _layout(roles, Window.of(2 if window is None else window, roles.time), expanding)
+    layout = layout_of(roles, Window.of(2 if window is None else window, roles.time), expanding)
     outcomes = {}
     for name, own in (split_outcomes(formula) or {"": formula}).items():
         terms = expand(own, table.names, roles.names.columns)
@@ -187,95 +169,11 @@ def rolling(
     return Rolling(formula, layout, outcomes)
 
 
-def _layout(roles: Roles, window: Window, expanding: bool) -> Layout:
-    time, unit = roles.time, roles.unit
-    assert isinstance(time, Column)
-    order = in_time_order(
-        np.flatnonzero(~time.missing() if unit is None else ~(time.missing() | unit.missing())),
-        time,
-        unit,
-    )
-    groups = np.zeros(order.size, bool) if unit is None else unit.values[order]
-    heads = np.flatnonzero(np.concatenate([[True], groups[1:] != groups[:-1]]))
-    firsts = np.repeat(heads, np.diff(heads, append=order.size))
-    starts, is_full = window.starts(firsts, None if window.rows else time.values[order])
-    description = f"expanding from {window.text}" if expanding else f"sliding, of {window.text}"
-    return Layout(roles, order, firsts, firsts if expanding else starts, is_full, description)
-
-
 def in_fitting_order(design: Design, window: int) -> Rolling:
     """Sliding windows over a design that has a time."""
-    layout = _layout(replace(design.roles, cluster=()), Window.of(window, None), False)
+    layout = layout_of(replace(design.roles, cluster=()), Window.of(window, None), False)
     return Rolling(
         design.blueprint.formula,
         layout,
         {design.blueprint.response: OneOutcome(design, roll(design, layout, None))},
     )
-
-
-def roll(design: Design, layout: Layout, min_rows: int | None) -> FloatArray:
-    require_width(design, MAX_COLUMNS)
-    width, order, n_rows = design.blueprint.width + 1, layout.order, design.table.n_rows
-    fewest = width if min_rows is None else whole_number("min_rows", min_rows, width)
-    if design.n_rows == n_rows:
-        counted, usable = None, order
-    else:
-        is_usable = np.zeros(n_rows, bool)
-        is_usable[design.selection.positions] = True
-        counted, usable = (
-            np.concatenate([[0], np.cumsum(is_usable[order])]),
-            order[is_usable[order]],
-        )
-    everyone = replace(design, selection=replace(design.selection, index=None))
-    results, size = np.empty((2 * width + 1, n_rows)), width * (width + 1) // 2
-    if order.size < n_rows:
-        results[:] = np.nan
-    any_wanted = []
-
-    def of_span(span: slice) -> None:
-        starts, stops = layout.starts[span], np.arange(span.start, span.stop) + 1
-        length = stops - starts
-        if counted is not None:
-            starts, stops = counted[starts], counted[stops]
-        is_wanted = stops - starts >= fewest
-        if min_rows is None:
-            is_wanted &= layout.is_full[span] & (2 * (stops - starts) >= length)
-        any_wanted.append(is_wanted.any())
-        rows = usable[starts[0] : stops[-1]]
-        weights = (
-            np.ones(rows.size)
-            if design.roles.weights is None
-            else design.roles.weights.values[rows]
-        )
-        room = (
-            np.empty(size * (int((stops - starts).max()) + 1)),
-            np.empty(size),
-            np.empty(width),
-            np.empty(width),
-        )
-        lanes = (np.zeros(size * LANES), np.zeros(width * LANES), np.empty((3 + width) * LANES))
-        columns = everyone.block(as_slice(rows), np.zeros(width), weighted=False)
-        state = Windows(
-            width,
-            rows.size,
-            design.blueprint.intercept,
-            columns,
-            weights,
-            *room,
-            *lanes,
-            np.empty(width * (2 * width + 1)),
-            np.empty(2, np.int64),
-        )
-        out = np.empty((2 * width + 1, is_wanted.size))
-        fit_windows(state, starts - starts[0], stops - starts[0], is_wanted, np.zeros(LANES), out)
-        out[-1] = stops - starts
-        results[:, as_slice(order[span])] = out
-
-    longest = int((np.arange(order.size) - layout.starts).max(initial=0))
-    run_all(of_span, spans(order.size, max(_WINDOWS_PER_TASK, 8 * longest)), design.n_jobs)
-    if not any(any_wanted):
-        raise DataError(
-            f"No window ({layout.description}) has enough complete rows for {width - 1}"
-            " coefficients. Change its length, or set min_rows=."
-        )
-    return results

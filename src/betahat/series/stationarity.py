@@ -60,9 +60,8 @@ class SeriesVerdict:
 
 
 def _mean_verdict(values: FloatArray) -> tuple[str, dict[str, HypothesisTest]]:
-    lags = int(
-        8 * (values.size / 100) ** 0.25
-    )  # enough for KPSS not to mistake persistence for a root
+    # Enough lags for KPSS not to mistake persistence for a root.
+    lags = int(8 * (values.size / 100) ** 0.25)
     tests: dict[str, HypothesisTest] = {
         "adf": dickey_fuller(values, "c"),
         "kpss": kpss_of(values, "c", lags),

@@ -12,9 +12,10 @@ from betahat.core.options import one_of, strict_options, whole_number
 from betahat.core.results import HypothesisTest
 from betahat.data.table import Data
 from betahat.formula.roles import Vector
+from betahat.linear.long_run import bartlett_products
 from betahat.series import critical_values
 from betahat.series.autocorrelation import long_run_variance
-from betahat.series.input import SeriesOption, is_constant, read_series
+from betahat.series.input import SeriesOption, read_series
 
 TRENDS = ("n", "c", "ct")
 FEWEST = 10
@@ -42,14 +43,20 @@ def _trend_columns(trend: str, count: int) -> FloatArray:
     return np.array([np.ones(count), np.linspace(-1, 1, count)])[: TRENDS.index(trend)]
 
 
+def _take_off_trend(values: FloatArray, trend: str) -> None:
+    if trend != "n":
+        values -= values.sum() / values.size
+    if trend == "ct":
+        line = np.arange(values.size) - (values.size - 1) / 2
+        values -= line * (line @ values / (line @ line))
+
+
 def _detrended(values: FloatArray, trend: str) -> FloatArray:
     """Scaled, and less whatever the test's own regression would take off."""
-    rest = values / np.abs(values).max()
-    for column in _trend_columns(trend, values.size):
-        rest = rest - column * (column @ rest / (column @ column))
-    if is_constant(rest, 1.0):
+    _take_off_trend(rest := values / max(values.max(), -values.min()), trend)
+    if rest @ rest <= 1e-27 * rest.size:
         raise _deterministic()
-    return rest / np.abs(rest).max()
+    return rest
 
 
 def _dickey_fuller_factor(level: FloatArray, trend: str, lags: int) -> FloatArray:
@@ -167,8 +174,7 @@ def phillips_perron(
     lags = _short_lags(count) if lags is None else lags
     slope, error, sigma = _level_t(_dickey_fuller_factor(level, trend, 0), trend, count)
     residuals = np.diff(level) - slope * level[:-1]
-    for column in _trend_columns(trend, count):
-        residuals -= column * (column @ residuals / (column @ column))
+    _take_off_trend(residuals, trend)
     short, long = long_run_variance(residuals, 0), long_run_variance(residuals, lags)
     scale = count * error / sigma
     statistic = math.sqrt(short / long) * slope / error - scale * (long - short) / (
@@ -185,10 +191,9 @@ def phillips_perron(
 
 
 def kpss_of(values: FloatArray, trend: str, lags: int | None = None) -> UnitRootTest:
-    residuals, lags = _detrended(values, trend), _short_lags(values.size) if lags is None else lags
-    statistic = float(
-        np.square(np.cumsum(residuals)).sum() / values.size**2 / long_run_variance(residuals, lags)
-    )
+    running = _detrended(values, trend).cumsum()
+    lags = _short_lags(values.size) if lags is None else lags
+    statistic = float(running @ running / values.size / bartlett_products(running, lags))
     p_value, bound = critical_values.kpss_p(statistic, trend)
     return UnitRootTest(
         "KPSS",

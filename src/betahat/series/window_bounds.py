@@ -9,6 +9,8 @@ from betahat.core.arrays import BoolArray, IntArray
 from betahat.core.errors import OptionError
 from betahat.core.options import whole_number
 from betahat.data.column import Column, rank_values
+from betahat.formula.roles import Roles
+from betahat.formula.timeline import in_time_order
 
 _DURATION = re.compile(r"\s*([1-9]\d{0,5})\s*(s|min|h|d|w|mo|m|q|y)\s*", re.IGNORECASE)
 _MONTHS = {"mo": 1, "m": 1, "q": 3, "y": 12}
@@ -64,11 +66,37 @@ class Window:
         assert times is not None
         distinct, moments = rank_values(times.astype("datetime64[us]"))
         cutoffs = self._before(distinct)
-        keys, earliest = (
-            firsts * distinct.size + moments,
-            np.searchsorted(distinct, cutoffs, "right"),
-        )
+        keys = firsts * distinct.size + moments
+        earliest = np.searchsorted(distinct, cutoffs, "right")
         starts = np.searchsorted(keys, firsts * distinct.size + earliest[moments])
         # A window is full if the period before its group's first row lies outside it.
         step = np.median(np.diff(distinct)) * 1.15 if distinct.size > 1 else np.timedelta64(0, "us")
         return starts, distinct[moments[firsts]] - step <= cutoffs[moments]
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """The rows that have a place in time, by group and time."""
+
+    roles: Roles
+    order: IntArray
+    firsts: IntArray  # for each, the place of its group's first row
+    starts: IntArray
+    is_full: BoolArray
+    description: str
+
+
+def layout_of(roles: Roles, window: Window, expanding: bool) -> Layout:
+    time, unit = roles.time, roles.unit
+    assert isinstance(time, Column)
+    order = in_time_order(
+        np.flatnonzero(~time.missing() if unit is None else ~(time.missing() | unit.missing())),
+        time,
+        unit,
+    )
+    groups = np.zeros(order.size, bool) if unit is None else unit.values[order]
+    heads = np.flatnonzero(np.concatenate([[True], groups[1:] != groups[:-1]]))
+    firsts = np.repeat(heads, np.diff(heads, append=order.size))
+    starts, is_full = window.starts(firsts, None if window.rows else time.values[order])
+    description = f"expanding from {window.text}" if expanding else f"sliding, of {window.text}"
+    return Layout(roles, order, firsts, firsts if expanding else starts, is_full, description)

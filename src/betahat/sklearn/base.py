@@ -18,7 +18,7 @@ from betahat.core.errors import DataError, TooFewRowsError, counted, name_rows
 from betahat.core.options import one_of, require_known, strict_options
 from betahat.data.column import Column
 from betahat.data.table import Table, as_table
-from betahat.formula.design import build_design
+from betahat.formula.assembly import build_design
 from betahat.formula.new_rows import NewRows
 from betahat.formula.syntax import quote
 from betahat.resampling.folds import WalkForward

@@ -5,9 +5,9 @@ import json
 import math
 import os
 import zipfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.lib import format as npy
@@ -15,21 +15,32 @@ from numpy.lib import format as npy
 from betahat.core.arrays import Array
 from betahat.core.errors import FileError
 from betahat.core.files import FilePath, as_path, atomic_write
+from betahat.core.threads import map_ordered, spans
+
+T = TypeVar("T")
 
 MAX_UNPACKED_BYTES = 16 * 2**30
 MAX_HEADER_BYTES = 256 * 2**20  # parsed JSON takes many times the memory of its text
 _HEADER, _DIGEST = "header", "digest"
+_BYTES_WORTH_THREADS, _READ_BYTES = 2**21, 2**19
 _ENTRY_OVERHEAD = 256  # at most, for the shape and type that stand before an array's values
 
 
-def _digest(entries: Mapping[str, Array]) -> Array:
+def _hash(name: str, array: Array) -> bytes:
+    digest = hashlib.sha256(json.dumps([name, array.dtype.descr, array.shape]).encode())
+    digest.update(array.ravel().view(np.uint8).data)
+    return digest.digest()
+
+
+def _digest(hashes: Iterable[bytes]) -> Array:
     """Zip's checksums miss an edit by any tool that writes a valid archive; this does not."""
-    digest = hashlib.sha256()
-    for name in sorted(entries):
-        array = entries[name]
-        digest.update(json.dumps([name, array.dtype.descr, array.shape]).encode())
-        digest.update(array.ravel().view(np.uint8).data)
-    return np.frombuffer(digest.digest(), np.uint8)
+    return np.frombuffer(hashlib.sha256(b"".join(sorted(hashes))).digest(), np.uint8)
+
+
+def _each(work: Callable[[str], T], sizes: Mapping[str, int]) -> list[T]:
+    """`work` on each entry, in threads if they are large."""
+    is_large = sum(sizes.values()) > _BYTES_WORTH_THREADS
+    return list(map_ordered(work, list(sizes), None) if is_large else map(work, sizes))
 
 
 def _require_size(path: FilePath, sizes: Mapping[str, int]) -> None:
@@ -48,8 +59,9 @@ def write_archive(path: FilePath, header: dict[str, Any], arrays: Mapping[str, A
     text = np.frombuffer(json.dumps(header, allow_nan=False).encode(), np.uint8)
     entries = {**arrays, _HEADER: text}
     # With room for the digest, so that whatever can be saved can be loaded.
-    _require_size(path, {name: a.nbytes + 2 * _ENTRY_OVERHEAD for name, a in entries.items()})
-    entries[_DIGEST] = _digest(entries)
+    sizes = {name: array.nbytes + 2 * _ENTRY_OVERHEAD for name, array in entries.items()}
+    _require_size(path, sizes)
+    entries[_DIGEST] = _digest(_each(lambda name: _hash(name, entries[name]), sizes))
     with atomic_write(path) as stream:
         np.savez(stream, allow_pickle=False, **entries)
 
@@ -69,21 +81,28 @@ class Archive:
     def arrays(self) -> dict[str, Array]:
         if sum(self._sizes.values()) > self._n_bytes:  # ours are never compressed
             raise ValueError("it claims to hold more than its own size")
-        arrays = {name: self._read(name) for name in self._sizes if name != _HEADER}
-        recorded = arrays.pop(_DIGEST, np.empty(0))
-        if not np.array_equal(recorded, _digest(arrays | {_HEADER: self._text})):
+
+        def hashed(name: str) -> tuple[Array, bytes]:
+            return (array := self._read(name)), _hash(name, array)
+
+        sizes = {name: size for name, size in self._sizes.items() if name not in (_HEADER, _DIGEST)}
+        read = _each(hashed, sizes)
+        digest = _digest([_hash(_HEADER, self._text), *(own for _, own in read)])
+        if _DIGEST not in self._sizes or not np.array_equal(self._read(_DIGEST), digest):
             raise ValueError("it was altered after it was saved")
-        return arrays
+        return {name: array for name, (array, _) in zip(sizes, read, strict=True)}
 
     def _read(self, name: str) -> Array:
+        """`np.load` would allocate whatever the shape asks for, before it saw the entry's size."""
         with self._packed.open(f"{name}.npy") as entry:
             npy.read_magic(entry)
-            shape, _, dtype = npy.read_array_header_1_0(entry)
-            # NumPy would allocate whatever the shape asks for.
-            if entry.tell() + math.prod(shape) * dtype.itemsize != self._sizes[name]:
+            shape, is_fortran, dtype = npy.read_array_header_1_0(entry)
+            if (size := math.prod(shape) * dtype.itemsize) != self._sizes[name] - entry.tell():
                 raise ValueError(f"the size of {name} is not that of its shape")
-            entry.seek(0)
-            return npy.read_array(entry, allow_pickle=False)
+            content = np.empty(size, np.uint8)
+            for span in spans(size, _READ_BYTES):
+                content[span] = np.frombuffer(entry.read(span.stop - span.start), np.uint8)
+        return content.view(dtype).reshape(shape, order="F" if is_fortran else "C")
 
 
 @contextmanager

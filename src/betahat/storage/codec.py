@@ -45,14 +45,20 @@ def encode(value: Any, arrays: dict[str, Array]) -> Any:
 _hints = functools.cache(typing.get_type_hints)
 
 
+@functools.cache
+def _parts(kind: Any) -> tuple[Any, tuple[Any, ...], bool]:
+    is_record = isinstance(kind, type) and dataclasses.is_dataclass(kind)
+    return typing.get_origin(kind), typing.get_args(kind), is_record
+
+
 def decode(kind: Any, data: Any, arrays: Any) -> Any:
     """The value of type `kind` that `data` stands for. A mismatch raises TypeError or KeyError."""
     if kind is float:
         return float(data)
     if kind is str or kind is int or kind is bool:
         return _expect(kind, data)
-    origin, arguments = typing.get_origin(kind), typing.get_args(kind)
-    if dataclasses.is_dataclass(kind) and isinstance(kind, type):
+    origin, arguments, is_record = _parts(kind)
+    if is_record:
         hints, names = _hints(kind), saved_fields(kind)
         # A field that was skipped, or filled with its default, could change the predictions.
         if data["type"] != kind.__name__ or data.keys() != {"type", *names}:

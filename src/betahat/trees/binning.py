@@ -74,7 +74,9 @@ def binned_from(
     coder: Coder, coded: Coded, n_jobs: int | None, peers: Peers | None = None
 ) -> Binned:
     peers, by_column = peers or Peers(coder.n_rows), coded.codes
-    features, edges, levels = list(coder.features), list(coder.edges), np.array(coder.levels)
+    features = list(coder.features)
+    edges = list(coder.edges)
+    levels = np.array(coder.levels)
     if coder.scored:
         for index, scored in _score_categories(coder, coded, peers).items():
             (features[index], edges[index]), levels[index] = scored, -1

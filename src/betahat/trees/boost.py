@@ -18,7 +18,8 @@ from betahat.formula.roles import Vector
 from betahat.formula.stream import AnyDesign
 from betahat.resampling.folds import generator
 from betahat.trees.boosting_folds import Folds, stopping_folds
-from betahat.trees.boosting_plan import BoostSettings, Job, Member, fit_members
+from betahat.trees.boosting_plan import Job, Member, fit_members
+from betahat.trees.boosting_recipes import BoostSettings
 from betahat.trees.boosting_run import LOSSES
 from betahat.trees.coder import Coder
 from betahat.trees.features import features_of

@@ -1,8 +1,5 @@
-"""What boosting does about everything that the caller leaves out.
-
-No one kind of tree suits all data: smooth, nearly additive signals want tiny trees with random
-cuts, and sharp interactions want large, greedy ones. So a few recipes are each boosted on inner
-folds until their validation loss stops falling, and blended by their out-of-fold predictions.
+"""Fitting the recipes: each is boosted on inner folds until its validation loss stops falling, and
+they are blended by their out-of-fold predictions.
 """
 
 import copy
@@ -18,13 +15,13 @@ from betahat.core.arrays import Array, FloatArray, IntArray
 from betahat.core.progress import Advance, progress
 from betahat.core.threads import run_all, spans, thread_count
 from betahat.trees.binning import binned_from
-from betahat.trees.boosting_folds import MOST_ROWS_FOR_FOLDS, Folds
+from betahat.trees.boosting_folds import Folds
+from betahat.trees.boosting_recipes import BoostSettings, Recipe, default_recipes, plain_recipe
 from betahat.trees.boosting_run import BoostingRun, Problem
 from betahat.trees.coder import Coded, Coder
 from betahat.trees.features import Feature
 from betahat.trees.flat import Trees
 from betahat.trees.kernels.boosting import HELD
-from betahat.trees.limits import Limits
 from betahat.trees.peers import Journal, Peers
 from betahat.trees.workspace import Growth, integer_masses
 
@@ -32,39 +29,6 @@ _MOST_ROUNDS = 2_000
 _ROUNDS_WITHOUT_VALIDATION = 100
 _CELLS_PER_THREAD = 5_000
 _BLEND_STEPS = 10
-
-
-@dataclass(frozen=True)
-class BoostSettings:
-    limits: Limits
-    n_estimators: int | None
-    learning_rate: float | None
-    subsample: float | None
-    l2: float | None
-    loss: str
-    quantile: float
-    directions: tuple[int, ...]
-    random_state: int
-
-
-@dataclass(frozen=True)
-class Recipe:
-    limits: Limits
-    rate: float
-    subsample: float = 1.0
-    l2: float = 0.0
-    random_cuts: bool = False
-
-    def under(self, settings: BoostSettings) -> "Recipe":
-        """With whatever the caller fixed."""
-        own = (
-            self.limits
-            if settings.limits.max_depth is None
-            else replace(self.limits, max_leaf_nodes=None)
-        )
-        l2 = self.l2 if settings.l2 is None else settings.l2
-        rate, subsample = settings.learning_rate or self.rate, settings.subsample or self.subsample
-        return Recipe(settings.limits.filled(own), rate, subsample, l2, self.random_cuts)
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,36 +57,6 @@ class _Grown(NamedTuple):
 
     member: Member
     sequences: list[tuple[float, Trees]]  # each run's base and trees
-
-
-def _plain_recipe(n_rows: int) -> Recipe:
-    return Recipe(Limits(max_leaf_nodes=31, min_samples_leaf=min(max(n_rows // 20, 1), 20)), 0.1)
-
-
-def _recipes(n_rows: int, n_features: int, quantile: float) -> list[Recipe]:
-    tail_rows = (
-        0 if quantile == 0.5 else round(2 / min(quantile, 1 - quantile))
-    )  # a leaf needs some beyond it
-
-    def limits(leaves: int, min_leaf: int, share: float) -> Limits:
-        return Limits(
-            None,
-            leaves,
-            min(max(min_leaf, tail_rows), max(n_rows // 20, 1)),
-            None,
-            int(np.ceil(share * n_features)),
-        )
-
-    if n_rows > MOST_ROWS_FOR_FOLDS:
-        return [
-            Recipe(limits(48, 20, 0.5), 0.08, l2=5.0),
-            Recipe(limits(12, 10, 1.0), 0.2, l2=3.0, random_cuts=True),
-        ]
-    return [
-        Recipe(limits(2, 2, 1.0), 0.2, l2=2.0, random_cuts=True),
-        Recipe(limits(8, 2, 1.0), 0.08, l2=3.0, random_cuts=True),
-        Recipe(limits(24, 4, 0.4), 0.06, l2=5.0),
-    ]
 
 
 @dataclass(frozen=True, eq=False)
@@ -248,7 +182,7 @@ def fit_members(job: Job, coded: Coded, peers: Peers, n_jobs: int | None) -> Ble
         if job.folds.roles:
             return _blend(fitter, job.folds, coded.segments, advance)
         member, [(base, trees)] = fitter.on_all_rows(
-            _plain_recipe(peers.n_rows).under(settings),
+            plain_recipe(peers.n_rows).under(settings),
             settings.n_estimators or _ROUNDS_WITHOUT_VALIDATION,
             advance,
         )
@@ -258,7 +192,7 @@ def fit_members(job: Job, coded: Coded, peers: Peers, n_jobs: int | None) -> Ble
 
 def _blend(fitter: _Fitter, plan: Folds, segments: Array, advance: Advance) -> Blend:
     binned, masses, folds = fitter.binned, fitter.problem.masses, plan.by_row(segments)
-    recipes = _recipes(fitter.peers.n_rows, len(binned.features), fitter.settings.quantile)
+    recipes = default_recipes(fitter.peers.n_rows, len(binned.features), fitter.settings.quantile)
     grown = [
         fitter.until_no_gain(recipe, folds, advance)
         for recipe in dict.fromkeys(recipe.under(fitter.settings) for recipe in recipes)
@@ -277,9 +211,8 @@ def _blend(fitter: _Fitter, plan: Folds, segments: Array, advance: Advance) -> B
         np.array(errors), functools.partial(fitter.mean_loss, weights=row_weights)
     )
     mixed, base, parts = weights @ np.array(errors), 0.0, []
-    if (
-        fitter.settings.loss == "quantile" and len(folds) > 1
-    ):  # fitted quantiles lean toward the middle
+    # Fitted quantiles lean toward the middle.
+    if fitter.settings.loss == "quantile" and len(folds) > 1:
         base = float(
             np.quantile(
                 -mixed, fitter.settings.quantile, weights=row_weights, method="inverted_cdf"

@@ -112,9 +112,8 @@ class BoostingRun:
         ]
         self.parts: list[Trees] = []
         self._skipped: list[_Stretch] = []  # taken from the journal, and not yet off the residuals
-        self.losses: list[
-            FloatArray
-        ] = []  # summed training and held-out loss, after 0, 1, ... trees
+        # Summed training and held-out loss, after 0, 1, ... trees.
+        self.losses: list[FloatArray] = []
         cells = (peers.n_rows + 600 * growth.max_leaves) * len(growth.binned.features)
         self.rounds_per_call = max(int(_CELLS_PER_CALL / cells), 1)
 

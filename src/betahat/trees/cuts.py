@@ -40,8 +40,10 @@ def _bin_ends(counts: IntArray, most: int) -> IntArray:
 def _runs(ordered: FloatArray) -> tuple[FloatArray, IntArray]:
     """The distinct values of a sorted array, leaving out NaN, and how often each occurs."""
     ordered = ordered[: np.searchsorted(ordered, np.nan)]
-    starts = np.flatnonzero(np.concatenate([[ordered.size > 0], ordered[1:] != ordered[:-1]]))
-    return ordered[starts], np.diff(starts, append=ordered.size)
+    is_edge = np.ones(ordered.size + 1, bool)
+    np.not_equal(ordered[1:], ordered[:-1], out=is_edge[1:-1])
+    (edges,) = is_edge.nonzero()
+    return ordered[edges[:-1]], edges[1:] - edges[:-1]
 
 
 def byte_table(cuts: FloatArray) -> FloatArray:

@@ -33,17 +33,14 @@ class Feature:
         )
 
     def values(self, encoded: Encoded, rows: Rows) -> FloatArray:
-        values, kind = (
-            encoded.values[self.variable],
-            encoded.blueprint.variables[self.variable].kind,
-        )
+        values = encoded.values[self.variable]
+        kind = encoded.blueprint.variables[self.variable].kind
         if kind != "factor":
             return (values[self.part] if kind == "basis" else values)[rows].astype(
                 np.float64, copy=False
             )
-        codes = np.maximum(
-            values[rows] + 1, 0
-        )  # a level that only held-out rows have counts as missing
+        # A level that only held-out rows have counts as missing.
+        codes = np.maximum(values[rows] + 1, 0)
         return codes.astype(np.float64) if self.level_scores is None else self.level_scores[codes]
 
 

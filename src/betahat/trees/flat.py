@@ -1,23 +1,17 @@
-"""The one format of fitted trees, and the one predictor."""
+"""The one format of fitted trees."""
 
-import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
 from betahat.core.arrays import Array, BoolArray, FloatArray, IntArray, require_shapes
-from betahat.core.threads import run_all, spans, thread_count
-from betahat.trees.cuts import byte_table, plain
-from betahat.trees.kernels.coding import code_bytes
-from betahat.trees.kernels.layout import BY_SUBSET, BYTE_CODES, NODE
-from betahat.trees.kernels.predicting import SWEPT_ROWS, WALKERS, sweep_trees, walk_trees
+from betahat.trees.kernels.layout import BY_SUBSET, NODE
+from betahat.trees.kernels.predicting import WALKERS, walk_trees
+from betahat.trees.kernels.validating import FAULTS, find_fault
 
 _NOTHING_SKIPPED = np.empty((0, 0), np.uint8)
-_ROWS_WORTH_SWEEPING = 1000
-_STEPS_PER_TASK = 20_000_000  # rows times trees: a fraction of a second, so Ctrl-C is prompt
-_BLOCK_VALUES = 400_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,19 +86,9 @@ class Trees:
             or (self.starts[1:] <= self.starts[:-1]).any()
         ):
             raise ValueError("its trees are not laid end to end")
-        inner, test, threshold = ~self.is_leaf, self.nodes["test"], self.nodes["threshold"]
-        left, ends = self.lefts[inner], np.repeat(self.starts[1:], np.diff(self.starts))[inner]
-        if (left <= np.flatnonzero(inner)).any() or (left + 1 >= ends).any():
-            raise ValueError("a node's children are outside its tree")
-        parents = np.bincount(np.concatenate([self.starts[:-1], left, left + 1]), minlength=count)
-        if (parents != 1).any() or test[~inner].any() or (threshold[~inner] != np.inf).any():
-            raise ValueError("its nodes do not form trees")
-        if (test >> 2 >= n_codes.size).any() or np.isnan(threshold).any():
-            raise ValueError("a node tests a feature that does not exist")
-        by_subset = test & BY_SUBSET > 0
-        words, first = (n_codes[test[by_subset] >> 2] + 63) // 64, threshold[by_subset]
-        if (words == 0).any() or (first < 0).any() or (first + words > self.subsets.size).any():
-            raise ValueError("a node's levels are outside the file")
+        has_parent = np.zeros(count, bool)
+        if fault := find_fault(self.nodes, self.starts, n_codes, self.subsets.size, has_parent):
+            raise ValueError(FAULTS[fault - 1])
 
     def walk(
         self,
@@ -138,79 +122,3 @@ class Trees:
 
     def leaves(self, matrix: FloatArray) -> IntArray:
         return self.walk(matrix, np.zeros((1, matrix.shape[1])))
-
-
-@dataclass(frozen=True, eq=False)
-class Predictor:
-    """Sums the trees over rows, a block at a time, by the faster of the two kernels."""
-
-    trees: Trees
-    n_codes: IntArray
-
-    @functools.cached_property
-    def _sweep_plan(self) -> tuple[dict[int, FloatArray | None], Array] | None:
-        """For each feature in use its table of cuts, and each node's cut, if bytes can hold them."""
-        trees = self.trees
-        if (
-            len(trees) < 8
-            or np.diff(trees.starts).max() > BYTE_CODES
-            or self.n_codes.max() > BYTE_CODES
-        ):
-            return None
-        inner = np.flatnonzero(~trees.is_leaf)
-        features = trees.nodes["test"][inner] >> 2
-        order = np.argsort(features, kind="stable")
-        used, firsts = np.unique(features[order], return_index=True)
-        tables: dict[int, FloatArray | None] = {}
-        cuts = np.zeros(trees.nodes.size, np.uint8)
-        for feature, members in zip(
-            used.tolist(), np.split(inner[order], firsts[1:]), strict=False
-        ):
-            if self.n_codes[feature]:
-                tables[feature], cuts[members] = None, self.n_codes[feature] - 1
-                continue
-            distinct, position = np.unique(trees.nodes["threshold"][members], return_inverse=True)
-            if (distinct := distinct[distinct < np.inf]).size > BYTE_CODES - 2:
-                return None
-            tables[feature], cuts[members] = byte_table(distinct), position + 1
-        return tables, cuts
-
-    def __call__(
-        self, column: Callable[[int, slice], FloatArray], count: int, n_jobs: int | None
-    ) -> FloatArray:
-        """`column(feature, span)` gives one feature's values for a run of the `count` rows."""
-        trees, width, out = self.trees, self.n_codes.size, np.zeros(count)
-        plan = self._sweep_plan if count >= _ROWS_WORTH_SWEEPING else None
-
-        def on_span(span: slice) -> None:
-            if plan is None:
-                trees.walk(
-                    np.array([column(feature, span) for feature in range(width)]), out[None, span]
-                )
-                return
-            codes = np.empty((width, span.stop - span.start), np.uint8)
-            for feature, table in plan[0].items():
-                if table is None:
-                    codes[feature] = column(feature, span)
-                else:
-                    code_bytes(plain(column(feature, span)), table, codes[feature])
-            scratch = np.empty(2 * SWEPT_ROWS, np.uint8)
-            sweep_trees(
-                trees.nodes,
-                plan[1],
-                trees.values,
-                trees.subsets,
-                trees.starts,
-                codes,
-                scratch,
-                out[span],
-            )
-
-        most = min(
-            _STEPS_PER_TASK // max(len(trees), 1),
-            _BLOCK_VALUES * (1 if plan is None else 8) // width,
-        )
-        threads = thread_count(n_jobs) if count * (len(trees) + width) > 50_000 else 1
-        tasks = -(-count // (max(most, 64) * threads)) * threads
-        run_all(on_span, spans(count, -(-count // tasks)) if count else [], n_jobs)
-        return out

@@ -1,10 +1,8 @@
 """Bagging and the random forest, which is bagging with a random few features at each split."""
 
 import functools
-import itertools
-from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -15,30 +13,19 @@ from betahat.core.results import NOT_SAVED
 from betahat.data.frames import Frame, make_frame
 from betahat.data.table import Data
 from betahat.formula.design import Design
-from betahat.formula.model import FitStats, attached
+from betahat.formula.fit_stats import FitStats
+from betahat.formula.model import attached
 from betahat.formula.roles import Vector
-from betahat.formula.stream import AnyDesign, Stream, rows_of
+from betahat.formula.stream import AnyDesign
 from betahat.resampling.folds import generator
-from betahat.trees.binning import Binned, binned_from
-from betahat.trees.coder import Coded, Coder, drawn_from
+from betahat.trees.coder import Coder
 from betahat.trees.features import Feature, feature_matrix, features_of
 from betahat.trees.flat import Trees
+from betahat.trees.forest_ground import Ground, on_ground
+from betahat.trees.forest_pilot import ForestSettings, choose_limits, draws_of
 from betahat.trees.limits import MAX_TREES, Limits, MaxFeatures, check_limits
-from betahat.trees.on_workers import cluster_of, on_copies
-from betahat.trees.out_of_bag import Bag, grow_bag
+from betahat.trees.out_of_bag import Bag
 from betahat.trees.tree_model import TreeModel, tree_design
-from betahat.trees.workspace import Growth, integer_masses
-
-T = TypeVar("T")
-_PILOT_ROWS, _PILOT_TREES = 5_000, 40
-
-
-@dataclass(frozen=True)
-class ForestSettings:
-    limits: Limits
-    n_estimators: int | None
-    subsample: float
-    random_state: int
 
 
 @dataclass(eq=False)
@@ -72,12 +59,11 @@ class Forest(TreeModel):
         self.out_of_bag.stats = self.oob
 
     def _bag(self, design: Design) -> Bag:
-        draws = _draws(self.settings, design.n_rows)
-        if any(
-            feature.level_scores is not None for feature in self.features
-        ):  # the rows' own scores
+        draws = draws_of(self.settings, design.n_rows)
+        # Training rows have level scores of their own, which only the coder gives.
+        if any(feature.level_scores is not None for feature in self.features):
             coder = Coder.of(design, "fine", generator(self.settings.random_state))
-            return _Ground.of(coder, coder.piece(design), design.n_jobs).bag(
+            return Ground.of(coder, coder.piece(design), design.n_jobs).bag(
                 self.trees, self.seeds, draws, design.n_jobs
             )
         matrix = feature_matrix(
@@ -105,9 +91,9 @@ class Forest(TreeModel):
             self._oob_errors(rows)
             return
         coder = Coder.of(rows, "fine", generator(self.settings.random_state))
-        draws = _draws(self.settings, rows.n_rows)
+        draws = draws_of(self.settings, rows.n_rows)
         work = functools.partial(_binned_scores, self.trees, draws)
-        [(self.out_of_bag.stats, self.out_of_bag.curve)] = _on_ground(
+        [(self.out_of_bag.stats, self.out_of_bag.curve)] = on_ground(
             rows, coder, work, self.seeds, 1
         )
 
@@ -156,47 +142,8 @@ class Forest(TreeModel):
         return self._bag(design).permutation_losses(members)
 
 
-def _draws(settings: ForestSettings, n_rows: int) -> int:
-    return max(round(settings.subsample * n_rows), 1)
-
-
-class _Ground(NamedTuple):
-    """All that trees need of the rows."""
-
-    binned: Binned
-    outcome: FloatArray
-    weights: FloatArray
-
-    @classmethod
-    def of(cls, coder: Coder, coded: Coded, n_jobs: int | None) -> "_Ground":
-        weights = coded.weights if coder.has_weights else np.ones(coder.n_rows)
-        return cls(binned_from(coder, coded, n_jobs), coded.outcome, weights / weights.mean())
-
-    def grow(self, limits: Limits, draws: int, seeds: IntArray, n_jobs: int | None) -> Trees:
-        masses, mass_unit = integer_masses(self.weights, self.binned.peers)
-        growth = Growth(self.binned, limits, mass_unit)
-        return grow_bag(growth, self.outcome, masses, seeds, draws, n_jobs)
-
-    def bag(self, trees: Trees, seeds: IntArray, draws: int, n_jobs: int | None) -> Bag:
-        return Bag(trees, seeds, draws, self.binned.values, self.outcome, self.weights, n_jobs)
-
-
-def _on_ground(
-    rows: AnyDesign,
-    coder: Coder,
-    work: Callable[[_Ground, IntArray, int | None], T],
-    seeds: IntArray,
-    most_shares: int,
-) -> list[T]:
-    """`work` on the seeds: here, or in shares on the workers of a cluster."""
-    if cluster := cluster_of(rows):
-        shares = np.array_split(seeds, min(len(cluster.workers), most_shares))
-        return on_copies(cluster, rows, coder, _Ground.of, work, shares)
-    return [work(_Ground.of(coder, coder.whole(rows), rows.n_jobs), seeds, rows.n_jobs)]
-
-
 def _grown(
-    limits: Limits, draws: int, ground: _Ground, seeds: IntArray, n_jobs: int | None
+    limits: Limits, draws: int, ground: Ground, seeds: IntArray, n_jobs: int | None
 ) -> tuple[tuple[Feature, ...], Trees]:
     return ground.binned.features, ground.grow(limits, draws, seeds, n_jobs)
 
@@ -207,56 +154,9 @@ def _scores(bag: Bag) -> tuple[FitStats, FloatArray, FloatArray]:
 
 
 def _binned_scores(
-    trees: Trees, draws: int, ground: _Ground, seeds: IntArray, n_jobs: int | None
+    trees: Trees, draws: int, ground: Ground, seeds: IntArray, n_jobs: int | None
 ) -> tuple[FitStats, FloatArray]:
     return _scores(ground.bag(trees, seeds, draws, n_jobs))[:2]
-
-
-def _pilot_rows(rows: AnyDesign, rng: np.random.Generator) -> Design:
-    if rows.n_rows > _PILOT_ROWS:
-        chosen = np.sort(rng.choice(rows.n_rows, _PILOT_ROWS, replace=False))
-    elif isinstance(rows, Design):
-        return rows
-    else:
-        chosen = np.arange(rows.n_rows)
-    if isinstance(rows, Stream):
-        columns = rows.columns
-        pieces = rows.summed(
-            lambda part: [
-                rows_of(part, columns, part.selection.positions[drawn_from(part, chosen)])
-            ]
-        )
-        return rows.design_of(pieces).restricted(np.arange(chosen.size))
-    return rows.restricted(chosen)
-
-
-def _choose_limits(
-    rows: AnyDesign, settings: ForestSettings, n_features: int, rng: np.random.Generator
-) -> Limits:
-    """The leaf size and features per split that the caller left out, by small pilot forests."""
-    given = settings.limits
-    shares = [-(-n_features // 3), -(-2 * n_features // 3), n_features]
-    is_sized = given.max_depth or given.max_leaf_nodes or given.min_samples_split
-    pairs = itertools.product(shares, [1] if is_sized else [5, 1, 20])
-    candidates = list(
-        dict.fromkeys(
-            given.filled(Limits(min_samples_leaf=leaf, max_features=count)) for count, leaf in pairs
-        )
-    )
-    if len(candidates) == 1:
-        return candidates[0]
-    coder = Coder.of(pilot := _pilot_rows(rows, rng), "fine", rng)
-    ground, draws = (
-        _Ground.of(coder, coder.piece(pilot), rows.n_jobs),
-        _draws(settings, pilot.n_rows),
-    )
-    seeds = rng.integers(2**62, size=_PILOT_TREES)
-
-    def error(limits: Limits) -> float:
-        bag = ground.bag(ground.grow(limits, draws, seeds, rows.n_jobs), seeds, draws, rows.n_jobs)
-        return bag.tally().limiting_error(ground.weights)
-
-    return min(candidates, key=error)
 
 
 def fit_forest(rows: AnyDesign, settings: ForestSettings) -> Forest:
@@ -267,9 +167,9 @@ def fit_forest(rows: AnyDesign, settings: ForestSettings) -> Forest:
     seeds = rng.integers(
         2**62, size=settings.n_estimators or (300 if rows.n_rows < 20_000 else 100)
     )
-    limits = _choose_limits(rows, settings, len(coder.features), rng)
-    work = functools.partial(_grown, limits, _draws(settings, rows.n_rows))
-    shares = _on_ground(rows, coder, work, seeds, seeds.size)
+    limits = choose_limits(rows, settings, len(coder.features), rng)
+    work = functools.partial(_grown, limits, draws_of(settings, rows.n_rows))
+    shares = on_ground(rows, coder, work, seeds, seeds.size)
     return Forest(
         **attached(rows),
         features=shares[0][0],

@@ -10,7 +10,7 @@ from betahat.core.arrays import Array, FloatArray, IntArray
 from betahat.core.jit import compile_for
 from betahat.core.progress import map_showing
 from betahat.core.threads import map_ordered, spans
-from betahat.formula.model import FitStats
+from betahat.formula.fit_stats import FitStats, error_sums, stats_of
 from betahat.trees.flat import Trees
 from betahat.trees.kernels.bagging import draw_samples, grow_on_samples, tally_out_of_bag
 from betahat.trees.workspace import Growth, collect
@@ -78,12 +78,7 @@ class Tally:
 
     def stats(self, outcome: FloatArray, weights: FloatArray) -> FitStats:
         """Over the rows that some tree left out."""
-        if not (scored := self.sums[0] > 0).any():
-            return FitStats(0, np.nan, np.nan)
-        outcome, rmse = outcome[scored], float(self.curve[-1])
-        variance = float(np.cov(outcome, aweights=weights[scored], bias=True))
-        r2 = 1 - rmse**2 / variance if variance and np.ptp(outcome) else np.nan
-        return FitStats(outcome.size, rmse, r2)
+        return stats_of(error_sums(self.errors, outcome - outcome.mean(), weights))
 
     def limiting_error(self, weights: FloatArray) -> float:
         """The mean squared error of endlessly many such trees: a few add noise of their own."""
@@ -107,16 +102,12 @@ class Bag:
     def tally(self) -> Tally:
         n_rows = self.outcome.size
         batch = min(_MOST_COUNTS // n_rows + 1, _TALLIED_TREES)
-        sums, totals, blocks = (
-            np.zeros((3, n_rows)),
-            np.zeros((2, self.seeds.size)),
-            spans(n_rows, _TALLIED_ROWS),
-        )
+        sums = np.zeros((3, n_rows))
+        totals = np.zeros((2, self.seeds.size))
+        blocks = spans(n_rows, _TALLIED_ROWS)
         for run in spans(self.seeds.size, batch):
-            trees, counts = (
-                self.trees.run(run.start, run.stop),
-                bootstrap(self.seeds[run], n_rows, self.draws),
-            )
+            trees = self.trees.run(run.start, run.stop)
+            counts = bootstrap(self.seeds[run], n_rows, self.draws)
 
             def of_block(rows: slice, trees: Trees = trees, counts: Array = counts) -> FloatArray:
                 own, own_sums = counts[:, rows].copy(), sums[:, rows].copy()
@@ -142,10 +133,8 @@ class Bag:
             if not rows.size:
                 return np.full(len(groups), np.nan)
             rows = np.sort(rng.permutation(rows)[:_PERMUTED_ROWS])
-            block, shares = (
-                self.values(rows),
-                self.weights[rows] / self.weights[rows].sum(),
-            )
+            block = self.values(rows)
+            shares = self.weights[rows] / self.weights[rows].sum()
             is_complete, losses = not np.isnan(block.sum()), []
             for group in [[], *groups]:
                 kept = block[group]

@@ -32,11 +32,9 @@ def held_out_squares(
     tree: Trees, matrix: FloatArray, outcome: FloatArray, weights: FloatArray, costs: FloatArray
 ) -> FloatArray:
     """These rows' sum of squared errors under the tree pruned at each of `costs`."""
-    leaves, centred, values = (
-        tree.leaves(matrix),
-        outcome - tree.values[0],
-        tree.values - tree.values[0],
-    )
+    leaves = tree.leaves(matrix)
+    centred = outcome - tree.values[0]
+    values = tree.values - tree.values[0]
     sums = np.array(
         [np.bincount(leaves, terms, values.size) for terms in (weights, weights * centred)],
         np.float64,

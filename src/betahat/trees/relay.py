@@ -32,9 +32,8 @@ class WorkerLostError(Exception):
 
 class _Message(NamedTuple):
     rank: int
-    kind: (
-        np.ufunc | Literal["entry", "end"]
-    )  # values to reduce, a journal's entry, or a result or error
+    # Values to reduce, a journal's entry, or a result or error.
+    kind: np.ufunc | Literal["entry", "end"]
     content: Any
 
 

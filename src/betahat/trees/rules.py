@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from betahat.core.arrays import IntArray
-from betahat.data.column import number_label
+from betahat.data.column import number_label, show_time
 from betahat.formula.blueprint import Blueprint
 from betahat.trees.features import Feature
 from betahat.trees.flat import Trees
@@ -76,9 +76,8 @@ class RuleBook:
         )
         if test & BY_SUBSET:
             levels = [variable.levels[code - 1] for code in self._codes(node, len(variable.levels))]
-            listed = ", ".join(
-                levels[:_MOST_LEVELS]
-            ) + f" and {len(levels) - _MOST_LEVELS:,} more" * (len(levels) > _MOST_LEVELS)
+            listed, more = ", ".join(levels[:_MOST_LEVELS]), len(levels) - _MOST_LEVELS
+            listed += f" and {more:,} more" * (more > 0)
             text = (
                 f"{feature.name} is {listed}"
                 if len(levels) == 1
@@ -91,8 +90,7 @@ class RuleBook:
         else:
             shown = number_label(tidy_threshold(threshold))
             if variable.kind == "date":
-                moment = np.datetime64(round(threshold * 86_400), "s")
-                shown = str(np.datetime_as_string(moment, unit="auto"))
+                shown = show_time(np.datetime64(round(threshold * 86_400), "s"))
             elif len(shown) > 15:
                 shown = f"{threshold:.6g}"
             text = f"{feature.name} {'>' if self._is_right(node) else '<='} {shown}"
@@ -142,10 +140,8 @@ class RuleBook:
         }
 
     def path_columns(self, rows: IntArray, leaves: IntArray) -> dict[str, Any]:
-        paths, condition = (
-            [self.lineage(int(leaf)) for leaf in leaves],
-            functools.cache(self.condition),
-        )
+        paths = [self.lineage(int(leaf)) for leaf in leaves]
+        condition = functools.cache(self.condition)
         steps = [node for path in paths for node in path]
         return {
             "row": np.repeat(rows, [len(path) for path in paths]),

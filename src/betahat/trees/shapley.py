@@ -21,7 +21,9 @@ def _quadrature(count: int) -> tuple[FloatArray, FloatArray]:
 
 def _add_tree(tree: Trees, matrix: FloatArray, out: FloatArray) -> None:
     size = tree.nodes.size
-    parents, earlier, shares = np.empty(size, np.int64), np.empty(size, np.int64), np.empty(size)
+    parents = np.empty(size, np.int64)
+    earlier = np.empty(size, np.int64)
+    shares = np.empty(size)
     trace_features(tree.nodes, tree.covers, parents, earlier, shares)
     distinct, above = np.zeros(size, np.int64), np.arange(size)
     while above.any():  # count the features on each node's path

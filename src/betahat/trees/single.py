@@ -14,6 +14,7 @@ from betahat.data.frames import Frame, make_frame
 from betahat.data.sources.opening import source_of
 from betahat.data.table import Data
 from betahat.formula.design import Design
+from betahat.formula.model import attached
 from betahat.formula.new_rows import NewRows
 from betahat.formula.roles import Vector
 from betahat.resampling.folds import Fold, generator, inner_folds
@@ -185,9 +186,7 @@ def fit_tree(design: Design, settings: TreeSettings) -> SingleTree:
         curve = PruningCurve(costs, sizes, rmse)
         cost = float(costs[np.argmax(rmse <= rmse.min() * (1 + 1e-6))])
     return SingleTree(
-        blueprint=design.blueprint,
-        sample=design.sample,
-        design=design,
+        **attached(design),
         features=binned.features,
         trees=pruning.prune(trees[0], cost) if cost else trees[0],
         settings=settings,

@@ -12,10 +12,12 @@ from betahat.data.table import Data
 from betahat.formula.encoding import Encoded, Rows, part_of
 from betahat.formula.model import FlexibleModel
 from betahat.formula.new_rows import NewRows
+from betahat.formula.opening import open_design
 from betahat.formula.roles import Vector
-from betahat.formula.stream import AnyDesign, open_design
+from betahat.formula.stream import AnyDesign
 from betahat.trees.features import Feature, feature_matrix, features_of
-from betahat.trees.flat import Predictor, Trees
+from betahat.trees.flat import Trees
+from betahat.trees.predictor import Predictor
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)

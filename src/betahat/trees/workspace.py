@@ -94,11 +94,9 @@ class Growth:
         """One for each thread of a team."""
         binned, rules = self.binned, [self._rule(rank, team) for rank in range(team)]
         n_features, n_rows = binned.by_column.shape
-        lanes, n_slots, most_codes = (
-            int(rules[0]["lanes"]),
-            int(rules[0]["n_slots"]),
-            int(binned.n_codes.max()) + 2,
-        )
+        lanes = int(rules[0]["lanes"])
+        n_slots = int(rules[0]["n_slots"])
+        most_codes = int(binned.n_codes.max()) + 2
         histogram_size = (n_slots + team) * n_features * layout.BYTE_CODES * lanes
         if n_slots and 8 * histogram_size > _MOST_HISTOGRAM_BYTES:
             raise OptionError(

@@ -17,9 +17,9 @@ from betahat.formula.roles import Vector
 from betahat.linear.solve import solve
 from betahat.resampling.folds import Holdout, generator, split
 from betahat.validation.complexity import sweep
-from betahat.validation.cross_validation import predict_rows
 from betahat.validation.curves import Curve
 from betahat.validation.learners import ModelOption
+from betahat.validation.trials import predict_rows
 
 _MOST_TEST_ROWS = 2_000
 
@@ -72,11 +72,9 @@ def bias_variance(
     rows, and bias cannot be told from noise.
     """
     plan = sweep(formula, data, model, setting, values, group=None, n_jobs=n_jobs)
-    design, rng, repeats = (
-        plan.design,
-        generator(random_state),
-        whole_number("repeats", repeats, 2, 10_000),
-    )
+    design = plan.design
+    rng = generator(random_state)
+    repeats = whole_number("repeats", repeats, 2, 10_000)
     if noise is not None and truth is None:
         raise OptionError("noise= describes the scatter around truth=. Give both or neither.")
     train, test = split(design, Holdout(min(0.25, _MOST_TEST_ROWS / design.n_rows)), random_state)[
@@ -144,6 +142,7 @@ def bias_variance(
         plan.setting,
         columns,
         design.table.frames,
+        design.sample,
         note,
     )
 

@@ -14,16 +14,18 @@ from betahat.core.results import HypothesisTest, Plottable
 from betahat.data.frames import Frame, make_frame
 from betahat.data.sources.opening import source_of
 from betahat.data.table import Data
-from betahat.formula.design import Design, build_design
+from betahat.formula.assembly import build_design
+from betahat.formula.design import Design
 from betahat.formula.model import Model
 from betahat.formula.roles import Vector
 from betahat.formula.terms import expand
 from betahat.resampling.folds import Scheme, SchemeOption, choose_scheme, split
 from betahat.validation import forecasts
-from betahat.validation.cross_validation import CrossValidation, Trial, attempt, run_trial
+from betahat.validation.cross_validation import CrossValidation
 from betahat.validation.gaps import mean_and_covariance, simultaneous_margins
 from betahat.validation.learners import Learner, learner_of, learners_of
 from betahat.validation.on_workers import RemoteDesign
+from betahat.validation.trials import Trial, attempt, run_trial
 
 BASELINE = "mean"
 DEFAULT_MODELS = ("ols", "ridge", "lasso", "knn", "tree", "bagging", "forest", "boost")
@@ -138,10 +140,8 @@ class Comparison(Plottable):
             }
             if self.design.selection.periods is not None:
                 row["hit_rate"] = forecasts.hit_rate(result)
-                row["p_diebold_mariano"], row["p_clark_west"] = (
-                    self.diebold_mariano(name).p_value,
-                    self.clark_west(name).p_value,
-                )
+                row["p_diebold_mariano"] = self.diebold_mariano(name).p_value
+                row["p_clark_west"] = self.clark_west(name).p_value
             rows.append(row | {"tied": name in self.tied, "note": ""})
         rows += [
             dict.fromkeys(rows[0], math.nan) | {"model": name, "tied": False, "note": why}

@@ -1,4 +1,4 @@
-"""Errors against complexity and against the number of rows, and fitted curves over the data."""
+"""Errors against complexity and against the number of rows."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,23 +6,20 @@ from typing import Any
 
 import numpy as np
 
-from betahat.core.arrays import Array, FloatArray
-from betahat.core.errors import FormulaError
 from betahat.core.options import number_in, strict_options
 from betahat.core.progress import progress
 from betahat.core.results import Plottable
-from betahat.data.column import Column
 from betahat.data.frames import Frame, FrameKind, make_frame
-from betahat.data.table import Data, Table
-from betahat.formula.design import build_design
-from betahat.formula.new_rows import NewRows
+from betahat.data.table import Data
 from betahat.formula.roles import Vector
+from betahat.formula.selection import Sample
 from betahat.resampling.folds import Fold, SchemeOption, choose_scheme, generator, split
 from betahat.validation.complexity import sweep
-from betahat.validation.cross_validation import CrossValidation, run_trial
+from betahat.validation.cross_validation import CrossValidation
 from betahat.validation.forecasts import squared_errors
 from betahat.validation.gaps import mean_and_covariance
-from betahat.validation.learners import ModelOption, design_and_learner, learners_of
+from betahat.validation.learners import ModelOption, design_and_learner
+from betahat.validation.trials import run_trial
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -33,6 +30,7 @@ class Curve(Plottable):
     setting: str
     columns: dict[str, Any]
     frames: FrameKind
+    sample: Sample
     note: str = ""
 
     @property
@@ -116,6 +114,7 @@ def validation_curve(
         plan.setting,
         columns,
         design.table.frames,
+        design.sample,
         note,
     )
 
@@ -140,10 +139,8 @@ def learning_curve(
         formula, data, model, weights=weights, time=time, unit=unit, group=group, n_jobs=n_jobs
     )
     scheme, periods = choose_scheme(design, cv), design.selection.periods
-    folds, fewest = (
-        split(design, scheme, random_state),
-        5 if learner.routes_missing else design.blueprint.width + 4,
-    )
+    folds = split(design, scheme, random_state)
+    fewest = 5 if learner.routes_missing else design.blueprint.width + 4
     priority = (
         generator(random_state).permutation(design.n_rows) if periods is None else -periods.codes
     )
@@ -161,81 +158,9 @@ def learning_curve(
             )
     columns = {"rows": list(results), **_errors(list(results.values()))}
     return ErrorCurve(
-        f"Errors of {learner.name} by training rows, {scheme}", "rows", columns, design.table.frames
-    )
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class FittedCurves(Curve):
-    """The predictor on a grid that runs past the data, and a column for each model."""
-
-    response: str = ""
-    points: tuple[Array, FloatArray] = (np.empty(0), np.empty(0))
-
-
-@strict_options
-def fitted_curves(
-    formula: str,
-    data: Data,
-    models: Any = ("ols", "knn", "tree", "boost"),
-    *,
-    setting: str | None = None,
-    values: Sequence[float] | None = None,
-    beyond: float = 0.2,
-) -> FittedCurves:
-    """For one predictor, the curves of several `models`, or of one at several `values` of a setting.
-
-    They run `beyond` the data's range by that share of it, where models differ most.
-    """
-    if values is None and setting is None:
-        design, learners = build_design(formula, data), learners_of(models)
-        names = [learner.name for learner in learners]
-    else:
-        plan = sweep(
-            formula,
-            data,
-            "ols" if isinstance(models, tuple) else models,
-            setting,
-            values,
-            group=None,
-        )
-        design, learners, names = (
-            plan.design,
-            plan.learners,
-            [f"{plan.setting}={value:g}" for value in plan.values],
-        )
-    name, *others = design.blueprint.inputs or [""]
-    if others or name not in design.table or (column := design.table.in_use(name)).kind != "number":
-        raise FormulaError(
-            f"Fitted curves need exactly one numeric predictor, which {formula} lacks. Use"
-            " partial_dependence."
-        )
-    x = design.selection.take(column.numbers())
-    margin = number_in("beyond", beyond, 0, 10, "[]") * np.ptp(x)
-    low = x.min() - margin
-    grid = np.linspace(
-        (
-            max(low, x.min() / 10)
-            if x.min() > 0 and design.blueprint.variables[0].name != name
-            else low
-        ),
-        x.max() + margin,
-        400,
-    )
-    columns = {name: grid}
-    for label, learner in zip(names, learners, strict=True):
-        model = learner.fit(design)
-        new = NewRows.of(model.blueprint, Table.of_columns({name: Column(grid)}, grid.size))
-        columns[label] = new.spread(
-            model.predict_encoded(new.encoded, new.rows, new.count), with_offset=True
-        )
-    points = (x, design.selection.take(design.response))
-    return FittedCurves(
-        f"Fitted curves of {design.blueprint.formula}",
-        name,
+        f"Errors of {learner.name} by training rows, {scheme}",
+        "rows",
         columns,
         design.table.frames,
-        "",
-        design.blueprint.response,
-        points,
+        design.sample,
     )

@@ -8,9 +8,10 @@ import numpy as np
 from betahat.core.arrays import FloatArray
 from betahat.core.errors import OptionError
 from betahat.core.files import FilePath
-from betahat.formula.design import Design, build_design
+from betahat.formula.assembly import build_design
+from betahat.formula.design import Design
 from betahat.formula.encoding import Encoded, Rows
-from betahat.formula.model import FlexibleModel
+from betahat.formula.model import FlexibleModel, attached
 
 
 def _matrix(encoded: Encoded, rows: Rows, count: int) -> FloatArray:
@@ -54,6 +55,4 @@ def fit_foreign(template: Any, formula: str, design: Design, **options: Any) -> 
     estimator.fit(
         matrix, design.outcome(), **({} if weights is None else {"sample_weight": weights})
     )
-    return ForeignModel(
-        blueprint=design.blueprint, sample=design.sample, design=design, estimator=estimator
-    )
+    return ForeignModel(**attached(design), estimator=estimator)

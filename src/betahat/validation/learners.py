@@ -9,7 +9,8 @@ from typing import Any
 from betahat.core.errors import OptionError
 from betahat.core.options import one_of
 from betahat.data.table import Data
-from betahat.formula.design import Design, build_design
+from betahat.formula.assembly import build_design
+from betahat.formula.design import Design
 from betahat.formula.model import Model
 from betahat.linear.ols_model import OLSModel
 from betahat.validation.foreign import fit_foreign

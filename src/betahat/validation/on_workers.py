@@ -11,15 +11,16 @@ from betahat.core.errors import DataError
 from betahat.core.threads import spans, thread_count
 from betahat.data.sources.cluster import Cluster
 from betahat.data.table import Table
-from betahat.formula.design import Design, build_design
+from betahat.formula.assembly import build_design
+from betahat.formula.design import Design
 from betahat.formula.evaluate import Evaluator
-from betahat.formula.grammar import parse
 from betahat.formula.model import Model
+from betahat.formula.roles import weight_node
 from betahat.formula.selection import Sample
 from betahat.formula.terms import expand
 from betahat.resampling.folds import Fold, Scheme, SchemeOption, choose_scheme, split
-from betahat.validation.cross_validation import FoldResult, Trial, attempt, run_fold
 from betahat.validation.learners import Learner
+from betahat.validation.trials import FoldResult, Trial, attempt, run_fold
 
 _COPIES_FOR_A_FIT = 2  # of the table, roughly, in the working memory of the hungriest models
 
@@ -29,8 +30,7 @@ def _columns(names: tuple[str, ...], formulas: Sequence[str], roles: dict[str, A
     for role, option in roles.items():
         for text in option if isinstance(option, list | tuple) else [option]:
             if isinstance(text, str):
-                is_formula = role == "weights" and text not in names
-                columns += parse(text).column_names() if is_formula else [text]
+                columns += weight_node(text, names).column_names() if role == "weights" else [text]
     return columns
 
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import polars as pl
 
 from betahat.core.errors import abbreviate
-from betahat.data.reader.cells import MISSING_SPELLINGS, tidied
+from betahat.data.reader.cells import MISSING_SPELLINGS, matching, tidied
 from betahat.data.reader.contents import Contents
 from betahat.data.reader.layout import (
     JUDGED_COLUMNS,
@@ -64,9 +64,10 @@ def table_in(grid: pl.DataFrame) -> Contents:
         for row in footer
         if any(map(is_value, shape.over_values(row)))
     ]
-    is_filled = body.select(pl.any_horizontal(pl.all().is_not_null())).to_series()
-    is_lone_series = sum(map(bool, names)) < 2  # in which a blank line is a missing value
-    body = body.slice(is_filled.arg_max() or 0) if is_lone_series else body.filter(is_filled)
+    if all(column.has_nulls() for column in body):
+        is_filled = body.select(pl.any_horizontal(pl.all().is_not_null())).to_series()
+        is_lone_series = sum(map(bool, names)) < 2  # in which a blank line is a missing value
+        body = body.slice(is_filled.arg_max() or 0) if is_lone_series else body.filter(is_filled)
     if body.height > 1 and _are_units(units := shape.over_values(rows_of(body.head(1))[0])):
         remarks.append(f"The row below the header is left out, as units: {abbreviate(units)}.")
         body = body.slice(1)
@@ -82,9 +83,9 @@ def _are_units(cells: Row) -> bool:
 
 
 def _without_comments(body: pl.DataFrame) -> pl.DataFrame:
-    marked = body.to_series().str.starts_with("#").arg_true()
-    if len(marked) > body.height / 2:  # labels, then
+    if not 0 < len(matching(body.to_series(), "^#")) <= body.height / 2:  # or they are labels
         return body
+    marked = body.to_series().str.starts_with("#").arg_true()
     rows = zip(marked, rows_of(body[marked]), strict=True)
     comments = [place for place, row in rows if is_comment(row) and not any(map(is_value, row))]
     return body.filter(~pl.int_range(pl.len()).is_in(comments)) if comments else body

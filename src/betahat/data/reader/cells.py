@@ -1,5 +1,6 @@
 """Columns of text as numbers, flags, dates or labels. What a column leaves open stays text."""
 
+import math
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -7,6 +8,7 @@ from dataclasses import dataclass, field
 import polars as pl
 
 from betahat.core.errors import abbreviate
+from betahat.core.threads import map_ordered
 from betahat.data.periods import MONTHS
 from betahat.data.reader.contents import Contents
 from betahat.data.reader.dates import FIRST_YEAR, SHORT_YEAR, DateStyle, date_styles
@@ -22,13 +24,16 @@ MISSING_SPELLINGS = (
 MAY_BE_GROUPED = r"^-?[1-9]\d{0,2}(\.\d{3})?$|^0$"  # 1.234 is over a thousand in much of Europe
 _FLAGS = {"true": True, "false": False}
 _PROBE_ROWS = 200
+_SHORT_ROWS = 3_000  # up to which Python goes through a column before polars has started
 _IN_VALUES = re.compile("|".join([*MONTHS, *CURRENCIES, "inf"]), re.IGNORECASE)  # the only words
-_PLAIN: tuple[Callable[[pl.Series], pl.Series], ...] = (
-    lambda text: text.cast(pl.Int64, strict=False),
-    lambda text: text.cast(pl.Float64, strict=False),
-    lambda text: text.str.to_lowercase().replace_strict(_FLAGS, default=None),
-    lambda text: text.set(text.str.len_bytes() != 10, None).str.to_date("%F", strict=False),
-)
+_PLAIN: dict[str, Callable[[pl.Series], pl.Series]] = {  # by what the first cell must match
+    r"[-+]?\d+": lambda text: text.cast(pl.Int64, strict=False),
+    r"\S+": lambda text: text.cast(pl.Float64, strict=False),
+    "(?i)true|false": lambda text: text.str.to_lowercase().replace_strict(_FLAGS, default=None),
+    r"[-+\d ]{10}": lambda text: text.set(text.str.len_bytes() != 10, None).str.to_date(
+        "%F", strict=False
+    ),
+}
 _MEANINGS = {
     ".": "the point as the decimal mark",
     ",": "the comma as the decimal mark",
@@ -42,10 +47,18 @@ def tidied(text: pl.Expr) -> pl.Expr:
     return text.str.strip_chars(" \t\n\r\0\x1a\xa0\u202f\u200b\ufeff").replace("", None)
 
 
+def spelt_in(text: pl.Series, spellings: Sequence[str]) -> set[str]:
+    """Those of the spellings that occur."""
+    if len(text) <= _SHORT_ROWS:
+        return set(spellings).intersection(text.to_list())
+    return set(text.filter(text.is_in(spellings)).unique())
+
+
 def without(text: pl.Series, spellings: Sequence[str]) -> pl.Series:
-    if not spellings or not (found := text.is_in(spellings).fill_null(False)).any():
+    if not spellings or (len(text) <= _SHORT_ROWS and not spelt_in(text, spellings)):
         return text
-    return text.zip_with(~found, text.clear(len(text)))
+    found = text.is_in(spellings).fill_null(False)
+    return text.zip_with(~found, text.clear(len(text))) if found.any() else text
 
 
 @dataclass
@@ -65,6 +78,13 @@ def _whole(convert: Callable[[pl.Series], pl.Series], text: pl.Series) -> pl.Ser
         return None
     converted = convert(text)
     return converted if converted.null_count() == text.null_count() else None
+
+
+def matching(text: pl.Series, pattern: str) -> list[str]:
+    """The cells in which the pattern is found."""
+    if len(text) > _SHORT_ROWS // 4:
+        return text.filter(text.str.contains(pattern)).to_list()
+    return list(filter(re.compile(pattern).search, (c for c in text.to_list() if c is not None)))
 
 
 def _all_match(text: pl.Series, pattern: str) -> bool:
@@ -101,8 +121,9 @@ def _in_styles(text: pl.Series, styles: Mapping[str, NumberStyle | DateStyle]) -
 def _readings(text: pl.Series, options: ReadOptions, separator: str | None) -> _Readings:
     if text.null_count() == len(text):
         return _Readings({"": text.cast(pl.Float64)})
-    for convert in _PLAIN:
-        if (plain := _whole(convert, text)) is None:
+    first = text[0] or text.drop_nulls()[0]
+    for pattern, convert in _PLAIN.items():
+        if not re.fullmatch(pattern, first) or (plain := _whole(convert, text)) is None:
             continue
         if plain.dtype.is_numeric() and _would_merge(text, plain):
             return _Readings()
@@ -113,10 +134,10 @@ def _readings(text: pl.Series, options: ReadOptions, separator: str | None) -> _
         if options.decimal or separator == "," or not _all_match(text, MAY_BE_GROUPED):
             return _Readings({".": plain})
         break
-    opening = text.drop_nulls().head(_PROBE_ROWS)
-    if not opening.str.contains(r"\d|[Ii]nf").all() or opening.str.starts_with("(").all():
+    if any(not _IN_VALUES.match(word) for word in re.findall(r"[A-Za-z]{3,}", first)):
         return _Readings()
-    if any(not _IN_VALUES.match(word) for word in re.findall(r"[A-Za-z]{3,}", opening[0])):
+    opening = text.drop_nulls().head(_PROBE_ROWS)
+    if not _all_match(opening, r"\d|[Ii]nf") or _all_match(opening, r"^\("):
         return _Readings()
     styles = number_styles(text.drop_nulls())
     if options.decimal:
@@ -168,8 +189,9 @@ def type_columns(
     """
     spellings = (*MISSING_SPELLINGS, *(options.missing or ()))
     cells = [c for c in contents.frame if c.dtype == pl.String and c.name not in options.text]
-    texts = [without(column, spellings) for column in cells]
-    readings = [_readings(text, options, separator) for text in texts]
+    n_jobs = None if contents.frame.height > 10 * _SHORT_ROWS else 1
+    texts = list(map_ordered(lambda column: without(column, spellings), cells, n_jobs))
+    readings = list(map_ordered(lambda text: _readings(text, options, separator), texts, n_jobs))
     parsed = (c.name for c in contents.frame if c.dtype == pl.Float64 and separator)
     shown = dict(zip(".", parsed, strict=False)) | {
         key: text.name
@@ -182,9 +204,10 @@ def type_columns(
         column, note = _settled(text, found, shown, separator)
         if column is None:
             continue
-        typed.append(column.fill_nan(None) if column.dtype == pl.Float64 else column)
+        has_nan = column.dtype == pl.Float64 and math.isnan(column.sum())
+        typed.append(column.fill_nan(None) if has_nan else column)
         if written.null_count() < text.null_count() < len(text):
-            in_use.update(written.filter(text.is_null()).drop_nulls().unique())
+            in_use |= spelt_in(written, spellings)
         if column.dtype.is_temporal() and text.drop_nulls().head(1).str.contains(SHORT_YEAR)[0]:
             note += (
                 f" Column {text.name!r} has years of two digits, read as {FIRST_YEAR} to "
@@ -201,7 +224,7 @@ def missing_among_labels(
 ) -> None:
     """A file that writes NA among its numbers means the same by it among its labels."""
     for name, distinct in labels.items():
-        found = set(distinct.filter(distinct.is_in(MISSING_SPELLINGS)))
+        found = spelt_in(distinct, MISSING_SPELLINGS)
         if options.missing is not None or not found:
             continue
         rest = without(distinct, MISSING_SPELLINGS).drop_nulls()

@@ -1,6 +1,7 @@
 """Where the table starts, judged from a file's first rows alone."""
 
 import functools
+import itertools
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -32,9 +33,16 @@ def is_word(cell: str) -> bool:
     return bool(_LETTER.search(cell)) and cell not in MISSING_SPELLINGS and not is_value(cell)
 
 
+def _has_more_values_than_words(cells: Sequence[str]) -> bool:
+    others = list(itertools.filterfalse(is_value, cells))
+    return len(others) < len(cells) and len(cells) - len(others) > sum(map(is_word, others))
+
+
 def is_comment(row: Row) -> bool:
     """Not a row that starts with a label such as #1, or with #N/A."""
-    return bool(row) and bool(re.match(r"#+(\s|$)" if any(row[1:]) else r"#(?!N/?A$)", row[0]))
+    if not row or not row[0].startswith("#"):
+        return False
+    return bool(re.match(r"#+(\s|$)" if any(row[1:]) else r"#(?!N/?A$)", row[0]))
 
 
 def trimmed(row: Row) -> list[str]:
@@ -53,13 +61,10 @@ class Shape:
         rows = [row for row in rows if any(row) and not is_comment(row)]
         rows = [row for row in rows if any(map(is_value, row))] or rows
         counts = Counter(sum(map(bool, row)) for row in rows)
-        balance = Counter[int]()
-        for row in rows:
-            for place, cell in enumerate(row):
-                balance[place] += 1 if is_value(cell) else -is_word(cell)
+        columns = enumerate(itertools.zip_longest(*rows, fillvalue=""))
         return cls(
             max(counts, key=lambda filled: (counts[filled], filled), default=0),
-            tuple(place for place, lead in balance.items() if lead > 0),
+            tuple(place for place, cells in columns if _has_more_values_than_words(cells)),
         )
 
     def over_values(self, row: Row) -> list[str]:

@@ -19,9 +19,8 @@ class NumberStyle:
 
     def parse(self, text: pl.Series) -> pl.Series:
         """Floats, with null for each cell that is not a number in this style."""
-        if (
-            not self.unit and not text.str.contains(rf"[^-+\deE{self.decimal}]").any()
-        ):  # the usual case
+        # The usual case.
+        if not self.unit and not text.str.contains(rf"[^-+\deE{self.decimal}]").any():
             return text.str.replace(self.decimal, ".", literal=True).cast(pl.Float64, strict=False)
         point, group = f"[{self.decimal}]", f"[{_GROUPING[self.decimal]}_]"
         whole = rf"(\d+|[1-9]\d{{0,2}}({group}\d\d)*({group}\d{{3}})+)"

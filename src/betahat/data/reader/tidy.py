@@ -4,7 +4,7 @@ import polars as pl
 
 from betahat.core.errors import OptionError, suggest
 from betahat.data.names import is_unnamed
-from betahat.data.reader.cells import missing_among_labels, tidied, type_columns, without
+from betahat.data.reader.cells import matching, missing_among_labels, tidied, type_columns, without
 from betahat.data.reader.contents import Contents
 from betahat.data.reader.options import ReadOptions
 from betahat.data.reader.totals import marked_totals, settle_totals
@@ -30,7 +30,7 @@ def _tidy_labels(contents: Contents) -> dict[str, pl.Series]:
     for column in contents.frame:
         if column.dtype == pl.String:
             labels[column.name] = distinct = _distinct(column)
-            if distinct.str.contains(_UNTIDY).any():
+            if matching(distinct, _UNTIDY):
                 tidy = tidied(pl.first()).str.normalize("NFC")
                 labels[column.name] = distinct.to_frame().select(tidy).to_series()
                 if not distinct.equals(labels[column.name]):

@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from betahat.core.errors import FileError, name_rows
+from betahat.data.reader.cells import matching
 from betahat.data.reader.contents import Contents
 from betahat.data.reader.options import ReadOptions, with_option
 
@@ -18,7 +19,7 @@ def marked_totals(frame: pl.DataFrame, labels: dict[str, pl.Series]) -> dict[int
     marked: dict[int, str] = {}
     for name, distinct in labels.items():
         column = frame[name]
-        found = distinct.filter(distinct.str.contains(_TOTAL)).to_list()
+        found = matching(distinct, _TOTAL)
         last = column[-1] if len(column) > 2 else None
         if last and re.match(_OTHER_SUMMARY, last) and (column == last).sum() == 1:
             found.append(last)

@@ -67,7 +67,9 @@ class DaskSource(Source):
 
     def tasks(self, columns: Sequence[str], work: Work[T]) -> list[Any]:
         """Each partition's result, not yet computed."""
-        sent, prepare, run = shared(work), shared(self.prepare), dask.delayed(_on_partition)
+        sent = shared(work)
+        prepare = shared(self.prepare)
+        run = dask.delayed(_on_partition)
         return [
             run(sent, part, index, prepare)
             for index, part in enumerate(self.selected(columns).to_delayed())

@@ -2,7 +2,7 @@
 
 import io
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +10,7 @@ import polars as pl
 
 from betahat.core.errors import DataError, FileError
 from betahat.data.reader.body import clean_names, table_in
-from betahat.data.reader.cells import MISSING_SPELLINGS, tidied, type_columns
+from betahat.data.reader.cells import MISSING_SPELLINGS, tidied, type_columns, without
 from betahat.data.reader.delimited import BadLineError, find_layout, opening_lines, split_cells
 from betahat.data.reader.options import ReadOptions, with_option
 from betahat.data.reader.tidy import interpret_cells
@@ -33,16 +33,29 @@ class CsvPlan:
     missing: tuple[str, ...]  # among values
     missing_labels: tuple[str, ...]
     doubtful_labels: tuple[str, ...]
+    likely_rows: int = field(compare=False)  # from the length of the lines at its ends
 
     def _typed(self, name: str) -> pl.Expr:
-        text, kind = tidied(pl.selectors.by_name(name).as_expr()), self.types[name]
+        cells, kind = pl.selectors.by_name(name).as_expr(), self.types[name]
+        if kind.is_numeric():
+            return cells.map_batches(self._numbers, kind, is_elementwise=True)
         absent = self.missing_labels if kind == pl.String else self.missing
+        text = tidied(cells)
         text = pl.when(~text.is_in(absent)).then(text) if absent else text
         if kind == pl.String:
             return text.map_batches(self._settled, pl.String, is_elementwise=True)
         if kind == pl.Boolean:
             return text.str.to_lowercase().replace_strict({"true": True, "false": False})
-        return text.str.to_date("%F") if kind == pl.Date else text.cast(kind)
+        return text.str.to_date("%F")
+
+    def _numbers(self, cells: pl.Series) -> pl.Series:
+        """Most blocks hold nothing but numbers, and need no tidying."""
+        kind = self.types[cells.name]
+        numbers = cells.cast(kind, strict=False)
+        if numbers.null_count() == cells.null_count() and self.missing == MISSING_SPELLINGS:
+            return numbers
+        text = cells.to_frame().select(tidied(pl.first())).to_series()
+        return without(text, self.missing).cast(kind)
 
     def _settled(self, labels: pl.Series) -> pl.Series:
         if found := labels.filter(labels.is_in(self.doubtful_labels)).head(1).to_list():
@@ -133,4 +146,5 @@ def plan_csv(file: Path, options: ReadOptions) -> CsvPlan | None:
         (*MISSING_SPELLINGS, *(given or ())),
         missing_labels,
         tuple(set(MISSING_SPELLINGS) - in_use - {"None", ".", ".."}) if given is None else (),
+        file.stat().st_size * len(lines) // sum(map(len, lines)),
     )

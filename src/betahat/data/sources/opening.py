@@ -127,6 +127,7 @@ def source_at(path: FilePath, options: ReadOptions) -> Source | None:
             files,
             ADVICE,
             mixed_case,
+            sum(plan.likely_rows for plan in plans),
         )
     return None if is_one else Scan(_stacked(files, options), files, mixed_case=mixed_case)
 

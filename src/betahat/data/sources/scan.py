@@ -34,9 +34,9 @@ class Scan(Source):
     files: Sequence[Path] = ()
     advice: str = ""  # for a value that the query cannot read
     mixed_case: Any = "note"
-    declared: dict[str, list[str]] = field(
-        default_factory=dict
-    )  # orders of levels, which polars forgets
+    likely_rows: int | None = None  # for text, in which counting the rows takes a pass
+    # Orders of levels, which polars forgets.
+    declared: dict[str, list[str]] = field(default_factory=dict)
     _stamps: list[tuple[int, int] | None] = field(init=False)
 
     def __post_init__(self) -> None:
@@ -55,10 +55,8 @@ class Scan(Source):
         try:
             yield
         except (pl.exceptions.PolarsError, OSError) as error:
-            cause, advice = (
-                str(error).partition("\n")[0],
-                self.advice or "Check the files, or the query.",
-            )
+            cause = str(error).partition("\n")[0]
+            advice = self.advice or "Check the files, or the query."
             raise FileError(f"Cannot read the data: {cause}. {advice}") from error
 
     def _ordered(self, frame: pl.DataFrame) -> pl.DataFrame:
@@ -114,13 +112,15 @@ class Scan(Source):
             return int(query.select(pl.len()).collect(engine="streaming").item())
 
     def whole(self, need: str = "") -> Table:
-        return _WholeScan(self, self.count())
+        return _WholeScan(self, self.count(), pl.DataFrame())
 
     def if_small(self, columns: Sequence[str]) -> Table | None:
         most = MOST_CELLS_IN_MEMORY // max(len(columns), 1)
-        if (count := self.count(most + 1)) > most:
+        if (self.likely_rows or self.count(most + 1)) > most:
             return None
-        table = _WholeScan(self, count)
+        if (frame := self.collect(columns, most + 1)).height > most:
+            return None
+        table = _WholeScan(self, frame.height, frame)
         table.preload(columns)
         return table
 
@@ -128,8 +128,8 @@ class Scan(Source):
 class _WholeScan(Table):
     """All the rows, with each column read when it is first needed."""
 
-    def __init__(self, scan: Scan, n_rows: int) -> None:
-        super().__init__(_Columns(scan), list(scan.names), n_rows)
+    def __init__(self, scan: Scan, n_rows: int, read: pl.DataFrame) -> None:
+        super().__init__(_Columns(scan, read), list(scan.names), n_rows)
         self.mixed_case = scan.mixed_case
 
     def load(self, names: Sequence[str]) -> None:
@@ -137,8 +137,8 @@ class _WholeScan(Table):
 
 
 class _Columns:
-    def __init__(self, scan: Scan) -> None:
-        self.scan, self.frame = scan, pl.DataFrame()
+    def __init__(self, scan: Scan, frame: pl.DataFrame) -> None:
+        self.scan, self.frame = scan, frame
 
     def read(self, names: Sequence[str]) -> None:
         if not (new := [name for name in dict.fromkeys(names) if name not in self.frame]):

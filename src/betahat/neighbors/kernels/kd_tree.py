@@ -32,10 +32,8 @@ def build(
         for axis in range(width):
             values, low, high = address(columns, axis * columns.shape[1] + start), np.inf, -np.inf
             for index in range(size):
-                low, high = (
-                    low if low < values[index] else values[index],
-                    high if high > values[index] else values[index],
-                )
+                low = low if low < values[index] else values[index]
+                high = high if high > values[index] else values[index]
             boxes[node, 0, axis], boxes[node, 1, axis] = low, high
             if high - low > longest:
                 longest, links[node, AXIS] = high - low, axis
@@ -139,19 +137,15 @@ def search_tree(
     width, length, visited = len(columns), distances.shape[1], 0
     found, pending = address(scratch, 0), address(scratch, LEAF)
     for row in range(len(queries)):
-        query, nearest, members = (
-            address(queries, row * width),
-            address(distances, row * length),
-            address(indices, row * length),
-        )
+        query = address(queries, row * width)
+        nearest = address(distances, row * length)
+        members = address(indices, row * length)
         bound, depth, node = np.inf, 0, 0
         while True:
             left = links[node, LEFT]
             if left:
-                first, second = (
-                    _to_box(query, address(boxes, 2 * left * width), width),
-                    _to_box(query, address(boxes, 2 * (left + 1) * width), width),
-                )
+                first = _to_box(query, address(boxes, 2 * left * width), width)
+                second = _to_box(query, address(boxes, 2 * (left + 1) * width), width)
                 is_right = second < first
                 pending[depth], pending[depth + 1] = max(first, second), left + (not is_right)
                 depth += 2 * (max(first, second) < bound)

@@ -49,11 +49,9 @@ def average_neighbors(
                 own_rows, own_weight, own_total = -1.0, -left_out[query, 0], -left_out[query, 1]
             while place < length and distances[query, place] <= distance * _TIED:
                 point = indices[query, place]
-                own_rows, own_weight, own_total = (
-                    own_rows + points[point, 0],
-                    own_weight + points[point, 1],
-                    own_total + points[point, 2],
-                )
+                own_rows = own_rows + points[point, 0]
+                own_weight = own_weight + points[point, 1]
+                own_total = own_total + points[point, 2]
                 place += 1
             if own_rows == 0:
                 continue
@@ -70,11 +68,9 @@ def average_neighbors(
                 share = nearness * (ks[done] - rows) / own_rows
                 out[done, query] = (total + share * own_total) / (weight + share * own_weight)
                 done += 1
-            rows, weight, total = (
-                rows + own_rows,
-                weight + nearness * own_weight,
-                total + nearness * own_total,
-            )
+            rows = rows + own_rows
+            weight = weight + nearness * own_weight
+            total = total + nearness * own_total
         is_settled[query] = place < length or length == len(points)
         for rest in range(done, ks.size):
             out[rest, query] = total / weight if weight else np.nan

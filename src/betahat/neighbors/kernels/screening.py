@@ -107,10 +107,8 @@ def search_all(
     width, length = points.shape[1], distances.shape[1]
     for first in range(0, len(point_tiles), _TILES_IN_CACHE):
         for group in range(len(query_tiles)):
-            own, own_bars = (
-                address(query_tiles, group * width * QUERIES),
-                address(bars, group * QUERIES),
-            )
+            own = address(query_tiles, group * width * QUERIES)
+            own_bars = address(bars, group * QUERIES)
             for tile in range(first, min(first + _TILES_IN_CACHE, len(point_tiles))):
                 if not _screen_tile(
                     own,

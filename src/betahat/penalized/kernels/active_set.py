@@ -41,10 +41,8 @@ def _solve_lower(state: ActiveSet, vector: Pointer, count: int) -> None:
 @step
 def _append(state: ActiveSet, count: int, column: int, ridge: float) -> bool:
     """Extend the factor; False if the column repeats the others, which the next step then cures."""
-    row, gram = (
-        address(state.factor, count * state.stride),
-        address(state.gram, column * state.stride),
-    )
+    row = address(state.factor, count * state.stride)
+    gram = address(state.gram, column * state.stride)
     for index in range(count):
         row[index] = gram[state.members[index]]
     _solve_lower(state, row, count)
@@ -59,10 +57,8 @@ def _remove(state: ActiveSet, count: int, place: int) -> None:
     """Delete a row of the factor, and turn the later ones back into a triangle."""
     cosines, sines = state.work, address(state.work, state.stride)
     for index in range(place, count - 1):
-        row, source = (
-            address(state.factor, index * state.stride),
-            address(state.factor, (index + 1) * state.stride),
-        )
+        row = address(state.factor, index * state.stride)
+        source = address(state.factor, (index + 1) * state.stride)
         for column in range(place):
             row[column] = source[column]
         carried = source[place]

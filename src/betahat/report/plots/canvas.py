@@ -8,8 +8,9 @@ import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine, TightLayoutEngine
 
-from betahat.core.arrays import FloatArray, IntArray
+from betahat.core.arrays import FloatArray, IntArray, sample_of
 from betahat.core.errors import OptionError
 from betahat.report.text import printable
 
@@ -37,7 +38,9 @@ def panels(
 ) -> tuple[Figure, list[Axes]]:
     across = min(across, count)
     down = -(-count // across)
-    figure = NotebookFigure((size[0] * across, size[1] * down), layout="constrained")
+    # The tight layout measures everything once instead of twice, and is as good for one panel.
+    layout = TightLayoutEngine(pad=0.4) if count == 1 else ConstrainedLayoutEngine()
+    figure = NotebookFigure((size[0] * across, size[1] * down), layout=layout)
     axes = [figure.add_subplot(down, across, index + 1) for index in range(count)]
     for ax in axes:
         ax.spines[["top", "right"]].set_visible(False)
@@ -70,10 +73,8 @@ def label(ax: Axes, title: str, x: str = "", y: str = "") -> None:
 
 def thinned(count: int, always: IntArray | None = None) -> IntArray:
     """Positions to draw: a seeded sample of a large table, with some that must not be missed."""
-    if count <= MOST_POINTS:
-        return np.arange(count)
-    sample = np.random.default_rng(0).choice(count, MOST_POINTS, replace=False)
-    return np.sort(sample) if always is None else np.union1d(sample, always)
+    shown = sample_of(count, MOST_POINTS)
+    return shown if always is None or shown.size == count else np.union1d(shown, always)
 
 
 def points(ax: Axes, x: Any, y: Any, total: int = 0, color: str = BLUE) -> None:

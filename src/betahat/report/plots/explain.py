@@ -30,10 +30,8 @@ _MOST_PREDICTORS = 25
 
 @draws
 def plot_importance(importance: Importance, *, ax: Axes | None = None) -> Figure:
-    values, margins = (
-        importance.values[:_MOST_PREDICTORS],
-        2 * np.nan_to_num(importance.std_errors[:_MOST_PREDICTORS]),
-    )
+    values = importance.values[:_MOST_PREDICTORS]
+    margins = 2 * np.nan_to_num(importance.std_errors[:_MOST_PREDICTORS])
     figure, ax = intervals(
         ax, importance.names[:_MOST_PREDICTORS], values, values - margins, values + margins
     )
@@ -62,10 +60,8 @@ def plot_dependence(dependence: PartialDependence, *, ax: Axes | None = None) ->
 def plot_effects(result: Effects, *, ax: Axes | None = None) -> Figure:
     """One effect along many values of a number is a line with a band; all else is a list."""
     effects, keys = result.effects, ("estimate", "ci_low", "ci_high")
-    kinds, places = (
-        {(own.column, own.comparison) for own in effects},
-        [list(own.where.values()) for own in effects],
-    )
+    kinds = {(own.column, own.comparison) for own in effects}
+    places = [list(own.where.values()) for own in effects]
     is_one = len(kinds) == 1 and bool(places[0])
     title = f"Effects, with {result.level * 100:g}% intervals"
     if is_one:

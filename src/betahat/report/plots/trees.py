@@ -26,7 +26,9 @@ def plot_tree(model: SingleTree, *, max_depth: int | None = None, ax: Axes | Non
         if max_depth is None
         else whole_number("max_depth", max_depth, 1, 7)
     )
-    levels, is_leaf, lefts = dict(book.in_reading_order(depth)), tree.is_leaf, tree.lefts
+    levels = dict(book.in_reading_order(depth))
+    is_leaf = tree.is_leaf
+    lefts = tree.lefts
     tips = [node for node, level in levels.items() if is_leaf[node] or level == depth]
     across = {node: float(place) for place, node in enumerate(tips)}
     for node in sorted(levels.keys() - across.keys(), reverse=True):

@@ -27,7 +27,8 @@ from betahat.report.plots.canvas import (
 from betahat.validation.bias_variance import BiasVariance
 from betahat.validation.comparison import BASELINE, Comparison
 from betahat.validation.cross_validation import CrossValidation
-from betahat.validation.curves import Curve, ErrorCurve, FittedCurves
+from betahat.validation.curves import Curve, ErrorCurve
+from betahat.validation.fitted_curves import FittedCurves
 from betahat.validation.forecasts import cumulative_gain
 from betahat.validation.foreign import ForeignModel
 

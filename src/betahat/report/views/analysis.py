@@ -20,11 +20,9 @@ _BRIEF_EFFECTS = 15
 
 def effect_grid(analysis: Analysis, most: int) -> list[Block]:
     """The clearest effects, in the formula's order, each with its verdict."""
-    shown, effects, inference = (
-        analysis.effects.clearest(most),
-        analysis.effects.effects,
-        analysis.effects.inference,
-    )
+    shown = analysis.effects.clearest(most)
+    effects = analysis.effects.effects
+    inference = analysis.effects.inference
     if not effects:
         return []
     columns = {

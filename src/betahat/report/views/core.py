@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from typing import Any
 
 from betahat.core.results import HypothesisTest
-from betahat.formula.design import Design
 from betahat.formula.model import FlexibleModel, Model
+from betahat.formula.selection import Sample
 from betahat.report.document import Block, Grid, Paragraph
 from betahat.report.numbers import degrees, number, p_clause, p_value
 from betahat.report.views import describes
@@ -44,11 +44,10 @@ def _(test: HypothesisTest) -> list[Block]:
     return [Paragraph(f"{test.name}: {test_phrase(test)}{note}")]
 
 
-def sample_facts(model: Model | Design) -> list[tuple[str, str]]:
-    sample, roles = model.sample, model.sample.roles
-    facts = [("Rows", sample.summary())]
+def sample_facts(sample: Sample) -> list[tuple[str, str]]:
+    roles = sample.roles
     named = (("Weights", roles.weights), ("Time", roles.time), ("Unit", roles.unit))
-    return facts + [(label, name) for label, name in named if name]
+    return [("Rows", sample.summary()), *((label, name) for label, name in named if name)]
 
 
 def sample_notes(model: Model) -> list[str]:
@@ -59,15 +58,17 @@ def sample_notes(model: Model) -> list[str]:
     ]
 
 
-def sample_data(model: Model) -> dict[str, Any]:
-    sample = model.sample
-    rows = {
+def rows_data(sample: Sample) -> dict[str, Any]:
+    return {
         "used": sample.n_used,
         "dropped": sample.n_dropped,
         "missing": sample.missing,
         "zero_weight": sample.n_zero_weight,
     }
-    return {"formula": model.formula, "rows": rows}
+
+
+def sample_data(model: Model) -> dict[str, Any]:
+    return {"formula": model.formula, "rows": rows_data(model.sample)}
 
 
 def notes(texts: Iterable[str]) -> list[Block]:

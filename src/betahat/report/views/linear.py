@@ -36,7 +36,7 @@ def model_facts(model: LinearModel) -> Facts:
     df = f"t on {degrees(model.covariance.df[0])} df" if _has_one_df(model) else "df for each term"
     return Facts(
         [
-            *sample_facts(model),
+            *sample_facts(model.sample),
             *[("Absorbed", absorbed_levels(model))] * bool(model.absorbed),
             ("Errors", f"{model.covariance.label}; {df}; {model.level * 100:g}% intervals"),
         ]

@@ -13,11 +13,9 @@ from betahat.report.views.core import flexible_facts, notes, sample_data, sample
 
 @describes
 def _(model: PenalizedModel) -> list[Block]:
-    path, settings, slopes = (
-        model.penalty_path,
-        model.settings,
-        model.blueprint.width - model.blueprint.intercept,
-    )
+    path = model.penalty_path
+    settings = model.settings
+    slopes = model.blueprint.width - model.blueprint.intercept
     penalty = number(model.penalty) + f", l1_ratio {settings.l1_ratio:g}" * (
         model.kind == "elastic_net"
     )
@@ -47,7 +45,7 @@ def _(model: PenalizedModel) -> list[Block]:
     heading = Heading(f"{model.kind.replace('_', ' ').capitalize()}: {model.formula}")
     return [
         heading,
-        Facts([*sample_facts(model), *facts, *flexible_facts(model)]),
+        Facts([*sample_facts(model.sample), *facts, *flexible_facts(model)]),
         grid,
         *notes([*remarks, *sample_notes(model)]),
     ]

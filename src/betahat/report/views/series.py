@@ -7,7 +7,7 @@ import numpy as np
 from betahat.report.document import Block, Facts, Grid, Heading
 from betahat.report.numbers import number, p_value
 from betahat.report.views import describes, exports, records
-from betahat.report.views.core import notes, sample_facts, test_grid, test_phrase
+from betahat.report.views.core import notes, rows_data, sample_facts, test_grid, test_phrase
 from betahat.series.arima_model import ArimaModel
 from betahat.series.autocorrelation import Correlogram
 from betahat.series.rolling import Rolling
@@ -80,7 +80,7 @@ def _rolling_summary(result: Rolling) -> dict[str, list[Any]]:
 @describes
 def _(result: Rolling) -> list[Block]:
     facts = [
-        *sample_facts(next(iter(result.outcomes.values())).design)[:1],
+        *sample_facts(next(iter(result.outcomes.values())).design.sample)[:1],
         ("Windows", result.layout.description),
         ("Errors", "classical"),
     ]
@@ -107,7 +107,7 @@ def _(result: Rolling) -> dict[str, Any]:
 def _(model: ArimaModel) -> list[Block]:
     stats, missing = model.stats, model.n_periods - model.sample.n_used
     facts = [
-        *sample_facts(model),  # type: ignore[arg-type]
+        *sample_facts(model.sample),
         (
             "Order",
             ("chosen by AICc" if model.settings.order is None else "as given")
@@ -148,6 +148,7 @@ def _(model: ArimaModel) -> dict[str, Any]:
     return {
         "model": str(model.order),
         "formula": model.formula,
+        "rows": rows_data(model.sample),
         "order": model.order,
         "coefficients": records(model.coefficient_columns()),
         "stats": model.stats,

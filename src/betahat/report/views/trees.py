@@ -34,7 +34,7 @@ def _summary(
     remarks = [
         f"Rows that lack {', '.join(routed[:8])}{' and others' * (len(routed) > 8)} were kept."
     ] * bool(routed)
-    all_facts = Facts([*sample_facts(model), *facts, *flexible_facts(model)])
+    all_facts = Facts([*sample_facts(model.sample), *facts, *flexible_facts(model)])
     return [
         Heading(f"{title}: {model.formula}"),
         all_facts,

@@ -7,10 +7,11 @@ from betahat.core.errors import counted
 from betahat.report.document import Block, Facts, Grid, Heading, Paragraph
 from betahat.report.numbers import number
 from betahat.report.views import describes, exports, records
-from betahat.report.views.core import flexible_facts, notes, sample_facts
+from betahat.report.views.core import flexible_facts, notes, rows_data, sample_facts
 from betahat.validation.comparison import BASELINE, Comparison
 from betahat.validation.cross_validation import CrossValidation
-from betahat.validation.curves import Curve, FittedCurves
+from betahat.validation.curves import Curve
+from betahat.validation.fitted_curves import FittedCurves
 from betahat.validation.forecasts import timing_of
 from betahat.validation.foreign import ForeignModel
 
@@ -28,7 +29,7 @@ def _(result: CrossValidation) -> list[Block]:
     design = result.design
     facts = Facts(
         [
-            *sample_facts(design),
+            *sample_facts(design.sample),
             ("Validation", f"{result.scheme}, {counted(result.trial.tested.size, 'test')}"),
         ]
     )
@@ -46,6 +47,7 @@ def _(result: CrossValidation) -> list[Block]:
 def _(result: CrossValidation) -> dict[str, Any]:
     return {
         "model": result.name,
+        "rows": rows_data(result.design.sample),
         "validation": str(result.scheme),
         **result.scores(),
         "n_unseen": result.n_unseen,
@@ -53,11 +55,9 @@ def _(result: CrossValidation) -> dict[str, Any]:
 
 
 def recommendation(comparison: Comparison) -> str:
-    name, leader, result = (
-        comparison.recommended,
-        comparison.leader,
-        comparison[comparison.recommended],
-    )
+    name = comparison.recommended
+    leader = comparison.leader
+    result = comparison[comparison.recommended]
     if name == BASELINE:
         return "No model predicts clearly better than the mean" + (
             f", though {leader} comes first." if leader != name else "."
@@ -90,9 +90,8 @@ def leaderboard_blocks(comparison: Comparison) -> list[Block]:
         for name, values in shown.items()
         if name == "model" or not all(map(math.isnan, values))
     }
-    shown["r2"] = [
-        round(value, 10) for value in shown["r2"]
-    ]  # the baseline's is 0 but for rounding
+    # The baseline's is 0 but for rounding.
+    shown["r2"] = [round(value, 10) for value in shown["r2"]]
     shown["standing"] = [
         "leader",
         *("tied" if is_tied else "" for is_tied in columns["tied"][1:count]),
@@ -120,14 +119,14 @@ def leaderboard_blocks(comparison: Comparison) -> list[Block]:
 @describes
 def _(comparison: Comparison) -> list[Block]:
     heading = Heading(f"Comparison out of sample: {comparison.design.blueprint.formula}")
-    return [heading, Facts(sample_facts(comparison.whole)), *leaderboard_blocks(comparison)]
+    return [heading, Facts(sample_facts(comparison.whole.sample)), *leaderboard_blocks(comparison)]
 
 
 @exports
 def _(comparison: Comparison) -> dict[str, Any]:
     return {
         "formula": comparison.design.blueprint.formula,
-        "rows": comparison.design.n_rows,
+        "rows": rows_data(comparison.whole.sample) | {"compared": comparison.design.n_rows},
         "validation": str(comparison.scheme),
         "leaderboard": records(comparison.columns()),
         "tied": comparison.tied,
@@ -141,6 +140,7 @@ def _(curve: Curve) -> list[Block]:
     step = 40 if isinstance(curve, FittedCurves) else 1
     return [
         Heading(curve.title),
+        Facts(sample_facts(curve.sample)),
         Grid.of({name: values[::step] for name, values in curve.columns.items()}),
         *notes([curve.note]),
     ]
@@ -148,14 +148,19 @@ def _(curve: Curve) -> list[Block]:
 
 @exports
 def _(curve: Curve) -> dict[str, Any]:
-    return {"title": curve.title, "table": records(curve.columns), "note": curve.note}
+    return {
+        "title": curve.title,
+        "rows": rows_data(curve.sample),
+        "table": records(curve.columns),
+        "note": curve.note,
+    }
 
 
 @describes
 def _(model: ForeignModel) -> list[Block]:
     return [
         Heading(f"{type(model.estimator).__name__}: {model.formula}"),
-        Facts([*sample_facts(model), *flexible_facts(model)]),
+        Facts([*sample_facts(model.sample), *flexible_facts(model)]),
     ]
 
 

@@ -60,16 +60,12 @@ def _multiply(
 @step
 def _autocovariances(model: Arma, out: Pointer) -> bool:
     """Of the ARMA process, to lag `size`; False if it is not stationary."""
-    size, order, n_ma = (
-        model.size,
-        model.p + model.seasonal_p * model.period,
-        model.q + model.seasonal_q * model.period,
-    )
-    weights, partial, own = (
-        address(model.work, 8 * size + 8),
-        address(model.work, 10 * size + 10),
-        address(model.work, 12 * size + 12),
-    )
+    size = model.size
+    order = model.p + model.seasonal_p * model.period
+    n_ma = model.q + model.seasonal_q * model.period
+    weights = address(model.work, 8 * size + 8)
+    partial = address(model.work, 10 * size + 10)
+    own = address(model.work, 12 * size + 12)
     variance = 1.0
     for lag in range(order):
         weights[lag] = model.ar[lag]
@@ -147,11 +143,9 @@ def _filter(model: Arma) -> float:
         calm = calm + 1 if calm or -weight * dot(change, change, size) < _SETTLED * variance else 0
         time += 1
     for own in range(model.n_series if time < count else 0):
-        source, out, root = (
-            address(model.series, own * count),
-            address(model.filtered, own * count),
-            1 / math.sqrt(variance),
-        )
+        source = address(model.series, own * count)
+        out = address(model.filtered, own * count)
+        root = 1 / math.sqrt(variance)
         for later in range(time, count):
             out[later] = source[later] * root
         for lag in range(size):
@@ -273,13 +267,11 @@ def maximise(
     """BFGS from `free` and Gauss-Newton's matrix. Gives the deviance; NaN if it did not converge."""
     model, count, n_values = addresses(arrays), free.size, arrays.n_values
     point, out, base = address(free, 0), address(coefficients, 0), address(slopes, count * n_values)
-    gradient, earlier, move, trial, bent = (
-        address(work, 0),
-        address(work, count),
-        address(work, 2 * count),
-        address(work, 3 * count),
-        address(work, 4 * count),
-    )
+    gradient = address(work, 0)
+    earlier = address(work, count)
+    move = address(work, 2 * count)
+    trial = address(work, 3 * count)
+    bent = address(work, 4 * count)
     hessian, factor = address(work, 5 * count), address(work, (5 + count) * count)
     value, is_fresh = _constrained(model, point, out), True
     for _ in range(_MOST_ITERATIONS if count and value < np.inf else 0):
@@ -318,10 +310,8 @@ def maximise(
         for index in range(count):
             move[index] = -gradient[index]
         _solve(hessian, move, factor, count)
-        promise, length = (
-            -dot(move, gradient, count),
-            min(1.0, 0.7 / math.sqrt(dot(move, move, count) + 1e-300)),
-        )
+        promise = -dot(move, gradient, count)
+        length = min(1.0, 0.7 / math.sqrt(dot(move, move, count) + 1e-300))
         if promise < tolerance:
             return _constrained(model, point, out)
         while length > 1e-6:

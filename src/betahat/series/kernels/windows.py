@@ -141,20 +141,16 @@ def _redo(state: Windows, lane: int, start: int, stop: int) -> None:
 def _finish(state: Windows, counts: Pointer, count: int, out: Pointer, stride: int) -> None:
     """Write rows of estimates, standard errors, the residual SD and R-squared."""
     last, triangle = state.width - 1, state.triangle
-    squares, variance, total = (
-        state.work,
-        address(state.work, LANES),
-        address(state.work, 2 * LANES),
-    )
+    squares = state.work
+    variance = address(state.work, LANES)
+    total = address(state.work, 2 * LANES)
     rss = _at(triangle, last, last)
     for lane in range(LANES):
         variance[lane], total[lane] = counts[lane], rss[lane]
     for column in range(last):
-        pivot, effect, is_slope = (
-            _at(triangle, column, column),
-            _at(triangle, last, column),
-            column >= state.intercept,
-        )
+        pivot = _at(triangle, column, column)
+        effect = _at(triangle, last, column)
+        is_slope = column >= state.intercept
         for lane in range(LANES):
             variance[lane] -= pivot[lane] != 0
             total[lane] += is_slope * effect[lane] ** 2
@@ -169,10 +165,8 @@ def _finish(state: Windows, counts: Pointer, count: int, out: Pointer, stride: i
         for lane in range(LANES):
             squares[lane], total[lane] = 0.0, state.shifts[last * LANES + lane] * (term == 0)
         for row in range(term, last):
-            loading, shift = (
-                address(state.work, (3 + row) * LANES),
-                address(state.shifts, row * LANES),
-            )
+            loading = address(state.work, (3 + row) * LANES)
+            shift = address(state.shifts, row * LANES)
             for lane in range(LANES):
                 loading[lane] = (row == term) - (term == 0) * shift[lane]
             for inner in range(term, row):
@@ -184,11 +178,9 @@ def _finish(state: Windows, counts: Pointer, count: int, out: Pointer, stride: i
                 loading[lane] = value = loading[lane] * pivot[lane]
                 squares[lane] += value * value
                 total[lane] += value * effect[lane]
-        pivot, estimate, error = (
-            _at(triangle, term, term),
-            address(out, term * stride),
-            address(out, (last + term) * stride),
-        )
+        pivot = _at(triangle, term, term)
+        estimate = address(out, term * stride)
+        error = address(out, (last + term) * stride)
         for lane in range(count):
             undefined = 0 * variance[lane] if pivot[lane] else np.nan
             estimate[lane], error[lane] = (

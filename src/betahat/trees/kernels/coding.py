@@ -21,11 +21,9 @@ def code_bytes(values: FloatArray, cuts: FloatArray, codes: Array) -> None:
     """Each value's count of `cuts` below it. There are 255: minus infinity, the real ones, then infinity."""
     table = address(cuts, 0)
     for start in range(0, values.size, _BLOCK):
-        block, found, count = (
-            address(values, start),
-            address(codes, start),
-            min(_BLOCK, values.size - start),
-        )
+        block = address(values, start)
+        found = address(codes, start)
+        count = min(_BLOCK, values.size - start)
         for index in range(count):  # NaN is above nothing, and stays at 0
             found[index] = 32 * _cuts_below(table, block[index], 32, 7)
         for index in range(count):
@@ -54,9 +52,7 @@ def transpose(by_column: Array, by_row: Array, start: int, stop: int) -> None:
     width, n_rows = by_column.shape
     for first in range(start, stop, 256):
         for feature in range(width):
-            source, target = (
-                address(by_column, feature * n_rows + first),
-                address(by_row, first * width + feature),
-            )
+            source = address(by_column, feature * n_rows + first)
+            target = address(by_row, first * width + feature)
             for index in range(min(256, stop - first)):
                 target[index * width] = source[index]

@@ -156,13 +156,11 @@ def search_columnwise(grower: Grower, node: Record) -> None:
         elif width > 1 and best.subset < 0 and count >= _ROWS_TO_REFINE:
             # A coarse cut would leave a sliver too thin to split off, so the winner's is placed exactly.
             count, total, mass = _rows_near_cut(grower, best, rows, count, width)
-            rows, feature, bits, is_final, missing_right = (
-                grower.spare_rows,
-                best.feature,
-                _ALL_BITS,
-                True,
-                best.missing_right,
-            )
+            rows = grower.spare_rows
+            feature = best.feature
+            bits = _ALL_BITS
+            is_final = True
+            missing_right = best.missing_right
         else:
             break
         is_number = grower.kinds[feature] == NUMERIC

@@ -64,10 +64,8 @@ def add_contributions(
             for child in range(node.left, node.left + 2):
                 state = int64(child != taken) if states[earlier[child]] == PASSED else FAILED_BEFORE
                 states[child] = state
-                below, factor = (
-                    address(products, child * points),
-                    address(factors, (3 * child + state) * points),
-                )
+                below = address(products, child * points)
+                factor = address(factors, (3 * child + state) * points)
                 for point in range(points):
                     below[point] = own[point] * factor[point]
         for index in range(nodes.size - 1, -1, -1):

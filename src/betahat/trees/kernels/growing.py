@@ -80,11 +80,9 @@ def _send_rows(
     column, stride = codes_of(grower, node.feature, count)
     rows, rights = address(grower.rows, start), address(grower.spare_rows, start)
     # Taking 1 off makes code 0 wrap round to the top, which sends missing values right.
-    subset, wrap, cut = (
-        address(grower.subsets, node.subset),
-        int64(node.missing_right),
-        int64(node.cut),
-    )
+    subset = address(grower.subsets, node.subset)
+    wrap = int64(node.missing_right)
+    cut = int64(node.cut)
     under = over = uint32(0x7FFFFFFF)
     n_right, row, second, third = 0, rows[0], rows[1], rows[2]
     code, second_code = column[row * stride], column[second * stride]

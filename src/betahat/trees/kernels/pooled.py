@@ -31,22 +31,16 @@ def _add_words(
 
     Meanwhile the same codes of the `upcoming` rows are fetched.
     """
-    amounts, words, stride = (
-        grower.gathered,
-        address(grower.gathered, 2 * CHUNK),
-        grower.rule.n_features,
-    )
-    bins, codes = (
-        address(bins, (start + skipped) * BYTE_CODES * lanes),
-        address(grower.by_row, start),
-    )
+    amounts = grower.gathered
+    words = address(grower.gathered, 2 * CHUNK)
+    stride = grower.rule.n_features
+    bins = address(bins, (start + skipped) * BYTE_CODES * lanes)
+    codes = address(grower.by_row, start)
     word, following = words[0], words[1]
     for index in range(count):
-        after_that, amount, mass = (
-            words[index + 2],
-            amounts[index * lanes],
-            amounts[index * lanes + lanes - 1],
-        )
+        after_that = words[index + 2]
+        amount = amounts[index * lanes]
+        mass = amounts[index * lanes + lanes - 1]
         prefetch(codes, upcoming[index] * stride)
         own = word >> 8 * skipped
         for byte in range(width):
@@ -63,11 +57,9 @@ def _add_chunk(
     grower: Grower, bins: Pointer, rows: Pointer, count: int, first: int, last: int, lanes: int
 ) -> None:
     """Gather the rows, then add them eight features at a time, whose histograms fit the fastest cache."""
-    stride, amounts, words = (
-        grower.rule.n_features,
-        grower.gathered,
-        address(grower.gathered, 2 * CHUNK),
-    )
+    stride = grower.rule.n_features
+    amounts = grower.gathered
+    words = address(grower.gathered, 2 * CHUNK)
     for index in range(count):
         for lane in range(lanes):
             amounts[index * lanes + lane] = grower.amounts[rows[index] * lanes + lane]

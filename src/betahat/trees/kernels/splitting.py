@@ -45,11 +45,9 @@ def _scan(
     Gives the first position that is as good as any, if it improves `best`; else -1.
     """
     rule, count = grower.rule, last - first
-    totals, masses, scores = (
-        address(grower.running_totals, first),
-        address(grower.running_masses, first),
-        grower.scores,
-    )
+    totals = address(grower.running_totals, first)
+    masses = address(grower.running_masses, first)
+    scores = grower.scores
     bits, l2, sign = rule.count_bits & 63, rule.l2, float(direction)
     count_mask, lift = (1 << bits) - 1, float(1 << (63 - bits))
     least, most = rule.min_leaf, (node.total & count_mask) - rule.min_leaf
@@ -69,11 +67,9 @@ def _scan(
     index, enough = 0, reinterpret(reinterpret(top) / CLEARLY_MORE)
     while scores[index] < enough:
         index += 1
-    best.score, best.left_total, best.left_mass = (
-        reinterpret(top),
-        totals[index] + total,
-        masses[index] + mass,
-    )
+    best.score = reinterpret(top)
+    best.left_total = totals[index] + total
+    best.left_mass = masses[index] + mass
     return first + index
 
 
@@ -162,10 +158,8 @@ def split_category(
     _sort(keys, order, present)
     total = mass = 0
     for place in range(present):
-        total, mass = (
-            total + bins[order[place] * lanes],
-            mass + _mass_in(rule, bins, order[place], lanes),
-        )
+        total = total + bins[order[place] * lanes]
+        mass = mass + _mass_in(rule, bins, order[place], lanes)
         grower.running_totals[place], grower.running_masses[place] = total, mass
     before, charge = best.score, 0.0
     if grower.kinds[feature] == CHARGED_CATEGORY:
@@ -197,17 +191,13 @@ def adopt(grower: Grower, node: Record, side: int) -> None:
         if grower.proposals[rank, side].score > grower.proposals[winner, side].score * CLEARLY_MORE:
             winner = rank if grower.proposals[rank, side].feature >= 0 else winner
     best = grower.proposals[winner, side]
-    node.feature, node.cut, node.above, node.subset = (
-        best.feature,
-        best.cut,
-        best.cut + 1,
-        best.subset,
-    )
-    node.left_total, node.left_mass, node.missing_right = (
-        best.left_total,
-        best.left_mass,
-        best.missing_right,
-    )
+    node.feature = best.feature
+    node.cut = best.cut
+    node.above = best.cut + 1
+    node.subset = best.subset
+    node.left_total = best.left_total
+    node.left_mass = best.left_mass
+    node.missing_right = best.missing_right
     node.score = best.score
     shrinkage = float(node.total >> rule.count_bits) ** 2 * rule.l2 / (node.mass + rule.l2)
     node.gain = (best.score - shrinkage) / (node.mass + 2 * rule.l2) * node.unit**2

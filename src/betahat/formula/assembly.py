@@ -1,0 +1,152 @@
+"""From a formula and a table in memory to a design."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from betahat.core.arrays import FloatArray
+from betahat.core.errors import DataError, FormulaError, OptionError
+from betahat.core.threads import thread_count
+from betahat.data.column import Column
+from betahat.data.table import Data, Table, as_table
+from betahat.formula.blueprint import Blueprint
+from betahat.formula.design import Design
+from betahat.formula.encoding import Encoded, as_variable, offset_of
+from betahat.formula.evaluate import Evaluator
+from betahat.formula.learning import learn_encoding
+from betahat.formula.roles import Roles, Vector, read_roles
+from betahat.formula.screening import screen
+from betahat.formula.selection import select
+from betahat.formula.syntax import Node, call_node, name_node
+from betahat.formula.terms import Terms, expand
+from betahat.formula.timeline import LazyTimeline
+
+
+def build_design(
+    formula: str,
+    data: Data,
+    *,
+    weights: Vector = None,
+    cluster: Vector = None,
+    time: Vector = None,
+    unit: Vector = None,
+    n_jobs: int | None = None,
+    keep_missing: bool = False,
+    absorb: Sequence[str] = (),
+) -> Design:
+    """`keep_missing` keeps rows that lack a predictor, for models that can route them."""
+    if not isinstance(formula, str):
+        raise FormulaError(
+            f"The formula must be text such as 'y ~ x', not a {type(formula).__name__}. "
+            "It comes first, and the data second."
+        )
+    if n_jobs is not None:
+        thread_count(n_jobs)
+    if isinstance(data, Design):
+        if any(vector is not None for vector in (weights, cluster, time, unit)):
+            raise OptionError(
+                "Give weights, time, unit and group to the validation itself, not to a model in it."
+            )
+        if absorb:
+            raise OptionError(
+                "Validation cannot absorb effects. Put them in the formula, with factor()."
+            )
+        return _on_same_rows(formula, data, keep_missing)
+    table = as_table(data)
+    roles = read_roles(table, weights, cluster, time, unit)
+    terms = expand(formula, table.names, (*roles.names.columns, *absorb))
+    if absorb:
+        for name in absorb:
+            table.raw(name)
+        factors = (call_node("factor", [("", name_node(name))]) for name in absorb)
+        terms = replace(terms, intercept=False, variables=(*terms.variables, *factors))
+    return assemble(terms, table, roles, n_jobs, keep_missing)
+
+
+def _on_same_rows(formula: str, design: Design, keep_missing: bool) -> Design:
+    """Validation passes a design as a model's data, so that every model gets the same rows."""
+    has_gaps = any(variable.allows_missing for variable in design.blueprint.variables)
+    if formula == design.blueprint.formula and (keep_missing or not has_gaps):
+        return design
+    terms = expand(formula, design.table.names, design.roles.names.columns)
+    if (terms.response, terms.offsets) != (design.terms.response, design.terms.offsets):
+        raise FormulaError(
+            f"{formula} must have the outcome and offsets of {design.blueprint.formula}. Change it."
+        )
+    whole = assemble(terms, design.table, design.roles, design.n_jobs, keep_missing)
+    places = np.full(design.table.n_rows, -1)
+    places[whole.selection.positions] = np.arange(whole.n_rows)
+    if (chosen := places[design.selection.positions]).min() < 0:
+        raise DataError(
+            f"{formula} lacks values in {np.sum(chosen < 0):,} of the rows in use. Drop those rows"
+            " first."
+        )
+    sample = replace(design.sample, checksums=whole.sample.checksums | design.sample.checksums)
+    part = replace(whole, response=design.response, sample=sample)
+    return (
+        part
+        if chosen.size == whole.n_rows
+        else replace(part.restricted(chosen), is_part=design.is_part)
+    )
+
+
+def assemble(
+    terms: Terms, table: Table, roles: Roles, n_jobs: int | None, keep_missing: bool
+) -> Design:
+    if not table.n_rows:
+        raise DataError("The data has no rows. Check the file, or the filter that made it.")
+    timeline = None if roles.time is None else LazyTimeline(roles.time, roles.unit)
+    evaluator = Evaluator(table, {}, slice(None), timeline)
+    columns, keep, sample = screen(terms, roles, evaluator, n_jobs, keep_missing)
+    sample.require_rows()
+    selection, n_needed = select(table.n_rows, keep, roles), 1 + len(terms.offsets)
+    offset = offset_of(terms.offsets, columns[1:n_needed])
+    encoded = learn_encoding(
+        terms, evaluator, roles, columns[n_needed:], offset, keep, keep_missing
+    )
+    response = _as_response(columns[0], terms.response)
+    return Design(
+        table, terms, roles, sample, selection, encoded, response, evaluator, n_jobs, keep_missing
+    )
+
+
+def assemble_like(
+    blueprint: Blueprint,
+    terms: Terms,
+    table: Table,
+    roles: Roles,
+    n_jobs: int | None,
+    keep_missing: bool,
+) -> Design:
+    """Some of the rows that `blueprint` was learned from. It may have none that can be used."""
+    evaluator, n_needed = Evaluator(table, blueprint.learned, None), 1 + len(terms.offsets)
+    factors = {variable.name for variable in blueprint.variables if variable.kind == "factor"}
+    columns, keep, sample = screen(terms, roles, evaluator, n_jobs, keep_missing, factors)
+    values = tuple(
+        map(
+            as_variable,
+            blueprint.variables,
+            terms.variables,
+            columns[n_needed:],
+            [keep] * len(terms.variables),
+        )
+    )
+    encoded = Encoded(blueprint, values, offset_of(terms.offsets, columns[1:n_needed]))
+    selection = select(table.n_rows, keep, roles)
+    response = _as_response(columns[0], terms.response)
+    return Design(
+        table, terms, roles, sample, selection, encoded, response, evaluator, n_jobs, keep_missing
+    )
+
+
+def _as_response(column: Column, node: Node) -> FloatArray:
+    if column.kind in ("category", "basis"):
+        found = (
+            "several columns" if column.kind == "basis" else f"labels such as {column.levels[0]!r}"
+        )
+        raise DataError(
+            f"The outcome {node.text} must be one numeric column, but it holds {found}. "
+            "betahat fits numeric outcomes; to model one label's share, compare with ==."
+        )
+    return column.numbers()

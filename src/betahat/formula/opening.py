@@ -1,0 +1,42 @@
+"""The choice between a design in memory and a stream."""
+
+from betahat.core.threads import thread_count
+from betahat.data.sources.opening import source_of
+from betahat.data.table import Data
+from betahat.formula.assembly import build_design
+from betahat.formula.roles import Vector, role_names, weight_node
+from betahat.formula.stream import AnyDesign, Stream
+from betahat.formula.survey import learners_in, survey
+from betahat.formula.terms import expand
+
+
+def open_design(
+    formula: str,
+    data: Data,
+    *,
+    weights: Vector = None,
+    cluster: Vector = None,
+    time: Vector = None,
+    unit: Vector = None,
+    n_jobs: int | None = None,
+    keep_missing: bool = False,
+) -> AnyDesign:
+    """As `build_design`, for models that can work part by part: large data becomes a `Stream`."""
+    vectors = {"weights": weights, "cluster": cluster, "time": time, "unit": unit}
+    if isinstance(formula, str) and (source := source_of(data)) is not None:
+        if (roles := role_names(**vectors)) is None:
+            data = source.whole(
+                "Weights, clusters and times that are not columns must be matched with every row"
+            )
+        else:
+            terms = expand(formula, source.names, roles.columns)
+            columns = roles.beside(terms.column_names, source.names)
+            if terms.is_over_time:
+                data = source.whole("A lag or a window needs rows of other partitions")
+            elif roles.weights and learners_in([weight_node(roles.weights, source.names)]):
+                data = source.whole(f"The weight {roles.weights} needs a summary of every row")
+            elif (data := source.if_small(columns)) is None:
+                source.n_jobs = thread_count(n_jobs)
+                blueprint, notes = survey(source, columns, terms, roles, keep_missing)
+                return Stream(source, blueprint, terms, roles, notes, n_jobs, keep_missing)
+    return build_design(formula, data, n_jobs=n_jobs, keep_missing=keep_missing, **vectors)

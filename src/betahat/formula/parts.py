@@ -1,0 +1,83 @@
+"""One part of large data as an ordinary design, wherever that part is read."""
+
+import functools
+import itertools
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
+
+from betahat.core.errors import DataError
+from betahat.data.table import Table
+from betahat.formula.assembly import assemble_like
+from betahat.formula.blueprint import Blueprint
+from betahat.formula.design import Design, Place
+from betahat.formula.roles import RoleNames, roles_named
+from betahat.formula.tally import Tally, checksum_of, grouping_columns
+from betahat.formula.terms import Terms
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, eq=False)
+class PartMaker:
+    """All that a worker needs to turn its table into a design. It refers to no source."""
+
+    blueprint: Blueprint
+    terms: Terms
+    roles: RoleNames
+    keeps_missing: bool
+    tally: Tally | None = None
+
+    @functools.cached_property
+    def _places(self) -> dict[int, tuple[Place, Any]]:
+        parts = self.tally.parts if self.tally else ()
+        rows = itertools.accumulate((own.n_input for own in parts), initial=0)
+        used = itertools.accumulate((own.n_used for own in parts), initial=0)
+        return {
+            own.index: (Place(own.index, *starts), own)
+            for own, *starts in zip(parts, rows, used, strict=False)
+        }
+
+    def assembled(self, table: Table, n_jobs: int | None) -> Design:
+        roles = roles_named(table, self.roles)
+        return assemble_like(self.blueprint, self.terms, table, roles, n_jobs, self.keeps_missing)
+
+    def design(self, table: Table, index: int) -> Design:
+        part = self.assembled(table, 1)
+        if self.tally is None:
+            return replace(part, place=Place(index))
+        place, extent = self._places.get(index, (None, None))
+        if (
+            place is None
+            or extent is None
+            or extent.n_used != part.n_rows
+            or not math.isclose(extent.checksum, checksum_of(part), rel_tol=1e-9, abs_tol=1e-9)
+        ):
+            raise DataError(
+                "The data gave other rows, or another order, on a second pass, so this result would"
+                " be wrong. Write it to Parquet files first, or fit the model again."
+            )
+        if not part.n_rows:
+            return part
+        groups = {
+            role: self.tally.censuses[role].groups(column)
+            for role, column in grouping_columns(part).items()
+        }
+        selection = replace(
+            part.selection,
+            clusters=tuple(groups[f"cluster {i}"] for i in range(len(self.roles.cluster))),
+            units=groups.get("unit"),
+            periods=groups.get("time", part.selection.periods),
+        )
+        return replace(part, selection=selection, place=place)
+
+    def run(self, work: Callable[[Design], T], table: Table, index: int) -> T | None:
+        part = self.design(table, index)
+        return work(part) if part.n_rows else None
+
+    def run_and_count(
+        self, work: Callable[[Design], Any], table: Table, index: int
+    ) -> tuple[Any, Tally]:
+        part = self.design(table, index)
+        return work(part) if part.n_rows else None, Tally.of(part, index)

@@ -1,0 +1,30 @@
+"""From a design to the solution and covariance that every linear model holds."""
+
+from typing import Any
+
+from betahat.formula.stream import AnyDesign
+from betahat.linear.sandwich import ErrorChoice, estimate_covariance
+from betahat.linear.size import MAX_COLUMNS, require_width, too_few_rows
+from betahat.linear.solve import Solution, solve
+
+
+def estimate(design: AnyDesign, choice: ErrorChoice, level: float) -> dict[str, Any]:
+    """The fields of a linear model whose estimating design is `design`, less those of its rows."""
+    solution = solve_within_limits(design)
+    return {
+        "solution": solution,
+        "choice": choice,
+        "covariance": estimate_covariance(design, solution, choice),
+        "level": level,
+        "log_weights": design.log_weights(),
+    }
+
+
+def solve_within_limits(design: AnyDesign) -> Solution:
+    require_width(design, MAX_COLUMNS)
+    if design.blueprint.width >= max(design.n_rows, 300):  # hopeless, and slow to find out
+        raise too_few_rows(design)
+    solution = solve(design)
+    if solution.rank + design.absorbed_df() >= design.n_rows:
+        raise too_few_rows(design)
+    return solution

@@ -1,0 +1,219 @@
+"""Solving along the penalties, and choosing one by validation."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from betahat.core.arrays import BoolArray, FloatArray
+from betahat.core.errors import DataError, FormulaError
+from betahat.core.progress import map_showing
+from betahat.core.threads import map_ordered, single_threaded_blas, spans
+from betahat.formula.stream import AnyDesign, Stream
+from betahat.linear.size import require_width
+from betahat.penalized.problems import Problem, Problems
+from betahat.penalized.ridge_path import RidgePath
+from betahat.penalized.streamed import StreamedProblems
+from betahat.resampling.folds import Fold, LeaveOneOut, Scheme, choose_scheme, split
+from betahat.resampling.segments import segments_of
+
+PATH_LENGTH = 100
+_FOLDS_IN_STEP = 12
+MAX_COLUMNS, MAX_TALL_COLUMNS, MAX_WIDE_VALUES = 200_000, 10_000, 500_000_000
+
+
+@dataclass(frozen=True)
+class PenaltySettings:
+    l1_ratio: float
+    penalties: tuple[float, ...]  # none for the whole path
+    scheme: Scheme | None
+    rule: str
+    standardize: bool
+    unpenalized: tuple[str, ...]
+    random_state: int
+
+
+@dataclass(frozen=True, eq=False)
+class PenaltyPath:
+    """One entry for each penalty, falling. `estimates` are in the data's units."""
+
+    penalties: FloatArray
+    estimates: FloatArray
+    scales: FloatArray
+    rmse: FloatArray
+    rmse_std_error: FloatArray
+    validation: str
+
+
+def unshifted(shifted: FloatArray, shift: FloatArray) -> FloatArray:
+    estimates = shifted.copy()
+    estimates[:, 0] += shift[-1] - shifted @ shift[:-1]
+    return estimates
+
+
+def _penalized(design: AnyDesign, settings: PenaltySettings) -> BoolArray:
+    penalized = np.ones(design.blueprint.width, bool)
+    for term in design.blueprint.terms if settings.unpenalized else ():
+        penalized[term.columns] = term.name not in settings.unpenalized
+    return penalized[design.blueprint.intercept :]
+
+
+def _paths(
+    design: AnyDesign, problems: list[Problem], settings: PenaltySettings, penalties: FloatArray
+) -> list[FloatArray]:
+    penalized = _penalized(design, settings)
+    if not settings.l1_ratio:
+        return [RidgePath.of(problem, penalized).estimates(penalties) for problem in problems]
+    from betahat.penalized.lasso_path import lasso_paths  # Numba, which ridge can do without
+
+    return lasso_paths(
+        problems, penalized, penalties, settings.l1_ratio, design.n_jobs if len(problems) > 1 else 1
+    )
+
+
+def _penalties(
+    design: AnyDesign, problem: Problem, settings: PenaltySettings
+) -> tuple[FloatArray, float]:
+    """The penalties to solve for, and the least one that selects nothing."""
+    penalized, top = _penalized(design, settings), np.nan
+    if settings.l1_ratio:
+        from betahat.penalized.lasso_path import free_gradient
+
+        top = float(np.abs(free_gradient(problem, penalized)[penalized]).max()) / settings.l1_ratio
+    if settings.penalties:
+        return np.array(sorted(set(settings.penalties), reverse=True)), top
+    if settings.l1_ratio:
+        return (top or 1.0) * np.geomspace(
+            1, 1e-4 if design.n_rows > penalized.size else 1e-2, PATH_LENGTH
+        ), top
+    sizes = problem.variances[penalized & (problem.variances > 0)]
+    sizes = sizes * max(sizes.size / design.n_rows, 1) if sizes.size else np.ones(1)
+    return np.geomspace(1e3 * sizes.max(), 1e-6 * sizes.min(), PATH_LENGTH), top
+
+
+def _require_size(design: AnyDesign, settings: PenaltySettings) -> None:
+    width = design.blueprint.width
+    is_wide = width > design.n_rows and width * design.n_rows <= MAX_WIDE_VALUES
+    require_width(design, MAX_COLUMNS if is_wide else MAX_TALL_COLUMNS)
+    if not _penalized(design, settings).any():
+        raise FormulaError(
+            f"{design.blueprint.formula} has no coefficient to penalise. Add a predictor, or use"
+            " ols."
+        )
+    if design.n_rows < 3:
+        raise DataError(
+            f"A penalised fit needs three rows or more, and there are {design.n_rows}. Add rows."
+        )
+
+
+def _validation(
+    design: AnyDesign, settings: PenaltySettings
+) -> tuple[Scheme | None, list[Fold], Problems | StreamedProblems]:
+    """The scheme, its folds and their problems; ridge leaves one row out at a time without any folds."""
+    scheme, by_rows = None, not (settings.l1_ratio or design.selection.is_dependent)
+    if len(settings.penalties) != 1:
+        scheme = choose_scheme(design, settings.scheme or (LeaveOneOut() if by_rows else None), 10)
+    splitter = None if by_rows and scheme == LeaveOneOut() else scheme
+    if isinstance(design, Stream):
+        segments = segments_of(design, splitter, settings.random_state) if splitter else None
+        if segments or splitter is None:
+            return (
+                scheme,
+                segments.folds if segments else [],
+                StreamedProblems(design, segments, settings.standardize),
+            )
+        design = design.collected(f"Validation by {scheme} needs all the rows at once")
+    folds = [] if splitter is None else split(design, splitter, settings.random_state)
+    return scheme, folds, Problems(design, folds, settings.standardize)
+
+
+class Choice(NamedTuple):
+    """The fields of a `PenalizedModel` that the fit decides."""
+
+    penalty: float
+    max_penalty: float
+    effective_df: float
+    objective_penalty: float
+    shift: FloatArray
+    shifted: FloatArray
+    penalty_path: PenaltyPath
+
+
+def _solve_folds(
+    design: AnyDesign,
+    problems: Problems | StreamedProblems,
+    whole: Problem,
+    folds: range,
+    settings: PenaltySettings,
+    penalties: FloatArray,
+) -> list[Any]:
+    """Held-out squares for each fold; for fold -1, the estimates on all the rows."""
+
+    def part(index: int) -> tuple[AnyDesign, Problem, Any]:
+        return problems.of_fold(index) if index >= 0 else (design, whole, None)
+
+    def solved(batch: range) -> list[Any]:
+        parts = list(map_ordered(part, batch, design.n_jobs))
+        paths = _paths(parts[0][0], [own for _, own, _ in parts], settings, penalties)
+        return [
+            path if squares is None else squares(path)
+            for (_, _, squares), path in zip(parts, paths, strict=True)
+        ]
+
+    goes_in_step = problems.is_wide and problems.shares_sums and settings.l1_ratio
+    batches = [folds[span] for span in spans(len(folds), _FOLDS_IN_STEP if goes_in_step else 1)]
+    results = map_showing("Validating penalties", solved, batches, design.n_jobs)
+    return [result for batch in results for result in batch]
+
+
+def _pooled_error(results: list[Any]) -> tuple[FloatArray, FloatArray]:
+    """From the folds' held-out squares: the mean squared error, and its standard error."""
+    sums, weights = map(np.array, zip(*results, strict=True))
+    mse = sums.sum(axis=0) / weights.sum()
+    variance = weights @ np.square(sums / weights[:, None] - mse) / weights.sum()
+    return mse, np.sqrt(variance / max(len(results) - 1, 1))
+
+
+def choose_penalty(design: AnyDesign, settings: PenaltySettings) -> Choice:
+    _require_size(design, settings)
+    penalized, ratio = _penalized(design, settings), settings.l1_ratio
+    with single_threaded_blas():
+        scheme, folds, problems = _validation(design, settings)
+        problem = problems.whole()
+        penalties, top = _penalties(design, problem, settings)
+        tasks = range(-bool(ratio), len(folds))
+        results = _solve_folds(design, problems, problem, tasks, settings, penalties)
+    ridge = None if ratio else RidgePath.of(problem, penalized)
+    estimates = results.pop(0) if ridge is None else ridge.estimates(penalties)
+    mse, mse_error = np.full((2, penalties.size), np.nan)
+    if folds:
+        mse, mse_error = _pooled_error(results)
+    elif scheme is not None and ridge is not None:
+        mse, mse_error = ridge.leave_one_out(design, penalties)
+    least = int(np.argmin(mse))
+    allowed = mse[least] * (1 + 1e-9) + (settings.rule == "1se") * mse_error[least]
+    best = int(np.argmax(mse <= allowed))
+    penalty, chosen = float(penalties[best]), estimates[best]
+    shifted, rmse = problem.on_block(estimates)[:, :-1], np.sqrt(mse)
+    path = PenaltyPath(
+        penalties,
+        unshifted(shifted, problem.shift),
+        1 / np.where(problem.factors, problem.factors, np.inf),
+        rmse,
+        mse_error / np.where(rmse > 0, 2 * rmse, np.inf),
+        str(scheme or ""),
+    )
+    if ridge is not None:
+        df = float(ridge.gains(np.array([penalty]))[0] @ ridge.variances)
+    else:
+        df = _active_df(problem, np.flatnonzero(chosen), penalty * (1 - ratio) * penalized)
+    size = float(penalized @ (ratio * np.abs(chosen) + (1 - ratio) / 2 * np.square(chosen)))
+    df += design.blueprint.intercept
+    return Choice(penalty, top, df, penalty * size, problem.shift, shifted[best].copy(), path)
+
+
+def _active_df(problem: Problem, active: np.ndarray, ridge: np.ndarray) -> float:
+    if not ridge[active].any():
+        return float(active.size)
+    gram = problem.gram(active, active)
+    return float(np.trace(np.linalg.lstsq(gram + np.diag(ridge[active]), gram)[0]))

@@ -1,0 +1,53 @@
+"""The coded rows on which a forest grows, here or on the workers of a cluster."""
+
+from collections.abc import Callable
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from betahat.core.arrays import FloatArray, IntArray
+from betahat.formula.stream import AnyDesign
+from betahat.trees.binning import Binned, binned_from
+from betahat.trees.coder import Coded, Coder
+from betahat.trees.flat import Trees
+from betahat.trees.limits import Limits
+from betahat.trees.on_workers import cluster_of, on_copies
+from betahat.trees.out_of_bag import Bag, grow_bag
+from betahat.trees.workspace import Growth, integer_masses
+
+T = TypeVar("T")
+
+
+class Ground(NamedTuple):
+    """All that trees need of the rows."""
+
+    binned: Binned
+    outcome: FloatArray
+    weights: FloatArray
+
+    @classmethod
+    def of(cls, coder: Coder, coded: Coded, n_jobs: int | None) -> "Ground":
+        weights = coded.weights if coder.has_weights else np.ones(coder.n_rows)
+        return cls(binned_from(coder, coded, n_jobs), coded.outcome, weights / weights.mean())
+
+    def grow(self, limits: Limits, draws: int, seeds: IntArray, n_jobs: int | None) -> Trees:
+        masses, mass_unit = integer_masses(self.weights, self.binned.peers)
+        growth = Growth(self.binned, limits, mass_unit)
+        return grow_bag(growth, self.outcome, masses, seeds, draws, n_jobs)
+
+    def bag(self, trees: Trees, seeds: IntArray, draws: int, n_jobs: int | None) -> Bag:
+        return Bag(trees, seeds, draws, self.binned.values, self.outcome, self.weights, n_jobs)
+
+
+def on_ground(
+    rows: AnyDesign,
+    coder: Coder,
+    work: Callable[[Ground, IntArray, int | None], T],
+    seeds: IntArray,
+    most_shares: int,
+) -> list[T]:
+    """`work` on the seeds: here, or in shares on the workers of a cluster."""
+    if cluster := cluster_of(rows):
+        shares = np.array_split(seeds, min(len(cluster.workers), most_shares))
+        return on_copies(cluster, rows, coder, Ground.of, work, shares)
+    return [work(Ground.of(coder, coder.whole(rows), rows.n_jobs), seeds, rows.n_jobs)]
