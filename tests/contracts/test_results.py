@@ -135,3 +135,16 @@ def test_editors_complete_the_public_names_without_running_anything(tmp_path, mo
     assert "penalty=" in completions("bh.lasso('y ~ x', {}, pen")
     assert {"predict", "coefficients"} <= completions("bh.ols('y ~ x', {}).")
     assert {"OLS", "Boost"} <= completions("from betahat.sklearn import ")
+
+
+@pytest.mark.parametrize(("script", "hits"), [("import tiny; tiny.double(1)", 1), ("1 / 0", 0)])
+def test_a_kernel_compiles_in_another_process_or_else_here(script, hits, tmp_path, monkeypatch):
+    source = "from betahat.core.jit import kernel\n@kernel\ndef double(x):\n    return 2 * x\n"
+    (tmp_path / "tiny.py").write_text(source)
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.delitem(sys.modules, "tiny", raising=False)
+    double = importlib.import_module("tiny").double
+    with jit.compiling_meanwhile(double, script) as wait:
+        wait()
+    assert double(21) == 42
+    assert sum(double.stats.cache_hits.values()) == hits

@@ -1,9 +1,12 @@
 """The decorators of all compiled code. Importing this loads Numba, so plain OLS never does."""
 
 import functools
+import os
+import subprocess
 import sys
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -70,6 +73,26 @@ def compile_for(function: Any, *arguments: Any) -> None:
     """Compile in this thread, where Ctrl-C can reach, before the work goes to others."""
     if not function.signatures:
         function.compile(tuple(map(numba.typeof, arguments)))
+
+
+@contextmanager
+def compiling_meanwhile(function: Any, script: str) -> Iterator[Callable[[], object]]:
+    """Let another process fill a kernel's cache by running `script`, as one compiles on one core.
+
+    Gives a function that waits for it. If that process fails, the kernel compiles here as usual.
+    """
+    folder, name = function.stats.cache_path, function.py_func.__qualname__
+    is_ready = function.signatures or not folder or any(Path(folder).glob(f"*{name}*.nbi"))
+    if is_ready or getattr(sys, "frozen", False) or not sys.executable:
+        yield lambda: None
+        return
+    quiet: dict[str, Any] = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
+    with subprocess.Popen([sys.executable, "-P", "-c", script], env=environment, **quiet) as helper:
+        try:
+            yield helper.wait
+        finally:
+            helper.kill()
 
 
 class _Announcer(event.Listener):  # type: ignore[misc]

@@ -2,6 +2,8 @@
 
 import functools
 import math
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,6 +13,7 @@ from betahat.core.errors import DataError, OptionError
 from betahat.core.options import confidence_level, one_of, strict_options
 from betahat.core.progress import progress
 from betahat.core.results import HypothesisTest, Plottable
+from betahat.core.threads import thread_count
 from betahat.data.frames import Frame, make_frame
 from betahat.data.sources.opening import source_of
 from betahat.data.table import Data
@@ -194,6 +197,20 @@ def _with_baseline(learners: list[Learner]) -> list[Learner]:
     return learners if is_listed else [learner_of(BASELINE), *learners]
 
 
+def _boosting_compiled(
+    learners: list[Learner], n_jobs: int | None
+) -> AbstractContextManager[Callable[[], object]]:
+    """After an install, boosting compiles on a spare core while the other trees do here."""
+    trees = [learner.kind for learner in learners if learner.routes_missing]
+    if "boost" not in trees or trees[0] == "boost" or thread_count(n_jobs) < 2:
+        return nullcontext(lambda: None)
+    from betahat.core.jit import compiling_meanwhile
+    from betahat.trees.kernels.boosting import boost_rounds
+
+    script = "import betahat; betahat.boost('y ~ x', dict(x=[1, 2], y=[1, 2]), n_estimators=1)"
+    return compiling_meanwhile(boost_rounds, script)
+
+
 def compare_on(
     whole: Design,
     design: Design,
@@ -205,11 +222,16 @@ def compare_on(
     learners, scheme = _with_baseline(learners), choose_scheme(design, cv)
     folds = split(design, scheme, random_state)
     parts = [design.restricted(fold.train) for fold in folds] if len(folds) <= 20 else None
-    with progress("Comparing models", len(folds) * len(learners)) as advance:
-        trials = [
-            attempt(learner, functools.partial(run_trial, learner, design, folds, parts, advance))
-            for learner in learners
-        ]
+    trials = []
+    with (
+        progress("Comparing models", len(folds) * len(learners)) as advance,
+        _boosting_compiled(learners, design.n_jobs) as wait,
+    ):
+        for learner in learners:
+            if learner.kind == "boost":
+                wait()
+            work = functools.partial(run_trial, learner, design, folds, parts, advance)
+            trials.append(attempt(learner, work))
     return _ranked(whole, design, scheme, learners, trials, level)
 
 
