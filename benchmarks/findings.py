@@ -1,10 +1,15 @@
 """How often `analyze` raises a serious finding on correct models, and names a planted fault."""
 
+import runpy
+from pathlib import Path
+
 import numpy as np
 
 import betahat as bh
-from tests.analysis.simulated import CORRECT, FORMULA, PLANTED
 
+# By its path, as one of the peers installs a package named `tests`.
+_SIMULATED = runpy.run_path(str(Path(__file__).parents[1] / "tests/analysis/simulated.py"))
+CORRECT, FORMULA, PLANTED = (_SIMULATED[name] for name in ("CORRECT", "FORMULA", "PLANTED"))
 SIZES = {50: 400, 500: 200, 5_000: 100, 100_000: 30}
 HEADER = (
     "| Design | Counted | "

@@ -118,7 +118,7 @@ def drawn(figure):
 
 
 def their_added_variable(fitted):
-    frame, ax = fitted.model.data.frame, Figure((4.2, 2.9)).add_subplot()
+    frame, ax = fitted.model.data.frame, Figure((6.0, 3.8)).add_subplot()
     drawn(sm.graphics.plot_partregress("y", "a", NUMBERS[1:], frame, obs_labels=False, ax=ax))
 
 
@@ -172,9 +172,8 @@ def after_the_fit():
             "`acf`": (
                 partial(bh.acf, frame.y, lags=20),
                 {
-                    "statsmodels": lambda frame=frame: (
-                        tsa.acf(frame.y, nlags=20, qstat=True),
-                        tsa.pacf(frame.y, 20, "ldb"),
+                    "statsmodels": lambda frame=frame: tsa.levinson_durbin(
+                        tsa.acf(frame.y, nlags=20, qstat=True)[0], 20, isacov=True
                     )
                 },
             ),
