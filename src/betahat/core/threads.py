@@ -8,13 +8,16 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, TypeVar
 
 from betahat.core.options import whole_number
 
 T = TypeVar("T")
 R = TypeVar("R")
+
+_CELLS_WORTH_THREADS = 1_500_000
+_BLAS_THREADS_FROM = 10_000  # the length of a dot product, in OpenBLAS
 
 
 def thread_count(n_jobs: int | None) -> int:
@@ -24,6 +27,11 @@ def thread_count(n_jobs: int | None) -> int:
     if n_jobs is None or n_jobs == -1:
         return cores
     return min(whole_number("n_jobs", n_jobs, 1), cores)
+
+
+def jobs_for(cells: int, n_jobs: int | None) -> int | None:
+    """`n_jobs` for one light pass over so many values: a short one is over before threads start."""
+    return n_jobs if cells >= _CELLS_WORTH_THREADS else 1
 
 
 @functools.cache
@@ -72,6 +80,11 @@ _blas_limit = _BlasLimit()
 single_threaded_blas = _blas_limit.held
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_blas_limit.reset_in_child)
+
+
+def quiet_blas(n_rows: int) -> AbstractContextManager[None]:
+    """For light work on vectors. Once woken, BLAS's threads spin on the cores that ours need next."""
+    return single_threaded_blas() if n_rows >= _BLAS_THREADS_FROM else nullcontext()
 
 
 def map_ordered(

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from betahat.core.arrays import Array, FloatArray
-from betahat.core.threads import map_ordered, spans
+from betahat.core.threads import jobs_for, map_ordered, quiet_blas, spans
 from betahat.data.column import Column
 
 _CHUNK = 2**15
@@ -28,8 +28,11 @@ def _weighted_sums(vectors: Sequence[Array], n_jobs: int | None) -> list[float]:
         with np.errstate(all="ignore"):
             return [weight * float(probe.dot(vector[span])) for vector in vectors]
 
-    chunks = map_ordered(of_chunk, spans(len(vectors[0]), _CHUNK) or [slice(0, 0)], n_jobs)
-    return [sum(parts) for parts in zip(*chunks, strict=True)]
+    size = len(vectors[0])
+    threads = jobs_for(size * len(vectors), n_jobs)
+    chunks = map_ordered(of_chunk, spans(size, _CHUNK) or [slice(0, 0)], threads)
+    with quiet_blas(size):
+        return [sum(parts) for parts in zip(*chunks, strict=True)]
 
 
 def _summable(column: Column) -> Array:

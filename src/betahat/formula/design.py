@@ -9,7 +9,7 @@ import numpy as np
 
 from betahat.core.arrays import EPSILON, FloatArray, IntArray
 from betahat.core.errors import DataError
-from betahat.core.threads import map_ordered, spans
+from betahat.core.threads import jobs_for, map_ordered, spans
 from betahat.data.checksums import same_checksum, scan
 from betahat.data.column import Column
 from betahat.data.frames import FrameKind
@@ -133,7 +133,8 @@ class Design:
                 scratch.buffer = np.empty(shift.size * size)
             return work(self.block(span, shift, weighted, scratch.buffer), span)
 
-        return map_ordered(on_span, spans(self.n_rows, size), self.n_jobs)
+        threads = jobs_for(self.n_rows * max(width, self.blueprint.width), self.n_jobs)
+        return map_ordered(on_span, spans(self.n_rows, size), threads)
 
     def summed(self, work: Callable[["Design"], T], merge: object = None) -> T:
         """`work` on each part, merged. Rows in memory are one part; a `Stream` has many."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from betahat.core.arrays import Array, BoolArray, FloatArray, IntArray
 from betahat.core.errors import DataError, abbreviate, name_rows, suggest
-from betahat.core.threads import map_ordered, spans
+from betahat.core.threads import jobs_for, map_ordered, spans
 from betahat.data.column import MISSING_CODE, Column
 from betahat.data.reader.options import with_option
 from betahat.data.table import Table
@@ -73,7 +73,9 @@ class Encoded:
             return work(block)
 
         parts = spans(count, block_rows(width)) or [slice(0, 0)]
-        return np.concatenate(list(map_ordered(on_span, parts, n_jobs)), axis=-1)
+        return np.concatenate(
+            list(map_ordered(on_span, parts, jobs_for(count * width, n_jobs))), axis=-1
+        )
 
     def product(self, term: Term, rows: Rows) -> Array:
         """One term's columns."""

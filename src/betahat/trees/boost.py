@@ -10,6 +10,7 @@ from betahat.core.arrays import FloatArray
 from betahat.core.errors import OptionError, suggest
 from betahat.core.options import number_in, one_of, strict_options, whole_number
 from betahat.core.results import NOT_SAVED
+from betahat.core.threads import quiet_blas
 from betahat.data.frames import Frame, make_frame
 from betahat.data.table import Data
 from betahat.formula.design import Design
@@ -176,9 +177,10 @@ def fit_boost(rows: AnyDesign, settings: BoostSettings) -> Boosted:
     folds = Folds([]) if settings.n_estimators else stopping_folds(rows, settings.random_state)
     coder = replace(Coder.of(rows, "bytes", rng), segment=folds.segment)
     fit = functools.partial(fit_members, Job(settings, coder, folds, rng))
-    if cluster:
-        # Only a few thousand rows get several folds, and sharing those out would gain nothing.
-        blend = in_step(cluster, rows, coder, fit, shares_out=len(folds.roles) <= 1)
-    else:
-        blend = fit(coder.whole(rows), Peers(rows.n_rows), rows.n_jobs)
+    with quiet_blas(rows.n_rows):
+        if cluster:
+            # Only a few thousand rows get several folds, and sharing those out would gain nothing.
+            blend = in_step(cluster, rows, coder, fit, shares_out=len(folds.roles) <= 1)
+        else:
+            blend = fit(coder.whole(rows), Peers(rows.n_rows), rows.n_jobs)
     return Boosted(**attached(rows), settings=settings, **blend._asdict())

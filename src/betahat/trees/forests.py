@@ -10,6 +10,7 @@ from betahat.core.arrays import FloatArray, IntArray
 from betahat.core.errors import DataError
 from betahat.core.options import number_in, strict_options, takes_options_of, whole_number
 from betahat.core.results import NOT_SAVED
+from betahat.core.threads import quiet_blas
 from betahat.data.frames import Frame, make_frame
 from betahat.data.table import Data
 from betahat.formula.design import Design
@@ -167,9 +168,10 @@ def fit_forest(rows: AnyDesign, settings: ForestSettings) -> Forest:
     seeds = rng.integers(
         2**62, size=settings.n_estimators or (300 if rows.n_rows < 20_000 else 100)
     )
-    limits = choose_limits(rows, settings, len(coder.features), rng)
-    work = functools.partial(_grown, limits, draws_of(settings, rows.n_rows))
-    shares = on_ground(rows, coder, work, seeds, seeds.size)
+    with quiet_blas(rows.n_rows):
+        limits = choose_limits(rows, settings, len(coder.features), rng)
+        work = functools.partial(_grown, limits, draws_of(settings, rows.n_rows))
+        shares = on_ground(rows, coder, work, seeds, seeds.size)
     return Forest(
         **attached(rows),
         features=shares[0][0],

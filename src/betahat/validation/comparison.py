@@ -13,7 +13,7 @@ from betahat.core.errors import DataError, OptionError
 from betahat.core.options import confidence_level, one_of, strict_options
 from betahat.core.progress import progress
 from betahat.core.results import HypothesisTest, Plottable
-from betahat.core.threads import thread_count
+from betahat.core.threads import quiet_blas, thread_count
 from betahat.data.frames import Frame, make_frame
 from betahat.data.sources.opening import source_of
 from betahat.data.table import Data
@@ -226,6 +226,7 @@ def compare_on(
     with (
         progress("Comparing models", len(folds) * len(learners)) as advance,
         _boosting_compiled(learners, design.n_jobs) as wait,
+        quiet_blas(design.n_rows),
     ):
         for learner in learners:
             if learner.kind == "boost":
