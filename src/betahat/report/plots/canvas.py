@@ -129,6 +129,10 @@ def as_svg(figure: Figure) -> bytes:
         warnings.catch_warnings(),
     ):
         warnings.filterwarnings("ignore", "Glyph .* missing")
+        # Left to `savefig`, the layout would cost a whole second drawing.
+        if engine := figure.get_layout_engine():
+            engine.execute(figure)
+            figure.set_layout_engine(None)
         figure.savefig(
             buffer := io.BytesIO(), format="svg", dpi=130, metadata={"Date": None, "Creator": None}
         )
