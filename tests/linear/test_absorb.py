@@ -202,7 +202,8 @@ def test_cr1_with_two_effects_within_the_clusters():
     data = panel().assign(region=lambda d: d.a // 4, shop=lambda d: d.a // 4 * 2 + d.c % 2)
     model = bh.ols("y ~ x", data, absorb=["a", "shop", "b"], cluster="region", errors="CR1")
     dummies = np.c_[data.x, pd.get_dummies(data[["a", "shop", "b"]].astype(str)).to_numpy(float)]
-    scores = np.linalg.pinv(dummies)[0] * (data.y - dummies @ np.linalg.lstsq(dummies, data.y)[0])
+    inverse = np.linalg.pinv(dummies, 1e-10)  # the default cutoff can take rounding for rank
+    scores = inverse[0] * (data.y - dummies @ (inverse @ data.y.to_numpy()))
     close(
         model.vcov[0, 0],
         np.square(scores.groupby(data.region).sum()).sum() * 10 / 9 * 599 / (600 - 1 - 12),
