@@ -31,6 +31,7 @@ def build_design(
     cluster: Vector = None,
     time: Vector = None,
     unit: Vector = None,
+    horizon: int | None = None,
     n_jobs: int | None = None,
     keep_missing: bool = False,
     absorb: Sequence[str] = (),
@@ -44,7 +45,7 @@ def build_design(
     if n_jobs is not None:
         thread_count(n_jobs)
     if isinstance(data, Design):
-        if any(vector is not None for vector in (weights, cluster, time, unit)):
+        if any(vector is not None for vector in (weights, cluster, time, unit, horizon)):
             raise OptionError(
                 "Give weights, time, unit and group to the validation itself, not to a model in it."
             )
@@ -54,7 +55,7 @@ def build_design(
             )
         return _on_same_rows(formula, data, keep_missing)
     table = as_table(data)
-    roles = read_roles(table, weights, cluster, time, unit)
+    roles = read_roles(table, weights, cluster, time, unit, horizon)
     terms = expand(formula, table.names, (*roles.names.columns, *absorb))
     if absorb:
         for name in absorb:

@@ -17,11 +17,11 @@ from betahat.data.table import Table
 from betahat.formula.blueprint import Blueprint, Variable
 from betahat.formula.encoding import Encoded, block_rows
 from betahat.formula.evaluate import Evaluator
+from betahat.formula.horizon import Timing, timing_of
 from betahat.formula.learning import learn_encoding
 from betahat.formula.roles import Groups, Roles
 from betahat.formula.selection import Sample, Selection, select
 from betahat.formula.terms import Terms
-from betahat.formula.timeline import reach_of
 
 T = TypeVar("T")
 Part = slice | IntArray
@@ -63,9 +63,8 @@ class Design:
         return self.selection.count
 
     @property
-    def horizon(self) -> int:
-        """How many periods ahead of its row the outcome lies."""
-        return max(reach_of(self.terms.response), 0)
+    def timing(self) -> Timing:
+        return timing_of(self.terms, self.sample.roles)
 
     def periods(self) -> IntArray:
         """Each row's period, from 0 at the first; without a time, its place in the table."""

@@ -305,7 +305,7 @@ class Model(Plottable, ABC):
                     f"The fit was given {role} as an array. Call with_data(data, {role}=...)."
                 )
             vectors[role] = (saved or None) if vector is None else vector
-        roles = read_roles(table, **vectors)
+        roles = read_roles(table, **vectors, horizon=self.sample.roles.horizon or None)
         design = self.assemble_again(table, roles)
         design.require_unchanged(self.sample)
         design.require_same_weights(self.sample)

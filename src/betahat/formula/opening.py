@@ -18,13 +18,14 @@ def open_design(
     cluster: Vector = None,
     time: Vector = None,
     unit: Vector = None,
+    horizon: int | None = None,
     n_jobs: int | None = None,
     keep_missing: bool = False,
 ) -> AnyDesign:
     """As `build_design`, for models that can work part by part: large data becomes a `Stream`."""
     vectors = {"weights": weights, "cluster": cluster, "time": time, "unit": unit}
     if isinstance(formula, str) and (source := source_of(data)) is not None:
-        if (roles := role_names(**vectors)) is None:
+        if (roles := role_names(**vectors, horizon=horizon)) is None:
             data = source.whole(
                 "Weights, clusters and times that are not columns must be matched with every row"
             )
@@ -39,4 +40,6 @@ def open_design(
                 source.n_jobs = thread_count(n_jobs)
                 blueprint, notes = survey(source, columns, terms, roles, keep_missing)
                 return Stream(source, blueprint, terms, roles, notes, n_jobs, keep_missing)
-    return build_design(formula, data, n_jobs=n_jobs, keep_missing=keep_missing, **vectors)
+    return build_design(
+        formula, data, n_jobs=n_jobs, keep_missing=keep_missing, horizon=horizon, **vectors
+    )

@@ -9,7 +9,7 @@ import numpy as np
 
 from betahat.core.arrays import FloatArray, IntArray
 from betahat.core.errors import BetahatWarning, DataError, OptionError, name_rows
-from betahat.core.options import number_in
+from betahat.core.options import number_in, whole_number
 from betahat.core.threads import spans
 from betahat.data.column import Column, rank_values
 from betahat.data.periods import period_starts
@@ -37,6 +37,7 @@ class RoleNames:
     cluster: tuple[str, ...] = ()
     time: str = ""
     unit: str = ""
+    horizon: int = 0  # as the caller stated it, for an outcome that was made elsewhere
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -86,7 +87,10 @@ def read_roles(
     cluster: Vector = None,
     time: Vector = None,
     unit: Vector = None,
+    horizon: int | None = None,
 ) -> Roles:
+    if horizon is not None and time is None:
+        raise OptionError("horizon= counts periods, and needs time= too.")
     if unit is not None and time is None:
         raise OptionError("unit= names the units of a panel, and needs time= too. Or use cluster=.")
     clusters = several(cluster, table)
@@ -99,7 +103,9 @@ def read_roles(
         return "" if vector is None else vector if isinstance(vector, str) else GIVEN
 
     return Roles(
-        RoleNames(name(weights), tuple(map(name, clusters)), name(time), name(unit)),
+        RoleNames(
+            name(weights), tuple(map(name, clusters)), name(time), name(unit), _stated(horizon)
+        ),
         None if weights is None else _weights(table, weights),
         tuple(column_of(table, vector, "cluster") for vector in clusters),
         None if time is None else time_column(table, time),
@@ -107,19 +113,30 @@ def read_roles(
     )
 
 
-def role_names(weights: Vector, cluster: Vector, time: Vector, unit: Vector) -> RoleNames | None:
+def _stated(horizon: int | None) -> int:
+    return 0 if horizon is None else whole_number("horizon", horizon, 1)
+
+
+def role_names(
+    weights: Vector, cluster: Vector, time: Vector, unit: Vector, horizon: int | None = None
+) -> RoleNames | None:
     """None if any role is filled by values, and not by a name."""
     clusters = (
         list(cluster) if isinstance(cluster, list | tuple) else [] if cluster is None else [cluster]
     )
     if not all(isinstance(vector, str | None) for vector in (weights, time, unit, *clusters)):
         return None
-    return RoleNames(weights or "", tuple(clusters), time or "", unit or "")
+    return RoleNames(weights or "", tuple(clusters), time or "", unit or "", _stated(horizon))
 
 
 def roles_named(table: Table, names: RoleNames) -> Roles:
     return read_roles(
-        table, names.weights or None, names.cluster or None, names.time or None, names.unit or None
+        table,
+        names.weights or None,
+        names.cluster or None,
+        names.time or None,
+        names.unit or None,
+        names.horizon or None,
     )
 
 

@@ -16,6 +16,7 @@ from betahat.data.sources.base import Merge, Source, add
 from betahat.data.table import Table
 from betahat.formula.blueprint import Blueprint
 from betahat.formula.design import Design
+from betahat.formula.horizon import Timing, timing_of
 from betahat.formula.parts import PartMaker
 from betahat.formula.roles import (
     Groups,
@@ -91,6 +92,10 @@ class Stream:
     @property
     def frames(self) -> Any:
         return self.source.frames
+
+    @property
+    def timing(self) -> Timing:
+        return timing_of(self.terms, self.roles)
 
     def _maker(self) -> PartMaker:
         return PartMaker(self.blueprint, self.terms, self.roles, self.keeps_missing, self._tally)

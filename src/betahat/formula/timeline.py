@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -172,16 +173,51 @@ def inputs_of(node: Node) -> dict[str, Node]:
     return {name: found for child in node.children for name, found in inputs_of(child).items()}
 
 
+class Window(NamedTuple):
+    """The periods whose news a value holds, counted from its own row; the past is negative."""
+
+    first: int
+    last: int
+
+    @property
+    def length(self) -> int:
+        return self.last - self.first + 1
+
+
+def window_of(node: Node) -> Window:
+    windows = [window_of(child) for child in node.children if child.column_names()]
+    if not windows:
+        return Window(0, 0)
+    last = max(window.last for window in windows)
+    # Values at two times, as in lead(p, 12) / p, measure what happened after the earlier one.
+    first = min(
+        window.last + 1 if window.length == 1 and window.last < last else window.first
+        for window in windows
+    )
+    if not isinstance(node, Call) or not is_over_time(node):
+        return Window(first, last)
+    periods = _stated_periods(node)
+    if node.function == "lead":
+        return Window(first + periods, last + periods)
+    if node.function == "lag":
+        return Window(first - periods, last - periods)
+    return Window(first - periods + 1, last)
+
+
+def _stated_periods(node: Call) -> int:
+    for keyword, child in zip(node.keywords, node.children, strict=True):
+        if keyword in ("", "k") and not child.column_names():
+            if isinstance(child, Constant) and isinstance(child.value, float):
+                return int(min(child.value, _MOST_PERIODS))
+            raise FormulaError(
+                f"In {node.text}, write the number of periods as a plain whole number."
+            )
+    return 1
+
+
 def reach_of(node: Node) -> int:
     """How many periods past its own row the node looks: negative if it sees only the past."""
-    reach = max((reach_of(child) for child in node.children if child.column_names()), default=0)
-    if not isinstance(node, Call) or node.function not in ("lag", "lead"):
-        return reach
-    amounts = [child for child in node.children if not child.column_names()]
-    if amounts and not (isinstance(amounts[0], Constant) and isinstance(amounts[0].value, float)):
-        raise FormulaError(f"In {node.text}, write the number of periods as a plain whole number.")
-    periods = int(getattr(amounts[0], "value", 1)) if amounts else 1
-    return reach + (periods if node.function == "lead" else -periods)
+    return window_of(node).last
 
 
 @dataclass(eq=False)

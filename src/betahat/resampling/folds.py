@@ -251,13 +251,15 @@ def split(design: Design, scheme: Scheme, random_state: int = 0) -> list[Fold]:
         assert not isinstance(scheme, WalkForward)
         return list(scheme.folds(*_units(design), random_state))
     for node in design.terms.variables:
-        if reach_of(node) > design.horizon:
+        if reach_of(node) > design.timing.lead:
             raise FormulaError(
                 f"{node.text} lies further ahead than the outcome, so a test would see the future."
                 " Remove it."
             )
     return list(
-        forward_scheme(scheme, periods.count, design.horizon).walk(periods.codes, design.horizon)
+        forward_scheme(scheme, periods.count, design.timing.lead).walk(
+            periods.codes, design.timing.lead
+        )
     )
 
 

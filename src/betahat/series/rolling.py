@@ -116,7 +116,7 @@ class Rolling(Plottable):
     def predictions(self) -> FloatArray:
         """One step ahead: from the last window whose outcomes were all known before the row's own."""
         return np.concatenate(
-            [self._fitted(own, max(own.design.horizon, 1)) for own in self.outcomes.values()]
+            [self._fitted(own, max(own.design.timing.lead, 1)) for own in self.outcomes.values()]
         )
 
 

@@ -4,18 +4,15 @@ Renaming a saved class, or adding, removing, renaming or retyping one of its fie
 entry at the end of `MIGRATIONS`. The tests compare the classes with each version's recorded layout.
 """
 
-from collections.abc import Callable, Mapping
 from typing import Any
 
 from betahat.core.arrays import Array
+from betahat.storage.migrations import v2_calendar, v2_inference, v2_intervals, v2_series
+from betahat.storage.migrations.records import Migration, Record
 
-Record = dict[str, Any]
-"""A saved object: the name of its class under "type", and its fields as `codec.encode` gives them."""
-
-Migration = Mapping[str, Callable[[Record, dict[str, Array]], Record]]
-"""By the old name of a class, what its records become. A step may read and add to the arrays."""
-
-MIGRATIONS: list[Migration] = []  # the first leads from version 1 to version 2
+MIGRATIONS: list[Migration] = [  # the first leads from version 1 to version 2
+    {**v2_calendar.STEPS, **v2_inference.STEPS, **v2_intervals.STEPS, **v2_series.STEPS}
+]
 
 
 def format_version() -> int:
