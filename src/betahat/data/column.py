@@ -1,12 +1,13 @@
 """One typed column, whatever library it came from."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
 
 from betahat.core.arrays import Array, BoolArray, FloatArray, IntArray
+from betahat.data.zones import instants_of, wall_times
 
 Kind = Literal["number", "date", "flag", "text", "category", "basis"]
 MISSING_CODE = -1
@@ -21,7 +22,7 @@ class Column:
 
     | kind                 | values                                                       |
     | number               | any numeric type; NaN is missing                             |
-    | date                 | datetime64; NaT is missing; `levels` may name a time zone    |
+    | date                 | datetime64; NaT is missing; in UTC if `levels` names a zone  |
     | flag, text, category | positions in `levels`; -1 is missing                         |
     | basis                | one row per name in `levels`, as `poly()` and splines give   |
 
@@ -31,6 +32,29 @@ class Column:
     values: Array
     kind: Kind = "number"
     levels: tuple[str, ...] = ()
+    dtype: Any = None  # of pandas or polars, in which a result hands the values back
+    integers: Array | None = None  # exact, where gaps have made floats of them; 0 in the gaps
+
+    @classmethod
+    def of_integers(cls, integers: Array, missing: BoolArray, dtype: Any = None) -> "Column":
+        return cls(np.where(missing, np.nan, integers), dtype=dtype, integers=integers)
+
+    @property
+    def zone(self) -> str:
+        return self.levels[0] if self.kind == "date" and self.levels else ""
+
+    def wall_times(self) -> Array:
+        """Dates as the local clock shows them."""
+        return wall_times(self.values, self.zone)
+
+    def at_wall_times(self, wall: Array) -> "Column":
+        """Other dates, read off the local clock, with this column's zone and type."""
+        return replace(self, values=instants_of(wall, self.zone))
+
+    @property
+    def ids(self) -> Array:
+        """Values that tell the present rows apart. float64 would merge integers beyond 2**53."""
+        return self.values if self.integers is None else self.integers
 
     @property
     def is_labelled(self) -> bool:
@@ -45,7 +69,8 @@ class Column:
         return self.values.astype(np.float64, copy=False)
 
     def take(self, rows: IntArray) -> "Column":
-        return Column(self.values[..., rows], self.kind, self.levels)
+        integers = None if self.integers is None else self.integers[rows]
+        return Column(self.values[..., rows], self.kind, self.levels, self.dtype, integers)
 
     def missing(self) -> BoolArray:
         missing = self.values < 0 if self.is_labelled else np.isnan(self.values)
@@ -56,9 +81,9 @@ class Column:
         if self.is_labelled:
             return Column(self.values, "category", self.levels)
         if (present := ~self.missing()).all():
-            distinct, positions = rank_values(self.values)
+            distinct, positions = rank_values(self.ids)
             return Column(positions.astype(np.int32), "category", _labels(distinct))
-        distinct, positions = rank_values(self.values[present])
+        distinct, positions = rank_values(self.ids[present])
         codes = np.full(present.size, MISSING_CODE, np.int32)
         codes[present] = positions
         return Column(codes, "category", _labels(distinct))

@@ -1,6 +1,7 @@
 """pandas, polars and NumPy vectors as columns. Neither frame library is imported until needed."""
 
 import sys
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from betahat.core.arrays import Array
 from betahat.core.errors import DataError
 from betahat.data.column import MISSING_CODE, Column, flags, label_of
+from betahat.data.zones import zone_name
 
 
 def is_instance(value: object, library: str, *classes: str) -> bool:
@@ -74,21 +76,30 @@ def _from_pandas(series: Any, name: str) -> Column:
     dtype = series.dtype
     if isinstance(dtype, np.dtype) and dtype.kind != "O":
         return _from_numpy(series.values, name)
-    pd = sys.modules["pandas"]
-    series = pd.Series(series, copy=False)
+    column = _from_pandas_extension(sys.modules["pandas"].Series(series, copy=False), name)
+    is_kept = dtype.kind not in "Om" or column.is_labelled or str(dtype).startswith("period")
+    return replace(column, dtype=dtype) if is_kept else column
+
+
+def _from_pandas_extension(series: Any, name: str) -> Column:
+    pd, dtype = sys.modules["pandas"], series.dtype
     if isinstance(dtype, pd.CategoricalDtype):
         levels = [label_of(category) for category in dtype.categories.tolist()]
         return Column(series.array.codes, "category", tuple(levels))
     if isinstance(dtype, pd.PeriodDtype):
         return Column(series.dt.to_timestamp().to_numpy(), "date")
     if dtype.kind == "M":
-        zone = () if series.dt.tz is None else (str(series.dt.tz),)
+        is_date = str(dtype).startswith("date") and str(dtype).endswith("[pyarrow]")
+        zone = () if is_date or series.dt.tz is None else (zone_name(series.dt.tz),)
         return Column(pd.to_datetime(series, utc=True).to_numpy("datetime64[us]"), "date", zone)
     if dtype.kind == "b":
         return flags(series.to_numpy(bool, na_value=False), series.isna().to_numpy())
-    if dtype.kind in "iu" and not series.hasnans:
-        return Column(series.to_numpy(dtype.numpy_dtype if hasattr(dtype, "numpy_dtype") else int))
-    if dtype.kind in "fiu":
+    if dtype.kind in "iu":
+        integers = series.to_numpy(getattr(dtype, "numpy_dtype", int), na_value=0)
+        if series.hasnans:
+            return Column.of_integers(integers, series.isna().to_numpy())
+        return Column(integers)
+    if dtype.kind == "f":
         return Column(series.to_numpy(np.float64, na_value=np.nan))
     if pd.api.types.infer_dtype(series) == "string":
         codes, labels = series.factorize(sort=True)
@@ -97,12 +108,20 @@ def _from_pandas(series: Any, name: str) -> Column:
 
 
 def _from_polars(series: Any, name: str) -> Column:
+    column = _from_polars_values(series, name)
+    is_in_days = series.dtype == sys.modules["polars"].Duration
+    return column if is_in_days else replace(column, dtype=series.dtype)
+
+
+def _from_polars_values(series: Any, name: str) -> Column:
     pl = sys.modules["polars"]
     dtype = series.dtype
     if dtype in (pl.Decimal, pl.Null) or str(dtype).endswith("128"):
         return Column(series.cast(pl.Float64).to_numpy())
     if dtype == pl.Datetime and dtype.time_zone:
         return Column(series.to_numpy(), "date", (dtype.time_zone,))
+    if dtype.is_integer() and series.has_nulls():
+        return Column.of_integers(series.fill_null(0).to_numpy(), series.is_null().to_numpy())
     if dtype.is_numeric() or dtype in (pl.Date, pl.Datetime, pl.Duration):
         return _from_numpy(series.to_numpy(), name)
     if dtype == pl.Boolean:

@@ -6,13 +6,24 @@ from typing import Any, Literal
 
 import numpy as np
 
+from betahat.data.column import Column
+from betahat.data.export import to_pandas, to_polars
+
 FrameKind = Literal["pandas", "polars"]
 Frame = Any
 """A pandas or a polars frame, depending on the input."""
 
 
 def make_frame(columns: Mapping[str, Any], kind: FrameKind, index: Any = None) -> Frame:
-    """A frame that owns its values, so that editing it cannot change a fitted model."""
+    """A frame that owns its values, so that editing it cannot change a fitted model.
+
+    A `Column` goes back in the type that it came in.
+    """
+    export = to_pandas if kind == "pandas" else to_polars
+    columns = {
+        name: export(values) if isinstance(values, Column) else values
+        for name, values in columns.items()
+    }
     if kind == "pandas":
         return _pandas_frame(columns, index)
     import polars as pl

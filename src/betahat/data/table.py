@@ -1,17 +1,18 @@
 """Whatever the user passed as data, behind one interface of named columns."""
 
 import os
-import warnings
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal
 
 import numpy as np
 
-from betahat.core.errors import BetahatWarning, DataError, abbreviate, suggest
+from betahat.core.errors import DataError, abbreviate, suggest
+from betahat.core.warning import warn
 from betahat.data.column import Column
 from betahat.data.convert import is_instance, to_column, with_declared_levels
 from betahat.data.frames import Frame, FrameKind, make_frame
+from betahat.data.index_levels import ColumnNames, level_positions
 from betahat.data.text import case_clash, interpret_text
 
 Data = Any
@@ -31,7 +32,10 @@ class Table:
         index: Any = None,
         notes: Mapping[str, str] | None = None,
     ) -> None:
-        self.names = tuple(map(str, keys))
+        names = tuple(map(str, keys))
+        self._levels = level_positions(index, names)
+        self.index_names = tuple(self._levels)
+        self.names: tuple[str, ...] = ColumnNames(names, self.index_names)
         self.n_rows = n_rows
         self.frames = frames
         self.index = index
@@ -52,7 +56,7 @@ class Table:
         return table
 
     def __contains__(self, name: str) -> bool:
-        return name in self._keys
+        return name in self._keys or name in self._levels
 
     def preload(self, names: Sequence[str]) -> None:
         """Get the columns that a model needs, and refuse those that their file leaves in doubt."""
@@ -80,9 +84,12 @@ class Table:
 
     def raw(self, name: str) -> Column:
         """The column as stored; text stays text."""
+        if name not in self._columns and name in self._levels:
+            self._columns[name] = to_column(self.index.get_level_values(self._levels[name]), name)
         if name not in self._columns:
             if name not in self._keys:
-                raise DataError(f"The data has no column {name!r}. {suggest(name, self.names)}")
+                hint = suggest(name, (*self.names, *self.index_names))
+                raise DataError(f"The data has no column {name!r}. {hint}")
             if len(self._keys) < len(self.names) and Counter(self.names)[name] > 1:
                 raise DataError(f"The data has several columns named {name!r}. Rename them.")
             vector = self._source[self._keys[name]]
@@ -137,7 +144,7 @@ class Table:
                 if self.raw(name).kind == "text":
                     interpret_text(self.raw(name), name)
             except DataError as error:
-                warnings.warn(f"{name} is left out. {error}", BetahatWarning, stacklevel=4)
+                warn(f"{name} is left out. {error}")
         return [name for name in names if self.raw(name).kind in kinds]
 
     def load(self, names: Sequence[str]) -> None:

@@ -8,6 +8,7 @@ import numpy as np
 
 from betahat.core.errors import DataError, FormulaError, suggest
 from betahat.data.column import Column, flags, label_of
+from betahat.data.zones import zone_info
 from betahat.formula.functions import Value, numeric
 from betahat.formula.syntax import Node
 
@@ -68,11 +69,7 @@ def _in_terms_of(constant: Value, column: Value, node: Node) -> Value:
         return constant
     try:
         moment = datetime.datetime.fromisoformat(constant)
-        zone = (
-            zoneinfo.ZoneInfo(column.levels[0])
-            if column.levels and not moment.tzinfo
-            else datetime.UTC
-        )
+        zone = zone_info(column.zone) if column.levels and not moment.tzinfo else datetime.UTC
     except (ValueError, zoneinfo.ZoneInfoNotFoundError):
         raise FormulaError(
             f"In {node.text}, write the date as '2024-03-31' or '2024-03-31T09:30+02:00'."

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from betahat.core.errors import FormulaError, suggest
+from betahat.data.index_levels import index_levels_of
 from betahat.data.names import is_unnamed
 from betahat.formula.evaluate import require_known
 from betahat.formula.grammar import check_length, parse
@@ -209,15 +210,20 @@ def _with_r_constants(formula: str, names: tuple[str, ...]) -> str:
 
 
 def check_columns(node: Node, names: Iterable[str]) -> None:
-    known = dict.fromkeys(names)
+    known = dict.fromkeys([*names, *index_levels_of(names)])
     for name in node.column_names():
         if name not in known:
             raise FormulaError(f"The data has no column {name!r}. {suggest(name, known)}")
 
 
-@functools.lru_cache(maxsize=128)
 def expand(formula: str, names: tuple[str, ...], reserved: tuple[str, ...] = ()) -> Terms:
     """Work out `formula` for a table with these columns. The dot leaves out the `reserved` ones."""
+    levels = index_levels_of(names)
+    return _expand(formula, (*names, *levels), (*reserved, *levels))
+
+
+@functools.lru_cache(maxsize=128)
+def _expand(formula: str, names: tuple[str, ...], reserved: tuple[str, ...]) -> Terms:
     check_length(formula)
     _check_quoting(formula, names)
     tree = parse(_with_r_constants(formula, names))
