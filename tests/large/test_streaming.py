@@ -91,7 +91,7 @@ def test_an_untidy_large_file_is_read_whole_and_a_late_stray_is_refused(tmp_path
 
 
 def test_errors_say_where_the_row_is():
-    with pytest.raises(bh.BetahatError, match=r"row 100 \(counting from 0 at row 2,100 of"):
+    with pytest.raises(bh.BetahatError, match=r"row 2200 \(counting from 0\)"):
         bh.ols("y ~ I(1 / (t - 2200))", LAZY)
     with pytest.raises(bh.BetahatError, match="Sort the data"):
         bh.ols("y ~ x", LAZY.reverse(), time="t")

@@ -3,6 +3,10 @@
 import difflib
 from collections.abc import Iterable, Sequence
 
+import numpy as np
+
+from betahat.core.rows import RowNames, row_names_in_use
+
 
 class BetahatError(ValueError):
     """The base of every error that bad input causes."""
@@ -41,11 +45,10 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def name_rows(rows: Iterable[int]) -> str:
-    numbers = [int(row) for row in rows]
-    if len(numbers) == 1:
-        return f"row {numbers[0]} (counting from 0)"
-    return f"{len(numbers):,} rows ({abbreviate(numbers, 5)}; counting from 0)"
+def name_rows(rows: Iterable[int], names: RowNames | None = None) -> str:
+    """Positions as the user knows them: by `names`, or those of the enclosing `naming_rows`."""
+    positions = np.asarray(rows if isinstance(rows, np.ndarray) else list(rows), np.int64)
+    return (names or row_names_in_use()).phrase(positions)
 
 
 def suggest(wrong: str, choices: Iterable[str]) -> str:

@@ -9,6 +9,7 @@ from typing import ParamSpec, TypeVar
 
 import numpy as np
 
+from betahat.core.caller import in_function, option
 from betahat.core.errors import OptionError, suggest
 
 P = ParamSpec("P")
@@ -41,13 +42,14 @@ def require_known(caller: str, given: Iterable[str], known: Sequence[str]) -> No
 
 
 def strict_options(function: Callable[P, T]) -> Callable[P, T]:
-    """Answer a misspelt keyword with the nearest valid one."""
+    """Answer a misspelt keyword with the nearest valid one, and let messages know the options."""
     known = option_names(function)
 
     @functools.wraps(function)
     def checked(*args: P.args, **kwargs: P.kwargs) -> T:
         require_known(function.__name__, kwargs, known)
-        return function(*args, **kwargs)
+        with in_function(known):
+            return function(*args, **kwargs)
 
     return checked
 
@@ -81,7 +83,7 @@ def one_of(name: str, value: object, choices: Sequence[str]) -> str:
     for choice in choices:
         if isinstance(value, str) and value.lower() == choice.lower():
             return choice
-    raise OptionError(f"{name}={value!r} is not available. {suggest(str(value), choices)}")
+    raise OptionError(f"{option(name, value)} is not available. {suggest(str(value), choices)}")
 
 
 def whole_number(name: str, value: object, least: int, most: int = 2**31 - 1) -> int:

@@ -8,6 +8,7 @@ from typing import Any, Literal
 import numpy as np
 
 from betahat.core.errors import DataError, abbreviate, suggest
+from betahat.core.rows import BY_POSITION, RowLabels, RowNames, naming_rows
 from betahat.core.warning import warn
 from betahat.data.column import Column
 from betahat.data.convert import is_instance, to_column, with_declared_levels
@@ -43,6 +44,7 @@ class Table:
         self.faults: dict[str, str] = {}  # why a column of a file cannot be used
         # Labels such as "a" and "A" are a likely slip in a file, and may be meant in a frame.
         self.mixed_case: Literal["refuse", "note", "keep"] = "note"
+        self._row_names: RowNames | None = None
         self._settled: set[str] = set()
         self._source = source
         self._keys = dict(zip(self.names, keys, strict=True))
@@ -54,6 +56,19 @@ class Table:
         table = cls(None, list(columns), n_rows)
         table._columns = columns
         return table
+
+    @property
+    def row_names(self) -> RowNames:
+        """What messages call the rows. A reader sets this to its file's lines."""
+        if self._row_names is not None:
+            return self._row_names
+        if self.index is None or _is_positional(self.index):
+            return BY_POSITION
+        return RowLabels(self.index)
+
+    @row_names.setter
+    def row_names(self, names: RowNames) -> None:
+        self._row_names = names
 
     def __contains__(self, name: str) -> bool:
         return name in self._keys or name in self._levels
@@ -108,7 +123,9 @@ class Table:
             self.mixed_case == "note" and len(column.levels) <= _MOST_NOTED_LEVELS
         )
         if column.kind == "text" and is_checked and name not in self._settled:
-            if clash := case_clash(column, name):
+            with naming_rows(self.row_names):
+                clash = case_clash(column, name)
+            if clash:
                 if self.mixed_case == "refuse":
                     raise DataError(clash)
                 self.notes[name] = clash
@@ -121,7 +138,8 @@ class Table:
         if column.kind != "text":
             return column
         if name not in self._interpreted:
-            self._interpreted[name] = interpreted = interpret_text(column, name)
+            with naming_rows(self.row_names):
+                self._interpreted[name] = interpreted = interpret_text(column, name)
             if column.levels and interpreted.kind == "number":
                 self.notes[name] = (
                     f"{name} is used as numbers, so cells such as 1.1 and 1.10 are equal. If they"
@@ -142,7 +160,8 @@ class Table:
         for name in names:
             try:
                 if self.raw(name).kind == "text":
-                    interpret_text(self.raw(name), name)
+                    with naming_rows(self.row_names):
+                        interpret_text(self.raw(name), name)
             except DataError as error:
                 warn(f"{name} is left out. {error}")
         return [name for name in names if self.raw(name).kind in kinds]
@@ -183,6 +202,10 @@ class Table:
     def frame(self, columns: Mapping[str, Any], rows: Any = slice(None)) -> Frame:
         """A result with one row for each of this table's `rows`, under the same row labels."""
         return make_frame(columns, self.frames, None if self.index is None else self.index[rows])
+
+
+def _is_positional(index: Any) -> bool:
+    return is_instance(index, "pandas", "RangeIndex") and (index.start, index.step) == (0, 1)
 
 
 def as_table(data: Data) -> Table:

@@ -1,12 +1,12 @@
 """Predicting for data that comes in parts."""
 
 import functools
-import warnings
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar, cast
 
 import numpy as np
 
+from betahat.core.warning import collected_warnings, warn
 from betahat.data.sources.base import Source
 from betahat.data.sources.opening import source_of
 from betahat.data.table import Data, Table, as_table
@@ -24,11 +24,9 @@ def needed_columns(model: Any, source: Source, weights: object = None) -> list[s
     return [name for name in dict.fromkeys(names) if name in source.names] or list(source.names[:1])
 
 
-def _noting(
-    work: Callable[[Table], Any], table: Table, index: int
-) -> tuple[Any, int, list[Warning]]:
-    with warnings.catch_warnings(record=True, action="always") as caught:
-        return work(table), index, [cast(Warning, own.message) for own in caught]
+def _noting(work: Callable[[Table], Any], table: Table, index: int) -> tuple[Any, int, list[str]]:
+    with collected_warnings() as messages:
+        return work(table), index, messages
 
 
 def _in_parts(model: Any, data: Data, weights: Any) -> Source | Table:
@@ -51,13 +49,10 @@ def results_by_part(
         needed_columns(model, source, weights), functools.partial(_noting, work)
     ):
         for warning in caught:
-            if (opening := str(warning)[:12]) not in seen:
+            if (opening := warning[:12]) not in seen:
                 seen.add(opening)
-                warnings.warn(
-                    f"{warning} This is of part {index + 1} of the data; later parts may add"
-                    " to it.",
-                    type(warning),
-                    2,
+                warn(
+                    f"{warning} This is of part {index + 1} of the data; later parts may add to it."
                 )
         yield result
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence, Set
 from typing import TypeVar
 
 from betahat.core.arrays import BoolArray
+from betahat.core.rows import naming_rows
 from betahat.core.threads import map_ordered
 from betahat.data.checksums import scan
 from betahat.data.column import Column
@@ -37,6 +38,18 @@ def screen(
 
     The nodes in `factors` are taken as labels, whatever their text looks like.
     """
+    with naming_rows(evaluator.table.row_names):
+        return _screen(terms, roles, evaluator, n_jobs, keep_missing, factors)
+
+
+def _screen(
+    terms: Terms,
+    roles: Roles,
+    evaluator: Evaluator,
+    n_jobs: int | None,
+    keep_missing: bool,
+    factors: Set[str],
+) -> tuple[list[Column], BoolArray | None, Sample]:
     table, names = evaluator.table, terms.column_names
     table.preload(names)
     checksums, complete = scan([table.raw(name) for name in names], n_jobs)

@@ -10,7 +10,9 @@ from typing import Any, TypeVar
 import numpy as np
 
 from betahat.core.arrays import FloatArray, IntArray
+from betahat.core.caller import advice
 from betahat.core.errors import DataError
+from betahat.core.rows import BY_POSITION
 from betahat.data.column import Column, concatenated
 from betahat.data.sources.base import Merge, Source, add
 from betahat.data.table import Table
@@ -84,6 +86,7 @@ class Stream:
     _tally: Tally | None = field(default=None, init=False)
 
     is_part = False
+    row_names = BY_POSITION
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -179,7 +182,11 @@ class Stream:
         if not self.roles.unit and any(a[1] >= b[0] for a, b in itertools.pairwise(spans)):  # type: ignore[operator]
             raise DataError(
                 f"A series this long is read in parts, and {self.roles.time!r} must rise from each"
-                " to the next. Sort the data by it; if it is a panel, name its units with unit=."
+                " to the next. "
+                + advice(
+                    "Sort the data by it; if it is a panel, name its units with {unit}.",
+                    "Sort the data by it.",
+                )
             )
 
     def known_moments(self, shift: FloatArray) -> FloatArray | None:

@@ -14,6 +14,7 @@ from betahat.core.arrays import Array, BoolArray, FloatArray, IntArray, as_slice
 from betahat.core.errors import DataError, OptionError
 from betahat.core.progress import map_showing
 from betahat.core.results import Plottable, inference_columns
+from betahat.core.rows import RowsWithin, naming_rows
 from betahat.core.threads import map_ordered
 from betahat.data.column import Column, shown_values
 from betahat.data.frames import Frame, FrameKind, make_frame
@@ -187,7 +188,7 @@ def _rows_of(
         return column and column.take(rows)
 
     own = Table.of_columns({name: table.in_use(name).take(rows) for name in names}, rows.size)
-    own.mixed_case = "keep"
+    own.mixed_case, own.row_names = "keep", RowsWithin(table.row_names, rows)
     clusters = tuple(column.take(rows) for column in roles.cluster)
     return own, Roles(
         roles.names, part(roles.weights), clusters, part(roles.time), part(roles.unit)
@@ -247,12 +248,12 @@ def fit_by_group(
     def alone(rows: IntArray) -> None:
         group = int(groups.codes[rows[0]])
         try:
-            design = assemble(terms, *_rows_of(table, terms.column_names, roles, rows), 1, False)
+            own, own_roles = _rows_of(table, terms.column_names, roles, rows)
+            with naming_rows(own.row_names):
+                design = assemble(terms, own, own_roles, 1, False)
             model = fit_ols(design, choose_errors(design.selection, *errors), level)
         except (DataError, OptionError) as error:
-            reasons[group] = str(error).replace(
-                "counting from 0", "counting from 0 within the group"
-            )
+            reasons[group] = str(error)
             return
         columns = model.coefficient_columns()
         scale = model.solution.per_column(model.covariance.scale)

@@ -2,10 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
 from typing import Any, TypeVar
 
-from betahat.core.errors import BetahatError
 from betahat.data.frames import FrameKind
 from betahat.data.table import Table
 
@@ -64,16 +62,3 @@ def merged_in_pairs(results: Iterable[T | None], merge: Merge[T]) -> T | None:
 def add(earlier: Any, later: Any) -> Any:
     """The usual merge: tuples by member, lists end to end, and numbers and arrays by their sum."""
     return tuple(map(add, earlier, later)) if type(earlier) is tuple else earlier + later
-
-
-@contextmanager
-def counting_rows_from(start: str) -> Iterator[None]:
-    """A part numbers its rows from 0, so a message that names one must say where that is."""
-    try:
-        yield
-    except BetahatError as error:
-        if "counting from 0" not in str(error) or not start:
-            raise
-        raise type(error)(
-            str(error).replace("counting from 0", f"counting from 0 at {start}")
-        ) from None

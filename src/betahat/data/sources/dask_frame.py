@@ -9,8 +9,9 @@ import numpy as np
 import pandas as pd
 
 from betahat.core.errors import DataError
+from betahat.core.rows import RowsOfPart, naming_rows
 from betahat.core.threads import spans
-from betahat.data.sources.base import Merge, Source, T, Work, counting_rows_from, merged_in_pairs
+from betahat.data.sources.base import Merge, Source, T, Work, merged_in_pairs
 from betahat.data.table import Table, as_table
 
 _FAN_IN = 8
@@ -24,8 +25,10 @@ def table_of(partition: Any, prepare: Prepare | None) -> Table:
 def _on_partition(work: Work[T], partition: Any, index: int, prepare: Prepare | None) -> T | None:
     if not len(partition):
         return None
-    with counting_rows_from(f"the start of partition {index}"):
-        return work(table_of(partition, prepare), index)
+    table = table_of(partition, prepare)
+    table.row_names = RowsOfPart(table.row_names, f"partition {index}")
+    with naming_rows(table.row_names):
+        return work(table, index)
 
 
 def _with_index(partition: Any, work: "_Box", prepare: "_Box", empty: "_Box") -> Any:

@@ -10,8 +10,9 @@ import polars as pl
 
 from betahat.core.errors import DataError, FileError
 from betahat.core.progress import progress
+from betahat.core.rows import BY_POSITION, RowsWithin, naming_rows
 from betahat.core.threads import map_ordered
-from betahat.data.sources.base import Merge, Source, T, Work, counting_rows_from, merged_in_pairs
+from betahat.data.sources.base import Merge, Source, T, Work, merged_in_pairs
 from betahat.data.table import Table, as_table
 
 MOST_CELLS_IN_MEMORY = 20_000_000
@@ -78,8 +79,10 @@ class Scan(Source):
 
         def on_block(numbered: tuple[int, pl.DataFrame]) -> T | None:
             index, frame = numbered
-            with counting_rows_from(f"row {index * size:,} of the data" * bool(index)):
-                return work(self._table(frame), index) if frame.height else None
+            table = self._table(frame)
+            table.row_names = RowsWithin(BY_POSITION, index * size)
+            with naming_rows(table.row_names):
+                return work(table, index) if frame.height else None
 
         with self._reading(), progress("Reading in blocks", None) as advance:
             blocks = self.query.select(pl.selectors.by_name(*columns)).collect_batches(
