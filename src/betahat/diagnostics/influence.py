@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from betahat.core.arrays import FloatArray, IntArray
+from betahat.core.rows import RowNames
 from betahat.data.frames import Frame
 from betahat.formula.design import Design
 from betahat.formula.stream import Stream, rows_of
@@ -19,7 +20,8 @@ from betahat.linear.scores import leverage_of, map_orthonormal
 class Influence:
     """One value for each row, in fitting order. Those of a row with leverage 1 are NaN."""
 
-    rows: IntArray
+    rows: IntArray  # positions in the user's data
+    row_names: RowNames
     fitted: FloatArray
     residuals: FloatArray
     weighted_residuals: FloatArray
@@ -80,6 +82,7 @@ def measure_influence(model: OLSModel, design: Design) -> Influence:
     standardized = weighted / (np.sqrt(free) * (np.nan if model.is_exact else model.stats.sigma))
     return Influence(
         rows=design.row_numbers(selection.positions),
+        row_names=design.table.row_names,
         fitted=selection.take(design.response) - residuals,
         residuals=residuals,
         weighted_residuals=weighted,

@@ -108,7 +108,7 @@ def _leverage(ax: Axes, checks: Checks) -> None:
         place = influence.leverage[position], influence.standardized[position]
         ax.plot(*place, "o", ms=4, color=RED)
         ax.annotate(
-            str(influence.rows[position]),
+            str(influence.row_names.of(influence.rows[[position]])[0]),
             place,
             offset,
             ha=side,
