@@ -5,17 +5,17 @@ import importlib
 import inspect
 import pkgutil
 import sys
+import threading
 from pathlib import Path
 
 import jedi
-import numba
 import pytest
 from matplotlib.figure import Figure
 from sklearn.linear_model import LinearRegression
 from support import wave
 
 import betahat as bh
-from betahat.core import jit
+from betahat.core import jit, kernel_cache
 from betahat.core.results import Plottable, Result
 
 DATA = wave(300)  # enough that a view with a line for each row would not pass
@@ -105,14 +105,12 @@ def test_the_list_has_every_function_and_class_of_result():
 
 @pytest.mark.parametrize("in_notebook", [False, True])
 def test_compiling_is_announced_only_to_someone_who_is_watching(in_notebook, monkeypatch, capfd):
-    def one():
-        return 1
-
-    one.__module__ = "betahat.anything"
-    monkeypatch.setattr(jit.announcer, "has_spoken", False)
+    namespace = {}
+    exec("def one(): return 1", namespace)  # it has no file, and so is never cached
+    monkeypatch.setattr(kernel_cache, "_has_announced", threading.Event())
     if in_notebook:
         monkeypatch.setitem(sys.modules, "ipykernel", sys)
-    numba.njit(one)()
+    jit.kernel(namespace["one"])()
     out, err = capfd.readouterr()
     assert (out, "compiling" in err) == ("", in_notebook)
 

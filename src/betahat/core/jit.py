@@ -8,12 +8,12 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, NoReturn, TypeVar, cast
 
 import numba
-from numba.core import event
 
-from betahat.core.progress import is_watched
+from betahat.core.errors import OptionError
+from betahat.core.kernel_cache import cache_for
 
 F = TypeVar("F", bound=Callable[..., Any])
 _REGROUPING = {"reassoc", "contract", "nsz"}
@@ -29,15 +29,24 @@ def _digest(folder: Path) -> str:
     return f"{zlib.crc32(b''.join(source.read_bytes() for source in sources)):08x}"
 
 
+def _refuse_uncompiled(*_: Any) -> NoReturn:
+    """Kernels work on raw addresses, which Python cannot."""
+    raise OptionError(
+        "This needs compiled code, which NUMBA_DISABLE_JIT turns off. Trees, kNN, the lasso and"
+        " elastic net, absorbed effects, rolling fits and ARIMA cannot run without it. Unset"
+        " NUMBA_DISABLE_JIT."
+    )
+
+
 def kernel(function: F, **options: Any) -> F:
     """Compile a function that Python calls, and cache it on disk. It may not allocate."""
+    if numba.config.DISABLE_JIT:
+        return cast(F, _refuse_uncompiled)
     # Numba checks only a kernel's own file, so its name must change with its neighbours' too.
     function.__qualname__ += "_" + _digest(Path(function.__code__.co_filename).parent)
-    try:
-        return cast(F, numba.njit(cache=True, _nrt=False, **_COMMON, **options)(function))
-    except RuntimeError:  # no folder can be written to
-        announcer.has_cache = False
-        return cast(F, numba.njit(_nrt=False, **_COMMON, **options)(function))
+    compiled = numba.njit(_nrt=False, **_COMMON, **options)(function)
+    compiled._cache = cache_for(function)
+    return cast(F, compiled)
 
 
 def vector_kernel(function: F) -> F:
@@ -46,6 +55,8 @@ def vector_kernel(function: F) -> F:
 
 
 def _inner(function: F, **options: Any) -> F:
+    if numba.config.DISABLE_JIT:
+        return function
     compiled = numba.njit(_nrt=False, no_cpython_wrapper=True, **_COMMON, **options)(function)
     # Numba would compile it again for each constant passed to it, though LLVM folds those anyway.
     resolve = compiled.get_call_template
@@ -71,8 +82,17 @@ def vector_step(function: F) -> F:
 
 def compile_for(function: Any, *arguments: Any) -> None:
     """Compile in this thread, where Ctrl-C can reach, before the work goes to others."""
+    if function is _refuse_uncompiled:
+        _refuse_uncompiled()
     if not function.signatures:
         function.compile(tuple(map(numba.typeof, arguments)))
+
+
+def _awaits_caching(function: Any) -> bool:
+    if function is _refuse_uncompiled or function.signatures:
+        return False
+    folder, name = function.stats.cache_path, function.py_func.__qualname__
+    return bool(folder) and not any(Path(folder).glob(f"*{name}*.nbi"))
 
 
 @contextmanager
@@ -81,9 +101,7 @@ def compiling_meanwhile(function: Any, script: str) -> Iterator[Callable[[], obj
 
     Gives a function that waits for it. If that process fails, the kernel compiles here as usual.
     """
-    folder, name = function.stats.cache_path, function.py_func.__qualname__
-    is_ready = function.signatures or not folder or any(Path(folder).glob(f"*{name}*.nbi"))
-    if is_ready or getattr(sys, "frozen", False) or not sys.executable:
+    if not _awaits_caching(function) or getattr(sys, "frozen", False) or not sys.executable:
         yield lambda: None
         return
     quiet: dict[str, Any] = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
@@ -93,26 +111,3 @@ def compiling_meanwhile(function: Any, script: str) -> Iterator[Callable[[], obj
             yield helper.wait
         finally:
             helper.kill()
-
-
-class _Announcer(event.Listener):  # type: ignore[misc]
-    has_spoken = False
-    has_cache = True
-
-    def on_start(self, happening: Any) -> None:
-        is_ours = happening.data["dispatcher"].py_func.__module__.startswith("betahat.")
-        if is_ours and not self.has_spoken and is_watched():
-            self.has_spoken = True
-            outlook = (
-                "later runs start at once"
-                if self.has_cache
-                else "to keep the result, set NUMBA_CACHE_DIR to a folder that can be written to"
-            )
-            print(f"betahat is compiling for this machine; {outlook}.", file=sys.stderr)
-
-    def on_end(self, happening: Any) -> None:
-        pass
-
-
-announcer = _Announcer()
-event.register("numba:compile", announcer)

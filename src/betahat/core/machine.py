@@ -15,10 +15,14 @@ Pointer = Any
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
 if sys.platform == "win32":
     _give_way = ctypes.windll.kernel32.SwitchToThread
+    _timespec_get = ctypes.cdll.ucrtbase._timespec64_get
 else:
     _give_way = ctypes.CDLL(None).sched_yield
+    _timespec_get = ctypes.CDLL(None).timespec_get
 binding.add_symbol("betahat_give_way", ctypes.cast(_give_way, ctypes.c_void_p).value)
+binding.add_symbol("betahat_timespec_get", ctypes.cast(_timespec_get, ctypes.c_void_p).value)
 give_way: Any = types.ExternalFunction("betahat_give_way", types.int32())
+_TIME_UTC = 1
 
 
 def splat(builder: Any, value: Any, lanes: int) -> Any:
@@ -147,6 +151,20 @@ def _store_shared(_: Any, pointer: Any, value: Any) -> Any:
     return types.void(pointer, types.int64), generate
 
 
+@intrinsic
+def _nanoseconds(_: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        # Seconds, and nanoseconds as a C long, of which only the lower half is read.
+        timespec = cgutils.alloca_once(builder, ir.LiteralStructType([_I64, _I32, _I32]))
+        kind = ir.FunctionType(_I32, [timespec.type, _I32])
+        function = cgutils.get_or_insert_function(builder.module, kind, "betahat_timespec_get")
+        builder.call(function, [timespec, _I32(_TIME_UTC)])
+        seconds, rest = (builder.extract_value(builder.load(timespec), index) for index in (0, 1))
+        return builder.add(builder.mul(seconds, _I64(10**9)), builder.zext(rest, _I64))
+
+    return types.int64(), generate
+
+
 address: Any = _address  # (array or pointer, offset)
 addresses: Any = (
     _addresses  # a named tuple, with pointers for its arrays of numbers: cheap to pass on
@@ -160,3 +178,4 @@ lowest_bit: Any = _lowest_bit
 bit_length: Any = _bit_length
 load_shared: Any = _load_shared
 store_shared: Any = _store_shared
+nanoseconds: Any = _nanoseconds  # the time of day

@@ -1,17 +1,17 @@
 """Thread pools for work that releases the GIL."""
 
-import functools
-import itertools
-import os
 import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from contextvars import copy_context
 from typing import Any, TypeVar
 
+from betahat.core.blas import limit_this_thread
+from betahat.core.blas import single_threaded_blas as single_threaded_blas
+from betahat.core.cores import usable_cores
 from betahat.core.options import whole_number
 
 T = TypeVar("T")
@@ -23,8 +23,7 @@ _BLAS_THREADS_FROM = 10_000  # the length of a dot product, in OpenBLAS
 
 def thread_count(n_jobs: int | None) -> int:
     """Threads to use: all cores for None or -1, and never more than there are."""
-    affinity = getattr(os, "sched_getaffinity", None)
-    cores = len(affinity(0)) if affinity else os.cpu_count() or 1
+    cores = usable_cores()
     if n_jobs is None or n_jobs == -1:
         return cores
     return min(whole_number("n_jobs", n_jobs, 1), cores)
@@ -33,54 +32,6 @@ def thread_count(n_jobs: int | None) -> int:
 def jobs_for(cells: int, n_jobs: int | None) -> int | None:
     """`n_jobs` for one light pass over so many values: a short one is over before threads start."""
     return n_jobs if cells >= _CELLS_WORTH_THREADS else 1
-
-
-@functools.cache
-def _blas_libraries() -> Any:
-    from threadpoolctl import ThreadpoolController
-
-    return ThreadpoolController().select(user_api="blas").lib_controllers
-
-
-class _BlasLimit:
-    """The limit is process-wide, so the first fit in sets it and the last one out lifts it."""
-
-    def __init__(self) -> None:
-        self.lock = threading.Lock()
-        self.holders = 0
-        self.lifted: list[int] = []
-
-    @staticmethod
-    def _set(counts: Iterable[int]) -> None:
-        for library, count in zip(_blas_libraries(), counts, strict=False):
-            library.set_num_threads(count)
-
-    def reset_in_child(self) -> None:
-        self.lock = threading.Lock()
-        if self.holders:
-            self.holders = 0
-            self._set(self.lifted)
-
-    @contextmanager
-    def held(self) -> Iterator[None]:
-        with self.lock:
-            if not self.holders:
-                self.lifted = [library.get_num_threads() for library in _blas_libraries()]
-                self._set(itertools.repeat(1))
-            self.holders += 1
-        try:
-            yield
-        finally:
-            with self.lock:
-                self.holders -= 1
-                if not self.holders:
-                    self._set(self.lifted)
-
-
-_blas_limit = _BlasLimit()
-single_threaded_blas = _blas_limit.held
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_blas_limit.reset_in_child)
 
 
 def quiet_blas(n_rows: int) -> AbstractContextManager[None]:
@@ -110,7 +61,7 @@ def map_ordered(
             yield from map(work, items)
             return
         # A pool inherited through fork hangs, so each call has its own.
-        pool = ThreadPoolExecutor(threads)
+        pool = ThreadPoolExecutor(threads, initializer=limit_this_thread)
         try:
             waiting: deque[Future[R]] = deque()
             for item in items:

@@ -27,7 +27,7 @@ from betahat.trees.workspace import Growth, integer_masses
 
 _MOST_ROUNDS = 2_000
 _ROUNDS_WITHOUT_VALIDATION = 100
-_CELLS_PER_THREAD = 5_000
+_CELLS_PER_THREAD = 20_000  # of one split; with fewer, the threads' meetings cost more than they save
 _BLEND_STEPS = 10
 
 
@@ -98,14 +98,9 @@ class _Fitter:
             recipe.random_cuts,
             directions=self.settings.directions,
         )
-        team = (
-            min(
-                thread_count(self.n_jobs),
-                self.peers.n_rows * len(self.binned.features) // _CELLS_PER_THREAD + 1,
-            )
-            if len(folds) == 1
-            else 1
-        )
+        cells_per_split = growth.cells_per_tree // growth.max_leaves
+        useful = cells_per_split // _CELLS_PER_THREAD + 1
+        team = min(thread_count(self.n_jobs), useful) if len(folds) == 1 else 1
         runs = [
             BoostingRun(
                 self.problem,

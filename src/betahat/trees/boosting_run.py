@@ -1,6 +1,7 @@
 """One sequence of boosted trees, which can be extended some rounds at a time."""
 
 import threading
+import time
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -8,11 +9,12 @@ import numpy as np
 
 from betahat.core.arrays import Array, BoolArray, FloatArray, IntArray
 from betahat.core.jit import compile_for
-from betahat.core.threads import run_team
+from betahat.core.threads import run_team, spans
 from betahat.trees.flat import Trees
 from betahat.trees.kernels import boosting
 from betahat.trees.kernels.boosting import Booster, boost_rounds
 from betahat.trees.peers import Peers
+from betahat.trees.team_size import team_size
 from betahat.trees.workspace import Growth, collect
 
 _LOSS_CODES = {
@@ -24,6 +26,7 @@ _LOSS_CODES = {
 LOSSES = tuple(_LOSS_CODES)
 _ROWS_PER_LEAF_TO_CARRY = 400
 _CELLS_PER_CALL = 5e8  # under a second, after which Ctrl-C gets through
+_LEAST_PATIENCE, _PATIENCE_PER_ROW = 5e6, 20  # ns; the first is more than an idle machine's hiccups
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,8 +117,7 @@ class BoostingRun:
         self._skipped: list[_Stretch] = []  # taken from the journal, and not yet off the residuals
         # Summed training and held-out loss, after 0, 1, ... trees.
         self.losses: list[FloatArray] = []
-        cells = (peers.n_rows + 600 * growth.max_leaves) * len(growth.binned.features)
-        self.rounds_per_call = max(int(_CELLS_PER_CALL / cells), 1)
+        self.rounds_per_call = max(int(_CELLS_PER_CALL / growth.cells_per_tree), 1)
 
     def compile(self) -> None:
         compile_for(
@@ -151,14 +153,47 @@ class BoostingRun:
     def _grow(self, seeds: IntArray) -> _Stretch:
         if self._skipped:
             self._catch_up()
-        output = self.growth.output(seeds.size)
-        losses = [np.empty((seeds.size + 1, 2)) for _ in self.growers]
+        # A team that gives up loses what it has grown, so it goes a few rounds at a time.
+        size = boosting.MOST_CARRIED if len(self.growers) > 1 else seeds.size
+        trees, losses = zip(
+            *(self._grow_on_free_cores(seeds[span]) for span in spans(seeds.size, size)),
+            strict=True,
+        )
+        joined = np.concatenate([losses[0], *(later[1:] for later in losses[1:])])
+        return _Stretch(Trees.joined(trees), joined, self.growers[0].features.copy())
+
+    def _grow_on_free_cores(self, seeds: IntArray) -> tuple[Trees, FloatArray]:
+        size, peers = len(self.growers), self.growth.binned.peers
+        if peers.exchange is not None:  # other processes could not go back with this one
+            return self._grow_in_team(seeds, size, np.inf)
+        residuals, feature_order = self.boosters[0].residuals, self.growers[0].features
+        # On many rows, an uneven share of one split's work is a long wait even on idle cores.
+        patience = max(_LEAST_PATIENCE, _PATIENCE_PER_ROW * peers.n_rows)
+        while (size := team_size.allowed(size)) > 1:
+            started, before = time.monotonic(), (residuals.copy(), feature_order.copy())
+            try:
+                return self._grow_in_team(seeds, size, patience)
+            except TimeoutError:
+                residuals[:], feature_order[:] = before
+                team_size.note_stall(size, time.monotonic() - started)
+                size //= 2
+        return self._grow_in_team(seeds, 1, patience)
+
+    def _grow_in_team(
+        self, seeds: IntArray, size: int, patience: float
+    ) -> tuple[Trees, FloatArray]:
+        growers, output = self.growers[:size], self.growth.output(seeds.size)
+        losses = [np.empty((seeds.size + 1, 2)) for _ in growers]
+        growers[0].signals[:] = 0
         with self.growth.binned.peers.channel() as channel:
-            for grower in self.growers:
-                grower.rule["channel"] = channel
-            team = zip(self.growers, self.boosters, losses, strict=True)
+            for grower in growers:
+                grower.features[:] = growers[0].features
+                rule = grower.rule
+                rule["channel"], rule["team"], rule["patience"] = channel, size, patience
+                rule["is_carried"] = rule["waited_until"] = rule["lateness"] = 0
+            team = zip(growers, self.boosters, losses, strict=False)
             run_team(boost_rounds, [(*own, output, seeds, loss) for *own, loss in team])
-        return _Stretch(collect(output, seeds.size), losses[0], self.growers[0].features.copy())
+        return collect(output, seeds.size), losses[0]
 
     def trees(self, count: int) -> Trees:
         return Trees.joined(self.parts).run(0, count)

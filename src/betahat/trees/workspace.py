@@ -13,6 +13,7 @@ from betahat.trees.kernels.layout import CHUNK, Grower, Output
 from betahat.trees.limits import Limits
 from betahat.trees.peers import Peers
 
+_ROWS_AS_COSTLY_AS_A_SEARCH = 600
 _MOST_SUBSET_WORDS = 2**24
 _MOST_HISTOGRAM_BYTES = 8 * 2**30
 
@@ -47,6 +48,12 @@ class Growth:
             ),
             1,
         )
+
+    @property
+    def cells_per_tree(self) -> int:
+        """The work of one shallow tree, in values read."""
+        rows = self.binned.peers.n_rows + _ROWS_AS_COSTLY_AS_A_SEARCH * self.max_leaves
+        return rows * len(self.binned.features)
 
     @property
     def _subset_words(self) -> int:

@@ -24,7 +24,7 @@ SQUARED, QUANTILE, HUBER = range(3)
 IDLE, TRAINED, HELD = range(3)  # the part that a row plays in a fold
 RUN = 256  # rows summed at a time, and shared out in whole runs, so that no sum depends on the team
 HUBER_SAMPLE = 2048
-_MOST_CARRIED = 32
+MOST_CARRIED = 32  # rounds; a call that starts at a multiple of this changes no digit
 _HUBER_WIDTH = 2.0  # median absolute residuals: 1.345 SDs of normal errors, for 95% efficiency
 
 
@@ -257,7 +257,7 @@ def boost_rounds(
         magnitude = _assess(grower, booster, start, stop, address(losses, 2 * tree))
         # Rounding adds up, so the targets are put in fixed point anew from time to time.
         rule.is_carried &= (
-            tree < seeds.size and tree % _MOST_CARRIED != 0 and 0.25 < magnitude / scaled_for < 1.5
+            tree < seeds.size and tree % MOST_CARRIED != 0 and 0.25 < magnitude / scaled_for < 1.5
         )
         if tree == seeds.size:
             return

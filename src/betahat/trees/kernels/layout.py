@@ -86,6 +86,9 @@ RULE = np.dtype(
         ),
         *((name, "i8") for name in ("rank", "team", "random", "n_nodes", "n_subset_words")),
         ("channel", "i8"),  # to the processes that have the other rows; 0 if there are none
+        ("waited_until", "i8"),  # the end of this thread's last long wait for the team, in ns
+        ("lateness", "f8"),  # the ns by which such waits have put the team behind one thread
+        ("patience", "f8"),  # the lateness at which the team gives up
         ("l2", "f8"),
         ("mass_unit", "f8"),  # the mass of a row of average weight
         ("noise", "f8"),  # the gain that a pointless split of the present node would have

@@ -3,10 +3,30 @@
 from numba import int64, uint64
 
 from betahat.core.jit import inlined, step
-from betahat.core.machine import Pointer, address, give_way, load_shared, store_shared
+from betahat.core.machine import Pointer, address, give_way, load_shared, nanoseconds, store_shared
 from betahat.trees.kernels.layout import PADDING, Record
 
 _SPINS_BEFORE_YIELD = 2000
+_GIVEN_UP = PADDING - 1  # the place among the signals that is set once any thread gives up
+_TOLERATED_SLOWDOWN = 1.2  # of the team, against one thread that did all its work
+
+
+@step
+def _wait_long(rule: Record, signals: Pointer, other: int, arrivals: int) -> None:
+    """Raise TimeoutError if the team spends so long waiting that one thread would be faster."""
+    began = nanoseconds()
+    worked = began - rule.waited_until if rule.waited_until else 0
+    # One thread would have taken `team` times as long over that work.
+    lateness = max(rule.lateness - worked * (_TOLERATED_SLOWDOWN * rule.team - 1), -rule.patience)
+    now = began
+    while load_shared(address(signals, other * PADDING)) < arrivals:
+        give_way()
+        now = nanoseconds()
+        is_late = lateness + (now - began) > rule.patience
+        if is_late or load_shared(address(signals, _GIVEN_UP)):
+            store_shared(address(signals, _GIVEN_UP), 1)
+            raise TimeoutError
+    rule.waited_until, rule.lateness = now, lateness + (now - began)
 
 
 @step
@@ -21,7 +41,7 @@ def meet(rule: Record, signals: Pointer) -> None:
         while load_shared(address(signals, other * PADDING)) < arrivals:
             spins += 1
             if spins > _SPINS_BEFORE_YIELD:
-                give_way()
+                _wait_long(rule, signals, other, arrivals)
 
 
 @inlined
