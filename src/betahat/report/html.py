@@ -56,10 +56,10 @@ def _grid(grid: Grid) -> str:
 
 
 def _picture(picture: Picture) -> str:
-    from betahat.report.plots.canvas import as_svg
+    from betahat.report.plots.svg import as_svg
 
     # As an image, each drawing's ids stay its own and nothing in it can run.
-    source = base64.b64encode(as_svg(picture.draw())).decode()
+    source = base64.b64encode(as_svg(picture.draw)).decode()
     return f'<img alt="{escape(picture.description)}" src="data:image/svg+xml;base64,{source}">'
 
 

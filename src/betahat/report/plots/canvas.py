@@ -4,7 +4,6 @@ import io
 from collections.abc import Sequence
 from typing import Any
 
-import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -12,6 +11,7 @@ from matplotlib.layout_engine import ConstrainedLayoutEngine, TightLayoutEngine
 
 from betahat.core.arrays import FloatArray, IntArray, sample_of
 from betahat.core.errors import OptionError
+from betahat.report.plots.library import drawing_lock
 from betahat.report.text import printable
 
 BLUE, RED, GREY, AMBER, GREEN = "#2563a8", "#b3261e", "#8a94a1", "#c98a00", "#24733f"
@@ -23,7 +23,8 @@ class NotebookFigure(Figure):
     """Shows in a notebook even when pyplot was never imported."""
 
     def _repr_png_(self) -> bytes:
-        self.savefig(buffer := io.BytesIO(), format="png", dpi=110)
+        with drawing_lock:
+            self.savefig(buffer := io.BytesIO(), format="png", dpi=110)
         return buffer.getvalue()
 
 
@@ -118,25 +119,6 @@ def trend(ax: Axes, x: FloatArray, y: FloatArray) -> None:
 
 def baseline(ax: Axes, y: float = 0.0) -> None:
     ax.axhline(y, color=GREY, lw=0.8, zorder=0)
-
-
-def as_svg(figure: Figure) -> bytes:
-    """The same bytes on every run. Text stays text, so the browser's fonts cover any script."""
-    import warnings
-
-    with (
-        mpl.rc_context({"svg.hashsalt": "betahat", "svg.fonttype": "none"}),
-        warnings.catch_warnings(),
-    ):
-        warnings.filterwarnings("ignore", "Glyph .* missing")
-        # Left to `savefig`, the layout would cost a whole second drawing.
-        if engine := figure.get_layout_engine():
-            engine.execute(figure)
-            figure.set_layout_engine(None)
-        figure.savefig(
-            buffer := io.BytesIO(), format="svg", dpi=130, metadata={"Date": None, "Creator": None}
-        )
-    return buffer.getvalue()
 
 
 def intervals(
