@@ -1,11 +1,16 @@
 """What all the commands have in common: their help, their progress and their printing."""
 
+import re
 import shlex
 from collections.abc import Callable
+from pathlib import Path
 
 import click
 
 from betahat.cli.output import Outcome, deliver
+from betahat.core.caller import in_command
+from betahat.core.files import name_alone
+from betahat.core.ledger import command_ledger
 
 _TYPED = "betahat.typed"
 
@@ -16,15 +21,18 @@ class ReadingOption(click.Option):
 
 class _Command(click.Command):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        ctx.meta[_TYPED] = shlex.join(["betahat", str(self.name), *args])
+        ctx.meta[_TYPED] = list(args)
         return super().parse_args(ctx, args)
 
     def invoke(self, ctx: click.Context) -> None:
         from betahat.core.progress import ticking
 
-        with ticking():
-            outcome = super().invoke(ctx)
-        deliver(outcome)
+        options = (option for option in self.params if isinstance(option, click.Option))
+        flags = {str(option.name): max(option.opts, key=len) for option in options}
+        with in_command(flags), command_ledger():
+            with ticking():
+                outcome = super().invoke(ctx)
+            deliver(outcome)
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for title, is_reading in (("Options", False), ("Reading FILE (- is standard input)", True)):
@@ -40,5 +48,16 @@ def command(function: Callable[..., Outcome]) -> click.Command:
 
 
 def command_line() -> str:
-    """The running command, as a shell would take it again."""
-    return str(click.get_current_context().meta[_TYPED])
+    """The running command, as a shell would take it again, without the folders of its files."""
+    context = click.get_current_context()
+    paths = [value for value in context.params.values() if isinstance(value, Path)]
+    words = [_without_folders(word, paths) for word in context.meta[_TYPED]]
+    return shlex.join(["betahat", str(context.command.name), *words])
+
+
+def _without_folders(word: str, paths: list[Path]) -> str:
+    """The word may be a path, or an option with its path attached."""
+    option = re.match(r"--[\w-]+=|-\w|", word)
+    assert option is not None
+    value = word[option.end() :]
+    return option[0] + name_alone(value) if value and Path(value) in paths else word

@@ -1,7 +1,6 @@
 """The entry point: it lists the commands, and turns errors into messages and exit codes."""
 
 import gc
-import io
 import signal
 import sys
 import warnings
@@ -38,15 +37,14 @@ def run(arguments: list[str] | None = None) -> None:
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: tell(f"Warning: {message}")
-            betahat(arguments, prog_name="betahat")
+            # Expanding them would turn a pattern into several arguments, and %% in a formula into %.
+            betahat(arguments, prog_name="betahat", windows_expand_args=False)
     except BetahatError as error:
         tell(f"Error: {error}")
         sys.exit(1)
 
 
 def main() -> None:
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # the console may lack a label's letters
     # An orderly exit removes a half-written file.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))
     # Imports leave little garbage, and searching them for it is a fifth of a short command's time.

@@ -1,15 +1,18 @@
-"""What commands print, and the guard on what they overwrite."""
+"""What commands print, and the files that they declare."""
 
 import json
+import os
+import select
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
 
 from betahat.core.errors import FileError
-from betahat.core.files import STANDARD_STREAM
+from betahat.core.files import note_inputs, plan_output
+from betahat.core.ledger import ledger
 
 
 @dataclass(frozen=True)
@@ -25,17 +28,44 @@ def shown(result: Any, as_json: bool, *remarks: str) -> Outcome:
 
 
 def emit(chunks: Iterable[bytes]) -> None:
-    """Output that is too long to hold, written as it comes."""
+    """Write all of each chunk as it comes. An unbuffered stream may take only a part at a time."""
     for chunk in chunks:
-        sys.stdout.buffer.write(chunk)
+        with writing_to_standard_output():
+            rest = memoryview(chunk)
+            while rest:
+                if (taken := sys.stdout.buffer.write(rest)) is None:  # a full, non-blocking pipe
+                    select.select([], [sys.stdout], [])
+                else:
+                    rest = rest[taken:]
+            sys.stdout.flush()
+
+
+@contextmanager
+def writing_to_standard_output() -> Iterator[None]:
+    if sys.stdout is None:
+        raise FileError("Cannot write to standard output: it is closed. Send it to a file.")
+    try:
+        yield
+    except BrokenPipeError:  # the reader has had enough, and click ends quietly
+        raise
+    except OSError as error:
+        with suppress(OSError):  # or Python would try again at exit, with a second message
+            sys.stdout.close()
+        raise FileError(
+            f"Cannot write to standard output: {error.strerror or error}. What it holds is"
+            " incomplete. Make room, or send it elsewhere."
+        ) from error
+
+
+def _encoded(text: str) -> bytes:
+    """The console may lack a label's letters."""
+    encoding = sys.stdout.encoding if sys.stdout else "utf-8"
+    return f"{text}\n".replace("\n", os.linesep).encode(encoding, "backslashreplace")
 
 
 def deliver(outcome: Outcome) -> None:
-    if isinstance(outcome.output, bytes):
-        emit([outcome.output])
-    elif outcome.output:
-        print(outcome.output)
-    sys.stdout.flush()
+    if output := outcome.output:
+        emit([output if isinstance(output, bytes) else _encoded(output)])
     for remark in outcome.remarks:
         tell(remark)
 
@@ -47,29 +77,9 @@ def tell(message: str) -> None:
     print("\n".join(map(printable, message.split("\n"))), file=sys.stderr)
 
 
-def _is_among(output: Path, source: Path) -> bool:
-    """Whether a table written to `output` would be read as part of a folder or a pattern."""
-    place, where = output.expanduser().resolve(), source.expanduser().resolve()
-    if where.is_dir():
-        return place.is_relative_to(where) and place.suffix not in (".html", ".bh")
-    return not where.exists() and fnmatch(str(place), str(where))
-
-
 def check_destination(output: Path | None, *inputs: Path) -> None:
-    """Fail before the work, not after it."""
-    if output is None:
-        return
-    if str(output) == STANDARD_STREAM:
-        raise FileError("Only FILE may be -. Name a file to write, or leave the option out.")
-    if output.exists() and any(source.exists() and output.samefile(source) for source in inputs):
-        raise FileError(
-            f"{output} is also an input, and writing would destroy it. Choose another name."
-        )
-    if any(_is_among(output, source) for source in inputs):
-        raise FileError(
-            f"{output} would become one of the files that are read. Write it somewhere else."
-        )
-    if not output.expanduser().resolve().parent.is_dir():
-        raise FileError(
-            f"Cannot write {output}: the folder {output.parent} does not exist. Create it."
-        )
+    """Declare a command's files before its work, so that a clash costs nothing."""
+    note_inputs(*inputs)
+    ledger().require_output_apart()
+    if output is not None:
+        plan_output(output)

@@ -124,10 +124,11 @@ def demo(output: Path, as_json: bool) -> Outcome:
     Example:
       betahat demo -o penguins.html
     """
-    check_destination(output)
+    second = output.with_stem(f"{output.stem}-series")
+    for page in (output, second):
+        check_destination(page)
     formula = "body_mass_g ~ flipper_length_mm + bill_depth_mm + species * sex"
     analysis = bh.analyze(formula, bh.example("penguins"))
     analysis.save(output)
-    second = output.with_stem(f"{output.stem}-series")
     bh.analyze("y10 ~ y1", bh.example("treasury"), time="date").save(second)
     return shown(analysis, as_json, f"\nWrote {output}", f"Wrote {second}")

@@ -29,7 +29,7 @@ def write_frames(frames: Iterable[pl.DataFrame], path: FilePath) -> None:
         raise FileError(
             f"Cannot write {suffix} files such as {path}. Name a .csv or .parquet file."
         )
-    with atomic_write(path) as file, ExitStack() as stack:
+    with atomic_write(path, is_table=True) as file, ExitStack() as stack:
         stream: Any = file
         if Path(path).suffix.lower() == ".gz":
             stream = stack.enter_context(gzip.GzipFile("", "wb", fileobj=file, mtime=0))
