@@ -9,16 +9,30 @@ from betahat.core.arrays import FloatArray
 from betahat.core.errors import DataError, OptionError
 from betahat.core.options import flag, one_of, strict_options
 from betahat.core.results import Plottable
+from betahat.data.column import Column
 from betahat.data.frames import Frame, make_frame
+from betahat.data.keys import key_columns, keyed_frame
 from betahat.data.table import Data, as_table
 from betahat.formula.assembly import assemble
 from betahat.formula.design import Design
-from betahat.formula.encoding import UNSEEN_CODE
+from betahat.formula.horizon import Timing, timing_of
 from betahat.formula.outcomes import split_outcomes
-from betahat.formula.roles import Vector, read_roles
+from betahat.formula.roles import GIVEN, Roles, Vector, read_roles
 from betahat.formula.terms import expand
+from betahat.linear.size import require_width
 from betahat.series.window_bounds import Layout, Window, layout_of
-from betahat.series.window_fits import roll
+from betahat.series.window_errors import WindowErrors
+from betahat.series.window_fits import CompleteRows, roll
+from betahat.series.window_learning import (
+    Relearned,
+    learning_nodes,
+    roll_relearning,
+    with_early_levels,
+)
+from betahat.series.window_predictions import predictions_of, residuals_of
+
+MAX_COLUMNS = 200
+_STATS = ("sigma", "r2", "nobs")
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +40,25 @@ class OneOutcome:
     """`results` has rows of estimates, standard errors, sigma, R-squared and nobs, by the table's rows."""
 
     design: Design
+    complete: CompleteRows
+    errors: WindowErrors
+    gap: int  # in rows, from a window's end to the row that it predicts
     results: FloatArray
+    relearned: Relearned | None
+
+    @property
+    def residuals(self) -> FloatArray:
+        if self.relearned is not None:
+            return self.relearned.residuals
+        self.design.require_unchanged(self.design.sample)
+        return residuals_of(self.design, self.results)
+
+    @property
+    def predictions(self) -> FloatArray:
+        if self.relearned is not None:
+            return self.relearned.predictions
+        self.design.require_unchanged(self.design.sample)
+        return predictions_of(self.design, self.complete, self.results, self.gap)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -39,17 +71,26 @@ class Rolling(Plottable):
     formula: str
     layout: Layout
     outcomes: dict[str, OneOutcome]
+    keys: tuple[tuple[str, Column], ...]  # the group and the time, where there are any
 
     def __getitem__(self, name: str) -> "Rolling":
         name = one_of("outcome", name, list(self.outcomes))
-        return Rolling(
-            self.outcomes[name].design.blueprint.formula, self.layout, {name: self.outcomes[name]}
-        )
+        one = self.outcomes[name]
+        return replace(self, formula=one.design.blueprint.formula, outcomes={name: one})
+
+    @property
+    def _first(self) -> OneOutcome:
+        return next(iter(self.outcomes.values()))
+
+    @property
+    def errors(self) -> str:
+        """The type of the standard errors, in words."""
+        return self._first.errors.label
 
     @property
     def terms(self) -> tuple[str, ...]:
         """The names of the design's columns."""
-        return next(iter(self.outcomes.values())).design.blueprint.column_names
+        return self._first.design.blueprint.column_names
 
     def columns(self, names: tuple[str, ...], first: int) -> dict[str, Any]:
         """The windows' results from position `first` on, under these names."""
@@ -64,7 +105,7 @@ class Rolling(Plottable):
         return {"outcome": labels} | dict(zip(names, np.hstack(parts), strict=True))
 
     def _frame(self, names: tuple[str, ...], first: int) -> Frame:
-        table, columns = next(iter(self.outcomes.values())).design.table, self.columns(names, first)
+        table, columns = self._first.design.table, self.columns(names, first)
         return (
             table.frame(columns) if len(self.outcomes) == 1 else make_frame(columns, table.frames)
         )
@@ -76,48 +117,68 @@ class Rolling(Plottable):
 
     @property
     def std_errors(self) -> Frame:
-        """Classical ones."""
+        """Those of `estimates`. By default, 1.96 of them either way make a 95% interval."""
         return self._frame(self.terms, len(self.terms))
 
     @property
     def stats(self) -> Frame:
         """sigma, r2 and nobs."""
-        return self._frame(("sigma", "r2", "nobs"), 2 * len(self.terms))
+        return self._frame(_STATS, 2 * len(self.terms))
 
-    def _fitted(self, own: OneOutcome, back: int) -> FloatArray:
-        """Each row under the estimates of `back` rows before it."""
-        design, layout, width = own.design, self.layout, len(self.terms)
-        design.require_unchanged(design.sample)
-        places = np.flatnonzero(np.arange(layout.order.size) - back >= layout.firsts)
-        rows, sources = layout.order[places], layout.order[places - back]
-        estimates = own.results[:width, sources]
-        if not back:  # within its own window, an aliased column counts for nothing
-            estimates = np.where(
-                np.isnan(estimates) & np.isfinite(own.results[2 * width, sources]), 0, estimates
-            )
-        fitted = np.full(design.table.n_rows, np.nan)
-        fitted[rows] = (
-            design.encoded.map_rows(np.asarray, rows, rows.size, np.zeros(width), design.n_jobs)
-            * estimates
-        ).sum(axis=0)
-        for variable, values in zip(design.blueprint.variables, design.encoded.values, strict=True):
-            if variable.kind == "factor":
-                fitted[(values == -1) | (values == UNSEEN_CODE)] = np.nan
-        return fitted if design.encoded.offset is None else fitted + design.encoded.offset
+    @property
+    def table(self) -> Frame:
+        """The group and the time, beside `estimates`, "std_error" of each term, and `stats`."""
+        stats = (f"{name}_" if name in self.terms else name for name in _STATS)
+        names = (*self.terms, *(f"std_error {term}" for term in self.terms), *stats)
+        table, columns = self._first.design.table, self.columns(names, 0)
+        if len(self.outcomes) == 1:
+            return keyed_frame(table, self.keys, columns)
+        rows = np.tile(np.arange(table.n_rows), len(self.outcomes))
+        return make_frame(key_columns(table, self.keys, rows, columns) | columns, table.frames)
 
     @property
     def residuals(self) -> FloatArray:
         """Each row's, in the window that ends with it."""
-        return np.concatenate(
-            [own.design.response - self._fitted(own, 0) for own in self.outcomes.values()]
-        )
+        return np.concatenate([outcome.residuals for outcome in self.outcomes.values()])
 
     @property
     def predictions(self) -> FloatArray:
-        """One step ahead: from the last window whose outcomes were all known before the row's own."""
-        return np.concatenate(
-            [self._fitted(own, max(own.design.timing.lead, 1)) for own in self.outcomes.values()]
+        """From the last window whose outcomes were known, and share no period with the row's own."""
+        return np.concatenate([outcome.predictions for outcome in self.outcomes.values()])
+
+
+def _fit_outcome(
+    design: Design,
+    layout: Layout,
+    timing: Timing,
+    min_rows: int | None = None,
+    errors: str | None = None,
+    lags: int | None = None,
+) -> OneOutcome:
+    choice = WindowErrors.of(errors, lags, timing.outcome.length - 1)
+    require_width(design, MAX_COLUMNS)
+    complete = CompleteRows.of(design, layout, min_rows)
+    design, relearned = with_early_levels(design, complete), None
+    if learning_nodes(design):
+        relearned = roll_relearning(design, complete, choice, timing.gap)
+    results = roll(design, complete, choice) if relearned is None else relearned.results
+    if np.isnan(results[-len(_STATS)]).all():
+        raise DataError(
+            f"No window ({layout.description}) has enough complete rows for"
+            f" {design.blueprint.width} coefficients. Change its length, or set min_rows=."
         )
+    return OneOutcome(design, complete, choice, timing.gap, results, relearned)
+
+
+def _keys(roles: Roles, has_time: bool) -> tuple[tuple[str, Column], ...]:
+    filled = [("group", roles.names.unit, roles.unit)]
+    if has_time:
+        filled.append(("time", roles.names.time, roles.time))
+    return tuple(
+        (role if name == GIVEN else name, column)
+        for role, name, column in filled
+        if column is not None
+    )
 
 
 @strict_options
@@ -131,6 +192,9 @@ def rolling(
     weights: Vector = None,
     time: Vector = None,
     by: Vector = None,
+    horizon: int | None = None,
+    errors: str | None = None,
+    lags: int | None = None,
     n_jobs: int | None = None,
 ) -> Rolling:
     """Fit least squares on the window that ends at each row. "cbind(a, b) ~ x" fits several outcomes.
@@ -142,11 +206,15 @@ def rolling(
             in span, and at least half of its rows must be complete.
         time: The column that orders the rows; by default, their order in the data.
         by: A column whose groups, such as assets, each have their own windows.
+        horizon: For an outcome that was made elsewhere, how many periods ahead it reaches.
+        errors: By default, robust to autocorrelation and uneven spread. Or "classical", "HC0" to
+            "HC3", or "HAC" with `lags` for Newey-West.
     """
     table, expanding = as_table(data), flag("expanding", expanding)
     if window is None and not expanding:
         raise OptionError("Give the window's length, as in window=60, or pass expanding=True.")
-    roles = read_roles(table, weights, None, np.arange(table.n_rows) if time is None else time, by)
+    order = np.arange(table.n_rows) if time is None else time
+    roles = read_roles(table, weights, None, order, by, horizon)
     layout = layout_of(roles, Window.of(2 if window is None else window, roles.time), expanding)
     outcomes = {}
     for name, own in (split_outcomes(formula) or {"": formula}).items():
@@ -160,20 +228,19 @@ def rolling(
         design = assemble(
             terms, table, roles if terms.is_over_time else read_roles(table, weights), n_jobs, False
         )
-        outcomes[name or terms.response.text] = OneOutcome(design, roll(design, layout, min_rows))
+        outcomes[name or terms.response.text] = _fit_outcome(
+            design, layout, timing_of(terms, roles.names), min_rows, errors, lags
+        )
     if len({own.design.blueprint.column_names for own in outcomes.values()}) > 1:
         raise DataError(
             "The outcomes have different terms, as their rows hold different levels. Fit them one"
             " at a time."
         )
-    return Rolling(formula, layout, outcomes)
+    return Rolling(formula, layout, outcomes, _keys(roles, time is not None))
 
 
 def in_fitting_order(design: Design, window: int) -> Rolling:
     """Sliding windows over a design that has a time."""
     layout = layout_of(replace(design.roles, cluster=()), Window.of(window, None), False)
-    return Rolling(
-        design.blueprint.formula,
-        layout,
-        {design.blueprint.response: OneOutcome(design, roll(design, layout, None))},
-    )
+    outcomes = {design.blueprint.response: _fit_outcome(design, layout, design.timing)}
+    return Rolling(design.blueprint.formula, layout, outcomes, _keys(design.roles, True))

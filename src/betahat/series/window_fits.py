@@ -1,85 +1,149 @@
 """The fits of all the windows, in runs that threads share out."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from betahat.core.arrays import FloatArray, as_slice
-from betahat.core.errors import DataError
+from betahat.core.arrays import BoolArray, FloatArray, IntArray, as_slice
 from betahat.core.options import whole_number
 from betahat.core.threads import run_all, spans
 from betahat.formula.design import Design
-from betahat.linear.size import require_width
-from betahat.series.kernels.windows import LANES, Windows, fit_windows
+from betahat.series.kernels.window_serial import SERIAL_WORK_ROWS
+from betahat.series.kernels.window_state import (
+    BLOCKS,
+    CLASSICAL,
+    LANES,
+    SANDWICH,
+    SERIAL,
+    Sandwich,
+    Serial,
+    Windows,
+)
+from betahat.series.kernels.windows import fit_windows
 from betahat.series.window_bounds import Layout
+from betahat.series.window_errors import WindowErrors
 
-MAX_COLUMNS = 200
 _WINDOWS_PER_TASK = 25_000
 
 
-def roll(design: Design, layout: Layout, min_rows: int | None) -> FloatArray:
-    require_width(design, MAX_COLUMNS)
-    width = design.blueprint.width + 1
+@dataclass(frozen=True, eq=False)
+class CompleteRows:
+    """The rows of a layout that have every value, and the windows that hold enough of them."""
+
+    layout: Layout
+    rows: IntArray  # in the layout's order
+    counted: IntArray | None  # how many lie before each place; None if all rows are complete
+    fewest: int
+    needs_full_span: bool
+
+    @classmethod
+    def of(cls, design: Design, layout: Layout, min_rows: int | None) -> "CompleteRows":
+        plan, order = design.blueprint, layout.order
+        # A factor's columns are not counted, since later rows may bring more levels.
+        fewest = 1 + plan.width
+        for term in plan.terms:
+            if any(plan.variables[index].kind == "factor" for index in term.variables):
+                fewest -= len(term.columns)
+        if min_rows is not None:
+            fewest = whole_number("min_rows", min_rows, fewest)
+        if design.n_rows == design.table.n_rows == order.size:
+            return cls(layout, order, None, fewest, min_rows is None)
+        is_complete = np.zeros(design.table.n_rows, bool)
+        is_complete[design.selection.positions] = True
+        counted = np.concatenate([[0], np.cumsum(is_complete[order])])
+        return cls(layout, order[is_complete[order]], counted, fewest, min_rows is None)
+
+    def windows(self, span: slice) -> tuple[IntArray, IntArray, BoolArray]:
+        """For those that end in `span`: where they start and stop in `rows`, and if they count."""
+        starts, stops = self.layout.starts[span], np.arange(span.start, span.stop) + 1
+        length = stops - starts
+        if self.counted is not None:
+            starts, stops = self.counted[starts], self.counted[stops]
+        is_wanted = stops - starts >= self.fewest
+        if self.needs_full_span:
+            is_wanted &= self.layout.is_full[span] & (2 * (stops - starts) >= length)
+        return starts, stops, is_wanted
+
+
+def _serial_room(width: int, longest: int, overlap: int) -> Serial:
+    size, cuts = width * (width + 1) // 2, BLOCKS - 1
+    return Serial(
+        overlap,
+        lag_suffixes=np.empty(size * (longest + 1)),
+        lag_prefix=np.empty(size),
+        cut_prefixes=np.empty(cuts * size),
+        cuts_reached=np.empty(cuts, np.int64),
+        lag_products=np.zeros(size * LANES),
+        cut_moments=np.zeros(cuts * size * LANES),
+        origins=np.zeros(width * LANES),
+        squares=np.zeros(width * LANES),
+        cut_scores=np.empty(cuts * width * LANES),
+        persistence=np.empty(width * LANES),
+        work=np.zeros(SERIAL_WORK_ROWS * LANES),
+    )
+
+
+def fit_run(
+    columns: FloatArray,
+    weights: FloatArray,
+    windows: tuple[IntArray, IntArray, BoolArray],
+    intercept: bool,
+    errors: WindowErrors,
+) -> FloatArray:
+    """Rows of estimates, standard errors, sigma, R-squared and nobs, with a column for each window.
+
+    `columns` are the design's and then the outcome, each in a row.
+    """
+    (starts, stops, is_wanted), width, method = windows, len(columns), errors.method
+    size, longest = width * (width + 1) // 2, int((stops - starts).max())
+    state = Windows(
+        width,
+        weights.size,
+        intercept,
+        method,
+        columns,
+        weights,
+        suffixes=np.empty(size * (longest + 1)),
+        prefix=np.empty(size),
+        row=np.empty(2 * width),
+        origin=np.empty(width),
+        triangle=np.zeros(size * LANES),
+        shifts=np.zeros(width * LANES),
+        work=np.zeros((3 + width) * LANES),
+        rotated=np.empty(width * (2 * width + 1)),
+        rotated_span=np.empty(2, np.int64),
+        bread=np.empty(0 if method == CLASSICAL else width * width * LANES),
+    )
+    serial = _serial_room(width if method == SERIAL else 0, longest, errors.overlap)
+    scores = np.empty(width * (longest + 1) if method == SANDWICH else 0)
+    sandwich = Sandwich(errors.lags or 0, errors.leverage_power, errors.kind == "HC1", scores)
+    out = np.empty((2 * width + 1, starts.size))
+    fit_windows(state, serial, sandwich, starts, stops, is_wanted, np.zeros(LANES), out)
+    out[-1] = stops - starts
+    return out
+
+
+def roll(design: Design, complete: CompleteRows, errors: WindowErrors) -> FloatArray:
+    """The results of `fit_run`, by the table's rows."""
+    layout, width = complete.layout, design.blueprint.width + 1
     order = layout.order
-    n_rows = design.table.n_rows
-    fewest = width if min_rows is None else whole_number("min_rows", min_rows, width)
-    if design.n_rows == n_rows:
-        counted, usable = None, order
-    else:
-        is_usable = np.zeros(n_rows, bool)
-        is_usable[design.selection.positions] = True
-        counted = np.concatenate([[0], np.cumsum(is_usable[order])])
-        usable = order[is_usable[order]]
     everyone = replace(design, selection=replace(design.selection, index=None))
-    results, size = np.empty((2 * width + 1, n_rows)), width * (width + 1) // 2
-    if order.size < n_rows:
+    results = np.empty((2 * width + 1, design.table.n_rows))
+    if order.size < design.table.n_rows:
         results[:] = np.nan
-    any_wanted = []
 
     def of_span(span: slice) -> None:
-        starts, stops = layout.starts[span], np.arange(span.start, span.stop) + 1
-        length = stops - starts
-        if counted is not None:
-            starts, stops = counted[starts], counted[stops]
-        is_wanted = stops - starts >= fewest
-        if min_rows is None:
-            is_wanted &= layout.is_full[span] & (2 * (stops - starts) >= length)
-        any_wanted.append(is_wanted.any())
-        rows = usable[starts[0] : stops[-1]]
-        weights = (
-            np.ones(rows.size)
-            if design.roles.weights is None
-            else design.roles.weights.values[rows]
-        )
-        room = (
-            np.empty(size * (int((stops - starts).max()) + 1)),
-            np.empty(size),
-            np.empty(width),
-            np.empty(width),
-        )
-        lanes = (np.zeros(size * LANES), np.zeros(width * LANES), np.empty((3 + width) * LANES))
-        columns = everyone.block(as_slice(rows), np.zeros(width), weighted=False)
-        state = Windows(
-            width,
-            rows.size,
+        starts, stops, is_wanted = complete.windows(span)
+        rows = complete.rows[starts[0] : stops[-1]]
+        given = design.roles.weights
+        results[:, as_slice(order[span])] = fit_run(
+            everyone.block(as_slice(rows), np.zeros(width), weighted=False),
+            np.ones(rows.size) if given is None else given.values[rows],
+            (starts - starts[0], stops - starts[0], is_wanted),
             design.blueprint.intercept,
-            columns,
-            weights,
-            *room,
-            *lanes,
-            np.empty(width * (2 * width + 1)),
-            np.empty(2, np.int64),
+            errors,
         )
-        out = np.empty((2 * width + 1, is_wanted.size))
-        fit_windows(state, starts - starts[0], stops - starts[0], is_wanted, np.zeros(LANES), out)
-        out[-1] = stops - starts
-        results[:, as_slice(order[span])] = out
 
     longest = int((np.arange(order.size) - layout.starts).max(initial=0))
     run_all(of_span, spans(order.size, max(_WINDOWS_PER_TASK, 8 * longest)), design.n_jobs)
-    if not any(any_wanted):
-        raise DataError(
-            f"No window ({layout.description}) has enough complete rows for {width - 1}"
-            " coefficients. Change its length, or set min_rows=."
-        )
     return results

@@ -82,7 +82,7 @@ def _(result: Rolling) -> list[Block]:
     facts = [
         *sample_facts(next(iter(result.outcomes.values())).design.sample)[:1],
         ("Windows", result.layout.description),
-        ("Errors", "classical"),
+        ("Errors", result.errors),
     ]
     return [
         Heading(f"Rolling least squares: {result.formula}"),
@@ -96,6 +96,7 @@ def _(result: Rolling) -> dict[str, Any]:
     width = len(result.terms)
     return {
         "formula": result.formula,
+        "errors": result.errors,
         "summary": records(_rolling_summary(result)),
         "estimates": result.columns(result.terms, 0),
         "std_errors": result.columns(result.terms, width),

@@ -6,51 +6,34 @@ Windows are solved side by side, in lanes; the few whose moments lose digits are
 """
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
 from betahat.core.arrays import FloatArray, IntArray
 from betahat.core.jit import inlined, kernel, step
 from betahat.core.machine import Pointer, address, addresses
+from betahat.series.kernels.window_sandwich import sandwich_errors
+from betahat.series.kernels.window_serial import (
+    add_lag_product,
+    gather_serial,
+    restart_serial,
+    serial_errors,
+)
+from betahat.series.kernels.window_state import (
+    CLASSICAL,
+    LANES,
+    SANDWICH,
+    SERIAL,
+    Sandwich,
+    Serial,
+    Windows,
+    add_row,
+    bread_at,
+    entry_of,
+)
 
-LANES = 64
 _DOUBTFUL = 1e-6  # a pivot this small beside its column's squares has lost too many digits
 _ALIASED = 1e-10
-
-
-class Windows(NamedTuple):
-    """`width` counts the outcome, which is last. Triangles are packed by rows, one lane after another."""
-
-    width: int
-    n_rows: int
-    intercept: bool
-    columns: Pointer
-    weights: Pointer
-    suffixes: Pointer
-    prefix: Pointer
-    row: Pointer
-    origin: Pointer
-    triangle: Pointer  # moments, then the lower Cholesky factor with reciprocals on its diagonal
-    shifts: Pointer
-    work: Pointer  # three rows of lanes, and one for each column
-    rotated: Pointer  # two square factors and their origin
-    rotated_span: Pointer
-
-
-@inlined
-def _at(triangle: Pointer, row: int, column: int) -> Pointer:
-    return address(triangle, (row * (row + 1) // 2 + column) * LANES)
-
-
-@inlined
-def _add_row(state: Windows, row: int, before: Pointer, after: Pointer) -> None:
-    place, weight = 0, state.weights[row]
-    for first in range(state.width):
-        state.row[first] = value = state.columns[first * state.n_rows + row] - state.origin[first]
-        for second in range(first + 1):
-            after[place + second] = before[place + second] + weight * value * state.row[second]
-        place += first + 1
 
 
 @inlined
@@ -68,16 +51,19 @@ def _factorise(state: Windows) -> None:
     for lane in range(LANES):
         doubts[lane] = 0.0
     for row in range(state.width):
-        diagonal = _at(state.triangle, row, row)
+        diagonal = entry_of(state.triangle, row, row)
         for lane in range(LANES):
             sizes[lane] = diagonal[lane]
         for column in range(row + 1):
-            own = _at(state.triangle, row, column)
+            own = entry_of(state.triangle, row, column)
             for inner in range(column):
-                first, second = _at(state.triangle, row, inner), _at(state.triangle, column, inner)
+                first, second = (
+                    entry_of(state.triangle, row, inner),
+                    entry_of(state.triangle, column, inner),
+                )
                 for lane in range(LANES):
                     own[lane] -= first[lane] * second[lane]
-            pivot = _at(state.triangle, column, column)
+            pivot = entry_of(state.triangle, column, column)
             for lane in range(LANES if column < row else 0):
                 own[lane] *= pivot[lane]
         for lane in range(LANES):
@@ -129,12 +115,46 @@ def _redo(state: Windows, lane: int, start: int, stop: int) -> None:
                 state.row[later], own[later] = own[later], 0.0
             _rotate_in(factor, state.row, column + 1, width)
         for row in range(column):
-            _at(state.triangle, column, row)[lane] = factor[row * width + column]
+            entry_of(state.triangle, column, row)[lane] = factor[row * width + column]
         pivot = own[column]
-        _at(state.triangle, column, column)[lane] = (
+        entry_of(state.triangle, column, column)[lane] = (
             pivot**2 if column == width - 1 else 1 / pivot if pivot else 0.0
         )
         state.shifts[column * LANES + lane] = origin[column]
+
+
+@step
+def _solve_backwards(state: Windows, row: int) -> None:
+    """Divide a row of the bread by the transposed factor."""
+    for column in range(state.width - 2, -1, -1):
+        own, pivot = bread_at(state, row, column), entry_of(state.triangle, column, column)
+        for later in range(column + 1, state.width - 1):
+            entry, solved = entry_of(state.triangle, later, column), bread_at(state, row, later)
+            for lane in range(LANES):
+                own[lane] -= entry[lane] * solved[lane]
+        for lane in range(LANES):
+            own[lane] *= pivot[lane]
+
+
+@step
+def _keep_influence(state: Windows, term: int) -> None:
+    """Fill a term's row of the bread, from its loadings in `work`."""
+    for column in range(state.width):
+        own, loading = bread_at(state, term, column), address(state.work, (3 + column) * LANES)
+        is_used = term <= column < state.width - 1
+        for lane in range(LANES):
+            own[lane] = loading[lane] if is_used else 0.0
+    _solve_backwards(state, term)
+
+
+@step
+def _keep_residual(state: Windows) -> None:
+    last = state.width - 1
+    for column in range(state.width):
+        own, effect = bread_at(state, last, column), entry_of(state.triangle, last, column)
+        for lane in range(LANES):
+            own[lane] = -effect[lane] if column < last else 1.0
+    _solve_backwards(state, last)
 
 
 @step
@@ -144,12 +164,12 @@ def _finish(state: Windows, counts: Pointer, count: int, out: Pointer, stride: i
     squares = state.work
     variance = address(state.work, LANES)
     total = address(state.work, 2 * LANES)
-    rss = _at(triangle, last, last)
+    rss = entry_of(triangle, last, last)
     for lane in range(LANES):
         variance[lane], total[lane] = counts[lane], rss[lane]
     for column in range(last):
-        pivot = _at(triangle, column, column)
-        effect = _at(triangle, last, column)
+        pivot = entry_of(triangle, column, column)
+        effect = entry_of(triangle, last, column)
         is_slope = column >= state.intercept
         for lane in range(LANES):
             variance[lane] -= pivot[lane] != 0
@@ -170,15 +190,18 @@ def _finish(state: Windows, counts: Pointer, count: int, out: Pointer, stride: i
             for lane in range(LANES):
                 loading[lane] = (row == term) - (term == 0) * shift[lane]
             for inner in range(term, row):
-                entry, earlier = _at(triangle, row, inner), address(state.work, (3 + inner) * LANES)
+                entry, earlier = (
+                    entry_of(triangle, row, inner),
+                    address(state.work, (3 + inner) * LANES),
+                )
                 for lane in range(LANES):
                     loading[lane] -= entry[lane] * earlier[lane]
-            pivot, effect = _at(triangle, row, row), _at(triangle, last, row)
+            pivot, effect = entry_of(triangle, row, row), entry_of(triangle, last, row)
             for lane in range(LANES):
                 loading[lane] = value = loading[lane] * pivot[lane]
                 squares[lane] += value * value
                 total[lane] += value * effect[lane]
-        pivot = _at(triangle, term, term)
+        pivot = entry_of(triangle, term, term)
         estimate = address(out, term * stride)
         error = address(out, (last + term) * stride)
         for lane in range(count):
@@ -187,11 +210,17 @@ def _finish(state: Windows, counts: Pointer, count: int, out: Pointer, stride: i
                 total[lane] + undefined,
                 math.sqrt(squares[lane] * variance[lane]) + undefined,
             )
+        if state.method != CLASSICAL:
+            _keep_influence(state, term)
+    if state.method != CLASSICAL:
+        _keep_residual(state)
 
 
 @kernel
 def fit_windows(
     arrays: Windows,
+    serial_arrays: Serial,
+    sandwich_arrays: Sandwich,
     starts: IntArray,
     stops: IntArray,
     is_wanted: np.ndarray,
@@ -199,7 +228,11 @@ def fit_windows(
     out: FloatArray,
 ) -> None:
     """Windows' starts and stops never fall. `out` has a column for each, NaN where it is not wanted."""
-    state = addresses(arrays)
+    state, serial, sandwich = (
+        addresses(arrays),
+        addresses(serial_arrays),
+        addresses(sandwich_arrays),
+    )
     size, pivot, reached = state.width * (state.width + 1) // 2, -1, 0
     state.rotated_span[0] = -1
     for first in range(0, starts.size, LANES):
@@ -217,21 +250,37 @@ def fit_windows(
                 for place in range(size):
                     state.prefix[place] = state.suffixes[place] = 0.0
                 for back in range(stop - start):
-                    _add_row(
+                    add_row(
                         state,
                         stop - 1 - back,
                         address(state.suffixes, back * size),
                         address(state.suffixes, (back + 1) * size),
                     )
+                if state.method == SERIAL:
+                    restart_serial(state, serial, start, pivot)
             for row in range(reached, stop):
-                _add_row(state, row, state.prefix, state.prefix)
+                add_row(state, row, state.prefix, state.prefix)
+                if state.method == SERIAL:
+                    add_lag_product(state, row, serial.lag_prefix, serial.lag_prefix)
             reached, suffix = stop, address(state.suffixes, (pivot - start) * size)
             for place in range(size):
                 state.triangle[place * LANES + lane] = suffix[place] + state.prefix[place]
             for column in range(state.width):
                 state.shifts[column * LANES + lane] = state.origin[column]
+            if state.method == SERIAL:
+                gather_serial(state, serial, lane, start, stop, pivot)
         _factorise(state)
         for lane in range(count):
             if state.work[lane] and counts[lane]:
                 _redo(state, lane, starts[first + lane], stops[first + lane])
         _finish(state, address(counts, 0), count, address(out, first), out.shape[1])
+        if state.method == SERIAL:
+            serial_errors(
+                state, serial, address(counts, 0), count, address(out, first), out.shape[1]
+            )
+        for lane in range(count if state.method == SANDWICH else 0):
+            if counts[lane]:
+                start, stop = starts[first + lane], stops[first + lane]
+                sandwich_errors(
+                    state, sandwich, lane, start, stop, address(out, first + lane), out.shape[1]
+                )

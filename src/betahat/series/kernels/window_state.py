@@ -1,0 +1,81 @@
+"""The memory in which a run of windows is fitted, side by side in lanes."""
+
+from typing import NamedTuple
+
+from betahat.core.jit import inlined
+from betahat.core.machine import Pointer, address
+
+LANES = 64
+BLOCKS = 8  # into which the default errors cut a window
+CLASSICAL, SERIAL, SANDWICH = range(3)
+
+
+class Windows(NamedTuple):
+    """`width` counts the outcome, which is last. Triangles are packed by rows, one lane after another."""
+
+    width: int
+    n_rows: int
+    intercept: bool
+    method: int  # of the standard errors
+    columns: Pointer
+    weights: Pointer
+    suffixes: Pointer
+    prefix: Pointer
+    row: Pointer
+    origin: Pointer
+    triangle: Pointer  # moments, then the lower Cholesky factor with reciprocals on its diagonal
+    shifts: Pointer
+    work: Pointer  # three rows of lanes, and one for each column
+    rotated: Pointer  # two square factors and their origin
+    rotated_span: Pointer
+    # Unless the errors are classical, a square in each lane. Times a shifted row of the data, its
+    # rows give that row's influence on each estimate, and the last gives its residual.
+    bread: Pointer
+
+
+class Serial(NamedTuple):
+    """What the default errors need besides. Lag products are those of each row with the next."""
+
+    overlap: int
+    lag_suffixes: Pointer
+    lag_prefix: Pointer
+    cut_prefixes: Pointer  # for each cut between two blocks, the moments from the pivot to it
+    cuts_reached: Pointer
+    # The rest are in lanes.
+    lag_products: Pointer
+    cut_moments: Pointer  # from the window's start to each cut
+    origins: Pointer
+    squares: Pointer  # each column's, about the origin
+    cut_scores: Pointer
+    persistence: Pointer  # the first autocorrelation of what each row of the bread gives
+    work: Pointer
+
+
+class Sandwich(NamedTuple):
+    """White's errors, or with `lags` Newey and West's."""
+
+    lags: int
+    leverage_power: float  # each residual is divided by this power of 1 - leverage
+    counts_df: bool  # whether the variance is multiplied by n / (n - rank)
+    running_scores: Pointer
+
+
+@inlined
+def entry_of(triangle: Pointer, row: int, column: int) -> Pointer:
+    return address(triangle, (row * (row + 1) // 2 + column) * LANES)
+
+
+@inlined
+def bread_at(state: Windows, row: int, column: int) -> Pointer:
+    return address(state.bread, (row * state.width + column) * LANES)
+
+
+@inlined
+def add_row(state: Windows, row: int, before: Pointer, after: Pointer) -> None:
+    """Add one row's moments about the origin, and leave the row itself in `state.row`."""
+    place, weight = 0, state.weights[row]
+    for first in range(state.width):
+        state.row[first] = value = state.columns[first * state.n_rows + row] - state.origin[first]
+        for second in range(first + 1):
+            after[place + second] = before[place + second] + weight * value * state.row[second]
+        place += first + 1

@@ -1,0 +1,228 @@
+"""What a formula learns from the data, kept from the rows that come after a window.
+
+Constants, such as a mean or a spline's knots, are learned from each window's own rows. A factor's
+reference level must be the same throughout, and so is one that the first window has.
+"""
+
+import functools
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from betahat.core.arrays import Array, BoolArray, FloatArray, IntArray
+from betahat.core.errors import DataError, FormulaError
+from betahat.core.progress import map_showing
+from betahat.core.threads import spans
+from betahat.data.table import Table
+from betahat.formula.blueprint import Variable
+from betahat.formula.design import Design
+from betahat.formula.encoding import Encoded, as_variable
+from betahat.formula.evaluate import Evaluator
+from betahat.formula.functions import TAKES_TEXT
+from betahat.formula.roles import GIVEN, weight_node
+from betahat.formula.survey import learners_in
+from betahat.formula.syntax import Call, Node
+from betahat.formula.timeline import Timeline, is_over_time, window_of
+from betahat.series.window_errors import WindowErrors
+from betahat.series.window_fits import CompleteRows, fit_run
+from betahat.series.window_predictions import columns_at, fitted_within, predicted_beyond
+
+_VALUES_PER_RUN = 1_000_000
+
+
+def _weight_nodes(design: Design) -> list[Node]:
+    weights = design.roles.names.weights
+    return [] if weights in ("", GIVEN) else [weight_node(weights, design.table.names)]
+
+
+def learning_nodes(design: Design) -> list[Node]:
+    """The outcome, offsets, variables and weights whose values depend on other rows'."""
+    return [node for node in (*design.terms.nodes, *_weight_nodes(design)) if learners_in([node])]
+
+
+def _names_reference(node: Node) -> bool:
+    return isinstance(node, Call) and (node.function == "relevel" or "ref" in node.keywords)
+
+
+def _with_every_level(design: Design, variable: Variable, node: Node) -> tuple[Variable, Array]:
+    """For a factor such as x > median(x), whose levels need not all occur under one median."""
+    evaluator = design.evaluator
+    is_conversion = getattr(node, "function", "") in TAKES_TEXT
+    if is_conversion and not evaluator.column(node.children[0]).is_labelled:
+        raise FormulaError(
+            f"{node.text} would have other levels in each window. Name its bands with cut()."
+        )
+    column = evaluator.labels(node)
+    return replace(variable, levels=column.levels), column.values
+
+
+def _with_reference(variable: Variable, codes: Array, reference: int) -> tuple[Variable, Array]:
+    levels = variable.levels
+    moved = (levels[reference], *levels[:reference], *levels[reference + 1 :])
+    recoded = np.where(codes == reference, 0, codes + ((codes >= 0) & (codes < reference)))
+    return replace(variable, levels=moved), recoded
+
+
+def with_early_levels(design: Design, complete: CompleteRows) -> Design:
+    """The design with factors coded in a way that no later row can change."""
+    plan, time = design.blueprint, complete.layout.roles.time
+    if time is None or all(variable.kind != "factor" for variable in plan.variables):
+        return design
+    order = complete.layout.order
+    if not (ends := order[complete.windows(slice(0, order.size))[2]]).size:
+        return design
+    early = complete.rows[time.values[complete.rows] <= time.values[ends].min()]
+    variables, values = list(plan.variables), list(design.encoded.values)
+    for index, (variable, node) in enumerate(zip(variables, design.terms.variables, strict=True)):
+        if variable.kind != "factor":
+            continue
+        if learners_in([node]):
+            variables[index], values[index] = _with_every_level(design, variable, node)
+        elif not _names_reference(node) and (first := int(values[index][early].min())):
+            variables[index], values[index] = _with_reference(variable, values[index], first)
+    blueprint = replace(plan, variables=tuple(variables))
+    return replace(design, encoded=Encoded(blueprint, tuple(values), design.encoded.offset))
+
+
+class Relearned(NamedTuple):
+    """By the table's rows."""
+
+    results: FloatArray
+    residuals: FloatArray
+    predictions: FloatArray
+
+
+class _WindowColumns(NamedTuple):
+    """Design columns, then the outcome and the offset, under the constants of one window."""
+
+    place: int
+    complete: FloatArray  # the window's complete rows, with the offset taken off the outcome
+    weights: FloatArray
+    last: FloatArray
+    ahead: FloatArray  # the row that it predicts
+
+
+@dataclass(frozen=True, eq=False)
+class _Learner:
+    design: Design
+    complete: CompleteRows
+    gap: int
+
+    @functools.cached_property
+    def nodes(self) -> list[Node]:
+        return learning_nodes(self.design)
+
+    @functools.cached_property
+    def reach(self) -> int:
+        """No learning node reads a row that is further than this from its own."""
+        calls = (part for node in self.nodes for part in node.walk() if is_over_time(part))
+        return sum(abs(first) + abs(last) + 1 for first, last in map(window_of, calls))
+
+    @functools.cached_property
+    def is_complete(self) -> BoolArray:
+        is_complete = np.zeros(self.design.table.n_rows, bool)
+        is_complete[self.complete.rows] = True
+        return is_complete
+
+    @functools.cached_property
+    def periods(self) -> IntArray:
+        timeline = self.design.evaluator.timeline()
+        periods = np.zeros(timeline.n_rows, np.int64)
+        periods[timeline.order] = timeline.keys
+        return periods
+
+    def _evaluator(self, rows: IntArray, training: slice) -> Evaluator:
+        names = {name for node in self.nodes for name in node.column_names()}
+        columns = {name: self.design.table.in_use(name).take(rows) for name in names}
+
+        def timeline() -> Timeline:
+            whole, order = self.design.evaluator.timeline(), np.arange(rows.size)
+            return replace(whole, n_rows=rows.size, order=order, keys=self.periods[rows])
+
+        return Evaluator(Table.of_columns(columns, rows.size), {}, training, timeline)
+
+    def _columns(self, evaluator: Evaluator, rows: IntArray) -> FloatArray:
+        design, terms = self.design, self.design.terms
+        values = list(design.encoded.values)
+        for index, node in enumerate(terms.variables):
+            if node in self.nodes:
+                variable = design.blueprint.variables[index]
+                values[index] = as_variable(variable, node, evaluator.column(node))
+            else:
+                values[index] = values[index][..., rows]
+        columns = columns_at(Encoded(design.blueprint, tuple(values), None), np.arange(rows.size))
+        outcome, offset = design.response[rows], np.zeros(rows.size)
+        if terms.response in self.nodes:
+            outcome = evaluator.numbers(terms.response)
+        for node in terms.offsets:
+            offset += evaluator.numbers(node) if node in self.nodes else self.offsets[node][rows]
+        return np.vstack([columns, outcome - offset, offset])
+
+    @functools.cached_property
+    def offsets(self) -> dict[Node, FloatArray]:
+        return {node: self.design.evaluator.numbers(node) for node in self.design.terms.offsets}
+
+    def _weights(self, evaluator: Evaluator, rows: IntArray) -> FloatArray:
+        for node in _weight_nodes(self.design):
+            if node in self.nodes:
+                return evaluator.numbers(node)
+        given = self.design.roles.weights
+        return np.ones(rows.size) if given is None else given.values[rows]
+
+    def window(self, place: int) -> _WindowColumns | None:
+        """None if the transforms are undefined on the rows of the window that ends at `place`."""
+        layout = self.complete.layout
+        low = max(layout.starts[place] - self.reach, layout.firsts[place])
+        rows = layout.order[low : place + self.gap + self.reach + 1]
+        rows = rows[layout.firsts[low : low + rows.size] == layout.firsts[place]]
+        inside = slice(layout.starts[place] - low, place + 1 - low)
+        evaluator = self._evaluator(rows, inside)
+        try:
+            columns, weights = self._columns(evaluator, rows), self._weights(evaluator, rows)
+        except DataError:
+            return None
+        used = inside.start + np.flatnonzero(self.is_complete[rows[inside]])
+        complete, weights = columns[:-1, used], weights[used]
+        if not (np.isfinite(complete).all() and np.isfinite(weights).all() and weights.min() > 0):
+            return None
+        ahead = place + self.gap - low
+        later = columns[:, ahead].copy() if ahead < rows.size else np.full(len(columns), np.nan)
+        return _WindowColumns(place, complete, weights, columns[:, place - low].copy(), later)
+
+
+def roll_relearning(
+    design: Design, complete: CompleteRows, errors: WindowErrors, gap: int
+) -> Relearned:
+    """As `roll`, with the constants of transforms learned in each window."""
+    learner, order, width = (
+        _Learner(design, complete, gap),
+        complete.layout.order,
+        design.blueprint.width,
+    )
+    results = np.full((2 * width + 3, design.table.n_rows), np.nan)
+    residuals, predictions = np.full((2, design.table.n_rows), np.nan)
+    starts, stops, is_wanted = complete.windows(slice(0, order.size))
+    wanted = np.flatnonzero(is_wanted)
+    results[-1, order] = stops - starts
+
+    def of_run(span: slice) -> None:
+        if not (windows := list(filter(None, map(learner.window, wanted[span])))):
+            return
+        places, blocks, weights, lasts, aheads = zip(*windows, strict=True)
+        edges = np.cumsum([0, *map(len, weights)])
+        bounds = (edges[:-1], edges[1:], np.ones(len(windows), bool))
+        columns = np.ascontiguousarray(np.hstack(blocks))
+        fits = fit_run(columns, np.concatenate(weights), bounds, design.blueprint.intercept, errors)
+        ends, last, ahead = np.array(places), np.array(lasts).T, np.array(aheads).T
+        results[:, order[ends]] = fits
+        residuals[order[ends]] = last[width] - fitted_within(fits, last[:width])
+        is_absent = ~np.logical_or.reduceat(columns[:width] != 0, edges[:-1], axis=1)
+        predicted = predicted_beyond(fits, ahead[:width], is_absent) + ahead[-1]
+        is_known = np.isfinite(predicted)
+        predictions[order[ends[is_known] + gap]] = predicted[is_known]
+
+    per_run = max(_VALUES_PER_RUN // ((width + 1) * int((stops - starts).max(initial=1))), 1)
+    # The work is Python's own, which more threads would only slow.
+    map_showing("Fitting windows", of_run, spans(wanted.size, min(per_run, 1_000)), 1)
+    return Relearned(results, residuals, predictions)
