@@ -12,7 +12,7 @@ from betahat.cli.command import command
 from betahat.cli.options import PATH, Reader, given
 from betahat.cli.output import Outcome, check_destination, shown
 
-time = option("--time", help="The column of dates or periods.")
+time = option("--time", help="The column of dates or periods [the table's only one].")
 output = option(
     "--output", "-o", type=PATH, help="A CSV, Parquet or Arrow file for the whole table."
 )
@@ -148,8 +148,9 @@ def forecast(
         table,
         **given(rest),
     )
-    columns = model.forecast_columns(steps, future and read(future), level)
-    _write(table.frame(columns), output)
+    ahead = future and as_table(read(future))
+    columns = model.forecast_columns(steps, ahead, level)
+    _write(model.forecast(steps, ahead, level=level), output)
     if save is not None:
         model.save(save)
     return Outcome(

@@ -5,17 +5,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from betahat.core.arrays import FloatArray
+from betahat.core.caller import option
 from betahat.core.errors import DataError, FormulaError, OptionError, abbreviate
+from betahat.core.rows import naming_rows
+from betahat.data.calendar.finding import time_column, time_of
+from betahat.data.calendar.frequency import Frequency
+from betahat.data.calendar.join import match_periods
+from betahat.data.calendar.timeline import Timeline
 from betahat.data.column import Column
-from betahat.data.convert import is_instance
 from betahat.data.table import Data, Table, as_table
-from betahat.formula.calendar import Frequency
 from betahat.formula.outcomes import sides_of, split_outcomes
-from betahat.formula.roles import time_column
 from betahat.formula.syntax import quote
-from betahat.formula.timeline import Timeline
-
-_INDEX = "(index)"
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,83 +29,49 @@ class Returns:
     rf: str | None
 
 
-def _with_index(data: Data) -> Table:
-    if is_instance(data, "pandas", "DataFrame") and is_instance(
-        data.index, "pandas", "DatetimeIndex", "PeriodIndex"
-    ):
-        data = data.rename_axis(data.index.name or _INDEX).reset_index()
-    return as_table(data)
-
-
-def _time_name(table: Table, time: str | None) -> str | None:
-    if time is not None and (time in table or _INDEX not in table):
-        return time
-    dated = [
-        name
-        for name in table.names
-        if table.raw(name).kind == "date" or name.lower() in ("date", "month")
-    ]
-    if len(dated) > 1:
-        raise OptionError(
-            f"The data has several date columns ({abbreviate(dated)}). Name one with time=."
-        )
-    return dated[0] if dated else None
+def _timeline(table: Table, time: str) -> Timeline:
+    with naming_rows(table.row_names):
+        return Timeline.of(time_column(table, time), None)
 
 
 def _join(
     left: Table, right: Table, times: tuple[str, str], needed: list[str]
 ) -> tuple[Table, Frequency]:
-    columns = [time_column(table, time) for table, time in zip((left, right), times, strict=True)]
-    lines = [Timeline.of(column, None) for column in columns]
-    first, second = (line.frequency for line in lines)
-    if not np.isclose(first.per_year or first.step, second.per_year or second.step, rtol=0.35) or (
-        first.unit == "number"
-    ) != (second.unit == "number"):
-        raise DataError(
-            f"The returns are {first} and the factors {second}. Compound the finer series to the"
-            " coarser first."
-        )
-    # By period, so that the first of a month meets its last day.
-    keys = [
-        (
-            first
-            if first.unit == second.unit
-            else Frequency("weeks" if "weeks" in (first.unit, second.unit) else "clock", 1)
-        ).keys(column.values[line.order])
-        for column, line in zip(columns, lines, strict=True)
-    ]
-    _, own, other = np.intersect1d(keys[0], keys[1], return_indices=True)
+    columns = time_column(left, times[0]), time_column(right, times[1])
+    lines = _timeline(left, times[0]), _timeline(right, times[1])
+    own, other = match_periods(columns, lines, ("returns", "factors"))
     if own.size < 3:
         raise DataError(
             f"The returns and the factors share only {own.size} dates. Check that they cover the"
             " same span."
         )
-    rows = lines[0].order[own], lines[1].order[other]
     joined = {
-        name: left.raw(name).take(rows[0])
-        for name in left.names
+        name: left.raw(name).take(own)
+        for name in (times[0], *left.names)
         if name not in needed or name not in right
     }
-    joined |= {name: right.raw(name).take(rows[1]) for name in needed if name in right}
-    table = Table.of_columns(joined | {times[0]: columns[0].take(rows[0])}, own.size)
+    joined |= {name: right.raw(name).take(other) for name in needed if name in right}
+    table = Table.of_columns(joined | {times[0]: columns[0].take(own)}, own.size)
     table.frames = left.frames
-    return table, first
+    return table, lines[0].frequency
 
 
 def read_returns(
     formula: str, data: Data, factors: Data, rf: str | None, time: str | None, check_units: bool
 ) -> Returns:
-    table, (left, right) = _with_index(data), sides_of(formula)
-    time = _time_name(table, time)
+    table, (left, right) = as_table(data), sides_of(formula)
+    other, other_time = None if factors is None else as_table(factors), None
+    if other is not None and time is not None and time in other:
+        time, other_time = time if time in table else None, time
+    time = time_of(table, time)
     frequency = None
     factor_names = list(right.column_names())
-    if factors is not None:
-        other = _with_index(factors)
-        other_time = _time_name(other, time if time in other.names else None)
+    if other is not None:
+        other_time = time_of(other, other_time)
         if time is None or other_time is None:
             raise OptionError(
                 "Returns and factors are joined on their dates, so both need a date column. Name it"
-                " with time=."
+                f" with {option('time')}."
             )
         if right.text == ".":
             factor_names = [
@@ -125,7 +91,7 @@ def read_returns(
         )
     else:
         assets = table.names
-        frequency = None if time is None else Timeline.of(time_column(table, time), None).frequency
+        frequency = None if time is None else _timeline(table, time).frequency
     taken = {time, rf, *factor_names, *left.column_names()}
     others = (
         table.numeric_names(name for name in assets if name not in taken)
@@ -136,7 +102,7 @@ def read_returns(
     if rf is not None:
         if rf in left.column_names():
             raise OptionError(
-                f"The formula already takes {rf} off the assets, and rf= would do so again. Remove"
+                f"The formula already takes {rf} off the assets, and {option('rf')} would do so again. Remove"
                 " one."
             )
         formulas = {
@@ -181,7 +147,7 @@ def _require_one_unit(
         if values.min() < -1 or np.median(np.abs(values)) > 0.5
     }
     decimal = {name: values.std() for name, values in series.items() if name not in percent}
-    cure = "Divide the percent columns by 100; if they are not returns, pass check_units=False."
+    cure = f"Divide the percent columns by 100; if they are not returns, pass {option('check_units', False)}."
     if percent and decimal and np.median(list(percent.values())) > 20 * min(decimal.values()):
         small = [
             name

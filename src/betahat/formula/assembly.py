@@ -7,6 +7,7 @@ import numpy as np
 
 from betahat.core.arrays import FloatArray
 from betahat.core.errors import DataError, FormulaError, OptionError
+from betahat.core.rows import naming_rows
 from betahat.core.threads import thread_count
 from betahat.data.column import Column
 from betahat.data.table import Data, Table, as_table
@@ -55,7 +56,7 @@ def build_design(
             )
         return _on_same_rows(formula, data, keep_missing)
     table = as_table(data)
-    roles = read_roles(table, weights, cluster, time, unit, horizon)
+    roles = read_roles(table, weights, cluster, time, unit, horizon, formula)
     terms = expand(formula, table.names, (*roles.names.columns, *absorb))
     if absorb:
         for name in absorb:
@@ -97,11 +98,16 @@ def assemble(
 ) -> Design:
     if not table.n_rows:
         raise DataError("The data has no rows. Check the file, or the filter that made it.")
-    timeline = None if roles.time is None else LazyTimeline(roles.time, roles.unit)
+    timeline = None
+    if roles.time is not None:
+        measured = [name for name in terms.column_names if name not in roles.names.columns]
+        timeline = LazyTimeline(table, measured, roles.time, roles.unit)
     evaluator = Evaluator(table, {}, slice(None), timeline)
     columns, keep, sample = screen(terms, roles, evaluator, n_jobs, keep_missing)
     sample.require_rows()
-    selection, n_needed = select(table.n_rows, keep, roles), 1 + len(terms.offsets)
+    with naming_rows(table.row_names):
+        selection = select(table.n_rows, keep, roles)
+    n_needed = 1 + len(terms.offsets)
     offset = offset_of(terms.offsets, columns[1:n_needed])
     encoded = learn_encoding(
         terms, evaluator, roles, columns[n_needed:], offset, keep, keep_missing

@@ -9,6 +9,7 @@ import numpy as np
 from betahat.core.arrays import Array, BoolArray, FloatArray, IntArray
 from betahat.core.errors import DataError, abbreviate, name_rows, suggest
 from betahat.core.threads import jobs_for, map_ordered, spans
+from betahat.data.calendar.timeline import Timeline
 from betahat.data.column import MISSING_CODE, Column
 from betahat.data.reader.options import with_option
 from betahat.data.table import Table
@@ -16,9 +17,8 @@ from betahat.formula.blueprint import Blueprint, Term, Variable
 from betahat.formula.evaluate import Evaluator
 from betahat.formula.functions import numeric
 from betahat.formula.grammar import parse
-from betahat.formula.roles import time_column
 from betahat.formula.syntax import Name, Node
-from betahat.formula.timeline import Timeline, inputs_of
+from betahat.formula.timeline import inputs_of, new_timeline
 
 UNSEEN_CODE = -2
 Rows = slice | IntArray
@@ -108,19 +108,9 @@ def evaluator_for(blueprint: Blueprint, table: Table) -> Evaluator:
 
     @functools.cache
     def timeline() -> Timeline:
-        clock = blueprint.clock
-        if clock is None or any(name and name not in table for name in (clock.time, clock.unit)):
-            names = (
-                " and ".join(repr(name) for name in (clock.time, clock.unit) if name)
-                if clock
-                else "time"
-            )
-            raise DataError(
-                f"The model has lags, so the new data needs the earlier rows and their {names}. Add"
-                " them."
-            )
-        unit = table.raw(clock.unit) if clock.unit else None
-        return Timeline.of(time_column(table, clock.time), unit, clock.frequency)
+        nodes = (parse(blueprint.response), *blueprint.inputs.values())
+        names = (name for node in nodes for name in node.column_names())
+        return new_timeline(blueprint.clock, table, names)
 
     return Evaluator(table, blueprint.learned, None, timeline)
 

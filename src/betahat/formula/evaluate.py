@@ -10,13 +10,14 @@ import numpy as np
 
 from betahat.core.arrays import BoolArray, FloatArray
 from betahat.core.errors import DataError, FormulaError, OptionError, name_rows, suggest
+from betahat.data.calendar.timeline import Timeline
 from betahat.data.column import Column, flags
 from betahat.data.table import Table
 from betahat.formula import bases
 from betahat.formula.functions import FUNCTIONS, TAKES_TEXT, Site, Value, listed, numeric, wrap
 from betahat.formula.logic import LOGIC, among, apply_logic
 from betahat.formula.syntax import Call, Constant, Name, Node, Operation, Sum
-from betahat.formula.timeline import TIME_FUNCTIONS, Timeline, inputs_of, is_over_time
+from betahat.formula.timeline import TIME_FUNCTIONS, inputs_of, is_over_time
 
 _ARITHMETIC: dict[str, Any] = {
     "+": np.add,

@@ -1,6 +1,5 @@
 """The columns that a fit uses beside its formula: weights, clusters, time and units."""
 
-import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -8,19 +7,19 @@ from typing import Any
 import numpy as np
 
 from betahat.core.arrays import FloatArray, IntArray
-from betahat.core.errors import BetahatWarning, DataError, OptionError, name_rows
+from betahat.core.caller import advice, option
+from betahat.core.errors import DataError, OptionError, name_rows
 from betahat.core.options import number_in, whole_number
+from betahat.core.rows import naming_rows
 from betahat.core.threads import spans
+from betahat.data.calendar.finding import time_column, time_of
 from betahat.data.column import Column, rank_values
-from betahat.data.periods import period_starts
 from betahat.data.table import Table
-from betahat.data.text import interpret_text
-from betahat.formula.calendar import as_time
 from betahat.formula.evaluate import Evaluator
 from betahat.formula.functions import numeric
 from betahat.formula.grammar import parse
 from betahat.formula.syntax import Node, name_node
-from betahat.formula.terms import check_columns
+from betahat.formula.terms import check_columns, expand
 
 Vector = Any
 """A column's name, or one value for each row."""
@@ -88,11 +87,22 @@ def read_roles(
     time: Vector = None,
     unit: Vector = None,
     horizon: int | None = None,
+    formula: str | None = None,
 ) -> Roles:
+    """Units, a horizon and any lags in `formula` need a time, which by default is the table's own."""
+    if time is None and (
+        unit is not None
+        or horizon is not None
+        or (formula is not None and expand(formula, table.names).is_over_time)
+    ):
+        time = time_of(table, None, unit)
     if horizon is not None and time is None:
-        raise OptionError("horizon= counts periods, and needs time= too.")
+        raise OptionError(f"{option('horizon')} counts periods, and needs {option('time')} too.")
     if unit is not None and time is None:
-        raise OptionError("unit= names the units of a panel, and needs time= too. Or use cluster=.")
+        raise OptionError(
+            f"{option('unit')} names the units of a panel, and needs {option('time')} too. "
+            + advice("Or use {cluster}.", "Or use {group}.")
+        )
     clusters = several(cluster, table)
     if len(clusters) > 2:
         raise OptionError(
@@ -159,8 +169,8 @@ def _weights(table: Table, weights: Vector) -> Column:
         values = numeric(table.column(weights), f"weights={weights!r}")
     else:
         check_columns(node := parse(weights), table.names)
-        evaluator = Evaluator(table, {}, slice(None))
-        values = evaluator.numbers(node)
+        with naming_rows(table.row_names):
+            values = Evaluator(table, {}, slice(None)).numbers(node)
         # 0/0 is a fault in the weights, not a missing value, so it must not drop its row.
         present = np.logical_and.reduce([~table.raw(n).missing() for n in node.column_names()])
         values = np.where(np.isnan(values) & present, np.inf, values)
@@ -173,22 +183,6 @@ def require_valid_weights(weights: Any, considered: Any = True) -> None:
             f"The weights are negative or not finite in {name_rows(faulty)}; the first is "
             f"{weights[faulty[0]]:g}. Give each row a weight of zero or more."
         )
-
-
-def time_column(table: Table, time: Vector) -> Column:
-    column = column_of(table, time, "time")
-    if column.is_labelled:
-        column = period_starts(column) or interpret_text(
-            column, time if isinstance(time, str) else "time"
-        )
-    elif isinstance(time, str) and time in table.notes:
-        warnings.warn(table.notes[time], BetahatWarning, stacklevel=2)
-    if column.is_labelled:
-        raise DataError(
-            f"time= needs dates or numbers, but gets labels such as {column.levels[0]!r}, whose "
-            "order is unknown. Write them as 2024-03-31, 2024-03 or 2024Q1, or number the periods."
-        )
-    return as_time(column)
 
 
 @dataclass(frozen=True, eq=False)
@@ -263,6 +257,7 @@ def new_weights(source: str, table: Table, weights: Vector) -> FloatArray | floa
     assert column is not None
     if (faulty := np.flatnonzero((column.values <= 0) | np.isinf(column.values))).size:
         raise DataError(
-            f"A prediction interval needs a positive weight in {name_rows(faulty)}. Correct it."
+            f"A prediction interval needs a positive weight in {name_rows(faulty, table.row_names)}."
+            " Correct it."
         )
     return column.values

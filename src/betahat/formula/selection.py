@@ -7,9 +7,9 @@ import numpy as np
 
 from betahat.core.arrays import Array, BoolArray, FloatArray, IntArray
 from betahat.core.errors import TooFewRowsError, counted
+from betahat.data.calendar.timeline import in_time_order, shared_times
 from betahat.data.column import Column
 from betahat.formula.roles import Groups, RoleNames, Roles, require_valid_weights
-from betahat.formula.timeline import in_time_order
 
 
 @dataclass(frozen=True)
@@ -124,15 +124,15 @@ def select(n_rows: int, keep: BoolArray | None, roles: Roles) -> Selection:
         index = in_time_order(np.arange(n_rows) if index is None else index, roles.time, roles.unit)
     rows = slice(None) if index is None else index
 
-    def groups(name: str, column: Column | None) -> Groups | None:
-        return None if column is None else Groups.of(name, column.values[rows])
-
+    periods = None
+    if roles.time is not None and index is not None:
+        periods = Groups.of(roles.names.time, shared_times(roles.time, roles.unit, index).values)
     clusters = zip(roles.names.cluster, roles.cluster, strict=True)
     return Selection(
         n_rows if index is None else index.size,
         index,
         None if roles.weights is None else roles.weights.values[rows],
-        tuple(Groups.of(name, column.values[rows]) for name, column in clusters),
-        groups(roles.names.time, roles.time),
-        groups(roles.names.unit, roles.unit),
+        tuple(Groups.of(name, column.ids[rows]) for name, column in clusters),
+        periods,
+        None if roles.unit is None else Groups.of(roles.names.unit, roles.unit.ids[rows]),
     )

@@ -1,49 +1,25 @@
 """Lags, leads and trailing windows. They stay within each unit and never cross a missing period."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from betahat.core.arrays import FloatArray, IntArray
-from betahat.core.errors import DataError, FormulaError, name_rows
+from betahat.core.arrays import BoolArray
+from betahat.core.errors import DataError, FormulaError
 from betahat.core.options import flag
-from betahat.data.column import MISSING_CODE, Column, rank_values, show_time
-from betahat.formula.calendar import Frequency, infer_frequency
+from betahat.core.rows import naming_rows
+from betahat.data.calendar.finding import time_column, time_of
+from betahat.data.calendar.frequency import Frequency
+from betahat.data.calendar.timeline import Timeline
+from betahat.data.column import Column
+from betahat.data.table import Table
 from betahat.formula.functions import Site, Value, whole
 from betahat.formula.syntax import Call, Constant, Name, Node
 
 _MOST_PERIODS = 1_000_000
-
-
-def in_time_order(index: IntArray, time: Column, unit: Column | None) -> IntArray:
-    """These rows by unit and time, which together must not repeat."""
-    if unit is not None and ((units := unit.values[index])[1:] < units[:-1]).any():
-        codes = rank_values(units)[1]
-        index = index[np.argsort(codes.astype(np.min_scalar_type(codes.max())), kind="stable")]
-        units = unit.values[index]
-    keys = [time.values[index]]
-    if ((keys[0][1:] > keys[0][:-1]) | (unit is not None and units[1:] != units[:-1])).all():
-        return index
-    if unit is not None:  # one integer key sorts far faster than two
-        distinct, moments = rank_values(keys[0])
-        keys = [rank_values(units)[1] * distinct.size + moments]
-    order = np.argsort(keys[0], kind="stable")
-    index, ordered = index[order], keys[0][order]
-    if (repeats := ordered[1:] == ordered[:-1]).any():
-        first = int(repeats.argmax())
-        cure = (
-            "If the data is a panel, name its units with unit=; otherwise keep one row per time."
-            if unit is None
-            else "Keep one row for each unit and time."
-        )
-        raise DataError(
-            f"The time {show_time(time.values[index[first]])} repeats in"
-            f" {name_rows(index[first : first + 2])}. {cure}"
-        )
-    return index
 
 
 @dataclass(frozen=True)
@@ -53,66 +29,6 @@ class Clock:
     time: str
     unit: str
     frequency: Frequency
-
-
-@dataclass(frozen=True, eq=False)
-class Timeline:
-    """The rows that have a time, in order. `keys` rise by 1 from one period of a unit to its next."""
-
-    n_rows: int
-    order: IntArray
-    keys: IntArray
-    frequency: Frequency
-
-    @classmethod
-    def of(
-        cls, time: Column, unit: Column | None, frequency: Frequency | None = None
-    ) -> "Timeline":
-        present = ~time.missing() if unit is None else ~(time.missing() | unit.missing())
-        order = in_time_order(np.flatnonzero(present), time, unit)
-        distinct, moments = rank_values(time.values[order])
-        frequency = frequency or infer_frequency(distinct)
-        keys = frequency.periods(distinct)[moments]
-        if unit is not None:
-            keys += rank_values(unit.values[order])[1] * (keys.max(initial=0) + 2 * _MOST_PERIODS)
-        return cls(present.size, order, keys, frequency)
-
-    def earlier(self, periods: int) -> IntArray:
-        """For each row, its unit's row that many periods before; -1 if there is none."""
-        places = np.minimum(np.searchsorted(self.keys, self.keys - periods), self.keys.size - 1)
-        rows = np.full(self.n_rows, -1)
-        rows[self.order] = np.where(
-            self.keys[places] == self.keys - periods, self.order[places], -1
-        )
-        return rows
-
-    def shifted(self, column: Column, periods: int) -> Column:
-        rows = self.earlier(periods)
-        values = (
-            column.values[rows]
-            if column.is_labelled or column.kind == "date"
-            else column.numbers()[rows]
-        )
-        values[rows < 0] = MISSING_CODE if column.is_labelled else None
-        return Column(values, column.kind, column.levels)
-
-    def trailing_sum(self, values: FloatArray, periods: int) -> FloatArray:
-        """From sums over 1, 2, 4, ... periods. Nothing is subtracted, so an outlier leaves no trace."""
-        run = values[self.order]
-        total = np.zeros(self.order.size)
-        length = 1
-        covered = 0
-        while length <= periods:
-            if periods & length:
-                total[covered:] += run[: max(run.size - covered, 0)]
-                covered += length
-            run = np.concatenate([run[:length], run[length:] + run[:-length]])
-            length *= 2
-        first = np.arange(total.size) - (periods - 1)
-        is_whole = (first >= 0) & (self.keys - self.keys[np.maximum(first, 0)] == periods - 1)
-        sums = np.full(self.n_rows, np.nan)
-        sums[self.order[is_whole]] = total[is_whole]
-        return sums
 
 
 def _periods(k: Value, least: int = 1) -> int:
@@ -220,15 +136,48 @@ def reach_of(node: Node) -> int:
     return window_of(node).last
 
 
+def _blank_rows(table: Table, names: Iterable[str]) -> BoolArray | None:
+    """Those without a value in any of these columns, as some publishers list holidays."""
+    blank = None
+    for name in names:
+        missing = table.raw(name).missing()
+        blank = missing if blank is None else blank & missing
+        if not blank.any():
+            return None
+    return blank
+
+
 @dataclass(eq=False)
 class LazyTimeline:
     """Most fits with a time have no lags, and then their times need not be regular."""
 
+    table: Table
+    names: list[str]  # of the formula's columns, but for the time and the unit
     time: Column
     unit: Column | None
     frequency: Frequency | None = None
     timeline: Timeline | None = None
 
     def __call__(self) -> Timeline:
-        self.timeline = self.timeline or Timeline.of(self.time, self.unit, self.frequency)
+        if self.timeline is None:
+            blank = _blank_rows(self.table, self.names)
+            with naming_rows(self.table.row_names):
+                self.timeline = Timeline.of(self.time, self.unit, self.frequency, blank)
         return self.timeline
+
+
+def new_timeline(clock: Clock | None, table: Table, names: Iterable[str]) -> Timeline:
+    """That of rows to predict, which hold some of the formula's columns, `names`."""
+    roles = [name for name in (clock.time, clock.unit) if name] if clock else ["time"]
+    time = None
+    if clock is not None and (not clock.unit or clock.unit in table):
+        time = time_of(table, clock.time if clock.time in table else None, clock.unit or None)
+    if clock is None or time is None:
+        raise DataError(
+            "The model has lags, so the new data needs the earlier rows and their"
+            f" {' and '.join(map(repr, roles))}. Add them."
+        )
+    held = [name for name in names if name in table and name not in roles]
+    unit = table.raw(clock.unit) if clock.unit else None
+    column = time_column(table, time, clock.frequency)
+    return LazyTimeline(table, held, column, unit, clock.frequency)()

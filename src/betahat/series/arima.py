@@ -9,7 +9,8 @@ from betahat.core.arrays import FloatArray
 from betahat.core.errors import OptionError
 from betahat.core.options import flag, strict_options, whole_number
 from betahat.core.results import HypothesisTest
-from betahat.data.table import Data
+from betahat.data.calendar.finding import time_of
+from betahat.data.table import Data, as_table
 from betahat.formula.assembly import build_design
 from betahat.formula.design import Design
 from betahat.formula.roles import Vector
@@ -62,9 +63,12 @@ def arima(
         period: The length of the season: by default 12 for monthly dates, 4 for quarterly, 7 for
             daily and 24 for hourly. 1 turns it off.
         drift: Whether a series differenced once has a trend: by default no, or chosen with the order.
-        time: The column of dates or periods; by default the rows are consecutive.
+        time: The column of dates or periods; by default the table's time index or only time
+            column. Without one, the rows are consecutive.
     """
-    design = build_design(formula, data, time=time)
+    table = as_table(data)
+    time = time_of(table, time)
+    design = build_design(formula, table, time=time)
     if design.blueprint.width:
         require_width(design, _MOST_REGRESSORS)
     season = (
@@ -135,6 +139,7 @@ def fit_arima(design: Design, settings: ArimaSettings) -> ArimaModel:
         n_periods=grid.outcome.size,
         frequency=None if time is None else design.evaluator.timeline().frequency,
         last_time="" if time is None else str(time.values[design.selection.positions[-1]]),
+        zone="" if time is None else time.zone,
         design=design,
         innovations=innovations,
     )

@@ -1,24 +1,28 @@
 """A fitted ARIMA model, its forecasts and its evaluation."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 from scipy import special
 
 from betahat.core import upward
-from betahat.core.arrays import Array, FloatArray, require_shapes
+from betahat.core.arrays import FloatArray, IntArray, require_shapes
 from betahat.core.errors import DataError, OptionError
 from betahat.core.files import FilePath
 from betahat.core.options import confidence_level, strict_options, whole_number
 from betahat.core.results import NOT_SAVED, HypothesisTest, Plottable, inference_columns
+from betahat.core.rows import naming_rows
+from betahat.data.calendar.finding import time_column
+from betahat.data.calendar.frequency import Frequency
+from betahat.data.calendar.spacing import shown_times
+from betahat.data.calendar.timeline import dated_rows, number_series, time_text
+from betahat.data.column import Column, concatenated
 from betahat.data.frames import Frame, FrameKind, make_frame
 from betahat.data.table import Data
 from betahat.formula.blueprint import Blueprint
-from betahat.formula.calendar import Frequency
 from betahat.formula.design import Design
 from betahat.formula.new_rows import NewRows
-from betahat.formula.roles import time_column
 from betahat.formula.selection import Sample
 from betahat.series.arima_inference import Outlook, estimates_and_covariance, regression_part
 from betahat.series.arma_fit import Differenced, Order, climb, fit_order
@@ -56,7 +60,8 @@ class ArimaModel(Plottable):
     outlook: Outlook
     n_periods: int
     frequency: Frequency | None
-    last_time: str
+    last_time: str  # in UTC if there is a zone
+    zone: str
     design: Design | None = field(default=None, metadata=NOT_SAVED)
     innovations: FloatArray | None = field(default=None, metadata=NOT_SAVED)
 
@@ -106,36 +111,36 @@ class ArimaModel(Plottable):
         design = self.training_design()
         return design.response[np.sort(design.selection.positions)] - self.residuals
 
-    def future_times(self, steps: int) -> Array:
+    def _last(self) -> Column:
+        assert self.frequency is not None
+        if self.frequency.unit == "number":
+            return Column(np.array([float(self.last_time)]))
+        zone = (self.zone,) if self.zone else ()
+        return Column(np.array([self.last_time], "datetime64"), "date", zone)
+
+    def future_times(self, steps: int) -> Column:
         """The times of the next `steps` periods, or their numbers without a calendar."""
         if self.frequency is None:
-            return np.arange(steps) + self.n_periods + 1
-        is_number = self.frequency.unit == "number"
-        last = (
-            np.array([float(self.last_time)])
-            if is_number
-            else np.array([self.last_time], "datetime64")
-        )
-        times = self.frequency.after(last, steps)
-        if is_number:
-            return times if (times % 1).any() else times.astype(np.int64)
-        return (
-            times.astype("datetime64[D]")
-            if (times == times.astype("datetime64[D]")).all()
-            else times.astype("datetime64[us]")
-        )
+            return Column(np.arange(steps) + self.n_periods + 1)
+        return self.frequency.after(self._last(), steps)
 
     def forecast_columns(self, steps: int | None, data: Data, level: float) -> dict[str, Any]:
-        """The columns of `forecast`, by name."""
+        """The columns of `forecast`, by name, with the times as the local clock shows them."""
+        times, columns = self._forecast(steps, data, level)
+        return {"time": shown_times(times)} | columns
+
+    def _forecast(
+        self, steps: int | None, data: Data, level: float
+    ) -> tuple[Column, dict[str, FloatArray]]:
         steps = None if steps is None else whole_number("steps", steps, 1, MAX_STEPS)
         if not self.blueprint.inputs:
             if data is not None:
                 raise OptionError(
                     "data= holds future regressors, and this model has none. Remove it."
                 )
-            regressors, offset = np.empty((0, steps or 12)), 0.0
+            regressors, offset, times = np.empty((0, steps or 12)), 0.0, None
         else:
-            regressors, offset = self._future_regressors(steps, data)
+            regressors, offset, times = self._future_regressors(steps, data)
         count, steps = sum(self.order.counts), regressors.shape[1]
         means, variances = self.outlook.forecast(self.order, self.estimate[:count], steps)
         means = (
@@ -150,38 +155,52 @@ class ArimaModel(Plottable):
         )
         error = np.sqrt(variances * self.stats.sigma2)
         margin = special.ndtri(0.5 + confidence_level(level) / 2) * error
-        return {
-            "time": self.future_times(steps),
+        return times or self.future_times(steps), {
             "prediction": means,
             "std_error": error,
             "low": means - margin,
             "high": means + margin,
         }
 
-    def _future_regressors(self, steps: int | None, data: Data) -> tuple[FloatArray, Any]:
+    def _future_rows(self, time: Column) -> IntArray:
+        """Those of the periods after the series, in order. Earlier rows may supply lags."""
+        assert self.frequency is not None
+        rows, last = dated_rows(time, None), self._last()
+        rows = rows[self.frequency.starts(time.take(rows)) > self.frequency.starts(last)]
+        onwards = concatenated([self._on_own_clock(time.take(rows)), last])
+        if not rows.size or number_series(onwards, self.frequency)[0].max() > rows.size:
+            raise DataError(
+                "The future values must have one row for each period from"
+                f" {time_text(self.future_times(1), 0)}. Add the missing ones."
+            )
+        return rows
+
+    def _on_own_clock(self, time: Column) -> Column:
+        """Daily and coarser times keep their local dates, and finer ones their instants."""
+        assert self.frequency is not None
+        if time.kind != "date":
+            return time
+        if self.frequency.unit == "clock" and time.zone:
+            return replace(self._last(), values=time.values)
+        return self._last().at_wall_times(time.wall_times())
+
+    def _future_regressors(
+        self, steps: int | None, data: Data
+    ) -> tuple[FloatArray, Any, Column | None]:
+        """The regressors, the offset, and the times if the data knows them better."""
         if data is None:
             raise OptionError(
                 f"A forecast needs the future values of {', '.join(self.blueprint.inputs)}. Pass"
                 " them as data=."
             )
-        new, time = NewRows.of(self.blueprint, data), self.sample.roles.time
-        rows = np.arange(new.table.n_rows)
-        # By date, so that earlier rows may supply lags.
-        if self.frequency is not None and time in new.table:
-            column = time_column(new.table, time)
-            first, second = self.future_times(2)
-            later = np.flatnonzero(
-                self.frequency.keys(column.values) >= self.frequency.keys(np.array([first]))
-            )
-            rows = later[np.argsort(column.values[later], kind="stable")]
-            if (
-                not rows.size
-                or column.values[rows[0]] >= second
-                or self.frequency.periods(column.values[rows])[-1] >= rows.size
-            ):
-                raise DataError(
-                    f"data= must have one row for each period from {first}. Add the missing ones."
-                )
+        new, name = NewRows.of(self.blueprint, data), self.sample.roles.time
+        rows, times = np.arange(new.table.n_rows), None
+        if self.frequency is not None and name in new.table:
+            time = time_column(new.table, name, self.frequency)
+            with naming_rows(new.table.row_names):
+                rows = self._future_rows(time)
+            if self.frequency.unit == "weekdays":  # it shows the holidays to come
+                times = self._on_own_clock(time.take(rows[:steps]))
         rows = rows[:steps]
         if (
             rows.size < (steps or 1)
@@ -194,9 +213,8 @@ class ArimaModel(Plottable):
         matrix = new.encoded.map_rows(
             np.asarray, rows, rows.size, np.zeros(self.blueprint.width), 1
         )
-        return matrix[self.blueprint.intercept :], (
-            0.0 if new.encoded.offset is None else new.encoded.offset[rows]
-        )
+        offset = 0.0 if new.encoded.offset is None else new.encoded.offset[rows]
+        return matrix[self.blueprint.intercept :], offset, times
 
     @strict_options
     def forecast(
@@ -206,7 +224,8 @@ class ArimaModel(Plottable):
 
         `data` holds the regressors' future values. The intervals ignore the estimates' own error.
         """
-        return make_frame(self.forecast_columns(steps, data, level), self.frames)
+        times, columns = self._forecast(steps, data, level)
+        return make_frame({"time": times} | columns, self.frames)
 
     @strict_options
     def evaluate(self, steps: int = 1, *, origins: int = 20, level: float = 0.95) -> Frame:

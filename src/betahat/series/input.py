@@ -7,16 +7,17 @@ import numpy as np
 
 from betahat.core.arrays import FloatArray
 from betahat.core.errors import DataError, name_rows
-from betahat.data.column import show_time
-from betahat.data.convert import is_instance, to_column
+from betahat.data.calendar.finding import time_of
+from betahat.data.calendar.timeline import time_text
+from betahat.data.convert import is_instance
 from betahat.data.frames import FrameKind
-from betahat.data.table import Data, as_table
+from betahat.data.table import Data, Table, as_table
 from betahat.formula.assembly import build_design
 from betahat.formula.roles import Vector
 from betahat.formula.syntax import quote
 
 SeriesOption = Any
-"""The values in time order; or a column or expression of `data`, such as "diff(log(gdp))"."""
+"""The values in time order; a pandas series; or a column or expression of `data`, as "diff(gdp)"."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,20 +29,23 @@ class Series:
 
 def read_series(series: SeriesOption, data: Data, time: Vector, fewest: int) -> Series:
     """Missing values at the ends are trimmed; a hole inside is an error."""
-    frames: FrameKind = "polars"
-    if not isinstance(series, str):
-        if data is not None:
-            raise DataError("With data=, name the series by its column. Or pass the values alone.")
-        if is_instance(series, "pandas", "Series"):
-            frames = "pandas"
-            time = series.index if time is None and series.index.dtype.kind == "M" else time
+    if isinstance(series, str):
+        table = as_table(data)
+    elif data is not None:
+        raise DataError("With data=, name the series by its column. Or pass the values alone.")
+    else:
         name = str(getattr(series, "name", None) or "series")
-        column = to_column(series, name) if time is None and np.ndim(series) == 1 else None
-        if column and column.kind == "number" and np.isfinite(values := column.numbers()).all():
-            require_usable(name, values, fewest)
-            return Series(name, values, frames)
-        data, series = {name: series}, name
-    table = as_table(data)
+        is_pandas = is_instance(series, "pandas", "Series")
+        table, series = as_table(series.to_frame(name) if is_pandas else {name: series}), name
+    return series_in(table, series, time_of(table, time), fewest)
+
+
+def series_in(table: Table, series: str, time: Vector, fewest: int) -> Series:
+    """A column or expression. With no `time`, the rows are consecutive."""
+    is_plain = time is None and series in table and table.settled(series).kind == "number"
+    if is_plain and np.isfinite(values := table.raw(series).numbers()).all():
+        require_usable(series, values, fewest)
+        return Series(series, values, table.frames)
     expression = quote(series) if series in table else series
     design = build_design(
         f"{expression} ~ 1", table, time=np.arange(table.n_rows) if time is None else time
@@ -50,16 +54,16 @@ def read_series(series: SeriesOption, data: Data, time: Vector, fewest: int) -> 
     if (holes := np.flatnonzero(np.diff(design.periods()) > 1)).size:
         assert design.roles.time is not None
         after = (
-            name_rows(rows[holes[:1]])
+            name_rows(rows[holes[:1]], table.row_names)
             if time is None
-            else show_time(design.roles.time.values[rows[holes[0]]])
+            else time_text(design.roles.time, rows[holes[0]])
         )
         raise DataError(
             f"{series} has a gap after {after}. Fill it, or pass the longest unbroken stretch;"
             " arima() allows gaps."
         )
     require_usable(series, values := design.outcome(), fewest)
-    return Series(series, values, "pandas" if "pandas" in (frames, table.frames) else "polars")
+    return Series(series, values, table.frames)
 
 
 def is_constant(values: FloatArray, size: float = 0.0) -> bool:

@@ -10,11 +10,12 @@ from betahat.core.arrays import FloatArray
 from betahat.core.errors import DataError
 from betahat.core.options import one_of, strict_options
 from betahat.core.results import HypothesisTest, Plottable
+from betahat.data.calendar.finding import time_of
 from betahat.data.frames import Frame, FrameKind, make_frame
 from betahat.data.table import Data, as_table
 from betahat.formula.roles import Vector
 from betahat.series.changes import arch_lm, autocorrelation_change, variance_change
-from betahat.series.input import read_series
+from betahat.series.input import read_series, series_in
 from betahat.series.unit_root import dickey_fuller, kpss_of
 
 FEWEST = 20
@@ -158,12 +159,13 @@ def stationarity(
         own = read_series(data, None, time, FEWEST)
         return Stationarity((judge_series(own.name, own.values),), {}, own.frames)
     table = as_table(data)
+    time = time_of(table, time)
     others = (name for name in table.names if name != (time if isinstance(time, str) else None))
     numeric = table.numeric_names(others) if columns is None else []
     verdicts, skipped = [], {}
     for name in numeric if columns is None else [columns] if isinstance(columns, str) else columns:
         try:
-            verdicts.append(judge_series(name, read_series(name, table, time, FEWEST).values))
+            verdicts.append(judge_series(name, series_in(table, name, time, FEWEST).values))
         except DataError as error:
             if columns is not None:
                 raise

@@ -9,7 +9,7 @@ import polars as pl
 
 from betahat.core.errors import abbreviate
 from betahat.core.threads import map_ordered
-from betahat.data.periods import MONTHS
+from betahat.data.calendar.labels import MONTHS
 from betahat.data.reader.contents import Contents
 from betahat.data.reader.dates import FIRST_YEAR, SHORT_YEAR, DateStyle, date_styles
 from betahat.data.reader.numerals import CURRENCIES, NumberStyle, number_styles

@@ -1,5 +1,30 @@
-"""From format 1 to format 2: calendar."""
+"""From format 1 to format 2: calendars, and what ARIMA's forecasts start from."""
 
-from betahat.storage.migrations.records import Migration
+from betahat.core.arrays import Array
+from betahat.data.calendar.dates import DAY
+from betahat.storage.migrations.records import Migration, Record
 
-STEPS: Migration = {"RoleNames": lambda record, _: record | {"horizon": 0}}
+
+def _frequency(record: Record, _: dict[str, Array]) -> Record:
+    """Whole days were counted as elapsed time, and the trading week ran from Monday to Friday."""
+    if record["unit"] == "clock" and record["step"] % DAY == 0:
+        days = record["step"] // DAY
+        unit, step = ("days", days) if days % 7 else ("weeks", days // 7)
+        record = record | {"unit": unit, "step": step}
+    week = [0, 1, 2, 3, 4] if record["unit"] == "weekdays" else []
+    return record | {"week": week, "holidays": [], "anchor": "unknown"}
+
+
+def _arima(record: Record, _: dict[str, Array]) -> Record:
+    """Forecasts by months or trading days had no time of day."""
+    frequency = record["frequency"]
+    if frequency is not None and frequency["unit"] in ("months", "weekdays"):
+        record = record | {"last_time": record["last_time"].partition("T")[0]}
+    return record | {"zone": ""}
+
+
+STEPS: Migration = {
+    "RoleNames": lambda record, _: record | {"horizon": 0},
+    "Frequency": _frequency,
+    "ArimaModel": _arima,
+}

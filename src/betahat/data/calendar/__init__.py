@@ -1,0 +1,1 @@
+"""Any time column as numbered periods, for lags, windows, joins, seasons and forecast dates."""

@@ -1,0 +1,70 @@
+"""Matching the rows of two tables by their periods."""
+
+import math
+
+import numpy as np
+
+from betahat.core.arrays import IntArray
+from betahat.core.errors import DataError
+from betahat.data.calendar.frequency import Frequency
+from betahat.data.calendar.numbered import dates_of_numbers
+from betahat.data.calendar.timeline import Timeline
+from betahat.data.column import Column
+
+_COARSEST_FIRST = ("months", "weeks", "weekdays", "days", "clock", "number")
+
+
+def _with_years_as_dates(
+    times: tuple[Column, Column], lines: tuple[Timeline, Timeline]
+) -> list[tuple[Column, Frequency]]:
+    """Plain years can meet yearly dates."""
+    pairs = []
+    for time, line, other in zip(times, lines, lines[::-1], strict=True):
+        is_yearly = line.frequency.step == 1 and other.frequency.per_year == 1
+        if is_yearly and time.kind != "date" and (years := dates_of_numbers(time, other.frequency)):
+            pairs.append((years.take(line.order), other.frequency))
+        else:
+            pairs.append((time.take(line.order), line.frequency))
+    return pairs
+
+
+def _are_alike(first: Frequency, second: Frequency) -> bool:
+    if {first.unit, second.unit} <= {"weekdays", "days"} and first.step == second.step:
+        return True
+    return math.isclose(first.per_year or first.step, second.per_year or second.step, rel_tol=0.1)
+
+
+def match_periods(
+    times: tuple[Column, Column], lines: tuple[Timeline, Timeline], nouns: tuple[str, str]
+) -> tuple[IntArray, IntArray]:
+    """The rows of each table that share a period, in time order.
+
+    The first of a month meets its last day, a Monday its Friday, and midnight the close.
+    """
+    (left, first), (right, second) = _with_years_as_dates(times, lines)
+    if (first.unit == "number") != (second.unit == "number"):
+        dated, numbered = nouns[::-1] if first.unit == "number" else nouns
+        raise DataError(
+            f"The {dated} have dates, and the {numbered} plain numbers. Give both dates."
+        )
+    if not _are_alike(first, second):
+        raise DataError(
+            f"The {nouns[0]} are {first} and the {nouns[1]} {second}. Compound the finer series to"
+            " the coarser first."
+        )
+    common = min(first, second, key=lambda own: _COARSEST_FIRST.index(own.unit))
+    is_half_zoned = bool(left.zone) != bool(right.zone) and "UTC" not in (left.zone, right.zone)
+    if common.unit == "clock" and is_half_zoned:
+        zoned, plain = nouns if left.zone else nouns[::-1]
+        raise DataError(
+            f"The times of the {zoned} have a zone, and those of the {plain} have none. Give both"
+            " their zones."
+        )
+    starts = common.starts(left), common.starts(right)
+    for noun, own in zip(nouns, starts, strict=True):
+        if (own[1:] == own[:-1]).any():
+            raise DataError(
+                f"The {noun} have two rows in one {common} period. Give both tables the same dates."
+            )
+    _, own_places, other_places = np.intersect1d(*starts, assume_unique=True, return_indices=True)
+    return lines[0].order[own_places], lines[1].order[other_places]
