@@ -2,7 +2,7 @@
 
 import ast
 import string
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -12,6 +12,7 @@ from dataclasses import dataclass
 class _Caller:
     keywords: Collection[str] | None = None  # of the outermost function; None if unknown
     flags: Mapping[str, str] | None = None  # of the command, by keyword; None in Python
+    arguments: tuple[object, ...] = ()
 
     def has(self, name: str) -> bool:
         is_flag = self.flags is None or name in self.flags
@@ -31,15 +32,30 @@ def _called(caller: _Caller) -> Iterator[None]:
         _caller.reset(token)
 
 
-def in_command(flags: Mapping[str, str]) -> AbstractContextManager[None]:
+def in_command(
+    flags: Mapping[str, str], arguments: Iterable[object] = ()
+) -> AbstractContextManager[None]:
     """Around a command, with its flags by keyword, as in {"n_jobs": "--n-jobs"}."""
-    return _called(_Caller(flags=flags))
+    return _called(_Caller(None, flags, tuple(arguments)))
 
 
-def in_function(keywords: Collection[str]) -> AbstractContextManager[None]:
+def in_function(
+    keywords: Collection[str], arguments: Iterable[object]
+) -> AbstractContextManager[None]:
     """Around a public function. One that another calls is not what the user called."""
     outer = _caller.get()
-    return _called(_Caller(keywords, outer.flags) if outer.keywords is None else outer)
+    if outer.keywords is not None:
+        return _called(outer)
+    return _called(_Caller(keywords, outer.flags, (*outer.arguments, *arguments)))
+
+
+def mentioned() -> tuple[str, ...]:
+    """The texts among the call's arguments, such as its formula and the names of columns."""
+    texts = []
+    for argument in _caller.get().arguments:
+        items = argument if isinstance(argument, list | tuple) else [argument]
+        texts += [item for item in items if isinstance(item, str)]
+    return tuple(texts)
 
 
 def is_command() -> bool:

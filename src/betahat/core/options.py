@@ -48,7 +48,7 @@ def strict_options(function: Callable[P, T]) -> Callable[P, T]:
     @functools.wraps(function)
     def checked(*args: P.args, **kwargs: P.kwargs) -> T:
         require_known(function.__name__, kwargs, known)
-        with in_function(known):
+        with in_function(known, (*args, *kwargs.values())):
             return function(*args, **kwargs)
 
     return checked

@@ -119,6 +119,32 @@ class RowsOfPart(RowNames):
         return f"{self.names.phrase(rows)} in {self.part}"
 
 
+@dataclass(frozen=True, eq=False)
+class RowsOfFiles(RowNames):
+    """Several files end to end, each with its own names and its count of rows."""
+
+    files: Sequence[str]
+    names: Sequence[RowNames]
+    sizes: Sequence[int]
+    legend = "Rows are named by their file, and their place in it."
+
+    def _located(self, row: int) -> tuple[int, IntArray]:
+        ends = np.cumsum(self.sizes)
+        file = int(ends.searchsorted(row, side="right"))
+        return file, np.array([row - ends[file] + self.sizes[file]])
+
+    def of(self, rows: IntArray) -> list[Any]:
+        places = map(self._located, rows)
+        return [f"{self.files[file]}:{self.names[file].of(row)[0]}" for file, row in places]
+
+    def phrase(self, rows: IntArray) -> str:
+        file, row = self._located(rows[0])
+        names = self.names[file]
+        link = " " if isinstance(names, FileLines) else " of "
+        first = f"{names.phrase(row)}{link}{self.files[file]}"
+        return first if rows.size == 1 else f"{rows.size:,} rows (the first is {first})"
+
+
 BY_POSITION = RowNames()
 _in_use: ContextVar[RowNames] = ContextVar("row_names", default=BY_POSITION)
 

@@ -11,6 +11,7 @@ from betahat.data.zones import instants_of, wall_times
 
 Kind = Literal["number", "date", "flag", "text", "category", "basis"]
 MISSING_CODE = -1
+LARGEST_EXACT = 2**53  # float64 skips integers beyond it
 FLAG_LEVELS = ("FALSE", "TRUE")
 _DAY = np.timedelta64(1, "D")
 _EPOCH = np.datetime64("1970-01-01")
@@ -37,7 +38,8 @@ class Column:
 
     @classmethod
     def of_integers(cls, integers: Array, missing: BoolArray, dtype: Any = None) -> "Column":
-        return cls(np.where(missing, np.nan, integers), dtype=dtype, integers=integers)
+        floats = np.where(missing, np.nan, integers.astype(np.float64))
+        return cls(floats, dtype=dtype, integers=integers)
 
     @property
     def zone(self) -> str:
@@ -101,25 +103,36 @@ class Column:
 def concatenated(columns: Sequence[Column]) -> Column:
     """Parts of one column. Labels keep the order that one part declares for all, or else are sorted."""
     first = next((own for own in columns if not own.missing().all()), columns[0])
-    if not first.is_labelled:
-        blank = np.array(
-            [None],
-            (
-                np.result_type(first.values, np.float32)
-                if first.kind == "number"
-                else first.values.dtype
-            ),
+    if first.is_labelled:
+        labelled = [own.categorical() for own in columns]
+        levels = _joint_levels([own.levels for own in labelled if own.levels])
+        codes = np.concatenate([own.recoded(levels) for own in labelled])
+        return Column(codes, first.kind, levels)
+    filled = [own for own in columns if not own.missing().all()]
+    if filled and all(own.kind == "number" and own.ids.dtype.kind in "iuO" for own in filled):
+        missing = np.concatenate([own.missing() for own in columns])
+        integers = np.concatenate(
+            [
+                own.ids if own in filled else np.zeros(own.ids.size, first.ids.dtype)
+                for own in columns
+            ]
         )
-        parts = [
-            own.values if own.kind == first.kind else blank.repeat(own.values.size)
-            for own in columns
-        ]
-        return Column(np.concatenate(parts), first.kind, first.levels)
-    labelled = [own.categorical() for own in columns]
-    levels = max((own.levels for own in labelled), key=len)
-    if len(every := set().union(*(own.levels for own in labelled))) > len(levels):
-        levels = tuple(sorted(every))
-    return Column(np.concatenate([own.recoded(levels) for own in labelled]), first.kind, levels)
+        if missing.any() or integers.dtype.kind == "O":
+            return Column.of_integers(integers, missing, first.dtype)
+        return Column(integers)
+    is_number = first.kind == "number"
+    blank = np.array(
+        [None], np.result_type(first.values, np.float32) if is_number else first.values.dtype
+    )
+    parts = [
+        own.values if own.kind == first.kind else blank.repeat(own.values.size) for own in columns
+    ]
+    return Column(np.concatenate(parts), first.kind, first.levels)
+
+
+def _joint_levels(parts: Sequence[tuple[str, ...]]) -> tuple[str, ...]:
+    longest, every = max(parts, key=len, default=()), set[str]().union(*parts)
+    return longest if len(every) == len(longest) else tuple(sorted(every))
 
 
 def flags(truth: Array, missing: BoolArray | None = None) -> Column:
@@ -170,7 +183,9 @@ def shown_values(column: Column) -> Any:
     """A column's values as they go into a result table."""
     if column.is_labelled:
         return [column.levels[code] for code in column.values]
-    return column.values.astype("datetime64[us]") if column.kind == "date" else column.values.copy()
+    if column.kind == "date":
+        return column.wall_times().astype("datetime64[us]")
+    return (column.values if column.missing().any() else column.ids).copy()
 
 
 def value_text(value: Any) -> str:

@@ -23,6 +23,8 @@ def to_column(vector: Any, name: str) -> Column:
         return _from_pandas(vector, name)
     if is_instance(vector, "polars", "Series"):
         return _from_polars(vector, name)
+    if is_instance(vector, "pyarrow", "Array", "ChunkedArray"):
+        return _from_arrow(vector, name)
     if isinstance(vector, np.ma.MaskedArray):
         return _from_objects(vector.tolist(), name)
     if isinstance(vector, list | tuple):
@@ -86,11 +88,12 @@ def _from_pandas_extension(series: Any, name: str) -> Column:
     if isinstance(dtype, pd.CategoricalDtype):
         levels = [label_of(category) for category in dtype.categories.tolist()]
         return Column(series.array.codes, "category", tuple(levels))
+    if isinstance(dtype, pd.ArrowDtype):
+        return _from_arrow(sys.modules["pyarrow"].array(series.array), name)
     if isinstance(dtype, pd.PeriodDtype):
         return Column(series.dt.to_timestamp().to_numpy(), "date")
     if dtype.kind == "M":
-        is_date = str(dtype).startswith("date") and str(dtype).endswith("[pyarrow]")
-        zone = () if is_date or series.dt.tz is None else (zone_name(series.dt.tz),)
+        zone = () if series.dt.tz is None else (zone_name(series.dt.tz),)
         return Column(pd.to_datetime(series, utc=True).to_numpy("datetime64[us]"), "date", zone)
     if dtype.kind == "b":
         return flags(series.to_numpy(bool, na_value=False), series.isna().to_numpy())
@@ -107,6 +110,43 @@ def _from_pandas_extension(series: Any, name: str) -> Column:
     return _from_objects(series.astype(object).where(series.notna(), None).tolist(), name)
 
 
+def _from_arrow(array: Any, name: str) -> Column:
+    import polars as pl
+
+    pa, kind = sys.modules["pyarrow"], array.type
+    if pa.types.is_dictionary(kind):
+        array = array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
+        labels = [
+            None if level is None else label_of(level) for level in array.dictionary.to_pylist()
+        ]
+        levels = tuple(dict.fromkeys(label for label in labels if label is not None))
+        codes = array.indices.cast(pa.int32()).fill_null(MISSING_CODE).to_numpy()
+        # A dictionary may repeat a value, or hold a null.
+        position = {level: code for code, level in enumerate(levels)}
+        lookup = [MISSING_CODE if label is None else position[label] for label in labels]
+        return Column(np.array([*lookup, MISSING_CODE], np.int32)[codes], "category", levels)
+    if pa.types.is_timestamp(kind) and kind.tz:  # polars refuses offsets such as +05:30
+        return Column(np.asarray(array.cast(pa.timestamp(kind.unit))), "date", (kind.tz,))
+    return _from_polars(pl.Series(array), name)
+
+
+def _from_polars_integers(series: Any) -> Column:
+    """`fill_null` is avoided here and below, as it would hang in a forked process."""
+    pl = sys.modules["polars"]
+    is_wide = series.dtype == pl.Decimal or str(series.dtype).endswith("128")
+    if not is_wide and not series.has_nulls():
+        return Column(series.to_numpy())
+    present, missing = series.drop_nulls(), series.is_null().to_numpy()
+    floats = series.cast(pl.Float64).to_numpy()
+    if is_wide:
+        narrow = present.cast(pl.Int64, strict=False)
+        present = np.array([*map(int, present)], object) if narrow.has_nulls() else narrow
+    values = np.asarray(present)
+    integers = np.zeros(missing.size, values.dtype)
+    integers[~missing] = values
+    return Column(floats, integers=integers)
+
+
 def _from_polars(series: Any, name: str) -> Column:
     column = _from_polars_values(series, name)
     is_in_days = series.dtype == sys.modules["polars"].Duration
@@ -116,23 +156,24 @@ def _from_polars(series: Any, name: str) -> Column:
 def _from_polars_values(series: Any, name: str) -> Column:
     pl = sys.modules["polars"]
     dtype = series.dtype
-    if dtype in (pl.Decimal, pl.Null) or str(dtype).endswith("128"):
+    if dtype.is_integer() or (dtype == pl.Decimal and not dtype.scale):
+        return _from_polars_integers(series)
+    if dtype in (pl.Decimal, pl.Null):
         return Column(series.cast(pl.Float64).to_numpy())
     if dtype == pl.Datetime and dtype.time_zone:
         return Column(series.to_numpy(), "date", (dtype.time_zone,))
-    if dtype.is_integer() and series.has_nulls():
-        return Column.of_integers(series.fill_null(0).to_numpy(), series.is_null().to_numpy())
     if dtype.is_numeric() or dtype in (pl.Date, pl.Datetime, pl.Duration):
         return _from_numpy(series.to_numpy(), name)
     if dtype == pl.Boolean:
-        return flags(series.fill_null(False).to_numpy(), series.is_null().to_numpy())
+        return flags(series.cast(pl.Int8).to_numpy() == 1, series.is_null().to_numpy())
     if dtype in (pl.String, pl.Categorical):
         labels = sorted(label for label in series.unique().to_list() if label is not None)
         series = series.cast(pl.String).cast(pl.Enum(labels))
     elif dtype != pl.Enum:
         raise _unusable(name, f"values of type {dtype}")
-    codes = series.to_physical().cast(pl.Int32)
-    codes = (codes.fill_null(MISSING_CODE) if codes.has_nulls() else codes).to_numpy()
+    codes = series.to_physical().cast(pl.Int32).to_numpy()
+    if series.has_nulls():
+        codes = np.nan_to_num(codes, nan=MISSING_CODE).astype(np.int32)
     levels = tuple(series.dtype.categories.to_list())
     return Column(codes, "text" if dtype == pl.String else "category", levels)
 

@@ -3,6 +3,8 @@
 import os
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from importlib import import_module
+from importlib.util import find_spec
 from typing import Any, Literal
 
 import numpy as np
@@ -11,13 +13,15 @@ from betahat.core.errors import DataError, abbreviate, suggest
 from betahat.core.rows import BY_POSITION, RowLabels, RowNames, naming_rows
 from betahat.core.warning import warn
 from betahat.data.column import Column
-from betahat.data.convert import is_instance, to_column, with_declared_levels
+from betahat.data.convert import is_instance, to_column
 from betahat.data.frames import Frame, FrameKind, make_frame
 from betahat.data.index_levels import ColumnNames, level_positions
+from betahat.data.names import joined_levels
 from betahat.data.text import case_clash, interpret_text
 
 Data = Any
 """A path, folder or pattern; a pandas, polars, Arrow or Dask table; or a dict of arrays."""
+NO_FIXED_ORDER = "the lazy frame's rows come in no fixed order, as after a join or a group_by."
 _MOST_NOTED_LEVELS = 1_000  # more are ids, in which case counts
 
 
@@ -69,6 +73,11 @@ class Table:
     @row_names.setter
     def row_names(self, names: RowNames) -> None:
         self._row_names = names
+
+    @property
+    def has_fixed_order(self) -> bool:
+        """Whether the user can tell which row is which by its position."""
+        return True
 
     def __contains__(self, name: str) -> bool:
         return name in self._keys or name in self._levels
@@ -175,6 +184,11 @@ class Table:
 
     def aligned(self, vector: Any, name: str) -> Column:
         """A vector from outside the table. One with row labels is matched by them."""
+        if not self.has_fixed_order:
+            raise DataError(
+                f"{name!r} has a value for each row, but {NO_FIXED_ORDER} Make it a column of the"
+                " query, or call collect() first."
+            )
         if is_instance(vector, "pandas", "Series"):
             vector = self._by_label(vector, name)
         column = to_column(vector, name)
@@ -208,10 +222,13 @@ def _is_positional(index: Any) -> bool:
     return is_instance(index, "pandas", "RangeIndex") and (index.start, index.step) == (0, 1)
 
 
-def as_table(data: Data) -> Table:
+def as_table(data: Data, wanted: Sequence[str] = ()) -> Table:
+    """`wanted` are columns that the caller will ask for, which help to read a file."""
     if isinstance(data, Table):
         return data
     if is_instance(data, "pandas", "DataFrame"):
+        if data.columns.nlevels > 1:
+            data = data.set_axis(joined_levels(data.columns.tolist()), axis=1)
         # A shallow copy shares the values, but not later changes to the set of rows or columns.
         return Table(data.copy(deep=False), data.columns.tolist(), len(data), "pandas", data.index)
     if is_instance(data, "polars", "DataFrame"):
@@ -227,15 +244,26 @@ def as_table(data: Data) -> Table:
 
         return table_from_file(data)
     if hasattr(data, "__arrow_c_stream__") and not hasattr(data, "dtype"):
-        import polars as pl
-
-        frame = pl.DataFrame(data)
-        is_pyarrow = is_instance(data, "pyarrow", "Table")
-        return as_table(with_declared_levels(frame, data) if is_pyarrow else frame)
+        return _from_arrow_stream(data)
     raise DataError(
         f"Cannot use a {type(data).__name__} as data. Pass a file's path, a pandas, polars or "
         "Arrow table, or a dict of arrays."
     )
+
+
+def _from_arrow_stream(data: Any) -> Table:
+    """polars forgets the order of declared levels, so pyarrow reads the stream where it can."""
+    if not find_spec("pyarrow"):
+        import polars as pl
+
+        return as_table(pl.DataFrame(data))
+    arrow = import_module("pyarrow").table(data)
+    for position, field in enumerate(arrow.schema):
+        # The dictionary of a polars Categorical is in no order that anyone chose.
+        if any(key.startswith(b"_PL_CATEGORICAL") for key in field.metadata or ()):
+            labels = arrow.column(position).cast(field.type.value_type)
+            arrow = arrow.set_column(position, field.name, labels)
+    return Table(arrow, arrow.column_names, arrow.num_rows)
 
 
 def _from_mapping(data: Mapping[Any, Any]) -> Table:

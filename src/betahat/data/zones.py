@@ -7,6 +7,7 @@ import zoneinfo
 import numpy as np
 
 from betahat.core.arrays import Array
+from betahat.data.forks import require_polars_threads
 
 _OFFSET = re.compile(r"[+-]\d\d:\d\d")
 _NO_TIME = np.timedelta64(0, "m")
@@ -59,6 +60,7 @@ def wall_times(instants: Array, zone: str) -> Array:
         return instants + offset if offset else instants
     import polars as pl
 
+    require_polars_threads("A time zone")
     local = pl.Series(instants.astype("datetime64[us]")).dt.convert_time_zone(zone)
     return local.dt.replace_time_zone(None).to_numpy()
 
@@ -70,6 +72,7 @@ def instants_of(wall: Array, zone: str) -> Array:
         return wall - offset if offset else wall
     import polars as pl
 
+    require_polars_threads("A time zone")
     wall = wall.astype("datetime64[us]")
     local = pl.Series(wall).dt.replace_time_zone(zone, ambiguous="earliest", non_existent="null")
     instants = local.to_numpy()

@@ -2,15 +2,19 @@
 
 import functools
 from collections.abc import Callable, Iterator
-from typing import Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import numpy as np
 
+from betahat.core.errors import DataError
 from betahat.core.warning import collected_warnings, warn
 from betahat.data.sources.base import Source
 from betahat.data.sources.opening import source_of
-from betahat.data.table import Data, Table, as_table
+from betahat.data.table import NO_FIXED_ORDER, Data, Table, as_table
 from betahat.formula.roles import GIVEN, weight_node
+
+if TYPE_CHECKING:
+    from betahat.data.sources.scan import Scan
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -58,16 +62,19 @@ def results_by_part(
 
 
 def by_parts(method: F) -> F:
-    """Lets a model's method of new rows take large data; a Dask frame gives a lazy result."""
+    """Lets a model's method of new rows take large data; a Dask frame gives a lazy result.
+
+    So does a polars query whose rows come in no fixed order.
+    """
 
     @functools.wraps(method)
     def of_any(model: Any, data: Data, **options: Any) -> Any:
-        if isinstance(source := _in_parts(model, data, weights := options.get("weights")), Table):
+        weights = options.get("weights")
+        if (source := source_of(data)) is not None and not source.has_fixed_order:
+            return _beside_rows(model, method.__name__, cast(Any, source), options)
+        if isinstance(source := _in_parts(model, source or data, weights), Table):
             return method(model, source, **options)
-        model.deferred.ranges = model.ranges
-        if model.needs_calibration(method.__name__, options):
-            model.deferred.calibration = model.calibration
-        work = functools.partial(_call, model.detached(), method.__name__, options)
+        work = _prepared(model, method.__name__, options)
         if source.is_distributed:
             columns = needed_columns(model, source, weights)
             return cast(Any, source).lazily(
@@ -81,6 +88,42 @@ def by_parts(method: F) -> F:
         return pl.concat(results)
 
     return cast(F, of_any)
+
+
+def _prepared(model: Any, name: str, options: dict[str, Any]) -> Callable[[Table], Any]:
+    """The method, of a model that needs its own rows no more."""
+    model.deferred.ranges = model.ranges
+    if model.needs_calibration(name, options):
+        model.deferred.calibration = model.calibration
+    return functools.partial(_call, model.detached(), name, options)
+
+
+def _beside_rows(model: Any, name: str, scan: "Scan", options: dict[str, Any]) -> Any:
+    """The query with the results as more columns. Values alone could not be matched with its rows."""
+    import polars as pl
+
+    weights = options.get("weights")
+    if model.blueprint.clock is not None or np.ndim(weights):
+        raise DataError(
+            f"The results could not be matched with their rows: {NO_FIXED_ORDER} Call collect()"
+            " first."
+        )
+    work, kinds = _prepared(model, name, options), _result_columns(name, options)
+    if taken := [column for column in kinds if column in scan.names]:
+        raise DataError(
+            f"The results become columns of the query, as {NO_FIXED_ORDER} It has a column"
+            f" {taken[0]!r} already. Rename that."
+        )
+
+    def on_block(rows: pl.Series) -> pl.Series:
+        results = work(as_table(rows.struct.unnest())) if len(rows) else None
+        return pl.DataFrame(results, schema=kinds).to_struct()
+
+    inputs = pl.struct(pl.selectors.by_name(*needed_columns(model, scan, weights)))
+    with collected_warnings():  # a missing column is better reported now than at collect()
+        on_block(scan.query.head(1).select(inputs).collect().to_series())
+    results = inputs.map_batches(on_block, pl.Struct(pl.Schema(kinds)), is_elementwise=True)
+    return scan.query.with_columns(results.struct.unnest())
 
 
 def _call(model: Any, name: str, options: dict[str, Any], table: Table) -> Any:

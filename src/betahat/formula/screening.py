@@ -8,6 +8,7 @@ from betahat.core.rows import naming_rows
 from betahat.core.threads import map_ordered
 from betahat.data.checksums import scan
 from betahat.data.column import Column
+from betahat.data.margins import check_margin
 from betahat.data.table import Table
 from betahat.formula.evaluate import Evaluator
 from betahat.formula.roles import Roles
@@ -52,6 +53,8 @@ def _screen(
 ) -> tuple[list[Column], BoolArray | None, Sample]:
     table, names = evaluator.table, terms.column_names
     table.preload(names)
+    if evaluator.training is not None and table.index is not None:  # a whole pandas frame
+        check_margin(table, names)
     checksums, complete = scan([table.raw(name) for name in names], n_jobs)
     sound = {name for name, is_complete in zip(names, complete, strict=True) if is_complete}
 

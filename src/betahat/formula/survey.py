@@ -126,8 +126,7 @@ class _Surveyor:
         if not keep.any():
             return None
         empty = {
-            name: replace(table.in_use(name), values=table.in_use(name).values[:0].copy())
-            for name in self.terms.column_names
+            name: table.in_use(name).take(np.empty(0, np.int64)) for name in self.terms.column_names
         }
         return empty, {node for node, column in columns.items() if column.is_labelled}, table.notes
 
@@ -214,9 +213,8 @@ def survey(
     empty = Table.of_columns(no_rows, 0)
     for node in terms.nodes[: 1 + len(terms.offsets)]:
         Evaluator(empty, lessons, None).column(node)
-    mixed_case = getattr(source, "mixed_case", "note")
     variables = tuple(
-        _variable(node, found, empty, lessons, notes, mixed_case) for node in terms.variables
+        _variable(node, found, empty, lessons, notes, source.mixed_case) for node in terms.variables
     )
     sampled = (
         f"{call} takes its quantiles from a seeded sample of {SAMPLE_SIZE:,} rows."

@@ -49,7 +49,7 @@ class Census:
 
 def _keyed(column: Column) -> tuple[Array, IntArray]:
     """Labels stand for themselves, as their codes differ from part to part."""
-    distinct, codes = rank_values(column.values)
+    distinct, codes = rank_values(column.ids)
     return np.array(column.levels, str)[distinct] if column.is_labelled else distinct.copy(), codes
 
 

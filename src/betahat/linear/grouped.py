@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from betahat.core.arrays import Array, BoolArray, FloatArray, IntArray, as_slice
+from betahat.core.caller import option
 from betahat.core.errors import DataError, OptionError
 from betahat.core.progress import map_showing
 from betahat.core.results import Plottable, inference_columns
@@ -54,7 +55,7 @@ class GroupedFits(Plottable):
     """`failures` gives the reason for each group that could not be fitted."""
 
     formula: str
-    keys: dict[str, Any]  # by column, each group's value
+    key_columns: dict[str, Column]  # each group's value
     batches: tuple[_Batch, ...]
     reasons: dict[int, str]
     errors: str
@@ -64,11 +65,23 @@ class GroupedFits(Plottable):
     missing: dict[str, int]  # by column
     frames: FrameKind
 
-    def _labels(self, groups: IntArray, taken: Any) -> dict[str, Any]:
-        return {name + "_" * (name in taken): values[groups] for name, values in self.keys.items()}
+    @functools.cached_property
+    def keys(self) -> dict[str, Array]:
+        """By column, each group's value."""
+        return {name: np.asarray(shown_values(key)) for name, key in self.key_columns.items()}
+
+    def _keyed(self, groups: IntArray, columns: dict[str, Any], is_frame: bool) -> dict[str, Any]:
+        """A frame's keys have their own types; those that are printed are plain values."""
+        keys = {
+            f"{name}_" if name in columns else name: key.take(groups)
+            if is_frame
+            else self.keys[name][groups]
+            for name, key in self.key_columns.items()
+        }
+        return keys | {name: values.copy() for name, values in columns.items()}
 
     @functools.cached_property
-    def _columns(self) -> dict[str, Any]:
+    def _coefficients(self) -> tuple[IntArray, dict[str, Any]]:
         groups = np.concatenate([own.groups.repeat(len(own.terms)) for own in self.batches])
         order = np.argsort(groups, kind="stable")
         terms = np.concatenate(
@@ -80,21 +93,20 @@ class GroupedFits(Plottable):
         columns = inference_columns(
             terms[order].tolist(), estimate, std_error, df, self.level, scale
         )
-        return self._labels(groups[order], columns) | columns
+        return groups[order], columns
 
     def coefficient_columns(self) -> dict[str, Any]:
         """The columns of `coefficients`, by name."""
-        return {name: values.copy() for name, values in self._columns.items()}
+        return self._keyed(*self._coefficients, is_frame=False)
 
     @property
     def coefficients(self) -> Frame:
         """The `by` columns, and then those of a coefficient table."""
-        return make_frame(self.coefficient_columns(), self.frames)
+        return make_frame(self._keyed(*self._coefficients, is_frame=True), self.frames)
 
     table = coefficients
 
-    def stat_columns(self) -> dict[str, Any]:
-        """The columns of `stats`, by name."""
+    def _stats(self) -> tuple[IntArray, dict[str, Any]]:
         count = len(next(iter(self.keys.values())))
         values = np.full((len(_STATS), count), np.nan)
         for batch in self.batches:
@@ -103,12 +115,16 @@ class GroupedFits(Plottable):
             **dict(zip(_STATS, values, strict=True)),
             "failure": [self.reasons.get(group, "") for group in range(count)],
         }
-        return self._labels(np.arange(count), columns) | columns
+        return np.arange(count), columns
+
+    def stat_columns(self) -> dict[str, Any]:
+        """The columns of `stats`, by name."""
+        return self._keyed(*self._stats(), is_frame=False)
 
     @property
     def stats(self) -> Frame:
         """For each group: nobs, df_resid, sigma, r2, and the failure if it had one."""
-        return make_frame(self.stat_columns(), self.frames)
+        return make_frame(self._keyed(*self._stats(), is_frame=True), self.frames)
 
     @property
     def failures(self) -> dict[Any, str]:
@@ -195,15 +211,15 @@ def _rows_of(
     )
 
 
-def _groups_by(table: Table, by: tuple[str, ...]) -> tuple[Groups, dict[str, Array], BoolArray]:
+def _groups_by(table: Table, by: tuple[str, ...]) -> tuple[Groups, dict[str, Column], BoolArray]:
     """Rows that lack a group are given one more, at the end."""
     columns = [table.settled(name) for name in by]
     is_lacking = np.logical_or.reduce([column.missing() for column in columns])
     if is_lacking.all():
         raise DataError(f"No row has a value for {' and '.join(by)}. Group by another column.")
     rows: Any = np.flatnonzero(~is_lacking) if is_lacking.any() else slice(None)
-    groups = Groups.of("", columns[0].values[rows])
-    for other in (Groups.of("", column.values[rows]) for column in columns[1:]):
+    groups = Groups.of("", columns[0].ids[rows])
+    for other in (Groups.of("", column.ids[rows]) for column in columns[1:]):
         groups = Groups.of("", groups.codes * other.count + other.codes)
     codes = groups.codes
     if is_lacking.any():
@@ -211,10 +227,7 @@ def _groups_by(table: Table, by: tuple[str, ...]) -> tuple[Groups, dict[str, Arr
         codes[rows] = groups.codes
     examples = np.empty(groups.count + 1, np.int64)
     examples[codes] = np.arange(table.n_rows)
-    keys = {
-        name: np.asarray(shown_values(column.take(examples[:-1])))
-        for name, column in zip(by, columns, strict=True)
-    }
+    keys = {name: column.take(examples[:-1]) for name, column in zip(by, columns, strict=True)}
     return Groups("", codes, groups.count + 1), keys, is_lacking
 
 
@@ -229,7 +242,7 @@ def fit_by_group(
 ) -> GroupedFits:
     """`errors` are the options of `choose_errors`."""
     if not by:
-        raise OptionError("by= names no column. Name one, or leave it out.")
+        raise OptionError(f"{option('by')} names no column. Name one, or leave it out.")
     table = as_table(data)
     roles = read_roles(table, **vectors)
     terms = expand(formula, table.names, (*roles.names.columns, *by))
@@ -264,6 +277,8 @@ def fit_by_group(
         batches.append(_Batch(np.array([group]), model.terms, numbers[:, None], stats))
         kinds.add(model.errors)
 
+    for group in np.flatnonzero(is_due & (groups.sizes == 1)).tolist():
+        is_due[group], reasons[group] = False, "It has only one row, and a fit needs more."
     if is_due.any():
         due = np.flatnonzero(is_due[groups.codes])
         members = (

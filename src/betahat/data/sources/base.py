@@ -1,9 +1,11 @@
 """What every source of parts can do."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from pathlib import Path
 from typing import Any, TypeVar
 
+from betahat.core.errors import FileError, abbreviate
 from betahat.data.frames import FrameKind
 from betahat.data.table import Table
 
@@ -21,6 +23,11 @@ class Source(ABC):
     frames: FrameKind = "polars"
     is_distributed = False
     n_jobs: int | None = None
+    mixed_case: Any = "note"  # as in `Table`
+
+    @property
+    def has_fixed_order(self) -> bool:
+        return True
 
     @abstractmethod
     def reduce(self, columns: Sequence[str], work: Work[T], merge: Merge[T]) -> T | None:
@@ -41,6 +48,15 @@ class Source(ABC):
     def if_small(self, columns: Sequence[str]) -> Table | None:
         """All the rows, if these columns are too few to be worth streaming."""
         return None
+
+
+def require_same_columns(files: Sequence[Path], columns: Sequence[Collection[str]]) -> None:
+    for file, own in zip(files, columns, strict=True):
+        if differing := sorted(set(own) ^ set(columns[0])):
+            raise FileError(
+                f"{file} and {files[0]} differ in the columns {abbreviate(differing)}. Give all the"
+                " files the same ones."
+            )
 
 
 def merged_in_pairs(results: Iterable[T | None], merge: Merge[T]) -> T | None:

@@ -11,6 +11,7 @@ import pandas as pd
 from betahat.core.errors import DataError
 from betahat.core.rows import RowsOfPart, naming_rows
 from betahat.core.threads import spans
+from betahat.data.index_levels import ColumnNames, level_positions
 from betahat.data.sources.base import Merge, Source, T, Work, merged_in_pairs
 from betahat.data.table import Table, as_table
 
@@ -22,10 +23,13 @@ def table_of(partition: Any, prepare: Prepare | None) -> Table:
     return as_table(partition if prepare is None else prepare(partition))
 
 
-def _on_partition(work: Work[T], partition: Any, index: int, prepare: Prepare | None) -> T | None:
+def _on_partition(
+    work: Work[T], partition: Any, index: int, prepare: Prepare | None, mixed_case: Any
+) -> T | None:
     if not len(partition):
         return None
     table = table_of(partition, prepare)
+    table.mixed_case = mixed_case
     table.row_names = RowsOfPart(table.row_names, f"partition {index}")
     with naming_rows(table.row_names):
         return work(table, index)
@@ -63,7 +67,9 @@ class DaskSource(Source):
     is_distributed = True
 
     def __post_init__(self) -> None:
-        self.names, self.frames = tuple(map(str, self.frame.columns)), "pandas"
+        columns = tuple(map(str, self.frame.columns))
+        self.names = ColumnNames(columns, level_positions(self.frame._meta.index, columns))
+        self.frames = "pandas"
 
     def selected(self, columns: Sequence[str]) -> Any:
         return self.frame[[key for key in self.frame.columns if str(key) in columns]]
@@ -74,7 +80,7 @@ class DaskSource(Source):
         prepare = shared(self.prepare)
         run = dask.delayed(_on_partition)
         return [
-            run(sent, part, index, prepare)
+            run(sent, part, index, prepare, self.mixed_case)
             for index, part in enumerate(self.selected(columns).to_delayed())
         ]
 

@@ -2,6 +2,7 @@
 
 import io
 import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -9,18 +10,36 @@ from typing import Any
 import polars as pl
 
 from betahat.core.errors import DataError, FileError
+from betahat.data.column import LARGEST_EXACT
 from betahat.data.reader.body import clean_names, table_in
 from betahat.data.reader.cells import MISSING_SPELLINGS, tidied, type_columns, without
 from betahat.data.reader.delimited import BadLineError, find_layout, opening_lines, split_cells
 from betahat.data.reader.options import ReadOptions, with_option
 from betahat.data.reader.tidy import interpret_cells
 
-_END_BYTES = 100_000
-ADVICE = (
-    "In a file this large, a column must keep to the type that it starts with. Correct the cell,"
-    f" or if it means missing, use {with_option('missing', 'CELL')}."
-)
+_END_BYTES = 100_000  # shared among the files
+_FEWEST_END_BYTES = 5_000
 _PLAIN_NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
+
+
+def advice_on_cells() -> str:
+    return (
+        "In a file this large, a column must keep to the type that it starts with. Correct the"
+        f" cell, or if it means missing, use {with_option('missing', 'CELL')}."
+    )
+
+
+def _require_exact(cells: pl.Series, numbers: pl.Series) -> pl.Series:
+    """Long ids may first come far from the ends of the file, from which the types were chosen."""
+    if numbers.dtype == pl.Float64 and (is_large := numbers.abs() >= LARGEST_EXACT).any():
+        large = cells.filter(is_large)
+        if (is_whole := large.str.contains(r"^\s*-?\d+\s*$")).any():
+            raise DataError(
+                f"Column {cells.name!r} has {large.filter(is_whole)[0]}, which is too long to keep"
+                f" exactly among its other numbers. If it is an id, use {with_option('text', cells.name)};"
+                " if not, write it with an exponent."
+            )
+    return numbers
 
 
 @dataclass(frozen=True)
@@ -53,16 +72,16 @@ class CsvPlan:
         kind = self.types[cells.name]
         numbers = cells.cast(kind, strict=False)
         if numbers.null_count() == cells.null_count() and self.missing == MISSING_SPELLINGS:
-            return numbers
+            return _require_exact(cells, numbers)
         text = cells.to_frame().select(tidied(pl.first())).to_series()
-        return without(text, self.missing).cast(kind)
+        return _require_exact(cells, without(text, self.missing).cast(kind))
 
     def _settled(self, labels: pl.Series) -> pl.Series:
         if found := labels.filter(labels.is_in(self.doubtful_labels)).head(1).to_list():
             raise DataError(
                 f"Column {labels.name!r} has {found[0]!r}, which may be a label or mean missing."
-                f" Say which, with --missing {found[0]} or --missing '', or pass"
-                " polars.scan_csv(...)."
+                f" If it means missing, use {with_option('missing', found[0])}; if not,"
+                f" {with_option('missing', '')}."
             )
         return labels.str.normalize("NFC")
 
@@ -82,8 +101,19 @@ class CsvPlan:
             )
         )
 
-    def from_pandas(self, cells: Any) -> pl.DataFrame:
-        return self.typed(pl.from_pandas(cells).cast(pl.String).lazy()).collect()
+    def from_pandas(self, cells: Any, key_types: Mapping[str, Any]) -> pl.DataFrame:
+        """Some of the file's columns and of its folders' keys, all as text."""
+        text = pl.from_pandas(cells).cast(pl.String)
+        keys = [_typed_key(text[name], kind) for name, kind in key_types.items() if name in text]
+        stored = text.drop(key.name for key in keys)
+        return pl.DataFrame([*self.typed(stored.lazy()).collect(), *keys])
+
+
+def _typed_key(text: pl.Series, kind: Any) -> pl.Series:
+    text = text.replace("", None)
+    if kind == pl.Date:
+        return text.str.to_date("%F")
+    return text == "true" if kind == pl.Boolean else text.cast(kind)
 
 
 def _type_of(text: pl.Series, typed: pl.Series) -> Any:
@@ -98,16 +128,19 @@ def _type_of(text: pl.Series, typed: pl.Series) -> Any:
     return pl.Boolean if typed.dtype == pl.Boolean else pl.String
 
 
-def _ends(file: Path) -> tuple[list[str], list[str]]:
+def _ends(file: Path, size: int) -> tuple[list[str], list[str]]:
     with file.open("rb") as stream:
-        head = stream.readlines(_END_BYTES)
-        stream.seek(max(stream.tell(), stream.seek(0, io.SEEK_END) - _END_BYTES))
+        head = stream.readlines(size)
+        stream.seek(max(stream.tell(), stream.seek(0, io.SEEK_END) - size))
         tail = stream.readlines()[1:]
     return [line.decode("utf-8-sig") for line in head], [line.decode() for line in tail]
 
 
-def plan_csv(file: Path, options: ReadOptions) -> CsvPlan | None:
-    """None if the file has a footer, totals, local number formats or the like, and must be read whole."""
+def plan_csv(files: Sequence[Path], options: ReadOptions) -> CsvPlan | None:
+    """One plan from the ends of all the files, which must open alike.
+
+    None if one has a footer, totals, local number formats or the like, and must be read whole.
+    """
     if (
         options.encoding
         or options.header
@@ -117,11 +150,18 @@ def plan_csv(file: Path, options: ReadOptions) -> CsvPlan | None:
     ):
         return None
     try:
-        head, tail = _ends(file)
+        size = max(_END_BYTES // len(files), _FEWEST_END_BYTES)
+        head = _ends(files[0], _END_BYTES)[0]
         if any(re.search(r"\0|\r(?!\n)", line) for line in head):
             return None
-        layout = find_layout(opening_lines(head), options, str(file))
-        lines = [*head[layout.skipped :], *tail]
+        layout = find_layout(opening_lines(head), options, str(files[0]))
+        lines = head[layout.skipped : layout.skipped + 1]
+        for file in files:
+            opening, closing = _ends(file, size + sum(map(len, head[: layout.skipped + 1])))
+            if opening[layout.skipped : layout.skipped + 1] != lines[:1]:
+                return None
+            body = (*opening[layout.skipped + 1 :], *closing)
+            lines += [line if line.endswith("\n") else f"{line}\n" for line in body]
         grid = split_cells("".join(lines), layout)
         ends, names = table_in(grid), clean_names(grid.row(0))
         cells = ends.frame
@@ -146,5 +186,5 @@ def plan_csv(file: Path, options: ReadOptions) -> CsvPlan | None:
         (*MISSING_SPELLINGS, *(given or ())),
         missing_labels,
         tuple(set(MISSING_SPELLINGS) - in_use - {"None", ".", ".."}) if given is None else (),
-        file.stat().st_size * len(lines) // sum(map(len, lines)),
+        sum(file.stat().st_size for file in files) * len(lines) // sum(map(len, lines)),
     )

@@ -8,17 +8,17 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from betahat.core.errors import FileError, OptionError, abbreviate
-from betahat.core.files import STANDARD_STREAM, FilePath, as_path, format_suffix
-from betahat.data.convert import is_instance, with_declared_levels
+from betahat.core.errors import FileError, OptionError
+from betahat.core.files import STANDARD_STREAM, FilePath, as_path, format_suffix, note_inputs
+from betahat.data.convert import is_instance
+from betahat.data.forks import require_polars_threads
 from betahat.data.reader.options import ReadOptions
 from betahat.data.sources.base import Source
 from betahat.data.table import Data
 
 if TYPE_CHECKING:
-    import polars as pl
-
     from betahat.data.sources.large_csv import CsvPlan
+    from betahat.data.sources.parquet import ParquetFiles
 
 LARGE_FILE = 64 * 2**20  # bytes
 PARQUET, TEXT = (".parquet", ".pq"), (".csv", ".tsv", ".txt")
@@ -31,6 +31,8 @@ def _natural_order(file: Path) -> list[tuple[int, str]]:
 
 def files_at(path: FilePath) -> list[Path]:
     """A file, the tables in a folder and its subfolders, or the files that a pattern matches."""
+    require_polars_threads("Reading a file")
+    note_inputs(path)
     place = as_path(path)
     if place.is_dir():
         found = (file for file in place.rglob("*") if format_suffix(file) in (*PARQUET, *TEXT[:2]))
@@ -49,87 +51,63 @@ def files_at(path: FilePath) -> list[Path]:
         raise FileError(
             f"{path} holds both Parquet and other files. Choose one kind, as in '*.parquet'."
         )
+    note_inputs(*files)
     return files
 
 
-def _scan_parquet(files: list[Path], mixed_case: str) -> Source:
+def _parquet_files(place: Path, files: list[Path]) -> "ParquetFiles":
     import polars as pl
 
-    from betahat.data.sources.scan import Scan
+    from betahat.data.sources.parquet import ParquetFiles
 
-    has_keys = len(files) > 1 and any("=" in part for part in files[0].parts[:-1])
-    scan = Scan(
-        pl.scan_parquet(files, glob=False, hive_partitioning=has_keys), files, mixed_case=mixed_case
-    )
-    names = [name for name, kind in scan.query.collect_schema().items() if kind == pl.Categorical]
-    if (
-        names
-        and find_spec("pyarrow")
-        and (file := import_module("pyarrow.parquet").ParquetFile(files[0])).num_row_groups
-    ):
-        opening = file.read_row_group(0, names)
-        declared = with_declared_levels(pl.DataFrame(opening), opening).schema
-        scan.declared = {
-            name: kind.categories.to_list() for name, kind in declared.items() if kind == pl.Enum
-        }
-    return scan
+    try:
+        return ParquetFiles.at(place, files)
+    except (pl.exceptions.PolarsError, OSError) as error:
+        cause = str(error).partition("\n")[0]
+        raise FileError(f"Cannot read {place}: {cause}. Check the files.") from error
 
 
-def csv_plans(files: list[Path], options: ReadOptions) -> "list[CsvPlan] | None":
-    """One for each file, if all are plain and alike."""
+def _is_plain_parquet(files: list[Path], options: ReadOptions) -> bool:
+    is_plain = options in (ReadOptions(), ReadOptions(case="keep"))
+    return is_plain and format_suffix(files[0]) in PARQUET
+
+
+def _csv_plan(files: list[Path], options: ReadOptions) -> "CsvPlan | None":
     from betahat.data.sources.large_csv import plan_csv
 
-    plans = [plan_csv(file, options) if file.suffix.lower() in TEXT else None for file in files]
-    sound = [
-        plan
-        for plan in plans
-        if plan is not None and plans[0] is not None and plan.types == plans[0].types
-    ]
-    return sound if len(sound) == len(files) else None
-
-
-def _stacked(files: list[Path], options: ReadOptions) -> "pl.LazyFrame":
-    """Files that need the full reader, each read whole."""
-    import polars as pl
-
-    from betahat.data.files import settled_frame
-
-    frames = [settled_frame(file, options) for file in files]
-    for file, frame in zip(files, frames, strict=True):
-        if differing := sorted(set(frame.columns) ^ set(frames[0].columns)):
-            raise FileError(
-                f"{file} and {files[0]} differ in the columns {abbreviate(differing)}. Give all the"
-                " files the same ones."
-            )
-    return pl.concat(frames, how="diagonal_relaxed").lazy()
+    return plan_csv(files, options) if all(f.suffix.lower() in TEXT for f in files) else None
 
 
 def source_at(path: FilePath, options: ReadOptions) -> Source | None:
     """None for one file that is small, or that only the full reader can take."""
     if str(path) == STANDARD_STREAM:
         return None
-    files = files_at(path)
-    is_one = files == [as_path(path)]
+    place, files = as_path(path), files_at(path)
+    is_one = files == [place]
     is_large = sum(file.stat().st_size for file in files if file.is_file()) >= LARGE_FILE
     if is_one and not is_large:
         return None
     import polars as pl
 
-    from betahat.data.sources.large_csv import ADVICE
+    from betahat.data.sources.hive import folder_keys
+    from betahat.data.sources.large_csv import advice_on_cells
     from betahat.data.sources.scan import Scan
+    from betahat.data.sources.stacking import stacked
 
     mixed_case = "keep" if options.case else "refuse"
-    if format_suffix(files[0]) in PARQUET and options in (ReadOptions(), ReadOptions(case="keep")):
-        return _scan_parquet(files, mixed_case)
-    if is_large and (plans := csv_plans(files, options)):
-        return Scan(
-            pl.concat([plan.scan(file) for plan, file in zip(plans, files, strict=True)]),
-            files,
-            ADVICE,
-            mixed_case,
-            sum(plan.likely_rows for plan in plans),
+    if _is_plain_parquet(files, options):
+        parts = _parquet_files(place, files)
+        return Scan(parts.query(), files, mixed_case=mixed_case, declared=parts.declared)
+    if is_large and (plan := _csv_plan(files, options)):
+        keys = folder_keys(place, files, plan.types)
+        query = pl.concat(
+            plan.scan(f).with_columns(own) for f, own in zip(files, keys, strict=True)
         )
-    return None if is_one else Scan(_stacked(files, options), files, mixed_case=mixed_case)
+        return Scan(query, files, advice_on_cells(), mixed_case, plan.likely_rows)
+    if is_one:
+        return None
+    frame, row_names = stacked(place, files, options)
+    return Scan(frame.lazy(), files, mixed_case=mixed_case, row_names=row_names)
 
 
 def source_of(data: Data) -> Source | None:
@@ -161,29 +139,20 @@ def connected(scheduler: str) -> Any:
 
 def dask_source_at(path: FilePath, options: ReadOptions) -> Source:
     """Files that every worker can read under the same path."""
-    import dask.dataframe as dd
+    from betahat.data.sources.dask_files import csv_on_dask, parquet_on_dask
+    from betahat.data.sources.hive import folder_keys
 
-    from betahat.data.sources.dask_frame import DaskSource
-
-    files: Any = [file.resolve() for file in files_at(path)]
+    place, files = as_path(path).absolute(), [file.absolute() for file in files_at(path)]
     if not files[0].is_file():
         raise FileError(f"Cannot read {path}: there is no such file. Check the path.")
-    if format_suffix(files[0]) in PARQUET and options == ReadOptions():
-        return DaskSource(dd.read_parquet(list(map(str, files))))
-    plans = csv_plans(files, options)
-    if not plans or any(plan != plans[0] for plan in plans):
+    if _is_plain_parquet(files, options):
+        source = parquet_on_dask(_parquet_files(place, files))
+    elif plan := _csv_plan(files, options):
+        source = csv_on_dask(plan, files, folder_keys(place, files, plan.types))
+    else:
         raise FileError(
             f"Dask workers read Parquet and plain CSV files, and {path} is neither. Convert it, or"
             " leave --scheduler out."
         )
-    plan = plans[0]
-    cells = dd.read_csv(
-        list(map(str, files)),
-        sep=plan.separator,
-        skiprows=plan.skipped,
-        header=None,
-        names=list(plan.types),
-        dtype=str,
-        na_filter=False,
-    )
-    return DaskSource(cells, plan.from_pandas)
+    source.mixed_case = "keep" if options.case else "refuse"
+    return source

@@ -1,5 +1,9 @@
 """A polars query, read in blocks on this machine."""
 
+import functools
+import shutil
+import tempfile
+import weakref
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -10,9 +14,12 @@ import polars as pl
 
 from betahat.core.errors import DataError, FileError
 from betahat.core.progress import progress
-from betahat.core.rows import BY_POSITION, RowsWithin, naming_rows
+from betahat.core.rows import BY_POSITION, RowNames, RowsWithin, naming_rows
 from betahat.core.threads import map_ordered
+from betahat.data.forks import require_polars_threads
 from betahat.data.sources.base import Merge, Source, T, Work, merged_in_pairs
+from betahat.data.sources.parquet import with_levels
+from betahat.data.sources.query_order import has_fixed_order, in_order_of
 from betahat.data.table import Table, as_table
 
 MOST_CELLS_IN_MEMORY = 20_000_000
@@ -29,6 +36,16 @@ def stamps_of(files: Sequence[Path]) -> list[tuple[int, int] | None]:
     ]
 
 
+class _Copy:
+    """A temporary file of some columns, which lasts as long as this object."""
+
+    def __init__(self, columns: Sequence[str]) -> None:
+        self.columns = set(columns)
+        folder = tempfile.mkdtemp(prefix="betahat-")
+        self.file = Path(folder, "rows.arrow")
+        weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
+
+
 @dataclass(eq=False)
 class Scan(Source):
     query: pl.LazyFrame
@@ -38,15 +55,40 @@ class Scan(Source):
     likely_rows: int | None = None  # for text, in which counting the rows takes a pass
     # Orders of levels, which polars forgets.
     declared: dict[str, list[str]] = field(default_factory=dict)
+    row_names: RowNames = BY_POSITION
     _stamps: list[tuple[int, int] | None] = field(init=False)
+    _copies: list["_Copy"] = field(default_factory=list, init=False)
 
     def __post_init__(self) -> None:
         self._stamps = stamps_of(self.files)
         with self._reading():
             self.names = tuple(self.query.collect_schema())
 
+    @functools.cached_property
+    def has_fixed_order(self) -> bool:  # type: ignore[override]
+        with self._reading():
+            return bool(self.files) or has_fixed_order(self.query)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_copies": []}  # their files end with this process
+
+    def _selected(self, columns: Sequence[str]) -> pl.LazyFrame:
+        copy = next((own for own in self._copies if own.columns >= set(columns)), None)
+        query = self.query if copy is None else pl.scan_ipc(copy.file)
+        return query.select(pl.selectors.by_name(*columns))
+
+    def _fix_order(self, columns: Sequence[str]) -> None:
+        """A fit's passes must all see the same blocks, so a query that shuffles is run only once."""
+        if self.has_fixed_order or any(own.columns >= set(columns) for own in self._copies):
+            return
+        copy = _Copy(columns)
+        with self._reading():
+            self._selected(columns).sink_ipc(copy.file)
+        self._copies.append(copy)
+
     @contextmanager
     def _reading(self) -> Iterator[None]:
+        require_polars_threads("Reading a file or a lazy frame")
         for file, now, then in zip(self.files, stamps_of(self.files), self._stamps, strict=True):
             if now != then:
                 raise DataError(
@@ -60,15 +102,8 @@ class Scan(Source):
             advice = self.advice or "Check the files, or the query."
             raise FileError(f"Cannot read the data: {cause}. {advice}") from error
 
-    def _ordered(self, frame: pl.DataFrame) -> pl.DataFrame:
-        for name in self.declared.keys() & frame.columns:
-            labels = frame[name].cast(pl.String)
-            levels = dict.fromkeys([*self.declared[name], *labels.unique().drop_nulls().sort()])
-            frame = frame.with_columns(labels.cast(pl.Enum(list(levels))))
-        return frame
-
     def _table(self, frame: pl.DataFrame) -> Table:
-        table = as_table(self._ordered(frame))
+        table = as_table(with_levels(frame, self.declared))
         table.mixed_case = self.mixed_case
         return table
 
@@ -80,14 +115,12 @@ class Scan(Source):
         def on_block(numbered: tuple[int, pl.DataFrame]) -> T | None:
             index, frame = numbered
             table = self._table(frame)
-            table.row_names = RowsWithin(BY_POSITION, index * size)
+            table.row_names = RowsWithin(self.row_names, index * size)
             with naming_rows(table.row_names):
                 return work(table, index) if frame.height else None
 
         with self._reading(), progress("Reading in blocks", None) as advance:
-            blocks = self.query.select(pl.selectors.by_name(*columns)).collect_batches(
-                chunk_size=size, lazy=True
-            )
+            blocks = self._selected(columns).collect_batches(chunk_size=size, lazy=True)
             for result in map_ordered(on_block, enumerate(blocks), n_jobs):
                 yield result
                 advance(1)
@@ -96,18 +129,21 @@ class Scan(Source):
         return (result for result in self._results(columns, work, 1) if result is not None)
 
     def reduce(self, columns: Sequence[str], work: Work[T], merge: Merge[T]) -> T | None:
+        self._fix_order(columns)
         return merged_in_pairs(self._results(columns, work, self.n_jobs), merge)
 
     def first(self, columns: Sequence[str], work: Work[T]) -> T | None:
         """A running query reads far ahead, so the first block is tried alone."""
         opening = self.collect(columns, _block_size(columns))
-        result = work(self._table(opening), 0) if opening.height else None
+        table = self._table(opening)
+        table.row_names = self.row_names
+        result = work(table, 0) if opening.height else None
         return super().first(columns, work) if result is None else result
 
     def collect(self, columns: Sequence[str], most: int | None = None) -> pl.DataFrame:
         with self._reading():
-            query = self.query.select(pl.selectors.by_name(*columns))
-            return self._ordered(query.slice(0, most).collect(engine="streaming"))
+            frame = self._selected(columns).slice(0, most).collect(engine="streaming")
+            return with_levels(frame, self.declared)
 
     def count(self, most: int | None = None) -> int:
         with self._reading():
@@ -133,7 +169,11 @@ class _WholeScan(Table):
 
     def __init__(self, scan: Scan, n_rows: int, read: pl.DataFrame) -> None:
         super().__init__(_Columns(scan, read), list(scan.names), n_rows)
-        self.mixed_case = scan.mixed_case
+        self.mixed_case, self.row_names = scan.mixed_case, scan.row_names
+
+    @property
+    def has_fixed_order(self) -> bool:
+        return bool(self._source.scan.has_fixed_order)
 
     def load(self, names: Sequence[str]) -> None:
         self._source.read([name for name in names if name in self])
@@ -150,11 +190,10 @@ class _Columns:
             self.frame = pl.DataFrame([*self.frame, *self.scan.collect(new)])
             return
         # A query, unlike a file, need not give its rows in the same order twice.
-        frame = self.scan.collect([*self.frame.columns, *new])
-        if not frame.drop(new).equals(self.frame):
+        frame = in_order_of(self.frame, self.scan.collect([*self.frame.columns, *new]))
+        if frame is None:
             raise DataError(
-                "The lazy frame gives other rows, or another order, each time it runs. Call"
-                " collect() first."
+                "The lazy frame gives other rows each time it runs. Call collect() first."
             )
         self.frame = frame
 

@@ -1,0 +1,87 @@
+"""Files that need the full reader, each read whole and then typed as one table."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from betahat.core.errors import FileError
+from betahat.core.rows import BY_POSITION, RowNames, RowsOfFiles, naming_rows
+from betahat.core.warning import warn
+from betahat.data.column import LARGEST_EXACT
+from betahat.data.reader.contents import Contents
+from betahat.data.reader.formats import read_contents
+from betahat.data.reader.options import ReadOptions
+from betahat.data.reader.tidy import interpret_cells
+from betahat.data.sources.base import require_same_columns
+from betahat.data.sources.hive import folder_keys
+
+
+def _are_alike(parts: list[pl.Series]) -> bool:
+    """Whether they can be put end to end as they are, with no value changed."""
+    filled = [part for part in parts if part.count()]
+    if len({part.dtype for part in filled}) <= 1:
+        return True
+    return all(
+        part.dtype.is_numeric() and (part.cast(pl.Float64).abs() < LARGEST_EXACT).all()
+        for part in filled
+    )
+
+
+def _end_to_end(parts: list[pl.Series]) -> pl.Series:
+    """A part without a value has no say in the type."""
+    frames = (
+        (part if part.count() else pl.Series(part.name, [None] * len(part))).to_frame()
+        for part in parts
+    )
+    return pl.concat(frames, how="vertical_relaxed").to_series()
+
+
+def _typed_together(
+    files: Sequence[Path], read: list[Contents], names: list[str], options: ReadOptions
+) -> Contents:
+    """Columns on which the files disagree, from their cells as they are written."""
+    as_text = replace(options, text=(*options.text, *names))
+    texts = [read_contents(file, as_text).frame for file in files]
+    for file, text, typed in zip(files, texts, read, strict=True):
+        if text.height != typed.frame.height:
+            raise FileError(
+                f"Column {names[0]!r} is not written alike in {file} and the other files. Read them"
+                " one by one, and give it one type."
+            )
+    cells = pl.concat(text[names] for text in texts)
+    return interpret_cells(Contents(cells), replace(options, totals="keep"))
+
+
+def _row_names(contents: Contents) -> RowNames:
+    return BY_POSITION
+
+
+def stacked(
+    place: Path, files: Sequence[Path], options: ReadOptions
+) -> tuple[pl.DataFrame, RowNames]:
+    """A frame can carry no notes along, so they are said now."""
+    read = [read_contents(file, options) for file in files]
+    require_same_columns(files, [own.frame.columns for own in read])
+    names, heights = read[0].frame.columns, [own.frame.height for own in read]
+    row_names = RowsOfFiles(list(map(str, files)), list(map(_row_names, read)), heights)
+    parts = {name: [own.frame[name] for own in read] for name in names}
+    unlike = [name for name in names if not _are_alike(parts[name])]
+    columns = {name: _end_to_end(parts[name]) for name in names if name not in unlike}
+    for file, own in zip(files, read, strict=True):
+        notes = (note for name, note in own.notes.items() if name not in unlike)
+        for message in (*own.remarks, *notes):
+            warn(f"{file}: {message}")
+    if unlike:
+        with naming_rows(row_names):
+            together = _typed_together(files, read, unlike, options)
+        columns |= together.frame.to_dict()
+        for note in together.notes.values():
+            warn(f"{place}: {note}")
+    frame = pl.DataFrame([columns[name] for name in names])
+    if (keys := folder_keys(place, files, names))[0]:
+        by_file = pl.concat(pl.select(own) for own in keys)
+        frame = frame.hstack(by_file[np.repeat(np.arange(len(files)), heights)])
+    return frame, row_names
