@@ -43,8 +43,8 @@ class RowLabels(RowNames):
     legend = "Rows are named by their labels in the index."
 
     def of(self, rows: IntArray) -> list[Any]:
-        chosen = self.index[rows].to_frame(index=False, allow_duplicates=True)
-        levels = [_label_texts(level) for _, level in chosen.items()]
+        chosen = self.index[rows]
+        levels = [_label_texts(chosen.get_level_values(i)) for i in range(chosen.nlevels)]
         if len(levels) == 1:
             return levels[0]
         return [f"({', '.join(label)})" for label in zip(*levels, strict=True)]

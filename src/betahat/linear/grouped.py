@@ -244,7 +244,7 @@ def fit_by_group(
     if not by:
         raise OptionError(f"{option('by')} names no column. Name one, or leave it out.")
     table = as_table(data)
-    roles = read_roles(table, **vectors)
+    roles = read_roles(table, **vectors, formula=formula)
     terms = expand(formula, table.names, (*roles.names.columns, *by))
     table.preload([*terms.column_names, *by])
     groups, keys, is_lacking = _groups_by(table, by)
