@@ -77,3 +77,11 @@ def test_a_query_with_an_order_gives_an_array():
 def test_values_cannot_be_matched_by_position():
     with pytest.raises(bh.BetahatError, match="no fixed order"):
         bh.ols("y ~ x", JOINED, weights=np.ones(N))
+
+
+def test_values_for_each_row_come_with_a_warning():
+    model = bh.ols("y ~ x + z", JOINED)
+    with pytest.warns(UserWarning, match="cannot be matched with their rows"):
+        model.influence()
+    with pytest.warns(UserWarning, match="cannot be matched with their rows"):
+        assert model.residuals.size == N

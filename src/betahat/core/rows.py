@@ -23,6 +23,11 @@ class RowNames:
 
     legend = "Rows count from 0, in the order of the data."
 
+    @property
+    def in_all_data(self) -> "RowNames":
+        """The names for positions in the user's whole data, of which this may be a block or a sample."""
+        return self
+
     def of(self, rows: IntArray) -> list[Any]:
         """The name of each of these positions, for a table or a plot."""
         return list(rows.tolist())
@@ -70,7 +75,7 @@ def _label_texts(level: Any) -> list[str]:
 class FileLines(RowNames):
     """By the lines of a file, or the rows of a sheet, from 1. A function is asked only at need."""
 
-    lines: IntArray | Callable[[], IntArray]
+    lines: Any  # an array, what can be indexed as one, or a function that gives either
     word: str = "line"
 
     @property
@@ -79,7 +84,7 @@ class FileLines(RowNames):
 
     def of(self, rows: IntArray) -> list[Any]:
         lines = self.lines() if callable(self.lines) else self.lines
-        return list(np.asarray(lines)[rows].tolist())
+        return list(lines[rows].tolist())
 
     def phrase(self, rows: IntArray) -> str:
         listed = _listed(self.of(rows[:_MOST_LISTED]), rows.size)
@@ -94,6 +99,10 @@ class RowsWithin(RowNames):
 
     whole: RowNames
     positions: IntArray | int  # or the first, for a run of rows
+
+    @property
+    def in_all_data(self) -> RowNames:
+        return self.whole.in_all_data
 
     def _in_whole(self, rows: IntArray) -> IntArray:
         return rows + self.positions if isinstance(self.positions, int) else self.positions[rows]
@@ -125,13 +134,13 @@ class RowsOfFiles(RowNames):
 
     files: Sequence[str]
     names: Sequence[RowNames]
-    sizes: Sequence[int]
+    sizes: Callable[[], Sequence[int]]
     legend = "Rows are named by their file, and their place in it."
 
     def _located(self, row: int) -> tuple[int, IntArray]:
-        ends = np.cumsum(self.sizes)
+        ends = np.cumsum(sizes := self.sizes())
         file = int(ends.searchsorted(row, side="right"))
-        return file, np.array([row - ends[file] + self.sizes[file]])
+        return file, np.array([row - ends[file] + sizes[file]])
 
     def of(self, rows: IntArray) -> list[Any]:
         places = map(self._located, rows)

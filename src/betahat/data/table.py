@@ -79,6 +79,14 @@ class Table:
         """Whether the user can tell which row is which by its position."""
         return True
 
+    def warn_if_unordered(self) -> None:
+        """For results that have a value for each row, and nothing that tells which row it is."""
+        if not self.has_fixed_order:
+            warn(
+                f"These values cannot be matched with their rows by position: {NO_FIXED_ORDER} To"
+                " match them, call collect() first."
+            )
+
     def __contains__(self, name: str) -> bool:
         return name in self._keys or name in self._levels
 
@@ -215,6 +223,8 @@ class Table:
 
     def frame(self, columns: Mapping[str, Any], rows: Any = slice(None)) -> Frame:
         """A result with one row for each of this table's `rows`, under the same row labels."""
+        if not any(isinstance(values, Column) for values in columns.values()):  # it has no keys
+            self.warn_if_unordered()
         return make_frame(columns, self.frames, None if self.index is None else self.index[rows])
 
 

@@ -82,7 +82,7 @@ def measure_influence(model: OLSModel, design: Design) -> Influence:
     standardized = weighted / (np.sqrt(free) * (np.nan if model.is_exact else model.stats.sigma))
     return Influence(
         rows=design.row_numbers(selection.positions),
-        row_names=design.table.row_names,
+        row_names=design.table.row_names.in_all_data,
         fitted=selection.take(design.response) - residuals,
         residuals=residuals,
         weighted_residuals=weighted,

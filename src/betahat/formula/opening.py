@@ -1,5 +1,6 @@
 """The choice between a design in memory and a stream."""
 
+from betahat.core.caller import option
 from betahat.core.threads import thread_count
 from betahat.data.sources.opening import source_of
 from betahat.data.table import Data
@@ -32,7 +33,9 @@ def open_design(
         else:
             terms = expand(formula, source.names, roles.columns)
             columns = roles.beside(terms.column_names, source.names)
-            if terms.is_over_time:
+            if not roles.time and (roles.unit or roles.horizon):
+                data = source.whole(f"Finding the time without {option('time')} needs every row")
+            elif terms.is_over_time:
                 data = source.whole("A lag or a window needs rows of other partitions")
             elif roles.weights and learners_in([weight_node(roles.weights, source.names)]):
                 data = source.whole(f"The weight {roles.weights} needs a summary of every row")

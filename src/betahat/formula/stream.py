@@ -12,7 +12,7 @@ import numpy as np
 from betahat.core.arrays import FloatArray, IntArray
 from betahat.core.caller import advice
 from betahat.core.errors import DataError
-from betahat.core.rows import BY_POSITION
+from betahat.core.rows import RowNames, RowsWithin
 from betahat.data.column import Column, concatenated
 from betahat.data.sources.base import Merge, Source, add
 from betahat.data.table import Table
@@ -86,11 +86,14 @@ class Stream:
     _tally: Tally | None = field(default=None, init=False)
 
     is_part = False
-    row_names = BY_POSITION
 
     @property
     def columns(self) -> tuple[str, ...]:
         return self.roles.beside(self.terms.column_names, self.source.names)
+
+    @property
+    def row_names(self) -> RowNames:
+        return self.source.row_names
 
     @property
     def frames(self) -> Any:
@@ -228,6 +231,7 @@ class Stream:
         }
         table = Table.of_columns(columns, rows.size)
         table.frames, table.mixed_case = self.frames, "keep"
+        table.row_names = RowsWithin(self.row_names, rows)
         design = self._maker().assembled(table, self.n_jobs)
         return replace(design, source_rows=rows)
 

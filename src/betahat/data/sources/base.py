@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from betahat.core.errors import FileError, abbreviate
+from betahat.core.rows import BY_POSITION, RowNames
 from betahat.data.frames import FrameKind
 from betahat.data.table import Table
 
@@ -23,6 +24,7 @@ class Source(ABC):
     frames: FrameKind = "polars"
     is_distributed = False
     n_jobs: int | None = None
+    row_names: RowNames = BY_POSITION
     mixed_case: Any = "note"  # as in `Table`
 
     @property

@@ -88,18 +88,18 @@ class CsvPlan:
     def typed(self, cells: pl.LazyFrame) -> pl.LazyFrame:
         return cells.select(map(self._typed, cells.collect_schema()))
 
-    def scan(self, file: Path) -> pl.LazyFrame:
-        schema = dict.fromkeys(self.types, pl.String)
-        return self.typed(
-            pl.scan_csv(
-                file,
-                separator=self.separator,
-                skip_lines=self.skipped,
-                has_header=False,
-                schema=schema,
-                glob=False,
-            )
+    def cells(self, file: Path) -> pl.LazyFrame:
+        return pl.scan_csv(
+            file,
+            separator=self.separator,
+            skip_lines=self.skipped,
+            has_header=False,
+            schema=dict.fromkeys(self.types, pl.String),
+            glob=False,
         )
+
+    def scan(self, file: Path) -> pl.LazyFrame:
+        return self.typed(self.cells(file))
 
     def from_pandas(self, cells: Any, key_types: Mapping[str, Any]) -> pl.DataFrame:
         """Some of the file's columns and of its folders' keys, all as text."""

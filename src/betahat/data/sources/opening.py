@@ -91,6 +91,7 @@ def source_at(path: FilePath, options: ReadOptions) -> Source | None:
 
     from betahat.data.sources.hive import folder_keys
     from betahat.data.sources.large_csv import advice_on_cells
+    from betahat.data.sources.large_lines import lines_of
     from betahat.data.sources.scan import Scan
     from betahat.data.sources.stacking import stacked
 
@@ -103,7 +104,10 @@ def source_at(path: FilePath, options: ReadOptions) -> Source | None:
         query = pl.concat(
             plan.scan(f).with_columns(own) for f, own in zip(files, keys, strict=True)
         )
-        return Scan(query, files, advice_on_cells(), mixed_case, plan.likely_rows)
+        row_names = lines_of(plan, files)
+        return Scan(
+            query, files, advice_on_cells(), mixed_case, plan.likely_rows, row_names=row_names
+        )
     if is_one:
         return None
     frame, row_names = stacked(place, files, options)

@@ -66,7 +66,7 @@ def stacked(
     read = [read_contents(file, options) for file in files]
     require_same_columns(files, [own.frame.columns for own in read])
     names, heights = read[0].frame.columns, [own.frame.height for own in read]
-    row_names = RowsOfFiles(list(map(str, files)), list(map(_row_names, read)), heights)
+    row_names = RowsOfFiles(list(map(str, files)), list(map(_row_names, read)), heights.copy)
     parts = {name: [own.frame[name] for own in read] for name in names}
     unlike = [name for name in names if not _are_alike(parts[name])]
     columns = {name: _end_to_end(parts[name]) for name in names if name not in unlike}
