@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 
 import betahat as bh
-from betahat.data.sources import opening, scan
+from betahat.data.sources import large_csv, opening, scan
 
 N, ODD = 120, 70
 
@@ -41,21 +41,21 @@ MESSAGES = {
     "new undefined": lambda held: error_of(
         lambda: bh.ols("y ~ log(x)", table()).predict(held(table(x=-1)))
     ),
-    "gap": lambda held: error_of(lambda: bh.adf("y", data=held(table(y=np.nan)), time="t")),
+    "gap": lambda held: error_of(lambda: bh.adf("y", data=held(table(y=np.nan).drop(columns="t")))),
     "group": lambda held: bh.ols("y ~ log(x)", held(table(x=-1)), by="g").failures["a"],
     "leverage": lambda held: str(bh.ols("y ~ x + w", held(table(w=2)), errors="HC3")),
     "influence": lambda held: str(bh.ols("y ~ x", held(table(x=9))).check()),
 }
 
 
-def says(message, phrase):
-    return phrase.lower() in " ".join(message.lower().split())
+def assert_says(message, phrase):
+    assert phrase in " ".join(message.split())
 
 
 @pytest.mark.parametrize("message", MESSAGES)
 def test_a_pandas_row_is_named_by_its_label(message):
     text = MESSAGES[message](lambda frame: frame.set_axis(5_000 - np.arange(N)))
-    assert says(text, "the row labelled 4930")
+    assert_says(text, "the row labelled 4930")
 
 
 @pytest.mark.parametrize("message", MESSAGES)
@@ -65,13 +65,15 @@ def test_a_files_row_is_named_by_its_line(message, is_large, tmp_path, monkeypat
         monkeypatch.setattr(opening, "LARGE_FILE", 0)
         monkeypatch.setattr(scan, "MOST_CELLS_IN_MEMORY", 0)
         monkeypatch.setattr(scan, "_BLOCK_ROWS", (50, 50))
+        monkeypatch.setattr(large_csv, "_END_BYTES", 1_000)
+        monkeypatch.setattr(large_csv, "_FEWEST_END_BYTES", 1_000)
 
     def held(frame):
-        remarks = ["two\nlines", *["one"] * (N - 1)]
+        remarks = np.where(np.arange(N) == 55, "two\nlines", "one")
         frame.assign(remark=remarks).to_csv(tmp_path / "a.csv", index=False)
         return tmp_path / "a.csv"
 
-    assert says(MESSAGES[message](held), "line 73 of the file")
+    assert_says(MESSAGES[message](held), "line 73 of the file")
 
 
 @pytest.mark.parametrize("large_from", [0, 10**8])
@@ -95,7 +97,7 @@ def test_a_folders_row_is_named_by_its_file_and_line(large_from, tmp_path, monke
     ],
 )
 def test_kinds_of_label(held, phrase):
-    assert says(MESSAGES["undefined"](held), phrase)
+    assert_says(MESSAGES["undefined"](held), phrase)
 
 
 def test_the_page_and_the_fragile_terms_use_labels(tmp_path):

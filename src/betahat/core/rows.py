@@ -62,7 +62,7 @@ class RowLabels(RowNames):
                 return f"the row labelled {labels}"
             return f"{rows.size:,} rows (labelled {labels})"
         # A label that repeats does not tell which row is meant.
-        return f"{super().phrase(rows)}, labelled {labels}"
+        return f"{BY_POSITION.phrase(rows)}, labelled {labels}"
 
 
 def _label_texts(level: Any) -> list[str]:

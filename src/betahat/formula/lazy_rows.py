@@ -1,7 +1,7 @@
 """Predicting for data that comes in parts."""
 
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import numpy as np
@@ -19,10 +19,15 @@ if TYPE_CHECKING:
 F = TypeVar("F", bound=Callable[..., Any])
 
 
-def needed_columns(model: Any, source: Source, weights: object = None) -> list[str]:
+def _inputs(model: Any) -> list[str]:
+    return [name for node in model.blueprint.inputs.values() for name in node.column_names()]
+
+
+def needed_columns(
+    model: Any, source: Source, weights: object = None, keys: Sequence[str] = ()
+) -> list[str]:
     """Those that the source lacks are left for the first part to report."""
-    plan, weights = model.blueprint, weights or model.sample.roles.weights
-    names = [name for node in plan.inputs.values() for name in node.column_names()]
+    names, weights = [*_inputs(model), *keys], weights or model.sample.roles.weights
     if isinstance(weights, str) and weights and weights != GIVEN:
         names += weight_node(weights, source.names).column_names()
     return [name for name in dict.fromkeys(names) if name in source.names] or list(source.names[:1])
@@ -33,24 +38,31 @@ def _noting(work: Callable[[Table], Any], table: Table, index: int) -> tuple[Any
         return work(table), index, messages
 
 
-def _in_parts(model: Any, data: Data, weights: Any) -> Source | Table:
+def _in_parts(model: Any, data: Data, weights: Any, keys: Sequence[str] = ()) -> Source | Table:
     if (source := source_of(data)) is None:
-        return as_table(data)
+        return as_table(data, [*_inputs(model), *keys])
     if model.blueprint.clock is not None or np.ndim(weights):
         return source.whole("Lags, or weights that are no column, need all the rows")
-    return source.if_small(needed_columns(model, source, weights)) or source
+    return source.if_small(needed_columns(model, source, weights, keys)) or source
 
 
 def results_by_part(
-    model: Any, data: Data, work: Callable[[Table], Any], weights: Any = None
+    model: Any,
+    data: Data,
+    work: Callable[[Table], Any],
+    weights: Any = None,
+    keys: Sequence[str] = (),
 ) -> Iterator[Any]:
-    """A warning is given for the first part that has cause, and not for every one."""
-    if isinstance(source := _in_parts(model, data, weights), Table):
+    """A warning is given for the first part that has cause, and not for every one.
+
+    `keys` are more columns that `work` needs.
+    """
+    if isinstance(source := _in_parts(model, data, weights, keys), Table):
         yield work(source)
         return
     seen = set()
     for result, index, caught in source.each(
-        needed_columns(model, source, weights), functools.partial(_noting, work)
+        needed_columns(model, source, weights, keys), functools.partial(_noting, work)
     ):
         for warning in caught:
             if (opening := warning[:12]) not in seen:
