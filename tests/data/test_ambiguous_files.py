@@ -41,7 +41,7 @@ def save(cells, separator=",", name="x"):
 def test_a_doubtful_column(run, cells, separator, row, option, value, meant):
     save(cells, separator)
     typed = value[0] if option == "missing" else value
-    said = rf"'x'.*{re.escape(repr(cells[row]))} in row {row} .*{re.escape(f'{option}={value!r}')}"
+    said = rf"'x'.*{re.escape(repr(cells[row]))} in line {row + 2} .*{re.escape(f'{option}={value!r}')}"
     with pytest.raises(bh.BetahatError, match=said):
         bh.ols("y ~ x", "a.csv")
     with pytest.warns(bh.BetahatWarning, match=said):
@@ -65,7 +65,7 @@ def test_a_doubtful_column(run, cells, separator, row, option, value, meant):
 )
 def test_the_cell_that_breaks_a_columns_style_is_named(run, cells, odd):
     save(cells)
-    with pytest.raises(bh.BetahatError, match=f"{odd!r} in row 2 "):
+    with pytest.raises(bh.BetahatError, match=f"{odd!r} in line 4 "):
         bh.ols("y ~ x", "a.csv")
 
 
@@ -73,25 +73,25 @@ def test_another_column_can_settle_a_doubt_and_says_so(tmp_path):
     (path := tmp_path / "a.csv").write_text("y;x;d;e\n1,5;1.234;03/04/24;25/04/2024\n")
     with pytest.warns(bh.BetahatWarning) as said:
         assert bh.read(path).row(0)[1:3] == (1234, datetime.date(2024, 4, 3))
-    assert re.search("'x', '1.234' in row 0 .* because 'y'.*decimal='.'", str(said[0].message))
-    assert re.search("because 'e'.*dates='mdy'.*1950 to 2049", str(said[1].message))
+    assert re.search("'x', '1.234' in line 2 .* because 'y'.*decimal='.'", str(said[0].message))
+    assert re.search("because 'e'.*dates='mdy'.*first_year=1924", str(said[1].message))
 
 
 @pytest.mark.parametrize(
     ("rows", "said"),
     [
-        ("a,1,2\nb,2,5\nc,4,3\nd,5,9\nTotal,12,19", "'g' has 'Total' in row 4"),
-        ("1,1,2\n2,2,5\n3,4,3\n4,5,9\nGrand total,12,", "'g' has 'Grand total' in row 4"),
-        ("a,1,2\nb,2,5\nc,4,3\nd,5,9\nAverage,3,4.75", "'g' has 'Average' in row 4"),
-        ("a,1,2\nb,2,5\nc,4,3\nd,5,9\n,12,19", "row 4 .*'y' has the sum"),
-        ("TOTAL,12,19\na,1,2\nb,2,5\nc,4,3\nd,5,9", "'g' has 'TOTAL' in row 0"),
-        ("a,1,2\nb,2,5\nSubtotal,3,7\nc,4,3\nd,5,9\nSubtotal,9,12", r"2 rows \(2, 5"),
+        ("a,1,2\nb,2,5\nc,4,3\nd,5,9\nTotal,12,19", "'g' has 'Total' in line 6"),
+        ("1,1,2\n2,2,5\n3,4,3\n4,5,9\nGrand total,12,", "'g' has 'Grand total' in line 6"),
+        ("a,1,2\nb,2,5\nc,4,3\nd,5,9\nAverage,3,4.75", "'g' has 'Average' in line 6"),
+        ("a,1,2\nb,2,5\nc,4,3\nd,5,9\n,12,19", "line 6 .*'y' has the sum"),
+        ("TOTAL,12,19\na,1,2\nb,2,5\nc,4,3\nd,5,9", "'g' has 'TOTAL' in line 2"),
+        ("a,1,2\nb,2,5\nSubtotal,3,7\nc,4,3\nd,5,9\nSubtotal,9,12", r"2 rows \(lines 4, 7"),
     ],
 )
 def test_a_total_row(run, rows, said):
     Path("a.csv").write_text(f"g,y,x\n{rows}\n")
     for call in (bh.read, lambda path: bh.ols("y ~ x", path)):
-        with pytest.raises(bh.BetahatError, match=f"{said}.*totals='drop'.*--totals keep"):
+        with pytest.raises(bh.BetahatError, match=f"{said}.*totals='drop'.*totals='keep'"):
             call("a.csv")
     frame = bh.read("a.csv", totals="drop")
     assert (frame["y"].to_list(), frame["g"][0]) == ([1, 2, 4, 5], 1 if rows[0] == "1" else "a")
@@ -175,7 +175,7 @@ def test_a_new_id_that_could_be_either_level_is_refused(tmp_path):
     (tmp_path / "old.csv").write_text("id,y\n1.1,1\n1.10,5\n1.1,2\n1.10,6\n")
     (tmp_path / "new.csv").write_text("id,y\n1.10,0\n")
     model = bh.ols("y ~ factor(id)", tmp_path / "old.csv")
-    with pytest.raises(bh.BetahatError, match="--text id"):
+    with pytest.raises(bh.BetahatError, match="text='id'"):
         model.predict(tmp_path / "new.csv")
     assert model.predict(bh.read(tmp_path / "new.csv", text="id")) == pytest.approx([5.5])
 

@@ -62,10 +62,10 @@ def test_stray_text_is_named_and_only_where_it_matters(tmp_path, stray):
     data = wave().round(3).astype({"x": str})
     data.loc[5, "x"] = stray
     data.to_csv(path := tmp_path / "stray.csv", index=False)
-    for source in (path, data):
+    for source, row in ((path, "line 7"), (data, "row 5")):
         with pytest.raises(bh.BetahatError) as raised:
             bh.ols("y ~ x", source)
-        assert f"'x' looks like numbers, but has {stray!r} in row 5" in str(raised.value)
+        assert f"'x' looks like numbers, but has {stray!r} in {row}" in str(raised.value)
     assert bh.ols("y ~ z", path).stats.nobs == 40
     assert bh.ols("y ~ x", bh.read(path, missing=stray)).stats.nobs == 39
 

@@ -11,6 +11,7 @@ from click import argument, option
 
 from betahat.cli.command import ReadingOption
 from betahat.cli.output import Outcome
+from betahat.core.caller import in_command, mentioned
 
 Reader = Callable[..., Any]
 Command = Callable[..., Outcome]
@@ -30,19 +31,30 @@ def given(options: dict[str, Any]) -> dict[str, Any]:
 
 
 _READING: dict[str, dict[str, Any]] = {
-    "missing": {"multiple": True, "help": "A cell that means missing; may be repeated."},
+    "missing": {
+        "multiple": True,
+        "help": "A cell that means missing, or COLUMN=CELL; may be repeated.",
+    },
     "encoding": {"help": "The file's encoding, if not UTF-8, UTF-16 or cp1252."},
-    "sheet": {"help": "A workbook's sheet, by name or by number from 1 [the first]."},
-    "separator": {"metavar": "MARK", "help": "The mark between fields, or 'tab' [found]."},
+    "sheet": {"help": "A workbook's sheet, by name or by number from 1 [found]."},
+    "separator": {"metavar": "MARK", "help": "The mark between fields, 'tab' or 'space' [found]."},
     "header": {"type": int, "metavar": "LINE", "help": "The line of the names, from 1 [found]."},
+    "table": {"type": int, "metavar": "N", "help": "Which of the file's tables, from 1 [1]."},
+    "names": {"metavar": "A,B", "help": "The columns' names, for a file that has none."},
     "decimal": {"metavar": "[.|,]", "help": "The decimal mark [found]."},
     "dates": {"metavar": "[dmy|mdy|ymd]", "help": "The order of day, month and year [found]."},
+    "first_year": {"type": int, "metavar": "YEAR", "help": "For years of two digits [found]."},
+    "flags": {"metavar": "drop", "help": "Read a flagged number such as '55 b' as 55."},
     "totals": {"metavar": "[drop|keep]", "help": "What to do with rows such as Total."},
     "case": {"metavar": "[merge|keep]", "help": "What to do with labels such as Male and male."},
     "repeated": {"metavar": "number", "help": "Call two columns named x 'x.1' and 'x.2'."},
     "text": {"multiple": True, "help": "A column to keep as written; may be repeated."},
 }
-_OF_FILE_ALONE = ("sheet", "separator", "header", "text")
+_OF_FILE_ALONE = ("sheet", "separator", "header", "table", "names", "text")
+
+
+def _flag(name: str) -> str:
+    return f"--{name.replace('_', '-')}"
 
 
 def reads_table(command: Command) -> Command:
@@ -52,7 +64,7 @@ def reads_table(command: Command) -> Command:
     """
 
     @argument("file", type=PATH)
-    @together(*(option(f"--{name}", cls=ReadingOption, **how) for name, how in _READING.items()))
+    @together(*(option(_flag(name), cls=ReadingOption, **how) for name, how in _READING.items()))
     @option(
         "--value-labels/--no-value-labels",
         cls=ReadingOption,
@@ -80,7 +92,12 @@ def reads_table(command: Command) -> Command:
             path, how = second or file, ReadOptions.checked(**own)
             if scheduler and not second:
                 return dask_source_at(path, how)
-            return source_at(path, how) or table_from_file(path, how)
+            if not second:
+                return source_at(path, how) or table_from_file(path, how)
+            # Its messages must not offer the flags that would apply to FILE.
+            shared = {name: _flag(name) for name in _READING if name not in _OF_FILE_ALONE}
+            with in_command(shared, mentioned()):
+                return source_at(path, how) or table_from_file(path, how)
 
         with connected(scheduler) if scheduler else contextlib.nullcontext():
             return command(file=file, read=read, **options)

@@ -87,6 +87,10 @@ class Table:
                 " match them, call collect() first."
             )
 
+    def answering_to(self, wanted: Sequence[str]) -> "Table":
+        """For a file, whose columns may be spelt otherwise than the caller's."""
+        return self
+
     def __contains__(self, name: str) -> bool:
         return name in self._keys or name in self._levels
 
@@ -235,7 +239,7 @@ def _is_positional(index: Any) -> bool:
 def as_table(data: Data, wanted: Sequence[str] = ()) -> Table:
     """`wanted` are columns that the caller will ask for, which help to read a file."""
     if isinstance(data, Table):
-        return data
+        return data.answering_to(wanted)
     if is_instance(data, "pandas", "DataFrame"):
         if data.columns.nlevels > 1:
             data = data.set_axis(joined_levels(data.columns.tolist()), axis=1)
@@ -252,7 +256,7 @@ def as_table(data: Data, wanted: Sequence[str] = ()) -> Table:
     if isinstance(data, str | os.PathLike):
         from betahat.data.files import table_from_file
 
-        return table_from_file(data)
+        return table_from_file(data, wanted=wanted)
     if hasattr(data, "__arrow_c_stream__") and not hasattr(data, "dtype"):
         return _from_arrow_stream(data)
     raise DataError(

@@ -2,12 +2,13 @@
 
 import re
 import unicodedata
-import warnings
 
 import numpy as np
 
+from betahat.core.arrays import BoolArray
 from betahat.core.errors import DataError, name_rows
 from betahat.data.column import Column
+from betahat.data.convert import to_column
 from betahat.data.reader.options import with_option
 
 _PLAIN_NUMBER = re.compile(r"\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*")
@@ -16,8 +17,14 @@ _INTEGER = re.compile(r"-?\d+")
 _WRITTEN_NUMBER = re.compile(
     r"\s*[-+\u2212(]?[$€£¥]?\s?-?\d[\d.,'\s]*\)?\s?[%$€£¥]?\s*|-?\d+\.\d+\s?[^\W\d]{1,4}"
 )
-_ISO_DATE = re.compile(r"\d{4}-\d\d(-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[-+]\d\d:?\d\d)?)?)?")
+_MARKED_NUMBER = re.compile(
+    r"[<>≤≥~]=? ?-?[\d.,]+|(-?[\d.,]+|:)( [a-z]{1,3}|[A-Za-z]| ?\*+| ?[(\[]\w{1,3}[)\]])"
+)
+_ISO_DATE = re.compile(
+    r"\d{4}-\d\d(-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?( ?(Z|UTC|[-+]\d\d(:?\d\d)?))?)?)?"
+)
 _WRITTEN_DATE = re.compile(r"\s*\d{1,4}([-/. ])(\d\d?|[A-Za-z]{3})\1\d{1,4}([T ].*)?")
+_MOST_STAGES = 12
 
 
 def interpret_text(column: Column, name: str) -> Column:
@@ -42,6 +49,8 @@ def interpret_text(column: Column, name: str) -> Column:
         is_like = np.array(
             [bool(clean.fullmatch(level) or written.fullmatch(level)) for level in column.levels]
         )
+        if noun == "numbers":
+            is_like |= _marked_numbers(column.levels, is_like)
         # Counting distinct values too catches a column of which most cells say "n/a".
         if 2 * counts[is_like].sum() > counts.sum() or (is_like.mean() > 0.8):
             from betahat.data.reader.doubts import why_text
@@ -51,6 +60,18 @@ def interpret_text(column: Column, name: str) -> Column:
                 " the formula."
             )
     return column.categorical()
+
+
+def _marked_numbers(levels: tuple[str, ...], is_number: BoolArray) -> BoolArray:
+    """Such as "55 b" and "<5" among numbers. On their own, or as 1, 2a, 2b and 3, they are labels."""
+    is_marked = np.array([bool(_MARKED_NUMBER.fullmatch(level)) for level in levels])
+    are_many = len(levels) > _MOST_STAGES
+    is_set_apart = any(
+        " " in level or "*" in level for level in np.array(levels, object)[is_marked]
+    )
+    if (is_number.sum() > 2 and (are_many or is_set_apart)) or (are_many and is_set_apart):
+        return is_marked
+    return np.zeros_like(is_marked)
 
 
 def is_iso_date(label: str) -> bool:
@@ -98,9 +119,14 @@ def _are_codes(column: Column) -> bool:
 
 
 def _as_dates(column: Column, name: str) -> Column:
-    try:
-        with warnings.catch_warnings(action="ignore"):  # that offsets are turned into UTC
-            dates = np.array([*column.levels, "NaT"], "datetime64[us]")
-    except ValueError as error:
-        raise DataError(f"Column {name!r} has an impossible date ({error}). Correct it.") from error
-    return Column(dates[column.values], "date")
+    import polars as pl
+
+    from betahat.data.reader.stamps import parse_stamps, wall_times
+
+    text = pl.Series([*column.levels, None], dtype=pl.String)
+    times = stamps if (stamps := parse_stamps(text)) is not None else wall_times(text)
+    if times.null_count() > 1:
+        impossible = text.filter(times.is_null())[0]
+        raise DataError(f"Column {name!r} has an impossible date ({impossible!r}). Correct it.")
+    distinct = to_column(times, name)
+    return Column(distinct.values[column.values], "date", distinct.levels)

@@ -16,6 +16,7 @@ from betahat.diagnostics.collinearity import Collinearity, check_collinearity
 from betahat.diagnostics.findings import Finding
 from betahat.diagnostics.influence import Influence, measure_influence, sample_with_extremes
 from betahat.diagnostics.linearity import check_linearity
+from betahat.diagnostics.missing_codes import judge_missing_codes
 from betahat.diagnostics.over_time import check_over_time
 from betahat.diagnostics.serial import SerialCorrelation, check_serial
 from betahat.diagnostics.variance import check_spread
@@ -119,6 +120,7 @@ def check(model: OLSModel, design: AnyDesign, lags: int | None = None) -> Checks
     )
     over_time = check_over_time(model, sample, influence.weighted_residuals)
     verdicts = [
+        *judge_missing_codes(design.sampled),
         findings.judge_linearity(bend),
         findings.judge_collinearity(model, collinearity),
         findings.judge_spread(model, spread, _robust_ratio(model, robust)),

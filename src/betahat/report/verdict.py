@@ -24,6 +24,7 @@ _FAULTS = {
     "autocorrelation": "neighbouring errors move together",
     "multicollinearity": "some predictors overlap too much to tell apart",
     "normal errors": "the errors are far from normal, in few rows",
+    "missing-value codes": "a value that looks like a code for missing was fitted as a number",
     "influence": "one row moves an estimate a lot",
     "stationarity": "the series wander, so the relation may be spurious",
     "stability": "the relation changes over time",

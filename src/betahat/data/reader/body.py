@@ -1,14 +1,14 @@
 """From a grid of cells that starts at the header, to named columns that hold only data."""
 
 import re
-import unicodedata
 from collections.abc import Sequence
 
 import polars as pl
 
-from betahat.core.errors import abbreviate
+from betahat.core.arrays import IntArray
 from betahat.data.reader.cells import MISSING_SPELLINGS, matching, tidied
-from betahat.data.reader.contents import Contents
+from betahat.data.reader.contents import Contents, lines_of
+from betahat.data.reader.headers import given_header, read_header
 from betahat.data.reader.layout import (
     JUDGED_COLUMNS,
     OPENING_ROWS,
@@ -16,18 +16,15 @@ from betahat.data.reader.layout import (
     Shape,
     is_comment,
     is_value,
-    is_word,
+    trimmed,
 )
+from betahat.data.reader.options import ReadOptions
 
 _CREDIT = re.compile(r"(?i)#+ |©|(data )?(sources?|notes?):|copyright |\(?\d+ (rows?|records?)\b")
+_JOINED_KEYS = re.compile(r"(\w+(?:,\w+)*)\\\w+")  # unit,geo\TIME_PERIOD
 _MAYBE_FOOTNOTE = re.compile(
     r"(?i)[#*†]|.*:( |$)|(generated|exported|downloaded|printed|created|last updated|end of)\b"
 )
-
-
-def clean_names(header: Sequence[str | None]) -> list[str]:
-    names = [unicodedata.normalize("NFC", name or "").strip() for name in header]
-    return [re.sub(r"^#+\s+(?=\w+$)", "", names[0]), *names[1:]]
 
 
 def with_names(frame: pl.DataFrame, names: Sequence[str]) -> Contents:
@@ -54,41 +51,72 @@ def rows_of(grid: pl.DataFrame) -> list[list[str]]:
     return [[cell or "" for cell in row] for row in grid[:, :JUDGED_COLUMNS].rows()]
 
 
-def table_in(grid: pl.DataFrame) -> Contents:
-    names = clean_names(grid.row(0))
-    body = grid.slice(1).select(tidied(pl.all()))
-    shape = Shape.of(rows_of(body.head(OPENING_ROWS)))
-    body, footer = _split_footer(_without_comments(body), shape)
-    remarks = [
-        f"The line {' '.join(filter(None, row))!r} below the table is left out as a footer."
-        for row in footer
-        if any(map(is_value, shape.over_values(row)))
-    ]
-    if all(column.has_nulls() for column in body):
-        is_filled = body.select(pl.any_horizontal(pl.all().is_not_null())).to_series()
-        is_lone_series = sum(map(bool, names)) < 2  # in which a blank line is a missing value
-        body = body.slice(is_filled.arg_max() or 0) if is_lone_series else body.filter(is_filled)
-    if body.height > 1 and _are_units(units := shape.over_values(rows_of(body.head(1))[0])):
-        remarks.append(f"The row below the header is left out, as units: {abbreviate(units)}.")
-        body = body.slice(1)
-    contents = with_names(body, names)
-    contents.remarks += remarks
+def table_in(
+    grid: pl.DataFrame, lines: IntArray | None = None, options: ReadOptions | None = None
+) -> Contents:
+    """`lines` are those of the grid's rows in the file."""
+    body = Contents(grid.select(tidied(pl.all())), lines_of(grid, 1) if lines is None else lines)
+    opening = list(map(trimmed, rows_of(body.frame.head(OPENING_ROWS + 1))))
+    shape = Shape.of(opening[1:])
+    if options and options.names:
+        header = given_header(opening, shape, options.names, grid.width)
+    else:
+        header = read_header(grid, opening, shape)
+    names_row = body.frame.row(0)
+    body.remarks += filter(None, [header.remark])
+    body.keep(slice(header.height, None))
+    body.drop(_comments(body.frame))
+    if header.height and shape.has_words(opening[0]):
+        _drop_repeated_header(body, names_row)
+    _drop_footer(body, shape)
+    _drop_blanks(body, is_lone_series=sum(map(bool, header.names)) < 2)
+    contents = with_names(body.frame, header.names)
+    contents.lines, contents.remarks = body.lines, body.remarks
+    _split_keys(contents)
     return contents
 
 
-def _are_units(cells: Row) -> bool:
-    has_unit = any(is_word(cell) or cell in ("%", "$", "€", "£") for cell in cells)
-    written = [cell for cell in cells if cell and cell not in MISSING_SPELLINGS]
-    return has_unit and len(written) > 1 and not any(map(is_value, cells))
-
-
-def _without_comments(body: pl.DataFrame) -> pl.DataFrame:
-    if not 0 < len(matching(body.to_series(), "^#")) <= body.height / 2:  # or they are labels
-        return body
+def _comments(body: pl.DataFrame) -> list[int]:
+    if (
+        not 0 < len(matching(body.to_series(), "^#")) <= max(body.height / 2, 1)
+    ):  # or they are labels
+        return []
     marked = body.to_series().str.starts_with("#").arg_true()
     rows = zip(marked, rows_of(body[marked]), strict=True)
-    comments = [place for place, row in rows if is_comment(row) and not any(map(is_value, row))]
-    return body.filter(~pl.int_range(pl.len()).is_in(comments)) if comments else body
+    return [place for place, row in rows if is_comment(row) and not any(map(is_value, row))]
+
+
+def _drop_repeated_header(body: Contents, names: Sequence[str | None]) -> None:
+    """As where files were joined end to end, or at the top of each printed page."""
+    named = [place for place, name in enumerate(names) if name]
+    if len(named) < 2:
+        return
+    places = (body.frame[:, named[-1]] == names[named[-1]]).arg_true()
+    rows = zip(places, body.frame[places].iter_rows(), strict=True)
+    if repeats := [place for place, row in rows if row == names]:
+        body.remarks.append(
+            f"The header comes again in {body.name_lines(repeats)}, and is left out there."
+        )
+        body.drop(repeats)
+
+
+def _drop_blanks(body: Contents, is_lone_series: bool) -> None:
+    """In a lone series, a blank line is a missing value."""
+    if all(column.has_nulls() for column in body.frame):
+        is_filled = body.frame.select(pl.any_horizontal(pl.all().is_not_null())).to_series()
+        body.keep(slice(is_filled.arg_max(), None) if is_lone_series else is_filled)
+
+
+def _split_keys(contents: Contents) -> None:
+    """Eurostat packs a row's keys into its first cell."""
+    frame = contents.frame
+    if frame.is_empty() or not (joined := _JOINED_KEYS.fullmatch(frame.columns[0])):
+        return
+    names, keys, others = joined[1].split(","), frame[:, 0], frame[:, 1:]
+    is_even = (keys.str.count_matches(",") == len(names) - 1).all()
+    if is_even and len({*names, *others.columns}) == len(names) + others.width:
+        parts = keys.str.split_exact(",", len(names) - 1).struct.rename_fields(names)
+        contents.frame = parts.struct.unnest().hstack(others)
 
 
 def _is_remark(row: Row, shape: Shape, follows_blank: bool) -> bool:
@@ -105,9 +133,9 @@ def _is_remark(row: Row, shape: Shape, follows_blank: bool) -> bool:
     return is_short and bool(_CREDIT.match(text) or (is_likely and not has_values))
 
 
-def _split_footer(body: pl.DataFrame, shape: Shape) -> tuple[pl.DataFrame, list[list[str]]]:
+def _drop_footer(body: Contents, shape: Shape) -> None:
     """A footer starts with a remark, and no row of data follows it."""
-    last = rows_of(body.tail(OPENING_ROWS))
+    last = rows_of(body.frame.tail(OPENING_ROWS))
     start = len(last)
     for place, row in reversed(list(enumerate(last))):
         if not any(row):
@@ -116,4 +144,9 @@ def _split_footer(body: pl.DataFrame, shape: Shape) -> tuple[pl.DataFrame, list[
             start = place
         elif any(map(is_value, shape.over_values(row))) or sum(map(bool, row)) >= shape.filled:
             break
-    return body.head(body.height - len(last) + start), last[start:]
+    body.keep(slice(body.frame.height - len(last) + start))
+    body.remarks += [
+        f"The line {' '.join(filter(None, row))!r} below the table is left out as a footer."
+        for row in last[start:]
+        if any(map(is_value, shape.over_values(row)))
+    ]

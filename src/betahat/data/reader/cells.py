@@ -7,19 +7,23 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
-from betahat.core.errors import abbreviate
+from betahat.core.errors import abbreviate, name_rows
+from betahat.core.rows import RowNames
 from betahat.core.threads import map_ordered
 from betahat.data.calendar.labels import MONTHS
+from betahat.data.reader.centuries import with_century
 from betahat.data.reader.contents import Contents
-from betahat.data.reader.dates import FIRST_YEAR, SHORT_YEAR, DateStyle, date_styles
-from betahat.data.reader.numerals import CURRENCIES, NumberStyle, number_styles
-from betahat.data.reader.options import ReadOptions, with_option
+from betahat.data.reader.dates import DateStyle, date_styles
+from betahat.data.reader.numerals import CURRENCIES, NumberStyle, number_styles, without_flags
+from betahat.data.reader.options import STORED, ReadOptions, with_option
+from betahat.data.reader.stamps import STAMP, parse_stamps
+from betahat.data.reader.swapped import unswapped
 from betahat.data.text import SECTION
 
 # Among numbers these can only mean missing; among labels they may be Namibia or "no treatment".
 MISSING_SPELLINGS = (
     *("NA", "na", "N/A", "n/a", "N/a", "N.A.", "n.a.", "#N/A", "#NA", "<NA>", "NaN", "nan", "NAN"),
-    *("NaT", "NULL", "Null", "null", "#NULL!", "None", r"\N", ".", ".."),
+    *("NaT", "NULL", "Null", "null", "#NULL!", "None", r"\N", ".", "..", ":"),
 )
 MAY_BE_GROUPED = r"^-?[1-9]\d{0,2}(\.\d{3})?$|^0$"  # 1.234 is over a thousand in much of Europe
 _FLAGS = {"true": True, "false": False}
@@ -59,6 +63,21 @@ def without(text: pl.Series, spellings: Sequence[str]) -> pl.Series:
         return text
     found = text.is_in(spellings).fill_null(False)
     return text.zip_with(~found, text.clear(len(text))) if found.any() else text
+
+
+def without_missing(column: pl.Series, spellings: tuple[str, ...]) -> pl.Series:
+    if column.dtype == pl.String:
+        return without(column, spellings)
+    if column.dtype in (pl.Enum, pl.Categorical):
+        return without(column.cast(pl.String), spellings).cast(column.dtype)
+    if not spellings or not column.dtype.is_numeric():
+        return column
+    codes = pl.Series(spellings, dtype=pl.String).cast(pl.Float64, strict=False).drop_nulls()
+    # A code that was stored in single precision is not quite the one that the caller types.
+    is_code = column.cast(pl.Float64).is_in(
+        [*codes, *codes.filter(codes % 1 != 0).cast(pl.Float32)]
+    )
+    return pl.select(pl.when(~is_code).then(column)).to_series().alias(column.name)
 
 
 @dataclass
@@ -122,6 +141,9 @@ def _readings(text: pl.Series, options: ReadOptions, separator: str | None) -> _
     if text.null_count() == len(text):
         return _Readings({"": text.cast(pl.Float64)})
     first = text[0] or text.drop_nulls()[0]
+    if re.match(STAMP, first):
+        stamps = parse_stamps(text)
+        return _Readings({} if stamps is None else {"": stamps})
     for pattern, convert in _PLAIN.items():
         if not re.fullmatch(pattern, first) or (plain := _whole(convert, text)) is None:
             continue
@@ -144,11 +166,17 @@ def _readings(text: pl.Series, options: ReadOptions, separator: str | None) -> _
         styles = {"": styles[options.decimal]}
     if (numbers := _in_styles(text, styles)).values:
         return numbers
-    return _in_styles(text, {"": DateStyle(options.dates)} if options.dates else date_styles(text))
+    if options.dates and options.dates != STORED:
+        return _in_styles(text, {"": DateStyle(options.dates)})
+    return _in_styles(text, date_styles(text))
 
 
 def _settled(
-    text: pl.Series, readings: _Readings, shown: dict[str, str], separator: str | None
+    text: pl.Series,
+    readings: _Readings,
+    shown: dict[str, str],
+    separator: str | None,
+    row_names: RowNames,
 ) -> tuple[pl.Series | None, str]:
     """The values and a note. `shown` names, for each convention, a column that must be in it."""
     if list(readings.values) == [","] and "." in shown and separator == ",":
@@ -173,11 +201,27 @@ def _settled(
     return (
         readings.values[key],
         (
-            f"In column {text.name!r}, {text[row]!r} in row {row} (counting from 0) is read as "
+            f"In column {text.name!r}, {text[row]!r} in {name_rows([row], row_names)} is read as "
             f"{readings.values[key][row]}, because {shown[key]!r} has {_MEANINGS[key]}. "
             f"If that is wrong, use {with_option(readings.option, other)}."
         ),
     )
+
+
+def _values_text(column: pl.Series, options: ReadOptions) -> pl.Series:
+    """The cells that would be values, were the column one of numbers or dates."""
+    text = without_flags(column) if options.flags else column
+    return without(text, (*MISSING_SPELLINGS, *options.missing_in(column.name)))
+
+
+def _checked_dates(
+    dates: pl.Series, text: pl.Series, contents: Contents, options: ReadOptions
+) -> pl.Series | None:
+    """None if they are in doubt. Dates that all start with their year can be in none."""
+    if text.str.contains(r"^\d{4}").all():
+        return dates
+    in_order = unswapped(dates, text, contents, options)
+    return None if in_order is None else with_century(in_order, text, contents, options)
 
 
 def type_columns(
@@ -187,10 +231,9 @@ def type_columns(
 
     Without a `separator` the format has its own numbers, so a point is always a decimal point.
     """
-    spellings = (*MISSING_SPELLINGS, *(options.missing or ()))
     cells = [c for c in contents.frame if c.dtype == pl.String and c.name not in options.text]
     n_jobs = None if contents.frame.height > 10 * _SHORT_ROWS else 1
-    texts = list(map_ordered(lambda column: without(column, spellings), cells, n_jobs))
+    texts = list(map_ordered(lambda column: _values_text(column, options), cells, n_jobs))
     readings = list(map_ordered(lambda text: _readings(text, options, separator), texts, n_jobs))
     parsed = (c.name for c in contents.frame if c.dtype == pl.Float64 and separator)
     shown = dict(zip(".", parsed, strict=False)) | {
@@ -201,39 +244,42 @@ def type_columns(
     }
     typed, in_use = [], set[str]()
     for written, text, found in zip(cells, texts, readings, strict=True):
-        column, note = _settled(text, found, shown, separator)
+        column, note = _settled(text, found, shown, separator, contents.row_names)
+        if note:
+            contents.add_note(text.name, note)
+        if column is not None and column.dtype.is_temporal():
+            column = _checked_dates(column, text, contents, options)
         if column is None:
             continue
         has_nan = column.dtype == pl.Float64 and math.isnan(column.sum())
         typed.append(column.fill_nan(None) if has_nan else column)
         if written.null_count() < text.null_count() < len(text):
-            in_use |= spelt_in(written, spellings)
-        if column.dtype.is_temporal() and text.drop_nulls().head(1).str.contains(SHORT_YEAR)[0]:
-            note += (
-                f" Column {text.name!r} has years of two digits, read as {FIRST_YEAR} to "
-                f"{FIRST_YEAR + 99}. For other years, write all four digits."
-            )
-        if note:
-            contents.notes[text.name] = note.strip()
+            in_use |= spelt_in(written, (*MISSING_SPELLINGS, *(options.missing or ())))
     contents.frame = contents.frame.with_columns(typed)
     return in_use
 
 
 def missing_among_labels(
     contents: Contents, labels: dict[str, pl.Series], in_use: set[str], options: ReadOptions
-) -> None:
-    """A file that writes NA among its numbers means the same by it among its labels."""
+) -> set[str]:
+    """A file that writes NA among its numbers means the same by it among its labels.
+
+    Gives the spellings that were taken so.
+    """
+    taken = set[str]()
     for name, distinct in labels.items():
         found = spelt_in(distinct, MISSING_SPELLINGS)
-        if options.missing is not None or not found:
+        if options.keeps_every_label or not found:
             continue
         rest = without(distinct, MISSING_SPELLINGS).drop_nulls()
         are_values = rest.str.contains(r"^\W*\d[\d\W]*$").all()  # that a doubt has left as text
         if absent := list(found if are_values else found & in_use):
             contents.frame = contents.frame.with_columns(without(contents.frame[name], absent))
-        if kept := sorted(found.difference(absent)):
+            taken.update(absent)
+        if options.missing is None and (kept := sorted(found.difference(absent))):
             contents.notes[name] = (
                 f"In column {name!r}, {abbreviate(kept)} is kept as a label, because no numeric "
                 "column uses it for missing. To read it as missing, use "
                 f"{with_option('missing', kept)}."
             )
+    return taken

@@ -12,6 +12,7 @@ from betahat.data.reader.cells import tidied
 from betahat.data.reader.contents import Contents
 from betahat.data.reader.options import ReadOptions
 from betahat.data.reader.tidy import interpret_cells
+from betahat.data.sources.parquet import as_category, number_categories
 
 
 def _with_levels(
@@ -31,8 +32,10 @@ def _with_levels(
 
 
 def read_parquet(stream: BinaryIO, options: ReadOptions, source: str) -> Contents:
+    frame = pl.read_parquet(stream)
+    stream.seek(0)
     return _with_levels(
-        pl.read_parquet(stream),
+        frame.with_columns(as_category(frame[name]) for name in number_categories(stream)),
         stream,
         lambda names: import_module("pyarrow.parquet").ParquetFile(stream).read(names),
     )

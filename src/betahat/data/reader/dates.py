@@ -20,7 +20,6 @@ _BY_ORDER = {
     "ymd": r"(?<y>\d\d)[-/.](?<m>\d\d?)[-/.](?<d>\d\d?)",
 }
 _VERSION = r"^(\d\.\d\d?|\d\d\.\d)\.\d\d$"  # 1.2.10
-SHORT_YEAR = r"^\d\d?\W?([A-Za-z]+|\W\d\d?)\W?\d\d( |$)"
 FIRST_YEAR = 1950  # of the century in which years of two digits lie
 
 

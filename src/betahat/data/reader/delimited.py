@@ -1,11 +1,12 @@
 """CSV and its relatives: the layout from the opening lines, and then the cells."""
 
+import contextlib
 import csv
 import io
 import math
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from typing import BinaryIO
@@ -13,10 +14,12 @@ from typing import BinaryIO
 import polars as pl
 
 from betahat.core.errors import FileError
+from betahat.data.reader import aligned
 from betahat.data.reader.body import table_in
-from betahat.data.reader.contents import Contents
+from betahat.data.reader.contents import Contents, lines_of
 from betahat.data.reader.layout import (
     OPENING_ROWS,
+    BadLineError,
     Row,
     find_header,
     is_comment,
@@ -25,9 +28,12 @@ from betahat.data.reader.layout import (
     trimmed,
 )
 from betahat.data.reader.options import ReadOptions, with_option
+from betahat.data.reader.sections import BLOCK_ROWS, MOST_BLOCKS, Block, chosen_section
 from betahat.data.reader.tidy import interpret_cells
 
 _SEPARATORS = "\t;|,"  # of two that fit alike, the comma is likelier to be part of a cell
+_DECLARED = re.compile(r'"?sep=(.)"?\s*')  # a line that Excel understands
+_BLANK_LINES = re.compile(r"\n(?:[ \t;|,]*\n)+")
 
 
 @dataclass(frozen=True)
@@ -35,6 +41,11 @@ class Layout:
     separator: str
     skipped: int  # the lines above the header
     has_padded_quotes: bool
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether polars can split the lines by itself."""
+        return not self.has_padded_quotes and self.separator != aligned.SPACE
 
 
 def opening_lines(lines: Iterable[str]) -> list[str]:
@@ -62,10 +73,6 @@ def _records(lines: Iterable[str], separator: str, strict: bool) -> Iterator[tup
         raise BadLineError(before, f"has a quotation mark that is not closed ({error})") from error
 
 
-class BadLineError(Exception):
-    """Its position from 0, and what is wrong with it."""
-
-
 def _fit_of(separator: str, lines: list[str]) -> tuple[int, int]:
     """How much of the text this separator turns into values, and in how many even rows."""
     if not any(separator in line for line in lines):
@@ -82,23 +89,45 @@ def _fit_of(separator: str, lines: list[str]) -> tuple[int, int]:
     return values, max(widths.values())
 
 
-def find_layout(opening: list[str], options: ReadOptions, source: str) -> Layout:
-    """`opening` starts at the header, if the options say where that is."""
+def _separator(opening: list[str], options: ReadOptions) -> str:
+    if options.separator:
+        return options.separator
+    if declared := _DECLARED.fullmatch(opening[0]):
+        return declared[1]
+    if aligned.is_spaced(opening):
+        return aligned.SPACE
+    fits = {mark: _fit_of(mark, opening) for mark in _SEPARATORS}
+    return max(fits, key=fits.__getitem__) if any(map(any, fits.values())) else ","
+
+
+def _header_line(lines: list[str], separator: str, source: str) -> tuple[int, Sequence[Row]]:
+    """The number of lines above the header, and the rows from it on."""
+    if separator == aligned.SPACE:
+        place = aligned.header_line(lines)
+        return place, list(map(aligned.fields_of, lines[place:]))
+    starts, rows = zip(*_records(lines, separator, False), strict=True)
+    if not any(any(trimmed(row)) for row in rows):
+        raise FileError(f"{source} is empty. It needs a header row and some rows of data.")
+    place = find_header(rows)
+    return starts[place], rows[place:]
+
+
+def _require_text(opening: list[str], options: ReadOptions, source: str) -> None:
     if not any(line.strip(f"{_SEPARATORS} \r\n") for line in opening):
         where = f" from line {options.header} on" if options.header else ""
         raise FileError(f"{source} is empty{where}. It needs a header row and some rows of data.")
-    declared = re.fullmatch(r'"?sep=(.)"?\s*', opening[0])  # a line that Excel understands
-    lines = ["\n", *opening[1:]] if declared else opening
-    fits = {mark: _fit_of(mark, lines) for mark in _SEPARATORS}
-    best = max(fits, key=fits.__getitem__) if any(map(any, fits.values())) else ","
-    separator = options.separator or (declared[1] if declared else best)
-    skipped = (options.header or 1) - 1
+
+
+def find_layout(opening: list[str], options: ReadOptions, source: str, above: int = 0) -> Layout:
+    """`opening` has `above` lines before it, and starts at the header if the options say where."""
+    _require_text(opening, options, source)
+    separator, skipped = _separator(opening, options), above
+    lines = ["\n", *opening[1:]] if _DECLARED.fullmatch(opening[0]) else opening
     if not options.header:
-        starts, rows = zip(*_records(lines, separator, False), strict=True)
-        if not any(any(trimmed(row)) for row in rows):
-            raise FileError(f"{source} is empty. It needs a header row and some rows of data.")
-        skipped = starts[place := find_header(rows)]
-        require_names(rows[place], skipped + 1, source)
+        place, rows = _header_line(lines, separator, source)
+        skipped += place
+        if not options.names:
+            require_names(rows, skipped + 1, "line", source)
     is_padded = any(f'{separator} "' in line or line.startswith(' "') for line in lines)
     return Layout(separator, skipped, is_padded)
 
@@ -137,7 +166,9 @@ def _has_row_names(header: Row, body: list[Row]) -> bool:
 
 def split_cells(text: str, layout: Layout) -> pl.DataFrame:
     """Whole lines, from the header on, as a grid of text."""
-    if not layout.has_padded_quotes:
+    if layout.separator == aligned.SPACE:
+        return aligned.spaced_cells(text)
+    if layout.is_plain:
         try:
             return pl.read_csv(
                 text.encode(), separator=layout.separator, has_header=False, infer_schema=False
@@ -150,10 +181,18 @@ def split_cells(text: str, layout: Layout) -> pl.DataFrame:
 def _decode(raw: bytes, encoding: str | None, source: str) -> str:
     from charset_normalizer import from_bytes
 
-    allowed = [encoding] if encoding else ["utf_8", "utf_16", "cp1252"]
-    matches = from_bytes(raw, cp_isolation=allowed, threshold=math.inf, preemptive_behaviour=False)
-    # The library's own ranking takes some short UTF-8 files for Windows-1252.
-    match = min(matches, key=lambda found: "utf_8" not in found.could_be_from_charset, default=None)
+    allowed = ["utf_8", "utf_16", "cp1252"]
+    match: object = None
+    if encoding:
+        allowed = [encoding]
+        with contextlib.suppress(LookupError, UnicodeError):
+            match = raw.decode(encoding)
+    else:
+        found = from_bytes(
+            raw, cp_isolation=allowed, threshold=math.inf, preemptive_behaviour=False
+        )
+        # The library's own ranking takes some short UTF-8 files for Windows-1252.
+        match = min(found, key=lambda own: "utf_8" not in own.could_be_from_charset, default=None)
     if match is None:
         raise FileError(
             f"{source} is not text in {' or '.join(allowed)}. Save it as a UTF-8 CSV file, "
@@ -166,13 +205,43 @@ def _lines(text: str) -> Iterator[str]:
     return (line[0] for line in re.finditer(r".*\n|.+", text))
 
 
+def _offset(text: str, line: int) -> int:
+    return sum(map(len, islice(_lines(text), line)))
+
+
+def _blocks(text: str, separator: str) -> list[Block]:
+    """The runs of lines between blank ones."""
+    gaps = [gap.span() for gap in islice(_BLANK_LINES.finditer(text), MOST_BLOCKS)]
+    if len(gaps) in (0, MOST_BLOCKS):
+        return []
+    blocks, line, quotes, start = list[Block](), 0, 0, 0
+    for stop, after in [*gaps, (len(text), len(text))]:
+        lines = list(islice(_lines(text[start:stop]), BLOCK_ROWS))
+        if lines and quotes % 2 == 0:  # or else the blank line was inside a cell
+            if separator == aligned.SPACE:
+                rows: Iterable[Row] = filter(None, map(aligned.fields_of, lines))
+            else:
+                rows = (row for _, row in _records(lines, separator, False))
+            blocks.append((line, list(map(trimmed, rows))))
+        line += text.count("\n", start, after)
+        quotes += text.count('"', start, after)
+        start = after
+    return blocks
+
+
 def read_delimited(stream: BinaryIO, options: ReadOptions, source: str) -> Contents:
     text = _decode(stream.read(), options.encoding, source)
     above = (options.header or 1) - 1
+    _require_text(opening := opening_lines(islice(_lines(text), above, None)), options, source)
     try:
-        layout = find_layout(opening_lines(islice(_lines(text), above, None)), options, source)
+        section = chosen_section(_blocks(text, _separator(opening, options)), options, source)
+        above = section.start
+        if section.stop is not None:
+            text = text[: _offset(text, section.stop)]
+        opening = opening_lines(islice(_lines(text), above, None))
+        layout = find_layout(opening, options, source, above)
         above = layout.skipped
-        grid = split_cells(text[sum(map(len, islice(_lines(text), above))) :], layout)
+        grid = split_cells(text[_offset(text, above) :], layout)
     except BadLineError as error:
         place, fault = error.args
         raise FileError(
@@ -181,4 +250,6 @@ def read_delimited(stream: BinaryIO, options: ReadOptions, source: str) -> Conte
             f"{with_option('separator', ';')}; or give the line of the names, as in "
             f"{with_option('header', 3)}."
         ) from error
-    return interpret_cells(table_in(grid), options, layout.separator)
+    contents = table_in(grid, lines_of(grid, above + 1), options)
+    contents.remarks += filter(None, [section.remark])
+    return interpret_cells(contents, options, layout.separator)

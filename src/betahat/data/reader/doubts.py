@@ -1,22 +1,50 @@
 """Why a column that looks like numbers or dates is still text, and what would settle it."""
 
+import re
 from collections.abc import Callable, Mapping
 
 import numpy as np
 import polars as pl
 
-from betahat.core.errors import name_rows
+from betahat.core.errors import DataError, abbreviate, name_rows
+from betahat.core.rows import naming_rows
 from betahat.data.column import Column
+from betahat.data.convert import to_column
 from betahat.data.reader.cells import MISSING_SPELLINGS
+from betahat.data.reader.contents import Contents
 from betahat.data.reader.dates import DateStyle, date_styles
-from betahat.data.reader.numerals import NumberStyle, number_styles
+from betahat.data.reader.numerals import NumberStyle, number_styles, without_flags
 from betahat.data.reader.options import with_option
+from betahat.data.text import interpret_text
 
 _MOST_CODES = 5  # with more kinds of odd cell, they are not codes for missing
 _KINDS: dict[str, tuple[Callable[[pl.Series], Mapping[str, NumberStyle | DateStyle]], str, str]] = {
     "numbers": (number_styles, "decimal", "1234.5"),
     "dates": (date_styles, "dates", "2024-03-31"),
 }
+
+
+def text_doubt(column: pl.Series, contents: Contents) -> str:
+    """Why a fit would refuse this column of a file, if it would."""
+    try:
+        with naming_rows(contents.row_names):
+            interpret_text(to_column(column, column.name), column.name)
+    except DataError as error:
+        return str(error)
+    return ""
+
+
+def _cure(odd: list[str], labels: pl.Series, noun: str) -> str:
+    """The option that gives the whole column its values, if there is one."""
+    bare = without_flags(labels)
+    readings = [style.parse(bare) for style in number_styles(bare).values()]
+    is_cured = any((bare.is_in(MISSING_SPELLINGS) | own.is_not_null()).all() for own in readings)
+    if noun == "numbers" and is_cured and (bare != labels).any():
+        return f"; if the marks are flags and not units, use {with_option('flags', 'drop')}"
+    if len(odd) > _MOST_CODES or any(re.search("[1-8]", cell) for cell in odd):
+        return ""
+    verb = "means" if len(odd) == 1 else "mean"
+    return f"; if {abbreviate(odd)} {verb} missing, use {with_option('missing', odd)}"
 
 
 def why_text(column: Column, name: str, noun: str) -> str:
@@ -33,17 +61,10 @@ def why_text(column: Column, name: str, noun: str) -> str:
         faulty = odd if odd.size else faulty
         value = column.levels[column.values[faulty[0]]]
         others = f", and {faulty.size - 1:,} more like it" if faulty.size > 1 else ""
-        cure = (
-            "."
-            if np.unique(column.values[faulty]).size > _MOST_CODES
-            else (
-                f"; if {value!r} means missing, empty the cell or use"
-                f" {with_option('missing', [value])}."
-            )
-        )
+        kinds = [column.levels[code] for code in np.unique(column.values[faulty])]
         return (
             f"Column {name!r} looks like {noun}, but has {value!r} in {name_rows(faulty[:1])}"
-            f"{others}. Write {noun} as {example}{cure}"
+            f"{others}. Write {noun} as {example}{_cure(kinds, labels, noun)}."
         )
     first, second = readings.values()
     if first.has_nulls() or second.has_nulls() or not (rows := rows_of(first != second)).size:

@@ -3,18 +3,23 @@
 import gzip
 import io
 import sys
+import zipfile
 import zlib
 from collections.abc import Callable
+from pathlib import Path
 from typing import BinaryIO
 
 import polars as pl
 
+from betahat.core.caller import option
 from betahat.core.errors import FileError, OptionError
 from betahat.core.files import STANDARD_STREAM, FilePath, as_path, format_suffix
 from betahat.data.reader import plain, statistical
+from betahat.data.reader.archive import unzipped
 from betahat.data.reader.columnar import read_arrow, read_json_lines, read_parquet
 from betahat.data.reader.contents import Contents
 from betahat.data.reader.delimited import read_delimited
+from betahat.data.reader.matching import match_names
 from betahat.data.reader.options import ReadOptions
 from betahat.data.reader.tidy import apply_options
 from betahat.data.reader.workbook import read_workbook
@@ -35,18 +40,21 @@ _BY_SUFFIX: dict[str, Reader] = {
     **dict.fromkeys((".jsonl", ".ndjson", ".json"), read_json_lines),
     **dict.fromkeys(statistical.READERS, statistical.read_statistical),
 }
-_NOT_TABLES = (".zip", ".bz2", ".xz", ".7z", ".rds", ".rdata", ".rda", ".pkl", ".pdf", ".bh")
+_IN_ARCHIVES = (".csv", ".tsv", ".txt", ".dat", ".xls", *_BY_SUFFIX)
+_NOT_TABLES = (".bz2", ".xz", ".7z", ".rds", ".rdata", ".rda", ".pkl", ".pdf", ".bh")
 _TAKEN_BY: dict[str, tuple[Reader, ...]] = {
     "sheet": (read_workbook,),
     "separator": (read_delimited,),
-    "header": (read_delimited, read_workbook),
+    **dict.fromkeys(("header", "table", "names"), (read_delimited, read_workbook)),
     **dict.fromkeys(
-        ("decimal", "dates", "totals"), (read_delimited, read_workbook, read_json_lines)
+        ("decimal", "dates", "first_year", "flags", "totals"),
+        (read_delimited, read_workbook, read_json_lines),
     ),
 }
 
 
 def _peek(stream: BinaryIO) -> bytes:
+    stream.seek(0)
     start = stream.read(8)
     stream.seek(0)
     return start
@@ -55,17 +63,30 @@ def _peek(stream: BinaryIO) -> bytes:
 def _read_stream(stream: BinaryIO, suffix: str, options: ReadOptions, source: str) -> Contents:
     if _peek(stream).startswith(b"\x1f\x8b"):
         stream = io.BytesIO(gzip.decompress(stream.read()))
+    if _peek(stream).startswith(b"PK") and zipfile.is_zipfile(stream):
+        if member := unzipped(stream, _IN_ARCHIVES, source):
+            stream, suffix, source = (
+                member[0],
+                format_suffix(Path(member[1])),
+                f"{source}/{member[1]}",
+            )
+    elif suffix == ".zip":
+        raise FileError(f"{source} is damaged, or is not a zip file. Download it again.")
     start = _peek(stream)
     by_start = (reader for magic, reader in _BY_START.items() if start.startswith(magic))
     reader = next(by_start, _BY_SUFFIX.get(suffix, read_delimited))
     for name, readers in _TAKEN_BY.items():
         if getattr(options, name) is not None and reader not in readers:
-            raise OptionError(f"{name}= does not apply to the format of {source}. Remove it.")
+            raise OptionError(
+                f"{option(name)} does not apply to the format of {source}. Remove it."
+            )
     size = stream.seek(0, io.SEEK_END)
     stream.seek(0)
     is_long_text = reader is read_delimited and size >= plain.SMALLEST_SIZE
     contents = plain.read_plain(stream, options, source) if is_long_text else None
-    return apply_options(contents or reader(stream, options, source), options)
+    contents = apply_options(contents or reader(stream, options, source), options)
+    match_names(contents, options.wanted)
+    return contents
 
 
 def read_contents(path: FilePath, options: ReadOptions) -> Contents:

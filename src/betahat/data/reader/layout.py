@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 from betahat.core.errors import FileError
 from betahat.data.reader.cells import MISSING_SPELLINGS
+from betahat.data.reader.numerals import FLAG
 from betahat.data.reader.options import with_option
 
 Row = Sequence[str]
@@ -17,10 +18,17 @@ JUDGED_COLUMNS = 50  # more would slow a wide file down and tell nothing new
 _SIGNS = "$€£¥ \xa0\u202f"
 _VALUE = re.compile(
     rf"[-+\u2212({_SIGNS}]*[.,]?\d[-+\d.,'/:TZQMeE \xa0\u202f]*[%){_SIGNS}]*"
+    rf"(?:{FLAG})?"
     r"|\d\d?[- ][A-Z][a-z]{2,8}[- ]\d+|[A-Z][a-z]{2,8} \d\d?, \d{4}"
 )
 _LETTER = re.compile(r"[^\W\d_]")
+_PERIOD = re.compile(r"(1[89]|2[01])\d\d($|[-/.QM]?\d\d?([-/.]?\d\d?)?$)|\d\d?[-/]\d\d?[-/]\d+$")
+_MOST_EXAMPLES = 20
 _LONGEST_PREAMBLE = 30  # rows that may themselves look like a table
+
+
+class BadLineError(Exception):
+    """Its position from 0, and what is wrong with it."""
 
 
 @functools.lru_cache(maxsize=8_192)  # several steps judge the same opening cells
@@ -36,6 +44,24 @@ def is_word(cell: str) -> bool:
 def _has_more_values_than_words(cells: Sequence[str]) -> bool:
     others = list(itertools.filterfalse(is_value, cells))
     return len(others) < len(cells) and len(cells) - len(others) > sum(map(is_word, others))
+
+
+def count_values(row: Row) -> int:
+    return sum(is_value(cell) or cell in MISSING_SPELLINGS for cell in row)
+
+
+def first_data_row(rows: Sequence[Row]) -> int | None:
+    """Where the run of rows with the usual number of values starts, whichever cells hold them."""
+    values = list(map(count_values, rows))
+    if not (counts := Counter(filter(None, values))):
+        return None
+    usual = max(counts, key=lambda count: (counts[count], count))
+    places = [place for place, count in enumerate(values) if count == usual]
+    first = next((place for place in places if min(values[place : place + 3]) >= usual), places[0])
+    most_words = max(sum(map(is_word, rows[place])) for place in places if place >= first)
+    while first and values[first - 1] and sum(map(is_word, rows[first - 1])) <= most_words:
+        first -= 1
+    return first
 
 
 def is_comment(row: Row) -> bool:
@@ -101,7 +127,11 @@ def find_header(opening: Sequence[Row]) -> int:
         # That was data. The header is "# x,y", as NumPy writes it, or leaves some names out.
         is_partial = above == first - 1 and any(rows[above][1:]) and shape.has_words(rows[above])
         if is_partial or shape.is_named_by(rows[above]):
-            return above
+            return _top_level(rows, above)
+        for place in reversed(range(first)):
+            row = rows[place]
+            if is_comment(row) and shape.is_named_by(row) and sum(map(bool, row)) >= shape.filled:
+                return place
     for place in plain[plain.index(first) + 1 :][:_LONGEST_PREAMBLE]:
         if not (shape.is_filled_by(rows[place]) and shape.is_named_by(rows[place])):
             continue
@@ -118,14 +148,49 @@ def find_header(opening: Sequence[Row]) -> int:
             is_preamble = len(data) < 3 and len(before) < len(after)
         if is_preamble and rows[place] != rows[first]:
             first = place
-    return first
+    return _top_level(rows, first)
 
 
-def require_names(row: Row, line: int, source: str) -> None:
-    """A file without a header would lose its first row to the names."""
-    cells = [cell for cell in trimmed(row) if cell]
-    if all(map(is_value, cells)) and not all(map(str.isdecimal, cells)):
+def _top_level(rows: Sequence[Row], place: int) -> int:
+    """The row above, if it has the names that this one lacks, or groups the ones that it repeats."""
+    if not place or is_comment(above := rows[place - 1]) or len(above) != len(rows[place]):
+        return place
+    names = [name for name in rows[place] if name]
+    lacking = [top for top, name in zip(above[1:], rows[place][1:], strict=True) if not name]
+    is_incomplete = len(set(names)) < len(names) or any(lacking)
+    return place - 1 if is_incomplete and sum(map(bool, above[1:])) > 1 else place
+
+
+def _could_be_names(values: Row, below: Row) -> bool:
+    """Periods over other values, or a scale such as 0, 1, 2."""
+    if all(map(_PERIOD.match, values)) and not all(map(_PERIOD.match, below)):
+        return True
+    if len(values) < 2 or not all(map(str.isdecimal, values)):
+        return False
+    steps = {int(after) - int(before) for before, after in itertools.pairwise(values)}
+    return len(steps) == 1 and min(steps) > 0 and (len(values) > 2 or values[0] == "0")
+
+
+def require_names(rows: Sequence[Row], line: int, word: str, source: str) -> None:
+    """A file without a header would lose its first row to the names. `rows` start at that row."""
+    first, *others = map(trimmed, rows)
+    shape, cells = Shape.of(others), [cell for cell in first if cell]
+    if all(map(is_value, cells)):
+        values = cells
+    else:
+        values = [cell for cell in shape.over_values(first) if cell]
+        # Labels beside the values are data if they come again below.
+        below = {cell for row in others for cell in row}
+        is_like_data = any(cell in below for cell in cells if is_word(cell)) or any(
+            "." in cell for cell in values
+        )
+        if not (values and all(map(is_value, values)) and is_like_data):
+            return
+    if not _could_be_names(values, shape.over_values(others[0]) if others else [""]):
+        example = [f"x{place + 1}" for place in range(len(rows[0]))]
+        names = ",".join(example if len(example) <= _MOST_EXAMPLES else [*example[:2], "..."])
         raise FileError(
-            f"{source} has no column names: line {line} holds {cells[0]!r} and other values. Add "
-            f"a line of names, or if these are the names, use {with_option('header', line)}."
+            f"{source} has no column names: {word} {line} holds {values[0]!r} and other data. Give "
+            f"them, as in {with_option('names', names)}; or if these are the names, use "
+            f"{with_option('header', line)}."
         )

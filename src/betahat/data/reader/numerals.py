@@ -6,6 +6,8 @@ import polars as pl
 
 CURRENCIES = ("USD", "EUR", "GBP", "CHF", "JPY")
 _UNIT = rf"%|[A-Z]{{0,2}}\p{{Sc}}|\b(?:{'|'.join(CURRENCIES)})\b"
+# A mark on a figure's quality: Eurostat's letters, a footnote's asterisk, or a letter in brackets.
+FLAG = r"(?: [bcdefinprsuz]{1,3}| ?\*+| ?[(\[][a-zA-Z]{1,3}[)\]])"
 _JUDGED_ROWS = 10_000
 _GROUPING = {".": ",", ",": "."}
 _MINUSES = "[\u2212\u2013]"
@@ -44,6 +46,11 @@ class NumberStyle:
             is_valid &= cell.str.contains("%", literal=True) | (number == 0)
         cells = text.to_frame("cell").with_columns(digits=digits)
         return cells.select(pl.when(is_valid).then(number).alias(text.name)).to_series()
+
+
+def without_flags(text: pl.Series) -> pl.Series:
+    """55 for "55 b", and for 55E as Statistics Canada writes it; a bare colon for ": c"."""
+    return text.str.replace(rf"([\d:%.])(?:{FLAG}| ?[A-Za-z]{{1,2}})$", "$1")
 
 
 def number_styles(text: pl.Series) -> dict[str, NumberStyle]:

@@ -1,20 +1,26 @@
 """What the caller says about a file, where the file cannot say it."""
 
-from dataclasses import dataclass
+import shlex
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
+from betahat.core.caller import is_command, option
 from betahat.core.errors import OptionError
 from betahat.core.options import flag, one_of, whole_number
 
+STORED = "stored"  # dates that a spreadsheet has stored are right, though they look swapped
 _CHOICES = {
     "decimal": (".", ","),
-    "dates": ("dmy", "mdy", "ymd"),
+    "dates": ("dmy", "mdy", "ymd", STORED),
+    "flags": ("drop",),
     "totals": ("drop", "keep"),
     "case": ("merge", "keep"),
     "repeated": ("number",),
 }
+_COUNTS = ("header", "table", "first_year")
 
 
 @dataclass(frozen=True)
@@ -26,13 +32,33 @@ class ReadOptions:
     sheet: str | int | None = None
     separator: str | None = None
     header: int | None = None
+    table: int | None = None
+    names: tuple[str, ...] | None = None
     decimal: str | None = None
     dates: str | None = None
+    first_year: int | None = None
+    flags: str | None = None
     totals: str | None = None
     case: str | None = None
     repeated: str | None = None
     text: tuple[str, ...] = ()
     value_labels: bool = True
+    wanted: tuple[str, ...] = field(default=(), compare=False)  # the columns that a fit may use
+
+    @property
+    def changes_layout(self) -> bool:
+        """Whether the file must be seen whole and as text, however plain its opening is."""
+        is_by_column = any("=" in cell for cell in self.missing or ())
+        layout = self.encoding, self.header, self.table, self.names, self.flags
+        return any(layout) or is_by_column
+
+    @property
+    def keeps_every_label(self) -> bool:
+        return self.missing is not None and not any(self.missing)
+
+    def missing_in(self, name: str) -> tuple[str, ...]:
+        """What the caller says is missing in every column, or as name=cell in this one."""
+        return tuple(cell.removeprefix(f"{name}=") for cell in self.missing or ())
 
     @classmethod
     def checked(cls, **options: Any) -> "ReadOptions":
@@ -40,9 +66,13 @@ class ReadOptions:
         for name, value in given.items():
             if name in _CHOICES:
                 given[name] = one_of(name, value, _CHOICES[name])
+            elif name == "missing" and isinstance(value, Mapping):
+                given[name] = tuple(f"{key}={cell}" for key in value for cell in _texts(value[key]))
             elif name in ("missing", "text"):
-                given[name] = tuple(map(str, np.ravel(np.array(value, object))))
-            elif name == "header" or (name == "sheet" and not isinstance(value, str)):
+                given[name] = _texts(value)
+            elif name == "names":
+                given[name] = _texts(value.split(",") if isinstance(value, str) else value)
+            elif name in _COUNTS or (name == "sheet" and not isinstance(value, str)):
                 given[name] = whole_number(name, value, 1)
             elif name == "separator":
                 given[name] = _separator(value)
@@ -53,17 +83,25 @@ class ReadOptions:
         return cls(**given)
 
 
+def _texts(values: object) -> tuple[str, ...]:
+    return tuple(map(str, np.ravel(np.array(values, object))))
+
+
 def _separator(value: object) -> str:
-    mark = "\t" if value in ("tab", r"\t") else str(value)
+    mark = {"tab": "\t", r"\t": "\t", "space": " ", r"\s+": " "}.get(str(value), str(value))
     if len(mark.encode()) != 1 or mark in '"\r\n':
         raise OptionError(f"separator must be one character, such as ';', or 'tab', not {value!r}.")
     return mark
 
 
 def with_option(name: str, value: object) -> str:
-    """An option as both kinds of user write it."""
-    typed = " ".join(
-        f"--{name} {item if str(item).isalnum() else repr(item)}"
-        for item in (value if isinstance(value, list) else [value])
-    )
-    return f"bh.read(path, {name}={value!r}) or {typed}"
+    """An option for reading, as the user has to write it. Of the functions, only `read` has them."""
+    call, typed = f"bh.read(path, {name}={value!r})", option(name)
+    if not is_command():
+        return call
+    if not typed.startswith("--"):
+        return f"Python's {call}"
+    if value is False:
+        return f"--no-{typed[2:]}"
+    items = (value or [""]) if isinstance(value, list) else [value]
+    return " ".join(f"{typed} {shlex.quote(str(item))}" for item in items)

@@ -6,11 +6,12 @@ from typing import BinaryIO
 import polars as pl
 
 from betahat.core.errors import FileError
-from betahat.data.reader.body import clean_names, table_in, with_names
+from betahat.data.reader.body import table_in, with_names
 from betahat.data.reader.cells import MAY_BE_GROUPED, MISSING_SPELLINGS, tidied, type_columns
-from betahat.data.reader.contents import Contents
-from betahat.data.reader.delimited import BadLineError, find_layout, opening_lines, split_cells
-from betahat.data.reader.layout import is_value
+from betahat.data.reader.contents import Contents, lines_of
+from betahat.data.reader.delimited import find_layout, opening_lines, split_cells
+from betahat.data.reader.headers import clean_names
+from betahat.data.reader.layout import BadLineError, is_value
 from betahat.data.reader.options import ReadOptions
 from betahat.data.reader.tidy import interpret_cells
 
@@ -48,7 +49,7 @@ def _holds_surprise(column: pl.Series) -> bool:
 
 def read_plain(stream: BinaryIO, options: ReadOptions, source: str) -> Contents | None:
     """The same table as `read_delimited` gives, or None if the file turns out not to be plain."""
-    if options.encoding or options.header or options.decimal == ",":
+    if options.changes_layout or options.decimal == ",":
         return None
     try:
         return _read_as_it_opens(stream, options, source)
@@ -66,22 +67,25 @@ def _read_as_it_opens(stream: BinaryIO, options: ReadOptions, source: str) -> Co
     grid = split_cells("".join(lines[layout.skipped :]), layout)
     names, opening = clean_names(grid.row(0)), table_in(grid)
     cells = opening.frame
-    if layout.has_padded_quotes or cells.shape != (grid.height - 1, grid.width) or grid.width < 2:
+    if not layout.is_plain or cells.shape != (grid.height - 1, grid.width) or grid.width < 2:
         return None
     in_use = type_columns(opening, options, layout.separator)
     types = [
         _parsed_type(*pair, layout.separator) for pair in zip(cells, opening.frame, strict=True)
     ]
+    above = layout.skipped + sum(name.count("\n") for name in grid.row(0) if name) + 1
+    absent = () if options.keeps_every_label else (*in_use, *(options.missing or ()))
     stream.seek(0)
     frame = pl.read_csv(
         stream,
         separator=layout.separator,
-        skip_lines=layout.skipped + sum(name.count("\n") for name in grid.row(0) if name) + 1,
+        skip_lines=above,
         has_header=False,
         schema={str(place): dtype or pl.String() for place, dtype in enumerate(types)},
-        null_values=sorted(in_use if options.missing is None else options.missing) or None,
+        null_values=sorted(absent) or None,
     )
     contents = with_names(frame, names)
+    contents.lines = lines_of(frame, above + 1)
     pending = [place for place, dtype in enumerate(types) if dtype is None]
     if contents.frame.columns != cells.columns or any(map(_holds_surprise, frame)):
         return None

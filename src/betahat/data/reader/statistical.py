@@ -8,10 +8,11 @@ import polars as pl
 
 from betahat.core.errors import FileError
 from betahat.data.column import label_of
-from betahat.data.reader.cells import tidied
+from betahat.data.reader.cells import tidied, without_missing
+from betahat.data.reader.codes import doubt_codes
 from betahat.data.reader.contents import Contents
-from betahat.data.reader.options import ReadOptions
-from betahat.data.reader.tidy import without_missing
+from betahat.data.reader.epochs import as_dates
+from betahat.data.reader.options import ReadOptions, with_option
 
 READERS = {
     ".dta": "read_dta",
@@ -32,8 +33,9 @@ def _catalog_labels(pyreadstat: Any, path: Path, formats: dict[str, str]) -> dic
     return {}
 
 
-def _label(contents: Contents, column: pl.Series, labels: dict[Any, str]) -> None:
+def _label(contents: Contents, name: str, labels: dict[Any, str], options: ReadOptions) -> None:
     """Only if every value has a label: an income with one code for "refused" is still a number."""
+    column = without_missing(contents.frame[name], options.missing_in(name))
     codes = column.drop_nulls().unique().sort().to_list()
     labelled = [code for code in codes if code in labels]
     if labelled and len(labelled) < len(codes) and column.dtype.is_numeric():
@@ -41,14 +43,16 @@ def _label(contents: Contents, column: pl.Series, labels: dict[Any, str]) -> Non
         contents.notes[column.name] = (
             f"Column {column.name!r} is read as numbers, since only some values have labels, such "
             f"as {code} ({labels[labelled[-1]]!r}). If that is a code for missing, use "
-            f"bh.read(path, missing=[{code}]) or --missing {code}."
+            f"{with_option('missing', [f'{name}={code}'])}."
         )
     elif labelled:
+        if column.dtype.is_numeric():
+            contents.labelled.add(name)
         names = [labels.get(code, code) for code in codes]
         counts = Counter(names)
         levels = [
-            name if counts[name] == 1 else f"{name} ({label_of(code)})"
-            for name, code in zip(names, codes, strict=True)
+            label if counts[label] == 1 else f"{label} ({label_of(code)})"
+            for label, code in zip(names, codes, strict=True)
         ]
         category = column.replace_strict(codes, levels, return_dtype=pl.Enum(levels))
         contents.frame = contents.frame.with_columns(category)
@@ -66,14 +70,23 @@ def read_statistical(stream: BinaryIO, options: ReadOptions, source: str) -> Con
         path = path.with_suffix("")
     read = getattr(pyreadstat, READERS[path.suffix.lower()])
     settings = {"encoding": options.encoding} if options.encoding else {}
+    suffix = path.suffix.lower()
     try:
-        frame, about = read(stream, output_format="polars", **settings)
+        # Of Stata's formats, pyreadstat knows a few spellings, and takes some dates for times of day.
+        frame, about = read(
+            stream, output_format="polars", disable_datetime_conversion=suffix == ".dta", **settings
+        )
         labels = about.variable_value_labels or _catalog_labels(
             pyreadstat, path, about.variable_to_label
         )
     except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, UnicodeError) as error:
         raise FileError(f"{source} is damaged ({error}). Export it again.") from error
-    contents = Contents(frame.with_columns(tidied(pl.col(pl.String))))
+    formats = about.original_variable_types
+    dates = (as_dates(column, formats.get(column.name) or "", suffix) for column in frame)
+    contents = Contents(frame.with_columns(dates).with_columns(tidied(pl.col(pl.String))))
     for name, of_column in labels.items() if options.value_labels else ():
-        _label(contents, without_missing(contents.frame[name], options.missing or ()), of_column)
+        _label(contents, name, of_column, options)
+    doubt_codes(contents, options, set())
+    for name in contents.notes:  # a code with a label has been pointed out already
+        contents.doubts.pop(name, None)
     return contents

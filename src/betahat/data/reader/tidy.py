@@ -1,13 +1,23 @@
 """The steps that follow the splitting of a file into columns, whatever its format."""
 
+from collections.abc import Mapping
+
 import polars as pl
 
 from betahat.core.errors import OptionError, suggest
 from betahat.data.names import is_unnamed
-from betahat.data.reader.cells import matching, missing_among_labels, tidied, type_columns, without
+from betahat.data.reader.cells import (
+    matching,
+    missing_among_labels,
+    tidied,
+    type_columns,
+    without_missing,
+)
+from betahat.data.reader.codes import doubt_codes
 from betahat.data.reader.contents import Contents
+from betahat.data.reader.doubts import text_doubt
 from betahat.data.reader.options import ReadOptions
-from betahat.data.reader.totals import marked_totals, settle_totals
+from betahat.data.reader.totals import marked_totals, settle_totals, unlabelled_total
 from betahat.data.text import label_key
 
 _FEW = 2_000
@@ -38,39 +48,49 @@ def _tidy_labels(contents: Contents) -> dict[str, pl.Series]:
     return labels
 
 
+def _spell_as_usual(contents: Contents, respelt: Mapping[str, str], options: ReadOptions) -> None:
+    """In columns that stay text. Why they do is judged first, from the cells that were text."""
+    for column in contents.frame.select(pl.col(pl.String)):
+        if column.is_in(list(respelt)).any():
+            if column.name not in options.text and (doubt := text_doubt(column, contents)):
+                contents.doubts[column.name] = doubt
+            contents.frame = contents.frame.with_columns(column.replace(respelt))
+
+
+def _totals(frame: pl.DataFrame, marked: dict[int, str]) -> list[int]:
+    """A grand total without a label is the sum of what is left without the subtotals."""
+    others = frame.filter(~pl.int_range(pl.len()).is_in(list(marked)))
+    is_last_one = frame.height - 1 not in marked and unlabelled_total(others)
+    return [*marked, frame.height - 1] if is_last_one else list(marked)
+
+
 def interpret_cells(
     contents: Contents,
     options: ReadOptions,
     separator: str | None = None,
     known_missing: set[str] | None = None,
+    respelt: Mapping[str, str] | None = None,
 ) -> Contents:
-    """For formats in which people type. `known_missing` is given if the columns have their types."""
+    """For formats in which people type. `known_missing` is given if the columns have their types.
+
+    `respelt` has the usual text of the numbers that a reader wrote so as to keep their values.
+    """
     in_use = type_columns(contents, options, separator) if known_missing is None else known_missing
     labels = _tidy_labels(contents)
     marked = marked_totals(contents.frame, labels)
-    if marked and options.totals == "drop":
-        contents.frame = contents.frame.filter(~pl.int_range(pl.len()).is_in(list(marked)))
+    if options.totals == "drop" and (rows := _totals(contents.frame, marked)):
+        contents.drop(rows)
         in_use |= type_columns(contents, options, separator)  # the word may have been the only text
         labels, marked = _tidy_labels(contents), {}
     settle_totals(contents, marked, options)
-    missing_among_labels(contents, labels, in_use, options)
+    if respelt:
+        _spell_as_usual(contents, respelt, options)
+    doubt_codes(contents, options, missing_among_labels(contents, labels, in_use, options))
     for name, distinct in labels.items():
         few = set(distinct.head(_FEW).drop_nulls())  # a fit looks at all the labels that it uses
         if len(set(map(label_key, few))) < len(few):
             contents.mixed_case.add(name)
     return contents
-
-
-def without_missing(column: pl.Series, spellings: tuple[str, ...]) -> pl.Series:
-    if column.dtype == pl.String:
-        return without(column, spellings)
-    if column.dtype in (pl.Enum, pl.Categorical):
-        return without(column.cast(pl.String), spellings).cast(column.dtype)
-    if not column.dtype.is_numeric():
-        return column
-    codes = pl.Series(spellings, dtype=pl.String).cast(pl.Float64, strict=False).drop_nulls()
-    is_code = column.cast(pl.Float64).is_in(codes.to_list())
-    return pl.select(pl.when(~is_code).then(column)).to_series().alias(column.name)
 
 
 def _in_one_case(column: pl.Series) -> pl.Series:
@@ -97,7 +117,7 @@ def apply_options(contents: Contents, options: ReadOptions) -> Contents:
         if column.name in options.text:
             column = column.cast(pl.String)
         if options.missing:
-            column = without_missing(column, options.missing)
+            column = without_missing(column, options.missing_in(column.name))
         if options.case == "merge" and column.dtype == pl.String:
             column = _in_one_case(column)
         if not _is_row_number(column):

@@ -2,15 +2,14 @@
 
 import re
 
-import numpy as np
 import polars as pl
 
-from betahat.core.errors import FileError, name_rows
+from betahat.core.errors import FileError
+from betahat.data.margins import MARGIN, TOTAL, ends_in_sums, is_sum
 from betahat.data.reader.cells import matching
 from betahat.data.reader.contents import Contents
 from betahat.data.reader.options import ReadOptions, with_option
 
-_TOTAL = r"(?i)^((grand|sub)[- ]?)?(totals?|totale|totaal|sum|summe|gesamt)( ?\(.*\))?:?$"
 _OTHER_SUMMARY = r"(?i)^(average|mean|overall|total\b.*|.*\btotal):?$"
 
 
@@ -19,10 +18,12 @@ def marked_totals(frame: pl.DataFrame, labels: dict[str, pl.Series]) -> dict[int
     marked: dict[int, str] = {}
     for name, distinct in labels.items():
         column = frame[name]
-        found = matching(distinct, _TOTAL)
+        found = matching(distinct, TOTAL)
         last = column[-1] if len(column) > 2 else None
         if last and re.match(_OTHER_SUMMARY, last) and (column == last).sum() == 1:
             found.append(last)
+        if MARGIN in distinct and _is_margin(frame, (column == MARGIN).arg_true().to_list()):
+            found.append(MARGIN)
         if found:
             marked |= dict.fromkeys(column.is_in(found).arg_true(), name)
     return dict(sorted(marked.items()))
@@ -33,10 +34,13 @@ def _numbers(frame: pl.DataFrame) -> list[pl.Series]:
 
 
 def _adds_up(column: pl.Series, row: int, parts: slice) -> bool:
-    total, others = column[row], column[parts]
-    if not total or len(others) - others.null_count() < 2:
-        return False
-    return bool(np.isclose(float(total), float(others.sum()), rtol=1e-4, atol=0))
+    total = column[row]
+    return total is not None and is_sum(total, column[parts].to_numpy())
+
+
+def _is_margin(frame: pl.DataFrame, rows: list[int]) -> bool:
+    """All may be a category like any other, so it takes sums, or the last row to itself."""
+    return rows == [frame.height - 1] or _is_sum(frame, rows)
 
 
 def _is_sum(frame: pl.DataFrame, rows: list[int]) -> bool:
@@ -50,10 +54,15 @@ def _is_sum(frame: pl.DataFrame, rows: list[int]) -> bool:
     )
 
 
-def _unlabelled_total(frame: pl.DataFrame) -> str | None:
-    """A column whose last cell is its sum, in a row that has only such sums and blanks."""
-    if frame.height < 5 or None not in frame.row(-1):
+def unlabelled_total(frame: pl.DataFrame) -> str | None:
+    """A column whose last cell is its sum, in a row that has only such sums and blanks or a label."""
+    if frame.height < 5:
         return None
+    if None not in frame.row(-1):
+        numbers = _numbers(frame)
+        if not numbers or not _adds_up(numbers[-1], -1, slice(-1)):
+            return None
+        return numbers[-1].name if ends_in_sums([c.to_numpy() for c in numbers]) else None
     filled = [column for column in frame if column[-1] is not None]
     are_sums = all(c.dtype.is_numeric() and _adds_up(c, -1, slice(-1)) for c in filled)
     return filled[0].name if filled and are_sums else None
@@ -62,18 +71,19 @@ def _unlabelled_total(frame: pl.DataFrame) -> str | None:
 def settle_totals(contents: Contents, marked: dict[int, str], options: ReadOptions) -> None:
     """A total is an error until the caller decides. Total may also be a firm, which gets a remark."""
     frame, rows, last = contents.frame, list(marked), contents.frame.height - 1
-    if options.totals == "keep":
+    if options.totals:
         return
-    if name := _unlabelled_total(frame):
-        if options.totals == "drop":
-            contents.frame = frame.head(-1)
-            return
-        rows, found = [last], f"In {name_rows([last])}, column {name!r} has the sum of the others"
-    elif not marked or options.totals == "drop":
+    if last not in marked and (name := unlabelled_total(frame)):
+        marked = {}
+        rows, found = (
+            [last],
+            f"In {contents.name_lines([last])}, column {name!r} has the sum of the others",
+        )
+    elif not marked:
         return
     else:
         name = marked[rows[0]]
-        found = f"Column {name!r} has {frame[name][rows[0]]!r} in {name_rows(rows)}"
+        found = f"Column {name!r} has {frame[name][rows[0]]!r} in {contents.name_lines(rows)}"
     advice = (
         f"To leave such rows out, use {with_option('totals', 'drop')}; if they are observations, "
         f"use {with_option('totals', 'keep')}."

@@ -11,9 +11,11 @@ import polars as pl
 
 from betahat.core.errors import DataError, FileError
 from betahat.data.column import LARGEST_EXACT
-from betahat.data.reader.body import clean_names, table_in
+from betahat.data.reader.body import table_in
 from betahat.data.reader.cells import MISSING_SPELLINGS, tidied, type_columns, without
-from betahat.data.reader.delimited import BadLineError, find_layout, opening_lines, split_cells
+from betahat.data.reader.delimited import find_layout, opening_lines, split_cells
+from betahat.data.reader.headers import clean_names
+from betahat.data.reader.layout import BadLineError
 from betahat.data.reader.options import ReadOptions, with_option
 from betahat.data.reader.tidy import interpret_cells
 
@@ -142,8 +144,7 @@ def plan_csv(files: Sequence[Path], options: ReadOptions) -> CsvPlan | None:
     None if one has a footer, totals, local number formats or the like, and must be read whole.
     """
     if (
-        options.encoding
-        or options.header
+        options.changes_layout
         or options.decimal == ","
         or options.case == "merge"
         or options.totals == "drop"
@@ -170,7 +171,7 @@ def plan_csv(files: Sequence[Path], options: ReadOptions) -> CsvPlan | None:
     except (pl.exceptions.PolarsError, UnicodeError, BadLineError, FileError):
         return None
     is_even = cells.shape == (len(lines) - 1, len(names)) and not (ends.remarks or ends.repeats)
-    if not is_even or layout.has_padded_quotes:
+    if not is_even or not layout.is_plain or ends.doubts:
         return None
     types = {
         text.name: _type_of(text, typed) for text, typed in zip(cells, ends.frame, strict=True)
@@ -178,7 +179,7 @@ def plan_csv(files: Sequence[Path], options: ReadOptions) -> CsvPlan | None:
     if any(kind is None for kind in types.values()):
         return None
     given = options.missing
-    missing_labels = tuple(in_use) if given is None else given
+    missing_labels = () if options.keeps_every_label else (*in_use, *(given or ()))
     return CsvPlan(
         layout.separator,
         layout.skipped + 1,

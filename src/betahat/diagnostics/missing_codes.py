@@ -1,0 +1,65 @@
+"""The check for a value such as -999, which stands for a missing one and was fitted as a number."""
+
+import numpy as np
+
+from betahat.core.arrays import Array, BoolArray
+from betahat.core.errors import abbreviate
+from betahat.data.column import value_text
+from betahat.data.spikes import Spike, find_spike
+from betahat.diagnostics.findings import Finding
+from betahat.formula.design import Design
+
+
+def _measured_columns(design: Design) -> list[str]:
+    """Those that are fitted as amounts. To a factor, a code is one more level."""
+    variables = design.blueprint.variables
+    levelled = {variable.name for variable in variables if variable.kind == "factor"}
+    nodes = (node for node in design.terms.nodes if node.text not in levelled)
+    names = dict.fromkeys(name for node in nodes for name in node.column_names())
+    return [name for name in names if design.table.raw(name).kind == "number"]
+
+
+def _is_allowed_for(rows: BoolArray, design: Design) -> bool:
+    """Whether a dummy or a level marks just these rows, as it does for "never" or "not asked"."""
+
+    def marks(values: Array) -> bool:
+        return values.ndim == 1 and np.array_equal(values == values[rows.argmax()], rows)
+
+    for variable, values in zip(design.blueprint.variables, design.encoded.values, strict=True):
+        used = design.selection.take(values)
+        if marks(used) and (variable.kind == "factor" or np.unique(used).size == 2):
+            return True
+    return False
+
+
+def _spikes(design: Design) -> dict[str, Spike]:
+    spikes = {}
+    for name in _measured_columns(design):
+        values = design.selection.take(design.table.raw(name).values)
+        if (spike := find_spike(values)) and spike.rest:
+            rows = (values < spike.rest[0]) | (values > spike.rest[1])
+            if not _is_allowed_for(rows, design):
+                spikes[name] = spike
+    return spikes
+
+
+def judge_missing_codes(design: Design) -> list[Finding]:
+    """No finding where there is no such value, as is usual."""
+    if not (spikes := _spikes(design)):
+        return []
+    (name, spike), *others = spikes.items()
+    size = f"{name} has {spike.described()}."
+    if others:
+        size += f" Likewise: {abbreviate([other for other, _ in others])}."
+    return [
+        Finding(
+            "missing-value codes",
+            "serious",
+            size,
+            "If that is a code for a missing value, it was fitted as a real one, and the estimates"
+            " are wrong.",
+            f"Replace {' and '.join(map(value_text, spike.values))} by missing values, and fit"
+            " again.",
+            name,
+        )
+    ]
