@@ -29,18 +29,43 @@ RESULTS = MODELS | {
     "compare": partial(bh.compare, models=["ols"]),
     "analyze": partial(bh.analyze, compare=False),
 }
+TREES = ("tree", "bagging", "forest", "boost")
 FORMULA = "y ~ x + z + g"
 
 
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("name", [name for name in MODELS if name not in TREES])
 def test_new_rows_go_by_name_and_a_missing_one_keeps_its_place(name):
     model, new = MODELS[name](FORMULA, wave()), wave(3)[["g", "z", "x"]]
     new.loc[1, "x"] = np.nan
-    expected = model.predict(wave(3)) * [1, np.nan, 1]
-    close(model.predict(new), expected)
+    with pytest.warns(bh.BetahatWarning, match="lacks 'x', and is NaN, in row 1"):
+        close(model.predict(new), expected := model.predict(wave(3)) * [1, np.nan, 1])
     interval = model.predict_interval(new, level=0.8)
     close(interval.prediction, expected)
     assert interval.isna().sum(axis=1).tolist() == [0, 3, 0]
+
+
+@pytest.mark.parametrize("name", TREES)
+def test_trees_predict_a_gap_that_training_lacked_as_validation_does(name):
+    data = wave(60).assign(x=lambda d: d.x.mask(d.i == 50), g=lambda d: d.g.mask(d.i == 52))
+    model = MODELS[name](FORMULA, data[:48])
+    tested = bh.cross_validate(FORMULA, data, MODELS[name], cv="holdout", time="i").predictions
+    assert np.isfinite(tested[48:]).all()
+    close(model.predict(data[48:]), tested[48:])
+    assert model.predict_interval(data[48:], level=0.8).notna().all(axis=None)
+    with pytest.warns(bh.BetahatWarning, match="every predictor, in every row"):
+        model.predict(data.assign(x=np.nan, z=np.nan, g=None))
+
+
+@pytest.mark.parametrize("name", [name for name in MODELS if name not in ("absorbed", "iv")])
+def test_lags_need_their_earlier_rows(name):
+    panel = wave(120).assign(firm=lambda d: d.i % 6, t=lambda d: d.i // 6)
+    model = MODELS[name]("y ~ lag(x) + trailing_mean(z, 3)", panel, time="t", unit="firm")
+    for rows in (panel[-6:], panel[-12:], panel[-1:]):
+        for predict in (model.predict, model.predict_interval):
+            with pytest.raises(bh.BetahatError, match="needs the earlier rows"):
+                predict(rows)
+    with pytest.warns(bh.BetahatWarning, match="12 rows"):
+        close(model.predict(panel[-18:])[-6:], model.predict(panel)[-6:])
 
 
 @pytest.mark.parametrize("name", MODELS)

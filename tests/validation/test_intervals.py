@@ -45,12 +45,70 @@ def test_new_rows_are_treated_alike_by_every_model(fit, tmp_path):
     model, new = bh.load(tmp_path / "m.bh"), wave(3)[["g", "z", "x"]].assign(x=[0.1, np.nan, 1.5])
     with pytest.warns(bh.BetahatWarning, match="'x' is well outside.*1 row"):
         interval = model.predict_interval(new, level=0.8)
-    assert list(interval.isna().sum(axis=1)) == [0, 3, 0]
+    assert list(interval.isna().sum(axis=1)) == [0, 0 if model.keeps_missing else 3, 0]
     assert list(model.extrapolates(new)) == [False, False, True]
     with pytest.raises(bh.BetahatError, match="'g' is 'q'"):
         model.predict(new.assign(g="q"))
     with pytest.raises(bh.BetahatError, match="too few to calibrate"):
         model.predict_interval(new, level=0.999)
+
+
+def in_groups(groups, effects, rng):
+    x = rng.normal(size=groups.size)
+    return pd.DataFrame({"g": groups, "x": x, "y": x + effects[groups] + rng.normal(size=x.size)})
+
+
+def coverage_and_width(model, new):
+    interval = model.predict_interval(new, kind="conformal")
+    return new.y.between(interval.low, interval.high).mean(), (interval.high - interval.low).mean()
+
+
+def test_few_groups_still_cover_the_rows_of_new_groups():
+    rng, figures = np.random.default_rng(0), []
+    for _ in range(100):
+        data = in_groups(np.arange(300) % 15, 2 * rng.normal(size=15), rng)
+        new = in_groups(np.arange(500), 2 * rng.normal(size=500), rng)
+        figures.append(coverage_and_width(bh.ols("y ~ x", data, cluster="g"), new))
+    coverage, width = np.mean(figures, axis=0)
+    assert coverage >= 0.93
+    assert width <= 1.2 * 3.92 * np.sqrt(5)
+
+
+@pytest.mark.parametrize(
+    ("formula", "options"),
+    [
+        ("y ~ x", {"absorb": "g", "cluster": "g"}),
+        ("y ~ x + factor(g)", {"cluster": "g"}),
+        ("y ~ x", {"absorb": "g", "cluster": "region"}),
+        ("y ~ x", {"absorb": "g", "time": "g", "unit": "unit"}),
+    ],
+)
+def test_a_model_of_known_groups_is_calibrated_on_further_rows_of_them(formula, options):
+    rng = np.random.default_rng(0)
+    effects = 5 * rng.normal(size=15)
+    data, new = (in_groups(np.arange(1500) % 15, effects, rng) for _ in range(2))
+    data = data.assign(region=data.g // 3, unit=np.arange(1500) // 15)
+    coverage, width = coverage_and_width(bh.ols(formula, data, **options), new)
+    assert 0.93 <= coverage <= 0.97
+    close(width, 3.92, 0.08)
+
+
+def test_intervals_follow_an_sd_that_grows_with_a_skewed_predictor():
+    rng, covered = np.random.default_rng(0), []
+    for _ in range(40):
+        x = rng.lognormal(0, 0.7, 1300)
+        data = pd.DataFrame({"x": x, "y": x + x * rng.normal(size=x.size)})
+        model, new = bh.ols("y ~ x", data[:300]), data[300:].sort_values("x")
+        covered.append([coverage_and_width(model, rows)[0] for rows in (new[:100], new[-100:])])
+    close(np.mean(covered, axis=0), [0.95, 0.95], 0.025)
+
+
+def test_a_row_is_not_judged_by_a_prediction_that_its_own_error_moved():
+    rng = np.random.default_rng(0)
+    data, new = (in_groups(np.arange(2000) % 2, np.zeros(2), rng) for _ in range(2))
+    coverage, width = coverage_and_width(bh.ols("y ~ 1", data), new)
+    assert 0.93 <= coverage <= 0.97
+    close(width, 3.92 * np.sqrt(2), 0.06)
 
 
 def test_over_time_the_calibration_walks_forward_and_says_so():

@@ -120,10 +120,12 @@ def encode_new(
     table: Table,
     earlier: Encoded | None = None,
     changed: Set[str] = frozenset(),
+    keeps_missing: bool = False,
 ) -> tuple[Encoded, BoolArray]:
     """New rows as the model sees them, and which of them lack a value that it needs.
 
     `earlier` is the encoding of a table that differs only in the `changed` inputs.
+    `keeps_missing` is for a model that can predict without any of its predictors.
     """
     if earlier is None:
         _require_columns(blueprint, table)
@@ -140,7 +142,9 @@ def encode_new(
         column = evaluator.labels(node) if variable.kind == "factor" else evaluator.column(node)
         _require_distinct_ids(variable, node, column, table)
         if not _is_complete(column):
-            unusable |= evaluator.checked(node, column) & (not variable.allows_missing)
+            gaps = evaluator.checked(node, column)
+            if not (keeps_missing or variable.allows_missing):
+                unusable |= gaps
         values.append(as_variable(variable, node, column))
     return Encoded(blueprint, tuple(values), offset_of(nodes, offsets)), unusable
 

@@ -14,7 +14,16 @@ from betahat.data.calendar.timeline import Timeline
 from betahat.data.column import Column, flags
 from betahat.data.table import Table
 from betahat.formula import bases
-from betahat.formula.functions import FUNCTIONS, TAKES_TEXT, Site, Value, listed, numeric, wrap
+from betahat.formula.functions import (
+    COLUMN_ARGUMENTS,
+    FUNCTIONS,
+    TAKES_TEXT,
+    Site,
+    Value,
+    listed,
+    numeric,
+    wrap,
+)
 from betahat.formula.logic import LOGIC, among, apply_logic
 from betahat.formula.syntax import Call, Constant, Name, Node, Operation, Sum
 from betahat.formula.timeline import TIME_FUNCTIONS, inputs_of, is_over_time
@@ -35,6 +44,15 @@ _OUT_OF_DOMAIN = {
     "exp": "is too large",
     "returns": "was not positive",
 }
+_FOR_A_SECOND_COLUMN = {
+    **dict.fromkeys(
+        ("mean", "median", "sd", "scale"),
+        "It does not work by group: make that column in the data.",
+    ),
+    "min": "For the smaller of two in each row, use pmin().",
+    "max": "For the larger of two in each row, use pmax().",
+    **dict.fromkeys(TIME_FUNCTIONS, "The time and the units are options of the fit."),
+}
 _LONGEST_RANGE = 10_000
 
 
@@ -46,9 +64,21 @@ def _no_timeline() -> Timeline:
 
 
 def require_known(call: Call) -> None:
+    if call.function == "offset":
+        raise FormulaError(f"Add {call.text} as a term of its own, with one argument.")
     if call.function not in FUNCTIONS and call.function not in (*TIME_FUNCTIONS, "c"):
         hint = suggest(call.function.rpartition(".")[2], [*FUNCTIONS, *TIME_FUNCTIONS])
         raise FormulaError(f"Unknown function {call.function}() in the formula. {hint}")
+
+
+def _require_constants(call: Call, arguments: dict[str, Value]) -> None:
+    for name, value in arguments.items():
+        if isinstance(value, Column) and name not in COLUMN_ARGUMENTS:
+            cure = _FOR_A_SECOND_COLUMN.get(call.function, "Write a constant there.")
+            raise FormulaError(
+                f"In {call.text}, {name.replace('_', '.')} is given a column, and must be the same"
+                f" for every row. {cure}"
+            )
 
 
 class Evaluator:
@@ -110,14 +140,13 @@ class Evaluator:
             case Operation(operator="!", children=(inner,)):
                 return apply_logic(node, "==", self.value(inner), 0.0, False)
             case Operation(operator="%in%", children=(left, right)):
-                return flags(
-                    among(
-                        node,
-                        self.labels(left),
-                        listed(self.value(right)),
-                        self.training is not None,
+                if isinstance(wanted := self.value(right), Column):
+                    raise FormulaError(
+                        f"{node.text} needs constants on its right, as in c(1, 2). To compare two"
+                        " columns, use ==."
                     )
-                )
+                is_fitting = self.training is not None
+                return flags(among(node, self.labels(left), listed(wanted), is_fitting))
             case Operation(
                 operator=":", children=(Constant(value=float(first)), Constant(value=float(last)))
             ) if 0 <= last - first < _LONGEST_RANGE:
@@ -177,17 +206,23 @@ class Evaluator:
             raise FormulaError(
                 f"In {node.text}: {error}. Write {node.function}({', '.join(known)})."
             ) from None
+        _require_constants(node, bound.arguments)
         try:
             return function(*bound.args, **bound.kwargs)
         except OptionError as error:
             raise FormulaError(f"In {node.text}: {error}") from None
 
-    def _lacking(self, source: Node) -> BoolArray:
+    def lacking(self, source: Node, counts_cells: bool = True) -> BoolArray:
+        """The rows in which an input is missing, for want of another period's row or of a cell."""
         if isinstance(source, Name) or self._is_supplied(source):
+            if not counts_cells:
+                return np.zeros(self.table.n_rows, bool)
             return self.table.raw(getattr(source, "name", source.text)).missing()
         assert isinstance(source, Call)
         inner = [
-            self._lacking(node) for child in source.children for node in inputs_of(child).values()
+            self.lacking(node, counts_cells)
+            for child in source.children
+            for node in inputs_of(child).values()
         ]
         traced = self._call(source, Column(np.where(np.any(inner, axis=0), np.nan, 1.0)))
         assert isinstance(traced, Column)
@@ -197,7 +232,7 @@ class Evaluator:
         """By input, the rows in which `column`, the value of `node`, is missing for want of it."""
         if not (missing := column.missing()).any():
             return {}
-        return {name: missing & self._lacking(source) for name, source in inputs_of(node).items()}
+        return {name: missing & self.lacking(source) for name, source in inputs_of(node).items()}
 
     def require_defined(self, node: Node, column: Column, rows: BoolArray | None = None) -> None:
         """Raise if, in any of `rows`, `column` is infinite or undefined and no input is missing."""

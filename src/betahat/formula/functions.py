@@ -27,7 +27,9 @@ class Site:
     learned: dict[str, FloatArray]
     training: BoolArray | slice | None  # None once fitted
 
-    def learn(self, x: FloatArray, estimate: Callable[[Values], FloatArray]) -> FloatArray:
+    def learn(
+        self, x: FloatArray, estimate: Callable[[Values], FloatArray], must_vary: bool = True
+    ) -> FloatArray:
         text = self.node.text
         if text not in self.learned:
             if isinstance(self.learned, Lessons):
@@ -36,7 +38,7 @@ class Site:
                 raise FormulaError(f"The model has no constants for {text}. Fit it again.")
             else:
                 values = Values((sample := x[self.training])[np.isfinite(sample)])
-            if not values.points.size or values.points.min() == values.points.max():
+            if not values.points.size or (must_vary and np.ptp(values.points) == 0):
                 raise DataError(f"{text} needs values that vary, and has none. Remove it.")
             self.learned[text] = estimate(values)
         return self.learned[text]
@@ -84,6 +86,8 @@ def _pairwise(ufunc: Callable[[Any, Any], Any]) -> Callable[[Site, Value, Value]
 
 
 def _log(site: Site, x: Value, base: Value | None = None) -> Value:
+    if base == 1:
+        raise FormulaError(f"{site.node.text} has the base 1. For log(1 + x), write log1p(x).")
     logs = np.log(numeric(x, site.node.text))
     return wrap(logs if base is None else logs / np.log(number_in("base", base, 0)))
 
@@ -111,6 +115,8 @@ def _if_else(site: Site, test: Value, yes: Value, no: Value) -> Value:
 
 def _factor(site: Site, x: Value, levels: Value | None = None, ref: Value | None = None) -> Value:
     column = site.column(x).categorical()
+    if isinstance(ref, tuple) and len(ref) > 1:
+        raise FormulaError(f"{site.node.text} has several reference levels. Give one.")
     if levels is None and ref is None:
         return column
     order = list(column.levels if levels is None else dict.fromkeys(map(label_of, listed(levels))))
@@ -249,9 +255,33 @@ def _scale(site: Site, x: Value, center: Value = True, scale: Value = True) -> V
 
 def _summary(statistic: Callable[[Values], Any]) -> Callable[..., Value]:
     """A statistic of the training rows, which new data reuses instead of taking its own."""
-    return lambda site, x, na_rm=True: float(
-        site.learn(site.vector(x), lambda v: np.array([statistic(v)]))[0]
+
+    def summary(site: Site, x: Value, na_rm: Value = True) -> float:
+        if not isinstance(na_rm, bool):
+            raise FormulaError(
+                f"{site.node.text} summarises one column, and takes nothing else but na.rm = TRUE."
+                " To bound each row's value, use pmin() or pmax()."
+            )
+        values = site.vector(x)
+        if not na_rm and site.training is not None and np.isnan(values).any():
+            raise DataError(f"{site.node.text} is missing, as some values are. Remove na.rm.")
+        return float(site.learn(values, lambda known: np.array([statistic(known)]))[0])
+
+    return summary
+
+
+def _impute(site: Site, x: Value) -> Value:
+    values = site.vector(x)
+    (median,) = site.learn(
+        values, lambda known: np.array([np.median(known.points)]), must_vary=False
     )
+    return Column(np.where(np.isnan(values), median, values))
+
+
+def _add_na(site: Site, x: Value) -> Value:
+    column = site.column(x).categorical()
+    levels = tuple(dict.fromkeys([*column.levels, "NA"]))
+    return Column(np.where(column.missing(), levels.index("NA"), column.values), "category", levels)
 
 
 def _as_flag(site: Site, x: Value) -> Value:
@@ -290,6 +320,8 @@ FUNCTIONS: dict[str, Callable[..., Value]] = {
     "as.factor": _factor,
     "C": _factor,
     "relevel": _relevel,
+    "addNA": _add_na,
+    "impute": _impute,
     "cut": _cut,
     "is.na": lambda site, x: flags(site.column(x).missing()),
     "round": lambda site, x, digits=0.0: Column(
@@ -306,6 +338,8 @@ FUNCTIONS: dict[str, Callable[..., Value]] = {
     "median": _summary(lambda known: np.median(known.points)),
     "sd": _summary(lambda known: known.spread(known.mean())),
 }
-TAKES_TEXT = ("factor", "as.factor", "C", "relevel", "as.numeric", "as.integer", "is.na")
+COLUMN_ARGUMENTS = ("x", "y", "test", "yes", "no")  # every other argument is a constant
+TAKES_TEXT = ("factor", "as.factor", "C", "relevel", "addNA", "as.numeric", "as.integer", "is.na")
 # The functions that learn from the data, by what they need of it.
-BY_MOMENTS, BY_ORDER = ("poly", "scale", "mean", "sd"), ("ns", "bs", "median", "min", "max")
+BY_MOMENTS = ("poly", "scale", "mean", "sd")
+BY_ORDER = ("ns", "bs", "median", "impute", "min", "max")

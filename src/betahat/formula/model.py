@@ -1,7 +1,6 @@
 """What every fitted regression model shares."""
 
 import contextlib
-import warnings
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, ClassVar, Self
@@ -10,7 +9,7 @@ import numpy as np
 
 from betahat.core import upward
 from betahat.core.arrays import BoolArray, FloatArray, IntArray
-from betahat.core.errors import BetahatWarning, DataError
+from betahat.core.errors import DataError, TooFewRowsError
 from betahat.core.files import FilePath, as_path
 from betahat.core.options import confidence_level, flag, strict_options
 from betahat.core.results import NOT_SAVED, Plottable
@@ -120,13 +119,17 @@ class Model(Plottable, ABC):
     def predict(self, data: Data, *, original_units: bool = False) -> FloatArray:
         """One prediction for each row, on the scale of the formula's left side.
 
-        Columns are matched by name, and a row that lacks a needed value gives NaN. For an outcome
-        such as log(y), `original_units` gives the mean of y, corrected for the retransformation.
+        Columns are matched by name, and a row that lacks a needed value gives NaN, with a warning;
+        trees predict without it. For an outcome such as log(y), `original_units` gives the mean of
+        y, corrected for the retransformation.
         """
         new = self.new_rows(data)
         predictions = self.predict_encoded(new.encoded, new.rows, new.count)
-        if not flag("original_units", original_units):
-            return new.spread(predictions, with_offset=True)
+        if flag("original_units", original_units):
+            return self._in_original_units(new, predictions)
+        return new.spread(predictions, with_offset=True)
+
+    def _in_original_units(self, new: NewRows, predictions: FloatArray) -> FloatArray:
         inverse = Inverse.of(self.blueprint.response)
         sizes = self.calibration.size(new.encoded, new.rows, predictions)
         return inverse.mean(
@@ -159,11 +162,10 @@ class Model(Plottable, ABC):
         low, high = predictions - margins, predictions + margins
         if flag("original_units", original_units):
             inverse = Inverse.of(self.blueprint.response)
-            # The warnings were just given.
-            with warnings.catch_warnings(action="ignore", category=BetahatWarning):
-                predictions = self.predict(new.table, original_units=True)
-                low = inverse(low)
-                high = inverse(high)
+            if new.encoded.offset is not None:
+                predictions = predictions - new.encoded.offset
+            predictions = self._in_original_units(new, predictions[new.rows])
+            low, high = inverse(low), inverse(high)
         return new.table.frame({"prediction": predictions, "low": low, "high": high})
 
     @property
@@ -172,6 +174,13 @@ class Model(Plottable, ABC):
         if self.deferred.calibration is None:
             self.deferred.calibration = upward.calibrate(self, self.training_rows().sampled)
         return self.deferred.calibration
+
+    def can_calibrate(self, level: float) -> bool:
+        """Whether enough rows can be held out for a conformal interval at that level."""
+        try:
+            return self.calibration.reaches(level)
+        except TooFewRowsError:
+            return False
 
     @property
     def ranges(self) -> dict[str, tuple[float, float]]:
@@ -185,8 +194,9 @@ class Model(Plottable, ABC):
         return method == "predict_interval" or bool(options.get("original_units"))
 
     def new_rows(self, data: Data) -> NewRows:
-        """Rows to predict, with a warning if they lie far outside the training range."""
-        new = NewRows.of(self.blueprint, data)
+        """Rows to predict, with a warning if they lack values or lie far outside the training range."""
+        new = NewRows.of(self.blueprint, data, self.keeps_missing)
+        new.warn_of_gaps()
         warn_if_far_outside(self.blueprint, self.ranges, new.table, self.kind)
         return new
 
@@ -236,7 +246,8 @@ class Model(Plottable, ABC):
 
     def labelled_rows(self, data: Data) -> tuple[Encoded, IntArray, FloatArray]:
         """Of a test set, the rows that can be predicted and have an outcome, and that outcome."""
-        new, node = NewRows.of(self.blueprint, data), parse(self.blueprint.response)
+        new = NewRows.of(self.blueprint, data, self.keeps_missing)
+        node = parse(self.blueprint.response)
         evaluator = evaluator_for(self.blueprint, new.table)
         usable = np.zeros(new.table.n_rows, bool)
         usable[new.rows] = True
@@ -317,7 +328,7 @@ class Model(Plottable, ABC):
             stream = Stream(
                 source,
                 self.blueprint,
-                self._terms(),
+                self.formula_terms(),
                 roles,
                 self.sample.notes,
                 self.n_jobs,
@@ -330,7 +341,8 @@ class Model(Plottable, ABC):
             )
         return self.with_rows(stream)
 
-    def _terms(self) -> Terms:
+    def formula_terms(self) -> Terms:
+        """Its terms as they were when it was fitted, with any absorbed effects."""
         plan, offsets = self.blueprint, tuple(map(parse, self.blueprint.offsets))
         return Terms(
             plan.formula,
@@ -343,7 +355,7 @@ class Model(Plottable, ABC):
 
     def assemble_again(self, table: Table, roles: Roles) -> Design:
         """The design of this model's terms on a table."""
-        return assemble(self._terms(), table, roles, self.n_jobs, self.keeps_missing)
+        return assemble(self.formula_terms(), table, roles, self.n_jobs, self.keeps_missing)
 
     def complete(self) -> None:
         """Do the deferred work that a saved model cannot do without its rows."""

@@ -4,10 +4,25 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from betahat.core.arrays import FloatArray
+from betahat.core.arrays import BoolArray, FloatArray
+from betahat.core.errors import DataError, abbreviate, name_rows
+from betahat.core.rows import naming_rows
+from betahat.core.warning import warn
 from betahat.data.table import Data, Table, as_table
 from betahat.formula.blueprint import Blueprint
-from betahat.formula.encoding import Encoded, Rows, encode_new
+from betahat.formula.encoding import Encoded, Rows, encode_new, evaluator_for
+from betahat.formula.timeline import is_over_time, reach_of
+
+
+def _without_history(blueprint: Blueprint, table: Table) -> dict[str, BoolArray]:
+    """By term such as lag(x), the rows for which the table lacks the other periods' rows."""
+    evaluator = evaluator_for(blueprint, table)
+    lacking = {
+        name: evaluator.lacking(node, counts_cells=False)
+        for name, node in blueprint.inputs.items()
+        if is_over_time(node)
+    }
+    return {name: rows for name, rows in lacking.items() if rows.any()}
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,15 +33,62 @@ class NewRows:
     encoded: Encoded
     rows: Rows
     count: int
+    without_history: dict[str, BoolArray]
 
     @classmethod
-    def of(cls, blueprint: Blueprint, data: Data) -> "NewRows":
+    def of(cls, blueprint: Blueprint, data: Data, keeps_missing: bool = False) -> "NewRows":
+        """`keeps_missing` is for a model that can predict a row that lacks a predictor."""
         table = as_table(data)
-        encoded, unusable = encode_new(blueprint, table)
+        with naming_rows(table.row_names):
+            encoded, unusable = encode_new(blueprint, table, keeps_missing=keeps_missing)
+        without_history = _without_history(blueprint, table)
+        for name, lacking in without_history.items():
+            if lacking.all():
+                side = "later" if reach_of(blueprint.inputs[name]) > 0 else "earlier"
+                raise DataError(
+                    f"The model has lags, so the new data needs the {side} rows, and {name} finds"
+                    f" them for no row. Add them, or a column named {name!r}."
+                )
         if not unusable.any():
-            return cls(table, encoded, slice(0, table.n_rows), table.n_rows)
+            return cls(table, encoded, slice(0, table.n_rows), table.n_rows, without_history)
         rows = np.flatnonzero(~unusable)
-        return cls(table, encoded, rows, rows.size)
+        return cls(table, encoded, rows, rows.size, without_history)
+
+    def warn_of_gaps(self) -> None:
+        """Say which predictions are NaN, or rest on less than the caller may think."""
+        is_predicted = np.zeros(self.table.n_rows, bool)
+        is_predicted[self.rows] = True
+        if not is_predicted.all():
+            warn(
+                f"The prediction lacks {self._missing_inputs(~is_predicted)}, and is NaN, in"
+                f" {self._named(~is_predicted)}. Fill in the values"
+                + (", or add the earlier rows." if self.without_history else ".")
+            )
+        is_blind = is_predicted & np.any(list(self.without_history.values()), axis=0)
+        if is_blind.any():
+            warn(
+                f"The prediction lacks the earlier rows for {abbreviate(list(self.without_history))}"
+                f" in {self._named(is_blind)}, and treats that as a gap. Add them."
+            )
+        elif self.count > 1 and self._has_no_predictor():
+            warn("The prediction lacks every predictor, in every row. Check the new data.")
+
+    def _named(self, rows: BoolArray) -> str:
+        return name_rows(np.flatnonzero(rows), self.table.row_names)
+
+    def _has_no_predictor(self) -> bool:
+        variables = self.encoded.blueprint.variables
+        for variable, values in zip(variables, self.encoded.values, strict=True):
+            for own in (values[..., :1], values):  # the first row nearly always settles it
+                if not (own < 0 if variable.kind == "factor" else np.isnan(own)).all():
+                    return False
+        return bool(variables)
+
+    def _missing_inputs(self, rows: BoolArray) -> str:
+        blueprint = self.encoded.blueprint
+        evaluator = evaluator_for(blueprint, self.table)
+        inputs = blueprint.inputs.items()
+        return abbreviate([name for name, node in inputs if evaluator.lacking(node)[rows].any()])
 
     def spread(self, values: FloatArray, with_offset: bool = False) -> FloatArray:
         if self.count < self.table.n_rows:

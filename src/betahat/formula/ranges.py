@@ -1,12 +1,12 @@
 """Noticing predictions outside the range of the training data."""
 
-import warnings
 from collections.abc import Iterator
 
 import numpy as np
 
 from betahat.core.arrays import Array, BoolArray
-from betahat.core.errors import BetahatWarning, abbreviate, counted
+from betahat.core.errors import abbreviate, counted
+from betahat.core.warning import warn
 from betahat.data.table import Table
 from betahat.formula.blueprint import Blueprint
 from betahat.formula.design import Design
@@ -78,9 +78,7 @@ def warn_if_far_outside(blueprint: Blueprint, ranges: Ranges, table: Table, kind
             else "This model stays flat out there"
         )
         count = int(np.logical_or.reduce(list(beyond.values())).sum())
-        warnings.warn(
+        warn(
             f"Extrapolation: {abbreviate(list(beyond))} is well outside its training range in "
-            f"{counted(count, 'row')}. {risk}. model.extrapolates(data) marks such rows.",
-            BetahatWarning,
-            stacklevel=5,
+            f"{counted(count, 'row')}. {risk}. model.extrapolates(data) marks such rows."
         )

@@ -5,18 +5,20 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
+from scipy import special
 
 from betahat.core.arrays import Array, FloatArray
+from betahat.core.caller import option
 from betahat.core.errors import DataError
 from betahat.formula.encoding import Encoded, Rows
 
 PREDICTION = -1
-Shape = Literal["rising", "outward", "tails", "missing", "level"]
+Shape = Literal["rising", "outward", "tails", "power", "missing", "level"]
 
 
 @dataclass(frozen=True, eq=False)
 class SpreadTerm:
-    """One term of the log of the errors' size, in a variable's rank or in one of its levels."""
+    """One term of the log of the errors' size, in a variable's rank, its log or one of its levels."""
 
     variable: int  # or PREDICTION
     shape: Shape
@@ -28,6 +30,9 @@ class SpreadTerm:
             return (values == self.knots[0]).astype(np.float64)
         if self.shape == "missing":
             return np.isnan(values).astype(np.float64)
+        if self.shape == "power":  # ranks would flatten the long tail of a skewed variable
+            middle = self.knots[self.knots.size // 2]
+            return np.nan_to_num(np.log(np.maximum(values, self.knots[0]) / middle))
         rank = np.nan_to_num(np.interp(values, self.knots, np.linspace(-1, 1, self.knots.size)))
         return {"rising": rank, "outward": np.abs(rank), "tails": rank**3}[self.shape]
 
@@ -40,13 +45,17 @@ def values_of(variable: int, encoded: Encoded, rows: Rows, predictions: FloatArr
 
 @dataclass(frozen=True, eq=False)
 class Calibration:
-    """`scores` are evenly spaced quantiles of outcome less prediction, over the errors' size."""
+    """`scores` are evenly spaced quantiles of outcome less prediction, over the errors' size.
+
+    Where the errors move together, in groups or over time, they are worth only `df` independent ones.
+    """
 
     terms: tuple[SpreadTerm, ...]
     log_limits: tuple[float, float]
     scores: FloatArray
     n_scored: int
     source: str
+    df: float = math.inf
 
     def size(self, encoded: Encoded, rows: Rows, predictions: FloatArray) -> FloatArray:
         logs = np.zeros(predictions.size)
@@ -54,16 +63,23 @@ class Calibration:
             logs += term.weight * term.column(values_of(term.variable, encoded, rows, predictions))
         return np.exp(np.clip(logs, *self.log_limits))
 
+    def _rank(self, level: float) -> int:
+        return math.ceil((self.n_scored + 1) * level - 1e-9)
+
+    def reaches(self, level: float) -> bool:
+        return self._rank(level) <= self.n_scored
+
     def half_width(self, level: float) -> float:
-        """The conformal quantile of the scores' sizes."""
-        needed = math.ceil((self.n_scored + 1) * level - 1e-9)
-        if needed > self.n_scored:
+        """The conformal quantile of the scores' sizes, widened as Student's t is if they are dependent."""
+        if not self.reaches(level):
+            most = math.floor(100 * self.n_scored / (self.n_scored + 1)) / 100
             raise DataError(
                 f"Only {self.n_scored:,} rows could be held out, too few to calibrate a"
-                f" {level * 100:g}% interval. Use"
-                f" level={math.floor(100 * self.n_scored / (self.n_scored + 1)) / 100} or less, or"
-                " more rows."
+                f" {level * 100:g}% interval. Use {option('level', most)} or less, or more rows."
             )
-        return float(
-            np.sort(np.abs(self.scores))[-(-needed * self.scores.size // self.n_scored) - 1]
-        )
+        place = math.ceil(self._rank(level) * self.scores.size / self.n_scored)
+        quantile = float(np.sort(np.abs(self.scores))[place - 1])
+        if self.df >= self.n_scored:
+            return quantile
+        dependent, independent = special.stdtrit([self.df, self.n_scored], (1 + level) / 2)
+        return quantile * float(dependent / independent)

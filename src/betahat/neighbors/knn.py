@@ -17,7 +17,7 @@ from betahat.formula.encoding import UNSEEN_CODE, Encoded, Rows, part_of
 from betahat.formula.model import FlexibleModel, attached
 from betahat.formula.roles import Vector
 from betahat.neighbors.search import Neighborhood
-from betahat.resampling.folds import generator, inner_folds
+from betahat.resampling.folds import generator, held_out_outcome, inner_folds
 
 MAX_COORDINATES = 500_000_000
 _WEIGHTINGS = ("uniform", "distance")
@@ -194,25 +194,22 @@ def _validate(
     )
     ks = np.unique(np.geomspace(1, max(most, 1), 40).round().astype(np.int64))
     by_distance = settings.weighting == "distance"
-    tested, predictions = [], []
+    tested, errors = [], []
     for fold in folds:
         tested.append(test := rng.permutation(fold.test)[: _VALIDATION_ROWS // len(folds)])
         part = design.restricted(fold.train)
         space, _, own = _locate(part, settings)
-        queries = space.place(
-            _coordinates(part.encoded, design.selection.positions[test], test.size)
-        )
-        predictions.append(own.predict(queries, ks, by_distance, design.n_jobs))
+        positions = design.selection.positions[test]
+        queries = space.place(_coordinates(part.encoded, positions, test.size))
+        predictions = own.predict(queries, ks, by_distance, design.n_jobs)
+        errors.append(predictions - held_out_outcome(part, positions))
     if not folds:
         tested.append(test := rng.permutation(design.n_rows)[:_VALIDATION_ROWS])
         left_out = np.column_stack([weights[test], (weights * outcome)[test]])
-        predictions.append(
-            neighborhood.predict(rows[test], ks, by_distance, design.n_jobs, left_out)
-        )
-    test = np.concatenate(tested)
-    return ks, np.sqrt(
-        np.square(np.hstack(predictions) - outcome[test]) @ weights[test] / weights[test].sum()
-    )
+        predictions = neighborhood.predict(rows[test], ks, by_distance, design.n_jobs, left_out)
+        errors.append(predictions - outcome[test])
+    shares = weights[np.concatenate(tested)]
+    return ks, np.sqrt(np.square(np.hstack(errors)) @ shares / shares.sum())
 
 
 def fit_knn(design: Design, settings: KnnSettings) -> KnnModel:

@@ -7,35 +7,67 @@ from dataclasses import replace
 
 import numpy as np
 
-from betahat.core.arrays import FloatArray, IntArray, sample_of
-from betahat.core.errors import DataError
+from betahat.core.arrays import BoolArray, FloatArray, IntArray, sample_of
+from betahat.core.errors import TooFewRowsError
 from betahat.core.progress import progress
 from betahat.formula.design import Design
-from betahat.formula.model import Model
+from betahat.formula.model import FlexibleModel, Model
+from betahat.formula.selection import Selection
 from betahat.formula.spread import PREDICTION, Calibration, Shape, SpreadTerm, values_of
-from betahat.resampling.folds import inner_folds
+from betahat.resampling.dependence import effective_size
+from betahat.resampling.folds import Fold, KFold, held_out_outcome, inner_folds
 
 _MOST_ROWS, _MOST_SCORES = 20_000, 999
 _MOST_TERMS, _MOST_VARIABLES, _MOST_LEVELS = 10, 100, 20
+_SPELLS = 10
+_FEWEST_ACCEPTED = 19  # for a 95% interval
+
+
+def _has_new_level(design: Design, fold: Fold) -> BoolArray:
+    """For each tested row, whether `predict` would refuse it for a level that was not trained on."""
+    is_new = np.zeros(fold.test.size, bool)
+    for variable, values in zip(design.blueprint.variables, design.encoded.values, strict=True):
+        if variable.kind == "factor":
+            codes = design.selection.take(values)
+            is_new |= (codes[fold.test] >= 0) & ~np.isin(codes[fold.test], codes[fold.train])
+    return is_new
+
+
+def _holds_out_levels(design: Design, n_splits: int) -> bool:
+    """Whether the groups or periods that the folds hold out are, in the main, levels of the model."""
+    is_new = [_has_new_level(design, fold) for fold in inner_folds(design, n_splits, 0)]
+    return bool(is_new and np.concatenate(is_new).mean() > 0.5)
+
+
+def _refitted_errors(model: Model, design: Design, folds: list[Fold]) -> FloatArray:
+    errors, is_refused = np.full(design.n_rows, np.nan), np.zeros(design.n_rows, bool)
+    with progress("Calibrating intervals", len(folds)) as advance:
+        for fold in reversed(folds):
+            part, rows = design.restricted(fold.train), design.selection.positions[fold.test]
+            predictions = model.refit(part).predict_held_out(part.encoded, rows)
+            errors[fold.test] = predictions - held_out_outcome(part, rows)
+            is_refused[fold.test] = _has_new_level(design, fold)
+            advance(1)
+            if np.isfinite(errors).sum() >= _MOST_ROWS:
+                break
+    if np.isfinite(errors[~is_refused]).sum() >= _FEWEST_ACCEPTED:
+        errors[is_refused] = np.nan
+    return errors
 
 
 def held_out_errors(model: Model, design: Design) -> tuple[FloatArray, str]:
     """Prediction less outcome for the rows that could be held out, NaN for the rest."""
+    n_splits = 10 if design.n_rows < 500 else 5
+    if design.selection.is_dependent and _holds_out_levels(design, n_splits):
+        # Such a model predicts only further rows of the groups that it knows.
+        by_row = KFold(min(n_splits, design.n_rows)).folds(np.arange(design.n_rows), "row", 0)
+        return _refitted_errors(model, design, list(by_row)), "rows held out within their groups"
     if (errors := model.out_of_bag_errors(design)) is not None:
-        return errors, "rows that the fit held out"
-    errors = np.full(design.n_rows, np.nan)
-    folds = inner_folds(design, 10 if design.n_rows < 500 else 5, 0)
-    with progress("Calibrating intervals", len(folds)) as advance:
-        for fold in reversed(folds):
-            part = design.restricted(fold.train)
-            predictions = model.refit(part).predict_held_out(
-                part.encoded, design.selection.positions[fold.test]
-            )
-            errors[fold.test] = predictions - design.outcome(fold.test)
-            advance(1)
-            if np.isfinite(errors).sum() >= _MOST_ROWS:
-                break
-    return errors, "rows held out of refits"
+        source = "rows that the fit held out"
+    else:
+        errors = _refitted_errors(model, design, inner_folds(design, n_splits, 0))
+        source = "rows held out of refits"
+    return errors, source if design.selection.periods is None else f"{source}, walking forward"
 
 
 def _candidates(
@@ -53,6 +85,8 @@ def _candidates(
             ]
         elif (present := values[~np.isnan(values)]).size:
             shapes: tuple[Shape, ...] = ("rising", "outward", "tails", "missing")
+            if np.quantile(present, 0.01) > 0:
+                shapes += ("power",)
             terms = [
                 SpreadTerm(variable, shape, np.quantile(present, np.linspace(0.01, 0.99, 21)))
                 for shape in shapes
@@ -66,10 +100,13 @@ def _candidates(
 
 
 def _fit_size(
-    candidates: list[tuple[SpreadTerm, FloatArray]], sizes: FloatArray
+    candidates: list[tuple[SpreadTerm, FloatArray]], sizes: FloatArray, selection: Selection
 ) -> tuple[tuple[SpreadTerm, ...], FloatArray]:
     """Add terms to a log-linear model of `sizes` while one is clearly better than chance."""
     columns = np.array([column for _, column in candidates]).reshape(-1, sizes.size)
+    groupings = [groups.codes for groups in selection.clusters]
+    if (periods := selection.periods) is not None:
+        groupings.append(periods.codes.astype(np.int64) * _SPELLS // max(periods.count, _SPELLS))
     chosen: list[int] = []
     weights, logs = np.zeros(1), np.zeros(sizes.size)
     while True:
@@ -82,11 +119,11 @@ def _fit_size(
         if len(chosen) >= min(_MOST_TERMS, sizes.size // 25, len(columns)):
             break
         rest = columns - (columns @ solver.T) @ basis
-        evidence = (
-            np.square(rest @ (ratios - 1))
-            / (np.square(rest).sum(axis=1) + 1e-6)
-            / (ratios.var() + 1e-12)
-        )
+        variances = (np.square(rest).sum(axis=1) + 1e-6) * (ratios.var() + 1e-12)
+        for codes in groupings:  # one odd group or spell is one piece of evidence
+            sums = np.array([np.bincount(codes, own) for own in rest * (ratios - 1)])
+            variances = np.maximum(variances, np.square(sums - sums.mean(axis=1)[:, None]).sum(1))
+        evidence = np.square(rest @ (ratios - 1)) / variances
         if evidence.max() < 2 + 1.5 * np.log(len(columns)):
             break
         chosen.append(int(evidence.argmax()))
@@ -102,18 +139,26 @@ def calibrate(model: Model, design: Design) -> Calibration:
     errors, source = held_out_errors(model, design)
     scored = np.flatnonzero(np.isfinite(errors))
     if scored.size < 2:
-        raise DataError(
+        raise TooFewRowsError(
             "There are too few rows to hold any out, so no interval can be calibrated. Add rows."
         )
     scored = scored[sample_of(scored.size, _MOST_ROWS)]
     errors, rows = errors[scored], design.selection.positions[scored]
-    candidates = _candidates(design, rows, design.outcome(scored) + errors)
-    terms, logs = _fit_size(candidates, np.abs(errors) / (np.abs(errors).mean() or 1.0))
-    scores = np.sort(-errors / np.exp(logs))
+    # A flexible model's own fit knows the row's error. So does a linear one's fit without the
+    # row, which leans away from it: where the model explains little, that is all that varies.
+    if isinstance(model, FlexibleModel):
+        predictions = design.outcome(scored) + errors
+    else:
+        predictions = model.predict_held_out(design.encoded, rows)
+    candidates = _candidates(design, rows, predictions)
+    selection = design.selection.subset(scored)
+    terms, logs = _fit_size(candidates, np.abs(errors) / (np.abs(errors).mean() or 1.0), selection)
+    scores = -errors / np.exp(logs)
+    df = effective_size(scores, selection)
+    scores.sort()
     if scores.size > _MOST_SCORES:
         scores = scores[((np.arange(_MOST_SCORES) + 0.5) * scores.size / _MOST_SCORES).astype(int)]
-    if design.selection.periods is not None:
-        source += ", walking forward"
     if design.source_rows is not None:
         source += ", in a seeded sample"
-    return Calibration(terms, (float(logs.min()), float(logs.max())), scores, scored.size, source)
+    limits = float(logs.min()), float(logs.max())
+    return Calibration(terms, limits, scores, scored.size, source, df)

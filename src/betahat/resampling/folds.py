@@ -2,19 +2,20 @@
 
 import itertools
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from betahat.core.arrays import BoolArray, IntArray
+from betahat.core.arrays import BoolArray, FloatArray, IntArray
+from betahat.core.caller import advice, option
 from betahat.core.errors import DataError, FormulaError, OptionError, counted, name_rows
 from betahat.core.options import number_in, one_of, seed, whole_number
+from betahat.data.calendar.finding import time_column
 from betahat.data.column import rank_values
 from betahat.data.convert import is_instance
 from betahat.data.table import Table
 from betahat.formula.design import Design
-from betahat.formula.roles import time_column
 from betahat.formula.stream import AnyDesign
 from betahat.formula.timeline import reach_of
 
@@ -96,7 +97,8 @@ class LeaveOneOut:
         _require_units(count := int(units.max()) + 1, 2, noun)
         if count * units.size > _MOST_FOLD_POSITIONS:
             raise DataError(
-                f"Leaving out each of {count:,} {noun}s would take as many fits. Use cv=10."
+                f"Leaving out each of {count:,} {noun}s would take as many fits. Use"
+                f" {option('cv', 10)}."
             )
         return (_fold(units == unit) for unit in range(count))
 
@@ -156,18 +158,18 @@ class WalkForward:
             if getattr(self, name) is not None:
                 whole_number(name, getattr(self, name), 1)
 
-    def steps(self, count: int, least_gap: int = 0) -> Iterator[tuple[int, int, int, int]]:
+    def steps(self, count: int) -> Iterator[tuple[int, int, int, int]]:
         """For each fold, where its training periods start and stop, and where its test periods do."""
-        gap = max(self.gap, least_gap)
+        gap = self.gap
         first = (self.min_train or self.window or max((count - gap) // 2, 1)) + gap
         _require_units(count, first + self.n_splits, "period")
         edges = first + (count - first) * np.arange(self.n_splits + 1) // self.n_splits
         for start, stop in itertools.pairwise(edges.tolist()):
             yield 0 if self.window is None else start - gap - self.window, start - gap, start, stop
 
-    def walk(self, periods: IntArray, least_gap: int = 0) -> Iterator[Fold]:
+    def walk(self, periods: IntArray) -> Iterator[Fold]:
         """The splits, given each row's period; each trains only on earlier periods."""
-        for earliest, end, start, stop in self.steps(int(periods.max()) + 1, least_gap):
+        for earliest, end, start, stop in self.steps(int(periods.max()) + 1):
             yield Fold(
                 np.flatnonzero((periods >= earliest) & (periods < end)),
                 np.flatnonzero((periods >= start) & (periods < stop)),
@@ -201,10 +203,8 @@ class WalkForward:
         kind = (
             "expanding" if self.window is None else f"sliding over {counted(self.window, 'period')}"
         )
-        return (
-            f"walk-forward in {counted(self.n_splits, 'step')}, {kind}"
-            + f", gap {self.gap}" * bool(self.gap)
-        )
+        text = f"walk-forward in {counted(self.n_splits, 'step')}, {kind}"
+        return f"{text}, gap {self.gap}" if self.gap else text
 
 
 Scheme = KFold | LeaveOneOut | Holdout | WalkForward
@@ -217,14 +217,19 @@ def _units(design: Design) -> tuple[IntArray, str]:
     return (clusters[0].codes, "group") if clusters else (np.arange(design.n_rows), "row")
 
 
-def choose_scheme(design: AnyDesign, cv: SchemeOption, default_splits: int = 5) -> Scheme:
+def choose_scheme(
+    design: AnyDesign, cv: SchemeOption, default_splits: int = 5, gap: int = 1
+) -> Scheme:
+    """`gap` is that of `Timing`, for other formulas that will share the scheme."""
     periods = design.selection.periods
+    if periods is not None:
+        gap = max(gap, design.timing.gap)
     if isinstance(cv, str):
         named = {"loo": LeaveOneOut(), "holdout": Holdout(), "walk-forward": WalkForward()}
         cv = named[one_of("cv", cv, list(named))]  # type: ignore[assignment]
     elif cv is None:
         units: Any = next(iter(design.selection.clusters), design.selection)
-        available = periods.count // 2 if periods else units.count
+        available = (periods.count - gap + 1) // 2 if periods else units.count
         cv = max(min(default_splits, available), 2)
     if not isinstance(cv, Scheme):
         if hasattr(cv, "split"):
@@ -233,41 +238,56 @@ def choose_scheme(design: AnyDesign, cv: SchemeOption, default_splits: int = 5) 
                 f" not another library's {type(cv).__name__}."
             )
         count = whole_number("cv", cv, 2)
-        return KFold(count) if periods is None else WalkForward(count)
+        cv = KFold(count) if periods is None else WalkForward(count)
     if periods is None and isinstance(cv, WalkForward):
         raise OptionError(
-            "Walking forward needs the order of the rows. Name their time column with time=."
+            "Walking forward needs the order of the rows. "
+            + advice("Name their time column with {time}.")
         )
     if periods is not None and isinstance(cv, KFold | LeaveOneOut):
         raise OptionError(
-            f"With time=, {cv} validation would train on the future. Use cv='walk-forward'."
+            f"With a time, {cv} validation would train on the future. Use"
+            f" {option('cv', 'walk-forward')}."
         )
+    if periods is not None and isinstance(cv, WalkForward):
+        return forward_scheme(cv, periods.count, gap)
     return cv
 
 
-def split(design: Design, scheme: Scheme, random_state: int = 0) -> list[Fold]:
-    periods = design.selection.periods
-    if periods is None:
-        assert not isinstance(scheme, WalkForward)
-        return list(scheme.folds(*_units(design), random_state))
-    for node in design.terms.variables:
+def require_no_future(design: Design) -> None:
+    for node in (*design.terms.offsets, *design.terms.variables):
         if reach_of(node) > design.timing.lead:
             raise FormulaError(
                 f"{node.text} lies further ahead than the outcome, so a test would see the future."
                 " Remove it."
             )
-    return list(
-        forward_scheme(scheme, periods.count, design.timing.lead).walk(
-            periods.codes, design.timing.lead
-        )
-    )
 
 
-def forward_scheme(scheme: Scheme, count: int, horizon: int) -> WalkForward:
+def split(design: Design, scheme: Scheme, random_state: int = 0, gap: int = 1) -> list[Fold]:
+    """`gap` is that of `Timing`, for other formulas that will share these folds."""
+    periods = design.selection.periods
+    if periods is None:
+        assert not isinstance(scheme, WalkForward)
+        return list(scheme.folds(*_units(design), random_state))
+    require_no_future(design)
+    forward = forward_scheme(scheme, periods.count, max(gap, design.timing.gap))
+    return list(forward.walk(periods.codes))
+
+
+def held_out_outcome(part: Design, rows: IntArray) -> FloatArray:
+    """The outcome less any offset at rows of the table, with the constants that a fold learned."""
+    offset = part.encoded.offset
+    return part.response[rows] if offset is None else part.response[rows] - offset[rows]
+
+
+def forward_scheme(scheme: Scheme, count: int, gap: int) -> WalkForward:
+    """For `count` periods, of which a tested one comes at least `gap` after those trained on."""
+    skipped = gap - 1
     if isinstance(scheme, Holdout):
-        return WalkForward(1, min_train=max(count - scheme.test_count(count) - horizon, 1))
+        min_train = max(count - scheme.test_count(count) - skipped, 1)
+        return WalkForward(1, gap=skipped, min_train=min_train)
     assert isinstance(scheme, WalkForward)
-    return scheme
+    return replace(scheme, gap=max(scheme.gap, skipped))
 
 
 def inner_folds(design: Design, n_splits: int, random_state: int) -> list[Fold]:

@@ -43,9 +43,8 @@ def segments_of(stream: Stream, scheme: Scheme, random_state: int) -> Segments |
     selection = stream.selection
     if selection.periods is not None:
         stream.require_time_order()
-        steps = np.array(
-            list(forward_scheme(scheme, selection.periods.count, 0).steps(selection.periods.count))
-        )
+        forward = forward_scheme(scheme, selection.periods.count, stream.timing.gap)
+        steps = np.array(list(forward.steps(selection.periods.count)))
         edges = np.unique([0, *np.maximum(steps, 0).ravel()])
         within = [
             np.flatnonzero((edges >= start) & (edges < stop))

@@ -18,6 +18,7 @@ KINDS = {
     "forest": ("betahat.trees.forests", "Forest"),
     "tree": ("betahat.trees.single", "SingleTree"),
     "knn": ("betahat.neighbors.knn", "KnnModel"),
+    "no_change": ("betahat.validation.no_change", "NoChangeModel"),
     "penalized": ("betahat.penalized.model", "PenalizedModel"),
     "iv": ("betahat.linear.iv", "IVModel"),
     "absorbed": ("betahat.linear.absorbed_model", "AbsorbedModel"),

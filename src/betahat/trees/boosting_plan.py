@@ -27,7 +27,9 @@ from betahat.trees.workspace import Growth, integer_masses
 
 _MOST_ROUNDS = 2_000
 _ROUNDS_WITHOUT_VALIDATION = 100
-_CELLS_PER_THREAD = 20_000  # of one split; with fewer, the threads' meetings cost more than they save
+_CELLS_PER_THREAD = (
+    20_000  # of one split; with fewer, the threads' meetings cost more than they save
+)
 _BLEND_STEPS = 10
 
 

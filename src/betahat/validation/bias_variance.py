@@ -19,7 +19,6 @@ from betahat.resampling.folds import Holdout, generator, split
 from betahat.validation.complexity import sweep
 from betahat.validation.curves import Curve
 from betahat.validation.learners import ModelOption
-from betahat.validation.trials import predict_rows
 
 _MOST_TEST_ROWS = 2_000
 
@@ -113,7 +112,8 @@ def bias_variance(
         for learner in plan.learners:
             models = [learner.fit(sample) for sample in samples]
             rest, variance = _decompose(
-                np.array([predict_rows(fit, design, test) for fit in models]) - target.outcome(test)
+                np.array([learner.predict(fit, design, test) for fit in models])
+                - target.outcome(test)
             )
             row = (
                 {"bias2_and_noise": rest, "variance": variance}

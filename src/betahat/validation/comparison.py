@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from betahat.core.caller import option
 from betahat.core.errors import DataError, OptionError
 from betahat.core.options import confidence_level, one_of, strict_options
 from betahat.core.progress import progress
@@ -17,23 +18,34 @@ from betahat.core.threads import quiet_blas, thread_count
 from betahat.data.frames import Frame, make_frame
 from betahat.data.sources.opening import source_of
 from betahat.data.table import Data
-from betahat.formula.assembly import build_design
 from betahat.formula.design import Design
 from betahat.formula.model import Model
 from betahat.formula.roles import Vector
-from betahat.formula.terms import expand
+from betahat.resampling.dependence import effective_size
 from betahat.resampling.folds import Scheme, SchemeOption, choose_scheme, split
 from betahat.validation import forecasts
 from betahat.validation.cross_validation import CrossValidation
+from betahat.validation.field import Field
 from betahat.validation.gaps import mean_and_covariance, simultaneous_margins
-from betahat.validation.learners import Learner, learner_of, learners_of
+from betahat.validation.learners import (
+    MEAN,
+    NO_CHANGE,
+    Learner,
+    learners_of,
+    shared_design,
+    with_fitted_roles,
+)
 from betahat.validation.on_workers import RemoteDesign
 from betahat.validation.trials import Trial, attempt, run_trial
 
-BASELINE = "mean"
+BASELINE = MEAN
 DEFAULT_MODELS = ("ols", "ridge", "lasso", "knn", "tree", "bagging", "forest", "boost")
-_MOST_LOSS = 1.25  # in few rows nearly everything ties, and simplicity is not worth more than this
 _SAME_ERROR = 1e-9
+# What simplicity is worth, as a share of the least RMSE. benchmarks/picks.py measures the result.
+_LEAST_ALLOWANCE, _MOST_ALLOWANCE = 0.01, 0.05
+# The shares that a model may gain by luck, times the number of rows. On noise, the leader gains
+# more on the mean in about one table in ten.
+_LINEAR_LUCK, _FLEXIBLE_LUCK, _LUCK_BETWEEN_MODELS = 1.5, 3.0, 0.7
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +56,25 @@ class Entry:
     result: CrossValidation
     gap_low: float = 0.0
     gap_high: float = 0.0
+
+    @property
+    def is_tied(self) -> bool:
+        return not self.gap_low > _SAME_ERROR * self.result.rmse
+
+    @property
+    def complexity(self) -> tuple[int, int]:
+        """By the kind of model, and within a kind by the size of its formula."""
+        return self.learner.complexity, self.result.trial.n_parameters
+
+    def allowance(self, leader: "Entry", n_rows: float) -> float:
+        """By what share its RMSE may exceed the leader's, for it still to be preferred."""
+        if self.learner.is_baseline:
+            luck = _FLEXIBLE_LUCK if leader.learner.is_flexible else _LINEAR_LUCK
+            return max(luck / n_rows, _LEAST_ALLOWANCE)
+        allowance = max(_LUCK_BETWEEN_MODELS / n_rows, _LEAST_ALLOWANCE)
+        # As in Akaike's criterion, a parameter is worth about 1 / n of the mean squared error.
+        saved = max(leader.result.trial.n_parameters - self.result.trial.n_parameters, 0)
+        return min(allowance + saved / (2 * n_rows), _MOST_ALLOWANCE)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -56,6 +87,7 @@ class Comparison(Plottable):
     entries: tuple[Entry, ...]
     failures: dict[str, str]
     whole: Design  # all the rows, of which `design` may be a sample
+    timing: forecasts.ForecastTiming | None = None  # with a time: whether this is a forecast
     remote: RemoteDesign | None = None  # for a Dask frame, whose predictors both designs lack
 
     def __getitem__(self, name: str) -> CrossValidation:
@@ -71,23 +103,34 @@ class Comparison(Plottable):
     @property
     def tied(self) -> list[str]:
         """The models that cannot be told from the leader, the leader first."""
-        return [
-            entry.learner.name
-            for entry in self.entries
-            if not entry.gap_low > _SAME_ERROR * entry.result.rmse
-        ]
+        return [entry.learner.name for entry in self.entries if entry.is_tied]
 
     @property
-    def _simplest(self) -> Learner:
-        most = _MOST_LOSS * self.entries[0].result.rmse
-        return min(
-            (
-                e.learner
-                for e in self.entries
-                if e.learner.name in self.tied and e.result.rmse <= most
-            ),
-            key=lambda learner: learner.complexity,
+    def benchmark(self) -> str:
+        """The name of the baseline with the least RMSE: the mean or, over time, no change."""
+        return next(
+            (entry.learner.name for entry in self.entries if entry.learner.is_baseline), BASELINE
         )
+
+    @functools.cached_property
+    def _simplest(self) -> Learner:
+        """A tie is not enough, since in few rows nearly everything ties."""
+        leader = self.entries[0]
+        errors = leader.result.by_position(leader.result.trial.errors)
+        tested = np.flatnonzero(~np.isnan(errors))
+        n_rows = effective_size(errors[tested], self.design.selection.subset(tested))
+        close = [
+            entry
+            for entry in self.entries
+            if entry.is_tied
+            and not entry.result.rmse > leader.result.rmse * (1 + entry.allowance(leader, n_rows))
+        ]
+        return min(close, key=lambda entry: entry.complexity).learner
+
+    @property
+    def recommends_baseline(self) -> bool:
+        """Whether no model is worth more than the mean or, over time, no change."""
+        return self._simplest.is_baseline
 
     @property
     def recommended(self) -> str:
@@ -96,33 +139,23 @@ class Comparison(Plottable):
 
     @functools.cached_property
     def best(self) -> Model:
-        """The simplest model tied with the leader, refitted on all the rows."""
+        """The simplest model that is nearly as good as the leader, refitted on all the rows."""
         if self.remote is not None:
             return self.remote.fit(self._simplest, self.whole.sample)
         self.whole.require_unchanged(self.whole.sample)
         return self._simplest.fit_to_predict(self.whole)
 
-    @property
-    def timing(self) -> forecasts.Timing | None:
-        """With a time: whether this is a forecast, and if not, which terms keep it from being one."""
-        if self.design.selection.periods is None:
-            return None
-        design = self.design
-        formulas = (entry.learner.formula or design.blueprint.formula for entry in self.entries)
-        terms = (expand(own, design.table.names, design.roles.names.columns) for own in formulas)
-        timings = [forecasts.timing_of(replace(design, terms=own)) for own in terms]
-        return forecasts.Timing(
-            min(t.horizon for t in timings),
-            tuple(dict.fromkeys(name for t in timings for name in t.unlagged)),
-        )
+    def _over_time(
+        self, model: str, against: str | None
+    ) -> tuple[CrossValidation, CrossValidation]:
+        if self.timing is None:
+            raise OptionError(
+                f"This test is for forecasts. Compare the models with {option('time')}."
+            )
+        return self[model], self[against or self.benchmark]
 
-    def _over_time(self, model: str, against: str) -> tuple[CrossValidation, CrossValidation]:
-        if self.design.selection.periods is None:
-            raise OptionError("This test is for forecasts. Compare the models with time=.")
-        return self[model], self[against]
-
-    def diebold_mariano(self, model: str, against: str = BASELINE) -> HypothesisTest:
-        """Two-sided, for equal squared errors; positive if `model` has the smaller."""
+    def diebold_mariano(self, model: str, against: str | None = None) -> HypothesisTest:
+        """Two-sided, for the squared errors of `benchmark`; positive if `model` has smaller ones."""
         return forecasts.diebold_mariano(*self._over_time(model, against))
 
     def clark_west(self, model: str, against: str = BASELINE) -> HypothesisTest:
@@ -144,8 +177,10 @@ class Comparison(Plottable):
             if self.design.selection.periods is not None:
                 row["hit_rate"] = forecasts.hit_rate(result)
                 row["p_diebold_mariano"] = self.diebold_mariano(name).p_value
-                row["p_clark_west"] = self.clark_west(name).p_value
-            rows.append(row | {"tied": name in self.tied, "note": ""})
+                # The test is for nested models, and not every model contains no change.
+                is_nested = self.benchmark == BASELINE and entry.learner.kind != NO_CHANGE
+                row["p_clark_west"] = self.clark_west(name).p_value if is_nested else math.nan
+            rows.append(row | {"tied": entry.is_tied, "note": ""})
         rows += [
             dict.fromkeys(rows[0], math.nan) | {"model": name, "tied": False, "note": why}
             for name, why in self.failures.items()
@@ -169,32 +204,30 @@ def compare(
     time: Vector = None,
     unit: Vector = None,
     group: Vector = None,
+    horizon: int | None = None,
     level: float = 0.95,
     random_state: int = 0,
     n_jobs: int | None = None,
 ) -> Comparison:
-    """Test models out of sample on the same rows and folds, always beside the training mean.
+    """Test models out of sample on the same rows and folds, beside the training mean.
+
+    Over time, no change and no change from last season are baselines too.
 
     `models` is a list, or a dict that names them. Each is a name ("ols", "ridge", "lasso",
     "elastic_net", "knn", "tree", "bagging", "forest", "boost"), a formula for least squares, a
     function such as `functools.partial(bh.forest, max_depth=4)`, a fitted model or a scikit-learn
     estimator. The other options are those of `cross_validate`.
     """
-    roles = {"weights": weights, "cluster": group, "time": time, "unit": unit}
     learners, level = learners_of(models), confidence_level(level)
+    roles = {"weights": weights, "cluster": group, "time": time, "unit": unit, "horizon": horizon}
+    roles = with_fitted_roles(roles, learners)
     source = source_of(data) if isinstance(formula, str) else None
     if source is None or not source.is_distributed:
-        design = build_design(formula, source or data, n_jobs=n_jobs, **roles)
+        design = shared_design(formula, source or data, learners, roles, n_jobs)
         return compare_on(design, design, learners, cv, level, random_state)
-    learners = _with_baseline(learners)
     remote = RemoteDesign.of(source, formula, learners, roles, n_jobs)
-    design, scheme, trials = remote.trials(learners, cv, random_state)
-    return replace(_ranked(design, design, scheme, learners, trials, level), remote=remote)
-
-
-def _with_baseline(learners: list[Learner]) -> list[Learner]:
-    is_listed = any(learner.name == BASELINE for learner in learners)
-    return learners if is_listed else [learner_of(BASELINE), *learners]
+    design, field, scheme, trials = remote.trials(learners, cv, random_state)
+    return replace(_ranked(design, design, scheme, field, trials, level), remote=remote)
 
 
 def _boosting_compiled(
@@ -219,8 +252,9 @@ def compare_on(
     level: float,
     random_state: int,
 ) -> Comparison:
-    learners, scheme = _with_baseline(learners), choose_scheme(design, cv)
-    folds = split(design, scheme, random_state)
+    field = Field.of(design, learners)
+    scheme = choose_scheme(design, cv, gap=field.gap)
+    learners, folds = field.learners, split(design, scheme, random_state, field.gap)
     parts = [design.restricted(fold.train) for fold in folds] if len(folds) <= 20 else None
     trials = []
     with (
@@ -233,19 +267,19 @@ def compare_on(
                 wait()
             work = functools.partial(run_trial, learner, design, folds, parts, advance)
             trials.append(attempt(learner, work))
-    return _ranked(whole, design, scheme, learners, trials, level)
+    return _ranked(whole, design, scheme, field, trials, level)
 
 
 def _ranked(
     whole: Design,
     design: Design,
     scheme: Scheme,
-    learners: list[Learner],
+    field: Field,
     trials: list[Trial | str],
     level: float,
 ) -> Comparison:
     entries, failures = [], {}
-    for learner, trial in zip(learners, trials, strict=True):
+    for learner, trial in zip(field.learners, trials, strict=True):
         if isinstance(trial, str):
             failures[learner.name] = trial
         else:
@@ -253,9 +287,8 @@ def _ranked(
     if BASELINE in failures:
         raise DataError(f"There are too few rows to compare models on. {failures[BASELINE]}")
     entries.sort(key=lambda entry: entry.result.mse)
-    return Comparison(
-        design, scheme, level, _with_gaps(design, scheme, entries, level), failures, whole
-    )
+    ranked = _with_gaps(design, scheme, entries, level)
+    return Comparison(design, scheme, level, ranked, failures, whole, field.timing)
 
 
 def _with_gaps(

@@ -11,9 +11,10 @@ from betahat.core.options import strict_options
 from betahat.core.progress import progress
 from betahat.core.results import Plottable
 from betahat.data.frames import Frame, make_frame
+from betahat.data.keys import keyed_frame
 from betahat.data.table import Data
 from betahat.formula.design import Design
-from betahat.formula.roles import Vector
+from betahat.formula.roles import GIVEN, Vector
 from betahat.resampling.folds import LeaveOneOut, Scheme, SchemeOption, choose_scheme, split
 from betahat.validation.learners import ModelOption, design_and_learner
 from betahat.validation.trials import Trial, leave_one_out_at_once, run_trial
@@ -38,9 +39,9 @@ class CrossValidation(Plottable):
 
     @classmethod
     def of(cls, name: str, scheme: Scheme, design: Design, trial: Trial) -> "CrossValidation":
-        """Score a trial's predictions against the design's outcome."""
-        outcome, weights = design.outcome(trial.tested), design.relative_weights()[trial.tested]
-        shares, errors = weights / weights.sum(), trial.predictions - outcome
+        """Score a trial's predictions against its outcomes."""
+        outcome, weights = trial.outcomes, design.relative_weights()[trial.tested]
+        shares, errors = weights / weights.sum(), trial.errors
         mse = float(shares @ np.square(errors))
         baseline = float(shares @ np.square(trial.baselines - outcome))
         a, b = outcome - shares @ outcome, trial.predictions - shares @ trial.predictions
@@ -85,17 +86,38 @@ class CrossValidation(Plottable):
     @property
     def predictions(self) -> FloatArray:
         """One for each row of the data, out of fold; NaN for rows that were never tested."""
-        design = self.design
-        predictions = np.full(design.table.n_rows, np.nan)
-        predictions[design.selection.positions] = self.by_position(self.trial.predictions)
-        return predictions if design.encoded.offset is None else predictions + design.encoded.offset
+        return self._by_table_row(self.trial.predictions + self.trial.offsets)
+
+    def _by_table_row(self, values: FloatArray) -> FloatArray:
+        spread = np.full(self.design.table.n_rows, np.nan)
+        spread[self.design.selection.positions] = self.by_position(values)
+        return spread
+
+    @property
+    def out_of_fold(self) -> Frame:
+        """For each tested row: its time, unit and group, then outcome, prediction and residual."""
+        design, trial, roles = self.design, self.trial, self.design.roles
+        rows = np.unique(design.selection.positions[trial.tested])
+        outcomes, predictions = self._by_table_row(trial.outcomes + trial.offsets), self.predictions
+        columns = {
+            "outcome": outcomes[rows],
+            "prediction": predictions[rows],
+            "residual": (outcomes - predictions)[rows],
+        }
+        keys = [
+            ("time", roles.names.time, roles.time),
+            ("unit", roles.names.unit, roles.unit),
+            *(("group", *pair) for pair in zip(roles.names.cluster, roles.cluster, strict=True)),
+        ]
+        named = [(role if name == GIVEN else name, column) for role, name, column in keys]
+        return keyed_frame(design.table, named, columns, rows)
 
     @property
     def folds(self) -> Frame:
         """For each fold: n_test, train_rmse and rmse."""
         trial, starts = self.trial, np.cumsum(self.trial.fold_sizes) - self.trial.fold_sizes
         weights = self.design.relative_weights()[trial.tested]
-        squares = weights * np.square(trial.predictions - self.design.outcome(trial.tested))
+        squares = weights * np.square(trial.errors)
         rmse = np.sqrt(np.add.reduceat(squares, starts) / np.add.reduceat(weights, starts))
         columns = {
             "n_test": trial.fold_sizes,
@@ -116,6 +138,7 @@ def cross_validate(
     time: Vector = None,
     unit: Vector = None,
     group: Vector = None,
+    horizon: int | None = None,
     random_state: int = 0,
     n_jobs: int | None = None,
 ) -> CrossValidation:
@@ -128,9 +151,18 @@ def cross_validate(
             `KFold`, `Holdout`, `LeaveOneOut` or `WalkForward`.
         time: With it, test rows always come after training rows; `unit` makes a panel.
         group: A column whose groups are never split between training and test.
+        horizon: For an outcome column that was made from later periods, how many it spans.
     """
     design, learner = design_and_learner(
-        formula, data, model, weights=weights, time=time, unit=unit, group=group, n_jobs=n_jobs
+        formula,
+        data,
+        model,
+        weights=weights,
+        time=time,
+        unit=unit,
+        group=group,
+        horizon=horizon,
+        n_jobs=n_jobs,
     )
     scheme = choose_scheme(design, cv)
     trial = leave_one_out_at_once(learner, design) if scheme == LeaveOneOut() else None

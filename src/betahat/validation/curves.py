@@ -69,6 +69,7 @@ def validation_curve(
     time: Vector = None,
     unit: Vector = None,
     group: Vector = None,
+    horizon: int | None = None,
     random_state: int = 0,
     n_jobs: int | None = None,
 ) -> ErrorCurve:
@@ -88,6 +89,7 @@ def validation_curve(
         time=time,
         unit=unit,
         group=group,
+        horizon=horizon,
         n_jobs=n_jobs,
     )
     design, scheme = plan.design, choose_scheme(plan.design, cv)
@@ -131,12 +133,21 @@ def learning_curve(
     time: Vector = None,
     unit: Vector = None,
     group: Vector = None,
+    horizon: int | None = None,
     random_state: int = 0,
     n_jobs: int | None = None,
 ) -> ErrorCurve:
     """Both errors when each fold trains on only these `shares` of its rows: the latest, given a time."""
     design, learner = design_and_learner(
-        formula, data, model, weights=weights, time=time, unit=unit, group=group, n_jobs=n_jobs
+        formula,
+        data,
+        model,
+        weights=weights,
+        time=time,
+        unit=unit,
+        group=group,
+        horizon=horizon,
+        n_jobs=n_jobs,
     )
     scheme, periods = choose_scheme(design, cv), design.selection.periods
     folds = split(design, scheme, random_state)

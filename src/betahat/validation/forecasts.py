@@ -1,6 +1,7 @@
 """What a comparison over time adds: whether it is a forecast at all, and the tests of one."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,47 +10,47 @@ from scipy import special
 from betahat.core.arrays import FloatArray
 from betahat.core.errors import counted
 from betahat.core.results import HypothesisTest, no_test, two_sided_p
-from betahat.formula.design import Design
-from betahat.formula.timeline import inputs_of, reach_of
+from betahat.formula.horizon import Timing
 from betahat.validation.cross_validation import CrossValidation
 from betahat.validation.gaps import mean_and_covariance
 
 
 @dataclass(frozen=True)
-class Timing:
-    """`unlagged` names the inputs that are not known until the outcome is."""
+class ForecastTiming(Timing):
+    """The timing of the formulas that were tested. As text, it says whether they forecast."""
 
-    horizon: int
-    unlagged: tuple[str, ...]
+    @classmethod
+    def of(cls, timings: Sequence[Timing]) -> "ForecastTiming":
+        """For formulas with one outcome, that of all their predictors together."""
+        return cls(
+            timings[0].outcome,
+            max(timing.latest_input for timing in timings),
+            tuple(dict.fromkeys(name for timing in timings for name in timing.unlagged)),
+        )
 
     @property
     def is_forecast(self) -> bool:
-        return not self.unlagged
+        """As far as the formula shows."""
+        return not self.unlagged and not self.known_periods
 
     def __str__(self) -> str:
-        if self.is_forecast:
+        if self.unlagged:
             return (
-                f"This is a forecast, {counted(self.horizon, 'period')} ahead: every predictor is"
-                " known in advance."
+                f"This is a same-period fit, not a forecast: {', '.join(self.unlagged)} would not"
+                " be known in advance. Write lag() around them, or lead() around the outcome."
+            )
+        if self.known_periods:
+            return (
+                f"This is not a true forecast: {self.known_periods} of the {self.outcome.length}"
+                " periods in the outcome are already known when the predictors are, which flatters"
+                f" every model. Move the outcome {counted(self.known_periods, 'period')} further"
+                " ahead, with lead()."
             )
         return (
-            f"This is a same-period fit, not a forecast: {', '.join(self.unlagged)} would not be"
-            " known in advance. Write lag() around them, or lead() around the outcome."
+            f"As written, the formula forecasts {counted(self.horizon, 'period')} ahead. That holds"
+            " only if each column was known in its own row's period, which the formula cannot"
+            " show. If the outcome's column spans later periods, state its horizon."
         )
-
-
-def timing_of(design: Design) -> Timing:
-    roles, target = design.sample.roles, reach_of(design.terms.response)
-    reaches = {
-        name: reach_of(source)
-        for node in (*design.terms.offsets, *design.terms.variables)
-        for name, source in inputs_of(node).items()
-        if name not in (roles.time, roles.unit)  # the calendar is always known
-    }
-    horizon = target - max(reaches.values(), default=min(target - 1, 0))
-    return Timing(
-        max(horizon, 0), tuple(name for name, reach in reaches.items() if reach >= target)
-    )
 
 
 def _mean_test(
@@ -66,7 +67,7 @@ def _mean_test(
 
 
 def squared_errors(result: CrossValidation) -> FloatArray:
-    return np.square(result.trial.predictions - result.design.outcome(result.trial.tested))
+    return np.square(result.trial.errors)
 
 
 def diebold_mariano(model: CrossValidation, benchmark: CrossValidation) -> HypothesisTest:
@@ -87,7 +88,7 @@ def clark_west(model: CrossValidation, benchmark: CrossValidation) -> Hypothesis
 
 def hit_rate(result: CrossValidation) -> float:
     """The share of outcomes whose sign the prediction had right; NaN if they all have one sign."""
-    signs = np.sign(result.design.outcome(result.trial.tested))
+    signs = np.sign(result.trial.outcomes)
     if not signs.min() < 0 < signs.max():
         return math.nan
     return float(np.mean((np.sign(result.trial.predictions) == signs)[signs != 0]))

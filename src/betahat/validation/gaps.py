@@ -1,5 +1,7 @@
 """How sure it is that one model's errors are larger than another's."""
 
+import math
+
 import numpy as np
 from scipy import special
 
@@ -9,6 +11,7 @@ from betahat.linear.long_run import cosine_meat
 from betahat.resampling.folds import Holdout, Scheme
 
 _DRAWS = 20_000
+_RUNS_PER_OVERLAP = 4
 
 
 def mean_and_covariance(
@@ -23,6 +26,9 @@ def mean_and_covariance(
     groups = design.selection.periods or (design.selection.clusters or [None])[0]
     if groups is not None:
         codes = np.unique(groups.codes[tested], return_inverse=True)[1]
+        if design.selection.periods is not None:
+            # Overlapping errors differ only slowly. Summed over runs, they get fewer cosines.
+            codes //= math.ceil((design.timing.overlap + 1) / _RUNS_PER_OVERLAP)
         scores = np.array([np.bincount(codes, own) for own in scores])
     count = scores.shape[1]
     if count < 2:

@@ -1,27 +1,38 @@
 """The many ways to name a model, as one thing that can be fitted on a design."""
 
+import contextlib
 import functools
 import importlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from betahat.core.errors import OptionError
+import numpy as np
+
+from betahat.core.arrays import FloatArray, IntArray
+from betahat.core.errors import BetahatError, DataError, FormulaError, OptionError, counted
 from betahat.core.options import one_of
 from betahat.data.table import Data
-from betahat.formula.assembly import build_design
+from betahat.formula.assembly import assemble, build_design
 from betahat.formula.design import Design
 from betahat.formula.model import Model
+from betahat.formula.outcomes import sides_of
+from betahat.formula.roles import GIVEN, read_roles
+from betahat.formula.syntax import Node
+from betahat.formula.terms import Terms, expand
+from betahat.formula.timeline import inputs_of, is_over_time
+from betahat.linear.iv import IVModel
 from betahat.linear.ols_model import OLSModel
 from betahat.validation.foreign import fit_foreign
 
+MEAN, NO_CHANGE = "mean", "no change"
 ModelOption = Any
 """A name such as "forest"; a formula; a function such as `functools.partial(bh.forest, max_depth=4)`;
 a fitted model, whose formula and options are reused; or a scikit-learn estimator."""
 
 # From the simplest, which is the order that settles ties.
 _HOMES = {
-    "mean": "linear.ols",
+    MEAN: "linear.ols",
     "ols": "linear.ols",
     "ridge": "penalized.fits",
     "lasso": "penalized.fits",
@@ -33,6 +44,7 @@ _HOMES = {
     "boost": "trees.boost",
 }
 KINDS = tuple(_HOMES)
+_BY_COMPLEXITY = (MEAN, NO_CHANGE, "ols", "iv", *KINDS[2:])
 _ROUTE_MISSING = ("tree", "bagging", "forest", "boost")
 
 
@@ -46,11 +58,42 @@ class Learner:
 
     @property
     def complexity(self) -> int:
-        return KINDS.index(self.kind) if self.kind in KINDS else len(KINDS)
+        return (*_BY_COMPLEXITY, self.kind).index(self.kind)
+
+    @property
+    def is_baseline(self) -> bool:
+        return self.kind in (MEAN, NO_CHANGE)
+
+    @property
+    def is_flexible(self) -> bool:
+        return self.complexity >= _BY_COMPLEXITY.index("tree")
 
     @property
     def routes_missing(self) -> bool:
         return self.kind in _ROUTE_MISSING
+
+    def terms(self, design: Design) -> Terms:
+        """Its formula's, in a validation on that design."""
+        if self.formula is None:
+            return design.terms
+        return expand(self.formula, design.table.names, design.roles.names.columns)
+
+    def required(self, design: Design) -> tuple[Node, ...]:
+        """What a row must have for it to be fitted."""
+        variables = self.terms(design).variables
+        return _over_time(variables) if design.keeps_missing else variables
+
+    def predict(self, model: Model, design: Design, part: IntArray) -> FloatArray:
+        """Its model's predictions for rows of the design that the model's own was cut from."""
+        assert model.design is not None
+        rows = design.selection.positions[part]
+        predictions = model.predict_held_out(model.design.encoded, rows)
+        if not np.isfinite(predictions).all():
+            raise DataError(
+                f"{model.formula} gives no prediction for some held-out rows. Drop the rows that"
+                " lack its columns."
+            )
+        return predictions
 
     def fit(self, design: Design) -> Model:
         plan = design.blueprint
@@ -58,7 +101,7 @@ class Learner:
             [f"{plan.response} ~ 1", *(f"offset({offset})" for offset in plan.offsets)]
         )
         model = self.function(
-            baseline if self.kind == "mean" else self.formula or plan.formula,
+            baseline if self.kind == MEAN else self.formula or plan.formula,
             design,
             **self.options,
         )
@@ -82,6 +125,88 @@ class Learner:
         return replace(self, options=self.options | options)
 
 
+@dataclass(frozen=True, kw_only=True)
+class Fitted(Learner):
+    """A fitted model, whose terms, absorbed effects, instruments, weights and options are reused."""
+
+    model: Model
+
+    @classmethod
+    def of(cls, model: Model, name: str | None) -> "Fitted":
+        weights = model.design.roles.weights if model.design else None
+        spec = model.detached()
+        refit = functools.partial(_refit, spec, None if weights is None else weights.values)
+        return cls(name or model.kind, model.kind, refit, model.blueprint.formula, model=spec)
+
+    @property
+    def variables(self) -> tuple[Node, ...]:
+        """Its predictors, absorbed effects and instruments."""
+        own = self.model.blueprint.variable_nodes
+        if not isinstance(self.model, IVModel):
+            return own
+        formula = f"{self.model.blueprint.response} ~ {self.model.instruments}"
+        names = [name for side in sides_of(formula) for name in side.column_names()]
+        return (*own, *expand(formula, names, ()).variables)
+
+    def terms(self, design: Design) -> Terms:
+        return self.model.formula_terms()
+
+    def required(self, design: Design) -> tuple[Node, ...]:
+        return _over_time(self.variables) if self.routes_missing else self.variables
+
+    def roles(self) -> dict[str, Any]:
+        """The columns that order and group its rows, as options of a validation."""
+        names = self.model.sample.roles
+        roles: dict[str, Any] = {}
+        if names.time and GIVEN not in (names.time, names.unit):
+            roles = {"time": names.time, "unit": names.unit, "horizon": names.horizon}
+        if GIVEN not in names.cluster and not self.knows_its_groups:
+            roles["cluster"] = names.cluster
+        return {role: value for role, value in roles.items() if value}
+
+    @property
+    def knows_its_groups(self) -> bool:
+        """Whether its groups are levels of it, so that it can predict only further rows of them."""
+        plan = self.model.blueprint
+        return any(
+            variable.kind == "factor" and node.column_names() == self.model.sample.roles.cluster[:1]
+            for variable, node in zip(plan.variables, plan.variable_nodes, strict=True)
+        )
+
+
+def _over_time(variables: tuple[Node, ...]) -> tuple[Node, ...]:
+    return tuple(own for node in variables for own in inputs_of(node).values() if is_over_time(own))
+
+
+def with_terms(design: Design, terms: Terms, keeps_missing: bool = False) -> Design:
+    """The design of other predictors on the same rows."""
+    if (terms.response, terms.offsets) != (design.terms.response, design.terms.offsets):
+        raise FormulaError(
+            f"{terms.text} must have the outcome and offsets of {design.blueprint.formula}. Change"
+            " it."
+        )
+    changed = replace(design, terms=terms, keeps_missing=keeps_missing)
+    return replace(changed.restricted(np.arange(design.n_rows)), is_part=design.is_part)
+
+
+def _refit(model: Model, given_weights: FloatArray | None, formula: str, design: Design) -> Model:
+    design = with_terms(design, model.formula_terms(), model.keeps_missing)
+    name = model.sample.roles.weights
+    if not name:
+        return model.refit(design)
+    if name == GIVEN and given_weights is None:
+        raise OptionError("A saved model lacks weights that were an array. Call with_data() first.")
+    weights = read_roles(design.table, given_weights if name == GIVEN else name).weights
+    assert weights is not None
+    if count := np.count_nonzero(~(design.selection.take(weights.values) > 0)):
+        raise DataError(
+            f"Its weights are zero or missing in {counted(int(count), 'row')}. Give them to the"
+            " validation too, as weights=."
+        )
+    names = replace(design.roles.names, weights=name)
+    return model.refit(design.with_roles(replace(design.roles, names=names, weights=weights)))
+
+
 def learner_of(option: ModelOption, name: str | None = None) -> Learner:
     if isinstance(option, Learner):
         return option
@@ -90,15 +215,11 @@ def learner_of(option: ModelOption, name: str | None = None) -> Learner:
     if isinstance(option, str):
         kind = one_of("model", option, KINDS)
         function = getattr(
-            importlib.import_module(f"betahat.{_HOMES[kind]}"), "ols" if kind == "mean" else kind
+            importlib.import_module(f"betahat.{_HOMES[kind]}"), "ols" if kind == MEAN else kind
         )
         return Learner(name or kind, kind, function)
     if isinstance(option, Model):
-
-        def refit(formula: str, design: Design) -> Model:
-            return option.refit(build_design(formula, design, keep_missing=option.keeps_missing))
-
-        return Learner(name or option.kind, option.kind, refit, option.formula)
+        return Fitted.of(option, name)
     if hasattr(option, "fit") and hasattr(option, "get_params"):
         return Learner(name or type(option).__name__, "", functools.partial(fit_foreign, option))
     if callable(option):
@@ -126,6 +247,39 @@ def learners_of(options: Any) -> list[Learner]:
     return learners
 
 
+def with_fitted_roles(roles: dict[str, Any], learners: list[Learner]) -> dict[str, Any]:
+    """Where the caller names no time or group, those of the fitted models count."""
+    for learner in learners:
+        if isinstance(learner, Fitted):
+            roles = roles | {
+                role: value for role, value in learner.roles().items() if roles.get(role) is None
+            }
+    return roles
+
+
+def shared_design(
+    formula: str, data: Data, learners: list[Learner], roles: dict[str, Any], n_jobs: int | None
+) -> Design:
+    """On the rows that all the models can take. If one is a tree, those may lack a predictor."""
+    keep_missing = any(learner.routes_missing for learner in learners)
+    design = build_design(formula, data, keep_missing=keep_missing, n_jobs=n_jobs, **roles)
+
+    def rows_with(nodes: tuple[Node, ...]) -> Design:
+        terms = replace(design.terms, text="", variables=tuple(dict.fromkeys(nodes)), terms=())
+        return assemble(terms, design.table, design.roles, n_jobs, False)
+
+    required = _over_time(design.terms.variables) if keep_missing else design.terms.variables
+    n_met = 0 if keep_missing else len(required)
+    for learner in learners:
+        if learner.formula is not None:
+            with contextlib.suppress(BetahatError):  # its trial will give the reason
+                rows_with(own := learner.required(design))
+                required += own
+    if len(required) == n_met:
+        return design
+    return build_design(formula, rows_with(required), keep_missing=keep_missing)
+
+
 def design_and_learner(
     formula: Any, data: Data, model: ModelOption, **rows: Any
 ) -> tuple[Design, Learner]:
@@ -133,9 +287,26 @@ def design_and_learner(
     rows["cluster"] = rows.pop("group")
     if not isinstance(formula, Model):
         learner = learner_of("ols" if model is None else model)
-        return build_design(formula, data, keep_missing=learner.routes_missing, **rows), learner
+        n_jobs = rows.pop("n_jobs", None)
+        if isinstance(learner, Fitted):
+            roles = with_fitted_roles(rows, [learner])
+            return shared_design(formula, data, [learner], roles, n_jobs), learner
+        keep_missing = learner.routes_missing
+        return build_design(
+            formula, data, keep_missing=keep_missing, n_jobs=n_jobs, **rows
+        ), learner
+    horizon = rows.pop("horizon", None)
     if model is not None or any(value is not None for value in rows.values()):
         raise OptionError(
             "A fitted model brings its own options and rows. Pass it alone, or pass a formula."
         )
-    return formula.training_design(data), learner_of(formula)
+    design = formula.training_design(data)
+    learner, roles = Fitted.of(formula.with_rows(design), None), design.roles
+    if learner.knows_its_groups:
+        roles = replace(roles, names=replace(roles.names, cluster=()), cluster=())
+    if horizon is not None:  # most models take none of their own
+        stated = read_roles(
+            design.table, time=roles.names.time or None, horizon=horizon
+        ).names.horizon
+        roles = replace(roles, names=replace(roles.names, horizon=stated))
+    return design if roles is design.roles else design.with_roles(roles), learner

@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import operator
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,22 +10,31 @@ from betahat.core.errors import DataError
 from betahat.core.threads import spans, thread_count
 from betahat.data.sources.cluster import Cluster
 from betahat.data.table import Table
-from betahat.formula.assembly import build_design
 from betahat.formula.design import Design
 from betahat.formula.evaluate import Evaluator
 from betahat.formula.model import Model
-from betahat.formula.roles import weight_node
+from betahat.formula.roles import GIVEN, RoleNames, weight_node
 from betahat.formula.selection import Sample
 from betahat.formula.terms import expand
 from betahat.resampling.folds import Fold, Scheme, SchemeOption, choose_scheme, split
-from betahat.validation.learners import Learner
+from betahat.validation.field import Field
+from betahat.validation.learners import Fitted, Learner, shared_design
 from betahat.validation.trials import FoldResult, Trial, attempt, run_fold
 
 _COPIES_FOR_A_FIT = 2  # of the table, roughly, in the working memory of the hungriest models
 
 
-def _columns(names: tuple[str, ...], formulas: Sequence[str], roles: dict[str, Any]) -> list[str]:
-    columns = [name for formula in formulas for name in expand(formula, names, ()).column_names]
+def _columns(
+    names: tuple[str, ...], formula: str, learners: list[Learner], roles: dict[str, Any]
+) -> list[str]:
+    columns = list(expand(formula, names, ()).column_names)
+    for learner in learners:
+        if isinstance(learner, Fitted):
+            own = (name for node in learner.variables for name in node.column_names())
+            weights = learner.model.sample.roles.weights
+            columns += RoleNames("" if weights == GIVEN else weights).beside(own, names)
+        elif learner.formula:
+            columns += expand(learner.formula, names, ()).column_names
     for role, option in roles.items():
         for text in option if isinstance(option, list | tuple) else [option]:
             if isinstance(text, str):
@@ -35,13 +43,18 @@ def _columns(names: tuple[str, ...], formulas: Sequence[str], roles: dict[str, A
 
 
 def _design(
-    formula: str, roles: dict[str, Any], names: tuple[str, ...], prepare: Any, partition: Any
+    formula: str,
+    learners: list[Learner],
+    roles: dict[str, Any],
+    names: tuple[str, ...],
+    prepare: Any,
+    partition: Any,
 ) -> Design:
     from betahat.data.sources.dask_frame import table_of
 
     table = table_of(partition, prepare)
     table.names = names  # a formula may name a column only to leave it out
-    return build_design(formula, table, n_jobs=1, **roles)  # a worker runs several folds at once
+    return shared_design(formula, table, learners, roles, 1)  # a worker runs several folds at once
 
 
 def _without_predictors(design: Design) -> Design:
@@ -51,8 +64,10 @@ def _without_predictors(design: Design) -> Design:
     return replace(design, table=table, encoded=encoded, evaluator=evaluator)
 
 
-def _with_folds(scheme: Scheme, random_state: int, design: Design) -> tuple[Design, list[Fold]]:
-    return design, split(design, scheme, random_state)
+def _with_folds(
+    scheme: Scheme, random_state: int, gap: int, design: Design
+) -> tuple[Design, list[Fold]]:
+    return design, split(design, scheme, random_state, gap)
 
 
 def _run_fold(learner: Learner, index: int, held: tuple[Design, list[Fold]]) -> FoldResult | str:
@@ -96,8 +111,7 @@ class RemoteDesign:
                 "With no distributed.Client, a comparison needs all the rows in this process"
             )
         assert cluster is not None
-        formulas = [formula, *(learner.formula for learner in learners if learner.formula)]
-        frame = source.selected(_columns(source.names, formulas, roles))
+        frame = source.selected(_columns(source.names, formula, learners, roles))
         cluster.require_room(
             frame.memory_usage(deep=True).sum().compute()
             * (2 + _COPIES_FOR_A_FIT * cluster.threads(None)),
@@ -105,7 +119,9 @@ class RemoteDesign:
             "Compare on frame.sample(frac=...), and then fit the winner on all the rows.",
         )
         (partition,) = frame.repartition(npartitions=1).to_delayed()
-        assemble = shared(functools.partial(_design, formula, roles, source.names, source.prepare))
+        assemble = shared(
+            functools.partial(_design, formula, learners, roles, source.names, source.prepare)
+        )
         return cls(cluster, dask.delayed(operator.call)(assemble, partition), n_jobs)
 
     def _submit(self, work: Any, design: Any) -> Any:
@@ -113,21 +129,23 @@ class RemoteDesign:
 
     def trials(
         self, learners: list[Learner], cv: SchemeOption, random_state: int
-    ) -> tuple[Design, Scheme, list[Trial | str]]:
-        """The design without its predictors, the scheme, and each learner's trial or its failure."""
+    ) -> tuple[Design, Field, Scheme, list[Trial | str]]:
+        """The design without its predictors, the field, the scheme, and each trial or its failure."""
         whole = self.cluster.client.compute(self.assembly)
         design = self._submit(_without_predictors, whole).result()
-        scheme = choose_scheme(design, cv)
-        folds = split(design, scheme, random_state)
-        held = self._submit(functools.partial(_with_folds, scheme, random_state), whole)
+        field = self._submit(functools.partial(Field.of, learners=learners), whole).result()
+        scheme = choose_scheme(design, cv, gap=field.gap)
+        folds = split(design, scheme, random_state, field.gap)
+        held = self._submit(functools.partial(_with_folds, scheme, random_state, field.gap), whole)
         works = [
             functools.partial(_run_fold, learner, index)
-            for learner in learners
+            for learner in field.learners
             for index in range(len(folds))
         ]
         results = self.cluster.spread("Comparing models", works, held)
         return (
             design,
+            field,
             scheme,
             [_joined(folds, results[span]) for span in spans(len(works), len(folds))],
         )

@@ -7,14 +7,12 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from betahat.core.arrays import FloatArray, IntArray
-from betahat.core.errors import DataError
 from betahat.core.progress import Advance
 from betahat.formula.design import Design
 from betahat.formula.encoding import UNSEEN_CODE
-from betahat.formula.model import Model
 from betahat.linear.ols_model import OLSModel
-from betahat.resampling.folds import Fold
-from betahat.validation.learners import Learner
+from betahat.resampling.folds import Fold, held_out_outcome, require_no_future
+from betahat.validation.learners import MEAN, Learner
 
 T = TypeVar("T")
 _IN_SAMPLE_ROWS = 5_000
@@ -22,63 +20,75 @@ _IN_SAMPLE_ROWS = 5_000
 
 class FoldResult(NamedTuple):
     predictions: FloatArray
+    outcomes: FloatArray
+    offsets: FloatArray
     baseline: float
     train_mse: float
+    n_parameters: int
     unseen: set[int]  # the tested rows with a level that the fold did not train on
 
 
 @dataclass(frozen=True, eq=False)
 class Trial:
-    """Every test of a row: its position, the prediction, and the mean that its fold trained on."""
+    """Every test of a row: its position, the prediction, and the mean that its fold trained on.
+
+    Predictions and outcomes are less the offsets. A fold has its own outcomes and offsets, since
+    a formula may learn them from the training rows.
+    """
 
     tested: IntArray
     predictions: FloatArray
+    outcomes: FloatArray
+    offsets: FloatArray
     baselines: FloatArray
     fold_sizes: IntArray
     train_mse: FloatArray  # by fold
+    n_parameters: int  # the design's columns and absorbed levels
     n_unseen: int = 0
+
+    @property
+    def errors(self) -> FloatArray:
+        return self.predictions - self.outcomes
 
     @classmethod
     def of(cls, folds: list[Fold], results: list[FoldResult]) -> "Trial":
-        predictions, baselines, train_mse, unseen = zip(*results, strict=True)
         sizes = np.array([fold.test.size for fold in folds])
         return cls(
             np.concatenate([fold.test for fold in folds]),
-            np.concatenate(predictions),
-            np.repeat(baselines, sizes),
+            np.concatenate([result.predictions for result in results]),
+            np.concatenate([result.outcomes for result in results]),
+            np.concatenate([result.offsets for result in results]),
+            np.repeat([result.baseline for result in results], sizes),
             sizes,
-            np.array(train_mse),
-            len(set().union(*unseen)),
+            np.array([result.train_mse for result in results]),
+            max(result.n_parameters for result in results),
+            len(set().union(*(result.unseen for result in results))),
         )
-
-
-def predict_rows(model: Model, design: Design, part: IntArray) -> FloatArray:
-    """A model's predictions for rows of the design that its own was cut from."""
-    assert model.design is not None
-    predictions = model.predict_held_out(model.design.encoded, design.selection.positions[part])
-    if not np.isfinite(predictions).all():
-        raise DataError(
-            f"{model.formula} gives no prediction for some held-out rows. Drop the rows that lack"
-            " its columns."
-        )
-    return predictions
 
 
 def run_fold(learner: Learner, design: Design, fold: Fold, part: Design | None) -> FoldResult:
-    (train, test), outcome, weights = fold, design.outcome(), design.relative_weights()
-    model = learner.fit(design.restricted(train) if part is None else part)
-    seen, unseen = train[:: train.size // _IN_SAMPLE_ROWS + 1], set()
-    both = predict_rows(model, design, np.concatenate([test, seen]))
+    (train, test), positions, weights = fold, design.selection.positions, design.relative_weights()
+    part = design.restricted(train) if part is None else part
+    model = learner.fit(part)
     assert model.design is not None
-    for variable, values in zip(
-        model.blueprint.variables, model.design.encoded.values, strict=True
-    ):
+    if design.selection.periods is not None:
+        require_no_future(model.design)
+    seen, unseen = train[:: train.size // _IN_SAMPLE_ROWS + 1], set()
+    predictions, fitted = np.split(
+        learner.predict(model, design, np.concatenate([test, seen])), [test.size]
+    )
+    plan, offset = model.blueprint, part.encoded.offset
+    for variable, values in zip(plan.variables, model.design.encoded.values, strict=True):
         if variable.kind == "factor":
-            unseen.update(test[values[design.selection.positions[test]] == UNSEEN_CODE])
+            unseen.update(test[values[positions[test]] == UNSEEN_CODE])
+    residuals = fitted - held_out_outcome(part, positions[seen])
     return FoldResult(
-        both[: test.size],
-        float(np.average(outcome[train], weights=weights[train])),
-        float(np.average(np.square(both[test.size :] - outcome[seen]), weights=weights[seen])),
+        predictions,
+        held_out_outcome(part, positions[test]),
+        np.zeros(test.size) if offset is None else offset[positions[test]],
+        float(np.average(part.outcome(), weights=weights[train])),
+        float(np.average(np.square(residuals), weights=weights[seen])),
+        plan.width + sum(len(plan.variables[index].levels) for index in plan.absorbed),
         unseen,
     )
 
@@ -110,14 +120,16 @@ def run_trial(
 
 def leave_one_out_at_once(learner: Learner, design: Design) -> Trial | None:
     """For least squares, from the leverages, unless something would be learned anew in each fold."""
-    if learner.kind not in ("ols", "mean") or design.selection.is_dependent:
+    if learner.kind not in ("ols", MEAN) or design.selection.is_dependent:
         return None
     model = learner.fit(design)
     if not isinstance(model, OLSModel) or any(
-        name.startswith(("ns(", "bs(")) for name in model.blueprint.learned
+        name.startswith(("ns(", "bs(", "impute(")) for name in model.blueprint.learned
     ):
         return None
     assert model.design is not None
+    if model.sample.roles.weights != design.sample.roles.weights:
+        return None
     errors = model.out_of_bag_errors(model.design)
     if errors is None or np.isnan(errors).any():
         return None
@@ -130,7 +142,10 @@ def leave_one_out_at_once(learner: Learner, design: Design) -> Trial | None:
     return Trial(
         everyone,
         outcome + errors,
+        outcome,
+        design.selection.take(design.response) - outcome,
         (weights @ outcome - weights * outcome) / others,
         np.ones_like(everyone),
         train_mse,
+        model.blueprint.width,
     )

@@ -31,6 +31,7 @@ from betahat.validation.curves import Curve, ErrorCurve
 from betahat.validation.fitted_curves import FittedCurves
 from betahat.validation.forecasts import cumulative_gain
 from betahat.validation.foreign import ForeignModel
+from betahat.validation.no_change import NoChangeModel
 
 
 @draws
@@ -46,7 +47,7 @@ def plot_validation(result: CrossValidation, *, ax: Axes | None = None) -> Figur
 
 
 @draws
-def plot_foreign(model: ForeignModel, *, ax: Axes | None = None) -> Figure:
+def plot_fitted(model: ForeignModel | NoChangeModel, *, ax: Axes | None = None) -> Figure:
     figure, ax = single(ax)
     against_outcome(ax, model.fitted, model.fitted + model.residuals, "Fitted values")
     return figure
@@ -56,7 +57,7 @@ def plot_foreign(model: ForeignModel, *, ax: Axes | None = None) -> Figure:
 def plot_comparison(
     comparison: Comparison, *, kind: str = "gaps", ax: Axes | None = None
 ) -> Figure:
-    """kind="gain" draws, over time, each model's cumulative gain on the historical mean."""
+    """kind="gain" draws, over time, each model's cumulative gain on the best baseline."""
     entries = comparison.entries
     if one_of("kind", kind, ("gaps", "gain")) == "gaps":
         gaps = np.array(
@@ -73,14 +74,15 @@ def plot_comparison(
         raise OptionError("The cumulative gain runs over time. Compare the models with time=.")
     figure, ax = single(ax, (6.4, 3.4))
     baseline(ax)
-    for entry in [entry for entry in entries if entry.learner.name != BASELINE][:5]:
+    for entry in [entry for entry in entries if not entry.learner.is_baseline][:5]:
         ax.plot(
-            *cumulative_gain(entry.result, comparison[BASELINE]),
+            *cumulative_gain(entry.result, comparison[comparison.benchmark]),
             lw=1.2,
             label=literal(entry.learner.name, 24),
         )
     legend(ax)
-    label(ax, "Cumulative gain on the historical mean: rising is better", "", "squared error saved")
+    benchmark = "the historical mean" if comparison.benchmark == BASELINE else comparison.benchmark
+    label(ax, f"Cumulative gain on {benchmark}: rising is better", "", "squared error saved")
     return figure
 
 

@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from betahat.core.errors import counted
+from betahat.core.errors import abbreviate, counted
 from betahat.report.document import Block, Facts, Grid, Heading, Paragraph
 from betahat.report.numbers import number
 from betahat.report.views import describes, exports, records
@@ -12,8 +12,9 @@ from betahat.validation.comparison import BASELINE, Comparison
 from betahat.validation.cross_validation import CrossValidation
 from betahat.validation.curves import Curve
 from betahat.validation.fitted_curves import FittedCurves
-from betahat.validation.forecasts import timing_of
+from betahat.validation.forecasts import ForecastTiming
 from betahat.validation.foreign import ForeignModel
+from betahat.validation.no_change import NoChangeModel
 
 
 def _unseen(count: int) -> list[str]:
@@ -33,7 +34,7 @@ def _(result: CrossValidation) -> list[Block]:
             ("Validation", f"{result.scheme}, {counted(result.trial.tested.size, 'test')}"),
         ]
     )
-    timing = [] if design.selection.periods is None else [str(timing_of(design))]
+    timing = [] if design.selection.periods is None else [str(ForecastTiming.of([design.timing]))]
     grid = Grid.of({name: [value] for name, value in result.scores().items()})
     return [
         Heading(f"Cross-validation of {result.name}: {design.blueprint.formula}"),
@@ -54,22 +55,54 @@ def _(result: CrossValidation) -> dict[str, Any]:
     }
 
 
+def baseline_phrase(name: str) -> str:
+    return "the mean" if name == BASELINE else name
+
+
 def recommendation(comparison: Comparison) -> str:
-    name = comparison.recommended
-    leader = comparison.leader
-    result = comparison[comparison.recommended]
-    if name == BASELINE:
-        return "No model predicts clearly better than the mean" + (
-            f", though {leader} comes first." if leader != name else "."
-        )
-    reason = (
-        f"the simplest model that ties with the leader, {leader}"
-        if name != leader
-        else "it has the least error"
+    name, leader, benchmark = comparison.recommended, comparison.leader, comparison.benchmark
+    result = comparison[name]
+    if comparison.failures and all(entry.learner.is_baseline for entry in comparison.entries):
+        return f"No model could be tested against {baseline_phrase(name)}."
+    if comparison.recommends_baseline:
+        verdict = f"No model predicts clearly better than {baseline_phrase(name)}"
+        if name != BASELINE:
+            verdict += f", whose RMSE is {number(result.rmse)}"
+        return f"{verdict}." if leader == name else f"{verdict}, though {leader} comes first."
+    reason = "it has the least error"
+    if name != leader:
+        reason = f"the simplest model that is nearly as good as the leader, {leader}"
+    score = f" and its R-squared {result.r2:.2f}"
+    if benchmark != BASELINE:  # beating the mean is no feat for a persistent outcome
+        score = f", against {number(comparison[benchmark].rmse)} for {benchmark}"
+    advice = (
+        f"For prediction, use {name}: {reason}. Out of sample its RMSE is"
+        f" {number(result.rmse)}{score}."
     )
+    if benchmark in comparison.tied:
+        advice += f" Its gain on {baseline_phrase(benchmark)} may yet be chance."
+    return advice
+
+
+def _timing_remarks(comparison: Comparison) -> list[str]:
+    if comparison.timing is None:
+        return []
+    against = "R-squared and both tests are against the historical mean."
+    if comparison.benchmark != BASELINE:
+        against = (
+            "R-squared is against the historical mean, which flatters every model here. The test is"
+            f" against {comparison.benchmark}."
+        )
+    return [str(comparison.timing), against]
+
+
+def _gap_remark(comparison: Comparison) -> str:
+    gappy = [own.name for own in comparison.design.blueprint.variables if own.allows_missing]
+    if not gappy:
+        return ""
     return (
-        f"For prediction, use {name}: {reason}. Out of sample its RMSE is {number(result.rmse)} and"
-        f" its R-squared {result.r2:.2f}."
+        f"Rows that lack {abbreviate(gappy)} were kept. Trees take the gaps as they are; the other"
+        " models get the training median, or a level of its own."
     )
 
 
@@ -102,14 +135,8 @@ def leaderboard_blocks(comparison: Comparison) -> list[Block]:
             f" hold together with {comparison.level:.0%} confidence."
         ),
         sample_remark(comparison),
-        *(
-            []
-            if comparison.timing is None
-            else [
-                str(comparison.timing),
-                "R-squared and both tests are against the historical mean.",
-            ]
-        ),
+        *_timing_remarks(comparison),
+        _gap_remark(comparison),
         *_unseen(max(entry.result.n_unseen for entry in comparison.entries)),
         *(f"{name} could not be fitted: {reason}" for name, reason in comparison.failures.items()),
     ]
@@ -124,6 +151,7 @@ def _(comparison: Comparison) -> list[Block]:
 
 @exports
 def _(comparison: Comparison) -> dict[str, Any]:
+    timing, facts = comparison.timing, ("horizon", "unlagged", "known_periods", "is_forecast")
     return {
         "formula": comparison.design.blueprint.formula,
         "rows": rows_data(comparison.whole.sample) | {"compared": comparison.design.n_rows},
@@ -131,7 +159,8 @@ def _(comparison: Comparison) -> dict[str, Any]:
         "leaderboard": records(comparison.columns()),
         "tied": comparison.tied,
         "recommended": comparison.recommended,
-        "timing": comparison.timing,
+        "benchmark": comparison.benchmark,
+        "timing": None if timing is None else {name: getattr(timing, name) for name in facts},
     }
 
 
@@ -154,6 +183,20 @@ def _(curve: Curve) -> dict[str, Any]:
         "table": records(curve.columns),
         "note": curve.note,
     }
+
+
+@describes
+def _(model: NoChangeModel) -> list[Block]:
+    return [
+        Heading(f"No change: {model.formula}"),
+        Facts([*sample_facts(model.sample), *flexible_facts(model)]),
+        *notes([f"The prediction is {model.blueprint.variables[0].name} itself."]),
+    ]
+
+
+@exports
+def _(model: NoChangeModel) -> dict[str, Any]:
+    return {"model": model.kind, "formula": model.formula, "stats": model.stats}
 
 
 @describes

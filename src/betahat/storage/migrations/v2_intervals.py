@@ -2,4 +2,4 @@
 
 from betahat.storage.migrations.records import Migration
 
-STEPS: Migration = {}
+STEPS: Migration = {"Calibration": lambda record, _: record | {"df": "inf"}}

@@ -1,0 +1,65 @@
+"""No function of a formula swallows an argument."""
+
+import inspect
+
+import numpy as np
+import pytest
+from support import close, wave
+
+import betahat as bh
+from betahat.formula.functions import FUNCTIONS
+from betahat.formula.timeline import TIME_FUNCTIONS
+
+ROW_BY_ROW = {"pmin": 2, "pmax": 2, "ifelse": 3}  # the others take one column
+REQUIRED = {"breaks": "c(-2, 0, 2)", "ref": "'a'", "k": "2"}
+
+
+def parameters_of(name):
+    if name in TIME_FUNCTIONS:
+        return list(inspect.signature(TIME_FUNCTIONS[name]).parameters.values())[2:]
+    return list(inspect.signature(FUNCTIONS[name]).parameters.values())[1:]
+
+
+@pytest.mark.parametrize("name", [*FUNCTIONS, *TIME_FUNCTIONS])
+def test_a_column_in_the_place_of_a_constant_is_an_error(name):
+    columns = ", ".join(["x"] * ROW_BY_ROW.get(name, 1))
+    constants = parameters_of(name)[ROW_BY_ROW.get(name, 1) :]
+    required = {own.name: REQUIRED[own.name] for own in constants if own.default is own.empty}
+    for other in ("z", "g"):
+        calls = [f"{name}({columns}, {other})"]
+        for own in constants:
+            named = (f"{key} = {text}" for key, text in (required | {own.name: other}).items())
+            calls.append(f"{name}({columns}, {', '.join(named)})")
+        for call in calls:
+            with pytest.raises(bh.BetahatError, match=r"given a column|too many positional"):
+                bh.ols(f"y ~ I(e - {call})", wave(), time="i")
+
+
+@pytest.mark.parametrize(
+    ("term", "message"),
+    [
+        ("I(x - mean(x, g))", "does not work by group"),
+        ("I(x - mean(x, 0.1))", "nothing else but na.rm"),
+        ("I(x - sd(x, 'g'))", "nothing else but na.rm"),
+        ("I(x * max(z, 0))", "pmax"),
+        ("I(x * min(x, z))", "pmin"),
+        ("I(x - mean(gappy, na.rm = FALSE))", "Remove na.rm"),
+        ("I(x %in% z)", "needs constants"),
+        ("log(x + 2, 1)", "log1p"),
+        ("factor(g, ref = c('a', 'b'))", "several reference levels"),
+        ("x + offset(z, e)", "one argument"),
+    ],
+)
+def test_an_argument_that_would_be_ignored_is_named(term, message):
+    with pytest.raises(bh.BetahatError, match=message):
+        bh.ols(f"y ~ {term}", wave().assign(gappy=lambda d: d.z.mask(d.i == 3)))
+
+
+def test_gaps_are_filled_with_the_training_median_or_a_level():
+    data = wave().assign(x=lambda d: d.x.mask(d.i % 7 == 0), g=lambda d: d.g.mask(d.i % 5 == 0))
+    model = bh.ols("y ~ impute(x) + addNA(g)", data)
+    by_hand = data.fillna({"x": data.x.median(), "g": "z"})
+    matrix = np.column_stack([np.ones(40), by_hand.x, *(by_hand.g == level for level in "bcdz")])
+    expected = matrix @ np.linalg.lstsq(matrix, data.y, rcond=None)[0]
+    close(model.fitted, expected)
+    close(model.predict(data[:1]), expected[:1])
