@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 from statsmodels.tsa.statespace.sarimax import SARIMAX
 from support import autoregress, close, column, wave
 
@@ -134,3 +135,46 @@ def test_the_mean_is_not_printed_as_an_intercept():
     shown = str(bh.arima("y ~ 1", {"y": AR + 10}, order=(1, 0, 0))).lower()
     assert "mean" in shown
     assert not any(word in shown for word in ("const", "intercept", "3.916"))
+
+
+def test_without_arma_terms_the_interval_is_that_of_least_squares():
+    data = wave(30)
+    ahead = bh.arima("y ~ x + z", data[:20], order=(0, 0, 0)).forecast(data=data[20:], level=0.9)
+    columns = np.column_stack([np.ones(30), data.x, data.z])
+    slopes, rss = np.linalg.lstsq(columns[:20], data.y[:20])[:2]
+    leverage = (columns[20:] @ np.linalg.inv(columns[:20].T @ columns[:20]) * columns[20:]).sum(1)
+    margin = stats.t.ppf(0.95, 17) * np.sqrt(rss / 17 * (1 + leverage))
+    close(ahead["high"], columns[20:] @ slopes + margin)
+
+
+def test_the_interval_allows_for_an_estimated_drift():
+    ahead = bh.arima("y ~ 1", {"y": WALK[:21]}, order=(0, 1, 0), drift=True).forecast(12)
+    steps = np.arange(1, 13)
+    spread = np.diff(WALK[:21]).std(ddof=1) * np.sqrt(steps + steps**2 / 20)
+    close(ahead["high"] - ahead["prediction"], stats.t.ppf(0.975, 19) * spread)
+
+
+def test_the_interval_is_that_of_the_posterior_on_a_grid():
+    y, steps = autoregress(SHOCKS, 0.8)[50:90], np.arange(1, 13)
+    ahead = bh.arima("y ~ 1", {"y": y}, order=(1, 0, 0)).forecast(12)
+    weights, errors = [], []
+    for phi in np.linspace(-0.998, 0.998, 999):
+        ones, z = (np.append(np.sqrt(1 - phi**2) * v[0], v[1:] - phi * v[:-1]) for v in (y**0, y))
+        mean = ones @ z / (ones @ ones)
+        rss = np.square(z - mean * ones).sum()
+        weights.append(np.sqrt((1 - phi**2) / (ones @ ones)) * rss ** (-39 / 2))
+        noise = (1 - phi ** (2 * steps)) / (1 - phi**2) + (1 - phi**steps) ** 2 / (ones @ ones)
+        miss = mean + phi**steps * (y[-1] - mean) - ahead["prediction"].to_numpy()
+        errors.append(rss / 39 * noise + miss**2)
+    margin = stats.t.ppf(0.975, 39) * np.sqrt(np.average(errors, 0, weights))
+    close(ahead["high"] - ahead["prediction"], margin, 0.03)
+
+
+@pytest.mark.parametrize(("phi", "order"), [(0.8, (1, 0, 0)), (0.8, None), (1.0, None)])
+def test_intervals_cover_on_short_series(phi, order):
+    rng, inside = np.random.default_rng(7), []
+    for _ in range(150):
+        y = autoregress(rng.normal(size=100), phi)[-52:]
+        ahead = bh.arima("y ~ 1", {"y": y[:40]}, order=order).forecast(12)
+        inside.append((ahead["low"].to_numpy() < y[40:]) & (y[40:] < ahead["high"].to_numpy()))
+    assert 0.91 < np.mean(inside) < 0.985

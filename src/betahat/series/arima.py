@@ -140,6 +140,9 @@ def fit_arima(design: Design, settings: ArimaSettings) -> ArimaModel:
         frequency=None if time is None else design.evaluator.timeline().frequency,
         last_time="" if time is None else str(time.values[design.selection.positions[-1]]),
         zone="" if time is None else time.zone,
+        posterior=None,
+        fit=fit,
+        grid=grid,
         design=design,
         innovations=innovations,
     )

@@ -4,7 +4,6 @@ import itertools
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.linalg import toeplitz
 
 from betahat.core.arrays import FloatArray
 from betahat.series.arma_fit import ArmaFit, Differenced, Order
@@ -32,11 +31,7 @@ def estimates_and_covariance(fit: ArmaFit) -> tuple[FloatArray, FloatArray, floa
 
     # The slopes were concentrated out, so they move with the ARMA coefficients.
     own, variance = slice(1 + data.n_missing, -1), values[-1, -1] / data.nobs
-    to_units = np.diag(data.scales[-1] / data.scales[:-1])
-    shift = np.zeros(len(to_units))
-    if order.constant:
-        to_units[0, 1:] = -data.centres[1:-1] * to_units.diagonal()[1:] / data.scales[0]
-        shift[0] = data.centres[-1] / data.scales[0]
+    to_units, shift = data.to_units(order)
     inverse = np.linalg.inv(model.cross[own.start - 1 : -1, own.start - 1 : -1])
     moves = to_units @ (above[:count, own] - below[:count, own]).T / (2 * _STEP) * is_curved
     slopes = (
@@ -53,16 +48,6 @@ def estimates_and_covariance(fit: ArmaFit) -> tuple[FloatArray, FloatArray, floa
     )
 
 
-def regression_part(
-    order: Order, slopes: FloatArray, periods: np.ndarray, regressors: FloatArray
-) -> FloatArray:
-    """`periods` count from 1."""
-    constant = (
-        slopes[0] * (periods if order.constant_name == "drift" else 1) if order.constant else 0.0
-    )
-    return constant + slopes[order.constant :] @ regressors
-
-
 @dataclass(frozen=True, eq=False)
 class Outlook:
     """The first forecasts of the ARIMA error, from which the later follow by its AR recursion.
@@ -77,11 +62,11 @@ class Outlook:
     def of(cls, grid: Grid, order: Order, estimates: FloatArray) -> "Outlook":
         """Future values are missing values, which the likelihood estimates anyway."""
         count = sum(order.counts)
-        ar, ma = order.polynomials(estimates[:count])
-        errors = grid.outcome - regression_part(
-            order, estimates[count:], np.arange(grid.outcome.size) + 1.0, grid.regressors
+        periods = np.arange(grid.outcome.size) + 1.0
+        errors = grid.outcome - estimates[count:] @ order.regression_columns(
+            periods, grid.regressors
         )
-        ahead, plain = max(ar.size, ma.size, 2) - 1, replace(order, constant=False)
+        ahead, plain = order.n_first_forecasts, replace(order, constant=False)
         extended = Grid(
             np.concatenate([errors, np.full(ahead, np.nan)]), np.empty((0, errors.size + ahead))
         )
@@ -89,26 +74,42 @@ class Outlook:
         values, model = data.evaluate(plain, estimates[None, :count])
         means = extended.filled()[-ahead:] - values[0, -1 - ahead : -1] * data.scales[-1]
         inverse = np.linalg.inv(model.cross[-1 - ahead : -1, -1 - ahead : -1])
-        responses = np.tril(toeplitz(_continued(ar, ma[:, None], ahead, is_impulse=True)[:, 0]))
-        return cls(means, inverse.T @ inverse - responses @ responses.T)
+        shocks = shock_covariances(order, estimates[None, :count])[0]
+        return cls(means, inverse.T @ inverse - shocks)
 
     def forecast(
         self, order: Order, coefficients: FloatArray, steps: int
     ) -> tuple[FloatArray, FloatArray]:
         """The means, and the variances per unit variance."""
-        ar, ma = order.polynomials(coefficients)
-        reach = _continued(ar, np.eye(self.means.size), steps, is_impulse=False)
-        shocks = np.cumsum(np.square(_continued(ar, ma[:, None], steps, is_impulse=True)[:, 0]))
+        ar, ma = order.polynomials(coefficients[None])
+        reach = continued(ar, np.eye(self.means.size)[None], steps)[0]
+        shocks = np.cumsum(np.square(impulse_responses(ar, ma, steps)[0]))
         return reach @ self.means, shocks + np.maximum(
             ((reach @ self.covariance) * reach).sum(axis=1), 0
         )
 
 
-def _continued(ar: FloatArray, first: FloatArray, steps: int, is_impulse: bool) -> FloatArray:
-    """Run the AR recursion on from the `first` rows; an impulse is filtered from its start."""
-    rows = np.zeros((max(steps, len(first)), first.shape[1]))
-    rows[: len(first)] = first
-    for step in range(1 if is_impulse else len(first), steps):
-        earlier = rows[max(step - ar.size + 1, 0) : step][::-1]
-        rows[step] -= ar[1 : len(earlier) + 1] @ earlier
-    return rows[:steps]
+def continued(
+    ar: FloatArray, first: FloatArray, steps: int, start: int | None = None
+) -> FloatArray:
+    """Run each AR recursion on from its `first` rows, which it filters too from row `start`."""
+    count, known, width = first.shape
+    rows = np.zeros((count, max(steps, known), width))
+    rows[:, :known] = first
+    oldest_first, reach = ar[:, None, :0:-1], ar.shape[1] - 1
+    for step in range(known if start is None else start, steps):
+        earlier = rows[:, max(step - reach, 0) : step]
+        rows[:, step] -= (oldest_first[:, :, reach - earlier.shape[1] :] @ earlier)[:, 0]
+    return rows[:, :steps]
+
+
+def impulse_responses(ar: FloatArray, ma: FloatArray, steps: int) -> FloatArray:
+    return continued(ar, ma[:, :, None], steps, start=1)[:, :, 0]
+
+
+def shock_covariances(order: Order, coefficients: FloatArray) -> FloatArray:
+    """For each row, the covariance that the shocks to come give the first forecasts' errors."""
+    ahead = order.n_first_forecasts
+    lags = np.subtract.outer(np.arange(ahead), np.arange(ahead))
+    responses = impulse_responses(*order.polynomials(coefficients), ahead)[:, lags] * (lags >= 0)
+    return np.asarray(responses @ responses.transpose(0, 2, 1))

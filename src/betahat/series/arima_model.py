@@ -1,5 +1,6 @@
 """A fitted ARIMA model, its forecasts and its evaluation."""
 
+import functools
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -20,13 +21,15 @@ from betahat.data.calendar.timeline import dated_rows, number_series, time_text
 from betahat.data.column import Column, concatenated
 from betahat.data.frames import Frame, FrameKind, make_frame
 from betahat.data.table import Data
+from betahat.data.zones import zone_info
 from betahat.formula.blueprint import Blueprint
 from betahat.formula.design import Design
 from betahat.formula.new_rows import NewRows
 from betahat.formula.selection import Sample
-from betahat.series.arima_inference import Outlook, estimates_and_covariance, regression_part
-from betahat.series.arma_fit import Differenced, Order, climb, fit_order
-from betahat.series.grid import grid_of
+from betahat.series.arima_inference import Outlook, estimates_and_covariance
+from betahat.series.arima_posterior import Posterior
+from betahat.series.arma_fit import ArmaFit, Differenced, Order, climb, fit_order
+from betahat.series.grid import Grid, grid_of
 from betahat.series.order_search import ArimaSettings, choose_fit
 
 MAX_STEPS = 100_000
@@ -62,6 +65,9 @@ class ArimaModel(Plottable):
     frequency: Frequency | None
     last_time: str  # in UTC if there is a zone
     zone: str
+    posterior: Posterior | None  # `save` fills it in; a file of the first format has none
+    fit: ArmaFit | None = field(default=None, metadata=NOT_SAVED)
+    grid: Grid | None = field(default=None, metadata=NOT_SAVED)
     design: Design | None = field(default=None, metadata=NOT_SAVED)
     innovations: FloatArray | None = field(default=None, metadata=NOT_SAVED)
 
@@ -111,6 +117,12 @@ class ArimaModel(Plottable):
         design = self.training_design()
         return design.response[np.sort(design.selection.positions)] - self.residuals
 
+    @functools.cached_property
+    def _posterior(self) -> Posterior | None:
+        if self.fit is None or self.grid is None:
+            return self.posterior
+        return Posterior.of(self.grid, self.fit, self.settings)
+
     def _last(self) -> Column:
         assert self.frequency is not None
         if self.frequency.unit == "number":
@@ -143,18 +155,14 @@ class ArimaModel(Plottable):
             regressors, offset, times = self._future_regressors(steps, data)
         count, steps = sum(self.order.counts), regressors.shape[1]
         means, variances = self.outlook.forecast(self.order, self.estimate[:count], steps)
-        means = (
-            means
-            + offset
-            + regression_part(
-                self.order,
-                self.estimate[count:],
-                np.arange(steps) + self.n_periods + 1.0,
-                regressors,
-            )
-        )
+        periods, level = np.arange(steps) + self.n_periods + 1.0, confidence_level(level)
+        means = means + self.estimate[count:] @ self.order.regression_columns(periods, regressors)
         error = np.sqrt(variances * self.stats.sigma2)
-        margin = special.ndtri(0.5 + confidence_level(level) / 2) * error
+        if self._posterior is None:
+            margin = special.ndtri(0.5 + level / 2) * error
+        else:
+            margin = self._posterior.margins(means, periods, regressors, level)
+        means = means + offset
         return times or self.future_times(steps), {
             "prediction": means,
             "std_error": error,
@@ -222,7 +230,8 @@ class ArimaModel(Plottable):
     ) -> Frame:
         """time, prediction, std_error, low and high for the next `steps` periods (12 by default).
 
-        `data` holds the regressors' future values. The intervals ignore the estimates' own error.
+        `data` holds the regressors' future values. `std_error` takes the estimates as exact, as
+        R's does. The intervals also allow for their error, and for that of a chosen order.
         """
         times, columns = self._forecast(steps, data, level)
         return make_frame({"time": times} | columns, self.frames)
@@ -234,7 +243,7 @@ class ArimaModel(Plottable):
         By step: rmse, naive_rmse (the last value, or the last season's), their ratio, and the
         intervals' coverage. An automatic order is chosen again, before the first origin.
         """
-        grid = grid_of(self.training_design())
+        grid, level = grid_of(self.training_design()), confidence_level(level)
         steps = whole_number("steps", steps, 1, self.n_periods // 3)
         ends = np.unique(
             np.linspace(
@@ -251,19 +260,14 @@ class ArimaModel(Plottable):
             past, ahead = grid.head(end), np.arange(end, end + steps)
             data = Differenced.of(past, order)
             fit = climb(data, order, fit.free) or fit_order(data, order)
-            estimates, _, variance, _ = estimates_and_covariance(fit)
-            means, variances = Outlook.of(past, order, estimates).forecast(
-                order, estimates[:count], steps
-            )
-            errors = (
-                grid.outcome[ahead]
-                - means
-                - regression_part(order, estimates[count:], ahead + 1.0, grid.regressors[:, ahead])
-            )
+            estimates = estimates_and_covariance(fit)[0]
+            periods, regressors = ahead + 1.0, grid.regressors[:, ahead]
+            means = Outlook.of(past, order, estimates).forecast(order, estimates[:count], steps)[0]
+            means = means + estimates[count:] @ order.regression_columns(periods, regressors)
+            errors = grid.outcome[ahead] - means
             naive = grid.outcome[ahead] - past.filled()[end - season + np.arange(steps) % season]
-            inside = np.abs(errors) <= special.ndtri(0.5 + confidence_level(level) / 2) * np.sqrt(
-                variances * variance
-            )
+            posterior = Posterior.of(past, fit, self.settings)
+            inside = np.abs(errors) <= posterior.margins(means, periods, regressors, level)
             scores.append([np.square(errors), np.square(naive), inside + 0 * errors])
         mse, naive_mse, coverage = np.nanmean(scores, axis=0)
         columns = {
@@ -277,10 +281,13 @@ class ArimaModel(Plottable):
     def validate(self) -> None:
         """Refuse a loaded model whose parts do not fit together."""
         order, size = self.order, self.outlook.means.size
-        if min(order.counts) < 0 or not (
-            0 <= order.d <= 2 and 0 <= order.seasonal_d <= 2 and 1 <= order.period <= 1000
-        ):
-            raise ValueError("its order is impossible")
+        order.validate()
+        if self.posterior is not None:
+            self.posterior.validate(self.blueprint.width - self.blueprint.intercept)
+        if self.frequency is not None:
+            self.frequency.validate()
+        if self.zone:
+            zone_info(self.zone)
         count = sum(order.counts) + order.constant + self.blueprint.width - self.blueprint.intercept
         require_shapes(
             (self.estimate, (count,)),
@@ -291,4 +298,4 @@ class ArimaModel(Plottable):
     @strict_options
     def save(self, path: FilePath) -> None:
         """Write the model to a file that `betahat.load` opens. It holds the state, not the series."""
-        upward.save(self, path)
+        upward.save(replace(self, posterior=self._posterior), path)

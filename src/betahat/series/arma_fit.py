@@ -14,6 +14,16 @@ from betahat.series.input import is_constant
 from betahat.series.kernels.arma import Arma, deviances, maximise
 
 
+def _times(polynomials: FloatArray, terms: FloatArray, spacing: int) -> FloatArray:
+    """Row by row, the product with the polynomial that has 1 at lag 0 and `terms` `spacing` apart."""
+    size = polynomials.shape[1]
+    product = np.zeros((len(terms), size + terms.shape[1] * spacing))
+    product[:, :size] = polynomials
+    for lag, term in enumerate(terms.T, 1):
+        product[:, lag * spacing : lag * spacing + size] += term[:, None] * polynomials
+    return product
+
+
 @dataclass(frozen=True)
 class Order:
     """`constant` is the mean of an undifferenced series, and the drift of one differenced once."""
@@ -50,18 +60,30 @@ class Order:
             polynomial.polypow([1.0, -1.0], self.d), polynomial.polypow(seasonal, self.seasonal_d)
         )
 
+    @property
+    def n_first_forecasts(self) -> int:
+        """How many forecasts it takes for the later ones to follow by the AR recursion alone."""
+        ar = self.p + self.d + (self.seasonal_p + self.seasonal_d) * self.period
+        return max(ar, self.q + self.seasonal_q * self.period, 1)
+
     def polynomials(self, coefficients: FloatArray) -> tuple[FloatArray, FloatArray]:
-        """The whole AR side, differences included, and the whole MA side, from lag 0."""
-        ar, ma, seasonal_ar, seasonal_ma = self.parts(coefficients)
+        """For each row: the whole AR side, differences included, and the whole MA side, from lag 0."""
+        ar, ma, seasonal_ar, seasonal_ma = np.split(coefficients, np.cumsum(self.counts)[:3], 1)
+        differencing = np.tile(self.differencing(), (len(coefficients), 1))
+        whole_ar = _times(_times(differencing, -ar, 1), -seasonal_ar, self.period)
+        return whole_ar, _times(np.insert(ma, 0, 1, axis=1), seasonal_ma, self.period)
 
-        def product(short: FloatArray, long: FloatArray) -> FloatArray:
-            spread = np.zeros(long.size * self.period + 1)
-            spread[:: self.period] = [1.0, *long]
-            return np.convolve([1.0, *short], spread)
+    def regression_columns(self, periods: FloatArray, regressors: FloatArray) -> FloatArray:
+        """A row for each slope. `periods` count from 1."""
+        if not self.constant:
+            return regressors
+        constant = periods if self.constant_name == "drift" else np.ones(periods.size)
+        return np.vstack([constant, regressors])
 
-        return np.convolve(product(-ar, -seasonal_ar), self.differencing()), product(
-            ma, seasonal_ma
-        )
+    def validate(self) -> None:
+        differences_fit = 0 <= self.d <= 2 and 0 <= self.seasonal_d <= 2
+        if min(self.counts) < 0 or not differences_fit or not 1 <= self.period <= 1000:
+            raise ValueError("its order is impossible")
 
     def __str__(self) -> str:
         seasonal = f"({self.seasonal_p},{self.seasonal_d},{self.seasonal_q})[{self.period}]"
@@ -90,12 +112,8 @@ class Differenced:
     @classmethod
     def of(cls, grid: Grid, order: Order, checked: bool = True) -> "Differenced":
         count, missing = grid.outcome.size, np.flatnonzero(np.isnan(grid.outcome))
-        constant = [
-            np.arange(1.0, count + 1) if order.constant_name == "drift" else np.ones(count)
-        ] * order.constant
-        rows = np.vstack(
-            [np.arange(count) == missing[:, None], *constant, grid.regressors, grid.filled()]
-        )
+        columns = order.regression_columns(np.arange(1.0, count + 1), grid.regressors)
+        rows = np.vstack([np.arange(count) == missing[:, None], columns, grid.filled()])
         size = float(np.abs(rows[-1]).max())
         for lag in [1] * order.d + [order.period] * order.seasonal_d:
             rows = rows[:, lag:] - rows[:, :-lag]
@@ -158,6 +176,26 @@ class Differenced:
         out, model = np.empty((len(points), len(self.series) + 1)), self.workspace(order)
         deviances(model, np.ascontiguousarray(points), out)
         return out, model
+
+    def evaluate_with_factors(
+        self, order: Order, points: FloatArray, size: int
+    ) -> tuple[FloatArray, FloatArray]:
+        """As `evaluate`, with the Cholesky factor of the precision of each row's last `size` slopes."""
+        out, model = np.empty((len(points), len(self.series) + 1)), self.workspace(order)
+        factors = np.empty((len(points), size, size))
+        for row in range(len(points)):
+            deviances(model, np.array(points[row : row + 1]), out[row : row + 1])
+            factors[row] = model.cross[-1 - size : -1, -1 - size : -1]
+        return out, factors
+
+    def to_units(self, order: Order) -> tuple[FloatArray, FloatArray]:
+        """The matrix and the shift that take standard slopes to those in the data's units."""
+        matrix = np.diag(self.scales[-1] / self.scales[:-1])
+        shift = np.zeros(len(matrix))
+        if order.constant:
+            matrix[0, 1:] = -self.centres[1:-1] * matrix.diagonal()[1:] / self.scales[0]
+            shift[0] = self.centres[-1] / self.scales[0]
+        return matrix, shift
 
 
 @dataclass(frozen=True, eq=False)

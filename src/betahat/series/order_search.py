@@ -196,3 +196,21 @@ def choose_fit(grid: Grid, settings: ArimaSettings, intercept: bool) -> ArmaFit:
         )
     )
     return search_order(grid, order, constants, settings.seasonal is None)
+
+
+def rival_fits(grid: Grid, fit: ArmaFit, settings: ArimaSettings) -> list[ArmaFit]:
+    """What a chosen order most often lacks: an AR term, a drift, or a difference."""
+    order, rivals = fit.order, []
+    differences = order.d + order.seasonal_d
+    neighbours = [replace(order, p=order.p + 1)]
+    if differences == 1 and settings.drift is None:
+        neighbours.append(replace(order, constant=not order.constant))
+    for other in neighbours:
+        with contextlib.suppress(DataError):
+            rivals.append(fit_order(Differenced.of(grid, other), other))
+    if differences < 2:
+        constants = (True, False) if not differences and settings.drift is None else (False,)
+        base = replace(order, p=0, d=order.d + 1, q=0)
+        with contextlib.suppress(DataError):
+            rivals.append(search_order(grid, base, constants, False))
+    return rivals

@@ -54,6 +54,11 @@ class Frequency:
             return int(12 // self.step) if 12 % self.step == 0 else 1
         return _SEASONS.get((self.unit, int(self.step)), 1)
 
+    def validate(self) -> None:
+        has_week = bool(self.week) or self.unit != "weekdays"
+        if not (self.step > 0 and has_week and set(self.week) <= set(range(7))):
+            raise ValueError("its calendar is impossible")
+
     def require_kind(self, time: Column) -> None:
         if (self.unit == "number") == (time.kind == "date"):
             raise DataError(

@@ -86,7 +86,8 @@ def _decimal_years(numbers: FloatArray, per_year: int) -> IntArray | None:
     if not per_year:
         if numbers.size < 3 or int(numbers[0]) == int(numbers[-1]):
             return None
-        per_year = round(1 / np.median(np.diff(numbers)))
+        gap = np.median(np.diff(numbers))
+        per_year = next((count for count in (2, 4, 12) if abs(gap * count - 1) < 0.1), 0)
     if per_year not in (2, 4, 12):
         return None
     places = np.floor(numbers * per_year + 0.15).astype(np.int64)

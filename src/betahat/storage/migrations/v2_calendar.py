@@ -16,11 +16,11 @@ def _frequency(record: Record, _: dict[str, Array]) -> Record:
 
 
 def _arima(record: Record, _: dict[str, Array]) -> Record:
-    """Forecasts by months or trading days had no time of day."""
+    """Forecasts by months or trading days had no time of day, and intervals no posterior."""
     frequency = record["frequency"]
     if frequency is not None and frequency["unit"] in ("months", "weekdays"):
         record = record | {"last_time": record["last_time"].partition("T")[0]}
-    return record | {"zone": ""}
+    return record | {"zone": "", "posterior": None}
 
 
 STEPS: Migration = {
