@@ -58,14 +58,52 @@ def test_a_splines_average_slope_is_that_of_its_predictions():
     close(model.effects().table.estimate, [np.average(slopes, weights=1 + DATA.i)], 1e-7)
 
 
-def test_original_units_undo_the_log():
-    peer = smf.ols("np.log(q) ~ x + z", DATA).fit()
-    means = np.exp(peer.fittedvalues) * np.exp(peer.resid).mean()
-    gradient = peer.params.x * (means @ peer.model.exog) / 200 + np.array([0, means.mean(), 0])
-    result = bh.ols("log(q) ~ x + z", DATA).effects("x", original_units=True)
-    expected = [peer.params.x * means.mean(), np.sqrt(gradient @ peer.cov_params() @ gradient)]
-    close(result.table.loc[0, ["estimate", "std_error"]], expected, 1e-7)
-    assert result.response == "q"
+def narrowing(seed, count):
+    """The log's mean rises with x, but its SD falls so fast that the outcome's own mean falls."""
+    rng = np.random.default_rng(seed)
+    x = rng.uniform(0, 1, count)
+    sd = 1.2 - x
+    data = {"x": x, "z": rng.normal(size=count), "q": np.exp(0.3 * x + sd * rng.normal(size=count))}
+    return data, lambda at: np.exp(0.3 * at + (1.2 - at) ** 2 / 2)
+
+
+@pytest.mark.parametrize(
+    "formula", ["log(q) ~ x + z", "sqrt(q) ~ x", "log1p(q) ~ x", "log10(q) ~ x + offset(z / 9)"]
+)
+def test_original_units_are_differences_of_predictions(formula):
+    data = pd.DataFrame(narrowing(0, 1_000)[0])
+    model = bh.ols(formula, data)
+
+    def mean(x):
+        return model.predict(data.assign(x=x), original_units=True).mean()
+
+    step = model.effects("x", values=[0.2, 0.8], original_units=True)
+    close(step.table.estimate, [mean(0.8) - mean(0.2)], 1e-7)
+    slope = model.effects("x", original_units=True).table.estimate
+    close(slope, [(mean(data.x + 1e-5) - mean(data.x - 1e-5)) / 2e-5], 1e-2)
+    assert step.response == "q"
+
+
+def test_original_units_follow_a_spread_that_changes():
+    covered = []
+    for seed in range(120):
+        data, mean = narrowing(seed, 1_500)
+        model = bh.ols("log(q) ~ x", data, errors="HC3")
+        row = model.effects("x", values=[0.25, 0.75], original_units=True).table
+        covered.append(row["ci_low"][0] < mean(0.75) - mean(0.25) < row["ci_high"][0])
+        assert row["estimate"][0] < 0
+    assert np.mean(covered) >= 0.88
+
+
+def test_original_units_with_a_constant_spread_have_the_lognormal_error():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=4_000)
+    model = bh.ols("log(q) ~ x", {"x": x, "q": np.exp(0.5 * x + 0.8 * rng.normal(size=x.size))})
+    row = model.effects(values=[0, 1], original_units=True).table
+    lift, step = np.exp(0.8**2 / 2), np.expm1(0.5)
+    # From the intercept, the slope and the variance, whose estimates are independent.
+    variance = (step**2 * 0.8**2 + np.exp(1) * 0.8**2 + step**2 * 0.8**4 / 2) / x.size
+    close([row["estimate"][0], row["std_error"][0]], [lift * step, lift * variance**0.5], 0.08)
 
 
 @pytest.mark.parametrize(
@@ -132,13 +170,6 @@ def test_a_step_is_measured_between_the_quartiles():
     row = bh.ols("y ~ floor(i / 40)", DATA).effects().table.iloc[0]
     assert row.comparison == "150 vs 50"
     agrees(row, smf.ols("y ~ step", DATA.assign(step=DATA.i // 40)).fit(), {"step": 2})
-
-
-def test_original_units_include_the_offset():
-    peer = smf.ols("I(np.log(q) - z) ~ x", DATA).fit()
-    means = np.exp(peer.fittedvalues + DATA.z) * np.exp(peer.resid).mean()
-    result = bh.ols("log(q) ~ x + offset(z)", DATA).effects("x", original_units=True)
-    close(result.table.estimate, [peer.params.x * means.mean()], 1e-7)
 
 
 @pytest.mark.parametrize("term", ["scale(t)", "I((t - 5)^1)"])

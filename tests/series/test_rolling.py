@@ -169,6 +169,20 @@ def test_predictions_wait_until_the_outcomes_are_known(formula, horizon, gap):
     close(result.predictions[80], result.estimates.iloc[80 - gap] @ inputs.iloc[80])
 
 
+@pytest.mark.parametrize("right", ["x", "I(x - 0 * mean(lag(x)))"])
+def test_a_holiday_row_does_not_shorten_the_wait(right):
+    data = wave(120).assign(day=pd.bdate_range("2021-01-04", periods=120))
+    data.loc[79, ["x", "y"]] = np.nan
+    result = bh.rolling(f"lead(y, 3) ~ {right}", data, window=30, time="day")
+    close(result.predictions[80], result.estimates.iloc[76] @ [1, data.x[80]])
+
+
+def test_a_tables_only_time_column_orders_the_windows():
+    data = wave(60).assign(day=pd.date_range("2021-01-01", periods=60))
+    newest_first = bh.rolling("y ~ x", data[::-1], window=20).estimates
+    close(newest_first.loc[59], column(bh.ols("y ~ x", data[40:])))
+
+
 def test_the_table_carries_the_time_and_the_group():
     data = wave(80).assign(
         day=np.repeat(pd.date_range("2020-01-01", periods=20, tz="Asia/Tokyo"), 4)

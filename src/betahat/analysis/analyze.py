@@ -13,13 +13,14 @@ from betahat.analysis.fixes import Fixes, regraded, try_fixes
 from betahat.core import upward
 from betahat.core.arrays import sample_of
 from betahat.core.errors import DataError
-from betahat.core.files import FilePath
+from betahat.core.files import FilePath, name_alone
 from betahat.core.options import confidence_level, flag, strict_options, whole_number
 from betahat.core.results import Plottable
 from betahat.data.table import Data
 from betahat.diagnostics.checks import Checks, check
 from betahat.diagnostics.robustness import Robustness, slopes_of, survival_of
 from betahat.explain.effects import Effects, effects
+from betahat.explain.steps import in_steps
 from betahat.formula.design import Design
 from betahat.formula.opening import open_design
 from betahat.formula.roles import Vector
@@ -42,16 +43,18 @@ _MOST_ROLLING_WORK = 2e8  # rows times squared columns
 class Analysis(Plottable):
     """A fit, its checks and its rivals. Print it for a summary, or save it as a page.
 
-    `robustness` covers every slope, and each average effect that is not one of them. If the rows
-    allow no `comparison`, `why_not_compared` gives the reason.
+    `steps` is `effects` with each slope along a curve replaced by the difference over one step; the
+    verdict and the page quote these. `robustness` covers every slope, and each of `steps` that is
+    not one of them. If the rows allow no `comparison`, `why_not_compared` gives the reason.
     """
 
     model: OLSModel
     effects: Effects
+    steps: Effects
     checks: Checks
     fixes: Fixes
     robustness: Robustness
-    effect_terms: tuple[str, ...]  # for each effect, its name in `robustness`
+    effect_terms: tuple[str, ...]  # for each of `steps`, its name in `robustness`
     comparison: Comparison | None
     why_not_compared: str | None
     why_these_errors: str
@@ -181,6 +184,7 @@ def analyze(
     cluster: Vector = None,
     time: Vector = None,
     unit: Vector = None,
+    horizon: int | None = None,
     level: float = 0.95,
     compare: bool = True,
     random_state: int = 0,
@@ -196,14 +200,24 @@ def analyze(
     level, compare = confidence_level(level), flag("compare", compare)
     random_state = whole_number("random_state", random_state, 0)
     design = open_design(
-        formula, data, weights=weights, cluster=cluster, time=time, unit=unit, n_jobs=n_jobs
+        formula,
+        data,
+        weights=weights,
+        cluster=cluster,
+        time=time,
+        unit=unit,
+        horizon=horizon,
+        n_jobs=n_jobs,
     )
     count_with_moments(design, MAX_COLUMNS)
     choice = choose_errors(design.selection, errors, lags, adjust=False)
     if errors is None and choice.kind == "classical":
         choice = ErrorChoice("HC3", adjust=True)
     model = fit_ols(design, choice, level)
+    if not model.sample.roles.weights:  # weights already say how the spread varies
+        model = replace(model, interval_kind="conformal")
     checks, found = check(model, design), effects(model)
+    steps = in_steps(model, found)
     given = {"errors": errors, "lags": lags, "level": None if level == 0.95 else level}
     options = {name: value for name, value in given.items() if value is not None}
     fixes = try_fixes(checks, design, "analyze", options)
@@ -216,7 +230,7 @@ def analyze(
             )
     except DataError as error:
         why_not_compared = str(error)
-    source = repr(os.fspath(data)) if isinstance(data, str | os.PathLike) else "data"
+    source = repr(name_alone(data)) if isinstance(data, str | os.PathLike) else "data"
     every = (
         role_options(model.sample.roles)
         | options
@@ -228,9 +242,10 @@ def analyze(
     return Analysis(
         model,
         found,
+        steps,
         regraded(checks, fixes),
         fixes,
-        *_test_conclusions(model, design, found),
+        *_test_conclusions(model, design, steps),
         comparison,
         why_not_compared,
         _why_these_errors(design, choice, errors is not None or lags is not None),

@@ -8,7 +8,8 @@ from betahat.formula.roles import GIVEN, RoleNames
 def role_options(roles: RoleNames) -> dict[str, object]:
     cluster = list(roles.cluster) if len(roles.cluster) > 1 else "".join(roles.cluster)
     named = {"weights": roles.weights, "cluster": cluster, "time": roles.time, "unit": roles.unit}
-    return {option: value for option, value in named.items() if value}
+    filled: dict[str, object] = {**named, "horizon": roles.horizon}
+    return {option: value for option, value in filled.items() if value}
 
 
 def call_text(

@@ -160,9 +160,11 @@ def dynamics(trial: Trial) -> Iterator[Variant]:
         ),
         renamed=sources,
     )
+    gap = trial.design.timing.gap  # a more recent outcome is not yet known, or overlaps this one
+    lagged = f"lag({plan.response})" if gap == 1 else f"lag({plan.response}, {gap})"
     yield Variant(
         "the lagged outcome",
-        rewrite(plan.formula, {}, added=f"lag({plan.response})"),
+        rewrite(plan.formula, {}, added=lagged),
         new_question=(
             "This changes the question: effects are then those within one period, given the last"
             " outcome."

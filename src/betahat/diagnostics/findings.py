@@ -7,6 +7,7 @@ from typing import Literal
 
 import numpy as np
 
+from betahat.core.caller import option
 from betahat.core.errors import counted, name_rows
 from betahat.diagnostics.collinearity import Collinearity, source_of
 from betahat.diagnostics.influence import Influence
@@ -73,6 +74,8 @@ EXOGENEITY = Finding(
 def judge_linearity(bend: Bend | None) -> Finding:
     if bend is None:
         return Finding("linearity", "ok", "The model leaves no room for a curve.")
+    if math.isnan(bend.p_value):
+        return Finding("linearity", "untested", "The test of a curve is undefined for this fit.")
     if not (bend.p_value < EVIDENCE and bend.share >= 0.005):
         return Finding("linearity", "ok", "The residuals show no curve that matters.")
     cure = (
@@ -168,7 +171,7 @@ def judge_spread(model: OLSModel, spread: Spread, robust_ratio: float) -> Findin
         "serious" if is_exposed and error_gap >= 1.2 else "minor",
         f"The residuals' SD changes {spread.sd_ratio:.1f}-fold with {spread.driver}.",
         consequence + " Prediction intervals are too wide for some rows and too narrow for others.",
-        ("Use errors='HC3'. " if is_exposed else "")
+        (f"Use {option('errors', 'HC3')}. " if is_exposed else "")
         + f"A log of the outcome, or {'other ' * bool(model.sample.roles.weights)}weights, may even"
         " out the spread.",
         spread.driver,
@@ -182,8 +185,10 @@ def judge_serial(model: OLSModel, design: Design, serial: SerialCorrelation) -> 
             "autocorrelation",
             "untested",
             "The rows have no time order, so there is no verdict. If they do have one, name it with"
-            " time=.",
+            f" {option('time')}.",
         )
+    if math.isnan(serial.breusch_godfrey.p_value):
+        return Finding("autocorrelation", "untested", "Too few residuals have neighbours to test.")
     lag = int(np.abs(serial.autocorrelations).argmax())
     correlation = float(serial.autocorrelations[lag])
     if not (serial.breusch_godfrey.p_value < EVIDENCE and abs(correlation) >= 0.1):
@@ -208,7 +213,7 @@ def judge_serial(model: OLSModel, design: Design, serial: SerialCorrelation) -> 
         "serious" if correlation > 0.8 or (is_exposed and abs(correlation) >= 0.2) else "minor",
         f"Residuals {counted(lag + 1, 'period')} apart have a correlation of {correlation:.2f}.",
         consequence,
-        ("Use errors='cosine'. " if is_exposed else "")
+        (f"Use {option('errors', 'cosine')}. " if is_exposed else "")
         + "Fit changes instead of levels, or add lagged terms.",
         better_errors="cosine" * is_exposed,
     )
@@ -254,7 +259,7 @@ def judge_influence(model: OLSModel, influence: Influence, robust: Covariance) -
             "influence",
             "serious",
             f"The estimate of {model.terms[pinned_slopes[0]]} rests on"
-            f" {name_rows(influence.rows[influence.leverage == 1])}, with leverage 1.",
+            f" {name_rows(influence.rows[influence.leverage == 1], influence.row_names)}, with leverage 1.",
             "The fit passes through any such row, right or wrong, and nothing in the data can"
             " check it.",
             "Check the row for a mistake, or collect more like it.",
@@ -277,8 +282,8 @@ def judge_influence(model: OLSModel, influence: Influence, robust: Covariance) -
     return Finding(
         "influence",
         "serious" if moves[worst] >= 1.5 else "minor",
-        f"Row {row} (counting from 0) alone moves {term} by {moves[worst]:,.1f} classical standard"
-        f" errors.{remark}",
+        f"On its own, {name_rows([row], influence.row_names)} moves {term} by"
+        f" {moves[worst]:,.1f} classical standard errors.{remark}",
         "That estimate depends on one row being right and belonging with the others.",
         "Check the row for a mistake, and report the fit with and without it.",
         term,

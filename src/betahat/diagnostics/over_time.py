@@ -8,14 +8,16 @@ import numpy as np
 from betahat.core.arrays import FloatArray
 from betahat.core.errors import DataError
 from betahat.core.results import HypothesisTest
-from betahat.data.column import show_time
+from betahat.data.calendar.timeline import time_text
 from betahat.diagnostics.findings import EVIDENCE, Finding
 from betahat.formula.design import Design
+from betahat.formula.timeline import reach_of
 from betahat.linear.ols_model import OLSModel
 from betahat.linear.scores import map_orthonormal
 from betahat.series.changes import mean_shift
+from betahat.series.cointegration import engle_granger, regressors_of
 from betahat.series.stationarity import FEWEST, SeriesVerdict, judge_series
-from betahat.series.unit_root import engle_granger
+from betahat.series.unit_root import dickey_fuller
 
 _MOST_SERIES = 12
 
@@ -48,57 +50,80 @@ def check_over_time(model: OLSModel, design: Design, residuals: FloatArray) -> O
     for name, values in list(named.items())[:_MOST_SERIES]:
         with contextlib.suppress(DataError):  # a trend or a dummy has no noise to test
             result.series.append(judge_series(name, values))
-    _check_unit_roots(model, residuals, result)
+    result.findings.append(_judge_unit_roots(design, residuals, result))
     _check_break(model, design, result)
     return result
 
 
-def _check_unit_roots(model: OLSModel, residuals: FloatArray, result: OverTime) -> None:
+def _untested(reason: str) -> Finding:
+    return Finding("stationarity", "untested", reason)
+
+
+def _judge_unit_roots(design: Design, residuals: FloatArray, result: OverTime) -> Finding:
+    response = design.terms.response
+    if design.blueprint.response not in (own.series for own in result.series):
+        return _untested(
+            "The outcome follows a line or its own lags exactly, so has no noise to test."
+        )
     wandering = [
         own.series
         for own in result.series
         if own.mean in ("unit root", "tests disagree") and own.tests["adf"].p_value >= EVIDENCE
     ]
-    if model.blueprint.response not in wandering:
-        result.findings.append(
-            Finding(
-                "stationarity",
-                "ok",
-                "The outcome shows no unit root, so the fit is not a spurious one among wandering"
-                " series.",
-            )
-        )
-        return
-    try:
-        test = result.tests["engle_granger"] = engle_granger(residuals, len(wandering))
-    except DataError:
-        return
-    names = ", ".join(wandering[:5])
-    if test.p_value < 0.05:
-        consequence = (
-            "The long-run relation is real, but the usual standard errors do not quite apply to it."
-        )
-        result.findings.append(
-            Finding(
-                "stationarity",
-                "minor",
-                f"{names} may have unit roots, but the residuals do not (Engle-Granger p ="
-                f" {test.p_value:.2g}).",
-                consequence,
-                "For the short run, fit the changes too.",
-            )
-        )
-        return
-    result.findings.append(
-        Finding(
+    if design.blueprint.response not in wandering:
+        return Finding(
             "stationarity",
-            "serious",
-            f"{names} and the residuals all seem to wander, with no sign of cointegration"
-            f" (Engle-Granger p = {test.p_value:.2g}).",
-            "The regression may be spurious: unrelated wandering series often give a high R-squared"
-            " and tiny p-values.",
-            "Fit the changes, with diff().",
+            "ok",
+            "The outcome shows no unit root, so the fit is not a spurious one among wandering"
+            " series.",
         )
+    regressors, names = regressors_of(design), ", ".join(wandering[:5])
+    try:
+        test = engle_granger(residuals, regressors)
+        with_few_lags = dickey_fuller(residuals, "n", max_lags=1)
+    except DataError:
+        return _untested(f"{names} may have unit roots, and the residuals have no noise to test.")
+    # The critical value allows for the number of rows, which the p-value does not. A search over
+    # many lags finds too much among many series, so the result must not depend on it.
+    if test.critical_values:
+        statistic, critical = max(test.statistic, with_few_lags.statistic), test.critical_values[1]
+        rejects = statistic < critical
+        evidence = f"Engle-Granger {statistic:.2f}, against {critical:.2f} at 5%"
+    else:
+        rejects, evidence = test.p_value < 0.05, f"Engle-Granger p = {test.p_value:.2g}"
+    if rejects and any(
+        set(node.column_names()) & set(response.column_names())
+        and reach_of(node) < reach_of(response)
+        for node in design.terms.variables
+    ):
+        return _untested(
+            f"{names} may have unit roots. With the outcome's own past among the predictors, the"
+            " residuals cannot show whether a long-run relation is real."
+        )
+    if rejects and not regressors.has_table:
+        beyond = (
+            "this curve in time" if regressors.has_other_curve else f"{regressors.n_series} series"
+        )
+        return _untested(
+            f"{names} may have unit roots. No table of the Engle-Granger test covers {beyond}, so"
+            " a real long-run relation cannot be told from a chance one."
+        )
+    result.tests["engle_granger"] = test
+    if rejects:
+        return Finding(
+            "stationarity",
+            "minor",
+            f"{names} may have unit roots, but the residuals do not ({evidence}).",
+            "The long-run relation is real, but the usual standard errors do not quite apply to it.",
+            "For the short run, fit the changes too.",
+        )
+    return Finding(
+        "stationarity",
+        "serious",
+        f"{names} and the residuals all seem to wander, with no sign of cointegration ({evidence}).",
+        "The regression may be spurious: unrelated wandering series often give a high R-squared"
+        " and tiny p-values.",
+        "Fit the changes, with diff().",
     )
 
 
@@ -118,6 +143,11 @@ def _check_break(model: OLSModel, design: Design, result: OverTime) -> None:
     result.tests["break"] = test = HypothesisTest(
         test.name, test.statistic, min(test.p_value * len(tests), 1.0), note=test.note
     )
+    if np.isnan(test.p_value):
+        result.findings.append(
+            Finding("stability", "untested", "The test of a break is undefined.")
+        )
+        return
     # The gap between the two spans' estimates, in residual SDs for one SD of the term.
     before = max(after, 1) / design.n_rows
     gap = abs(scores[worst, :after].sum()) / (
@@ -129,7 +159,7 @@ def _check_break(model: OLSModel, design: Design, result: OverTime) -> None:
         )
         return
     assert design.roles.time is not None
-    moment = show_time(design.roles.time.values[design.selection.positions[after]])
+    moment = time_text(design.roles.time, design.selection.positions[after])
     result.findings.append(
         Finding(
             "stability",

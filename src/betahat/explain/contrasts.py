@@ -1,7 +1,7 @@
 """Differences between scenarios, as combinations of a linear model's coefficients."""
 
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,6 +10,7 @@ from betahat.core.arrays import FloatArray
 from betahat.core.threads import spans
 from betahat.data.column import Column
 from betahat.explain.scenarios import Population
+from betahat.explain.smearing import Smearing
 from betahat.formula.blueprint import Term
 from betahat.formula.encoding import Encoded, block_rows, encode_new
 from betahat.formula.timeline import inputs_of
@@ -17,8 +18,6 @@ from betahat.linear.linear_model import Contrast, LinearModel
 
 Settings = Mapping[str, Column]
 """Columns to replace, each with one value or one for each row."""
-Link = Callable[[FloatArray], tuple[FloatArray, FloatArray]]
-"""From predictions to the outcome's mean in other units, and that mean's derivative."""
 
 
 def variables_using(model: LinearModel, name: str) -> set[int]:
@@ -46,7 +45,7 @@ def partners_of(model: LinearModel, name: str) -> list[str]:
 class Scenarios:
     model: LinearModel
     population: Population
-    link: Link | None
+    smearing: Smearing | None  # for differences in the outcome's original units
 
     @functools.cached_property
     def _base(self) -> Encoded:
@@ -65,8 +64,8 @@ class Scenarios:
         """The mean, over the rows, of the change in the prediction divided by `per`."""
         model, shares = self.model, self.population.shares / per
         before, after = self.encoded(low), self.encoded(high)
-        if self.link is not None:
-            return self._through_link(self.link, before, after, shares)
+        if self.smearing is not None:
+            return self._smeared(self.smearing, before, after, shares)
         gradient, solution = np.zeros(model.blueprint.width), model.solution
         for term in terms_using(model, name):
             for span in spans(shares.size, block_rows(len(term.columns))):
@@ -79,20 +78,18 @@ class Scenarios:
             estimate += (after.offset - before.offset) @ shares
         return Contrast(float(estimate), gradient)
 
-    def _through_link(
-        self, link: Link, before: Encoded, after: Encoded, shares: FloatArray
+    def _smeared(
+        self, smearing: Smearing, before: Encoded, after: Encoded, shares: FloatArray
     ) -> Contrast:
-        model, estimate = self.model, 0.0
-        gradient, no_shift = np.zeros(model.blueprint.width), np.zeros(model.blueprint.width)
-        for encoded, sign in ((after, 1), (before, -1)):
-            predictions = model.predict_held_out(encoded, np.arange(shares.size))
-            means, slopes = link(
-                predictions if encoded.offset is None else predictions + encoded.offset
-            )
-            estimate += sign * float(means @ shares)
-            for span in spans(shares.size, block_rows(gradient.size)):
-                encoded.fill(
-                    span, block := np.empty((gradient.size, span.stop - span.start)), no_shift
-                )
-                gradient += sign * block @ (slopes * shares)[span]
-        return Contrast(float(estimate), gradient)
+        width = self.model.blueprint.width
+        gradient, no_shift = np.zeros(width), np.zeros(width)
+        low, high = smearing.summed(before, shares), smearing.summed(after, shares)
+        for encoded, slopes in ((after, high.by_prediction), (before, -low.by_prediction)):
+            for span in spans(shares.size, block_rows(width)):
+                encoded.fill(span, block := np.empty((width, span.stop - span.start)), no_shift)
+                gradient += block @ slopes[span]
+        # Inference sees only the gradient, so that is lengthened to carry both uncertainties.
+        alone = self.model.infer([Contrast(0.0, gradient)])["std_error"][0]
+        if alone > 0:
+            gradient *= np.sqrt(1 + smearing.variance_between(low, high) / alone**2)
+        return Contrast(high.total - low.total, gradient)

@@ -14,15 +14,16 @@ from betahat.core.results import Plottable, clearest
 from betahat.data.column import Column, shown_values, value_text
 from betahat.data.frames import Frame, FrameKind, make_frame
 from betahat.data.table import Data
-from betahat.explain.contrasts import Link, Scenarios, Settings, partners_of, variables_using
+from betahat.explain.contrasts import Scenarios, Settings, partners_of, variables_using
 from betahat.explain.scenarios import Population
+from betahat.explain.smearing import Smearing
 from betahat.formula.original_units import Inverse
 from betahat.formula.syntax import Name, Node, Operation
 from betahat.formula.timeline import inputs_of, is_over_time
 from betahat.linear.linear_model import Contrast, LinearModel
 
 SLOPE = "slope"
-_MOST_ROWS, _MOST_SCENARIOS = 1_000_000, 2_000
+MOST_ROWS, _MOST_SCENARIOS = 1_000_000, 2_000
 _STEP = 1e-5
 _FEW_VALUES = 6
 _STEPWISE = {
@@ -47,10 +48,11 @@ _STEPWISE = {
 @dataclass(frozen=True, eq=False)
 class Effect:
     column: str
-    comparison: str  # SLOPE, or "b vs a"
+    comparison: str  # SLOPE, "b vs a", or a ratio in words
     where: dict[str, Any]  # by column, the group or the value at which it is held
     contrast: Contrast
     span: float  # for a slope, a typical change in the column; otherwise 1
+    ratio: float | None = None  # by which the column is multiplied, if that is the comparison
 
     @property
     def label(self) -> str:
@@ -137,7 +139,7 @@ class _Predictor:
             all(isinstance(node, Name) or is_over_time(node) for node in nodes) and len(nodes) == 1
         )
         self.bends_at_zero = any(_is_singular(part, name) for node in nodes for part in node.walk())
-        self.is_straight = is_straight and everyone.link is None and not plan.offsets
+        self.is_straight = is_straight and everyone.smearing is None and not plan.offsets
         self.values, self.span = None if values is None else population.chosen(name, values), 1.0
         if self.values is None and population.is_discrete(name):
             self.values = population.all_levels(name)
@@ -151,7 +153,7 @@ class _Predictor:
             if is_binary or is_stepwise or not (is_straight or self._has_slope(everyone, numbers)):
                 self.values = self._ends(everyone, numbers)
         self.is_same_everywhere = (
-            everyone.link is None
+            everyone.smearing is None
             and not plan.offsets
             and not partners_of(model, name)
             and (is_straight or self.values is not None)
@@ -250,14 +252,14 @@ def _situations(
             )
 
 
-def _link(model: LinearModel) -> Link:
+def _smearing(model: LinearModel) -> Smearing:
     inverse = Inverse.of(model.blueprint.response)
     if model.blueprint.absorbed:
         raise OptionError(
             "original_units= needs the uncertainty of every effect. Put the absorbed ones in the"
             " formula."
         )
-    return inverse.smeared(model.residuals_of(model.training_rows().sampled))
+    return Smearing(model, inverse)
 
 
 def effects(
@@ -281,8 +283,8 @@ def effects(
         )
     at, by = at or {}, names_in("by", by, list(model.blueprint.inputs))
     names_in("at", list(at), list(model.blueprint.inputs))
-    population = Population.of(model, data, _MOST_ROWS)
-    everyone = Scenarios(model, population, _link(model) if original_units else None)
+    population = Population.of(model, data, MOST_ROWS)
+    everyone = Scenarios(model, population, _smearing(model) if original_units else None)
     situations, anyone = list(_situations(everyone, by, at)), everyone.part(np.zeros(1, np.int64))
     found: list[Effect] = []
     for name in names:
@@ -307,6 +309,6 @@ def effects(
         level,
         model.covariance.label,
         population.shares.size,
-        population.shares.size == _MOST_ROWS or (data is None and model.stream is not None),
+        population.shares.size == MOST_ROWS or (data is None and model.stream is not None),
         model.frames,
     )

@@ -1,6 +1,5 @@
 """Predictions of log(y) or sqrt(y), turned back into those of y."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -48,16 +47,14 @@ class Inverse:
         lift = np.log(np.exp(rate * np.outer(grid, scores)).mean(axis=1)) / rate
         return self(predictions + np.interp(sizes, grid, lift))
 
-    def smeared(
-        self, residuals: FloatArray
-    ) -> Callable[[FloatArray], tuple[FloatArray, FloatArray]]:
-        """For errors like `residuals` on every row: predictions to means, and the means' slopes."""
+    def slope_of_mean(
+        self, predictions: FloatArray, sizes: FloatArray, scores: FloatArray
+    ) -> FloatArray:
+        """The derivative of `mean` in the prediction."""
         if self.function == "sqrt":
-            centre, variance = residuals.mean(), residuals.var()
-            return lambda fit: (np.square(fit + centre) + variance, 2 * (fit + centre))
-        rate = np.log(_LOG_BASES[self.function])
-        lift = np.log(np.exp(rate * residuals).mean()) / rate
-        return lambda fit: (self(fit + lift), rate * np.exp(rate * (fit + lift)))
+            return np.asarray(2 * (predictions + sizes * scores.mean()))
+        means = self.mean(predictions, sizes, scores) + (self.function == "log1p")
+        return np.asarray(np.log(_LOG_BASES[self.function]) * means)
 
     @property
     def log_rate(self) -> float | None:

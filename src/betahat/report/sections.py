@@ -97,9 +97,9 @@ def _effects(analysis: Analysis) -> list[Block]:
         return []
     model, robustness = analysis.model, analysis.conclusions
     introduction = (
-        f"How {model.blueprint.response} differs with one more unit of a number, or between two"
-        " levels, other predictors being equal and averaged over the rows. These are associations:"
-        " they do not say what an intervention would do."
+        f"How {model.blueprint.response} differs with one more unit of a number, or over the step"
+        " or between the levels named, other predictors being equal and averaged over the rows."
+        " These are associations: they do not say what an intervention would do."
     )
     shapes = [picture for picture, _ in zip(_shapes(analysis), range(_MOST_SHAPES), strict=False)]
     return [
@@ -144,6 +144,7 @@ def _checks(analysis: Analysis) -> Iterator[Block]:
 def _influential(analysis: Analysis) -> list[Block]:
     columns, design = influential_rows(analysis.checks), analysis.checks.design
     rows, roles = columns.pop("row"), design.roles
+    row_names = analysis.checks.influence.row_names
     places = rows if design.source_rows is None else design.source_rows.searchsorted(rows)
     names = {
         f"{name} ": list(map(value_text, shown_values(column.take(places))))
@@ -152,8 +153,8 @@ def _influential(analysis: Analysis) -> list[Block]:
     }
     return [
         Heading("The most influential rows"),
-        Grid.of({"row": rows} | names | columns),
-        *notes(["Rows count from 0, in the order of the data."]),
+        Grid.of({"row": row_names.of(rows)} | names | columns),
+        *notes([row_names.legend]),
     ]
 
 
@@ -185,10 +186,7 @@ def _over_time(analysis: Analysis) -> list[Block]:
                 ]
             ),
             *notes(
-                [
-                    f"Windows are {rolling.layout.description}. The bands are classical, and too narrow"
-                    " if errors are autocorrelated."
-                ]
+                [f"Windows are {rolling.layout.description}. The 95% bands are {rolling.errors}."]
             ),
         ]
     return [Heading("Over time"), *blocks] if blocks else []

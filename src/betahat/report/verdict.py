@@ -10,7 +10,7 @@ from betahat.core.errors import BetahatError, counted
 from betahat.diagnostics.findings import Finding
 from betahat.diagnostics.robustness import Robustness, Survival
 from betahat.explain.contrasts import partners_of
-from betahat.explain.effects import SLOPE
+from betahat.explain.effects import SLOPE, Effect
 from betahat.formula.original_units import Inverse
 from betahat.report.numbers import p_clause, rounded
 from betahat.validation.comparison import BASELINE
@@ -40,49 +40,83 @@ def listed(items: Sequence[str], most: int = 3) -> str:
     return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
 
 
-def in_words(analysis: Analysis, index: int) -> str:
-    """One effect, for a round step in its column, and in percent if the outcome is a log."""
-    effect = analysis.effects.effects[index]
-    columns = analysis.effects.inference
-    response = analysis.effects.response
-    step = 1.0 if 0.5 <= effect.span < 1 else 10.0 ** math.floor(math.log10(effect.span))
-    figures = np.array([columns[key][index] for key in ("estimate", "ci_low", "ci_high")]) * step
-    unit = ""
+def _log_outcome(response: str) -> Inverse | None:
     try:
         inverse = Inverse.of(response)
-        if inverse.log_rate and np.abs(figures).max() < 10:
-            figures = 100 * np.expm1(inverse.log_rate * figures)
-            response = inverse.argument
-            unit = "%"
     except BetahatError:
-        pass  # the outcome is no log
+        return None
+    return inverse if inverse.log_rate else None
+
+
+def _subject(analysis: Analysis, effect: Effect) -> tuple[str, float]:
+    """The step in words, and how many times the effect it is worth."""
+    if effect.ratio == 2:
+        return f"doubling {effect.column}", 1.0
+    if effect.comparison != SLOPE:
+        return f"{effect.column} {effect.comparison}", 1.0
+    step = 1.0 if 0.5 <= effect.span < 1 else 10.0 ** math.floor(math.log10(effect.span))
+    days = " days" if effect.column in analysis.model.blueprint.date_columns else ""
+    return f"{effect.column} higher by {rounded(step)}{days}", step
+
+
+def in_words(analysis: Analysis, index: int) -> str:
+    """One effect over a step in its column: in percent if the outcome is a log."""
+    effect, columns = analysis.steps.effects[index], analysis.steps.inference
+    response, unit, elasticity = analysis.steps.response, "", ""
+    subject, step = _subject(analysis, effect)
+    figures = np.array([columns[key][index] for key in ("estimate", "ci_low", "ci_high")]) * step
+    if (inverse := _log_outcome(response)) and inverse.log_rate and np.abs(figures).max() < 10:
+        logs = inverse.log_rate * figures
+        figures, response, unit = 100 * np.expm1(logs), inverse.argument, "%"
+        if effect.ratio is not None:
+            middle, least, most = map(rounded, logs / math.log(effect.ratio))
+            elasticity = f", an elasticity of {middle} ({least} to {most})"
     direction = "higher" if figures[0] > 0 else "lower"
     size, *ends = (rounded(value) + unit for value in figures * np.sign(figures[0]))
-    if effect.comparison == SLOPE:
-        days = " days" * (effect.column in analysis.model.blueprint.date_columns)
-        subject = f"{effect.column} higher by {rounded(step)}{days}"
-    else:
-        subject = f"{effect.column} {effect.comparison}"
     low, high = ends if figures[0] > 0 else ends[::-1]
-    average = " on average" * bool(
-        partners_of(analysis.model, effect.column)
-        or (effect.comparison == SLOPE and analysis.effect_terms[index].strip("`") != effect.column)
-    )
+    average = " on average" if partners_of(analysis.model, effect.column) else ""
     return (
         f"{subject} goes with {response} {direction} by {size}{average}"
-        f" ({analysis.model.level * 100:g}% interval {low} to {high})"
+        f" ({analysis.model.level * 100:g}% interval {low} to {high}){elasticity}"
     )
 
 
 def headline_effects(analysis: Analysis) -> list[int]:
     """The clearest significant effects, one for each column."""
-    p_values, alpha = analysis.effects.inference["p_value"], 1 - analysis.model.level
+    p_values, alpha = analysis.steps.inference["p_value"], 1 - analysis.model.level
     chosen: dict[str, int] = {}
     # Each effect has its own degrees of freedom, so t only breaks ties among p-values.
-    for index in np.lexsort((-np.abs(analysis.effects.inference["statistic"]), p_values)):
+    for index in np.lexsort((-np.abs(analysis.steps.inference["statistic"]), p_values)):
         if p_values[index] < alpha:
-            chosen.setdefault(analysis.effects.effects[index].column, int(index))
+            chosen.setdefault(analysis.steps.effects[index].column, int(index))
     return list(chosen.values())
+
+
+def _nothing_clear(analysis: Analysis) -> str:
+    """A test that is undefined is no evidence either way, and is never worded as if it were."""
+    model, steps = analysis.model, analysis.steps
+    response, overall = model.blueprint.response, model.overall_test
+    is_untested = np.isnan(steps.inference["p_value"])
+    untested = [steps.effects[index].label for index in np.flatnonzero(is_untested)]
+    if is_untested.all():
+        opening = f"No predictor's association with {response} can be tested on its own"
+        if math.isnan(overall.p_value):
+            return f"{opening}, nor jointly, so there is no evidence either way"
+        return f"{opening}; jointly, {p_clause(overall.p_value)}"
+    but = f", though {listed(untested)} could not be tested" if untested else ""
+    if overall.p_value < 1 - model.level:
+        return (
+            f"The terms go with {response} jointly ({p_clause(overall.p_value)}), but no"
+            f" predictor has a clear average effect{but}"
+        )
+    if math.isnan(overall.p_value):
+        return (
+            f"Whether the terms go with {response} jointly cannot be tested, as {overall.note}; one"
+            f" at a time none stands out, which does not show that they are unrelated{but}"
+        )
+    if untested:
+        return f"Of the effects that can be tested, none shows a clear association with {response}{but}"
+    return f"No predictor shows a clear association with {response}, beyond what chance gives"
 
 
 def _found(analysis: Analysis) -> str:
@@ -90,7 +124,7 @@ def _found(analysis: Analysis) -> str:
     response = model.blueprint.response
     overall = model.overall_test
     alpha = 1 - model.level
-    if not analysis.effects.effects:
+    if not analysis.steps.effects:
         columns = model.coefficient_columns()
         middle, low, high = (rounded(columns[key][0]) for key in ("estimate", "ci_low", "ci_high"))
         return f"With no predictors, the mean of {response} is {middle} ({low} to {high})."
@@ -99,28 +133,20 @@ def _found(analysis: Analysis) -> str:
         " the variance"
     )
     fit += "" if model.blueprint.intercept else " about zero"
-    count = len(analysis.effects.effects)
+    count = len(analysis.steps.effects)
     # Among many effects some are significant by chance, so one must stand out if the whole does not.
-    stands_out = bool(clear) and analysis.effects.inference["p_value"][clear[0]] < alpha / count
+    stands_out = bool(clear) and analysis.steps.inference["p_value"][clear[0]] < alpha / count
     if not stands_out and not (clear and overall.p_value < alpha):
-        if overall.p_value < alpha:
-            return (
-                f"The terms go with {response} jointly ({p_clause(overall.p_value)}), but no"
-                f" predictor has a clear average effect; {fit}."
-            )
-        return (
-            f"No predictor shows a clear association with {response}, beyond what chance gives;"
-            f" {fit}."
-        )
+        return f"{_nothing_clear(analysis)}; {fit}."
     named = ", and ".join(in_words(analysis, index) for index in clear[:_NAMED_EFFECTS])
-    others = [analysis.effects.effects[index].column for index in clear[_NAMED_EFFECTS:]]
+    others = [analysis.steps.effects[index].column for index in clear[_NAMED_EFFECTS:]]
     also = (
         f"{listed(others)} also {'shows' if len(others) == 1 else 'show'} an association, and "
         * bool(others)
     )
     opening = (
         "Other predictors being equal"
-        if len({e.column for e in analysis.effects.effects}) > 1
+        if len({e.column for e in analysis.steps.effects}) > 1
         else "In these data"
     )
     return f"{opening}, {named}; {also}{fit}."
@@ -183,6 +209,8 @@ def _trust(analysis: Analysis) -> str:
             f"No check found a serious problem{survives * is_searched}, though none of this shows"
             " cause."
         )
+    if analysis.steps.effects and np.isnan(analysis.steps.inference["p_value"]).all():
+        return "No check found a serious problem, but the effects have no intervals to trust."
     return (
         "No check found a serious problem, but an unclear effect may still lie anywhere in its"
         " interval."

@@ -6,9 +6,11 @@ from typing import Any
 import numpy as np
 
 from betahat.core.arrays import FloatArray
+from betahat.core.caller import option
 from betahat.core.errors import DataError, OptionError
 from betahat.core.options import flag, one_of, strict_options
 from betahat.core.results import Plottable
+from betahat.data.calendar.finding import time_of
 from betahat.data.column import Column
 from betahat.data.frames import Frame, make_frame
 from betahat.data.keys import key_columns, keyed_frame
@@ -29,7 +31,7 @@ from betahat.series.window_learning import (
     roll_relearning,
     with_early_levels,
 )
-from betahat.series.window_predictions import predictions_of, residuals_of
+from betahat.series.window_predictions import predicted_places, predictions_of, residuals_of
 
 MAX_COLUMNS = 200
 _STATS = ("sigma", "r2", "nobs")
@@ -160,12 +162,13 @@ def _fit_outcome(
     complete = CompleteRows.of(design, layout, min_rows)
     design, relearned = with_early_levels(design, complete), None
     if learning_nodes(design):
-        relearned = roll_relearning(design, complete, choice, timing.gap)
+        targets = predicted_places(design, layout, timing.gap)
+        relearned = roll_relearning(design, complete, choice, targets)
     results = roll(design, complete, choice) if relearned is None else relearned.results
     if np.isnan(results[-len(_STATS)]).all():
         raise DataError(
             f"No window ({layout.description}) has enough complete rows for"
-            f" {design.blueprint.width} coefficients. Change its length, or set min_rows=."
+            f" {design.blueprint.width} coefficients. Change its length, or set {option('min_rows')}."
         )
     return OneOutcome(design, complete, choice, timing.gap, results, relearned)
 
@@ -204,7 +207,8 @@ def rolling(
         expanding: Keep every earlier row; `window` is then the size of the first fit.
         min_rows: The fewest complete rows that a window needs. By default a window must be full
             in span, and at least half of its rows must be complete.
-        time: The column that orders the rows; by default, their order in the data.
+        time: The column that orders the rows; by default the table's only time column, or
+            else their order in the data.
         by: A column whose groups, such as assets, each have their own windows.
         horizon: For an outcome that was made elsewhere, how many periods ahead it reaches.
         errors: By default, robust to autocorrelation and uneven spread. Or "classical", "HC0" to
@@ -212,7 +216,10 @@ def rolling(
     """
     table, expanding = as_table(data), flag("expanding", expanding)
     if window is None and not expanding:
-        raise OptionError("Give the window's length, as in window=60, or pass expanding=True.")
+        raise OptionError(
+            f"Give the window's length, as in {option('window', 60)}, or pass {option('expanding', True)}."
+        )
+    time = time_of(table, time, by)
     order = np.arange(table.n_rows) if time is None else time
     roles = read_roles(table, weights, None, order, by, horizon)
     layout = layout_of(roles, Window.of(2 if window is None else window, roles.time), expanding)
@@ -222,7 +229,7 @@ def rolling(
         if terms.is_over_time and time is None:
             raise OptionError(
                 "Lags need the rows' times, to tell where periods are missing. Name them with"
-                " time=."
+                f" {option('time')}."
             )
         # Only lags need the design to know the order, which is slow to set up for a large panel.
         design = assemble(

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from betahat.core.caller import option
 from betahat.core.errors import OptionError
 from betahat.core.options import one_of, whole_number
 from betahat.series.kernels.window_state import CLASSICAL, SANDWICH, SERIAL
@@ -26,7 +27,7 @@ class WindowErrors:
             return cls(kind, None, overlap)
         if kind != "HAC":
             raise OptionError(
-                f"lags= belongs to errors='HAC', not to {kind!r}. Remove one of them."
+                f"{option('lags')} belongs to {option('errors', 'HAC')}, not to {kind!r}. Remove one of them."
             )
         return cls(kind, whole_number("lags", lags, 0, _MOST_LAGS), overlap)
 

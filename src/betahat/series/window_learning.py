@@ -14,6 +14,7 @@ from betahat.core.arrays import Array, BoolArray, FloatArray, IntArray
 from betahat.core.errors import DataError, FormulaError
 from betahat.core.progress import map_showing
 from betahat.core.threads import spans
+from betahat.data.calendar.timeline import Timeline
 from betahat.data.table import Table
 from betahat.formula.blueprint import Variable
 from betahat.formula.design import Design
@@ -23,7 +24,7 @@ from betahat.formula.functions import TAKES_TEXT
 from betahat.formula.roles import GIVEN, weight_node
 from betahat.formula.survey import learners_in
 from betahat.formula.syntax import Call, Node
-from betahat.formula.timeline import Timeline, is_over_time, window_of
+from betahat.formula.timeline import is_over_time, window_of
 from betahat.series.window_errors import WindowErrors
 from betahat.series.window_fits import CompleteRows, fit_run
 from betahat.series.window_predictions import columns_at, fitted_within, predicted_beyond
@@ -107,7 +108,7 @@ class _WindowColumns(NamedTuple):
 class _Learner:
     design: Design
     complete: CompleteRows
-    gap: int
+    targets: IntArray
 
     @functools.cached_property
     def nodes(self) -> list[Node]:
@@ -117,7 +118,8 @@ class _Learner:
     def reach(self) -> int:
         """No learning node reads a row that is further than this from its own."""
         calls = (part for node in self.nodes for part in node.walk() if is_over_time(part))
-        return sum(abs(first) + abs(last) + 1 for first, last in map(window_of, calls))
+        periods = sum(abs(first) + abs(last) + 1 for first, last in map(window_of, calls))
+        return 2 * periods  # some rows may be holidays
 
     @functools.cached_property
     def is_complete(self) -> BoolArray:
@@ -126,9 +128,9 @@ class _Learner:
         return is_complete
 
     @functools.cached_property
-    def periods(self) -> IntArray:
+    def periods(self) -> FloatArray:
         timeline = self.design.evaluator.timeline()
-        periods = np.zeros(timeline.n_rows, np.int64)
+        periods = np.full(timeline.n_rows, np.nan)  # a holiday has none
         periods[timeline.order] = timeline.keys
         return periods
 
@@ -137,8 +139,10 @@ class _Learner:
         columns = {name: self.design.table.in_use(name).take(rows) for name in names}
 
         def timeline() -> Timeline:
-            whole, order = self.design.evaluator.timeline(), np.arange(rows.size)
-            return replace(whole, n_rows=rows.size, order=order, keys=self.periods[rows])
+            order, no_rows = np.flatnonzero(~np.isnan(self.periods[rows])), rows[:0]
+            keys = self.periods[rows[order]].astype(np.int64)
+            frequency = self.design.evaluator.timeline().frequency
+            return Timeline(rows.size, order, keys, frequency, no_rows, no_rows)
 
         return Evaluator(Table.of_columns(columns, rows.size), {}, training, timeline)
 
@@ -174,7 +178,8 @@ class _Learner:
         """None if the transforms are undefined on the rows of the window that ends at `place`."""
         layout = self.complete.layout
         low = max(layout.starts[place] - self.reach, layout.firsts[place])
-        rows = layout.order[low : place + self.gap + self.reach + 1]
+        target = self.targets[place]
+        rows = layout.order[low : max(place, target) + self.reach + 1]
         rows = rows[layout.firsts[low : low + rows.size] == layout.firsts[place]]
         inside = slice(layout.starts[place] - low, place + 1 - low)
         evaluator = self._evaluator(rows, inside)
@@ -186,17 +191,19 @@ class _Learner:
         complete, weights = columns[:-1, used], weights[used]
         if not (np.isfinite(complete).all() and np.isfinite(weights).all() and weights.min() > 0):
             return None
-        ahead = place + self.gap - low
-        later = columns[:, ahead].copy() if ahead < rows.size else np.full(len(columns), np.nan)
+        later = np.full(len(columns), np.nan) if target < 0 else columns[:, target - low].copy()
         return _WindowColumns(place, complete, weights, columns[:, place - low].copy(), later)
 
 
 def roll_relearning(
-    design: Design, complete: CompleteRows, errors: WindowErrors, gap: int
+    design: Design, complete: CompleteRows, errors: WindowErrors, targets: IntArray
 ) -> Relearned:
-    """As `roll`, with the constants of transforms learned in each window."""
+    """As `roll`, with the constants of transforms learned in each window.
+
+    `targets` are those of `predicted_places`.
+    """
     learner, order, width = (
-        _Learner(design, complete, gap),
+        _Learner(design, complete, targets),
         complete.layout.order,
         design.blueprint.width,
     )
@@ -220,7 +227,7 @@ def roll_relearning(
         is_absent = ~np.logical_or.reduceat(columns[:width] != 0, edges[:-1], axis=1)
         predicted = predicted_beyond(fits, ahead[:width], is_absent) + ahead[-1]
         is_known = np.isfinite(predicted)
-        predictions[order[ends[is_known] + gap]] = predicted[is_known]
+        predictions[order[targets[ends[is_known]]]] = predicted[is_known]
 
     per_run = max(_VALUES_PER_RUN // ((width + 1) * int((stops - starts).max(initial=1))), 1)
     # The work is Python's own, which more threads would only slow.

@@ -5,6 +5,7 @@ import numpy as np
 from betahat.core.arrays import BoolArray, FloatArray, IntArray
 from betahat.formula.design import Design
 from betahat.formula.encoding import UNSEEN_CODE, Encoded
+from betahat.series.window_bounds import Layout
 from betahat.series.window_fits import CompleteRows
 
 
@@ -40,19 +41,32 @@ def residuals_of(design: Design, results: FloatArray) -> FloatArray:
     return design.response - (fitted if encoded.offset is None else fitted + encoded.offset)
 
 
+def predicted_places(design: Design, layout: Layout, gap: int) -> IntArray:
+    """For each window, the place of the row that comes `gap` later; -1 if its group has none."""
+    is_period = np.ones(design.table.n_rows, bool)
+    if design.terms.is_over_time:
+        is_period[design.evaluator.timeline().holidays] = False
+    periods = np.flatnonzero(is_period[layout.order])
+    sources, later = periods[: max(periods.size - gap, 0)], periods[gap:]
+    targets = np.full(layout.order.size, -1)
+    targets[sources] = np.where(layout.firsts[later] == layout.firsts[sources], later, -1)
+    return targets
+
+
 def predictions_of(
     design: Design, complete: CompleteRows, results: FloatArray, gap: int
 ) -> FloatArray:
     """Each row under the estimates of `gap` rows before it."""
     layout, encoded = complete.layout, design.encoded
     columns = columns_at(encoded, np.arange(design.table.n_rows))
-    places = np.flatnonzero(np.arange(layout.order.size) - gap >= layout.firsts)
-    rows, sources = layout.order[places], layout.order[places - gap]
+    targets = predicted_places(design, layout, gap)
+    places = np.flatnonzero(targets >= 0)
+    rows, sources = layout.order[targets[places]], layout.order[places]
     starts, stops, _ = complete.windows(slice(0, layout.order.size))
     is_absent = np.empty((len(columns), places.size), bool)
     for absent, column in zip(is_absent, columns, strict=True):
         occurrences = np.concatenate([[0], np.cumsum(column[complete.rows] != 0)])
-        absent[:] = (occurrences[stops] == occurrences[starts])[places - gap]
+        absent[:] = (occurrences[stops] == occurrences[starts])[places]
     predictions = np.full(design.table.n_rows, np.nan)
     predictions[rows] = predicted_beyond(results[:, sources], columns[:, rows], is_absent)
     return predictions if encoded.offset is None else predictions + encoded.offset

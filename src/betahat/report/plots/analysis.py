@@ -16,13 +16,13 @@ def plot_analysis(analysis: Analysis) -> Figure:
 
 
 def plot_typical_effects(analysis: Analysis, most: int) -> Figure:
-    """Each slope is taken over its column's interquartile range, which puts all on one scale."""
-    shown = analysis.effects.clearest(most)
-    effects = [analysis.effects.effects[index] for index in shown]
+    """Each straight slope is taken over its column's interquartile range, to be like the steps."""
+    shown = analysis.steps.clearest(most)
+    effects = [analysis.steps.effects[index] for index in shown]
     verdicts = [analysis.robustness[analysis.effect_terms[index]].verdict for index in shown]
-    spans = np.array([effect.span for effect in effects])
+    spans = np.array([float(f"{effect.span:.3g}") for effect in effects])  # as they are written
     middle, low, high = (
-        analysis.effects.inference[key][shown] * spans for key in ("estimate", "ci_low", "ci_high")
+        analysis.steps.inference[key][shown] * spans for key in ("estimate", "ci_low", "ci_high")
     )
     names = [
         f"{own.column} + {rounded(own.span)}" if own.comparison == SLOPE else own.label
@@ -31,5 +31,5 @@ def plot_typical_effects(analysis: Analysis, most: int) -> Figure:
     colors = [{"holds": BLUE, "fragile": AMBER}.get(verdict, GREY) for verdict in verdicts]
     figure, ax = intervals(None, names, middle, low, high, colors)
     title = "For a typical difference" + "; fragile in amber" * ("fragile" in verdicts)
-    label(ax, title, f"difference in {analysis.effects.response}")
+    label(ax, title, f"difference in {analysis.steps.response}")
     return figure

@@ -6,6 +6,7 @@ from matplotlib.figure import Figure
 
 from betahat.core.errors import OptionError
 from betahat.core.options import one_of
+from betahat.data.calendar.spacing import shown_times
 from betahat.data.table import Data
 from betahat.report.plots import draws
 from betahat.report.plots.canvas import (
@@ -81,7 +82,7 @@ def plot_rolling(result: Rolling, *, term: str | None = None, ax: Axes | None = 
                 [unit.levels[unit.values[rows[0]]]] if unit else []
             )
             panel.plot(
-                time.values[rows],
+                shown_times(time.take(rows)),
                 values,
                 lw=1.2,
                 label=literal(", ".join(parts), 24),
@@ -89,7 +90,7 @@ def plot_rolling(result: Rolling, *, term: str | None = None, ax: Axes | None = 
             )
             if len(lines) == 1:
                 panel.fill_between(
-                    time.values[rows],
+                    shown_times(time.take(rows)),
                     values - 1.96 * errors,
                     values + 1.96 * errors,
                     color=BLUE,

@@ -20,9 +20,9 @@ _BRIEF_EFFECTS = 15
 
 def effect_grid(analysis: Analysis, most: int) -> list[Block]:
     """The clearest effects, in the formula's order, each with its verdict."""
-    shown = analysis.effects.clearest(most)
-    effects = analysis.effects.effects
-    inference = analysis.effects.inference
+    shown = analysis.steps.clearest(most)
+    effects = analysis.steps.effects
+    inference = analysis.steps.inference
     if not effects:
         return []
     columns = {
@@ -127,6 +127,7 @@ def _(analysis: Analysis) -> dict[str, Any]:
         "model",
         "why_these_errors",
         "effects",
+        "steps",
         "robustness",
         "checks",
         "fixes",

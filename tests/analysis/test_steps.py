@@ -1,0 +1,121 @@
+"""Every number that is stated for a step is the model's own difference over that step."""
+
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.formula.api as smf
+from support import close
+
+import betahat as bh
+
+
+def skewed():
+    rng = np.random.default_rng(0)
+    x, z = np.exp(8 + 1.3 * rng.normal(size=300)), rng.uniform(1, 2, 300)
+    y = 10 + 7 * np.log(x) + 3 * z + rng.normal(size=300)
+    mass = x**0.75 * np.exp(0.3 * rng.normal(size=300))
+    return pd.DataFrame({"x": x, "z": z, "y": y, "mass": mass, "g": rng.choice(["a", "b"], 300)})
+
+
+DATA = skewed()
+
+
+def headline(formula, data=DATA, errors="classical"):
+    analysis = bh.analyze(formula, data, compare=False, errors=errors)
+    return analysis, analysis.verdict[0]
+
+
+def stated_difference(sentence):
+    direction, size = re.search(
+        r"\bx\b[^;(]*? goes with \S+ (higher|lower) by ([\d.,e-]+)", sentence
+    ).groups()
+    return float(size.replace(",", "")) * (1 if direction == "higher" else -1)
+
+
+@pytest.mark.parametrize(
+    "right", ["log(x)", "log10(x / 1000)", "log(x) * g", "scale(log(x))", "log(x^2 / z)"]
+)
+def test_a_logged_predictor_is_stated_by_doublings(right):
+    analysis, sentence = headline(f"y ~ {right}")
+    model = analysis.model
+    difference = np.mean(model.predict(DATA.assign(x=2 * DATA.x)) - model.predict(DATA))
+    assert "doubling x goes with y higher" in sentence
+    close(stated_difference(sentence), difference, 5e-3)
+    close(analysis.steps.table.estimate[0], difference)
+    assert "x: doubled" in str(analysis)
+
+
+@pytest.mark.filterwarnings("ignore::betahat.BetahatWarning")
+@pytest.mark.parametrize(
+    "right",
+    [
+        "sqrt(x)",
+        "poly(x, 3)",
+        "ns(x, 4) * g",
+        "I(1 / x)",
+        "log1p(x)",
+        "poly(log(x), 2)",
+        "x + log(x)",
+        "x + x:I(x / 1000)",
+        "x + offset(log(x))",
+    ],
+)
+def test_a_curve_is_stated_between_two_values(right):
+    analysis, sentence = headline(f"y ~ {right}")
+    high, low = map(float, re.search(r"x (\S+) vs (\S+) goes", sentence).groups())
+    after, before = (analysis.model.predict(DATA.assign(x=value)) for value in (high, low))
+    close(stated_difference(sentence), np.mean(after - before), 5e-3)
+    close([low, high], DATA.x.quantile([0.25, 0.75]), 0.05)
+
+
+@pytest.mark.parametrize("right", ["x", "scale(x) * g", "I((x - mean(x)) / 1000)", "I(x / z)"])
+def test_a_line_keeps_its_slope(right):
+    analysis, sentence = headline(f"y ~ {right}")
+    model = analysis.model
+    assert "x higher by 1,000 goes" in sentence
+    difference = np.mean(model.predict(DATA.assign(x=DATA.x + 1000)) - model.predict(DATA))
+    close(stated_difference(sentence), difference, 5e-3)
+
+
+@pytest.mark.parametrize("formula", ["log(mass) ~ log(x)", "log10(mass) ~ log2(x)"])
+def test_log_on_log_is_an_elasticity(formula):
+    peer = smf.ols("np.log(mass) ~ np.log(x)", DATA).fit()
+    slope, (low, high) = peer.params.iloc[1], peer.conf_int().iloc[1]
+    sentence = headline(formula)[1]
+    assert f"elasticity of {slope:.3g} ({low:.3g} to {high:.3g})" in sentence
+    assert f"mass higher by {100 * (2**slope - 1):.3g}%" in sentence
+
+
+def test_a_doubling_is_not_quoted_beyond_the_range_of_the_data():
+    assert "z 10% higher goes" in headline("y ~ log(x) + log(z)")[1]
+
+
+def test_the_plot_shows_the_same_steps():
+    from betahat.report.plots.analysis import plot_typical_effects
+
+    analysis, _ = headline("y ~ log(x)")
+    ax = plot_typical_effects(analysis, 5).axes[0]
+    assert [label.get_text() for label in ax.get_yticklabels()] == ["x: doubled"]
+    assert ax.get_xlim()[1] < 7
+
+
+def test_an_undefined_test_is_not_evidence_of_nothing():
+    data = DATA.assign(event=1.0 * (DATA.index == 5))
+    one_row, both = (headline(f"z ~ {right}", data, "HC3")[1] for right in ("event", "event + g"))
+    assert "can be tested" in one_row
+    assert "event: 1 vs 0 could not be tested" in both
+    assert not any("No predictor shows" in sentence for sentence in (one_row, both))
+
+
+def test_a_stated_horizon_reaches_the_refits_the_comparison_and_the_call():
+    rng = np.random.default_rng(0)
+    ahead = np.convolve(rng.normal(size=211), np.ones(12), "valid")
+    data = pd.DataFrame({"t": np.arange(200), "x": rng.normal(size=200), "y": ahead})
+    analysis = bh.analyze("y ~ x", data, time="t", horizon=12)
+    calls = [fix.call for remedy in analysis.fixes.remedies for fix in remedy.fixes]
+    assert all("horizon=12" in call for call in (analysis.command, *calls))
+    assert any("lag(y, 12)" in call for call in calls)
+    assert analysis.comparison.best.sample.roles.horizon == 12
+    assert analysis.rolling.outcomes["y"].gap == 12
