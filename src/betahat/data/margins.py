@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 TOTAL = r"(?i)^((grand|sub)[- ]?)?(totals?|totale|totaal|sum|summe|gesamt)( ?\(.*\))?:?$"
 MARGIN = "All"  # as pandas calls it
 _FEWEST_PARTS = 3
-_MOST_ROWS = 100_000  # nobody pivots more, and a longer table should not pay for the sum
+MOST_SUMMED = 100_000  # nobody pivots more, and a longer table should not pay for the sum
 
 
 def is_sum(total: float, parts: Array) -> bool:
@@ -39,7 +39,7 @@ def _is_summary(label: object) -> bool:
 
 def check_margin(table: "Table", names: Sequence[str]) -> None:
     """Refuse a pandas frame whose last row is a margin. Where that is only likely, leave a note."""
-    if table.frames != "pandas" or not _FEWEST_PARTS < table.n_rows <= _MOST_ROWS:
+    if table.frames != "pandas" or not _FEWEST_PARTS < table.n_rows <= MOST_SUMMED:
         return
     used = [table.raw(name).values for name in names if table.raw(name).kind == "number"]
     label = table.index[-1]

@@ -158,6 +158,8 @@ def _readings(text: pl.Series, options: ReadOptions, separator: str | None) -> _
         break
     if any(not _IN_VALUES.match(word) for word in re.findall(r"[A-Za-z]{3,}", first)):
         return _Readings()
+    if re.match(r"[^\W\d]{1,2}[-_]?\d", first):  # an id
+        return _Readings()
     opening = text.drop_nulls().head(_PROBE_ROWS)
     if not _all_match(opening, r"\d|[Ii]nf") or _all_match(opening, r"^\("):
         return _Readings()

@@ -13,7 +13,7 @@ from betahat.data.reader.delimited import find_layout, opening_lines, split_cell
 from betahat.data.reader.headers import clean_names
 from betahat.data.reader.layout import BadLineError, is_value
 from betahat.data.reader.options import ReadOptions
-from betahat.data.reader.tidy import interpret_cells
+from betahat.data.reader.tidy import distinct_labels, interpret_cells
 
 SMALLEST_SIZE = 500_000  # bytes; below this, reading the opening twice gains nothing
 _NEVER_WHOLE = re.compile(r"\d+\.[1-9]\d*")
@@ -85,7 +85,6 @@ def _read_as_it_opens(stream: BinaryIO, options: ReadOptions, source: str) -> Co
         null_values=sorted(absent) or None,
     )
     contents = with_names(frame, names)
-    contents.lines = lines_of(frame, above + 1)
     pending = [place for place, dtype in enumerate(types) if dtype is None]
     if contents.frame.columns != cells.columns or any(map(_holds_surprise, frame)):
         return None
@@ -95,7 +94,12 @@ def _read_as_it_opens(stream: BinaryIO, options: ReadOptions, source: str) -> Co
         not valued or frame.select(pl.all_horizontal(pl.col(valued).is_null()).any()).item()
     ):
         return None
+    labels = distinct_labels(contents.frame.drop(pl.selectors.by_index(pending)))
+    broken = [name for name, own in labels.items() if own.str.contains("\n", literal=True).any()]
+    others = [name for name in cells.columns if name in labels and name not in broken]
+    contents.lines = lines_of(contents.frame.drop(others), above + 1)
     if pending:
         contents.frame = contents.frame.with_columns(tidied(pl.nth(pending)))
         in_use |= type_columns(contents, options, layout.separator)
-    return interpret_cells(contents, options, layout.separator, in_use)
+        labels = {}
+    return interpret_cells(contents, options, layout.separator, in_use, labels)

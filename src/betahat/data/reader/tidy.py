@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import polars as pl
 
 from betahat.core.errors import OptionError, suggest
+from betahat.core.threads import map_ordered
 from betahat.data.names import is_unnamed
 from betahat.data.reader.cells import (
     matching,
@@ -35,11 +36,19 @@ def _distinct(column: pl.Series) -> pl.Series:
     return pl.concat([opening, column.to_frame().lazy().filter(is_odd).collect().to_series()])
 
 
-def _tidy_labels(contents: Contents) -> dict[str, pl.Series]:
-    labels = {}
+def distinct_labels(frame: pl.DataFrame) -> dict[str, pl.Series]:
+    columns = [column for column in frame if column.dtype == pl.String]
+    found = map_ordered(_distinct, columns, None if frame.height > 10 * _FEW else 1)
+    return {labels.name: labels for labels in found}
+
+
+def _tidy_labels(
+    contents: Contents, known: Mapping[str, pl.Series] | None = None
+) -> dict[str, pl.Series]:
+    labels = dict(known or distinct_labels(contents.frame))
     for column in contents.frame:
         if column.dtype == pl.String:
-            labels[column.name] = distinct = _distinct(column)
+            distinct = labels[column.name]
             if matching(distinct, _UNTIDY):
                 tidy = tidied(pl.first()).str.normalize("NFC")
                 labels[column.name] = distinct.to_frame().select(tidy).to_series()
@@ -69,14 +78,15 @@ def interpret_cells(
     options: ReadOptions,
     separator: str | None = None,
     known_missing: set[str] | None = None,
+    known_labels: Mapping[str, pl.Series] | None = None,
     respelt: Mapping[str, str] | None = None,
 ) -> Contents:
-    """For formats in which people type. `known_missing` is given if the columns have their types.
+    """For formats in which people type. What is `known` is given if the columns have their types.
 
     `respelt` has the usual text of the numbers that a reader wrote so as to keep their values.
     """
     in_use = type_columns(contents, options, separator) if known_missing is None else known_missing
-    labels = _tidy_labels(contents)
+    labels = _tidy_labels(contents, known_labels)
     marked = marked_totals(contents.frame, labels)
     if options.totals == "drop" and (rows := _totals(contents.frame, marked)):
         contents.drop(rows)

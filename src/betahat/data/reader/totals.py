@@ -5,7 +5,7 @@ import re
 import polars as pl
 
 from betahat.core.errors import FileError
-from betahat.data.margins import MARGIN, TOTAL, ends_in_sums, is_sum
+from betahat.data.margins import MARGIN, MOST_SUMMED, TOTAL, ends_in_sums, is_sum
 from betahat.data.reader.cells import matching
 from betahat.data.reader.contents import Contents
 from betahat.data.reader.options import ReadOptions, with_option
@@ -60,7 +60,7 @@ def unlabelled_total(frame: pl.DataFrame) -> str | None:
         return None
     if None not in frame.row(-1):
         numbers = _numbers(frame)
-        if not numbers or not _adds_up(numbers[-1], -1, slice(-1)):
+        if frame.height > MOST_SUMMED or not numbers or not _adds_up(numbers[-1], -1, slice(-1)):
             return None
         return numbers[-1].name if ends_in_sums([c.to_numpy() for c in numbers]) else None
     filled = [column for column in frame if column[-1] is not None]
