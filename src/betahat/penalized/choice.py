@@ -18,6 +18,7 @@ from betahat.resampling.folds import Fold, LeaveOneOut, Scheme, choose_scheme, s
 from betahat.resampling.segments import segments_of
 
 PATH_LENGTH = 100
+_FLATTENING, _SLIGHT = 1e3, 1e-3  # L2 penalties, over a column's variance
 _FOLDS_IN_STEP = 12
 MAX_COLUMNS, MAX_TALL_COLUMNS, MAX_WIDE_VALUES = 200_000, 10_000, 500_000_000
 
@@ -82,13 +83,20 @@ def _penalties(
         top = float(np.abs(free_gradient(problem, penalized)[penalized]).max()) / settings.l1_ratio
     if settings.penalties:
         return np.array(sorted(set(settings.penalties), reverse=True)), top
-    if settings.l1_ratio:
-        return (top or 1.0) * np.geomspace(
-            1, 1e-4 if design.n_rows > penalized.size else 1e-2, PATH_LENGTH
-        ), top
     sizes = problem.variances[penalized & (problem.variances > 0)]
     sizes = sizes * max(sizes.size / design.n_rows, 1) if sizes.size else np.ones(1)
-    return np.geomspace(1e3 * sizes.max(), 1e-6 * sizes.min(), PATH_LENGTH), top
+    if not settings.l1_ratio:
+        return np.geomspace(_FLATTENING * sizes.max(), 1e-6 * sizes.min(), PATH_LENGTH), top
+    path = (top or 1.0) * np.geomspace(
+        1, 1e-4 if design.n_rows > penalized.size else 1e-2, PATH_LENGTH
+    )
+    # The L1 part is in the outcome's units and the L2 part is not. With a large outcome, such as
+    # prices in dollars, the L2 part of even the last of these would flatten the fit.
+    l2_share = 1 - settings.l1_ratio
+    if path[-1] * l2_share > _SLIGHT * sizes.min():
+        second = min(path[1], _FLATTENING * sizes.max() / l2_share)
+        path[1:] = np.geomspace(second, _SLIGHT * sizes.min() / l2_share, PATH_LENGTH - 1)
+    return path, top
 
 
 def _require_size(design: AnyDesign, settings: PenaltySettings) -> None:
@@ -170,8 +178,9 @@ def _pooled_error(results: list[Any]) -> tuple[FloatArray, FloatArray]:
     """From the folds' held-out squares: the mean squared error, and its standard error."""
     sums, weights = map(np.array, zip(*results, strict=True))
     mse = sums.sum(axis=0) / weights.sum()
-    variance = weights @ np.square(sums / weights[:, None] - mse) / weights.sum()
-    return mse, np.sqrt(variance / max(len(results) - 1, 1))
+    unit = mse.max() or 1.0  # the outcome's fourth power may be out of range
+    variance = (weights / weights.sum()) @ np.square((sums / weights[:, None] - mse) / unit)
+    return mse, unit * np.sqrt(variance / max(len(results) - 1, 1))
 
 
 def choose_penalty(design: AnyDesign, settings: PenaltySettings) -> Choice:

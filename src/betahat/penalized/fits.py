@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from betahat.core.caller import option
 from betahat.core.errors import OptionError
 from betahat.core.options import flag, number_in, one_of, seed, strict_options, takes_options_of
 from betahat.data.table import Data
@@ -53,7 +54,8 @@ def elastic_net(
     penalties = tuple(number_in("penalty", value, 0, ends="[)") for value in listed)
     if len(penalties) == 1 and (cv is not None or rule != "min"):
         raise OptionError(
-            "cv= and rule= choose among penalties, and penalty= gives only one. Remove either."
+            f"{option('cv')} and {option('rule')} choose among penalties, and {option('penalty')}"
+            " gives only one. Remove either."
         )
     names = [term.name for term in design.blueprint.terms]
     free = [unpenalized] if isinstance(unpenalized, str) else unpenalized

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from betahat.core.arrays import FloatArray, IntArray
-from betahat.core.errors import DataError
 from betahat.core.threads import map_ordered, run_all, spans
 from betahat.formula.design import Design
 from betahat.formula.encoding import block_rows
 from betahat.formula.stream import AnyDesign
 from betahat.linear.moments import block_moments, choose_shift, moments, total
+from betahat.linear.units import require_ordinary_units
 from betahat.resampling.folds import Fold
 
 Columns = IntArray | slice
@@ -71,10 +71,6 @@ class MomentProblem(Problem):
         weight: float,
         standardize: bool,
     ) -> None:
-        if not np.isfinite(cross).all():
-            raise DataError(
-                "Some values are too large to be squared in floating point. Rescale them."
-            )
         first = int(design.blueprint.intercept)
         super().__init__(
             design, shift, cross[0, first:] / weight, cross.diagonal()[first:] / weight, standardize
@@ -205,7 +201,8 @@ def moments_of(design: Design, shift: FloatArray, parts: list[IntArray]) -> list
         design.n_jobs,
     )
     for (_, index, _), cross in zip(tasks, results, strict=True):
-        sums[index] += cross
+        with np.errstate(over="ignore", invalid="ignore"):  # overflow is reported by name later
+            sums[index] += cross
     return sums
 
 
@@ -239,6 +236,9 @@ class Problems:
         if self.is_wide:
             shares = np.zeros(design.n_rows)
             shares[rows] = design.relative_weights()[rows]
+            if isinstance(rows, slice):
+                squares = np.einsum("ij,ij->i", self.block, self.block)
+                require_ordinary_units(design, self.shift, squares)
             return RowProblem(
                 design, self.shift, self.block, shares / shares.sum(), self.standardize
             )
@@ -255,6 +255,8 @@ class Problems:
                 if isinstance(rows, slice)
                 else moments_of(design, self.shift, [rows])[0]
             )
+        if isinstance(rows, slice):
+            require_ordinary_units(design, self.shift, cross.diagonal())
         return MomentProblem(design, self.shift, cross, _weight(design, rows), self.standardize)
 
     def whole(self) -> Problem:

@@ -60,6 +60,9 @@ class RidgePath:
         rotate = problem.on_block(self.directions, 0.0)
         outcome = problem.on_block(np.zeros((1, problem.factors.size)), 1.0)[0]
         along = gains * (self.directions @ problem.correlations)
+        # Errors are in this unit, since their fourth powers may be out of range.
+        unit = (problem.spread or 1.0) * np.sqrt(weight)
+        along, outcome = along / unit, outcome / unit
 
         def on_block(block: FloatArray, _: slice) -> FloatArray:
             rotated = rotate @ block
@@ -72,4 +75,5 @@ class RidgePath:
             return np.array([errors.sum(axis=1), np.einsum("ij,ij->i", errors, errors)])
 
         sums, squares = sum_blocks(design, on_block, problem.shift, width=2 * penalties.size)
-        return sums / weight, np.sqrt(np.maximum(squares - sums**2 / design.n_rows, 0)) / weight
+        scatter = np.sqrt(np.maximum(squares - sums**2 / design.n_rows, 0))
+        return sums * (unit**2 / weight), scatter * (unit**2 / weight)

@@ -11,6 +11,7 @@ from betahat.formula.design import Design
 from betahat.formula.encoding import block_rows
 from betahat.formula.stream import Stream
 from betahat.linear.moments import block_moments, choose_shift, moments
+from betahat.linear.units import require_ordinary_units
 from betahat.penalized.problems import MomentProblem, Problem, Squares, squares_from
 from betahat.resampling.segments import Segments
 
@@ -50,6 +51,7 @@ class StreamedProblems:
 
     def whole(self) -> Problem:
         cross = moments(self.design, self.shift)
+        require_ordinary_units(self.design, self.shift, cross.diagonal())
         return MomentProblem(
             self.design, self.shift, cross, self.design.total_weight(), self.standardize
         )

@@ -10,6 +10,7 @@ import numpy as np
 from betahat.core.arrays import Array, FloatArray, IntArray
 from betahat.core.threads import map_ordered, run_all
 from betahat.formula.design import Design
+from betahat.formula.magnitudes import require_squarable
 from betahat.formula.stream import AnyDesign, Stream
 from betahat.trees.cuts import BYTE_BINS, FINE_BINS, Edges, Resolution
 from betahat.trees.features import Feature, features_of
@@ -152,6 +153,7 @@ class Coder:
         width = len(self.features)
         run_all(code, range(width), threads_for(width * part.n_rows, part.n_jobs))
         coded.outcome[span] = part.outcome()
+        require_squarable(part.blueprint.response, coded.outcome[span])
         if self.has_weights:
             coded.weights[span] = part.selection.weights
         if self.segment is not None:
