@@ -131,11 +131,12 @@ def test_a_quantile_step_is_each_leafs_quantile(weights):
         weights=weights,
         max_leaf_nodes=5,
     )
-    for value, leaf in data.groupby(model.fitted):
-        close(
-            value,
-            np.quantile(leaf.y, 0.77, weights=leaf.w if weights else None, method="inverted_cdf"),
-        )
+    shifts = [
+        value
+        - np.quantile(leaf.y, 0.77, weights=leaf.w if weights else None, method="inverted_cdf")
+        for value, leaf in data.groupby(model.fitted)
+    ]
+    close(shifts, [shifts[0]] * 5)  # calibration moves all five alike
 
 
 def test_out_of_bag_predictions_come_from_the_trees_that_left_the_row_out():
@@ -143,7 +144,7 @@ def test_out_of_bag_predictions_come_from_the_trees_that_left_the_row_out():
 
     data, x = awkward(40, 0)
     model = bh.bagging(FORMULA, data.assign(y=data.y + 100), n_estimators=3)
-    is_out = bootstrap(model.seeds, 40, 40) == 0
+    is_out = bootstrap(model.seeds, 40, model.plan.draws) == 0
     each = np.array(
         [
             [naive.expected_value(model.trees.run(t, t + 1), row, range(3)) for row in x]

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from betahat.core.arrays import FloatArray
+from betahat.core.caller import is_command, option
 from betahat.core.errors import OptionError, suggest
 from betahat.core.options import number_in, one_of, strict_options, whole_number
 from betahat.core.results import NOT_SAVED
@@ -18,7 +19,7 @@ from betahat.formula.model import attached
 from betahat.formula.roles import Vector
 from betahat.formula.stream import AnyDesign
 from betahat.resampling.folds import generator
-from betahat.trees.boosting_folds import Folds, stopping_folds
+from betahat.trees.boosting_folds import Folds, calibration_folds, stopping_folds
 from betahat.trees.boosting_plan import Job, Member, fit_members
 from betahat.trees.boosting_recipes import BoostSettings
 from betahat.trees.boosting_run import LOSSES
@@ -93,7 +94,8 @@ def boost(
 
     Args:
         loss: "squared", "absolute", "huber" or "quantile".
-        quantile: The quantile to predict; it implies loss="quantile".
+        quantile: The quantile to predict; it implies loss="quantile". The level is corrected on
+            held-out rows, so that this share of new outcomes falls under the predictions.
         subsample: The share of the rows that each tree learns from.
         max_features: The features tried at each split.
         l2_regularization: Shrinks each leaf as that many rows with a residual of 0 would.
@@ -103,7 +105,8 @@ def boost(
     loss = one_of("loss", loss or ("squared" if quantile is None else "quantile"), LOSSES)
     if (loss == "quantile") != (quantile is not None):
         raise OptionError(
-            "quantile= and loss='quantile' go together, as in quantile=0.9. Give both or neither."
+            f"{option('quantile')} and {option('loss', 'quantile')} go together, as in"
+            f" {option('quantile', 0.9)}. Give both or neither."
         )
 
     def optional(name: str, value: float | None, high: float, ends: str) -> float | None:
@@ -139,8 +142,9 @@ def _directions(design: AnyDesign, monotone: Mapping[str, int]) -> tuple[int, ..
     if not isinstance(monotone, Mapping) or any(
         sign not in (-1, 0, 1) for sign in monotone.values()
     ):
+        example = "area=1,age=-1" if is_command() else {"area": 1, "age": -1}
         raise OptionError(
-            "monotone= gives 1 or -1 for each predictor, as in {'area': 1, 'age': -1}."
+            f"{option('monotone')} gives 1 or -1 for each predictor, as in {example}."
         )
     nodes = [blueprint.variable_nodes[feature.variable] for feature in features]
     names = [
@@ -154,7 +158,7 @@ def _directions(design: AnyDesign, monotone: Mapping[str, int]) -> tuple[int, ..
     for name in monotone:
         if name not in numeric:
             raise OptionError(
-                f"monotone= names {name!r}, which is no numeric predictor."
+                f"{option('monotone')} names {name!r}, which is no numeric predictor."
                 f" {suggest(str(name), numeric)}"
             )
         sources = set(nodes[names.index(name)].column_names())
@@ -169,12 +173,20 @@ def _directions(design: AnyDesign, monotone: Mapping[str, int]) -> tuple[int, ..
 def fit_boost(rows: AnyDesign, settings: BoostSettings) -> Boosted:
     rng, cluster = generator(settings.random_state), cluster_of(rows)
     if cluster and settings.loss in ("absolute", "quantile"):
+        locally = (
+            "leave out --scheduler" if is_command() else "pass the files' path or frame.compute()"
+        )
         raise OptionError(
             f"Under {settings.loss} loss each leaf needs a quantile of all its rows, so it cannot"
-            " run on a Dask frame. Use loss='huber' or 'squared', or pass the files' path or"
-            " frame.compute()."
+            f" run on a Dask frame. Use {option('loss', 'huber')} or {option('loss', 'squared')},"
+            f" or {locally}."
         )
-    folds = Folds([]) if settings.n_estimators else stopping_folds(rows, settings.random_state)
+    if settings.n_estimators is None:
+        folds = stopping_folds(rows, settings.random_state)
+    elif settings.quantile != 0.5:
+        folds = calibration_folds(rows, settings.random_state)
+    else:
+        folds = Folds([])
     coder = replace(Coder.of(rows, "bytes", rng), segment=folds.segment)
     fit = functools.partial(fit_members, Job(settings, coder, folds, rng))
     with quiet_blas(rows.n_rows):

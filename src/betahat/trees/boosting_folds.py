@@ -1,4 +1,4 @@
-"""The rows on which boosting finds out when to stop, as a role for each row in each fold."""
+"""The rows on which boosting tests itself, as a role for each row in each fold."""
 
 import functools
 from collections.abc import Callable
@@ -44,11 +44,21 @@ def _inner_segments(stream: Stream, random_state: int) -> Segments | None:
 
 
 def stopping_folds(rows: AnyDesign, random_state: int) -> Folds:
+    """Over time, only the latest rows can say when to stop."""
+    wants_one = rows.selection.periods is not None or rows.n_rows > MOST_ROWS_FOR_FOLDS
+    return _folds(rows, random_state, wants_one)
+
+
+def calibration_folds(rows: AnyDesign, random_state: int) -> Folds:
+    """A quantile is judged by the few rows beyond it, so a small table holds out all that it can."""
+    return _folds(rows, random_state, wants_one=rows.n_rows > MOST_ROWS_FOR_FOLDS)
+
+
+def _folds(rows: AnyDesign, random_state: int, wants_one: bool) -> Folds:
     """There are none if the data is too small to split."""
     if rows.n_rows < _FEWEST_ROWS:
         return Folds([])
     holdout = Holdout(0.2 if rows.n_rows < 100_000 else 0.1)
-    wants_one = rows.selection.periods is not None or rows.n_rows > MOST_ROWS_FOR_FOLDS
     if isinstance(rows, Design):
         folds = inner_folds(rows, _N_SPLITS, random_state)
         if folds and wants_one:

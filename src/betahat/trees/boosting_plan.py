@@ -31,6 +31,7 @@ _CELLS_PER_THREAD = (
     20_000  # of one split; with fewer, the threads' meetings cost more than they save
 )
 _BLEND_STEPS = 10
+_FEWEST_IN_TAIL = 5  # held-out rows; a shift from fewer is noisier than early stopping is biased
 
 
 @dataclass(frozen=True, eq=False)
@@ -134,11 +135,20 @@ class _Fitter:
         ).T
 
     def on_all_rows(self, recipe: Recipe, rounds: int, advance: Advance) -> _Grown:
-        (run,) = self.runs(recipe, [None])
-        for span in spans(max(rounds, 1), run.rounds_per_call):
-            run.extend(span.stop - span.start)
+        return self.on_folds(recipe, rounds, [None], advance)
+
+    def on_folds(
+        self, recipe: Recipe, rounds: int, folds: list[Array] | list[None], advance: Advance
+    ) -> _Grown:
+        runs = self.runs(recipe, folds)
+        for span in spans(max(rounds, 1), runs[0].rounds_per_call):
+            self._extend(runs, span.stop - span.start)
             advance(span.stop - span.start)
-        return self._grown(recipe, [run], rounds)
+        return self._grown(recipe, runs, rounds)
+
+    def _extend(self, runs: list[BoostingRun], rounds: int) -> None:
+        stop = threading.Event()
+        run_all(lambda run: run.extend(rounds, stop), runs, self.n_jobs, stop)
 
     def _grown(self, recipe: Recipe, runs: list[BoostingRun], rounds: int) -> _Grown:
         member = Member(recipe, rounds, len(runs), 1.0, self.curve(runs))
@@ -146,11 +156,11 @@ class _Fitter:
 
     def until_no_gain(self, recipe: Recipe, folds: list[Array], advance: Advance) -> _Grown:
         """The runs up to the round at which their joint validation loss was least."""
-        runs, done, stop = self.runs(recipe, folds), 0, threading.Event()
+        runs, done = self.runs(recipe, folds), 0
         patience = int(min(3 / recipe.rate, 300))
         while True:
             more = min(max(patience, done // 4), _MOST_ROUNDS - done)
-            run_all(lambda run, more=more: run.extend(more, stop), runs, self.n_jobs, stop)  # type: ignore[misc]
+            self._extend(runs, more)
             done += more
             advance(more)
             loss = self.curve(runs)[1]
@@ -158,10 +168,22 @@ class _Fitter:
             if done - best >= max(patience, best // 5) or done >= _MOST_ROUNDS:
                 return self._grown(recipe, runs, best)
 
-    def errors(self, base: float, trees: Trees, rows: IntArray) -> FloatArray:
-        errors = base - self.problem.outcome[rows]
-        self.binned.add_trees(trees, errors, rows)
-        return errors
+    def held_out_errors(
+        self, sequences: list[tuple[float, Trees]], folds: list[Array]
+    ) -> FloatArray:
+        """Prediction less outcome, for the rows that each fold held out in turn."""
+        pieces = []
+        for (base, trees), roles in zip(sequences, folds, strict=True):
+            rows = np.flatnonzero(roles == HELD)
+            pieces.append(base - self.problem.outcome[rows])
+            self.binned.add_trees(trees, pieces[-1], rows)
+        return np.concatenate(pieces)
+
+    def held_out_weights(self, folds: list[Array]) -> FloatArray:
+        """Of the same rows. They sum to 1."""
+        rows, masses = _held_out_rows(folds), self.problem.masses
+        weights = np.ones(rows.size) if masses is None else masses[rows].astype(np.float64)
+        return weights / self.peers.sum(weights.sum())
 
     def mean_loss(self, errors: FloatArray, weights: FloatArray) -> float:
         loss, level = self.settings.loss, self.settings.quantile
@@ -175,52 +197,46 @@ class _Fitter:
 def fit_members(job: Job, coded: Coded, peers: Peers, n_jobs: int | None) -> Blend:
     """It overwrites the outcome in `coded`."""
     fitter, settings = _Fitter(job, coded, peers, n_jobs), job.settings
-    with progress("Boosting", settings.n_estimators) as advance:
-        if job.folds.roles:
+    passes = 2 if job.folds.roles else 1
+    with progress("Boosting", settings.n_estimators and passes * settings.n_estimators) as advance:
+        if job.folds.roles and settings.n_estimators is None:
             return _blend(fitter, job.folds, coded.segments, advance)
         member, [(base, trees)] = fitter.on_all_rows(
             plain_recipe(peers.n_rows).under(settings),
             settings.n_estimators or _ROUNDS_WITHOUT_VALIDATION,
             advance,
         )
+        if job.folds.roles:
+            folds = job.folds.by_row(coded.segments)
+            sequences = fitter.on_folds(member.recipe, member.rounds, folds, advance).sequences
+            errors = fitter.held_out_errors(sequences, folds)
+            base += _quantile_shift(errors, fitter.held_out_weights(folds), settings.quantile)
     base = fitter.centre + fitter.spread * base
     return Blend(fitter.binned.features, trees, base, fitter.spread, (member,))
 
 
 def _blend(fitter: _Fitter, plan: Folds, segments: Array, advance: Advance) -> Blend:
-    binned, masses, folds = fitter.binned, fitter.problem.masses, plan.by_row(segments)
+    binned, folds = fitter.binned, plan.by_row(segments)
     recipes = default_recipes(fitter.peers.n_rows, len(binned.features), fitter.settings.quantile)
     grown = [
         fitter.until_no_gain(recipe, folds, advance)
         for recipe in dict.fromkeys(recipe.under(fitter.settings) for recipe in recipes)
     ]
-    tests = [np.flatnonzero(roles == HELD) for roles in folds]
-    errors = [
-        np.concatenate(
-            [fitter.errors(*own, rows) for own, rows in zip(sequences, tests, strict=True)]
-        )
-        for _, sequences in grown
-    ]
-    tested = np.concatenate(tests)
-    row_weights = np.ones(tested.size) if masses is None else masses[tested].astype(np.float64)
-    row_weights /= fitter.peers.sum(row_weights.sum())
+    errors = [fitter.held_out_errors(sequences, folds) for _, sequences in grown]
+    row_weights = fitter.held_out_weights(folds)
     weights = _greedy_weights(
         np.array(errors), functools.partial(fitter.mean_loss, weights=row_weights)
     )
     mixed, base, parts = weights @ np.array(errors), 0.0, []
-    # Fitted quantiles lean toward the middle.
-    if fitter.settings.loss == "quantile" and len(folds) > 1:
-        base = float(
-            np.quantile(
-                -mixed, fitter.settings.quantile, weights=row_weights, method="inverted_cdf"
-            )
-        )
+    level = fitter.settings.quantile
+    if level != 0.5 and (len(folds) > 1 or mixed.size * min(level, 1 - level) >= _FEWEST_IN_TAIL):
+        base = _quantile_shift(mixed, row_weights, level)
         mixed += base
     loss, held_out = float(fitter.reported(np.array(fitter.mean_loss(mixed, row_weights)))), None
     if plan.segment is None:  # rows that came in parts are calibrated on a sample instead
         held_out = np.full(fitter.peers.n_rows, np.nan)
-        held_out[tested] = mixed * fitter.spread
-    del errors, tests, tested, row_weights, mixed  # the runs below need the room
+        held_out[_held_out_rows(folds)] = mixed * fitter.spread
+    del errors, row_weights, mixed  # the runs below need the room
     for (member, sequence), weight in zip(grown, weights, strict=True):
         if weight and len(folds) == 1:
             # The held-out rows, the latest perhaps, are too good to waste.
@@ -240,6 +256,22 @@ def _blend(fitter: _Fitter, plan: Folds, segments: Array, advance: Advance) -> B
         loss,
         held_out,
     )
+
+
+def _held_out_rows(folds: list[Array]) -> IntArray:
+    return np.concatenate([np.flatnonzero(roles == HELD) for roles in folds])
+
+
+def _quantile_shift(errors: FloatArray, weights: FloatArray, level: float) -> float:
+    """What to add so that this share of new outcomes is covered: fitted quantiles lean inward.
+
+    A new row falls under the k-th smallest of n with probability k / (n + 1).
+    """
+    order = np.argsort(-errors)
+    shares = weights[order]
+    typical = shares @ shares  # 1 / n, if all are equal
+    covered = (np.cumsum(shares) + (typical - shares) / 2) / (1 + typical)
+    return float(np.interp(level, covered, -errors[order]))
 
 
 def _greedy_weights(errors: FloatArray, loss_of: Callable[[FloatArray], float]) -> FloatArray:

@@ -1,6 +1,7 @@
 """Where a number's bins end. That depends on ranks alone, so units and offsets cannot matter."""
 
 import functools
+import inspect
 from dataclasses import dataclass
 from typing import Literal
 
@@ -86,7 +87,7 @@ class Edges:
 
     def code(self, values: FloatArray, out: Array) -> None:
         if out.dtype == np.uint8:
-            cuts = midpoint.py_func(self.highs[1:-2], self.lows[2:-1])  # type: ignore[attr-defined]
+            cuts = inspect.unwrap(midpoint)(self.highs[1:-2], self.lows[2:-1])  # as plain NumPy
             code_bytes(plain(values), byte_table(cuts), out)
         else:
             order = np.argsort(values)

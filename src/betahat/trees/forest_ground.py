@@ -18,6 +18,12 @@ from betahat.trees.workspace import Growth, integer_masses
 T = TypeVar("T")
 
 
+class ForestPlan(NamedTuple):
+    limits: Limits
+    draws: int  # in each tree's sample
+    mixes_cuts: bool  # whether half the trees cut at random
+
+
 class Ground(NamedTuple):
     """All that trees need of the rows."""
 
@@ -30,10 +36,10 @@ class Ground(NamedTuple):
         weights = coded.weights if coder.has_weights else np.ones(coder.n_rows)
         return cls(binned_from(coder, coded, n_jobs), coded.outcome, weights / weights.mean())
 
-    def grow(self, limits: Limits, draws: int, seeds: IntArray, n_jobs: int | None) -> Trees:
+    def grow(self, plan: ForestPlan, seeds: IntArray, n_jobs: int | None) -> Trees:
         masses, mass_unit = integer_masses(self.weights, self.binned.peers)
-        growth = Growth(self.binned, limits, mass_unit)
-        return grow_bag(growth, self.outcome, masses, seeds, draws, n_jobs)
+        growth = Growth(self.binned, plan.limits, mass_unit, mixes_cuts=plan.mixes_cuts)
+        return grow_bag(growth, self.outcome, masses, seeds, plan.draws, n_jobs)
 
     def bag(self, trees: Trees, seeds: IntArray, draws: int, n_jobs: int | None) -> Bag:
         return Bag(trees, seeds, draws, self.binned.values, self.outcome, self.weights, n_jobs)

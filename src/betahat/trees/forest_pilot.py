@@ -1,7 +1,7 @@
 """A forest's settings, and the small pilot forests that choose those that are left out."""
 
 import itertools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -9,10 +9,12 @@ from betahat.core.arrays import sample_of
 from betahat.formula.design import Design
 from betahat.formula.stream import AnyDesign, Stream, rows_of
 from betahat.trees.coder import Coder, drawn_from
-from betahat.trees.forest_ground import Ground
+from betahat.trees.forest_ground import ForestPlan, Ground
 from betahat.trees.limits import Limits
 
 _PILOT_ROWS, _PILOT_TREES = 5_000, 40
+_LEAST_LEAF = 2  # a leaf of one row would put that row's outcome in the saved model
+_FINEST_SAMPLE = 1.5  # draws for each row
 
 
 @dataclass(frozen=True)
@@ -23,8 +25,16 @@ class ForestSettings:
     random_state: int
 
 
-def draws_of(settings: ForestSettings, n_rows: int) -> int:
-    return max(round(settings.subsample * n_rows), 1)
+def plan_of(settings: ForestSettings, limits: Limits, n_rows: int) -> ForestPlan:
+    """Leaves of two rows are coarser than leaves of one. Where the pilot wants them that small,
+    larger samples and random cuts in half the trees make up for it."""
+    is_finest = not _is_sized(settings.limits) and limits.min_samples_leaf == _LEAST_LEAF
+    share = _FINEST_SAMPLE if is_finest and settings.subsample == 1 else settings.subsample
+    return ForestPlan(limits, max(round(share * n_rows), 1), mixes_cuts=is_finest)
+
+
+def _is_sized(given: Limits) -> bool:
+    return replace(given, max_features=None) != Limits()
 
 
 def _pilot_rows(rows: AnyDesign, rng: np.random.Generator) -> Design:
@@ -46,8 +56,7 @@ def choose_limits(
     """The leaf size and features per split that the caller left out, by small pilot forests."""
     given = settings.limits
     shares = [-(-n_features // 3), -(-2 * n_features // 3), n_features]
-    is_sized = given.max_depth or given.max_leaf_nodes or given.min_samples_split
-    pairs = itertools.product(shares, [1] if is_sized else [5, 1, 20])
+    pairs = itertools.product(shares, [_LEAST_LEAF] if _is_sized(given) else [5, _LEAST_LEAF, 20])
     candidates = list(
         dict.fromkeys(
             given.filled(Limits(min_samples_leaf=leaf, max_features=count)) for count, leaf in pairs
@@ -57,11 +66,11 @@ def choose_limits(
         return candidates[0]
     coder = Coder.of(pilot := _pilot_rows(rows, rng), "fine", rng)
     ground = Ground.of(coder, coder.piece(pilot), rows.n_jobs)
-    draws = draws_of(settings, pilot.n_rows)
     seeds = rng.integers(2**62, size=_PILOT_TREES)
 
     def error(limits: Limits) -> float:
-        bag = ground.bag(ground.grow(limits, draws, seeds, rows.n_jobs), seeds, draws, rows.n_jobs)
+        plan = plan_of(settings, limits, pilot.n_rows)
+        bag = ground.bag(ground.grow(plan, seeds, rows.n_jobs), seeds, plan.draws, rows.n_jobs)
         return bag.tally().limiting_error(ground.weights)
 
     return min(candidates, key=error)

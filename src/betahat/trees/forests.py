@@ -22,8 +22,8 @@ from betahat.resampling.folds import generator
 from betahat.trees.coder import Coder
 from betahat.trees.features import Feature, feature_matrix, features_of
 from betahat.trees.flat import Trees
-from betahat.trees.forest_ground import Ground, on_ground
-from betahat.trees.forest_pilot import ForestSettings, choose_limits, draws_of
+from betahat.trees.forest_ground import ForestPlan, Ground, on_ground
+from betahat.trees.forest_pilot import ForestSettings, choose_limits, plan_of
 from betahat.trees.limits import MAX_TREES, Limits, MaxFeatures, check_limits
 from betahat.trees.out_of_bag import Bag
 from betahat.trees.tree_model import TreeModel, tree_design
@@ -52,6 +52,11 @@ class Forest(TreeModel):
         """Bagging if every feature is tried at each split, and otherwise forest."""
         return "bagging" if self.settings.limits.max_features == len(self.features) else "forest"
 
+    @property
+    def plan(self) -> ForestPlan:
+        """How the trees were grown: their limits, their samples' size, and the kind of cuts."""
+        return plan_of(self.settings, self.limits, self.sample.n_used)
+
     def refit(self, design: Design) -> "Forest":
         return fit_forest(design, self.settings)
 
@@ -60,7 +65,7 @@ class Forest(TreeModel):
         self.out_of_bag.stats = self.oob
 
     def _bag(self, design: Design) -> Bag:
-        draws = draws_of(self.settings, design.n_rows)
+        draws = self.plan.draws
         # Training rows have level scores of their own, which only the coder gives.
         if any(feature.level_scores is not None for feature in self.features):
             coder = Coder.of(design, "fine", generator(self.settings.random_state))
@@ -92,8 +97,7 @@ class Forest(TreeModel):
             self._oob_errors(rows)
             return
         coder = Coder.of(rows, "fine", generator(self.settings.random_state))
-        draws = draws_of(self.settings, rows.n_rows)
-        work = functools.partial(_binned_scores, self.trees, draws)
+        work = functools.partial(_binned_scores, self.trees, self.plan.draws)
         [(self.out_of_bag.stats, self.out_of_bag.curve)] = on_ground(
             rows, coder, work, self.seeds, 1
         )
@@ -144,9 +148,9 @@ class Forest(TreeModel):
 
 
 def _grown(
-    limits: Limits, draws: int, ground: Ground, seeds: IntArray, n_jobs: int | None
+    plan: ForestPlan, ground: Ground, seeds: IntArray, n_jobs: int | None
 ) -> tuple[tuple[Feature, ...], Trees]:
-    return ground.binned.features, ground.grow(limits, draws, seeds, n_jobs)
+    return ground.binned.features, ground.grow(plan, seeds, n_jobs)
 
 
 def _scores(bag: Bag) -> tuple[FitStats, FloatArray, FloatArray]:
@@ -170,7 +174,7 @@ def fit_forest(rows: AnyDesign, settings: ForestSettings) -> Forest:
     )
     with quiet_blas(rows.n_rows):
         limits = choose_limits(rows, settings, len(coder.features), rng)
-        work = functools.partial(_grown, limits, draws_of(settings, rows.n_rows))
+        work = functools.partial(_grown, plan_of(settings, limits, rows.n_rows))
         shares = on_ground(rows, coder, work, seeds, seeds.size)
     return Forest(
         **attached(rows),
@@ -206,6 +210,7 @@ def forest(
 
     Unless given, `max_features` and `min_samples_leaf` are chosen by out-of-bag error, and there
     are 300 trees (100 from 20,000 rows). `subsample` is the size of each sample, as a share.
+    No leaf has a single row unless `min_samples_leaf=1`, since it would hold that row's outcome.
     """
     design = tree_design(formula, data, weights, time, unit, group, n_jobs)
     limits = check_limits(

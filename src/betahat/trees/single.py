@@ -141,7 +141,7 @@ def fit_tree(design: Design, settings: TreeSettings) -> SingleTree:
     outcome, weights = np.array(design.outcome()), design.relative_weights()
     masses, mass_unit = integer_masses(weights, binned.peers)
     if settings.prune:  # pruning would remove tiny leaves anyway, and they attract outliers
-        limits = limits.filled(Limits(min_samples_leaf=min(n_rows // 20 + 1, 5)))
+        limits = limits.filled(Limits(min_samples_leaf=min(max(n_rows // 20 + 1, 2), 5)))
     growth = Growth(binned, limits, mass_unit, exact=True)
     folds = (
         inner_folds(design, 10 if n_rows < 5000 else 5, settings.random_state)

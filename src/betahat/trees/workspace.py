@@ -36,6 +36,7 @@ class Growth:
     random_cuts: bool = False
     exact: bool = False
     directions: tuple[int, ...] = ()
+    mixes_cuts: bool = False  # of bagged trees, those with odd seeds take random cuts
     keeps_leaves: bool = False  # their histograms, from which the next root's can be made
 
     @property
@@ -80,6 +81,7 @@ class Growth:
             "max_features": limits.max_features or n_features,
             "best_first": best_first,
             "random_cuts": self.random_cuts,
+            "mixes_cuts": self.mixes_cuts,
             "exact": self.exact,
             "has_charge": (binned.n_codes[binned.kinds == layout.CHARGED_CATEGORY] > 8).any(),
             "n_slots": (

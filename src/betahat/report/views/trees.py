@@ -106,8 +106,11 @@ def _(model: Forest) -> list[Block]:
     score = f"RMSE {number(oob.rmse)}, R-squared {number(oob.r2)}, on {counted(oob.nobs, 'row')}"
     if roles.time or roles.cluster:
         score += "; optimistic, since related rows are in the bag"
+    trees = f"{model.n_estimators:,}, with {_limits(model.limits)}"
+    if model.plan.mixes_cuts:
+        trees += "; half with random cuts"
     facts = [
-        ("Trees", f"{model.n_estimators:,}, with {_limits(model.limits)}"),
+        ("Trees", trees),
         ("Out of bag", score),
         _main_predictors(model),
     ]

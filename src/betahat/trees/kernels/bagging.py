@@ -44,6 +44,7 @@ def grow_on_samples(
             grower.rows[used], grower.amounts[2 * row + 1] = row, counts[tree, row] * masses[row]
             used += counts[tree, row] > 0
         grower.rule.random = seeds[tree]
+        grower.rule.random_cuts = grower.rule.mixes_cuts & seeds[tree]
         for feature in range(grower.rule.n_features):
             grower.features[feature] = feature
         grow(grower, 0, used, centre, 0.0, None, True)

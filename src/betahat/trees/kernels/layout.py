@@ -77,6 +77,7 @@ RULE = np.dtype(
             for name in (
                 "best_first",
                 "random_cuts",
+                "mixes_cuts",
                 "exact",
                 "has_charge",
                 "keeps_leaves",
