@@ -231,3 +231,11 @@ def test_labelled_outcomes_and_weights_are_never_matched_by_position():
     for y, w in ((data.y[::-1], weights), (data.y, weights[::-1])):
         with pytest.raises(bh.BetahatError, match="different row labels"):
             OLS().fit(data[["x", "z"]], y, sample_weight=w)
+
+
+def test_a_constant_column_has_no_weight_and_is_not_selected():
+    features = X.assign(one=1.0, e=np.cos(DATA.i**2))
+    selector = SelectFromModel(OLS()).fit(features, Y)
+    assert selector.get_feature_names_out().tolist() == ["x", "z"]
+    fitted = selector.estimator_
+    close(features @ fitted.coef_ + fitted.intercept_, fitted.predict(features))

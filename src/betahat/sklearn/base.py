@@ -115,7 +115,8 @@ class Estimator(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         new = with_unknowns(model, table) if averages else NewRows.of(model.blueprint, table)
         if new.count < new.table.n_rows and not self._routes_missing:
             rows = np.delete(np.arange(new.table.n_rows), new.rows)
-            raise DataError(f"X has missing values (NaN) in {name_rows(rows)}. {_IMPUTE}")
+            where = name_rows(rows, table.row_names)
+            raise DataError(f"X has missing values (NaN) in {where}. {_IMPUTE}")
         if averages:
             return model.predict_held_out(new.encoded, np.arange(new.count))
         return new.spread(model.predict_encoded(new.encoded, new.rows, new.count))

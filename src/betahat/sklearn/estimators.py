@@ -38,7 +38,7 @@ class _Linear(Estimator):
 
 @parameters
 class OLS(_Linear):
-    """Least squares, as `betahat.ols`. A column that repeats others has NaN in `coef_`."""
+    """Least squares, as `betahat.ols`. A column that repeats others has 0 in `coef_`."""
 
     errors: str | None = None
 
@@ -46,7 +46,8 @@ class OLS(_Linear):
 
     def _estimates(self) -> FloatArray:
         solution = self._fitted_model().solution
-        return solution.per_column(solution.estimate)
+        # NaN would spoil whatever reads coef_, such as the threshold of SelectFromModel.
+        return np.nan_to_num(solution.per_column(solution.estimate))
 
 
 @parameters
