@@ -98,3 +98,24 @@ def test_every_command_prints_text_or_json(run, arguments, key):
     name, *rest = arguments
     assert run(name, "wave.csv", *rest)[0] == 0
     assert json.loads(run(name, "wave.csv", *rest, "--json")[1])[key]
+
+
+@pytest.mark.parametrize("file", ["panel.csv", "panel.parquet"])
+def test_predictions_carry_the_models_time_unit_and_group(run, file):
+    panel = wave().assign(
+        month=lambda d: [f"2024-{month:02}-01" for month in 1 + d.i // 4],
+        firm=lambda d: 10**18 + d.i % 4,
+    )[::-1]
+    panel.to_csv("panel.csv", index=False)
+    panel.assign(
+        month=pd.to_datetime(panel.month).dt.date, g=panel.g.astype("category")
+    ).to_parquet("panel.parquet", index=False)
+    roles = ("--time", "month", "--unit", "firm", "--cluster", "g")
+    assert run("fit", file, "y ~ x", *roles, "--save", "m.bh")[0] == 0
+    keys = ["month", "firm", "g"]
+    as_csv = pd.read_csv(io.StringIO(run("predict", "m.bh", file)[1]))
+    as_json = pd.DataFrame(json.loads(run("predict", "m.bh", file, "--json")[1]))
+    for written in (as_csv, as_json):
+        assert written.columns.tolist() == [*keys, "prediction", "extrapolated"]
+        assert written[keys].to_numpy().tolist() == panel[keys].to_numpy().tolist()
+    assert run("predict", "m.bh", "wave.csv")[1].startswith("g,prediction,")

@@ -96,3 +96,10 @@ def test_commands_take_a_scheduler(folder, cluster, capfd, file):
     assert command("predict", "model.bh", file, "-o", "out.parquet", *where) == 0
     close(pl.read_parquet("out.parquet")["prediction"], MODEL.predict(DATA))
     assert command("correlation", file, *where) == 1
+
+
+@pytest.mark.parametrize("file", ["data.csv", "data.parquet"])
+def test_keys_that_the_formula_does_not_use_are_carried_through_the_parts(folder, file):
+    bh.ols("y ~ x", DATA, cluster="g").save("model.bh")
+    assert command("predict", "model.bh", file, "-o", "out.parquet") == 0
+    assert pl.read_parquet("out.parquet")["g"].fill_null("").to_list() == DATA.g.fillna("").tolist()

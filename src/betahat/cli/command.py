@@ -29,7 +29,7 @@ class _Command(click.Command):
 
         options = (option for option in self.params if isinstance(option, click.Option))
         flags = {str(option.name): max(option.opts, key=len) for option in options}
-        with in_command(flags), command_ledger():
+        with in_command(flags, ctx.params.values()), command_ledger():
             with ticking():
                 outcome = super().invoke(ctx)
             deliver(outcome)

@@ -1,5 +1,6 @@
 """The command that predicts, block by block where the file is large."""
 
+import datetime
 import functools
 import json
 from collections.abc import Iterator
@@ -16,18 +17,36 @@ from betahat.cli.output import Outcome, check_destination, emit
 from betahat.core.errors import OptionError, counted
 
 
+def _key_names(model: Any) -> list[str]:
+    roles = model.sample.roles
+    return [name for name in dict.fromkeys([roles.time, roles.unit, *roles.cluster]) if name]
+
+
 def _predictions(model: Any, settings: dict[str, Any], table: Any) -> Any:
+    import polars as pl
+
+    from betahat.data.keys import keyed_frame
+
     table.frames = "polars"
     if "level" in settings:
         frame = model.predict_interval(table, **settings)
     else:
         frame = table.frame({"prediction": model.predict(table, **settings)})
-    return frame.fill_nan(None).with_columns(extrapolated=model.extrapolates(table))
+    frame = frame.fill_nan(None).with_columns(extrapolated=model.extrapolates(table))
+    keys = [(name, table.raw(name)) for name in _key_names(model) if name in table]
+    # As text, since each part of a large file may have categories of its own.
+    labels = pl.selectors.categorical() | pl.selectors.enum()
+    return keyed_frame(table, keys, frame.to_dict()).with_columns(labels.cast(pl.String))
+
+
+def _date_text(value: Any) -> str:
+    return value.isoformat() if isinstance(value, datetime.date) else str(value)
 
 
 def _as_json(frames: Iterator[Any]) -> Iterator[bytes]:
     for index, frame in enumerate(frames):
-        yield ((", " if index else "[") + json.dumps(frame.to_dicts())[1:-1]).encode()
+        rows = json.dumps(frame.to_dicts(), default=_date_text)
+        yield ((", " if index else "[") + rows[1:-1]).encode()
     yield b"]\n"
 
 
@@ -45,6 +64,8 @@ def predict(
     model: Path, file: Path, read: Reader, output: Path | None, as_json: bool, **rest: Any
 ) -> Outcome:
     """Predict each row of a file, in order, with a saved model.
+
+    The model's time, unit and group columns are written too, where the file has them.
 
     \b
     Example:
@@ -65,7 +86,8 @@ def predict(
 
     def frames() -> Iterator[Any]:
         work = functools.partial(_predictions, fitted, settings)
-        for frame in results_by_part(fitted, read(), work, settings.get("weights")):
+        weights, keys = settings.get("weights"), _key_names(fitted)
+        for frame in results_by_part(fitted, read(), work, weights, keys=keys):
             counts["rows"] += frame.height
             counts["unpredicted"] += frame["prediction"].null_count()
             yield frame
