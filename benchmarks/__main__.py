@@ -15,6 +15,7 @@ SUITES = (
     "coverage",
     "findings",
     "trees",
+    "busy",
     "accuracy",
     "prediction",
     "series",
