@@ -81,7 +81,7 @@ def test_rows_that_mask_each_other_are_found():
 
 def test_whole_clusters_are_removed():
     data = with_t(1200, 4).assign(c=np.arange(1200) // 20)
-    result = bh.ols("y ~ x", data, cluster="c").robustness()
+    result = bh.ols("y ~ x", data, errors="CR1", cluster="c").robustness()
     removal = result["x"].removal
     assert (result.unit, data.c[removal.rows].value_counts().tolist()) == (
         "cluster",

@@ -22,7 +22,7 @@ def test_few_clusters_use_their_own_degrees_of_freedom():
     ("options", "expected"),
     [
         ({}, "classical"),
-        ({"cluster": np.arange(400) // 8}, "CR1"),
+        ({"cluster": np.arange(400) // 8}, "jackknife"),
         ({"cluster": np.arange(400) // 10}, "jackknife"),
         ({"cluster": np.maximum(np.arange(400), 200)}, "jackknife"),
         ({"time": "i"}, "cosine"),
@@ -70,7 +70,7 @@ def test_the_jackknife_equals_refits_with_hansens_adjustment(sizes):
 
 def test_the_jackknife_allows_for_cluster_dummies():
     data = wave()
-    model = bh.ols("y ~ x + g", data, cluster="g")
+    model = bh.ols("y ~ x + g", data, cluster="g", errors="jackknife")
     slopes = np.array([smf.ols("y ~ x + g", data[data.g != g]).fit().params["x"] for g in "abcd"])
     close(
         column(model, "std_error"),
@@ -88,7 +88,7 @@ def test_the_cosine_estimator():
         @ scores
     )
     bread = np.linalg.inv(x.T @ x)
-    model = bh.ols("y ~ x + z", data, time="i")
+    model = bh.ols("y ~ x + z", data, time="i", errors="cosine")
     close(model.vcov, bread @ (200 * waves.T @ waves / count) @ bread)
     close(model.degrees_of_freedom, count)
     assert model.stats.f_df == (2, 12)

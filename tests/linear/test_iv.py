@@ -36,7 +36,7 @@ def test_clustered_errors_follow_the_textbook(is_weighted):
         .sum()
         .to_numpy()
     )
-    model = bh.iv(FORMULA, data, cluster="c", weights="w" if is_weighted else None)
+    model = bh.iv(FORMULA, data, errors="CR1", cluster="c", weights="w" if is_weighted else None)
     close(column(model), estimates)
     close(model.vcov, bread @ sums.T @ sums @ bread * 60 / 59 * 399 / 396)
     close(model.residuals, (y - x @ estimates) / root[:, 0], atol=1e-10)

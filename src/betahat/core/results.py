@@ -68,6 +68,12 @@ def two_sided_p(t: Any, df: Any) -> Any:
     return 2 * special.stdtr(df, -abs(t))
 
 
+def disagree(one: float, other: float, alpha: float) -> bool:
+    """Whether p-values lie on either side of `alpha`. A hair does not count: they must differ twofold."""
+    low, high = sorted([one, other])
+    return bool(low < alpha <= high and high >= 2 * low)
+
+
 def clearest(statistics: Any, count: int) -> Any:
     """The positions, in order, of the `count` largest statistics, whatever their sign."""
     return np.sort(np.argsort(-np.nan_to_num(np.abs(statistics)), kind="stable")[:count])

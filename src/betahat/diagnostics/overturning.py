@@ -15,9 +15,9 @@ from betahat.core.errors import DataError
 from betahat.formula.design import Design
 from betahat.formula.roles import Groups
 from betahat.formula.stream import AnyDesign
+from betahat.linear.error_choice import CLUSTERED, clusters_of
 from betahat.linear.linear_model import Contrast
 from betahat.linear.ols_model import OLSModel, fit_ols
-from betahat.linear.sandwich import CLUSTERED, clusters_of
 
 _MOST_UNITS = 1_000
 

@@ -12,16 +12,17 @@ from betahat.core.arrays import FloatArray
 from betahat.core.errors import DataError, OptionError, suggest
 from betahat.core.names import names_in
 from betahat.core.progress import progress
-from betahat.core.results import Result, critical_t
+from betahat.core.results import Result, critical_t, disagree
 from betahat.core.threads import single_threaded_blas
 from betahat.data.frames import Frame, FrameKind, make_frame
 from betahat.diagnostics.overturning import Removal, clean_count, overturn, search_limit, units_of
 from betahat.formula.design import Design
 from betahat.formula.stream import AnyDesign
+from betahat.linear.error_choice import ErrorChoice, clusters_of
 from betahat.linear.linear_model import Contrast
 from betahat.linear.moments import total
 from betahat.linear.ols_model import OLSModel
-from betahat.linear.sandwich import ErrorChoice, clusters_of, estimate_covariance
+from betahat.linear.sandwich import estimate_covariance
 from betahat.linear.scores import map_orthonormal
 
 FAR_BELOW = 1 / 3  # of the count that clean data would need
@@ -136,12 +137,6 @@ def robustness_values(t: float, df: int, level: float) -> tuple[float, float, fl
         else needed(f - critical)
     )
     return f**2 / (1 + f**2), needed(f), to_significance
-
-
-def disagree(one: float, other: float, alpha: float) -> bool:
-    """Whether p-values lie on either side of `alpha`. A hair does not count: they must differ twofold."""
-    low, high = sorted([one, other])
-    return bool(low < alpha <= high and high >= 2 * low)
 
 
 def _other_errors(model: OLSModel, design: AnyDesign) -> dict[str, OLSModel]:

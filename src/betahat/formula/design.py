@@ -7,20 +7,22 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from betahat.core.arrays import EPSILON, FloatArray, IntArray
+from betahat.core.arrays import EPSILON, BoolArray, FloatArray, IntArray
 from betahat.core.errors import DataError
+from betahat.core.rows import RowNames
 from betahat.core.threads import jobs_for, map_ordered, spans
 from betahat.data.checksums import same_checksum, scan
 from betahat.data.column import Column
 from betahat.data.frames import FrameKind
 from betahat.data.table import Table
 from betahat.formula.blueprint import Blueprint, Variable
-from betahat.formula.encoding import Encoded, block_rows
+from betahat.formula.encoding import Encoded, block_rows, offset_of
 from betahat.formula.evaluate import Evaluator
 from betahat.formula.horizon import Timing, timing_of
 from betahat.formula.learning import learn_encoding
 from betahat.formula.roles import Groups, Roles
 from betahat.formula.selection import Sample, Selection, select
+from betahat.formula.syntax import Node
 from betahat.formula.terms import Terms
 
 T = TypeVar("T")
@@ -149,6 +151,10 @@ class Design:
     def frames(self) -> FrameKind:
         return self.table.frames
 
+    @property
+    def row_names(self) -> RowNames:
+        return self.table.row_names
+
     def row_numbers(self, positions: IntArray) -> IntArray:
         """Positions in this table, as positions in the user's data."""
         return (
@@ -178,7 +184,19 @@ class Design:
         """The part of each row's leverage that those parameters account for."""
         return 0.0
 
-    def held_fixed(self, groups: Groups | None) -> str:
+    def crossing_dummies(self, groups_of: Callable[["Design"], Groups] | None) -> FloatArray | None:
+        """Orthonormal columns for those of them that cross the groups, if they are few enough."""
+        return None
+
+    def crossing_share(self, groups_of: Callable[["Design"], Groups] | None) -> float:
+        """The share of the residual variance that they take."""
+        return 0.0
+
+    def moments_without(self, is_left_out: BoolArray) -> FloatArray:
+        """The cross products of the other rows, with those parameters fitted again."""
+        raise NotImplementedError
+
+    def held_fixed(self, groups: Groups | None, by_jackknife: bool = False) -> str:
         """What the columns learned across `groups`, or across rows, which resampling cannot redo."""
         return ""
 
@@ -232,16 +250,19 @@ class Design:
         keep[part.selection.positions] = True
         evaluator = Evaluator(self.table, {}, keep, self.evaluator.timeline)
         columns = [evaluator.column(node) for node in self.terms.variables]
+        response, offset, offsets = self.response, self.encoded.offset, self.terms.offsets
+        if any(map(self.learns, offsets)):
+            offset = offset_of(offsets, [evaluator.column(node) for node in offsets])
+        if self.selection.periods is not None and self.learns(self.terms.response):
+            response = evaluator.numbers(self.terms.response)  # or it would know the future
         encoded = learn_encoding(
-            self.terms,
-            evaluator,
-            self.roles,
-            columns,
-            self.encoded.offset,
-            keep,
-            self.keeps_missing,
+            self.terms, evaluator, self.roles, columns, offset, keep, self.keeps_missing
         )
-        return replace(part, encoded=encoded)
+        return replace(part, encoded=encoded, response=response)
+
+    def learns(self, node: Node) -> bool:
+        """Whether `node` takes constants from the data, as scale() does."""
+        return any(part.text in self.blueprint.learned for part in node.walk())
 
     def _by_table_row(self, values: FloatArray) -> FloatArray:
         spread = np.full(self.table.n_rows, np.nan)

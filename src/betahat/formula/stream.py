@@ -208,7 +208,13 @@ class Stream:
     def absorbed_df(self, clusters: object = ()) -> int:
         return 0
 
-    def held_fixed(self, groups: object) -> str:
+    def crossing_dummies(self, groups_of: object) -> None:
+        return None
+
+    def crossing_share(self, groups_of: object) -> float:
+        return 0.0
+
+    def held_fixed(self, groups: object, by_jackknife: bool = False) -> str:
         return ""
 
     def with_role_names(self, roles: RoleNames) -> "Stream":

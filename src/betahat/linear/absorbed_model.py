@@ -15,10 +15,10 @@ from betahat.formula.design import Design
 from betahat.formula.encoding import Encoded, Rows
 from betahat.formula.model import Model, attached
 from betahat.formula.roles import Vector
+from betahat.linear.error_choice import ErrorChoice
 from betahat.linear.estimation import estimate
 from betahat.linear.fit_stats import OLSStats
 from betahat.linear.linear_model import LinearModel
-from betahat.linear.sandwich import ErrorChoice
 from betahat.linear.size import MAX_COLUMNS, require_width
 from betahat.linear.solve import Solution
 from betahat.linear.within import Within, take_out_effects

@@ -15,7 +15,7 @@ from betahat.core.threads import spans
 from betahat.data.frames import Frame, FrameKind, make_frame
 from betahat.formula.design import Design
 from betahat.formula.roles import Groups
-from betahat.linear.sandwich import clusters_of
+from betahat.linear.error_choice import clusters_of
 from betahat.linear.scores import map_orthonormal
 from betahat.linear.solve import Solution
 

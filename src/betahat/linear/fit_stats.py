@@ -7,7 +7,7 @@ import numpy as np
 
 from betahat.core.results import HypothesisTest, no_test
 from betahat.formula.fit_stats import FitStats
-from betahat.linear.covariance import Covariance
+from betahat.linear.covariance import Wald
 from betahat.linear.solve import Solution
 
 
@@ -36,13 +36,11 @@ class OLSStats(FitStats):
     bic: float
 
 
-def overall_test(solution: Solution, covariance: Covariance, intercept: bool) -> HypothesisTest:
+def overall_test(solution: Solution, wald: Wald, intercept: bool) -> HypothesisTest:
     slopes = np.arange(solution.rank) >= intercept
     if not slopes.any():
         return no_test("F test", "the model has no slopes")
-    return covariance.wald(
-        "F test", np.eye(solution.rank)[slopes], solution.effects[slopes], slopes
-    )
+    return wald("F test", np.eye(solution.rank)[slopes], solution.effects[slopes], slopes)
 
 
 def ols_stats(

@@ -26,8 +26,8 @@ from betahat.formula.encoding import block_rows
 from betahat.formula.roles import Groups, Roles, read_roles
 from betahat.formula.survey import learners_in
 from betahat.formula.terms import Terms, expand
+from betahat.linear.error_choice import choose_errors
 from betahat.linear.ols_model import fit_ols
-from betahat.linear.sandwich import choose_errors
 from betahat.linear.size import MAX_COLUMNS, require_width
 
 _MOST_INFLATION = 1e4
@@ -269,7 +269,7 @@ def fit_by_group(
             reasons[group] = str(error)
             return
         columns = model.coefficient_columns()
-        scale = model.solution.per_column(model.covariance.scale)
+        scale = model.solution.per_column(model.covariance.of_coefficients.scale)
         numbers = np.array(
             [columns["estimate"], columns["std_error"], model.degrees_of_freedom, scale]
         )

@@ -12,12 +12,12 @@ from betahat.core.results import HypothesisTest
 from betahat.formula.blueprint import INTERCEPT
 from betahat.formula.grammar import parse
 from betahat.formula.syntax import Constant, Name, Node, Operation, Sum, quote
-from betahat.linear.covariance import Covariance
+from betahat.linear.covariance import Wald
 from betahat.linear.solve import Solution
 
 
 def linear_hypothesis(
-    hypotheses: Sequence[str], names: Sequence[str], solution: Solution, covariance: Covariance
+    hypotheses: Sequence[str], names: Sequence[str], solution: Solution, wald: Wald
 ) -> HypothesisTest:
     if not hypotheses or not all(isinstance(text, str) for text in hypotheses):
         raise FormulaError("Write each hypothesis as text, such as 'x = 0' or 'x + 2*z = 1'.")
@@ -38,9 +38,7 @@ def linear_hypothesis(
             "A hypothesis has no term, or repeats or contradicts the others. Remove it."
         )
     gap = solve_triangular(triangle, weights @ solution.estimate + constants, trans="T")
-    return covariance.wald(
-        f"F test of {'; '.join(hypotheses)}", basis.T, gap, np.abs(weights).sum(axis=0) > 0
-    )
+    return wald(f"F test of {'; '.join(hypotheses)}", basis.T, gap, np.abs(weights).sum(axis=0) > 0)
 
 
 def _equations(text: str, names: Sequence[str]) -> list[FloatArray]:

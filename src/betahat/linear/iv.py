@@ -1,67 +1,33 @@
-"""Two-stage least squares, and the tests of its instruments."""
+"""Two-stage least squares."""
 
 import functools
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
-from scipy.linalg import null_space
 
-from betahat.core.arrays import FloatArray, IntArray
-from betahat.core.errors import DataError, FormulaError, abbreviate, counted
-from betahat.core.options import confidence_level, strict_options
-from betahat.core.results import HypothesisTest, chi2_test, no_test
+from betahat.core.arrays import BoolArray, FloatArray
+from betahat.core.errors import FormulaError, OptionError, abbreviate
+from betahat.core.options import confidence_level, number_in, one_of, strict_options
+from betahat.core.results import HypothesisTest, no_test
 from betahat.data.table import Data, Table, as_table
 from betahat.formula.assembly import assemble, build_design
-from betahat.formula.design import Design, Part
+from betahat.formula.design import Design
 from betahat.formula.model import attached
 from betahat.formula.outcomes import sides_of
 from betahat.formula.rewriting import rewrite
 from betahat.formula.roles import Roles, Vector, read_roles
 from betahat.formula.stream import AnyDesign
 from betahat.formula.terms import expand
-from betahat.linear.estimation import estimate, solve_within_limits
+from betahat.linear.error_choice import ErrorChoice, choose_errors
+from betahat.linear.estimation import estimate
 from betahat.linear.fit_stats import OLSStats
 from betahat.linear.linear_model import LinearModel
-from betahat.linear.moments import total
-from betahat.linear.ols_model import fit_ols, test_added
-from betahat.linear.sandwich import ErrorChoice, choose_errors
-from betahat.linear.scores import map_orthonormal, residuals_of
-
-_EXAMPLE = "'wage ~ school + age | distance + age'"
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class SecondStage(Design):
-    """The regressors as the instruments predict them. With `slopes`, the outcome loses as much
-    as the fit does by that, so that its residuals are those of the real regressors."""
-
-    endogenous: IntArray
-    unexplained: FloatArray  # the first stages' residuals, in fitting order
-    slopes: FloatArray
-
-    def block(
-        self, part: Part, shift: FloatArray, weighted: bool = True, out: FloatArray | None = None
-    ) -> FloatArray:
-        block = super().block(part, shift, False, out)
-        block[self.endogenous] -= self.unexplained[:, part]
-        block[-1] -= self.slopes @ self.unexplained[:, part]
-        return self.weigh(block, part) if weighted else block
-
-    def column_precision(self) -> FloatArray:
-        precision = super().column_precision()
-        precision[self.endogenous] = np.maximum(precision[self.endogenous], 1e-10)
-        return precision
-
-    def held_fixed(self, groups: object) -> str:
-        return "the first stage"
-
-
-@dataclass(frozen=True, eq=False)
-class InstrumentTests:
-    first_stage: dict[str, HypothesisTest]
-    wu_hausman: HypothesisTest
-    sargan: HypothesisTest
+from betahat.linear.scores import residuals_of
+from betahat.linear.stages import EXAMPLE, InstrumentTests, Stages
+from betahat.linear.weak_instruments import AcceptedValues, WeakInference, strong_f
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -72,6 +38,8 @@ class IVModel(LinearModel):
     excluded: tuple[str, ...]  # the instruments that are not regressors
     tests: InstrumentTests
     tss: float
+    interval: str = "auto"
+    weak: WeakInference | None = None  # where p-values and intervals come from it
 
     kind = "iv"
 
@@ -88,6 +56,95 @@ class IVModel(LinearModel):
     def first_stage(self) -> dict[str, HypothesisTest]:
         """For each endogenous regressor, the F test that the excluded instruments predict it."""
         return dict(self.tests.first_stage)
+
+    @property
+    def sanderson_windmeijer(self) -> dict[str, HypothesisTest]:
+        """For each endogenous regressor, its first stage net of those of the others."""
+        return dict(self.tests.sanderson_windmeijer)
+
+    @property
+    def effective_f(self) -> dict[str, float]:
+        """The strength of each of those first stages, under the model's errors."""
+        return dict(self.tests.effective_f)
+
+    @property
+    def has_weak_instruments(self) -> bool:
+        """Whether some regressor's instruments are too weak for t intervals to be trusted."""
+        first = list(self.first_stage.values())
+        count = max(len(self.excluded) - len(first) + 1, 1)
+        strengths = self.effective_f.values() or [test.statistic for test in first]
+        return not all(strength >= strong_f(count) for strength in strengths)
+
+    @strict_options
+    def anderson_rubin(
+        self, values: float | Sequence[float] = 0.0, data: Data = None
+    ) -> HypothesisTest:
+        """The test that the endogenous coefficients have these values, valid at any strength."""
+        count = len(self.endogenous)
+        listed = [values] * count if np.ndim(values) == 0 else list(values)  # type: ignore[arg-type]
+        if len(listed) != count:
+            raise OptionError(f"Give one value for each of {abbreviate(self.endogenous)}.")
+        numbers = np.array([number_in("values", value, -math.inf) for value in listed])
+        return Stages(self.training_design(data), self.instruments).anderson_rubin(
+            numbers, self.choice
+        )
+
+    @strict_options
+    def accepted_values(
+        self,
+        term: str | None = None,
+        data: Data = None,
+        *,
+        level: float | None = None,
+        method: str = "CLR",
+    ) -> AcceptedValues:
+        """A coefficient's confidence set at any strength: its `shape`, and its `bounds`.
+
+        `term` is by default the first endogenous regressor. `method` is "CLR", the conditional
+        likelihood ratio, or "AR", Anderson and Rubin's test, whose set is empty where the
+        instruments disagree.
+        """
+        estimable = [self.terms[column] for column in self.solution.kept]
+        place = estimable.index(one_of("term", term or self.endogenous[0], estimable))
+        weak = self.weak
+        if weak is None:
+            design = self.training_design(data)
+            weak = Stages(design, self.instruments).weak_inference(
+                self.solution, self.residuals_of(design), self.choice
+            )
+        return weak.accepted(
+            self.covariance,
+            self.solution.loadings[place],
+            float(self.solution.estimate[place]),
+            self.level if level is None else confidence_level(level),
+            is_conditional=one_of("method", method, ("CLR", "AR")) == "CLR",
+        )
+
+    def validate(self) -> None:
+        super().validate()
+        if self.weak is not None:
+            self.weak.validate(self.solution.rank)
+
+    def with_valid_intervals(
+        self, columns: dict[str, Any], contrasts: FloatArray, level: float
+    ) -> dict[str, Any]:
+        if self.weak is None:
+            return columns
+        estimates, known = columns["estimate"], np.where(np.isnan(columns["ci_low"]), np.nan, 1.0)
+        low, high = estimates + self.weak.margins(self.covariance, contrasts, level) * known
+        columns = columns | {"ci_low": low, "ci_high": high}
+        if "p_value" in columns:
+            p_values = self.weak.p_values(self.covariance, contrasts, np.nan_to_num(estimates))
+            columns["p_value"] = np.where(np.isnan(columns["p_value"]), np.nan, p_values)
+        return columns
+
+    def wald(
+        self, name: str, basis: FloatArray, gap: FloatArray, involved: BoolArray
+    ) -> HypothesisTest:
+        usual = super().wald(name, basis, gap, involved)
+        if self.weak is None or not usual.df or usual.df[0] < gap.size:
+            return usual if self.weak is None else no_test(name, usual.note)
+        return self.weak.test(name, self.covariance, basis, gap)
 
     @property
     def wu_hausman(self) -> HypothesisTest:
@@ -112,140 +169,37 @@ class IVModel(LinearModel):
         )
 
     def estimating_design(self, design: Design) -> Design:
-        return _Stages(design, self.instruments).second
+        return Stages(design, self.instruments).second
 
     def refit(self, design: Design) -> "IVModel":
-        return _fit(design, self.instruments, ErrorChoice("classical"), self.level)
+        return _fit(design, self.instruments, ErrorChoice("classical"), self.level, "wald")
 
     def with_covariance(self, design: AnyDesign, choice: ErrorChoice) -> "IVModel":
         assert isinstance(design, Design)
-        return _fit(design, self.instruments, choice, self.level)
+        return _fit(design, self.instruments, choice, self.level, self.interval)
 
 
-def _instrument_design(design: Design, instruments: str) -> Design:
-    offsets = "".join(f" + offset({text})" for text in design.blueprint.offsets)
-    return build_design(f"{design.blueprint.response} ~ {instruments}{offsets}", design)
-
-
-class _Stages:
-    """Both regressions, for one design."""
-
-    def __init__(self, design: Design, instruments: str) -> None:
-        self.design, self.first = design, _instrument_design(design, instruments)
-        if self.first.blueprint.intercept != design.blueprint.intercept:
-            raise FormulaError(
-                "The intercept must be on both sides of | or on neither. Add or remove it."
-            )
-        self.plain, self.space = solve_within_limits(design), solve_within_limits(self.first)
-        shift, kept = self.plain.shift, self.plain.kept
-        # The regressors and the outcome, in the instruments' orthonormal coordinates.
-        self.coordinates = total(
-            map_orthonormal(
-                self.first, self.space, lambda q, _, span: q @ design.block(span, shift).T
-            )
-        )
-        self.excluded = tuple(
-            n for n in self.first.blueprint.column_names if n not in design.blueprint.column_names
-        )
-        own, instruments_own = design.blueprint.column_names, set(self.first.blueprint.column_names)
-        suspects = np.array(
-            [i for i, name in enumerate(own) if name not in instruments_own], np.int64
-        )
-        recipes = self.coordinates[:, suspects].T @ self.space.orthonormal_map[:-1]
-
-        def parts(block: FloatArray, span: slice) -> FloatArray:
-            values = design.block(span, shift, weighted=False)[suspects]
-            return np.array([values, values - recipes @ block])
-
-        blocks = self.first.map_blocks(parts, self.space.shift, weighted=False)
-        values, unexplained = np.concatenate(list(blocks), axis=-1)
-        # Under another name, such as x beside poly(x, 2), a regressor is still its own instrument.
-        is_outside = np.linalg.norm(unexplained, axis=1) > 1e-10 * np.linalg.norm(values, axis=1)
-        is_endogenous = is_outside & np.isin(suspects, kept)
-        self.endogenous = suspects[is_endogenous]
-        self.exogenous = np.setdiff1d(kept, suspects[is_outside])
-        self.values, self.unexplained = values[is_endogenous], unexplained[is_endogenous]
-        self.names = [own[column] for column in self.endogenous]
-        self._require_enough()
-        second = SecondStage(
-            **vars(design),
-            endogenous=suspects[is_outside],
-            unexplained=unexplained[is_outside],
-            slopes=np.zeros(is_outside.sum()),
-        )
-        solution = solve_within_limits(second)
-        if not np.array_equal(solution.kept, kept):
-            raise DataError(
-                f"The instruments predict nothing of {abbreviate(self.names)} beyond what the other"
-                " regressors do, so the fit is not identified. Use other instruments."
-            )
-        self.second = replace(
-            second, slopes=np.nan_to_num(solution.per_column(solution.estimate))[second.endogenous]
-        )
-
-    def _require_enough(self) -> None:
-        if not self.names:
-            raise FormulaError(
-                "Every regressor is among the instruments, so this is plain least squares. Leave"
-                f" the endogenous ones out after the bar, as in {_EXAMPLE}, or use ols()."
-            )
-        if (count := self.space.rank - self.exogenous.size) < len(self.names):
-            raise FormulaError(
-                f"Too few instruments: {counted(count, 'excluded one')} for"
-                f" {abbreviate(self.names)}. After the bar, list the exogenous regressors again, as"
-                f" in {_EXAMPLE}, or add instruments."
-            )
-
-    def _beyond(
-        self, name: str, outcome: FloatArray, columns: IntArray, choice: ErrorChoice
-    ) -> HypothesisTest:
-        """The test that the instruments explain no more of `outcome` than those regressors can."""
-        fit = fit_ols(self.first.with_outcome(outcome), choice)
-        inside = self.coordinates[:, columns]
-        basis = (
-            null_space((inside / np.linalg.norm(inside, axis=0)).T).T
-            if columns.size
-            else np.eye(len(inside))
-        )
-        involved = np.isin(np.array(fit.terms)[fit.solution.kept], self.excluded)
-        return fit.covariance.wald(name, basis, basis @ fit.solution.effects, involved)
-
-    def tests(self, residuals: FloatArray, rss: float, choice: ErrorChoice) -> InstrumentTests:
-        first_stage = {
-            name: self._beyond(f"First stage of {name}", values, self.exogenous, choice)
-            for name, values in zip(self.names, self.values, strict=True)
-        }
-        return InstrumentTests(
-            first_stage, self._wu_hausman(choice), self._sargan(residuals, rss, choice)
-        )
-
-    def _wu_hausman(self, choice: ErrorChoice) -> HypothesisTest:
-        added = {f"`first stage {index}`": values for index, values in enumerate(self.unexplained)}
-        if self.plain.rank + len(added) >= self.design.n_rows:
-            return no_test("Wu-Hausman", "there are too few rows")
-        return test_added("Wu-Hausman", self.design, added, choice)
-
-    def _sargan(self, residuals: FloatArray, rss: float, choice: ErrorChoice) -> HypothesisTest:
-        if not (spare := self.space.rank - self.plain.rank):
-            return no_test("Sargan", "it needs more instruments than regressors")
-        if choice.kind != "classical":
-            return self._beyond("Sargan", residuals, self.plain.kept, choice)
-        left = solve_within_limits(self.first.with_outcome(residuals)).rss
-        return chi2_test("Sargan", residuals.size * (1 - left / rss) if rss else 0.0, spare)
-
-
-def _fit(design: Design, instruments: str, choice: ErrorChoice, level: float) -> IVModel:
-    stages = _Stages(design, instruments)
+def _fit(
+    design: Design, instruments: str, choice: ErrorChoice, level: float, interval: str
+) -> IVModel:
+    stages = Stages(design, instruments)
     fields, plain = estimate(stages.second, choice, level), stages.plain
     solution = fields["solution"]
-    return IVModel(
+    residuals = residuals_of(design, solution)
+    tests = stages.tests(residuals, solution.rss, choice)
+    model = IVModel(
         **attached(design),
         instruments=instruments,
         excluded=stages.excluded,
-        tests=stages.tests(residuals_of(design, solution), solution.rss, choice),
+        tests=tests,
         tss=plain.rss + float(np.square(plain.effects[int(design.blueprint.intercept) :]).sum()),
+        interval=interval,
         **fields,
     )
+    is_wanted = interval == "CLR" or (interval == "auto" and model.has_weak_instruments)
+    if not is_wanted or model.is_exact:
+        return model
+    return replace(model, weak=stages.weak_inference(solution, residuals, choice))
 
 
 def _on_complete_rows(
@@ -263,7 +217,7 @@ def _split(formula: str) -> tuple[str, str]:
     if getattr(right, "operator", "") != "|" or getattr(right.children[0], "operator", "") == "|":
         raise FormulaError(
             "iv() needs the regressors, one bar, and all the instruments, among them the exogenous"
-            f" regressors again: {_EXAMPLE}."
+            f" regressors again: {EXAMPLE}."
         )
     regressors, instruments = right.children
     # As in R, a dot among the instruments stands for the regressors.
@@ -283,18 +237,24 @@ def iv(
     cluster: Vector = None,
     time: Vector = None,
     unit: Vector = None,
+    horizon: int | None = None,
+    interval: str = "auto",
     level: float = 0.95,
     n_jobs: int | None = None,
 ) -> IVModel:
     """Fit two-stage least squares: "y ~ regressors | instruments".
 
     A regressor that is not listed again among the instruments is endogenous. The options are those
-    of `betahat.ols`, and the tests of the instruments use the same type of errors.
+    of `betahat.ols`, and the tests of the instruments use the same type of errors. Where the
+    instruments are weak, p-values and intervals come from a test that stays valid, and an interval
+    may be unbounded; interval="CLR" always uses that test, and "wald" never does.
     """
     level = confidence_level(level)
+    interval = one_of("interval", interval, ("auto", "wald", "CLR"))
     regression, instruments = _split(formula)
     table = as_table(data)
-    design = _on_complete_rows(
-        regression, instruments, table, read_roles(table, weights, cluster, time, unit), n_jobs
-    )
-    return _fit(design, instruments, choose_errors(design.selection, errors, lags, adjust), level)
+    both = f"{regression} + {instruments}"  # a lag in either needs a time
+    roles = read_roles(table, weights, cluster, time, unit, horizon, both)
+    design = _on_complete_rows(regression, instruments, table, roles, n_jobs)
+    choice = choose_errors(design.selection, errors, lags, adjust)
+    return _fit(design, instruments, choice, level, interval)

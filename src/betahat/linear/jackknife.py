@@ -1,120 +1,274 @@
-"""The leave-one-cluster-out jackknife, with the scale and degrees of freedom of Hansen (2025).
+"""The jackknife that leaves out each cluster, or each row. No model is refitted.
 
-No model is refitted. If A = Q'Q over a cluster's rows and s is its score, leaving it out moves
-the effects by (I - A)^-1 s. Scale and df match the first two moments of the variance estimate
-under independent normal errors.
+A cluster's leverage, the sum of its rows', bounds how far its move can differ from its plain
+score. So among many clusters only the heavy ones are worked out, and CR1 stands in for the rest.
 """
 
-from collections.abc import Callable, Sequence
+import functools
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
-from betahat.core.arrays import FloatArray, IntArray
-from betahat.core.threads import map_ordered, spans
+from betahat.core.arrays import BoolArray, FloatArray, IntArray
+from betahat.core.threads import jobs_for, map_ordered, spans
 from betahat.formula.design import Design
 from betahat.formula.encoding import block_rows
 from betahat.formula.roles import Groups
 from betahat.formula.stream import AnyDesign
+from betahat.linear.cluster_gains import Gains, JackknifeVariability
 from betahat.linear.moments import block_moments, total
+from betahat.linear.scores import Grouping, RowSums, score_sums
 from betahat.linear.solve import Solution
+from betahat.linear.variability import MOST_TENSOR_RANK, Landmarks
+from betahat.linear.variance_estimator import VarianceEstimator
 
-_WHOLLY_INSIDE = 1 - 1e-9
-# Past this many values, covariances between clusters are left out of the df; they are then small.
-_MAX_COUPLING_VALUES = 20_000_000
-Spectra = tuple[FloatArray, FloatArray, FloatArray]
-"""For each cluster: F with FF' = A and orthogonal columns, A's eigenvalues, and the score."""
+_FEW_FOR_EACH_COLUMN = 50  # up to so many clusters, all are worked out
+_LIGHT = 0.005  # a leverage; twice the average counts as light too, which is 0.04 at most
+_SMALL_ROWS, _SMALL_CLUSTERS = 20_000, 500  # here the shortcut would save little
+_MOST_KEPT_VALUES = 30_000_000
+_DOMINANT = 0.25  # a gain: with the effects refitted, its cluster may prove to be the only witness
+
+
+@dataclass(frozen=True, eq=False)
+class Way:
+    """One way to divide the rows; without `groups_of`, each row stands alone."""
+
+    count: int
+    groups_of: Grouping | None = None
 
 
 @dataclass(frozen=True, eq=False)
 class Jackknife:
-    meat: FloatArray
-    df: FloatArray
-    scale: FloatArray
+    estimator: VarianceEstimator
     blind: FloatArray
+    moves: FloatArray  # a row for each cluster; none where each row stands alone
 
 
-def jackknife(
-    design: AnyDesign, solution: Solution, groups_of: Callable[[Design], Groups]
-) -> Jackknife:
-    rank, contrasts = solution.rank, solution.directions
-    tasks: Sequence[Callable[[], Spectra]]
-    if isinstance(design, Design):
-        groups = groups_of(design)
-        count = groups.count
-        tasks = [
-            partial(_spectra, design, solution, own) for own in groups.batches(block_rows(rank))
-        ]
-    else:  # a cluster may span parts, so its moments are summed first
-        crosses = design.summed(lambda part: _moments_by_cluster(part, solution, groups_of(part)))
-        count = len(crosses)
-        tasks = [partial(_from_moments, crosses[span]) for span in spans(len(crosses), 1024)]
-    keeps_coupling = count * rank**2 <= _MAX_COUPLING_VALUES
-
-    def of_batch(task: Callable[[], Spectra]) -> tuple[FloatArray, ...]:
-        roots, shares, scores = task()
-        inside = shares > _WHOLLY_INSIDE
-        gain = 1 / np.where(inside, np.inf, 1 - shares)
-        along = (scores[:, None] @ roots)[:, 0] * gain
-        moves = scores + (roots @ along[..., None])[..., 0]
-        reach = (contrasts @ roots) * gain[:, None]  # cluster, estimate, eigenvector
-        own = (np.square(reach) @ (1 - shares)[..., None])[..., 0]
-        coupling = reach @ roots.mT if keeps_coupling else np.empty((0, rank, rank))
-        return (
-            moves.T @ moves,
-            own.sum(axis=0),
-            np.square(own).sum(axis=0),
-            coupling,
-            roots.mT[inside],
+def jackknives(
+    design: AnyDesign, solution: Solution, ways: Sequence[Way], is_exact: bool = False
+) -> list[Jackknife]:
+    """One for each way, from a shared pass. With `is_exact`, every cluster is worked out."""
+    parts = [_Part.of(design, solution, way, is_exact) for way in ways]
+    scanned = [part for part in parts if part.light_limit >= 0]
+    groupings = [part.way.groups_of for part in scanned if part.way.groups_of]
+    row_limit = next((part.light_limit for part in scanned if not part.way.groups_of), None)
+    sums, rows = score_sums(design, solution, groupings, row_limit) if scanned else ((), None)
+    by_cluster = iter(sums)
+    return [
+        part.finish(
+            None if part.light_limit < 0 else next(by_cluster) if part.way.groups_of else rows
         )
+        for part in parts
+    ]
 
-    meat = np.zeros((rank, rank))
-    mean = np.zeros(rank)
-    squares = np.zeros(rank)
-    couplings = []
-    blind = []
-    for part in map_ordered(of_batch, tasks, design.n_jobs):
-        meat, mean, squares = meat + part[0], mean + part[1], squares + part[2]
-        couplings.append(part[3])
-        blind.append(part[4])
-    if keeps_coupling:
-        for index, vectors in enumerate(np.concatenate(couplings).swapaxes(0, 1)):
-            gram = vectors @ vectors.T if count < rank else vectors.T @ vectors
-            squares[index] += (
-                np.square(gram).sum() - np.square(np.square(vectors).sum(axis=1)).sum()
+
+@dataclass(frozen=True, eq=False)
+class _Part:
+    """The work on one way. A negative `light_limit` makes every cluster heavy."""
+
+    design: AnyDesign
+    solution: Solution
+    way: Way
+    dummies: FloatArray | None
+    light_limit: float
+
+    @classmethod
+    def of(cls, design: AnyDesign, solution: Solution, way: Way, is_exact: bool) -> "_Part":
+        dummies = design.crossing_dummies(way.groups_of)
+        is_small = design.n_rows <= _SMALL_ROWS and way.count <= _SMALL_CLUSTERS
+        is_few = way.count <= _FEW_FOR_EACH_COLUMN * solution.rank
+        if is_exact or is_small or is_few or dummies is not None:
+            return cls(design, solution, way, dummies, -1.0)
+        return cls(design, solution, way, None, max(_LIGHT, 2 * solution.rank / way.count))
+
+    @property
+    def width(self) -> int:
+        return self.solution.rank + (0 if self.dummies is None else len(self.dummies))
+
+    def finish(self, sums: FloatArray | RowSums | None) -> Jackknife:
+        rank, count, n_rows = self.solution.rank, self.way.count, self.design.n_rows
+        light = self._light(sums)
+        moves = np.zeros((count if self.way.groups_of else 0, rank))
+        if isinstance(sums, np.ndarray):
+            moves = sums[:, :-1]
+        meat, expected, inside = light.meat, np.zeros((rank, rank)), np.zeros((rank, rank))
+        n_values = min(n_rows, (count - light.count) * self.width) * self.width
+        keeps_gains = n_values <= _MOST_KEPT_VALUES or rank <= MOST_TENSOR_RANK
+        places = Landmarks.places(self.solution.directions)
+        batches, blind, squares = [], [np.empty((0, rank))], np.zeros(len(places))
+        for codes, gains, moments in self._heavy(sums):
+            own = gains.moves[:, :rank]
+            meat = meat + own.T @ own
+            expected += gains.total()[:rank, :rank]
+            inside += moments
+            blind += [gains.blind[:, :rank], *self._blind_after_refit(codes, gains)]
+            if codes is not None:
+                moves[codes] = own
+            if keeps_gains:
+                batches.append(gains)
+            else:
+                squares += JackknifeVariability((gains,), 0 * meat, False).squares(places)
+
+        outside = np.eye(rank) - inside if light.count else np.zeros((rank, rank))
+        cr1 = count / (count - 1) * (n_rows - 1) / (n_rows - rank)
+        expected += outside / cr1
+        exact = JackknifeVariability(tuple(batches), outside / cr1 * light.unevenness)
+        # Effects that are not refitted take their share of every cluster's variance.
+        kept = (
+            1.0 if self.dummies is not None else 1 - self.design.crossing_share(self.way.groups_of)
+        )
+        estimator = VarianceEstimator(
+            meat,
+            expected,
+            np.eye(rank) / kept,
+            self.solution.directions,
+            float(min(count - 1, n_rows - rank)),
+            None
+            if keeps_gains
+            else Landmarks.of(places, squares + exact.squares(places), expected),
+            exact if keeps_gains else None,
+        )
+        directions = np.concatenate(blind)
+        return Jackknife(estimator, directions[np.linalg.norm(directions, axis=1) > 1e-7], moves)
+
+    def _light(self, sums: FloatArray | RowSums | None) -> "_Light":
+        rank = self.solution.rank
+        if sums is None:
+            return _Light(np.zeros((rank, rank)), 0, 0.0)
+        if isinstance(sums, RowSums):
+            count = self.way.count - sum(rows.shape[1] for rows in sums.heavy)
+            return _Light.of(sums.meat, count, sums.leverage, sums.squared_leverage)
+        is_light = sums[:, -1] <= self.light_limit
+        light = sums if is_light.all() else sums[is_light]
+        cross = light.T @ light
+        return _Light.of(cross[:-1, :-1], len(light), light[:, -1].sum(), cross[-1, -1])
+
+    def _heavy(self, sums: FloatArray | RowSums | None) -> Iterator["Batch"]:
+        design, groups_of = self.design, self.way.groups_of
+        reader = _Reader(self.solution, self.dummies, sums is not None)
+        tasks: Sequence[Callable[[], Batch]]
+        if groups_of is None:
+            rows = sums.heavy if isinstance(sums, RowSums) else design.summed(reader.every_row)
+            tasks = [functools.partial(reader.of_single_rows, block) for block in rows]
+        else:
+            is_heavy = np.ones(self.way.count, bool)
+            if isinstance(sums, np.ndarray):
+                is_heavy = sums[:, -1] > self.light_limit
+            if not is_heavy.any():
+                return iter(())
+            if not isinstance(design, Design):
+                return _streamed(design, reader, groups_of, np.flatnonzero(is_heavy))
+            groups = groups_of(design)
+            tasks = [
+                functools.partial(reader.of_members, design, groups, members)
+                for members in _members(groups, is_heavy, block_rows(self.width))
+            ]
+        threads = jobs_for(design.n_rows * self.width, design.n_jobs)
+        return map_ordered(lambda task: task(), tasks, threads)
+
+    def _blind_after_refit(self, codes: IntArray | None, gains: Gains) -> list[FloatArray]:
+        """Absorbed effects spread a lone cluster's regressor over the others, which hides it."""
+        design, groups_of = self.design, self.way.groups_of
+        if codes is None or groups_of is None or self.dummies is not None:
+            return []
+        is_dominant = np.linalg.norm(gains.scaled, axis=2).max(axis=1) > 1 / _DOMINANT
+        if not is_dominant.any() or not design.crossing_share(groups_of):
+            return []
+        assert isinstance(design, Design)
+        to_q, blind = self.solution.orthonormal_map[:-1], []
+        for code in codes[is_dominant]:
+            left = design.moments_without(groups_of(design).codes == code)
+            shares, axes = np.linalg.eigh(to_q @ left @ to_q.T)
+            blind.append(axes.T[shares < 1e-6])
+        return blind
+
+
+@dataclass(frozen=True, eq=False)
+class _Light:
+    meat: FloatArray
+    count: int
+    unevenness: float  # one over the root of their effective count
+
+    @classmethod
+    def of(cls, meat: FloatArray, count: int, leverage: float, squares: float) -> "_Light":
+        return cls(meat, count, float(np.sqrt(squares) / leverage) if leverage > 0 else 0.0)
+
+
+Batch = tuple[IntArray | None, Gains, FloatArray | float]
+"""Some heavy clusters: their numbers, their gains, and the sum of their A where it is needed."""
+
+
+def _members(groups: Groups, is_chosen: BoolArray, rows_at_once: int) -> list[IntArray]:
+    if is_chosen.all():
+        return groups.batches(rows_at_once)
+    rows = np.flatnonzero(is_chosen[groups.codes])
+    chosen = Groups(groups.name, groups.codes[rows], groups.count)
+    return [rows[members] for members in chosen.batches(rows_at_once)]
+
+
+@dataclass(frozen=True, eq=False)
+class _Reader:
+    """From rows to gains. It may be sent to other processes."""
+
+    solution: Solution
+    dummies: FloatArray | None
+    sums_moments: bool
+
+    def _rotated(self, design: Design, part: IntArray | slice) -> FloatArray:
+        rows = self.solution.orthonormal_map @ design.block(part, self.solution.shift)
+        if self.dummies is None:
+            return rows
+        return np.vstack([rows[:-1], self.dummies[:, part], rows[-1:]])
+
+    def _blocks(self, design: Design, members: IntArray) -> FloatArray:
+        rows = self._rotated(design, members.ravel())
+        return rows.reshape(len(rows), len(members), -1).swapaxes(0, 1)
+
+    def moments(self, design: Design, members: IntArray) -> FloatArray:
+        runs = spans(members.shape[1], block_rows(self.solution.rank))
+        return total(block_moments(self._blocks(design, members[:, span])) for span in runs)
+
+    def every_row(self, part: Design) -> list[FloatArray]:
+        runs = spans(part.n_rows, block_rows(self.solution.rank))
+        return [self._rotated(part, span) for span in runs]
+
+    def of_single_rows(self, rows: FloatArray) -> Batch:
+        moments = block_moments(rows[:-1]) if self.sums_moments else 0.0
+        return None, Gains.of_rows(rows.T[:, :, None]), moments
+
+    def of_moments(self, codes: IntArray, cross: FloatArray) -> Batch:
+        moments = cross[:, :-1, :-1].sum(axis=0) if self.sums_moments else 0.0
+        return codes, Gains.of_moments(cross), moments
+
+    def of_members(self, design: Design, groups: Groups, members: IntArray) -> Batch:
+        codes = groups.codes[members[:, 0]]
+        width = self.solution.rank + (0 if self.dummies is None else len(self.dummies))
+        if members.shape[1] >= width:
+            return self.of_moments(codes, self.moments(design, members))
+        blocks = self._blocks(design, members)
+        q = blocks[:, :-1]
+        moments = np.tensordot(q, q, ([0, 2], [0, 2])) if self.sums_moments else 0.0
+        return codes, Gains.of_rows(blocks), moments
+
+    def moments_by_cluster(self, groups_of: Grouping, codes: IntArray, part: Design) -> FloatArray:
+        groups, side = groups_of(part), self.solution.rank + 1
+        is_chosen = np.zeros(groups.count, bool)
+        is_chosen[codes] = True
+        crosses = np.zeros((codes.size, side, side))
+        for members in _members(groups, is_chosen, block_rows(side)):
+            crosses[np.searchsorted(codes, groups.codes[members[:, 0]])] = self.moments(
+                part, members
             )
-    df = np.divide(np.square(mean), squares, out=np.ones(rank), where=squares > 0)
-    df = np.clip(df, 1.0, count - 1)
-    return Jackknife(meat, df, np.sqrt(np.maximum(mean, 1.0)), np.concatenate(blind))
+        return crosses
 
 
-def _rotated(design: Design, solution: Solution, members: IntArray) -> FloatArray:
-    block = solution.orthonormal_map @ design.block(members.ravel(), solution.shift)
-    return block.reshape(len(block), len(members), -1).swapaxes(0, 1)
-
-
-def _moments(design: Design, solution: Solution, members: IntArray) -> FloatArray:
-    runs = spans(members.shape[1], block_rows(solution.rank))
-    return total(block_moments(_rotated(design, solution, members[:, span])) for span in runs)
-
-
-def _moments_by_cluster(part: Design, solution: Solution, groups: Groups) -> FloatArray:
-    crosses = np.zeros((groups.count, solution.rank + 1, solution.rank + 1))
-    for members in groups.batches(block_rows(solution.rank)):
-        crosses[groups.codes[members[:, 0]]] = _moments(part, solution, members)
-    return crosses
-
-
-def _from_moments(cross: FloatArray) -> Spectra:
-    shares, vectors = np.linalg.eigh(cross[:, :-1, :-1])
-    return vectors * np.sqrt(np.maximum(shares, 0.0))[:, None], shares, cross[:, :-1, -1]
-
-
-def _spectra(design: Design, solution: Solution, members: IntArray) -> Spectra:
-    if members.shape[1] >= solution.rank:
-        return _from_moments(_moments(design, solution, members))
-    rows = _rotated(design, solution, members)  # they make the smaller matrix
-    q = rows[:, :-1]
-    shares, vectors = np.linalg.eigh(q.mT @ q)
-    return q @ vectors, shares, (q @ rows[:, -1, :, None])[..., 0]
+def _streamed(
+    design: AnyDesign, reader: _Reader, groups_of: Grouping, heavy: IntArray
+) -> Iterator[Batch]:
+    """A cluster may span parts, so its moments are summed first, for as many at once as fit."""
+    at_once = max(_MOST_KEPT_VALUES // (reader.solution.rank + 1) ** 2, 1)
+    for codes in (heavy[span] for span in spans(heavy.size, at_once)):
+        crosses = design.summed(functools.partial(reader.moments_by_cluster, groups_of, codes))
+        for span in spans(codes.size, 1024):
+            yield reader.of_moments(codes[span], crosses[span])

@@ -1,7 +1,6 @@
 """What least squares, two-stage least squares and fits with absorbed effects share."""
 
 import functools
-import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Self
@@ -9,12 +8,14 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from betahat.core import upward
-from betahat.core.arrays import EPSILON, FloatArray, IntArray, require_shapes
-from betahat.core.errors import BetahatWarning, DataError, OptionError, counted
+from betahat.core.arrays import EPSILON, BoolArray, FloatArray, IntArray, require_shapes
+from betahat.core.errors import DataError, OptionError, counted
 from betahat.core.options import confidence_level, flag, one_of, strict_options
-from betahat.core.results import HypothesisTest, critical_t, inference_columns, no_test
+from betahat.core.results import HypothesisTest, critical_t, disagree, inference_columns, no_test
+from betahat.core.warning import warn
 from betahat.data.frames import Frame, make_frame
 from betahat.data.table import Data
+from betahat.formula.blueprint import INTERCEPT
 from betahat.formula.design import Design
 from betahat.formula.encoding import Encoded, Rows
 from betahat.formula.lazy_rows import by_parts
@@ -23,10 +24,12 @@ from betahat.formula.new_rows import NewRows
 from betahat.formula.roles import Vector, new_weights
 from betahat.formula.stream import AnyDesign, Stream, regrouped
 from betahat.linear.bootstrap import Bootstrap, bootstrap
-from betahat.linear.covariance import Covariance
+from betahat.linear.corrected import CorrectedCovariance
+from betahat.linear.covariance import TextbookCovariance
+from betahat.linear.error_choice import CLUSTERED, ErrorChoice, choose_errors
 from betahat.linear.fit_stats import OLSStats, ols_stats, overall_test
 from betahat.linear.hypothesis import linear_hypothesis
-from betahat.linear.sandwich import CLUSTERED, ErrorChoice, choose_errors, estimate_covariance
+from betahat.linear.sandwich import estimate_covariance
 from betahat.linear.scores import residuals_of
 from betahat.linear.solve import Solution
 
@@ -47,16 +50,25 @@ class Contrast:
         return Contrast(self.estimate + float(after - before), self.gradient)
 
 
+@dataclass(frozen=True)
+class RowResults:
+    """What a model file keeps because it cannot be worked out again without the rows."""
+
+    overall_test: HypothesisTest
+    robust_reversals: tuple[str, ...]
+
+
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class LinearModel(Model):
     """Coefficients with their inference."""
 
     solution: Solution
     choice: ErrorChoice
-    covariance: Covariance
+    covariance: TextbookCovariance | CorrectedCovariance
     level: float
     interval_kind: str = "prediction"
     log_weights: float  # their sum, for the likelihood
+    known: RowResults | None = None
 
     def estimating_design(self, design: Design) -> Design:
         """The columns on which `solution` is the least-squares one."""
@@ -75,13 +87,17 @@ class LinearModel(Model):
         require_shapes(
             (solution.shift, (width + 1,)),
             (solution.recipes, (rank, solution.aliased.size)),
-            *((matrix, (rank, rank)) for matrix in (solution.factor, covariance.meat)),
-            *(
-                (vector, (rank,))
-                for vector in (solution.shifted, solution.estimate, covariance.df, covariance.scale)
-            ),
-            (covariance.blind, (len(covariance.blind), rank)),
+            (solution.factor, (rank, rank)),
+            *((vector, (rank,)) for vector in (solution.shifted, solution.estimate)),
         )
+        covariance.validate(rank)
+
+    def detached(self) -> Self:
+        return replace(super().detached(), covariance=self.covariance.summarised)
+
+    def as_saved(self) -> Self:
+        known = RowResults(self.overall_test, self.robust_reversals)
+        return replace(self, covariance=self.covariance.summarised, known=known)
 
     @property
     def terms(self) -> tuple[str, ...]:
@@ -106,14 +122,11 @@ class LinearModel(Model):
         """The columns of `coefficients`, by name."""
         solution, covariance = self.solution, self.covariance
         errors = covariance.std_error(solution.loadings) * (not self.is_exact)
+        df, scale = covariance.of_coefficients
         columns = inference_columns(
-            self.terms,
-            solution.estimate.copy(),
-            errors,
-            covariance.df,
-            self.level,
-            covariance.scale,
+            self.terms, solution.estimate.copy(), errors, df, self.level, scale
         )
+        columns = self.with_valid_intervals(columns, solution.loadings, self.level)
         return {
             key: values if key == "term" else solution.per_column(values)
             for key, values in columns.items()
@@ -124,14 +137,27 @@ class LinearModel(Model):
         solution, covariance = self.solution, self.covariance
         gradients = np.array([own.gradient for own in contrasts]).reshape(-1, self.blueprint.width)
         known = np.where(solution.is_estimable(gradients), 1.0, np.nan)
-        errors = covariance.std_error(solution.in_coordinates(gradients)) * (not self.is_exact)
-        df, scale = covariance.reference(gradients[:, solution.kept] != 0)
+        coordinates = solution.in_coordinates(gradients)
+        errors = covariance.std_error(coordinates) * (not self.is_exact)
+        df, scale = covariance.reference(coordinates, gradients[:, solution.kept] != 0)
         estimates = np.array([own.estimate for own in contrasts])
         columns = inference_columns(
             None, estimates * known, errors * known, df, level or self.level, scale
         )
         del columns["term"]
+        return self.with_valid_intervals(columns, coordinates, level or self.level)
+
+    def with_valid_intervals(
+        self, columns: dict[str, Any], contrasts: FloatArray, level: float
+    ) -> dict[str, Any]:
+        """The columns for those contrasts, corrected where the t distribution does not apply."""
         return columns
+
+    def wald(
+        self, name: str, basis: FloatArray, gap: FloatArray, involved: BoolArray
+    ) -> HypothesisTest:
+        """The test that the effects along the orthonormal rows of `basis` are `gap` off by chance."""
+        return self.covariance.wald(name, basis, gap, involved)
 
     @property
     def coefficients(self) -> Frame:
@@ -141,23 +167,42 @@ class LinearModel(Model):
     @property
     def degrees_of_freedom(self) -> FloatArray:
         """Those of each coefficient's t distribution."""
-        return self.solution.per_column(self.covariance.df.copy())
+        return self.solution.per_column(self.covariance.of_coefficients.df.copy())
 
     @property
     def vcov(self) -> FloatArray:
         """The covariance matrix of the coefficients, in the order of `terms`."""
-        loadings, kept = self.solution.loadings, self.solution.kept
-        loadings = np.where(self.covariance.is_blind(loadings)[:, None], np.nan, loadings)
+        kept = self.solution.kept
         matrix = np.full((len(self.terms),) * 2, np.nan)
-        matrix[np.ix_(kept, kept)] = loadings @ self.covariance.meat @ loadings.T
+        matrix[np.ix_(kept, kept)] = self.covariance.matrix(self.solution.loadings)
         return (matrix + matrix.T) / 2
 
     @functools.cached_property
     def overall_test(self) -> HypothesisTest:
         """The test that all slopes are zero."""
+        if self.known is not None:
+            return self.known.overall_test
         if self.is_exact:
             return no_test("F test", "the fit is exact")
-        return overall_test(self.solution, self.covariance, self.blueprint.intercept)
+        return overall_test(self.solution, self.wald, self.blueprint.intercept)
+
+    @functools.cached_property
+    def robust_reversals(self) -> tuple[str, ...]:
+        """The slopes whose significance under classical errors is otherwise under robust ones."""
+        if self.known is not None:
+            return self.known.robust_reversals
+        if self.errors != "classical" or self.design is None or self.is_exact:
+            return ()
+        try:
+            robust = self.with_covariance(self.training_design(), ErrorChoice.corrected("HC3"))
+        except DataError:  # the rows were edited since
+            return ()
+        p_values = (model.coefficient_columns()["p_value"] for model in (self, robust))
+        return tuple(
+            term
+            for term, *both in zip(self.terms, *p_values, strict=True)
+            if term != INTERCEPT and disagree(*both, alpha=1 - self.level)
+        )
 
     @functools.cached_property
     def stats(self) -> OLSStats:
@@ -245,7 +290,7 @@ class LinearModel(Model):
         """Warn if any prediction is NaN, and say why."""
         if count := int(np.isnan(prediction).sum()):
             message = f"The prediction is NaN for {counted(count, 'row')}: {reason}"
-            warnings.warn(message, BetahatWarning, stacklevel=6)
+            warn(message)
 
     @strict_options
     @by_parts
@@ -266,7 +311,8 @@ class LinearModel(Model):
         """
         level = confidence_level(level)
         solution = self.solution
-        covariance = self.covariance
+        if kind is None and self.interval_kind == "conformal" and not self.can_calibrate(level):
+            kind = "prediction"  # too few rows to hold out
         kind = one_of("kind", kind or self.interval_kind, ("prediction", "confidence", "conformal"))
         for_mean = kind == "confidence"
         if for_mean and original_units:
@@ -280,7 +326,7 @@ class LinearModel(Model):
             )
         if kind == "conformal":
             return super().predict_interval(data, level=level, original_units=original_units)
-        new = self.new_rows(data)
+        new, covariance = self.new_rows(data), self.covariance.summarised
 
         def of_block(block: FloatArray) -> FloatArray:
             kept = block[solution.kept].T
@@ -290,25 +336,29 @@ class LinearModel(Model):
                 if for_mean
                 else np.sqrt(covariance.variance(contrasts))
             )
-            df, scale = covariance.reference(kept != -solution.shift[solution.kept])
-            return np.array([self._predict_block(block), spread, critical_t(level, df) / scale])
+            df, scale = covariance.reference(contrasts, kept != -solution.shift[solution.kept])
+            prediction = self._predict_block(block)
+            margin = critical_t(level, df) * spread / scale
+            columns = {"estimate": np.zeros(margin.size), "ci_low": -margin, "ci_high": margin}
+            if for_mean:
+                columns = self.with_valid_intervals(columns, contrasts, level)
+            return np.array([prediction, spread, columns["ci_low"], columns["ci_high"]])
 
         parts = new.encoded.map_rows(of_block, new.rows, new.count, solution.shift, self.n_jobs)
         self._warn_if_not_estimable(parts[0])
         prediction = new.spread(parts[0], with_offset=True)
-        std_error, critical = new.spread(np.where(np.isnan(parts[0]), np.nan, parts[1:]))
-        margin = critical * std_error
+        std_error, below, above = new.spread(np.where(np.isnan(parts[0]), np.nan, parts[1:]))
         if not for_mean:
             noise = np.sqrt(
                 self.stats.mse / new_weights(self.sample.roles.weights, new.table, weights)
             )
-            margin = np.hypot(margin, critical_t(level, self.stats.df_resid) * noise)
+            margin = np.hypot(above, critical_t(level, self.stats.df_resid) * noise)
             return self.interval_frame(new, prediction, margin, original_units)
         return new.table.frame(
             {
                 "prediction": prediction,
-                "low": prediction - margin,
-                "high": prediction + margin,
+                "low": prediction + below,
+                "high": prediction + above,
                 "std_error": std_error,
             }
         )
@@ -344,7 +394,9 @@ class LinearModel(Model):
         columns = design if isinstance(design, Stream) else self.estimating_design(design)
         covariance = estimate_covariance(columns, self.solution, choice)
         sample = replace(self.sample, roles=design.sample.roles)
-        return replace(self.with_rows(design), choice=choice, covariance=covariance, sample=sample)
+        return replace(
+            self.with_rows(design), choice=choice, covariance=covariance, sample=sample, known=None
+        )
 
     def test(self, *hypotheses: str | Sequence[str]) -> HypothesisTest:
         """Test linear hypotheses jointly, with the model's errors: `test("a = b", "c + 2*d = 1")`."""
@@ -353,7 +405,7 @@ class LinearModel(Model):
             for item in hypotheses
             for text in (item if isinstance(item, list | tuple) else [item])
         ]
-        return linear_hypothesis(listed, self.terms, self.solution, self.covariance)
+        return linear_hypothesis(listed, self.terms, self.solution, self.wald)
 
     @strict_options
     def bootstrap(

@@ -91,8 +91,6 @@ def series_meat(design: AnyDesign, solution: Solution, lags: int | None) -> Floa
     """For one series: from cosines, or from Newey and West's weights if there are `lags`."""
     if isinstance(design, Design) and lags is None:
         return cosine_meat(_scores(solution, design))[0]
-    if not isinstance(design, Design):
-        design.require_time_order()
     if lags is None:
         return _of_waves(
             design.summed(functools.partial(_part_waves, solution, design.n_rows)), design.n_rows

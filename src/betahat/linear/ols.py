@@ -10,9 +10,9 @@ from betahat.data.table import Data
 from betahat.formula.assembly import build_design
 from betahat.formula.opening import open_design
 from betahat.formula.roles import Vector
+from betahat.linear.error_choice import ERROR_TYPES, ErrorChoice, choose_errors
 from betahat.linear.moments import count_with_moments
 from betahat.linear.ols_model import OLSModel, fit_ols
-from betahat.linear.sandwich import ERROR_TYPES, ErrorChoice, choose_errors
 from betahat.linear.size import MAX_COLUMNS
 
 
@@ -28,6 +28,7 @@ def ols(
     cluster: Vector = None,
     time: Vector = None,
     unit: Vector = None,
+    horizon: int | None = None,
     absorb: str | Sequence[str] | None = None,
     by: str | Sequence[str] | None = None,
     level: float = 0.95,
@@ -42,17 +43,19 @@ def ols(
         errors: "classical", "HC0" to "HC3", "HAC", "cosine", "CR1" or "jackknife". The default
             follows `cluster`, `time` and `unit`, and is classical without them.
         lags: With "HAC", the lags of Newey-West. Without them, "HAC" is the cosine estimator.
-        adjust: For small samples: n / (n - k) on Newey-West; leverage-adjusted df on HC3.
+        adjust: For small samples: n / (n - k) on Newey-West; on HC3, cosines and the jackknife,
+            the correction that the defaults have.
         cluster: One column or a list of two, whose groups may have correlated errors.
         time: The column that orders the rows.
         unit: With `time`, the column that names the units of a panel.
+        horizon: With `time`, the periods after its row that an outcome made elsewhere covers.
         absorb: Columns whose levels each get an effect, without a dummy column for each.
         by: Columns whose groups are each fitted on their own; the result is one table.
         level: The level of the coefficients' confidence intervals.
         n_jobs: Threads to use; all cores by default. It changes no digit of the result.
     """
     level = confidence_level(level)
-    roles = {"weights": weights, "cluster": cluster, "time": time, "unit": unit}
+    roles = {"weights": weights, "cluster": cluster, "time": time, "unit": unit, "horizon": horizon}
     errors = errors if errors is None else one_of("errors", errors, ERROR_TYPES)
     if by is not None:
         from betahat.linear.grouped import fit_by_group

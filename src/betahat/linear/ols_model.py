@@ -15,9 +15,9 @@ from betahat.data.table import Data
 from betahat.formula.design import Design
 from betahat.formula.model import attached
 from betahat.formula.stream import AnyDesign
+from betahat.linear.error_choice import ErrorChoice
 from betahat.linear.estimation import estimate
 from betahat.linear.linear_model import LinearModel
-from betahat.linear.sandwich import ErrorChoice
 from betahat.linear.scores import leverage_of, map_orthonormal
 
 if TYPE_CHECKING:

@@ -1,19 +1,22 @@
 """Passes over the rows that give the pieces of every sandwich covariance."""
 
+import functools
 from collections.abc import Callable, Iterator, Sequence
-from typing import TypeVar
+from dataclasses import dataclass
+from typing import Any, TypeVar
 
 import numpy as np
 
-from betahat.core.arrays import FloatArray, IntArray
+from betahat.core.arrays import FloatArray
 from betahat.data.column import rank_values
+from betahat.data.sources.base import add
 from betahat.formula.design import Design
 from betahat.formula.roles import Groups
 from betahat.formula.stream import AnyDesign
 from betahat.linear.solve import Solution
 
 T = TypeVar("T")
-Groupings = Callable[[Design], Sequence[Groups]]
+Grouping = Callable[[Design], Groups]
 FULL_LEVERAGE = 1 - 1e-10
 
 
@@ -46,32 +49,77 @@ def leverage_of(q: FloatArray, absorbed: FloatArray | float = 0.0) -> FloatArray
     return np.where(leverage > FULL_LEVERAGE, 1.0, leverage)
 
 
+def periods_of(part: Design) -> Groups:
+    assert part.selection.periods is not None
+    return part.selection.periods
+
+
+@dataclass(frozen=True, eq=False)
+class RowSums:
+    """Sums over the rows of low leverage, and blocks of the others' q and residuals."""
+
+    meat: FloatArray
+    leverage: float
+    squared_leverage: float
+    heavy: list[FloatArray]
+
+    @classmethod
+    def of(cls, rotated: FloatArray, leverage: FloatArray, limit: float) -> "RowSums":
+        is_heavy = leverage > limit
+        scores = rotated * np.where(is_heavy, 0.0, rotated[:, -1])[:, None]
+        light = np.where(is_heavy, 0.0, leverage)
+        heavy = [rotated[is_heavy].T] if is_heavy.any() else []
+        return cls((scores.T @ scores)[:-1, :-1], light.sum(), light @ light, heavy)
+
+    def __add__(self, later: "RowSums") -> "RowSums":
+        return RowSums(*add(tuple(vars(self).values()), tuple(vars(later).values())))
+
+
 def group_scores(
-    design: AnyDesign, solution: Solution, groupings_of: Groupings
-) -> tuple[FloatArray, ...]:
+    design: AnyDesign, solution: Solution, groupings: Sequence[Grouping]
+) -> list[FloatArray]:
     """For each grouping, the sum of q * residual over each group's rows."""
-    return design.summed(lambda part: _part_scores(part, solution, groupings_of(part)))
+    return [sums[:, :-1] for sums in score_sums(design, solution, groupings)[0]]
 
 
-def _part_scores(
-    design: Design, solution: Solution, groupings: Sequence[Groups]
-) -> tuple[FloatArray, ...]:
+def score_sums(
+    design: AnyDesign,
+    solution: Solution,
+    groupings: Sequence[Grouping],
+    row_limit: float | None = None,
+) -> tuple[tuple[FloatArray, ...], RowSums | None]:
+    """For each grouping, each group's score and last its leverage; with a limit, the rows' sums."""
+    work = functools.partial(_part_sums, solution, groupings, row_limit)
+    by_group, by_row = design.summed(work)
+    return by_group, next(iter(by_row), None)
+
+
+def _part_sums(
+    solution: Solution, groupings: Sequence[Grouping], row_limit: float | None, design: Design
+) -> tuple[tuple[FloatArray, ...], tuple[RowSums, ...]]:
     from scipy.sparse import csc_array
 
-    def on_block(block: FloatArray, span: slice) -> list[tuple[IntArray | slice, FloatArray]]:
-        residuals = solution.residual_map @ block
-        by_row, starts = np.ascontiguousarray(block.T), np.arange(residuals.size + 1)
-        sums = []
-        for groups in groupings:
+    ways, transform = [groups_of(design) for groups_of in groupings], solution.orthonormal_map.T
+    is_column = np.append(np.ones(solution.rank), 0.0)
+
+    def on_block(block: FloatArray, span: slice) -> tuple[list[Any], tuple[RowSums, ...]]:
+        rotated = block.T @ transform
+        squares = np.square(rotated, out=block.ravel()[: rotated.size].reshape(rotated.shape))
+        leverage, residuals = squares @ is_column, rotated[:, -1].copy()
+        starts, sums = np.arange(residuals.size + 1), []
+        for groups in ways:
             codes = groups.codes[span]
             low, high = int(codes.min()), int(codes.max()) + 1
             is_dense = high - low <= 4 * codes.size
             present, codes = (slice(low, high), codes - low) if is_dense else rank_values(codes)
-            sums.append((present, csc_array((residuals, codes, starts)) @ by_row))
-        return sums
+            own = csc_array((residuals, codes, starts)) @ rotated
+            own[:, -1] = np.bincount(codes, leverage)
+            sums.append((present, own))
+        return sums, () if row_limit is None else (RowSums.of(rotated, leverage, row_limit),)
 
-    totals = [np.zeros((groups.count, solution.shift.size)) for groups in groupings]
-    for sums in design.map_blocks(on_block, solution.shift):
+    totals, rows = [np.zeros((groups.count, solution.rank + 1)) for groups in ways], []
+    for sums, by_row in design.map_blocks(on_block, solution.shift):
         for total, (present, part) in zip(totals, sums, strict=True):
             total[present] += part
-    return tuple(total @ solution.orthonormal_map[:-1].T for total in totals)
+        rows = [functools.reduce(add, (*rows, *by_row))] if by_row else []
+    return tuple(totals), tuple(rows)

@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import partial
 from typing import Any
 
@@ -26,6 +26,7 @@ from betahat.linear.moments import block_moments, moments, spaced_means, total
 
 _PRECISION = 1e-7  # of columns that come from an iterative solve
 _WHOLLY_ABSORBED = 1e-20  # the share of a column's sum of squares that is left
+_MOST_DUMMY_VALUES, _MOST_DUMMY_WORK = 500_000, 100_000_000
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -43,6 +44,7 @@ class Within(Design):
     left: FloatArray  # and after
     is_absorbed: BoolArray
     cross: FloatArray | None  # of the blocks, unless a difference would lose their digits
+    nesting: dict[Groups, list[bool]] = field(default_factory=dict)  # as it is found out
 
     @property
     def sizes(self) -> list[int]:
@@ -76,8 +78,10 @@ class Within(Design):
         )
 
     def _lie_within(self, groups: Groups) -> list[bool]:
-        seen = np.full(len(self.effects), -1)
-        return [is_function_of(codes, groups.codes, seen) for codes in self.codes]
+        if groups not in self.nesting:
+            seen = np.full(len(self.effects), -1)
+            self.nesting[groups] = [is_function_of(own, groups.codes, seen) for own in self.codes]
+        return self.nesting[groups]
 
     def absorbed_df(self, clusters: Sequence[Groups] = ()) -> int:
         count = len(self.effects) - self.n_redundant
@@ -107,14 +111,64 @@ class Within(Design):
         weights = 1.0 if self.selection.weights is None else self.selection.weights[span]
         return weights / self.level_weights[self.codes[0, span]]
 
-    def held_fixed(self, groups: Groups | None) -> str:
+    def _nested(self, groups_of: Callable[[Design], Groups] | None) -> list[bool]:
+        return (
+            [False] * len(self.factors) if groups_of is None else self._lie_within(groups_of(self))
+        )
+
+    def _has_few_crossing(self, nested: list[bool]) -> bool:
+        count = sum(self.sizes) - (self.sizes[nested.index(True)] if any(nested) else 0)
+        values = count * self.n_rows
+        return values <= _MOST_DUMMY_VALUES and values * count <= _MOST_DUMMY_WORK
+
+    def crossing_dummies(self, groups_of: Callable[[Design], Groups] | None) -> FloatArray | None:
+        """Net of the largest effect that lies within the groups, which needs no refitting."""
+        if all(nested := self._nested(groups_of)) or not self._has_few_crossing(nested):
+            return None
+        weights, starts = self.selection.weights, np.cumsum([0, *self.sizes])
+        weights = np.ones(self.n_rows) if weights is None else weights
+        inner = nested.index(True) if any(nested) else None
+        dummies = np.vstack(
+            [
+                1.0 * (np.arange(starts[i], starts[i + 1])[:, None] == codes)
+                for i, codes in enumerate(self.codes)
+                if i != inner
+            ]
+        )
+        lengths = np.sqrt(dummies @ weights)
+        if inner is not None:
+            codes = self.codes[inner]
+            for dummy in dummies:
+                dummy -= np.bincount(codes, dummy * weights)[codes] / self.level_weights[codes]
+        dummies *= np.sqrt(weights) / lengths[:, None]
+        sizes, axes = np.linalg.eigh(dummies @ dummies.T)
+        return (axes[:, sizes > 1e-10] / np.sqrt(sizes[sizes > 1e-10])).T @ dummies
+
+    def crossing_share(self, groups_of: Callable[[Design], Groups] | None) -> float:
+        if all(nested := self._nested(groups_of)):
+            return 0.0
+        inside = self._rank_of(np.array(nested))
+        return (self.absorbed_df() - inside) / (self.n_rows - inside)
+
+    def moments_without(self, is_left_out: BoolArray) -> FloatArray:
+        # A tiny weight keeps every level in the table.
+        weights = np.where(is_left_out, 1e-9, 1.0)
+        if self.selection.weights is not None:
+            weights *= self.selection.weights
+        plain = {own.name: getattr(self, own.name) for own in fields(Design)}
+        plain["selection"] = replace(self.selection, weights=weights)
+        return moments(take_out_effects(Design(**plain)), np.zeros(self.centre.size))
+
+    def held_fixed(self, groups: Groups | None, by_jackknife: bool = False) -> str:
         nested = [False] * len(self.factors) if groups is None else self._lie_within(groups)
+        if all(nested) or (by_jackknife and self._has_few_crossing(nested)):
+            return ""
         names = [
             self.blueprint.variables[i].name
             for i, inside in zip(self.factors, nested, strict=True)
             if not inside
         ]
-        return f"the absorbed effects of {' and '.join(names)}" * bool(names)
+        return f"the absorbed effects of {' and '.join(names)}"
 
 
 def _level_codes(design: Design) -> tuple[tuple[int, ...], list[int], Array]:

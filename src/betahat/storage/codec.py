@@ -26,6 +26,8 @@ def encode(value: Any, arrays: dict[str, Array]) -> Any:
     if type(value) in (str, int, bool):
         return value
     if dataclasses.is_dataclass(value):
+        if hasattr(value, "as_saved"):  # it holds something as large as its rows
+            value = value.as_saved()
         fields = {
             name: encode(getattr(value, name), arrays)
             for name in saved_fields(cast(Any, type(value)))

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from betahat.core.caller import option
 from betahat.core.errors import abbreviate, counted
 from betahat.data.column import value_text
 from betahat.linear.anova import Anova
@@ -29,11 +30,12 @@ MOST_ROWS = 60
 
 
 def _has_one_df(model: LinearModel) -> bool:
-    return bool(np.ptp(model.covariance.df) < 0.05)
+    return bool(np.ptp(model.covariance.of_coefficients.df) < 0.05)
 
 
 def model_facts(model: LinearModel) -> Facts:
-    df = f"t on {degrees(model.covariance.df[0])} df" if _has_one_df(model) else "df for each term"
+    first = model.covariance.of_coefficients.df[0]
+    df = f"t on {degrees(first)} df" if _has_one_df(model) else "df for each term"
     return Facts(
         [
             *sample_facts(model.sample),
@@ -98,7 +100,13 @@ def model_notes(model: LinearModel) -> list[str]:
         )
     if model.is_exact:
         texts.append("The model fits every row exactly, so there is no noise to test against.")
-    if model.errors == "jackknife":
+    if reversed_terms := model.robust_reversals:
+        robust = f"{option('errors', 'HC3')} and {option('adjust', True)}"
+        texts.append(
+            f"Robust errors would change the conclusion on {abbreviate(reversed_terms)}; see them"
+            f" with {robust}."
+        )
+    if (model.covariance.of_coefficients.scale != 1).any():
         texts.append(
             "P-values and intervals use Hansen's scale and degrees of freedom for each term."
         )
@@ -120,25 +128,43 @@ def _(model: LinearModel) -> list[Block]:
 
 @describes
 def _(model: IVModel) -> list[Block]:
-    tests = [*model.first_stage.values(), model.wu_hausman, model.sargan]
-    weak = [
-        f"The instruments for {name} are weak (F under 10), so the estimates lean toward least"
-        " squares and their intervals are too narrow."
-        for name, test in model.first_stage.items()
-        if not test.statistic >= 10
-    ]
+    conditional = list(model.sanderson_windmeijer.values()) if len(model.endogenous) > 1 else []
+    tests = [*model.first_stage.values(), *conditional, model.wu_hausman, model.sargan]
     roles = [
         ("Endogenous", ", ".join(model.endogenous)),
         ("Instruments", ", ".join(model.excluded)),
     ]
+    if strengths := [f"{name} {number(f)}" for name, f in model.effective_f.items()]:
+        roles.append(("Effective F", ", ".join(strengths)))
     return [
         Heading(f"Two-stage least squares: {model.formula}"),
         Facts([*model_facts(model).items, *roles]),
         coefficient_grid(model),
         fit_facts(model),
         test_grid(tests),
-        *notes([*weak, *model_notes(model)]),
+        *notes([*_weakness_notes(model), *model_notes(model)]),
     ]
+
+
+def _weakness_notes(model: IVModel) -> list[str]:
+    if model.weak is None:
+        if not model.has_weak_instruments:
+            return []
+        return ["The instruments are weak, so these t intervals may be far too narrow."]
+    method = (
+        "the conditional likelihood ratio" if model.weak.n_spare else "Anderson and Rubin's test"
+    )
+    texts = [f"P-values and intervals come from {method}, which holds at any strength, not from t."]
+    if model.has_weak_instruments:
+        texts.insert(0, "The instruments are weak, so the estimates lean toward least squares.")
+    for term in model.endogenous:
+        shape, bounds = model.accepted_values(term)
+        if shape == "two_rays":
+            low, high = map(number, bounds)
+            texts.append(f"For {term}, only the values from {low} to {high} are ruled out.")
+        elif shape == "whole_line":
+            texts.append(f"For {term}, the data rule out no value.")
+    return texts
 
 
 @exports

@@ -1,0 +1,141 @@
+"""The default robust covariances, which correct each contrast's variance and give it its own df."""
+
+import functools
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from betahat.core.arrays import BoolArray, FloatArray, require_shapes
+from betahat.core.results import HypothesisTest, no_test
+from betahat.linear.covariance import Covariance, Reference
+from betahat.linear.persistence import mean_inflation
+from betahat.linear.variability import quadratic_form
+from betahat.linear.variance_estimator import VarianceEstimator
+
+
+@dataclass(frozen=True, eq=False)
+class SecondWay:
+    """What a second grouping adds: its variance beyond that of the cells that both groupings share.
+
+    Where its groups are periods, `lagged` holds the products of each one's move with the next's.
+    """
+
+    groups: VarianceEstimator
+    cells: VarianceEstimator
+    lagged: FloatArray | None = None
+    overlap: int = 0
+
+    def inflation(self, contrasts: FloatArray) -> FloatArray:
+        """By how much the periods' shocks count for more because they persist."""
+        if self.lagged is None:
+            return np.ones(len(contrasts))
+        squares = np.maximum(quadratic_form(contrasts, self.groups.meat), 1e-300)
+        correlations = ((contrasts @ self.lagged) * contrasts).sum(axis=1) / squares
+        return mean_inflation(correlations, int(self.groups.most_df) + 1, self.overlap)
+
+    def excess(self, contrasts: FloatArray) -> FloatArray:
+        excess = np.nan_to_num(self.groups.variance(contrasts) - self.cells.variance(contrasts))
+        return np.maximum(excess, 0.0) * self.inflation(contrasts)
+
+    def df(self, contrasts: FloatArray) -> FloatArray:
+        return np.maximum(self.groups.df(contrasts) / self.inflation(contrasts), 1.0)
+
+    @property
+    def summarised(self) -> "SecondWay":
+        return replace(self, groups=self.groups.summarised, cells=self.cells.summarised)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class CorrectedCovariance(Covariance):
+    """With `shows_correction`, standard errors include it; otherwise only p-values and intervals do."""
+
+    first: VarianceEstimator
+    second: SecondWay | None = None
+    mse: float
+    shows_correction: bool = True
+    coefficient_df: FloatArray | None = None  # once summarised, so that no digit of a table changes
+
+    @functools.cached_property
+    def summarised(self) -> Self:
+        second = self.second and self.second.summarised
+        df = self.of_coefficients.df
+        return replace(self, first=self.first.summarised, second=second, coefficient_df=df)
+
+    def variance(self, contrasts: FloatArray) -> FloatArray:
+        if self.shows_correction:
+            variance = self.first.variance(contrasts)
+        else:
+            variance = quadratic_form(contrasts, self.first.meat)
+        if self.second is not None:
+            variance += self.second.excess(contrasts)
+        if self.blind.size:
+            classical = self.mse * np.square(contrasts).sum(axis=1)
+            variance = np.where(self.is_blind(contrasts), classical, variance)
+        return variance
+
+    def reference(self, contrasts: FloatArray, involved: BoolArray | None = None) -> Reference:
+        df, scale = self.first.df(contrasts), np.ones(len(contrasts))
+        if not self.shows_correction:
+            scale = np.sqrt(np.fmax(self.first.bias(contrasts), 1.0))
+        if self.second is not None:
+            own, added = self.first.variance(contrasts), self.second.excess(contrasts)
+            df = _satterthwaite(own, df, added, self.second.df(contrasts))
+        return Reference(df, scale)
+
+    @functools.cached_property
+    def of_coefficients(self) -> Reference:
+        df, scale = self.reference(self.first.directions)
+        return Reference(df if self.coefficient_df is None else self.coefficient_df, scale)
+
+    def wald(
+        self, name: str, basis: FloatArray, gap: FloatArray, involved: BoolArray | None = None
+    ) -> HypothesisTest:
+        asked = gap.size
+        if self.blind.size:
+            _, overlaps, combinations = np.linalg.svd(self.blind @ basis.T)
+            combinations = combinations[np.count_nonzero(overlaps > 1e-7) :]
+            basis, gap = combinations @ basis, combinations @ gap
+        if not gap.size:
+            return no_test(name, "it involves an estimate that has no standard error")
+        matrix, df = self.first.covariance(basis), self.first.joint_df(basis)
+        if self.second is not None and np.linalg.eigvalsh(matrix)[0] > 1e-13 * matrix.trace():
+            matrix, df = _with_excess(self.second, basis, matrix, df)
+        test = self._f_test(name, matrix, gap, df, is_wishart=True)
+        if gap.size == asked or not test.df:
+            return test
+        omitted = f"{asked - gap.size} of its {asked} restrictions have no standard error"
+        return replace(test, note=f"{test.note}; {omitted} and are left out")
+
+    def validate(self, rank: int) -> None:
+        super().validate(rank)
+        self.first.validate(rank)
+        require_shapes((np.asarray(self.coefficient_df), (rank,)))
+        if self.second is not None:
+            self.second.groups.validate(rank)
+            self.second.cells.validate(rank)
+            if self.second.lagged is not None:
+                require_shapes((self.second.lagged, (rank, rank)))
+
+
+def _satterthwaite(
+    one: FloatArray, one_df: FloatArray | float, other: FloatArray, other_df: FloatArray
+) -> FloatArray:
+    """The degrees of freedom of a sum of two variance estimates."""
+    share = np.divide(other, one + other, out=np.zeros(one.size), where=other > 0)
+    return 1 / (np.square(1 - share) / one_df + np.square(share) / other_df)
+
+
+def _with_excess(
+    second: SecondWay, basis: FloatArray, matrix: FloatArray, df: float
+) -> tuple[FloatArray, float]:
+    """The rule for one contrast, on each axis along which both covariances are diagonal."""
+    from scipy.linalg import eigh
+
+    difference = second.groups.covariance(basis) - second.cells.covariance(basis)
+    excess, combinations = eigh(difference, matrix)
+    contrasts = combinations.T @ basis
+    excess = np.maximum(excess, 0.0) * second.inflation(contrasts)
+    axis_df = _satterthwaite(np.ones(excess.size), df, excess, second.df(contrasts))
+    back = np.linalg.inv(combinations)
+    return (back.T * (1 + excess)) @ back, float(1 / np.mean(1 / axis_df))

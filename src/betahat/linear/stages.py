@@ -1,0 +1,241 @@
+"""The two regressions of two-stage least squares, and the tests of its instruments."""
+
+import itertools
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.linalg import null_space
+
+from betahat.core.arrays import FloatArray, IntArray
+from betahat.core.errors import DataError, FormulaError, abbreviate, counted
+from betahat.core.results import HypothesisTest, chi2_test, no_test
+from betahat.formula.assembly import build_design
+from betahat.formula.design import Design, Part
+from betahat.linear.error_choice import ErrorChoice
+from betahat.linear.estimation import solve_within_limits
+from betahat.linear.moments import total
+from betahat.linear.ols_model import fit_ols, test_added
+from betahat.linear.sandwich import estimate_covariance
+from betahat.linear.scores import map_orthonormal, residuals_of
+from betahat.linear.solve import Solution
+from betahat.linear.weak_instruments import WeakInference
+
+EXAMPLE = "'wage ~ school + age | distance + age'"
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class SecondStage(Design):
+    """The regressors as the instruments predict them. With `slopes`, the outcome loses as much
+    as the fit does by that, so that its residuals are those of the real regressors."""
+
+    endogenous: IntArray
+    unexplained: FloatArray  # the first stages' residuals, in fitting order
+    slopes: FloatArray
+
+    def block(
+        self, part: Part, shift: FloatArray, weighted: bool = True, out: FloatArray | None = None
+    ) -> FloatArray:
+        block = super().block(part, shift, False, out)
+        block[self.endogenous] -= self.unexplained[:, part]
+        block[-1] -= self.slopes @ self.unexplained[:, part]
+        return self.weigh(block, part) if weighted else block
+
+    def column_precision(self) -> FloatArray:
+        precision = super().column_precision()
+        precision[self.endogenous] = np.maximum(precision[self.endogenous], 1e-10)
+        return precision
+
+    def held_fixed(self, groups: object, by_jackknife: bool = False) -> str:
+        return "the first stage"
+
+
+@dataclass(frozen=True, eq=False)
+class InstrumentTests:
+    first_stage: dict[str, HypothesisTest]
+    wu_hausman: HypothesisTest
+    sargan: HypothesisTest
+    sanderson_windmeijer: dict[str, HypothesisTest]
+    effective_f: dict[str, float]
+
+
+def _instrument_design(design: Design, instruments: str) -> Design:
+    offsets = "".join(f" + offset({text})" for text in design.blueprint.offsets)
+    return build_design(f"{design.blueprint.response} ~ {instruments}{offsets}", design)
+
+
+class Stages:
+    """Both regressions, for one design."""
+
+    def __init__(self, design: Design, instruments: str) -> None:
+        self.design, self.first = design, _instrument_design(design, instruments)
+        if self.first.blueprint.intercept != design.blueprint.intercept:
+            raise FormulaError(
+                "The intercept must be on both sides of | or on neither. Add or remove it."
+            )
+        self.plain, self.space = solve_within_limits(design), solve_within_limits(self.first)
+        shift, kept = self.plain.shift, self.plain.kept
+        # The regressors and the outcome, in the instruments' orthonormal coordinates.
+        self.coordinates = total(
+            map_orthonormal(
+                self.first, self.space, lambda q, _, span: q @ design.block(span, shift).T
+            )
+        )
+        self.excluded = tuple(
+            n for n in self.first.blueprint.column_names if n not in design.blueprint.column_names
+        )
+        own, instruments_own = design.blueprint.column_names, set(self.first.blueprint.column_names)
+        suspects = np.array(
+            [i for i, name in enumerate(own) if name not in instruments_own], np.int64
+        )
+        recipes = self.coordinates[:, suspects].T @ self.space.orthonormal_map[:-1]
+
+        def parts(block: FloatArray, span: slice) -> FloatArray:
+            values = design.block(span, shift, weighted=False)[suspects]
+            return np.array([values, values - recipes @ block])
+
+        blocks = self.first.map_blocks(parts, self.space.shift, weighted=False)
+        values, unexplained = np.concatenate(list(blocks), axis=-1)
+        # Under another name, such as x beside poly(x, 2), a regressor is still its own instrument.
+        is_outside = np.linalg.norm(unexplained, axis=1) > 1e-10 * np.linalg.norm(values, axis=1)
+        is_endogenous = is_outside & np.isin(suspects, kept)
+        self.endogenous = suspects[is_endogenous]
+        self.exogenous = np.setdiff1d(kept, suspects[is_outside])
+        self.values, self.unexplained = values[is_endogenous], unexplained[is_endogenous]
+        self.names = [own[column] for column in self.endogenous]
+        self._require_enough()
+        second = SecondStage(
+            **vars(design),
+            endogenous=suspects[is_outside],
+            unexplained=unexplained[is_outside],
+            slopes=np.zeros(is_outside.sum()),
+        )
+        solution = solve_within_limits(second)
+        if not np.array_equal(solution.kept, kept):
+            raise DataError(
+                f"The instruments predict nothing of {abbreviate(self.names)} beyond what the other"
+                " regressors do, so the fit is not identified. Use other instruments."
+            )
+        self.second = replace(
+            second, slopes=np.nan_to_num(solution.per_column(solution.estimate))[second.endogenous]
+        )
+
+    def _require_enough(self) -> None:
+        if not self.names:
+            raise FormulaError(
+                "Every regressor is among the instruments, so this is plain least squares. Leave"
+                f" the endogenous ones out after the bar, as in {EXAMPLE}, or use ols()."
+            )
+        if (count := self.space.rank - self.exogenous.size) < len(self.names):
+            raise FormulaError(
+                f"Too few instruments: {counted(count, 'excluded one')} for"
+                f" {abbreviate(self.names)}. After the bar, list the exogenous regressors again, as"
+                f" in {EXAMPLE}, or add instruments."
+            )
+
+    def _beyond(
+        self, name: str, outcome: FloatArray, columns: IntArray, choice: ErrorChoice
+    ) -> tuple[HypothesisTest, float]:
+        """The test that the instruments explain no more of `outcome` than those regressors can.
+
+        With it comes Montiel Olea and Pflueger's effective F, which weighs no direction up.
+        """
+        fit = fit_ols(self.first.with_outcome(outcome), choice)
+        inside = self.coordinates[:, columns]
+        basis = (
+            null_space((inside / np.linalg.norm(inside, axis=0)).T).T
+            if columns.size
+            else np.eye(len(inside))
+        )
+        involved = np.isin(np.array(fit.terms)[fit.solution.kept], self.excluded)
+        gap, noise = basis @ fit.solution.effects, float(fit.covariance.variance(basis).sum())
+        effective_f = float(gap @ gap) / noise if noise else math.inf
+        return fit.covariance.wald(name, basis, gap, involved), effective_f
+
+    def _conditional(self, index: int, choice: ErrorChoice) -> tuple[HypothesisTest, float]:
+        """One regressor's first stage, net of what the instruments already do for the others."""
+        rivals = np.delete(self.endogenous, index)
+        others = np.append(rivals, self.exogenous)
+        inside = self.coordinates[:, others]
+        lengths = np.linalg.norm(inside, axis=0)
+        slopes = np.linalg.lstsq(inside / lengths, self.coordinates[:, self.endogenous[index]])[0]
+        slopes = (slopes / lengths)[: rivals.size]
+        outcome = self.values[index] - slopes @ np.delete(self.values, index, axis=0)
+        return self._beyond(
+            f"Sanderson-Windmeijer for {self.names[index]}", outcome, others, choice
+        )
+
+    def tests(self, residuals: FloatArray, rss: float, choice: ErrorChoice) -> InstrumentTests:
+        alone = {
+            name: self._beyond(f"First stage of {name}", values, self.exogenous, choice)
+            for name, values in zip(self.names, self.values, strict=True)
+        }
+        together = alone
+        if len(alone) > 1:
+            together = {name: self._conditional(i, choice) for i, name in enumerate(self.names)}
+        return InstrumentTests(
+            {name: test for name, (test, _) in alone.items()},
+            self._wu_hausman(choice),
+            self._sargan(residuals, rss, choice),
+            {name: test for name, (test, _) in together.items()},
+            {name: effective_f for name, (_, effective_f) in together.items()},
+        )
+
+    def anderson_rubin(self, values: FloatArray, choice: ErrorChoice) -> HypothesisTest:
+        outcome = self.design.outcome() - values @ self.values
+        return self._beyond("Anderson-Rubin", outcome, self.exogenous, choice)[0]
+
+    def weak_inference(
+        self, solution: Solution, residuals: FloatArray, choice: ErrorChoice
+    ) -> WeakInference:
+        refit = self.first.with_outcome(residuals)
+        on_instruments = solve_within_limits(refit)
+        left = np.vstack([residuals_of(refit, on_instruments), self.unexplained])
+        weights = self.design.selection.weights
+        squares = np.square(left).sum(axis=1) if weights is None else np.square(left) @ weights
+        sizes = np.sqrt(np.where(squares > 0, squares, 1.0))
+        # The instruments leave these, so the second stage explains none of them either.
+        no_fit = replace(
+            solution, shifted=0 * solution.shifted, shift=np.append(solution.shift[:-1], 0)
+        )
+        second = replace(self.second, slopes=0 * self.second.slopes)
+
+        def meat(errors: FloatArray) -> FloatArray:
+            rss = float(errors @ (errors if weights is None else errors * weights))
+            rows = second.with_outcome(errors)
+            return estimate_covariance(rows, replace(no_fit, rss=rss), choice).meat
+
+        units = left / sizes[:, None]
+        own = [meat(errors) for errors in units]
+        meats = np.empty((len(own), len(own), solution.rank, solution.rank))
+        for i, j in itertools.combinations_with_replacement(range(len(own)), 2):
+            both = own[i] if i == j else (meat(units[i] + units[j]) - own[i] - own[j]) / 2
+            meats[i, j] = meats[j, i] = both * sizes[i] * sizes[j]
+        df_resid = self.design.n_rows - self.space.rank
+        if choice.kind == "classical":
+            meats *= (self.design.n_rows - solution.rank) / df_resid
+        return WeakInference(
+            solution.loadings[np.searchsorted(solution.kept, self.endogenous)],
+            max(solution.rss - on_instruments.rss, 0.0) if self.n_spare else 0.0,
+            meats,
+            self.n_spare,
+            df_resid,
+        )
+
+    @property
+    def n_spare(self) -> int:
+        return self.space.rank - self.plain.rank
+
+    def _wu_hausman(self, choice: ErrorChoice) -> HypothesisTest:
+        added = {f"`first stage {index}`": values for index, values in enumerate(self.unexplained)}
+        if self.plain.rank + len(added) >= self.design.n_rows:
+            return no_test("Wu-Hausman", "there are too few rows")
+        return test_added("Wu-Hausman", self.design, added, choice)
+
+    def _sargan(self, residuals: FloatArray, rss: float, choice: ErrorChoice) -> HypothesisTest:
+        if not (spare := self.n_spare):
+            return no_test("Sargan", "it needs more instruments than regressors")
+        if choice.kind != "classical":
+            return self._beyond("Sargan", residuals, self.plain.kept, choice)[0]
+        left = solve_within_limits(self.first.with_outcome(residuals)).rss
+        return chi2_test("Sargan", residuals.size * (1 - left / rss) if rss else 0.0, spare)
