@@ -69,6 +69,11 @@ def test_wall_times_are_local(kind):
     assert (column.at_wall_times(DAYS.to_numpy()).values == column.values).all()
 
 
+def test_objects_with_offsets_keep_their_local_dates():
+    stamps = [dt.datetime.fromisoformat(day.isoformat()) for day in PANDAS["berlin"]]
+    assert (as_table({"t": stamps}).raw("t").wall_times() == DAYS.to_numpy()).all()
+
+
 def test_an_arrow_table_keeps_its_zone():
     column = as_table(pa.table({"t": pa.array(PANDAS["berlin"])})).raw("t")
     assert column.zone == "Europe/Berlin"

@@ -65,7 +65,7 @@ def test_validation_keeps_long_ids_apart():
     got, want = (
         bh.cross_validate("y ~ x", PLAIN | {"id": own}, group="id") for own in (ids(), SMALL)
     )
-    assert got.table.equals(want.table)
+    assert str(got) == str(want)
 
 
 @pytest.mark.parametrize("holder", ["nullable", "polars", "wide", "objects"])
@@ -128,3 +128,27 @@ def test_an_arrow_offset_of_half_an_hour_is_kept():
     times = pa.array(np.arange(N) % 2 * 86_400, pa.timestamp("s", "+05:30"))
     fits = bh.ols("y ~ x", pa.table(PLAIN | {"day": times}), by="day")
     assert str(fits.keys["day"][0]).startswith("1970-01-01T05:30")
+
+
+@pytest.mark.parametrize(
+    "options", [{"cluster": "id"}, {"absorb": "id"}, {"by": "id"}, {"time": "t", "unit": "id"}]
+)
+def test_ids_that_came_rounded_are_refused(options):
+    rounded = pd.DataFrame(PLAIN | {"id": [own and 10**18 + 40 * own for own in SMALL]})
+    with pytest.raises(bh.BetahatError, match="different ids have become equal"):
+        bh.ols("y ~ x", rounded, **options)
+
+
+def test_floats_that_are_far_apart_are_still_ids():
+    hashes = 1e18 * np.random.default_rng(1).uniform(1, 9, GROUPS)
+    assert len(bh.ols("y ~ factor(id)", PLAIN | {"id": np.resize(hashes, N)}).terms) == GROUPS
+
+
+def test_long_ids_are_compared_exactly():
+    data = PLAIN | {"id": ids(), "other": [10**18 + 1] * N}
+    want = bh.ols("y ~ I(id == 1)", PLAIN | {"id": SMALL}).coefficients["estimate"].to_numpy()
+    for term in ("id == other", f"factor(id) == '{10**18 + 1}'"):
+        close(bh.ols(f"y ~ I({term})", data).coefficients["estimate"].to_numpy(), want)
+    for term in (f"id == {10**18 + 1}", f"id %in% c({10**18 + 1})"):
+        with pytest.raises(bh.BetahatError, match="too long to be matched"):
+            bh.ols(f"y ~ I({term})", data)

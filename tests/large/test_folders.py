@@ -80,6 +80,23 @@ def test_a_parent_folder_is_no_key_and_a_key_replaces_no_column(opened, write, e
     same_fit("y ~ .", opened(folder / ending), table())
 
 
+def test_many_keys_are_looked_up_by_path(opened, tmp_path):
+    frame = table(key=[*range(79), None])
+    frame.write_parquet(tmp_path / "t", partition_by="key")
+    for file in (tmp_path / "t").rglob("*.parquet"):
+        pl.read_parquet(file).drop("key").write_parquet(file)
+    same_fit("y ~ x + key", opened(tmp_path / "t"), frame)
+
+
+def test_a_doubt_in_one_file_holds_for_the_folder(tmp_path, monkeypatch):
+    monkeypatch.setattr(opening, "LARGE_FILE", 10**8)
+    table().write_csv(tmp_path / "1.csv")
+    coded = pl.when(pl.int_range(N) % 9 == 0).then(-99.99).otherwise("y").alias("y")
+    table().with_columns(coded).write_csv(tmp_path / "2.csv")
+    with pytest.warns(UserWarning), pytest.raises(bh.BetahatError, match=r"2\.csv.*-99\.99"):
+        bh.ols("y ~ x", tmp_path)
+
+
 def test_a_file_outside_the_keys_is_named(write, tmp_path):
     write(table(), tmp_path / "key=1")
     write(table(), tmp_path, "stray")

@@ -1,5 +1,7 @@
 """pandas, polars and NumPy vectors as columns. Neither frame library is imported until needed."""
 
+import datetime
+import itertools
 import sys
 from dataclasses import replace
 from typing import Any
@@ -60,11 +62,24 @@ def _is_missing(item: object) -> bool:
     return item != item if isinstance(item, float) else type(item).__name__ in ("NAType", "NaTType")
 
 
+def _has_offsets(items: list[Any]) -> bool:
+    """Whether all are times with a bare offset from UTC, which polars would forget."""
+    zones = (getattr(item, "tzinfo", None) for item in items if item is not None)
+    first = next(zones, None)
+    return all(isinstance(zone, datetime.timezone) for zone in itertools.chain([first], zones))
+
+
 def _from_objects(objects: Any, name: str) -> Column:
     import polars as pl
 
     plain = [item.item() if isinstance(item, np.number | np.bool_) else item for item in objects]
     present = [None if _is_missing(item) else item for item in plain]
+    if _has_offsets(present):
+        from betahat.data.reader.stamps import parse_stamps
+
+        stamps = parse_stamps(pl.Series([item and item.isoformat() for item in present]))
+        if stamps is not None:
+            return _from_polars(stamps, name)
     try:
         series = pl.Series(present, strict=False)
     except (TypeError, ValueError, pl.exceptions.PolarsError) as error:

@@ -1,13 +1,15 @@
 """Comparisons and logic in formulas. As in R, a result is missing only if it cannot be known."""
 
 import datetime
+import math
 import zoneinfo
-from typing import Any
+from collections.abc import Iterable
+from typing import Any, TypeGuard
 
 import numpy as np
 
 from betahat.core.errors import DataError, FormulaError, suggest
-from betahat.data.column import Column, flags, label_of
+from betahat.data.column import LARGEST_EXACT, Column, flags, label_of
 from betahat.data.zones import zone_info
 from betahat.formula.functions import Value, numeric
 from betahat.formula.syntax import Node
@@ -24,7 +26,21 @@ LOGIC: dict[str, Any] = {
 }
 
 
+def _require_exact(node: Node, constants: Iterable[Value]) -> None:
+    """A formula's numbers are floats, so a long id would match its neighbours."""
+    if any(isinstance(own, float) and LARGEST_EXACT <= abs(own) < math.inf for own in constants):
+        raise FormulaError(
+            f"In {node.text}, a number is too long to be matched exactly. Compare it as text, as"
+            " in factor(id) == '123'."
+        )
+
+
+def _are_integers(value: Value) -> TypeGuard[Column]:
+    return isinstance(value, Column) and value.kind == "number" and value.ids.dtype.kind in "iuO"
+
+
 def among(node: Node, column: Column, wanted: tuple[Value, ...], is_fitting: bool) -> Any:
+    _require_exact(node, wanted)
     labels = list(map(label_of, wanted))
     for label in labels if is_fitting else ():
         if label not in column.levels and not isinstance(wanted[0], float):
@@ -36,6 +52,10 @@ def among(node: Node, column: Column, wanted: tuple[Value, ...], is_fitting: boo
 
 def apply_logic(node: Node, operator: str, left: Value, right: Value, is_fitting: bool) -> Value:
     if operator in ("==", "!="):
+        if _are_integers(left) and _are_integers(right):
+            return flags(LOGIC[operator](left.ids, right.ids), left.missing() | right.missing())
+        if _are_integers(left) or _are_integers(right):
+            _require_exact(node, (left, right))
         match (
             (right, left)
             if isinstance(right, Column) and right.kind == "category"

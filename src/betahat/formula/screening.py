@@ -1,6 +1,6 @@
 """A formula's columns on one table, and the rows that have all that a fit needs."""
 
-from collections.abc import Callable, Sequence, Set
+from collections.abc import Callable, Iterator, Sequence, Set
 from typing import TypeVar
 
 from betahat.core.arrays import BoolArray
@@ -8,15 +8,18 @@ from betahat.core.rows import naming_rows
 from betahat.core.threads import map_ordered
 from betahat.data.checksums import scan
 from betahat.data.column import Column
+from betahat.data.ids import require_unrounded
 from betahat.data.margins import check_margin
 from betahat.data.table import Table
 from betahat.formula.evaluate import Evaluator
+from betahat.formula.functions import TAKES_TEXT
 from betahat.formula.roles import Roles
 from betahat.formula.selection import Sample, usable_rows
-from betahat.formula.syntax import Name, Node
+from betahat.formula.syntax import Call, Name, Node
 from betahat.formula.terms import Terms
 
 T = TypeVar("T")
+_MAKE_FACTORS = set(TAKES_TEXT) - {"as.numeric", "as.integer", "is.na"}
 
 
 def each_variable(
@@ -25,6 +28,17 @@ def each_variable(
     """In threads if the table is long, and several of the nodes are more than a column."""
     is_worth_it = table.n_rows >= 100_000 and sum(not isinstance(node, Name) for node in nodes) > 1
     return list(map_ordered(work, nodes, n_jobs) if is_worth_it else map(work, nodes))
+
+
+def _ids(terms: Terms, roles: Roles, table: Table) -> Iterator[tuple[str, Column]]:
+    """The columns whose values only tell rows apart."""
+    yield from zip(roles.names.cluster, roles.cluster, strict=True)
+    if roles.unit is not None:
+        yield roles.names.unit, roles.unit
+    for node in terms.variables:
+        if isinstance(node, Call) and node.function in _MAKE_FACTORS:
+            named = (child.name for child in node.children if isinstance(child, Name))
+            yield from ((name, table.raw(name)) for name in named)
 
 
 def screen(
@@ -55,6 +69,8 @@ def _screen(
     table.preload(names)
     if evaluator.training is not None and table.index is not None:  # a whole pandas frame
         check_margin(table, names)
+    for name, ids in _ids(terms, roles, table):
+        require_unrounded(ids, name)
     checksums, complete = scan([table.raw(name) for name in names], n_jobs)
     sound = {name for name, is_complete in zip(names, complete, strict=True) if is_complete}
 

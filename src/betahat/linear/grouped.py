@@ -19,6 +19,7 @@ from betahat.core.rows import RowsWithin, naming_rows
 from betahat.core.threads import map_ordered
 from betahat.data.column import Column, shown_values
 from betahat.data.frames import Frame, FrameKind, make_frame
+from betahat.data.ids import require_unrounded
 from betahat.data.table import Data, Table, as_table
 from betahat.formula.assembly import assemble
 from betahat.formula.design import Design
@@ -214,6 +215,8 @@ def _rows_of(
 def _groups_by(table: Table, by: tuple[str, ...]) -> tuple[Groups, dict[str, Column], BoolArray]:
     """Rows that lack a group are given one more, at the end."""
     columns = [table.settled(name) for name in by]
+    for name, column in zip(by, columns, strict=True):
+        require_unrounded(column, name)
     is_lacking = np.logical_or.reduce([column.missing() for column in columns])
     if is_lacking.all():
         raise DataError(f"No row has a value for {' and '.join(by)}. Group by another column.")

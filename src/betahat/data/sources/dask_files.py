@@ -39,9 +39,9 @@ def parquet_on_dask(parts: ParquetFiles) -> DaskSource:
     return DaskSource(dd.from_map(read, pieces, meta=empty, enforce_metadata=False))
 
 
-def csv_on_dask(plan: CsvPlan, files: Sequence[Path], keys: list[list[pl.Expr]]) -> DaskSource:
+def csv_on_dask(plan: CsvPlan, files: Sequence[Path], keys: pl.DataFrame) -> DaskSource:
     """The keys travel as text, as the cells do, and get their types with them."""
-    constants = [pl.select(own) for own in keys]
+    texts = keys.cast(pl.String).fill_null("")
     cells = [
         dd.read_csv(
             str(file),
@@ -51,8 +51,8 @@ def csv_on_dask(plan: CsvPlan, files: Sequence[Path], keys: list[list[pl.Expr]])
             names=list(plan.types),
             dtype=str,
             na_filter=False,
-        ).assign(**{key.name: key.cast(pl.String).item() or "" for key in own})
-        for file, own in zip(files, constants, strict=True)
+        ).assign(**{key.name: key[index] for key in texts})
+        for index, file in enumerate(files)
     ]
-    typed = functools.partial(plan.from_pandas, key_types=dict(constants[0].schema))
+    typed = functools.partial(plan.from_pandas, key_types=dict(keys.schema))
     return DaskSource(dd.concat(cells), typed)

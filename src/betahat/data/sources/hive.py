@@ -51,8 +51,8 @@ def _typed(text: pl.Series) -> pl.Series:
     return typed if is_faithful else text
 
 
-def folder_keys(place: Path, files: Sequence[Path], stored: Collection[str]) -> list[list[pl.Expr]]:
-    """For each file, its keys as constant columns, typed over all the files.
+def folder_keys(place: Path, files: Sequence[Path], stored: Collection[str]) -> pl.DataFrame:
+    """A row for each file, with its keys typed over all the files.
 
     Folders above `place` are no keys, and a column that the files store keeps its own values.
     """
@@ -65,8 +65,11 @@ def folder_keys(place: Path, files: Sequence[Path], stored: Collection[str]) -> 
                 f"{file} is in no folder for the key {lacking[0]!r}, as the other files are. Move"
                 " it, or choose the files with a pattern."
             )
-    columns = [_typed(pl.Series(name, [own[name] for own in written], pl.String)) for name in names]
-    return [
-        [pl.lit(column[index], column.dtype).alias(column.name) for column in columns]
-        for index in range(len(files))
-    ]
+    return pl.DataFrame(
+        [_typed(pl.Series(name, [own[name] for own in written], pl.String)) for name in names]
+    )
+
+
+def constants(keys: pl.DataFrame, file: int) -> list[pl.Expr]:
+    """One file's keys, as columns of its query."""
+    return [pl.lit(key[file], key.dtype).alias(key.name) for key in keys]

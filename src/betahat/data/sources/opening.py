@@ -89,7 +89,7 @@ def source_at(path: FilePath, options: ReadOptions) -> Source | None:
         return None
     import polars as pl
 
-    from betahat.data.sources.hive import folder_keys
+    from betahat.data.sources.hive import constants, folder_keys
     from betahat.data.sources.large_csv import advice_on_cells
     from betahat.data.sources.large_lines import lines_of
     from betahat.data.sources.scan import Scan
@@ -102,7 +102,7 @@ def source_at(path: FilePath, options: ReadOptions) -> Source | None:
     if is_large and (plan := _csv_plan(files, options)):
         keys = folder_keys(place, files, plan.types)
         query = pl.concat(
-            plan.scan(f).with_columns(own) for f, own in zip(files, keys, strict=True)
+            plan.scan(file).with_columns(constants(keys, index)) for index, file in enumerate(files)
         )
         row_names = lines_of(plan, files)
         return Scan(
@@ -110,8 +110,9 @@ def source_at(path: FilePath, options: ReadOptions) -> Source | None:
         )
     if is_one:
         return None
-    frame, row_names = stacked(place, files, options)
-    return Scan(frame.lazy(), files, mixed_case=mixed_case, row_names=row_names)
+    scan = stacked(place, files, options)
+    scan.mixed_case = mixed_case
+    return scan
 
 
 def source_of(data: Data) -> Source | None:

@@ -1,6 +1,7 @@
 """Parquet files as one table, with one type for each column wherever they are read."""
 
 import base64
+import functools
 import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -15,8 +16,12 @@ from betahat.core.errors import FileError
 from betahat.data.column import LARGEST_EXACT, label_of
 from betahat.data.convert import with_declared_levels
 from betahat.data.sources.base import require_same_columns
-from betahat.data.sources.hive import folder_keys
+from betahat.data.sources.hive import constants, folder_keys
 
+_PATH = "(path of the file)"
+# A scan for each folder has constant keys, but takes milliseconds to start. With more folders than
+# this, one scan looks each row's keys up by its path.
+_MOST_SCANS = 64
 Levels = Mapping[str, Sequence[str]]
 
 
@@ -101,7 +106,7 @@ class ParquetFiles:
     files: Sequence[Path]
     stored: list[dict[str, Any]]  # each file's own types
     types: dict[str, Any]
-    keys: list[list[pl.Expr]]
+    keys: pl.DataFrame  # a row for each file
     declared: dict[str, list[str]]
 
     @classmethod
@@ -132,14 +137,21 @@ class ParquetFiles:
         return levels
 
     def scan(self, places: Sequence[int]) -> pl.LazyFrame:
-        """Some of the files, which have the same types and keys."""
-        files = [self.files[place] for place in places]
-        query = pl.scan_parquet(files, glob=False, hive_partitioning=False)
-        typed = (pl.selectors.by_name(name).cast(kind) for name, kind in self.types.items())
-        return query.select(typed).with_columns(self.keys[places[0]])
+        """Some of the files, which store the same types."""
+        paths = [self.files[place].absolute().as_posix() for place in places]
+        scan = functools.partial(pl.scan_parquet, paths, glob=False, hive_partitioning=False)
+        typed = [pl.selectors.by_name(name).cast(kind) for name, kind in self.types.items()]
+        if not self.keys.width or len({self.files[place].parent for place in places}) == 1:
+            return scan().select(typed).with_columns(constants(self.keys, places[0]))
+        keys = [
+            pl.col(_PATH).replace_strict(paths, key, return_dtype=key.dtype).alias(key.name)
+            for key in self.keys[list(places)]
+        ]
+        return scan(include_file_paths=_PATH).select(*typed, *keys)
 
     def query(self) -> pl.LazyFrame:
-        runs = itertools.groupby(
-            range(len(self.files)), lambda place: (self.files[place].parent, self.stored[place])
-        )
+        folders = [file.parent for file in self.files]
+        is_by_folder = len(set(folders)) <= _MOST_SCANS
+        kinds = list(zip(self.stored, folders, strict=True)) if is_by_folder else self.stored
+        runs = itertools.groupby(range(len(self.files)), kinds.__getitem__)
         return pl.concat([self.scan(list(places)) for _, places in runs])

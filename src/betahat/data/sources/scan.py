@@ -56,6 +56,7 @@ class Scan(Source):
     # Orders of levels, which polars forgets.
     declared: dict[str, list[str]] = field(default_factory=dict)
     row_names: RowNames = BY_POSITION
+    faults: dict[str, str] = field(default_factory=dict)  # as in `Table`
     _stamps: list[tuple[int, int] | None] = field(init=False)
     _copies: list["_Copy"] = field(default_factory=list, init=False)
 
@@ -104,7 +105,7 @@ class Scan(Source):
 
     def _table(self, frame: pl.DataFrame) -> Table:
         table = as_table(with_levels(frame, self.declared))
-        table.mixed_case = self.mixed_case
+        table.mixed_case, table.faults = self.mixed_case, self.faults
         return table
 
     def _results(
@@ -170,6 +171,7 @@ class _WholeScan(Table):
     def __init__(self, scan: Scan, n_rows: int, read: pl.DataFrame) -> None:
         super().__init__(_Columns(scan, read), list(scan.names), n_rows)
         self.mixed_case, self.row_names = scan.mixed_case, scan.row_names
+        self.faults = scan.faults
 
     @property
     def has_fixed_order(self) -> bool:

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from betahat.core.errors import FileError
-from betahat.core.rows import BY_POSITION, RowNames, RowsOfFiles, naming_rows
+from betahat.core.rows import RowsOfFiles
 from betahat.core.warning import warn
 from betahat.data.column import LARGEST_EXACT
 from betahat.data.reader.contents import Contents
@@ -17,6 +17,7 @@ from betahat.data.reader.options import ReadOptions
 from betahat.data.reader.tidy import interpret_cells
 from betahat.data.sources.base import require_same_columns
 from betahat.data.sources.hive import folder_keys
+from betahat.data.sources.scan import Scan
 
 
 def _are_alike(parts: list[pl.Series]) -> bool:
@@ -52,36 +53,35 @@ def _typed_together(
                 " one by one, and give it one type."
             )
     cells = pl.concat(text[names] for text in texts)
-    return interpret_cells(Contents(cells), replace(options, totals="keep"))
+    lines = [own.lines for own in read if own.lines is not None]
+    contents = Contents(cells, np.concatenate(lines) if len(lines) == len(files) else None)
+    return interpret_cells(contents, replace(options, totals="keep"))
 
 
-def _row_names(contents: Contents) -> RowNames:
-    return BY_POSITION
-
-
-def stacked(
-    place: Path, files: Sequence[Path], options: ReadOptions
-) -> tuple[pl.DataFrame, RowNames]:
-    """A frame can carry no notes along, so they are said now."""
+def stacked(place: Path, files: Sequence[Path], options: ReadOptions) -> Scan:
+    """Notes and doubts are said now, and a column in doubt is refused once it is used."""
     read = [read_contents(file, options) for file in files]
     require_same_columns(files, [own.frame.columns for own in read])
     names, heights = read[0].frame.columns, [own.frame.height for own in read]
-    row_names = RowsOfFiles(list(map(str, files)), list(map(_row_names, read)), heights.copy)
+    row_names = RowsOfFiles(list(map(str, files)), [own.row_names for own in read], heights.copy)
     parts = {name: [own.frame[name] for own in read] for name in names}
     unlike = [name for name in names if not _are_alike(parts[name])]
     columns = {name: _end_to_end(parts[name]) for name in names if name not in unlike}
+    doubts = {}
     for file, own in zip(files, read, strict=True):
         notes = (note for name, note in own.notes.items() if name not in unlike)
         for message in (*own.remarks, *notes):
             warn(f"{file}: {message}")
+        doubts |= {name: f"{file}: {why}" for name, why in own.doubts.items() if name not in unlike}
     if unlike:
-        with naming_rows(row_names):
-            together = _typed_together(files, read, unlike, options)
+        together = _typed_together(files, read, unlike, options)
         columns |= together.frame.to_dict()
+        doubts |= {name: f"{place}: {why}" for name, why in together.doubts.items()}
         for note in together.notes.values():
             warn(f"{place}: {note}")
+    for doubt in doubts.values():
+        warn(doubt)
     frame = pl.DataFrame([columns[name] for name in names])
-    if (keys := folder_keys(place, files, names))[0]:
-        by_file = pl.concat(pl.select(own) for own in keys)
-        frame = frame.hstack(by_file[np.repeat(np.arange(len(files)), heights)])
-    return frame, row_names
+    if (keys := folder_keys(place, files, names)).width:
+        frame = frame.hstack(keys[np.repeat(np.arange(len(files)), heights)])
+    return Scan(frame.lazy(), files, row_names=row_names, faults=doubts)
