@@ -25,6 +25,10 @@ def table(**odd):
     return frame
 
 
+def with_gap_after_odd_row():
+    return table().drop(columns="t").assign(y=lambda own: own.y.where(own.index != ODD + 1))
+
+
 def error_of(work):
     with pytest.raises(bh.BetahatError) as caught:
         work()
@@ -41,7 +45,7 @@ MESSAGES = {
     "new undefined": lambda held: error_of(
         lambda: bh.ols("y ~ log(x)", table()).predict(held(table(x=-1)))
     ),
-    "gap": lambda held: error_of(lambda: bh.adf("y", data=held(table(y=np.nan).drop(columns="t")))),
+    "gap": lambda held: error_of(lambda: bh.adf("y", data=held(with_gap_after_odd_row()))),
     "group": lambda held: bh.ols("y ~ log(x)", held(table(x=-1)), by="g").failures["a"],
     "leverage": lambda held: str(bh.ols("y ~ x + w", held(table(w=2)), errors="HC3")),
     "influence": lambda held: str(bh.ols("y ~ x", held(table(x=9))).check()),

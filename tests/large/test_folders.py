@@ -93,7 +93,10 @@ def test_a_doubt_in_one_file_holds_for_the_folder(tmp_path, monkeypatch):
     table().write_csv(tmp_path / "1.csv")
     coded = pl.when(pl.int_range(N) % 9 == 0).then(-99.99).otherwise("y").alias("y")
     table().with_columns(coded).write_csv(tmp_path / "2.csv")
-    with pytest.warns(UserWarning), pytest.raises(bh.BetahatError, match=r"2\.csv.*-99\.99"):
+    with (
+        pytest.warns(UserWarning, match="99"),
+        pytest.raises(bh.BetahatError, match=r"2\.csv.*-99\.99"),
+    ):
         bh.ols("y ~ x", tmp_path)
 
 
@@ -115,6 +118,13 @@ def test_one_file_settles_the_order_of_day_and_month_for_all(tmp_path):
     (tmp_path / "1.csv").write_text("day,y\n01/02/2020,1\n03/04/2020,2\n")
     (tmp_path / "2.csv").write_text("day,y\n25/04/2020,1\n26/04/2020,2\n")
     assert bh.read(tmp_path)["day"][:2].to_list() == [dt.date(2020, 2, 1), dt.date(2020, 4, 3)]
+
+
+def test_one_file_shows_for_all_that_na_is_missing(tmp_path, monkeypatch):
+    monkeypatch.setattr(opening, "LARGE_FILE", 10**8)
+    (tmp_path / "1.csv").write_text("g,y\na,1\nNA,2\nb,NA\n")
+    (tmp_path / "2.csv").write_text("g,y\na,1\nNA,2\nb,3\n")
+    assert bh.read(tmp_path)["g"].to_list() == ["a", None, "b"] * 2
 
 
 def test_long_ids_survive_gaps_and_a_file_without_any(opened, write, tmp_path):

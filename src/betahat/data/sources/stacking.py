@@ -1,16 +1,17 @@
 """Files that need the full reader, each read whole and then typed as one table."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
 from betahat.core.errors import FileError
-from betahat.core.rows import RowsOfFiles
+from betahat.core.rows import BY_POSITION, RowNames, RowsOfFiles
 from betahat.core.warning import warn
 from betahat.data.column import LARGEST_EXACT
+from betahat.data.reader.cells import type_columns
 from betahat.data.reader.contents import Contents
 from betahat.data.reader.formats import read_contents
 from betahat.data.reader.options import ReadOptions
@@ -18,6 +19,25 @@ from betahat.data.reader.tidy import interpret_cells
 from betahat.data.sources.base import require_same_columns
 from betahat.data.sources.hive import folder_keys
 from betahat.data.sources.scan import Scan
+
+
+@dataclass
+class _Stacked(Contents):
+    names_of_rows: RowNames = BY_POSITION
+
+    @property
+    def row_names(self) -> RowNames:
+        return self.names_of_rows
+
+
+def _row_names(files: Sequence[Path], read: list[Contents]) -> RowNames:
+    heights = [own.frame.height for own in read]
+    return RowsOfFiles(list(map(str, files)), [own.row_names for own in read], heights.copy)
+
+
+def _has_noted_labels(read: list[Contents], name: str) -> bool:
+    """Such as NA, which another file may settle."""
+    return any(name in own.notes and own.frame[name].dtype == pl.String for own in read)
 
 
 def _are_alike(parts: list[pl.Series]) -> bool:
@@ -52,10 +72,15 @@ def _typed_together(
                 f"Column {names[0]!r} is not written alike in {file} and the other files. Read them"
                 " one by one, and give it one type."
             )
-    cells = pl.concat(text[names] for text in texts)
-    lines = [own.lines for own in read if own.lines is not None]
-    contents = Contents(cells, np.concatenate(lines) if len(lines) == len(files) else None)
-    return interpret_cells(contents, replace(options, totals="keep"))
+    contents = _Stacked(
+        pl.concat(text[names] for text in texts), names_of_rows=_row_names(files, read)
+    )
+    # What one file's numbers showed to mean missing means that in all the files.
+    in_use = type_columns(contents, options)
+    for text, typed in zip(texts, read, strict=True):
+        for name in names:
+            in_use |= set(text[name].filter(typed.frame[name].is_null()).drop_nulls().unique())
+    return interpret_cells(contents, replace(options, totals="keep"), known_missing=in_use)
 
 
 def stacked(place: Path, files: Sequence[Path], options: ReadOptions) -> Scan:
@@ -63,9 +88,10 @@ def stacked(place: Path, files: Sequence[Path], options: ReadOptions) -> Scan:
     read = [read_contents(file, options) for file in files]
     require_same_columns(files, [own.frame.columns for own in read])
     names, heights = read[0].frame.columns, [own.frame.height for own in read]
-    row_names = RowsOfFiles(list(map(str, files)), [own.row_names for own in read], heights.copy)
     parts = {name: [own.frame[name] for own in read] for name in names}
-    unlike = [name for name in names if not _are_alike(parts[name])]
+    unlike = [
+        name for name in names if not _are_alike(parts[name]) or _has_noted_labels(read, name)
+    ]
     columns = {name: _end_to_end(parts[name]) for name in names if name not in unlike}
     doubts = {}
     for file, own in zip(files, read, strict=True):
@@ -84,4 +110,4 @@ def stacked(place: Path, files: Sequence[Path], options: ReadOptions) -> Scan:
     frame = pl.DataFrame([columns[name] for name in names])
     if (keys := folder_keys(place, files, names)).width:
         frame = frame.hstack(keys[np.repeat(np.arange(len(files)), heights)])
-    return Scan(frame.lazy(), files, row_names=row_names, faults=doubts)
+    return Scan(frame.lazy(), files, row_names=_row_names(files, read), faults=doubts)
