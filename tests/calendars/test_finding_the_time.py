@@ -103,8 +103,23 @@ def test_plain_counts_stay_numbers(first):
         list(pd.date_range("1995-01-01", periods=120, freq="MS").strftime("%b-%y")),
         [f"{year}-{year % 100 + 1:02}" for year in range(2000, 2012)],
         pd.date_range("2019-11-01", periods=90).strftime("%Y%j").astype(int),
+        pd.bdate_range("1985-11-01", periods=90).strftime("%y%m%d").astype(int),
+        [
+            np.datetime64(f"{year}-01-01") + 7 * week
+            for year in range(2010, 2020)
+            for week in range(52)
+        ],
     ],
-    ids=["52 weeks", "epidemic weeks", "halves", "century", "seasons", "days of the year"],
+    ids=[
+        "52 weeks",
+        "epidemic weeks",
+        "halves",
+        "century",
+        "seasons",
+        "days of the year",
+        "short",
+        "Stata",
+    ],
 )
 def test_no_row_is_lost_at_the_end_of_a_year(times):
     data = wave(len(times)).assign(when=times)
@@ -134,3 +149,9 @@ def test_hours_with_and_without_a_zone_are_not_joined():
     returns = DATA[["y"]].set_axis(hours.tz_localize("Asia/Tokyo"))
     with pytest.raises(bh.BetahatError, match="have a zone"):
         bh.factor_model("y ~ x", returns, DATA[["x"]].set_axis(hours), check_units=False)
+
+
+def test_midnights_of_another_zone_are_joined_with_a_doubt():
+    returns = DATA[["y"]].set_axis(MONTHS.tz_localize("Europe/Berlin").tz_convert("UTC"))
+    with pytest.warns(bh.BetahatWarning, match="another zone"):
+        bh.factor_model("y ~ x", returns, DATA[["x"]].set_axis(MONTHS), check_units=False)

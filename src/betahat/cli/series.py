@@ -41,6 +41,11 @@ def _integers(text: str) -> tuple[int, ...]:
 @option("--expanding", is_flag=True, help="Keep every earlier row.")
 @option("--min-rows", type=int, help="The fewest complete rows that a window needs.")
 @option("--by", help="A column whose groups each have their own windows.")
+@option(
+    "--errors", help="classical, HC0 to HC3, or HAC [robust to autocorrelation and uneven spread]."
+)
+@option("--lags", type=int, help="The lags of Newey-West errors.")
+@option("--horizon", type=int, help="The periods ahead that an outcome made elsewhere covers.")
 @options.together(options.weights, time, output, options.as_json)
 def rolling(
     file: Path, read: Reader, formula: str, output: Path | None, as_json: bool, **rest: Any
@@ -54,11 +59,7 @@ def rolling(
     check_destination(output, file)
     result = bh.rolling(formula, read(), **given(rest))
     if output is not None:
-        errors = result.std_errors.select(result.terms).rename(lambda name: f"std_error {name}")
-        _write(
-            result.estimates.hstack(errors).hstack(result.stats.select("sigma", "r2", "nobs")),
-            output,
-        )
+        _write(result.table, output)
     return shown(result, as_json)
 
 

@@ -9,6 +9,8 @@ from betahat.core.arrays import FloatArray
 from betahat.core.errors import DataError, FormulaError, OptionError
 from betahat.core.rows import naming_rows
 from betahat.core.threads import thread_count
+from betahat.core.warning import warn
+from betahat.data.calendar.predictors import doubt_about_periods
 from betahat.data.column import Column
 from betahat.data.table import Data, Table, as_table
 from betahat.formula.blueprint import Blueprint
@@ -19,9 +21,11 @@ from betahat.formula.learning import learn_encoding
 from betahat.formula.roles import Roles, Vector, read_roles
 from betahat.formula.screening import screen
 from betahat.formula.selection import select
-from betahat.formula.syntax import Node, call_node, name_node
+from betahat.formula.syntax import Call, Name, Node, call_node, name_node, quote
 from betahat.formula.terms import Terms, expand
 from betahat.formula.timeline import LazyTimeline
+
+_TRENDS = ("poly", "ns", "bs", "scale")
 
 
 def build_design(
@@ -105,6 +109,8 @@ def assemble(
     evaluator = Evaluator(table, {}, slice(None), timeline)
     columns, keep, sample = screen(terms, roles, evaluator, n_jobs, keep_missing)
     sample.require_rows()
+    if doubts := _doubts_about_periods(terms, table):
+        sample = replace(sample, notes=(*sample.notes, *doubts))
     with naming_rows(table.row_names):
         selection = select(table.n_rows, keep, roles)
     n_needed = 1 + len(terms.offsets)
@@ -112,10 +118,25 @@ def assemble(
     encoded = learn_encoding(
         terms, evaluator, roles, columns[n_needed:], offset, keep, keep_missing
     )
-    response = _as_response(columns[0], terms.response)
+    response = _as_response(columns[0], terms.response, table)
     return Design(
         table, terms, roles, sample, selection, encoded, response, evaluator, n_jobs, keep_missing
     )
+
+
+def _doubts_about_periods(terms: Terms, table: Table) -> list[str]:
+    """Each is also a warning, the first time that a fit on this table meets it."""
+    doubts = []
+    for node in terms.variables:
+        trend = node.children[0] if isinstance(node, Call) and node.function in _TRENDS else node
+        if isinstance(trend, Name) and (
+            doubt := doubt_about_periods(table.raw(trend.name), quote(trend.name))
+        ):
+            if (key := f"periods in {trend.name}") not in table.notes:
+                table.notes[key] = doubt
+                warn(doubt)
+            doubts.append(doubt)
+    return list(dict.fromkeys(doubts))
 
 
 def assemble_like(
@@ -141,19 +162,22 @@ def assemble_like(
     )
     encoded = Encoded(blueprint, values, offset_of(terms.offsets, columns[1:n_needed]))
     selection = select(table.n_rows, keep, roles)
-    response = _as_response(columns[0], terms.response)
+    response = _as_response(columns[0], terms.response, table)
     return Design(
         table, terms, roles, sample, selection, encoded, response, evaluator, n_jobs, keep_missing
     )
 
 
-def _as_response(column: Column, node: Node) -> FloatArray:
+def _as_response(column: Column, node: Node, table: Table) -> FloatArray:
     if column.kind in ("category", "basis"):
+        from betahat.data.files import advice_on_labels  # which imports polars
+
         found = (
             "several columns" if column.kind == "basis" else f"labels such as {column.levels[0]!r}"
         )
         raise DataError(
             f"The outcome {node.text} must be one numeric column, but it holds {found}. "
             "betahat fits numeric outcomes; to model one label's share, compare with ==."
+            + advice_on_labels(table, node.text)
         )
     return column.numbers()

@@ -106,7 +106,7 @@ def read_roles(
     clusters = several(cluster, table)
     if len(clusters) > 2:
         raise OptionError(
-            f"cluster= takes one or two columns, not {len(clusters)}. Drop the others."
+            f"{option('cluster')} takes one or two columns, not {len(clusters)}. Drop the others."
         )
 
     def name(vector: Vector) -> str:
@@ -243,8 +243,9 @@ def new_weights(source: str, table: Table, weights: Vector) -> FloatArray | floa
     if np.ndim(weights) == 0 and not isinstance(weights, str | None):
         return number_in("weights", weights, 0)
     needed = DataError(
-        "After a weighted fit, a new row's variance depends on its weight. Pass weights="
-        + ("." if source == GIVEN else f", or give the new data what {source!r} needs.")
+        "After a weighted fit, a new row's variance depends on its weight. "
+        + ("" if source == GIVEN else f"Give the new data what {source!r} needs. ")
+        + advice("Pass {weights}." if source == GIVEN else "Or pass {weights}.")
     )
     if weights is None and source == GIVEN:
         raise needed

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from betahat.core.arrays import FloatArray
+from betahat.core.caller import option
 from betahat.core.errors import OptionError
 from betahat.core.options import flag, strict_options, whole_number
 from betahat.core.results import HypothesisTest
@@ -80,12 +81,14 @@ def arima(
         period = whole_number("period", period, 1, _MOST_PERIOD)
     if season is not None and len(season) == 4:
         if period not in (None, season[3]):
-            raise OptionError("seasonal_order= and period= give different periods. Remove one.")
+            raise OptionError(
+                f"{option('seasonal_order')} and {option('period')} give different periods. Remove one."
+            )
         period, season = max(season[3], 1), season[:3]
     period = period or (1 if time is None else design.evaluator.timeline().frequency.season)
     if period == 1 and any(season or ()):
         raise OptionError(
-            "A seasonal order needs the season's length, as in seasonal_order=(0, 1, 1, 12)."
+            f"A seasonal order needs the season's length. Give it as in {option('period', 12)}."
         )
     own = None if order is None else _whole_numbers("order", order, (3,), "(p, d, q)")
     return fit_arima(

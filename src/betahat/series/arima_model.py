@@ -9,6 +9,7 @@ from scipy import special
 
 from betahat.core import upward
 from betahat.core.arrays import FloatArray, IntArray, require_shapes
+from betahat.core.caller import is_command, option
 from betahat.core.errors import DataError, OptionError
 from betahat.core.files import FilePath
 from betahat.core.options import confidence_level, strict_options, whole_number
@@ -33,6 +34,10 @@ from betahat.series.grid import Grid, grid_of
 from betahat.series.order_search import ArimaSettings, choose_fit
 
 MAX_STEPS = 100_000
+
+
+def _future_option() -> str:
+    return option("future" if is_command() else "data")
 
 
 @dataclass(frozen=True)
@@ -148,7 +153,7 @@ class ArimaModel(Plottable):
         if not self.blueprint.inputs:
             if data is not None:
                 raise OptionError(
-                    "data= holds future regressors, and this model has none. Remove it."
+                    f"{_future_option()} holds future regressors, and this model has none. Remove it."
                 )
             regressors, offset, times = np.empty((0, steps or 12)), 0.0, None
         else:
@@ -199,7 +204,7 @@ class ArimaModel(Plottable):
         if data is None:
             raise OptionError(
                 f"A forecast needs the future values of {', '.join(self.blueprint.inputs)}. Pass"
-                " them as data=."
+                f" them as {_future_option()}."
             )
         new, name = NewRows.of(self.blueprint, data), self.sample.roles.time
         rows, times = np.arange(new.table.n_rows), None
@@ -215,8 +220,8 @@ class ArimaModel(Plottable):
             or not np.isin(rows, np.arange(new.table.n_rows)[new.rows]).all()
         ):
             raise DataError(
-                f"data= lacks regressors for some of the {steps or rows.size} periods ahead. Fill"
-                " them in, or lower steps=."
+                f"{_future_option()} lacks regressors for some of the {steps or rows.size} periods"
+                f" ahead. Fill them in, or lower {option('steps')}."
             )
         matrix = new.encoded.map_rows(
             np.asarray, rows, rows.size, np.zeros(self.blueprint.width), 1

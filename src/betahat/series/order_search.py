@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from betahat.core.arrays import FloatArray
+from betahat.core.caller import option
 from betahat.core.errors import DataError, OptionError
 from betahat.series.arma_fit import ArmaFit, Differenced, Order, climb, fit_order
 from betahat.series.grid import Grid
@@ -140,7 +141,7 @@ def search_order(
             attempt(replace(near.order, constant=constant), near)
     if not (ranked := leaders()):
         raise DataError(
-            f"No order could be fitted to {nobs:,} values. Use a longer series, or give order=."
+            f"No order could be fitted to {nobs:,} values. Use a longer series, or give {option('order')}."
         )
     best = ranked[0]
     with contextlib.suppress(DataError):
@@ -180,7 +181,7 @@ def choose_fit(grid: Grid, settings: ArimaSettings, intercept: bool) -> ArmaFit:
     differences = order.d + order.seasonal_d
     if settings.drift and differences != 1:
         raise OptionError(
-            f"drift=True needs exactly one difference, and there are {differences}. For a trend,"
+            f"{option('drift', True)} needs exactly one difference, and there are {differences}. For a trend,"
             " add the time as a regressor."
         )
     if settings.order is not None:

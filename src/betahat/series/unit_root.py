@@ -224,12 +224,3 @@ def kpss(
         one_of("trend", trend, TRENDS[1:]),
         lags,
     )
-
-
-def engle_granger(residuals: FloatArray, n_series: int) -> HypothesisTest:
-    """For the residuals of a regression, with a constant, among that many unit-root series."""
-    statistic = dickey_fuller(residuals, "n").statistic
-    p_value, bound = critical_values.dickey_fuller_p(
-        statistic, "c", min(n_series, critical_values.MOST_COINTEGRATED)
-    )
-    return HypothesisTest("Engle-Granger", statistic, p_value, (), bound, "null: no cointegration")

@@ -11,7 +11,7 @@ from betahat.core.rows import naming_rows
 from betahat.core.warning import warn
 from betahat.data.calendar.frequency import Frequency
 from betahat.data.calendar.labels import dates_of_labels
-from betahat.data.calendar.numbered import dates_of_numbers
+from betahat.data.calendar.numbered import dates_of_numbers, may_spell_periods
 from betahat.data.calendar.spacing import BREAK
 from betahat.data.calendar.timeline import Timeline, dated_rows, number_series
 from betahat.data.column import Column
@@ -19,7 +19,8 @@ from betahat.data.names import is_unnamed
 from betahat.data.table import Table
 from betahat.data.text import interpret_text
 
-_COUNTER_NAMES = ("date", "year", "yr", "fyear", "period", "time", "t")
+_YEAR_NAMES = ("year", "yr", "fyear")
+_COUNTER_NAMES = (*_YEAR_NAMES, "date", "period", "time", "t")
 _PERIOD_NAMES = (*_COUNTER_NAMES, "month", "quarter", "week", "day")
 
 
@@ -47,7 +48,7 @@ def time_column(table: Table, time: Any, like: Frequency | None = None) -> Colum
 
 def spelt_periods(column: Column) -> Column | None:
     """The dates that numbers spell, if they also fill their span as no measurement would."""
-    if (found := dates_of_numbers(column)) is None:
+    if not may_spell_periods(column.values) or (found := dates_of_numbers(column)) is None:
         return None
     try:
         periods = np.unique(number_series(found.take(np.flatnonzero(~found.missing())))[0])
@@ -82,11 +83,11 @@ def _counters(table: Table, names: Iterable[str], unit: Column | None) -> dict[s
             try:
                 steps = np.diff(Timeline.of(column, unit).keys)
             except DataError:
-                if name.lower() == "year":
+                if name.lower() in _YEAR_NAMES:
                     _require_oldest_first(name, column)
                 continue
-            # Under the name time, distinct whole numbers may be durations.
-            if name.lower() != "time" or np.mean(steps[steps < BREAK] == 1) >= 0.9:
+            # With many gaps they may be durations, or dates in some unknown code.
+            if name.lower() in _YEAR_NAMES or np.mean(steps[steps < BREAK] == 1) >= 0.9:
                 found[name] = column
     return found
 

@@ -6,6 +6,8 @@ import numpy as np
 
 from betahat.core.arrays import IntArray
 from betahat.core.errors import DataError
+from betahat.core.warning import warn
+from betahat.data.calendar import dates
 from betahat.data.calendar.frequency import Frequency
 from betahat.data.calendar.numbered import dates_of_numbers
 from betahat.data.calendar.timeline import Timeline
@@ -34,6 +36,23 @@ def _are_alike(first: Frequency, second: Frequency) -> bool:
     return math.isclose(first.per_year or first.step, second.per_year or second.step, rel_tol=0.1)
 
 
+def _warn_of_another_zone(time: Column, frequency: Frequency, noun: str) -> None:
+    """Midnight in Berlin is the day before in UTC, at an hour that moves with Berlin's summer time."""
+    if frequency.unit in ("clock", "number"):
+        return
+    days, time_of_day = np.divmod(dates.microseconds(time.wall_times()), dates.DAY)
+    hours = np.unique(time_of_day) / dates.HOUR
+    if hours.size != 2 or hours[1] - hours[0] != 1 or (hours % 0.5).any():
+        return
+    ends_months = (days == dates.last_day_of(dates.month_of(days))).all()
+    if hours[0] >= 22 or (ends_months and hours[0] >= 11):
+        warn(
+            f"The {noun} are stamped at {hours[0]:g} or {hours[1]:g} hours, which may be the next"
+            " day's midnight in another zone. They are joined by the dates shown; if those are a"
+            " day early, convert the times to their own zone."
+        )
+
+
 def match_periods(
     times: tuple[Column, Column], lines: tuple[Timeline, Timeline], nouns: tuple[str, str]
 ) -> tuple[IntArray, IntArray]:
@@ -60,6 +79,8 @@ def match_periods(
             f"The times of the {zoned} have a zone, and those of the {plain} have none. Give both"
             " their zones."
         )
+    _warn_of_another_zone(left, first, nouns[0])
+    _warn_of_another_zone(right, second, nouns[1])
     starts = common.starts(left), common.starts(right)
     for noun, own in zip(nouns, starts, strict=True):
         if (own[1:] == own[:-1]).any():

@@ -121,7 +121,7 @@ def dates_of_labels(column: Column, like: Frequency | None = None) -> Column | N
     """None unless every label names a period. `like` is their frequency, if it is known."""
     if not column.levels or not any(map(str.isdigit, column.levels[0])):
         return None
-    labels = [label.strip().lower() for label in column.levels]
+    labels = [" ".join(label.lower().split()) for label in column.levels]
     days = _spans_of_years(labels, like)
     if days is None:
         days = _numerals(labels, like)

@@ -74,6 +74,22 @@ def _full_dates(stamps: IntArray) -> IntArray | None:
     return found if (dates.month_of(found) == dates.month_of(firsts)).all() else None
 
 
+def _are_short_dates(stamps: IntArray) -> bool:
+    """Such as 800103, for 3 January 1980: daily, and with the jump of a month's end."""
+    gaps, months = np.diff(stamps), stamps // 100 % 100
+    return bool(
+        stamps.size >= 40
+        and np.median(gaps) == 1
+        and gaps.max() >= 69
+        and 28 <= (stamps % 100).max() <= 31
+        and months.max() <= 12
+    )
+
+
+def _with_century(stamps: IntArray) -> IntArray:
+    return stamps + np.where(stamps < 500_000, 20_000_000, 19_000_000)
+
+
 def _ordinal_dates(stamps: IntArray) -> IntArray | None:
     years, days = np.divmod(stamps, 1000)
     if not _are_years(years) or days.min() < 1 or days.max() > 366:
@@ -129,9 +145,24 @@ def days_of_numbers(numbers: Array, like: Frequency | None) -> IntArray | None:
     if digits == 3:
         is_daily = stamps[-1] // 1000 > stamps[0] // 1000 and np.median(np.diff(stamps)) <= 16
         return _ordinal_dates(stamps) if like or is_daily else None
+    if digits == 2 and (like.unit in ("days", "weekdays") if like else _are_short_dates(stamps)):
+        return _full_dates(_with_century(stamps))
     if digits == 2 and per_year != 52 and like is not None:
         per_year = 12  # quarters and years may be written by their months
     return starts_in_years(stamps // 10**digits, stamps % 10**digits, digits, per_year)
+
+
+def may_spell_periods(values: Array) -> bool:
+    """A quick look at a few numbers, which spares nearly all measurements the full one."""
+    if not values.size or values[0] < _FIRST_YEAR:
+        return False
+    few = values[:: max(values.size // 101, 1)].astype(np.float64)
+    few = few[~np.isnan(few)]
+    if not few.size or few.min() < _FIRST_YEAR or few.max() >= 1e8:
+        return False
+    if (few % 1).any():
+        return _are_years(np.floor(few))
+    return bool(few.min() > _LAST_YEAR and len(str(int(few.min()))) == len(str(int(few.max()))))
 
 
 def dates_of_numbers(column: Column, like: Frequency | None = None) -> Column | None:

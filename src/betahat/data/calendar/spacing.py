@@ -68,9 +68,11 @@ def _shortest(gaps: Array) -> float:
 
 def _week_gaps(days: IntArray, follows: BoolArray) -> FloatArray:
     """By calendar weeks, unless a stamp has slipped into the week of the next."""
-    gaps = np.diff(dates.week_of(days))
+    gaps, elapsed = np.diff(dates.week_of(days)), np.rint(np.diff(days) / 7)
     if not gaps[follows].all():
-        return np.rint(np.diff(days) / 7)
+        return elapsed
+    # Weeks that start afresh on 1 January drift across the weekend.
+    gaps = np.where(np.abs(np.diff(days) - 7 * elapsed) <= 2, np.maximum(elapsed, 1), gaps)
     if not dates.weekday_of(days).any():  # numbered weeks, of which some count 52 in every year
         is_53rd = dates.week_of(days) - dates.first_iso_week_of(dates.year_of(days + 3)) == 52
         before = days[1:] - 7
