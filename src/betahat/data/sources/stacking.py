@@ -64,7 +64,7 @@ def _typed_together(
     files: Sequence[Path], read: list[Contents], names: list[str], options: ReadOptions
 ) -> Contents:
     """Columns on which the files disagree, from their cells as they are written."""
-    as_text = replace(options, text=(*options.text, *names))
+    as_text = replace(options, text=(*options.text, *names), missing=options.missing or ())
     texts = [read_contents(file, as_text).frame for file in files]
     for file, text, typed in zip(files, texts, read, strict=True):
         if text.height != typed.frame.height:
