@@ -38,7 +38,7 @@ def to_pandas(column: Column) -> Any:
         elif is_instance(column.dtype, "polars", "Date"):  # Python's dates, in a column of objects
             values = values.dt.date
     elif column.ids.dtype == object:
-        values = pd.Series(np.where(column.missing(), None, column.ids))
+        values = pd.Series(column.ids).mask(column.missing(), None)
     elif column.integers is not None:
         values = pd.Series(pd.arrays.IntegerArray(column.integers.copy(), column.missing()))
     else:

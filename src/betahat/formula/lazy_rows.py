@@ -82,9 +82,9 @@ def by_parts(method: F) -> F:
     @functools.wraps(method)
     def of_any(model: Any, data: Data, **options: Any) -> Any:
         weights = options.get("weights")
-        if (source := source_of(data)) is not None and not source.has_fixed_order:
-            return _beside_rows(model, method.__name__, cast(Any, source), options)
-        if isinstance(source := _in_parts(model, source or data, weights), Table):
+        if (opened := source_of(data)) is not None and not opened.has_fixed_order:
+            return _beside_rows(model, method.__name__, cast(Any, opened), options)
+        if isinstance(source := _in_parts(model, opened or data, weights), Table):
             return method(model, source, **options)
         work = _prepared(model, method.__name__, options)
         if source.is_distributed:
@@ -114,7 +114,7 @@ def _beside_rows(model: Any, name: str, scan: "Scan", options: dict[str, Any]) -
     """The query with the results as more columns. Values alone could not be matched with its rows."""
     import polars as pl
 
-    weights = options.get("weights")
+    weights: Any = options.get("weights")
     if model.blueprint.clock is not None or np.ndim(weights):
         raise DataError(
             f"The results could not be matched with their rows: {NO_FIXED_ORDER} Call collect()"

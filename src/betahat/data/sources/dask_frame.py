@@ -8,6 +8,7 @@ import dask
 import numpy as np
 import pandas as pd
 
+from betahat.core.caller import is_command, option
 from betahat.core.errors import DataError
 from betahat.core.rows import RowsOfPart, naming_rows
 from betahat.core.threads import spans
@@ -111,7 +112,11 @@ class DaskSource(Source):
         return frame if len(result) > 1 else frame[next(iter(result))]
 
     def whole(self, need: str) -> Table:
+        cure = (
+            f"leave {option('scheduler')} out"
+            if is_command()
+            else "pass frame.compute(); or else frame.sample(frac=...).compute()"
+        )
         raise DataError(
-            f"{need}, so it cannot run on a Dask frame. If the rows fit in memory, pass"
-            " frame.compute(); or else frame.sample(frac=...).compute()."
+            f"{need}, so it cannot run on a Dask frame. If the rows fit in memory, {cure}."
         )

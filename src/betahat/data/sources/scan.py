@@ -66,7 +66,7 @@ class Scan(Source):
             self.names = tuple(self.query.collect_schema())
 
     @functools.cached_property
-    def has_fixed_order(self) -> bool:  # type: ignore[override]
+    def has_fixed_order(self) -> bool:
         with self._reading():
             return bool(self.files) or has_fixed_order(self.query)
 

@@ -93,7 +93,7 @@ def stacked(place: Path, files: Sequence[Path], options: ReadOptions) -> Scan:
         name for name in names if not _are_alike(parts[name]) or _has_noted_labels(read, name)
     ]
     columns = {name: _end_to_end(parts[name]) for name in names if name not in unlike}
-    doubts = {}
+    doubts: dict[str, str] = {}
     for file, own in zip(files, read, strict=True):
         notes = (note for name, note in own.notes.items() if name not in unlike)
         for message in (*own.remarks, *notes):
