@@ -2,6 +2,7 @@ import io
 import json
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -119,3 +120,17 @@ def test_predictions_carry_the_models_time_unit_and_group(run, file):
         assert written.columns.tolist() == [*keys, "prediction", "extrapolated"]
         assert written[keys].to_numpy().tolist() == panel[keys].to_numpy().tolist()
     assert run("predict", "m.bh", "wave.csv")[1].startswith("g,prediction,")
+
+
+@pytest.mark.parametrize(
+    ("command", "options", "call"),
+    [
+        ("analyze", ["--no-compare"], partial(bh.analyze, compare=False)),
+        ("compare", ["--model", "ols"], partial(bh.compare, models=["ols"])),
+    ],
+)
+def test_a_stated_horizon_reaches_the_function(run, command, options, call):
+    arguments = (command, "wave.csv", "y ~ x", "--time", "i", "--json", *options)
+    stated = json.loads(run(*arguments, "--horizon", 3)[1])
+    expected = call("y ~ x", "wave.csv", time="i", horizon=3).to_dict()
+    assert stated | {"command": ""} == expected | {"command": ""}

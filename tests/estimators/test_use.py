@@ -16,7 +16,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from support import BASE_ESTIMATES, close, printed, wave
 
 import betahat as bh
-from betahat.sklearn import KNN, OLS, Boost, Forest, Lasso, Ridge, Tree
+from betahat.sklearn import KNN, OLS, Bagging, Boost, Forest, Lasso, Ridge, Tree
 
 DATA = wave()
 X, Y = DATA[["x", "z"]], DATA.y
@@ -141,8 +141,17 @@ def test_on_request_trees_score_a_fold_that_alone_has_a_gap_or_a_level():
     features = GAPPY.assign(g=DATA.g.mask(DATA.i == 30, "q"))
     forest = Forest(n_estimators=20, handle_unknown="average")
     assert (cross_val_score(forest, features, Y, cv=2, error_score="raise") > 0.3).all()
-    strict = forest.set_params(handle_unknown="error").fit(X, Y)
-    assert np.flatnonzero(np.isnan(strict.predict(GAPPY))).tolist() == [3]
+
+
+@pytest.mark.parametrize("kind", [Tree, Bagging, Forest, Boost])
+@pytest.mark.parametrize("handle_unknown", ["error", "average"])
+def test_trees_predict_a_gap_in_a_column_that_had_none(kind, handle_unknown):
+    complete = X.assign(g=DATA.g)
+    gappy = GAPPY.assign(g=DATA.g.mask(DATA.i == 5))
+    fitted = kind(handle_unknown=handle_unknown).fit(complete, Y)
+    predictions = fitted.predict(gappy)
+    assert np.isfinite(predictions).all()
+    close(predictions, fitted.model_.predict(gappy))
 
 
 def test_an_array_after_a_frame_goes_by_position_with_a_warning():

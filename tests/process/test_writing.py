@@ -140,3 +140,10 @@ def test_windows_leaves_patterns_and_percent_signs_to_us(folder, monkeypatch, ca
     with pytest.raises(SystemExit) as ended:
         main.run()
     assert (ended.value.code, '"nobs": 80' in capsys.readouterr().out) == (0, True)
+
+
+@pytest.mark.parametrize("arguments", [("--version",), ("fit", "--help")])
+def test_help_that_cannot_be_written_is_one_error(arguments, run, monkeypatch):
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(Disk(0), "utf-8"))
+    code, _, error = run(*arguments)
+    assert (code, error.startswith("Error: Cannot write to standard output")) == (1, True)

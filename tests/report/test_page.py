@@ -79,7 +79,8 @@ def test_noise_is_not_reported_as_a_finding():
     assert analysis.verdict[0].startswith("No predictor shows a clear association")
 
 
-def test_the_command_gives_the_same_analysis(tmp_path):
+def test_the_command_gives_the_same_analysis(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     wave(80).to_csv(path := tmp_path / "it's.csv", index=False)
     analysis = bh.analyze("y ~ x", path, cluster="g", level=0.9, compare=False)
     assert eval(analysis.command).to_dict() == analysis.to_dict()

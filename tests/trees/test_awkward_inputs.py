@@ -23,3 +23,27 @@ def test_a_split_lies_between_its_two_rows_at_any_scale(start, step):
     i = np.arange(100)
     model = bh.tree("y ~ x", {"x": start + step * i, "y": i >= 50})
     close(model.predict({"x": start + step * np.array([49, 49.4, 49.6, 50])}), [0, 0, 1, 1])
+
+
+@pytest.mark.parametrize("rows", [4, 2_000])  # walked, and swept
+@pytest.mark.parametrize("fit", [bh.tree, bh.bagging, bh.forest, bh.boost])
+def test_a_gap_that_training_lacked_goes_with_most_of_the_rows(fit, rows, tmp_path):
+    i = np.arange(400)
+    data = {"x": i % 100, "g": np.where(i % 7, "usual", "rare")}
+    data["y"] = 10.0 * (data["x"] >= 20) + 100.0 * (data["g"] == "rare")
+    fit("y ~ x + g", data).save(tmp_path / "m.bh")
+    model = bh.load(tmp_path / "m.bh")
+    new = {
+        "x": [np.nan, 5, np.nan, 50] * (rows // 4),
+        "g": ["rare", None, None, "usual"] * (rows // 4),
+    }
+    predictions = model.predict(new)
+    close(predictions[:4], [110, 0, 10, 10], atol=2)
+    close(model.predict_interval(new)["prediction"], predictions)
+    close(model.contributions(new).sum_horizontal(), predictions, atol=1e-9)
+
+
+def test_a_row_with_such_a_gap_has_a_path():
+    model = bh.tree("y ~ x", wave(), max_depth=1)
+    steps = model.path({"x": [np.nan]})
+    close(steps["value"].to_numpy()[-1], model.predict({"x": [np.nan]})[0])

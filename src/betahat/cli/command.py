@@ -7,7 +7,7 @@ from pathlib import Path
 
 import click
 
-from betahat.cli.output import Outcome, deliver
+from betahat.cli.output import Outcome, deliver, writing_to_standard_output
 from betahat.core.caller import in_command
 from betahat.core.files import name_alone
 from betahat.core.ledger import command_ledger
@@ -19,7 +19,19 @@ class ReadingOption(click.Option):
     """Listed apart in the help, below the command's own options."""
 
 
-class _Command(click.Command):
+class _PrintsHelp(click.Command):
+    """Parsing prints what --help and --version ask for, and that write may fail too."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        with writing_to_standard_output():
+            return super().parse_args(ctx, args)
+
+
+class Commands(_PrintsHelp, click.Group):
+    pass
+
+
+class _Command(_PrintsHelp):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         ctx.meta[_TYPED] = list(args)
         return super().parse_args(ctx, args)

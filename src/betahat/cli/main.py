@@ -9,11 +9,13 @@ import click
 
 from betahat import __version__
 from betahat.cli import predict, regression, series
+from betahat.cli.command import Commands
 from betahat.cli.output import tell
 from betahat.core.errors import BetahatError
 
 
 @click.group(
+    cls=Commands,
     commands=[
         regression.analyze,
         regression.fit,

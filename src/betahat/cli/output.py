@@ -29,6 +29,8 @@ def shown(result: Any, as_json: bool, *remarks: str) -> Outcome:
 
 def emit(chunks: Iterable[bytes]) -> None:
     """Write all of each chunk as it comes. An unbuffered stream may take only a part at a time."""
+    if sys.stdout is None:
+        raise FileError("Cannot write to standard output: it is closed. Send it to a file.")
     for chunk in chunks:
         with writing_to_standard_output():
             rest = memoryview(chunk)
@@ -42,8 +44,6 @@ def emit(chunks: Iterable[bytes]) -> None:
 
 @contextmanager
 def writing_to_standard_output() -> Iterator[None]:
-    if sys.stdout is None:
-        raise FileError("Cannot write to standard output: it is closed. Send it to a file.")
     try:
         yield
     except BrokenPipeError:  # the reader has had enough, and click ends quietly

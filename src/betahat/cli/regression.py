@@ -14,6 +14,9 @@ from betahat.cli.output import Outcome, check_destination, shown
 from betahat.core.errors import OptionError
 
 MODELS = ("ols", "iv", "ridge", "lasso", "elastic_net", "knn", "tree", "bagging", "forest", "boost")
+horizon = option(
+    "--horizon", type=int, help="For an outcome made elsewhere, how many periods it spans."
+)
 
 
 @command
@@ -21,6 +24,7 @@ MODELS = ("ols", "iv", "ridge", "lasso", "elastic_net", "knn", "tree", "bagging"
 @options.formula
 @options.page
 @options.rows
+@horizon
 @options.inference
 @options.seed
 @option("--compare/--no-compare", default=True, help="Test other models out of sample [yes].")
@@ -46,6 +50,7 @@ def analyze(
 @option("--model", type=Choice(MODELS), default="ols", help="The kind of model [ols].")
 @option("--save", type=PATH, help="Where to save the model.")
 @options.rows
+@horizon
 @options.inference
 @option(
     "--absorb", multiple=True, help="Least squares: a column of fixed effects; may be repeated."
@@ -97,6 +102,7 @@ def fit(
 )
 @option("--save", type=PATH, help="Where to save the recommended model.")
 @options.rows
+@horizon
 @options.together(options.folds, options.group, options.seed, options.as_json)
 def compare(
     file: Path, read: Reader, formula: str, save: Path | None, as_json: bool, **rest: Any

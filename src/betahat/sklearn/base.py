@@ -112,8 +112,11 @@ class Estimator(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         """One prediction for each row. After a fit to a frame, a frame's columns go by name."""
         model, averages = self._fitted_model(), self._averages_unknown()
         table = self._new_table(X)
-        new = with_unknowns(model, table) if averages else NewRows.of(model.blueprint, table)
-        if new.count < new.table.n_rows and not self._routes_missing:
+        if averages:
+            new = with_unknowns(model, table)
+        else:
+            new = NewRows.of(model.blueprint, table, model.keeps_missing)
+        if new.count < new.table.n_rows:
             rows = np.delete(np.arange(new.table.n_rows), new.rows)
             where = name_rows(rows, table.row_names)
             raise DataError(f"X has missing values (NaN) in {where}. {_IMPUTE}")

@@ -1,4 +1,4 @@
-"""New rows with levels or gaps that training lacked, encoded as our own validation has them."""
+"""New rows with levels that training lacked, encoded as our own validation has them."""
 
 from dataclasses import replace
 
@@ -19,10 +19,10 @@ def with_unknowns(model: Model, table: Table) -> NewRows:
         is_labelled = variable.kind == "factor" and name in table
         found = table.raw(name).categorical().levels if is_labelled else ()
         levels = tuple(dict.fromkeys(variable.levels + found))
-        return replace(variable, levels=levels, allows_missing=model.keeps_missing)
+        return replace(variable, levels=levels)
 
     variables = tuple(map(widened, blueprint.variables, blueprint.inputs))
-    new = NewRows.of(replace(blueprint, variables=variables), table)
+    new = NewRows.of(replace(blueprint, variables=variables), table, model.keeps_missing)
     values = tuple(
         np.where(own >= len(variable.levels), UNSEEN_CODE, own) if variable.levels else own
         for variable, own in zip(blueprint.variables, new.encoded.values, strict=True)

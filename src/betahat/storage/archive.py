@@ -13,7 +13,7 @@ import numpy as np
 from numpy.lib import format as npy
 
 from betahat.core.arrays import Array
-from betahat.core.errors import FileError
+from betahat.core.errors import FileError, OptionError
 from betahat.core.files import FilePath, as_path, atomic_write
 from betahat.core.threads import map_ordered, spans
 
@@ -115,7 +115,7 @@ def open_archive(path: FilePath) -> Iterator[Archive]:
     try:
         with stream, zipfile.ZipFile(stream) as packed:
             yield Archive(packed, path, os.fstat(stream.fileno()).st_size)
-    except FileError:
+    except (FileError, OptionError):  # the second, if checking it needs code that may not compile
         raise
     except MemoryError as error:
         raise FileError(f"The model in {path} does not fit in memory. Free some.") from error

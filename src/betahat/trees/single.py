@@ -92,7 +92,7 @@ class SingleTree(TreeModel):
     @strict_options
     def path(self, data: Data) -> Frame:
         """The steps behind each row's prediction: row, condition, rows and value, from the root."""
-        new = NewRows.of(self.blueprint, data)
+        new = NewRows.of(self.blueprint, data, self.keeps_missing)
         leaves = self.trees.leaves(feature_matrix(self.features, new.encoded, new.rows, new.count))
         rows = np.arange(new.table.n_rows)[new.rows]
         return make_frame(self.rule_book.path_columns(rows, leaves), new.table.frames)

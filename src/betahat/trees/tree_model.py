@@ -74,7 +74,7 @@ class TreeModel(FlexibleModel):
         """
         from betahat.trees.shapley import contributions
 
-        new = NewRows.of(self.blueprint, data)
+        new = NewRows.of(self.blueprint, data, self.keeps_missing)
         matrix = feature_matrix(self.features, new.encoded, new.rows, new.count)
         parts = new.spread(self.scale * contributions(self.trees, matrix, self.n_jobs))
         expected = self.base + self.scale * self.trees.values[self.trees.starts[:-1]].sum()
