@@ -125,6 +125,7 @@ def test_predictions_carry_the_models_time_unit_and_group(run, file):
 @pytest.mark.parametrize(
     ("command", "options", "call"),
     [
+        ("fit", [], bh.ols),
         ("analyze", ["--no-compare"], partial(bh.analyze, compare=False)),
         ("compare", ["--model", "ols"], partial(bh.compare, models=["ols"])),
     ],

@@ -2,6 +2,7 @@
 
 import threading
 import warnings
+from pathlib import Path
 
 import pytest
 
@@ -41,3 +42,13 @@ def test_collecting_in_one_thread_mutes_no_other():
     finally:
         done.set()
         thread.join()
+
+
+def test_only_the_command_may_touch_the_filters():
+    package = Path(bh.__file__).parent
+    importers = {
+        file.relative_to(package).as_posix()
+        for file in package.rglob("*.py")
+        if "import warnings" in file.read_text(encoding="utf-8")
+    }
+    assert importers == {"core/warning.py", "cli/main.py"}

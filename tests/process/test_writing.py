@@ -26,7 +26,11 @@ def folder(run, tmp_path, monkeypatch):
 
 
 def contents(folder):
-    return {file: file.read_bytes() for file in folder.rglob("*") if file.is_file()}
+    """Without matplotlib's cache of fonts, which it keeps in the home folder."""
+    files = (
+        file for file in folder.rglob("*") if "matplotlib" not in str(file.relative_to(folder))
+    )
+    return {file: file.read_bytes() for file in files if file.is_file()}
 
 
 @pytest.mark.parametrize(

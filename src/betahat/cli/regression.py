@@ -56,6 +56,7 @@ def analyze(
     "--absorb", multiple=True, help="Least squares: a column of fixed effects; may be repeated."
 )
 @option("--by", multiple=True, help="Least squares: fit each of this column's groups on its own.")
+@option("--interval", help="iv: auto, wald or CLR [auto].")
 @options.model_settings
 @options.as_json
 def fit(
