@@ -59,7 +59,7 @@ def test_errors_that_ignore_the_fault_are_replaced_first():
     analysis, data = analysed(simulated.persistence, errors="classical")
     assert (
         analysis.fixes.get("autocorrelation").best.call
-        == "bh.analyze('y ~ x + z', data, time='t', errors='cosine')"
+        == "bh.analyze('y ~ x + z', data, time='t', errors='cosine', adjust=True)"
     )
     data, _ = simulated.spread(800, np.random.default_rng(0))
     remedy = bh.ols("y ~ x + z", data).check().fixes().get("constant variance")

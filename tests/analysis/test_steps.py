@@ -109,6 +109,23 @@ def test_an_undefined_test_is_not_evidence_of_nothing():
     assert not any("No predictor shows" in sentence for sentence in (one_row, both))
 
 
+def test_a_code_for_missing_is_named_first_and_gets_no_curve_as_its_cure():
+    analysis = bh.analyze(
+        "y ~ z", DATA.assign(z=DATA.z.mask(DATA.index < 12, -99.99)), compare=False
+    )
+    assert all("-99.99" in sentence for sentence in analysis.verdict[1:])
+    assert "Try:" not in str(analysis)
+
+
+def test_prediction_intervals_follow_an_uneven_spread():
+    rng = np.random.default_rng(0)
+    x = rng.uniform(0.2, 3, 4_000)
+    data = pd.DataFrame({"x": x, "y": x + x * rng.normal(size=x.size)})
+    noisy = data[1_000:].query("x > 2.7")
+    bands = bh.analyze("y ~ x", data[:1_000], compare=False).model.predict_interval(noisy)
+    assert noisy.y.between(bands.low, bands.high).mean() > 0.92
+
+
 def test_a_stated_horizon_reaches_the_refits_the_comparison_and_the_call():
     rng = np.random.default_rng(0)
     ahead = np.convolve(rng.normal(size=211), np.ones(12), "valid")

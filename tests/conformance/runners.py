@@ -203,7 +203,12 @@ def knn(formula, data, options):
 @runner
 def rolling(formula, data, options):
     result = bh.rolling(
-        formula, data, window=options["window"], expanding=options["expanding"], time="date"
+        formula,
+        data,
+        window=options["window"],
+        expanding=options["expanding"],
+        time="date",
+        errors="classical",
     )
     ends = np.flatnonzero(result.stats["sigma"].is_not_nan())
     frames = {"coef": result.estimates[ends].to_numpy(), "se": result.std_errors[ends].to_numpy()}
@@ -240,8 +245,8 @@ def factor_model(formula, data, options):
 @runner
 def fama_macbeth_two_pass(formula, data, options):
     plain, robust = (
-        bh.fama_macbeth(formula, data, time=options.get("time"), shanken=False, lags=lags)
-        for lags in (None, options["hac_lag"])
+        bh.fama_macbeth(formula, data, time=options.get("time"), shanken=False, **errors)
+        for errors in ({"errors": "classical"}, {"lags": options["hac_lag"]})
     )
     return coefficients(plain) | {
         "se_hac": robust.coefficients["std_error"],

@@ -1,10 +1,12 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.signal import lfilter
 from statsmodels.stats.multitest import multipletests
 from support import close, column
 
 import betahat as bh
+from betahat.finance.joint_alphas import joint_alpha_test
 
 MONTHS = pd.date_range("2000-01-31", periods=60, freq="ME")
 FACTORS = pd.DataFrame(
@@ -65,10 +67,79 @@ def test_each_asset_uses_its_own_history():
 def test_shankens_correction():
     data = panel()
     plain, corrected = (
-        bh.fama_macbeth(". ~ m", data, shanken=shanken) for shanken in (False, True)
+        bh.fama_macbeth(". ~ m", data, shanken=shanken, errors="classical")
+        for shanken in (False, True)
     )
     own, inflation = np.array([0, data.m.var() / 60]), column(plain)[1] ** 2 / data.m.var()
     close(
         column(corrected, "std_error") ** 2,
         (1 + inflation) * (column(plain, "std_error") ** 2 - own) + own,
     )
+
+
+def simulated_returns(seed, n_assets, skewed=False, rho=0.0, alpha=0.0, periods=120):
+    rng = np.random.default_rng(seed)
+    factors, errors = rng.normal(0.15, 1, (2, periods)), rng.normal(size=(n_assets, periods))
+    errors = (np.exp(errors) - np.exp(0.5)) / 2 if skewed else errors
+    alphas = alpha * rng.normal(size=(n_assets, 1))
+    return alphas + rng.normal(1, 0.3, (n_assets, 2)) @ factors + lfilter(
+        [1], [1, -rho], errors
+    ), factors
+
+
+def rejections(runs, *sizes, **design):
+    tests = (joint_alpha_test(*simulated_returns(s, *sizes, **design), 0) for s in range(runs))
+    return np.mean([test.p_value < 0.05 for test in tests])
+
+
+def test_the_joint_test_keeps_its_size_and_has_power():
+    assert rejections(100, 25, skewed=True, rho=0.2) <= 0.1
+    assert rejections(20, 25, alpha=0.15) >= 0.9
+
+
+def test_the_joint_test_is_the_headline_even_with_more_assets_than_periods():
+    returns, (m, s) = simulated_returns(0, 70, alpha=0.3, periods=60)
+    data = pd.DataFrame(returns.T / 100).add_prefix("a").assign(date=MONTHS, m=m / 100, s=s / 100)
+    data.loc[:20, "a0"] = np.nan
+    result = bh.factor_model(". ~ m + s", data)
+    assert result.joint_test.p_value < 0.001
+    assert np.isnan(result.grs.p_value)
+    assert str(result).index("All alphas zero") < str(result).index("GRS")
+    shuffled = bh.factor_model(". ~ m + s", data.sample(frac=1, random_state=0).iloc[:, ::-1])
+    close(shuffled.joint_test.statistic, result.joint_test.statistic, 1e-6)
+    assert "16 periods" in bh.factor_model(". ~ m + s", data[-12:]).joint_test.note
+
+
+def characteristics(seed, units=20, periods=120):
+    rng = np.random.default_rng(seed)
+    x = lfilter([1], [1, -0.97], rng.normal(size=(units, periods))).ravel()
+    unit, t = np.divmod(np.arange(x.size), periods)
+    return pd.DataFrame({"unit": unit, "t": t, "x": x, "y": rng.normal(size=x.size)})
+
+
+OVERLAPPING = "lead(trailing_sum(y, 12), 12) ~ x"
+
+
+def test_premia_of_overlapping_outcomes_cover():
+    fits = (
+        bh.fama_macbeth(OVERLAPPING, characteristics(s), time="t", unit="unit") for s in range(80)
+    )
+    assert np.mean([column(fit, "p_value")[1] > 0.05 for fit in fits]) >= 0.9
+
+
+def test_a_stated_horizon_does_what_the_formula_would():
+    data = characteristics(0)
+    ahead = data.groupby("unit").y.transform(lambda y: y.rolling(12).sum().shift(-12))
+    stated = bh.fama_macbeth("ahead ~ x", data.assign(ahead=ahead), time="t", horizon=12)
+    written = bh.fama_macbeth(OVERLAPPING, data, time="t", unit="unit")
+    close(column(stated, "ci_high"), column(written, "ci_high"), 1e-8)
+
+
+def test_each_periods_slopes_carry_their_time():
+    data = characteristics(0, periods=60)
+    data = data.assign(month=MONTHS[data.t], x=data.x.mask(data.t == 3)).drop(columns="t")
+    table = bh.fama_macbeth("y ~ x", data.sample(frac=1, random_state=0)).table
+    assert list(table.month) == list(MONTHS.delete(3))
+    rows = data[data.month == MONTHS[10]]
+    close(table.x[table.month == MONTHS[10]], np.polyfit(rows.x, rows.y, 1)[:1])
+    assert list(bh.fama_macbeth(". ~ m", panel()[::-1]).table.date) == list(MONTHS)

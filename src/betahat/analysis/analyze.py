@@ -25,9 +25,9 @@ from betahat.formula.design import Design
 from betahat.formula.opening import open_design
 from betahat.formula.roles import Vector
 from betahat.formula.stream import AnyDesign
+from betahat.linear.error_choice import ErrorChoice, choose_errors, clusters_of
 from betahat.linear.moments import count_with_moments
 from betahat.linear.ols_model import OLSModel, fit_ols
-from betahat.linear.sandwich import ErrorChoice, choose_errors, clusters_of
 from betahat.linear.size import MAX_COLUMNS
 from betahat.validation.comparison import DEFAULT_MODELS, Comparison, compare_on
 from betahat.validation.learners import learners_of
@@ -141,22 +141,18 @@ def _compared_rows(design: Design, random_state: int) -> Design:
 def _why_these_errors(design: AnyDesign, choice: ErrorChoice, was_asked: bool) -> str:
     if was_asked:
         return "They are the ones that were asked for."
-    clusters = " or ".join(groups.name for groups in clusters_of(design.selection))
-    return {
-        "HC3": (
+    roles = design.sample.roles
+    if choice.kind == "HC3":
+        return (
             "They hold whether or not the errors' spread is constant, but take the rows as"
             " independent."
-        ),
-        "cosine": "The rows are in time order, so neighbouring errors may move together.",
-        "CR1": (
-            f"Rows of one {clusters} may move together, and there are enough clusters for the usual"
-            " formula."
-        ),
-        "jackknife": (
-            f"Rows of one {clusters} may move together, and the clusters are too few or unequal for"
-            " CR1."
-        ),
-    }[choice.kind]
+        )
+    if choice.kind == "cosine":
+        return "The rows are in time order, so neighbouring errors may move together."
+    groups = [groups.name for groups in clusters_of(design.selection)]
+    if roles.unit and not roles.cluster:
+        groups.append(roles.time)
+    return f"Rows of one {' or '.join(groups)} may move together."
 
 
 def _test_conclusions(
@@ -181,6 +177,7 @@ def analyze(
     weights: Vector = None,
     errors: str | None = None,
     lags: int | None = None,
+    adjust: bool = False,
     cluster: Vector = None,
     time: Vector = None,
     unit: Vector = None,
@@ -193,11 +190,12 @@ def analyze(
     """Fit least squares, check it, try fixes and test whether the conclusions survive.
 
     The options are those of `betahat.ols`.
-    Without clusters or a time, the errors are HC3, with fewer degrees of freedom where leverage
-    is high. With `compare`, the models of `betahat.compare` are tested out of sample on up to
+    Without clusters or a time, the errors are HC3, corrected for the rows' leverage.
+    With `compare`, the models of `betahat.compare` are tested out of sample on up to
     20,000 rows: a random sample, or the latest if there is a time.
     """
     level, compare = confidence_level(level), flag("compare", compare)
+    adjust = flag("adjust", adjust)
     random_state = whole_number("random_state", random_state, 0)
     design = open_design(
         formula,
@@ -210,15 +208,23 @@ def analyze(
         n_jobs=n_jobs,
     )
     count_with_moments(design, MAX_COLUMNS)
-    choice = choose_errors(design.selection, errors, lags, adjust=False)
-    if errors is None and choice.kind == "classical":
-        choice = ErrorChoice("HC3", adjust=True)
+    if errors is None and lags is None:
+        choice = choose_errors(design.selection, None, None, adjust=False)
+        if choice.kind == "classical":
+            choice = ErrorChoice.corrected("HC3")
+    else:
+        choice = choose_errors(design.selection, errors, lags, adjust)
     model = fit_ols(design, choice, level)
     if not model.sample.roles.weights:  # weights already say how the spread varies
         model = replace(model, interval_kind="conformal")
     checks, found = check(model, design), effects(model)
     steps = in_steps(model, found)
-    given = {"errors": errors, "lags": lags, "level": None if level == 0.95 else level}
+    given = {
+        "errors": errors,
+        "lags": lags,
+        "adjust": adjust or None,
+        "level": None if level == 0.95 else level,
+    }
     options = {name: value for name, value in given.items() if value is not None}
     fixes = try_fixes(checks, design, "analyze", options)
     comparison, why_not_compared = None, None

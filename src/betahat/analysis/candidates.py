@@ -138,7 +138,10 @@ def weightings(trial: Trial) -> Iterator[Variant]:
 
 
 def other_errors(trial: Trial, kind: str) -> Iterator[Variant]:
-    yield Variant(f"{kind} errors", trial.model.formula, errors=kind)
+    adjust = (
+        kind != "cosine" or trial.design.selection.units is None
+    )  # a panel's have no correction
+    yield Variant(f"{kind} errors", trial.model.formula, errors=kind, adjust=adjust)
 
 
 def dynamics(trial: Trial) -> Iterator[Variant]:

@@ -157,6 +157,8 @@ class _Workshop:
                 if key not in ("lags", "adjust", "cluster")
             }
             options["errors"] = variant.errors
+            if variant.adjust:
+                options["adjust"] = True
         return call_text(self.function, variant.formula, options)
 
     def _harm(self, trial: Trial) -> str:

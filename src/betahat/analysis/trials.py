@@ -16,9 +16,9 @@ from betahat.formula.assembly import assemble
 from betahat.formula.design import Design
 from betahat.formula.roles import read_roles
 from betahat.formula.terms import expand
+from betahat.linear.error_choice import ErrorChoice
 from betahat.linear.normality import jarque_bera
 from betahat.linear.ols_model import OLSModel, fit_ols
-from betahat.linear.sandwich import ErrorChoice
 from betahat.series.autocorrelation import autocorrelations
 
 _BINS = 12
@@ -32,6 +32,7 @@ class Variant:
     formula: str
     weights: str = ""
     errors: str = ""
+    adjust: bool = False
     new_question: str = ""
     renamed: dict[str, str] = field(default_factory=dict, compare=False)  # predictors' new names
 
@@ -52,7 +53,7 @@ class Trial:
     def vary(self, variant: Variant) -> "Trial":
         design, roles, choice = self.design, self.design.roles, self.model.choice
         if variant.errors:
-            choice = ErrorChoice(variant.errors)
+            choice = ErrorChoice(variant.errors, adjust=variant.adjust)
             return Trial(self.model.with_covariance(design, choice), design)
         if variant.weights:
             weights = read_roles(design.table, variant.weights).weights

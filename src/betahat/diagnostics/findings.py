@@ -16,9 +16,9 @@ from betahat.diagnostics.serial import SerialCorrelation
 from betahat.diagnostics.variance import Spread
 from betahat.formula.design import Design
 from betahat.linear.covariance import Covariance
+from betahat.linear.error_choice import CLUSTERED, SERIAL, clusters_of
 from betahat.linear.normality import Shape
 from betahat.linear.ols_model import OLSModel
-from betahat.linear.sandwich import CLUSTERED, SERIAL, clusters_of
 
 Status = Literal["serious", "minor", "ok", "untested"]
 STATUSES: tuple[Status, ...] = ("serious", "minor", "ok", "untested")
@@ -42,6 +42,11 @@ class Finding:
         """Whether this finds that the whole regression may be spurious."""
         return (self.check, self.status) == ("stationarity", "serious")
 
+    @property
+    def is_about_the_data(self) -> bool:
+        """Whether the values themselves may be wrong, which no other model can mend."""
+        return self.check == "missing-value codes"
+
 
 def worst_first(findings: Iterable[Finding]) -> tuple[Finding, ...]:
     """A spurious regression makes every other finding moot, and hides any break."""
@@ -56,7 +61,11 @@ def worst_first(findings: Iterable[Finding]) -> tuple[Finding, ...]:
     return tuple(
         sorted(
             findings,
-            key=lambda own: (STATUSES.index(own.status), not own.is_spurious),
+            key=lambda own: (
+                STATUSES.index(own.status),
+                not own.is_about_the_data,
+                not own.is_spurious,
+            ),
         )
     )
 

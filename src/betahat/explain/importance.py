@@ -16,7 +16,7 @@ from betahat.formula.blueprint import Blueprint
 from betahat.formula.encoding import Encoded
 from betahat.formula.model import Model
 from betahat.formula.timeline import inputs_of
-from betahat.resampling.folds import generator, inner_folds
+from betahat.resampling.folds import generator, held_out_outcome, inner_folds
 
 _MOST_ROWS = 20_000
 _ENOUGH_HELD_OUT = 2_000
@@ -97,7 +97,7 @@ def importance(model: Model, data: Data, method: str, random_state: int) -> Impo
             raise DataError("There are too few rows to hold any out. Pass a test set as data=.")
         for fold in reversed(folds):
             part, rows = design.restricted(fold.train), design.selection.positions[fold.test]
-            outcome = design.outcome(fold.test)
+            outcome = held_out_outcome(part, rows)
             parts.append(
                 _row_rises(
                     model.refit(part), part.encoded, rows, outcome, weights[fold.test], members, rng

@@ -6,17 +6,20 @@ from typing import Any
 
 import numpy as np
 
-from betahat.core.arrays import FloatArray
+from betahat.core.arrays import FloatArray, IntArray
 from betahat.core.errors import DataError, FormulaError, TooFewRowsError
 from betahat.core.options import flag, one_of, strict_options
 from betahat.core.results import HypothesisTest, Plottable, f_test, no_test
+from betahat.data.calendar.finding import time_column
+from betahat.data.calendar.timeline import dated_rows
 from betahat.data.frames import Frame, make_frame
 from betahat.data.table import Data
+from betahat.finance.joint_alphas import joint_alpha_test
 from betahat.finance.returns import Returns, read_returns
 from betahat.formula.assembly import build_design
+from betahat.linear.error_choice import choose_errors
 from betahat.linear.moments import upper_factor
 from betahat.linear.ols_model import OLSModel, fit_ols
-from betahat.linear.sandwich import choose_errors
 
 
 def holm(p_values: FloatArray) -> FloatArray:
@@ -31,12 +34,16 @@ def holm(p_values: FloatArray) -> FloatArray:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class FactorModel(Plottable):
-    """`result["Energy"]` is one asset's fit; `skipped` gives the reason for any without one."""
+    """`result["Energy"]` is one asset's fit; `skipped` gives the reason for any without one.
+
+    `joint_test` is of whether every alpha is zero. So is `grs`, but for independent normal errors.
+    """
 
     formula: str
     returns: Returns
     models: dict[str, OLSModel]
     skipped: dict[str, str]
+    joint_test: HypothesisTest
     grs: HypothesisTest
 
     def __getitem__(self, asset: str) -> OLSModel:
@@ -105,9 +112,9 @@ def fit_assets(
                 raise FormulaError(
                     "The intercept is the alpha, so the formula must keep it. Remove the 0 or -1."
                 )
-            models[asset] = fit_ols(
-                design, choose_errors(design.selection, errors or "HAC", lags, False)
-            )
+            is_default = errors is None and lags is None
+            choice = choose_errors(design.selection, errors or "HAC", lags, adjust=is_default)
+            models[asset] = fit_ols(design, choice)
         except TooFewRowsError as error:
             skipped[asset] = str(error)
     if not models:
@@ -133,9 +140,15 @@ def excess_returns(models: dict[str, OLSModel]) -> tuple[FloatArray, FloatArray]
     return outcomes, factors[1:]
 
 
-def _grs(models: dict[str, OLSModel]) -> HypothesisTest:
+def returns_order(returns: Returns) -> IntArray:
+    """The table's rows in time order."""
+    if returns.time is None:
+        return np.arange(returns.table.n_rows)
+    return dated_rows(time_column(returns.table, returns.time), None)
+
+
+def _grs(outcomes: FloatArray, factors: FloatArray) -> HypothesisTest:
     """Gibbons, Ross and Shanken's test, on the periods that all the assets share."""
-    outcomes, factors = excess_returns(models)
     shared = ~np.isnan(outcomes).any(axis=0)
     n_assets = len(outcomes)
     count = int(shared.sum())
@@ -181,4 +194,10 @@ def factor_model(
     """
     returns = read_returns(formula, data, factors, rf, time, flag("check_units", check_units))
     models, skipped = fit_assets(returns, errors, lags)
-    return FactorModel(formula, returns, models, skipped, _grs(models))
+    outcomes, known = excess_returns(models)
+    order, overlap = (
+        returns_order(returns),
+        next(iter(models.values())).training_design().timing.overlap,
+    )
+    joint_test = joint_alpha_test(outcomes[:, order], known[:, order], overlap)
+    return FactorModel(formula, returns, models, skipped, joint_test, _grs(outcomes, known))

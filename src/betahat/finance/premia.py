@@ -1,24 +1,32 @@
 """Fama and MacBeth's risk premia: a cross-section in each period, and the mean over periods."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from betahat.core.arrays import FloatArray
+from betahat.core.arrays import FloatArray, IntArray
+from betahat.core.caller import option
 from betahat.core.errors import DataError, OptionError
-from betahat.core.options import flag, strict_options, whole_number
+from betahat.core.options import flag, one_of, strict_options, whole_number
 from betahat.core.results import Plottable, inference_columns
+from betahat.data.calendar.finding import time_column, time_of
+from betahat.data.column import Column
 from betahat.data.frames import Frame, FrameKind, make_frame
-from betahat.data.table import Data
-from betahat.finance.factors import excess_returns, fit_assets
+from betahat.data.keys import key_columns
+from betahat.data.table import Data, Table, as_table
+from betahat.finance.factors import excess_returns, fit_assets, returns_order
 from betahat.finance.returns import Returns, read_returns
 from betahat.formula.assembly import build_design
 from betahat.formula.design import Design
+from betahat.formula.horizon import timing_of
 from betahat.formula.outcomes import split_outcomes
-from betahat.formula.roles import time_column
+from betahat.formula.roles import Groups
+from betahat.linear.cosines import mean_variance
 from betahat.linear.moments import choose_shift
 from betahat.series.autocorrelation import long_run_variance
+
+_FEWEST_SERIAL = 4  # periods, for errors that allow for autocorrelation
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -28,7 +36,9 @@ class Premia(Plottable):
     formula: str
     terms: tuple[str, ...]
     by_period: FloatArray
+    times: dict[str, Column]  # the time of each of those rows under its name, if there is one
     std_error: FloatArray
+    df: FloatArray
     errors: str
     n_skipped: int
     sample: str
@@ -41,14 +51,51 @@ class Premia(Plottable):
 
     def coefficient_columns(self) -> dict[str, Any]:
         """The columns of `coefficients`, by name."""
-        return inference_columns(
-            self.terms, self.by_period.mean(axis=0), self.std_error, self.n_periods - 1
-        )
+        return inference_columns(self.terms, self.by_period.mean(axis=0), self.std_error, self.df)
 
     @property
     def coefficients(self) -> Frame:
         """Each term's mean premium over the periods, with its inference."""
         return make_frame(self.coefficient_columns(), self.frames)
+
+    @property
+    def table(self) -> Frame:
+        """A row for each period with a cross-section: its time, and the estimate of each term."""
+        slopes = dict(zip(self.terms, self.by_period.T.copy(), strict=True))
+        return make_frame(self.times | slopes, self.frames)
+
+
+@dataclass(frozen=True)
+class _Errors:
+    """As in `ols`, "HAC" is Newey and West's if it has `lags`, and otherwise the default over time."""
+
+    kind: str
+    lags: int | None
+    horizon: int
+
+    @classmethod
+    def of(cls, errors: str | None, lags: int | None, horizon: int | None) -> "_Errors":
+        kind = "HAC" if errors is None else one_of("errors", errors, ("classical", "HAC"))
+        if lags is not None and kind != "HAC":
+            raise OptionError(
+                f"{option('lags')} belongs to {option('errors', 'HAC')}, not to {kind!r}. Remove"
+                " one of them."
+            )
+        return cls(kind, lags, 0 if horizon is None else whole_number("horizon", horizon, 1))
+
+    def of_means(self, series: FloatArray, design: Design) -> tuple[FloatArray, FloatArray, str]:
+        """The variance of each row's mean, its degrees of freedom, and the name of these errors."""
+        count = series.shape[1]
+        df = np.full(len(series), count - 1.0)
+        if self.lags is not None:
+            lags = whole_number("lags", self.lags, 0, count - 1)
+            variances = [long_run_variance(row - row.mean(), lags) / count for row in series]
+            return np.array(variances), df, f"Newey-West ({lags} lags)"
+        if self.kind == "classical" or count < _FEWEST_SERIAL:
+            return series.var(axis=1, ddof=1) / count, df, "Fama-MacBeth"
+        overlap = timing_of(design.terms, replace(design.roles.names, horizon=self.horizon)).overlap
+        variances, df = np.array([mean_variance(row, overlap) for row in series]).T
+        return np.asarray(variances), df, "robust to autocorrelation"
 
 
 def _cross_section(columns: FloatArray, outcome: FloatArray) -> FloatArray | None:
@@ -62,20 +109,10 @@ def _cross_section(columns: FloatArray, outcome: FloatArray) -> FloatArray | Non
     return estimates / lengths if rank == len(columns) else None
 
 
-def _variances(series: FloatArray, lags: int | None) -> FloatArray:
-    """Of the mean of each row."""
-    count = series.shape[1]
-    if lags is None:
-        return series.var(axis=1, ddof=1) / count
-    return (
-        np.array(
-            [
-                long_run_variance(row - row.mean(), whole_number("lags", lags, 0, count - 1))
-                for row in series
-            ]
-        )
-        / count
-    )
+def _times(
+    table: Table, time: str | None, rows: IntArray, terms: tuple[str, ...]
+) -> dict[str, Column]:
+    return {} if time is None else key_columns(table, [(time, table.raw(time))], rows, terms)
 
 
 def _stacked(sections: list[FloatArray | None]) -> FloatArray:
@@ -96,76 +133,88 @@ def fama_macbeth(
     rf: str | None = None,
     time: str | None = None,
     unit: str | None = None,
+    horizon: int | None = None,
+    errors: str | None = None,
     lags: int | None = None,
     shanken: bool = True,
     check_units: bool = True,
 ) -> Premia:
-    """Estimate risk premia. `lags` gives Newey-West errors over the periods.
+    """Estimate risk premia: a cross-section in each period, and the mean over the periods.
 
     With several assets on the left, as in `factor_model`, it runs two passes: betas from each
     asset's whole history, then returns on betas in each period. Shanken's correction allows for the
     betas being estimates. With one outcome, `data` is a panel with a row for each asset and `time`,
     and the predictors are the assets' own characteristics; `unit` is needed only for lags.
+
+    The default errors allow for autocorrelation, and for the overlap that the formula shows or
+    `horizon` states. errors="classical" gives Fama and MacBeth's own, and `lags` Newey-West's.
     """
+    choice = _Errors.of(errors, lags, horizon)
     if split_outcomes(formula, [""]):
         returns = read_returns(formula, data, factors, rf, time, flag("check_units", check_units))
-        return _on_betas(formula, returns, lags, flag("shanken", shanken))
-    if time is None or factors is not None or rf is not None:
+        return _on_betas(formula, returns, choice, flag("shanken", shanken))
+    table = as_table(data)
+    if factors is not None or rf is not None or (time := time_of(table, time, unit)) is None:
         raise OptionError(
-            "With one outcome the data is a panel, which needs time= and takes no factors= or"
-            " rf=. For two passes, write cbind(a, b, ...)."
+            f"With one outcome the data is a panel, which needs {option('time')} and takes no"
+            f" {option('factors')} or {option('rf')}. For two passes, write cbind(a, b, ...)."
         )
     roles: dict[str, Any] = {"cluster": time} if unit is None else {"time": time, "unit": unit}
-    return _on_characteristics(build_design(formula, data, **roles), time, lags)
+    return _on_characteristics(build_design(formula, table, **roles), time, choice)
 
 
-def _label(lags: int | None) -> str:
-    return "Fama-MacBeth" if lags is None else f"Newey-West ({lags} lags)"
-
-
-def _on_characteristics(design: Design, time: str, lags: int | None) -> Premia:
-    moments = design.selection.take(time_column(design.table, time).values)
-    order, shift = np.argsort(moments, kind="stable"), choose_shift(design)
-    periods = np.split(order, np.flatnonzero(moments[order][1:] != moments[order][:-1]) + 1)
+def _on_characteristics(design: Design, time: str, errors: _Errors) -> Premia:
+    selection, terms, shift = design.selection, design.blueprint.column_names, choose_shift(design)
+    groups = selection.periods or Groups.of(
+        time, selection.take(time_column(design.table, time).values)
+    )
+    periods = np.split(np.argsort(groups.codes, kind="stable"), np.cumsum(groups.sizes)[:-1])
     blocks = (design.block(rows, shift) for rows in periods)
-    estimates = _stacked([_cross_section(block[:-1], block[-1]) for block in blocks])
+    sections = [_cross_section(block[:-1], block[-1]) for block in blocks]
+    estimates = _stacked(sections)
     estimates[:, 0] += shift[-1] - estimates @ shift[:-1]
+    firsts = [rows[0] for rows, fit in zip(periods, sections, strict=True) if fit is not None]
+    variances, df, label = errors.of_means(estimates.T, design)
     return Premia(
         design.blueprint.formula,
-        design.blueprint.column_names,
+        terms,
         estimates,
-        np.sqrt(_variances(estimates.T, lags)),
-        _label(lags),
+        _times(design.table, time, selection.positions[firsts], terms),
+        np.sqrt(variances),
+        df,
+        label,
         len(periods) - len(estimates),
         design.sample.summary(),
         design.table.frames,
     )
 
 
-def _on_betas(formula: str, returns: Returns, lags: int | None, shanken: bool) -> Premia:
+def _on_betas(formula: str, returns: Returns, errors: _Errors, shanken: bool) -> Premia:
     models, _ = fit_assets(returns, "classical", None)
-    outcomes, factors = excess_returns(models)
-    if returns.time is not None:
-        order = np.argsort(time_column(returns.table, returns.time).values, kind="stable")
-        outcomes, factors = outcomes[:, order], factors[:, order]
+    first, order = next(iter(models.values())), returns_order(returns)
+    outcomes, factors = (series[:, order] for series in excess_returns(models))
     loadings = np.array([[1.0, *model.solution.estimate[1:]] for model in models.values()]).T
     sections = [
         _cross_section(loadings[:, (known := ~np.isnan(period))], period[known])
         for period in outcomes.T
     ]
-    estimates = _stacked(sections)
-    variances = _variances(estimates.T, lags)
+    estimates, is_fitted = _stacked(sections), [section is not None for section in sections]
+    design = first.training_design()
+    variances, df, label = errors.of_means(estimates.T, design)
     if shanken:
-        used = factors[:, [section is not None for section in sections]]
-        premia, own = estimates[:, 1:].mean(axis=0), np.concatenate([[0], _variances(used, lags)])
+        used, premia = factors[:, is_fitted], estimates[:, 1:].mean(axis=0)
+        of_factors = np.concatenate([[0], errors.of_means(used, design)[0]])
         inflation = float(premia @ np.linalg.solve(np.atleast_2d(np.cov(used)), premia))
-        variances += inflation * np.maximum(variances - own, 0)
+        variances = variances + inflation * np.maximum(variances - of_factors, 0)
+        label += ", with Shanken's correction"
     return Premia(
         formula,
-        next(iter(models.values())).terms,
+        first.terms,
         estimates,
+        _times(returns.table, returns.time, order[is_fitted], first.terms),
         np.sqrt(variances),
-        _label(lags) + ", with Shanken's correction" * shanken,
+        df,
+        label,
         len(sections) - len(estimates),
         f"{returns.table.n_rows:,} periods; each cross-section has the assets with a return",
         returns.table.frames,

@@ -13,6 +13,7 @@ from betahat.explain.contrasts import partners_of
 from betahat.explain.effects import SLOPE, Effect
 from betahat.formula.original_units import Inverse
 from betahat.report.numbers import p_clause, rounded
+from betahat.report.views.validation import baseline_phrase
 from betahat.validation.comparison import BASELINE
 
 _NAMED_EFFECTS = 2
@@ -24,7 +25,6 @@ _FAULTS = {
     "autocorrelation": "neighbouring errors move together",
     "multicollinearity": "some predictors overlap too much to tell apart",
     "normal errors": "the errors are far from normal, in few rows",
-    "missing-value codes": "a value that looks like a code for missing was fitted as a number",
     "influence": "one row moves an estimate a lot",
     "stationarity": "the series wander, so the relation may be spurious",
     "stability": "the relation changes over time",
@@ -176,7 +176,10 @@ def _fragile(analysis: Analysis) -> list[Survival]:
 
 
 def _trust(analysis: Analysis) -> str:
-    faults, fragile = [_FAULTS[finding.check] for finding in _serious(analysis)], _fragile(analysis)
+    serious, fragile = _serious(analysis), _fragile(analysis)
+    if serious and serious[0].is_about_the_data:
+        return f"Treat this with caution: {serious[0].size} {serious[0].consequence}"
+    faults = [_FAULTS[finding.check] for finding in serious]
     weak = [f"{own.term} {weakness(own, analysis.robustness)}" for own in fragile[:1]]
     if len(fragile) > 1:
         weak[0] += (
@@ -219,6 +222,8 @@ def _trust(analysis: Analysis) -> str:
 
 def _next(analysis: Analysis) -> str:
     serious = _serious(analysis)
+    if serious and serious[0].is_about_the_data:
+        return f"Next, if it is such a code: {serious[0].cure[0].lower()}{serious[0].cure[1:]}"
     for finding in serious:
         if (
             (remedy := analysis.fixes.get(finding.check))
@@ -245,15 +250,17 @@ def _next(analysis: Analysis) -> str:
                 " report it with and without them."
             )
     comparison = analysis.comparison
-    if comparison is not None and comparison.recommended == BASELINE:
-        if "ols" not in comparison.failures and (r2 := comparison["ols"].r2) >= _USEFUL_R2:
+    if comparison is not None and comparison.recommends_baseline:
+        baseline = baseline_phrase(comparison.recommended)
+        is_tested = comparison.recommended == BASELINE and "ols" not in comparison.failures
+        if is_tested and (r2 := comparison["ols"].r2) >= _USEFUL_R2:
             return (
                 "Report the intervals, and test on more data before you predict: out of sample"
                 f" R-squared is {r2:.2f}, but too uncertain to be sure of beating the mean."
             )
         return (
             "Report the intervals, but do not predict with this model: out of sample, it does not"
-            " clearly beat the mean."
+            f" clearly beat {baseline}."
         )
     if comparison is not None and "ols" not in comparison.tied and "ols" not in comparison.failures:
         gain = 1 - comparison[comparison.recommended].rmse / comparison["ols"].rmse

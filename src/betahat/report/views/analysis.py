@@ -99,8 +99,9 @@ def _(analysis: Analysis) -> list[Block]:
     failed = [
         finding for finding in analysis.checks.findings if finding.status in ("serious", "minor")
     ]
-    # Bending a spurious fit is no cure.
-    urgent = [own for own in failed if own.is_spurious] or failed
+    # Bending a spurious fit, or one of wrong values, is no cure.
+    urgent = [own for own in failed if own.is_about_the_data]
+    urgent = urgent or [own for own in failed if own.is_spurious] or failed
     remedies = (analysis.fixes.get(own.check) for own in urgent if own.status == "serious")
     calls = dict.fromkeys(remedy.best.call for remedy in remedies if remedy and remedy.best)
     comparison = analysis.comparison

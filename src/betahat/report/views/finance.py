@@ -33,10 +33,12 @@ def _(result: FactorModel) -> list[Block]:
             + f", less {returns.rf}" * bool(returns.rf),
         ),
         ("Errors", next(iter(result.models.values())).covariance.label),
+        ("All alphas zero", test_phrase(result.joint_test)),
         ("GRS test", test_phrase(result.grs)),
     ]
     remarks = [
         "p_holm allows for testing every alpha.",
+        "The GRS test assumes independent normal errors, and the test above it does not.",
         *[
             f"{name}: {own.sample.dropped_summary()}."
             for name, own in result.models.items()
@@ -57,6 +59,7 @@ def _(result: FactorModel) -> dict[str, Any]:
     return {
         "alphas": records(result.alpha_columns()),
         "betas": records(result.beta_columns()),
+        "joint_test": result.joint_test,
         "grs": result.grs,
         "skipped": result.skipped,
     }
