@@ -85,3 +85,8 @@ def test_values_for_each_row_come_with_a_warning():
         model.influence()
     with pytest.warns(UserWarning, match="cannot be matched with their rows"):
         assert model.residuals.size == N
+
+
+def test_a_message_gives_no_position_that_cannot_be_found():
+    with pytest.raises(bh.BetahatError, match="infinite in 1 row of the query"):
+        bh.ols("y ~ log(i)", JOINED)

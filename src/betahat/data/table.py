@@ -48,6 +48,7 @@ class Table:
         self.faults: dict[str, str] = {}  # why a column of a file cannot be used
         # Labels such as "a" and "A" are a likely slip in a file, and may be meant in a frame.
         self.mixed_case: Literal["refuse", "note", "keep"] = "note"
+        self.has_fixed_order = True  # so that the user can tell a row by its position
         self._row_names: RowNames | None = None
         self._settled: set[str] = set()
         self._source = source
@@ -73,11 +74,6 @@ class Table:
     @row_names.setter
     def row_names(self, names: RowNames) -> None:
         self._row_names = names
-
-    @property
-    def has_fixed_order(self) -> bool:
-        """Whether the user can tell which row is which by its position."""
-        return True
 
     def warn_if_unordered(self) -> None:
         """For results that have a value for each row, and nothing that tells which row it is."""

@@ -128,7 +128,9 @@ def _beside_rows(model: Any, name: str, scan: "Scan", options: dict[str, Any]) -
         )
 
     def on_block(rows: pl.Series) -> pl.Series:
-        results = work(as_table(rows.struct.unnest())) if len(rows) else None
+        table = as_table(rows.struct.unnest())
+        table.row_names = scan.row_names
+        results = work(table) if len(rows) else None
         return pl.DataFrame(results, schema=kinds).to_struct()
 
     inputs = pl.struct(pl.selectors.by_name(*needed_columns(model, scan, weights)))

@@ -26,10 +26,7 @@ class Source(ABC):
     n_jobs: int | None = None
     row_names: RowNames = BY_POSITION
     mixed_case: Any = "note"  # as in `Table`
-
-    @property
-    def has_fixed_order(self) -> bool:
-        return True
+    has_fixed_order = True
 
     @abstractmethod
     def reduce(self, columns: Sequence[str], work: Work[T], merge: Merge[T]) -> T | None:

@@ -5,8 +5,23 @@ from typing import Any
 
 import polars as pl
 
+from betahat.core.arrays import IntArray
+from betahat.core.errors import counted
+from betahat.core.rows import RowNames
+
 _MAY_SHUFFLE = re.compile(r"JOIN|maintain_order: false")
 _JOIN_ORDER = 5  # the place of maintain_order among a join's options
+
+
+class UnorderedRows(RowNames):
+    """A position would mean another row in the next run."""
+
+    legend = (
+        "The query's rows come in no fixed order. To find them by number, call collect() first."
+    )
+
+    def phrase(self, rows: IntArray) -> str:
+        return f"{counted(rows.size, 'row')} of the query"
 
 
 def has_fixed_order(query: pl.LazyFrame) -> bool:

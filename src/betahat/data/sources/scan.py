@@ -1,6 +1,5 @@
 """A polars query, read in blocks on this machine."""
 
-import functools
 import shutil
 import tempfile
 import weakref
@@ -19,7 +18,7 @@ from betahat.core.threads import map_ordered
 from betahat.data.forks import require_polars_threads
 from betahat.data.sources.base import Merge, Source, T, Work, merged_in_pairs
 from betahat.data.sources.parquet import with_levels
-from betahat.data.sources.query_order import has_fixed_order, in_order_of
+from betahat.data.sources.query_order import UnorderedRows, has_fixed_order, in_order_of
 from betahat.data.table import Table, as_table
 
 MOST_CELLS_IN_MEMORY = 20_000_000
@@ -64,11 +63,9 @@ class Scan(Source):
         self._stamps = stamps_of(self.files)
         with self._reading():
             self.names = tuple(self.query.collect_schema())
-
-    @functools.cached_property
-    def has_fixed_order(self) -> bool:
-        with self._reading():
-            return bool(self.files) or has_fixed_order(self.query)
+            self.has_fixed_order = bool(self.files) or has_fixed_order(self.query)
+        if not self.has_fixed_order:
+            self.row_names = UnorderedRows()
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_copies": []}  # their files end with this process
@@ -171,11 +168,7 @@ class _WholeScan(Table):
     def __init__(self, scan: Scan, n_rows: int, read: pl.DataFrame) -> None:
         super().__init__(_Columns(scan, read), list(scan.names), n_rows)
         self.mixed_case, self.row_names = scan.mixed_case, scan.row_names
-        self.faults = scan.faults
-
-    @property
-    def has_fixed_order(self) -> bool:
-        return bool(self._source.scan.has_fixed_order)
+        self.faults, self.has_fixed_order = scan.faults, scan.has_fixed_order
 
     def load(self, names: Sequence[str]) -> None:
         self._source.read([name for name in names if name in self])
