@@ -85,7 +85,7 @@ def test_an_untidy_large_file_is_read_whole_and_a_late_stray_is_refused(tmp_path
     path.write_text("".join([*lines[:1500], "NA,2.5,1\n", *lines[1500:]]))
     assert bh.ols("y ~ x + k", path).sample.missing == {"x": 1}
     path.write_text("".join([*lines[:1500], "1,?,1\n", *lines[1500:]]))
-    with pytest.raises(bh.BetahatError, match=r"(?s)\?.*--missing"):
+    with pytest.raises(bh.BetahatError, match=r"(?s)\?.*missing="):
         bh.ols("y ~ x + k", path)
     assert bh.ols("y ~ x", path).stats.nobs == 3_001
 
@@ -216,7 +216,12 @@ def test_a_level_that_only_dropped_rows_hold_gets_no_column():
     assert model.terms == ("(Intercept)", "z", "gm", "gn", "gp")
 
 
-@pytest.mark.parametrize(("late_count", "expected"), [(60, "CR1"), (1, "jackknife")])
-def test_clusters_are_sized_over_all_the_parts(late_count, expected):
+@pytest.mark.parametrize("late_count", [60, 1])
+def test_clusters_are_sized_over_all_the_parts(late_count):
     codes = np.arange(3_000) % np.where(DATA.t < 1_400, 60, late_count)
-    assert bh.ols("y ~ x", LAZY.with_columns(c=codes), cluster="c").errors == expected
+    same_fit(
+        *(
+            bh.ols("y ~ x", own, cluster="c")
+            for own in (LAZY.with_columns(c=codes), DATA.assign(c=codes))
+        )
+    )

@@ -13,11 +13,6 @@ from betahat.core.arrays import IntArray
 _MOST_LISTED = 5
 
 
-def _listed(names: Sequence[object], count: int) -> str:
-    shown = ", ".join(map(str, names))
-    return shown if count == len(names) else f"{shown} and {count - len(names):,} more"
-
-
 class RowNames:
     """By position, which is all that a polars frame or an array has."""
 
@@ -32,9 +27,13 @@ class RowNames:
         """The name of each of these positions, for a table or a plot."""
         return list(rows.tolist())
 
+    def _listed(self, rows: IntArray) -> str:
+        shown, rest = ", ".join(map(str, self.of(rows[:_MOST_LISTED]))), rows.size - _MOST_LISTED
+        return f"{shown} and {rest:,} more" if rest > 0 else shown
+
     def phrase(self, rows: IntArray) -> str:
         """Such as "row 4 (counting from 0)" or "2 rows (lines 6, 9)"."""
-        listed = _listed(self.of(rows[:_MOST_LISTED]), rows.size)
+        listed = self._listed(rows)
         if rows.size == 1:
             return f"row {listed} (counting from 0)"
         return f"{rows.size:,} rows ({listed}; counting from 0)"
@@ -55,8 +54,7 @@ class RowLabels(RowNames):
         return [f"({', '.join(label)})" for label in zip(*levels, strict=True)]
 
     def phrase(self, rows: IntArray) -> str:
-        shown = rows[:_MOST_LISTED]
-        labels = _listed(self.of(shown), rows.size)
+        labels = self._listed(rows)
         if self.index.is_unique:
             if rows.size == 1:
                 return f"the row labelled {labels}"
@@ -87,7 +85,7 @@ class FileLines(RowNames):
         return list(lines[rows].tolist())
 
     def phrase(self, rows: IntArray) -> str:
-        listed = _listed(self.of(rows[:_MOST_LISTED]), rows.size)
+        listed = self._listed(rows)
         if rows.size == 1:
             return f"{self.word} {listed} of the file"
         return f"{rows.size:,} rows ({self.word}s {listed} of the file)"
