@@ -306,6 +306,8 @@ WITH_LABELS = NUMBERS | {"g": ["New York", "Rome", "San Luis Obispo"]}
             '"y" "x" "g"\n"1" 0.5 150 "New York"\n"2" NA 151 "a, \\"b\\""\n"3" 3 9 NA\n',
             {"y": [0.5, None, 3], "x": [150, 151, 9], "g": ["New York", 'a, "b"', None]},
         ),
+        ('"g" "h"\n"1" "a" "b c"\n"2" "d" "e"\n', {"g": ["a", "d"], "h": ["b c", "e"]}),
+        ("     g x\nLi, An 1\nWu, Bo 2\n", {"g": ["Li, An", "Wu, Bo"], "x": [1, 2]}),
         ('"x"\n"1" 150\n"2" 151\n"3" 9\n', {"x": [150, 151, 9]}),
         (
             "y x\nfiat 0.5 150\nford -12.25 151\nkia 3 9\n",
@@ -465,6 +467,20 @@ def test_typed_numbers_keep_their_values_beside_text():
     assert table["open"] == [1.234, 1.25, 7, 3.5]
     assert heard(path, decimal=".")[0]["open"] == [1.234, 1250, 7, 3.5]
     assert "'1,250' in row 3 " in said
+
+
+def test_only_text_can_have_points_for_thousands():
+    rows = [[1.234, "1.234", "1.500,5"], [2.125, "2.125", "7,25"], [9, "9", "3"]]
+    records = (json.dumps(dict(zip("abc", row, strict=True))) + "\n" for row in rows)
+    for path in (workbook(Data=[list("abc"), *rows]), write("".join(records), "a.jsonl")):
+        table = heard(path)[0]
+        assert (table["a"], table["b"]) == ([1.234, 2.125, 9], [1234, 2125, 9])
+    assert bh.read(write('{"x": 1.234}\n{"x": "2,5"}\n', "a.jsonl"))["x"].to_list() == [1.234, 2.5]
+
+
+def test_a_ledger_saved_as_text():
+    frame = bh.read(write("y,x\n940.05-,#DIV/0!\n12.5,3\n7,4\n"))
+    assert frame.rows() == [(-940.05, None), (12.5, 3), (7, 4)]
 
 
 def test_days_that_a_spreadsheet_has_swapped():

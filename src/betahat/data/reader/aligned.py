@@ -54,8 +54,20 @@ def _width(data: Sequence[str]) -> int:
     return Counter(len(fields_of(line)) for line in data).most_common(1)[0][0]
 
 
+def _starts_with_header(lines: Sequence[str]) -> bool:
+    """R quotes its names, and a printed frame has lines of one length, whatever its cells hold."""
+    header, *rows = [line.rstrip("\r\n") for line in lines[:_JUDGED_LINES]]
+    if re.fullmatch(rf"{_QUOTED}( {_QUOTED})+", header):
+        return True
+    is_block = len(rows) > 1 and all(len(row) == len(header) for row in rows)
+    are_names = len(fields_of(header)) > 1 and not re.search(r"[\t;|,#]", header)
+    return is_block and are_names and "  " in header + "".join(rows)
+
+
 def header_line(lines: Sequence[str]) -> int:
     """The line of the names, or the first of the data if no line above can be that."""
+    if _starts_with_header(lines):
+        return 0
     if (first := _first_data_line(lines)) is None:
         return next(place for place, line in enumerate(lines) if line.strip())
     data = _data_lines(lines, first)
@@ -79,6 +91,8 @@ def _are_delimited(lines: Sequence[str]) -> bool:
 
 def is_spaced(lines: Sequence[str]) -> bool:
     """Whether spaces part the columns, and not the words or the thousands of a cell."""
+    if _starts_with_header(lines):
+        return True
     if (first := _first_data_line(lines)) is None:
         return False
     data, place = _data_lines(lines, first), header_line(lines)
@@ -90,7 +104,7 @@ def is_spaced(lines: Sequence[str]) -> bool:
         return False
     if _width(data) < 2:
         return False
-    if all("  " in line.strip() for line in data) or lines[place].startswith('"'):
+    if all("  " in line.strip() for line in data) or re.fullmatch(_QUOTED, lines[place].strip()):
         return True
     is_one_date = all(is_value(line) and re.search("[a-z]{2}", line) for line in data)
     has_lone_cell = any(len(fields_of(line)) == 1 for line in data)
@@ -118,22 +132,27 @@ def _by_position(header: str, data: Sequence[str]) -> tuple[list[str], list[Span
         for word in re.compile("[^ ]+").finditer(header, *phrase):
             words[min(near, key=lambda span: _distance(span, word.span()))].append(word[0])
 
-    def is_text(span: Span) -> bool:
-        return any(is_word(line[span[0] : span[1]].strip()) for line in data)
+    return _with_whole_labels({span: SPACE.join(name) for span, name in words.items()}, data)
+
+
+def _with_whole_labels(named: dict[Span, str], data: Sequence[str]) -> tuple[list[str], list[Span]]:
+    """The words of labels such as New York may have their spaces below one another."""
+
+    def cells(span: Span) -> list[str]:
+        return [line[span[0] : span[1]].strip() for line in data]
+
+    def continues(left: Span, left_name: str, span: Span, name: str) -> bool:
+        if span[0] - left[1] != 1 or (left_name and name) or not any(map(is_word, cells(left))):
+            return False
+        are_row_names = not columns[1:] and len(set(cells(left))) == len(data)
+        return not name or (any(map(is_word, cells(span))) and not are_row_names)
 
     names, columns = list[str](), list[Span]()
-    for span, name in words.items():
-        # The words of a label, as in New York, may have a space below one another.
-        is_joined = columns and span[0] - columns[-1][1] == 1 and not (names[-1] and name)
-        if (
-            is_joined
-            and is_text(span)
-            and is_text(columns[-1])
-            and (names[-1] or not name or len(names) > 1)
-        ):
-            columns[-1], names[-1] = (columns[-1][0], span[1]), names[-1] or SPACE.join(name)
+    for span, name in named.items():
+        if columns and continues(columns[-1], names[-1], span, name):
+            columns[-1], names[-1] = (columns[-1][0], span[1]), names[-1] or name
         else:
-            names.append(SPACE.join(name))
+            names.append(name)
             columns.append(span)
     return names, columns
 

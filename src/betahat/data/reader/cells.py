@@ -24,6 +24,7 @@ from betahat.data.text import SECTION
 MISSING_SPELLINGS = (
     *("NA", "na", "N/A", "n/a", "N/a", "N.A.", "n.a.", "#N/A", "#NA", "<NA>", "NaN", "nan", "NAN"),
     *("NaT", "NULL", "Null", "null", "#NULL!", "None", r"\N", ".", "..", ":"),
+    *("#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?", "#SPILL!", "#CALC!"),
 )
 MAY_BE_GROUPED = r"^-?[1-9]\d{0,2}(\.\d{3})?$|^0$"  # 1.234 is over a thousand in much of Europe
 _FLAGS = {"true": True, "false": False}
@@ -149,7 +150,7 @@ def _readings(text: pl.Series, options: ReadOptions, separator: str | None) -> _
             continue
         if plain.dtype.is_numeric() and _would_merge(text, plain):
             return _Readings()
-        if plain.dtype != pl.Float64 or separator is None:
+        if plain.dtype != pl.Float64 or not (separator or _all_match(text, MAY_BE_GROUPED)):
             return _Readings({"": plain})
         if options.decimal == ",":
             break
@@ -231,7 +232,8 @@ def type_columns(
 ) -> set[str]:
     """Convert the text columns, and give the spellings that the file uses for missing.
 
-    Without a `separator` the format has its own numbers, so a point is always a decimal point.
+    Without a `separator` the format has its own numbers, so a point is a decimal point unless
+    every cell of its column could have one for thousands.
     """
     cells = [c for c in contents.frame if c.dtype == pl.String and c.name not in options.text]
     n_jobs = None if contents.frame.height > 10 * _SHORT_ROWS else 1

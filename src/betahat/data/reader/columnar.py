@@ -12,6 +12,7 @@ from betahat.data.reader.cells import tidied
 from betahat.data.reader.contents import Contents
 from betahat.data.reader.options import ReadOptions
 from betahat.data.reader.tidy import interpret_cells
+from betahat.data.reader.typed_numbers import may_be_misread, without_points
 from betahat.data.sources.parquet import as_category, number_categories
 
 
@@ -55,5 +56,12 @@ def read_arrow(stream: BinaryIO, options: ReadOptions, source: str) -> Contents:
 
 def read_json_lines(stream: BinaryIO, options: ReadOptions, source: str) -> Contents:
     """JSON has no dates, and a column with one "NA" in it arrives as text."""
-    frame = pl.read_ndjson(stream.read().removeprefix(b"\xef\xbb\xbf"), infer_schema_length=None)
-    return interpret_cells(Contents(frame.with_columns(tidied(pl.col(pl.String)))), options)
+    raw = stream.read().removeprefix(b"\xef\xbb\xbf")
+    frame = pl.read_ndjson(raw, infer_schema_length=None).with_columns(tidied(pl.col(pl.String)))
+    respelt = {}
+    for text in filter(may_be_misread, frame.select(pl.col(pl.String))):
+        numbers = pl.read_ndjson(raw, schema={text.name: pl.Float64}, ignore_errors=True)
+        column, usual = without_points(text, numbers.to_series().is_not_null())
+        frame = frame.with_columns(column)
+        respelt |= usual
+    return interpret_cells(Contents(frame), options, respelt=respelt)

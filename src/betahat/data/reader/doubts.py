@@ -41,7 +41,7 @@ def _cure(odd: list[str], labels: pl.Series, noun: str) -> str:
     is_cured = any((bare.is_in(MISSING_SPELLINGS) | own.is_not_null()).all() for own in readings)
     if noun == "numbers" and is_cured and (bare != labels).any():
         return f"; if the marks are flags and not units, use {with_option('flags', 'drop')}"
-    if len(odd) > _MOST_CODES or any(re.search("[1-8]", cell) for cell in odd):
+    if len(odd) > _MOST_CODES or any(re.search(r"[^\D09]", cell) for cell in odd):
         return ""
     verb = "means" if len(odd) == 1 else "mean"
     return f"; if {abbreviate(odd)} {verb} missing, use {with_option('missing', odd)}"

@@ -58,7 +58,8 @@ def first_data_row(rows: Sequence[Row]) -> int | None:
     usual = max(counts, key=lambda count: (counts[count], count))
     places = [place for place, count in enumerate(values) if count == usual]
     first = next((place for place in places if min(values[place : place + 3]) >= usual), places[0])
-    most_words = max(sum(map(is_word, rows[place])) for place in places if place >= first)
+    run = itertools.takewhile(count_values, rows[first:])
+    most_words = max(sum(map(is_word, row)) for row in run)
     while first and values[first - 1] and sum(map(is_word, rows[first - 1])) <= most_words:
         first -= 1
     return first

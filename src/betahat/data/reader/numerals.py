@@ -22,7 +22,7 @@ class NumberStyle:
     def parse(self, text: pl.Series) -> pl.Series:
         """Floats, with null for each cell that is not a number in this style."""
         # The usual case.
-        if not self.unit and not text.str.contains(rf"[^-+\deE{self.decimal}]").any():
+        if not self.unit and not text.str.contains(rf"[^-+\deE{self.decimal}]|-$").any():
             return text.str.replace(self.decimal, ".", literal=True).cast(pl.Float64, strict=False)
         point, group = f"[{self.decimal}]", f"[{_GROUPING[self.decimal]}_]"
         whole = rf"(\d+|[1-9]\d{{0,2}}({group}\d\d)*({group}\d{{3}})+)"
@@ -32,6 +32,7 @@ class NumberStyle:
         digits = (
             bare.str.replace_all(_MINUSES, "-")
             .str.replace(r"^\s*\((.*)\)\s*$", "-$1")  # as accountants write a loss
+            .str.replace(r"^(.*\d[.,]\d+|[\d.,]{2,})-$", "-$1")  # and their programs
             .str.replace(r"^\s*([-+]?)\s*(.*?)\s*$", "$1$2")
             .str.replace_all(_SPACES, "_")
         )

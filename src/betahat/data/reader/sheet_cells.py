@@ -1,16 +1,16 @@
 """A sheet's cells as text from which their own values can be told, whatever stands beside them."""
 
-import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from decimal import Decimal
 
 import numpy as np
 import polars as pl
 
+from betahat.core.arrays import IntArray
+from betahat.data.reader.typed_numbers import may_be_misread, without_points
+
 _DURATION = r"^(1899|190[0-7])-\d\d-\d\d \d|^PT?\d"  # they arrive as dates near the epoch
 _LONGEST_DURATION = 4 * 365  # days
-_MAY_HAVE_DECIMAL_COMMA = r"^\W*\d[\d .']*,\d+\W*[A-Z]{0,3}$"
 
 
 @dataclass
@@ -18,20 +18,6 @@ class Cells:
     grid: pl.DataFrame
     durations: set[str] = field(default_factory=set)  # the text of the cells that were such
     respelt: dict[str, str] = field(default_factory=dict)  # numbers, with their usual text
-
-
-def beside_decimal_commas(text: pl.Series) -> bool:
-    return text.str.contains(_MAY_HAVE_DECIMAL_COMMA).any()
-
-
-def without_points(numbers: pl.Series) -> dict[str, str]:
-    """1.234 as 1234e-3, which means the same whatever the decimal mark is."""
-    spellings = {}
-    for text in numbers.drop_nulls().unique():
-        if re.fullmatch(r"-?\d+\.\d+(e[-+]?\d+)?", text):
-            sign, digits, exponent = Decimal(text).as_tuple()
-            spellings[text] = f"{'-' if sign else ''}{''.join(map(str, digits))}e{exponent}"
-    return spellings
 
 
 def sheet_cells(load: Callable[[str], pl.DataFrame]) -> Cells:
@@ -47,11 +33,10 @@ def sheet_cells(load: Callable[[str], pl.DataFrame]) -> Cells:
             if (days.abs() < _LONGEST_DURATION).all():
                 text = days.cast(pl.String).zip_with(days.is_not_null(), text).alias(text.name)
                 cells.durations.update(days.drop_nulls().cast(pl.String))
-        if beside_decimal_commas(text):
+        if may_be_misread(text):
             is_number = load("boolean")[:, place].is_not_null()  # text has no truth value
-            spellings = without_points(text.filter(is_number))
-            text = text.replace(spellings).zip_with(is_number, text)
-            cells.respelt |= {new: usual for usual, new in spellings.items()}
+            text, usual = without_points(text, is_number)
+            cells.respelt |= usual
         columns.append(text)
     cells.grid = pl.DataFrame(columns)
     return cells
@@ -59,7 +44,7 @@ def sheet_cells(load: Callable[[str], pl.DataFrame]) -> Cells:
 
 def filled_down(grid: pl.DataFrame, merges: Iterable[tuple[int, range]]) -> pl.DataFrame:
     """A merged cell's value holds for each of its rows."""
-    sources: dict[int, np.ndarray] = {}
+    sources: dict[int, IntArray] = {}
     for place, rows in merges:
         if 0 <= place < grid.width and rows.start < grid.height:
             if place not in sources:
