@@ -119,6 +119,11 @@ def test_a_blank_line_alone_starts_no_table(between):
     assert (table["g"].count("c"), "tables" in said) == (2, False)
 
 
+def test_a_title_starts_a_table_without_a_blank_line():
+    table, said = heard(path := write("t,y\n1,2\n2,5\nYearly\nt,y\n2001,7\n"))
+    assert (table["y"], bh.read(path, **advised(said))["y"].to_list()) == ([2, 5], [7])
+
+
 def test_files_joined_end_to_end_have_one_header():
     table, said = heard(write("y,x\n1,2\n3,5\n" * 3))
     assert (table, "lines 4, 7" in said) == ({"y": [1, 3] * 3, "x": [2, 5] * 3}, True)
@@ -307,7 +312,7 @@ WITH_LABELS = NUMBERS | {"g": ["New York", "Rome", "San Luis Obispo"]}
             {"y": [0.5, None, 3], "x": [150, 151, 9], "g": ["New York", 'a, "b"', None]},
         ),
         ('"g" "h"\n"1" "a" "b c"\n"2" "d" "e"\n', {"g": ["a", "d"], "h": ["b c", "e"]}),
-        ("     g x\nLi, An 1\nWu, Bo 2\n", {"g": ["Li, An", "Wu, Bo"], "x": [1, 2]}),
+        ("     g x\nLi, An 1\nLi, Bo 2\n", {"g": ["Li, An", "Li, Bo"], "x": [1, 2]}),
         ('"x"\n"1" 150\n"2" 151\n"3" 9\n', {"x": [150, 151, 9]}),
         (
             "y x\nfiat 0.5 150\nford -12.25 151\nkia 3 9\n",
@@ -343,6 +348,7 @@ def test_a_spaced_line_that_lacks_a_field_is_named():
 @pytest.mark.parametrize(
     "content",
     [
+        "a,7,1.5\nb,3,2\nc,9,5\n",
         "7,150\n3,151\n9,140\n",
         "7 1.5\n3 2.5\n9 4\n",
         "a,7,1\nb,3,2\na,9,5\n",
@@ -518,6 +524,7 @@ def test_the_sheet_is_the_one_with_the_columns():
     assert "'A', 'B'" in refusal("y ~ x", workbook(Other=other, A=data, B=data))
 
 
+@pytest.mark.filterwarnings("default::betahat.BetahatWarning")
 def test_a_name_that_differs_only_in_case(run):
     data = wave().assign(date=pd.date_range("2020-01-01", periods=40))[::-1]
     data.rename(columns={"date": "DATE", "x": "X"}).to_csv("a.csv", index=False)
@@ -548,12 +555,15 @@ def test_a_margin_in_a_frame():
     for source in (frame, frame.reset_index()):
         assert re.search(r"'All', holds the sums.*iloc\[:-1\]", refusal("y ~ x", source))
         assert not bh.ols("y ~ x", source.iloc[:-1]).sample.notes
+    assert "'All'" in bh.ols("y ~ x", pl.from_pandas(frame.reset_index())).sample.notes[0]
     assert "looks like a summary" in bh.ols("y ~ x", pivoted(margins_name="Z")).sample.notes[0]
 
 
 def test_all_may_be_a_category():
     wave().replace({"g": {"d": "All"}}).to_csv("a.csv")
     assert bh.ols("y ~ g", "a.csv").stats.nobs == 40
+    table, said = heard(write("g,y\nNone,1\nFew,4\nMost,3\nAll,9\n"), missing=[])
+    assert (table["y"], "kept as data" in said) == ([1, 4, 3, 9], True)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-8", "UTF8"])

@@ -39,10 +39,11 @@ def _is_summary(label: object) -> bool:
 
 def check_margin(table: "Table", names: Sequence[str]) -> None:
     """Refuse a pandas frame whose last row is a margin. Where that is only likely, leave a note."""
-    if table.frames != "pandas" or not _FEWEST_PARTS < table.n_rows <= MOST_SUMMED:
+    if not _FEWEST_PARTS < table.n_rows <= MOST_SUMMED:
         return
+    is_pandas = table.frames == "pandas"
     used = [table.raw(name).values for name in names if table.raw(name).kind == "number"]
-    label = table.index[-1]
+    label = table.index[-1] if is_pandas else ""
     if not used or not (_is_summary(label) or is_sum(used[0][-1], used[0][:-1])):
         return
     if _is_summary(label):
@@ -50,14 +51,14 @@ def check_margin(table: "Table", names: Sequence[str]) -> None:
     else:
         label = _label_in_columns(table) or label
         is_named = _is_summary(label)
-    cure = "A fit would take it for an observation. Leave it out, with data.iloc[:-1]."
-    if is_named and any(is_sum(values[-1], values[:-1]) for values in used):
-        raise DataError(f"The last row, {label!r}, holds the sums of the other rows. {cure}")
+    row = (
+        f"The last row, {label!r}," if isinstance(label, str | tuple) and label else "The last row"
+    )
+    cure = "Leave it out, with data.iloc[:-1]." if is_pandas else "Leave it out, if it is one."
+    if is_pandas and is_named and any(is_sum(values[-1], values[:-1]) for values in used):
+        raise DataError(f"{row} holds the sums of the other rows, and is no observation. {cure}")
     if is_named or ends_in_sums(used):
-        table.notes[names[0]] = (
-            f"The last row, {label!r}, looks like a summary of the other rows, and is fitted like"
-            " them. To leave it out, use data.iloc[:-1]."
-        )
+        table.notes[names[0]] = f"{row} looks like a summary of the others, but is fitted. {cure}"
 
 
 def _label_in_columns(table: "Table") -> str:

@@ -16,9 +16,10 @@ from betahat.data.reader.layout import (
     Shape,
     is_comment,
     is_value,
+    is_word,
     trimmed,
 )
-from betahat.data.reader.options import ReadOptions
+from betahat.data.reader.options import ReadOptions, with_option
 
 _CREDIT = re.compile(r"(?i)#+ |©|(data )?(sources?|notes?):|copyright |\(?\d+ (rows?|records?)\b")
 _JOINED_KEYS = re.compile(r"(\w+(?:,\w+)*)\\\w+")  # unit,geo\TIME_PERIOD
@@ -93,11 +94,24 @@ def _drop_repeated_header(body: Contents, names: Sequence[str | None]) -> None:
         return
     places = (body.frame[:, named[-1]] == names[named[-1]]).arg_true()
     rows = zip(places, body.frame[places].iter_rows(), strict=True)
-    if repeats := [place for place, row in rows if row == names]:
+    repeats = [place for place, row in rows if row == names]
+    titled = [place for place in repeats if place and _is_title(body.frame.row(place - 1))]
+    if titled and body.lines is not None:
+        body.remarks.append(
+            f"Another table starts in {body.name_lines(titled[:1])}, and is left out. To read that"
+            f" one, use {with_option('header', int(body.lines[titled[0]]))}."
+        )
+        body.keep(slice(titled[0] - 1))
+        repeats = repeats[: repeats.index(titled[0])]
+    if repeats:
         body.remarks.append(
             f"The header comes again in {body.name_lines(repeats)}, and is left out there."
         )
         body.drop(repeats)
+
+
+def _is_title(row: Sequence[str | None]) -> bool:
+    return is_word(row[0] or "") and not any(row[1:])
 
 
 def _drop_blanks(body: Contents, is_lone_series: bool) -> None:

@@ -64,7 +64,8 @@ def with_century(
         first = _after_widest_gap(usual)
         contents.doubts[name] = (
             f"Column {name!r} has years of two digits, and the order of the rows does not show "
-            f"their century. If the earliest is {first}, use {with_option('first_year', first)}."
+            f"their century. If they lie in the hundred years from {first}, use "
+            f"{with_option('first_year', first)}; if they span more, write all four digits."
         )
         return None
     if not options.first_year:

@@ -42,7 +42,8 @@ def _describes(cells: Row) -> bool:
     """Units, questions and the like, where the columns have values."""
     has_unit = any(is_word(cell) or cell in ("%", "$", "€", "£") for cell in cells)
     written = [cell for cell in cells if cell and cell not in MISSING_SPELLINGS]
-    return has_unit and len(written) > 1 and not any(map(is_value, cells))
+    is_telling = len(written) > 1 or any(re.search(r"[?)\]]$", cell) for cell in written)
+    return has_unit and is_telling and not any(map(is_value, cells))
 
 
 def _extra_rows(rows: Sequence[Row], shape: Shape) -> int:

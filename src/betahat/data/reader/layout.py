@@ -22,7 +22,7 @@ _VALUE = re.compile(
     r"|\d\d?[- ][A-Z][a-z]{2,8}[- ]\d+|[A-Z][a-z]{2,8} \d\d?, \d{4}"
 )
 _LETTER = re.compile(r"[^\W\d_]")
-_PERIOD = re.compile(r"(1[89]|2[01])\d\d($|[-/.QM]?\d\d?([-/.]?\d\d?)?$)|\d\d?[-/]\d\d?[-/]\d+$")
+_PERIOD = re.compile(r"(1[89]|2[01])\d\d($|[-/.QM]?\d\d?([-/.]?\d\d?)?$)|\d\d?[-/.]\d\d?[-/.]\d+$")
 _MOST_EXAMPLES = 20
 _LONGEST_PREAMBLE = 30  # rows that may themselves look like a table
 
@@ -58,8 +58,10 @@ def first_data_row(rows: Sequence[Row]) -> int | None:
     usual = max(counts, key=lambda count: (counts[count], count))
     places = [place for place, count in enumerate(values) if count == usual]
     first = next((place for place in places if min(values[place : place + 3]) >= usual), places[0])
-    run = itertools.takewhile(count_values, rows[first:])
-    most_words = max(sum(map(is_word, row)) for row in run)
+    data = (
+        row for row, count in zip(rows[first:], values[first:], strict=True) if 2 * count > usual
+    )
+    most_words = max(sum(map(is_word, row)) for row in data)
     while first and values[first - 1] and sum(map(is_word, rows[first - 1])) <= most_words:
         first -= 1
     return first
@@ -172,21 +174,24 @@ def _could_be_names(values: Row, below: Row) -> bool:
     return len(steps) == 1 and min(steps) > 0 and (len(values) > 2 or values[0] == "0")
 
 
+def _is_labelled_data(row: Row, values: Row, others: Sequence[Row]) -> bool:
+    """Its labels come again below, or it has fractions that are not a scale such as 0.5, 1, 2."""
+    below = {cell for other in others for cell in other}
+    if any(cell in below for cell in row if is_word(cell)):
+        return True
+    is_scale = len(values) > 2 and list(values) == sorted(set(values), key=lambda v: (len(v), v))
+    return any("." in cell for cell in values) and not is_scale
+
+
 def require_names(rows: Sequence[Row], line: int, word: str, source: str) -> None:
     """A file without a header would lose its first row to the names. `rows` start at that row."""
     first, *others = map(trimmed, rows)
     shape, cells = Shape.of(others), [cell for cell in first if cell]
-    if all(map(is_value, cells)):
-        values = cells
-    else:
-        values = [cell for cell in shape.over_values(first) if cell]
-        # Labels beside the values are data if they come again below.
-        below = {cell for row in others for cell in row}
-        is_like_data = any(cell in below for cell in cells if is_word(cell)) or any(
-            "." in cell for cell in values
-        )
-        if not (values and all(map(is_value, values)) and is_like_data):
-            return
+    values = cells if all(map(is_value, cells)) else list(filter(None, shape.over_values(first)))
+    if not values or not all(map(is_value, values)):
+        return
+    if len(values) < len(cells) and not _is_labelled_data(first, values, others):
+        return
     if not _could_be_names(values, shape.over_values(others[0]) if others else [""]):
         example = [f"x{place + 1}" for place in range(len(rows[0]))]
         names = ",".join(example if len(example) <= _MOST_EXAMPLES else [*example[:2], "..."])

@@ -68,27 +68,31 @@ def unlabelled_total(frame: pl.DataFrame) -> str | None:
     return filled[0].name if filled and are_sums else None
 
 
+def _is_summary(frame: pl.DataFrame, labels: pl.Series, rows: list[int]) -> bool:
+    """By its sums, or by standing among years or at the end. All takes more than its place."""
+    if _is_sum(frame, rows) or labels.head(50).str.contains(r"^\W*\d").any():
+        return True
+    return rows[0] >= frame.height - 3 and labels[rows[0]] != MARGIN
+
+
 def settle_totals(contents: Contents, marked: dict[int, str], options: ReadOptions) -> None:
     """A total is an error until the caller decides. Total may also be a firm, which gets a remark."""
     frame, rows, last = contents.frame, list(marked), contents.frame.height - 1
     if options.totals:
         return
     if last not in marked and (name := unlabelled_total(frame)):
-        marked = {}
-        rows, found = (
-            [last],
-            f"In {contents.name_lines([last])}, column {name!r} has the sum of the others",
-        )
+        found = f"In {contents.name_lines([last])}, column {name!r} has the sum of the others"
+        is_summary = True
     elif not marked:
         return
     else:
         name = marked[rows[0]]
         found = f"Column {name!r} has {frame[name][rows[0]]!r} in {contents.name_lines(rows)}"
+        is_summary = _is_summary(frame, frame[name], rows)
     advice = (
         f"To leave such rows out, use {with_option('totals', 'drop')}; if they are observations, "
         f"use {with_option('totals', 'keep')}."
     )
-    is_among_values = frame[name].head(50).str.contains(r"^\W*\d").mean() if marked else 0
-    if rows[0] >= last - 2 or is_among_values or _is_sum(frame, rows):
+    if is_summary:
         raise FileError(f"{found}, which looks like a summary of other rows. {advice}")
     contents.remarks.append(f"{found}, kept as data. {advice}")
