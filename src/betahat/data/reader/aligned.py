@@ -163,9 +163,9 @@ def _names_by_count(header: str, firsts: pl.Series, first_line: str, width: int)
     is_indented = _spans(_FIELD, header)[0][0] > _spans(_FIELD, first_line)[0][1]
     full = [names for names in readings if len(names) == width]
     short = [["", *names] for names in readings if len(names) == width - 1]
-    if is_indented:
-        return next(iter(short + full), None)
-    return next(iter(full + short if firsts.is_unique().all() else full), None)
+    if not firsts.is_unique().all():
+        short = []
+    return next(iter(short + full if is_indented else full + short), None)
 
 
 def _footer_start(lines: Sequence[str], opening: Sequence[str]) -> int:
