@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence, Set
 from typing import TypeVar
 
 from betahat.core.arrays import BoolArray
-from betahat.core.rows import naming_rows
+from betahat.core.rows import BY_POSITION, naming_rows
 from betahat.core.threads import map_ordered
 from betahat.data.checksums import scan
 from betahat.data.column import Column
@@ -28,6 +28,11 @@ def each_variable(
     """In threads if the table is long, and several of the nodes are more than a column."""
     is_worth_it = table.n_rows >= 100_000 and sum(not isinstance(node, Name) for node in nodes) > 1
     return list(map_ordered(work, nodes, n_jobs) if is_worth_it else map(work, nodes))
+
+
+def _is_whole_frame(table: Table) -> bool:
+    """Not some of its rows, nor a file whose reader has looked for totals."""
+    return table.index is not None if table.frames == "pandas" else table.row_names is BY_POSITION
 
 
 def _ids(terms: Terms, roles: Roles, table: Table) -> Iterator[tuple[str, Column]]:
@@ -67,7 +72,7 @@ def _screen(
 ) -> tuple[list[Column], BoolArray | None, Sample]:
     table, names = evaluator.table, terms.column_names
     table.preload(names)
-    if evaluator.training is not None and table.index is not None:  # a whole pandas frame
+    if evaluator.training is not None and _is_whole_frame(table):
         check_margin(table, names)
     for name, ids in _ids(terms, roles, table):
         require_unrounded(ids, name)
