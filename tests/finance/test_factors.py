@@ -127,6 +127,19 @@ def test_premia_of_overlapping_outcomes_cover():
     assert np.mean([column(fit, "p_value")[1] > 0.05 for fit in fits]) >= 0.9
 
 
+@pytest.mark.parametrize("rho", [0, 0.5])
+def test_premia_over_few_periods_cover_and_are_not_far_too_wide(rho):
+    rng, t, tables = np.random.default_rng(0), np.repeat(np.arange(20), 5), []
+    for _ in range(150):
+        x, slopes = rng.normal(size=t.size), lfilter([1], [1, -rho], rng.normal(size=40))[20:]
+        tables.append(bh.fama_macbeth("y ~ x", {"t": t, "x": x, "y": slopes[t] * x}, time="t"))
+    estimates, highs = (
+        np.array([column(fit, key)[1] for fit in tables]) for key in ("estimate", "ci_high")
+    )
+    assert np.mean(abs(estimates) < highs - estimates) >= 0.88
+    assert np.median(highs - estimates) < 1.45 * np.quantile(abs(estimates), 0.95)
+
+
 def test_a_stated_horizon_does_what_the_formula_would():
     data = characteristics(0)
     ahead = data.groupby("unit").y.transform(lambda y: y.rolling(12).sum().shift(-12))

@@ -71,8 +71,8 @@ def test_a_fix_that_deepens_a_strong_curve_is_never_best(spurious):
 def test_a_promising_but_unproven_model_is_not_called_useless():
     x, e = noise(40, 2)
     analysis = bh.analyze("y ~ x", {"x": x, "y": x + e})
-    assert analysis.comparison.recommended == "mean"
-    assert f"R-squared is {analysis.comparison['ols'].r2:.2f}" in analysis.verdict[2]
+    assert analysis.comparison.recommended != "mean"
+    assert "do not predict" not in analysis.verdict[2]
 
 
 def test_a_slope_is_given_per_unit_where_that_is_near_the_typical_step():

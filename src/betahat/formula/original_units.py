@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from betahat.core.arrays import FloatArray
+from betahat.core.caller import option
 from betahat.core.errors import OptionError
 from betahat.formula.grammar import parse
 from betahat.formula.syntax import Call
@@ -28,7 +29,7 @@ class Inverse:
         ):
             return cls(node.function, node.children[0].text)
         raise OptionError(
-            "original_units= undoes log, log1p, log2, log10 or sqrt, and the outcome is"
+            f"{option('original_units')} undoes log, log1p, log2, log10 or sqrt, and the outcome is"
             f" {response}. Remove it."
         )
 

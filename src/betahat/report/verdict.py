@@ -14,11 +14,9 @@ from betahat.explain.effects import SLOPE, Effect
 from betahat.formula.original_units import Inverse
 from betahat.report.numbers import p_clause, rounded
 from betahat.report.views.validation import baseline_phrase
-from betahat.validation.comparison import BASELINE
 
 _NAMED_EFFECTS = 2
 _HANDFUL = 2  # rows or clusters
-_USEFUL_R2 = 0.1  # out of sample
 _FAULTS = {
     "linearity": "the relation is not the straight line that was fitted",
     "constant variance": "the errors' spread is uneven, which these standard errors ignore",
@@ -252,12 +250,6 @@ def _next(analysis: Analysis) -> str:
     comparison = analysis.comparison
     if comparison is not None and comparison.recommends_baseline:
         baseline = baseline_phrase(comparison.recommended)
-        is_tested = comparison.recommended == BASELINE and "ols" not in comparison.failures
-        if is_tested and (r2 := comparison["ols"].r2) >= _USEFUL_R2:
-            return (
-                "Report the intervals, and test on more data before you predict: out of sample"
-                f" R-squared is {r2:.2f}, but too uncertain to be sure of beating the mean."
-            )
         return (
             "Report the intervals, but do not predict with this model: out of sample, it does not"
             f" clearly beat {baseline}."
