@@ -6,6 +6,7 @@ import pytest
 from support import close, column
 
 import betahat as bh
+from betahat.storage.archive import open_archive, write_archive
 
 N = 72
 ZONES = (None, "UTC", "Europe/Berlin", "America/Sao_Paulo", "Pacific/Auckland", "Asia/Kolkata")
@@ -112,3 +113,19 @@ def test_forecast_dates_go_on_as_the_calendar_does(tmp_path, zone, frequency):
         got = pd.DatetimeIndex(ahead["time"].to_list())
         assert list(got) == list(times[46:])
         assert str(got.tz) == str(zone)
+
+
+def test_a_file_of_the_first_format_keeps_the_calendar_of_utc_and_its_intervals(tmp_path):
+    months = pd.date_range("2015-01-01", periods=42, freq="MS", tz="Europe/Berlin")
+    data = pd.DataFrame({"t": months, "x": np.arange(42.0), "y": np.sin(np.arange(42.0) ** 2)})
+    bh.arima("y ~ x", data[:40], order=(0, 0, 0)).save(path := tmp_path / "m.bh")
+    with open_archive(path) as archive:
+        header, arrays = archive.header, archive.arrays()
+    del header["model"]["zone"], header["model"]["posterior"]
+    write_archive(path, header | {"version": 1}, arrays)
+
+    ahead = bh.load(path).forecast(data=data)
+    line, rss, *_ = np.polyfit(data.x[:40], data.y[:40], 1, full=True)
+    close(ahead["prediction"], np.polyval(line, [40, 41]))
+    close(ahead["high"] - ahead["prediction"], [1.959964 * np.sqrt(rss[0] / 40)] * 2, 1e-6)
+    assert list(map(str, ahead["time"])) == ["2018-04-30", "2018-05-31"]

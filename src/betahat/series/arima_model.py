@@ -15,6 +15,7 @@ from betahat.core.files import FilePath
 from betahat.core.options import confidence_level, strict_options, whole_number
 from betahat.core.results import NOT_SAVED, HypothesisTest, Plottable, inference_columns
 from betahat.core.rows import naming_rows
+from betahat.data.calendar.dates import local_days, stamped_like
 from betahat.data.calendar.finding import time_column
 from betahat.data.calendar.frequency import Frequency
 from betahat.data.calendar.spacing import shown_times
@@ -69,7 +70,7 @@ class ArimaModel(Plottable):
     n_periods: int
     frequency: Frequency | None
     last_time: str  # in UTC if there is a zone
-    zone: str
+    zone: str | None  # None in a file of the first format, whose calendar is that of UTC
     posterior: Posterior | None  # `save` fills it in; a file of the first format has none
     fit: ArmaFit | None = field(default=None, metadata=NOT_SAVED)
     grid: Grid | None = field(default=None, metadata=NOT_SAVED)
@@ -210,10 +211,12 @@ class ArimaModel(Plottable):
         rows, times = np.arange(new.table.n_rows), None
         if self.frequency is not None and name in new.table:
             time = time_column(new.table, name, self.frequency)
+            if self.zone is None:
+                time = Column(time.values, time.kind)
             with naming_rows(new.table.row_names):
                 rows = self._future_rows(time)
             if self.frequency.unit == "weekdays":  # it shows the holidays to come
-                times = self._on_own_clock(time.take(rows[:steps]))
+                times = stamped_like(self._last(), local_days(time.take(rows[:steps])))
         rows = rows[:steps]
         if (
             rows.size < (steps or 1)

@@ -31,6 +31,14 @@ def local_days(time: Column) -> IntArray:
     return wall // DAY
 
 
+def stamped_like(time: Column, days: IntArray) -> Column:
+    """These days in the zone of `time`, a column of one time, and at its time of day."""
+    time_of_day = microseconds(time.wall_times()) % DAY
+    if not (time.zone or time_of_day.any()):
+        return Column(as_dates(days), "date")
+    return time.at_wall_times((days * DAY + time_of_day).astype("datetime64[us]"))
+
+
 def weekday_of(days: IntArray) -> IntArray:
     """Monday is 0."""
     return (days + 3) % 7

@@ -89,11 +89,8 @@ class Frequency:
         if self.unit == "clock":
             instants = dates.microseconds(last.values) + ahead * int(self.step)
             return Column(instants.astype("datetime64[us]"), "date", last.levels)
-        day, time_of_day = np.divmod(dates.microseconds(last.wall_times()), dates.DAY)
-        days = self._days_after(day, ahead * int(self.step))
-        if not (last.zone or time_of_day.any()):
-            return Column(dates.as_dates(days), "date")
-        return last.at_wall_times((days * dates.DAY + time_of_day).astype("datetime64[us]"))
+        day = dates.local_days(last)
+        return dates.stamped_like(last, self._days_after(day, ahead * int(self.step)))
 
     def _days_after(self, day: IntArray, ahead: IntArray) -> IntArray:
         if self.unit == "months":

@@ -20,7 +20,7 @@ def _arima(record: Record, _: dict[str, Array]) -> Record:
     frequency = record["frequency"]
     if frequency is not None and frequency["unit"] in ("months", "weekdays"):
         record = record | {"last_time": record["last_time"].partition("T")[0]}
-    return record | {"zone": "", "posterior": None}
+    return record | {"zone": None, "posterior": None}
 
 
 STEPS: Migration = {
