@@ -97,7 +97,8 @@ def test_a_calendar_window_holds_the_same_rows_in_any_zone(zone, frequency, wind
 
 @pytest.mark.parametrize("zone", [None, "Europe/Berlin", "America/New_York"])
 @pytest.mark.parametrize(
-    "frequency", ["h", "D", "B", "W-FRI", "13W-SAT", "MS", "ME", "BME", "BMS", "QE-NOV", "YE-JUN"]
+    "frequency",
+    ["h", "D", "B", "W-FRI", "13W-SAT", "MS", "ME", "BME", "BMS", "WOM-3FRI", "QE-NOV", "YE-JUN"],
 )
 def test_forecast_dates_go_on_as_the_calendar_does(tmp_path, zone, frequency):
     times = pd.date_range(

@@ -130,6 +130,12 @@ def test_no_row_is_lost_at_the_end_of_a_year(times):
     close(model.predict(data[-2:])[1], intercept + slope * data.x.iloc[-2])
 
 
+def test_times_too_close_to_count_are_explained():
+    data = DATA.assign(when=pd.date_range("2021-01-01", periods=60, freq="100ns"))
+    with pytest.raises(bh.BetahatError, match="microsecond"):
+        bh.ols("y ~ lag(x)", data)
+
+
 def test_days_of_a_month_are_not_read_as_years():
     data = DATA.assign(when=pd.date_range("2021-01-01", periods=60).strftime("%b-%d"))
     with pytest.raises(bh.BetahatError, match="order is unknown"):

@@ -28,6 +28,7 @@ CALLS = {name: f"{name}(p)" for name in [*FUNCTIONS, *TIME_FUNCTIONS]} | {
     "cut": "cut(p, c(0, median(p), Inf))",
     "impute": "impute(gappy)",
     "is.na": "is.na(gappy)",
+    "years": "years(2000 + i, 1)",
     "lead": "lag(lead(p))",
     "ns": "ns(p, 3)",
     "bs": "bs(p, 4)",

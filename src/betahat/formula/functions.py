@@ -10,6 +10,7 @@ import numpy as np
 from betahat.core.arrays import BoolArray, FloatArray
 from betahat.core.errors import DataError, FormulaError, suggest
 from betahat.core.options import flag, number_in, whole_number
+from betahat.data.calendar.predictors import PER_YEAR, decimal_years
 from betahat.data.column import MISSING_CODE, Column, flags, label_of
 from betahat.formula import bases
 from betahat.formula.summaries import Lessons, Values
@@ -102,6 +103,12 @@ def _as_numeric(site: Site, x: Value) -> Value:
         raise DataError(
             f"In {site.node.text}: {error}. Correct that value, or make it missing."
         ) from None
+
+
+def _years(site: Site, x: Value, per_year: Value) -> Column:
+    if (count := whole("per_year", per_year, 1, max(PER_YEAR))) not in PER_YEAR:
+        raise FormulaError(f"In {site.node.text}, the periods in a year must be one of {PER_YEAR}.")
+    return decimal_years(site.column(x), site.node.text, count)
 
 
 def _if_else(site: Site, test: Value, yes: Value, no: Value) -> Value:
@@ -315,6 +322,7 @@ FUNCTIONS: dict[str, Callable[..., Value]] = {
     "pmax": _pairwise(np.maximum),
     "ifelse": _if_else,
     "as.numeric": _as_numeric,
+    "years": _years,
     "as.logical": _as_flag,
     "factor": _factor,
     "as.factor": _factor,
@@ -339,7 +347,17 @@ FUNCTIONS: dict[str, Callable[..., Value]] = {
     "sd": _summary(lambda known: known.spread(known.mean())),
 }
 COLUMN_ARGUMENTS = ("x", "y", "test", "yes", "no")  # every other argument is a constant
-TAKES_TEXT = ("factor", "as.factor", "C", "relevel", "addNA", "as.numeric", "as.integer", "is.na")
+TAKES_TEXT = (
+    "factor",
+    "as.factor",
+    "C",
+    "relevel",
+    "addNA",
+    "as.numeric",
+    "as.integer",
+    "is.na",
+    "years",
+)
 # The functions that learn from the data, by what they need of it.
 BY_MOMENTS = ("poly", "scale", "mean", "sd")
 BY_ORDER = ("ns", "bs", "median", "impute", "min", "max")

@@ -124,9 +124,12 @@ def select(n_rows: int, keep: BoolArray | None, roles: Roles) -> Selection:
         index = in_time_order(np.arange(n_rows) if index is None else index, roles.time, roles.unit)
     rows = slice(None) if index is None else index
 
-    periods = None
-    if roles.time is not None and index is not None:
-        periods = Groups.of(roles.names.time, shared_times(roles.time, roles.unit, index).values)
+    units = None if roles.unit is None else Groups.of(roles.names.unit, roles.unit.ids[rows])
+    periods = None if roles.time is None else Groups.of(roles.names.time, roles.time.values[rows])
+    if units and periods and periods.count > units.sizes.max(initial=0):
+        assert roles.time is not None
+        assert index is not None
+        periods = Groups.of(periods.name, shared_times(roles.time, roles.unit, index).values)
     clusters = zip(roles.names.cluster, roles.cluster, strict=True)
     return Selection(
         n_rows if index is None else index.size,
@@ -134,5 +137,5 @@ def select(n_rows: int, keep: BoolArray | None, roles: Roles) -> Selection:
         None if roles.weights is None else roles.weights.values[rows],
         tuple(Groups.of(name, column.ids[rows]) for name, column in clusters),
         periods,
-        None if roles.unit is None else Groups.of(roles.names.unit, roles.unit.ids[rows]),
+        units,
     )

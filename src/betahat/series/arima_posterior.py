@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from betahat.core.arrays import FloatArray, require_shapes
+from betahat.core.arrays import Array, FloatArray, require_shapes
 from betahat.core.threads import spans
 from betahat.series.arima_inference import continued, impulse_responses, shock_covariances
 from betahat.series.arma_fit import ArmaFit, Differenced, Order
@@ -144,7 +144,7 @@ class Draws:
         return cls(order, weights, points, rss / df * data.scales[-1] ** 2, means, covariances, df)
 
     def squared_errors(
-        self, forecasts: FloatArray, periods: FloatArray, regressors: FloatArray
+        self, forecasts: FloatArray, periods: Array, regressors: FloatArray
     ) -> FloatArray:
         """Those expected of `forecasts`, on the scale of Student's t."""
         steps, ahead = forecasts.size, self.order.n_first_forecasts
@@ -197,7 +197,7 @@ class Posterior:
             )
 
     def margins(
-        self, forecasts: FloatArray, periods: FloatArray, regressors: FloatArray, level: float
+        self, forecasts: FloatArray, periods: Array, regressors: FloatArray, level: float
     ) -> FloatArray:
         """Half the intervals' widths. `periods` count from 1."""
         errors = [own.squared_errors(forecasts, periods, regressors) for own in self.draws]

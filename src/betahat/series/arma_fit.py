@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.polynomial import polynomial
 
-from betahat.core.arrays import FloatArray
+from betahat.core.arrays import Array, FloatArray
 from betahat.core.errors import DataError
 from betahat.series.autocorrelation import autocorrelations, partial_autocorrelations
 from betahat.series.grid import Grid
@@ -73,7 +73,7 @@ class Order:
         whole_ar = _times(_times(differencing, -ar, 1), -seasonal_ar, self.period)
         return whole_ar, _times(np.insert(ma, 0, 1, axis=1), seasonal_ma, self.period)
 
-    def regression_columns(self, periods: FloatArray, regressors: FloatArray) -> FloatArray:
+    def regression_columns(self, periods: Array, regressors: FloatArray) -> FloatArray:
         """A row for each slope. `periods` count from 1."""
         if not self.constant:
             return regressors

@@ -78,7 +78,8 @@ def _are_days_of_months(numbers: IntArray, months: IntArray, codes: IntArray) ->
     if numbers.min() < 1 or numbers.max() > 31:
         return False
     rows = codes[codes >= 0]
-    return np.count_nonzero(np.diff(numbers[rows])) > 2 * np.count_nonzero(np.diff(months[rows]))
+    changes = [np.count_nonzero(np.diff(part[rows])) for part in (numbers, months)]
+    return bool(changes[0] > 2 * changes[1])
 
 
 def _named_periods(labels: list[str], codes: IntArray, like: Frequency | None) -> IntArray | None:

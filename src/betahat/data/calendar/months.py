@@ -7,7 +7,9 @@ import numpy as np
 from betahat.core.arrays import BoolArray, FloatArray, IntArray
 from betahat.data.calendar import dates
 
-Anchor = Literal["unknown", "same day", "last day", "first weekday", "last weekday", "whole weeks"]
+Anchor = Literal[
+    "unknown", "same day", "last day", "first weekday", "last weekday", "nth weekday", "whole weeks"
+]
 """Where in its month a stamp lies."""
 
 _USUAL_LENGTHS = (1, 3, 6, 12)
@@ -49,7 +51,7 @@ def month_steps(days: IntArray, follows: BoolArray, length: int) -> FloatArray:
     units = np.cumsum(~follows)
 
     def total(values: FloatArray | BoolArray) -> FloatArray:
-        return np.bincount(units, np.where(follows, values, 0))
+        return np.asarray(np.bincount(units, np.where(follows, values, 0)), np.float64)
 
     is_even = total(np.isnan(elapsed)) == 0
     is_weeks = total(gaps % 7 != 0) == 0
@@ -82,6 +84,10 @@ def anchored_days(day: IntArray, ahead: IntArray, anchor: Anchor) -> IntArray:
         return np.busday_offset(dates.as_dates(first), 0, "forward").view(np.int64)
     if anchor == "last weekday":
         return np.busday_offset(dates.as_dates(last), 0, "backward").view(np.int64)
+    if anchor == "nth weekday":  # as the third Friday
+        return np.minimum(
+            first + (day - first) % 7 + 7 * (into_month // 7), last - (last - day) % 7
+        )
     if anchor == "last day":
         return last
     if anchor == "unknown":
@@ -93,8 +99,9 @@ def learn_anchor(days: IntArray) -> Anchor:
     """The rule that gives most of the latest stamps; holidays move a few."""
     days = days[-36:]
     months = dates.month_of(days)
-    if days.size > 3 and not np.ptp(dates.weekday_of(days)):
-        return "whole weeks"
-    rules: tuple[Anchor, ...] = ("last day", "same day", "first weekday", "last weekday")
     ahead = months - months[-1]
+    if days.size > 3 and not np.ptp(dates.weekday_of(days)):
+        is_nth = (anchored_days(days[-1:], ahead, "nth weekday") == days).all()
+        return "nth weekday" if is_nth else "whole weeks"
+    rules: tuple[Anchor, ...] = ("last day", "same day", "first weekday", "last weekday")
     return max(rules, key=lambda rule: int(np.sum(anchored_days(days[-1:], ahead, rule) == days)))

@@ -171,7 +171,9 @@ def dates_of_numbers(column: Column, like: Frequency | None = None) -> Column | 
         return None
     present = ~column.missing()
     distinct, positions = rank_values(column.values[present])
-    if not distinct.size or (days := days_of_numbers(distinct, like)) is None:
+    if not distinct.size or np.isinf(distinct[-1]):
+        return None
+    if (days := days_of_numbers(distinct, like)) is None:
         return None
     values = np.full(present.size, "NaT", "datetime64[D]")
     values[present] = dates.as_dates(days)[positions]

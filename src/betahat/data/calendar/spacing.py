@@ -32,6 +32,8 @@ def infer_frequency(time: Column, follows: BoolArray) -> Frequency:
     if time.kind != "date":
         return Frequency("number", _shortest(np.diff(time.values)[follows]))
     elapsed = np.diff(dates.microseconds(time.values))[follows]
+    if elapsed.min() < 1:
+        raise DataError(f"Some times are less than a microsecond apart. {_cure()}")
     if 2 * np.count_nonzero(elapsed < dates.DAY // 2) > elapsed.size:
         return Frequency("clock", _shortest(elapsed))
     days = dates.local_days(time)
