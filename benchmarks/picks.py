@@ -1,5 +1,7 @@
 """How much worse the model that `compare` recommends predicts than the best of its candidates."""
 
+import warnings
+
 import numpy as np
 
 import betahat as bh
@@ -46,13 +48,13 @@ def true_errors(comparison, new):
     return errors
 
 
-def run(seed=1):
+def run():
     for index, signal in enumerate(SIGNALS):
         cells = []
         for rows, count in SIZES.items():
             losses, means = [], 0
             for trial in range(count):
-                data, new = draw(signal, rows, np.random.default_rng([seed, index, rows, trial]))
+                data, new = draw(signal, rows, np.random.default_rng([1, index, rows, trial]))
                 comparison = bh.compare("y ~ .", data, n_jobs=1)
                 errors = true_errors(comparison, new)
                 losses.append(errors[comparison.recommended] / min(errors.values()) - 1)
@@ -60,3 +62,8 @@ def run(seed=1):
             cell = f"{np.mean(losses):.1%}"
             cells.append(f"{cell}, the mean in {means} of {count}" if signal == "Noise" else cell)
         yield f"| {signal} | {' | '.join(cells)} |"
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    print(HEADER, *run(), sep="\n")

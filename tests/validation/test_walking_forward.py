@@ -60,9 +60,9 @@ def require_no_look_ahead(formula, models):
     )
     assert not short.failures
     for name in short.leaderboard.model:
-        earlier = short[name].out_of_fold
+        earlier = short[name].table
         assert len(earlier) == 40
-        close(long[name].out_of_fold.loc[earlier.index], earlier, 1e-9, 1e-12)
+        close(long[name].table.loc[earlier.index], earlier, 1e-9, 1e-12)
         close(long[name].folds[:2], short[name].folds, 1e-9, 1e-12)
 
 
@@ -114,7 +114,7 @@ def test_the_gap_follows_both_sides_of_the_formula(formula, options, gap):
     first = np.flatnonzero(np.isfinite(result.predictions))[0]
     known = whole.rows <= first - gap
     slopes = np.linalg.lstsq(matrix[known], outcome[known], rcond=None)[0]
-    close(result.out_of_fold.prediction, matrix[whole.rows >= first] @ slopes)
+    close(result.table.prediction, matrix[whole.rows >= first] @ slopes)
 
 
 def test_every_model_of_a_comparison_gets_the_longest_gap():
@@ -180,7 +180,7 @@ def test_a_random_walk_is_best_forecast_by_no_change(formula, ahead, tmp_path):
     assert (race.benchmark, race.recommended) == ("no change", "no change")
     assert "better than no change" in " ".join(str(race).split())
     latest = data.y if ahead else data.y.shift(1)
-    tested = race["no change"].out_of_fold
+    tested = race["no change"].table
     close(tested.prediction, latest[tested.index])
     race.best.save(tmp_path / "m.bh")
     interval = bh.load(tmp_path / "m.bh").predict_interval(data)
@@ -194,7 +194,7 @@ def test_a_seasonal_outcome_is_compared_with_its_last_season():
     data = monthly(9 * np.sin((np.arange(120) % 12) ** 2) + wave(120).e)
     race = bh.compare("lead(y, 2) ~ x", data, ["ols"], time="month")
     assert race.recommended == "no change from last season"
-    tested = race[race.recommended].out_of_fold
+    tested = race[race.recommended].table
     close(tested.prediction, data.y.shift(10)[tested.index])
 
 
@@ -202,7 +202,7 @@ def test_no_change_keeps_within_units_and_bridges_gaps():
     panel = wave(60).assign(firm=lambda d: d.i // 20, t=lambda d: d.i % 20)
     panel = panel[(panel.i != 35) & ((panel.firm < 2) | (panel.t >= 18))]
     panel = panel.assign(y=panel.y.mask(panel.i == 15))
-    tested = bh.compare("y ~ x", panel, ["ols"], time="t", unit="firm")["no change"].out_of_fold
+    tested = bh.compare("y ~ x", panel, ["ols"], time="t", unit="firm")["no change"].table
     assert list(tested.columns) == ["t", "firm", "outcome", "prediction", "residual"]
     close(tested[["t", "firm", "outcome"]], panel.loc[tested.index, ["t", "firm", "y"]])
     close(tested.prediction[[14, 16, 36, 59]], panel.y[[13, 14, 34, 58]])

@@ -23,7 +23,7 @@ from betahat.formula.encoding import Encoded, Rows, evaluator_for
 from betahat.formula.fit_stats import FitStats, error_sums, stats_of
 from betahat.formula.grammar import parse
 from betahat.formula.lazy_rows import by_parts
-from betahat.formula.new_rows import NewRows
+from betahat.formula.new_rows import NewRows, columns_read
 from betahat.formula.original_units import Inverse
 from betahat.formula.ranges import outside_ranges, training_ranges, warn_if_far_outside
 from betahat.formula.roles import GIVEN, Roles, Vector, read_roles
@@ -233,6 +233,7 @@ class Model(Plottable, ABC):
     def fitted(self) -> FloatArray:
         """The fitted value of each row used, on the scale of the formula's left side."""
         design = self.training_design()
+        design.table.warn_if_unordered()
         fitted = self.predict_held_out(design.encoded, design.selection.positions)
         if design.encoded.offset is not None:
             fitted += design.selection.take(design.encoded.offset)
@@ -242,12 +243,14 @@ class Model(Plottable, ABC):
     def residuals(self) -> FloatArray:
         """Outcome less fitted value, not weighted."""
         design = self.training_design()
+        design.table.warn_if_unordered()
         return design.selection.in_input_order(self.residuals_of(design))
 
     def labelled_rows(self, data: Data) -> tuple[Encoded, IntArray, FloatArray]:
         """Of a test set, the rows that can be predicted and have an outcome, and that outcome."""
-        new = NewRows.of(self.blueprint, data, self.keeps_missing)
         node = parse(self.blueprint.response)
+        table = as_table(data, [*node.column_names(), *columns_read(self.blueprint)])
+        new = NewRows.of(self.blueprint, table, self.keeps_missing)
         evaluator = evaluator_for(self.blueprint, new.table)
         usable = np.zeros(new.table.n_rows, bool)
         usable[new.rows] = True
@@ -302,7 +305,7 @@ class Model(Plottable, ABC):
         """
         if not self.sample.checksums:  # it was fitted in parts
             return self._with_stream(data)
-        table = as_table(data)
+        table = as_table(data, [*self.sample.checksums, *filter(None, self.sample.roles.columns)])
         if table.n_rows != self.sample.n_input:
             raise DataError(
                 f"The model was fitted on a table of {self.sample.n_input:,} rows, and this one "

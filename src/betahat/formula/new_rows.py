@@ -14,6 +14,14 @@ from betahat.formula.encoding import Encoded, Rows, encode_new, evaluator_for
 from betahat.formula.timeline import is_over_time, reach_of
 
 
+def columns_read(blueprint: Blueprint) -> list[str]:
+    """Those that a prediction needs."""
+    names = [name for node in blueprint.inputs.values() for name in node.column_names()]
+    if blueprint.clock is not None:
+        names += filter(None, (blueprint.clock.time, blueprint.clock.unit))
+    return names
+
+
 def _without_history(blueprint: Blueprint, table: Table) -> dict[str, BoolArray]:
     """By term such as lag(x), the rows for which the table lacks the other periods' rows."""
     evaluator = evaluator_for(blueprint, table)
@@ -38,7 +46,7 @@ class NewRows:
     @classmethod
     def of(cls, blueprint: Blueprint, data: Data, keeps_missing: bool = False) -> "NewRows":
         """`keeps_missing` is for a model that can predict a row that lacks a predictor."""
-        table = as_table(data)
+        table = as_table(data, columns_read(blueprint))
         with naming_rows(table.row_names):
             encoded, unusable = encode_new(blueprint, table, keeps_missing=keeps_missing)
         without_history = _without_history(blueprint, table)

@@ -94,7 +94,7 @@ class CrossValidation(Plottable):
         return spread
 
     @property
-    def out_of_fold(self) -> Frame:
+    def table(self) -> Frame:
         """For each tested row: its time, unit and group, then outcome, prediction and residual."""
         design, trial, roles = self.design, self.trial, self.design.roles
         rows = np.unique(design.selection.positions[trial.tested])

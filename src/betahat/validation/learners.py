@@ -11,7 +11,7 @@ import numpy as np
 
 from betahat.core.arrays import FloatArray, IntArray
 from betahat.core.errors import BetahatError, DataError, FormulaError, OptionError, counted
-from betahat.core.options import one_of
+from betahat.core.options import one_of, whole_number
 from betahat.data.table import Data
 from betahat.formula.assembly import assemble, build_design
 from betahat.formula.design import Design
@@ -291,10 +291,10 @@ def design_and_learner(
         if isinstance(learner, Fitted):
             roles = with_fitted_roles(rows, [learner])
             return shared_design(formula, data, [learner], roles, n_jobs), learner
-        keep_missing = learner.routes_missing
-        return build_design(
-            formula, data, keep_missing=keep_missing, n_jobs=n_jobs, **rows
-        ), learner
+        design = build_design(
+            formula, data, keep_missing=learner.routes_missing, n_jobs=n_jobs, **rows
+        )
+        return design, learner
     horizon = rows.pop("horizon", None)
     if model is not None or any(value is not None for value in rows.values()):
         raise OptionError(
@@ -305,8 +305,10 @@ def design_and_learner(
     if learner.knows_its_groups:
         roles = replace(roles, names=replace(roles.names, cluster=()), cluster=())
     if horizon is not None:  # most models take none of their own
-        stated = read_roles(
-            design.table, time=roles.names.time or None, horizon=horizon
-        ).names.horizon
+        if roles.time is None:
+            raise OptionError(
+                "A horizon counts periods, and the model has no time. Fit it with one."
+            )
+        stated = whole_number("horizon", horizon, 1)
         roles = replace(roles, names=replace(roles.names, horizon=stated))
     return design if roles is design.roles else design.with_roles(roles), learner
