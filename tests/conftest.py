@@ -4,10 +4,6 @@ from support import wave
 from betahat.cli import main
 
 
-def pytest_configure(config):
-    config.addinivalue_line("filterwarnings", "ignore:The prediction lacks")
-
-
 @pytest.fixture
 def run(capsys, tmp_path, monkeypatch):
     """Run the command in a folder that holds wave.csv; gives its exit code, output and errors."""

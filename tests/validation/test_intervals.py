@@ -103,6 +103,17 @@ def test_intervals_follow_an_sd_that_grows_with_a_skewed_predictor():
     close(np.mean(covered, axis=0), [0.95, 0.95], 0.025)
 
 
+def test_the_model_of_an_analysis_covers_where_the_sd_is_large():
+    rng = np.random.default_rng(0)
+    x = rng.uniform(0, 10, 21_000)
+    data = pd.DataFrame({"x": x, "y": x + (0.5 + x) * rng.normal(size=x.size)})
+    model, new = bh.analyze("y ~ x", data[:1000], compare=False).model, data[1000:]
+    interval = model.predict_interval(new)
+    close(new.y.between(interval.low, interval.high).groupby(new.x // 2).mean(), [0.95] * 5, 0.025)
+    few = bh.analyze("y ~ x", data[:12], compare=False).model
+    assert few.predict_interval(data[:3]).notna().all(axis=None)
+
+
 def test_a_row_is_not_judged_by_a_prediction_that_its_own_error_moved():
     rng = np.random.default_rng(0)
     data, new = (in_groups(np.arange(2000) % 2, np.zeros(2), rng) for _ in range(2))

@@ -14,6 +14,7 @@ from betahat.formula.assembly import build_design
 from betahat.formula.blueprint import Blueprint
 from betahat.formula.design import Design
 from betahat.formula.encoding import UNSEEN_CODE, Encoded, Rows, part_of
+from betahat.formula.magnitudes import require_squarable
 from betahat.formula.model import FlexibleModel, attached
 from betahat.formula.roles import Vector
 from betahat.neighbors.search import Neighborhood
@@ -167,6 +168,11 @@ def _locate(design: Design, settings: KnnSettings) -> tuple[Space, FloatArray, N
             f" {max(widths):,} of them for {widest}. Remove it, or use a forest."
         )
     axes = _coordinates(design.encoded, design.selection.rows(slice(None)), design.n_rows)
+    require_squarable(blueprint.response, design.outcome())
+    for variable, own in zip(
+        blueprint.variables, np.split(axes, np.cumsum(widths)[:-1]), strict=True
+    ):
+        require_squarable(variable.name, own)
     is_number = np.repeat([variable.kind != "factor" for variable in blueprint.variables], widths)
     spaced = np.sort(axes[:, :: design.n_rows // 500 + 1], axis=1)
     centres = spaced[:, spaced.shape[1] // 2] * is_number  # a value, so that subtracting is exact
