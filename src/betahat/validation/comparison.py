@@ -27,15 +27,9 @@ from betahat.validation import forecasts
 from betahat.validation.cross_validation import CrossValidation
 from betahat.validation.field import Field
 from betahat.validation.gaps import mean_and_covariance, simultaneous_margins
-from betahat.validation.learners import (
-    MEAN,
-    NO_CHANGE,
-    Learner,
-    learners_of,
-    shared_design,
-    with_fitted_roles,
-)
+from betahat.validation.learners import MEAN, NO_CHANGE, Learner, learners_of
 from betahat.validation.on_workers import RemoteDesign
+from betahat.validation.shared_rows import shared_design, with_fitted_roles
 from betahat.validation.trials import Trial, attempt, run_trial
 
 BASELINE = MEAN

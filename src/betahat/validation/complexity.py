@@ -11,7 +11,8 @@ from betahat.core.errors import OptionError
 from betahat.data.table import Data
 from betahat.formula.design import Design
 from betahat.formula.grammar import parse
-from betahat.validation.learners import Learner, ModelOption, design_and_learner
+from betahat.validation.learners import Learner, ModelOption
+from betahat.validation.shared_rows import design_and_learner
 
 _USUAL_SETTING = {
     "ols": "degree",

@@ -16,7 +16,8 @@ from betahat.data.table import Data
 from betahat.formula.design import Design
 from betahat.formula.roles import GIVEN, Vector
 from betahat.resampling.folds import LeaveOneOut, Scheme, SchemeOption, choose_scheme, split
-from betahat.validation.learners import ModelOption, design_and_learner
+from betahat.validation.learners import ModelOption
+from betahat.validation.shared_rows import design_and_learner
 from betahat.validation.trials import Trial, leave_one_out_at_once, run_trial
 
 

@@ -18,7 +18,8 @@ from betahat.validation.complexity import sweep
 from betahat.validation.cross_validation import CrossValidation
 from betahat.validation.forecasts import squared_errors
 from betahat.validation.gaps import mean_and_covariance
-from betahat.validation.learners import ModelOption, design_and_learner
+from betahat.validation.learners import ModelOption
+from betahat.validation.shared_rows import design_and_learner
 from betahat.validation.trials import run_trial
 
 

@@ -1,6 +1,5 @@
 """The many ways to name a model, as one thing that can be fitted on a design."""
 
-import contextlib
 import functools
 import importlib
 from collections.abc import Callable, Mapping
@@ -10,10 +9,8 @@ from typing import Any
 import numpy as np
 
 from betahat.core.arrays import FloatArray, IntArray
-from betahat.core.errors import BetahatError, DataError, FormulaError, OptionError, counted
-from betahat.core.options import one_of, whole_number
-from betahat.data.table import Data
-from betahat.formula.assembly import assemble, build_design
+from betahat.core.errors import DataError, FormulaError, OptionError, counted
+from betahat.core.options import one_of
 from betahat.formula.design import Design
 from betahat.formula.model import Model
 from betahat.formula.outcomes import sides_of
@@ -81,7 +78,7 @@ class Learner:
     def required(self, design: Design) -> tuple[Node, ...]:
         """What a row must have for it to be fitted."""
         variables = self.terms(design).variables
-        return _over_time(variables) if design.keeps_missing else variables
+        return inputs_over_time(variables) if design.keeps_missing else variables
 
     def predict(self, model: Model, design: Design, part: IntArray) -> FloatArray:
         """Its model's predictions for rows of the design that the model's own was cut from."""
@@ -145,14 +142,14 @@ class Fitted(Learner):
         if not isinstance(self.model, IVModel):
             return own
         formula = f"{self.model.blueprint.response} ~ {self.model.instruments}"
-        names = [name for side in sides_of(formula) for name in side.column_names()]
+        names = tuple(name for side in sides_of(formula) for name in side.column_names())
         return (*own, *expand(formula, names, ()).variables)
 
     def terms(self, design: Design) -> Terms:
         return self.model.formula_terms()
 
     def required(self, design: Design) -> tuple[Node, ...]:
-        return _over_time(self.variables) if self.routes_missing else self.variables
+        return inputs_over_time(self.variables) if self.routes_missing else self.variables
 
     def roles(self) -> dict[str, Any]:
         """The columns that order and group its rows, as options of a validation."""
@@ -174,7 +171,8 @@ class Fitted(Learner):
         )
 
 
-def _over_time(variables: tuple[Node, ...]) -> tuple[Node, ...]:
+def inputs_over_time(variables: tuple[Node, ...]) -> tuple[Node, ...]:
+    """The calls such as lag(x) among their inputs."""
     return tuple(own for node in variables for own in inputs_of(node).values() if is_over_time(own))
 
 
@@ -245,70 +243,3 @@ def learners_of(options: Any) -> list[Learner]:
             replace(learner, name=f"{learner.name} #{repeats + 1}") if repeats else learner
         )
     return learners
-
-
-def with_fitted_roles(roles: dict[str, Any], learners: list[Learner]) -> dict[str, Any]:
-    """Where the caller names no time or group, those of the fitted models count."""
-    for learner in learners:
-        if isinstance(learner, Fitted):
-            roles = roles | {
-                role: value for role, value in learner.roles().items() if roles.get(role) is None
-            }
-    return roles
-
-
-def shared_design(
-    formula: str, data: Data, learners: list[Learner], roles: dict[str, Any], n_jobs: int | None
-) -> Design:
-    """On the rows that all the models can take. If one is a tree, those may lack a predictor."""
-    keep_missing = any(learner.routes_missing for learner in learners)
-    design = build_design(formula, data, keep_missing=keep_missing, n_jobs=n_jobs, **roles)
-
-    def rows_with(nodes: tuple[Node, ...]) -> Design:
-        terms = replace(design.terms, text="", variables=tuple(dict.fromkeys(nodes)), terms=())
-        return assemble(terms, design.table, design.roles, n_jobs, False)
-
-    required = _over_time(design.terms.variables) if keep_missing else design.terms.variables
-    n_met = 0 if keep_missing else len(required)
-    for learner in learners:
-        if learner.formula is not None:
-            with contextlib.suppress(BetahatError):  # its trial will give the reason
-                rows_with(own := learner.required(design))
-                required += own
-    if len(required) == n_met:
-        return design
-    return build_design(formula, rows_with(required), keep_missing=keep_missing)
-
-
-def design_and_learner(
-    formula: Any, data: Data, model: ModelOption, **rows: Any
-) -> tuple[Design, Learner]:
-    """For the calls that take either a formula, data and a model, or one fitted model."""
-    rows["cluster"] = rows.pop("group")
-    if not isinstance(formula, Model):
-        learner = learner_of("ols" if model is None else model)
-        n_jobs = rows.pop("n_jobs", None)
-        if isinstance(learner, Fitted):
-            roles = with_fitted_roles(rows, [learner])
-            return shared_design(formula, data, [learner], roles, n_jobs), learner
-        design = build_design(
-            formula, data, keep_missing=learner.routes_missing, n_jobs=n_jobs, **rows
-        )
-        return design, learner
-    horizon = rows.pop("horizon", None)
-    if model is not None or any(value is not None for value in rows.values()):
-        raise OptionError(
-            "A fitted model brings its own options and rows. Pass it alone, or pass a formula."
-        )
-    design = formula.training_design(data)
-    learner, roles = Fitted.of(formula.with_rows(design), None), design.roles
-    if learner.knows_its_groups:
-        roles = replace(roles, names=replace(roles.names, cluster=()), cluster=())
-    if horizon is not None:  # most models take none of their own
-        if roles.time is None:
-            raise OptionError(
-                "A horizon counts periods, and the model has no time. Fit it with one."
-            )
-        stated = whole_number("horizon", horizon, 1)
-        roles = replace(roles, names=replace(roles.names, horizon=stated))
-    return design if roles is design.roles else design.with_roles(roles), learner

@@ -18,7 +18,8 @@ from betahat.formula.selection import Sample
 from betahat.formula.terms import expand
 from betahat.resampling.folds import Fold, Scheme, SchemeOption, choose_scheme, split
 from betahat.validation.field import Field
-from betahat.validation.learners import Fitted, Learner, shared_design
+from betahat.validation.learners import Fitted, Learner
+from betahat.validation.shared_rows import shared_design
 from betahat.validation.trials import FoldResult, Trial, attempt, run_fold
 
 _COPIES_FOR_A_FIT = 2  # of the table, roughly, in the working memory of the hungriest models
