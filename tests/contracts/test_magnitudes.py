@@ -20,7 +20,7 @@ TREES = {
     "forest": partial(bh.forest, n_estimators=10),
     "boost": partial(bh.boost, n_estimators=10),
 }
-MODELS = PENALIZED | TREES
+MODELS = PENALIZED | TREES | {"knn": bh.knn}
 
 
 def scaled(name, unit):

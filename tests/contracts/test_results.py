@@ -50,6 +50,7 @@ RESULTS = {
     "cross_validate": lambda: bh.cross_validate(FORMULA, DATA),
     "compare": lambda: bh.compare(FORMULA, DATA, [LinearRegression(), "knn"]),
     "foreign": lambda: made("compare").best,
+    "no_change": lambda: bh.compare("i ~ lag(x)", DATA.assign(t=DATA.i), ["ols"], time="t").best,
     "validation_curve": lambda: bh.validation_curve("y ~ x", DATA),
     "learning_curve": lambda: bh.learning_curve("y ~ x", DATA),
     "fitted_curves": lambda: bh.fitted_curves("y ~ x", DATA, "knn", values=[1, 5]),

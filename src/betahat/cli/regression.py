@@ -15,7 +15,7 @@ from betahat.core.errors import OptionError
 
 MODELS = ("ols", "iv", "ridge", "lasso", "elastic_net", "knn", "tree", "bagging", "forest", "boost")
 horizon = option(
-    "--horizon", type=int, help="For an outcome made elsewhere, how many periods it spans."
+    "--horizon", type=int, help="How many later periods the outcome column was made from."
 )
 
 

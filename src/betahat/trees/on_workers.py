@@ -7,6 +7,7 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
+from betahat.core.caller import is_command
 from betahat.core.errors import DataError
 from betahat.data.sources.cluster import Cluster
 from betahat.formula.design import Design
@@ -120,10 +121,11 @@ def on_copies(
 ) -> list[T]:
     """`work` for each item, on a worker that has all the rows as `assemble` gives them."""
     threads = cluster.threads(rows.n_jobs)
+    sample = "fit a sample of them" if is_command() else "pass frame.sample(frac=...)"
     cluster.require_room(
         coder.n_rows * (6 * len(coder.features) + _BYTES_PER_ROW * (1 + threads)),
         "A forest, whose every tree draws from all the rows,",
-        "Use boost, which shares the rows out, or pass frame.sample(frac=...).",
+        f"Use boost, which shares the rows out, or {sample}.",
     )
     whole = cluster.client.submit(
         functools.partial(_assembled, assemble, coder, threads),

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from betahat.core.arrays import FloatArray, IntArray
+from betahat.core.caller import option
 from betahat.core.errors import OptionError
 from betahat.core.jit import compile_for
 from betahat.core.options import flag, number_in, strict_options
@@ -130,7 +131,9 @@ def tree(
     if ccp_alpha is not None:
         ccp_alpha = number_in("ccp_alpha", ccp_alpha, 0, ends="[)")
         if prune is not None:
-            raise OptionError("ccp_alpha= already says how far to prune. Remove it, or prune=.")
+            raise OptionError(
+                f"{option('ccp_alpha')} already says how far to prune. Remove it, or {option('prune')}."
+            )
     validates = limits == Limits() and ccp_alpha is None if prune is None else flag("prune", prune)
     return fit_tree(design, TreeSettings(limits, validates, ccp_alpha, random_state))
 

@@ -1,5 +1,7 @@
 """The page's figures as SVG: the same bytes on every run, whatever the program's own style."""
 
+# mypy: allow-untyped-calls
+
 import io
 import unicodedata
 from collections.abc import Callable
@@ -30,7 +32,7 @@ class _Renderer(RendererSVG):
 
     def _draw_text_as_path(self, *arguments: Any) -> None:
         """Text stays text, so the browser's fonts cover any script."""
-        self._draw_text_as_text(*arguments)  # type: ignore[attr-defined]
+        self._draw_text_as_text(*arguments)
 
     def get_text_width_height_descent(self, s: str, prop: Any, ismath: Any) -> Any:
         """Letters that our font lacks are measured by stand-ins, as they would cause a warning."""
