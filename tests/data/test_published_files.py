@@ -537,6 +537,11 @@ def test_a_name_that_differs_only_in_case(run):
     assert "no column 'ab'" in refusal("y ~ ab", write("y,Ab,AB\n1,2,3\n2,5,1\n4,4,8\n"))
 
 
+def test_a_constant_is_not_taken_for_a_column():
+    wave().assign(PI=lambda d: d.z).to_csv("a.csv")
+    close(column(bh.ols("y ~ I(x * pi)", "a.csv")), column(bh.ols("y ~ I(x * pi)", wave())))
+
+
 def pivoted(**options):
     data = wave().assign(k=lambda d: d.i % 8, x=lambda d: d.x + 2, y=lambda d: d.y + 9)
     return data.pivot_table(["x", "y"], "k", aggfunc="sum", margins=True, **options)

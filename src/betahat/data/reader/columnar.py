@@ -58,7 +58,7 @@ def read_json_lines(stream: BinaryIO, options: ReadOptions, source: str) -> Cont
     """JSON has no dates, and a column with one "NA" in it arrives as text."""
     raw = stream.read().removeprefix(b"\xef\xbb\xbf")
     frame = pl.read_ndjson(raw, infer_schema_length=None).with_columns(tidied(pl.col(pl.String)))
-    respelt = {}
+    respelt: dict[str, str] = {}
     for text in filter(may_be_misread, frame.select(pl.col(pl.String))):
         numbers = pl.read_ndjson(raw, schema={text.name: pl.Float64}, ignore_errors=True)
         column, usual = without_points(text, numbers.to_series().is_not_null())

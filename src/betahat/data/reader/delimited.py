@@ -250,6 +250,7 @@ def read_delimited(stream: BinaryIO, options: ReadOptions, source: str) -> Conte
             f"{with_option('separator', ';')}; or give the line of the names, as in "
             f"{with_option('header', 3)}."
         ) from error
-    contents = table_in(grid, lines_of(grid, above + 1), options)
+    quoted = grid if '"' in text else grid[:, :1]
+    contents = table_in(grid, lines_of(quoted, above + 1), options)
     contents.remarks += filter(None, [section.remark])
     return interpret_cells(contents, options, layout.separator)

@@ -10,6 +10,7 @@ from betahat.data.names import is_unnamed
 from betahat.data.reader.contents import Contents
 
 _NAME = re.compile(r"`([^`]+)`|\"[^\"]*\"|'[^']*'|(?<![\w.])([^\W\d][\w.]*+)(?!\s*(?:\(|=[^=]))")
+_CONSTANTS = ("T", "F", "TRUE", "FALSE", "NA", "Inf", "pi")
 _WORDS_FOR_TIME = ("date", "time", "day", "month", "year")
 
 
@@ -18,10 +19,11 @@ def names_in(arguments: Iterable[str]) -> tuple[str, ...]:
     names = []
     for text in arguments:
         if "~" in text or "(" in text:
-            names += [quoted or bare for quoted, bare in _NAME.findall(text) if quoted or bare]
+            words = _NAME.findall(text)
+            names += [quoted or bare for quoted, bare in words if bare not in _CONSTANTS]
         elif not Path(text).parent.name:
             names.append(text)
-    return tuple(dict.fromkeys(names))
+    return tuple(dict.fromkeys(filter(None, names)))
 
 
 def _may_be_times(column: pl.Series) -> bool:
@@ -31,10 +33,9 @@ def _may_be_times(column: pl.Series) -> bool:
 
 def match_names(contents: Contents, wanted: tuple[str, ...]) -> None:
     """DATE answers to date, if no other column could; so does a first column of unnamed dates."""
-    for name in wanted:
+    present = set(contents.frame.columns)
+    for name in (name for name in wanted if name not in present and present):
         names = contents.frame.columns
-        if name in names or not names:
-            continue
         alike = [own for own in names if own.casefold() == name.casefold()]
         if not alike and name.lower() in _WORDS_FOR_TIME and _may_be_times(contents.frame[:, 0]):
             alike = names[:1]
