@@ -93,16 +93,16 @@ def is_spaced(lines: Sequence[str]) -> bool:
     """Whether spaces part the columns, and not the words or the thousands of a cell."""
     if _starts_with_header(lines):
         return True
+    last = [line for line in lines if line.strip() and not _is_comment(line)][-_JUDGED_LINES:]
+    if _are_delimited(last) or not any(SPACE in line for line in last):
+        return False
     if (first := _first_data_line(lines)) is None:
         return False
     data, place = _data_lines(lines, first), header_line(lines)
     header = re.sub(_QUOTED, "name", lines[place])
     if re.search(r"[\t;|,]", header if place < first else "".join(data)):
         return False
-    last = [line for line in lines if line.strip() and not _is_comment(line)][-_JUDGED_LINES:]
-    if _are_delimited(data) or _are_delimited(last):
-        return False
-    if _width(data) < 2:
+    if _are_delimited(data) or _width(data) < 2:
         return False
     if all("  " in line.strip() for line in data) or re.fullmatch(_QUOTED, lines[place].strip()):
         return True

@@ -7,7 +7,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import BinaryIO
 
@@ -233,8 +233,9 @@ def read_delimited(stream: BinaryIO, options: ReadOptions, source: str) -> Conte
     text = _decode(stream.read(), options.encoding, source)
     above = (options.header or 1) - 1
     _require_text(opening := opening_lines(islice(_lines(text), above, None)), options, source)
+    options = replace(options, separator=(separator := _separator(opening, options)))
     try:
-        section = chosen_section(_blocks(text, _separator(opening, options)), options, source)
+        section = chosen_section(_blocks(text, separator), options, source)
         above = section.start
         if section.stop is not None:
             text = text[: _offset(text, section.stop)]
