@@ -31,7 +31,7 @@ def offset_name(offset: datetime.timedelta) -> str:
 
 def zone_info(zone: str) -> datetime.tzinfo:
     if _OFFSET.fullmatch(zone):
-        return datetime.timezone(_fixed_offset(zone).item())
+        return datetime.timezone(_fixed_offset(zone).astype(datetime.timedelta))
     return zoneinfo.ZoneInfo(zone)
 
 
