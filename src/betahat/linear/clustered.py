@@ -17,7 +17,8 @@ from betahat.linear.corrected import CorrectedCovariance, SecondWay
 from betahat.linear.covariance import Covariance, TextbookCovariance
 from betahat.linear.error_choice import ErrorChoice, clusters_of
 from betahat.linear.jackknife import Jackknife, Way, jackknives
-from betahat.linear.scores import group_scores, periods_of
+from betahat.linear.scores import group_scores, period_totals, periods_of
+from betahat.linear.persistence import CommonShocks
 from betahat.linear.solve import Solution
 from betahat.linear.variability import quadratic_form
 
@@ -118,8 +119,9 @@ def df_resid(design: AnyDesign, solution: Solution) -> int:
 
 def _panel(design: AnyDesign, solution: Solution, units: Way, periods: Way) -> Covariance:
     by_unit, by_period, by_row = jackknives(design, solution, [units, periods, Way(design.n_rows)])
-    lagged = by_period.moves[:-1].T @ by_period.moves[1:]
-    second = SecondWay(by_period.estimator, by_row.estimator, lagged, design.timing.overlap)
+    totals = period_totals(design, solution)
+    shocks = CommonShocks.of(by_period.moves, totals, solution.rss, design.timing.overlap)
+    second = SecondWay(by_period.estimator, by_row.estimator, shocks)
     return corrected_jackknife(design, solution, by_unit, second)
 
 

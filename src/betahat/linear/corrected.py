@@ -9,30 +9,21 @@ import numpy as np
 from betahat.core.arrays import BoolArray, FloatArray, require_shapes
 from betahat.core.results import HypothesisTest, no_test
 from betahat.linear.covariance import Covariance, Reference
-from betahat.linear.persistence import mean_inflation
+from betahat.linear.persistence import CommonShocks
 from betahat.linear.variability import quadratic_form
 from betahat.linear.variance_estimator import VarianceEstimator
 
 
 @dataclass(frozen=True, eq=False)
 class SecondWay:
-    """What a second grouping adds: its variance beyond that of the cells that both groupings share.
-
-    Where its groups are periods, `lagged` holds the products of each one's move with the next's.
-    """
+    """What a second grouping adds: its variance beyond that of the cells that both groupings share."""
 
     groups: VarianceEstimator
     cells: VarianceEstimator
-    lagged: FloatArray | None = None
-    overlap: int = 0
+    shocks: CommonShocks | None = None  # where the groups are periods
 
     def inflation(self, contrasts: FloatArray) -> FloatArray:
-        """By how much the periods' shocks count for more because they persist."""
-        if self.lagged is None:
-            return np.ones(len(contrasts))
-        squares = np.maximum(quadratic_form(contrasts, self.groups.meat), 1e-300)
-        correlations = ((contrasts @ self.lagged) * contrasts).sum(axis=1) / squares
-        return mean_inflation(correlations, int(self.groups.most_df) + 1, self.overlap)
+        return np.ones(len(contrasts)) if self.shocks is None else self.shocks.inflation(contrasts)
 
     def excess(self, contrasts: FloatArray) -> FloatArray:
         excess = np.nan_to_num(self.groups.variance(contrasts) - self.cells.variance(contrasts))
@@ -114,8 +105,9 @@ class CorrectedCovariance(Covariance):
         if self.second is not None:
             self.second.groups.validate(rank)
             self.second.cells.validate(rank)
-            if self.second.lagged is not None:
-                require_shapes((self.second.lagged, (rank, rank)))
+            if shocks := self.second.shocks:
+                matrices = (*vars(shocks.scores).values(), *vars(shocks.regressors).values())
+                require_shapes(*((matrix, (rank, rank)) for matrix in matrices))
 
 
 def _satterthwaite(

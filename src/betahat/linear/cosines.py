@@ -30,6 +30,8 @@ from betahat.linear.variance_estimator import VarianceEstimator
 _MOST_BINS, _FEWEST_BINS = 512, 16
 _MOST_BIN_VALUES = 8_000_000
 _ENOUGH_COSINES = 64  # more would narrow an interval by under 2%, and allow for less persistence
+_FEWEST_COSINES = 7
+_REFERENCE_SHARE = 0.03
 Pass = Callable[[Callable[[FloatArray, int], Any]], Any]
 """Runs work on each run of rows, given its first row's number, and adds up the results in order."""
 
@@ -116,7 +118,8 @@ def _estimator(
     size = -(-n_rows // int(np.clip(_MOST_BIN_VALUES // width**2, _FEWEST_BINS, _MOST_BINS)))
     sums = BinSums.joined(each(Binning(n_rows, size, autocorrelations[:size]).of).whole)
     n_bins = len(sums.scores)
-    count = min(cosine_count(n_rows), max(_ENOUGH_COSINES, 2 * rank), n_bins // 2)
+    count = max(cosine_count(n_rows), min(_FEWEST_COSINES, n_rows // 4))
+    count = min(count, max(_ENOUGH_COSINES, 2 * rank), n_bins // 2)
     angles = np.outer(np.arange(n_bins) + 0.5, np.arange(1, count + 1)) * (np.pi / n_bins)
     cosines = np.cos(angles) * np.sqrt(2 / count)
 
@@ -127,10 +130,12 @@ def _estimator(
     shared = np.tensordot(cosines.T, with_effects, 1) - fitted @ actual / 2
     exact = CosineVariability(cosines, sums.totals, sums.covariances, between, fitted, shared)
     waves = cosines.T @ sums.scores[:, :rank]
-    expected = exact.expected()[:rank, :rank]
-    return VarianceEstimator(
-        waves.T @ waves, expected, actual[:rank, :rank], directions, float(count), exact=exact
-    )
+    # The residuals of a short event hardly show its variance, so the reference has a small say.
+    error_variance = rss / max(n_rows - actual.trace(), 1.0)
+    actual = actual[:rank, :rank]
+    meat = waves.T @ waves + _REFERENCE_SHARE * error_variance * actual
+    expected = exact.expected()[:rank, :rank] + _REFERENCE_SHARE * actual
+    return VarianceEstimator(meat, expected, actual, directions, float(count), exact=exact)
 
 
 def _on_part(
@@ -160,7 +165,7 @@ def cosine_estimator(design: AnyDesign, solution: Solution) -> VarianceEstimator
         solution.directions,
         design.timing.overlap,
     )
-    if dummies is not None:
+    if dummies is not None or estimator.actual is None:
         return estimator
     return replace(estimator, actual=estimator.actual / (1 - design.crossing_share(None)))
 

@@ -121,12 +121,12 @@ class _Part:
         estimator = VarianceEstimator(
             meat,
             expected,
-            np.eye(rank) / kept,
+            None if kept == 1 else np.eye(rank) / kept,
             self.solution.directions,
             float(min(count - 1, n_rows - rank)),
             None
             if keeps_gains
-            else Landmarks.of(places, squares + exact.squares(places), expected),
+            else Landmarks.of(self.solution.directions, squares + exact.squares(places), expected),
             exact if keeps_gains else None,
         )
         directions = np.concatenate(blind)

@@ -78,22 +78,65 @@ def _ar_within_sum(lag_one: float, length: int) -> float:
 
 
 @functools.lru_cache(maxsize=64)
-def _inflation_table(periods: int, overlap: int) -> tuple[FloatArray, FloatArray]:
-    """For rising persistence: the sample autocorrelation to expect, and the inflation."""
+def _table(periods: int, overlap: int) -> tuple[FloatArray, FloatArray, FloatArray]:
+    """For rising autocorrelations: what a sample shows of each, and how it inflates a mean's variance."""
+    rhos = 1 - np.geomspace(1, 2 / (periods * (overlap + 1) + 2), 40)
     observed, inflations = [], []
-    for rho in 1 - np.geomspace(1, 2 / (periods * (overlap + 1) + 2), 40):
+    for rho in rhos:
         correlations = Persistence(float(rho), overlap).autocorrelations(periods)
         lags = np.arange(1, correlations.size)
         of_mean = 1 + 2 * (1 - lags / periods) @ correlations[1:]
         observed.append((periods * rho - of_mean) / (periods - of_mean) - 2 * rho / periods)
         inflations.append(of_mean * (periods - 1) / (periods - of_mean))
-    return np.maximum.accumulate(observed), np.array(inflations)
+    return rhos, np.maximum.accumulate(observed), np.array(inflations)
 
 
-def mean_inflation(observed: FloatArray, periods: int, overlap: int) -> FloatArray:
-    """The variance of a series' mean over its usual estimate, given its first autocorrelation."""
-    if periods < 4:
-        return np.ones(observed.size)
-    # Unless an overlap foretells it, an autocorrelation within its own noise is not acted on.
-    noise = 0.0 if overlap else 0.5 / np.sqrt(periods) * (1 - np.square(observed))
-    return np.interp(observed - noise, *_inflation_table(periods, overlap))
+@dataclass(frozen=True, eq=False)
+class Autocorrelation:
+    """The first autocorrelation of any combination of several series."""
+
+    squares: FloatArray
+    lagged: FloatArray
+
+    @classmethod
+    def of(cls, series: FloatArray) -> "Autocorrelation":
+        """`series` has a row for each period."""
+        centred = series - series.mean(axis=0)
+        return cls(centred.T @ centred, centred[:-1].T @ centred[1:])
+
+    def along(self, contrasts: FloatArray, floor: float = 0.0) -> FloatArray:
+        """Zero where a combination of unit length has no more than `floor` as its sum of squares."""
+        squares, lagged = (((contrasts @ own) * contrasts).sum(axis=1) for own in vars(self).values())
+        varies = squares > floor * np.square(contrasts).sum(axis=1)
+        return np.divide(lagged, squares, out=np.zeros(squares.size), where=varies)
+
+
+@dataclass(frozen=True, eq=False)
+class CommonShocks:
+    """How the shocks that a panel's units share persist from one period to the next."""
+
+    scores: Autocorrelation
+    regressors: Autocorrelation
+    residuals: float
+    periods: int
+    overlap: int
+
+    @classmethod
+    def of(cls, scores: FloatArray, totals: FloatArray, rss: float, overlap: int) -> "CommonShocks":
+        """From each period's sums: of the scores; and of the orthonormal columns and the residuals."""
+        residuals = Autocorrelation.of(totals[:, -1:]).along(np.ones((1, 1)), _NEGLIGIBLE * rss)
+        regressors = Autocorrelation.of(totals[:, :-1])
+        return cls(Autocorrelation.of(scores), regressors, float(residuals[0]), len(scores), overlap)
+
+    def inflation(self, contrasts: FloatArray) -> FloatArray:
+        """By how much they count for more than independent shocks would."""
+        if self.periods < 4:
+            return np.ones(len(contrasts))
+        rhos, expected, inflations = _table(self.periods, self.overlap)
+        observed = self.scores.along(contrasts)
+        if not self.overlap:  # unless that foretells it, what lies within its own noise is ignored
+            observed -= (1 - np.square(observed)) / np.sqrt(self.periods)
+        # Where the periods' means drive the scores, the product of their own is the surer estimate.
+        of_regressor = np.interp(self.regressors.along(contrasts, _NEGLIGIBLE), expected, rhos)
+        product = of_regressor * np.interp(self.residuals, expected, rhos)
+        return np.interp(np.maximum(np.interp(observed, expected, rhos), product), rhos, inflations)

@@ -54,6 +54,20 @@ def periods_of(part: Design) -> Groups:
     return part.selection.periods
 
 
+def period_totals(design: AnyDesign, solution: Solution) -> FloatArray:
+    """For each period, the sums of q and last of the residuals."""
+
+    def of_part(part: Design) -> FloatArray:
+        periods = periods_of(part)
+
+        def of_block(block: FloatArray, span: slice) -> FloatArray:
+            return np.array([np.bincount(periods.codes[span], row, periods.count) for row in block])
+
+        return functools.reduce(add, part.map_blocks(of_block, solution.shift))
+
+    return (solution.orthonormal_map @ design.summed(of_part)).T
+
+
 @dataclass(frozen=True, eq=False)
 class RowSums:
     """Sums over the rows of low leverage, and blocks of the others' q and residuals."""

@@ -85,8 +85,8 @@ class Tensor:
 class Landmarks:
     """The variability of a wide design: exact at some contrasts, and interpolated between them."""
 
-    directions: FloatArray  # of unit length
-    inverse_df: FloatArray
+    directions: FloatArray  # of the coefficients, of unit length
+    inverse_df: FloatArray  # at each of the `places`
     expected: FloatArray
 
     @staticmethod
@@ -95,13 +95,13 @@ class Landmarks:
         return np.vstack([directions, np.eye(len(directions))])
 
     @classmethod
-    def of(cls, places: FloatArray, squares: FloatArray, expected: FloatArray) -> "Landmarks":
-        means = np.maximum(quadratic_form(places, expected), NO_INFORMATION)
-        return cls(places, np.minimum(squares / np.square(means), 1.0), expected)
+    def of(cls, directions: FloatArray, squares: FloatArray, expected: FloatArray) -> "Landmarks":
+        means = np.maximum(quadratic_form(cls.places(directions), expected), NO_INFORMATION)
+        return cls(directions, np.minimum(squares / np.square(means), 1.0), expected)
 
     def squares(self, contrasts: FloatArray) -> FloatArray:
         lengths = np.maximum(np.square(contrasts).sum(axis=1, keepdims=True), 1e-300)
-        nearness = np.square(contrasts @ self.directions.T) / lengths + 1e-30
+        nearness = np.square(np.hstack([contrasts @ self.directions.T, contrasts])) / lengths + 1e-30
         weights = nearness / (np.square(1 - nearness) + 1e-24)  # Shepard's, by the angle
         inverse_df = weights @ self.inverse_df / weights.sum(axis=1)
         return inverse_df * np.square(quadratic_form(contrasts, self.expected))
@@ -110,6 +110,5 @@ class Landmarks:
         return joint_from_squares(self.squares(contrasts))
 
     def validate(self, rank: int) -> None:
-        require_shapes(
-            (self.directions, (self.inverse_df.size, rank)), (self.expected, (rank, rank))
-        )
+        matrices = ((matrix, (rank, rank)) for matrix in (self.directions, self.expected))
+        require_shapes(*matrices, (self.inverse_df, (2 * rank,)))

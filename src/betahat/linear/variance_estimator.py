@@ -28,7 +28,7 @@ class VarianceEstimator:
 
     meat: FloatArray
     expected: FloatArray  # the meat's mean under the reference
-    actual: FloatArray  # the covariance of the effects under the reference
+    actual: FloatArray | None  # the effects' covariance under the reference; None for the identity
     directions: FloatArray  # of the coefficients
     most_df: float
     summary: Tensor | Landmarks | None = None
@@ -42,7 +42,7 @@ class VarianceEstimator:
         if len(self.meat) <= MOST_TENSOR_RANK:
             return replace(self, summary=Tensor.of(self.exact, self.expected), exact=None)
         places = Landmarks.places(self.directions)
-        summary = Landmarks.of(places, self.exact.squares(places), self.expected)
+        summary = Landmarks.of(self.directions, self.exact.squares(places), self.expected)
         return replace(self, summary=summary, exact=None)
 
     @property
@@ -51,10 +51,13 @@ class VarianceEstimator:
         assert variability is not None
         return variability
 
+    def _times_actual(self, contrasts: FloatArray) -> FloatArray:
+        return contrasts if self.actual is None else contrasts @ self.actual
+
     def bias(self, contrasts: FloatArray) -> FloatArray:
         """What each variance averages over what it should; NaN where the residuals tell nothing."""
         expected = quadratic_form(contrasts, self.expected)
-        actual = quadratic_form(contrasts, self.actual)
+        actual = (self._times_actual(contrasts) * contrasts).sum(axis=1)
         ratio = np.divide(expected, actual, out=np.ones(len(contrasts)), where=actual > 0)
         return np.where(ratio > NO_INFORMATION, ratio, np.nan)
 
@@ -72,7 +75,7 @@ class VarianceEstimator:
         """Combinations of `basis` that are independent under the reference, and the bias of each."""
         from scipy.linalg import eigh
 
-        biases, combinations = eigh(basis @ self.expected @ basis.T, basis @ self.actual @ basis.T)
+        biases, combinations = eigh(basis @ self.expected @ basis.T, self._times_actual(basis) @ basis.T)
         return combinations.T, np.where(biases > NO_INFORMATION, biases, np.inf)
 
     def covariance(self, basis: FloatArray) -> FloatArray:
@@ -93,7 +96,7 @@ class VarianceEstimator:
 
     def validate(self, rank: int) -> None:
         matrices = (self.meat, self.expected, self.actual, self.directions)
-        require_shapes(*((matrix, (rank, rank)) for matrix in matrices))
+        require_shapes(*((matrix, (rank, rank)) for matrix in matrices if matrix is not None))
         if self.summary is None:
             raise ValueError("its degrees of freedom are missing")
         self.summary.validate(rank)

@@ -27,7 +27,7 @@ def strong_f(n_restrictions: int) -> float:
 
     Their bias, in standard errors, is up to (m - 1) / sqrt(m F) for m instruments.
     """
-    return max(40.0, 12.0 * (n_restrictions - 1) ** 2 / n_restrictions)
+    return max(40.0, 20.0 * (n_restrictions - 1) ** 2 / n_restrictions)
 
 
 class AcceptedValues(NamedTuple):

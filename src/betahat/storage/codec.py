@@ -34,7 +34,8 @@ def encode(value: Any, arrays: dict[str, Array]) -> Any:
         }
         return {"type": type(value).__name__} | fields
     if isinstance(value, np.ndarray):
-        arrays[key := f"array{len(arrays)}"] = value
+        key = next((key for key, known in arrays.items() if known is value), f"array{len(arrays)}")
+        arrays[key] = value
         return key
     if isinstance(value, dict):
         return [[key, encode(item, arrays)] for key, item in value.items()]
