@@ -487,6 +487,8 @@ def test_only_text_can_have_points_for_thousands():
 def test_a_ledger_saved_as_text():
     frame = bh.read(write("y,x\n940.05-,#DIV/0!\n12.5,3\n7,4\n"))
     assert frame.rows() == [(-940.05, None), (12.5, 3), (7, 4)]
+    classes = heard(write("age,dose\n50-,0.5-\n55-,1.5-\n60,2.5-\n"))[0]
+    assert (classes["age"][0], classes["dose"][0]) == ("50-", "0.5-")
 
 
 def test_days_that_a_spreadsheet_has_swapped():

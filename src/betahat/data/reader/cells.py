@@ -162,7 +162,7 @@ def _readings(text: pl.Series, options: ReadOptions, separator: str | None) -> _
     if re.match(r"[^\W\d]{1,2}[-_]?\d", first):  # an id
         return _Readings()
     opening = text.drop_nulls().head(_PROBE_ROWS)
-    if not _all_match(opening, r"\d|[Ii]nf") or _all_match(opening, r"^\("):
+    if not _all_match(opening, r"\d|[Ii]nf") or _all_match(opening, r"^\(|-$"):
         return _Readings()
     styles = number_styles(text.drop_nulls())
     if options.decimal:

@@ -32,7 +32,7 @@ class NumberStyle:
         digits = (
             bare.str.replace_all(_MINUSES, "-")
             .str.replace(r"^\s*\((.*)\)\s*$", "-$1")  # as accountants write a loss
-            .str.replace(r"^(.*\d[.,]\d+|[\d.,]{2,})-$", "-$1")  # and their programs
+            .str.replace(r"^(.*\d[.,]\d+)-$", "-$1")  # and their programs; 50- is a range
             .str.replace(r"^\s*([-+]?)\s*(.*?)\s*$", "$1$2")
             .str.replace_all(_SPACES, "_")
         )
