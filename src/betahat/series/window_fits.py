@@ -24,6 +24,7 @@ from betahat.series.window_bounds import Layout
 from betahat.series.window_errors import WindowErrors
 
 _WINDOWS_PER_TASK = 25_000
+_MOST_PREFIX_VALUES = 1_000_000  # keeping prefixes saves time, but an expanding window has no end
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,14 +68,18 @@ class CompleteRows:
 
 def _serial_room(width: int, longest: int, overlap: int) -> Serial:
     size, cuts = width * (width + 1) // 2, BLOCKS - 1
+    n_prefixes = min(longest, _MOST_PREFIX_VALUES // max(size, 1))
     return Serial(
         overlap,
         lag_suffixes=np.empty(size * (longest + 1)),
         lag_prefix=np.empty(size),
+        n_prefixes=n_prefixes,
+        prefixes=np.empty(n_prefixes * size),
         cut_prefixes=np.empty(cuts * size),
         cuts_reached=np.empty(cuts, np.int64),
         lag_products=np.zeros(size * LANES),
-        cut_moments=np.zeros(cuts * size * LANES),
+        partial_moments=np.zeros(cuts * LANES * size),
+        cut_moments=np.empty(size * LANES),
         origins=np.zeros(width * LANES),
         squares=np.zeros(width * LANES),
         cut_scores=np.empty(cuts * width * LANES),

@@ -54,6 +54,17 @@ def restart_serial(state: Windows, serial: Serial, start: int, pivot: int) -> No
 
 
 @step
+def extend_serial(state: Windows, serial: Serial, row: int, pivot: int) -> None:
+    """Once `row` has joined the prefix."""
+    add_lag_product(state, row, serial.lag_prefix, serial.lag_prefix)
+    size = state.width * (state.width + 1) // 2
+    if row - pivot < serial.n_prefixes:
+        kept = address(serial.prefixes, (row - pivot) * size)
+        for place in range(size):
+            kept[place] = state.prefix[place]
+
+
+@step
 def gather_serial(
     state: Windows, serial: Serial, lane: int, start: int, stop: int, pivot: int
 ) -> None:
@@ -68,18 +79,21 @@ def gather_serial(
     whole = address(state.suffixes, (pivot - start) * size)
     for cut in range(BLOCKS - 1):
         end = start + (cut + 1) * (stop - start) // BLOCKS
-        moments = address(serial.cut_moments, cut * size * LANES + lane)
+        moments = address(serial.partial_moments, (cut * LANES + lane) * size)
         if end <= pivot:
             rest = address(state.suffixes, (pivot - end) * size)
             for place in range(size):
-                moments[place * LANES] = whole[place] - rest[place]
+                moments[place] = whole[place] - rest[place]
             continue
-        prefix = address(serial.cut_prefixes, cut * size)
-        for row in range(serial.cuts_reached[cut], end):
-            add_row(state, row, prefix, prefix)
-        serial.cuts_reached[cut] = end
+        if end - pivot <= serial.n_prefixes:
+            prefix = address(serial.prefixes, (end - pivot - 1) * size)
+        else:
+            prefix = address(serial.cut_prefixes, cut * size)
+            for row in range(serial.cuts_reached[cut], end):
+                add_row(state, row, prefix, prefix)
+            serial.cuts_reached[cut] = end
         for place in range(size):
-            moments[place * LANES] = whole[place] + prefix[place]
+            moments[place] = whole[place] + prefix[place]
 
 
 @inlined
@@ -134,7 +148,10 @@ def _score_cuts(state: Windows, serial: Serial) -> None:
     """Each column's sum of products with the residuals, from the window's start to each cut."""
     last, size = state.width - 1, state.width * (state.width + 1) // 2
     for cut in range(BLOCKS - 1):
-        moments = address(serial.cut_moments, cut * size * LANES)
+        moments, by_lane = serial.cut_moments, address(serial.partial_moments, cut * LANES * size)
+        for place in range(size):  # one cut at a time, so that both layouts stay in cache
+            for lane in range(LANES):
+                moments[place * LANES + lane] = by_lane[lane * size + place]
         for first in range(last):
             score = address(serial.cut_scores, (cut * last + first) * LANES)
             for lane in range(LANES):

@@ -39,11 +39,14 @@ class Serial(NamedTuple):
     overlap: int
     lag_suffixes: Pointer
     lag_prefix: Pointer
-    cut_prefixes: Pointer  # for each cut between two blocks, the moments from the pivot to it
+    n_prefixes: int
+    prefixes: Pointer  # the moments from the pivot to each of that many rows
+    cut_prefixes: Pointer  # beyond those, to each cut between two blocks
     cuts_reached: Pointer
+    partial_moments: Pointer  # from a window's start to each cut; by cut, lane and then moment
     # The rest are in lanes.
     lag_products: Pointer
-    cut_moments: Pointer  # from the window's start to each cut
+    cut_moments: Pointer  # those of one cut
     origins: Pointer
     squares: Pointer  # each column's, about the origin
     cut_scores: Pointer

@@ -14,7 +14,7 @@ from betahat.core.jit import inlined, kernel, step
 from betahat.core.machine import Pointer, address, addresses
 from betahat.series.kernels.window_sandwich import sandwich_errors
 from betahat.series.kernels.window_serial import (
-    add_lag_product,
+    extend_serial,
     gather_serial,
     restart_serial,
     serial_errors,
@@ -261,7 +261,7 @@ def fit_windows(
             for row in range(reached, stop):
                 add_row(state, row, state.prefix, state.prefix)
                 if state.method == SERIAL:
-                    add_lag_product(state, row, serial.lag_prefix, serial.lag_prefix)
+                    extend_serial(state, serial, row, pivot)
             reached, suffix = stop, address(state.suffixes, (pivot - start) * size)
             for place in range(size):
                 state.triangle[place * LANES + lane] = suffix[place] + state.prefix[place]
