@@ -12,7 +12,7 @@ from betahat.formula.timeline import TIME_FUNCTIONS
 EARLY, ALL = 70, 100
 CALLS = {
     **{name: f"I(x - {name}(x))" for name in ("mean", "median", "min", "max")},
-    **{name: f"{name}(g)" for name in ("factor", "as.factor", "C")},
+    **{name: f"{name}(g)" for name in ("factor", "as.factor", "C", "addNA")},
     **{name: f"{name}(x, 3)" for name in ("poly", "ns", "pmin", "pmax", *TIME_FUNCTIONS)},
     "sd": "I(x / sd(x))",
     "as.logical": "as.logical(floor(x))",

@@ -13,11 +13,10 @@ from betahat.analysis import candidates, trials
 from betahat.analysis.calls import call_text, role_options
 from betahat.analysis.trials import Gauge, Trial, Variant
 from betahat.core.errors import BetahatError
-from betahat.core.results import Result
+from betahat.core.results import Result, disagree
 from betahat.diagnostics.checks import Checks
 from betahat.diagnostics.findings import Finding, worst_first
 from betahat.diagnostics.linearity import FITTED
-from betahat.diagnostics.robustness import disagree
 from betahat.explain.effects import Effect
 from betahat.formula.design import Design
 from betahat.formula.stream import AnyDesign

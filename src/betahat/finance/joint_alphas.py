@@ -83,7 +83,7 @@ def _distant_products(blocks: _Blocks, starts: IntArray) -> FloatArray:
     shrinkage = n_assets / (n_assets + n_periods)  # of the correlations, towards zero
     products = np.zeros((starts.size, starts.size))
     for first, second in zip(*np.triu_indices(starts.size, 2), strict=True):
-        pair = [first, second]
+        pair = [int(first), int(second)]
         rest, count = all_moments - moments[pair].sum(0), all_counts - blocks.counts[pair].sum(0)
         squares = rest.diagonal() if is_correlated else rest
         is_used = (count >= _FEWEST_SPARE + blocks.factor_sums.shape[2]) & (
