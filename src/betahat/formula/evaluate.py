@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from betahat.core.arrays import BoolArray, FloatArray
+from betahat.core.caller import option
 from betahat.core.errors import DataError, FormulaError, OptionError, name_rows, suggest
 from betahat.data.calendar.timeline import Timeline
 from betahat.data.column import Column, flags
@@ -59,7 +60,7 @@ _LONGEST_RANGE = 10_000
 def _no_timeline() -> Timeline:
     raise FormulaError(
         "Lags, leads, differences and windows need the rows' order. Name their time column with"
-        " time=."
+        f" {option('time')}."
     )
 
 

@@ -77,9 +77,11 @@ class Calibration:
                 f"Only {self.n_scored:,} rows could be held out, too few to calibrate a"
                 f" {level * 100:g}% interval. Use {option('level', most)} or less, or more rows."
             )
-        place = math.ceil(self._rank(level) * self.scores.size / self.n_scored)
-        quantile = float(np.sort(np.abs(self.scores))[place - 1])
+        sizes = np.sort(np.abs(self.scores))
+        place = math.ceil(self._rank(level) * sizes.size / self.n_scored)
         if self.df >= self.n_scored:
-            return quantile
+            return float(sizes[place - 1])
+        # A quantile of few independent values tends to fall short by half of one of them.
+        place += round(sizes.size * (1 / self.df - 1 / self.n_scored) / 2)
         dependent, independent = special.stdtrit([self.df, self.n_scored], (1 + level) / 2)
-        return quantile * float(dependent / independent)
+        return float(sizes[min(place, sizes.size) - 1] * dependent / independent)

@@ -19,7 +19,7 @@ from betahat.resampling.folds import Fold, KFold, held_out_outcome, inner_folds
 
 _MOST_ROWS, _MOST_SCORES = 20_000, 999
 _MOST_TERMS, _MOST_VARIABLES, _MOST_LEVELS = 10, 100, 20
-_SPELLS = 10
+_SPELLS, _FEWEST_FOR_A_SIZE = 10, 100
 _FEWEST_ACCEPTED = 19  # for a 95% interval
 
 
@@ -152,6 +152,13 @@ def calibrate(model: Model, design: Design) -> Calibration:
         predictions = model.predict_held_out(design.encoded, rows)
     candidates = _candidates(design, rows, predictions)
     selection = design.selection.subset(scored)
+    if selection.is_dependent and effective_size(errors, selection) < _FEWEST_FOR_A_SIZE:
+        # What varies only between a few groups or spells would be fitted to their luck.
+        candidates = [
+            (term, column)
+            for term, column in candidates
+            if effective_size(column, selection) >= _FEWEST_FOR_A_SIZE
+        ]
     terms, logs = _fit_size(candidates, np.abs(errors) / (np.abs(errors).mean() or 1.0), selection)
     scores = -errors / np.exp(logs)
     df = effective_size(scores, selection)

@@ -117,7 +117,7 @@ class RemoteDesign:
             frame.memory_usage(deep=True).sum().compute()
             * (2 + _COPIES_FOR_A_FIT * cluster.threads(None)),
             "A comparison, whose every fold needs the whole table,",
-            "Compare on frame.sample(frac=...), and then fit the winner on all the rows.",
+            "Compare on a sample of the rows, and then fit the winner on all of them.",
         )
         (partition,) = frame.repartition(npartitions=1).to_delayed()
         assemble = shared(
