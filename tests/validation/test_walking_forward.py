@@ -173,6 +173,20 @@ def monthly(y):
     return wave(len(y)).assign(month=months, y=y)
 
 
+@pytest.mark.parametrize(
+    "study",
+    [
+        bh.cross_validate,
+        partial(bh.compare, models=["ols"]),
+        bh.validation_curve,
+        bh.learning_curve,
+    ],
+)
+def test_walking_forward_finds_the_only_time_column(study):
+    data = monthly(wave(80).y)[::-1]
+    assert str(study("y ~ x", data, cv="walk-forward")) == str(study("y ~ x", data, time="month"))
+
+
 @pytest.mark.parametrize(("formula", "ahead"), [("lead(y, 6) ~ y + x", 6), ("y ~ lag(y) + x", 0)])
 def test_a_random_walk_is_best_forecast_by_no_change(formula, ahead, tmp_path):
     data = monthly(autoregress(np.random.default_rng(1).normal(size=240), 1))

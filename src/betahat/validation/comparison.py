@@ -29,7 +29,7 @@ from betahat.validation.field import Field
 from betahat.validation.gaps import mean_and_covariance, simultaneous_margins
 from betahat.validation.learners import MEAN, NO_CHANGE, Learner, learners_of
 from betahat.validation.on_workers import RemoteDesign
-from betahat.validation.shared_rows import shared_design, with_fitted_roles
+from betahat.validation.shared_rows import shared_design, with_fitted_roles, with_time
 from betahat.validation.trials import Trial, attempt, run_trial
 
 BASELINE = MEAN
@@ -217,7 +217,8 @@ def compare(
     roles = with_fitted_roles(roles, learners)
     source = source_of(data) if isinstance(formula, str) else None
     if source is None or not source.is_distributed:
-        design = shared_design(formula, source or data, learners, roles, n_jobs)
+        data, roles = with_time(source or data, roles, cv)
+        design = shared_design(formula, data, learners, roles, n_jobs)
         return compare_on(design, design, learners, cv, level, random_state)
     remote = RemoteDesign.of(source, formula, learners, roles, n_jobs)
     design, field, scheme, trials = remote.trials(learners, cv, random_state)

@@ -158,6 +158,7 @@ def cross_validate(
         formula,
         data,
         model,
+        cv,
         weights=weights,
         time=time,
         unit=unit,

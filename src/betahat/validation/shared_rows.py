@@ -6,11 +6,13 @@ from typing import Any
 
 from betahat.core.errors import BetahatError, OptionError
 from betahat.core.options import whole_number
-from betahat.data.table import Data
+from betahat.data.calendar.finding import time_of
+from betahat.data.table import Data, as_table
 from betahat.formula.assembly import assemble, build_design
 from betahat.formula.design import Design
 from betahat.formula.model import Model
 from betahat.formula.syntax import Node
+from betahat.resampling.folds import SchemeOption, WalkForward
 from betahat.validation.learners import Fitted, Learner, ModelOption, inputs_over_time, learner_of
 
 
@@ -22,6 +24,14 @@ def with_fitted_roles(roles: dict[str, Any], learners: list[Learner]) -> dict[st
                 role: value for role, value in learner.roles().items() if roles.get(role) is None
             }
     return roles
+
+
+def with_time(data: Data, roles: dict[str, Any], cv: SchemeOption) -> tuple[Data, dict[str, Any]]:
+    """Walking forward needs a time, which by default is the table's own."""
+    if roles.get("time") is not None or not (cv == "walk-forward" or isinstance(cv, WalkForward)):
+        return data, roles
+    table = as_table(data)
+    return table, roles | {"time": time_of(table, None, roles.get("unit"))}
 
 
 def shared_design(
@@ -48,18 +58,18 @@ def shared_design(
 
 
 def design_and_learner(
-    formula: Any, data: Data, model: ModelOption, **rows: Any
+    formula: Any, data: Data, model: ModelOption, cv: SchemeOption = None, **rows: Any
 ) -> tuple[Design, Learner]:
     """For the calls that take either a formula, data and a model, or one fitted model."""
     rows["cluster"] = rows.pop("group")
     if not isinstance(formula, Model):
         learner = learner_of("ols" if model is None else model)
         n_jobs = rows.pop("n_jobs", None)
+        data, roles = with_time(data, with_fitted_roles(rows, [learner]), cv)
         if isinstance(learner, Fitted):
-            roles = with_fitted_roles(rows, [learner])
             return shared_design(formula, data, [learner], roles, n_jobs), learner
         design = build_design(
-            formula, data, keep_missing=learner.routes_missing, n_jobs=n_jobs, **rows
+            formula, data, keep_missing=learner.routes_missing, n_jobs=n_jobs, **roles
         )
         return design, learner
     horizon = rows.pop("horizon", None)
