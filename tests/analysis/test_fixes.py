@@ -63,7 +63,7 @@ def test_errors_that_ignore_the_fault_are_replaced_first():
     )
     data, _ = simulated.spread(800, np.random.default_rng(0))
     remedy = bh.ols("y ~ x + z", data).check().fixes().get("constant variance")
-    assert remedy.best.call == "bh.ols('y ~ x + z', data, errors='HC3')"
+    assert remedy.best.call == "bh.ols('y ~ x + z', data, errors='HC3', adjust=True)"
 
 
 def test_overlap_tries_centring_and_ridge():

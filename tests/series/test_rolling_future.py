@@ -17,6 +17,7 @@ CALLS = {
     "sd": "I(x / sd(x))",
     "as.logical": "as.logical(floor(x))",
     "is.na": "is.na(ifelse(x > 2, lag(x, 10), x))",
+    "years": "years(1950 + t, 1)",
     "bs": "bs(x, 4)",
     "ifelse": "ifelse(x > median(x), x, 0)",
     "relevel": 'relevel(g, "c")',

@@ -24,11 +24,9 @@ from betahat.formula.outcomes import split_outcomes
 from betahat.formula.roles import Groups
 from betahat.linear.cosines import mean_variance
 from betahat.linear.moments import choose_shift
-from betahat.linear.persistence import mean_inflation
 from betahat.series.autocorrelation import long_run_variance
 
 _FEWEST_SERIAL = 4  # periods, for errors that allow for autocorrelation
-_FEWEST_FOR_COSINES = 40  # fewer periods give so few that an interval is up to five times too wide
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -67,15 +65,6 @@ class Premia(Plottable):
         return make_frame(self.times | slopes, self.frames)
 
 
-def _short_mean_variance(series: FloatArray, overlap: int) -> tuple[float, float]:
-    """As `mean_variance`, but from an AR(1), whose estimate takes half the degrees of freedom."""
-    count, centred = series.size, series - series.mean()
-    squares = float(centred @ centred)
-    observed = centred[1:] @ centred[:-1] / (squares or 1.0)
-    inflation = float(mean_inflation(np.array([observed]), count, overlap)[0])
-    return squares * inflation / (count * (count - 1)), max((count - 1) / (2 * inflation), 2.0)
-
-
 @dataclass(frozen=True)
 class _Errors:
     """As in `ols`, "HAC" is Newey and West's if it has `lags`, and otherwise the default over time."""
@@ -105,8 +94,7 @@ class _Errors:
         if self.kind == "classical" or count < _FEWEST_SERIAL:
             return series.var(axis=1, ddof=1) / count, df, "Fama-MacBeth"
         overlap = timing_of(design.terms, replace(design.roles.names, horizon=self.horizon)).overlap
-        of_mean = mean_variance if count >= _FEWEST_FOR_COSINES else _short_mean_variance
-        variances, df = np.array([of_mean(row, overlap) for row in series]).T
+        variances, df = np.array([mean_variance(row, overlap) for row in series]).T
         return np.asarray(variances), df, "robust to autocorrelation"
 
 
