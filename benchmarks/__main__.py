@@ -12,7 +12,7 @@ from benchmarks.harness import HEADER
 SUITES = (
     "ols",
     "absorb",
-    "coverage",
+    "interval_coverage",
     "findings",
     "trees",
     "busy",

@@ -13,6 +13,7 @@ from betahat.core.errors import DataError, OptionError, suggest
 from betahat.core.names import names_in
 from betahat.core.progress import progress
 from betahat.core.results import Result, critical_t, disagree
+from betahat.core.rows import RowNames
 from betahat.core.threads import single_threaded_blas
 from betahat.data.frames import Frame, FrameKind, make_frame
 from betahat.diagnostics.overturning import Removal, clean_count, overturn, search_limit, units_of
@@ -75,6 +76,7 @@ class Robustness(Result):
     limit: int  # the most units that were removed
     terms: tuple[Survival, ...]
     frames: FrameKind
+    row_names: RowNames
 
     def __getitem__(self, term: str) -> Survival:
         for own in self.terms:
@@ -237,6 +239,7 @@ def survival_of(
         search_limit(count),
         tuple(terms),
         model.frames,
+        design.row_names,
     )
 
 

@@ -153,7 +153,7 @@ class Design:
 
     @property
     def row_names(self) -> RowNames:
-        return self.table.row_names
+        return self.table.row_names.in_all_data
 
     def row_numbers(self, positions: IntArray) -> IntArray:
         """Positions in this table, as positions in the user's data."""

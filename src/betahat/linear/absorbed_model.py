@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from betahat.core.arrays import FloatArray, IntArray, require_shapes
+from betahat.core.caller import option
 from betahat.core.errors import OptionError
 from betahat.core.options import strict_options
 from betahat.data.frames import Frame, make_frame
@@ -145,9 +146,8 @@ class AbsorbedModel(LinearModel):
     ) -> Frame:
         """Columns prediction, low and high, calibrated on rows held out of refits."""
         if kind not in (None, "conformal") or weights is not None:
-            raise OptionError(
-                "With absorbed effects, intervals are conformal. Remove kind= and weights=."
-            )
+            given = option("kind" if weights is None else "weights")
+            raise OptionError(f"With absorbed effects, intervals are conformal. Remove {given}.")
         return Model.predict_interval(self, data, level=level, original_units=original_units)
 
     def check(self, *_: Any, **__: Any) -> Any:

@@ -9,6 +9,7 @@ import numpy as np
 
 from betahat.core import upward
 from betahat.core.arrays import EPSILON, BoolArray, FloatArray, IntArray, require_shapes
+from betahat.core.caller import option
 from betahat.core.errors import DataError, OptionError, counted
 from betahat.core.options import confidence_level, flag, one_of, strict_options
 from betahat.core.results import HypothesisTest, critical_t, disagree, inference_columns, no_test
@@ -322,7 +323,7 @@ class LinearModel(Model):
             )
         if weights is not None and (kind != "prediction" or not self.sample.roles.weights):
             raise OptionError(
-                "weights= belongs to the prediction interval of a weighted fit. Remove it."
+                f"{option('weights')} belongs to the prediction interval of a weighted fit. Remove it."
             )
         if kind == "conformal":
             return super().predict_interval(data, level=level, original_units=original_units)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from betahat.core.caller import option
 from betahat.core.errors import OptionError
 from betahat.core.names import names_in
 from betahat.core.options import confidence_level, one_of, strict_options
@@ -62,7 +63,8 @@ def ols(
 
         if absorb is not None:
             raise OptionError(
-                "by= and absorb= do not go together. Put the effects in the formula, with factor()."
+                f"{option('by')} and {option('absorb')} do not go together. Put the effects in the"
+                " formula, with factor()."
             )
         return fit_by_group(
             formula, data, names_in("by", by), roles, (errors, lags, adjust), level, n_jobs

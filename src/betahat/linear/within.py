@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from betahat.core.arrays import Array, BoolArray, FloatArray
+from betahat.core.caller import advice
 from betahat.core.errors import OptionError
 from betahat.core.threads import map_ordered, spans
 from betahat.formula.design import Design, Part
@@ -105,8 +106,9 @@ class Within(Design):
     def absorbed_leverage(self, span: slice) -> FloatArray:
         if len(self.factors) > 1:
             raise OptionError(
-                "HC2 and HC3 need each row's leverage, which several absorbed effects hide. Use"
-                " errors='HC1' or cluster=, or put all but one effect in the formula with factor()."
+                "HC2 and HC3 need each row's leverage, which several absorbed effects hide. Put all but one"
+                " effect in the formula, with factor()."
+                + advice(" Or use {errors:'HC1'} or {cluster}.")
             )
         weights = 1.0 if self.selection.weights is None else self.selection.weights[span]
         return weights / self.level_weights[self.codes[0, span]]

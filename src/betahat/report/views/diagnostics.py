@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from betahat.core.errors import abbreviate, counted
+from betahat.core.errors import counted, name_rows
 from betahat.diagnostics.checks import Checks
 from betahat.diagnostics.findings import Finding
 from betahat.diagnostics.robustness import Robustness, Survival
@@ -173,10 +173,12 @@ def fragility_notes(result: Robustness, most: int = 5) -> list[str]:
                 if math.isnan(removal.p_value)
                 else f"it is {number(removal.estimate, 3)}, with {p_clause(removal.p_value)}"
             )
-            rows = f"row{'s' * (removal.rows.size > 1)} {abbreviate(removal.rows.tolist(), 6)}"
-            reasons.append(
-                f"without as few as {counted(removal.count, result.unit)} ({rows}) {after}"
-            )
+            removed = name_rows(removal.rows, result.row_names)
+            if result.unit != "row":
+                removed = f"{counted(removal.count, result.unit)} of {removed}"
+            if removal.rows.size > 1:
+                removed = f"as few as {removed}"
+            reasons.append(f"without {removed} {after}")
         texts.append(
             f"{own.term} is fragile: it is {number(own.estimate, 3)}, with {p_clause(own.p_value)},"
             f" but {', and '.join(reasons)}."
