@@ -8,9 +8,9 @@ import pandas as pd
 
 from betahat.data.files import example_path
 
-REFERENCE = Path(
-    os.environ.get("BETAHAT_REFERENCE") or Path(__file__).parent / "conformance/reference"
-)
+REFERENCES = [
+    Path(folder) for folder in os.environ.get("BETAHAT_REFERENCE", "").split(os.pathsep) if folder
+] or [Path(__file__).parent / "conformance/reference"]
 BASE_ESTIMATES = (0.9459617, 2.0196309, -0.8088207)
 BASE_ERRORS = (0.0518379, 0.0735105, 0.0730942)
 
@@ -30,8 +30,8 @@ def autoregress(shocks, phi):
     return series
 
 
-def reference_path(file):
-    path = REFERENCE / "data" / file
+def reference_path(file, folder):
+    path = folder / "data" / file
     return path if path.exists() else example_path(Path(file).stem)
 
 

@@ -312,3 +312,19 @@ def iv(formula, data, options):
         "se_hc1": model.with_errors("HC1").coefficients["std_error"],
     }
     return coefficients(model) | asdict(model.stats) | tests
+
+
+@runner
+def weak_iv(formula, data, options):
+    model = bh.iv(formula, data, level=options["level"])
+    shape, bounds = model.accepted_values(method="AR")
+    conditional = list(model.sanderson_windmeijer.values())
+    return {
+        "nobs": model.stats.nobs,
+        "anderson_rubin": as_test(model.anderson_rubin(options["null"])),
+        "first_stage_f": [test.statistic for test in model.first_stage.values()],
+        "sw_f": [test.statistic for test in conditional],
+        "sw_df": conditional[0].df,
+        "ar_shape": shape,
+        "ar_bounds": list(bounds),
+    }

@@ -1,14 +1,15 @@
 """NIST's certified least-squares problems, when the reference folder has them."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
-from support import REFERENCE, close, column
+from support import REFERENCES, close, column
 
 import betahat as bh
 
-CERTIFIED = REFERENCE / "nist/certified.json"
+CERTIFIED = max((folder / "nist/certified.json" for folder in REFERENCES), key=Path.exists)
 PROBLEMS = json.loads(CERTIFIED.read_text()) if CERTIFIED.exists() else {}
 
 

@@ -5,13 +5,19 @@ import json
 import numpy as np
 import pytest
 from conformance.runners import RUNNERS
-from support import REFERENCE, reference_path
+from support import REFERENCES, reference_path
 
 import betahat as bh
 
+NOT_BUILT = {
+    *("glm", "glm_absorbed", "firth", "multinomial", "ordinal", "glm_effects", "penalised_glm"),
+    *("quantile", "robust", "mixed", "gam", "means", "anova3", "delta"),
+    *("garch", "ets", "cointegration"),
+}
 CASES = [
-    case
-    for file in sorted(REFERENCE.glob("expected/*.json"))
+    case | {"folder": folder}
+    for folder in REFERENCES
+    for file in sorted(folder.glob("expected/*.json"))
     for case in json.loads(file.read_text())
 ]
 
@@ -43,8 +49,10 @@ def test_the_folder_has_cases():
 
 @pytest.mark.parametrize("case", CASES, ids=[case["id"] for case in CASES])
 def test_case(case):
+    if case["kind"] in NOT_BUILT:
+        pytest.skip(f"betahat has no {case['kind']} yet")
     got = RUNNERS[case["kind"]](
-        case["formula"], bh.read(reference_path(case["data"])), case["options"]
+        case["formula"], bh.read(reference_path(case["data"], case["folder"])), case["options"]
     )
     expect = dict(case["expect"])
     if "p_g1" in expect:  # clustered p-values have G - 1 degrees of freedom

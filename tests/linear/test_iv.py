@@ -126,3 +126,76 @@ def test_other_spellings_of_one_model(formula):
         [column(plain)[1], column(plain, "std_error")[1]],
         1e-6,
     )
+
+
+def faint(strength, seed=0):
+    data = confounded()
+    noise = np.random.default_rng(seed).normal(size=400)
+    data["x"] = strength * (data.z1 + data.z2) + data.u + 0.3 * data.v + noise
+    return data.assign(y=0.5 * data.x + data.u + data.e * (1 + data.z1.abs()))
+
+
+@pytest.mark.parametrize("errors", ["classical", "HC1"])
+def test_one_weak_instrument_gives_anderson_and_rubins_interval(errors):
+    data = faint(0.3)
+    model = bh.iv("y ~ v + x | v + z1", data, errors=errors)
+
+    def p_value(slope):
+        fit = smf.ols("left ~ v + z1", data.assign(left=data.y - slope * data.x))
+        return fit.fit(cov_type=errors.replace("classical", "nonrobust"), use_t=True).pvalues["z1"]
+
+    assert model.has_weak_instruments
+    close([p_value(column(model, end)[-1]) for end in ("ci_low", "ci_high")], 0.05, 1e-7)
+    close(
+        [column(model, "p_value")[-1], model.test("x = 1").p_value], [p_value(0), p_value(1)], 1e-7
+    )
+    effect = model.effects("x").table
+    close(effect[["ci_low", "ci_high"]], model.coefficients[["ci_low", "ci_high"]][-1:], 1e-6)
+
+
+def test_the_conditional_test_matches_its_simulated_null():
+    data = faint(0.25)
+    model = bh.iv("y ~ x | z1 + z2 + w", data)
+    z, outcomes = (
+        own - own.mean(0) for own in (data[["z1", "z2", "w"]].values, data[["y", "x"]].values)
+    )
+    explained = np.linalg.qr(z)[0].T @ outcomes
+    omega = (outcomes.T @ outcomes - explained.T @ explained) / 396
+    inverse = np.linalg.inv(omega)
+    t = explained @ inverse[:, 1] / np.sqrt(inverse[1, 1])
+
+    def likelihood_ratio(s):  # Moreira's, for a slope of zero
+        gap = np.square(s).sum(axis=-1) - t @ t
+        return (gap + np.sqrt(gap**2 + 4 * (s @ t) ** 2)) / 2
+
+    null = likelihood_ratio(np.random.default_rng(0).normal(size=(200_000, 3)))
+    want = np.mean(null > likelihood_ratio(explained[:, 0] / np.sqrt(omega[0, 0])))
+    close(column(model, "p_value")[-1], want, 0, 0.004)
+    close(model.test(f"x = {column(model, 'ci_high')[-1]}").p_value, 0.05, 1e-6)
+
+
+def test_useless_instruments_give_an_unbounded_interval_also_after_loading(tmp_path):
+    model = bh.iv("y ~ x | z1", faint(0.0), cluster="c")
+    model.save(tmp_path / "m.bh")
+    for own in (model, bh.load(tmp_path / "m.bh")):
+        assert [column(own, end)[-1] for end in ("ci_low", "ci_high")] == [-np.inf, np.inf]
+        assert own.accepted_values().shape in ("whole_line", "two_rays")
+    assert np.isfinite(column(bh.iv("y ~ x | z1", faint(0.0), interval="wald"), "ci_low")).all()
+
+
+def test_instruments_that_move_two_regressors_alike_are_weak():
+    data = confounded().assign(twin=lambda d: d.z1 + 0.5 * d.z2 + d.e)
+    model = bh.iv("y ~ x + twin | z1 + z2", data)
+    assert min(test.statistic for test in model.first_stage.values()) > 100
+    assert max(test.statistic for test in model.sanderson_windmeijer.values()) < 5
+    assert "weak" in str(model)
+
+
+def test_the_effective_f_is_the_explained_squares_over_their_robust_variance():
+    data = confounded()
+    first = smf.ols("x ~ z1 + z2", data).fit(cov_type="HC1")
+    moments, slopes = np.cov(data.z1, data.z2), first.params.iloc[1:].to_numpy()
+    want = (
+        slopes @ moments @ slopes / np.trace(first.cov_params().iloc[1:, 1:].to_numpy() @ moments)
+    )
+    close(bh.iv("y ~ x | z1 + z2", data, errors="HC1").effective_f["x"], want)

@@ -216,7 +216,7 @@ def analyze(
         choice = choose_errors(design.selection, errors, lags, adjust)
     model = fit_ols(design, choice, level)
     if not model.sample.roles.weights:  # weights already say how the spread varies
-        model = replace(model, interval_kind="conformal")
+        model = replace(model, interval_kind="auto")
     checks, found = check(model, design), effects(model)
     steps = in_steps(model, found)
     given = {

@@ -23,9 +23,10 @@ from betahat.diagnostics.variance import check_spread
 from betahat.formula.design import Design
 from betahat.formula.stream import AnyDesign
 from betahat.linear.covariance import Covariance
+from betahat.linear.error_choice import ErrorChoice
 from betahat.linear.normality import check_shape
 from betahat.linear.ols_model import OLSModel
-from betahat.linear.sandwich import ErrorChoice, estimate_covariance
+from betahat.linear.sandwich import estimate_covariance
 from betahat.series.stationarity import SeriesVerdict
 
 if TYPE_CHECKING:

@@ -19,8 +19,11 @@ from betahat.data.frames import Frame, FrameKind, make_frame
 from betahat.diagnostics.overturning import Removal, clean_count, overturn, search_limit, units_of
 from betahat.formula.design import Design
 from betahat.formula.stream import AnyDesign
-from betahat.linear.error_choice import ErrorChoice, clusters_of
+from betahat.linear.corrected import AnyCovariance
+from betahat.linear.covariance import TextbookCovariance
+from betahat.linear.error_choice import CLUSTERED, SERIAL, ErrorChoice, clusters_of
 from betahat.linear.linear_model import Contrast
+from betahat.linear.long_run import fixed_b
 from betahat.linear.moments import total
 from betahat.linear.ols_model import OLSModel
 from betahat.linear.sandwich import estimate_covariance
@@ -141,22 +144,31 @@ def robustness_values(t: float, df: int, level: float) -> tuple[float, float, fl
     return f**2 / (1 + f**2), needed(f), to_significance
 
 
+def _rival_covariance(model: OLSModel, design: AnyDesign, kind: str) -> AnyCovariance:
+    if kind != "HAC":
+        choice = ErrorChoice(kind) if kind in _INDEPENDENT else ErrorChoice.corrected(kind)
+        return estimate_covariance(design, model.solution, choice)
+    # So many lags need critical values of their own (Lazarus, Lewis, Stock and Watson, 2018).
+    lags = min(int(1.3 * math.sqrt(design.n_rows)), design.n_rows - 1)
+    covariance = estimate_covariance(design, model.solution, ErrorChoice(kind, lags))
+    assert isinstance(covariance, TextbookCovariance)
+    df, scale = np.outer(fixed_b(lags, design.n_rows), np.ones(model.solution.rank))
+    return replace(covariance, df=df, scale=scale)
+
+
 def _other_errors(model: OLSModel, design: AnyDesign) -> dict[str, OLSModel]:
-    selection = design.selection
-    choices = [ErrorChoice(kind) for kind in _INDEPENDENT]
-    if clusters_of(selection):
-        choices += [ErrorChoice("CR1"), ErrorChoice("jackknife")]
-    elif selection.periods is not None:
-        lags = min(int(1.3 * math.sqrt(selection.periods.count)), selection.periods.count - 1)
-        choices += [ErrorChoice("HAC", lags), ErrorChoice("cosine")]
+    kinds = list(_INDEPENDENT)
+    if clusters_of(design.selection):
+        kinds += CLUSTERED
+    elif design.selection.periods is not None:
+        kinds += SERIAL
     rivals = {}
-    for choice in choices:
+    for kind in kinds:
         with contextlib.suppress(DataError):
-            is_own = choice.kind == model.errors
-            rivals[choice.kind] = (
+            rivals[kind] = (
                 model
-                if is_own
-                else replace(model, covariance=estimate_covariance(design, model.solution, choice))
+                if kind == model.errors
+                else replace(model, covariance=_rival_covariance(model, design, kind))
             )
     return rivals
 

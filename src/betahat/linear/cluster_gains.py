@@ -139,8 +139,9 @@ class JackknifeVariability:
                 else:
                     bound = own.T @ (own + pull)
                     products += (bound + bound.T) / 2
-        products = products.reshape((count,) * 4)
-        return products + self._coupling(contrasts) if self._is_coupled else products
+        return products.reshape((count,) * 4) + (
+            self._coupling(contrasts) if self._is_coupled else 0
+        )
 
     def _coupling(self, contrasts: FloatArray) -> FloatArray:
         pulls, count = self._pulls(contrasts), len(contrasts)

@@ -13,12 +13,12 @@ from betahat.formula.design import Design
 from betahat.formula.roles import Groups
 from betahat.formula.stream import AnyDesign, Stream
 from betahat.formula.tally import Census
-from betahat.linear.corrected import CorrectedCovariance, SecondWay
-from betahat.linear.covariance import Covariance, TextbookCovariance
+from betahat.linear.corrected import AnyCovariance, CorrectedCovariance, SecondWay
+from betahat.linear.covariance import TextbookCovariance
 from betahat.linear.error_choice import ErrorChoice, clusters_of
 from betahat.linear.jackknife import Jackknife, Way, jackknives
-from betahat.linear.scores import group_scores, period_totals, periods_of
 from betahat.linear.persistence import CommonShocks
+from betahat.linear.scores import group_scores, period_totals, periods_of
 from betahat.linear.solve import Solution
 from betahat.linear.variability import quadratic_form
 
@@ -69,10 +69,12 @@ def _ways(design: AnyDesign, rank: int) -> list[Way]:
     return ways
 
 
-def clustered_covariance(design: AnyDesign, solution: Solution, choice: ErrorChoice) -> Covariance:
+def clustered_covariance(
+    design: AnyDesign, solution: Solution, choice: ErrorChoice
+) -> AnyCovariance:
     ways, clusters = _ways(design, solution.rank), clusters_of(design.selection)
     described = " and ".join(f"{groups.count:,} of {groups.name}" for groups in clusters)
-    covariance: Covariance
+    covariance: AnyCovariance
     if choice.kind == "CR1":
         covariance = _cr1(design, solution, ways)
     elif not choice.adjust:
@@ -83,7 +85,7 @@ def clustered_covariance(design: AnyDesign, solution: Solution, choice: ErrorCho
         covariance = _panel(design, solution, ways[0], Way(periods.count, periods_of))  # type: ignore[union-attr]
         described += ", plus what the periods add"
     else:
-        covariance = corrected_jackknife(design, solution, *jackknives(design, solution, ways))
+        covariance = corrected_jackknife(design, solution, jackknives(design, solution, ways)[0])
     notes = list(covariance.notes)
     if covariance.blind.size:
         notes.append(_LONE_CLUSTER)
@@ -117,7 +119,7 @@ def df_resid(design: AnyDesign, solution: Solution) -> int:
     return design.n_rows - solution.rank - design.absorbed_df()
 
 
-def _panel(design: AnyDesign, solution: Solution, units: Way, periods: Way) -> Covariance:
+def _panel(design: AnyDesign, solution: Solution, units: Way, periods: Way) -> AnyCovariance:
     by_unit, by_period, by_row = jackknives(design, solution, [units, periods, Way(design.n_rows)])
     totals = period_totals(design, solution)
     shocks = CommonShocks.of(by_period.moves, totals, solution.rss, design.timing.overlap)
@@ -125,7 +127,7 @@ def _panel(design: AnyDesign, solution: Solution, units: Way, periods: Way) -> C
     return corrected_jackknife(design, solution, by_unit, second)
 
 
-def _two_way(design: AnyDesign, solution: Solution, ways: list[Way]) -> Covariance:
+def _two_way(design: AnyDesign, solution: Solution, ways: list[Way]) -> AnyCovariance:
     """The way with more clusters comes first, since its variance is the better known."""
     *both, cells = ways
     if cells.count == design.n_rows:
@@ -137,7 +139,7 @@ def _two_way(design: AnyDesign, solution: Solution, ways: list[Way]) -> Covarian
     )
 
 
-def _cr1(design: AnyDesign, solution: Solution, ways: list[Way]) -> Covariance:
+def _cr1(design: AnyDesign, solution: Solution, ways: list[Way]) -> AnyCovariance:
     parameters = solution.rank + design.absorbed_df(clusters_of(design.selection))
     inflation = (design.n_rows - 1) / (design.n_rows - parameters)
     sums = group_scores(design, solution, [way.groups_of for way in ways if way.groups_of])
@@ -146,7 +148,7 @@ def _cr1(design: AnyDesign, solution: Solution, ways: list[Way]) -> Covariance:
     return _combined(TextbookCovariance.with_df("CR1", "", meats[0], fewest - 1), meats, solution)
 
 
-def _textbook_jackknife(design: AnyDesign, solution: Solution, ways: list[Way]) -> Covariance:
+def _textbook_jackknife(design: AnyDesign, solution: Solution, ways: list[Way]) -> AnyCovariance:
     """Its standard errors are as published; p-values and intervals use Hansen's scale and df."""
     parts = jackknives(design, solution, ways, is_exact=True)
     one_way = [
@@ -167,7 +169,9 @@ def _textbook_jackknife(design: AnyDesign, solution: Solution, ways: list[Way]) 
     return _combined(covariance, [part.estimator.meat for part in parts], solution)
 
 
-def _combined(covariance: Covariance, meats: list[FloatArray], solution: Solution) -> Covariance:
+def _combined(
+    covariance: AnyCovariance, meats: list[FloatArray], solution: Solution
+) -> AnyCovariance:
     """Cameron, Gelbach and Miller's: both ways, less the cells that they count twice."""
     if len(meats) == 1:
         return covariance

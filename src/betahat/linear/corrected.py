@@ -8,7 +8,7 @@ import numpy as np
 
 from betahat.core.arrays import BoolArray, FloatArray, require_shapes
 from betahat.core.results import HypothesisTest, no_test
-from betahat.linear.covariance import Covariance, Reference
+from betahat.linear.covariance import Covariance, Reference, TextbookCovariance
 from betahat.linear.persistence import CommonShocks
 from betahat.linear.variability import quadratic_form
 from betahat.linear.variance_estimator import VarianceEstimator
@@ -108,6 +108,9 @@ class CorrectedCovariance(Covariance):
             if shocks := self.second.shocks:
                 matrices = (*vars(shocks.scores).values(), *vars(shocks.regressors).values())
                 require_shapes(*((matrix, (rank, rank)) for matrix in matrices))
+
+
+AnyCovariance = TextbookCovariance | CorrectedCovariance
 
 
 def _satterthwaite(

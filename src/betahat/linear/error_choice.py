@@ -1,14 +1,17 @@
 """The types of standard error, and the rule that picks one when the caller does not."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar, cast
 
 from betahat.core.caller import advice, option
 from betahat.core.errors import OptionError
 from betahat.core.options import flag, one_of, whole_number
+from betahat.data.calendar.finding import time_of
+from betahat.formula.design import Design
 from betahat.formula.selection import Selection
-from betahat.formula.stream import Outline
+from betahat.formula.stream import AnyDesign, Outline, regrouped
 
+Rows = TypeVar("Rows", bound=AnyDesign)
 HETEROSCEDASTIC = ("HC0", "HC1", "HC2", "HC3")
 CLUSTERED = ("CR1", "jackknife")
 SERIAL = ("HAC", "cosine")
@@ -74,3 +77,12 @@ def choose_errors(
     return ErrorChoice(
         kind, 0 if lags is None else whole_number("lags", lags, 0, periods - 1), adjust
     )
+
+
+def ordered_for(choice: ErrorChoice, design: Rows) -> Rows:
+    """Errors over time follow the table's own time, if it has one and none was named."""
+    if choice.kind not in SERIAL or not isinstance(design, Design) or design.roles.time is not None:
+        return design
+    if (time := time_of(design.table, None)) is None:
+        return design
+    return cast(Rows, regrouped(design, ["time"], None, time, None))

@@ -21,7 +21,7 @@ from betahat.formula.rewriting import rewrite
 from betahat.formula.roles import Roles, Vector, read_roles
 from betahat.formula.stream import AnyDesign
 from betahat.formula.terms import expand
-from betahat.linear.error_choice import ErrorChoice, choose_errors
+from betahat.linear.error_choice import ErrorChoice, choose_errors, ordered_for
 from betahat.linear.estimation import estimate
 from betahat.linear.fit_stats import OLSStats
 from betahat.linear.linear_model import LinearModel
@@ -257,4 +257,4 @@ def iv(
     roles = read_roles(table, weights, cluster, time, unit, horizon, both)
     design = _on_complete_rows(regression, instruments, table, roles, n_jobs)
     choice = choose_errors(design.selection, errors, lags, adjust)
-    return _fit(design, instruments, choice, level, interval)
+    return _fit(ordered_for(choice, design), instruments, choice, level, interval)

@@ -25,9 +25,8 @@ from betahat.formula.new_rows import NewRows
 from betahat.formula.roles import Vector, new_weights
 from betahat.formula.stream import AnyDesign, Stream, regrouped
 from betahat.linear.bootstrap import Bootstrap, bootstrap
-from betahat.linear.corrected import CorrectedCovariance
-from betahat.linear.covariance import TextbookCovariance
-from betahat.linear.error_choice import CLUSTERED, ErrorChoice, choose_errors
+from betahat.linear.corrected import AnyCovariance
+from betahat.linear.error_choice import CLUSTERED, ErrorChoice, choose_errors, ordered_for
 from betahat.linear.fit_stats import OLSStats, ols_stats, overall_test
 from betahat.linear.hypothesis import linear_hypothesis
 from betahat.linear.sandwich import estimate_covariance
@@ -65,7 +64,7 @@ class LinearModel(Model):
 
     solution: Solution
     choice: ErrorChoice
-    covariance: TextbookCovariance | CorrectedCovariance
+    covariance: AnyCovariance
     level: float
     interval_kind: str = "prediction"
     log_weights: float  # their sum, for the likelihood
@@ -97,6 +96,7 @@ class LinearModel(Model):
         return replace(super().detached(), covariance=self.covariance.summarised)
 
     def as_saved(self) -> Self:
+        """With all that needs the rows worked out, for a model file."""
         known = RowResults(self.overall_test, self.robust_reversals)
         return replace(self, covariance=self.covariance.summarised, known=known)
 
@@ -201,8 +201,8 @@ class LinearModel(Model):
         p_values = (model.coefficient_columns()["p_value"] for model in (self, robust))
         return tuple(
             term
-            for term, *both in zip(self.terms, *p_values, strict=True)
-            if term != INTERCEPT and disagree(*both, alpha=1 - self.level)
+            for term, classical, other in zip(self.terms, *p_values, strict=True)
+            if term != INTERCEPT and disagree(classical, other, 1 - self.level)
         )
 
     @functools.cached_property
@@ -312,8 +312,8 @@ class LinearModel(Model):
         """
         level = confidence_level(level)
         solution = self.solution
-        if kind is None and self.interval_kind == "conformal" and not self.can_calibrate(level):
-            kind = "prediction"  # too few rows to hold out
+        if kind is None and self.interval_kind == "auto":  # conformal, if rows can be held out
+            kind = "conformal" if self.can_calibrate(level) else "prediction"
         kind = one_of("kind", kind or self.interval_kind, ("prediction", "confidence", "conformal"))
         for_mean = kind == "confidence"
         if for_mean and original_units:
@@ -365,8 +365,9 @@ class LinearModel(Model):
         )
 
     def needs_calibration(self, method: str, options: dict[str, Any]) -> bool:
-        is_conformal = (
-            bool(self.absorbed) or (options.get("kind") or self.interval_kind) == "conformal"
+        is_conformal = bool(self.absorbed) or (options.get("kind") or self.interval_kind) in (
+            "conformal",
+            "auto",
         )
         return super().needs_calibration(method if is_conformal else "", options)
 
@@ -388,7 +389,8 @@ class LinearModel(Model):
         if cluster is not None or lags is not None or is_unclustered:
             changed.append("cluster")
         design = regrouped(self.training_rows(data), changed, cluster, time, unit)
-        return self.with_covariance(design, choose_errors(design.selection, errors, lags, adjust))
+        choice = choose_errors(design.selection, errors, lags, adjust)
+        return self.with_covariance(ordered_for(choice, design), choice)
 
     def with_covariance(self, design: AnyDesign, choice: ErrorChoice) -> Self:
         """The same estimates, with the chosen errors worked out on `design`."""

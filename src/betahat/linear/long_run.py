@@ -33,6 +33,19 @@ def newey_west_meat(scores: FloatArray, lags: int) -> FloatArray:
     return bartlett_products(scores.cumsum(axis=-1), lags)
 
 
+def fixed_b(lags: int, periods: int) -> tuple[float, float]:
+    """The df and scale of a t that matches Newey-West's when the lags are a fixed share of the sample.
+
+    They come from the mean and the variance of its limit (Kiefer and Vogelsang, 2005).
+    """
+    b = min((lags + 1) / periods, 1.0)
+    mean = 1 - b + b**2 / 3
+    variance = 4 / 3 * b - 7 / 3 * b**2 + 14 / 15 * b**3 + 2 / 9 * b**4
+    if b > 0.5:
+        variance -= (2 * b - 1) ** 5 / (15 * b**2)
+    return 2 * mean**2 / variance, mean**0.5
+
+
 def bartlett_products(running: FloatArray, lags: int) -> FloatArray:
     """From running sums. Bartlett's weights are those of the overlap between two moving sums."""
     count = running.shape[-1]

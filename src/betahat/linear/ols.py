@@ -11,7 +11,7 @@ from betahat.data.table import Data
 from betahat.formula.assembly import build_design
 from betahat.formula.opening import open_design
 from betahat.formula.roles import Vector
-from betahat.linear.error_choice import ERROR_TYPES, ErrorChoice, choose_errors
+from betahat.linear.error_choice import ERROR_TYPES, ErrorChoice, choose_errors, ordered_for
 from betahat.linear.moments import count_with_moments
 from betahat.linear.ols_model import OLSModel, fit_ols
 from betahat.linear.size import MAX_COLUMNS
@@ -73,9 +73,11 @@ def ols(
         from betahat.linear.absorbed_model import fit_absorbed  # loads Numba
 
         whole = build_design(formula, data, n_jobs=n_jobs, absorb=absorbed, **roles)
-        return fit_absorbed(whole, choose_errors(whole.selection, errors, lags, adjust), level)
+        choice = choose_errors(whole.selection, errors, lags, adjust)
+        return fit_absorbed(ordered_for(choice, whole), choice, level)
     design = open_design(formula, data, n_jobs=n_jobs, **roles)
     if design.is_part and errors is None and lags is None:  # validation wants only its predictions
         return fit_ols(design, ErrorChoice("classical"), level)
     count_with_moments(design, MAX_COLUMNS)
-    return fit_ols(design, choose_errors(design.selection, errors, lags, adjust), level)
+    choice = choose_errors(design.selection, errors, lags, adjust)
+    return fit_ols(ordered_for(choice, design), choice, level)

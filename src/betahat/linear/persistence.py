@@ -106,7 +106,9 @@ class Autocorrelation:
 
     def along(self, contrasts: FloatArray, floor: float = 0.0) -> FloatArray:
         """Zero where a combination of unit length has no more than `floor` as its sum of squares."""
-        squares, lagged = (((contrasts @ own) * contrasts).sum(axis=1) for own in vars(self).values())
+        squares, lagged = (
+            ((contrasts @ own) * contrasts).sum(axis=1) for own in vars(self).values()
+        )
         varies = squares > floor * np.square(contrasts).sum(axis=1)
         return np.divide(lagged, squares, out=np.zeros(squares.size), where=varies)
 
@@ -126,7 +128,9 @@ class CommonShocks:
         """From each period's sums: of the scores; and of the orthonormal columns and the residuals."""
         residuals = Autocorrelation.of(totals[:, -1:]).along(np.ones((1, 1)), _NEGLIGIBLE * rss)
         regressors = Autocorrelation.of(totals[:, :-1])
-        return cls(Autocorrelation.of(scores), regressors, float(residuals[0]), len(scores), overlap)
+        return cls(
+            Autocorrelation.of(scores), regressors, float(residuals[0]), len(scores), overlap
+        )
 
     def inflation(self, contrasts: FloatArray) -> FloatArray:
         """By how much they count for more than independent shocks would."""

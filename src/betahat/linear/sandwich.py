@@ -13,17 +13,10 @@ from betahat.data.sources.base import add
 from betahat.formula.design import Design
 from betahat.formula.stream import AnyDesign, Stream
 from betahat.linear.clustered import clustered_covariance, corrected_jackknife, df_resid
-from betahat.linear.corrected import CorrectedCovariance
+from betahat.linear.corrected import AnyCovariance, CorrectedCovariance
 from betahat.linear.cosines import cosine_estimator
-from betahat.linear.covariance import Covariance, TextbookCovariance
-from betahat.linear.error_choice import (  # noqa: F401
-    CLUSTERED,
-    HETEROSCEDASTIC,
-    SERIAL,
-    ErrorChoice,
-    choose_errors,
-    clusters_of,
-)
+from betahat.linear.covariance import TextbookCovariance
+from betahat.linear.error_choice import HETEROSCEDASTIC, SERIAL, ErrorChoice
 from betahat.linear.jackknife import Way, jackknives
 from betahat.linear.long_run import cosine_count, cosine_meat, newey_west_meat, series_meat
 from betahat.linear.scores import (
@@ -36,7 +29,9 @@ from betahat.linear.scores import (
 from betahat.linear.solve import Solution
 
 
-def estimate_covariance(design: AnyDesign, solution: Solution, choice: ErrorChoice) -> Covariance:
+def estimate_covariance(
+    design: AnyDesign, solution: Solution, choice: ErrorChoice
+) -> AnyCovariance:
     df = df_resid(design, solution)
     mse = solution.rss / df
     if choice.kind == "classical":
@@ -86,8 +81,8 @@ def _row_sums(solution: Solution, kind: str, design: Design) -> tuple[Any, ...]:
     return functools.reduce(add, map_orthonormal(design, solution, on_block))
 
 
-def _heteroscedastic(design: AnyDesign, solution: Solution, choice: ErrorChoice) -> Covariance:
-    covariance: Covariance
+def _heteroscedastic(design: AnyDesign, solution: Solution, choice: ErrorChoice) -> AnyCovariance:
+    covariance: AnyCovariance
     if choice.adjust:
         (by_row,) = jackknives(design, solution, [Way(design.n_rows)])
         covariance = replace(
@@ -117,7 +112,7 @@ def _heteroscedastic(design: AnyDesign, solution: Solution, choice: ErrorChoice)
     return replace(covariance, notes=(note,))
 
 
-def _serial(design: AnyDesign, solution: Solution, choice: ErrorChoice) -> Covariance:
+def _serial(design: AnyDesign, solution: Solution, choice: ErrorChoice) -> AnyCovariance:
     """In a panel the scores are first summed by period, as Driscoll and Kraay do."""
     selection, df = design.selection, df_resid(design, solution)
     is_panel = selection.units is not None

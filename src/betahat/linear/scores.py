@@ -83,7 +83,7 @@ class RowSums:
         scores = rotated * np.where(is_heavy, 0.0, rotated[:, -1])[:, None]
         light = np.where(is_heavy, 0.0, leverage)
         heavy = [rotated[is_heavy].T] if is_heavy.any() else []
-        return cls((scores.T @ scores)[:-1, :-1], light.sum(), light @ light, heavy)
+        return cls((scores.T @ scores)[:-1, :-1], light.sum(), float(light @ light), heavy)
 
     def __add__(self, later: "RowSums") -> "RowSums":
         return RowSums(*add(tuple(vars(self).values()), tuple(vars(later).values())))
@@ -131,7 +131,8 @@ def _part_sums(
             sums.append((present, own))
         return sums, () if row_limit is None else (RowSums.of(rotated, leverage, row_limit),)
 
-    totals, rows = [np.zeros((groups.count, solution.rank + 1)) for groups in ways], []
+    totals = [np.zeros((groups.count, solution.rank + 1)) for groups in ways]
+    rows: list[RowSums] = []
     for sums, by_row in design.map_blocks(on_block, solution.shift):
         for total, (present, part) in zip(totals, sums, strict=True):
             total[present] += part

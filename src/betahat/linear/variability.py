@@ -101,7 +101,9 @@ class Landmarks:
 
     def squares(self, contrasts: FloatArray) -> FloatArray:
         lengths = np.maximum(np.square(contrasts).sum(axis=1, keepdims=True), 1e-300)
-        nearness = np.square(np.hstack([contrasts @ self.directions.T, contrasts])) / lengths + 1e-30
+        nearness = (
+            np.square(np.hstack([contrasts @ self.directions.T, contrasts])) / lengths + 1e-30
+        )
         weights = nearness / (np.square(1 - nearness) + 1e-24)  # Shepard's, by the angle
         inverse_df = weights @ self.inverse_df / weights.sum(axis=1)
         return inverse_df * np.square(quadratic_form(contrasts, self.expected))

@@ -75,7 +75,9 @@ class VarianceEstimator:
         """Combinations of `basis` that are independent under the reference, and the bias of each."""
         from scipy.linalg import eigh
 
-        biases, combinations = eigh(basis @ self.expected @ basis.T, self._times_actual(basis) @ basis.T)
+        biases, combinations = eigh(
+            basis @ self.expected @ basis.T, self._times_actual(basis) @ basis.T
+        )
         return combinations.T, np.where(biases > NO_INFORMATION, biases, np.inf)
 
     def covariance(self, basis: FloatArray) -> FloatArray:
