@@ -39,7 +39,7 @@ def row(work, first, second, target):
     }
 
     def ours():
-        return bh.ols(formula, frame, absorb=["a", "b"], cluster="a", errors="CR1").coefficients
+        return bh.ols(formula, frame, absorb=["a", "b"], cluster="a").coefficients
 
     def theirs(demeaner):
         return lambda: pyfixest.feols(f"{formula} | a + b", frame, demeaner=demeaner, **lean).tidy()

@@ -50,7 +50,7 @@ def large():
     )
     for count in (20, 1_000, 100_000):
         frame["c"] = np.random.default_rng(1).integers(count, size=len(frame))
-        remark = "ours: jackknife; peer: CR1" if count < 50 else ""
+        remark = "ours: jackknife; peer: CR1"
         peer = fixest(formula, frame, {"CRV1": "c"})
         yield race(
             f"1M x 50, {count:,} clusters", ours(formula, frame, cluster="c"), peer, remark=remark

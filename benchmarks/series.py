@@ -23,16 +23,17 @@ def rolling():
     frame, formula = linear_table(100_000, 5)
     frame = pl.from_pandas(frame)
 
-    def ours(window=252):
-        result = bh.rolling(formula, frame, window=window)
+    def ours(window=252, errors=None):
+        result = bh.rolling(formula, frame, window=window, errors=errors)
         return result.estimates, result.std_errors
 
     peer = {"polars-ols": lambda: frame.select(their_rolling(frame.columns[:5]))}
     yield race(
         "Rolling, 100k x 5, window 252", ours, peer, remark="the peer gives no standard errors"
     )
+    yield race("The same, classical errors", lambda: ours(errors="classical"), peer)
     yield Row(
-        "The same, window 2,520",
+        "The default, window 2,520",
         "our own window of 252",
         best_time(lambda: ours(2520)),
         best_time(ours),

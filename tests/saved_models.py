@@ -32,6 +32,7 @@ def table():
         month=pd.date_range("2001-01-01", periods=240, freq="MS"),
         many=[f"k{i * i % 211}" for i in data.i],
         firm=data.i // 12,
+        period=data.i % 12,
     )
 
 
@@ -50,6 +51,10 @@ MODELS = {
     ),
     "absorbed": lambda data: bh.ols("y ~ x + z", data, absorb=["firm", "g"], cluster="firm"),
     "iv": lambda data: bh.iv("y ~ I(x + e) + z | x + g + z", data, errors="HC1"),
+    "panel": lambda data: bh.ols("y ~ x + z", data, time="period", unit="firm"),
+    "series": lambda data: bh.ols("y ~ x", data, time="month", horizon=3),
+    "weak-iv": lambda data: bh.iv("y ~ e + z | x + g + z", data, errors="HC1"),
+    "no_change": lambda data: bh.compare("i ~ lag(x)", data, ["ols"], time="month").best,
     "ridge": lambda data: bh.ridge(
         "y ~ x + lag(z) + diff(e)", data, time="month", cv=3, penalty=[1, 0.1]
     ),

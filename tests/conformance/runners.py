@@ -246,7 +246,7 @@ def factor_model(formula, data, options):
 def fama_macbeth_two_pass(formula, data, options):
     plain, robust = (
         bh.fama_macbeth(formula, data, time=options.get("time"), shanken=False, **errors)
-        for errors in ({"errors": "classical"}, {"lags": options["hac_lag"]})
+        for errors in ({}, {"lags": options["hac_lag"]})
     )
     return coefficients(plain) | {
         "se_hac": robust.coefficients["std_error"],

@@ -132,12 +132,18 @@ def test_premia_over_few_periods_cover_and_are_not_far_too_wide(rho):
     rng, t, tables = np.random.default_rng(0), np.repeat(np.arange(20), 5), []
     for _ in range(150):
         x, slopes = rng.normal(size=t.size), lfilter([1], [1, -rho], rng.normal(size=40))[20:]
-        tables.append(bh.fama_macbeth("y ~ x", {"t": t, "x": x, "y": slopes[t] * x}, time="t"))
+        data = {"t": t, "unit": np.arange(t.size) % 5, "x": x, "y": slopes[t] * x}
+        tables.append(bh.fama_macbeth("y ~ x", data, time="t", unit="unit"))
     estimates, highs = (
         np.array([column(fit, key)[1] for fit in tables]) for key in ("estimate", "ci_high")
     )
     assert np.mean(abs(estimates) < highs - estimates) >= 0.88
     assert np.median(highs - estimates) < 1.45 * np.quantile(abs(estimates), 0.95)
+
+
+def test_plain_premia_say_when_autocorrelation_would_undo_them():
+    shown = str(bh.fama_macbeth("invest ~ value + capital", bh.example("grunfeld"), time="year"))
+    assert "would change the conclusion on" in " ".join(shown.split())
 
 
 def test_a_stated_horizon_does_what_the_formula_would():

@@ -9,7 +9,7 @@ from betahat.core.arrays import FloatArray, IntArray
 from betahat.core.caller import option
 from betahat.core.errors import DataError, OptionError
 from betahat.core.options import flag, one_of, strict_options, whole_number
-from betahat.core.results import Plottable, inference_columns
+from betahat.core.results import Plottable, disagree, inference_columns
 from betahat.data.calendar.finding import time_column, time_of
 from betahat.data.column import Column
 from betahat.data.frames import Frame, FrameKind, make_frame
@@ -59,6 +59,22 @@ class Premia(Plottable):
         return make_frame(self.coefficient_columns(), self.frames)
 
     @property
+    def robust_reversals(self) -> tuple[str, ...]:
+        """The premia whose significance is lost once the periods' estimates may be autocorrelated."""
+        if self.n_periods < _FEWEST_SERIAL or (self.df < self.n_periods - 1).any():
+            return ()
+        own = self.coefficient_columns()
+        variances, df = np.array([mean_variance(slopes) for slopes in self.by_period.T]).T
+        robust = inference_columns(self.terms, own["estimate"], np.sqrt(variances), df)
+        return tuple(
+            term
+            for term, plain, other in zip(
+                self.terms, own["p_value"], robust["p_value"], strict=True
+            )
+            if plain < other and disagree(plain, other, 0.05)
+        )
+
+    @property
     def table(self) -> Frame:
         """A row for each period with a cross-section: its time, and the estimate of each term."""
         slopes = dict(zip(self.terms, self.by_period.T.copy(), strict=True))
@@ -67,16 +83,19 @@ class Premia(Plottable):
 
 @dataclass(frozen=True)
 class _Errors:
-    """As in `ols`, "HAC" is Newey and West's if it has `lags`, and otherwise the default over time."""
+    """Here "HAC" is Newey and West's if it has `lags`, and otherwise the default of `ols` over time.
 
-    kind: str
+    As in `ols`, the default allows for the dependence that is declared: an overlap, or units.
+    """
+
+    kind: str | None
     lags: int | None
     horizon: int
 
     @classmethod
     def of(cls, errors: str | None, lags: int | None, horizon: int | None) -> "_Errors":
-        kind = "HAC" if errors is None else one_of("errors", errors, ("classical", "HAC"))
-        if lags is not None and kind != "HAC":
+        kind = None if errors is None else one_of("errors", errors, ("classical", "HAC"))
+        if lags is not None and kind == "classical":
             raise OptionError(
                 f"{option('lags')} belongs to {option('errors', 'HAC')}, not to {kind!r}. Remove"
                 " one of them."
@@ -91,9 +110,10 @@ class _Errors:
             lags = whole_number("lags", self.lags, 0, count - 1)
             variances = [long_run_variance(row - row.mean(), lags) / count for row in series]
             return np.array(variances), df, f"Newey-West ({lags} lags)"
-        if self.kind == "classical" or count < _FEWEST_SERIAL:
-            return series.var(axis=1, ddof=1) / count, df, "Fama-MacBeth"
         overlap = timing_of(design.terms, replace(design.roles.names, horizon=self.horizon)).overlap
+        is_declared = overlap > 0 or design.selection.units is not None
+        if count < _FEWEST_SERIAL or not (self.kind == "HAC" if self.kind else is_declared):
+            return series.var(axis=1, ddof=1) / count, df, "Fama-MacBeth"
         variances, df = np.array([mean_variance(row, overlap) for row in series]).T
         return np.asarray(variances), df, "robust to autocorrelation"
 
@@ -144,10 +164,11 @@ def fama_macbeth(
     With several assets on the left, as in `factor_model`, it runs two passes: betas from each
     asset's whole history, then returns on betas in each period. Shanken's correction allows for the
     betas being estimates. With one outcome, `data` is a panel with a row for each asset and `time`,
-    and the predictors are the assets' own characteristics; `unit` is needed only for lags.
+    and the predictors are the assets' own characteristics; `unit` names the assets.
 
-    The default errors allow for autocorrelation, and for the overlap that the formula shows or
-    `horizon` states. errors="classical" gives Fama and MacBeth's own, and `lags` Newey-West's.
+    The errors allow for autocorrelation if `unit` is named, or if the formula shows or `horizon`
+    states an overlap; otherwise they are Fama and MacBeth's own. errors="HAC" or "classical" settles
+    that, and `lags` gives Newey-West's.
     """
     choice = _Errors.of(errors, lags, horizon)
     if split_outcomes(formula, [""]):

@@ -118,7 +118,7 @@ def _estimator(
     size = -(-n_rows // int(np.clip(_MOST_BIN_VALUES // width**2, _FEWEST_BINS, _MOST_BINS)))
     sums = BinSums.joined(each(Binning(n_rows, size, autocorrelations[:size]).of).whole)
     n_bins = len(sums.scores)
-    count = max(cosine_count(n_rows), min(_FEWEST_COSINES, n_rows // 4))
+    count = max(cosine_count(n_rows), min(_FEWEST_COSINES, n_rows // 3))
     count = min(count, max(_ENOUGH_COSINES, 2 * rank), n_bins // 2)
     angles = np.outer(np.arange(n_bins) + 0.5, np.arange(1, count + 1)) * (np.pi / n_bins)
     cosines = np.cos(angles) * np.sqrt(2 / count)

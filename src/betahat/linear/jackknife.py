@@ -27,7 +27,8 @@ _FEW_FOR_EACH_COLUMN = 50  # up to so many clusters, all are worked out
 _LIGHT = 0.005  # a leverage; twice the average counts as light too, which is 0.04 at most
 _SMALL_ROWS, _SMALL_CLUSTERS = 20_000, 500  # here the shortcut would save little
 _MOST_KEPT_VALUES = 30_000_000
-_DOMINANT = 0.25  # a gain: with the effects refitted, its cluster may prove to be the only witness
+_MILD_INFLATION = 1e3
+_DOMINANT_GAIN = 4.0  # with the effects refitted, such a cluster may prove to be the only witness
 
 
 @dataclass(frozen=True, eq=False)
@@ -172,7 +173,7 @@ class _Part:
         design, groups_of = self.design, self.way.groups_of
         if codes is None or groups_of is None or self.dummies is not None:
             return []
-        is_dominant = np.linalg.norm(gains.scaled, axis=2).max(axis=1) > 1 / _DOMINANT
+        is_dominant = np.linalg.norm(gains.scaled, axis=2).max(axis=1) > _DOMINANT_GAIN
         if not is_dominant.any() or not design.crossing_share(groups_of):
             return []
         assert isinstance(design, Design)
@@ -199,6 +200,10 @@ Batch = tuple[IntArray | None, Gains, FloatArray | float]
 """Some heavy clusters: their numbers, their gains, and the sum of their A where it is needed."""
 
 
+def _by_cluster(rows: FloatArray, count: int) -> FloatArray:
+    return rows.reshape(len(rows), count, -1).swapaxes(0, 1)
+
+
 def _members(groups: Groups, is_chosen: BoolArray, rows_at_once: int) -> list[IntArray]:
     if is_chosen.all():
         return groups.batches(rows_at_once)
@@ -222,12 +227,26 @@ class _Reader:
         return np.vstack([rows[:-1], self.dummies[:, part], rows[-1:]])
 
     def _blocks(self, design: Design, members: IntArray) -> FloatArray:
-        rows = self._rotated(design, members.ravel())
-        return rows.reshape(len(rows), len(members), -1).swapaxes(0, 1)
+        return _by_cluster(self._rotated(design, members.ravel()), len(members))
 
     def moments(self, design: Design, members: IntArray) -> FloatArray:
-        runs = spans(members.shape[1], block_rows(self.solution.rank))
-        return total(block_moments(self._blocks(design, members[:, span])) for span in runs)
+        solution = self.solution
+        runs = [members[:, span] for span in spans(members.shape[1], block_rows(solution.rank))]
+        if self.dummies is not None or not self._may_rotate_moments:
+            return total(block_moments(self._blocks(design, run)) for run in runs)
+        blocks = (_by_cluster(design.block(run.ravel(), solution.shift), len(run)) for run in runs)
+        transform = solution.orthonormal_map
+        return transform @ total(map(block_moments, blocks)) @ transform.T
+
+    @functools.cached_property
+    def _may_rotate_moments(self) -> bool:
+        """That is cheaper than rotating rows, but loses digits to collinearity or a close fit."""
+        solution = self.solution
+        inflation = np.square(solution.inverse).sum(axis=1) * np.square(solution.factor).sum(axis=0)
+        explained = np.square(solution.effects).sum()
+        return bool(
+            inflation.max() < _MILD_INFLATION and explained < _MILD_INFLATION * solution.rss
+        )
 
     def every_row(self, part: Design) -> list[FloatArray]:
         runs = spans(part.n_rows, block_rows(self.solution.rank))

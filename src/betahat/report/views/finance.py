@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from betahat.core.errors import counted
+from betahat.core.caller import option
+from betahat.core.errors import abbreviate, counted
 from betahat.finance.factors import FactorModel
 from betahat.finance.premia import Premia
 from betahat.report.document import Block, Facts, Grid, Heading
@@ -72,10 +73,17 @@ def _(premia: Premia) -> list[Block]:
         ("Rows", premia.sample),
         ("Errors", premia.errors),
     ]
+    remarks = []
+    if reversed_terms := premia.robust_reversals:
+        remarks.append(
+            f"Errors robust to autocorrelation would change the conclusion on"
+            f" {abbreviate(reversed_terms)}; see them with {option('errors', 'HAC')}."
+        )
     return [
         Heading(f"Fama-MacBeth: {premia.formula}"),
         Facts(facts),
         Grid.of(premia.coefficient_columns()),
+        *notes(remarks),
     ]
 
 
