@@ -9,7 +9,7 @@ from support import wave
 
 import betahat as bh
 from betahat.formula.functions import FUNCTIONS
-from betahat.formula.timeline import TIME_FUNCTIONS
+from betahat.formula.time_functions import TIME_FUNCTIONS
 
 DATA = wave().assign(up=lambda d: d.e > 0, day=np.datetime64("2020-01-01") + np.arange(40))
 ATOMS = (

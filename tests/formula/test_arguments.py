@@ -8,7 +8,7 @@ from support import close, wave
 
 import betahat as bh
 from betahat.formula.functions import FUNCTIONS
-from betahat.formula.timeline import TIME_FUNCTIONS
+from betahat.formula.time_functions import TIME_FUNCTIONS
 
 ROW_BY_ROW = {"pmin": 2, "pmax": 2, "ifelse": 3}  # the others take one column
 REQUIRED = {"breaks": "c(-2, 0, 2)", "ref": "'a'", "k": "2", "per_year": "4"}

@@ -55,8 +55,8 @@ def test_only_summaries_reach_the_client(monkeypatch):
     def refuse(*_, **__):
         raise AssertionError("rows were made into a design on the client")
 
-    monkeypatch.setattr("betahat.formula.parts.assemble_like", refuse)
-    monkeypatch.setattr("betahat.formula.assembly.screen", refuse)
+    monkeypatch.setattr("betahat.design.streaming.parts.assemble_like", refuse)
+    monkeypatch.setattr("betahat.design.assembly.screen", refuse)
     assert "cluster-robust" in str(bh.ols("y ~ poly(x, 2) + g", partitioned(), cluster="firm"))
 
 

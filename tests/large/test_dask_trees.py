@@ -46,7 +46,7 @@ def no_rows_here(monkeypatch):
 
     def forbid():
         monkeypatch.setattr("betahat.trees.coder.Coder._blank", refuse)
-        monkeypatch.setattr("betahat.formula.assembly.screen", refuse)
+        monkeypatch.setattr("betahat.design.assembly.screen", refuse)
 
     return forbid
 

@@ -6,7 +6,7 @@ import pytest
 from support import close, wave
 
 import betahat as bh
-from betahat.formula.opening import open_design
+from betahat.design.opening import open_design
 from betahat.resampling.segments import segments_of
 
 

@@ -5,7 +5,7 @@ from large.parts import ERRORS, FORMULAS, same_fit, table
 from support import close
 
 import betahat as bh
-from betahat.formula import survey
+from betahat.design.streaming import fitting_pass as survey
 
 DATA = table()
 LAZY = pl.from_pandas(DATA).lazy()
@@ -156,7 +156,7 @@ def test_penalised_fits_and_their_validation(kind, options):
 
 
 def test_the_checks_use_every_row(monkeypatch):
-    monkeypatch.setattr("betahat.formula.stream.SAMPLE_ROWS", 600)
+    monkeypatch.setattr("betahat.design.streaming.stream.SAMPLE_ROWS", 600)
     data = DATA.assign(y=DATA.y + 60 * (DATA.t == 2_500))
     got, want = (
         bh.ols("y ~ x + z + g", own, weights="w", time="t").check()
@@ -179,7 +179,7 @@ def test_the_checks_use_every_row(monkeypatch):
 
 @pytest.mark.parametrize("options", [{}, {"time": "t"}, {"cluster": "few"}])
 def test_analyze_says_where_it_sampled(monkeypatch, tmp_path, options):
-    monkeypatch.setattr("betahat.formula.stream.SAMPLE_ROWS", 600)
+    monkeypatch.setattr("betahat.design.streaming.stream.SAMPLE_ROWS", 600)
     analysis = bh.analyze("y ~ x * g + z", LAZY, compare=not options, **options)
     same_fit(analysis.model, bh.analyze("y ~ x * g + z", DATA, compare=False, **options).model)
     analysis.save(tmp_path / "page.html")

@@ -7,7 +7,7 @@ from support import close, column
 
 import betahat as bh
 from betahat.formula.functions import FUNCTIONS
-from betahat.formula.timeline import TIME_FUNCTIONS
+from betahat.formula.time_functions import TIME_FUNCTIONS
 
 EARLY, ALL = 70, 100
 CALLS = {

@@ -10,7 +10,7 @@ from saved_models import FIXTURES, LAYOUT, MODELS, answers, layout, table
 from support import close
 
 import betahat as bh
-from betahat.formula.model import Model
+from betahat.model.base import Model
 from betahat.storage import migrations
 from betahat.storage.archive import open_archive, write_archive
 from betahat.storage.model_file import KINDS, class_of

@@ -11,7 +11,7 @@ from support import autoregress, close, wave
 
 import betahat as bh
 from betahat.formula.functions import FUNCTIONS
-from betahat.formula.timeline import TIME_FUNCTIONS
+from betahat.formula.time_functions import TIME_FUNCTIONS
 
 MODELS = {
     **{name: name for name in ("ols", "ridge", "lasso", "elastic_net", "knn", "tree", "boost")},

@@ -17,14 +17,14 @@ from betahat.core.files import FilePath, name_alone
 from betahat.core.options import confidence_level, flag, strict_options, whole_number
 from betahat.core.results import Plottable
 from betahat.data.table import Data
+from betahat.design.design import Design
+from betahat.design.opening import open_design
+from betahat.design.roles import Vector
+from betahat.design.streaming.stream import AnyDesign
 from betahat.diagnostics.checks import Checks, check
 from betahat.diagnostics.robustness import Robustness, slopes_of, survival_of
 from betahat.explain.effects import Effects, effects
 from betahat.explain.steps import in_steps
-from betahat.formula.design import Design
-from betahat.formula.opening import open_design
-from betahat.formula.roles import Vector
-from betahat.formula.stream import AnyDesign
 from betahat.linear.error_choice import ErrorChoice, choose_errors, clusters_of
 from betahat.linear.moments import count_with_moments
 from betahat.linear.ols_model import OLSModel, fit_ols

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from betahat.formula.roles import GIVEN, RoleNames
+from betahat.design.roles import GIVEN, RoleNames
 
 
 def role_options(roles: RoleNames) -> dict[str, object]:

@@ -9,11 +9,11 @@ import numpy as np
 from betahat.analysis.trials import Trial, Variant
 from betahat.core.arrays import FloatArray
 from betahat.core.errors import DataError
+from betahat.design.design import Design
 from betahat.explain.contrasts import variables_using
-from betahat.formula.design import Design
 from betahat.formula.rewriting import rewrite
 from betahat.formula.syntax import Name, constant_node
-from betahat.formula.timeline import inputs_of
+from betahat.formula.time_functions import inputs_of
 from betahat.linear.solve import solve
 
 _POWERS = (-1.0, -0.5, 0.0, 0.25, 0.5, 1.0, 2.0)

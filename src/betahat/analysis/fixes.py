@@ -14,13 +14,13 @@ from betahat.analysis.calls import call_text, role_options
 from betahat.analysis.trials import Gauge, Trial, Variant
 from betahat.core.errors import BetahatError
 from betahat.core.results import Result, disagree
+from betahat.design.design import Design
+from betahat.design.streaming.stream import AnyDesign
 from betahat.diagnostics.checks import Checks
 from betahat.diagnostics.findings import Finding, worst_first
 from betahat.diagnostics.linearity import FITTED
 from betahat.explain.effects import Effect
-from betahat.formula.design import Design
-from betahat.formula.stream import AnyDesign
-from betahat.formula.timeline import inputs_of
+from betahat.formula.time_functions import inputs_of
 from betahat.linear.ols_model import fit_ols
 from betahat.penalized.fits import ridge
 

@@ -8,13 +8,13 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from betahat.core.arrays import FloatArray
+from betahat.design.assembly import assemble
+from betahat.design.design import Design
+from betahat.design.roles import read_roles
 from betahat.diagnostics.collinearity import check_collinearity
 from betahat.diagnostics.influence import Influence, measure_influence
 from betahat.diagnostics.variance import widest_contrast
 from betahat.explain.effects import Effects, effects
-from betahat.formula.assembly import assemble
-from betahat.formula.design import Design
-from betahat.formula.roles import read_roles
 from betahat.formula.terms import expand
 from betahat.linear.error_choice import ErrorChoice
 from betahat.linear.normality import jarque_bera

@@ -72,7 +72,7 @@ def predict(
       betahat predict houses.bh new.csv --level 0.9 -o predictions.csv
     """
     from betahat.data.writing import csv_chunks, write_frames
-    from betahat.formula.lazy_rows import results_by_part
+    from betahat.model.lazy_rows import results_by_part
 
     check_destination(output, file, model)
     if "weights" in (settings := given(rest)) and "level" not in settings:

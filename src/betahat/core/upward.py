@@ -14,13 +14,13 @@ if TYPE_CHECKING:
     from betahat.explain.importance import importance as importance
     from betahat.explain.partial_fits import added_variable as added_variable
     from betahat.explain.partial_fits import partial_residuals as partial_residuals
+    from betahat.model.conformal import calibrate as calibrate
     from betahat.report.page import save_page as save_page
     from betahat.report.plots import plot as plot
     from betahat.report.verdict import verdict_of as verdict_of
     from betahat.report.views import as_data as as_data
     from betahat.report.views import as_html as as_html
     from betahat.report.views import as_text as as_text
-    from betahat.resampling.conformal import calibrate as calibrate
     from betahat.storage.model_file import save as save
 
 _HOMES = {
@@ -28,7 +28,7 @@ _HOMES = {
     "as_data": "report.views",
     "as_html": "report.views",
     "as_text": "report.views",
-    "calibrate": "resampling.conformal",
+    "calibrate": "model.conformal",
     "check": "diagnostics.checks",
     "dfbetas_table": "diagnostics.influence",
     "effects": "explain.effects",

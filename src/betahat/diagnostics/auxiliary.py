@@ -5,8 +5,8 @@ from collections.abc import Callable
 import numpy as np
 
 from betahat.core.arrays import FloatArray
-from betahat.formula.design import Design
-from betahat.formula.stream import AnyDesign
+from betahat.design.design import Design
+from betahat.design.streaming.stream import AnyDesign
 from betahat.linear.moments import block_moments, total
 from betahat.linear.scores import map_orthonormal
 from betahat.linear.solve import Solution

@@ -11,6 +11,8 @@ from betahat.core.errors import DataError, OptionError, suggest
 from betahat.core.options import whole_number
 from betahat.core.results import HypothesisTest, Plottable
 from betahat.data.frames import Frame, make_frame
+from betahat.design.design import Design
+from betahat.design.streaming.stream import AnyDesign
 from betahat.diagnostics import findings
 from betahat.diagnostics.collinearity import Collinearity, check_collinearity
 from betahat.diagnostics.findings import Finding
@@ -20,8 +22,6 @@ from betahat.diagnostics.missing_codes import judge_missing_codes
 from betahat.diagnostics.over_time import check_over_time
 from betahat.diagnostics.serial import SerialCorrelation, check_serial
 from betahat.diagnostics.variance import check_spread
-from betahat.formula.design import Design
-from betahat.formula.stream import AnyDesign
 from betahat.linear.covariance import Covariance
 from betahat.linear.error_choice import ErrorChoice
 from betahat.linear.normality import check_shape

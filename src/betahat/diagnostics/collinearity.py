@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from betahat.core.arrays import FloatArray, IntArray
-from betahat.formula.blueprint import Term
+from betahat.design.blueprint import Term
 from betahat.linear.moments import inverse_of, upper_factor
 from betahat.linear.ols_model import OLSModel
 

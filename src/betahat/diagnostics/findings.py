@@ -9,12 +9,12 @@ import numpy as np
 
 from betahat.core.caller import option
 from betahat.core.errors import counted, name_rows
+from betahat.design.design import Design
 from betahat.diagnostics.collinearity import Collinearity, source_of
 from betahat.diagnostics.influence import Influence
 from betahat.diagnostics.linearity import FITTED, Bend
 from betahat.diagnostics.serial import SerialCorrelation
 from betahat.diagnostics.variance import Spread
-from betahat.formula.design import Design
 from betahat.linear.covariance import Covariance
 from betahat.linear.error_choice import CLUSTERED, SERIAL, clusters_of
 from betahat.linear.normality import Shape

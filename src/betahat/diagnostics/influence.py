@@ -9,8 +9,8 @@ import numpy as np
 from betahat.core.arrays import FloatArray, IntArray
 from betahat.core.rows import RowNames
 from betahat.data.frames import Frame
-from betahat.formula.design import Design
-from betahat.formula.stream import Stream, rows_of
+from betahat.design.design import Design
+from betahat.design.streaming.stream import Stream, rows_of
 from betahat.linear.normality import power_sums
 from betahat.linear.ols_model import OLSModel
 from betahat.linear.scores import leverage_of, map_orthonormal

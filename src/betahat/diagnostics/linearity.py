@@ -9,11 +9,11 @@ import numpy as np
 from betahat.core.arrays import FloatArray
 from betahat.core.errors import DataError
 from betahat.core.results import HypothesisTest, f_test, no_test, two_sided_p
+from betahat.design.design import Design
+from betahat.design.streaming.stream import AnyDesign
 from betahat.diagnostics.auxiliary import beyond_model, explained, sum_orthonormal
 from betahat.diagnostics.influence import Influence
-from betahat.formula.design import Design
 from betahat.formula.grammar import parse
-from betahat.formula.stream import AnyDesign
 from betahat.formula.syntax import quote
 from betahat.linear.ols_model import OLSModel, test_added
 from betahat.linear.scores import leverage_of

@@ -6,8 +6,8 @@ from betahat.core.arrays import Array, BoolArray
 from betahat.core.errors import abbreviate
 from betahat.data.column import value_text
 from betahat.data.spikes import Spike, find_spike
+from betahat.design.design import Design
 from betahat.diagnostics.findings import Finding
-from betahat.formula.design import Design
 
 
 def _measured_columns(design: Design) -> list[str]:

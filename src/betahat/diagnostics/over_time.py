@@ -9,9 +9,9 @@ from betahat.core.arrays import FloatArray
 from betahat.core.errors import DataError
 from betahat.core.results import HypothesisTest
 from betahat.data.calendar.timeline import time_text
+from betahat.design.design import Design
 from betahat.diagnostics.findings import EVIDENCE, Finding
-from betahat.formula.design import Design
-from betahat.formula.timeline import reach_of
+from betahat.formula.time_functions import reach_of
 from betahat.linear.ols_model import OLSModel
 from betahat.linear.scores import map_orthonormal
 from betahat.series.changes import mean_shift

@@ -12,9 +12,9 @@ from scipy import special
 
 from betahat.core.arrays import IntArray
 from betahat.core.errors import DataError
-from betahat.formula.design import Design
-from betahat.formula.roles import Groups
-from betahat.formula.stream import AnyDesign
+from betahat.design.design import Design
+from betahat.design.roles import Groups
+from betahat.design.streaming.stream import AnyDesign
 from betahat.linear.error_choice import CLUSTERED, clusters_of
 from betahat.linear.linear_model import Contrast
 from betahat.linear.ols_model import OLSModel, fit_ols

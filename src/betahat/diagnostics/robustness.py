@@ -16,9 +16,9 @@ from betahat.core.results import Result, critical_t, disagree
 from betahat.core.rows import RowNames
 from betahat.core.threads import single_threaded_blas
 from betahat.data.frames import Frame, FrameKind, make_frame
+from betahat.design.design import Design
+from betahat.design.streaming.stream import AnyDesign
 from betahat.diagnostics.overturning import Removal, clean_count, overturn, search_limit, units_of
-from betahat.formula.design import Design
-from betahat.formula.stream import AnyDesign
 from betahat.linear.corrected import AnyCovariance
 from betahat.linear.covariance import TextbookCovariance
 from betahat.linear.error_choice import CLUSTERED, SERIAL, ErrorChoice, clusters_of

@@ -11,10 +11,10 @@ from scipy import special
 from betahat.core.arrays import BoolArray, FloatArray
 from betahat.core.results import HypothesisTest, chi2_test, f_test, no_test
 from betahat.data.sources.base import add
+from betahat.design.design import Design
+from betahat.design.streaming.stream import AnyDesign
 from betahat.diagnostics.auxiliary import ExtraColumns, beyond_model, explained
 from betahat.diagnostics.durbin_watson import share_below
-from betahat.formula.design import Design
-from betahat.formula.stream import AnyDesign
 from betahat.linear.ols_model import OLSModel
 from betahat.linear.scores import map_orthonormal, residuals_of
 from betahat.linear.solve import Solution

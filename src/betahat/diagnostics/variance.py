@@ -7,10 +7,10 @@ import numpy as np
 
 from betahat.core.arrays import FloatArray
 from betahat.core.results import HypothesisTest, chi2_test, no_test
+from betahat.design.design import Design
+from betahat.design.streaming.stream import AnyDesign
 from betahat.diagnostics.auxiliary import explained
 from betahat.diagnostics.influence import Influence
-from betahat.formula.design import Design
-from betahat.formula.stream import AnyDesign
 from betahat.linear.moments import block_moments, total
 from betahat.linear.ols_model import OLSModel
 

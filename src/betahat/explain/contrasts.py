@@ -9,11 +9,11 @@ import numpy as np
 from betahat.core.arrays import FloatArray
 from betahat.core.threads import spans
 from betahat.data.column import Column
+from betahat.design.blueprint import Term
+from betahat.design.encoding import Encoded, block_rows, encode_new
 from betahat.explain.scenarios import Population
 from betahat.explain.smearing import Smearing
-from betahat.formula.blueprint import Term
-from betahat.formula.encoding import Encoded, block_rows, encode_new
-from betahat.formula.timeline import inputs_of
+from betahat.formula.time_functions import inputs_of
 from betahat.linear.linear_model import Contrast, LinearModel
 
 Settings = Mapping[str, Column]

@@ -9,7 +9,7 @@ from betahat.data.column import shown_values
 from betahat.data.frames import Frame, FrameKind, make_frame
 from betahat.data.table import Data
 from betahat.explain.scenarios import Population
-from betahat.formula.model import Model
+from betahat.model.base import Model
 
 _MOST_ROWS, _GRID = 1_000, 40
 

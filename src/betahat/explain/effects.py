@@ -17,10 +17,10 @@ from betahat.data.table import Data
 from betahat.explain.contrasts import Scenarios, Settings, partners_of, variables_using
 from betahat.explain.scenarios import Population
 from betahat.explain.smearing import Smearing
-from betahat.formula.original_units import Inverse
 from betahat.formula.syntax import Name, Node, Operation
-from betahat.formula.timeline import inputs_of, is_over_time
+from betahat.formula.time_functions import inputs_of, is_over_time
 from betahat.linear.linear_model import Contrast, LinearModel
+from betahat.model.original_units import Inverse
 
 SLOPE = "slope"
 MOST_ROWS, _MOST_SCENARIOS = 1_000_000, 2_000

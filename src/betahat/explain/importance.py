@@ -12,10 +12,10 @@ from betahat.core.progress import progress
 from betahat.core.results import Plottable
 from betahat.data.frames import Frame, FrameKind, make_frame
 from betahat.data.table import Data
-from betahat.formula.blueprint import Blueprint
-from betahat.formula.encoding import Encoded
-from betahat.formula.model import Model
-from betahat.formula.timeline import inputs_of
+from betahat.design.blueprint import Blueprint
+from betahat.design.encoding import Encoded
+from betahat.formula.time_functions import inputs_of
+from betahat.model.base import Model
 from betahat.resampling.folds import generator, held_out_outcome, inner_folds
 
 _MOST_ROWS = 20_000

@@ -10,11 +10,11 @@ from betahat.core.errors import OptionError
 from betahat.core.names import names_in
 from betahat.core.results import Plottable
 from betahat.data.frames import Frame, FrameKind, make_frame
+from betahat.design.blueprint import Term
+from betahat.design.design import Design
 from betahat.explain.contrasts import terms_using
 from betahat.explain.effects import predictors_of
-from betahat.formula.blueprint import Term
-from betahat.formula.design import Design
-from betahat.formula.timeline import inputs_of
+from betahat.formula.time_functions import inputs_of
 from betahat.linear.ols_model import OLSModel
 from betahat.linear.scores import map_orthonormal, residuals_of
 

@@ -12,10 +12,10 @@ from betahat.data.column import Column
 from betahat.data.convert import to_column
 from betahat.data.table import Data, Table
 from betahat.data.text import interpret_text
-from betahat.formula.encoding import evaluator_for
-from betahat.formula.model import Model
-from betahat.formula.new_rows import NewRows
-from betahat.formula.timeline import inputs_of
+from betahat.design.encoding import evaluator_for
+from betahat.formula.time_functions import inputs_of
+from betahat.model.base import Model
+from betahat.model.new_rows import NewRows
 
 _MOST_LEVELS = 30
 

@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from betahat.core.arrays import FloatArray, sample_of
-from betahat.formula.encoding import Encoded, Rows
-from betahat.formula.original_units import Inverse
-from betahat.formula.spread import Shape, values_of
+from betahat.design.encoding import Encoded, Rows
 from betahat.linear.linear_model import LinearModel
+from betahat.model.calibration import Shape, values_of
+from betahat.model.original_units import Inverse
 
 _NUDGE = 1e-4  # in the log of the errors' size
 _MOST_ROWS_BY_SCORE = 500

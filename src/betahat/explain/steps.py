@@ -12,7 +12,7 @@ from betahat.explain.effects import MOST_ROWS, SLOPE, Effect, Effects, effects
 from betahat.explain.scenarios import Population
 from betahat.formula.grammar import parse
 from betahat.formula.syntax import Call, Node, Operation, Sum
-from betahat.formula.timeline import inputs_of
+from betahat.formula.time_functions import inputs_of
 from betahat.linear.linear_model import LinearModel
 
 _SUMMARIES = ("mean", "median", "sd", "min", "max")

@@ -14,9 +14,9 @@ from betahat.data.calendar.finding import time_column
 from betahat.data.calendar.timeline import dated_rows
 from betahat.data.frames import Frame, make_frame
 from betahat.data.table import Data
+from betahat.design.assembly import build_design
 from betahat.finance.joint_alphas import joint_alpha_test
 from betahat.finance.returns import Returns, read_returns
-from betahat.formula.assembly import build_design
 from betahat.linear.error_choice import choose_errors
 from betahat.linear.moments import upper_factor
 from betahat.linear.ols_model import OLSModel, fit_ols

@@ -15,13 +15,13 @@ from betahat.data.column import Column
 from betahat.data.frames import Frame, FrameKind, make_frame
 from betahat.data.keys import key_columns
 from betahat.data.table import Data, Table, as_table
+from betahat.design.assembly import build_design
+from betahat.design.design import Design
+from betahat.design.horizon import timing_of
+from betahat.design.roles import Groups
 from betahat.finance.factors import excess_returns, fit_assets, returns_order
 from betahat.finance.returns import Returns, read_returns
-from betahat.formula.assembly import build_design
-from betahat.formula.design import Design
-from betahat.formula.horizon import timing_of
 from betahat.formula.outcomes import split_outcomes
-from betahat.formula.roles import Groups
 from betahat.linear.cosines import mean_variance
 from betahat.linear.moments import choose_shift
 from betahat.series.autocorrelation import long_run_variance

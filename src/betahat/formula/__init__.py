@@ -1,1 +1,1 @@
-"""R's formulas, and the design that a formula and a table make."""
+"""R's formula language: its grammar, its terms and its functions."""

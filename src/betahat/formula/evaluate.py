@@ -27,7 +27,7 @@ from betahat.formula.functions import (
 )
 from betahat.formula.logic import LOGIC, among, apply_logic
 from betahat.formula.syntax import Call, Constant, Name, Node, Operation, Sum
-from betahat.formula.timeline import TIME_FUNCTIONS, inputs_of, is_over_time
+from betahat.formula.time_functions import TIME_FUNCTIONS, inputs_of, is_over_time
 
 _ARITHMETIC: dict[str, Any] = {
     "+": np.add,

@@ -12,7 +12,7 @@ from betahat.data.names import is_unnamed
 from betahat.formula.evaluate import require_known
 from betahat.formula.grammar import check_length, parse
 from betahat.formula.syntax import Call, Constant, Name, Node, Operation, Sum, name_node, quote
-from betahat.formula.timeline import is_over_time, reach_of
+from betahat.formula.time_functions import is_over_time, reach_of
 
 MAX_TERMS = 200_000
 _QUOTED = r"`(?:\\.|[^`\\])*`|\"[^\"]*\"|'[^']*'"

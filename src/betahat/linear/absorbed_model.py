@@ -12,10 +12,9 @@ from betahat.core.errors import OptionError
 from betahat.core.options import strict_options
 from betahat.data.frames import Frame, make_frame
 from betahat.data.table import Data
-from betahat.formula.design import Design
-from betahat.formula.encoding import Encoded, Rows
-from betahat.formula.model import Model, attached
-from betahat.formula.roles import Vector
+from betahat.design.design import Design
+from betahat.design.encoding import Encoded, Rows
+from betahat.design.roles import Vector
 from betahat.linear.error_choice import ErrorChoice
 from betahat.linear.estimation import estimate
 from betahat.linear.fit_stats import OLSStats
@@ -23,6 +22,7 @@ from betahat.linear.linear_model import LinearModel
 from betahat.linear.size import MAX_COLUMNS, require_width
 from betahat.linear.solve import Solution
 from betahat.linear.within import Within, take_out_effects
+from betahat.model.base import Model, attached
 
 
 @dataclass(frozen=True)

@@ -13,8 +13,8 @@ from betahat.core.progress import map_showing
 from betahat.core.results import Plottable
 from betahat.core.threads import spans
 from betahat.data.frames import Frame, FrameKind, make_frame
-from betahat.formula.design import Design
-from betahat.formula.roles import Groups
+from betahat.design.design import Design
+from betahat.design.roles import Groups
 from betahat.linear.error_choice import clusters_of
 from betahat.linear.scores import map_orthonormal
 from betahat.linear.solve import Solution

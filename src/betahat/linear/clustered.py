@@ -9,10 +9,10 @@ from betahat.core.arrays import FloatArray
 from betahat.core.caller import advice
 from betahat.core.errors import DataError
 from betahat.data.column import Column
-from betahat.formula.design import Design
-from betahat.formula.roles import Groups
-from betahat.formula.stream import AnyDesign, Stream
-from betahat.formula.tally import Census
+from betahat.design.design import Design
+from betahat.design.roles import Groups
+from betahat.design.streaming.partition_stats import Census
+from betahat.design.streaming.stream import AnyDesign, Stream
 from betahat.linear.corrected import AnyCovariance, CorrectedCovariance, SecondWay
 from betahat.linear.covariance import TextbookCovariance
 from betahat.linear.error_choice import ErrorChoice, clusters_of

@@ -14,8 +14,8 @@ import numpy as np
 
 from betahat.core.arrays import FloatArray
 from betahat.core.threads import spans
-from betahat.formula.design import Design
-from betahat.formula.stream import AnyDesign
+from betahat.design.design import Design
+from betahat.design.streaming.stream import AnyDesign
 from betahat.linear.long_run import cosine_count
 from betahat.linear.persistence import Persistence
 from betahat.linear.solve import Solution

@@ -7,9 +7,9 @@ from betahat.core.caller import advice, option
 from betahat.core.errors import OptionError
 from betahat.core.options import flag, one_of, whole_number
 from betahat.data.calendar.finding import time_of
-from betahat.formula.design import Design
-from betahat.formula.selection import Selection
-from betahat.formula.stream import AnyDesign, Outline, regrouped
+from betahat.design.design import Design
+from betahat.design.selection import Selection
+from betahat.design.streaming.stream import AnyDesign, Outline, regrouped
 
 Rows = TypeVar("Rows", bound=AnyDesign)
 HETEROSCEDASTIC = ("HC0", "HC1", "HC2", "HC3")

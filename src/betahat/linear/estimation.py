@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from betahat.formula.stream import AnyDesign
+from betahat.design.streaming.stream import AnyDesign
 from betahat.linear.error_choice import ErrorChoice
 from betahat.linear.sandwich import estimate_covariance
 from betahat.linear.size import MAX_COLUMNS, require_width, too_few_rows

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from betahat.core.results import HypothesisTest, no_test
-from betahat.formula.fit_stats import FitStats
 from betahat.linear.covariance import Wald
 from betahat.linear.solve import Solution
+from betahat.model.fit_stats import FitStats
 
 
 @dataclass(frozen=True)

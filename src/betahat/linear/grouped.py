@@ -21,11 +21,11 @@ from betahat.data.column import Column, shown_values
 from betahat.data.frames import Frame, FrameKind, make_frame
 from betahat.data.ids import require_unrounded
 from betahat.data.table import Data, Table, as_table
-from betahat.formula.assembly import assemble
-from betahat.formula.design import Design
-from betahat.formula.encoding import block_rows
-from betahat.formula.roles import Groups, Roles, read_roles
-from betahat.formula.survey import learners_in
+from betahat.design.assembly import assemble
+from betahat.design.design import Design
+from betahat.design.encoding import block_rows
+from betahat.design.roles import Groups, Roles, read_roles
+from betahat.design.streaming.fitting_pass import learners_in
 from betahat.formula.terms import Terms, expand
 from betahat.linear.error_choice import choose_errors
 from betahat.linear.ols_model import fit_ols

@@ -9,7 +9,7 @@ from scipy.linalg import solve_triangular
 from betahat.core.arrays import FloatArray
 from betahat.core.errors import FormulaError, suggest
 from betahat.core.results import HypothesisTest
-from betahat.formula.blueprint import INTERCEPT
+from betahat.design.blueprint import INTERCEPT
 from betahat.formula.grammar import parse
 from betahat.formula.syntax import Constant, Name, Node, Operation, Sum, quote
 from betahat.linear.covariance import Wald

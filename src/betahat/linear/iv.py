@@ -13,13 +13,12 @@ from betahat.core.errors import FormulaError, OptionError, abbreviate
 from betahat.core.options import confidence_level, number_in, one_of, strict_options
 from betahat.core.results import HypothesisTest, no_test
 from betahat.data.table import Data, Table, as_table
-from betahat.formula.assembly import assemble, build_design
-from betahat.formula.design import Design
-from betahat.formula.model import attached
+from betahat.design.assembly import assemble, build_design
+from betahat.design.design import Design
+from betahat.design.roles import Roles, Vector, read_roles
+from betahat.design.streaming.stream import AnyDesign
 from betahat.formula.outcomes import sides_of
 from betahat.formula.rewriting import rewrite
-from betahat.formula.roles import Roles, Vector, read_roles
-from betahat.formula.stream import AnyDesign
 from betahat.formula.terms import expand
 from betahat.linear.error_choice import ErrorChoice, choose_errors, ordered_for
 from betahat.linear.estimation import estimate
@@ -28,6 +27,7 @@ from betahat.linear.linear_model import LinearModel
 from betahat.linear.scores import residuals_of
 from betahat.linear.stages import EXAMPLE, InstrumentTests, Stages
 from betahat.linear.weak_instruments import AcceptedValues, WeakInference, strong_f
+from betahat.model.base import attached
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)

@@ -12,10 +12,10 @@ import numpy as np
 
 from betahat.core.arrays import BoolArray, FloatArray, IntArray
 from betahat.core.threads import jobs_for, map_ordered, spans
-from betahat.formula.design import Design
-from betahat.formula.encoding import block_rows
-from betahat.formula.roles import Groups
-from betahat.formula.stream import AnyDesign
+from betahat.design.design import Design
+from betahat.design.encoding import block_rows
+from betahat.design.roles import Groups
+from betahat.design.streaming.stream import AnyDesign
 from betahat.linear.cluster_gains import Gains, JackknifeVariability
 from betahat.linear.moments import block_moments, total
 from betahat.linear.scores import Grouping, RowSums, score_sums

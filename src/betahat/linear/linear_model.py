@@ -16,14 +16,11 @@ from betahat.core.results import HypothesisTest, critical_t, disagree, inference
 from betahat.core.warning import warn
 from betahat.data.frames import Frame, make_frame
 from betahat.data.table import Data
-from betahat.formula.blueprint import INTERCEPT
-from betahat.formula.design import Design
-from betahat.formula.encoding import Encoded, Rows
-from betahat.formula.lazy_rows import by_parts
-from betahat.formula.model import Model
-from betahat.formula.new_rows import NewRows
-from betahat.formula.roles import Vector, new_weights
-from betahat.formula.stream import AnyDesign, Stream, regrouped
+from betahat.design.blueprint import INTERCEPT
+from betahat.design.design import Design
+from betahat.design.encoding import Encoded, Rows
+from betahat.design.roles import Vector, new_weights
+from betahat.design.streaming.stream import AnyDesign, Stream, regrouped
 from betahat.linear.bootstrap import Bootstrap, bootstrap
 from betahat.linear.corrected import AnyCovariance
 from betahat.linear.error_choice import CLUSTERED, ErrorChoice, choose_errors, ordered_for
@@ -32,6 +29,9 @@ from betahat.linear.hypothesis import linear_hypothesis
 from betahat.linear.sandwich import estimate_covariance
 from betahat.linear.scores import residuals_of
 from betahat.linear.solve import Solution
+from betahat.model.base import Model
+from betahat.model.lazy_rows import by_parts
+from betahat.model.new_rows import NewRows
 
 if TYPE_CHECKING:
     from betahat.explain.effects import Effects

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from betahat.core.arrays import FloatArray
-from betahat.formula.design import Design
-from betahat.formula.stream import AnyDesign
+from betahat.design.design import Design
+from betahat.design.streaming.stream import AnyDesign
 from betahat.linear.scores import map_orthonormal
 from betahat.linear.solve import Solution
 

@@ -13,8 +13,8 @@ import numpy as np
 from scipy.linalg import lapack
 
 from betahat.core.arrays import FloatArray
-from betahat.formula.design import Design
-from betahat.formula.stream import AnyDesign, Stream
+from betahat.design.design import Design
+from betahat.design.streaming.stream import AnyDesign, Stream
 from betahat.linear.size import require_width
 
 _SHIFT_ROWS = 512

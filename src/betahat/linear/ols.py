@@ -8,9 +8,9 @@ from betahat.core.errors import OptionError
 from betahat.core.names import names_in
 from betahat.core.options import confidence_level, one_of, strict_options
 from betahat.data.table import Data
-from betahat.formula.assembly import build_design
-from betahat.formula.opening import open_design
-from betahat.formula.roles import Vector
+from betahat.design.assembly import build_design
+from betahat.design.opening import open_design
+from betahat.design.roles import Vector
 from betahat.linear.error_choice import ERROR_TYPES, ErrorChoice, choose_errors, ordered_for
 from betahat.linear.moments import count_with_moments
 from betahat.linear.ols_model import OLSModel, fit_ols

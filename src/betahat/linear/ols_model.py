@@ -12,13 +12,13 @@ from betahat.core.options import strict_options
 from betahat.core.results import HypothesisTest, no_test
 from betahat.data.frames import Frame
 from betahat.data.table import Data
-from betahat.formula.design import Design
-from betahat.formula.model import attached
-from betahat.formula.stream import AnyDesign
+from betahat.design.design import Design
+from betahat.design.streaming.stream import AnyDesign
 from betahat.linear.error_choice import ErrorChoice
 from betahat.linear.estimation import estimate
 from betahat.linear.linear_model import LinearModel
 from betahat.linear.scores import leverage_of, map_orthonormal
+from betahat.model.base import attached
 
 if TYPE_CHECKING:
     from betahat.diagnostics.checks import Checks

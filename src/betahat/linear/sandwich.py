@@ -10,8 +10,8 @@ from betahat.core.arrays import FloatArray
 from betahat.core.caller import advice
 from betahat.core.errors import TooFewRowsError, name_rows
 from betahat.data.sources.base import add
-from betahat.formula.design import Design
-from betahat.formula.stream import AnyDesign, Stream
+from betahat.design.design import Design
+from betahat.design.streaming.stream import AnyDesign, Stream
 from betahat.linear.clustered import clustered_covariance, corrected_jackknife, df_resid
 from betahat.linear.corrected import AnyCovariance, CorrectedCovariance
 from betahat.linear.cosines import cosine_estimator

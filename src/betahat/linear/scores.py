@@ -10,9 +10,9 @@ import numpy as np
 from betahat.core.arrays import FloatArray
 from betahat.data.column import rank_values
 from betahat.data.sources.base import add
-from betahat.formula.design import Design
-from betahat.formula.roles import Groups
-from betahat.formula.stream import AnyDesign
+from betahat.design.design import Design
+from betahat.design.roles import Groups
+from betahat.design.streaming.stream import AnyDesign
 from betahat.linear.solve import Solution
 
 T = TypeVar("T")

@@ -1,7 +1,7 @@
 """Designs that a linear model must refuse, before anything is allocated for them."""
 
 from betahat.core.errors import DataError, FormulaError, TooFewRowsError, counted
-from betahat.formula.stream import AnyDesign
+from betahat.design.streaming.stream import AnyDesign
 
 MAX_COLUMNS = 5_000
 

@@ -14,8 +14,8 @@ from scipy.linalg import lapack
 
 from betahat.core.arrays import EPSILON, Array, BoolArray, FloatArray, IntArray
 from betahat.core.errors import DataError
-from betahat.formula.design import Design
-from betahat.formula.stream import AnyDesign
+from betahat.design.design import Design
+from betahat.design.streaming.stream import AnyDesign
 from betahat.linear.compensated import residual_products
 from betahat.linear.moments import choose_shift, inverse_of, moments, sum_blocks, triangular_factor
 from betahat.linear.rank import drop_aliased

@@ -10,8 +10,8 @@ from scipy.linalg import null_space
 from betahat.core.arrays import FloatArray, IntArray
 from betahat.core.errors import DataError, FormulaError, abbreviate, counted
 from betahat.core.results import HypothesisTest, chi2_test, no_test
-from betahat.formula.assembly import build_design
-from betahat.formula.design import Design, Part
+from betahat.design.assembly import build_design
+from betahat.design.design import Design, Part
 from betahat.linear.error_choice import ErrorChoice
 from betahat.linear.estimation import solve_within_limits
 from betahat.linear.moments import total

@@ -3,8 +3,8 @@
 import numpy as np
 
 from betahat.core.arrays import FloatArray
-from betahat.formula.magnitudes import SQUARES_RANGE, unsquarable
-from betahat.formula.stream import AnyDesign
+from betahat.design.magnitudes import SQUARES_RANGE, unsquarable
+from betahat.design.streaming.stream import AnyDesign
 from betahat.linear.moments import sum_blocks
 
 

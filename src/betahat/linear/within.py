@@ -12,9 +12,9 @@ from betahat.core.arrays import Array, BoolArray, FloatArray
 from betahat.core.caller import advice
 from betahat.core.errors import OptionError
 from betahat.core.threads import map_ordered, spans
-from betahat.formula.design import Design, Part
-from betahat.formula.encoding import block_rows
-from betahat.formula.roles import Groups
+from betahat.design.design import Design, Part
+from betahat.design.encoding import block_rows
+from betahat.design.roles import Groups
 from betahat.linear.kernels.levels import (
     TILE,
     add_by_level,

@@ -10,13 +10,13 @@ from betahat.core.options import flag, one_of, seed, strict_options, whole_numbe
 from betahat.core.threads import spans
 from betahat.data.frames import Frame, make_frame
 from betahat.data.table import Data, as_table
-from betahat.formula.assembly import build_design
-from betahat.formula.blueprint import Blueprint
-from betahat.formula.design import Design
-from betahat.formula.encoding import UNSEEN_CODE, Encoded, Rows, part_of
-from betahat.formula.magnitudes import require_squarable
-from betahat.formula.model import FlexibleModel, attached
-from betahat.formula.roles import Vector
+from betahat.design.assembly import build_design
+from betahat.design.blueprint import Blueprint
+from betahat.design.design import Design
+from betahat.design.encoding import UNSEEN_CODE, Encoded, Rows, part_of
+from betahat.design.magnitudes import require_squarable
+from betahat.design.roles import Vector
+from betahat.model.base import FlexibleModel, attached
 from betahat.neighbors.search import Neighborhood
 from betahat.resampling.folds import generator, held_out_outcome, inner_folds
 

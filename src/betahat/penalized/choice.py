@@ -9,7 +9,7 @@ from betahat.core.arrays import BoolArray, FloatArray
 from betahat.core.errors import DataError, FormulaError
 from betahat.core.progress import map_showing
 from betahat.core.threads import map_ordered, single_threaded_blas, spans
-from betahat.formula.stream import AnyDesign, Stream
+from betahat.design.streaming.stream import AnyDesign, Stream
 from betahat.linear.size import require_width
 from betahat.penalized.problems import Problem, Problems
 from betahat.penalized.ridge_path import RidgePath

@@ -9,8 +9,8 @@ from betahat.core.caller import option
 from betahat.core.errors import OptionError
 from betahat.core.options import flag, number_in, one_of, seed, strict_options, takes_options_of
 from betahat.data.table import Data
-from betahat.formula.opening import open_design
-from betahat.formula.roles import Vector
+from betahat.design.opening import open_design
+from betahat.design.roles import Vector
 from betahat.linear.moments import count_with_moments
 from betahat.penalized.choice import MAX_TALL_COLUMNS, PenaltySettings
 from betahat.penalized.model import PenalizedModel, fit_penalized

@@ -7,10 +7,10 @@ import numpy as np
 
 from betahat.core.arrays import FloatArray, require_shapes
 from betahat.data.frames import Frame, make_frame
-from betahat.formula.design import Design
-from betahat.formula.encoding import Encoded, Rows
-from betahat.formula.model import FlexibleModel, attached
-from betahat.formula.stream import AnyDesign
+from betahat.design.design import Design
+from betahat.design.encoding import Encoded, Rows
+from betahat.design.streaming.stream import AnyDesign
+from betahat.model.base import FlexibleModel, attached
 from betahat.penalized.choice import PenaltyPath, PenaltySettings, choose_penalty, unshifted
 
 

@@ -9,9 +9,9 @@ import numpy as np
 
 from betahat.core.arrays import FloatArray, IntArray
 from betahat.core.threads import map_ordered, run_all, spans
-from betahat.formula.design import Design
-from betahat.formula.encoding import block_rows
-from betahat.formula.stream import AnyDesign
+from betahat.design.design import Design
+from betahat.design.encoding import block_rows
+from betahat.design.streaming.stream import AnyDesign
 from betahat.linear.moments import block_moments, choose_shift, moments, total
 from betahat.linear.units import require_ordinary_units
 from betahat.resampling.folds import Fold

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from betahat.core.arrays import BoolArray, FloatArray
-from betahat.formula.stream import AnyDesign
+from betahat.design.streaming.stream import AnyDesign
 from betahat.linear.moments import sum_blocks
 from betahat.penalized.problems import Problem
 

@@ -7,9 +7,9 @@ import numpy as np
 
 from betahat.core.arrays import FloatArray
 from betahat.core.threads import spans
-from betahat.formula.design import Design
-from betahat.formula.encoding import block_rows
-from betahat.formula.stream import Stream
+from betahat.design.design import Design
+from betahat.design.encoding import block_rows
+from betahat.design.streaming.stream import Stream
 from betahat.linear.moments import block_moments, choose_shift, moments
 from betahat.linear.units import require_ordinary_units
 from betahat.penalized.problems import MomentProblem, Problem, Squares, squares_from

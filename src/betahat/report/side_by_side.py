@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from betahat.core.errors import OptionError
 from betahat.core.options import one_of, strict_options
 from betahat.core.results import Result
-from betahat.formula.selection import Sample
+from betahat.design.selection import Sample
 from betahat.linear.linear_model import LinearModel
 from betahat.report.document import Grid
 from betahat.report.markup import render_latex, render_markdown

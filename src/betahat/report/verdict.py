@@ -11,7 +11,7 @@ from betahat.diagnostics.findings import Finding
 from betahat.diagnostics.robustness import Robustness, Survival
 from betahat.explain.contrasts import partners_of
 from betahat.explain.effects import SLOPE, Effect
-from betahat.formula.original_units import Inverse
+from betahat.model.original_units import Inverse
 from betahat.report.numbers import p_clause, rounded
 from betahat.report.views.validation import baseline_phrase
 

@@ -1,1 +1,1 @@
-"""Folds, scores and calibrated intervals, for any model."""
+"""Folds, for any model."""

@@ -15,9 +15,9 @@ from betahat.data.calendar.finding import time_column
 from betahat.data.column import rank_values
 from betahat.data.convert import is_instance
 from betahat.data.table import Table
-from betahat.formula.design import Design
-from betahat.formula.stream import AnyDesign
-from betahat.formula.timeline import reach_of
+from betahat.design.design import Design
+from betahat.design.streaming.stream import AnyDesign
+from betahat.formula.time_functions import reach_of
 
 _RUN = 65_536
 _MOST_FOLD_POSITIONS = 100_000_000

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from betahat.core.arrays import Array, IntArray
-from betahat.formula.design import Design
-from betahat.formula.stream import Stream
+from betahat.design.design import Design
+from betahat.design.streaming.stream import Stream
 from betahat.resampling.folds import Fold, Holdout, KFold, Scheme, forward_scheme, shuffled_labels
 
 

@@ -12,9 +12,9 @@ from betahat.core.options import flag, strict_options, whole_number
 from betahat.core.results import HypothesisTest
 from betahat.data.calendar.finding import time_of
 from betahat.data.table import Data, as_table
-from betahat.formula.assembly import build_design
-from betahat.formula.design import Design
-from betahat.formula.roles import Vector
+from betahat.design.assembly import build_design
+from betahat.design.design import Design
+from betahat.design.roles import Vector
 from betahat.linear.normality import jarque_bera
 from betahat.linear.size import require_width
 from betahat.series.arima_inference import Outlook, estimates_and_covariance

@@ -24,10 +24,10 @@ from betahat.data.column import Column, concatenated
 from betahat.data.frames import Frame, FrameKind, make_frame
 from betahat.data.table import Data
 from betahat.data.zones import zone_info
-from betahat.formula.blueprint import Blueprint
-from betahat.formula.design import Design
-from betahat.formula.new_rows import NewRows
-from betahat.formula.selection import Sample
+from betahat.design.blueprint import Blueprint
+from betahat.design.design import Design
+from betahat.design.selection import Sample
+from betahat.model.new_rows import NewRows
 from betahat.series.arima_inference import Outlook, estimates_and_covariance
 from betahat.series.arima_posterior import Posterior
 from betahat.series.arma_fit import ArmaFit, Differenced, Order, climb, fit_order

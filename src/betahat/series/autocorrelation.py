@@ -10,7 +10,7 @@ from betahat.core.options import strict_options, whole_number
 from betahat.core.results import HypothesisTest, Plottable, chi2_test
 from betahat.data.frames import Frame, FrameKind, make_frame
 from betahat.data.table import Data
-from betahat.formula.roles import Vector
+from betahat.design.roles import Vector
 from betahat.linear.long_run import newey_west_meat
 from betahat.series.input import SeriesOption, read_series
 

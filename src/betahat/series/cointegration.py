@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from betahat.core.arrays import FloatArray
-from betahat.formula.blueprint import Term
-from betahat.formula.design import Design
+from betahat.design.blueprint import Term
+from betahat.design.design import Design
 from betahat.series import critical_values
 from betahat.series.unit_root import UnitRootTest, dickey_fuller
 

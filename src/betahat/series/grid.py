@@ -6,7 +6,7 @@ import numpy as np
 
 from betahat.core.arrays import FloatArray
 from betahat.core.errors import DataError
-from betahat.formula.design import Design
+from betahat.design.design import Design
 
 MAX_MISSING = 1_000
 

@@ -12,8 +12,8 @@ from betahat.data.calendar.timeline import time_text
 from betahat.data.convert import is_instance
 from betahat.data.frames import FrameKind
 from betahat.data.table import Data, Table, as_table
-from betahat.formula.assembly import build_design
-from betahat.formula.roles import Vector
+from betahat.design.assembly import build_design
+from betahat.design.roles import Vector
 from betahat.formula.syntax import quote
 
 SeriesOption = Any

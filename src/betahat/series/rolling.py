@@ -15,11 +15,11 @@ from betahat.data.column import Column
 from betahat.data.frames import Frame, make_frame
 from betahat.data.keys import key_columns, keyed_frame
 from betahat.data.table import Data, as_table
-from betahat.formula.assembly import assemble
-from betahat.formula.design import Design
-from betahat.formula.horizon import Timing, timing_of
+from betahat.design.assembly import assemble
+from betahat.design.design import Design
+from betahat.design.horizon import Timing, timing_of
+from betahat.design.roles import GIVEN, Roles, Vector, read_roles
 from betahat.formula.outcomes import split_outcomes
-from betahat.formula.roles import GIVEN, Roles, Vector, read_roles
 from betahat.formula.terms import expand
 from betahat.linear.size import require_width
 from betahat.series.window_bounds import Layout, Window, layout_of

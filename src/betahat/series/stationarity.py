@@ -13,7 +13,7 @@ from betahat.core.results import HypothesisTest, Plottable
 from betahat.data.calendar.finding import time_of
 from betahat.data.frames import Frame, FrameKind, make_frame
 from betahat.data.table import Data, as_table
-from betahat.formula.roles import Vector
+from betahat.design.roles import Vector
 from betahat.series.changes import arch_lm, autocorrelation_change, variance_change
 from betahat.series.input import read_series, series_in
 from betahat.series.unit_root import dickey_fuller, kpss_of

@@ -11,7 +11,7 @@ from betahat.core.errors import DataError, OptionError
 from betahat.core.options import one_of, strict_options, whole_number
 from betahat.core.results import HypothesisTest
 from betahat.data.table import Data
-from betahat.formula.roles import Vector
+from betahat.design.roles import Vector
 from betahat.linear.long_run import bartlett_products
 from betahat.series import critical_values
 from betahat.series.autocorrelation import long_run_variance

@@ -11,7 +11,7 @@ from betahat.core.options import whole_number
 from betahat.data.calendar.spans import Span
 from betahat.data.calendar.timeline import dated_rows, shared_times
 from betahat.data.column import Column, rank_values
-from betahat.formula.roles import Roles
+from betahat.design.roles import Roles
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ import numpy as np
 from betahat.core.arrays import BoolArray, FloatArray, IntArray, as_slice
 from betahat.core.options import whole_number
 from betahat.core.threads import run_all, spans
-from betahat.formula.design import Design
+from betahat.design.design import Design
 from betahat.series.kernels.window_serial import SERIAL_WORK_ROWS
 from betahat.series.kernels.window_state import (
     BLOCKS,

@@ -16,15 +16,15 @@ from betahat.core.progress import map_showing
 from betahat.core.threads import spans
 from betahat.data.calendar.timeline import Timeline
 from betahat.data.table import Table
-from betahat.formula.blueprint import Variable
-from betahat.formula.design import Design
-from betahat.formula.encoding import Encoded, as_variable
+from betahat.design.blueprint import Variable
+from betahat.design.design import Design
+from betahat.design.encoding import Encoded, as_variable
+from betahat.design.roles import GIVEN, weight_node
+from betahat.design.streaming.fitting_pass import learners_in
 from betahat.formula.evaluate import Evaluator
 from betahat.formula.functions import TAKES_TEXT
-from betahat.formula.roles import GIVEN, weight_node
-from betahat.formula.survey import learners_in
 from betahat.formula.syntax import Call, Node
-from betahat.formula.timeline import is_over_time, window_of
+from betahat.formula.time_functions import is_over_time, window_of
 from betahat.series.window_errors import WindowErrors
 from betahat.series.window_fits import CompleteRows, fit_run
 from betahat.series.window_predictions import columns_at, fitted_within, predicted_beyond

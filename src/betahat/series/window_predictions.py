@@ -3,8 +3,8 @@
 import numpy as np
 
 from betahat.core.arrays import BoolArray, FloatArray, IntArray
-from betahat.formula.design import Design
-from betahat.formula.encoding import UNSEEN_CODE, Encoded
+from betahat.design.design import Design
+from betahat.design.encoding import UNSEEN_CODE, Encoded
 from betahat.series.window_bounds import Layout
 from betahat.series.window_fits import CompleteRows
 

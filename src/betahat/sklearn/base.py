@@ -18,9 +18,9 @@ from betahat.core.errors import DataError, TooFewRowsError, counted, name_rows
 from betahat.core.options import one_of, require_known, strict_options
 from betahat.data.column import Column
 from betahat.data.table import Table, as_table
-from betahat.formula.assembly import build_design
-from betahat.formula.new_rows import NewRows
+from betahat.design.assembly import build_design
 from betahat.formula.syntax import quote
+from betahat.model.new_rows import NewRows
 from betahat.resampling.folds import WalkForward
 from betahat.sklearn.inputs import Features, has_names, numbered, read_features
 from betahat.sklearn.unknowns import with_unknowns

@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from betahat.data.table import Table
-from betahat.formula.blueprint import Variable
-from betahat.formula.encoding import UNSEEN_CODE, Encoded
-from betahat.formula.model import Model
-from betahat.formula.new_rows import NewRows
+from betahat.design.blueprint import Variable
+from betahat.design.encoding import UNSEEN_CODE, Encoded
+from betahat.model.base import Model
+from betahat.model.new_rows import NewRows
 
 
 def with_unknowns(model: Model, table: Table) -> NewRows:

@@ -7,7 +7,7 @@ import numpy as np
 
 from betahat.core.arrays import Array, FloatArray, IntArray
 from betahat.core.threads import run_all, spans
-from betahat.formula.design import Design
+from betahat.design.design import Design
 from betahat.trees.coder import FEW_LEVELS, Coded, Coder, threads_for
 from betahat.trees.cuts import Edges, Resolution
 from betahat.trees.features import Feature

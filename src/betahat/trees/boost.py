@@ -14,10 +14,10 @@ from betahat.core.results import NOT_SAVED
 from betahat.core.threads import quiet_blas
 from betahat.data.frames import Frame, make_frame
 from betahat.data.table import Data
-from betahat.formula.design import Design
-from betahat.formula.model import attached
-from betahat.formula.roles import Vector
-from betahat.formula.stream import AnyDesign
+from betahat.design.design import Design
+from betahat.design.roles import Vector
+from betahat.design.streaming.stream import AnyDesign
+from betahat.model.base import attached
 from betahat.resampling.folds import generator
 from betahat.trees.boosting_folds import Folds, calibration_folds, stopping_folds
 from betahat.trees.boosting_plan import Job, Member, fit_members

@@ -8,8 +8,8 @@ import numpy as np
 
 from betahat.core.arrays import Array, IntArray
 from betahat.core.errors import DataError
-from betahat.formula.design import Design
-from betahat.formula.stream import AnyDesign, Stream
+from betahat.design.design import Design
+from betahat.design.streaming.stream import AnyDesign, Stream
 from betahat.resampling.folds import Fold, Holdout, choose_scheme, inner_folds, split
 from betahat.resampling.segments import Segments, holdout_segments, segments_of
 from betahat.trees.kernels.boosting import HELD, IDLE, TRAINED

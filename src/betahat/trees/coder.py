@@ -9,9 +9,9 @@ import numpy as np
 
 from betahat.core.arrays import Array, FloatArray, IntArray
 from betahat.core.threads import map_ordered, run_all
-from betahat.formula.design import Design
-from betahat.formula.magnitudes import require_squarable
-from betahat.formula.stream import AnyDesign, Stream
+from betahat.design.design import Design
+from betahat.design.magnitudes import require_squarable
+from betahat.design.streaming.stream import AnyDesign, Stream
 from betahat.trees.cuts import BYTE_BINS, FINE_BINS, Edges, Resolution
 from betahat.trees.features import Feature, features_of
 from betahat.trees.level_scores import cells_of

@@ -6,8 +6,8 @@ import numpy as np
 
 from betahat.core.arrays import FloatArray
 from betahat.core.errors import FormulaError
-from betahat.formula.blueprint import Blueprint
-from betahat.formula.encoding import Encoded, Rows
+from betahat.design.blueprint import Blueprint
+from betahat.design.encoding import Encoded, Rows
 
 
 @dataclass(frozen=True, eq=False)

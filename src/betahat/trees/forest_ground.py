@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from betahat.core.arrays import FloatArray, IntArray
-from betahat.formula.stream import AnyDesign
+from betahat.design.streaming.stream import AnyDesign
 from betahat.trees.binning import Binned, binned_from
 from betahat.trees.coder import Coded, Coder
 from betahat.trees.flat import Trees

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from betahat.core.arrays import sample_of
-from betahat.formula.design import Design
-from betahat.formula.stream import AnyDesign, Stream, rows_of
+from betahat.design.design import Design
+from betahat.design.streaming.stream import AnyDesign, Stream, rows_of
 from betahat.trees.coder import Coder, drawn_from
 from betahat.trees.forest_ground import ForestPlan, Ground
 from betahat.trees.limits import Limits

@@ -10,8 +10,8 @@ import numpy as np
 from betahat.core.caller import is_command
 from betahat.core.errors import DataError
 from betahat.data.sources.cluster import Cluster
-from betahat.formula.design import Design
-from betahat.formula.stream import AnyDesign, Stream
+from betahat.design.design import Design
+from betahat.design.streaming.stream import AnyDesign, Stream
 from betahat.trees.coder import Coded, Coder
 from betahat.trees.peers import Exchange, Journal, Peers
 from betahat.trees.relay import WorkerLostError, relay

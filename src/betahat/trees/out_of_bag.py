@@ -10,7 +10,7 @@ from betahat.core.arrays import Array, FloatArray, IntArray
 from betahat.core.jit import compile_for
 from betahat.core.progress import map_showing
 from betahat.core.threads import map_ordered, spans
-from betahat.formula.fit_stats import FitStats, error_sums, stats_of
+from betahat.model.fit_stats import FitStats, error_sums, stats_of
 from betahat.trees.flat import Trees
 from betahat.trees.kernels.bagging import draw_samples, grow_on_samples, tally_out_of_bag
 from betahat.trees.workspace import Growth, collect

@@ -8,7 +8,7 @@ import numpy as np
 
 from betahat.core.arrays import IntArray
 from betahat.data.column import number_label, show_time
-from betahat.formula.blueprint import Blueprint
+from betahat.design.blueprint import Blueprint
 from betahat.trees.features import Feature
 from betahat.trees.flat import Trees
 from betahat.trees.kernels.layout import BY_SUBSET, MISSING_RIGHT

@@ -14,10 +14,10 @@ from betahat.core.progress import map_showing
 from betahat.data.frames import Frame, make_frame
 from betahat.data.sources.opening import source_of
 from betahat.data.table import Data
-from betahat.formula.design import Design
-from betahat.formula.model import attached
-from betahat.formula.new_rows import NewRows
-from betahat.formula.roles import Vector
+from betahat.design.design import Design
+from betahat.design.roles import Vector
+from betahat.model.base import attached
+from betahat.model.new_rows import NewRows
 from betahat.resampling.folds import Fold, generator, inner_folds
 from betahat.trees import pruning
 from betahat.trees.binning import bin_features

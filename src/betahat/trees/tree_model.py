@@ -9,12 +9,12 @@ from betahat.core.arrays import FloatArray, IntArray, require_shapes
 from betahat.core.options import strict_options
 from betahat.data.frames import Frame
 from betahat.data.table import Data
-from betahat.formula.encoding import Encoded, Rows, part_of
-from betahat.formula.model import FlexibleModel
-from betahat.formula.new_rows import NewRows
-from betahat.formula.opening import open_design
-from betahat.formula.roles import Vector
-from betahat.formula.stream import AnyDesign
+from betahat.design.encoding import Encoded, Rows, part_of
+from betahat.design.opening import open_design
+from betahat.design.roles import Vector
+from betahat.design.streaming.stream import AnyDesign
+from betahat.model.base import FlexibleModel
+from betahat.model.new_rows import NewRows
 from betahat.trees.features import Feature, feature_matrix, features_of
 from betahat.trees.flat import Trees
 from betahat.trees.predictor import Predictor

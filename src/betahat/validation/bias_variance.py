@@ -11,10 +11,10 @@ from betahat.core.errors import DataError, OptionError
 from betahat.core.options import number_in, strict_options, whole_number
 from betahat.core.progress import progress
 from betahat.data.table import Data
-from betahat.formula.design import Design
-from betahat.formula.model import Model
-from betahat.formula.roles import Vector
+from betahat.design.design import Design
+from betahat.design.roles import Vector
 from betahat.linear.solve import solve
+from betahat.model.base import Model
 from betahat.resampling.folds import Holdout, generator, split
 from betahat.validation.complexity import sweep
 from betahat.validation.curves import Curve

@@ -18,10 +18,10 @@ from betahat.core.threads import quiet_blas, thread_count
 from betahat.data.frames import Frame, make_frame
 from betahat.data.sources.opening import source_of
 from betahat.data.table import Data
-from betahat.formula.design import Design
-from betahat.formula.model import Model
-from betahat.formula.roles import Vector
-from betahat.resampling.dependence import effective_size
+from betahat.design.design import Design
+from betahat.design.roles import Vector
+from betahat.model.base import Model
+from betahat.model.dependence import effective_size
 from betahat.resampling.folds import Scheme, SchemeOption, choose_scheme, split
 from betahat.validation import forecasts
 from betahat.validation.cross_validation import CrossValidation

@@ -9,7 +9,7 @@ import numpy as np
 
 from betahat.core.errors import OptionError
 from betahat.data.table import Data
-from betahat.formula.design import Design
+from betahat.design.design import Design
 from betahat.formula.grammar import parse
 from betahat.validation.learners import Learner, ModelOption
 from betahat.validation.shared_rows import design_and_learner

@@ -13,8 +13,8 @@ from betahat.core.results import Plottable
 from betahat.data.frames import Frame, make_frame
 from betahat.data.keys import keyed_frame
 from betahat.data.table import Data
-from betahat.formula.design import Design
-from betahat.formula.roles import GIVEN, Vector
+from betahat.design.design import Design
+from betahat.design.roles import GIVEN, Vector
 from betahat.resampling.folds import LeaveOneOut, Scheme, SchemeOption, choose_scheme, split
 from betahat.validation.learners import ModelOption
 from betahat.validation.shared_rows import design_and_learner

@@ -11,8 +11,8 @@ from betahat.core.progress import progress
 from betahat.core.results import Plottable
 from betahat.data.frames import Frame, FrameKind, make_frame
 from betahat.data.table import Data
-from betahat.formula.roles import Vector
-from betahat.formula.selection import Sample
+from betahat.design.roles import Vector
+from betahat.design.selection import Sample
 from betahat.resampling.folds import Fold, SchemeOption, choose_scheme, generator, split
 from betahat.validation.complexity import sweep
 from betahat.validation.cross_validation import CrossValidation

@@ -4,9 +4,9 @@ import contextlib
 from dataclasses import dataclass, replace
 
 from betahat.core.errors import BetahatError
-from betahat.formula.assembly import build_design
-from betahat.formula.design import Design
-from betahat.formula.horizon import timing_of
+from betahat.design.assembly import build_design
+from betahat.design.design import Design
+from betahat.design.horizon import timing_of
 from betahat.formula.rewriting import rewrite
 from betahat.formula.syntax import Node
 from betahat.validation.forecasts import ForecastTiming

@@ -11,8 +11,8 @@ from betahat.core.errors import FormulaError
 from betahat.core.options import number_in, strict_options
 from betahat.data.column import Column
 from betahat.data.table import Data, Table
-from betahat.formula.assembly import build_design
-from betahat.formula.new_rows import NewRows
+from betahat.design.assembly import build_design
+from betahat.model.new_rows import NewRows
 from betahat.validation.complexity import sweep
 from betahat.validation.curves import Curve
 from betahat.validation.learners import learners_of

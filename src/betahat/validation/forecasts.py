@@ -10,7 +10,7 @@ from scipy import special
 from betahat.core.arrays import FloatArray
 from betahat.core.errors import counted
 from betahat.core.results import HypothesisTest, no_test, two_sided_p
-from betahat.formula.horizon import Timing
+from betahat.design.horizon import Timing
 from betahat.validation.cross_validation import CrossValidation
 from betahat.validation.gaps import mean_and_covariance
 

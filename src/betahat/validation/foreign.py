@@ -8,10 +8,10 @@ import numpy as np
 from betahat.core.arrays import FloatArray
 from betahat.core.errors import OptionError
 from betahat.core.files import FilePath
-from betahat.formula.assembly import build_design
-from betahat.formula.design import Design
-from betahat.formula.encoding import Encoded, Rows
-from betahat.formula.model import FlexibleModel, attached
+from betahat.design.assembly import build_design
+from betahat.design.design import Design
+from betahat.design.encoding import Encoded, Rows
+from betahat.model.base import FlexibleModel, attached
 
 
 def _matrix(encoded: Encoded, rows: Rows, count: int) -> FloatArray:

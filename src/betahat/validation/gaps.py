@@ -6,7 +6,7 @@ import numpy as np
 from scipy import special
 
 from betahat.core.arrays import FloatArray
-from betahat.formula.design import Design
+from betahat.design.design import Design
 from betahat.linear.long_run import cosine_meat
 from betahat.resampling.folds import Holdout, Scheme
 

@@ -11,15 +11,15 @@ import numpy as np
 from betahat.core.arrays import FloatArray, IntArray
 from betahat.core.errors import DataError, FormulaError, OptionError, counted
 from betahat.core.options import one_of
-from betahat.formula.design import Design
-from betahat.formula.model import Model
+from betahat.design.design import Design
+from betahat.design.roles import GIVEN, read_roles
 from betahat.formula.outcomes import sides_of
-from betahat.formula.roles import GIVEN, read_roles
 from betahat.formula.syntax import Node
 from betahat.formula.terms import Terms, expand
-from betahat.formula.timeline import inputs_of, is_over_time
+from betahat.formula.time_functions import inputs_of, is_over_time
 from betahat.linear.iv import IVModel
 from betahat.linear.ols_model import OLSModel
+from betahat.model.base import Model
 from betahat.validation.foreign import fit_foreign
 
 MEAN, NO_CHANGE = "mean", "no change"

@@ -9,14 +9,14 @@ import numpy as np
 from betahat.core.arrays import FloatArray, IntArray
 from betahat.core.errors import DataError
 from betahat.data.calendar.timeline import period_numbers
-from betahat.formula.assembly import assemble
-from betahat.formula.design import Design
-from betahat.formula.encoding import Encoded, Rows
-from betahat.formula.horizon import Timing
-from betahat.formula.model import FlexibleModel, Model, attached
+from betahat.design.assembly import assemble
+from betahat.design.design import Design
+from betahat.design.encoding import Encoded, Rows
+from betahat.design.horizon import Timing
 from betahat.formula.syntax import Call, Name
 from betahat.formula.terms import Terms, expand
-from betahat.formula.timeline import reach_of
+from betahat.formula.time_functions import reach_of
+from betahat.model.base import FlexibleModel, Model, attached
 from betahat.resampling.folds import held_out_outcome
 from betahat.validation.learners import NO_CHANGE, Learner, with_terms
 

@@ -10,12 +10,12 @@ from betahat.core.errors import DataError
 from betahat.core.threads import spans, thread_count
 from betahat.data.sources.cluster import Cluster
 from betahat.data.table import Table
-from betahat.formula.design import Design
+from betahat.design.design import Design
+from betahat.design.roles import GIVEN, RoleNames, weight_node
+from betahat.design.selection import Sample
 from betahat.formula.evaluate import Evaluator
-from betahat.formula.model import Model
-from betahat.formula.roles import GIVEN, RoleNames, weight_node
-from betahat.formula.selection import Sample
 from betahat.formula.terms import expand
+from betahat.model.base import Model
 from betahat.resampling.folds import Fold, Scheme, SchemeOption, choose_scheme, split
 from betahat.validation.field import Field
 from betahat.validation.learners import Fitted, Learner

@@ -8,10 +8,10 @@ from betahat.core.errors import BetahatError, OptionError
 from betahat.core.options import whole_number
 from betahat.data.calendar.finding import time_of
 from betahat.data.table import Data, as_table
-from betahat.formula.assembly import assemble, build_design
-from betahat.formula.design import Design
-from betahat.formula.model import Model
+from betahat.design.assembly import assemble, build_design
+from betahat.design.design import Design
 from betahat.formula.syntax import Node
+from betahat.model.base import Model
 from betahat.resampling.folds import SchemeOption, WalkForward
 from betahat.validation.learners import Fitted, Learner, ModelOption, inputs_over_time, learner_of
 

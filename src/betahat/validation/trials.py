@@ -8,8 +8,8 @@ import numpy as np
 
 from betahat.core.arrays import FloatArray, IntArray
 from betahat.core.progress import Advance
-from betahat.formula.design import Design
-from betahat.formula.encoding import UNSEEN_CODE
+from betahat.design.design import Design
+from betahat.design.encoding import UNSEEN_CODE
 from betahat.linear.ols_model import OLSModel
 from betahat.resampling.folds import Fold, held_out_outcome, require_no_future
 from betahat.validation.learners import MEAN, Learner

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from typing import Any
 
 from betahat.core.results import HypothesisTest
-from betahat.formula.model import FlexibleModel, Model
-from betahat.formula.selection import Sample
+from betahat.design.selection import Sample
+from betahat.model.base import FlexibleModel, Model
 from betahat.report.document import Block, Grid, Paragraph
 from betahat.report.numbers import degrees, number, p_clause, p_value
 from betahat.report.views import describes

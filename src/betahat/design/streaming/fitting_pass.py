@@ -10,12 +10,12 @@ from betahat.core.errors import TooFewRowsError
 from betahat.data.column import Column, concatenated
 from betahat.data.sources.base import Source
 from betahat.data.table import Table
-from betahat.formula.blueprint import Blueprint, Variable
+from betahat.design.blueprint import Blueprint, Variable
+from betahat.design.learning import blueprint_of, learn_variable
+from betahat.design.roles import RoleNames, roles_named
+from betahat.design.screening import screen
 from betahat.formula.evaluate import Evaluator
 from betahat.formula.functions import BY_MOMENTS, BY_ORDER, MAX_BASIS, TAKES_TEXT
-from betahat.formula.learning import blueprint_of, learn_variable
-from betahat.formula.roles import RoleNames, roles_named
-from betahat.formula.screening import screen
 from betahat.formula.summaries import SAMPLE_SIZE, Lessons, Moments, Order, Values
 from betahat.formula.syntax import Call, Name, Node, name_node
 from betahat.formula.terms import Terms

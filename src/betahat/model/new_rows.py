@@ -9,9 +9,9 @@ from betahat.core.errors import DataError, abbreviate, name_rows
 from betahat.core.rows import naming_rows
 from betahat.core.warning import warn
 from betahat.data.table import Data, Table, as_table
-from betahat.formula.blueprint import Blueprint
-from betahat.formula.encoding import Encoded, Rows, encode_new, evaluator_for
-from betahat.formula.timeline import is_over_time, reach_of
+from betahat.design.blueprint import Blueprint
+from betahat.design.encoding import Encoded, Rows, encode_new, evaluator_for
+from betahat.formula.time_functions import is_over_time, reach_of
 
 
 def columns_read(blueprint: Blueprint) -> list[str]:

@@ -13,12 +13,12 @@ from betahat.data.calendar.timeline import Timeline
 from betahat.data.column import MISSING_CODE, Column
 from betahat.data.reader.options import with_option
 from betahat.data.table import Table
-from betahat.formula.blueprint import Blueprint, Term, Variable
+from betahat.design.blueprint import Blueprint, Term, Variable
 from betahat.formula.evaluate import Evaluator
 from betahat.formula.functions import numeric
 from betahat.formula.grammar import parse
 from betahat.formula.syntax import Name, Node
-from betahat.formula.timeline import inputs_of, new_timeline
+from betahat.formula.time_functions import inputs_of, new_timeline
 
 UNSEEN_CODE = -2
 Rows = slice | IntArray

@@ -5,13 +5,13 @@ import numpy as np
 from betahat.core.arrays import Array, BoolArray, FloatArray
 from betahat.core.threads import spans
 from betahat.data.column import Column
-from betahat.formula.blueprint import Blueprint, Variable
-from betahat.formula.encoding import UNSEEN_CODE, Encoded
+from betahat.design.blueprint import Blueprint, Variable
+from betahat.design.encoding import UNSEEN_CODE, Encoded
+from betahat.design.roles import Roles
 from betahat.formula.evaluate import Evaluator
-from betahat.formula.roles import Roles
 from betahat.formula.syntax import Node
 from betahat.formula.terms import Terms
-from betahat.formula.timeline import Clock
+from betahat.formula.time_functions import Clock
 
 
 def blueprint_of(

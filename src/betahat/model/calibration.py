@@ -1,4 +1,4 @@
-"""How large a model's errors are at a given row. `resampling.conformal` learns it; models keep it."""
+"""How large a model's errors are at a given row. `model.conformal` learns it; models keep it."""
 
 import math
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ from scipy import special
 from betahat.core.arrays import Array, FloatArray
 from betahat.core.caller import option
 from betahat.core.errors import DataError
-from betahat.formula.encoding import Encoded, Rows
+from betahat.design.encoding import Encoded, Rows
 
 PREDICTION = -1
 Shape = Literal["rising", "outward", "tails", "power", "missing", "level"]

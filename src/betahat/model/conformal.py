@@ -10,11 +10,11 @@ import numpy as np
 from betahat.core.arrays import BoolArray, FloatArray, IntArray, sample_of
 from betahat.core.errors import TooFewRowsError
 from betahat.core.progress import progress
-from betahat.formula.design import Design
-from betahat.formula.model import FlexibleModel, Model
-from betahat.formula.selection import Selection
-from betahat.formula.spread import PREDICTION, Calibration, Shape, SpreadTerm, values_of
-from betahat.resampling.dependence import effective_size
+from betahat.design.design import Design
+from betahat.design.selection import Selection
+from betahat.model.base import FlexibleModel, Model
+from betahat.model.calibration import PREDICTION, Calibration, Shape, SpreadTerm, values_of
+from betahat.model.dependence import effective_size
 from betahat.resampling.folds import Fold, KFold, held_out_outcome, inner_folds
 
 _MOST_ROWS, _MOST_SCORES = 20_000, 999

@@ -10,7 +10,7 @@ from betahat.core.arrays import FloatArray
 from betahat.formula.functions import TAKES_TEXT
 from betahat.formula.grammar import parse
 from betahat.formula.syntax import Node
-from betahat.formula.timeline import Clock, inputs_of
+from betahat.formula.time_functions import Clock, inputs_of
 
 INTERCEPT = "(Intercept)"
 

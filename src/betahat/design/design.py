@@ -15,13 +15,13 @@ from betahat.data.checksums import same_checksum, scan
 from betahat.data.column import Column
 from betahat.data.frames import FrameKind
 from betahat.data.table import Table
-from betahat.formula.blueprint import Blueprint, Variable
-from betahat.formula.encoding import Encoded, block_rows, offset_of
+from betahat.design.blueprint import Blueprint, Variable
+from betahat.design.encoding import Encoded, block_rows, offset_of
+from betahat.design.horizon import Timing, timing_of
+from betahat.design.learning import learn_encoding
+from betahat.design.roles import Groups, Roles
+from betahat.design.selection import Sample, Selection, select
 from betahat.formula.evaluate import Evaluator
-from betahat.formula.horizon import Timing, timing_of
-from betahat.formula.learning import learn_encoding
-from betahat.formula.roles import Groups, Roles
-from betahat.formula.selection import Sample, Selection, select
 from betahat.formula.syntax import Node
 from betahat.formula.terms import Terms
 

@@ -4,10 +4,10 @@ from betahat.core.caller import option
 from betahat.core.threads import thread_count
 from betahat.data.sources.opening import source_of
 from betahat.data.table import Data
-from betahat.formula.assembly import build_design
-from betahat.formula.roles import Vector, role_names, weight_node
-from betahat.formula.stream import AnyDesign, Stream
-from betahat.formula.survey import learners_in, survey
+from betahat.design.assembly import build_design
+from betahat.design.roles import Vector, role_names, weight_node
+from betahat.design.streaming.fitting_pass import learners_in, survey
+from betahat.design.streaming.stream import AnyDesign, Stream
 from betahat.formula.terms import expand
 
 

@@ -16,21 +16,21 @@ from betahat.core.results import NOT_SAVED, Plottable
 from betahat.data.frames import Frame, FrameKind
 from betahat.data.sources.opening import source_of
 from betahat.data.table import Data, Table, as_table
-from betahat.formula.assembly import assemble
-from betahat.formula.blueprint import Blueprint
-from betahat.formula.design import Design
-from betahat.formula.encoding import Encoded, Rows, evaluator_for
-from betahat.formula.fit_stats import FitStats, error_sums, stats_of
+from betahat.design.assembly import assemble
+from betahat.design.blueprint import Blueprint
+from betahat.design.design import Design
+from betahat.design.encoding import Encoded, Rows, evaluator_for
+from betahat.design.roles import GIVEN, Roles, Vector, read_roles
+from betahat.design.selection import Sample
+from betahat.design.streaming.stream import AnyDesign, Stream
 from betahat.formula.grammar import parse
-from betahat.formula.lazy_rows import by_parts
-from betahat.formula.new_rows import NewRows, columns_read
-from betahat.formula.original_units import Inverse
-from betahat.formula.ranges import outside_ranges, training_ranges, warn_if_far_outside
-from betahat.formula.roles import GIVEN, Roles, Vector, read_roles
-from betahat.formula.selection import Sample
-from betahat.formula.spread import Calibration
-from betahat.formula.stream import AnyDesign, Stream
 from betahat.formula.terms import Terms
+from betahat.model.calibration import Calibration
+from betahat.model.fit_stats import FitStats, error_sums, stats_of
+from betahat.model.lazy_rows import by_parts
+from betahat.model.new_rows import NewRows, columns_read
+from betahat.model.original_units import Inverse
+from betahat.model.ranges import outside_ranges, training_ranges, warn_if_far_outside
 
 if TYPE_CHECKING:
     from betahat.explain.dependence import PartialDependence

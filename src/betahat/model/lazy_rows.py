@@ -11,7 +11,7 @@ from betahat.core.warning import collected_warnings, warn
 from betahat.data.sources.base import Source
 from betahat.data.sources.opening import source_of
 from betahat.data.table import NO_FIXED_ORDER, Data, Table, as_table
-from betahat.formula.roles import GIVEN, weight_node
+from betahat.design.roles import GIVEN, weight_node
 
 if TYPE_CHECKING:
     from betahat.data.sources.scan import Scan

@@ -13,17 +13,17 @@ from betahat.core.warning import warn
 from betahat.data.calendar.predictors import doubt_about_periods
 from betahat.data.column import Column
 from betahat.data.table import Data, Table, as_table
-from betahat.formula.blueprint import Blueprint
-from betahat.formula.design import Design
-from betahat.formula.encoding import Encoded, as_variable, offset_of
+from betahat.design.blueprint import Blueprint
+from betahat.design.design import Design
+from betahat.design.encoding import Encoded, as_variable, offset_of
+from betahat.design.learning import learn_encoding
+from betahat.design.roles import Roles, Vector, read_roles
+from betahat.design.screening import screen
+from betahat.design.selection import select
 from betahat.formula.evaluate import Evaluator
-from betahat.formula.learning import learn_encoding
-from betahat.formula.roles import Roles, Vector, read_roles
-from betahat.formula.screening import screen
-from betahat.formula.selection import select
 from betahat.formula.syntax import Call, Name, Node, call_node, name_node, quote
 from betahat.formula.terms import Terms, expand
-from betahat.formula.timeline import LazyTimeline
+from betahat.formula.time_functions import LazyTimeline
 
 _TRENDS = ("poly", "ns", "bs", "scale")
 

@@ -7,8 +7,8 @@ import numpy as np
 
 from betahat.core.arrays import Array, FloatArray, IntArray
 from betahat.data.column import Column, rank_values
-from betahat.formula.design import Design
-from betahat.formula.roles import Groups, effective_count
+from betahat.design.design import Design
+from betahat.design.roles import Groups, effective_count
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from betahat.formula.roles import RoleNames
+from betahat.design.roles import RoleNames
 from betahat.formula.terms import Terms
-from betahat.formula.timeline import Window, inputs_of, window_of
+from betahat.formula.time_functions import Window, inputs_of, window_of
 
 
 @dataclass(frozen=True)

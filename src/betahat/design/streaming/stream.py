@@ -16,19 +16,19 @@ from betahat.core.rows import RowNames, RowsWithin
 from betahat.data.column import Column, concatenated
 from betahat.data.sources.base import Merge, Source, add
 from betahat.data.table import Table
-from betahat.formula.blueprint import Blueprint
-from betahat.formula.design import Design
-from betahat.formula.horizon import Timing, timing_of
-from betahat.formula.parts import PartMaker
-from betahat.formula.roles import (
+from betahat.design.blueprint import Blueprint
+from betahat.design.design import Design
+from betahat.design.horizon import Timing, timing_of
+from betahat.design.roles import (
     Groups,
     RoleNames,
     Vector,
     read_roles,
     role_names,
 )
-from betahat.formula.selection import Sample
-from betahat.formula.tally import Census, Tally
+from betahat.design.selection import Sample
+from betahat.design.streaming.partition_stats import Census, Tally
+from betahat.design.streaming.parts import PartMaker
 from betahat.formula.terms import Terms
 
 T = TypeVar("T")

@@ -11,10 +11,10 @@ from betahat.data.column import Column
 from betahat.data.ids import require_unrounded
 from betahat.data.margins import check_margin
 from betahat.data.table import Table
+from betahat.design.roles import Roles
+from betahat.design.selection import Sample, usable_rows
 from betahat.formula.evaluate import Evaluator
 from betahat.formula.functions import TAKES_TEXT
-from betahat.formula.roles import Roles
-from betahat.formula.selection import Sample, usable_rows
 from betahat.formula.syntax import Call, Name, Node
 from betahat.formula.terms import Terms
 

@@ -9,7 +9,7 @@ from betahat.core.arrays import Array, BoolArray, FloatArray, IntArray
 from betahat.core.errors import TooFewRowsError, counted
 from betahat.data.calendar.timeline import in_time_order, shared_times
 from betahat.data.column import Column
-from betahat.formula.roles import Groups, RoleNames, Roles, require_valid_weights
+from betahat.design.roles import Groups, RoleNames, Roles, require_valid_weights
 
 
 @dataclass(frozen=True)

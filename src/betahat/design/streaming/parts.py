@@ -9,11 +9,11 @@ from typing import Any, TypeVar
 
 from betahat.core.errors import DataError
 from betahat.data.table import Table
-from betahat.formula.assembly import assemble_like
-from betahat.formula.blueprint import Blueprint
-from betahat.formula.design import Design, Place
-from betahat.formula.roles import RoleNames, roles_named
-from betahat.formula.tally import Tally, checksum_of, grouping_columns
+from betahat.design.assembly import assemble_like
+from betahat.design.blueprint import Blueprint
+from betahat.design.design import Design, Place
+from betahat.design.roles import RoleNames, roles_named
+from betahat.design.streaming.partition_stats import Tally, checksum_of, grouping_columns
 from betahat.formula.terms import Terms
 
 T = TypeVar("T")

@@ -3,8 +3,8 @@
 import numpy as np
 
 from betahat.core.arrays import FloatArray
-from betahat.formula.roles import Groups
-from betahat.formula.selection import Selection
+from betahat.design.roles import Groups
+from betahat.design.selection import Selection
 
 
 def effective_size(errors: FloatArray, selection: Selection) -> float:

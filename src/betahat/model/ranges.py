@@ -8,11 +8,11 @@ from betahat.core.arrays import Array, BoolArray
 from betahat.core.errors import abbreviate, counted
 from betahat.core.warning import warn
 from betahat.data.table import Table
-from betahat.formula.blueprint import Blueprint
-from betahat.formula.design import Design
-from betahat.formula.encoding import evaluator_for
+from betahat.design.blueprint import Blueprint
+from betahat.design.design import Design
+from betahat.design.encoding import evaluator_for
+from betahat.design.streaming.stream import AnyDesign
 from betahat.formula.evaluate import Evaluator
-from betahat.formula.stream import AnyDesign
 
 Ranges = dict[str, tuple[float, float]]
 _FAR = 0.1  # of the range; a fresh sample nearly always has a row just outside

@@ -1,0 +1,1 @@
+"""Designs whose rows come in parts."""

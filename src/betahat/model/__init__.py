@@ -1,0 +1,1 @@
+"""What every fitted model shares: prediction, intervals and its statistics."""
