@@ -35,7 +35,7 @@ def test_every_type_of_errors(options):
 )
 def test_the_number_of_passes(monkeypatch, formula, options, passes):
     from betahat.data.sources.scan import Scan
-    from betahat.linear import solve
+    from betahat.lstsq import solve
 
     monkeypatch.setattr(solve, "_SMALL_TABLE", 0)
     seen, reduce = [], Scan.reduce

@@ -7,9 +7,11 @@ from scipy import linalg, stats
 from support import autoregress, close, column, wave
 
 import betahat as bh
-from betahat.linear import cosines, jackknife, within
-from betahat.linear.long_run import fixed_b
-from betahat.linear.persistence import Persistence
+from betahat.inference.clusters import jackknife
+from betahat.inference.over_time import cosines
+from betahat.inference.over_time.long_run import fixed_b
+from betahat.inference.over_time.persistence import Persistence
+from betahat.lstsq import within
 
 
 def skewed(n=60, seed=0):

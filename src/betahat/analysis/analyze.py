@@ -25,10 +25,10 @@ from betahat.diagnostics.checks import Checks, check
 from betahat.diagnostics.robustness import Robustness, slopes_of, survival_of
 from betahat.explain.effects import Effects, effects
 from betahat.explain.steps import in_steps
-from betahat.linear.error_choice import ErrorChoice, choose_errors, clusters_of
-from betahat.linear.moments import count_with_moments
+from betahat.inference.error_choice import ErrorChoice, choose_errors, clusters_of
 from betahat.linear.ols_model import OLSModel, fit_ols
-from betahat.linear.size import MAX_COLUMNS
+from betahat.lstsq.moments import count_with_moments
+from betahat.lstsq.size import MAX_COLUMNS
 from betahat.validation.comparison import DEFAULT_MODELS, Comparison, compare_on
 from betahat.validation.learners import learners_of
 

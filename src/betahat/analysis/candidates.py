@@ -14,7 +14,7 @@ from betahat.explain.contrasts import variables_using
 from betahat.formula.rewriting import rewrite
 from betahat.formula.syntax import Name, constant_node
 from betahat.formula.time_functions import inputs_of
-from betahat.linear.solve import solve
+from betahat.lstsq.solve import solve
 
 _POWERS = (-1.0, -0.5, 0.0, 0.25, 0.5, 1.0, 2.0)
 _MOST_WEIGHTED_LEVELS = 8

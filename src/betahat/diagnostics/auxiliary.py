@@ -7,9 +7,9 @@ import numpy as np
 from betahat.core.arrays import FloatArray
 from betahat.design.design import Design
 from betahat.design.streaming.stream import AnyDesign
-from betahat.linear.moments import block_moments, total
-from betahat.linear.scores import map_orthonormal
-from betahat.linear.solve import Solution
+from betahat.inference.scores import map_orthonormal
+from betahat.lstsq.moments import block_moments, total
+from betahat.lstsq.solve import Solution
 
 ExtraColumns = Callable[[FloatArray, slice], FloatArray]
 """From a block's weighted residuals and its span."""

@@ -7,8 +7,8 @@ import numpy as np
 
 from betahat.core.arrays import FloatArray, IntArray
 from betahat.design.blueprint import Term
-from betahat.linear.moments import inverse_of, upper_factor
 from betahat.linear.ols_model import OLSModel
+from betahat.lstsq.moments import inverse_of, upper_factor
 
 
 @dataclass(frozen=True)

@@ -15,8 +15,8 @@ from betahat.diagnostics.auxiliary import beyond_model, explained, sum_orthonorm
 from betahat.diagnostics.influence import Influence
 from betahat.formula.grammar import parse
 from betahat.formula.syntax import quote
+from betahat.inference.scores import leverage_of
 from betahat.linear.ols_model import OLSModel, test_added
-from betahat.linear.scores import leverage_of
 
 FITTED = "the fitted values"
 _MOST_VARIABLES = 200

@@ -12,8 +12,8 @@ from betahat.data.calendar.timeline import time_text
 from betahat.design.design import Design
 from betahat.diagnostics.findings import EVIDENCE, Finding
 from betahat.formula.time_functions import reach_of
+from betahat.inference.scores import map_orthonormal
 from betahat.linear.ols_model import OLSModel
-from betahat.linear.scores import map_orthonormal
 from betahat.series.changes import mean_shift
 from betahat.series.cointegration import engle_granger, regressors_of
 from betahat.series.stationarity import FEWEST, SeriesVerdict, judge_series

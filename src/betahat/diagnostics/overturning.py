@@ -15,7 +15,7 @@ from betahat.core.errors import DataError
 from betahat.design.design import Design
 from betahat.design.roles import Groups
 from betahat.design.streaming.stream import AnyDesign
-from betahat.linear.error_choice import CLUSTERED, clusters_of
+from betahat.inference.error_choice import CLUSTERED, clusters_of
 from betahat.linear.linear_model import Contrast
 from betahat.linear.ols_model import OLSModel, fit_ols
 

@@ -19,15 +19,15 @@ from betahat.data.frames import Frame, FrameKind, make_frame
 from betahat.design.design import Design
 from betahat.design.streaming.stream import AnyDesign
 from betahat.diagnostics.overturning import Removal, clean_count, overturn, search_limit, units_of
-from betahat.linear.corrected import AnyCovariance
-from betahat.linear.covariance import TextbookCovariance
-from betahat.linear.error_choice import CLUSTERED, SERIAL, ErrorChoice, clusters_of
+from betahat.inference.corrected import AnyCovariance
+from betahat.inference.covariance import TextbookCovariance
+from betahat.inference.error_choice import CLUSTERED, SERIAL, ErrorChoice, clusters_of
+from betahat.inference.over_time.long_run import fixed_b
+from betahat.inference.sandwich import estimate_covariance
+from betahat.inference.scores import map_orthonormal
 from betahat.linear.linear_model import Contrast
-from betahat.linear.long_run import fixed_b
-from betahat.linear.moments import total
 from betahat.linear.ols_model import OLSModel
-from betahat.linear.sandwich import estimate_covariance
-from betahat.linear.scores import map_orthonormal
+from betahat.lstsq.moments import total
 
 FAR_BELOW = 1 / 3  # of the count that clean data would need
 _FEW = 0.05  # of the rows or clusters

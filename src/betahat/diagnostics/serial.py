@@ -15,9 +15,9 @@ from betahat.design.design import Design
 from betahat.design.streaming.stream import AnyDesign
 from betahat.diagnostics.auxiliary import ExtraColumns, beyond_model, explained
 from betahat.diagnostics.durbin_watson import share_below
+from betahat.inference.scores import map_orthonormal, residuals_of
 from betahat.linear.ols_model import OLSModel
-from betahat.linear.scores import map_orthonormal, residuals_of
-from betahat.linear.solve import Solution
+from betahat.lstsq.solve import Solution
 from betahat.series.autocorrelation import autocorrelations, ljung_box
 
 MAX_EXACT_DURBIN_WATSON = 1_000

@@ -11,8 +11,8 @@ from betahat.design.design import Design
 from betahat.design.streaming.stream import AnyDesign
 from betahat.diagnostics.auxiliary import explained
 from betahat.diagnostics.influence import Influence
-from betahat.linear.moments import block_moments, total
 from betahat.linear.ols_model import OLSModel
+from betahat.lstsq.moments import block_moments, total
 
 MAX_WHITE_PREDICTORS = 15
 _MAX_WHITE_WORK = 4e9  # rows times squared columns

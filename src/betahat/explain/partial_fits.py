@@ -15,8 +15,8 @@ from betahat.design.design import Design
 from betahat.explain.contrasts import terms_using
 from betahat.explain.effects import predictors_of
 from betahat.formula.time_functions import inputs_of
+from betahat.inference.scores import map_orthonormal, residuals_of
 from betahat.linear.ols_model import OLSModel
-from betahat.linear.scores import map_orthonormal, residuals_of
 
 _MOST_PANELS = 12
 

@@ -17,9 +17,9 @@ from betahat.data.table import Data
 from betahat.design.assembly import build_design
 from betahat.finance.joint_alphas import joint_alpha_test
 from betahat.finance.returns import Returns, read_returns
-from betahat.linear.error_choice import choose_errors
-from betahat.linear.moments import upper_factor
+from betahat.inference.error_choice import choose_errors
 from betahat.linear.ols_model import OLSModel, fit_ols
+from betahat.lstsq.moments import upper_factor
 
 
 def holm(p_values: FloatArray) -> FloatArray:

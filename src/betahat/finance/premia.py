@@ -22,8 +22,8 @@ from betahat.design.roles import Groups
 from betahat.finance.factors import excess_returns, fit_assets, returns_order
 from betahat.finance.returns import Returns, read_returns
 from betahat.formula.outcomes import split_outcomes
-from betahat.linear.cosines import mean_variance
-from betahat.linear.moments import choose_shift
+from betahat.inference.over_time.cosines import mean_variance
+from betahat.lstsq.moments import choose_shift
 from betahat.series.autocorrelation import long_run_variance
 
 _FEWEST_SERIAL = 4  # periods, for errors that allow for autocorrelation

@@ -1,1 +1,1 @@
-"""Least squares and its inference."""
+"""The linear models."""

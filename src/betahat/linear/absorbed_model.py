@@ -15,13 +15,13 @@ from betahat.data.table import Data
 from betahat.design.design import Design
 from betahat.design.encoding import Encoded, Rows
 from betahat.design.roles import Vector
-from betahat.linear.error_choice import ErrorChoice
+from betahat.inference.error_choice import ErrorChoice
 from betahat.linear.estimation import estimate
 from betahat.linear.fit_stats import OLSStats
 from betahat.linear.linear_model import LinearModel
-from betahat.linear.size import MAX_COLUMNS, require_width
-from betahat.linear.solve import Solution
-from betahat.linear.within import Within, take_out_effects
+from betahat.lstsq.size import MAX_COLUMNS, require_width
+from betahat.lstsq.solve import Solution
+from betahat.lstsq.within import Within, take_out_effects
 from betahat.model.base import Model, attached
 
 

@@ -11,8 +11,8 @@ from betahat.core.errors import DataError, OptionError
 from betahat.core.options import one_of, strict_options
 from betahat.core.results import HypothesisTest, Result, no_test
 from betahat.data.frames import Frame, FrameKind, make_frame
+from betahat.inference.scores import map_orthonormal
 from betahat.linear.ols_model import OLSModel
-from betahat.linear.scores import map_orthonormal
 
 
 @dataclass(frozen=True)

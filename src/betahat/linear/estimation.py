@@ -3,10 +3,10 @@
 from typing import Any
 
 from betahat.design.streaming.stream import AnyDesign
-from betahat.linear.error_choice import ErrorChoice
-from betahat.linear.sandwich import estimate_covariance
-from betahat.linear.size import MAX_COLUMNS, require_width, too_few_rows
-from betahat.linear.solve import Solution, solve
+from betahat.inference.error_choice import ErrorChoice
+from betahat.inference.sandwich import estimate_covariance
+from betahat.lstsq.size import MAX_COLUMNS, require_width, too_few_rows
+from betahat.lstsq.solve import Solution, solve
 
 
 def estimate(design: AnyDesign, choice: ErrorChoice, level: float) -> dict[str, Any]:

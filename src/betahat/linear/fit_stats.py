@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from betahat.core.results import HypothesisTest, no_test
-from betahat.linear.covariance import Wald
-from betahat.linear.solve import Solution
+from betahat.inference.covariance import Wald
+from betahat.lstsq.solve import Solution
 from betahat.model.fit_stats import FitStats
 
 

@@ -27,9 +27,9 @@ from betahat.design.encoding import block_rows
 from betahat.design.roles import Groups, Roles, read_roles
 from betahat.design.streaming.fitting_pass import learners_in
 from betahat.formula.terms import Terms, expand
-from betahat.linear.error_choice import choose_errors
+from betahat.inference.error_choice import choose_errors
 from betahat.linear.ols_model import fit_ols
-from betahat.linear.size import MAX_COLUMNS, require_width
+from betahat.lstsq.size import MAX_COLUMNS, require_width
 
 _MOST_INFLATION = 1e4
 _STATS = ("nobs", "df_resid", "sigma", "r2")

@@ -20,13 +20,13 @@ from betahat.design.streaming.stream import AnyDesign
 from betahat.formula.outcomes import sides_of
 from betahat.formula.rewriting import rewrite
 from betahat.formula.terms import expand
-from betahat.linear.error_choice import ErrorChoice, choose_errors, ordered_for
+from betahat.inference.error_choice import ErrorChoice, choose_errors, ordered_for
+from betahat.inference.scores import residuals_of
+from betahat.inference.weak_instruments import AcceptedValues, WeakInference, strong_f
 from betahat.linear.estimation import estimate
 from betahat.linear.fit_stats import OLSStats
 from betahat.linear.linear_model import LinearModel
-from betahat.linear.scores import residuals_of
 from betahat.linear.stages import EXAMPLE, InstrumentTests, Stages
-from betahat.linear.weak_instruments import AcceptedValues, WeakInference, strong_f
 from betahat.model.base import attached
 
 

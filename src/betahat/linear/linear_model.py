@@ -21,14 +21,14 @@ from betahat.design.design import Design
 from betahat.design.encoding import Encoded, Rows
 from betahat.design.roles import Vector, new_weights
 from betahat.design.streaming.stream import AnyDesign, Stream, regrouped
-from betahat.linear.bootstrap import Bootstrap, bootstrap
-from betahat.linear.corrected import AnyCovariance
-from betahat.linear.error_choice import CLUSTERED, ErrorChoice, choose_errors, ordered_for
+from betahat.inference.bootstrap import Bootstrap, bootstrap
+from betahat.inference.corrected import AnyCovariance
+from betahat.inference.error_choice import CLUSTERED, ErrorChoice, choose_errors, ordered_for
+from betahat.inference.hypothesis import linear_hypothesis
+from betahat.inference.sandwich import estimate_covariance
+from betahat.inference.scores import residuals_of
 from betahat.linear.fit_stats import OLSStats, ols_stats, overall_test
-from betahat.linear.hypothesis import linear_hypothesis
-from betahat.linear.sandwich import estimate_covariance
-from betahat.linear.scores import residuals_of
-from betahat.linear.solve import Solution
+from betahat.lstsq.solve import Solution
 from betahat.model.base import Model
 from betahat.model.lazy_rows import by_parts
 from betahat.model.new_rows import NewRows

@@ -11,10 +11,10 @@ from betahat.data.table import Data
 from betahat.design.assembly import build_design
 from betahat.design.opening import open_design
 from betahat.design.roles import Vector
-from betahat.linear.error_choice import ERROR_TYPES, ErrorChoice, choose_errors, ordered_for
-from betahat.linear.moments import count_with_moments
+from betahat.inference.error_choice import ERROR_TYPES, ErrorChoice, choose_errors, ordered_for
 from betahat.linear.ols_model import OLSModel, fit_ols
-from betahat.linear.size import MAX_COLUMNS
+from betahat.lstsq.moments import count_with_moments
+from betahat.lstsq.size import MAX_COLUMNS
 
 
 @strict_options

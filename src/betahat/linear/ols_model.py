@@ -14,10 +14,10 @@ from betahat.data.frames import Frame
 from betahat.data.table import Data
 from betahat.design.design import Design
 from betahat.design.streaming.stream import AnyDesign
-from betahat.linear.error_choice import ErrorChoice
+from betahat.inference.error_choice import ErrorChoice
+from betahat.inference.scores import leverage_of, map_orthonormal
 from betahat.linear.estimation import estimate
 from betahat.linear.linear_model import LinearModel
-from betahat.linear.scores import leverage_of, map_orthonormal
 from betahat.model.base import attached
 
 if TYPE_CHECKING:

@@ -12,14 +12,14 @@ from betahat.core.errors import DataError, FormulaError, abbreviate, counted
 from betahat.core.results import HypothesisTest, chi2_test, no_test
 from betahat.design.assembly import build_design
 from betahat.design.design import Design, Part
-from betahat.linear.error_choice import ErrorChoice
+from betahat.inference.error_choice import ErrorChoice
+from betahat.inference.sandwich import estimate_covariance
+from betahat.inference.scores import map_orthonormal, residuals_of
+from betahat.inference.weak_instruments import WeakInference
 from betahat.linear.estimation import solve_within_limits
-from betahat.linear.moments import total
 from betahat.linear.ols_model import fit_ols, test_added
-from betahat.linear.sandwich import estimate_covariance
-from betahat.linear.scores import map_orthonormal, residuals_of
-from betahat.linear.solve import Solution
-from betahat.linear.weak_instruments import WeakInference
+from betahat.lstsq.moments import total
+from betahat.lstsq.solve import Solution
 
 EXAMPLE = "'wage ~ school + age | distance + age'"
 

@@ -10,7 +10,7 @@ from betahat.core.errors import DataError, FormulaError
 from betahat.core.progress import map_showing
 from betahat.core.threads import map_ordered, single_threaded_blas, spans
 from betahat.design.streaming.stream import AnyDesign, Stream
-from betahat.linear.size import require_width
+from betahat.lstsq.size import require_width
 from betahat.penalized.problems import Problem, Problems
 from betahat.penalized.ridge_path import RidgePath
 from betahat.penalized.streamed import StreamedProblems

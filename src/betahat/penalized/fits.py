@@ -11,7 +11,7 @@ from betahat.core.options import flag, number_in, one_of, seed, strict_options, 
 from betahat.data.table import Data
 from betahat.design.opening import open_design
 from betahat.design.roles import Vector
-from betahat.linear.moments import count_with_moments
+from betahat.lstsq.moments import count_with_moments
 from betahat.penalized.choice import MAX_TALL_COLUMNS, PenaltySettings
 from betahat.penalized.model import PenalizedModel, fit_penalized
 from betahat.resampling.folds import SchemeOption, choose_scheme

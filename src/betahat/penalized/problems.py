@@ -12,8 +12,8 @@ from betahat.core.threads import map_ordered, run_all, spans
 from betahat.design.design import Design
 from betahat.design.encoding import block_rows
 from betahat.design.streaming.stream import AnyDesign
-from betahat.linear.moments import block_moments, choose_shift, moments, total
-from betahat.linear.units import require_ordinary_units
+from betahat.lstsq.moments import block_moments, choose_shift, moments, total
+from betahat.lstsq.units import require_ordinary_units
 from betahat.resampling.folds import Fold
 
 Columns = IntArray | slice

@@ -6,7 +6,7 @@ import numpy as np
 
 from betahat.core.arrays import BoolArray, FloatArray
 from betahat.design.streaming.stream import AnyDesign
-from betahat.linear.moments import sum_blocks
+from betahat.lstsq.moments import sum_blocks
 from betahat.penalized.problems import Problem
 
 

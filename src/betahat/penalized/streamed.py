@@ -10,8 +10,8 @@ from betahat.core.threads import spans
 from betahat.design.design import Design
 from betahat.design.encoding import block_rows
 from betahat.design.streaming.stream import Stream
-from betahat.linear.moments import block_moments, choose_shift, moments
-from betahat.linear.units import require_ordinary_units
+from betahat.lstsq.moments import block_moments, choose_shift, moments
+from betahat.lstsq.units import require_ordinary_units
 from betahat.penalized.problems import MomentProblem, Problem, Squares, squares_from
 from betahat.resampling.segments import Segments
 

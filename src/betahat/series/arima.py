@@ -15,8 +15,8 @@ from betahat.data.table import Data, as_table
 from betahat.design.assembly import build_design
 from betahat.design.design import Design
 from betahat.design.roles import Vector
-from betahat.linear.normality import jarque_bera
-from betahat.linear.size import require_width
+from betahat.diagnostics.normality import jarque_bera
+from betahat.lstsq.size import require_width
 from betahat.series.arima_inference import Outlook, estimates_and_covariance
 from betahat.series.arima_model import ArimaModel, ArimaStats
 from betahat.series.arma_fit import Order

@@ -11,7 +11,7 @@ from betahat.core.results import HypothesisTest, Plottable, chi2_test
 from betahat.data.frames import Frame, FrameKind, make_frame
 from betahat.data.table import Data
 from betahat.design.roles import Vector
-from betahat.linear.long_run import newey_west_meat
+from betahat.inference.over_time.long_run import newey_west_meat
 from betahat.series.input import SeriesOption, read_series
 
 

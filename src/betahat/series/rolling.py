@@ -21,7 +21,7 @@ from betahat.design.horizon import Timing, timing_of
 from betahat.design.roles import GIVEN, Roles, Vector, read_roles
 from betahat.formula.outcomes import split_outcomes
 from betahat.formula.terms import expand
-from betahat.linear.size import require_width
+from betahat.lstsq.size import require_width
 from betahat.series.window_bounds import Layout, Window, layout_of
 from betahat.series.window_errors import WindowErrors
 from betahat.series.window_fits import CompleteRows, roll

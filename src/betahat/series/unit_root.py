@@ -12,7 +12,7 @@ from betahat.core.options import one_of, strict_options, whole_number
 from betahat.core.results import HypothesisTest
 from betahat.data.table import Data
 from betahat.design.roles import Vector
-from betahat.linear.long_run import bartlett_products
+from betahat.inference.over_time.long_run import bartlett_products
 from betahat.series import critical_values
 from betahat.series.autocorrelation import long_run_variance
 from betahat.series.input import SeriesOption, read_series

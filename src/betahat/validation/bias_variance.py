@@ -13,7 +13,7 @@ from betahat.core.progress import progress
 from betahat.data.table import Data
 from betahat.design.design import Design
 from betahat.design.roles import Vector
-from betahat.linear.solve import solve
+from betahat.lstsq.solve import solve
 from betahat.model.base import Model
 from betahat.resampling.folds import Holdout, generator, split
 from betahat.validation.complexity import sweep

@@ -7,7 +7,7 @@ from scipy import special
 
 from betahat.core.arrays import FloatArray
 from betahat.design.design import Design
-from betahat.linear.long_run import cosine_meat
+from betahat.inference.over_time.long_run import cosine_meat
 from betahat.resampling.folds import Holdout, Scheme
 
 _DRAWS = 20_000

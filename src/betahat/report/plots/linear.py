@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from betahat.core.options import one_of
 from betahat.core.results import clearest
 from betahat.design.blueprint import INTERCEPT
-from betahat.linear.bootstrap import Bootstrap
+from betahat.inference.bootstrap import Bootstrap
 from betahat.linear.correlation import Correlations
 from betahat.linear.grouped import GroupedFits
 from betahat.linear.linear_model import LinearModel

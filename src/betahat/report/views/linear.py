@@ -8,8 +8,8 @@ import numpy as np
 from betahat.core.caller import option
 from betahat.core.errors import abbreviate, counted
 from betahat.data.column import value_text
+from betahat.inference.bootstrap import Bootstrap
 from betahat.linear.anova import Anova
-from betahat.linear.bootstrap import Bootstrap
 from betahat.linear.correlation import Correlations
 from betahat.linear.grouped import GroupedFits
 from betahat.linear.iv import IVModel

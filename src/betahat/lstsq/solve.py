@@ -16,9 +16,9 @@ from betahat.core.arrays import EPSILON, Array, BoolArray, FloatArray, IntArray
 from betahat.core.errors import DataError
 from betahat.design.design import Design
 from betahat.design.streaming.stream import AnyDesign
-from betahat.linear.compensated import residual_products
-from betahat.linear.moments import choose_shift, inverse_of, moments, sum_blocks, triangular_factor
-from betahat.linear.rank import drop_aliased
+from betahat.lstsq.compensated import residual_products
+from betahat.lstsq.moments import choose_shift, inverse_of, moments, sum_blocks, triangular_factor
+from betahat.lstsq.rank import drop_aliased
 
 _CHOLESKY_INFLATION = 1e6  # variance inflation at which standard errors would keep only 10 digits
 _REFINE_INFLATION = 1e4

@@ -11,7 +11,7 @@ import numpy as np
 
 from betahat.core.arrays import FloatArray, require_shapes
 from betahat.core.results import NOT_SAVED
-from betahat.linear.variability import (
+from betahat.inference.variability import (
     MOST_TENSOR_RANK,
     NO_INFORMATION,
     ExactVariability,

@@ -16,12 +16,12 @@ from betahat.design.design import Design
 from betahat.design.encoding import block_rows
 from betahat.design.roles import Groups
 from betahat.design.streaming.stream import AnyDesign
-from betahat.linear.cluster_gains import Gains, JackknifeVariability
-from betahat.linear.moments import block_moments, total
-from betahat.linear.scores import Grouping, RowSums, score_sums
-from betahat.linear.solve import Solution
-from betahat.linear.variability import MOST_TENSOR_RANK, Landmarks
-from betahat.linear.variance_estimator import VarianceEstimator
+from betahat.inference.clusters.gains import Gains, JackknifeVariability
+from betahat.inference.scores import Grouping, RowSums, score_sums
+from betahat.inference.variability import MOST_TENSOR_RANK, Landmarks
+from betahat.inference.variance_estimator import VarianceEstimator
+from betahat.lstsq.moments import block_moments, total
+from betahat.lstsq.solve import Solution
 
 _FEW_FOR_EACH_COLUMN = 50  # up to so many clusters, all are worked out
 _LIGHT = 0.005  # a leverage; twice the average counts as light too, which is 0.04 at most

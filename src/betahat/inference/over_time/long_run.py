@@ -8,8 +8,8 @@ import numpy as np
 from betahat.core.arrays import FloatArray
 from betahat.design.design import Design
 from betahat.design.streaming.stream import AnyDesign
-from betahat.linear.scores import map_orthonormal
-from betahat.linear.solve import Solution
+from betahat.inference.scores import map_orthonormal
+from betahat.lstsq.solve import Solution
 
 
 def cosine_count(periods: int) -> int:

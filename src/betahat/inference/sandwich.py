@@ -12,21 +12,30 @@ from betahat.core.errors import TooFewRowsError, name_rows
 from betahat.data.sources.base import add
 from betahat.design.design import Design
 from betahat.design.streaming.stream import AnyDesign, Stream
-from betahat.linear.clustered import clustered_covariance, corrected_jackknife, df_resid
-from betahat.linear.corrected import AnyCovariance, CorrectedCovariance
-from betahat.linear.cosines import cosine_estimator
-from betahat.linear.covariance import TextbookCovariance
-from betahat.linear.error_choice import HETEROSCEDASTIC, SERIAL, ErrorChoice
-from betahat.linear.jackknife import Way, jackknives
-from betahat.linear.long_run import cosine_count, cosine_meat, newey_west_meat, series_meat
-from betahat.linear.scores import (
+from betahat.inference.clusters.covariances import (
+    clustered_covariance,
+    corrected_jackknife,
+    df_resid,
+)
+from betahat.inference.clusters.jackknife import Way, jackknives
+from betahat.inference.corrected import AnyCovariance, CorrectedCovariance
+from betahat.inference.covariance import TextbookCovariance
+from betahat.inference.error_choice import HETEROSCEDASTIC, SERIAL, ErrorChoice
+from betahat.inference.over_time.cosines import cosine_estimator
+from betahat.inference.over_time.long_run import (
+    cosine_count,
+    cosine_meat,
+    newey_west_meat,
+    series_meat,
+)
+from betahat.inference.scores import (
     FULL_LEVERAGE,
     group_scores,
     leverage_of,
     map_orthonormal,
     periods_of,
 )
-from betahat.linear.solve import Solution
+from betahat.lstsq.solve import Solution
 
 
 def estimate_covariance(

@@ -9,7 +9,7 @@ import numpy as np
 
 from betahat.core.arrays import BoolArray, FloatArray, require_shapes
 from betahat.core.results import HypothesisTest, f_test, no_test
-from betahat.linear.variability import quadratic_form
+from betahat.inference.variability import quadratic_form
 
 Wald = Callable[[str, FloatArray, FloatArray, BoolArray], HypothesisTest]
 """A joint test, as `Covariance.wald` makes it."""

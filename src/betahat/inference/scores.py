@@ -13,7 +13,7 @@ from betahat.data.sources.base import add
 from betahat.design.design import Design
 from betahat.design.roles import Groups
 from betahat.design.streaming.stream import AnyDesign
-from betahat.linear.solve import Solution
+from betahat.lstsq.solve import Solution
 
 T = TypeVar("T")
 Grouping = Callable[[Design], Groups]

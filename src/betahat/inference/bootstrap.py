@@ -15,9 +15,9 @@ from betahat.core.threads import spans
 from betahat.data.frames import Frame, FrameKind, make_frame
 from betahat.design.design import Design
 from betahat.design.roles import Groups
-from betahat.linear.error_choice import clusters_of
-from betahat.linear.scores import map_orthonormal
-from betahat.linear.solve import Solution
+from betahat.inference.error_choice import clusters_of
+from betahat.inference.scores import map_orthonormal
+from betahat.lstsq.solve import Solution
 
 _DRAWS_PER_TASK = 2_000_000
 _FEW_FOR_SIGNS = 12  # clusters below which plain signs give too few distinct samples

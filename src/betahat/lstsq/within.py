@@ -15,15 +15,15 @@ from betahat.core.threads import map_ordered, spans
 from betahat.design.design import Design, Part
 from betahat.design.encoding import block_rows
 from betahat.design.roles import Groups
-from betahat.linear.kernels.levels import (
+from betahat.lstsq.kernels.levels import (
     TILE,
     add_by_level,
     by_level,
     is_function_of,
     subtract_levels,
 )
-from betahat.linear.level_table import LevelTable
-from betahat.linear.moments import block_moments, moments, spaced_means, total
+from betahat.lstsq.level_table import LevelTable
+from betahat.lstsq.moments import block_moments, moments, spaced_means, total
 
 _PRECISION = 1e-7  # of columns that come from an iterative solve
 _WHOLLY_ABSORBED = 1e-20  # the share of a column's sum of squares that is left

@@ -5,7 +5,7 @@ import numpy as np
 from betahat.core.arrays import FloatArray
 from betahat.design.magnitudes import SQUARES_RANGE, unsquarable
 from betahat.design.streaming.stream import AnyDesign
-from betahat.linear.moments import sum_blocks
+from betahat.lstsq.moments import sum_blocks
 
 
 def require_ordinary_units(design: AnyDesign, shift: FloatArray, squares: FloatArray) -> None:

@@ -8,10 +8,10 @@ import numpy as np
 
 from betahat.core.arrays import BoolArray, FloatArray, require_shapes
 from betahat.core.results import HypothesisTest, no_test
-from betahat.linear.covariance import Covariance, Reference, TextbookCovariance
-from betahat.linear.persistence import CommonShocks
-from betahat.linear.variability import quadratic_form
-from betahat.linear.variance_estimator import VarianceEstimator
+from betahat.inference.covariance import Covariance, Reference, TextbookCovariance
+from betahat.inference.over_time.persistence import CommonShocks
+from betahat.inference.variability import quadratic_form
+from betahat.inference.variance_estimator import VarianceEstimator
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,7 +15,7 @@ from scipy.linalg import lapack
 from betahat.core.arrays import FloatArray
 from betahat.design.design import Design
 from betahat.design.streaming.stream import AnyDesign, Stream
-from betahat.linear.size import require_width
+from betahat.lstsq.size import require_width
 
 _SHIFT_ROWS = 512
 

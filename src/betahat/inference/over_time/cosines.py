@@ -16,16 +16,16 @@ from betahat.core.arrays import FloatArray
 from betahat.core.threads import spans
 from betahat.design.design import Design
 from betahat.design.streaming.stream import AnyDesign
-from betahat.linear.long_run import cosine_count
-from betahat.linear.persistence import Persistence
-from betahat.linear.solve import Solution
-from betahat.linear.time_bins import Binning, BinSums, LagProducts
-from betahat.linear.variability import (
+from betahat.inference.over_time.bins import Binning, BinSums, LagProducts
+from betahat.inference.over_time.long_run import cosine_count
+from betahat.inference.over_time.persistence import Persistence
+from betahat.inference.variability import (
     MOST_TENSOR_RANK,
     joint_from_products,
     joint_from_squares,
 )
-from betahat.linear.variance_estimator import VarianceEstimator
+from betahat.inference.variance_estimator import VarianceEstimator
+from betahat.lstsq.solve import Solution
 
 _MOST_BINS, _FEWEST_BINS = 512, 16
 _MOST_BIN_VALUES = 8_000_000

@@ -14,8 +14,8 @@ from scipy import special
 
 from betahat.core.arrays import FloatArray, require_shapes
 from betahat.core.results import HypothesisTest, f_test
-from betahat.linear.covariance import Covariance
-from betahat.linear.variability import quadratic_form
+from betahat.inference.covariance import Covariance
+from betahat.inference.variability import quadratic_form
 
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(48)
 _ANGLES = (_NODES + 1) * np.pi / 4

@@ -13,14 +13,14 @@ from betahat.design.design import Design
 from betahat.design.roles import Groups
 from betahat.design.streaming.partition_stats import Census
 from betahat.design.streaming.stream import AnyDesign, Stream
-from betahat.linear.corrected import AnyCovariance, CorrectedCovariance, SecondWay
-from betahat.linear.covariance import TextbookCovariance
-from betahat.linear.error_choice import ErrorChoice, clusters_of
-from betahat.linear.jackknife import Jackknife, Way, jackknives
-from betahat.linear.persistence import CommonShocks
-from betahat.linear.scores import group_scores, period_totals, periods_of
-from betahat.linear.solve import Solution
-from betahat.linear.variability import quadratic_form
+from betahat.inference.clusters.jackknife import Jackknife, Way, jackknives
+from betahat.inference.corrected import AnyCovariance, CorrectedCovariance, SecondWay
+from betahat.inference.covariance import TextbookCovariance
+from betahat.inference.error_choice import ErrorChoice, clusters_of
+from betahat.inference.over_time.persistence import CommonShocks
+from betahat.inference.scores import group_scores, period_totals, periods_of
+from betahat.inference.variability import quadratic_form
+from betahat.lstsq.solve import Solution
 
 _MOST_CLUSTER_VALUES = 50_000_000
 _LONE_CLUSTER = (

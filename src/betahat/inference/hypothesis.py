@@ -12,8 +12,8 @@ from betahat.core.results import HypothesisTest
 from betahat.design.blueprint import INTERCEPT
 from betahat.formula.grammar import parse
 from betahat.formula.syntax import Constant, Name, Node, Operation, Sum, quote
-from betahat.linear.covariance import Wald
-from betahat.linear.solve import Solution
+from betahat.inference.covariance import Wald
+from betahat.lstsq.solve import Solution
 
 
 def linear_hypothesis(

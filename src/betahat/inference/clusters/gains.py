@@ -12,7 +12,7 @@ import numpy as np
 
 from betahat.core.arrays import FloatArray
 from betahat.core.threads import spans
-from betahat.linear.variability import (
+from betahat.inference.variability import (
     MOST_TENSOR_RANK,
     joint_from_products,
     quadratic_form,

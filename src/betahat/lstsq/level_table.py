@@ -15,8 +15,8 @@ from betahat.core.arrays import Array, FloatArray
 from betahat.core.errors import DataError
 from betahat.core.threads import map_ordered, spans
 from betahat.data.column import rank_values
-from betahat.linear.kernels.levels import by_level, deviations_by_level, link_levels, tabulate
-from betahat.linear.moments import total
+from betahat.lstsq.kernels.levels import by_level, deviations_by_level, link_levels, tabulate
+from betahat.lstsq.moments import total
 
 _TOLERANCE = 1e-15  # on the error's sum of squares, relative to that of the residuals
 _ROUNDING = 1e-22  # of a sum of squares; below it, a step that gains nothing is the last

@@ -1,0 +1,1 @@
+"""Moments, the least-squares solver, and absorbing."""
