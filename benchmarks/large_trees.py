@@ -57,7 +57,7 @@ def run():
 
 def _fit(path, options):
     import betahat as bh
-    from betahat.trees import boosting_plan
+    from betahat.trees.boosting import plan as boosting_plan
 
     boosting_plan._MOST_ROUNDS = MOST_ROUNDS
     start = time.perf_counter()

@@ -34,10 +34,10 @@ if TYPE_CHECKING:
     from betahat.series.unit_root import kpss as kpss
     from betahat.series.unit_root import phillips_perron as phillips_perron
     from betahat.storage.model_file import load as load
-    from betahat.trees.boost import boost as boost
-    from betahat.trees.forests import bagging as bagging
-    from betahat.trees.forests import forest as forest
-    from betahat.trees.single import tree as tree
+    from betahat.trees.boosting.model import boost as boost
+    from betahat.trees.cart.model import tree as tree
+    from betahat.trees.forest.model import bagging as bagging
+    from betahat.trees.forest.model import forest as forest
     from betahat.validation.bias_variance import bias_variance as bias_variance
     from betahat.validation.comparison import compare as compare
     from betahat.validation.cross_validation import cross_validate as cross_validate
@@ -57,9 +57,9 @@ _HOMES = {
     "analyze": "analysis.analyze",
     "anova": "linear.anova",
     "arima": "series.arima",
-    "bagging": "trees.forests",
+    "bagging": "trees.forest.model",
     "bias_variance": "validation.bias_variance",
-    "boost": "trees.boost",
+    "boost": "trees.boosting.model",
     "compare": "validation.comparison",
     "correlation": "linear.correlation",
     "cross_validate": "validation.cross_validation",
@@ -68,7 +68,7 @@ _HOMES = {
     "factor_model": "finance.factors",
     "fama_macbeth": "finance.premia",
     "fitted_curves": "validation.fitted_curves",
-    "forest": "trees.forests",
+    "forest": "trees.forest.model",
     "iv": "linear.iv",
     "knn": "neighbors.knn",
     "kpss": "series.unit_root",
@@ -82,7 +82,7 @@ _HOMES = {
     "rolling": "series.rolling",
     "stationarity": "series.stationarity",
     "table": "report.side_by_side",
-    "tree": "trees.single",
+    "tree": "trees.cart.model",
     "validation_curve": "validation.curves",
 }
 __all__ = list(_HOMES)

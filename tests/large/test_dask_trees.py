@@ -12,7 +12,7 @@ from support import close
 
 import betahat as bh
 from betahat.data.sources import cluster as clusters
-from betahat.trees import relay
+from betahat.trees.distributed import relay
 
 pytestmark = [pytest.mark.usefixtures("client"), pytest.mark.xdist_group("dask")]
 
@@ -45,7 +45,7 @@ def no_rows_here(monkeypatch):
         pytest.fail("rows were encoded on the client")
 
     def forbid():
-        monkeypatch.setattr("betahat.trees.coder.Coder._blank", refuse)
+        monkeypatch.setattr("betahat.trees.binning.bin_mapper.Coder._blank", refuse)
         monkeypatch.setattr("betahat.design.assembly.screen", refuse)
 
     return forbid
@@ -53,7 +53,7 @@ def no_rows_here(monkeypatch):
 
 def fits_under_way(client):
     def count():
-        from betahat.trees.relay import _members
+        from betahat.trees.distributed.relay import _members
 
         return len(_members)
 

@@ -13,8 +13,9 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import betahat as bh
 from betahat.core import blas, cores, threads
-from betahat.trees import boosting_plan, boosting_run
-from betahat.trees.team_size import TeamSize
+from betahat.trees.boosting import plan as boosting_plan
+from betahat.trees.boosting import run as boosting_run
+from betahat.trees.engine.team_size import TeamSize
 
 
 def blas_threads():

@@ -8,9 +8,10 @@ from support import close
 from trees import naive
 
 import betahat as bh
-from betahat.trees import boosting_run, pruning
-from betahat.trees.cuts import Edges, byte_table, plain
-from betahat.trees.kernels.coding import code_bytes
+from betahat.trees.binning.cuts import Edges, byte_table, plain
+from betahat.trees.boosting import run as boosting_run
+from betahat.trees.cart import pruning
+from betahat.trees.engine.kernels.coding import code_bytes
 
 FORMULA = "y ~ a + b + g"
 
@@ -140,7 +141,7 @@ def test_a_quantile_step_is_each_leafs_quantile(weights):
 
 
 def test_out_of_bag_predictions_come_from_the_trees_that_left_the_row_out():
-    from betahat.trees.out_of_bag import bootstrap
+    from betahat.trees.forest.out_of_bag import bootstrap
 
     data, x = awkward(40, 0)
     model = bh.bagging(FORMULA, data.assign(y=data.y + 100), n_estimators=3)

@@ -10,7 +10,7 @@ from betahat.core.arrays import FloatArray
 from betahat.core.options import flag
 from betahat.resampling.folds import SchemeOption
 from betahat.sklearn.base import Estimator, parameters
-from betahat.trees.limits import MaxFeatures
+from betahat.trees.engine.limits import MaxFeatures
 
 RandomState = int | np.random.RandomState | None
 

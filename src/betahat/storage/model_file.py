@@ -14,9 +14,9 @@ from betahat.storage.migrations import format_version, migrate
 # The keys are part of the format. The classes may move, as long as these entries follow them.
 KINDS = {
     "arima": ("betahat.series.arima_model", "ArimaModel"),
-    "boost": ("betahat.trees.boost", "Boosted"),
-    "forest": ("betahat.trees.forests", "Forest"),
-    "tree": ("betahat.trees.single", "SingleTree"),
+    "boost": ("betahat.trees.boosting.model", "Boosted"),
+    "forest": ("betahat.trees.forest.model", "Forest"),
+    "tree": ("betahat.trees.cart.model", "SingleTree"),
     "knn": ("betahat.neighbors.knn", "KnnModel"),
     "no_change": ("betahat.validation.no_change", "NoChangeModel"),
     "penalized": ("betahat.penalized.model", "PenalizedModel"),

@@ -233,7 +233,7 @@ def _boosting_compiled(
     if "boost" not in trees or trees[0] == "boost" or thread_count(n_jobs) < 2:
         return nullcontext(lambda: None)
     from betahat.core.jit import compiling_meanwhile
-    from betahat.trees.kernels.boosting import boost_rounds
+    from betahat.trees.engine.kernels.boosting import boost_rounds
 
     script = "import betahat; betahat.boost('y ~ x', dict(x=[1, 2], y=[1, 2]), n_estimators=1)"
     return compiling_meanwhile(boost_rounds, script)

@@ -11,9 +11,9 @@ from betahat.core.options import whole_number
 from betahat.report.numbers import number
 from betahat.report.plots import draws
 from betahat.report.plots.canvas import BLUE, GREY, RED, label, legend, literal, single
-from betahat.trees.boost import Boosted
-from betahat.trees.forests import Forest
-from betahat.trees.single import SingleTree
+from betahat.trees.boosting.model import Boosted
+from betahat.trees.cart.model import SingleTree
+from betahat.trees.forest.model import Forest
 
 _MOST_NODES = 25
 

@@ -8,11 +8,11 @@ from betahat.report.document import Block, Facts, Grid, Heading, Paragraph
 from betahat.report.numbers import number
 from betahat.report.views import describes, exports, records
 from betahat.report.views.core import flexible_facts, notes, sample_data, sample_facts, sample_notes
-from betahat.trees.boost import Boosted
-from betahat.trees.forests import Forest
-from betahat.trees.limits import Limits
-from betahat.trees.single import SingleTree
-from betahat.trees.tree_model import TreeModel
+from betahat.trees.base import TreeModel
+from betahat.trees.boosting.model import Boosted
+from betahat.trees.cart.model import SingleTree
+from betahat.trees.engine.limits import Limits
+from betahat.trees.forest.model import Forest
 
 _MOST_RULE_LINES = 63
 _LOSS_NAMES = {

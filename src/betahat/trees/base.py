@@ -1,0 +1,106 @@
+"""What the four tree models share once fitted."""
+
+import functools
+from dataclasses import dataclass
+
+import numpy as np
+
+from betahat.core.arrays import FloatArray, IntArray, require_shapes
+from betahat.core.options import strict_options
+from betahat.data.frames import Frame
+from betahat.data.table import Data
+from betahat.design.encoding import Encoded, Rows, part_of
+from betahat.design.opening import open_design
+from betahat.design.roles import Vector
+from betahat.design.streaming.stream import AnyDesign
+from betahat.model.base import FlexibleModel
+from betahat.model.new_rows import NewRows
+from betahat.trees.binning.features import Feature, feature_matrix, features_of
+from betahat.trees.engine.flat import Trees
+from betahat.trees.engine.predictor import Predictor
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class TreeModel(FlexibleModel):
+    """A prediction is `base` plus `scale` times the sum of the trees' values."""
+
+    features: tuple[Feature, ...]
+    trees: Trees
+    base: float = 0.0
+    scale: float = 1.0
+
+    keeps_missing = True
+
+    @property
+    def n_estimators(self) -> int:
+        """The number of trees in the model."""
+        return len(self.trees)
+
+    @functools.cached_property
+    def _n_codes(self) -> IntArray:
+        return np.array([feature.n_codes(self.blueprint) for feature in self.features], np.int64)
+
+    @functools.cached_property
+    def _predictor(self) -> Predictor:
+        return Predictor(self.trees, self._n_codes)
+
+    def validate(self) -> None:
+        for feature, expected in zip(self.features, features_of(self.blueprint), strict=True):
+            if (feature.variable, feature.part) != (expected.variable, expected.part):
+                raise ValueError("its features are not those of its formula")
+            if feature.level_scores is not None:
+                require_shapes((feature.level_scores, (expected.n_codes(self.blueprint),)))
+        self.trees.validate(self._n_codes)
+
+    def predict_encoded(self, encoded: Encoded, rows: Rows, count: int) -> FloatArray:
+        def column(feature: int, span: slice) -> FloatArray:
+            return self.features[feature].values(encoded, part_of(rows, span))
+
+        return self.base + self.scale * self._predictor(column, count, self.n_jobs)
+
+    def error_reduction(self) -> dict[str, float]:
+        """The fall in training error from each feature's splits, as a share of the whole."""
+        gains = np.bincount(self.trees.nodes["test"] >> 2, self.trees.gains(), len(self.features))
+        shares = gains / (gains.sum() or 1.0)
+        return {
+            feature.name: float(share) for feature, share in zip(self.features, shares, strict=True)
+        }
+
+    @strict_options
+    def contributions(self, data: Data) -> Frame:
+        """Exact TreeSHAP values: for each row, "(Baseline)" and a column for each predictor.
+
+        They sum to the prediction. Absent predictors are averaged over as the training rows fell.
+        """
+        from betahat.trees.engine.shapley import contributions
+
+        new = NewRows.of(self.blueprint, data, self.keeps_missing)
+        matrix = feature_matrix(self.features, new.encoded, new.rows, new.count)
+        parts = new.spread(self.scale * contributions(self.trees, matrix, self.n_jobs))
+        expected = self.base + self.scale * self.trees.values[self.trees.starts[:-1]].sum()
+        columns = {"(Baseline)": new.spread(np.full(new.count, expected), with_offset=True)}
+        return new.table.frame(
+            columns | {f.name: part for f, part in zip(self.features, parts, strict=True)}
+        )
+
+
+def tree_design(
+    formula: str,
+    data: Data,
+    weights: Vector,
+    time: Vector,
+    unit: Vector,
+    group: Vector,
+    n_jobs: int | None,
+) -> AnyDesign:
+    """Rows that lack a predictor stay in, since each split learns where to send them."""
+    return open_design(
+        formula,
+        data,
+        weights=weights,
+        cluster=group,
+        time=time,
+        unit=unit,
+        n_jobs=n_jobs,
+        keep_missing=True,
+    )

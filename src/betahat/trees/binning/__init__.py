@@ -1,0 +1,1 @@
+"""From features to the small integers on which trees split."""

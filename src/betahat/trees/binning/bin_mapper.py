@@ -1,0 +1,179 @@
+"""From rows, whole or in parts, to all that trees keep of them: codes and a few values for each."""
+
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from betahat.core.arrays import Array, FloatArray, IntArray
+from betahat.core.threads import map_ordered, run_all
+from betahat.design.design import Design
+from betahat.design.magnitudes import require_squarable
+from betahat.design.streaming.stream import AnyDesign, Stream
+from betahat.trees.binning.cuts import BYTE_BINS, FINE_BINS, Edges, Resolution
+from betahat.trees.binning.features import Feature, features_of
+from betahat.trees.binning.target_encoding import cells_of
+
+FEW_LEVELS = 32
+_ROWS_PER_LEVEL = 100  # with fewer, a category of over FEW_LEVELS is split by its levels' scores
+_CUT_SAMPLES = {"bytes": 50_000, "fine": 250_000}
+_MOST_RARE = 50_000
+_PARALLEL_CELLS = 100_000
+
+
+class Coded(NamedTuple):
+    """Rows run along the last axis. What a fit does not have is an array with no rows."""
+
+    codes: Array
+    cells: IntArray  # for each scored category
+    outcome: FloatArray
+    weights: FloatArray
+    segments: Array
+
+    @classmethod
+    def joined(cls, pieces: Sequence["Coded"]) -> "Coded":
+        return cls(*(np.concatenate(arrays, axis=-1) for arrays in zip(*pieces, strict=True)))
+
+
+def threads_for(cells: int, n_jobs: int | None) -> int | None:
+    return n_jobs if cells > _PARALLEL_CELLS else 1
+
+
+def drawn_from(part: Design, numbers: IntArray) -> IntArray:
+    """Those of these rising row numbers that are in `part`, counted from its first row."""
+    first = part.place.first_used
+    return numbers[slice(*np.searchsorted(numbers, [first, first + part.n_rows]))] - first
+
+
+def _sampled(features: list[Feature], sample: IntArray | None, part: Design) -> list[list[Array]]:
+    rows = part.selection.rows(slice(None))
+    if part.selection.periods is not None:  # the order that parts and a whole table agree on
+        rows = np.sort(part.selection.positions)
+    if sample is not None:
+        drawn = drawn_from(part, sample)
+        rows = drawn if isinstance(rows, slice) else rows[drawn]
+    return [[feature.values(part.encoded, rows) for feature in features]]
+
+
+def _rare(known: list[tuple[Feature, Edges]], part: Design) -> list[Array]:
+    (columns,) = _sampled([feature for feature, _ in known], None, part)
+    return [
+        values[~(np.isin(values, edges.lows[1:-1]) | np.isnan(values))][:_MOST_RARE].copy()
+        for values, (_, edges) in zip(columns, known, strict=True)
+    ]
+
+
+def _first_rare(earlier: list[Array], later: list[Array]) -> list[Array]:
+    return [np.append(*pair)[:_MOST_RARE] for pair in zip(earlier, later, strict=True)]
+
+
+def _learn_edges(
+    rows: AnyDesign, features: list[Feature], resolution: Resolution, sample: IntArray | None
+) -> list[Edges]:
+    pieces = rows.summed(functools.partial(_sampled, features, sample))
+
+    def edges_of(index: int, *more: Array) -> Edges:
+        return Edges.of(np.concatenate([*(piece[index] for piece in pieces), *more]), resolution)
+
+    n_jobs = threads_for(rows.n_rows * len(features), rows.n_jobs)
+    edges = list(map_ordered(edges_of, range(len(features)), n_jobs))
+    nearly_constant = [index for index, own in enumerate(edges) if own.n_bins <= 2]
+    if sample is not None and nearly_constant:  # the sample may have missed a rare value
+        known = [(features[index], edges[index]) for index in nearly_constant]
+        found = rows.summed(functools.partial(_rare, known), _first_rare)
+        for index, values in zip(nearly_constant, found, strict=True):
+            edges[index] = edges_of(index, values)
+    return edges
+
+
+@dataclass(frozen=True, eq=False)
+class Coder:
+    """What was learned from all the rows, with which each part can be coded on its own."""
+
+    features: tuple[Feature, ...]
+    levels: tuple[int, ...]  # -1 for a number
+    scored: tuple[int, ...]  # the categories whose codes must wait for their levels' scores
+    edges: tuple[Edges, ...]
+    resolution: Resolution
+    n_rows: int
+    sample: IntArray | None  # the rows that set the cuts; None for all
+    has_weights: bool
+    random_state: int
+    segment: Callable[[Design], IntArray] | None = None
+
+    @classmethod
+    def of(cls, rows: AnyDesign, resolution: Resolution, rng: np.random.Generator) -> "Coder":
+        n_rows, features = rows.n_rows, features_of(rows.blueprint)
+        levels = tuple(feature.n_codes(rows.blueprint) - 1 for feature in features)
+        most_levels = min(max(FEW_LEVELS, n_rows // _ROWS_PER_LEVEL), BYTE_BINS - 1)
+        scored = tuple(
+            i for i, count in enumerate(levels) if count > most_levels and resolution != "exact"
+        )
+        size = _CUT_SAMPLES.get(resolution, n_rows)
+        sample = None if n_rows <= size else np.sort(rng.integers(n_rows, size=size))
+        numbers = [feature for feature, count in zip(features, levels, strict=True) if count < 0]
+        learned = iter(_learn_edges(rows, numbers, resolution, sample) if numbers else [])
+        edges = tuple(next(learned) if count < 0 else Edges.of_levels(count) for count in levels)
+        has_weights = (
+            bool(rows.roles.weights)
+            if isinstance(rows, Stream)
+            else rows.selection.weights is not None
+        )
+        seed = int(rng.integers(2**62)) if scored else 0
+        return cls(features, levels, scored, edges, resolution, n_rows, sample, has_weights, seed)
+
+    def _blank(self, count: int) -> Coded:
+        is_wide = self.resolution == "exact" and self.n_rows > FINE_BINS
+        kind = np.uint8 if self.resolution == "bytes" else np.uint32 if is_wide else np.uint16
+        Edges.of_levels(0).code(np.empty(0), np.empty(0, kind))  # compiles where Ctrl-C can reach
+        return Coded(
+            np.zeros((len(self.features), count), kind),
+            np.empty((len(self.scored), count), np.int64),
+            np.empty(count),
+            np.empty(count * self.has_weights),
+            np.empty(count * (self.segment is not None), np.uint8),
+        )
+
+    def _fill(self, coded: Coded, start: int, part: Design) -> None:
+        span, rows = slice(start, start + part.n_rows), part.selection.rows(slice(None))
+
+        def code(index: int) -> None:
+            values = self.features[index].values(part.encoded, rows)
+            if self.levels[index] < 0:
+                self.edges[index].code(values, coded.codes[index, span])
+            elif index in self.scored:
+                coded.cells[self.scored.index(index), span] = cells_of(
+                    values.astype(np.int64), self.n_rows, part.place.first_used, self.random_state
+                )
+            else:
+                coded.codes[index, span] = values
+
+        width = len(self.features)
+        run_all(code, range(width), threads_for(width * part.n_rows, part.n_jobs))
+        coded.outcome[span] = part.outcome()
+        require_squarable(part.blueprint.response, coded.outcome[span])
+        if self.has_weights:
+            coded.weights[span] = part.selection.weights
+        if self.segment is not None:
+            coded.segments[span] = self.segment(part)
+
+    def piece(self, part: Design) -> Coded:
+        self._fill(coded := self._blank(part.n_rows), 0, part)
+        return coded
+
+    def whole(self, rows: AnyDesign) -> Coded:
+        """All the rows, in this process."""
+        if isinstance(rows, Design):
+            return self.piece(rows)
+        if rows.source.is_distributed:  # with no cluster, though perhaps in other processes
+            return Coded.joined(rows.summed(lambda part: [self.piece(part)]))
+        coded = self._blank(self.n_rows)
+
+        def fill(part: Design) -> int:
+            self._fill(coded, part.place.first_used, part)
+            return part.n_rows
+
+        rows.summed(fill)
+        return coded

@@ -1,0 +1,74 @@
+"""The kinds of tree that boosting grows, under whatever the caller fixed.
+
+No one kind suits all data: smooth, nearly additive signals want tiny trees with random cuts, and
+sharp interactions want large, greedy ones.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from betahat.trees.boosting.folds import MOST_ROWS_FOR_FOLDS
+from betahat.trees.engine.limits import Limits
+
+
+@dataclass(frozen=True)
+class BoostSettings:
+    limits: Limits
+    n_estimators: int | None
+    learning_rate: float | None
+    subsample: float | None
+    l2: float | None
+    loss: str
+    quantile: float
+    directions: tuple[int, ...]
+    random_state: int
+
+
+@dataclass(frozen=True)
+class Recipe:
+    limits: Limits
+    rate: float
+    subsample: float = 1.0
+    l2: float = 0.0
+    random_cuts: bool = False
+
+    def under(self, settings: BoostSettings) -> "Recipe":
+        """With whatever the caller fixed."""
+        own = (
+            self.limits
+            if settings.limits.max_depth is None
+            else replace(self.limits, max_leaf_nodes=None)
+        )
+        l2 = self.l2 if settings.l2 is None else settings.l2
+        rate, subsample = settings.learning_rate or self.rate, settings.subsample or self.subsample
+        return Recipe(settings.limits.filled(own), rate, subsample, l2, self.random_cuts)
+
+
+def plain_recipe(n_rows: int) -> Recipe:
+    return Recipe(Limits(max_leaf_nodes=31, min_samples_leaf=min(max(n_rows // 20, 1), 20)), 0.1)
+
+
+def default_recipes(n_rows: int, n_features: int, quantile: float) -> list[Recipe]:
+    # A leaf needs some rows beyond its quantile.
+    tail_rows = 0 if quantile == 0.5 else round(2 / min(quantile, 1 - quantile))
+
+    def limits(leaves: int, min_leaf: int, share: float) -> Limits:
+        return Limits(
+            None,
+            leaves,
+            min(max(min_leaf, tail_rows), max(n_rows // 20, 1)),
+            None,
+            int(np.ceil(share * n_features)),
+        )
+
+    if n_rows > MOST_ROWS_FOR_FOLDS:
+        return [
+            Recipe(limits(48, 20, 0.5), 0.08, l2=5.0),
+            Recipe(limits(12, 10, 1.0), 0.2, l2=3.0, random_cuts=True),
+        ]
+    return [
+        Recipe(limits(2, 2, 1.0), 0.2, l2=2.0, random_cuts=True),
+        Recipe(limits(8, 2, 1.0), 0.08, l2=3.0, random_cuts=True),
+        Recipe(limits(24, 4, 0.4), 0.06, l2=5.0),
+    ]

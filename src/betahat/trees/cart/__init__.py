@@ -1,0 +1,1 @@
+"""A single pruned tree."""

@@ -1,0 +1,1 @@
+"""Trees on the workers of a Dask cluster."""

@@ -1,0 +1,1 @@
+"""The one grower, tree format and predictor."""

@@ -1,0 +1,54 @@
+"""From a grown tree, with values in its leaves, to the flat format."""
+
+import numpy as np
+
+from betahat.core.jit import inlined, step
+from betahat.trees.engine.kernels.layout import BY_SUBSET, Grower, Output
+
+
+@inlined
+def midpoint(low: float, high: float) -> float:
+    """Halfway, and a few roundings more: a value exactly halfway goes left in any units."""
+    half = high / 2 - low / 2
+    middle = (
+        low + half + np.minimum(1e-15 * np.maximum(abs(low), abs(high)) + 1e-12 * half, half / 2)
+    )
+    return np.minimum(middle, np.nextafter(high, low))  # neighbouring floats have no middle
+
+
+@step
+def average_upward(grower: Grower) -> None:
+    """Give each inner node the weighted mean of its children."""
+    nodes = grower.nodes[grower.rule.rank]
+    for index in range(grower.rule.n_nodes - 1, -1, -1):
+        left = nodes[index].left
+        if left:
+            share = nodes[left + 1].mass / nodes[index].mass
+            nodes[index].value = nodes[left].value + share * (
+                nodes[left + 1].value - nodes[left].value
+            )
+
+
+@step
+def emit(grower: Grower, output: Output, tree: int) -> None:
+    rule, nodes, start = grower.rule, grower.nodes[grower.rule.rank], output.used[0]
+    for index in range(rule.n_nodes):
+        node, done = nodes[index], output.nodes[start + index]
+        output.values[start + index], output.covers[start + index] = (
+            node.value,
+            node.mass / rule.mass_unit,
+        )
+        if not node.left:
+            done.threshold, done.test, done.left = np.inf, 0, index
+            continue
+        done.test, done.left = 4 * node.feature + node.missing_right, node.left
+        if node.subset < 0:
+            edges = grower.edge_starts[node.feature]
+            low, high = grower.highs[edges + node.cut], grower.lows[edges + node.above]
+            done.threshold = midpoint(low, high) if high < np.inf else np.inf
+            continue
+        done.threshold, done.test = output.used[1], done.test + BY_SUBSET
+        for word in range((grower.n_codes[node.feature] + 63) >> 6):
+            output.subsets[output.used[1]] = grower.subsets[node.subset + word]
+            output.used[1] += 1
+    output.sizes[tree], output.used[0] = rule.n_nodes, start + rule.n_nodes

@@ -1,0 +1,149 @@
+"""Growing many trees on bootstrap samples, and what the rows left out of each say about them."""
+
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from betahat.core.arrays import Array, FloatArray, IntArray
+from betahat.core.jit import compile_for
+from betahat.core.progress import map_showing
+from betahat.core.threads import map_ordered, spans
+from betahat.model.fit_stats import FitStats, error_sums, stats_of
+from betahat.trees.engine.flat import Trees
+from betahat.trees.engine.kernels.bagging import draw_samples, grow_on_samples, tally_out_of_bag
+from betahat.trees.engine.workspace import Growth, collect
+
+_ROWS_PER_TASK = 20_000
+_PERMUTED_ROWS = 4_000
+_TALLIED_ROWS, _TALLIED_TREES = 8192, 50
+_MOST_COUNTS = 200_000_000
+
+
+def bootstrap(seeds: IntArray, n_rows: int, draws: int) -> Array:
+    """For each seed, the times that each row is drawn."""
+    counts = np.zeros((seeds.size, n_rows), np.uint8)
+    draw_samples(seeds, draws, counts)
+    return counts
+
+
+def grow_bag(
+    growth: Growth,
+    outcome: FloatArray,
+    masses: IntArray,
+    seeds: IntArray,
+    draws: int,
+    n_jobs: int | None,
+) -> Trees:
+    n_rows, centre, scratch = outcome.size, float(outcome.mean()), threading.local()
+    batch = min(max(_ROWS_PER_TASK // n_rows, 1), -(-seeds.size // 4))
+    compile_for(
+        grow_on_samples,
+        growth.growers(outcome)[0],
+        growth.output(0),
+        seeds,
+        np.empty((0, 0), np.uint8),
+        masses,
+        centre,
+    )
+
+    def grow_batch(span: slice) -> Trees:
+        if not hasattr(scratch, "grower"):
+            scratch.grower, scratch.output = growth.growers(outcome)[0], growth.output(batch)
+        grow_on_samples(
+            scratch.grower,
+            scratch.output,
+            seeds[span],
+            bootstrap(seeds[span], n_rows, draws),
+            masses,
+            centre,
+        )
+        return collect(scratch.output, span.stop - span.start)
+
+    return Trees.joined(map_showing("Growing trees", grow_batch, spans(seeds.size, batch), n_jobs))
+
+
+@dataclass(frozen=True, eq=False)
+class Tally:
+    """For each row, the count, sum and sum of squares of its out-of-bag errors; and the RMSE,
+    over the rows left out so far, after each tree."""
+
+    sums: FloatArray
+    curve: FloatArray
+
+    @property
+    def errors(self) -> FloatArray:
+        return self.sums[1] / np.where(self.sums[0] > 0, self.sums[0], np.nan)
+
+    def stats(self, outcome: FloatArray, weights: FloatArray) -> FitStats:
+        """Over the rows that some tree left out."""
+        return stats_of(error_sums(self.errors, outcome - outcome.mean(), weights))
+
+    def limiting_error(self, weights: FloatArray) -> float:
+        """The mean squared error of endlessly many such trees: a few add noise of their own."""
+        count, total, squares = self.sums[:, (paired := self.sums[0] > 1)]
+        products = (np.square(total) - squares) / (count * (count - 1))
+        return float(np.average(products, weights=weights[paired])) if paired.any() else np.inf
+
+
+@dataclass(frozen=True, eq=False)
+class Bag:
+    """Trees beside the rows that they were grown on. Their samples follow from their seeds."""
+
+    trees: Trees
+    seeds: IntArray
+    draws: int
+    values: Callable[[slice | IntArray], FloatArray]  # a new matrix of these rows' features
+    outcome: FloatArray
+    weights: FloatArray
+    n_jobs: int | None
+
+    def tally(self) -> Tally:
+        n_rows = self.outcome.size
+        batch = min(_MOST_COUNTS // n_rows + 1, _TALLIED_TREES)
+        sums = np.zeros((3, n_rows))
+        totals = np.zeros((2, self.seeds.size))
+        blocks = spans(n_rows, _TALLIED_ROWS)
+        for run in spans(self.seeds.size, batch):
+            trees = self.trees.run(run.start, run.stop)
+            counts = bootstrap(self.seeds[run], n_rows, self.draws)
+
+            def of_block(rows: slice, trees: Trees = trees, counts: Array = counts) -> FloatArray:
+                own, own_sums = counts[:, rows].copy(), sums[:, rows].copy()
+                predictions, part = np.zeros(own.shape), np.empty((2, len(own)))
+                trees.walk(self.values(rows), predictions, own)
+                tally_out_of_bag(
+                    predictions, own, self.outcome[rows].copy(), self.weights[rows], own_sums, part
+                )
+                sums[:, rows] = own_sums
+                return part
+
+            totals[:, run] = sum(map_ordered(of_block, blocks, self.n_jobs))
+        return Tally(sums, np.sqrt(totals[0] / np.where(totals[1], totals[1], np.nan)))
+
+    def permutation_losses(self, groups: list[list[int]]) -> FloatArray:
+        """For each tree and group of features, the rise in its out-of-bag error once they are shuffled."""
+
+        def of_tree(index: int) -> FloatArray:
+            rng, tree = np.random.default_rng(self.seeds[index]), self.trees.run(index, index + 1)
+            rows = np.flatnonzero(
+                bootstrap(self.seeds[index : index + 1], self.outcome.size, self.draws)[0] == 0
+            )
+            if not rows.size:
+                return np.full(len(groups), np.nan)
+            rows = np.sort(rng.permutation(rows)[:_PERMUTED_ROWS])
+            block = self.values(rows)
+            shares = self.weights[rows] / self.weights[rows].sum()
+            is_complete, losses = not np.isnan(block.sum()), []
+            for group in [[], *groups]:
+                kept = block[group]
+                block[group] = kept[:, rng.permutation(rows.size)]
+                tree.walk(block, total := np.zeros((1, rows.size)), is_complete=is_complete)
+                losses.append(shares @ np.square(total[0] - self.outcome[rows]))
+                block[group] = kept
+            return np.array(losses[1:]) - losses[0]
+
+        return np.array(
+            map_showing("Shuffling predictors", of_tree, range(len(self.trees)), self.n_jobs)
+        )
