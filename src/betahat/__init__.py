@@ -26,13 +26,13 @@ if TYPE_CHECKING:
     from betahat.resampling.folds import KFold as KFold
     from betahat.resampling.folds import LeaveOneOut as LeaveOneOut
     from betahat.resampling.folds import WalkForward as WalkForward
-    from betahat.series.arima import arima as arima
+    from betahat.series.arima.fit import arima as arima
     from betahat.series.autocorrelation import acf as acf
-    from betahat.series.rolling import rolling as rolling
-    from betahat.series.stationarity import stationarity as stationarity
-    from betahat.series.unit_root import adf as adf
-    from betahat.series.unit_root import kpss as kpss
-    from betahat.series.unit_root import phillips_perron as phillips_perron
+    from betahat.series.rolling.fit import rolling as rolling
+    from betahat.series.stationarity.unit_root import adf as adf
+    from betahat.series.stationarity.unit_root import kpss as kpss
+    from betahat.series.stationarity.unit_root import phillips_perron as phillips_perron
+    from betahat.series.stationarity.verdict import stationarity as stationarity
     from betahat.storage.model_file import load as load
     from betahat.trees.boosting.model import boost as boost
     from betahat.trees.cart.model import tree as tree
@@ -53,10 +53,10 @@ _HOMES = {
     "LeaveOneOut": "resampling.folds",
     "WalkForward": "resampling.folds",
     "acf": "series.autocorrelation",
-    "adf": "series.unit_root",
+    "adf": "series.stationarity_.unit_root",
     "analyze": "analysis.analyze",
     "anova": "linear.anova",
-    "arima": "series.arima",
+    "arima": "series.arima_.fit",
     "bagging": "trees.forest.model",
     "bias_variance": "validation.bias_variance",
     "boost": "trees.boosting.model",
@@ -71,16 +71,16 @@ _HOMES = {
     "forest": "trees.forest.model",
     "iv": "linear.iv",
     "knn": "neighbors.knn",
-    "kpss": "series.unit_root",
+    "kpss": "series.stationarity_.unit_root",
     "lasso": "penalized.fits",
     "learning_curve": "validation.curves",
     "load": "storage.model_file",
     "ols": "linear.ols",
-    "phillips_perron": "series.unit_root",
+    "phillips_perron": "series.stationarity_.unit_root",
     "read": "data.files",
     "ridge": "penalized.fits",
-    "rolling": "series.rolling",
-    "stationarity": "series.stationarity",
+    "rolling": "series.rolling_.fit",
+    "stationarity": "series.stationarity_.verdict",
     "table": "report.side_by_side",
     "tree": "trees.cart.model",
     "validation_curve": "validation.curves",

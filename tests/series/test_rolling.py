@@ -118,7 +118,7 @@ def default_errors_by_definition(columns, outcome):
 @pytest.mark.parametrize("expanding", [False, True])
 @pytest.mark.parametrize("closeness", [1, 1e-4])
 def test_default_errors_depend_on_the_window_alone(expanding, closeness, monkeypatch):
-    monkeypatch.setattr("betahat.series.window_fits._MOST_PREFIX_VALUES", 200)
+    monkeypatch.setattr("betahat.series.rolling.windows._MOST_PREFIX_VALUES", 200)
     rng = np.random.default_rng(0)
     x, z, e = lfilter([1], [1, -0.5], rng.normal(size=(3, 200)))
     data = pd.DataFrame({"x": x, "z": x + closeness * z, "y": e * abs(x), "w": 1 + rng.random(200)})

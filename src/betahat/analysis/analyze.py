@@ -33,7 +33,7 @@ from betahat.validation.comparison import DEFAULT_MODELS, Comparison, compare_on
 from betahat.validation.learners import learners_of
 
 if TYPE_CHECKING:
-    from betahat.series.rolling import Rolling
+    from betahat.series.rolling.fit import Rolling
 
 _MOST_COMPARED_ROWS = 20_000
 _MOST_ROLLING_WORK = 2e8  # rows times squared columns
@@ -117,7 +117,7 @@ class Analysis(Plottable):
             or design.n_rows * width**2 > _MOST_ROLLING_WORK
         ):
             return None
-        from betahat.series.rolling import in_fitting_order  # loads Numba
+        from betahat.series.rolling.fit import in_fitting_order  # loads Numba
 
         with contextlib.suppress(DataError):
             return in_fitting_order(design, design.n_rows // 4)

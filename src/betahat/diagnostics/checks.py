@@ -27,7 +27,7 @@ from betahat.inference.covariance import Covariance
 from betahat.inference.error_choice import ErrorChoice
 from betahat.inference.sandwich import estimate_covariance
 from betahat.linear.ols_model import OLSModel
-from betahat.series.stationarity import SeriesVerdict
+from betahat.series.stationarity.verdict import SeriesVerdict
 
 if TYPE_CHECKING:
     from betahat.analysis.fixes import Fixes

@@ -14,10 +14,10 @@ from betahat.diagnostics.findings import EVIDENCE, Finding
 from betahat.formula.time_functions import reach_of
 from betahat.inference.scores import map_orthonormal
 from betahat.linear.ols_model import OLSModel
-from betahat.series.changes import mean_shift
-from betahat.series.cointegration import engle_granger, regressors_of
-from betahat.series.stationarity import FEWEST, SeriesVerdict, judge_series
-from betahat.series.unit_root import dickey_fuller
+from betahat.series.stationarity.changes import mean_shift
+from betahat.series.stationarity.cointegration import engle_granger, regressors_of
+from betahat.series.stationarity.unit_root import dickey_fuller
+from betahat.series.stationarity.verdict import FEWEST, SeriesVerdict, judge_series
 
 _MOST_SERIES = 12
 

@@ -13,7 +13,7 @@ from betahat.storage.migrations import format_version, migrate
 
 # The keys are part of the format. The classes may move, as long as these entries follow them.
 KINDS = {
-    "arima": ("betahat.series.arima_model", "ArimaModel"),
+    "arima": ("betahat.series.arima.model", "ArimaModel"),
     "boost": ("betahat.trees.boosting.model", "Boosted"),
     "forest": ("betahat.trees.forest.model", "Forest"),
     "tree": ("betahat.trees.cart.model", "SingleTree"),

@@ -20,10 +20,10 @@ from betahat.report.plots.canvas import (
     panels,
     single,
 )
-from betahat.series.arima_model import ArimaModel
+from betahat.series.arima.model import ArimaModel
 from betahat.series.autocorrelation import Correlogram
-from betahat.series.rolling import Rolling
-from betahat.series.stationarity import Stationarity
+from betahat.series.rolling.fit import Rolling
+from betahat.series.stationarity.verdict import Stationarity
 
 _MOST_PANELS, _MOST_LINES, _MOST_POINTS = 8, 8, 1_500
 _WIDE = (4.8, 2.5)

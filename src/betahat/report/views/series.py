@@ -8,10 +8,10 @@ from betahat.report.document import Block, Facts, Grid, Heading
 from betahat.report.numbers import number, p_value
 from betahat.report.views import describes, exports, records
 from betahat.report.views.core import notes, rows_data, sample_facts, test_grid, test_phrase
-from betahat.series.arima_model import ArimaModel
+from betahat.series.arima.model import ArimaModel
 from betahat.series.autocorrelation import Correlogram
-from betahat.series.rolling import Rolling
-from betahat.series.stationarity import SeriesVerdict, Stationarity
+from betahat.series.rolling.fit import Rolling
+from betahat.series.stationarity.verdict import SeriesVerdict, Stationarity
 
 
 @describes

@@ -8,8 +8,10 @@ from betahat.core.arrays import BoolArray, FloatArray, IntArray, as_slice
 from betahat.core.options import whole_number
 from betahat.core.threads import run_all, spans
 from betahat.design.design import Design
-from betahat.series.kernels.window_serial import SERIAL_WORK_ROWS
-from betahat.series.kernels.window_state import (
+from betahat.series.rolling.bounds import Layout
+from betahat.series.rolling.errors import WindowErrors
+from betahat.series.rolling.kernels.serial import SERIAL_WORK_ROWS
+from betahat.series.rolling.kernels.state import (
     BLOCKS,
     CLASSICAL,
     LANES,
@@ -19,9 +21,7 @@ from betahat.series.kernels.window_state import (
     Serial,
     Windows,
 )
-from betahat.series.kernels.windows import fit_windows
-from betahat.series.window_bounds import Layout
-from betahat.series.window_errors import WindowErrors
+from betahat.series.rolling.kernels.windows import fit_windows
 
 _WINDOWS_PER_TASK = 25_000
 _MOST_PREFIX_VALUES = 1_000_000  # keeping prefixes saves time, but an expanding window has no end

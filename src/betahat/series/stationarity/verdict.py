@@ -14,9 +14,9 @@ from betahat.data.calendar.finding import time_of
 from betahat.data.frames import Frame, FrameKind, make_frame
 from betahat.data.table import Data, as_table
 from betahat.design.roles import Vector
-from betahat.series.changes import arch_lm, autocorrelation_change, variance_change
 from betahat.series.input import read_series, series_in
-from betahat.series.unit_root import dickey_fuller, kpss_of
+from betahat.series.stationarity.changes import arch_lm, autocorrelation_change, variance_change
+from betahat.series.stationarity.unit_root import dickey_fuller, kpss_of
 
 FEWEST = 20
 _LEVEL, _CHANGE_LEVEL = 0.05, 0.01

@@ -12,9 +12,9 @@ import numpy as np
 from betahat.core.arrays import FloatArray
 from betahat.core.caller import option
 from betahat.core.errors import DataError, OptionError
-from betahat.series.arma_fit import ArmaFit, Differenced, Order, climb, fit_order
+from betahat.series.arima.arma_fit import ArmaFit, Differenced, Order, climb, fit_order
 from betahat.series.grid import Grid
-from betahat.series.unit_root import kpss_of
+from betahat.series.stationarity.unit_root import kpss_of
 
 _MOST = (5, 5, 2, 2)
 _FIELDS = ("p", "q", "seasonal_p", "seasonal_q")

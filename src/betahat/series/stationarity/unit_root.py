@@ -13,9 +13,9 @@ from betahat.core.results import HypothesisTest
 from betahat.data.table import Data
 from betahat.design.roles import Vector
 from betahat.inference.over_time.long_run import bartlett_products
-from betahat.series import critical_values
 from betahat.series.autocorrelation import long_run_variance
 from betahat.series.input import SeriesOption, read_series
+from betahat.series.stationarity import critical_values
 
 TRENDS = ("n", "c", "ct")
 FEWEST = 10

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from betahat.core.caller import option
 from betahat.core.errors import OptionError
 from betahat.core.options import one_of, whole_number
-from betahat.series.kernels.window_state import CLASSICAL, SANDWICH, SERIAL
+from betahat.series.rolling.kernels.state import CLASSICAL, SANDWICH, SERIAL
 
 _LEVERAGE_POWERS = {"HC0": 0.0, "HC1": 0.0, "HC2": 0.5, "HC3": 1.0}
 _MOST_LAGS = 100_000

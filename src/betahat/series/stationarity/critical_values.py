@@ -4,7 +4,7 @@ import numpy as np
 from numpy.polynomial.polynomial import polyval
 from scipy import special
 
-from betahat.series.mackinnon import CRITICAL_POINTS, SURFACES
+from betahat.series.stationarity.mackinnon import CRITICAL_POINTS, SURFACES
 
 # Kwiatkowski, Phillips, Schmidt and Shin (1992).
 _KPSS_LEVELS = (0.10, 0.05, 0.025, 0.01)

@@ -7,8 +7,8 @@ import numpy as np
 from betahat.core.arrays import FloatArray
 from betahat.design.blueprint import Term
 from betahat.design.design import Design
-from betahat.series import critical_values
-from betahat.series.unit_root import UnitRootTest, dickey_fuller
+from betahat.series.stationarity import critical_values
+from betahat.series.stationarity.unit_root import UnitRootTest, dickey_fuller
 
 _SLOW_WAVES = 6
 _SLOW_SHARE = 0.3  # a random walk has more of its variance in those waves, all but always

@@ -22,16 +22,16 @@ from betahat.design.roles import GIVEN, Roles, Vector, read_roles
 from betahat.formula.outcomes import split_outcomes
 from betahat.formula.terms import expand
 from betahat.lstsq.size import require_width
-from betahat.series.window_bounds import Layout, Window, layout_of
-from betahat.series.window_errors import WindowErrors
-from betahat.series.window_fits import CompleteRows, roll
-from betahat.series.window_learning import (
+from betahat.series.rolling.bounds import Layout, Window, layout_of
+from betahat.series.rolling.errors import WindowErrors
+from betahat.series.rolling.learning import (
     Relearned,
     learning_nodes,
     roll_relearning,
     with_early_levels,
 )
-from betahat.series.window_predictions import predicted_places, predictions_of, residuals_of
+from betahat.series.rolling.predictions import predicted_places, predictions_of, residuals_of
+from betahat.series.rolling.windows import CompleteRows, roll
 
 MAX_COLUMNS = 200
 _STATS = ("sigma", "r2", "nobs")

@@ -6,7 +6,7 @@ import numpy as np
 
 from betahat.core.jit import inlined, step
 from betahat.core.machine import Pointer, address
-from betahat.series.kernels.window_state import LANES, Sandwich, Windows, bread_at, entry_of
+from betahat.series.rolling.kernels.state import LANES, Sandwich, Windows, bread_at, entry_of
 
 _FULL_LEVERAGE = 1 - 1e-10
 

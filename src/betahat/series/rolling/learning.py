@@ -25,9 +25,9 @@ from betahat.formula.evaluate import Evaluator
 from betahat.formula.functions import TAKES_TEXT
 from betahat.formula.syntax import Call, Node
 from betahat.formula.time_functions import is_over_time, window_of
-from betahat.series.window_errors import WindowErrors
-from betahat.series.window_fits import CompleteRows, fit_run
-from betahat.series.window_predictions import columns_at, fitted_within, predicted_beyond
+from betahat.series.rolling.errors import WindowErrors
+from betahat.series.rolling.predictions import columns_at, fitted_within, predicted_beyond
+from betahat.series.rolling.windows import CompleteRows, fit_run
 
 _VALUES_PER_RUN = 1_000_000
 

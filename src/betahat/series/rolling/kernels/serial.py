@@ -9,7 +9,7 @@ import math
 
 from betahat.core.jit import inlined, step
 from betahat.core.machine import Pointer, address
-from betahat.series.kernels.window_state import (
+from betahat.series.rolling.kernels.state import (
     BLOCKS,
     LANES,
     Serial,

@@ -28,11 +28,11 @@ from betahat.design.blueprint import Blueprint
 from betahat.design.design import Design
 from betahat.design.selection import Sample
 from betahat.model.new_rows import NewRows
-from betahat.series.arima_inference import Outlook, estimates_and_covariance
-from betahat.series.arima_posterior import Posterior
-from betahat.series.arma_fit import ArmaFit, Differenced, Order, climb, fit_order
+from betahat.series.arima.arma_fit import ArmaFit, Differenced, Order, climb, fit_order
+from betahat.series.arima.inference import Outlook, estimates_and_covariance
+from betahat.series.arima.order_search import ArimaSettings, choose_fit
+from betahat.series.arima.posterior import Posterior
 from betahat.series.grid import Grid, grid_of
-from betahat.series.order_search import ArimaSettings, choose_fit
 
 MAX_STEPS = 100_000
 

@@ -11,10 +11,10 @@ from scipy import special
 
 from betahat.core.arrays import Array, FloatArray, require_shapes
 from betahat.core.threads import spans
-from betahat.series.arima_inference import continued, impulse_responses, shock_covariances
-from betahat.series.arma_fit import ArmaFit, Differenced, Order
+from betahat.series.arima.arma_fit import ArmaFit, Differenced, Order
+from betahat.series.arima.inference import continued, impulse_responses, shock_covariances
+from betahat.series.arima.order_search import ArimaSettings, rival_fits
 from betahat.series.grid import Grid
-from betahat.series.order_search import ArimaSettings, rival_fits
 
 _DRAWS, _PROPOSALS, _ROUNDS = 64, 384, 3
 _LONG_SERIES = 1_000  # values, beyond which the ARMA coefficients' error adds too little to show

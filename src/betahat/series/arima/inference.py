@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from betahat.core.arrays import FloatArray
-from betahat.series.arma_fit import ArmaFit, Differenced, Order
+from betahat.series.arima.arma_fit import ArmaFit, Differenced, Order
 from betahat.series.grid import Grid
 
 _STEP = 1e-4

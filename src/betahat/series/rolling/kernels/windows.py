@@ -12,14 +12,14 @@ import numpy as np
 from betahat.core.arrays import FloatArray, IntArray
 from betahat.core.jit import inlined, kernel, step
 from betahat.core.machine import Pointer, address, addresses
-from betahat.series.kernels.window_sandwich import sandwich_errors
-from betahat.series.kernels.window_serial import (
+from betahat.series.rolling.kernels.sandwich import sandwich_errors
+from betahat.series.rolling.kernels.serial import (
     extend_serial,
     gather_serial,
     restart_serial,
     serial_errors,
 )
-from betahat.series.kernels.window_state import (
+from betahat.series.rolling.kernels.state import (
     CLASSICAL,
     LANES,
     SANDWICH,

@@ -17,14 +17,14 @@ from betahat.design.design import Design
 from betahat.design.roles import Vector
 from betahat.diagnostics.normality import jarque_bera
 from betahat.lstsq.size import require_width
-from betahat.series.arima_inference import Outlook, estimates_and_covariance
-from betahat.series.arima_model import ArimaModel, ArimaStats
-from betahat.series.arma_fit import Order
+from betahat.series.arima.arma_fit import Order
+from betahat.series.arima.inference import Outlook, estimates_and_covariance
+from betahat.series.arima.model import ArimaModel, ArimaStats
+from betahat.series.arima.order_search import ArimaSettings, choose_fit
 from betahat.series.autocorrelation import autocorrelations, ljung_box
-from betahat.series.changes import arch_lm
 from betahat.series.grid import grid_of
 from betahat.series.input import require_usable
-from betahat.series.order_search import ArimaSettings, choose_fit
+from betahat.series.stationarity.changes import arch_lm
 
 _MOST_ORDER, _MOST_PERIOD, _MOST_REGRESSORS = 30, 400, 200
 

@@ -5,8 +5,8 @@ import numpy as np
 from betahat.core.arrays import BoolArray, FloatArray, IntArray
 from betahat.design.design import Design
 from betahat.design.encoding import UNSEEN_CODE, Encoded
-from betahat.series.window_bounds import Layout
-from betahat.series.window_fits import CompleteRows
+from betahat.series.rolling.bounds import Layout
+from betahat.series.rolling.windows import CompleteRows
 
 
 def columns_at(encoded: Encoded, rows: IntArray) -> FloatArray:

@@ -8,10 +8,10 @@ from numpy.polynomial import polynomial
 
 from betahat.core.arrays import Array, FloatArray
 from betahat.core.errors import DataError
+from betahat.series.arima.kernels.arma import Arma, deviances, maximise
 from betahat.series.autocorrelation import autocorrelations, partial_autocorrelations
 from betahat.series.grid import Grid
 from betahat.series.input import is_constant
-from betahat.series.kernels.arma import Arma, deviances, maximise
 
 
 def _times(polynomials: FloatArray, terms: FloatArray, spacing: int) -> FloatArray:
