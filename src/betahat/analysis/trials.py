@@ -13,11 +13,11 @@ from betahat.design.design import Design
 from betahat.design.roles import read_roles
 from betahat.diagnostics.collinearity import check_collinearity
 from betahat.diagnostics.influence import Influence, measure_influence
-from betahat.diagnostics.normality import jarque_bera
 from betahat.diagnostics.variance import widest_contrast
 from betahat.explain.effects import Effects, effects
 from betahat.formula.terms import expand
 from betahat.inference.error_choice import ErrorChoice
+from betahat.inference.normality import jarque_bera
 from betahat.linear.ols_model import OLSModel, fit_ols
 from betahat.series.autocorrelation import autocorrelations
 

@@ -19,12 +19,12 @@ from betahat.diagnostics.findings import Finding
 from betahat.diagnostics.influence import Influence, measure_influence, sample_with_extremes
 from betahat.diagnostics.linearity import check_linearity
 from betahat.diagnostics.missing_codes import judge_missing_codes
-from betahat.diagnostics.normality import check_shape
 from betahat.diagnostics.over_time import check_over_time
 from betahat.diagnostics.serial import SerialCorrelation, check_serial
 from betahat.diagnostics.variance import check_spread
 from betahat.inference.covariance import Covariance
 from betahat.inference.error_choice import ErrorChoice
+from betahat.inference.normality import check_shape
 from betahat.inference.sandwich import estimate_covariance
 from betahat.linear.ols_model import OLSModel
 from betahat.series.stationarity.verdict import SeriesVerdict

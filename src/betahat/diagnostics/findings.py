@@ -13,11 +13,11 @@ from betahat.design.design import Design
 from betahat.diagnostics.collinearity import Collinearity, source_of
 from betahat.diagnostics.influence import Influence
 from betahat.diagnostics.linearity import FITTED, Bend
-from betahat.diagnostics.normality import Shape
 from betahat.diagnostics.serial import SerialCorrelation
 from betahat.diagnostics.variance import Spread
 from betahat.inference.covariance import Covariance
 from betahat.inference.error_choice import CLUSTERED, SERIAL, clusters_of
+from betahat.inference.normality import Shape
 from betahat.linear.ols_model import OLSModel
 
 Status = Literal["serious", "minor", "ok", "untested"]

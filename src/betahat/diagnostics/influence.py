@@ -11,7 +11,7 @@ from betahat.core.rows import RowNames
 from betahat.data.frames import Frame
 from betahat.design.design import Design
 from betahat.design.streaming.stream import Stream, rows_of
-from betahat.diagnostics.normality import power_sums
+from betahat.inference.normality import power_sums
 from betahat.inference.scores import leverage_of, map_orthonormal
 from betahat.linear.ols_model import OLSModel
 

@@ -129,7 +129,7 @@ class JackknifeVariability:
     def products(self, contrasts: FloatArray) -> FloatArray:
         count = len(contrasts)
         light = (contrasts @ self.light @ contrasts.T).ravel()
-        products = np.outer(light, light)
+        products: FloatArray = np.outer(light, light)
         for batch in self.batches:
             for span in batch.runs(count * max(count, batch.scaled.shape[1])):
                 scaled, axes = batch.along(contrasts, span)

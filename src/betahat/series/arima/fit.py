@@ -15,7 +15,7 @@ from betahat.data.table import Data, as_table
 from betahat.design.assembly import build_design
 from betahat.design.design import Design
 from betahat.design.roles import Vector
-from betahat.diagnostics.normality import jarque_bera
+from betahat.inference.normality import jarque_bera
 from betahat.lstsq.size import require_width
 from betahat.series.arima.arma_fit import Order
 from betahat.series.arima.inference import Outlook, estimates_and_covariance
