@@ -119,7 +119,8 @@ def layout():
         for name in pending:
             hints = typing.get_type_hints(classes[name])
             described[name] = {
-                field: _describe(hints[field], classes) for field in saved_fields(classes[name])
+                tag: _describe(hints[field], classes)
+                for tag, field in saved_fields(classes[name]).items()
             }
     return described
 

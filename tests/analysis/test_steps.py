@@ -134,5 +134,5 @@ def test_a_stated_horizon_reaches_the_refits_the_comparison_and_the_call():
     calls = [fix.call for remedy in analysis.fixes.remedies for fix in remedy.fixes]
     assert all("horizon=12" in call for call in (analysis.command, *calls))
     assert any("lag(y, 12)" in call for call in calls)
-    assert analysis.comparison.best.sample.roles.horizon == 12
+    assert analysis.comparison.best._sample.roles.horizon == 12
     assert analysis.rolling.outcomes["y"].gap == 12

@@ -26,7 +26,7 @@ def test_the_doubts_advice_gives_the_even_trend(periods, per_year):
     data = wave().assign(when=periods)
     with pytest.warns(bh.BetahatWarning, match=rf"write years\(when, {per_year}\)"):
         doubted = bh.ridge("y ~ when", data, penalty=1)
-    assert any("periods" in note for note in doubted.sample.notes)
+    assert any("periods" in note for note in doubted._sample.notes)
     model = bh.ols(f"y ~ years(when, {per_year})", data)
     line = np.polyfit(data.i / per_year, data.y, 1)
     close(model.coefficients["estimate"][1], line[0])
@@ -46,4 +46,4 @@ def test_the_doubts_advice_gives_the_even_trend(periods, per_year):
 )
 def test_other_predictors_raise_no_doubt(values):
     with warnings.catch_warnings(action="error"):
-        assert not bh.ols("y ~ x + when", wave().assign(when=values)).sample.notes
+        assert not bh.ols("y ~ x + when", wave().assign(when=values))._sample.notes

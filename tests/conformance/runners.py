@@ -99,7 +99,7 @@ def cov(formula, data, options):
         "df_resid": model.stats.df_resid,
         "vcov": model.vcov,
         "wald_f": model.stats.f,
-        "n_clusters": model.covariance.n_clusters,
+        "n_clusters": model._covariance.n_clusters,
     }
 
 

@@ -123,7 +123,7 @@ def test_repeated_names(run):
 def test_a_frame_may_have_labels_that_differ_in_case():
     model = bh.ols("y ~ g", wave().replace({"g": {"b": "A"}}))
     assert len(model.terms) == 4
-    assert "differ only in case" in " ".join(model.sample.notes)
+    assert "differ only in case" in " ".join(model._sample.notes)
 
 
 @pytest.mark.parametrize("source", [str, bh.read])

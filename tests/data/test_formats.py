@@ -47,7 +47,7 @@ def test_a_declared_order_of_levels_is_kept(tmp_path, monkeypatch, suffix):
     getattr(data, f"to_{suffix}")(path := tmp_path / f"a.{suffix}")
     assert bh.ols("y ~ g", path).terms[1:] == ("gb", "gc", "ga")
     monkeypatch.setattr(columnar, "find_spec", lambda _: None)
-    assert "pip install pyarrow" in bh.ols("y ~ g", path).sample.notes[0]
+    assert "pip install pyarrow" in bh.ols("y ~ g", path)._sample.notes[0]
 
 
 @pytest.mark.parametrize(
@@ -67,7 +67,7 @@ def test_value_labels(tmp_path, suffix):
     getattr(pyreadstat, f"write_{suffix}")(data, path, variable_value_labels=labels)
     printed(column(bh.ols("y ~ x + z", path)), BASE_ESTIMATES)
     assert bh.ols("y ~ k", path).terms[1:] == ("kmiddle", "khigh")
-    assert "99 ('refused')" in bh.ols("y ~ pay", path).sample.notes[0]
+    assert "99 ('refused')" in bh.ols("y ~ pay", path)._sample.notes[0]
     frame = bh.read(path, missing=99)
     assert (frame["pay"][0], frame["g"][2], frame["day"][0]) == (None, None, data.day[0])
     assert bh.read(path, value_labels=False)["k"].to_list() == data.k.tolist()

@@ -561,9 +561,9 @@ def test_a_margin_in_a_frame():
     frame = pivoted().rename(str)
     for source in (frame, frame.reset_index()):
         assert re.search(r"'All', holds the sums.*iloc\[:-1\]", refusal("y ~ x", source))
-        assert not bh.ols("y ~ x", source.iloc[:-1]).sample.notes
-    assert "looks like a summary" in bh.ols("y ~ x", pivoted(margins_name="Z")).sample.notes[0]
-    assert "'All'" in bh.ols("y ~ x", pl.from_pandas(frame.reset_index())).sample.notes[0]
+        assert not bh.ols("y ~ x", source.iloc[:-1])._sample.notes
+    assert "looks like a summary" in bh.ols("y ~ x", pivoted(margins_name="Z"))._sample.notes[0]
+    assert "'All'" in bh.ols("y ~ x", pl.from_pandas(frame.reset_index()))._sample.notes[0]
 
 
 def test_all_may_be_a_category():

@@ -82,7 +82,7 @@ def test_labels_that_look_missing(tmp_path):
 
     data.loc[0, "x"] = np.nan
     data.to_csv(path, index=False, na_rep="NA")
-    assert bh.ols("y ~ x + g", path).sample.missing == {"x": 1, "g": 10}
+    assert bh.ols("y ~ x + g", path)._sample.missing == {"x": 1, "g": 10}
 
 
 @pytest.mark.parametrize(

@@ -242,4 +242,4 @@ def test_periods_order_the_rows_and_cross_the_year(tmp_path, form, per_year):
     data.iloc[[7 * i % 40 for i in range(40)]].to_csv(path := tmp_path / "a.csv", index=False)
     model = bh.ols("y ~ lag(x)", path, time="t")
     close(column(model), column(bh.ols("y ~ before", data.assign(before=data.x.shift()))))
-    assert model.blueprint.clock.frequency.per_year == per_year
+    assert model._blueprint.clock.frequency.per_year == per_year

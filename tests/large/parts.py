@@ -48,9 +48,9 @@ ERRORS = [
 
 
 def same_fit(got, want, rtol=1e-9):
-    assert got.stream is not None
-    assert (got.terms, got.covariance.label) == (want.terms, want.covariance.label)
-    assert got.sample.dropped_summary() == want.sample.dropped_summary()
+    assert got._stream is not None
+    assert (got.terms, got._covariance.label) == (want.terms, want._covariance.label)
+    assert got._sample.dropped_summary() == want._sample.dropped_summary()
     for key in ("estimate", "std_error", "ci_low"):
-        close(got.coefficient_columns()[key], want.coefficient_columns()[key], rtol)
+        close(got._coefficient_columns()[key], want._coefficient_columns()[key], rtol)
     close(*([model.stats.r2, model.stats.loglik, model.stats.f] for model in (got, want)), rtol)

@@ -156,7 +156,7 @@ def test_a_comparison_runs_its_folds_on_the_workers(formula, roles, no_rows_here
     assert (str(got), list(got.failures)) == (str(want), ["y ~ log(-t - 1)"])
     close(got["ols"].predictions, want["ols"].predictions)
     close(got.best.predict_interval(data), intervals)
-    assert got.design.encoded.values == ()
+    assert got._design.encoded.values == ()
 
 
 def test_with_no_client_the_codes_stay_on_this_machine(monkeypatch):

@@ -49,7 +49,7 @@ def same_fit(formula, data, frame, **options):
     got, want = (bh.ols(formula, own, **options) for own in (data, frame))
     assert got.terms == want.terms
     for key in ("estimate", "std_error"):
-        close(got.coefficient_columns()[key], want.coefficient_columns()[key], 1e-7)
+        close(got._coefficient_columns()[key], want._coefficient_columns()[key], 1e-7)
 
 
 @pytest.mark.parametrize(

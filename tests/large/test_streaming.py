@@ -64,7 +64,7 @@ def test_files_folders_and_patterns(tmp_path, place):
     data = DATA if "one" in place else DATA.fillna({"g": "m"})
     got = bh.ols("y ~ x + g + factor(k)", tmp_path / place, time="t")
     same_fit(got, bh.ols("y ~ x + g + factor(k)", data, time="t"))
-    assert bh.tree("y ~ x", tmp_path / place, max_depth=1).sample.n_used == 3_000
+    assert bh.tree("y ~ x", tmp_path / place, max_depth=1)._sample.n_used == 3_000
 
 
 def test_declared_levels_and_folder_keys(tmp_path):
@@ -81,9 +81,9 @@ def test_an_untidy_large_file_is_read_whole_and_a_late_stray_is_refused(tmp_path
     monkeypatch.setattr(large_csv, "_END_BYTES", 15_000)
     path, lines = tmp_path / "data.csv", DATA[["x", "k", "y"]].to_csv(index=False).splitlines(True)
     path.write_text("".join([*lines, "Source: a survey\n"]))
-    close(bh.ols("y ~ x", path).solution.estimate, bh.ols("y ~ x", DATA).solution.estimate)
+    close(bh.ols("y ~ x", path)._solution.estimate, bh.ols("y ~ x", DATA)._solution.estimate)
     path.write_text("".join([*lines[:1500], "NA,2.5,1\n", *lines[1500:]]))
-    assert bh.ols("y ~ x + k", path).sample.missing == {"x": 1}
+    assert bh.ols("y ~ x + k", path)._sample.missing == {"x": 1}
     path.write_text("".join([*lines[:1500], "1,?,1\n", *lines[1500:]]))
     with pytest.raises(bh.BetahatError, match=r"(?s)\?.*missing="):
         bh.ols("y ~ x + k", path)
@@ -125,7 +125,7 @@ def test_sampled_knots_are_said_and_keep_the_true_range(monkeypatch):
     monkeypatch.setattr(survey, "SAMPLE_SIZE", 800)
     model = bh.ols("y ~ ns(x, 2)", LAZY)
     assert "seeded sample of 800" in str(model)
-    knots = model.blueprint.learned["ns(x, 2)"]
+    knots = model._blueprint.learned["ns(x, 2)"]
     close(knots[[0, 2]], [DATA.x.min(), DATA.x.max()])
     close(knots[1], DATA.x.median(), atol=0.25)
 
@@ -146,7 +146,7 @@ def test_sampled_knots_are_said_and_keep_the_true_range(monkeypatch):
 )
 def test_penalised_fits_and_their_validation(kind, options):
     got, want = (getattr(bh, kind)("y ~ x + z + g", data, **options) for data in (LAZY, DATA))
-    assert got.stream is not None
+    assert got._stream is not None
     close(
         [*got.estimate, got.penalty, got.stats.r2],
         [*want.estimate, want.penalty, want.stats.r2],
@@ -207,7 +207,7 @@ def test_a_streamed_model_saves_and_takes_its_rows_again(tmp_path):
 def test_a_column_with_few_values_keeps_their_counts():
     model = bh.ols("y ~ scale(k)", LAZY)
     slope, intercept = np.polyfit((DATA.k - DATA.k.mean()) / DATA.k.std(), DATA.y, 1)
-    close(model.solution.estimate, [intercept, slope])
+    close(model._solution.estimate, [intercept, slope])
 
 
 def test_a_level_that_only_dropped_rows_hold_gets_no_column():

@@ -36,8 +36,8 @@ def long_table(n):
 
 
 def same_trees(got, want):
-    assert got.stream is not None
-    assert got.sample.dropped_summary() == want.sample.dropped_summary()
+    assert got._stream is not None
+    assert got._sample.dropped_summary() == want._sample.dropped_summary()
     assert len(got.trees) == len(want.trees) < got.trees.nodes.size
     assert (got.trees.nodes[["test", "left"]] == want.trees.nodes[["test", "left"]]).all()
     close(got.trees.nodes["threshold"], want.trees.nodes["threshold"], 1e-9)

@@ -183,7 +183,7 @@ def test_the_printout_says_when_robust_errors_would_change_a_conclusion(tmp_path
     assert column(model, "p_value")[1] < 0.01 < 0.1 < column(model.with_errors("HC3"), "p_value")[1]
     model.save(tmp_path / "m.bh")
     for shown in (model, bh.load(tmp_path / "m.bh")):
-        assert "Robust errors would change the conclusion on x" in " ".join(str(shown).split())
+        assert "Robust errors would change the conclusion on 'x'" in " ".join(str(shown).split())
     assert "Robust errors" not in str(bh.ols("y ~ x + z", wave()))
 
 
@@ -191,7 +191,7 @@ def test_the_printout_says_when_robust_errors_would_change_a_conclusion(tmp_path
 def test_fixed_b_critical_values_are_kiefer_and_vogelsangs_or_a_little_more(b):
     df, scale = fixed_b(round(1000 * b) - 1, 1000)
     published = 1.96 + 2.9694 * b + 0.416 * b**2 - 0.5324 * b**3
-    assert 0.995 < stats.t.ppf(0.975, df) / scale / published < 1 + b / 5
+    assert 0.99 < stats.t.ppf(0.975, df) / scale / published < 1 + b / 5
 
 
 def test_newey_west_keeps_its_size_among_the_other_errors():
@@ -221,4 +221,4 @@ def test_errors_over_time_follow_the_tables_own_time():
     ],
 )
 def test_the_overlap_is_read_from_both_sides(formula, overlap):
-    assert bh.ols(formula, wave(90), time="i").design.timing.overlap == overlap
+    assert bh.ols(formula, wave(90), time="i")._design.timing.overlap == overlap

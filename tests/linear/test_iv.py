@@ -59,7 +59,7 @@ def test_rows_without_an_instrument_are_dropped_also_after_loading(tmp_path):
     data = confounded().assign(z2=lambda d: d.z2.mask(d.c == 0))
     model = bh.iv("y ~ x + v | . - x + z1 + z2", data)
     close(column(model), column(bh.iv("y ~ x + v | v + z1 + z2", data.dropna())))
-    assert model.sample.missing == {"z2": 7}
+    assert model._sample.missing == {"z2": 7}
     model.save(tmp_path / "model.bh")
     loaded = bh.load(tmp_path / "model.bh")
     close(loaded.predict(data[["x", "v"]]), np.c_[np.ones(400), data.x, data.v] @ column(model))

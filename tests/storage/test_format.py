@@ -31,9 +31,9 @@ def assert_answers_as_recorded(model, fixture):
 def test_a_fixture_answers_as_it_did_when_it_was_saved(path):
     model = bh.load(path)
     assert_answers_as_recorded(model, path)
-    assert model.blueprint.response in str(model)
+    assert model._blueprint.response in str(model)
     if model.kind != "arima":
-        assert model.with_data(table()).residuals.size == model.sample.n_used
+        assert model.with_data(table()).residuals.size == model._sample.n_used
 
 
 def test_the_saved_classes_keep_their_recorded_layout():

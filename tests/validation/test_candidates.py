@@ -92,7 +92,7 @@ def test_a_fitted_model_is_refitted_with_its_whole_specification(fit):
     ):
         is_test = np.isfinite(result.predictions)
         close(result.predictions[is_test], fit(data[~is_test]).predict(data[is_test]), 1e-7)
-        assert is_test[96:].all() == bool(model.sample.roles.time)
+        assert is_test[96:].all() == bool(model._sample.roles.time)
 
 
 def test_the_best_model_keeps_its_absorbed_effects():

@@ -45,7 +45,7 @@ def test_new_rows_are_treated_alike_by_every_model(fit, tmp_path):
     model, new = bh.load(tmp_path / "m.bh"), wave(3)[["g", "z", "x"]].assign(x=[0.1, np.nan, 1.5])
     with pytest.warns(bh.BetahatWarning, match="'x' is well outside.*1 row"):
         interval = model.predict_interval(new, level=0.8)
-    assert list(interval.isna().sum(axis=1)) == [0, 0 if model.keeps_missing else 3, 0]
+    assert list(interval.isna().sum(axis=1)) == [0, 0 if model._keeps_missing else 3, 0]
     assert list(model.extrapolates(new)) == [False, False, True]
     with pytest.raises(bh.BetahatError, match="'g' is 'q'"):
         model.predict(new.assign(g="q"))
@@ -125,7 +125,7 @@ def test_a_row_is_not_judged_by_a_prediction_that_its_own_error_moved():
 def test_over_time_the_calibration_walks_forward_and_says_so():
     model = bh.ridge("y ~ x", wave(200), time="i")
     assert "guarantee is weaker" in str(model)
-    assert model.calibration.n_scored == 100
+    assert model._calibration.n_scored == 100
 
 
 @pytest.mark.parametrize("fit", [bh.ols, bh.ridge])

@@ -50,7 +50,7 @@ def drifting():
 
 def require_no_look_ahead(formula, models):
     data = drifting()
-    n_used = bh.compare(formula, data[:80], models, time="i", cv="holdout").design.n_rows
+    n_used = bh.compare(formula, data[:80], models, time="i", cv="holdout")._design.n_rows
     # Both walks test the same runs of 20 periods, and the longer has one more.
     short, long = (
         bh.compare(

@@ -73,7 +73,7 @@ class Analysis(Plottable):
         Those are a spline's, and a term's that is part of an interaction, which holds only where
         its partners are zero or at their reference level. Average effects stand for both.
         """
-        plan = self.model.blueprint
+        plan = self.model._blueprint
         splines = {
             index
             for index, node in enumerate(plan.variable_nodes)
@@ -93,7 +93,7 @@ class Analysis(Plottable):
     @property
     def sampling(self) -> str:
         """For data that was read in parts, which results rest on a sample."""
-        if (stream := self.model.stream) is None:
+        if (stream := self.model._stream) is None:
             return ""
         return (
             f"The fit, its errors, the tests and the influential rows use all {stream.n_rows:,}"
@@ -105,7 +105,7 @@ class Analysis(Plottable):
     @functools.cached_property
     def rolling(self) -> "Rolling | None":
         """For one time series that is long enough, the fit in windows of a quarter of it."""
-        design, width = self.checks.design, self.model.blueprint.width
+        design, width = self.checks.design, self.model._blueprint.width
         is_one_series = (
             design.roles.time is not None
             and design.roles.unit is None
@@ -215,8 +215,8 @@ def analyze(
     else:
         choice = choose_errors(design.selection, errors, lags, adjust)
     model = fit_ols(design, choice, level)
-    if not model.sample.roles.weights:  # weights already say how the spread varies
-        model = replace(model, interval_kind="auto")
+    if not model._sample.roles.weights:  # weights already say how the spread varies
+        model = replace(model, _interval_kind="auto")
     checks, found = check(model, design), effects(model)
     steps = in_steps(model, found)
     given = {
@@ -238,7 +238,7 @@ def analyze(
         why_not_compared = str(error)
     source = repr(name_alone(data)) if isinstance(data, str | os.PathLike) else "data"
     every = (
-        role_options(model.sample.roles)
+        role_options(model._sample.roles)
         | options
         | {
             "compare": compare,

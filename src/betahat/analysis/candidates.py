@@ -37,7 +37,7 @@ def _box_cox_power(trial: Trial, outcome: FloatArray) -> float:
 
 
 def responses(trial: Trial) -> Iterator[Variant]:
-    plan, outcome = trial.model.blueprint, trial.design.outcome()
+    plan, outcome = trial.model._blueprint, trial.design.outcome()
     if plan.offsets or not plan.intercept or not isinstance(trial.design.terms.response, Name):
         return
     if outcome.min() < 0 or np.unique(outcome[:1000]).size <= 2:
@@ -64,7 +64,7 @@ def responses(trial: Trial) -> Iterator[Variant]:
 
 def curves(trial: Trial, subject: str, only_log: bool = False) -> Iterator[Variant]:
     """A curve takes the place of every smooth variable that is made from the same column alone."""
-    model, plan = trial.model, trial.model.blueprint
+    model, plan = trial.model, trial.model._blueprint
     node = next((node for node in plan.variable_nodes if node.text == subject), None)
     if node is None or plan.variables[plan.variable_nodes.index(node)].kind == "factor":
         return
@@ -118,7 +118,7 @@ def _weight_rules(design: Design, logs: FloatArray) -> Iterator[tuple[FloatArray
 
 def weightings(trial: Trial) -> Iterator[Variant]:
     """Inverse variances from a log-linear model of the squared residuals, in up to three variables."""
-    if trial.model.sample.roles.weights:
+    if trial.model._sample.roles.weights:
         return
     squares, rules = np.square(trial.influence.residuals), list[str]()
     logs = np.log(squares + 0.02 * np.median(squares) + 1e-300)
@@ -145,7 +145,7 @@ def other_errors(trial: Trial, kind: str) -> Iterator[Variant]:
 
 
 def dynamics(trial: Trial) -> Iterator[Variant]:
-    plan = trial.model.blueprint
+    plan = trial.model._blueprint
     if plan.offsets:
         return
     changes = {own.name: f"diff({own.name})" for own in plan.variables if own.kind == "number"}
@@ -177,7 +177,7 @@ def dynamics(trial: Trial) -> Iterator[Variant]:
 
 def centrings(trial: Trial) -> Iterator[Variant]:
     """Only where every part of an interaction is a term too does centring leave the fit as it is."""
-    plan = trial.model.blueprint
+    plan = trial.model._blueprint
     products = set(plan.products)
     crossed = {index for product in products if len(product) > 1 for index in product}
     is_whole = plan.intercept and all(

@@ -81,10 +81,10 @@ class _Workshop:
         model = (
             checks.model
             if design.source_rows is None
-            else fit_ols(design, checks.model.choice, checks.model.level)
+            else fit_ols(design, checks.model._choice, checks.model.level)
         )
         self.base = Trial(model, design)
-        self.options = role_options(checks.model.sample.roles) | dict(options)
+        self.options = role_options(checks.model._sample.roles) | dict(options)
         self.vary = functools.cache(self.base.vary)
 
     @functools.cached_property
@@ -134,7 +134,7 @@ class _Workshop:
 
     def watched(self, finding: Finding) -> Effect | None:
         """The effect of the variable at fault, or else the clearest."""
-        plan, result = self.base.model.blueprint, self.base.effects
+        plan, result = self.base.model._blueprint, self.base.effects
         blamed = {
             name
             for node in plan.variable_nodes
@@ -223,8 +223,8 @@ class _Workshop:
     def _ridge(self, watched: Effect | None) -> Fix:
         """Its inflation is that of Marquardt (1970), at the penalty that validation chooses."""
         model = self.base.model
-        shrunk, first = ridge(model.formula, self.base.design), int(model.blueprint.intercept)
-        columns = model.solution.factor[first:, first:]
+        shrunk, first = ridge(model.formula, self.base.design), int(model._blueprint.intercept)
+        columns = model._solution.factor[first:, first:]
         _, lengths, axes = np.linalg.svd(columns / np.linalg.norm(columns, axis=0))
         inflation = np.square(lengths / (np.square(lengths) + shrunk.penalty)) @ np.square(axes)
         kept = {"cluster": "group", "weights": "weights", "time": "time", "unit": "unit"}

@@ -51,10 +51,10 @@ class Trial:
         return effects(self.model)
 
     def vary(self, variant: Variant) -> "Trial":
-        design, roles, choice = self.design, self.design.roles, self.model.choice
+        design, roles, choice = self.design, self.design.roles, self.model._choice
         if variant.errors:
             choice = ErrorChoice(variant.errors, adjust=variant.adjust)
-            return Trial(self.model.with_covariance(design, choice), design)
+            return Trial(self.model._with_covariance(design, choice), design)
         if variant.weights:
             weights = read_roles(design.table, variant.weights).weights
             roles = replace(

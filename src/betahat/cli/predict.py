@@ -18,7 +18,7 @@ from betahat.core.errors import OptionError, counted
 
 
 def _key_names(model: Any) -> list[str]:
-    roles = model.sample.roles
+    roles = model._sample.roles
     return [name for name in dict.fromkeys([roles.time, roles.unit, *roles.cluster]) if name]
 
 

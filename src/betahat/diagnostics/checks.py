@@ -59,7 +59,7 @@ class Checks(Plottable):
         """One row for each finding: check, status, size, consequence and cure."""
         keys = ("check", "status", "size", "consequence", "cure")
         return make_frame(
-            {key: [getattr(f, key) for f in self.findings] for key in keys}, self.model.frames
+            {key: [getattr(f, key) for f in self.findings] for key in keys}, self.model._frames
         )
 
     @property
@@ -67,7 +67,7 @@ class Checks(Plottable):
         """One row for each term: term, gvif, df and gvif_adj, the factor on its standard errors."""
         keys, terms = ("term", "gvif", "df", "gvif_adj"), self.collinearity.terms
         return make_frame(
-            {key: [getattr(term, key) for term in terms] for key in keys}, self.model.frames
+            {key: [getattr(term, key) for term in terms] for key in keys}, self.model._frames
         )
 
     @property
@@ -77,14 +77,14 @@ class Checks(Plottable):
 
     def fixes(self) -> "Fixes":
         """Try the candidate fixes of each failed check. The model itself stays as it is."""
-        choice = self.model.choice
+        choice = self.model._choice
         options = {
             "errors": choice.kind,
             "lags": choice.lags if choice.kind == "HAC" else None,
             "adjust": choice.adjust or None,
         }
         given = {name: value for name, value in options.items() if value is not None}
-        return upward.try_fixes(self, self.model.training_rows(), "ols", given)
+        return upward.try_fixes(self, self.model._training_rows(), "ols", given)
 
 
 def check(model: OLSModel, design: AnyDesign, lags: int | None = None) -> Checks:
@@ -115,9 +115,9 @@ def check(model: OLSModel, design: AnyDesign, lags: int | None = None) -> Checks
     serial = check_serial(model, design, lags)
     shape = check_shape(fair[1].weighted_residuals, sums)
     robust = (
-        model.covariance
+        model._covariance
         if model.errors == "HC3"
-        else estimate_covariance(design, model.solution, ErrorChoice("HC3"))
+        else estimate_covariance(design, model._solution, ErrorChoice("HC3"))
     )
     over_time = check_over_time(model, sample, influence.weighted_residuals)
     verdicts = [
@@ -145,7 +145,7 @@ def check(model: OLSModel, design: AnyDesign, lags: int | None = None) -> Checks
         and any(variable.name == verdict.subject for verdict in verdicts)
     }
     return Checks(
-        model.with_rows(design),
+        model._with_rows(design),
         sample,
         findings.worst_first(verdicts),
         tests,
@@ -158,9 +158,9 @@ def check(model: OLSModel, design: AnyDesign, lags: int | None = None) -> Checks
 
 
 def _robust_ratio(model: OLSModel, robust: Covariance) -> float:
-    solution = model.solution
+    solution = model._solution
     ratios = (
-        robust.std_error(solution.directions)[int(model.blueprint.intercept) :] / model.stats.sigma
+        robust.std_error(solution.directions)[int(model._blueprint.intercept) :] / model.stats.sigma
     )
     ratios = ratios[ratios > 0]
     return float(ratios[np.abs(np.log(ratios)).argmax()]) if ratios.size else 1.0

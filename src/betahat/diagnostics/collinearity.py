@@ -56,13 +56,13 @@ def _inflations(columns: FloatArray, groups: dict[str, IntArray]) -> tuple[Infla
 
 def source_of(model: OLSModel, term: Term) -> str:
     """The data's columns behind a main effect; "" for an interaction."""
-    names = model.blueprint.variable_nodes[term.variables[0]].column_names()
+    names = model._blueprint.variable_nodes[term.variables[0]].column_names()
     return ", ".join(names) if len(term.variables) == 1 else ""
 
 
 def check_collinearity(model: OLSModel) -> Collinearity:
     """Columns are centred if the model has a constant, and scaled to unit length."""
-    blueprint, solution = model.blueprint, model.solution
+    blueprint, solution = model._blueprint, model._solution
     first = int(blueprint.intercept)
     columns, kept = solution.factor[first:, first:], solution.kept[first:]
     for term in () if blueprint.intercept else blueprint.terms:

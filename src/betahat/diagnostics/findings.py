@@ -106,8 +106,8 @@ def judge_linearity(bend: Bend | None) -> Finding:
 
 def _has_unclear_term(model: OLSModel, sources: list[str]) -> bool:
     """Whether any of these predictors has no significant coefficient of its own."""
-    p_values, is_clear = model.coefficient_columns()["p_value"], dict.fromkeys(sources, False)
-    for term in model.blueprint.terms:
+    p_values, is_clear = model._coefficient_columns()["p_value"], dict.fromkeys(sources, False)
+    for term in model._blueprint.terms:
         if (source := source_of(model, term)) in is_clear:
             is_clear[source] |= bool((p_values[term.columns] < 1 - model.level).any())
     return not all(is_clear.values())
@@ -181,7 +181,7 @@ def judge_spread(model: OLSModel, spread: Spread, robust_ratio: float) -> Findin
         f"The residuals' SD changes {spread.sd_ratio:.1f}-fold with {spread.driver}.",
         consequence + " Prediction intervals are too wide for some rows and too narrow for others.",
         (f"Use {option('errors', 'HC3')}. " if is_exposed else "")
-        + f"A log of the outcome, or {'other ' * bool(model.sample.roles.weights)}weights, may even"
+        + f"A log of the outcome, or {'other ' * bool(model._sample.roles.weights)}weights, may even"
         " out the spread.",
         spread.driver,
         "HC3" * is_exposed,
@@ -189,7 +189,7 @@ def judge_spread(model: OLSModel, spread: Spread, robust_ratio: float) -> Findin
 
 
 def judge_serial(model: OLSModel, design: Design, serial: SerialCorrelation) -> Finding:
-    if not model.sample.roles.time:
+    if not model._sample.roles.time:
         return Finding(
             "autocorrelation",
             "untested",
@@ -254,15 +254,15 @@ def judge_shape(model: OLSModel, shape: Shape) -> Finding:
 
 
 def judge_influence(model: OLSModel, influence: Influence, robust: Covariance) -> Finding:
-    variables = model.blueprint.variables
+    variables = model._blueprint.variables
     slopes = [
         c
-        for t in model.blueprint.terms
+        for t in model._blueprint.terms
         if all(variables[v].kind != "factor" for v in t.variables)
         for c in t.columns
     ]
     if pinned_slopes := sorted(
-        set(model.solution.kept[robust.is_blind(model.solution.directions)]) & set(slopes)
+        set(model._solution.kept[robust.is_blind(model._solution.directions)]) & set(slopes)
     ):
         return Finding(
             "influence",

@@ -59,11 +59,11 @@ def _dfbetas(
 ) -> FloatArray:
     free, studentized = _deleted(model, residuals, leverage)
     with np.errstate(invalid="ignore"):
-        return np.asarray((model.solution.directions @ q) * (studentized / np.sqrt(free)))
+        return np.asarray((model._solution.directions @ q) * (studentized / np.sqrt(free)))
 
 
 def measure_influence(model: OLSModel, design: Design) -> Influence:
-    first_slope = int(model.blueprint.intercept and model.solution.rank > 1)
+    first_slope = int(model._blueprint.intercept and model._solution.rank > 1)
 
     def on_block(q: FloatArray, residuals: FloatArray, _: slice) -> FloatArray:
         leverage = leverage_of(q)
@@ -74,7 +74,7 @@ def measure_influence(model: OLSModel, design: Design) -> Influence:
         )
 
     weighted, leverage, largest, worst = np.hstack(
-        list(map_orthonormal(design, model.solution, on_block))
+        list(map_orthonormal(design, model._solution, on_block))
     )
     selection = design.selection
     residuals = weighted if selection.weights is None else weighted / np.sqrt(selection.weights)
@@ -89,10 +89,10 @@ def measure_influence(model: OLSModel, design: Design) -> Influence:
         leverage=leverage,
         standardized=standardized,
         studentized=studentized,
-        cooks_d=np.square(standardized) * leverage / (free * model.solution.rank),
+        cooks_d=np.square(standardized) * leverage / (free * model._solution.rank),
         dffits=studentized * np.sqrt(leverage / free),
         largest_dfbetas=largest,
-        most_moved=model.solution.kept[worst.astype(np.int64)],
+        most_moved=model._solution.kept[worst.astype(np.int64)],
     )
 
 
@@ -113,7 +113,7 @@ def _extreme_rows(
 def sample_with_extremes(model: OLSModel, stream: Stream) -> tuple[Design, FloatArray]:
     """A stream's sample joined by its most influential rows, and `power_sums` of all its residuals."""
     columns, sample = stream.columns, stream.sampled
-    pieces, sums = stream.summed(functools.partial(_extreme_rows, model.detached(), columns, 10))
+    pieces, sums = stream.summed(functools.partial(_extreme_rows, model._detached(), columns, 10))
     extremes = _extreme_rows(model, columns, 10, stream.design_of(pieces))[0]
     return (
         stream.design_of([rows_of(sample, columns, np.arange(sample.table.n_rows)), *extremes]),
@@ -135,7 +135,7 @@ def influence_table(model: OLSModel, design: Design) -> Frame:
 
 def dfbetas_table(model: OLSModel, design: Design) -> Frame:
     blocks = map_orthonormal(
-        design, model.solution, lambda q, e, _: _dfbetas(model, q, e, leverage_of(q))
+        design, model._solution, lambda q, e, _: _dfbetas(model, q, e, leverage_of(q))
     )
-    names = [model.terms[column] for column in model.solution.kept]
+    names = [model.terms[column] for column in model._solution.kept]
     return _per_row_frame(design, dict(zip(names, np.hstack(list(blocks)), strict=True)))

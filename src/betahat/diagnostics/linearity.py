@@ -53,7 +53,7 @@ class _Powers:
             if own.kind in ("number", "date") and own.name in plan.column_names
         ][:_MOST_VARIABLES]
         centre, spread = _standardiser(design.outcome() - residuals, plan.intercept)
-        fitted = (centre, spread if model.solution.rank > plan.intercept else np.inf)
+        fitted = (centre, spread if model._solution.rank > plan.intercept else np.inf)
         return cls(
             tuple(variables),
             (
@@ -87,7 +87,7 @@ def check_linearity(
     model: OLSModel, design: AnyDesign, sample: Design, influence: Influence
 ) -> tuple[HypothesisTest, Bend | None]:
     """Ramsey's RESET with squares and cubes, and the strongest single bend."""
-    solution, powers = model.solution, _Powers.of(model, sample, influence.residuals)
+    solution, powers = model._solution, _Powers.of(model, sample, influence.residuals)
     numeric = [design.blueprint.variables[i].name for i in powers.variables]
     count = len(powers.standards)
     cross, raw, inside = beyond_model(
@@ -161,7 +161,7 @@ def _dependent_p(model: OLSModel, design: Design, weighted_powers: FloatArray) -
     weights = design.selection.weights
     square, cube = weighted_powers if weights is None else weighted_powers / np.sqrt(weights)
     try:
-        test = test_added("", design, {"square": square, "cube": cube}, model.choice)
+        test = test_added("", design, {"square": square, "cube": cube}, model._choice)
     except DataError:
         return 1.0
     return float(np.fmin(test.p_value, 1.0))

@@ -129,14 +129,14 @@ def _judge_unit_roots(design: Design, residuals: FloatArray, result: OverTime) -
 
 def coefficient_scores(model: OLSModel, design: Design) -> FloatArray:
     """For each estimate, every row's pull on it."""
-    solution = model.solution
+    solution = model._solution
     return np.hstack(
         list(map_orthonormal(design, solution, lambda q, e, _: solution.directions @ q * e))
     )
 
 
 def _check_break(model: OLSModel, design: Design, result: OverTime) -> None:
-    solution, scores = model.solution, coefficient_scores(model, design)
+    solution, scores = model._solution, coefficient_scores(model, design)
     tests = [mean_shift("Break in the coefficients", own) for own in scores]
     worst = int(np.argmax(np.nan_to_num([test.statistic for test, _ in tests])))
     (test, after), term = tests[worst], model.terms[solution.kept[worst]]

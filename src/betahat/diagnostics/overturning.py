@@ -58,7 +58,7 @@ def clean_count(excess: float, count: int) -> float:
 class _Search:
     def __init__(self, model: OLSModel, design: Design, contrast: Contrast) -> None:
         self.model, self.design, self.contrast = model, design, contrast
-        columns = model.infer([contrast])
+        columns = model._infer([contrast])
         self.std_error = columns["std_error"][0]
         self.is_significant = columns["p_value"][0] < 1 - model.level
         groups, self.is_robust = units_of(model, design), model.errors != "classical"
@@ -66,7 +66,7 @@ class _Search:
         self.limit = search_limit(design.n_rows if groups is None else groups.count)
         self.toward = (
             math.copysign(1, contrast.estimate)
-            * model.solution.in_coordinates(contrast.gradient[None])[0]
+            * model._solution.in_coordinates(contrast.gradient[None])[0]
         )
         # How many standard errors must be left between the estimate and zero.
         self.margin = (
@@ -77,7 +77,7 @@ class _Search:
         """The rows of the units that support the estimate most, or that have most pull on it."""
         if self.codes.max() < 8 * self.limit:
             return np.arange(self.codes.size)
-        solution = self.model.solution
+        solution = self.model._solution
         maps = np.array([self.toward @ solution.orthonormal_map[:-1], solution.residual_map])
         along, residuals = np.hstack(
             list(self.design.map_blocks(lambda block, _: maps @ block, solution.shift))
@@ -91,7 +91,7 @@ class _Search:
 
     def rank(self) -> tuple[IntArray, int | None]:
         """Units in the order of their removal, and how many seem to be enough."""
-        pool, solution = self._pool(), self.model.solution
+        pool, solution = self._pool(), self.model._solution
         rotated = solution.orthonormal_map @ self.design.block(pool, solution.shift)
         q, residuals = rotated[:-1], rotated[-1]
         units, codes = np.unique(self.codes[pool], return_inverse=True)
@@ -141,11 +141,11 @@ class _Search:
         is_gone, model = np.isin(self.codes, units), self.model
         try:
             refit = fit_ols(
-                self.design.narrowed(np.flatnonzero(~is_gone)), model.choice, model.level
+                self.design.narrowed(np.flatnonzero(~is_gone)), model._choice, model.level
             )
         except DataError:
             return None
-        columns = refit.infer([self.contrast.refitted(model, refit)])
+        columns = refit._infer([self.contrast.refitted(model, refit)])
         estimate, p_value = float(columns["estimate"][0]), float(columns["p_value"][0])
         has_flipped = estimate * self.contrast.estimate <= 0
         if has_flipped or (self.is_significant and not p_value < 1 - model.level):

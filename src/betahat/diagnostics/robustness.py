@@ -147,12 +147,12 @@ def robustness_values(t: float, df: int, level: float) -> tuple[float, float, fl
 def _rival_covariance(model: OLSModel, design: AnyDesign, kind: str) -> AnyCovariance:
     if kind != "HAC":
         choice = ErrorChoice(kind) if kind in _INDEPENDENT else ErrorChoice.corrected(kind)
-        return estimate_covariance(design, model.solution, choice)
+        return estimate_covariance(design, model._solution, choice)
     # So many lags need critical values of their own (Lazarus, Lewis, Stock and Watson, 2018).
     lags = min(int(1.3 * math.sqrt(design.n_rows)), design.n_rows - 1)
-    covariance = estimate_covariance(design, model.solution, ErrorChoice(kind, lags))
+    covariance = estimate_covariance(design, model._solution, ErrorChoice(kind, lags))
     assert isinstance(covariance, TextbookCovariance)
-    df, scale = np.outer(fixed_b(lags, design.n_rows), np.ones(model.solution.rank))
+    df, scale = np.outer(fixed_b(lags, design.n_rows), np.ones(model._solution.rank))
     return replace(covariance, df=df, scale=scale)
 
 
@@ -168,7 +168,7 @@ def _other_errors(model: OLSModel, design: AnyDesign) -> dict[str, OLSModel]:
             rivals[kind] = (
                 model
                 if kind == model.errors
-                else replace(model, covariance=_rival_covariance(model, design, kind))
+                else replace(model, _covariance=_rival_covariance(model, design, kind))
             )
     return rivals
 
@@ -177,18 +177,18 @@ def _worth_searching(
     model: OLSModel, design: Design, contrasts: list[Contrast], excess: FloatArray
 ) -> Sequence[int]:
     """Where work is rationed: the clearest two, then the significant ones that lean most on few rows."""
-    rank = model.solution.rank
+    rank = model._solution.rank
     affordable = max(int(_SEARCH_WORK / (design.n_rows + 5 * rank) / (rank + 20) ** 2), 4)
     if affordable >= len(contrasts):
         return range(len(contrasts))
-    toward = model.solution.in_coordinates(np.array([own.gradient for own in contrasts]))
+    toward = model._solution.in_coordinates(np.array([own.gradient for own in contrasts]))
     toward /= np.maximum(np.linalg.norm(toward, axis=1, keepdims=True) * model.stats.sigma, 1e-300)
 
     def powers(q: FloatArray, residuals: FloatArray, _: slice) -> FloatArray:
         squares = np.square(toward @ q * residuals)
         return np.array([squares.sum(axis=1), np.vecdot(squares, squares)])
 
-    second, fourth = total(map_orthonormal(design, model.solution, powers, len(contrasts)))
+    second, fourth = total(map_orthonormal(design, model._solution, powers, len(contrasts)))
     urgency = fourth / np.maximum(np.square(second), 1e-300) + (excess > 0)
     urgency[np.argsort(-excess)[:2]] += 2
     return np.argsort(-urgency, kind="stable")[:affordable].tolist()
@@ -205,11 +205,12 @@ def survival_of(
     listed = list(contrasts.values())
     alpha = 1 - model.level
     groups = units_of(model, design)
-    own, count = model.infer(listed), design.n_rows if groups is None else groups.count
+    own, count = model._infer(listed), design.n_rows if groups is None else groups.count
     p_values = {
-        kind: rival.infer(listed)["p_value"] for kind, rival in _other_errors(model, design).items()
+        kind: rival._infer(listed)["p_value"]
+        for kind, rival in _other_errors(model, design).items()
     }
-    classical = model.with_covariance(design, ErrorChoice("classical")).infer(listed)["statistic"]
+    classical = model._with_covariance(design, ErrorChoice("classical"))._infer(listed)["statistic"]
     with np.errstate(invalid="ignore", divide="ignore"):
         excess = (np.abs(own["estimate"]) - (own["ci_high"] - own["estimate"])) / own["std_error"]
     rows = design if isinstance(design, Design) else None  # a search refits many times, in memory
@@ -250,14 +251,14 @@ def survival_of(
         "row" if groups is None else "cluster",
         search_limit(count),
         tuple(terms),
-        model.frames,
+        model._frames,
         design.row_names,
     )
 
 
 def slopes_of(model: OLSModel) -> dict[str, Contrast]:
-    solution, width = model.solution, model.blueprint.width
-    first = int(model.blueprint.intercept and solution.rank > 1)
+    solution, width = model._solution, model._blueprint.width
+    first = int(model._blueprint.intercept and solution.rank > 1)
     return {
         model.terms[column]: Contrast(float(estimate), np.eye(1, width, column)[0])
         for column, estimate in zip(solution.kept[first:], solution.estimate[first:], strict=True)

@@ -70,7 +70,7 @@ def _lags_of(solution: Solution, lags: int, part: Design) -> ExtraColumns:
 
 def check_serial(model: OLSModel, design: AnyDesign, lags: int) -> SerialCorrelation:
     """Data that comes in parts is treated as a panel of them, so no pair of rows spans two."""
-    n_rows, rss, solution = design.n_rows, model.stats.rss, model.solution
+    n_rows, rss, solution = design.n_rows, model.stats.rss, model._solution
     cross, raw, _ = beyond_model(
         design, solution, functools.partial(_lags_of, solution, lags), lags
     )
@@ -112,13 +112,13 @@ def check_serial(model: OLSModel, design: AnyDesign, lags: int) -> SerialCorrela
 def _durbin_watson(model: OLSModel, design: AnyDesign) -> DurbinWatson:
     """The statistic is e'Ae / e'e, with A = D'D and D taking differences."""
     n_rows, df = design.n_rows, model.stats.df_resid
-    steps, links, *sums = design.summed(functools.partial(_difference_sums, model.solution))
+    steps, links, *sums = design.summed(functools.partial(_difference_sums, model._solution))
     if df < 2 or not links:
         return DurbinWatson("Durbin-Watson", math.nan, math.nan, note="too few neighbouring rows")
     statistic = float(steps / model.stats.rss)
     mean, variance = _null_moments(df, links, *sums)
     if isinstance(design, Design) and n_rows <= MAX_EXACT_DURBIN_WATSON:
-        q = np.hstack(list(map_orthonormal(design, model.solution, lambda q, *_: q)))
+        q = np.hstack(list(map_orthonormal(design, model._solution, lambda q, *_: q)))
         below = share_below(q, _adjacent(design), statistic, mean, variance)
         p_value = min(max(below, _SMALLEST_EXACT_P), 1 - _SMALLEST_EXACT_P)
         bound, note = "<" if below < _SMALLEST_EXACT_P else "", ""

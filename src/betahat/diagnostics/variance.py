@@ -30,10 +30,10 @@ class Spread:
 def check_spread(
     model: OLSModel, design: AnyDesign, sample: Design, influence: Influence
 ) -> Spread:
-    solution, n_rows, noise = model.solution, design.n_rows, model.stats.ml_variance
+    solution, n_rows, noise = model._solution, design.n_rows, model.stats.ml_variance
     centre, spread = influence.fitted.mean(), influence.fitted.std() or 1.0
     # Whitened predictors span the same squares and products, and keep the moments well scaled.
-    whiten = solution.orthonormal_map[int(model.blueprint.intercept) : -1]
+    whiten = solution.orthonormal_map[int(model._blueprint.intercept) : -1]
     count = len(whiten)
     n_products = count * (count + 1) // 2
     is_full = (

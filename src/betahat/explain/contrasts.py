@@ -21,17 +21,17 @@ Settings = Mapping[str, Column]
 
 
 def variables_using(model: LinearModel, name: str) -> set[int]:
-    return {i for i, node in enumerate(model.blueprint.variable_nodes) if name in inputs_of(node)}
+    return {i for i, node in enumerate(model._blueprint.variable_nodes) if name in inputs_of(node)}
 
 
 def terms_using(model: LinearModel, name: str) -> list[Term]:
     own = variables_using(model, name)
-    return [term for term in model.blueprint.terms if not own.isdisjoint(term.variables)]
+    return [term for term in model._blueprint.terms if not own.isdisjoint(term.variables)]
 
 
 def partners_of(model: LinearModel, name: str) -> list[str]:
     """The other columns on which this one's effect depends."""
-    nodes = model.blueprint.variable_nodes
+    nodes = model._blueprint.variable_nodes
     found = (
         other
         for term in terms_using(model, name)
@@ -49,14 +49,14 @@ class Scenarios:
 
     @functools.cached_property
     def _base(self) -> Encoded:
-        return encode_new(self.model.blueprint, self.population.with_values({}))[0]
+        return encode_new(self.model._blueprint, self.population.with_values({}))[0]
 
     def part(self, rows: np.ndarray) -> "Scenarios":
         return replace(self, population=self.population.part(rows))
 
     def encoded(self, settings: Settings) -> Encoded:
         table = self.population.with_values(settings)
-        return encode_new(self.model.blueprint, table, self._base, settings.keys())[0]
+        return encode_new(self.model._blueprint, table, self._base, settings.keys())[0]
 
     def contrast(
         self, name: str, low: Settings, high: Settings, per: FloatArray | float = 1.0
@@ -66,7 +66,7 @@ class Scenarios:
         before, after = self.encoded(low), self.encoded(high)
         if self.smearing is not None:
             return self._smeared(self.smearing, before, after, shares)
-        gradient, solution = np.zeros(model.blueprint.width), model.solution
+        gradient, solution = np.zeros(model._blueprint.width), model._solution
         for term in terms_using(model, name):
             for span in spans(shares.size, block_rows(len(term.columns))):
                 change = np.subtract(
@@ -81,7 +81,7 @@ class Scenarios:
     def _smeared(
         self, smearing: Smearing, before: Encoded, after: Encoded, shares: FloatArray
     ) -> Contrast:
-        width = self.model.blueprint.width
+        width = self.model._blueprint.width
         gradient, no_shift = np.zeros(width), np.zeros(width)
         low, high = smearing.summed(before, shares), smearing.summed(after, shares)
         for encoded, slopes in ((after, high.by_prediction), (before, -low.by_prediction)):
@@ -89,7 +89,7 @@ class Scenarios:
                 encoded.fill(span, block := np.empty((width, span.stop - span.start)), no_shift)
                 gradient += block @ slopes[span]
         # Inference sees only the gradient, so that is lengthened to carry both uncertainties.
-        alone = self.model.infer([Contrast(0.0, gradient)])["std_error"][0]
+        alone = self.model._infer([Contrast(0.0, gradient)])["std_error"][0]
         if alone > 0:
             gradient *= np.sqrt(1 + smearing.variance_between(low, high) / alone**2)
         return Contrast(high.total - low.total, gradient)

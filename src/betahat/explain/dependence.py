@@ -43,9 +43,9 @@ def partial_dependence(model: Model, column: str, data: Data, values: Any) -> Pa
     means = predictions.reshape(grid.values.size, population.shares.size) @ population.shares
     return PartialDependence(
         column,
-        model.blueprint.response,
+        model._blueprint.response,
         shown_values(grid),
         means,
         population.shares.size,
-        model.frames,
+        model._frames,
     )

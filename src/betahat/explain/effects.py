@@ -99,8 +99,8 @@ class Effects(Plottable):
 
 
 def predictors_of(model: LinearModel) -> list[str]:
-    nodes = model.blueprint.variable_nodes
-    used = (nodes[index] for term in model.blueprint.terms for index in term.variables)
+    nodes = model._blueprint.variable_nodes
+    used = (nodes[index] for term in model._blueprint.terms for index in term.variables)
     names = dict.fromkeys(name for node in used for name in inputs_of(node))
     return [name for name in names if name not in model.absorbed]
 
@@ -127,7 +127,7 @@ class _Predictor:
     def __init__(self, everyone: Scenarios, name: str, values: Any) -> None:
         model, population = everyone.model, everyone.population
         self.name, self.column = name, population.column(name)
-        plan, own = model.blueprint, variables_using(model, name)
+        plan, own = model._blueprint, variables_using(model, name)
         nodes = [plan.variable_nodes[index] for index in own]
         is_stepwise = any(plan.variables[index].kind == "factor" for index in own) or any(
             getattr(part, "function", getattr(part, "operator", "")) in _STEPWISE
@@ -253,8 +253,8 @@ def _situations(
 
 
 def _smearing(model: LinearModel) -> Smearing:
-    inverse = Inverse.of(model.blueprint.response)
-    if model.blueprint.absorbed:
+    inverse = Inverse.of(model._blueprint.response)
+    if model._blueprint.absorbed:
         raise OptionError(
             "original_units= needs the uncertainty of every effect. Put the absorbed ones in the"
             " formula."
@@ -281,8 +281,8 @@ def effects(
             "values= compares two values or more of one column, as in effects('area', values=[50,"
             " 80])."
         )
-    at, by = at or {}, names_in("by", by, list(model.blueprint.inputs))
-    names_in("at", list(at), list(model.blueprint.inputs))
+    at, by = at or {}, names_in("by", by, list(model._blueprint.inputs))
+    names_in("at", list(at), list(model._blueprint.inputs))
     population = Population.of(model, data, MOST_ROWS)
     everyone = Scenarios(model, population, _smearing(model) if original_units else None)
     situations, anyone = list(_situations(everyone, by, at)), everyone.part(np.zeros(1, np.int64))
@@ -300,15 +300,15 @@ def effects(
             found += predictor.effects(
                 anyone if predictor.is_same_everywhere else scenarios, held, where
             )
-    inference = model.infer([effect.contrast for effect in found], level)
-    response = model.blueprint.response
+    inference = model._infer([effect.contrast for effect in found], level)
+    response = model._blueprint.response
     return Effects(
         Inverse.of(response).argument if original_units else response,
         tuple(found),
         inference,
         level,
-        model.covariance.label,
+        model._covariance.label,
         population.shares.size,
-        population.shares.size == MOST_ROWS or (data is None and model.stream is not None),
-        model.frames,
+        population.shares.size == MOST_ROWS or (data is None and model._stream is not None),
+        model._frames,
     )

@@ -54,7 +54,7 @@ def _ranked(
         tuple(names[index] for index in order),
         values[order],
         errors[order],
-        model.frames,
+        model._frames,
     )
 
 
@@ -79,14 +79,14 @@ def importance(model: Model, data: Data, method: str, random_state: int) -> Impo
         return _ranked(
             model, "Share of the fall in training error", list(shares), values, values * np.nan
         )
-    groups, rng = variables_by_column(model.blueprint), generator(random_state)
+    groups, rng = variables_by_column(model._blueprint), generator(random_state)
     members = list(groups.values())
     if data is not None:
-        encoded, rows, outcome = model.labelled_rows(data)
+        encoded, rows, outcome = model._labelled_rows(data)
         rises = _row_rises(model, encoded, rows, outcome, np.ones(rows.size), members, rng)
         where = "on the given rows"
     elif (
-        by_tree := model.out_of_bag_losses(design := model.training_rows().sampled, members)
+        by_tree := model._out_of_bag_losses(design := model._training_rows().sampled, members)
     ) is not None:
         rises, where = by_tree[~np.isnan(by_tree).any(axis=1)].T, "for each tree, out of bag"
     else:
@@ -100,7 +100,13 @@ def importance(model: Model, data: Data, method: str, random_state: int) -> Impo
             outcome = held_out_outcome(part, rows)
             parts.append(
                 _row_rises(
-                    model.refit(part), part.encoded, rows, outcome, weights[fold.test], members, rng
+                    model._refit(part),
+                    part.encoded,
+                    rows,
+                    outcome,
+                    weights[fold.test],
+                    members,
+                    rng,
                 )
             )
             if sum(done.shape[1] for done in parts) >= _ENOUGH_HELD_OUT:
@@ -137,7 +143,7 @@ def _row_rises(
         shuffled = tuple(
             values[index][..., order] if index in group else own for index, own in enumerate(base)
         )
-        predictions = model.predict_held_out(
+        predictions = model._predict_held_out(
             replace(encoded, values=shuffled), np.arange(copies.size)
         )
         advance(1)

@@ -67,9 +67,9 @@ def _chosen(option: str, given: Any, choices: list[str]) -> tuple[str, ...]:
 
 
 def added_variable(model: OLSModel, design: Design, terms: Any) -> PartialFits:
-    solution = model.solution
+    solution = model._solution
     kept = [model.terms[column] for column in solution.kept]
-    names = _chosen("terms", terms, kept[model.blueprint.intercept :])
+    names = _chosen("terms", terms, kept[model._blueprint.intercept :])
     places = [kept.index(name) for name in names]
     loadings = solution.loadings[places]
     recipes = loadings / np.square(loadings).sum(axis=1, keepdims=True)
@@ -82,15 +82,15 @@ def added_variable(model: OLSModel, design: Design, terms: Any) -> PartialFits:
     )
     return PartialFits(
         "Added variable",
-        model.blueprint.response,
+        model._blueprint.response,
         design.selection.positions,
         tuple(fits),
-        model.frames,
+        model._frames,
     )
 
 
 def _own_terms(model: OLSModel, name: str) -> list[Term]:
-    nodes = model.blueprint.variable_nodes
+    nodes = model._blueprint.variable_nodes
     return [
         term
         for term in terms_using(model, name)
@@ -108,7 +108,7 @@ def plottable_columns(model: OLSModel, design: Design) -> list[str]:
 
 def partial_residuals(model: OLSModel, design: Design, columns: Any) -> PartialFits:
     """A column's part is the sum of the terms that use nothing else, centred."""
-    solution, rows, fits = model.solution, design.selection.positions, []
+    solution, rows, fits = model._solution, design.selection.positions, []
     residuals = residuals_of(design, solution)
     slopes = np.nan_to_num(solution.per_column(solution.estimate))
     for name in _chosen("columns", columns, plottable_columns(model, design)):
@@ -122,5 +122,5 @@ def partial_residuals(model: OLSModel, design: Design, columns: Any) -> PartialF
         part -= part.mean()
         fits.append(PartialFit(name, design.input(name).numbers()[rows], part + residuals, part))
     return PartialFits(
-        "Partial residuals", model.blueprint.response, rows, tuple(fits), model.frames
+        "Partial residuals", model._blueprint.response, rows, tuple(fits), model._frames
     )

@@ -32,13 +32,13 @@ class Population:
     def of(cls, model: Model, data: Data, most: int) -> "Population":
         """The training rows or those of `data`; a seeded sample if there are over `most`."""
         if data is None:
-            design = model.training_rows().sampled
+            design = model._training_rows().sampled
             evaluator = design.evaluator
             rows = design.selection.positions
             weights = design.relative_weights()
         else:
-            new = NewRows.of(model.blueprint, data)
-            evaluator = evaluator_for(model.blueprint, new.table)
+            new = NewRows.of(model._blueprint, data)
+            evaluator = evaluator_for(model._blueprint, new.table)
             rows, weights = np.arange(new.table.n_rows)[new.rows], np.ones(new.count)
         if not rows.size:
             raise DataError(
@@ -47,7 +47,7 @@ class Population:
         chosen = sample_of(rows.size, most)
         columns = {
             name: evaluator.input(node).take(rows[chosen])
-            for name, node in model.blueprint.inputs.items()
+            for name, node in model._blueprint.inputs.items()
         }
         return cls(model, columns, weights[chosen] / weights[chosen].sum())
 
@@ -64,11 +64,11 @@ class Population:
 
     def is_discrete(self, name: str) -> bool:
         """Whether the model knows the column only at its observed values."""
-        return self.column(name).is_labelled or name in self.model.blueprint.label_inputs
+        return self.column(name).is_labelled or name in self.model._blueprint.label_inputs
 
     def levels(self, name: str) -> Column:
         """The values that occur; a factor's reference level comes first."""
-        column, plan = self.column(name), self.model.blueprint
+        column, plan = self.column(name), self.model._blueprint
         distinct = Column(np.unique(column.values), column.kind, column.levels)
         for variable, node in zip(plan.variables, plan.variable_nodes, strict=True):
             labels = (
@@ -82,7 +82,7 @@ class Population:
 
     def all_levels(self, name: str) -> Column:
         """Those to compare, which these rows need not have if the model knows them by name."""
-        plan = self.model.blueprint
+        plan = self.model._blueprint
         for variable, node in zip(plan.variables, plan.variable_nodes, strict=True):
             if variable.kind == "factor" and getattr(node, "name", "") == name:
                 return Column(np.arange(len(variable.levels)), "category", variable.levels)

@@ -40,7 +40,7 @@ class Smearing:
         """
         terms = {
             (term.variable, shape, term.knots[0]): replace(term, shape=shape)
-            for term in self.model.calibration.terms
+            for term in self.model._calibration.terms
             for shape in (_RANK_SHAPES if term.shape in _RANK_SHAPES else (term.shape,))
         }
         columns = [
@@ -50,8 +50,8 @@ class Smearing:
         return np.array([np.ones(predictions.size), *columns])
 
     def summed(self, encoded: Encoded, shares: FloatArray) -> Smeared:
-        calibration, rows = self.model.calibration, np.arange(shares.size)
-        own, scores = self.model.predict_held_out(encoded, rows), calibration.scores
+        calibration, rows = self.model._calibration, np.arange(shares.size)
+        own, scores = self.model._predict_held_out(encoded, rows), calibration.scores
         sizes = calibration.size(encoded, rows, own)
         predictions = own if encoded.offset is None else own + encoded.offset
         means = self.inverse.mean(predictions, sizes, scores)
@@ -68,20 +68,20 @@ class Smearing:
     @functools.cached_property
     def _spread_covariance(self) -> FloatArray:
         """The sandwich covariance of the parameters of the errors' size."""
-        model, design = self.model, self.model.training_rows().sampled
-        rows, residuals = design.selection.positions, model.residuals_of(design)
+        model, design = self.model, self.model._training_rows().sampled
+        rows, residuals = design.selection.positions, model._residuals_of(design)
         fitted = design.outcome() - residuals
-        ratios = np.abs(residuals) / model.calibration.size(design.encoded, rows, fitted)
+        ratios = np.abs(residuals) / model._calibration.size(design.encoded, rows, fitted)
         columns = self._spread_columns(design.encoded, rows, fitted)
         influence = np.linalg.pinv(columns.T, 1e-6) * (ratios / (ratios.mean() or 1.0) - 1)
         # The size at the average row is the scores' to settle, and is counted with them.
         influence[0] -= columns.mean(axis=1) @ influence
         # The calibration may rest on fewer rows than the fit.
-        return np.asarray(influence @ influence.T * rows.size / model.calibration.n_scored)
+        return np.asarray(influence @ influence.T * rows.size / model._calibration.n_scored)
 
     def variance_between(self, low: Smeared, high: Smeared) -> float:
         """What the errors' estimated size and shape add to the variance of a difference."""
-        calibration = self.model.calibration
+        calibration = self.model._calibration
         by_spread, by_score = high.by_spread - low.by_spread, high.by_score - low.by_score
         # The part that is linear in the scores is already in the coefficients' variance.
         line = np.vander(calibration.scores, 2)

@@ -65,7 +65,7 @@ def _is_linear(node: Node, name: str, is_unit: Callable[[Node, str], bool]) -> b
 
 
 def _predicts_linearly(model: LinearModel, name: str, is_unit: Callable[[Node, str], bool]) -> bool:
-    plan, using = model.blueprint, variables_using(model, name)
+    plan, using = model._blueprint, variables_using(model, name)
     nodes = [*(plan.variable_nodes[index] for index in using), *map(parse, plan.offsets)]
     return all(_is_linear(node, name, is_unit) for node in nodes) and all(
         len(using.intersection(term.variables)) == 1 for term in terms_using(model, name)
@@ -119,5 +119,5 @@ def in_steps(model: LinearModel, average: Effects) -> Effects:
             stated[index] = _by_ratio(everyone, effect)
         else:
             stated[index] = _across_the_middle(model, everyone.population, effect)
-    inference = model.infer([effect.contrast for effect in stated], average.level)
+    inference = model._infer([effect.contrast for effect in stated], average.level)
     return replace(average, effects=tuple(stated), inference=inference)

@@ -55,11 +55,11 @@ class FactorModel(Plottable):
         return next(iter(self.models.values())).terms[1:]
 
     def _stacked(self, key: str) -> FloatArray:
-        return np.array([model.coefficient_columns()[key] for model in self.models.values()]).T
+        return np.array([model._coefficient_columns()[key] for model in self.models.values()]).T
 
     def alpha_columns(self) -> dict[str, Any]:
         """The columns of `alphas`, by name."""
-        tables = [model.coefficient_columns() for model in self.models.values()]
+        tables = [model._coefficient_columns() for model in self.models.values()]
         own = {key: np.array([table[key][0] for table in tables]) for key in list(tables[0])[1:]}
         stats = {
             key: np.array([getattr(model.stats, key) for model in self.models.values()])
@@ -129,7 +129,7 @@ def fit_assets(
 
 def excess_returns(models: dict[str, OLSModel]) -> tuple[FloatArray, FloatArray]:
     """A row for each asset and one for each factor, over the table's rows; NaN where unknown."""
-    designs = [model.design for model in models.values() if model.design is not None]
+    designs = [model._design for model in models.values() if model._design is not None]
     outcomes = np.full((len(designs), designs[0].table.n_rows), np.nan)
     n_rows = designs[0].table.n_rows
     for row, design in zip(outcomes, designs, strict=True):
@@ -197,7 +197,7 @@ def factor_model(
     outcomes, known = excess_returns(models)
     order, overlap = (
         returns_order(returns),
-        next(iter(models.values())).training_design().timing.overlap,
+        next(iter(models.values()))._training_design().timing.overlap,
     )
     joint_test = joint_alpha_test(outcomes[:, order], known[:, order], overlap)
     return FactorModel(formula, returns, models, skipped, joint_test, _grs(outcomes, known))

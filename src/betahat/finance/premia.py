@@ -214,13 +214,13 @@ def _on_betas(formula: str, returns: Returns, errors: _Errors, shanken: bool) ->
     models, _ = fit_assets(returns, "classical", None)
     first, order = next(iter(models.values())), returns_order(returns)
     outcomes, factors = (series[:, order] for series in excess_returns(models))
-    loadings = np.array([[1.0, *model.solution.estimate[1:]] for model in models.values()]).T
+    loadings = np.array([[1.0, *model._solution.estimate[1:]] for model in models.values()]).T
     sections = [
         _cross_section(loadings[:, (known := ~np.isnan(period))], period[known])
         for period in outcomes.T
     ]
     estimates, is_fitted = _stacked(sections), [section is not None for section in sections]
-    design = first.training_design()
+    design = first._training_design()
     variances, df, label = errors.of_means(estimates.T, design)
     if shanken:
         used, premia = factors[:, is_fitted], estimates[:, 1:].mean(axis=0)

@@ -58,15 +58,15 @@ class AbsorbedModel(LinearModel):
 
     kind = "ols"
 
-    def estimating_design(self, design: Design) -> Design:
+    def _estimating_design(self, design: Design) -> Design:
         return take_out_effects(design)
 
-    def refit(self, design: Design) -> "AbsorbedModel":
+    def _refit(self, design: Design) -> "AbsorbedModel":
         return fit_absorbed(design, ErrorChoice("classical"), self.level)
 
-    def validate(self) -> None:
-        super().validate()
-        sums, width, count = self.sums, self.blueprint.width, self.sums.constants.size
+    def _validate(self) -> None:
+        super()._validate()
+        sums, width, count = self.sums, self._blueprint.width, self.sums.constants.size
         require_shapes(
             (sums.centre, (width,)),
             (sums.slopes, (count, width)),
@@ -75,7 +75,7 @@ class AbsorbedModel(LinearModel):
 
     @property
     def _sizes(self) -> list[int]:
-        return [len(self.blueprint.variables[index].levels) for index in self.sums.factors]
+        return [len(self._blueprint.variables[index].levels) for index in self.sums.factors]
 
     @property
     def intercept(self) -> float:
@@ -85,25 +85,25 @@ class AbsorbedModel(LinearModel):
     @property
     def fixed_effects(self) -> Frame:
         """Columns effect, level and estimate. Each effect averages zero over the training rows."""
-        plan, factors = self.blueprint, self.sums.factors
+        plan, factors = self._blueprint, self.sums.factors
         names = [plan.variable_nodes[index].column_names()[0] for index in factors]
         columns = {
             "effect": np.repeat(names, self._sizes),
             "level": [level for index in factors for level in plan.variables[index].levels],
             "estimate": self.sums.levels[:, 0].copy(),
         }
-        return make_frame(columns, self.frames)
+        return make_frame(columns, self._frames)
 
     @functools.cached_property
     def stats(self) -> AbsorbedStats:
-        solution = self.solution
-        overall = self.stats_from(self.tss - solution.rss, solution.rank + self.absorbed_df, True)
-        within = self.stats_from(float(np.square(solution.effects).sum()), solution.rank, False)
+        solution = self._solution
+        overall = self._stats_from(self.tss - solution.rss, solution.rank + self.absorbed_df, True)
+        within = self._stats_from(float(np.square(solution.effects).sum()), solution.rank, False)
         return AbsorbedStats(**vars(overall), within_r2=within.r2)
 
     @property
     def is_exact(self) -> bool:
-        return self.solution.rss <= 1e-20 * self.tss
+        return self._solution.rss <= 1e-20 * self.tss
 
     def _summed(self, encoded: Encoded, rows: Rows, count: int) -> FloatArray:
         sums, start = self.sums, 0
@@ -118,21 +118,21 @@ class AbsorbedModel(LinearModel):
             start += size
         return total
 
-    def predict_held_out(self, encoded: Encoded, rows: IntArray) -> FloatArray:
+    def _predict_held_out(self, encoded: Encoded, rows: IntArray) -> FloatArray:
         return self._summed(encoded, rows, rows.size)[:, 0].copy()
 
-    def predict_encoded(self, encoded: Encoded, rows: Rows, count: int) -> FloatArray:
+    def _predict_encoded(self, encoded: Encoded, rows: Rows, count: int) -> FloatArray:
         total = self._summed(encoded, rows, count)
         prediction = np.where((np.abs(total[:, 1:]) <= 1).all(axis=1), total[:, 0], np.nan)
-        self.warn_of_gaps(
+        self._warn_of_gaps(
             prediction,
             "no training rows link those levels, or a predictor that the levels fixed has another"
             " value. The data cannot tell the effects apart there.",
         )
         return prediction
 
-    def residuals_of(self, design: Design) -> FloatArray:
-        return Model.residuals_of(self, design)
+    def _residuals_of(self, design: Design) -> FloatArray:
+        return Model._residuals_of(self, design)
 
     @strict_options
     def predict_interval(
@@ -199,7 +199,7 @@ def fit_absorbed(design: Design, choice: ErrorChoice, level: float) -> AbsorbedM
     outcome_sum = within.level_weights @ within.effects[:, design.blueprint.width]
     return AbsorbedModel(
         **attached(design),
-        sums=_level_sums(within, fields["solution"]),
+        sums=_level_sums(within, fields["_solution"]),
         absorbed_df=within.absorbed_df(),
         n_singletons=int(np.count_nonzero(sizes == 1)),
         tss=float(

@@ -69,15 +69,15 @@ def anova(*models: OLSModel, type: int | str | None = None) -> Anova | Hypothesi
         return _of_terms(models[0], sequential)
     if type is not None:
         raise OptionError("type= belongs to the table of one model. Remove it to compare models.")
-    *smaller, largest = ordered = sorted(models, key=lambda model: model.solution.rank)
-    spaces = [*(_space_within(model, largest) for model in smaller), np.eye(largest.solution.rank)]
+    *smaller, largest = ordered = sorted(models, key=lambda model: model._solution.rank)
+    spaces = [*(_space_within(model, largest) for model in smaller), np.eye(largest._solution.rank)]
     rows = []
     for (before, small), (after, large) in itertools.pairwise(zip(spaces, ordered, strict=True)):
         basis = _beyond(before, after)
-        if len(basis) != large.solution.rank - small.solution.rank or not len(basis):
+        if len(basis) != large._solution.rank - small._solution.rank or not len(basis):
             raise _not_nested(small, large)
         is_new = np.array([name not in small.terms for name in largest.terms])[
-            largest.solution.kept
+            largest._solution.kept
         ]
         test, row = _test(largest, large.formula, basis, is_new)
         rows.append(row)
@@ -90,7 +90,7 @@ def anova(*models: OLSModel, type: int | str | None = None) -> Anova | Hypothesi
 def _table(title: str, model: OLSModel, rows: list[AnovaRow]) -> Anova:
     residuals = AnovaRow("Residuals", model.stats.df_resid, model.stats.rss)
     return Anova(
-        title, model.covariance.label, (*rows, residuals), model.sample.summary(), model.frames
+        title, model._covariance.label, (*rows, residuals), model._sample.summary(), model._frames
     )
 
 
@@ -101,21 +101,21 @@ def _test(
     test = (
         no_test(name, "the fit is exact")
         if model.is_exact
-        else model.covariance.wald(name, basis, gap, involved)
+        else model._covariance.wald(name, basis, gap, involved)
     )
     return test, AnovaRow(name, len(basis), float(gap @ gap), test.statistic, test.p_value)
 
 
 def _effects(model: OLSModel) -> FloatArray:
     """The outcome in the coordinates of Q, with its shift put back."""
-    effects = model.solution.effects
-    effects[0] += model.solution.shift[-1] * model.solution.factor[0, 0]
+    effects = model._solution.effects
+    effects[0] += model._solution.shift[-1] * model._solution.factor[0, 0]
     return effects
 
 
 def _columns(model: OLSModel) -> FloatArray:
     """Every shifted design column in the coordinates of Q, aliased ones too."""
-    solution = model.solution
+    solution = model._solution
     columns = np.empty((solution.rank, len(model.terms)))
     columns[:, solution.kept] = solution.factor
     columns[:, solution.aliased] = solution.factor @ solution.recipes
@@ -138,7 +138,7 @@ def _beyond(inner: FloatArray, outer: FloatArray) -> FloatArray:
 
 
 def _of_terms(model: OLSModel, sequential: bool) -> Anova:
-    solution, terms, columns = model.solution, model.blueprint.terms, _columns(model)
+    solution, terms, columns = model._solution, model._blueprint.terms, _columns(model)
     rows = []
     for term in terms:
         involved = np.isin(solution.kept, term.columns)
@@ -169,23 +169,25 @@ def _not_nested(small: OLSModel, large: OLSModel) -> DataError:
 
 def _space_within(small: OLSModel, large: OLSModel) -> FloatArray:
     """The small model's columns as a subspace of the large one's, from a pass over the rows."""
-    inner, outer = small.training_design(), large.training_design()
+    inner, outer = small._training_design(), large._training_design()
     if not np.array_equal(np.sort(inner.selection.positions), np.sort(outer.selection.positions)):
         raise DataError(
             f"The models use different rows ({inner.n_rows:,} and {outer.n_rows:,}), so they "
             "cannot be compared. Drop the rows with missing values first, and fit both again."
         )
     inner = inner.with_roles(outer.roles) if inner.roles.time or outer.roles.time else inner
-    is_weighted_alike = small.sample.weights_checksum == large.sample.weights_checksum
+    is_weighted_alike = small._sample.weights_checksum == large._sample.weights_checksum
     if not is_weighted_alike or not np.array_equal(inner.outcome(), outer.outcome()):
         raise DataError(
             "The models differ in their outcome, offset or weights. Fit both with the same ones."
         )
 
     def overlap(q: FloatArray, _: FloatArray, span: slice) -> FloatArray:
-        return q @ (small.solution.orthonormal_map[:-1] @ inner.block(span, small.solution.shift)).T
+        return (
+            q @ (small._solution.orthonormal_map[:-1] @ inner.block(span, small._solution.shift)).T
+        )
 
-    coordinates = np.sum(list(map_orthonormal(outer, large.solution, overlap)), axis=0)
+    coordinates = np.sum(list(map_orthonormal(outer, large._solution, overlap)), axis=0)
     if np.linalg.svd(coordinates, compute_uv=False).min() < 1 - 1e-9:
         raise _not_nested(small, large)
     return _span(coordinates)

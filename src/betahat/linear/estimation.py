@@ -13,11 +13,11 @@ def estimate(design: AnyDesign, choice: ErrorChoice, level: float) -> dict[str, 
     """The fields of a linear model whose estimating design is `design`, less those of its rows."""
     solution = solve_within_limits(design)
     return {
-        "solution": solution,
-        "choice": choice,
-        "covariance": estimate_covariance(design, solution, choice),
+        "_solution": solution,
+        "_choice": choice,
+        "_covariance": estimate_covariance(design, solution, choice),
         "level": level,
-        "log_weights": design.log_weights(),
+        "_log_weights": design.log_weights(),
     }
 
 

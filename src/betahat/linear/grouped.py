@@ -271,8 +271,8 @@ def fit_by_group(
         except (DataError, OptionError) as error:
             reasons[group] = str(error)
             return
-        columns = model.coefficient_columns()
-        scale = model.solution.per_column(model.covariance.of_coefficients.scale)
+        columns = model._coefficient_columns()
+        scale = model._solution.per_column(model._covariance.of_coefficients.scale)
         numbers = np.array(
             [columns["estimate"], columns["std_error"], model.degrees_of_freedom, scale]
         )

@@ -45,7 +45,7 @@ class IVModel(LinearModel):
 
     @property
     def formula(self) -> str:
-        return f"{self.blueprint.formula} | {self.instruments}"
+        return f"{self._blueprint.formula} | {self.instruments}"
 
     @property
     def endogenous(self) -> tuple[str, ...]:
@@ -85,8 +85,8 @@ class IVModel(LinearModel):
         if len(listed) != count:
             raise OptionError(f"Give one value for each of {abbreviate(self.endogenous)}.")
         numbers = np.array([number_in("values", value, -math.inf) for value in listed])
-        return Stages(self.training_design(data), self.instruments).anderson_rubin(
-            numbers, self.choice
+        return Stages(self._training_design(data), self.instruments).anderson_rubin(
+            numbers, self._choice
         )
 
     @strict_options
@@ -104,47 +104,47 @@ class IVModel(LinearModel):
         likelihood ratio, or "AR", Anderson and Rubin's test, whose set is empty where the
         instruments disagree.
         """
-        estimable = [self.terms[column] for column in self.solution.kept]
+        estimable = [self.terms[column] for column in self._solution.kept]
         place = estimable.index(one_of("term", term or self.endogenous[0], estimable))
         weak = self.weak
         if weak is None:
-            design = self.training_design(data)
+            design = self._training_design(data)
             weak = Stages(design, self.instruments).weak_inference(
-                self.solution, self.residuals_of(design), self.choice
+                self._solution, self._residuals_of(design), self._choice
             )
         return weak.accepted(
-            self.covariance,
-            self.solution.loadings[place],
-            float(self.solution.estimate[place]),
+            self._covariance,
+            self._solution.loadings[place],
+            float(self._solution.estimate[place]),
             self.level if level is None else confidence_level(level),
             is_conditional=one_of("method", method, ("CLR", "AR")) == "CLR",
         )
 
-    def validate(self) -> None:
-        super().validate()
+    def _validate(self) -> None:
+        super()._validate()
         if self.weak is not None:
-            self.weak.validate(self.solution.rank)
+            self.weak.validate(self._solution.rank)
 
-    def with_valid_intervals(
+    def _with_valid_intervals(
         self, columns: dict[str, Any], contrasts: FloatArray, level: float
     ) -> dict[str, Any]:
         if self.weak is None:
             return columns
         estimates, known = columns["estimate"], np.where(np.isnan(columns["ci_low"]), np.nan, 1.0)
-        low, high = estimates + self.weak.margins(self.covariance, contrasts, level) * known
+        low, high = estimates + self.weak.margins(self._covariance, contrasts, level) * known
         columns = columns | {"ci_low": low, "ci_high": high}
         if "p_value" in columns:
-            p_values = self.weak.p_values(self.covariance, contrasts, np.nan_to_num(estimates))
+            p_values = self.weak.p_values(self._covariance, contrasts, np.nan_to_num(estimates))
             columns["p_value"] = np.where(np.isnan(columns["p_value"]), np.nan, p_values)
         return columns
 
-    def wald(
+    def _wald(
         self, name: str, basis: FloatArray, gap: FloatArray, involved: BoolArray
     ) -> HypothesisTest:
-        usual = super().wald(name, basis, gap, involved)
+        usual = super()._wald(name, basis, gap, involved)
         if self.weak is None or not usual.df or usual.df[0] < gap.size:
             return usual if self.weak is None else no_test(name, usual.note)
-        return self.weak.test(name, self.covariance, basis, gap)
+        return self.weak.test(name, self._covariance, basis, gap)
 
     @property
     def wu_hausman(self) -> HypothesisTest:
@@ -158,23 +158,23 @@ class IVModel(LinearModel):
 
     @functools.cached_property
     def stats(self) -> OLSStats:
-        stats = self.stats_from(
-            self.tss - self.solution.rss, self.solution.rank, self.blueprint.intercept
+        stats = self._stats_from(
+            self.tss - self._solution.rss, self._solution.rank, self._blueprint.intercept
         )
         return replace(stats, loglik=math.nan, aic=math.nan, bic=math.nan)
 
-    def assemble_again(self, table: Table, roles: Roles) -> Design:
+    def _assemble_again(self, table: Table, roles: Roles) -> Design:
         return _on_complete_rows(
-            self.blueprint.formula, self.instruments, table, roles, self.n_jobs
+            self._blueprint.formula, self.instruments, table, roles, self.n_jobs
         )
 
-    def estimating_design(self, design: Design) -> Design:
+    def _estimating_design(self, design: Design) -> Design:
         return Stages(design, self.instruments).second
 
-    def refit(self, design: Design) -> "IVModel":
+    def _refit(self, design: Design) -> "IVModel":
         return _fit(design, self.instruments, ErrorChoice("classical"), self.level, "wald")
 
-    def with_covariance(self, design: AnyDesign, choice: ErrorChoice) -> "IVModel":
+    def _with_covariance(self, design: AnyDesign, choice: ErrorChoice) -> "IVModel":
         assert isinstance(design, Design)
         return _fit(design, self.instruments, choice, self.level, self.interval)
 
@@ -184,7 +184,7 @@ def _fit(
 ) -> IVModel:
     stages = Stages(design, instruments)
     fields, plain = estimate(stages.second, choice, level), stages.plain
-    solution = fields["solution"]
+    solution = fields["_solution"]
     residuals = residuals_of(design, solution)
     tests = stages.tests(residuals, solution.rss, choice)
     model = IVModel(

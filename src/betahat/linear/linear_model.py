@@ -46,7 +46,7 @@ class Contrast:
 
     def refitted(self, old: "LinearModel", new: "LinearModel") -> "Contrast":
         """The same linear function, under another fit of the same columns."""
-        after, before = (self.gradient[m.solution.kept] @ m.solution.estimate for m in (new, old))
+        after, before = (self.gradient[m._solution.kept] @ m._solution.estimate for m in (new, old))
         return Contrast(self.estimate + float(after - before), self.gradient)
 
 
@@ -62,27 +62,27 @@ class RowResults:
 class LinearModel(Model):
     """Coefficients with their inference."""
 
-    solution: Solution
-    choice: ErrorChoice
-    covariance: AnyCovariance
+    _solution: Solution
+    _choice: ErrorChoice
+    _covariance: AnyCovariance
     level: float
-    interval_kind: str = "prediction"
-    log_weights: float  # their sum, for the likelihood
-    known: RowResults | None = None
+    _interval_kind: str = "prediction"
+    _log_weights: float  # their sum, for the likelihood
+    _known: RowResults | None = None
 
-    def estimating_design(self, design: Design) -> Design:
+    def _estimating_design(self, design: Design) -> Design:
         """The columns on which `solution` is the least-squares one."""
         return design
 
-    def predict_held_out(self, encoded: Encoded, rows: IntArray) -> FloatArray:
+    def _predict_held_out(self, encoded: Encoded, rows: IntArray) -> FloatArray:
         return encoded.map_rows(
-            self.solution.predict, rows, rows.size, self.solution.shift, self.n_jobs
+            self._solution.predict, rows, rows.size, self._solution.shift, self.n_jobs
         )
 
-    def validate(self) -> None:
-        solution = self.solution
-        covariance = self.covariance
-        width = self.blueprint.width
+    def _validate(self) -> None:
+        solution = self._solution
+        covariance = self._covariance
+        width = self._blueprint.width
         rank = solution.rank
         require_shapes(
             (solution.shift, (width + 1,)),
@@ -92,51 +92,51 @@ class LinearModel(Model):
         )
         covariance.validate(rank)
 
-    def detached(self) -> Self:
-        return replace(super().detached(), covariance=self.covariance.summarised)
+    def _detached(self) -> Self:
+        return replace(super()._detached(), _covariance=self._covariance.summarised)
 
-    def as_saved(self) -> Self:
+    def _as_saved(self) -> Self:
         """With all that needs the rows worked out, for a model file."""
-        known = RowResults(self.overall_test, self.robust_reversals)
-        return replace(self, covariance=self.covariance.summarised, known=known)
+        known = RowResults(self.overall_test, self._robust_reversals)
+        return replace(self, _covariance=self._covariance.summarised, _known=known)
 
     @property
     def terms(self) -> tuple[str, ...]:
         """The names of the coefficients, as R gives them."""
-        return self.blueprint.column_names
+        return self._blueprint.column_names
 
     @property
     def errors(self) -> str:
         """The type of the standard errors."""
-        return self.covariance.kind
+        return self._covariance.kind
 
     @property
     def absorbed(self) -> dict[str, int]:
         """Each absorbed column, with its number of levels."""
-        plan = self.blueprint
+        plan = self._blueprint
         return {
             plan.variable_nodes[i].column_names()[0]: len(plan.variables[i].levels)
             for i in plan.absorbed
         }
 
-    def coefficient_columns(self) -> dict[str, Any]:
+    def _coefficient_columns(self) -> dict[str, Any]:
         """The columns of `coefficients`, by name."""
-        solution, covariance = self.solution, self.covariance
+        solution, covariance = self._solution, self._covariance
         errors = covariance.std_error(solution.loadings) * (not self.is_exact)
         df, scale = covariance.of_coefficients
         columns = inference_columns(
             self.terms, solution.estimate.copy(), errors, df, self.level, scale
         )
-        columns = self.with_valid_intervals(columns, solution.loadings, self.level)
+        columns = self._with_valid_intervals(columns, solution.loadings, self.level)
         return {
             key: values if key == "term" else solution.per_column(values)
             for key, values in columns.items()
         }
 
-    def infer(self, contrasts: Sequence[Contrast], level: float | None = None) -> dict[str, Any]:
+    def _infer(self, contrasts: Sequence[Contrast], level: float | None = None) -> dict[str, Any]:
         """The numbers of a coefficient table, for contrasts; NaN where one is not estimable."""
-        solution, covariance = self.solution, self.covariance
-        gradients = np.array([own.gradient for own in contrasts]).reshape(-1, self.blueprint.width)
+        solution, covariance = self._solution, self._covariance
+        gradients = np.array([own.gradient for own in contrasts]).reshape(-1, self._blueprint.width)
         known = np.where(solution.is_estimable(gradients), 1.0, np.nan)
         coordinates = solution.in_coordinates(gradients)
         errors = covariance.std_error(coordinates) * (not self.is_exact)
@@ -146,59 +146,59 @@ class LinearModel(Model):
             None, estimates * known, errors * known, df, level or self.level, scale
         )
         del columns["term"]
-        return self.with_valid_intervals(columns, coordinates, level or self.level)
+        return self._with_valid_intervals(columns, coordinates, level or self.level)
 
-    def with_valid_intervals(
+    def _with_valid_intervals(
         self, columns: dict[str, Any], contrasts: FloatArray, level: float
     ) -> dict[str, Any]:
         """The columns for those contrasts, corrected where the t distribution does not apply."""
         return columns
 
-    def wald(
+    def _wald(
         self, name: str, basis: FloatArray, gap: FloatArray, involved: BoolArray
     ) -> HypothesisTest:
         """The test that the effects along the orthonormal rows of `basis` are `gap` off by chance."""
-        return self.covariance.wald(name, basis, gap, involved)
+        return self._covariance.wald(name, basis, gap, involved)
 
     @property
     def coefficients(self) -> Frame:
         """term, estimate, std_error, statistic, p_value, ci_low and ci_high; NaN where undefined."""
-        return make_frame(self.coefficient_columns(), self.frames)
+        return make_frame(self._coefficient_columns(), self._frames)
 
     @property
     def degrees_of_freedom(self) -> FloatArray:
         """Those of each coefficient's t distribution."""
-        return self.solution.per_column(self.covariance.of_coefficients.df.copy())
+        return self._solution.per_column(self._covariance.of_coefficients.df.copy())
 
     @property
     def vcov(self) -> FloatArray:
         """The covariance matrix of the coefficients, in the order of `terms`."""
-        kept = self.solution.kept
+        kept = self._solution.kept
         matrix = np.full((len(self.terms),) * 2, np.nan)
-        matrix[np.ix_(kept, kept)] = self.covariance.matrix(self.solution.loadings)
+        matrix[np.ix_(kept, kept)] = self._covariance.matrix(self._solution.loadings)
         return (matrix + matrix.T) / 2
 
     @functools.cached_property
     def overall_test(self) -> HypothesisTest:
         """The test that all slopes are zero."""
-        if self.known is not None:
-            return self.known.overall_test
+        if self._known is not None:
+            return self._known.overall_test
         if self.is_exact:
             return no_test("F test", "the fit is exact")
-        return overall_test(self.solution, self.wald, self.blueprint.intercept)
+        return overall_test(self._solution, self._wald, self._blueprint.intercept)
 
     @functools.cached_property
-    def robust_reversals(self) -> tuple[str, ...]:
+    def _robust_reversals(self) -> tuple[str, ...]:
         """The slopes whose significance under classical errors is otherwise under robust ones."""
-        if self.known is not None:
-            return self.known.robust_reversals
-        if self.errors != "classical" or self.design is None or self.is_exact:
+        if self._known is not None:
+            return self._known.robust_reversals
+        if self.errors != "classical" or self._design is None or self.is_exact:
             return ()
         try:
-            robust = self.with_covariance(self.training_design(), ErrorChoice.corrected("HC3"))
+            robust = self._with_covariance(self._training_design(), ErrorChoice.corrected("HC3"))
         except DataError:  # the rows were edited since
             return ()
-        p_values = (model.coefficient_columns()["p_value"] for model in (self, robust))
+        p_values = (model._coefficient_columns()["p_value"] for model in (self, robust))
         return tuple(
             term
             for term, classical, other in zip(self.terms, *p_values, strict=True)
@@ -208,37 +208,37 @@ class LinearModel(Model):
     @functools.cached_property
     def stats(self) -> OLSStats:
         """The fit's statistics, such as `r2`, `sigma`, `f` and `aic`."""
-        solution, intercept = self.solution, self.blueprint.intercept
+        solution, intercept = self._solution, self._blueprint.intercept
         explained = float(np.square(solution.effects[int(intercept) :]).sum())
-        return self.stats_from(explained, solution.rank, intercept)
+        return self._stats_from(explained, solution.rank, intercept)
 
-    def stats_from(self, explained: float, rank: int, has_constant: bool) -> OLSStats:
+    def _stats_from(self, explained: float, rank: int, has_constant: bool) -> OLSStats:
         """The statistics, given the explained sum of squares and the rank."""
         return ols_stats(
-            self.solution.rss,
+            self._solution.rss,
             explained,
             rank,
             self.overall_test,
-            self.sample.n_used,
+            self._sample.n_used,
             has_constant,
-            self.log_weights,
+            self._log_weights,
         )
 
     @property
     def is_exact(self) -> bool:
         """Whether the residuals are only the rounding of the outcome, which supports no test."""
-        solution = self.solution
+        solution = self._solution
         size = np.square(solution.effects).sum() + (solution.shift[-1] * solution.factor[0, 0]) ** 2
         return bool(solution.rss <= EPSILON**2 * size)
 
     @property
     def aliased(self) -> dict[str, tuple[str, ...]]:
         """Each coefficient that is not estimable, with the columns that its own repeats."""
-        solution = self.solution
+        solution = self._solution
         recipes, lengths = solution.recipes, np.linalg.norm(solution.factor, axis=0)
         sizes = np.abs(recipes) * lengths[:, None]
         is_used = sizes > 1e-6 * sizes.max(axis=0)
-        if self.blueprint.intercept:  # in the user's columns, the shifts add to its part
+        if self._blueprint.intercept:  # in the user's columns, the shifts add to its part
             shifts, own = solution.shift[solution.kept], solution.shift[solution.aliased]
             constant = recipes[0] + own - shifts @ recipes
             noise = 1e-6 * (np.abs(shifts) @ np.abs(recipes) + sizes.max(axis=0) / lengths[0])
@@ -252,42 +252,42 @@ class LinearModel(Model):
         """The design columns, not weighted: of the rows used, or of the rows of `data`."""
         no_shift = np.zeros(len(self.terms))
         if data is not None:
-            new = NewRows.of(self.blueprint, data)
+            new = NewRows.of(self._blueprint, data)
             matrix = new.spread(
                 new.encoded.map_rows(np.asarray, new.rows, new.count, no_shift, self.n_jobs)
             )
             return new.table.frame(dict(zip(self.terms, matrix, strict=True)))
-        design, rows = self.training_design(), self.rows
+        design, rows = self._training_design(), self.rows
         matrix = design.encoded.map_rows(np.asarray, rows, rows.size, no_shift, self.n_jobs)
         return design.table.frame(dict(zip(self.terms, matrix, strict=True)), rows)
 
     def _predict_block(self, block: FloatArray) -> FloatArray:
-        solution = self.solution
+        solution = self._solution
         prediction = solution.predict(block)
         if solution.recipes.size:
             prediction[~solution.estimable(block)] = np.nan
         return np.asarray(prediction)
 
-    def predict_encoded(self, encoded: Encoded, rows: Rows, count: int) -> FloatArray:
+    def _predict_encoded(self, encoded: Encoded, rows: Rows, count: int) -> FloatArray:
         prediction = encoded.map_rows(
-            self._predict_block, rows, count, self.solution.shift, self.n_jobs
+            self._predict_block, rows, count, self._solution.shift, self.n_jobs
         )
         self._warn_if_not_estimable(prediction)
         return prediction
 
-    def residuals_of(self, design: Design) -> FloatArray:
-        return residuals_of(design, self.solution)
+    def _residuals_of(self, design: Design) -> FloatArray:
+        return residuals_of(design, self._solution)
 
     def _warn_if_not_estimable(self, prediction: FloatArray) -> None:
-        if self.solution.recipes.size:
-            self.warn_of_gaps(
+        if self._solution.recipes.size:
+            self._warn_of_gaps(
                 prediction,
                 f"in the training data, {', '.join(self.aliased)} only repeated other columns, and"
                 " here that relation is broken. Drop the repeating terms from the formula to"
                 " predict such rows.",
             )
 
-    def warn_of_gaps(self, prediction: FloatArray, reason: str) -> None:
+    def _warn_of_gaps(self, prediction: FloatArray, reason: str) -> None:
         """Warn if any prediction is NaN, and say why."""
         if count := int(np.isnan(prediction).sum()):
             message = f"The prediction is NaN for {counted(count, 'row')}: {reason}"
@@ -311,23 +311,25 @@ class LinearModel(Model):
         column. "conformal" assumes neither. "confidence" is for the mean, and adds std_error.
         """
         level = confidence_level(level)
-        solution = self.solution
-        if kind is None and self.interval_kind == "auto":  # conformal, if rows can be held out
-            kind = "conformal" if self.can_calibrate(level) else "prediction"
-        kind = one_of("kind", kind or self.interval_kind, ("prediction", "confidence", "conformal"))
+        solution = self._solution
+        if kind is None and self._interval_kind == "auto":  # conformal, if rows can be held out
+            kind = "conformal" if self._can_calibrate(level) else "prediction"
+        kind = one_of(
+            "kind", kind or self._interval_kind, ("prediction", "confidence", "conformal")
+        )
         for_mean = kind == "confidence"
         if for_mean and original_units:
             raise OptionError(
                 "A confidence interval is for the mean of the left side as written. Remove"
                 " original_units=."
             )
-        if weights is not None and (kind != "prediction" or not self.sample.roles.weights):
+        if weights is not None and (kind != "prediction" or not self._sample.roles.weights):
             raise OptionError(
                 f"{option('weights')} belongs to the prediction interval of a weighted fit. Remove it."
             )
         if kind == "conformal":
             return super().predict_interval(data, level=level, original_units=original_units)
-        new, covariance = self.new_rows(data), self.covariance.summarised
+        new, covariance = self._new_rows(data), self._covariance.summarised
 
         def of_block(block: FloatArray) -> FloatArray:
             kept = block[solution.kept].T
@@ -342,7 +344,7 @@ class LinearModel(Model):
             margin = critical_t(level, df) * spread / scale
             columns = {"estimate": np.zeros(margin.size), "ci_low": -margin, "ci_high": margin}
             if for_mean:
-                columns = self.with_valid_intervals(columns, contrasts, level)
+                columns = self._with_valid_intervals(columns, contrasts, level)
             return np.array([prediction, spread, columns["ci_low"], columns["ci_high"]])
 
         parts = new.encoded.map_rows(of_block, new.rows, new.count, solution.shift, self.n_jobs)
@@ -351,10 +353,10 @@ class LinearModel(Model):
         std_error, below, above = new.spread(np.where(np.isnan(parts[0]), np.nan, parts[1:]))
         if not for_mean:
             noise = np.sqrt(
-                self.stats.mse / new_weights(self.sample.roles.weights, new.table, weights)
+                self.stats.mse / new_weights(self._sample.roles.weights, new.table, weights)
             )
             margin = np.hypot(above, critical_t(level, self.stats.df_resid) * noise)
-            return self.interval_frame(new, prediction, margin, original_units)
+            return self._interval_frame(new, prediction, margin, original_units)
         return new.table.frame(
             {
                 "prediction": prediction,
@@ -364,12 +366,12 @@ class LinearModel(Model):
             }
         )
 
-    def needs_calibration(self, method: str, options: dict[str, Any]) -> bool:
-        is_conformal = bool(self.absorbed) or (options.get("kind") or self.interval_kind) in (
+    def _needs_calibration(self, method: str, options: dict[str, Any]) -> bool:
+        is_conformal = bool(self.absorbed) or (options.get("kind") or self._interval_kind) in (
             "conformal",
             "auto",
         )
-        return super().needs_calibration(method if is_conformal else "", options)
+        return super()._needs_calibration(method if is_conformal else "", options)
 
     @strict_options
     def with_errors(
@@ -388,17 +390,21 @@ class LinearModel(Model):
         changed = [] if time is None else ["time", "unit"]
         if cluster is not None or lags is not None or is_unclustered:
             changed.append("cluster")
-        design = regrouped(self.training_rows(data), changed, cluster, time, unit)
+        design = regrouped(self._training_rows(data), changed, cluster, time, unit)
         choice = choose_errors(design.selection, errors, lags, adjust)
-        return self.with_covariance(ordered_for(choice, design), choice)
+        return self._with_covariance(ordered_for(choice, design), choice)
 
-    def with_covariance(self, design: AnyDesign, choice: ErrorChoice) -> Self:
+    def _with_covariance(self, design: AnyDesign, choice: ErrorChoice) -> Self:
         """The same estimates, with the chosen errors worked out on `design`."""
-        columns = design if isinstance(design, Stream) else self.estimating_design(design)
-        covariance = estimate_covariance(columns, self.solution, choice)
-        sample = replace(self.sample, roles=design.sample.roles)
+        columns = design if isinstance(design, Stream) else self._estimating_design(design)
+        covariance = estimate_covariance(columns, self._solution, choice)
+        sample = replace(self._sample, roles=design.sample.roles)
         return replace(
-            self.with_rows(design), choice=choice, covariance=covariance, sample=sample, known=None
+            self._with_rows(design),
+            _choice=choice,
+            _covariance=covariance,
+            _sample=sample,
+            _known=None,
         )
 
     def test(self, *hypotheses: str | Sequence[str]) -> HypothesisTest:
@@ -408,7 +414,7 @@ class LinearModel(Model):
             for item in hypotheses
             for text in (item if isinstance(item, list | tuple) else [item])
         ]
-        return linear_hypothesis(listed, self.terms, self.solution, self.wald)
+        return linear_hypothesis(listed, self.terms, self._solution, self._wald)
 
     @strict_options
     def bootstrap(
@@ -426,9 +432,9 @@ class LinearModel(Model):
                 f"{self.formula} fits every row exactly, so there is no noise to resample. Check"
                 " its predictors."
             )
-        design = self.estimating_design(self.training_design(data))
+        design = self._estimating_design(self._training_design(data))
         level = self.level if level is None else confidence_level(level)
-        return bootstrap(design, self.solution, method, n_resamples, level, random_state)
+        return bootstrap(design, self._solution, method, n_resamples, level, random_state)
 
     @strict_options
     def effects(

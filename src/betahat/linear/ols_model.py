@@ -32,54 +32,54 @@ class OLSModel(LinearModel):
 
     kind = "ols"
 
-    def refit(self, design: Design) -> "OLSModel":
+    def _refit(self, design: Design) -> "OLSModel":
         """With classical errors, as only its predictions are wanted."""
         return fit_ols(design, ErrorChoice("classical"), self.level)
 
-    def out_of_bag_errors(self, design: Design) -> FloatArray | None:
+    def _out_of_bag_errors(self, design: Design) -> FloatArray | None:
         """Each row's error from the fit without it."""
         if design.selection.is_dependent:
             return None
         free = 1 - np.concatenate(
-            list(map_orthonormal(design, self.solution, lambda q, *_: leverage_of(q)))
+            list(map_orthonormal(design, self._solution, lambda q, *_: leverage_of(q)))
         )
-        return -self.residuals_of(design) / np.where(free > 0, free, np.nan)
+        return -self._residuals_of(design) / np.where(free > 0, free, np.nan)
 
     @strict_options
     def check(self, data: Data = None, *, lags: int | None = None) -> "Checks":
         """Check the assumptions of least squares. `lags` is for the tests of autocorrelation."""
-        return upward.check(self, self.training_rows(data), lags)
+        return upward.check(self, self._training_rows(data), lags)
 
     @strict_options
     def influence(self, data: Data = None) -> Frame:
         """For each row used: row, fitted, residual, leverage, standardized, studentized, cooks_d, dffits."""
-        return upward.influence_table(self, self.training_design(data))
+        return upward.influence_table(self, self._training_design(data))
 
     @strict_options
     def dfbetas(self, data: Data = None) -> Frame:
         """For each row used, how many standard errors it adds to each coefficient."""
-        return upward.dfbetas_table(self, self.training_design(data))
+        return upward.dfbetas_table(self, self._training_design(data))
 
     @strict_options
     def robustness(
         self, terms: str | Sequence[str] | None = None, data: Data = None
     ) -> "Robustness":
         """Whether each slope survives other errors, the loss of a few rows and an omitted variable."""
-        return upward.robustness(self, self.training_rows(data), terms)
+        return upward.robustness(self, self._training_rows(data), terms)
 
     @strict_options
     def added_variable(
         self, terms: str | Sequence[str] | None = None, data: Data = None
     ) -> "PartialFits":
         """The outcome against each term, both net of the other terms. The slope is the coefficient."""
-        return upward.added_variable(self, self.training_rows(data).sampled, terms)
+        return upward.added_variable(self, self._training_rows(data).sampled, terms)
 
     @strict_options
     def partial_residuals(
         self, columns: str | Sequence[str] | None = None, data: Data = None
     ) -> "PartialFits":
         """Each numeric predictor's own part of the fit, with the residuals added back."""
-        return upward.partial_residuals(self, self.training_rows(data).sampled, columns)
+        return upward.partial_residuals(self, self._training_rows(data).sampled, columns)
 
 
 def fit_ols(design: AnyDesign, choice: ErrorChoice, level: float = 0.95) -> OLSModel:
@@ -91,7 +91,7 @@ def test_added(
 ) -> HypothesisTest:
     """The test that further columns, in fitting order, add nothing to the design."""
     fit = fit_ols(design.with_columns(columns), choice)
-    if not (is_added := fit.solution.kept >= design.blueprint.width).any():
+    if not (is_added := fit._solution.kept >= design.blueprint.width).any():
         return no_test(name, "the model already holds what it would add")
-    basis = np.eye(fit.solution.rank)[is_added]
-    return fit.covariance.wald(name, basis, fit.solution.effects[is_added], is_added)
+    basis = np.eye(fit._solution.rank)[is_added]
+    return fit._covariance.wald(name, basis, fit._solution.effects[is_added], is_added)

@@ -147,10 +147,10 @@ class Stages:
             if columns.size
             else np.eye(len(inside))
         )
-        involved = np.isin(np.array(fit.terms)[fit.solution.kept], self.excluded)
-        gap, noise = basis @ fit.solution.effects, float(fit.covariance.variance(basis).sum())
+        involved = np.isin(np.array(fit.terms)[fit._solution.kept], self.excluded)
+        gap, noise = basis @ fit._solution.effects, float(fit._covariance.variance(basis).sum())
         effective_f = float(gap @ gap) / noise if noise else math.inf
-        return fit.covariance.wald(name, basis, gap, involved), effective_f
+        return fit._covariance.wald(name, basis, gap, involved), effective_f
 
     def _conditional(self, index: int, choice: ErrorChoice) -> tuple[HypothesisTest, float]:
         """One regressor's first stage, net of what the instruments already do for the others."""

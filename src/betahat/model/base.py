@@ -39,8 +39,8 @@ if TYPE_CHECKING:
 
 def attached(rows: AnyDesign) -> dict[str, Any]:
     """The fields of a model that was fitted on `rows`."""
-    place = "stream" if isinstance(rows, Stream) else "design"
-    return {"blueprint": rows.blueprint, "sample": rows.sample, place: rows}
+    place = "_stream" if isinstance(rows, Stream) else "_design"
+    return {"_blueprint": rows.blueprint, "_sample": rows.sample, place: rows}
 
 
 @dataclass(eq=False)
@@ -56,63 +56,63 @@ class Deferred:
 class Model(Plottable, ABC):
     """A frozen value. Beside it, `design` refers to the training rows, until the model is saved."""
 
-    blueprint: Blueprint
-    sample: Sample
-    deferred: Deferred = field(default_factory=Deferred)
-    design: Design | None = field(default=None, metadata=NOT_SAVED)
-    stream: Stream | None = field(default=None, metadata=NOT_SAVED)  # in its place, for large data
+    _blueprint: Blueprint
+    _sample: Sample
+    _deferred: Deferred = field(default_factory=Deferred)
+    _design: Design | None = field(default=None, metadata=NOT_SAVED)
+    _stream: Stream | None = field(default=None, metadata=NOT_SAVED)  # in its place, for large data
 
     kind: ClassVar[str]
-    keeps_missing: ClassVar[bool] = False
+    _keeps_missing: ClassVar[bool] = False
 
     @abstractmethod
-    def predict_encoded(self, encoded: Encoded, rows: Rows, count: int) -> FloatArray:
+    def _predict_encoded(self, encoded: Encoded, rows: Rows, count: int) -> FloatArray:
         """Predictions, without any offset, for `count` rows that have every needed value."""
 
     @abstractmethod
-    def refit(self, design: Design) -> "Model":
+    def _refit(self, design: Design) -> "Model":
         """A model of other rows, with the caller's options and all else chosen afresh."""
 
-    def predict_held_out(self, encoded: Encoded, rows: IntArray) -> FloatArray:
+    def _predict_held_out(self, encoded: Encoded, rows: IntArray) -> FloatArray:
         """Predictions for validation, which needs a number for every row."""
-        return self.predict_encoded(encoded, rows, rows.size)
+        return self._predict_encoded(encoded, rows, rows.size)
 
-    def out_of_bag_errors(self, design: Design) -> FloatArray | None:
+    def _out_of_bag_errors(self, design: Design) -> FloatArray | None:
         """Prediction less outcome for each training row, if the fit got them for free."""
         return None
 
-    def out_of_bag_losses(self, design: Design, groups: list[list[int]]) -> FloatArray | None:
+    def _out_of_bag_losses(self, design: Design, groups: list[list[int]]) -> FloatArray | None:
         """Rises in error from shuffling each group of variables, if no refit is needed for them."""
         return None
 
     @abstractmethod
-    def validate(self) -> None:
+    def _validate(self) -> None:
         """Raise ValueError if the parts do not fit together, as they might not after loading."""
 
     @property
     def formula(self) -> str:
         """The model's formula, as text."""
-        return self.blueprint.formula
+        return self._blueprint.formula
 
     @property
-    def frames(self) -> FrameKind:
+    def _frames(self) -> FrameKind:
         """Whether tables come back as pandas or as polars."""
-        return rows.frames if (rows := self.design or self.stream) else "polars"
+        return rows.frames if (rows := self._design or self._stream) else "polars"
 
     @property
     def n_jobs(self) -> int | None:
         """The `n_jobs` of the fit; None stands for all cores."""
-        return rows.n_jobs if (rows := self.design or self.stream) else None
+        return rows.n_jobs if (rows := self._design or self._stream) else None
 
-    def with_rows(self, rows: AnyDesign) -> Self:
+    def _with_rows(self, rows: AnyDesign) -> Self:
         """The same fit, referring to these rows."""
         if isinstance(rows, Stream):
-            return replace(self, design=None, stream=rows)
-        return replace(self, design=rows, stream=None)
+            return replace(self, _design=None, _stream=rows)
+        return replace(self, _design=rows, _stream=None)
 
-    def detached(self) -> Self:
+    def _detached(self) -> Self:
         """Without its rows, to be sent to other processes."""
-        return replace(self, design=None, stream=None)
+        return replace(self, _design=None, _stream=None)
 
     @strict_options
     @by_parts
@@ -123,17 +123,17 @@ class Model(Plottable, ABC):
         trees predict without it. For an outcome such as log(y), `original_units` gives the mean of
         y, corrected for the retransformation.
         """
-        new = self.new_rows(data)
-        predictions = self.predict_encoded(new.encoded, new.rows, new.count)
+        new = self._new_rows(data)
+        predictions = self._predict_encoded(new.encoded, new.rows, new.count)
         if flag("original_units", original_units):
             return self._in_original_units(new, predictions)
         return new.spread(predictions, with_offset=True)
 
     def _in_original_units(self, new: NewRows, predictions: FloatArray) -> FloatArray:
-        inverse = Inverse.of(self.blueprint.response)
-        sizes = self.calibration.size(new.encoded, new.rows, predictions)
+        inverse = Inverse.of(self._blueprint.response)
+        sizes = self._calibration.size(new.encoded, new.rows, predictions)
         return inverse.mean(
-            new.spread(predictions, with_offset=True), new.spread(sizes), self.calibration.scores
+            new.spread(predictions, with_offset=True), new.spread(sizes), self._calibration.scores
         )
 
     @strict_options
@@ -147,21 +147,21 @@ class Model(Plottable, ABC):
         training rows; over time, only as long as the future resembles the past.
         """
         level = confidence_level(level)
-        new = self.new_rows(data)
-        calibration = self.calibration
-        own = self.predict_encoded(new.encoded, new.rows, new.count)
+        new = self._new_rows(data)
+        calibration = self._calibration
+        own = self._predict_encoded(new.encoded, new.rows, new.count)
         predictions = new.spread(own, with_offset=True)
         sizes = new.spread(calibration.size(new.encoded, new.rows, own))
         margins = calibration.half_width(level) * sizes
-        return self.interval_frame(new, predictions, margins, original_units)
+        return self._interval_frame(new, predictions, margins, original_units)
 
-    def interval_frame(
+    def _interval_frame(
         self, new: NewRows, predictions: FloatArray, margins: FloatArray, original_units: bool
     ) -> Frame:
         """Predictions and their margins as prediction, low and high."""
         low, high = predictions - margins, predictions + margins
         if flag("original_units", original_units):
-            inverse = Inverse.of(self.blueprint.response)
+            inverse = Inverse.of(self._blueprint.response)
             if new.encoded.offset is not None:
                 predictions = predictions - new.encoded.offset
             predictions = self._in_original_units(new, predictions[new.rows])
@@ -169,42 +169,44 @@ class Model(Plottable, ABC):
         return new.table.frame({"prediction": predictions, "low": low, "high": high})
 
     @property
-    def calibration(self) -> Calibration:
+    def _calibration(self) -> Calibration:
         """What conformal intervals rest on; worked out when first needed."""
-        if self.deferred.calibration is None:
-            self.deferred.calibration = upward.calibrate(self, self.training_rows().sampled)
-        return self.deferred.calibration
+        if self._deferred.calibration is None:
+            self._deferred.calibration = upward.calibrate(self, self._training_rows().sampled)
+        return self._deferred.calibration
 
-    def can_calibrate(self, level: float) -> bool:
+    def _can_calibrate(self, level: float) -> bool:
         """Whether enough rows can be held out for a conformal interval at that level."""
         try:
-            return self.calibration.reaches(level)
+            return self._calibration.reaches(level)
         except TooFewRowsError:
             return False
 
     @property
-    def ranges(self) -> dict[str, tuple[float, float]]:
+    def _ranges(self) -> dict[str, tuple[float, float]]:
         """Each numeric predictor's least and greatest training value."""
-        if self.deferred.ranges is None and (rows := self.design or self.stream):
-            self.deferred.ranges = training_ranges(rows)
-        return self.deferred.ranges or {}
+        if self._deferred.ranges is None and (rows := self._design or self._stream):
+            self._deferred.ranges = training_ranges(rows)
+        return self._deferred.ranges or {}
 
-    def needs_calibration(self, method: str, options: dict[str, Any]) -> bool:
+    def _needs_calibration(self, method: str, options: dict[str, Any]) -> bool:
         """Whether calling that method with those options uses `calibration`."""
         return method == "predict_interval" or bool(options.get("original_units"))
 
-    def new_rows(self, data: Data) -> NewRows:
+    def _new_rows(self, data: Data) -> NewRows:
         """Rows to predict, with a warning if they lack values or lie far outside the training range."""
-        new = NewRows.of(self.blueprint, data, self.keeps_missing)
+        new = NewRows.of(self._blueprint, data, self._keeps_missing)
         new.warn_of_gaps()
-        warn_if_far_outside(self.blueprint, self.ranges, new.table, self.kind)
+        warn_if_far_outside(self._blueprint, self._ranges, new.table, self.kind)
         return new
 
     @strict_options
     @by_parts
     def extrapolates(self, data: Data) -> BoolArray:
         """For each row, whether any numeric predictor is outside its training range."""
-        return outside_ranges(self.blueprint, self.ranges, NewRows.of(self.blueprint, data).table)
+        return outside_ranges(
+            self._blueprint, self._ranges, NewRows.of(self._blueprint, data).table
+        )
 
     @strict_options
     def importance(
@@ -227,14 +229,14 @@ class Model(Plottable, ABC):
     @property
     def rows(self) -> IntArray:
         """The positions in the data of the rows used; `fitted` and `residuals` follow them."""
-        return np.sort(self.training_design().selection.positions)
+        return np.sort(self._training_design().selection.positions)
 
     @property
     def fitted(self) -> FloatArray:
         """The fitted value of each row used, on the scale of the formula's left side."""
-        design = self.training_design()
+        design = self._training_design()
         design.table.warn_if_unordered()
-        fitted = self.predict_held_out(design.encoded, design.selection.positions)
+        fitted = self._predict_held_out(design.encoded, design.selection.positions)
         if design.encoded.offset is not None:
             fitted += design.selection.take(design.encoded.offset)
         return design.selection.in_input_order(fitted)
@@ -242,16 +244,16 @@ class Model(Plottable, ABC):
     @property
     def residuals(self) -> FloatArray:
         """Outcome less fitted value, not weighted."""
-        design = self.training_design()
+        design = self._training_design()
         design.table.warn_if_unordered()
-        return design.selection.in_input_order(self.residuals_of(design))
+        return design.selection.in_input_order(self._residuals_of(design))
 
-    def labelled_rows(self, data: Data) -> tuple[Encoded, IntArray, FloatArray]:
+    def _labelled_rows(self, data: Data) -> tuple[Encoded, IntArray, FloatArray]:
         """Of a test set, the rows that can be predicted and have an outcome, and that outcome."""
-        node = parse(self.blueprint.response)
-        table = as_table(data, [*node.column_names(), *columns_read(self.blueprint)])
-        new = NewRows.of(self.blueprint, table, self.keeps_missing)
-        evaluator = evaluator_for(self.blueprint, new.table)
+        node = parse(self._blueprint.response)
+        table = as_table(data, [*node.column_names(), *columns_read(self._blueprint)])
+        new = NewRows.of(self._blueprint, table, self._keeps_missing)
+        evaluator = evaluator_for(self._blueprint, new.table)
         usable = np.zeros(new.table.n_rows, bool)
         usable[new.rows] = True
         usable &= ~evaluator.checked(node, evaluator.column(node))
@@ -264,29 +266,29 @@ class Model(Plottable, ABC):
         )
         return new.encoded, np.flatnonzero(usable), outcome[usable]
 
-    def residuals_of(self, design: Design) -> FloatArray:
+    def _residuals_of(self, design: Design) -> FloatArray:
         """Residuals in fitting order."""
         rows = design.selection.rows(slice(0, design.n_rows))
-        return design.outcome() - self.predict_encoded(design.encoded, rows, design.n_rows)
+        return design.outcome() - self._predict_encoded(design.encoded, rows, design.n_rows)
 
-    def training_design(self, data: Data = None) -> Design:
+    def _training_design(self, data: Data = None) -> Design:
         """The training rows, all in memory."""
-        rows = self.training_rows(data)
+        rows = self._training_rows(data)
         return (
             rows.collected("This needs a value for every row") if isinstance(rows, Stream) else rows
         )
 
-    def training_rows(self, data: Data = None) -> AnyDesign:
+    def _training_rows(self, data: Data = None) -> AnyDesign:
         """The training rows, once it is certain that they are still the same."""
         model = self if data is None else self.with_data(data)
-        design = model.design or model.stream
+        design = model._design or model._stream
         if design is None:
             raise DataError(
                 "This needs the rows that the model was fitted on, and a saved model holds none. "
                 "Pass them as data=, or call model.with_data(data) first."
             )
         if data is None and isinstance(design, Design):
-            design.require_unchanged(self.sample)
+            design.require_unchanged(self._sample)
         return design
 
     @strict_options
@@ -303,50 +305,50 @@ class Model(Plottable, ABC):
 
         The options are needed only where the fit was given arrays instead of column names.
         """
-        if not self.sample.checksums:  # it was fitted in parts
+        if not self._sample.checksums:  # it was fitted in parts
             return self._with_stream(data)
-        table = as_table(data, [*self.sample.checksums, *filter(None, self.sample.roles.columns)])
-        if table.n_rows != self.sample.n_input:
+        table = as_table(data, [*self._sample.checksums, *filter(None, self._sample.roles.columns)])
+        if table.n_rows != self._sample.n_input:
             raise DataError(
-                f"The model was fitted on a table of {self.sample.n_input:,} rows, and this one "
+                f"The model was fitted on a table of {self._sample.n_input:,} rows, and this one "
                 f"has {table.n_rows:,}. Pass the original table; for new rows, use predict()."
             )
         vectors = {"weights": weights, "cluster": cluster, "time": time, "unit": unit}
         for role, vector in vectors.items():
-            saved = getattr(self.sample.roles, role)
+            saved = getattr(self._sample.roles, role)
             if vector is None and GIVEN in (saved if role == "cluster" else [saved]):
                 raise DataError(
                     f"The fit was given {role} as an array. Call with_data(data, {role}=...)."
                 )
             vectors[role] = (saved or None) if vector is None else vector
-        roles = read_roles(table, **vectors, horizon=self.sample.roles.horizon or None)
-        design = self.assemble_again(table, roles)
-        design.require_unchanged(self.sample)
-        design.require_same_weights(self.sample)
-        return self.with_rows(design)
+        roles = read_roles(table, **vectors, horizon=self._sample.roles.horizon or None)
+        design = self._assemble_again(table, roles)
+        design.require_unchanged(self._sample)
+        design.require_same_weights(self._sample)
+        return self._with_rows(design)
 
     def _with_stream(self, data: Data) -> Self:
-        roles, source, stream = self.sample.roles, source_of(data), None
+        roles, source, stream = self._sample.roles, source_of(data), None
         if source is not None:
             stream = Stream(
                 source,
-                self.blueprint,
-                self.formula_terms(),
+                self._blueprint,
+                self._formula_terms(),
                 roles,
-                self.sample.notes,
+                self._sample.notes,
                 self.n_jobs,
-                self.keeps_missing,
+                self._keeps_missing,
             )
-        if stream is None or not stream.has_rows_of(self.sample):
+        if stream is None or not stream.has_rows_of(self._sample):
             raise DataError(
                 "The model was fitted in parts, on other rows than these. Pass the same files or"
                 " frame, divided in the same way, or fit the model again."
             )
-        return self.with_rows(stream)
+        return self._with_rows(stream)
 
-    def formula_terms(self) -> Terms:
+    def _formula_terms(self) -> Terms:
         """Its terms as they were when it was fitted, with any absorbed effects."""
-        plan, offsets = self.blueprint, tuple(map(parse, self.blueprint.offsets))
+        plan, offsets = self._blueprint, tuple(map(parse, self._blueprint.offsets))
         return Terms(
             plan.formula,
             parse(plan.response),
@@ -356,13 +358,13 @@ class Model(Plottable, ABC):
             plan.products,
         )
 
-    def assemble_again(self, table: Table, roles: Roles) -> Design:
+    def _assemble_again(self, table: Table, roles: Roles) -> Design:
         """The design of this model's terms on a table."""
-        return assemble(self.formula_terms(), table, roles, self.n_jobs, self.keeps_missing)
+        return assemble(self._formula_terms(), table, roles, self.n_jobs, self._keeps_missing)
 
-    def complete(self) -> None:
+    def _complete(self) -> None:
         """Do the deferred work that a saved model cannot do without its rows."""
-        self.deferred.ranges = self.ranges
+        self._deferred.ranges = self._ranges
 
     @strict_options
     def save(self, path: FilePath, *, calibrate: bool = True) -> None:
@@ -371,11 +373,11 @@ class Model(Plottable, ABC):
         With `calibrate`, the file can give intervals; for some models that takes several refits.
         """
         as_path(path)
-        self.complete()
-        if flag("calibrate", calibrate) and (self.design or self.stream):
+        self._complete()
+        if flag("calibrate", calibrate) and (self._design or self._stream):
             # Too few rows, or edited ones, must not cost the model.
             with contextlib.suppress(DataError):
-                self.deferred.calibration = self.calibration
+                self._deferred.calibration = self._calibration
         upward.save(self, path)
 
 
@@ -386,17 +388,17 @@ class FlexibleModel(Model):
     @property
     def stats(self) -> FitStats:
         """nobs, rmse and r2 on the training rows, which flatter a flexible model."""
-        if self.deferred.stats is None:
-            rows, model = self.training_rows(), self.detached()
+        if self._deferred.stats is None:
+            rows, model = self._training_rows(), self._detached()
             centre = rows.first(lambda part: float(part.outcome().mean()))
 
             def sums(part: Design) -> FloatArray:
                 centred = part.outcome() - centre
-                return error_sums(model.residuals_of(part), centred, part.selection.weights)
+                return error_sums(model._residuals_of(part), centred, part.selection.weights)
 
-            self.deferred.stats = stats_of(rows.summed(sums))
-        return self.deferred.stats
+            self._deferred.stats = stats_of(rows.summed(sums))
+        return self._deferred.stats
 
-    def complete(self) -> None:
-        super().complete()
-        self.deferred.stats = self.stats
+    def _complete(self) -> None:
+        super()._complete()
+        self._deferred.stats = self.stats

@@ -44,7 +44,7 @@ def _refitted_errors(model: Model, design: Design, folds: list[Fold]) -> FloatAr
     with progress("Calibrating intervals", len(folds)) as advance:
         for fold in reversed(folds):
             part, rows = design.restricted(fold.train), design.selection.positions[fold.test]
-            predictions = model.refit(part).predict_held_out(part.encoded, rows)
+            predictions = model._refit(part)._predict_held_out(part.encoded, rows)
             errors[fold.test] = predictions - held_out_outcome(part, rows)
             is_refused[fold.test] = _has_new_level(design, fold)
             advance(1)
@@ -62,7 +62,7 @@ def held_out_errors(model: Model, design: Design) -> tuple[FloatArray, str]:
         # Such a model predicts only further rows of the groups that it knows.
         by_row = KFold(min(n_splits, design.n_rows)).folds(np.arange(design.n_rows), "row", 0)
         return _refitted_errors(model, design, list(by_row)), "rows held out within their groups"
-    if (errors := model.out_of_bag_errors(design)) is not None:
+    if (errors := model._out_of_bag_errors(design)) is not None:
         source = "rows that the fit held out"
     else:
         errors = _refitted_errors(model, design, inner_folds(design, n_splits, 0))
@@ -149,7 +149,7 @@ def calibrate(model: Model, design: Design) -> Calibration:
     if isinstance(model, FlexibleModel):
         predictions = design.outcome(scored) + errors
     else:
-        predictions = model.predict_held_out(design.encoded, rows)
+        predictions = model._predict_held_out(design.encoded, rows)
     candidates = _candidates(design, rows, predictions)
     selection = design.selection.subset(scored)
     if selection.is_dependent and effective_size(errors, selection) < _FEWEST_FOR_A_SIZE:

@@ -20,14 +20,14 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 
 def _inputs(model: Any) -> list[str]:
-    return [name for node in model.blueprint.inputs.values() for name in node.column_names()]
+    return [name for node in model._blueprint.inputs.values() for name in node.column_names()]
 
 
 def needed_columns(
     model: Any, source: Source, weights: object = None, keys: Sequence[str] = ()
 ) -> list[str]:
     """Those that the source lacks are left for the first part to report."""
-    names, weights = [*_inputs(model), *keys], weights or model.sample.roles.weights
+    names, weights = [*_inputs(model), *keys], weights or model._sample.roles.weights
     if isinstance(weights, str) and weights and weights != GIVEN:
         names += weight_node(weights, source.names).column_names()
     return [name for name in dict.fromkeys(names) if name in source.names] or list(source.names[:1])
@@ -41,7 +41,7 @@ def _noting(work: Callable[[Table], Any], table: Table, index: int) -> tuple[Any
 def _in_parts(model: Any, data: Data, weights: Any, keys: Sequence[str] = ()) -> Source | Table:
     if (source := source_of(data)) is None:
         return as_table(data, [*_inputs(model), *keys])
-    if model.blueprint.clock is not None or np.ndim(weights):
+    if model._blueprint.clock is not None or np.ndim(weights):
         return source.whole("Lags, or weights that are no column, need all the rows")
     return source.if_small(needed_columns(model, source, weights, keys)) or source
 
@@ -104,10 +104,10 @@ def by_parts(method: F) -> F:
 
 def _prepared(model: Any, name: str, options: dict[str, Any]) -> Callable[[Table], Any]:
     """The method, of a model that needs its own rows no more."""
-    model.deferred.ranges = model.ranges
-    if model.needs_calibration(name, options):
-        model.deferred.calibration = model.calibration
-    return functools.partial(_call, model.detached(), name, options)
+    model._deferred.ranges = model._ranges
+    if model._needs_calibration(name, options):
+        model._deferred.calibration = model._calibration
+    return functools.partial(_call, model._detached(), name, options)
 
 
 def _beside_rows(model: Any, name: str, scan: "Scan", options: dict[str, Any]) -> Any:
@@ -115,7 +115,7 @@ def _beside_rows(model: Any, name: str, scan: "Scan", options: dict[str, Any]) -
     import polars as pl
 
     weights: Any = options.get("weights")
-    if model.blueprint.clock is not None or np.ndim(weights):
+    if model._blueprint.clock is not None or np.ndim(weights):
         raise DataError(
             f"The results could not be matched with their rows: {NO_FIXED_ORDER} Call collect()"
             " first."

@@ -83,10 +83,10 @@ class KnnModel(FlexibleModel):
         if not self.tried.size:
             raise OptionError("k was not chosen by validation. Fit the model without n_neighbors.")
         return make_frame(
-            {"n_neighbors": self.tried.copy(), "rmse": self.tried_rmse.copy()}, self.frames
+            {"n_neighbors": self.tried.copy(), "rmse": self.tried_rmse.copy()}, self._frames
         )
 
-    def predict_encoded(self, encoded: Encoded, rows: Rows, count: int) -> FloatArray:
+    def _predict_encoded(self, encoded: Encoded, rows: Rows, count: int) -> FloatArray:
         out, ks = np.empty(count), np.array([self.n_neighbors])
         for span in spans(count, max(_QUERY_VALUES // self.space.centres.size, 1)):
             queries = self.space.place(
@@ -97,11 +97,11 @@ class KnnModel(FlexibleModel):
             )[0]
         return out
 
-    def refit(self, design: Design) -> "KnnModel":
+    def _refit(self, design: Design) -> "KnnModel":
         return fit_knn(design, self.settings)
 
-    def validate(self) -> None:
-        width, points = sum(_widths(self.blueprint)), self.neighborhood.points
+    def _validate(self) -> None:
+        width, points = sum(_widths(self._blueprint)), self.neighborhood.points
         require_shapes(
             (points, (len(points), width)),
             (self.neighborhood.sums, (len(points), 3)),

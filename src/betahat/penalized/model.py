@@ -35,7 +35,7 @@ class PenalizedModel(FlexibleModel):
     @property
     def terms(self) -> tuple[str, ...]:
         """The names of the design's columns."""
-        return self.blueprint.column_names
+        return self._blueprint.column_names
 
     @property
     def estimate(self) -> FloatArray:
@@ -45,7 +45,7 @@ class PenalizedModel(FlexibleModel):
     @property
     def coefficients(self) -> Frame:
         """term and estimate, in the data's units."""
-        return make_frame({"term": self.terms, "estimate": self.estimate}, self.frames)
+        return make_frame({"term": self.terms, "estimate": self.estimate}, self._frames)
 
     @property
     def selected(self) -> tuple[str, ...]:
@@ -53,7 +53,7 @@ class PenalizedModel(FlexibleModel):
         return tuple(
             self.terms[index]
             for index in np.flatnonzero(self.shifted)
-            if index >= self.blueprint.intercept
+            if index >= self._blueprint.intercept
         )
 
     @property
@@ -64,7 +64,7 @@ class PenalizedModel(FlexibleModel):
     def path_columns(self) -> dict[str, Any]:
         """The columns of `path`, by name."""
         path = self.penalty_path
-        counts = np.count_nonzero(path.estimates[:, self.blueprint.intercept :], axis=1)
+        counts = np.count_nonzero(path.estimates[:, self._blueprint.intercept :], axis=1)
         return {
             "penalty": path.penalties,
             "n_selected": counts,
@@ -76,26 +76,26 @@ class PenalizedModel(FlexibleModel):
     def path(self) -> Frame:
         """For each penalty: penalty, n_selected, and the validated rmse with its std_error."""
         return make_frame(
-            {name: values.copy() for name, values in self.path_columns().items()}, self.frames
+            {name: values.copy() for name, values in self.path_columns().items()}, self._frames
         )
 
     @property
     def coefficient_path(self) -> Frame:
         """A column for each term, and a row for each row of `path`."""
         return make_frame(
-            dict(zip(self.terms, self.penalty_path.estimates.T.copy(), strict=True)), self.frames
+            dict(zip(self.terms, self.penalty_path.estimates.T.copy(), strict=True)), self._frames
         )
 
-    def predict_encoded(self, encoded: Encoded, rows: Rows, count: int) -> FloatArray:
+    def _predict_encoded(self, encoded: Encoded, rows: Rows, count: int) -> FloatArray:
         return self.shift[-1] + encoded.map_rows(
             self.shifted.__matmul__, rows, count, self.shift, self.n_jobs
         )
 
-    def refit(self, design: Design) -> "PenalizedModel":
+    def _refit(self, design: Design) -> "PenalizedModel":
         return fit_penalized(design, self.settings)
 
-    def validate(self) -> None:
-        width, path = self.blueprint.width, self.penalty_path
+    def _validate(self) -> None:
+        width, path = self._blueprint.width, self.penalty_path
         require_shapes(
             (self.shift, (width + 1,)),
             (self.shifted, (width,)),

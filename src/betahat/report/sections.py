@@ -97,7 +97,7 @@ def _effects(analysis: Analysis) -> list[Block]:
         return []
     model, robustness = analysis.model, analysis.conclusions
     introduction = (
-        f"How {model.blueprint.response} differs with one more unit of a number, or over the step"
+        f"How {model._blueprint.response} differs with one more unit of a number, or over the step"
         " or between the levels named, other predictors being equal and averaged over the rows."
         " These are associations: they do not say what an intervention would do."
     )

@@ -40,7 +40,7 @@ class ModelTable(Result):
 
 
 def _term_cells(model: LinearModel, below: str) -> dict[str, tuple[str, str]]:
-    columns = model.coefficient_columns()
+    columns = model._coefficient_columns()
 
     def cells(index: int) -> tuple[str, str]:
         estimate, error, low, high, p = (
@@ -62,14 +62,14 @@ def _term_cells(model: LinearModel, below: str) -> dict[str, tuple[str, str]]:
 def _fit_cells(model: LinearModel, below: str) -> dict[str, str]:
     stats = model.stats
     return {
-        "Outcome": model.blueprint.response,
+        "Outcome": model._blueprint.response,
         "Instruments": ", ".join(getattr(model, "excluded", ())),
         "Absorbed": ", ".join(model.absorbed),
-        "Rows": f"{model.sample.n_used:,}",
+        "Rows": f"{model._sample.n_used:,}",
         "R-squared": number(stats.r2),
         "Adjusted R-squared": number(stats.adj_r2),
         "Residual SD": number(stats.sigma),
-        "Errors": model.covariance.label,
+        "Errors": model._covariance.label,
         **({"Level": f"{model.level * 100:g}%"} if below == "interval" else {}),
     }
 
@@ -82,13 +82,13 @@ def _cautions(models: Sequence[LinearModel]) -> list[str]:
     first, others = models[0], models[1:]
     cautions = {
         "The models may use different rows, which alone can change the estimates.": any(
-            _rows_differ(model.sample, first.sample) for model in others
+            _rows_differ(model._sample, first._sample) for model in others
         ),
         "R-squared cannot be compared across outcomes.": any(
-            model.blueprint.response != first.blueprint.response for model in others
+            model._blueprint.response != first._blueprint.response for model in others
         ),
         "Without an intercept, R-squared is about zero instead of the mean.": any(
-            not (model.blueprint.intercept or model.absorbed) for model in models
+            not (model._blueprint.intercept or model.absorbed) for model in models
         ),
     }
     return [text for text, applies in cautions.items() if applies]
@@ -126,9 +126,9 @@ def table(
         if any(fit[label] for fit in fits)
     ]
     dropped = (
-        f"{name}: {model.sample.dropped_summary()}."
+        f"{name}: {model._sample.dropped_summary()}."
         for name, model in zip(names, models, strict=True)
-        if model.sample.n_dropped
+        if model._sample.n_dropped
     )
     return ModelTable(
         Grid(["term", *map(str, names)], rows), (_BELOW[below], *dropped, *_cautions(models))

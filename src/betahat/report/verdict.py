@@ -53,7 +53,7 @@ def _subject(analysis: Analysis, effect: Effect) -> tuple[str, float]:
     if effect.comparison != SLOPE:
         return f"{effect.column} {effect.comparison}", 1.0
     step = 1.0 if 0.5 <= effect.span < 1 else 10.0 ** math.floor(math.log10(effect.span))
-    days = " days" if effect.column in analysis.model.blueprint.date_columns else ""
+    days = " days" if effect.column in analysis.model._blueprint.date_columns else ""
     return f"{effect.column} higher by {rounded(step)}{days}", step
 
 
@@ -93,7 +93,7 @@ def headline_effects(analysis: Analysis) -> list[int]:
 def _nothing_clear(analysis: Analysis) -> str:
     """A test that is undefined is no evidence either way, and is never worded as if it were."""
     model, steps = analysis.model, analysis.steps
-    response, overall = model.blueprint.response, model.overall_test
+    response, overall = model._blueprint.response, model.overall_test
     is_untested = np.isnan(steps.inference["p_value"])
     untested = [steps.effects[index].label for index in np.flatnonzero(is_untested)]
     if is_untested.all():
@@ -119,18 +119,18 @@ def _nothing_clear(analysis: Analysis) -> str:
 
 def _found(analysis: Analysis) -> str:
     model, clear = analysis.model, headline_effects(analysis)
-    response = model.blueprint.response
+    response = model._blueprint.response
     overall = model.overall_test
     alpha = 1 - model.level
     if not analysis.steps.effects:
-        columns = model.coefficient_columns()
+        columns = model._coefficient_columns()
         middle, low, high = (rounded(columns[key][0]) for key in ("estimate", "ci_low", "ci_high"))
         return f"With no predictors, the mean of {response} is {middle} ({low} to {high})."
     fit = (
         f"the model accounts for {model.stats.r2:.{0 if 0.01 <= model.stats.r2 < 0.99 else 1}%} of"
         " the variance"
     )
-    fit += "" if model.blueprint.intercept else " about zero"
+    fit += "" if model._blueprint.intercept else " about zero"
     count = len(analysis.steps.effects)
     # Among many effects some are significant by chance, so one must stand out if the whole does not.
     stands_out = bool(clear) and analysis.steps.inference["p_value"][clear[0]] < alpha / count

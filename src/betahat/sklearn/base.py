@@ -115,14 +115,14 @@ class Estimator(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         if averages:
             new = with_unknowns(model, table)
         else:
-            new = NewRows.of(model.blueprint, table, model.keeps_missing)
+            new = NewRows.of(model._blueprint, table, model._keeps_missing)
         if new.count < new.table.n_rows:
             rows = np.delete(np.arange(new.table.n_rows), new.rows)
             where = name_rows(rows, table.row_names)
             raise DataError(f"X has missing values (NaN) in {where}. {_IMPUTE}")
         if averages:
-            return model.predict_held_out(new.encoded, np.arange(new.count))
-        return new.spread(model.predict_encoded(new.encoded, new.rows, new.count))
+            return model._predict_held_out(new.encoded, np.arange(new.count))
+        return new.spread(model._predict_encoded(new.encoded, new.rows, new.count))
 
     def set_params(self, **params: Any) -> Self:
         require_known(type(self).__name__, params, list(self.get_params()))
@@ -190,9 +190,9 @@ class Estimator(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     def __getstate__(self) -> dict[str, Any]:
         """Like a model file, a pickled estimator leaves the training rows behind."""
         state = dict(super().__getstate__())
-        if "model_" in state and self.model_.design is not None:
+        if "model_" in state and self.model_._design is not None:
             with contextlib.suppress(DataError):  # edited rows must not cost the estimator
-                self.model_.complete()
+                self.model_._complete()
             state["model_"] = replace(self.model_, design=None)
         return state
 

@@ -28,12 +28,12 @@ class _Linear(Estimator):
     @property
     def coef_(self) -> FloatArray:
         """The slopes, a category's dummies included, in the order of `model_.terms`."""
-        return self._estimates()[self.model_.blueprint.intercept :].copy()
+        return self._estimates()[self.model_._blueprint.intercept :].copy()
 
     @property
     def intercept_(self) -> float:
         """The intercept, or 0 if none was fitted."""
-        return float(self._estimates()[0]) if self._fitted_model().blueprint.intercept else 0.0
+        return float(self._estimates()[0]) if self._fitted_model()._blueprint.intercept else 0.0
 
 
 @parameters
@@ -45,7 +45,7 @@ class OLS(_Linear):
     _function = "ols"
 
     def _estimates(self) -> FloatArray:
-        solution = self._fitted_model().solution
+        solution = self._fitted_model()._solution
         # NaN would spoil whatever reads coef_, such as the threshold of SelectFromModel.
         return np.nan_to_num(solution.per_column(solution.estimate))
 
@@ -105,14 +105,14 @@ class _Trees(Estimator):
     def feature_importances_(self) -> FloatArray:
         """Each column's share of the out-of-sample permutation importance, worked out when read."""
         model = self._fitted_model()
-        if model.design is None:
+        if model._design is None:
             raise AttributeError(
                 "feature_importances_ needs the training rows, which a pickled estimator does not "
                 "hold. Use sklearn.inspection.permutation_importance."
             )
         importance = model.importance()
         by_name = dict(zip(importance.names, importance.values, strict=True))
-        rises = np.maximum([by_name[name] for name in model.blueprint.inputs], 0)
+        rises = np.maximum([by_name[name] for name in model._blueprint.inputs], 0)
         return rises / (rises.sum() or 1.0)
 
 

@@ -13,7 +13,7 @@ from betahat.model.new_rows import NewRows
 
 def with_unknowns(model: Model, table: Table) -> NewRows:
     """For a model whose variables are plain columns, as an estimator's are."""
-    blueprint = model.blueprint
+    blueprint = model._blueprint
 
     def widened(variable: Variable, name: str) -> Variable:
         is_labelled = variable.kind == "factor" and name in table
@@ -22,7 +22,7 @@ def with_unknowns(model: Model, table: Table) -> NewRows:
         return replace(variable, levels=levels)
 
     variables = tuple(map(widened, blueprint.variables, blueprint.inputs))
-    new = NewRows.of(replace(blueprint, variables=variables), table, model.keeps_missing)
+    new = NewRows.of(replace(blueprint, variables=variables), table, model._keeps_missing)
     values = tuple(
         np.where(own >= len(variable.levels), UNSEEN_CODE, own) if variable.levels else own
         for variable, own in zip(blueprint.variables, new.encoded.values, strict=True)

@@ -17,8 +17,10 @@ from betahat.core.arrays import Array
 
 
 @functools.cache
-def saved_fields(kind: Any) -> list[str]:
-    return [field.name for field in dataclasses.fields(kind) if field.metadata.get("saved", True)]
+def saved_fields(kind: Any) -> dict[str, str]:
+    """The name of each saved field, by its tag in a file."""
+    fields = (field for field in dataclasses.fields(kind) if field.metadata.get("saved", True))
+    return {field.name.lstrip("_"): field.name for field in fields}
 
 
 def encode(value: Any, arrays: dict[str, Array]) -> Any:
@@ -26,11 +28,11 @@ def encode(value: Any, arrays: dict[str, Array]) -> Any:
     if type(value) in (str, int, bool):
         return value
     if dataclasses.is_dataclass(value):
-        if hasattr(value, "as_saved"):  # it holds something as large as its rows
-            value = value.as_saved()
+        if hasattr(value, "_as_saved"):  # it holds something as large as its rows
+            value = value._as_saved()
         fields = {
-            name: encode(getattr(value, name), arrays)
-            for name in saved_fields(cast(Any, type(value)))
+            tag: encode(getattr(value, name), arrays)
+            for tag, name in saved_fields(cast(Any, type(value))).items()
         }
         return {"type": type(value).__name__} | fields
     if isinstance(value, np.ndarray):
@@ -66,7 +68,7 @@ def decode(kind: Any, data: Any, arrays: Any) -> Any:
         # A field that was skipped, or filled with its default, could change the predictions.
         if data["type"] != kind.__name__ or data.keys() != {"type", *names}:
             raise TypeError(f"a {data['type']} does not have the fields of a {kind.__name__}")
-        return kind(**{name: decode(hints[name], data[name], arrays) for name in names})
+        return kind(**{name: decode(hints[name], data[tag], arrays) for tag, name in names.items()})
     if origin in (types.UnionType, typing.Union):
         if data is None and type(None) in arguments:
             return None

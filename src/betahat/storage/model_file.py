@@ -61,5 +61,5 @@ def load(path: FilePath) -> Any:
             )
         arrays = archive.arrays()
         model = decode(class_of(kind), migrate(header["model"], arrays, version), arrays)
-        model.validate()
+        model._validate()
         return model

@@ -29,7 +29,7 @@ class TreeModel(FlexibleModel):
     base: float = 0.0
     scale: float = 1.0
 
-    keeps_missing = True
+    _keeps_missing = True
 
     @property
     def n_estimators(self) -> int:
@@ -38,21 +38,21 @@ class TreeModel(FlexibleModel):
 
     @functools.cached_property
     def _n_codes(self) -> IntArray:
-        return np.array([feature.n_codes(self.blueprint) for feature in self.features], np.int64)
+        return np.array([feature.n_codes(self._blueprint) for feature in self.features], np.int64)
 
     @functools.cached_property
     def _predictor(self) -> Predictor:
         return Predictor(self.trees, self._n_codes)
 
-    def validate(self) -> None:
-        for feature, expected in zip(self.features, features_of(self.blueprint), strict=True):
+    def _validate(self) -> None:
+        for feature, expected in zip(self.features, features_of(self._blueprint), strict=True):
             if (feature.variable, feature.part) != (expected.variable, expected.part):
                 raise ValueError("its features are not those of its formula")
             if feature.level_scores is not None:
-                require_shapes((feature.level_scores, (expected.n_codes(self.blueprint),)))
+                require_shapes((feature.level_scores, (expected.n_codes(self._blueprint),)))
         self.trees.validate(self._n_codes)
 
-    def predict_encoded(self, encoded: Encoded, rows: Rows, count: int) -> FloatArray:
+    def _predict_encoded(self, encoded: Encoded, rows: Rows, count: int) -> FloatArray:
         def column(feature: int, span: slice) -> FloatArray:
             return self.features[feature].values(encoded, part_of(rows, span))
 
@@ -74,7 +74,7 @@ class TreeModel(FlexibleModel):
         """
         from betahat.trees.engine.shapley import contributions
 
-        new = NewRows.of(self.blueprint, data, self.keeps_missing)
+        new = NewRows.of(self._blueprint, data, self._keeps_missing)
         matrix = feature_matrix(self.features, new.encoded, new.rows, new.count)
         parts = new.spread(self.scale * contributions(self.trees, matrix, self.n_jobs))
         expected = self.base + self.scale * self.trees.values[self.trees.starts[:-1]].sum()

@@ -76,9 +76,9 @@ def fitted_curves(
     columns = {name: grid}
     for label, learner in zip(names, learners, strict=True):
         model = learner.fit(design)
-        new = NewRows.of(model.blueprint, Table.of_columns({name: Column(grid)}, grid.size))
+        new = NewRows.of(model._blueprint, Table.of_columns({name: Column(grid)}, grid.size))
         columns[label] = new.spread(
-            model.predict_encoded(new.encoded, new.rows, new.count), with_offset=True
+            model._predict_encoded(new.encoded, new.rows, new.count), with_offset=True
         )
     points = (x, design.selection.take(design.response))
     return FittedCurves(

@@ -27,17 +27,17 @@ class ForeignModel(FlexibleModel):
 
     kind = "scikit-learn"
 
-    def predict_encoded(self, encoded: Encoded, rows: Rows, count: int) -> FloatArray:
+    def _predict_encoded(self, encoded: Encoded, rows: Rows, count: int) -> FloatArray:
         return (
             np.ravel(self.estimator.predict(_matrix(encoded, rows, count))).astype(np.float64)
             if count
             else np.empty(0)
         )
 
-    def refit(self, design: Design) -> "ForeignModel":
+    def _refit(self, design: Design) -> "ForeignModel":
         return fit_foreign(self.estimator, self.formula, design)
 
-    def validate(self) -> None:
+    def _validate(self) -> None:
         raise ValueError("no model file holds a scikit-learn estimator")
 
     def save(self, path: FilePath, *, calibrate: bool = True) -> None:

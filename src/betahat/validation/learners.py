@@ -82,9 +82,9 @@ class Learner:
 
     def predict(self, model: Model, design: Design, part: IntArray) -> FloatArray:
         """Its model's predictions for rows of the design that the model's own was cut from."""
-        assert model.design is not None
+        assert model._design is not None
         rows = design.selection.positions[part]
-        predictions = model.predict_held_out(model.design.encoded, rows)
+        predictions = model._predict_held_out(model._design.encoded, rows)
         if not np.isfinite(predictions).all():
             raise DataError(
                 f"{model.formula} gives no prediction for some held-out rows. Drop the rows that"
@@ -104,8 +104,8 @@ class Learner:
         )
         if (
             not isinstance(model, Model)
-            or model.design is None
-            or model.design.selection.count != design.n_rows
+            or model._design is None
+            or model._design.selection.count != design.n_rows
         ):
             raise OptionError(
                 f"{self.name} must pass its formula and data on to a betahat model, and return"
@@ -116,7 +116,7 @@ class Learner:
     def fit_to_predict(self, design: Design) -> Model:
         """With intervals that rest on held-out errors, whatever the kind of model."""
         model = self.fit(design)
-        return replace(model, interval_kind="conformal") if isinstance(model, OLSModel) else model
+        return replace(model, _interval_kind="conformal") if isinstance(model, OLSModel) else model
 
     def with_options(self, **options: Any) -> "Learner":
         return replace(self, options=self.options | options)
@@ -130,30 +130,30 @@ class Fitted(Learner):
 
     @classmethod
     def of(cls, model: Model, name: str | None) -> "Fitted":
-        weights = model.design.roles.weights if model.design else None
-        spec = model.detached()
+        weights = model._design.roles.weights if model._design else None
+        spec = model._detached()
         refit = functools.partial(_refit, spec, None if weights is None else weights.values)
-        return cls(name or model.kind, model.kind, refit, model.blueprint.formula, model=spec)
+        return cls(name or model.kind, model.kind, refit, model._blueprint.formula, model=spec)
 
     @property
     def variables(self) -> tuple[Node, ...]:
         """Its predictors, absorbed effects and instruments."""
-        own = self.model.blueprint.variable_nodes
+        own = self.model._blueprint.variable_nodes
         if not isinstance(self.model, IVModel):
             return own
-        formula = f"{self.model.blueprint.response} ~ {self.model.instruments}"
+        formula = f"{self.model._blueprint.response} ~ {self.model.instruments}"
         names = tuple(name for side in sides_of(formula) for name in side.column_names())
         return (*own, *expand(formula, names, ()).variables)
 
     def terms(self, design: Design) -> Terms:
-        return self.model.formula_terms()
+        return self.model._formula_terms()
 
     def required(self, design: Design) -> tuple[Node, ...]:
         return inputs_over_time(self.variables) if self.routes_missing else self.variables
 
     def roles(self) -> dict[str, Any]:
         """The columns that order and group its rows, as options of a validation."""
-        names = self.model.sample.roles
+        names = self.model._sample.roles
         roles: dict[str, Any] = {}
         if names.time and GIVEN not in (names.time, names.unit):
             roles = {"time": names.time, "unit": names.unit, "horizon": names.horizon}
@@ -164,9 +164,10 @@ class Fitted(Learner):
     @property
     def knows_its_groups(self) -> bool:
         """Whether its groups are levels of it, so that it can predict only further rows of them."""
-        plan = self.model.blueprint
+        plan = self.model._blueprint
         return any(
-            variable.kind == "factor" and node.column_names() == self.model.sample.roles.cluster[:1]
+            variable.kind == "factor"
+            and node.column_names() == self.model._sample.roles.cluster[:1]
             for variable, node in zip(plan.variables, plan.variable_nodes, strict=True)
         )
 
@@ -188,10 +189,10 @@ def with_terms(design: Design, terms: Terms, keeps_missing: bool = False) -> Des
 
 
 def _refit(model: Model, given_weights: FloatArray | None, formula: str, design: Design) -> Model:
-    design = with_terms(design, model.formula_terms(), model.keeps_missing)
-    name = model.sample.roles.weights
+    design = with_terms(design, model._formula_terms(), model._keeps_missing)
+    name = model._sample.roles.weights
     if not name:
-        return model.refit(design)
+        return model._refit(design)
     if name == GIVEN and given_weights is None:
         raise OptionError("A saved model lacks weights that were an array. Call with_data() first.")
     weights = read_roles(design.table, given_weights if name == GIVEN else name).weights
@@ -202,7 +203,7 @@ def _refit(model: Model, given_weights: FloatArray | None, formula: str, design:
             " validation too, as weights=."
         )
     names = replace(design.roles.names, weights=name)
-    return model.refit(design.with_roles(replace(design.roles, names=names, weights=weights)))
+    return model._refit(design.with_roles(replace(design.roles, names=names, weights=weights)))
 
 
 def learner_of(option: ModelOption, name: str | None = None) -> Learner:

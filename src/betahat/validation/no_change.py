@@ -30,14 +30,14 @@ class NoChangeModel(FlexibleModel):
 
     kind = NO_CHANGE
 
-    def predict_encoded(self, encoded: Encoded, rows: Rows, count: int) -> FloatArray:
+    def _predict_encoded(self, encoded: Encoded, rows: Rows, count: int) -> FloatArray:
         return np.array(encoded.values[0][rows], np.float64)
 
-    def refit(self, design: Design) -> "NoChangeModel":
+    def _refit(self, design: Design) -> "NoChangeModel":
         return NoChangeModel(**attached(design))
 
-    def validate(self) -> None:
-        if [variable.kind for variable in self.blueprint.variables] != ["number"]:
+    def _validate(self) -> None:
+        if [variable.kind for variable in self._blueprint.variables] != ["number"]:
             raise ValueError("it does not have one numeric term")
 
 
@@ -55,10 +55,10 @@ class NoChange(Learner):
 
     def predict(self, model: Model, design: Design, part: IntArray) -> FloatArray:
         """Past a gap, the unit's last known outcome stands; before its first, the training mean."""
-        fold, selection = model.design, design.selection
+        fold, selection = model._design, design.selection
         assert fold is not None
         assert design.roles.time is not None
-        earlier = model.predict_held_out(fold.encoded, selection.positions[part])
+        earlier = model._predict_held_out(fold.encoded, selection.positions[part])
         if np.isfinite(earlier).all():
             return earlier
         periods = period_numbers(design.roles.time, design.roles.unit, selection.positions)

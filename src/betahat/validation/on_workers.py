@@ -32,7 +32,7 @@ def _columns(
     for learner in learners:
         if isinstance(learner, Fitted):
             own = (name for node in learner.variables for name in node.column_names())
-            weights = learner.model.sample.roles.weights
+            weights = learner.model._sample.roles.weights
             columns += RoleNames("" if weights == GIVEN else weights).beside(own, names)
         elif learner.formula:
             columns += expand(learner.formula, names, ()).column_names
@@ -79,10 +79,10 @@ def _run_fold(learner: Learner, index: int, held: tuple[Design, list[Fold]]) -> 
 def _fit(learner: Learner, sample: Sample, n_jobs: int, design: Design) -> Model:
     design.require_unchanged(sample)
     model = learner.fit_to_predict(replace(design, n_jobs=n_jobs))
-    model.complete()
+    model._complete()
     with contextlib.suppress(DataError):  # too few rows must not cost the model
-        model.deferred.calibration = model.calibration
-    return model.detached()
+        model._deferred.calibration = model._calibration
+    return model._detached()
 
 
 @dataclass(frozen=True, eq=False)

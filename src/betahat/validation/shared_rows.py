@@ -81,8 +81,8 @@ def design_and_learner(
 
 
 def _own_rows(model: Model, data: Data, horizon: int | None) -> tuple[Design, Learner]:
-    design = model.training_design(data)
-    learner, roles = Fitted.of(model.with_rows(design), None), design.roles
+    design = model._training_design(data)
+    learner, roles = Fitted.of(model._with_rows(design), None), design.roles
     if learner.knows_its_groups:
         roles = replace(roles, names=replace(roles.names, cluster=()), cluster=())
     if horizon is not None:  # most models take none of their own

@@ -70,15 +70,15 @@ def run_fold(learner: Learner, design: Design, fold: Fold, part: Design | None) 
     (train, test), positions, weights = fold, design.selection.positions, design.relative_weights()
     part = design.restricted(train) if part is None else part
     model = learner.fit(part)
-    assert model.design is not None
+    assert model._design is not None
     if design.selection.periods is not None:
-        require_no_future(model.design)
+        require_no_future(model._design)
     seen, unseen = train[:: train.size // _IN_SAMPLE_ROWS + 1], set()
     predictions, fitted = np.split(
         learner.predict(model, design, np.concatenate([test, seen])), [test.size]
     )
-    plan, offset = model.blueprint, part.encoded.offset
-    for variable, values in zip(plan.variables, model.design.encoded.values, strict=True):
+    plan, offset = model._blueprint, part.encoded.offset
+    for variable, values in zip(plan.variables, model._design.encoded.values, strict=True):
         if variable.kind == "factor":
             unseen.update(test[values[positions[test]] == UNSEEN_CODE])
     residuals = fitted - held_out_outcome(part, positions[seen])
@@ -124,18 +124,18 @@ def leave_one_out_at_once(learner: Learner, design: Design) -> Trial | None:
         return None
     model = learner.fit(design)
     if not isinstance(model, OLSModel) or any(
-        name.startswith(("ns(", "bs(", "impute(")) for name in model.blueprint.learned
+        name.startswith(("ns(", "bs(", "impute(")) for name in model._blueprint.learned
     ):
         return None
-    assert model.design is not None
-    if model.sample.roles.weights != design.sample.roles.weights:
+    assert model._design is not None
+    if model._sample.roles.weights != design.sample.roles.weights:
         return None
-    errors = model.out_of_bag_errors(model.design)
+    errors = model._out_of_bag_errors(model._design)
     if errors is None or np.isnan(errors).any():
         return None
     outcome = design.outcome()
     weights = design.relative_weights()
-    residuals = model.residuals_of(model.design)
+    residuals = model._residuals_of(model._design)
     others = design.n_rows - weights
     train_mse = (weights @ np.square(residuals) + weights * residuals * errors) / others
     everyone = np.arange(design.n_rows)
@@ -147,5 +147,5 @@ def leave_one_out_at_once(learner: Learner, design: Design) -> Trial | None:
         (weights @ outcome - weights * outcome) / others,
         np.ones_like(everyone),
         train_mse,
-        model.blueprint.width,
+        model._blueprint.width,
     )

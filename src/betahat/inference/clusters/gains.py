@@ -129,7 +129,7 @@ class JackknifeVariability:
     def products(self, contrasts: FloatArray) -> FloatArray:
         count = len(contrasts)
         light = (contrasts @ self.light @ contrasts.T).ravel()
-        products: FloatArray = np.outer(light, light)
+        products = np.outer(light, light)
         for batch in self.batches:
             for span in batch.runs(count * max(count, batch.scaled.shape[1])):
                 scaled, axes = batch.along(contrasts, span)
@@ -150,8 +150,8 @@ class JackknifeVariability:
         side = factor.shape[1]
         flat = factor.reshape(count * side, factor.shape[2])
         pairs = (flat @ flat.T).reshape(count, side, count, side).swapaxes(1, 2)
-        pairs = pairs.reshape(count**2, side**2)
-        products = (pairs @ pairs.T).reshape((count,) * 4)
+        by_pair = pairs.reshape(count**2, side**2)
+        products = (by_pair @ by_pair.T).reshape((count,) * 4)
         return products if is_by_cluster else products.swapaxes(1, 2)
 
     def joint(self, contrasts: FloatArray) -> float:

@@ -31,7 +31,7 @@ _MOST_LEVELS = 8
 
 def _scatter(ax: Axes, checks: Checks, x: FloatArray, y: FloatArray) -> None:
     shown = thinned(x.size, checks.influence.most_influential(50))
-    points(ax, x[shown], y[shown], checks.model.sample.n_used)
+    points(ax, x[shown], y[shown], checks.model._sample.n_used)
 
 
 def _blamed(checks: Checks, check: str) -> str:
@@ -90,7 +90,7 @@ def _quantiles(ax: Axes, checks: Checks) -> None:
         ax,
         special.ndtri((shown + 0.625) / (ordered.size + 0.25)),
         ordered[shown],
-        max(ordered.size, checks.model.sample.n_used * (checks.model.stream is not None)),
+        max(ordered.size, checks.model._sample.n_used * (checks.model._stream is not None)),
     )
     label(
         ax, "Normal Q-Q: points should follow the line", "normal quantile", "standardised residual"
@@ -121,7 +121,7 @@ def _leverage(ax: Axes, checks: Checks) -> None:
 
 
 def _autocorrelations(ax: Axes, checks: Checks) -> None:
-    correlogram(ax, checks.serial.autocorrelations, checks.model.sample.n_used)
+    correlogram(ax, checks.serial.autocorrelations, checks.model._sample.n_used)
     label(ax, "Autocorrelation: bars should stay in the band", "lag", "correlation of residuals")
 
 
@@ -146,9 +146,9 @@ def _residuals_over_time(ax: Axes, checks: Checks) -> None:
 
 def _running_residuals(ax: Axes, checks: Checks) -> None:
     model, shown = checks.model, thinned(checks.influence.rows.size)
-    term = _blamed(checks, "stability") or model.terms[model.solution.kept[-1]]
+    term = _blamed(checks, "stability") or model.terms[model._solution.kept[-1]]
     scores = coefficient_scores(model, checks.design)[
-        list(model.solution.kept).index(model.terms.index(term))
+        list(model._solution.kept).index(model.terms.index(term))
     ]
     baseline(ax)
     ax.plot(
@@ -185,7 +185,7 @@ def panels_of(checks: Checks) -> dict[str, Callable[[Axes, Checks], None]]:
     }
     if len(checks.collinearity.predictors) > 1:
         available["multicollinearity"] = _inflation
-    if checks.model.sample.roles.time:
+    if checks.model._sample.roles.time:
         available["autocorrelation"] = _autocorrelations
     if checks.series:
         available |= {"stationarity": _residuals_over_time, "stability": _running_residuals}

@@ -39,8 +39,8 @@ def _plot_slopes(ax: Axes | None, columns: dict[str, Any], level: float) -> tupl
 
 @draws
 def plot_coefficients(model: LinearModel, *, ax: Axes | None = None) -> Figure:
-    figure, ax = _plot_slopes(ax, model.coefficient_columns(), model.level)
-    ax.set_xlabel(literal(model.blueprint.response))
+    figure, ax = _plot_slopes(ax, model._coefficient_columns(), model.level)
+    ax.set_xlabel(literal(model._blueprint.response))
     return figure
 
 

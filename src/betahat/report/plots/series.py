@@ -110,14 +110,14 @@ def plot_forecast(
 ) -> Figure:
     """The recent past, and a fan of 50%, 80% and 95% intervals if the future can be forecast."""
     figure, ax = single(ax, (7.2, 3.6))
-    can_forecast = data is not None or not model.blueprint.inputs
+    can_forecast = data is not None or not model._blueprint.inputs
     for level in (0.95, 0.8, 0.5) if can_forecast else ():
         ahead = model.forecast_columns(steps, data, level)
         ax.fill_between(ahead["time"], ahead["low"], ahead["high"], color=RED, alpha=0.13, lw=0)
     if can_forecast:
         ax.plot(ahead["time"], ahead["prediction"], color=RED, lw=1.4)
-    if model.design is not None:
-        design, recent = model.training_design(), slice(-max(150, 4 * (steps or 12)), None)
+    if model._design is not None:
+        design, recent = model._training_design(), slice(-max(150, 4 * (steps or 12)), None)
         times = (
             design.periods() + 1
             if design.roles.time is None
@@ -128,6 +128,6 @@ def plot_forecast(
         ax,
         f"{model.order}" + ": 50%, 80% and 95% intervals" * can_forecast,
         "",
-        model.blueprint.response,
+        model._blueprint.response,
     )
     return figure

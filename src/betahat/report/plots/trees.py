@@ -67,7 +67,7 @@ def plot_tree(model: SingleTree, *, max_depth: int | None = None, ax: Axes | Non
         )
     ax.set(xlim=(-0.6, len(tips) - 0.4), ylim=(-deepest - 0.4, 0.4))
     ax.set_axis_off()
-    label(ax, f"Mean {model.blueprint.response} in each node")
+    label(ax, f"Mean {model._blueprint.response} in each node")
     return figure
 
 

@@ -51,9 +51,9 @@ def sample_facts(sample: Sample) -> list[tuple[str, str]]:
 
 
 def sample_notes(model: Model) -> list[str]:
-    dates = [name for name in model.blueprint.date_columns if name in model.blueprint.inputs]
+    dates = [name for name in model._blueprint.date_columns if name in model._blueprint.inputs]
     return [
-        *model.sample.notes,
+        *model._sample.notes,
         *(f"{name} is a date, and counts days since 1970-01-01." for name in dates),
     ]
 
@@ -68,7 +68,7 @@ def rows_data(sample: Sample) -> dict[str, Any]:
 
 
 def sample_data(model: Model) -> dict[str, Any]:
-    return {"formula": model.formula, "rows": rows_data(model.sample)}
+    return {"formula": model.formula, "rows": rows_data(model._sample)}
 
 
 def notes(texts: Iterable[str]) -> list[Block]:
@@ -77,7 +77,7 @@ def notes(texts: Iterable[str]) -> list[Block]:
 
 def flexible_facts(model: FlexibleModel) -> list[tuple[str, str]]:
     facts = [("In sample", f"RMSE {number(model.stats.rmse)}, R-squared {number(model.stats.r2)}")]
-    if model.sample.roles.time:
+    if model._sample.roles.time:
         facts.append(
             (
                 "Intervals",

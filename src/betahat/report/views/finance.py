@@ -33,7 +33,7 @@ def _(result: FactorModel) -> list[Block]:
             f"{counted(len(result.models), 'asset')}, {returns.frequency or 'undated'}"
             + f", less {returns.rf}" * bool(returns.rf),
         ),
-        ("Errors", next(iter(result.models.values())).covariance.label),
+        ("Errors", next(iter(result.models.values()))._covariance.label),
         ("All alphas zero", test_phrase(result.joint_test)),
         ("GRS test", test_phrase(result.grs)),
     ]
@@ -41,9 +41,9 @@ def _(result: FactorModel) -> list[Block]:
         "p_holm allows for testing every alpha.",
         "The GRS test assumes independent normal errors, and the test above it does not.",
         *[
-            f"{name}: {own.sample.dropped_summary()}."
+            f"{name}: {own._sample.dropped_summary()}."
             for name, own in result.models.items()
-            if own.sample.n_dropped
+            if own._sample.n_dropped
         ][:5],
         *(f"{name} was left out. {why}" for name, why in result.skipped.items()),
     ]

@@ -30,23 +30,23 @@ MOST_ROWS = 60
 
 
 def _has_one_df(model: LinearModel) -> bool:
-    return bool(np.ptp(model.covariance.of_coefficients.df) < 0.05)
+    return bool(np.ptp(model._covariance.of_coefficients.df) < 0.05)
 
 
 def model_facts(model: LinearModel) -> Facts:
-    first = model.covariance.of_coefficients.df[0]
+    first = model._covariance.of_coefficients.df[0]
     df = f"t on {degrees(first)} df" if _has_one_df(model) else "df for each term"
     return Facts(
         [
-            *sample_facts(model.sample),
+            *sample_facts(model._sample),
             *[("Absorbed", absorbed_levels(model))] * bool(model.absorbed),
-            ("Errors", f"{model.covariance.label}; {df}; {model.level * 100:g}% intervals"),
+            ("Errors", f"{model._covariance.label}; {df}; {model.level * 100:g}% intervals"),
         ]
     )
 
 
 def coefficient_grid(model: LinearModel, most: int | None = MOST_ROWS) -> Grid:
-    columns = model.coefficient_columns()
+    columns = model._coefficient_columns()
     if not _has_one_df(model):
         columns["df"] = model.degrees_of_freedom
     grid = Grid.of(columns, most)
@@ -61,16 +61,16 @@ def coefficient_grid(model: LinearModel, most: int | None = MOST_ROWS) -> Grid:
 def fit_facts(model: LinearModel) -> Facts:
     stats = model.stats
     r2 = f"{number(stats.r2)} (adjusted {number(stats.adj_r2)})"
-    if model.blueprint.absorbed:
+    if model._blueprint.absorbed:
         r2 += f"; within the effects, {number(vars(stats)['within_r2'])}"
-    elif not model.blueprint.intercept:
+    elif not model._blueprint.intercept:
         r2 += "; about zero, as there is no intercept"
     facts = [
         ("R-squared", r2),
         (
             "Residual SD",
             f"{number(stats.sigma)} on {stats.df_resid:,} df (RMSE {number(stats.rmse)})"
-            + ", for a row of weight 1" * bool(model.sample.roles.weights),
+            + ", for a row of weight 1" * bool(model._sample.roles.weights),
         ),
         ("F test", test_phrase(model.overall_test)),
     ]
@@ -100,22 +100,22 @@ def model_notes(model: LinearModel) -> list[str]:
         )
     if model.is_exact:
         texts.append("The model fits every row exactly, so there is no noise to test against.")
-    if reversed_terms := model.robust_reversals:
+    if reversed_terms := model._robust_reversals:
         robust = f"{option('errors', 'HC3')} and {option('adjust', True)}"
         texts.append(
             f"Robust errors would change the conclusion on {abbreviate(reversed_terms)}; see them"
             f" with {robust}."
         )
-    if (model.covariance.of_coefficients.scale != 1).any():
+    if (model._covariance.of_coefficients.scale != 1).any():
         texts.append(
             "P-values and intervals use Hansen's scale and degrees of freedom for each term."
         )
-    return [*texts, *model.covariance.notes, *sample_notes(model)]
+    return [*texts, *model._covariance.notes, *sample_notes(model)]
 
 
 @describes
 def _(model: LinearModel) -> list[Block]:
-    title = "Weighted least squares" if model.sample.roles.weights else "Least squares"
+    title = "Weighted least squares" if model._sample.roles.weights else "Least squares"
     heading = Heading(f"{title}: {model.formula}")
     return [
         heading,
@@ -197,9 +197,9 @@ def _linear_data(model: LinearModel) -> dict[str, Any]:
         "model": model.kind,
         **sample_data(model),
         "errors": model.errors,
-        "errors_description": model.covariance.label,
+        "errors_description": model._covariance.label,
         "level": model.level,
-        "coefficients": records(model.coefficient_columns() | {"df": model.degrees_of_freedom}),
+        "coefficients": records(model._coefficient_columns() | {"df": model.degrees_of_freedom}),
         "absorbed": model.absorbed,
         "aliased": model.aliased,
         "stats": model.stats,

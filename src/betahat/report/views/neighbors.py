@@ -26,7 +26,7 @@ def _(model: KnnModel) -> list[Block]:
     remarks = ["This model is its training rows, so a saved file holds them.", *sample_notes(model)]
     return [
         Heading(f"Nearest neighbours: {model.formula}"),
-        Facts([*sample_facts(model.sample), *facts, *flexible_facts(model)]),
+        Facts([*sample_facts(model._sample), *facts, *flexible_facts(model)]),
         *notes(remarks),
     ]
 

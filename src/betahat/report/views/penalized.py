@@ -15,7 +15,7 @@ from betahat.report.views.core import flexible_facts, notes, sample_data, sample
 def _(model: PenalizedModel) -> list[Block]:
     path = model.penalty_path
     settings = model.settings
-    slopes = model.blueprint.width - model.blueprint.intercept
+    slopes = model._blueprint.width - model._blueprint.intercept
     penalty = number(model.penalty) + f", l1_ratio {settings.l1_ratio:g}" * (
         model.kind == "elastic_net"
     )
@@ -45,7 +45,7 @@ def _(model: PenalizedModel) -> list[Block]:
     heading = Heading(f"{model.kind.replace('_', ' ').capitalize()}: {model.formula}")
     return [
         heading,
-        Facts([*sample_facts(model.sample), *facts, *flexible_facts(model)]),
+        Facts([*sample_facts(model._sample), *facts, *flexible_facts(model)]),
         grid,
         *notes([*remarks, *sample_notes(model)]),
     ]

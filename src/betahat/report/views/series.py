@@ -106,9 +106,9 @@ def _(result: Rolling) -> dict[str, Any]:
 
 @describes
 def _(model: ArimaModel) -> list[Block]:
-    stats, missing = model.stats, model.n_periods - model.sample.n_used
+    stats, missing = model.stats, model.n_periods - model._sample.n_used
     facts = [
-        *sample_facts(model.sample),
+        *sample_facts(model._sample),
         (
             "Order",
             ("chosen by AICc" if model.settings.order is None else "as given")
@@ -134,7 +134,7 @@ def _(model: ArimaModel) -> list[Block]:
             "Some standard errors are undefined: the maximum is on a boundary or a ridge, so a"
             " lower order may do."
         )
-    table = [Grid.of(model.coefficient_columns())] * bool(model.terms)
+    table = [Grid.of(model._coefficient_columns())] * bool(model.terms)
     return [
         Heading(f"{model.order}: {model.formula}"),
         Facts(facts),
@@ -149,9 +149,9 @@ def _(model: ArimaModel) -> dict[str, Any]:
     return {
         "model": str(model.order),
         "formula": model.formula,
-        "rows": rows_data(model.sample),
+        "rows": rows_data(model._sample),
         "order": model.order,
-        "coefficients": records(model.coefficient_columns()),
+        "coefficients": records(model._coefficient_columns()),
         "stats": model.stats,
         "tests": model.tests,
     }

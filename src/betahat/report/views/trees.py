@@ -30,11 +30,11 @@ def _limits(limits: Limits) -> str:
 def _summary(
     title: str, model: TreeModel, facts: list[tuple[str, str]], body: list[Block]
 ) -> list[Block]:
-    routed = [variable.name for variable in model.blueprint.variables if variable.allows_missing]
+    routed = [variable.name for variable in model._blueprint.variables if variable.allows_missing]
     remarks = [
         f"Rows that lack {', '.join(routed[:8])}{' and others' * (len(routed) > 8)} were kept."
     ] * bool(routed)
-    all_facts = Facts([*sample_facts(model.sample), *facts, *flexible_facts(model)])
+    all_facts = Facts([*sample_facts(model._sample), *facts, *flexible_facts(model)])
     return [
         Heading(f"{title}: {model.formula}"),
         all_facts,
@@ -102,7 +102,7 @@ def _(model: SingleTree) -> dict[str, Any]:
 
 @describes
 def _(model: Forest) -> list[Block]:
-    oob, roles = model.oob, model.sample.roles
+    oob, roles = model.oob, model._sample.roles
     score = f"RMSE {number(oob.rmse)}, R-squared {number(oob.r2)}, on {counted(oob.nobs, 'row')}"
     if roles.time or roles.cluster:
         score += "; optimistic, since related rows are in the bag"
@@ -142,7 +142,7 @@ def _(model: Boosted) -> list[Block]:
     loss = f"quantile {settings.quantile:g}" if settings.loss == "quantile" else settings.loss
     facts = [("Trees", f"{model.n_estimators:,}, on {loss} loss"), _main_predictors(model)]
     if not math.isnan(model.validation_loss):
-        rows = "latest rows" if model.sample.roles.time else "held-out rows"
+        rows = "latest rows" if model._sample.roles.time else "held-out rows"
         facts.append(
             (
                 "Validation",

@@ -189,8 +189,8 @@ def _(curve: Curve) -> dict[str, Any]:
 def _(model: NoChangeModel) -> list[Block]:
     return [
         Heading(f"No change: {model.formula}"),
-        Facts([*sample_facts(model.sample), *flexible_facts(model)]),
-        *notes([f"The prediction is {model.blueprint.variables[0].name} itself."]),
+        Facts([*sample_facts(model._sample), *flexible_facts(model)]),
+        *notes([f"The prediction is {model._blueprint.variables[0].name} itself."]),
     ]
 
 
@@ -203,7 +203,7 @@ def _(model: NoChangeModel) -> dict[str, Any]:
 def _(model: ForeignModel) -> list[Block]:
     return [
         Heading(f"{type(model.estimator).__name__}: {model.formula}"),
-        Facts([*sample_facts(model.sample), *flexible_facts(model)]),
+        Facts([*sample_facts(model._sample), *flexible_facts(model)]),
     ]
 
 

@@ -129,8 +129,8 @@ def fit_arima(design: Design, settings: ArimaSettings) -> ArimaModel:
         math.log(nobs) * count - 2 * fit.loglik,
     )
     return ArimaModel(
-        blueprint=design.blueprint,
-        sample=design.sample,
+        _blueprint=design.blueprint,
+        _sample=design.sample,
         settings=settings,
         order=fit.order,
         terms=(*fit.order.names(), *design.blueprint.column_names[design.blueprint.intercept :]),
@@ -146,6 +146,6 @@ def fit_arima(design: Design, settings: ArimaSettings) -> ArimaModel:
         posterior=None,
         fit=fit,
         grid=grid,
-        design=design,
+        _design=design,
         innovations=innovations,
     )

@@ -57,8 +57,8 @@ class ArimaStats:
 class ArimaModel(Plottable):
     """Moving-average terms have a plus sign. `tests` are those of the residuals."""
 
-    blueprint: Blueprint
-    sample: Sample
+    _blueprint: Blueprint
+    _sample: Sample
     settings: ArimaSettings
     order: Order
     terms: tuple[str, ...]
@@ -74,7 +74,7 @@ class ArimaModel(Plottable):
     posterior: Posterior | None  # `save` fills it in; a file of the first format has none
     fit: ArmaFit | None = field(default=None, metadata=NOT_SAVED)
     grid: Grid | None = field(default=None, metadata=NOT_SAVED)
-    design: Design | None = field(default=None, metadata=NOT_SAVED)
+    _design: Design | None = field(default=None, metadata=NOT_SAVED)
     innovations: FloatArray | None = field(default=None, metadata=NOT_SAVED)
 
     kind = "arima"
@@ -82,14 +82,14 @@ class ArimaModel(Plottable):
     @property
     def formula(self) -> str:
         """The model's formula, as text."""
-        return self.blueprint.formula
+        return self._blueprint.formula
 
     @property
-    def frames(self) -> FrameKind:
+    def _frames(self) -> FrameKind:
         """Whether tables come back as pandas or as polars."""
-        return "polars" if self.design is None else self.design.table.frames
+        return "polars" if self._design is None else self._design.table.frames
 
-    def coefficient_columns(self) -> dict[str, Any]:
+    def _coefficient_columns(self) -> dict[str, Any]:
         """The columns of `coefficients`, by name."""
         return inference_columns(
             self.terms, self.estimate.copy(), np.sqrt(self.vcov.diagonal()), np.inf
@@ -98,29 +98,29 @@ class ArimaModel(Plottable):
     @property
     def coefficients(self) -> Frame:
         """The estimates, with p-values and intervals from the normal distribution."""
-        return make_frame(self.coefficient_columns(), self.frames)
+        return make_frame(self._coefficient_columns(), self._frames)
 
-    def training_design(self) -> Design:
+    def _training_design(self) -> Design:
         """The series that was fitted; an error after `load`."""
-        if self.design is None:
+        if self._design is None:
             raise DataError(
                 "This needs the series, and a saved model holds only what its forecasts start from."
                 " Fit it again."
             )
-        self.design.require_unchanged(self.sample)
-        return self.design
+        self._design.require_unchanged(self._sample)
+        return self._design
 
     @property
     def residuals(self) -> FloatArray:
         """Each row's innovation, scaled to the common variance; NaN where differencing used it up."""
-        design = self.training_design()
+        design = self._training_design()
         assert self.innovations is not None
         return design.selection.in_input_order(self.innovations[design.periods()])
 
     @property
     def fitted(self) -> FloatArray:
         """The outcome less the residuals."""
-        design = self.training_design()
+        design = self._training_design()
         return design.response[np.sort(design.selection.positions)] - self.residuals
 
     @functools.cached_property
@@ -151,7 +151,7 @@ class ArimaModel(Plottable):
         self, steps: int | None, data: Data, level: float
     ) -> tuple[Column, dict[str, FloatArray]]:
         steps = None if steps is None else whole_number("steps", steps, 1, MAX_STEPS)
-        if not self.blueprint.inputs:
+        if not self._blueprint.inputs:
             if data is not None:
                 raise OptionError(
                     f"{_future_option()} holds future regressors, and this model has none. Remove it."
@@ -204,10 +204,10 @@ class ArimaModel(Plottable):
         """The regressors, the offset, and the times if the data knows them better."""
         if data is None:
             raise OptionError(
-                f"A forecast needs the future values of {', '.join(self.blueprint.inputs)}. Pass"
+                f"A forecast needs the future values of {', '.join(self._blueprint.inputs)}. Pass"
                 f" them as {_future_option()}."
             )
-        new, name = NewRows.of(self.blueprint, data), self.sample.roles.time
+        new, name = NewRows.of(self._blueprint, data), self._sample.roles.time
         rows, times = np.arange(new.table.n_rows), None
         if self.frequency is not None and name in new.table:
             time = time_column(new.table, name, self.frequency)
@@ -227,10 +227,10 @@ class ArimaModel(Plottable):
                 f" ahead. Fill them in, or lower {option('steps')}."
             )
         matrix = new.encoded.map_rows(
-            np.asarray, rows, rows.size, np.zeros(self.blueprint.width), 1
+            np.asarray, rows, rows.size, np.zeros(self._blueprint.width), 1
         )
         offset = 0.0 if new.encoded.offset is None else new.encoded.offset[rows]
-        return matrix[self.blueprint.intercept :], offset, times
+        return matrix[self._blueprint.intercept :], offset, times
 
     @strict_options
     def forecast(
@@ -242,7 +242,7 @@ class ArimaModel(Plottable):
         R's does. The intervals also allow for their error, and for that of a chosen order.
         """
         times, columns = self._forecast(steps, data, level)
-        return make_frame({"time": times} | columns, self.frames)
+        return make_frame({"time": times} | columns, self._frames)
 
     @strict_options
     def evaluate(self, steps: int = 1, *, origins: int = 20, level: float = 0.95) -> Frame:
@@ -251,7 +251,7 @@ class ArimaModel(Plottable):
         By step: rmse, naive_rmse (the last value, or the last season's), their ratio, and the
         intervals' coverage. An automatic order is chosen again, before the first origin.
         """
-        grid, level = grid_of(self.training_design()), confidence_level(level)
+        grid, level = grid_of(self._training_design()), confidence_level(level)
         steps = whole_number("steps", steps, 1, self.n_periods // 3)
         ends = np.unique(
             np.linspace(
@@ -260,7 +260,7 @@ class ArimaModel(Plottable):
                 whole_number("origins", origins, 1, 10_000),
             ).astype(int)
         )
-        fit, scores = choose_fit(grid.head(ends[0]), self.settings, self.blueprint.intercept), []
+        fit, scores = choose_fit(grid.head(ends[0]), self.settings, self._blueprint.intercept), []
         order = fit.order
         count = sum(fit.order.counts)
         season = fit.order.period if fit.order.seasonal_d else 1
@@ -284,19 +284,21 @@ class ArimaModel(Plottable):
             "naive_rmse": np.sqrt(naive_mse),
             "ratio": np.sqrt(mse / naive_mse),
         }
-        return make_frame(columns | {"coverage": coverage}, self.frames)
+        return make_frame(columns | {"coverage": coverage}, self._frames)
 
-    def validate(self) -> None:
+    def _validate(self) -> None:
         """Refuse a loaded model whose parts do not fit together."""
         order, size = self.order, self.outlook.means.size
         order.validate()
         if self.posterior is not None:
-            self.posterior.validate(self.blueprint.width - self.blueprint.intercept)
+            self.posterior.validate(self._blueprint.width - self._blueprint.intercept)
         if self.frequency is not None:
             self.frequency.validate()
         if self.zone:
             zone_info(self.zone)
-        count = sum(order.counts) + order.constant + self.blueprint.width - self.blueprint.intercept
+        count = (
+            sum(order.counts) + order.constant + self._blueprint.width - self._blueprint.intercept
+        )
         require_shapes(
             (self.estimate, (count,)),
             (self.vcov, (len(self.terms),) * 2),

@@ -42,10 +42,10 @@ class Boosted(TreeModel):
 
     kind = "boost"
 
-    def refit(self, design: Design) -> "Boosted":
+    def _refit(self, design: Design) -> "Boosted":
         return fit_boost(design, self.settings)
 
-    def out_of_bag_errors(self, design: Design) -> FloatArray | None:
+    def _out_of_bag_errors(self, design: Design) -> FloatArray | None:
         return self.held_out_errors
 
     @property
@@ -58,7 +58,7 @@ class Boosted(TreeModel):
         train, validation = member.curve.copy()
         return make_frame(
             {"n_estimators": np.arange(train.size), "train": train, "validation": validation},
-            self.frames,
+            self._frames,
         )
 
 

@@ -57,7 +57,7 @@ class SingleTree(TreeModel):
 
     kind = "tree"
 
-    def refit(self, design: Design) -> "SingleTree":
+    def _refit(self, design: Design) -> "SingleTree":
         return fit_tree(design, self.settings)
 
     @property
@@ -68,18 +68,18 @@ class SingleTree(TreeModel):
     @property
     def rule_book(self) -> RuleBook:
         """What puts the tree's splits into words."""
-        return RuleBook(self.blueprint, self.features, self.trees)
+        return RuleBook(self._blueprint, self.features, self.trees)
 
     @property
     def nodes(self) -> Frame:
         """One row for each node, from the root: node, depth, condition, rows, value, and its own
         split's feature, threshold, left and right."""
-        return make_frame(self.rule_book.node_columns(), self.frames)
+        return make_frame(self.rule_book.node_columns(), self._frames)
 
     @property
     def rules(self) -> Frame:
         """One row for each leaf: rule, rows and prediction."""
-        return make_frame(self.rule_book.leaf_columns(), self.frames)
+        return make_frame(self.rule_book.leaf_columns(), self._frames)
 
     @property
     def pruning(self) -> Frame:
@@ -88,12 +88,12 @@ class SingleTree(TreeModel):
             raise OptionError(
                 "This tree was not pruned by cross-validation. Fit it with prune=True."
             )
-        return make_frame(vars(self.curve), self.frames)
+        return make_frame(vars(self.curve), self._frames)
 
     @strict_options
     def path(self, data: Data) -> Frame:
         """The steps behind each row's prediction: row, condition, rows and value, from the root."""
-        new = NewRows.of(self.blueprint, data, self.keeps_missing)
+        new = NewRows.of(self._blueprint, data, self._keeps_missing)
         leaves = self.trees.leaves(feature_matrix(self.features, new.encoded, new.rows, new.count))
         rows = np.arange(new.table.n_rows)[new.rows]
         return make_frame(self.rule_book.path_columns(rows, leaves), new.table.frames)

@@ -55,13 +55,13 @@ class Forest(TreeModel):
     @property
     def plan(self) -> ForestPlan:
         """How the trees were grown: their limits, their samples' size, and the kind of cuts."""
-        return plan_of(self.settings, self.limits, self.sample.n_used)
+        return plan_of(self.settings, self.limits, self._sample.n_used)
 
-    def refit(self, design: Design) -> "Forest":
+    def _refit(self, design: Design) -> "Forest":
         return fit_forest(design, self.settings)
 
-    def complete(self) -> None:
-        super().complete()
+    def _complete(self) -> None:
+        super()._complete()
         self.out_of_bag.stats = self.oob
 
     def _bag(self, design: Design) -> Bag:
@@ -93,7 +93,7 @@ class Forest(TreeModel):
         return kept.errors
 
     def _score_out_of_bag(self) -> None:
-        if isinstance(rows := self.training_rows(), Design):
+        if isinstance(rows := self._training_rows(), Design):
             self._oob_errors(rows)
             return
         coder = Coder.of(rows, "fine", generator(self.settings.random_state))
@@ -113,7 +113,7 @@ class Forest(TreeModel):
     @property
     def oob_predictions(self) -> FloatArray:
         """For each row used, the mean of the trees that left it out; NaN if none did."""
-        design = self.training_design()
+        design = self._training_design()
         return design.selection.in_input_order(
             design.selection.take(design.response) + self._oob_errors(design)
         )
@@ -128,17 +128,17 @@ class Forest(TreeModel):
                 "n_estimators": np.arange(self.seeds.size) + 1,
                 "rmse": np.array(self.out_of_bag.curve),
             },
-            self.frames,
+            self._frames,
         )
 
     def _can_judge(self, design: Design) -> bool:
         """Not by related rows, nor by the sample that stands in for data in parts."""
-        return self.stream is None and not design.selection.is_dependent
+        return self._stream is None and not design.selection.is_dependent
 
-    def out_of_bag_errors(self, design: Design) -> FloatArray | None:
+    def _out_of_bag_errors(self, design: Design) -> FloatArray | None:
         return self._oob_errors(design) if self._can_judge(design) else None
 
-    def out_of_bag_losses(self, design: Design, groups: list[list[int]]) -> FloatArray | None:
+    def _out_of_bag_losses(self, design: Design, groups: list[list[int]]) -> FloatArray | None:
         if not self._can_judge(design):
             return None
         members = [
