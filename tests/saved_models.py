@@ -15,7 +15,7 @@ import pandas as pd
 from support import wave
 
 import betahat as bh
-from betahat.storage.codec import saved_fields
+from betahat.core.tags import saved_fields, tag_of
 from betahat.storage.migrations import format_version
 from betahat.storage.model_file import KINDS, class_of
 
@@ -97,9 +97,9 @@ def _describe(kind, classes):
     """An annotation in terms that do not depend on the versions of Python and NumPy."""
     origin, arguments = typing.get_origin(kind), typing.get_args(kind)
     if dataclasses.is_dataclass(kind):
-        if classes.setdefault(kind.__name__, kind) is not kind:
-            raise TypeError(f"Two saved classes are named {kind.__name__}.")
-        return kind.__name__
+        if classes.setdefault(tag_of(kind), kind) is not kind:
+            raise TypeError(f"Two saved classes have the tag {tag_of(kind)}.")
+        return tag_of(kind)
     if origin is typing.Literal:
         return " | ".join(sorted(map(repr, arguments)))
     if origin in (types.UnionType, typing.Union):
@@ -114,7 +114,7 @@ def _describe(kind, classes):
 
 def layout():
     """Each class that a file may hold, with its saved fields and their types."""
-    classes, described = {class_of(kind).__name__: class_of(kind) for kind in KINDS}, {}
+    classes, described = {tag_of(class_of(kind)): class_of(kind) for kind in KINDS}, {}
     while pending := classes.keys() - described.keys():
         for name in pending:
             hints = typing.get_type_hints(classes[name])

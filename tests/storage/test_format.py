@@ -1,5 +1,6 @@
 """A file that any release saved opens, whole, in this one."""
 
+import dataclasses
 import inspect
 import json
 import re
@@ -10,9 +11,11 @@ from saved_models import FIXTURES, LAYOUT, MODELS, answers, layout, table
 from support import close
 
 import betahat as bh
+from betahat.core import tags
 from betahat.model.base import Model
 from betahat.storage import migrations
 from betahat.storage.archive import open_archive, write_archive
+from betahat.storage.codec import decode, encode
 from betahat.storage.model_file import KINDS, class_of
 from betahat.validation.foreign import ForeignModel
 
@@ -39,8 +42,8 @@ def test_a_fixture_answers_as_it_did_when_it_was_saved(path):
 def test_the_saved_classes_keep_their_recorded_layout():
     recorded = json.loads((CURRENT / LAYOUT).read_text())
     assert layout() == recorded, (
-        "For a new class, run `make fixtures`. For any other change, first add a migration to "
-        "betahat/storage/migrations.py."
+        "For a new class, run `make fixtures`. Give a renamed field its tag with `saved_as`. For "
+        "any other change, first add a step in betahat/storage/migrations."
     )
 
 
@@ -62,6 +65,26 @@ def test_every_class_of_model_is_a_kind_of_file():
         classes += kind.__subclasses__()
     concrete = {kind for kind in classes if not inspect.isabstract(kind)}
     assert concrete - set(map(class_of, KINDS)) == {ForeignModel}
+
+
+def test_a_record_opens_after_its_class_and_its_fields_are_renamed(monkeypatch):
+    @dataclasses.dataclass
+    class Before:
+        count: int
+        share: float
+
+    @dataclasses.dataclass
+    class After:
+        n_rows: int = dataclasses.field(metadata=tags.saved_as("count"))
+        _share: float
+
+    with pytest.raises(TypeError, match="@tagged"):
+        encode(Before(3, 0.5), {})
+    for record in (Before, After):
+        monkeypatch.setitem(tags.TAGS, record, "Counts")
+    written = encode(Before(3, 0.5), {})
+    assert written == {"type": "Counts", "count": 3, "share": 0.5}
+    assert decode(After, written, {}) == After(3, 0.5)
 
 
 def test_migrations_follow_renamed_classes_and_fields_and_new_ones(tmp_path, monkeypatch):

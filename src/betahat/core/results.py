@@ -7,6 +7,7 @@ import numpy as np
 from scipy import special
 
 from betahat.core import upward
+from betahat.core.tags import tagged
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -35,6 +36,7 @@ class Plottable(Result):
         return upward.plot(self, **options)
 
 
+@tagged("HypothesisTest")
 @dataclass(frozen=True, repr=False)
 class HypothesisTest(Result):
     """A test statistic and its p-value; both are NaN where `note` says why there is none.

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from betahat.core.arrays import FloatArray
+from betahat.core.tags import tagged
 from betahat.formula.functions import TAKES_TEXT
 from betahat.formula.grammar import parse
 from betahat.formula.syntax import Node
@@ -15,6 +16,7 @@ from betahat.formula.time_functions import Clock, inputs_of
 INTERCEPT = "(Intercept)"
 
 
+@tagged("Variable")
 @dataclass(frozen=True)
 class Variable:
     """One expression of the right side. `levels` are a factor's labels or a basis's suffixes."""
@@ -42,6 +44,7 @@ class Term:
     columns: range
 
 
+@tagged("Blueprint")
 @dataclass(frozen=True, eq=False)
 class Blueprint:
     formula: str

@@ -11,6 +11,7 @@ from betahat.core.caller import advice, option
 from betahat.core.errors import DataError, OptionError, name_rows
 from betahat.core.options import number_in, whole_number
 from betahat.core.rows import naming_rows
+from betahat.core.tags import tagged
 from betahat.core.threads import spans
 from betahat.data.calendar.finding import time_column, time_of
 from betahat.data.column import Column, rank_values
@@ -28,6 +29,7 @@ GIVEN = "(given values)"
 """Stands for the name of a role that was filled by an array."""
 
 
+@tagged("RoleNames")
 @dataclass(frozen=True)
 class RoleNames:
     """What filled each role; "" where nothing did."""

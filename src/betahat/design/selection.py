@@ -7,11 +7,13 @@ import numpy as np
 
 from betahat.core.arrays import Array, BoolArray, FloatArray, IntArray
 from betahat.core.errors import TooFewRowsError, counted
+from betahat.core.tags import tagged
 from betahat.data.calendar.timeline import in_time_order, shared_times
 from betahat.data.column import Column
 from betahat.design.roles import Groups, RoleNames, Roles, require_valid_weights
 
 
+@tagged("Sample")
 @dataclass(frozen=True)
 class Sample:
     """A record of the rows used, without the rows."""

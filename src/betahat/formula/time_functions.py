@@ -11,6 +11,7 @@ from betahat.core.arrays import BoolArray
 from betahat.core.errors import DataError, FormulaError
 from betahat.core.options import flag
 from betahat.core.rows import naming_rows
+from betahat.core.tags import tagged
 from betahat.data.calendar.finding import time_column, time_of
 from betahat.data.calendar.frequency import Frequency
 from betahat.data.calendar.timeline import Timeline
@@ -22,6 +23,7 @@ from betahat.formula.syntax import Call, Constant, Name, Node
 _MOST_PERIODS = 1_000_000
 
 
+@tagged("Clock")
 @dataclass(frozen=True)
 class Clock:
     """What a model with lags needs of new data: these columns, at this frequency."""

@@ -8,12 +8,14 @@ import numpy as np
 
 from betahat.core.arrays import BoolArray, FloatArray, require_shapes
 from betahat.core.results import HypothesisTest, no_test
+from betahat.core.tags import tagged
 from betahat.inference.covariance import Covariance, Reference, TextbookCovariance
 from betahat.inference.over_time.persistence import CommonShocks
 from betahat.inference.variability import quadratic_form
 from betahat.inference.variance_estimator import VarianceEstimator
 
 
+@tagged("SecondWay")
 @dataclass(frozen=True, eq=False)
 class SecondWay:
     """What a second grouping adds: its variance beyond that of the cells that both groupings share."""
@@ -37,6 +39,7 @@ class SecondWay:
         return replace(self, groups=self.groups.summarised, cells=self.cells.summarised)
 
 
+@tagged("CorrectedCovariance")
 @dataclass(frozen=True, eq=False, kw_only=True)
 class CorrectedCovariance(Covariance):
     """With `shows_correction`, standard errors include it; otherwise only p-values and intervals do."""

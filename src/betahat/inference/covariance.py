@@ -9,6 +9,7 @@ import numpy as np
 
 from betahat.core.arrays import BoolArray, FloatArray, require_shapes
 from betahat.core.results import HypothesisTest, f_test, no_test
+from betahat.core.tags import tagged
 from betahat.inference.variability import quadratic_form
 
 Wald = Callable[[str, FloatArray, FloatArray, BoolArray], HypothesisTest]
@@ -100,6 +101,7 @@ class Covariance(ABC):
         return f_test(name, statistic, (count, df), f"{self.label} errors")
 
 
+@tagged("TextbookCovariance")
 @dataclass(frozen=True, eq=False, kw_only=True)
 class TextbookCovariance(Covariance):
     """A type as it is published. A combination of estimates takes their most cautious df and scale."""

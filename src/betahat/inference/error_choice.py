@@ -6,6 +6,7 @@ from typing import Any, TypeVar, cast
 from betahat.core.caller import advice, option
 from betahat.core.errors import OptionError
 from betahat.core.options import flag, one_of, whole_number
+from betahat.core.tags import tagged
 from betahat.data.calendar.finding import time_of
 from betahat.design.design import Design
 from betahat.design.selection import Selection
@@ -19,6 +20,7 @@ ERROR_TYPES = ("classical", *HETEROSCEDASTIC, *SERIAL, *CLUSTERED)
 CORRECTABLE = ("HC3", "cosine", "jackknife")
 
 
+@tagged("ErrorChoice")
 @dataclass(frozen=True)
 class ErrorChoice:
     """`adjust` corrects a type for small samples, as every robust default is."""

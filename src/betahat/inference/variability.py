@@ -11,6 +11,7 @@ from typing import Protocol
 import numpy as np
 
 from betahat.core.arrays import FloatArray, require_shapes
+from betahat.core.tags import tagged
 
 MOST_TENSOR_RANK = 12  # a tensor holds the fourth power of this many numbers
 NO_INFORMATION = 1e-13  # tr(G) over the true variance, below which the residuals tell nothing
@@ -44,6 +45,7 @@ def joint_from_squares(squares: FloatArray) -> float:
     return float((squares.size + 1) * squares.sum())
 
 
+@tagged("Tensor")
 @dataclass(frozen=True, eq=False)
 class Tensor:
     """The exact variability of every contrast of a narrow design, in a size free of the rows."""
@@ -81,6 +83,7 @@ class Tensor:
         require_shapes((self.to_axes, (rank, count)), (self.covariance, (pairs, pairs)))
 
 
+@tagged("Landmarks")
 @dataclass(frozen=True, eq=False)
 class Landmarks:
     """The variability of a wide design: exact at some contrasts, and interpolated between them."""

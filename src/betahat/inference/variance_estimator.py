@@ -11,6 +11,7 @@ import numpy as np
 
 from betahat.core.arrays import FloatArray, require_shapes
 from betahat.core.results import NOT_SAVED
+from betahat.core.tags import tagged
 from betahat.inference.variability import (
     MOST_TENSOR_RANK,
     NO_INFORMATION,
@@ -22,6 +23,7 @@ from betahat.inference.variability import (
 )
 
 
+@tagged("VarianceEstimator")
 @dataclass(frozen=True, eq=False)
 class VarianceEstimator:
     """The matrices are in the coordinates of Q. `exact` is as large as the rows, so is never saved."""

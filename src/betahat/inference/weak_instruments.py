@@ -14,6 +14,7 @@ from scipy import special
 
 from betahat.core.arrays import FloatArray, require_shapes
 from betahat.core.results import HypothesisTest, f_test
+from betahat.core.tags import tagged
 from betahat.inference.covariance import Covariance
 from betahat.inference.variability import quadratic_form
 
@@ -37,6 +38,7 @@ class AcceptedValues(NamedTuple):
     bounds: tuple[float, ...]
 
 
+@tagged("WeakInference")
 @dataclass(frozen=True, eq=False)
 class WeakInference:
     """Departures from the two-stage fit. Its residuals come first, then the endogenous regressors."""

@@ -10,6 +10,7 @@ from betahat.core.arrays import FloatArray, IntArray, require_shapes
 from betahat.core.caller import option
 from betahat.core.errors import OptionError
 from betahat.core.options import strict_options
+from betahat.core.tags import tagged
 from betahat.data.frames import Frame, make_frame
 from betahat.data.table import Data
 from betahat.design.design import Design
@@ -32,6 +33,7 @@ class AbsorbedStats(OLSStats):
     within_r2: float
 
 
+@tagged("LevelSums")
 @dataclass(frozen=True, eq=False)
 class LevelSums:
     """Sums of slopes times centred columns, a value for each level, and a constant.
@@ -47,6 +49,7 @@ class LevelSums:
     constants: FloatArray
 
 
+@tagged("AbsorbedModel")
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class AbsorbedModel(LinearModel):
     """`betahat.ols` makes one when it is given `absorb`."""

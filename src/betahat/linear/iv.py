@@ -12,6 +12,7 @@ from betahat.core.arrays import BoolArray, FloatArray
 from betahat.core.errors import FormulaError, OptionError, abbreviate
 from betahat.core.options import confidence_level, number_in, one_of, strict_options
 from betahat.core.results import HypothesisTest, no_test
+from betahat.core.tags import tagged
 from betahat.data.table import Data, Table, as_table
 from betahat.design.assembly import assemble, build_design
 from betahat.design.design import Design
@@ -30,6 +31,7 @@ from betahat.linear.stages import EXAMPLE, InstrumentTests, Stages
 from betahat.model.base import attached
 
 
+@tagged("IVModel")
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class IVModel(LinearModel):
     """Two-stage least squares with its inference. `betahat.iv` makes one."""

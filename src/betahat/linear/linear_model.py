@@ -13,6 +13,7 @@ from betahat.core.caller import option
 from betahat.core.errors import DataError, OptionError, counted
 from betahat.core.options import confidence_level, flag, one_of, strict_options
 from betahat.core.results import HypothesisTest, critical_t, disagree, inference_columns, no_test
+from betahat.core.tags import tagged
 from betahat.core.warning import warn
 from betahat.data.frames import Frame, make_frame
 from betahat.data.table import Data
@@ -50,6 +51,7 @@ class Contrast:
         return Contrast(self.estimate + float(after - before), self.gradient)
 
 
+@tagged("RowResults")
 @dataclass(frozen=True)
 class RowResults:
     """What a model file keeps because it cannot be worked out again without the rows."""

@@ -10,6 +10,7 @@ from betahat.core import upward
 from betahat.core.arrays import FloatArray
 from betahat.core.options import strict_options
 from betahat.core.results import HypothesisTest, no_test
+from betahat.core.tags import tagged
 from betahat.data.frames import Frame
 from betahat.data.table import Data
 from betahat.design.design import Design
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
     from betahat.explain.partial_fits import PartialFits
 
 
+@tagged("OLSModel")
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class OLSModel(LinearModel):
     """Least squares with its inference. `betahat.ols` makes one."""

@@ -10,6 +10,7 @@ from scipy.linalg import null_space
 from betahat.core.arrays import FloatArray, IntArray
 from betahat.core.errors import DataError, FormulaError, abbreviate, counted
 from betahat.core.results import HypothesisTest, chi2_test, no_test
+from betahat.core.tags import tagged
 from betahat.design.assembly import build_design
 from betahat.design.design import Design, Part
 from betahat.inference.error_choice import ErrorChoice
@@ -50,6 +51,7 @@ class SecondStage(Design):
         return "the first stage"
 
 
+@tagged("InstrumentTests")
 @dataclass(frozen=True, eq=False)
 class InstrumentTests:
     first_stage: dict[str, HypothesisTest]

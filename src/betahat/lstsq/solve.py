@@ -14,6 +14,7 @@ from scipy.linalg import lapack
 
 from betahat.core.arrays import EPSILON, Array, BoolArray, FloatArray, IntArray
 from betahat.core.errors import DataError
+from betahat.core.tags import tagged
 from betahat.design.design import Design
 from betahat.design.streaming.stream import AnyDesign
 from betahat.lstsq.compensated import residual_products
@@ -27,6 +28,7 @@ _MAX_REFINEMENTS = 8
 _SQUARES_RANGE = (1e-250, 1e250)
 
 
+@tagged("Solution")
 @dataclass(frozen=True, eq=False)
 class Solution:
     """Z is the weighted design less `shift`, without its aliased columns, and Z = QR.

@@ -13,6 +13,7 @@ from betahat.core.errors import DataError, TooFewRowsError
 from betahat.core.files import FilePath, as_path
 from betahat.core.options import confidence_level, flag, strict_options
 from betahat.core.results import NOT_SAVED, Plottable
+from betahat.core.tags import tagged
 from betahat.data.frames import Frame, FrameKind
 from betahat.data.sources.opening import source_of
 from betahat.data.table import Data, Table, as_table
@@ -43,6 +44,7 @@ def attached(rows: AnyDesign) -> dict[str, Any]:
     return {"_blueprint": rows.blueprint, "_sample": rows.sample, place: rows}
 
 
+@tagged("Deferred")
 @dataclass(eq=False)
 class Deferred:
     """Work that a plain fit does not need. It is done when first asked for, and saved."""

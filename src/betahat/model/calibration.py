@@ -10,12 +10,14 @@ from scipy import special
 from betahat.core.arrays import Array, FloatArray
 from betahat.core.caller import option
 from betahat.core.errors import DataError
+from betahat.core.tags import tagged
 from betahat.design.encoding import Encoded, Rows
 
 PREDICTION = -1
 Shape = Literal["rising", "outward", "tails", "power", "missing", "level"]
 
 
+@tagged("SpreadTerm")
 @dataclass(frozen=True, eq=False)
 class SpreadTerm:
     """One term of the log of the errors' size, in a variable's rank, its log or one of its levels."""
@@ -43,6 +45,7 @@ def values_of(variable: int, encoded: Encoded, rows: Rows, predictions: FloatArr
     return np.atleast_2d(encoded.values[variable])[0, rows]  # a basis's first function will do
 
 
+@tagged("Calibration")
 @dataclass(frozen=True, eq=False)
 class Calibration:
     """`scores` are evenly spaced quantiles of outcome less prediction, over the errors' size.

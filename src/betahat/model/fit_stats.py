@@ -5,8 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from betahat.core.arrays import FloatArray
+from betahat.core.tags import tagged
 
 
+@tagged("FitStats")
 @dataclass(frozen=True)
 class FitStats:
     """In-sample fit. With weights, sums of squares are weighted."""

@@ -7,6 +7,7 @@ import numpy as np
 from betahat.core.arrays import FloatArray, IntArray, require_shapes
 from betahat.core.errors import DataError, FormulaError, OptionError
 from betahat.core.options import flag, one_of, seed, strict_options, whole_number
+from betahat.core.tags import tagged
 from betahat.core.threads import spans
 from betahat.data.frames import Frame, make_frame
 from betahat.data.table import Data, as_table
@@ -26,6 +27,7 @@ _MOST_NEIGHBORS_TRIED, _VALIDATION_ROWS = 200, 5_000
 _QUERY_VALUES = 2_000_000
 
 
+@tagged("KnnSettings")
 @dataclass(frozen=True)
 class KnnSettings:
     n_neighbors: int | None
@@ -53,6 +55,7 @@ def _coordinates(encoded: Encoded, rows: Rows, count: int) -> FloatArray:
     return axes
 
 
+@tagged("Space")
 @dataclass(frozen=True, eq=False)
 class Space:
     centres: FloatArray
@@ -64,6 +67,7 @@ class Space:
         return np.ascontiguousarray(axes.T)
 
 
+@tagged("KnnModel")
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class KnnModel(FlexibleModel):
     """The model is its training rows, so a saved file holds them."""

@@ -7,6 +7,7 @@ import numpy as np
 
 from betahat.core.arrays import Array, FloatArray, IntArray
 from betahat.core.errors import DataError
+from betahat.core.tags import tagged
 from betahat.core.threads import run_all, spans, thread_count
 from betahat.neighbors.kernels import kd_tree
 from betahat.neighbors.kernels.nearest import average_neighbors
@@ -78,6 +79,7 @@ class _Screen:
         return 0
 
 
+@tagged("Neighborhood")
 @dataclass(frozen=True, eq=False)
 class Neighborhood:
     """Distinct points, and for each its rows, their weight and their weighted outcome."""

@@ -8,6 +8,7 @@ import numpy as np
 from betahat.core.arrays import BoolArray, FloatArray
 from betahat.core.errors import DataError, FormulaError
 from betahat.core.progress import map_showing
+from betahat.core.tags import tagged
 from betahat.core.threads import map_ordered, single_threaded_blas, spans
 from betahat.design.streaming.stream import AnyDesign, Stream
 from betahat.lstsq.size import require_width
@@ -23,6 +24,7 @@ _FOLDS_IN_STEP = 12
 MAX_COLUMNS, MAX_TALL_COLUMNS, MAX_WIDE_VALUES = 200_000, 10_000, 500_000_000
 
 
+@tagged("PenaltySettings")
 @dataclass(frozen=True)
 class PenaltySettings:
     l1_ratio: float
@@ -34,6 +36,7 @@ class PenaltySettings:
     random_state: int
 
 
+@tagged("PenaltyPath")
 @dataclass(frozen=True, eq=False)
 class PenaltyPath:
     """One entry for each penalty, falling. `estimates` are in the data's units."""

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from betahat.core.arrays import FloatArray, require_shapes
+from betahat.core.tags import tagged
 from betahat.data.frames import Frame, make_frame
 from betahat.design.design import Design
 from betahat.design.encoding import Encoded, Rows
@@ -14,6 +15,7 @@ from betahat.model.base import FlexibleModel, attached
 from betahat.penalized.choice import PenaltyPath, PenaltySettings, choose_penalty, unshifted
 
 
+@tagged("PenalizedModel")
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class PenalizedModel(FlexibleModel):
     """It has no p-values: after shrinkage and selection, the usual ones would be wrong."""

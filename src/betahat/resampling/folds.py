@@ -11,6 +11,7 @@ from betahat.core.arrays import BoolArray, FloatArray, IntArray
 from betahat.core.caller import advice, option
 from betahat.core.errors import DataError, FormulaError, OptionError, counted, name_rows
 from betahat.core.options import number_in, one_of, seed, whole_number
+from betahat.core.tags import tagged
 from betahat.data.calendar.finding import time_column
 from betahat.data.column import rank_values
 from betahat.data.convert import is_instance
@@ -63,6 +64,7 @@ def _fold(is_test: Any) -> Fold:
     return Fold(np.flatnonzero(~is_test), np.flatnonzero(is_test))
 
 
+@tagged("KFold")
 @dataclass(frozen=True)
 class KFold:
     """Shuffled folds, `repeats` times over. Groups stay whole."""
@@ -88,6 +90,7 @@ class KFold:
         return f"{self.n_splits}-fold" + (f", {self.repeats} times" if self.repeats > 1 else "")
 
 
+@tagged("LeaveOneOut")
 @dataclass(frozen=True)
 class LeaveOneOut:
     """Each row, or each group, is tested on its own."""
@@ -106,6 +109,7 @@ class LeaveOneOut:
         return "leave-one-out"
 
 
+@tagged("Holdout")
 @dataclass(frozen=True)
 class Holdout:
     """One test set with this share of the rows or groups: the latest, if there is a time."""
@@ -137,6 +141,7 @@ class Holdout:
         return f"holdout of {self.share:.0%}"
 
 
+@tagged("WalkForward")
 @dataclass(frozen=True)
 class WalkForward:
     """Test on successive runs of periods, each after training on earlier ones only.

@@ -14,13 +14,7 @@ from typing import Any, Literal, cast
 import numpy as np
 
 from betahat.core.arrays import Array
-
-
-@functools.cache
-def saved_fields(kind: Any) -> dict[str, str]:
-    """The name of each saved field, by its tag in a file."""
-    fields = (field for field in dataclasses.fields(kind) if field.metadata.get("saved", True))
-    return {field.name.lstrip("_"): field.name for field in fields}
+from betahat.core.tags import TAGS, saved_fields, tag_of
 
 
 def encode(value: Any, arrays: dict[str, Array]) -> Any:
@@ -34,7 +28,7 @@ def encode(value: Any, arrays: dict[str, Array]) -> Any:
             tag: encode(getattr(value, name), arrays)
             for tag, name in saved_fields(cast(Any, type(value))).items()
         }
-        return {"type": type(value).__name__} | fields
+        return {"type": tag_of(type(value))} | fields
     if isinstance(value, np.ndarray):
         key = next((key for key, known in arrays.items() if known is value), f"array{len(arrays)}")
         arrays[key] = value
@@ -66,17 +60,13 @@ def decode(kind: Any, data: Any, arrays: Any) -> Any:
     if is_record:
         hints, names = _hints(kind), saved_fields(kind)
         # A field that was skipped, or filled with its default, could change the predictions.
-        if data["type"] != kind.__name__ or data.keys() != {"type", *names}:
-            raise TypeError(f"a {data['type']} does not have the fields of a {kind.__name__}")
+        if data["type"] != tag_of(kind) or data.keys() != {"type", *names}:
+            raise TypeError(f"a {data['type']} does not have the fields of a {tag_of(kind)}")
         return kind(**{name: decode(hints[name], data[tag], arrays) for tag, name in names.items()})
     if origin in (types.UnionType, typing.Union):
         if data is None and type(None) in arguments:
             return None
-        named = {
-            option.__name__: option
-            for option in arguments
-            if hasattr(option, "__dataclass_fields__")
-        }
+        named = {TAGS[option]: option for option in arguments if option in TAGS}
         return decode(named[data["type"]] if named else arguments[0], data, arrays)
     if origin is tuple:
         items = _expect(list, data)

@@ -8,6 +8,7 @@ import numpy as np
 
 from betahat.core.arrays import FloatArray, IntArray
 from betahat.core.errors import DataError
+from betahat.core.tags import tagged
 from betahat.data.calendar.timeline import period_numbers
 from betahat.design.assembly import assemble
 from betahat.design.design import Design
@@ -24,6 +25,7 @@ LAST_SEASON = "no change from last season"
 _FEWEST_SEASONS = 3
 
 
+@tagged("NoChangeModel")
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class NoChangeModel(FlexibleModel):
     """It predicts the outcome by an earlier value of it, which is its formula's one term."""

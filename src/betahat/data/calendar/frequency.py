@@ -7,6 +7,7 @@ import numpy as np
 
 from betahat.core.arrays import Array, IntArray
 from betahat.core.errors import DataError
+from betahat.core.tags import tagged
 from betahat.data.calendar import dates, trading
 from betahat.data.calendar.months import Anchor, anchored_days, fiscal_months
 from betahat.data.column import Column
@@ -28,6 +29,7 @@ _NAMES = {
 _SEASONS = {("weeks", 4): 13, ("weeks", 13): 4, ("days", 1): 7, ("clock", dates.HOUR): 24}
 
 
+@tagged("Frequency")
 @dataclass(frozen=True)
 class Frequency:
     """`step` counts months, weeks, trading days, days, microseconds or the column's own units."""

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from betahat.core.arrays import FloatArray
+from betahat.core.tags import tagged
 
 _NEGLIGIBLE = 1e-9  # an autocorrelation
 _LONGEST_MEMORY = 100_000  # periods; at this length a series is a random walk to any sample
@@ -91,6 +92,7 @@ def _table(periods: int, overlap: int) -> tuple[FloatArray, FloatArray, FloatArr
     return rhos, np.maximum.accumulate(observed), np.array(inflations)
 
 
+@tagged("Autocorrelation")
 @dataclass(frozen=True, eq=False)
 class Autocorrelation:
     """The first autocorrelation of any combination of several series."""
@@ -113,6 +115,7 @@ class Autocorrelation:
         return np.divide(lagged, squares, out=np.zeros(squares.size), where=varies)
 
 
+@tagged("CommonShocks")
 @dataclass(frozen=True, eq=False)
 class CommonShocks:
     """How the shocks that a panel's units share persist from one period to the next."""

@@ -8,6 +8,7 @@ from numpy.polynomial import polynomial
 
 from betahat.core.arrays import Array, FloatArray
 from betahat.core.errors import DataError
+from betahat.core.tags import tagged
 from betahat.series.arima.kernels.arma import Arma, deviances, maximise
 from betahat.series.autocorrelation import autocorrelations, partial_autocorrelations
 from betahat.series.grid import Grid
@@ -24,6 +25,7 @@ def _times(polynomials: FloatArray, terms: FloatArray, spacing: int) -> FloatArr
     return product
 
 
+@tagged("Order")
 @dataclass(frozen=True)
 class Order:
     """`constant` is the mean of an undifferenced series, and the drift of one differenced once."""

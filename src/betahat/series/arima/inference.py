@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from betahat.core.arrays import FloatArray
+from betahat.core.tags import tagged
 from betahat.series.arima.arma_fit import ArmaFit, Differenced, Order
 from betahat.series.grid import Grid
 
@@ -48,6 +49,7 @@ def estimates_and_covariance(fit: ArmaFit) -> tuple[FloatArray, FloatArray, floa
     )
 
 
+@tagged("Outlook")
 @dataclass(frozen=True, eq=False)
 class Outlook:
     """The first forecasts of the ARIMA error, from which the later follow by its AR recursion.

@@ -15,6 +15,7 @@ from betahat.core.files import FilePath
 from betahat.core.options import confidence_level, strict_options, whole_number
 from betahat.core.results import NOT_SAVED, HypothesisTest, Plottable, inference_columns
 from betahat.core.rows import naming_rows
+from betahat.core.tags import tagged
 from betahat.data.calendar.dates import local_days, stamped_like
 from betahat.data.calendar.finding import time_column
 from betahat.data.calendar.frequency import Frequency
@@ -41,6 +42,7 @@ def _future_option() -> str:
     return option("future" if is_command() else "data")
 
 
+@tagged("ArimaStats")
 @dataclass(frozen=True)
 class ArimaStats:
     """The likelihood is the exact one of the `nobs` differenced values, and `sigma2` is its maximiser."""
@@ -53,6 +55,7 @@ class ArimaStats:
     bic: float
 
 
+@tagged("ArimaModel")
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class ArimaModel(Plottable):
     """Moving-average terms have a plus sign. `tests` are those of the residuals."""

@@ -12,6 +12,7 @@ import numpy as np
 from betahat.core.arrays import FloatArray
 from betahat.core.caller import option
 from betahat.core.errors import DataError, OptionError
+from betahat.core.tags import tagged
 from betahat.series.arima.arma_fit import ArmaFit, Differenced, Order, climb, fit_order
 from betahat.series.grid import Grid
 from betahat.series.stationarity.unit_root import kpss_of
@@ -152,6 +153,7 @@ def search_order(
     return climb(best.data, best.order, best.free, 1e-7) or best
 
 
+@tagged("ArimaSettings")
 @dataclass(frozen=True)
 class ArimaSettings:
     order: tuple[int, ...] | None

@@ -10,6 +10,7 @@ import numpy as np
 from scipy import special
 
 from betahat.core.arrays import Array, FloatArray, require_shapes
+from betahat.core.tags import tagged
 from betahat.core.threads import spans
 from betahat.series.arima.arma_fit import ArmaFit, Differenced, Order
 from betahat.series.arima.inference import continued, impulse_responses, shock_covariances
@@ -89,6 +90,7 @@ def _sample(data: Differenced, order: Order, estimate: FloatArray) -> tuple[Floa
     return _coefficients(order, partials[drawn]), counts.astype(np.float64)
 
 
+@tagged("Draws")
 @dataclass(frozen=True, eq=False)
 class Draws:
     """Coefficients of one order that the series makes plausible; each array has a row for each.
@@ -163,6 +165,7 @@ class Draws:
         return total
 
 
+@tagged("Posterior")
 @dataclass(frozen=True, eq=False)
 class Posterior:
     """The orders that may hold, the fitted one first, and their probabilities."""

@@ -1,18 +1,16 @@
 """How the records of each format version become those of the next.
 
-Renaming a saved class, or adding, removing, renaming or retyping one of its fields, needs a new
-entry at the end of `MIGRATIONS`. The tests compare the classes with each version's recorded layout.
+Adding, removing or retyping a field of a saved class needs a step in a migration; renaming does not
+(see `core/tags.py`). The tests compare the classes with each version's recorded layout.
 """
 
 from typing import Any
 
 from betahat.core.arrays import Array
-from betahat.storage.migrations import v2_calendar, v2_inference, v2_intervals, v2_series
+from betahat.storage.migrations import v2
 from betahat.storage.migrations.records import Migration, Record
 
-MIGRATIONS: list[Migration] = [  # the first leads from version 1 to version 2
-    {**v2_calendar.STEPS, **v2_inference.STEPS, **v2_intervals.STEPS, **v2_series.STEPS}
-]
+MIGRATIONS: list[Migration] = [v2.STEPS]
 
 
 def format_version() -> int:

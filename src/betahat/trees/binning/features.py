@@ -6,10 +6,12 @@ import numpy as np
 
 from betahat.core.arrays import FloatArray
 from betahat.core.errors import FormulaError
+from betahat.core.tags import tagged
 from betahat.design.blueprint import Blueprint
 from betahat.design.encoding import Encoded, Rows
 
 
+@tagged("Feature")
 @dataclass(frozen=True, eq=False)
 class Feature:
     """A number, one function of a basis, or a category.

@@ -11,6 +11,7 @@ from betahat.core.caller import is_command, option
 from betahat.core.errors import OptionError, suggest
 from betahat.core.options import number_in, one_of, strict_options, whole_number
 from betahat.core.results import NOT_SAVED
+from betahat.core.tags import tagged
 from betahat.core.threads import quiet_blas
 from betahat.data.frames import Frame, make_frame
 from betahat.data.table import Data
@@ -31,6 +32,7 @@ from betahat.trees.distributed.on_workers import cluster_of, in_step
 from betahat.trees.engine.limits import MAX_TREES, MaxFeatures, check_limits
 
 
+@tagged("Boosted")
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Boosted(TreeModel):
     """Boosted trees: one sequence, or by default a blend of several `members`."""

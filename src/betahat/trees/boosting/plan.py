@@ -13,6 +13,7 @@ import numpy as np
 
 from betahat.core.arrays import Array, FloatArray, IntArray
 from betahat.core.progress import Advance, progress
+from betahat.core.tags import tagged
 from betahat.core.threads import run_all, spans, thread_count
 from betahat.trees.binning.bin_mapper import Coded, Coder
 from betahat.trees.binning.binned import binned_from
@@ -34,6 +35,7 @@ _BLEND_STEPS = 10
 _FEWEST_IN_TAIL = 5  # held-out rows; a shift from fewer is noisier than early stopping is biased
 
 
+@tagged("Member")
 @dataclass(frozen=True, eq=False)
 class Member:
     """One recipe's part in the model. `curve` has its training and validation loss by round."""

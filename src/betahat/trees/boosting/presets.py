@@ -8,10 +8,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from betahat.core.tags import tagged
 from betahat.trees.boosting.folds import MOST_ROWS_FOR_FOLDS
 from betahat.trees.engine.limits import Limits
 
 
+@tagged("BoostSettings")
 @dataclass(frozen=True)
 class BoostSettings:
     limits: Limits
@@ -25,6 +27,7 @@ class BoostSettings:
     random_state: int
 
 
+@tagged("Recipe")
 @dataclass(frozen=True)
 class Recipe:
     limits: Limits

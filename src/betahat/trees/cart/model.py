@@ -11,6 +11,7 @@ from betahat.core.errors import OptionError
 from betahat.core.jit import compile_for
 from betahat.core.options import flag, number_in, strict_options
 from betahat.core.progress import map_showing
+from betahat.core.tags import tagged
 from betahat.data.frames import Frame, make_frame
 from betahat.data.sources.opening import source_of
 from betahat.data.table import Data
@@ -32,6 +33,7 @@ from betahat.trees.engine.workspace import Growth, collect, integer_masses
 _MOST_COSTS = 200
 
 
+@tagged("TreeSettings")
 @dataclass(frozen=True)
 class TreeSettings:
     limits: Limits
@@ -40,6 +42,7 @@ class TreeSettings:
     random_state: int
 
 
+@tagged("PruningCurve")
 @dataclass(frozen=True, eq=False)
 class PruningCurve:
     ccp_alpha: FloatArray
@@ -47,6 +50,7 @@ class PruningCurve:
     rmse: FloatArray
 
 
+@tagged("SingleTree")
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class SingleTree(TreeModel):
     """A white box: it prints as rules, draws itself, and explains any prediction by its path."""

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from betahat.core.arrays import Array, BoolArray, FloatArray, IntArray, require_shapes
+from betahat.core.tags import tagged
 from betahat.trees.engine.kernels.layout import BY_SUBSET, NODE
 from betahat.trees.engine.kernels.predicting import WALKERS, walk_trees
 from betahat.trees.engine.kernels.validating import FAULTS, find_fault
@@ -14,6 +15,7 @@ from betahat.trees.engine.kernels.validating import FAULTS, find_fault
 _NOTHING_SKIPPED = np.empty((0, 0), np.uint8)
 
 
+@tagged("Trees")
 @dataclass(frozen=True, eq=False)
 class Trees:
     """Trees end to end: tree t has the nodes from `starts[t]`, each after its parent."""

@@ -4,12 +4,14 @@ import math
 from dataclasses import dataclass
 
 from betahat.core.options import number_in, one_of, whole_number
+from betahat.core.tags import tagged
 
 MAX_TREES = 100_000
 MaxFeatures = int | float | str | None
 """A count, a share, "sqrt", "log2" or "all"."""
 
 
+@tagged("Limits")
 @dataclass(frozen=True)
 class Limits:
     """None leaves a limit to the model. Row counts ignore weights and repeated draws."""

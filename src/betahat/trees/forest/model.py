@@ -10,6 +10,7 @@ from betahat.core.arrays import FloatArray, IntArray
 from betahat.core.errors import DataError
 from betahat.core.options import number_in, strict_options, takes_options_of, whole_number
 from betahat.core.results import NOT_SAVED
+from betahat.core.tags import tagged
 from betahat.core.threads import quiet_blas
 from betahat.data.frames import Frame, make_frame
 from betahat.data.table import Data
@@ -29,6 +30,7 @@ from betahat.trees.forest.out_of_bag import Bag
 from betahat.trees.forest.pilot import ForestSettings, choose_limits, plan_of
 
 
+@tagged("OutOfBag")
 @dataclass(eq=False)
 class OutOfBag:
     """Worked out when first asked for, and saved without the rows' own errors."""
@@ -38,6 +40,7 @@ class OutOfBag:
     errors: FloatArray | None = field(default=None, metadata=NOT_SAVED)
 
 
+@tagged("Forest")
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Forest(TreeModel):
     """The mean of many deep trees."""

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from betahat.core.arrays import sample_of
+from betahat.core.tags import tagged
 from betahat.design.design import Design
 from betahat.design.streaming.stream import AnyDesign, Stream, rows_of
 from betahat.trees.binning.bin_mapper import Coder, drawn_from
@@ -17,6 +18,7 @@ _LEAST_LEAF = 2  # a leaf of one row would put that row's outcome in the saved m
 _FINEST_SAMPLE = 1.5  # draws for each row
 
 
+@tagged("ForestSettings")
 @dataclass(frozen=True)
 class ForestSettings:
     limits: Limits

@@ -1,8 +1,10 @@
-"""From format 1 to format 2: calendars, and what ARIMA's forecasts start from."""
+"""From format 1 to format 2. A model keeps the errors and intervals that it was saved with."""
 
 from betahat.core.arrays import Array
 from betahat.data.calendar.dates import DAY
 from betahat.storage.migrations.records import Migration, Record
+
+_NO_ROW_RESULTS = {"known": None}
 
 
 def _frequency(record: Record, _: dict[str, Array]) -> Record:
@@ -24,7 +26,17 @@ def _arima(record: Record, _: dict[str, Array]) -> Record:
 
 
 STEPS: Migration = {
+    # Rows and calendars
     "RoleNames": lambda record, _: record | {"horizon": 0},
     "Frequency": _frequency,
+    # Linear models
+    "OLSModel": lambda record, _: record | _NO_ROW_RESULTS,
+    "AbsorbedModel": lambda record, _: record | _NO_ROW_RESULTS,
+    "IVModel": lambda record, _: record | _NO_ROW_RESULTS | {"interval": "wald", "weak": None},
+    "InstrumentTests": lambda record, _: record | {"sanderson_windmeijer": [], "effective_f": []},
+    # Inference
+    "Covariance": lambda record, _: record | {"type": "TextbookCovariance"},
+    "Calibration": lambda record, _: record | {"df": "inf"},
+    # Other models
     "ArimaModel": _arima,
 }
