@@ -34,11 +34,11 @@ _HOMES = {
     "ridge": "penalized.fits",
     "lasso": "penalized.fits",
     "elastic_net": "penalized.fits",
-    "tree": "trees.single",
+    "tree": "trees.cart.model",
     "knn": "neighbors.knn",
-    "bagging": "trees.forests",
-    "forest": "trees.forests",
-    "boost": "trees.boost",
+    "bagging": "trees.forest.model",
+    "forest": "trees.forest.model",
+    "boost": "trees.boosting.model",
 }
 KINDS = tuple(_HOMES)
 _BY_COMPLEXITY = (MEAN, NO_CHANGE, "ols", "iv", *KINDS[2:])
