@@ -26,6 +26,7 @@ from betahat.data.sources.opening import files_at, source_at
 from betahat.data.sources.scan import Scan
 from betahat.data.table import Table
 from betahat.data.text import case_clash, is_iso_date
+from betahat.data.variable_labels import remember_labels
 
 EXAMPLES = ("grunfeld", "macro", "nile", "penguins", "treasury")
 
@@ -49,6 +50,7 @@ class FileTable(Table):
         self.faults = {name: _repeat_doubt(name, at) for name, at in contents.repeats.items()}
         self.mixed_case = "keep" if options.case else "refuse"
         self.row_names = contents.row_names
+        self.variable_labels = contents.variable_labels
         self.labelled = contents.labelled
         self._doubts = contents.doubts
         self._contents, self._options = contents, options
@@ -163,6 +165,7 @@ def read(
     contents = read_contents(path, options)
     for message in (*contents.remarks, *contents.notes.values(), *_doubts(contents, options)):
         warn(message)
+    remember_labels(contents.frame, contents.variable_labels)
     return contents.frame
 
 

@@ -18,6 +18,7 @@ from betahat.data.frames import Frame, FrameKind, make_frame
 from betahat.data.index_levels import ColumnNames, level_positions
 from betahat.data.names import joined_levels
 from betahat.data.text import case_clash, interpret_text
+from betahat.data.variable_labels import labels_of
 
 Data = Any
 """A path, folder or pattern; a pandas, polars, Arrow or Dask table; or a dict of arrays."""
@@ -45,6 +46,7 @@ class Table:
         self.frames = frames
         self.index = index
         self.notes = dict(notes or {})
+        self.variable_labels: dict[str, str] = {}  # by column, as Stata, SPSS and SAS have them
         self.faults: dict[str, str] = {}  # why a column of a file cannot be used
         # Labels such as "a" and "A" are a likely slip in a file, and may be meant in a frame.
         self.mixed_case: Literal["refuse", "note", "keep"] = "note"
@@ -242,7 +244,9 @@ def as_table(data: Data, wanted: Sequence[str] = ()) -> Table:
         # A shallow copy shares the values, but not later changes to the set of rows or columns.
         return Table(data.copy(deep=False), data.columns.tolist(), len(data), "pandas", data.index)
     if is_instance(data, "polars", "DataFrame"):
-        return Table(data.clone(), data.columns, data.height)
+        table = Table(data.clone(), data.columns, data.height)
+        table.variable_labels = labels_of(data)
+        return table
     if isinstance(data, Mapping):
         return _from_mapping(data)
     from betahat.data.sources.opening import source_of

@@ -20,6 +20,7 @@ class Contents:
     doubts: dict[str, str] = field(default_factory=dict)  # why a column's values cannot be trusted
     mixed_case: set[str] = field(default_factory=set)  # columns with labels such as "a" and "A"
     labelled: set[str] = field(default_factory=set)  # numbers that are read as their value labels
+    variable_labels: dict[str, str] = field(default_factory=dict)  # what each column measures
     repeats: dict[str, dict[str, int]] = field(default_factory=dict)
     """For a name that several columns have: what each is now called, and its place from 1."""
 
@@ -46,9 +47,9 @@ class Contents:
 
     def rename(self, name: str, new: str) -> None:
         self.frame = self.frame.rename({name: new})
-        for messages in (self.notes, self.doubts):
-            if name in messages:
-                messages[new] = messages.pop(name)
+        for by_column in (self.notes, self.doubts, self.variable_labels):
+            if name in by_column:
+                by_column[new] = by_column.pop(name)
         if name in self.labelled:
             self.labelled.add(new)
 

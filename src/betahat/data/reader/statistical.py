@@ -84,6 +84,9 @@ def read_statistical(stream: BinaryIO, options: ReadOptions, source: str) -> Con
     formats = about.original_variable_types
     dates = (as_dates(column, formats.get(column.name) or "", suffix) for column in frame)
     contents = Contents(frame.with_columns(dates).with_columns(tidied(pl.col(pl.String))))
+    for name, label in about.column_names_to_labels.items():
+        if label and label.strip() not in ("", name):
+            contents.variable_labels[name] = label.strip()
     for name, of_column in labels.items() if options.value_labels else ():
         _label(contents, name, of_column, options)
     doubt_codes(contents, options, set())
