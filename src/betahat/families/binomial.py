@@ -1,0 +1,41 @@
+"""Outcomes that are one of two classes, or a share of trials."""
+
+import numpy as np
+from scipy import special
+
+from betahat.core.arrays import FloatArray
+from betahat.families.family import Family
+from betahat.families.links import Logit, ProbabilityLink
+
+
+class Binomial(Family):
+    """`y` is 0, 1 or the share of successes; the number of trials is a weight."""
+
+    link: ProbabilityLink
+
+    name = "binomial"
+    outcome_kind = "binary"
+    links = ("logit", "probit", "cloglog")
+    mean_range = (0.0, 1.0)
+    support = "two labels, true or false, a share from 0 to 1, or cbind(successes, failures)"
+
+    def variance(self, mean: FloatArray) -> FloatArray:
+        return mean * (1 - mean)
+
+    def deviance(self, y: FloatArray, eta: FloatArray) -> FloatArray:
+        success, failure = self.link.log_probabilities(eta)
+        rest = 1 - y
+        lacking = -y * success - rest * failure
+        if (y * rest).any():  # only a share leaves a perfect fit any doubt
+            lacking -= special.entr(y) + special.entr(rest)
+        return 2 * lacking
+
+    def log_likelihood(self, y: FloatArray, eta: FloatArray, dispersion: float = 1.0) -> FloatArray:
+        return np.where((y == 0) | (y == 1), -self.deviance(y, eta) / 2, np.nan)
+
+    def gradient_hessian(self, y: FloatArray, eta: FloatArray) -> tuple[FloatArray, FloatArray]:
+        on_success, on_failure = self.link.hazards(eta)
+        return (1 - y) * on_failure - y * on_success, on_success * on_failure
+
+
+LOGISTIC = Binomial(Logit())

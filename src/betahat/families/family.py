@@ -1,0 +1,53 @@
+"""What a model assumes of its outcome's distribution. A new family is one subclass."""
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar, Literal
+
+import numpy as np
+
+from betahat.core.arrays import BoolArray, FloatArray
+from betahat.families.links import Link
+
+OutcomeKind = Literal["number", "binary", "count", "positive", "nonnegative"]
+
+
+@dataclass(frozen=True)
+class Family(ABC):
+    """A distribution with a link. Methods work row by row, and leave weights to the caller.
+
+    `eta` is the linear predictor with any offset added. The offset is never taken from `y`.
+    """
+
+    link: Link
+
+    name: ClassVar[str]
+    outcome_kind: ClassVar[OutcomeKind]
+    links: ClassVar[tuple[str, ...]] = ("log",)  # the first is the default
+    mean_range: ClassVar[tuple[float, float]] = (0.0, math.inf)
+    has_dispersion: ClassVar[bool] = False  # whether the variance has a free factor
+    support: ClassVar[str] = "0 or more"  # the outcomes that `allows` accepts, for messages
+
+    @abstractmethod
+    def variance(self, mean: FloatArray) -> FloatArray:
+        """That of an outcome with this mean, at a dispersion of 1."""
+
+    @abstractmethod
+    def deviance(self, y: FloatArray, eta: FloatArray) -> FloatArray:
+        """Twice the log-likelihood that each row lacks of a perfect fit's, at a dispersion of 1."""
+
+    @abstractmethod
+    def log_likelihood(self, y: FloatArray, eta: FloatArray, dispersion: float = 1.0) -> FloatArray:
+        """With every constant; NaN where the outcome has no probability, as a fraction has none."""
+
+    def gradient_hessian(self, y: FloatArray, eta: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """The slope of half the deviance in `eta`, and its expected curvature, which is positive."""
+        mean, slope = self.link.inverse(eta), self.link.inverse_derivative(eta)
+        ratio = slope / self.variance(mean)
+        return (mean - y) * ratio, slope * ratio
+
+    def allows(self, y: FloatArray) -> BoolArray:
+        """Which outcomes the family can describe."""
+        low, high = self.mean_range
+        return np.asarray((y >= low) & (y <= high))
