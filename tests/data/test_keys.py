@@ -10,8 +10,8 @@ import pytest
 
 import betahat as bh
 from betahat.data.frames import make_frame
+from betahat.data.inputs import as_table
 from betahat.data.keys import keyed_frame
-from betahat.data.table import as_table
 
 BIG = 10**18
 DAYS = pd.date_range("2021-03-27", periods=3)

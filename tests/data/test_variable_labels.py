@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 import betahat as bh
-from betahat.data.table import as_table
+from betahat.data.inputs import as_table
 
 pyreadstat = pytest.importorskip("pyreadstat")
 LABELS = {"pay": "Pay in dollars", "educ": "Years of school"}

@@ -134,7 +134,7 @@ def forecast(
     Example:
       betahat forecast macro.csv unemp --time date --steps 8
     """
-    from betahat.data.table import as_table
+    from betahat.data.inputs import as_table
     from betahat.formula.syntax import quote
     from betahat.report.document import Grid
     from betahat.report.text import render_text

@@ -75,7 +75,7 @@ def _from_objects(objects: Any, name: str) -> Column:
     plain = [item.item() if isinstance(item, np.number | np.bool_) else item for item in objects]
     present = [None if _is_missing(item) else item for item in plain]
     if _has_offsets(present):
-        from betahat.data.reader.stamps import parse_stamps
+        from betahat.data.stamps import parse_stamps
 
         stamps = parse_stamps(pl.Series([item and item.isoformat() for item in present]))
         if stamps is not None:
@@ -191,21 +191,3 @@ def _from_polars_values(series: Any, name: str) -> Column:
         codes = np.nan_to_num(codes, nan=MISSING_CODE).astype(np.int32)
     levels = tuple(series.dtype.categories.to_list())
     return Column(codes, "text" if dtype == pl.String else "category", levels)
-
-
-def with_declared_levels(frame: Any, arrow: Any) -> Any:
-    """A polars frame with the order of levels, which polars forgets, of the same pyarrow table."""
-    pl = sys.modules["polars"]
-    for field in arrow.schema:
-        is_from_polars = any(key.startswith(b"_PL_") for key in field.metadata or ())
-        if hasattr(field.type, "index_type") and not is_from_polars:
-            column = arrow[field.name].combine_chunks()
-            declared = column.dictionary.drop_null().to_pylist()
-            levels = [label_of(level) for level in declared]
-            values = frame[field.name]
-            if values.dtype == pl.Categorical:
-                values = values.cast(pl.String)
-            frame = frame.with_columns(
-                values.replace_strict(declared, levels, return_dtype=pl.Enum(levels))
-            )
-    return frame

@@ -16,16 +16,17 @@ from betahat.core.rows import naming_rows
 from betahat.core.warning import warn
 from betahat.data.column import Column
 from betahat.data.convert import to_column
-from betahat.data.reader.contents import Contents
-from betahat.data.reader.doubts import text_doubt
+from betahat.data.read_advice import with_option
+from betahat.data.reader.contents import Contents, text_doubt
 from betahat.data.reader.formats import read_contents
 from betahat.data.reader.layout import is_value
 from betahat.data.reader.matching import match_names, names_in
-from betahat.data.reader.options import ReadOptions, with_option
+from betahat.data.reader.options import ReadOptions
 from betahat.data.sources.opening import files_at, source_at
 from betahat.data.sources.scan import Scan
 from betahat.data.table import Table
-from betahat.data.text import case_clash, is_iso_date
+from betahat.data.text.case import case_clash
+from betahat.data.text.interpret import is_iso_date
 from betahat.data.variable_labels import remember_labels
 
 EXAMPLES = ("grunfeld", "macro", "nile", "penguins", "treasury")

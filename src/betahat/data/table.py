@@ -1,6 +1,5 @@
-"""Whatever the user passed as data, behind one interface of named columns."""
+"""Rows in memory, behind one interface of named columns."""
 
-import os
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from importlib import import_module
@@ -17,7 +16,8 @@ from betahat.data.convert import is_instance, to_column
 from betahat.data.frames import Frame, FrameKind, make_frame
 from betahat.data.index_levels import ColumnNames, level_positions
 from betahat.data.names import joined_levels
-from betahat.data.text import case_clash, interpret_text
+from betahat.data.text.case import case_clash
+from betahat.data.text.interpret import interpret_text
 from betahat.data.variable_labels import labels_of
 
 Data = Any
@@ -234,10 +234,8 @@ def _is_positional(index: Any) -> bool:
     return is_instance(index, "pandas", "RangeIndex") and (index.start, index.step) == (0, 1)
 
 
-def as_table(data: Data, wanted: Sequence[str] = ()) -> Table:
-    """`wanted` are columns that the caller will ask for, which help to read a file."""
-    if isinstance(data, Table):
-        return data.answering_to(wanted)
+def table_in_memory(data: Data) -> Table:
+    """From a pandas, polars or Arrow table, or a dict of arrays."""
     if is_instance(data, "pandas", "DataFrame"):
         if data.columns.nlevels > 1:
             data = data.set_axis(joined_levels(data.columns.tolist()), axis=1)
@@ -249,14 +247,6 @@ def as_table(data: Data, wanted: Sequence[str] = ()) -> Table:
         return table
     if isinstance(data, Mapping):
         return _from_mapping(data)
-    from betahat.data.sources.opening import source_of
-
-    if (source := source_of(data)) is not None:
-        return source.whole("This needs all the rows in one process")
-    if isinstance(data, str | os.PathLike):
-        from betahat.data.files import table_from_file
-
-        return table_from_file(data, wanted=wanted)
     if hasattr(data, "__arrow_c_stream__") and not hasattr(data, "dtype"):
         return _from_arrow_stream(data)
     raise DataError(
@@ -270,7 +260,7 @@ def _from_arrow_stream(data: Any) -> Table:
     if not find_spec("pyarrow"):
         import polars as pl
 
-        return as_table(pl.DataFrame(data))
+        return table_in_memory(pl.DataFrame(data))
     arrow = import_module("pyarrow").table(data)
     for position, field in enumerate(arrow.schema):
         # The dictionary of a polars Categorical is in no order that anyone chose.

@@ -12,7 +12,8 @@ from betahat.core.threads import thread_count
 from betahat.core.warning import warn
 from betahat.data.calendar.predictors import doubt_about_periods
 from betahat.data.column import Column
-from betahat.data.table import Data, Table, as_table
+from betahat.data.inputs import as_table
+from betahat.data.table import Data, Table
 from betahat.design.blueprint import Blueprint
 from betahat.design.design import Design
 from betahat.design.encoding import Encoded, as_variable, offset_of

@@ -11,7 +11,7 @@ from betahat.core.errors import DataError, abbreviate, name_rows, suggest
 from betahat.core.threads import jobs_for, map_ordered, spans
 from betahat.data.calendar.timeline import Timeline
 from betahat.data.column import MISSING_CODE, Column
-from betahat.data.reader.options import with_option
+from betahat.data.read_advice import with_option
 from betahat.data.table import Table
 from betahat.design.blueprint import Blueprint, Term, Variable
 from betahat.formula.evaluate import Evaluator

@@ -11,7 +11,7 @@ from betahat.core.errors import DataError, OptionError, suggest
 from betahat.data.column import Column
 from betahat.data.convert import to_column
 from betahat.data.table import Data, Table
-from betahat.data.text import interpret_text
+from betahat.data.text.interpret import interpret_text
 from betahat.design.encoding import evaluator_for
 from betahat.formula.time_functions import inputs_of
 from betahat.model.base import Model

@@ -13,8 +13,9 @@ from betahat.core.results import Plottable, disagree, inference_columns
 from betahat.data.calendar.finding import time_column, time_of
 from betahat.data.column import Column
 from betahat.data.frames import Frame, FrameKind, make_frame
+from betahat.data.inputs import as_table
 from betahat.data.keys import key_columns
-from betahat.data.table import Data, Table, as_table
+from betahat.data.table import Data, Table
 from betahat.design.assembly import build_design
 from betahat.design.design import Design
 from betahat.design.horizon import timing_of

@@ -13,7 +13,8 @@ from betahat.data.calendar.frequency import Frequency
 from betahat.data.calendar.join import match_periods
 from betahat.data.calendar.timeline import Timeline
 from betahat.data.column import Column
-from betahat.data.table import Data, Table, as_table
+from betahat.data.inputs import as_table
+from betahat.data.table import Data, Table
 from betahat.formula.outcomes import sides_of, split_outcomes
 from betahat.formula.syntax import quote
 

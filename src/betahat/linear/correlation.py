@@ -15,7 +15,8 @@ from betahat.core.options import confidence_level, one_of, strict_options
 from betahat.core.results import Plottable, two_sided_p
 from betahat.core.threads import map_ordered
 from betahat.data.frames import Frame, FrameKind, make_frame
-from betahat.data.table import Data, Table, as_table
+from betahat.data.inputs import as_table
+from betahat.data.table import Data, Table
 from betahat.formula.evaluate import Evaluator
 from betahat.formula.syntax import name_node
 

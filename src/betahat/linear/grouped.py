@@ -20,7 +20,8 @@ from betahat.core.threads import map_ordered
 from betahat.data.column import Column, shown_values
 from betahat.data.frames import Frame, FrameKind, make_frame
 from betahat.data.ids import require_unrounded
-from betahat.data.table import Data, Table, as_table
+from betahat.data.inputs import as_table
+from betahat.data.table import Data, Table
 from betahat.design.assembly import assemble
 from betahat.design.design import Design
 from betahat.design.encoding import block_rows

@@ -13,7 +13,8 @@ from betahat.core.errors import FormulaError, OptionError, abbreviate
 from betahat.core.options import confidence_level, number_in, one_of, strict_options
 from betahat.core.results import HypothesisTest, no_test
 from betahat.core.tags import tagged
-from betahat.data.table import Data, Table, as_table
+from betahat.data.inputs import as_table
+from betahat.data.table import Data, Table
 from betahat.design.assembly import assemble, build_design
 from betahat.design.design import Design
 from betahat.design.roles import Roles, Vector, read_roles

@@ -15,8 +15,9 @@ from betahat.core.options import confidence_level, flag, strict_options
 from betahat.core.results import NOT_SAVED, Plottable
 from betahat.core.tags import tagged
 from betahat.data.frames import Frame, FrameKind
+from betahat.data.inputs import as_table
 from betahat.data.sources.opening import source_of
-from betahat.data.table import Data, Table, as_table
+from betahat.data.table import Data, Table
 from betahat.design.assembly import assemble
 from betahat.design.blueprint import Blueprint
 from betahat.design.design import Design

@@ -8,9 +8,10 @@ import numpy as np
 
 from betahat.core.errors import DataError
 from betahat.core.warning import collected_warnings, warn
+from betahat.data.inputs import as_table
 from betahat.data.sources.base import Source
 from betahat.data.sources.opening import source_of
-from betahat.data.table import NO_FIXED_ORDER, Data, Table, as_table
+from betahat.data.table import NO_FIXED_ORDER, Data, Table
 from betahat.design.roles import GIVEN, weight_node
 
 if TYPE_CHECKING:

@@ -8,7 +8,8 @@ from betahat.core.arrays import BoolArray, FloatArray
 from betahat.core.errors import DataError, abbreviate, name_rows
 from betahat.core.rows import naming_rows
 from betahat.core.warning import warn
-from betahat.data.table import Data, Table, as_table
+from betahat.data.inputs import as_table
+from betahat.data.table import Data, Table
 from betahat.design.blueprint import Blueprint
 from betahat.design.encoding import Encoded, Rows, encode_new, evaluator_for
 from betahat.formula.time_functions import is_over_time, reach_of

@@ -10,7 +10,8 @@ from betahat.core.options import flag, one_of, seed, strict_options, whole_numbe
 from betahat.core.tags import tagged
 from betahat.core.threads import spans
 from betahat.data.frames import Frame, make_frame
-from betahat.data.table import Data, as_table
+from betahat.data.inputs import as_table
+from betahat.data.table import Data
 from betahat.design.assembly import build_design
 from betahat.design.blueprint import Blueprint
 from betahat.design.design import Design

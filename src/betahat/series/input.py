@@ -11,7 +11,8 @@ from betahat.data.calendar.finding import time_of
 from betahat.data.calendar.timeline import time_text
 from betahat.data.convert import is_instance
 from betahat.data.frames import FrameKind
-from betahat.data.table import Data, Table, as_table
+from betahat.data.inputs import as_table
+from betahat.data.table import Data, Table
 from betahat.design.assembly import build_design
 from betahat.design.roles import Vector
 from betahat.formula.syntax import quote

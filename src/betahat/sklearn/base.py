@@ -17,7 +17,8 @@ from betahat.core.arrays import FloatArray
 from betahat.core.errors import DataError, TooFewRowsError, counted, name_rows
 from betahat.core.options import one_of, require_known, strict_options
 from betahat.data.column import Column
-from betahat.data.table import Table, as_table
+from betahat.data.inputs import as_table
+from betahat.data.table import Table
 from betahat.design.assembly import build_design
 from betahat.formula.syntax import quote
 from betahat.model.new_rows import NewRows

@@ -20,7 +20,8 @@ from betahat.core.threads import run_all, spans
 from betahat.data.column import Column
 from betahat.data.convert import is_instance, to_column
 from betahat.data.frames import FrameKind
-from betahat.data.table import Table, as_table
+from betahat.data.inputs import as_table
+from betahat.data.table import Table
 
 MAX_DENSE_VALUES = 500_000_000
 _CACHED_VALUES = 2**15

@@ -7,7 +7,8 @@ from typing import Any
 from betahat.core.errors import BetahatError, OptionError
 from betahat.core.options import whole_number
 from betahat.data.calendar.finding import time_of
-from betahat.data.table import Data, as_table
+from betahat.data.inputs import as_table
+from betahat.data.table import Data
 from betahat.design.assembly import assemble, build_design
 from betahat.design.design import Design
 from betahat.formula.syntax import Node

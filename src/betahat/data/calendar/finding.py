@@ -17,7 +17,7 @@ from betahat.data.calendar.timeline import Timeline, dated_rows, number_series
 from betahat.data.column import Column
 from betahat.data.names import is_unnamed
 from betahat.data.table import Table
-from betahat.data.text import interpret_text
+from betahat.data.text.interpret import interpret_text
 
 _YEAR_NAMES = ("year", "yr", "fyear")
 _COUNTER_NAMES = (*_YEAR_NAMES, "date", "period", "time", "t")

@@ -15,8 +15,8 @@ from betahat.data.calendar.numbered import (
     week_starts,
 )
 from betahat.data.column import Column
+from betahat.data.text.months import MONTHS
 
-MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _YEAR, _SHORT_YEAR = r"(?:fy ?)?(?P<year>[12]\d{3})", r"(?:fy ?)?(?P<year>\d\d)"
 _GAP = "[-/:_ .,']{0,2}"
 _PARTS = (

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 import polars as pl
 
 from betahat.core.arrays import IntArray
-from betahat.data.reader.cells import MISSING_SPELLINGS, matching, tidied
+from betahat.data.read_advice import with_option
+from betahat.data.reader.cells import matching, tidied
 from betahat.data.reader.contents import Contents, lines_of
 from betahat.data.reader.headers import given_header, read_header
 from betahat.data.reader.layout import (
@@ -19,7 +20,8 @@ from betahat.data.reader.layout import (
     is_word,
     trimmed,
 )
-from betahat.data.reader.options import ReadOptions, with_option
+from betahat.data.reader.options import ReadOptions
+from betahat.data.text.missing import MISSING_SPELLINGS
 
 _CREDIT = re.compile(r"(?i)#+ |©|(data )?(sources?|notes?):|copyright |\(?\d+ (rows?|records?)\b")
 _JOINED_KEYS = re.compile(r"(\w+(?:,\w+)*)\\\w+")  # unit,geo\TIME_PERIOD

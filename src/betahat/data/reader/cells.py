@@ -10,22 +10,18 @@ import polars as pl
 from betahat.core.errors import abbreviate, name_rows
 from betahat.core.rows import RowNames
 from betahat.core.threads import map_ordered
-from betahat.data.calendar.labels import MONTHS
+from betahat.data.read_advice import with_option
 from betahat.data.reader.centuries import with_century
 from betahat.data.reader.contents import Contents
-from betahat.data.reader.dates import DateStyle, date_styles
-from betahat.data.reader.numerals import CURRENCIES, NumberStyle, number_styles, without_flags
-from betahat.data.reader.options import STORED, ReadOptions, with_option
-from betahat.data.reader.stamps import STAMP, parse_stamps
+from betahat.data.reader.options import STORED, ReadOptions
 from betahat.data.reader.swapped import unswapped
-from betahat.data.text import SECTION
+from betahat.data.stamps import STAMP, parse_stamps
+from betahat.data.text.dates import DateStyle, date_styles
+from betahat.data.text.interpret import SECTION
+from betahat.data.text.missing import MISSING_SPELLINGS
+from betahat.data.text.months import MONTHS
+from betahat.data.text.numerals import CURRENCIES, NumberStyle, number_styles, without_flags
 
-# Among numbers these can only mean missing; among labels they may be Namibia or "no treatment".
-MISSING_SPELLINGS = (
-    *("NA", "na", "N/A", "n/a", "N/a", "N.A.", "n.a.", "#N/A", "#NA", "<NA>", "NaN", "nan", "NAN"),
-    *("NaT", "NULL", "Null", "null", "#NULL!", "None", r"\N", ".", "..", ":"),
-    *("#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?", "#SPILL!", "#CALC!"),
-)
 MAY_BE_GROUPED = r"^-?[1-9]\d{0,2}(\.\d{3})?$|^0$"  # 1.234 is over a thousand in much of Europe
 _FLAGS = {"true": True, "false": False}
 _PROBE_ROWS = 200

@@ -4,9 +4,10 @@ import numpy as np
 import polars as pl
 
 from betahat.core.arrays import IntArray
+from betahat.data.read_advice import with_option
 from betahat.data.reader.contents import Contents
-from betahat.data.reader.dates import FIRST_YEAR
-from betahat.data.reader.options import ReadOptions, with_option
+from betahat.data.reader.options import ReadOptions
+from betahat.data.text.dates import FIRST_YEAR
 
 SHORT_YEAR = r"^\d\d?\W?([A-Za-z]+|\W\d\d?)\W?\d\d( |$)"
 _CLEAR_GAP = 30  # years without a date, around 1950 and 2049, that leave no doubt

@@ -3,9 +3,10 @@
 import polars as pl
 
 from betahat.data.column import value_text
+from betahat.data.read_advice import with_option
 from betahat.data.reader.cells import without_missing
 from betahat.data.reader.contents import Contents
-from betahat.data.reader.options import ReadOptions, with_option
+from betahat.data.reader.options import ReadOptions
 from betahat.data.spikes import find_codes, may_hold_codes
 
 

@@ -7,13 +7,12 @@ from typing import Any, BinaryIO
 
 import polars as pl
 
-from betahat.data.convert import with_declared_levels
+from betahat.data.reader.categories import as_category, number_categories, with_declared_levels
 from betahat.data.reader.cells import tidied
 from betahat.data.reader.contents import Contents
 from betahat.data.reader.options import ReadOptions
 from betahat.data.reader.tidy import interpret_cells
 from betahat.data.reader.typed_numbers import may_be_misread, without_points
-from betahat.data.sources.parquet import as_category, number_categories
 
 
 def _with_levels(

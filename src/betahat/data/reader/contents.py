@@ -6,8 +6,10 @@ import numpy as np
 import polars as pl
 
 from betahat.core.arrays import IntArray
-from betahat.core.errors import name_rows
-from betahat.core.rows import BY_POSITION, FileLines, RowNames
+from betahat.core.errors import DataError, name_rows
+from betahat.core.rows import BY_POSITION, FileLines, RowNames, naming_rows
+from betahat.data.convert import to_column
+from betahat.data.text.interpret import interpret_text
 
 
 @dataclass
@@ -62,3 +64,13 @@ def lines_of(cells: pl.DataFrame, first: int) -> IntArray:
             breaks = column.str.count_matches("\n", literal=True).fill_null(0).to_numpy()
             lines[1:] += np.cumsum(breaks[:-1], dtype=np.int64)
     return lines
+
+
+def text_doubt(column: pl.Series, contents: Contents) -> str:
+    """Why a fit would refuse this column of a file, if it would."""
+    try:
+        with naming_rows(contents.row_names):
+            interpret_text(to_column(column, column.name), column.name)
+    except DataError as error:
+        return str(error)
+    return ""

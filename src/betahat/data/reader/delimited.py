@@ -14,6 +14,7 @@ from typing import BinaryIO
 import polars as pl
 
 from betahat.core.errors import FileError
+from betahat.data.read_advice import with_option
 from betahat.data.reader import aligned
 from betahat.data.reader.body import table_in
 from betahat.data.reader.contents import Contents, lines_of
@@ -27,7 +28,7 @@ from betahat.data.reader.layout import (
     require_names,
     trimmed,
 )
-from betahat.data.reader.options import ReadOptions, with_option
+from betahat.data.reader.options import ReadOptions
 from betahat.data.reader.sections import BLOCK_ROWS, MOST_BLOCKS, Block, chosen_section
 from betahat.data.reader.tidy import interpret_cells
 

@@ -11,8 +11,8 @@ import polars as pl
 
 from betahat.core.errors import FileError, abbreviate, counted
 from betahat.data.names import joined_levels
-from betahat.data.reader.cells import MISSING_SPELLINGS
 from betahat.data.reader.layout import Row, Shape, is_comment, is_value, is_word
+from betahat.data.text.missing import MISSING_SPELLINGS
 
 _MOST_EXTRA_ROWS = 3
 _SURVEY_MARK = re.compile(r"\{\W*ImportId|(Open-Ended )?Response$")  # Qualtrics; SurveyMonkey

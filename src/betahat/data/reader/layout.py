@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from betahat.core.errors import FileError
-from betahat.data.reader.cells import MISSING_SPELLINGS
-from betahat.data.reader.numerals import FLAG
-from betahat.data.reader.options import with_option
+from betahat.data.read_advice import with_option
+from betahat.data.text.missing import MISSING_SPELLINGS
+from betahat.data.text.numerals import FLAG
 
 Row = Sequence[str]
 OPENING_ROWS = 100

@@ -1,13 +1,11 @@
 """What the caller says about a file, where the file cannot say it."""
 
-import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from betahat.core.caller import is_command, option
 from betahat.core.errors import OptionError
 from betahat.core.options import flag, one_of, whole_number
 
@@ -92,16 +90,3 @@ def _separator(value: object) -> str:
     if len(mark.encode()) != 1 or mark in '"\r\n':
         raise OptionError(f"separator must be one character, such as ';', or 'tab', not {value!r}.")
     return mark
-
-
-def with_option(name: str, value: object) -> str:
-    """An option for reading, as the user has to write it. Of the functions, only `read` has them."""
-    call, typed = f"bh.read(path, {name}={value!r})", option(name)
-    if not is_command():
-        return call
-    if not typed.startswith("--"):
-        return f"Python's {call}"
-    if value is False:
-        return f"--no-{typed[2:]}"
-    items = (value or [""]) if isinstance(value, list) else [value]
-    return " ".join(f"{typed} {shlex.quote(str(item))}" for item in items)

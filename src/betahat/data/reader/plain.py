@@ -7,13 +7,14 @@ import polars as pl
 
 from betahat.core.errors import FileError
 from betahat.data.reader.body import table_in, with_names
-from betahat.data.reader.cells import MAY_BE_GROUPED, MISSING_SPELLINGS, tidied, type_columns
+from betahat.data.reader.cells import MAY_BE_GROUPED, tidied, type_columns
 from betahat.data.reader.contents import Contents, lines_of
 from betahat.data.reader.delimited import find_layout, opening_lines, split_cells
 from betahat.data.reader.headers import clean_names
 from betahat.data.reader.layout import BadLineError, is_value
 from betahat.data.reader.options import ReadOptions
 from betahat.data.reader.tidy import distinct_labels, interpret_cells
+from betahat.data.text.missing import MISSING_SPELLINGS
 
 SMALLEST_SIZE = 500_000  # bytes; below this, reading the opening twice gains nothing
 _NEVER_WHOLE = re.compile(r"\d+\.[1-9]\d*")

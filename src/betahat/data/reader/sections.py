@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from betahat.core.errors import OptionError, abbreviate, counted
+from betahat.data.read_advice import with_option
 from betahat.data.reader.layout import Row, count_values, first_data_row, is_comment, is_word
-from betahat.data.reader.options import ReadOptions, with_option
+from betahat.data.reader.options import ReadOptions
 
 BLOCK_ROWS = 20  # of each run of lines between blank ones, enough to judge it by
 MOST_BLOCKS = 1_000  # more blank lines than that are spacing

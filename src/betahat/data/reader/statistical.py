@@ -8,11 +8,12 @@ import polars as pl
 
 from betahat.core.errors import FileError
 from betahat.data.column import label_of
+from betahat.data.read_advice import with_option
 from betahat.data.reader.cells import tidied, without_missing
 from betahat.data.reader.codes import doubt_codes
 from betahat.data.reader.contents import Contents
 from betahat.data.reader.epochs import as_dates
-from betahat.data.reader.options import ReadOptions, with_option
+from betahat.data.reader.options import ReadOptions
 
 READERS = {
     ".dta": "read_dta",

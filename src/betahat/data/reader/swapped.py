@@ -6,9 +6,10 @@ leaves the other cell as text.
 
 import polars as pl
 
+from betahat.data.read_advice import with_option
 from betahat.data.reader.contents import Contents
-from betahat.data.reader.dates import DateStyle
-from betahat.data.reader.options import STORED, ReadOptions, with_option
+from betahat.data.reader.options import STORED, ReadOptions
+from betahat.data.text.dates import DateStyle
 
 _STORED_DATE = r"^(\d{4})-(\d\d)-(\d\d)"
 _TYPED_DATE = r"^\d\d?[-/.]\d\d?[-/.]\d\d"

@@ -15,11 +15,10 @@ from betahat.data.reader.cells import (
     without_missing,
 )
 from betahat.data.reader.codes import doubt_codes
-from betahat.data.reader.contents import Contents
-from betahat.data.reader.doubts import text_doubt
+from betahat.data.reader.contents import Contents, text_doubt
 from betahat.data.reader.options import ReadOptions
 from betahat.data.reader.totals import marked_totals, settle_totals, unlabelled_total
-from betahat.data.text import label_key
+from betahat.data.text.case import label_key
 
 _FEW = 2_000
 _ID = r"^[!-/:-~]*[0-9][!-~]*$"  # with a digit and no space: not untidy, missing or a total

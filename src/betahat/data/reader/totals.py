@@ -6,9 +6,10 @@ import polars as pl
 
 from betahat.core.errors import FileError
 from betahat.data.margins import MARGIN, MOST_SUMMED, TOTAL, ends_in_sums, is_sum
+from betahat.data.read_advice import with_option
 from betahat.data.reader.cells import matching
 from betahat.data.reader.contents import Contents
-from betahat.data.reader.options import ReadOptions, with_option
+from betahat.data.reader.options import ReadOptions
 
 _OTHER_SUMMARY = r"(?i)^(average|mean|overall|total\b.*|.*\btotal):?$"
 

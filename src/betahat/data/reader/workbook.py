@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from betahat.core.errors import FileError, OptionError, abbreviate, suggest
+from betahat.data.read_advice import with_option
 from betahat.data.reader import xlsx
 from betahat.data.reader.body import rows_of, table_in
 from betahat.data.reader.contents import Contents
@@ -17,7 +18,7 @@ from betahat.data.reader.layout import (
     require_names,
     trimmed,
 )
-from betahat.data.reader.options import ReadOptions, with_option
+from betahat.data.reader.options import ReadOptions
 from betahat.data.reader.sections import BLOCK_ROWS, MOST_BLOCKS, Block, chosen_section
 from betahat.data.reader.sheet_cells import Cells, filled_down, sheet_cells
 from betahat.data.reader.tidy import interpret_cells

@@ -14,14 +14,14 @@ from betahat.core.rows import RowsOfPart, naming_rows
 from betahat.core.threads import spans
 from betahat.data.index_levels import ColumnNames, level_positions
 from betahat.data.sources.base import Merge, Source, T, Work, merged_in_pairs
-from betahat.data.table import Table, as_table
+from betahat.data.table import Table, table_in_memory
 
 _FAN_IN = 8
 Prepare = Callable[[Any], Any]
 
 
 def table_of(partition: Any, prepare: Prepare | None) -> Table:
-    return as_table(partition if prepare is None else prepare(partition))
+    return table_in_memory(partition if prepare is None else prepare(partition))
 
 
 def _on_partition(

@@ -11,13 +11,15 @@ import polars as pl
 
 from betahat.core.errors import DataError, FileError
 from betahat.data.column import LARGEST_EXACT
+from betahat.data.read_advice import with_option
 from betahat.data.reader.body import table_in
-from betahat.data.reader.cells import MISSING_SPELLINGS, tidied, type_columns, without
+from betahat.data.reader.cells import tidied, type_columns, without
 from betahat.data.reader.delimited import find_layout, opening_lines, split_cells
 from betahat.data.reader.headers import clean_names
 from betahat.data.reader.layout import BadLineError
-from betahat.data.reader.options import ReadOptions, with_option
+from betahat.data.reader.options import ReadOptions
 from betahat.data.reader.tidy import interpret_cells
+from betahat.data.text.missing import MISSING_SPELLINGS
 
 _END_BYTES = 100_000  # shared among the files
 _FEWEST_END_BYTES = 5_000

@@ -1,6 +1,5 @@
 """Parquet files as one table, with one type for each column wherever they are read."""
 
-import base64
 import functools
 import itertools
 from collections.abc import Mapping, Sequence
@@ -14,7 +13,7 @@ import polars as pl
 
 from betahat.core.errors import FileError
 from betahat.data.column import LARGEST_EXACT, label_of
-from betahat.data.convert import with_declared_levels
+from betahat.data.reader.categories import as_category, number_categories, with_declared_levels
 from betahat.data.sources.base import require_same_columns
 from betahat.data.sources.hive import constants, folder_keys
 
@@ -23,32 +22,6 @@ _PATH = "(path of the file)"
 # this, one scan looks each row's keys up by its path.
 _MOST_SCANS = 64
 Levels = Mapping[str, Sequence[str]]
-
-
-def number_categories(file: Any) -> list[str]:
-    """The categories of numbers, which Parquet stores as plain numbers beside an Arrow schema."""
-    stored = pl.read_parquet_metadata(file).get("ARROW:schema")
-    if stored is None or not find_spec("pyarrow"):
-        return []
-    pa = import_module("pyarrow")
-    schema = pa.ipc.read_schema(pa.py_buffer(base64.b64decode(stored)))
-    kinds = {own.name: own.type.value_type for own in schema if pa.types.is_dictionary(own.type)}
-    return [
-        name
-        for name, kind in kinds.items()
-        if pa.types.is_integer(kind) or pa.types.is_floating(kind)
-    ]
-
-
-def as_category(numbers: pl.Series, levels: Sequence[str] = ()) -> pl.Series:
-    """With these levels first, and then any others in increasing order."""
-    distinct = numbers.unique().drop_nulls()
-    distinct = (distinct if numbers.dtype.is_numeric() else distinct.cast(pl.String)).sort()
-    labels = list(map(label_of, distinct))
-    kind = pl.Enum(list(dict.fromkeys([*levels, *labels])))
-    if numbers.dtype.is_numeric() and labels:
-        return numbers.replace_strict(distinct, labels, return_dtype=kind)
-    return numbers.cast(pl.String).cast(kind)
 
 
 def with_levels(frame: pl.DataFrame, declared: Levels) -> pl.DataFrame:

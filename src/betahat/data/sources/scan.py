@@ -19,7 +19,7 @@ from betahat.data.forks import require_polars_threads
 from betahat.data.sources.base import Merge, Source, T, Work, merged_in_pairs
 from betahat.data.sources.parquet import with_levels
 from betahat.data.sources.query_order import UnorderedRows, has_fixed_order, in_order_of
-from betahat.data.table import Table, as_table
+from betahat.data.table import Table, table_in_memory
 
 MOST_CELLS_IN_MEMORY = 20_000_000
 _BLOCK_CELLS, _BLOCK_ROWS = 1_500_000, (4_096, 131_072)
@@ -101,7 +101,7 @@ class Scan(Source):
             raise FileError(f"Cannot read the data: {cause}. {advice}") from error
 
     def _table(self, frame: pl.DataFrame) -> Table:
-        table = as_table(with_levels(frame, self.declared))
+        table = table_in_memory(with_levels(frame, self.declared))
         table.mixed_case, table.faults = self.mixed_case, self.faults
         return table
 

@@ -11,7 +11,8 @@ from betahat.core.errors import OptionError
 from betahat.core.options import flag, strict_options, whole_number
 from betahat.core.results import HypothesisTest
 from betahat.data.calendar.finding import time_of
-from betahat.data.table import Data, as_table
+from betahat.data.inputs import as_table
+from betahat.data.table import Data
 from betahat.design.assembly import build_design
 from betahat.design.design import Design
 from betahat.design.roles import Vector

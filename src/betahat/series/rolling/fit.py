@@ -13,8 +13,9 @@ from betahat.core.results import Plottable
 from betahat.data.calendar.finding import time_of
 from betahat.data.column import Column
 from betahat.data.frames import Frame, make_frame
+from betahat.data.inputs import as_table
 from betahat.data.keys import key_columns, keyed_frame
-from betahat.data.table import Data, as_table
+from betahat.data.table import Data
 from betahat.design.assembly import assemble
 from betahat.design.design import Design
 from betahat.design.horizon import Timing, timing_of

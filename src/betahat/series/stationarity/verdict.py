@@ -12,7 +12,8 @@ from betahat.core.options import one_of, strict_options
 from betahat.core.results import HypothesisTest, Plottable
 from betahat.data.calendar.finding import time_of
 from betahat.data.frames import Frame, FrameKind, make_frame
-from betahat.data.table import Data, as_table
+from betahat.data.inputs import as_table
+from betahat.data.table import Data
 from betahat.design.roles import Vector
 from betahat.series.input import read_series, series_in
 from betahat.series.stationarity.changes import arch_lm, autocorrelation_change, variance_change

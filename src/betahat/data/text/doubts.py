@@ -6,32 +6,18 @@ from collections.abc import Callable, Mapping
 import numpy as np
 import polars as pl
 
-from betahat.core.errors import DataError, abbreviate, name_rows
-from betahat.core.rows import naming_rows
+from betahat.core.errors import abbreviate, name_rows
 from betahat.data.column import Column
-from betahat.data.convert import to_column
-from betahat.data.reader.cells import MISSING_SPELLINGS
-from betahat.data.reader.contents import Contents
-from betahat.data.reader.dates import DateStyle, date_styles
-from betahat.data.reader.numerals import NumberStyle, number_styles, without_flags
-from betahat.data.reader.options import with_option
-from betahat.data.text import interpret_text
+from betahat.data.read_advice import with_option
+from betahat.data.text.dates import DateStyle, date_styles
+from betahat.data.text.missing import MISSING_SPELLINGS
+from betahat.data.text.numerals import NumberStyle, number_styles, without_flags
 
 _MOST_CODES = 5  # with more kinds of odd cell, they are not codes for missing
 _KINDS: dict[str, tuple[Callable[[pl.Series], Mapping[str, NumberStyle | DateStyle]], str, str]] = {
     "numbers": (number_styles, "decimal", "1234.5"),
     "dates": (date_styles, "dates", "2024-03-31"),
 }
-
-
-def text_doubt(column: pl.Series, contents: Contents) -> str:
-    """Why a fit would refuse this column of a file, if it would."""
-    try:
-        with naming_rows(contents.row_names):
-            interpret_text(to_column(column, column.name), column.name)
-    except DataError as error:
-        return str(error)
-    return ""
 
 
 def _cure(odd: list[str], labels: pl.Series, noun: str) -> str:

@@ -1,15 +1,13 @@
 """Deciding whether a text column holds labels, dates or numbers gone wrong."""
 
 import re
-import unicodedata
 
 import numpy as np
 
 from betahat.core.arrays import BoolArray
-from betahat.core.errors import DataError, name_rows
+from betahat.core.errors import DataError
 from betahat.data.column import Column
 from betahat.data.convert import to_column
-from betahat.data.reader.options import with_option
 
 _PLAIN_NUMBER = re.compile(r"\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*")
 SECTION = r"^\d+\.(0|[1-9]\d*)$"  # an id such as 1.10, which is not 1.1
@@ -53,7 +51,7 @@ def interpret_text(column: Column, name: str) -> Column:
             is_like |= _marked_numbers(column.levels, is_like)
         # Counting distinct values too catches a column of which most cells say "n/a".
         if 2 * counts[is_like].sum() > counts.sum() or (is_like.mean() > 0.8):
-            from betahat.data.reader.doubts import why_text
+            from betahat.data.text.doubts import why_text
 
             raise DataError(
                 f"{why_text(column, name, noun)} If the values are labels, write factor({name}) in"
@@ -78,28 +76,6 @@ def is_iso_date(label: str) -> bool:
     return _ISO_DATE.fullmatch(label) is not None
 
 
-def label_key(label: str) -> str:
-    """The same for labels that differ only in case, width, spacing or a final full stop."""
-    return " ".join(unicodedata.normalize("NFKC", label).casefold().split()).removesuffix(".")
-
-
-def case_clash(column: Column, name: str) -> str:
-    """A message on the first two labels that differ only in case, if there are any."""
-    seen: dict[str, int] = {}
-    for code, level in enumerate(column.levels):
-        if (other := seen.setdefault(label_key(level), code)) != code:
-            rows = {found: np.flatnonzero(column.values == found) for found in (other, code)}
-            rare, usual = sorted(rows, key=lambda found: rows[found].size)
-            is_case = level.lower() == column.levels[other].lower()
-            return (
-                f"Column {name!r} has {column.levels[rare]!r} in {name_rows(rows[rare])} and "
-                f"{column.levels[usual]!r} elsewhere, which differ only in "
-                f"{'case' if is_case else 'how they are typed'}. If they are one "
-                f"label, use {with_option('case', 'merge')}; if not, {with_option('case', 'keep')}."
-            )
-    return ""
-
-
 def _is_span_of_years(label: str) -> bool:
     """Such as the season 2008-09, or 1960-64."""
     match = re.fullmatch(r"\d\d(\d\d)-(\d\d)", label)
@@ -121,7 +97,7 @@ def _are_codes(column: Column) -> bool:
 def _as_dates(column: Column, name: str) -> Column:
     import polars as pl
 
-    from betahat.data.reader.stamps import parse_stamps, wall_times
+    from betahat.data.stamps import parse_stamps, wall_times
 
     text = pl.Series([*column.levels, None], dtype=pl.String)
     times = stamps if (stamps := parse_stamps(text)) is not None else wall_times(text)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from betahat.data.calendar.labels import MONTHS
+from betahat.data.text.months import MONTHS
 
 _NAMED = rf"(?:{'|'.join(MONTHS)})(?:uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?\.?"
 _CLOCK = r"(?:[t ]\s*(?<h>\d\d?):(?<min>\d\d)(?::(?<s>\d\d(?:\.\d+)?))?\s?(?<half>[ap]m)?)?"

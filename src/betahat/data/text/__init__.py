@@ -1,0 +1,1 @@
+"""What text means, in a file or a frame: numbers, dates, labels or missing values."""
