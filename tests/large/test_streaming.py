@@ -5,7 +5,7 @@ from large.parts import ERRORS, FORMULAS, same_fit, table
 from support import close
 
 import betahat as bh
-from betahat.design.streaming import fitting_pass as survey
+from betahat.design.streaming import fitting_pass
 
 DATA = table()
 LAZY = pl.from_pandas(DATA).lazy()
@@ -122,7 +122,7 @@ def test_what_cannot_stream_is_read_whole():
 
 
 def test_sampled_knots_are_said_and_keep_the_true_range(monkeypatch):
-    monkeypatch.setattr(survey, "SAMPLE_SIZE", 800)
+    monkeypatch.setattr(fitting_pass, "SAMPLE_SIZE", 800)
     model = bh.ols("y ~ ns(x, 2)", LAZY)
     assert "seeded sample of 800" in str(model)
     knots = model._blueprint.learned["ns(x, 2)"]

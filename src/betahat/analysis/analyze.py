@@ -20,7 +20,7 @@ from betahat.data.table import Data
 from betahat.design.design import Design
 from betahat.design.opening import open_design
 from betahat.design.roles import Vector
-from betahat.design.streaming.stream import AnyDesign
+from betahat.design.rows import Rows
 from betahat.diagnostics.checks import Checks, check
 from betahat.diagnostics.robustness import Robustness, slopes_of, survival_of
 from betahat.explain.effects import Effects, effects
@@ -138,7 +138,7 @@ def _compared_rows(design: Design, random_state: int) -> Design:
     return design.restricted(sample_of(design.n_rows, _MOST_COMPARED_ROWS, random_state))
 
 
-def _why_these_errors(design: AnyDesign, choice: ErrorChoice, was_asked: bool) -> str:
+def _why_these_errors(design: Rows, choice: ErrorChoice, was_asked: bool) -> str:
     if was_asked:
         return "They are the ones that were asked for."
     roles = design.sample.roles
@@ -156,7 +156,7 @@ def _why_these_errors(design: AnyDesign, choice: ErrorChoice, was_asked: bool) -
 
 
 def _test_conclusions(
-    model: OLSModel, design: AnyDesign, found: Effects
+    model: OLSModel, design: Rows, found: Effects
 ) -> tuple[Robustness, tuple[str, ...]]:
     contrasts, names = slopes_of(model), []
     for effect in found.effects:

@@ -37,7 +37,7 @@ def _box_cox_power(trial: Trial, outcome: FloatArray) -> float:
 
 
 def responses(trial: Trial) -> Iterator[Variant]:
-    plan, outcome = trial.model._blueprint, trial.design.outcome()
+    plan, outcome = trial.model._blueprint, trial.design.outcome_less_offset()
     if plan.offsets or not plan.intercept or not isinstance(trial.design.terms.response, Name):
         return
     if outcome.min() < 0 or np.unique(outcome[:1000]).size <= 2:

@@ -15,7 +15,7 @@ from betahat.analysis.trials import Gauge, Trial, Variant
 from betahat.core.errors import BetahatError
 from betahat.core.results import Result, disagree
 from betahat.design.design import Design
-from betahat.design.streaming.stream import AnyDesign
+from betahat.design.rows import Rows
 from betahat.diagnostics.checks import Checks
 from betahat.diagnostics.findings import Finding, worst_first
 from betahat.diagnostics.linearity import FITTED
@@ -224,7 +224,7 @@ class _Workshop:
         """Its inflation is that of Marquardt (1970), at the penalty that validation chooses."""
         model = self.base.model
         shrunk, first = ridge(model.formula, self.base.design), int(model._blueprint.intercept)
-        columns = model._solution.factor[first:, first:]
+        columns = model._solution.r[first:, first:]
         _, lengths, axes = np.linalg.svd(columns / np.linalg.norm(columns, axis=0))
         inflation = np.square(lengths / (np.square(lengths) + shrunk.penalty)) @ np.square(axes)
         kept = {"cluster": "group", "weights": "weights", "time": "time", "unit": "unit"}
@@ -282,9 +282,7 @@ def _best(gauge: Gauge, before: Fix, fixes: list[Fix]) -> Fix | None:
     return next(itertools.chain(errors, near), None)
 
 
-def try_fixes(
-    checks: Checks, design: AnyDesign, function: str, options: Mapping[str, object]
-) -> Fixes:
+def try_fixes(checks: Checks, design: Rows, function: str, options: Mapping[str, object]) -> Fixes:
     """The calls name `function`, with `options` beside the model's own roles."""
     workshop = _Workshop(checks, design.sampled, function, options)
     return Fixes(checks.model.formula, tuple(filter(None, map(workshop.remedy, checks.findings))))

@@ -94,7 +94,7 @@ def _on_same_rows(formula: str, design: Design, keep_missing: bool) -> Design:
     return (
         part
         if chosen.size == whole.n_rows
-        else replace(part.restricted(chosen), is_part=design.is_part)
+        else replace(part.restricted(chosen), is_training_fold=design.is_training_fold)
     )
 
 

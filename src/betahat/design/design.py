@@ -20,7 +20,7 @@ from betahat.design.encoding import Encoded, block_rows, offset_of
 from betahat.design.horizon import Timing, timing_of
 from betahat.design.learning import learn_encoding
 from betahat.design.roles import Groups, Roles
-from betahat.design.selection import Sample, Selection, select
+from betahat.design.selection import SampleSummary, Selection, select
 from betahat.formula.evaluate import Evaluator
 from betahat.formula.syntax import Node
 from betahat.formula.terms import Terms
@@ -45,14 +45,14 @@ class Design:
     table: Table
     terms: Terms
     roles: Roles
-    sample: Sample
+    sample: SampleSummary
     selection: Selection
     encoded: Encoded
     response: FloatArray  # for every row of the table
     evaluator: Evaluator
     n_jobs: int | None
     keeps_missing: bool
-    is_part: bool = False  # made by `restricted`
+    is_training_fold: bool = False  # made by `restricted`
     place: Place = field(default_factory=Place)
     source_rows: IntArray | None = None  # for a sample of larger data, its rows' positions there
 
@@ -77,7 +77,7 @@ class Design:
             periods = by_row[periods]
         return periods - periods[0]
 
-    def outcome(self, part: Part = slice(None)) -> FloatArray:
+    def outcome_less_offset(self, part: Part = slice(None)) -> FloatArray:
         """The left side less any offset: what the model has to explain."""
         rows = self.selection.rows(part)
         offset = self.encoded.offset
@@ -99,7 +99,7 @@ class Design:
 
         Each column is a row of the result, so that it is contiguous.
         """
-        outcome = self.outcome(part)
+        outcome = self.outcome_less_offset(part)
         shape = (shift.size, outcome.size)
         block = np.empty(shape) if out is None else out[: shape[0] * shape[1]].reshape(shape)
         self.encoded.fill(self.selection.rows(part), block, shift)
@@ -207,7 +207,7 @@ class Design:
             self,
             selection=selection,
             sample=replace(self.sample, n_used=selection.count),
-            is_part=True,
+            is_training_fold=True,
         )
 
     def column_precision(self) -> FloatArray:
@@ -219,7 +219,7 @@ class Design:
                 precision[term.columns] = np.finfo(np.float32).eps / 16
         return precision
 
-    def require_unchanged(self, sample: Sample) -> None:
+    def require_unchanged(self, sample: SampleSummary) -> None:
         """Raise unless the table still holds the values from which `sample` was recorded."""
         columns = [self.table.raw(name) for name in sample.checksums]
         now, _ = scan(columns, self.n_jobs)
@@ -232,7 +232,7 @@ class Design:
                     "would be wrong. Fit the model again, or pass the original table as data=."
                 )
 
-    def require_same_weights(self, sample: Sample) -> None:
+    def require_same_weights(self, sample: SampleSummary) -> None:
         weights = self.roles.weights or Column(np.zeros(0))
         is_same = same_checksum(weights, self.sample.weights_checksum, sample.weights_checksum)
         if not is_same or self.n_rows != sample.n_used:

@@ -21,7 +21,7 @@ from betahat.formula.syntax import Name, Node
 from betahat.formula.time_functions import inputs_of, new_timeline
 
 UNSEEN_CODE = -2
-Rows = slice | IntArray
+RowIndex = slice | IntArray
 
 
 def block_rows(width: int) -> int:
@@ -29,7 +29,7 @@ def block_rows(width: int) -> int:
     return min(max(400_000 // (width + 1), 1024), 32768)
 
 
-def part_of(rows: Rows, span: slice) -> Rows:
+def part_of(rows: RowIndex, span: slice) -> RowIndex:
     """Some of `rows`; a slice of rows always starts at 0."""
     return span if isinstance(rows, slice) else rows[span]
 
@@ -42,7 +42,7 @@ class Encoded:
     values: tuple[Array, ...]
     offset: FloatArray | None
 
-    def fill(self, rows: Rows, out: FloatArray, shift: FloatArray) -> None:
+    def fill(self, rows: RowIndex, out: FloatArray, shift: FloatArray) -> None:
         """Write the design columns less `shift` into `out`, one column to each of its rows."""
         variables = self.blueprint.variables
         if self.blueprint.intercept:
@@ -59,7 +59,7 @@ class Encoded:
     def map_rows(
         self,
         work: Callable[[FloatArray], FloatArray],
-        rows: Rows,
+        rows: RowIndex,
         count: int,
         shift: FloatArray,
         n_jobs: int | None,
@@ -77,7 +77,7 @@ class Encoded:
             list(map_ordered(on_span, parts, jobs_for(count * width, n_jobs))), axis=-1
         )
 
-    def product(self, term: Term, rows: Rows) -> Array:
+    def product(self, term: Term, rows: RowIndex) -> Array:
         """One term's columns."""
         parts = map(self._part, term.variables, term.first_levels, [rows] * len(term.variables))
         product = next(parts)
@@ -85,7 +85,7 @@ class Encoded:
             product = (part[:, None] * product).reshape(len(part) * len(product), product.shape[1])
         return product
 
-    def _part(self, index: int, first_level: int, rows: Rows) -> Array:
+    def _part(self, index: int, first_level: int, rows: RowIndex) -> Array:
         variable, values = self.blueprint.variables[index], self.values[index][..., rows]
         if variable.kind != "factor":
             return np.atleast_2d(values).astype(np.float64, copy=False)

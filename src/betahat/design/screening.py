@@ -12,7 +12,7 @@ from betahat.data.ids import require_unrounded
 from betahat.data.margins import check_margin
 from betahat.data.table import Table
 from betahat.design.roles import Roles
-from betahat.design.selection import Sample, usable_rows
+from betahat.design.selection import SampleSummary, usable_rows
 from betahat.formula.evaluate import Evaluator
 from betahat.formula.functions import TAKES_TEXT
 from betahat.formula.syntax import Call, Name, Node
@@ -53,7 +53,7 @@ def screen(
     n_jobs: int | None,
     keep_missing: bool,
     factors: Set[str] = frozenset(),
-) -> tuple[list[Column], BoolArray | None, Sample]:
+) -> tuple[list[Column], BoolArray | None, SampleSummary]:
     """A column for each node, the rows to keep (None for all), and their record.
 
     The nodes in `factors` are taken as labels, whatever their text looks like.
@@ -69,7 +69,7 @@ def _screen(
     n_jobs: int | None,
     keep_missing: bool,
     factors: Set[str],
-) -> tuple[list[Column], BoolArray | None, Sample]:
+) -> tuple[list[Column], BoolArray | None, SampleSummary]:
     table, names = evaluator.table, terms.column_names
     table.preload(names)
     if evaluator.training is not None and _is_whole_frame(table):
@@ -106,5 +106,7 @@ def _screen(
     return (
         columns,
         keep,
-        Sample(table.n_rows, n_used, missing, n_zero, roles.names, checksum_of, weights_sum, notes),
+        SampleSummary(
+            table.n_rows, n_used, missing, n_zero, roles.names, checksum_of, weights_sum, notes
+        ),
     )

@@ -15,7 +15,7 @@ from betahat.design.roles import Groups, RoleNames, Roles, require_valid_weights
 
 @tagged("Sample")
 @dataclass(frozen=True)
-class Sample:
+class SampleSummary:
     """A record of the rows used, without the rows."""
 
     n_input: int

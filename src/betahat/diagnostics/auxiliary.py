@@ -6,7 +6,7 @@ import numpy as np
 
 from betahat.core.arrays import FloatArray
 from betahat.design.design import Design
-from betahat.design.streaming.stream import AnyDesign
+from betahat.design.rows import Rows
 from betahat.inference.scores import map_orthonormal
 from betahat.lstsq.moments import block_moments, total
 from betahat.lstsq.solve import Solution
@@ -29,14 +29,14 @@ def explained(cross: FloatArray, sizes: FloatArray) -> tuple[float, int]:
 
 
 def sum_orthonormal(
-    design: AnyDesign, solution: Solution, work_for: Callable[[Design], BlockWork], width: int
+    design: Rows, solution: Solution, work_for: Callable[[Design], BlockWork], width: int
 ) -> FloatArray:
     """The sum over all blocks of the work that `work_for` gives for their part."""
     return design.summed(lambda part: total(map_orthonormal(part, solution, work_for(part), width)))
 
 
 def beyond_model(
-    design: AnyDesign, solution: Solution, extra_for: Callable[[Design], ExtraColumns], count: int
+    design: Rows, solution: Solution, extra_for: Callable[[Design], ExtraColumns], count: int
 ) -> tuple[FloatArray, FloatArray, FloatArray]:
     """For `count` extra columns: moments with the residuals once the model is partialled out,
     the same before that, and their coordinates in the model's space."""

@@ -12,7 +12,7 @@ from betahat.core.options import whole_number
 from betahat.core.results import HypothesisTest, Plottable
 from betahat.data.frames import Frame, make_frame
 from betahat.design.design import Design
-from betahat.design.streaming.stream import AnyDesign
+from betahat.design.rows import Rows
 from betahat.diagnostics import findings
 from betahat.diagnostics.collinearity import Collinearity, check_collinearity
 from betahat.diagnostics.findings import Finding
@@ -87,7 +87,7 @@ class Checks(Plottable):
         return upward.try_fixes(self, self.model._training_rows(), "ols", given)
 
 
-def check(model: OLSModel, design: AnyDesign, lags: int | None = None) -> Checks:
+def check(model: OLSModel, design: Rows, lags: int | None = None) -> Checks:
     if model.is_exact:
         raise DataError(
             f"{model.formula} fits every row exactly, so there are no residuals to check. "

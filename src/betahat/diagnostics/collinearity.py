@@ -64,7 +64,7 @@ def check_collinearity(model: OLSModel) -> Collinearity:
     """Columns are centred if the model has a constant, and scaled to unit length."""
     blueprint, solution = model._blueprint, model._solution
     first = int(blueprint.intercept)
-    columns, kept = solution.factor[first:, first:], solution.kept[first:]
+    columns, kept = solution.r[first:, first:], solution.kept[first:]
     for term in () if blueprint.intercept else blueprint.terms:
         if term.first_levels == (0,) and blueprint.variables[term.variables[0]].kind == "factor":
             # The factor's dummies sum to a constant, which stands in for the intercept.

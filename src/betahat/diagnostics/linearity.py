@@ -10,7 +10,7 @@ from betahat.core.arrays import FloatArray
 from betahat.core.errors import DataError
 from betahat.core.results import HypothesisTest, f_test, no_test, two_sided_p
 from betahat.design.design import Design
-from betahat.design.streaming.stream import AnyDesign
+from betahat.design.rows import Rows
 from betahat.diagnostics.auxiliary import beyond_model, explained, sum_orthonormal
 from betahat.diagnostics.influence import Influence
 from betahat.formula.grammar import parse
@@ -52,7 +52,7 @@ class _Powers:
             for i, own in enumerate(plan.variables)
             if own.kind in ("number", "date") and own.name in plan.column_names
         ][:_MOST_VARIABLES]
-        centre, spread = _standardiser(design.outcome() - residuals, plan.intercept)
+        centre, spread = _standardiser(design.outcome_less_offset() - residuals, plan.intercept)
         fitted = (centre, spread if model._solution.rank > plan.intercept else np.inf)
         return cls(
             tuple(variables),
@@ -75,7 +75,7 @@ class _Powers:
             if index:
                 values = part.encoded.values[self.variables[index - 1]][rows]
             else:
-                values = part.outcome(span) - (
+                values = part.outcome_less_offset(span) - (
                     weighted if weights is None else weighted / np.sqrt(weights[span])
                 )
             np.multiply(values - self.standards[index][0], 1 / self.standards[index][1], out=column)
@@ -84,7 +84,7 @@ class _Powers:
 
 
 def check_linearity(
-    model: OLSModel, design: AnyDesign, sample: Design, influence: Influence
+    model: OLSModel, design: Rows, sample: Design, influence: Influence
 ) -> tuple[HypothesisTest, Bend | None]:
     """Ramsey's RESET with squares and cubes, and the strongest single bend."""
     solution, powers = model._solution, _Powers.of(model, sample, influence.residuals)

@@ -42,7 +42,7 @@ def check_over_time(model: OLSModel, design: Design, residuals: FloatArray) -> O
         return OverTime(
             [Finding(check, "untested", advice) for check in ("stationarity", "stability")]
         )
-    named = {design.blueprint.response: design.outcome()} | {
+    named = {design.blueprint.response: design.outcome_less_offset()} | {
         variable.name: design.selection.take(values).astype(np.float64)
         for variable, values in zip(design.blueprint.variables, design.encoded.values, strict=True)
         if variable.kind == "number"

@@ -14,7 +14,7 @@ from betahat.core.arrays import IntArray
 from betahat.core.errors import DataError
 from betahat.design.design import Design
 from betahat.design.roles import Groups
-from betahat.design.streaming.stream import AnyDesign
+from betahat.design.rows import Rows
 from betahat.inference.error_choice import CLUSTERED, clusters_of
 from betahat.linear.linear_model import Contrast
 from betahat.linear.ols_model import OLSModel, fit_ols
@@ -32,7 +32,7 @@ class Removal:
     p_value: float
 
 
-def units_of(model: OLSModel, design: AnyDesign) -> Groups | None:
+def units_of(model: OLSModel, design: Rows) -> Groups | None:
     """The clusters that the model's errors treat as independent; None if those are rows."""
     return clusters_of(design.selection)[0] if model.errors in CLUSTERED else None
 

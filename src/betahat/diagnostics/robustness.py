@@ -17,7 +17,7 @@ from betahat.core.rows import RowNames
 from betahat.core.threads import single_threaded_blas
 from betahat.data.frames import Frame, FrameKind, make_frame
 from betahat.design.design import Design
-from betahat.design.streaming.stream import AnyDesign
+from betahat.design.rows import Rows
 from betahat.diagnostics.overturning import Removal, clean_count, overturn, search_limit, units_of
 from betahat.inference.corrected import AnyCovariance
 from betahat.inference.covariance import TextbookCovariance
@@ -144,7 +144,7 @@ def robustness_values(t: float, df: int, level: float) -> tuple[float, float, fl
     return f**2 / (1 + f**2), needed(f), to_significance
 
 
-def _rival_covariance(model: OLSModel, design: AnyDesign, kind: str) -> AnyCovariance:
+def _rival_covariance(model: OLSModel, design: Rows, kind: str) -> AnyCovariance:
     if kind != "HAC":
         choice = ErrorChoice(kind) if kind in _INDEPENDENT else ErrorChoice.corrected(kind)
         return estimate_covariance(design, model._solution, choice)
@@ -156,7 +156,7 @@ def _rival_covariance(model: OLSModel, design: AnyDesign, kind: str) -> AnyCovar
     return replace(covariance, df=df, scale=scale)
 
 
-def _other_errors(model: OLSModel, design: AnyDesign) -> dict[str, OLSModel]:
+def _other_errors(model: OLSModel, design: Rows) -> dict[str, OLSModel]:
     kinds = list(_INDEPENDENT)
     if clusters_of(design.selection):
         kinds += CLUSTERED
@@ -195,7 +195,7 @@ def _worth_searching(
 
 
 def survival_of(
-    model: OLSModel, design: AnyDesign, contrasts: Mapping[str, Contrast], searches_all: bool
+    model: OLSModel, design: Rows, contrasts: Mapping[str, Contrast], searches_all: bool
 ) -> Robustness:
     if model.is_exact:
         raise DataError(
@@ -265,7 +265,7 @@ def slopes_of(model: OLSModel) -> dict[str, Contrast]:
     }
 
 
-def robustness(model: OLSModel, design: AnyDesign, terms: Any = None) -> Robustness:
+def robustness(model: OLSModel, design: Rows, terms: Any = None) -> Robustness:
     slopes = slopes_of(model)
     names = names_in("terms", terms, list(slopes))
     if names and not isinstance(design, Design):

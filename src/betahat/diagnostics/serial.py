@@ -12,7 +12,7 @@ from betahat.core.arrays import BoolArray, FloatArray
 from betahat.core.results import HypothesisTest, chi2_test, f_test, no_test
 from betahat.data.sources.base import add
 from betahat.design.design import Design
-from betahat.design.streaming.stream import AnyDesign
+from betahat.design.rows import Rows
 from betahat.diagnostics.auxiliary import ExtraColumns, beyond_model, explained
 from betahat.diagnostics.durbin_watson import share_below
 from betahat.inference.scores import map_orthonormal, residuals_of
@@ -68,7 +68,7 @@ def _lags_of(solution: Solution, lags: int, part: Design) -> ExtraColumns:
     return lagged
 
 
-def check_serial(model: OLSModel, design: AnyDesign, lags: int) -> SerialCorrelation:
+def check_serial(model: OLSModel, design: Rows, lags: int) -> SerialCorrelation:
     """Data that comes in parts is treated as a panel of them, so no pair of rows spans two."""
     n_rows, rss, solution = design.n_rows, model.stats.rss, model._solution
     cross, raw, _ = beyond_model(
@@ -109,7 +109,7 @@ def check_serial(model: OLSModel, design: AnyDesign, lags: int) -> SerialCorrela
     )
 
 
-def _durbin_watson(model: OLSModel, design: AnyDesign) -> DurbinWatson:
+def _durbin_watson(model: OLSModel, design: Rows) -> DurbinWatson:
     """The statistic is e'Ae / e'e, with A = D'D and D taking differences."""
     n_rows, df = design.n_rows, model.stats.df_resid
     steps, links, *sums = design.summed(functools.partial(_difference_sums, model._solution))

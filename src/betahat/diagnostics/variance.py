@@ -8,7 +8,7 @@ import numpy as np
 from betahat.core.arrays import FloatArray
 from betahat.core.results import HypothesisTest, chi2_test, no_test
 from betahat.design.design import Design
-from betahat.design.streaming.stream import AnyDesign
+from betahat.design.rows import Rows
 from betahat.diagnostics.auxiliary import explained
 from betahat.diagnostics.influence import Influence
 from betahat.linear.ols_model import OLSModel
@@ -27,9 +27,7 @@ class Spread:
     driver: str  # what the rows were sorted by to find those fifths
 
 
-def check_spread(
-    model: OLSModel, design: AnyDesign, sample: Design, influence: Influence
-) -> Spread:
+def check_spread(model: OLSModel, design: Rows, sample: Design, influence: Influence) -> Spread:
     solution, n_rows, noise = model._solution, design.n_rows, model.stats.ml_variance
     centre, spread = influence.fitted.mean(), influence.fitted.std() or 1.0
     # Whitened predictors span the same squares and products, and keep the moments well scaled.

@@ -71,7 +71,7 @@ def added_variable(model: OLSModel, design: Design, terms: Any) -> PartialFits:
     kept = [model.terms[column] for column in solution.kept]
     names = _chosen("terms", terms, kept[model._blueprint.intercept :])
     places = [kept.index(name) for name in names]
-    loadings = solution.loadings[places]
+    loadings = solution.unshifted_r_inverse[places]
     recipes = loadings / np.square(loadings).sum(axis=1, keepdims=True)
     *nets, residuals = np.hstack(
         list(map_orthonormal(design, solution, lambda q, e, _: np.vstack([recipes @ q, e])))

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from betahat.core.arrays import FloatArray, sample_of
-from betahat.design.encoding import Encoded, Rows
+from betahat.design.encoding import Encoded, RowIndex
 from betahat.linear.linear_model import LinearModel
 from betahat.model.calibration import Shape, values_of
 from betahat.model.original_units import Inverse
@@ -33,7 +33,9 @@ class Smearing:
     model: LinearModel
     inverse: Inverse
 
-    def _spread_columns(self, encoded: Encoded, rows: Rows, predictions: FloatArray) -> FloatArray:
+    def _spread_columns(
+        self, encoded: Encoded, rows: RowIndex, predictions: FloatArray
+    ) -> FloatArray:
         """Those in which the log of the errors' size is linear.
 
         A variable's shape was chosen among several, so the others' uncertainty counts too.
@@ -70,7 +72,7 @@ class Smearing:
         """The sandwich covariance of the parameters of the errors' size."""
         model, design = self.model, self.model._training_rows().sampled
         rows, residuals = design.selection.positions, model._residuals_of(design)
-        fitted = design.outcome() - residuals
+        fitted = design.outcome_less_offset() - residuals
         ratios = np.abs(residuals) / model._calibration.size(design.encoded, rows, fitted)
         columns = self._spread_columns(design.encoded, rows, fitted)
         influence = np.linalg.pinv(columns.T, 1e-6) * (ratios / (ratios.mean() or 1.0) - 1)

@@ -133,7 +133,7 @@ def excess_returns(models: dict[str, OLSModel]) -> tuple[FloatArray, FloatArray]
     outcomes = np.full((len(designs), designs[0].table.n_rows), np.nan)
     n_rows = designs[0].table.n_rows
     for row, design in zip(outcomes, designs, strict=True):
-        row[design.selection.positions] = design.outcome()
+        row[design.selection.positions] = design.outcome_less_offset()
     factors = designs[0].encoded.map_rows(
         np.asarray, slice(0, n_rows), n_rows, np.zeros(designs[0].blueprint.width), 1
     )

@@ -13,7 +13,7 @@ from betahat.core.options import flag, number_in, whole_number
 from betahat.data.calendar.predictors import PER_YEAR, decimal_years
 from betahat.data.column import MISSING_CODE, Column, flags, label_of
 from betahat.formula import bases
-from betahat.formula.summaries import Lessons, Values
+from betahat.formula.summaries import TransformState, Values
 from betahat.formula.syntax import Call
 
 Value = Column | float | str | bool | tuple[Any, ...]
@@ -33,7 +33,7 @@ class Site:
     ) -> FloatArray:
         text = self.node.text
         if text not in self.learned:
-            if isinstance(self.learned, Lessons):
+            if isinstance(self.learned, TransformState):
                 values = self.learned.values_for(text)
             elif self.training is None:
                 raise FormulaError(f"The model has no constants for {text}. Fit it again.")

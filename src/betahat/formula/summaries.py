@@ -101,7 +101,7 @@ class Order:
         )
 
 
-class Lessons(dict[str, FloatArray]):
+class TransformState(dict[str, FloatArray]):
     """Learned constants that are worked out, when first needed, from summaries by the call's text."""
 
     def __init__(self) -> None:

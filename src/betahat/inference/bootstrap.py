@@ -189,7 +189,7 @@ def bootstrap(
         "n_resamples", n_resamples, int(np.ceil(2 / (1 - level) - 1e-9)) - 1, 1_000_000
     )
     rotated = np.hstack(list(map_orthonormal(design, solution, lambda q, e, _: np.vstack([q, e]))))
-    lengths = np.linalg.norm(solution.loadings, axis=1)
+    lengths = np.linalg.norm(solution.unshifted_r_inverse, axis=1)
     resampler = _Resampler(
         rotated[:-1],
         rotated[-1],

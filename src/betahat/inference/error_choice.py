@@ -9,10 +9,11 @@ from betahat.core.options import flag, one_of, whole_number
 from betahat.core.tags import tagged
 from betahat.data.calendar.finding import time_of
 from betahat.design.design import Design
+from betahat.design.rows import Rows
 from betahat.design.selection import Selection
-from betahat.design.streaming.stream import AnyDesign, Outline, regrouped
+from betahat.design.streaming.stream import Outline, regrouped
 
-Rows = TypeVar("Rows", bound=AnyDesign)
+R = TypeVar("R", bound=Rows)
 HETEROSCEDASTIC = ("HC0", "HC1", "HC2", "HC3")
 CLUSTERED = ("CR1", "jackknife")
 SERIAL = ("HAC", "cosine")
@@ -81,10 +82,10 @@ def choose_errors(
     )
 
 
-def ordered_for(choice: ErrorChoice, design: Rows) -> Rows:
+def ordered_for(choice: ErrorChoice, design: R) -> R:
     """Errors over time follow the table's own time, if it has one and none was named."""
     if choice.kind not in SERIAL or not isinstance(design, Design) or design.roles.time is not None:
         return design
     if (time := time_of(design.table, None)) is None:
         return design
-    return cast(Rows, regrouped(design, ["time"], None, time, None))
+    return cast(R, regrouped(design, ["time"], None, time, None))

@@ -28,7 +28,7 @@ def linear_hypothesis(
                 f"{names[column]} is not estimable, so it cannot be tested. Leave it out."
             )
     weights, constants = equations[:, solution.kept], equations[:, -1]
-    contrasts = weights @ solution.loadings
+    contrasts = weights @ solution.unshifted_r_inverse
     basis, triangle = np.linalg.qr(contrasts.T)
     independent = (
         np.abs(triangle.diagonal()) > 1e-12 * np.linalg.norm(contrasts, axis=1)[: len(triangle)]

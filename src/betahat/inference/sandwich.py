@@ -11,7 +11,8 @@ from betahat.core.caller import advice
 from betahat.core.errors import TooFewRowsError, name_rows
 from betahat.data.sources.base import add
 from betahat.design.design import Design
-from betahat.design.streaming.stream import AnyDesign, Stream
+from betahat.design.rows import Rows
+from betahat.design.streaming.stream import Stream
 from betahat.inference.clusters.covariances import (
     clustered_covariance,
     corrected_jackknife,
@@ -38,9 +39,7 @@ from betahat.inference.scores import (
 from betahat.lstsq.solve import Solution
 
 
-def estimate_covariance(
-    design: AnyDesign, solution: Solution, choice: ErrorChoice
-) -> AnyCovariance:
+def estimate_covariance(design: Rows, solution: Solution, choice: ErrorChoice) -> AnyCovariance:
     df = df_resid(design, solution)
     mse = solution.rss / df
     if choice.kind == "classical":
@@ -90,7 +89,7 @@ def _row_sums(solution: Solution, kind: str, design: Design) -> tuple[Any, ...]:
     return functools.reduce(add, map_orthonormal(design, solution, on_block))
 
 
-def _heteroscedastic(design: AnyDesign, solution: Solution, choice: ErrorChoice) -> AnyCovariance:
+def _heteroscedastic(design: Rows, solution: Solution, choice: ErrorChoice) -> AnyCovariance:
     covariance: AnyCovariance
     if choice.adjust:
         (by_row,) = jackknives(design, solution, [Way(design.n_rows)])
@@ -121,7 +120,7 @@ def _heteroscedastic(design: AnyDesign, solution: Solution, choice: ErrorChoice)
     return replace(covariance, notes=(note,))
 
 
-def _serial(design: AnyDesign, solution: Solution, choice: ErrorChoice) -> AnyCovariance:
+def _serial(design: Rows, solution: Solution, choice: ErrorChoice) -> AnyCovariance:
     """In a panel the scores are first summed by period, as Driscoll and Kraay do."""
     selection, df = design.selection, df_resid(design, solution)
     is_panel = selection.units is not None

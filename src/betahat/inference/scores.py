@@ -12,7 +12,7 @@ from betahat.data.column import rank_values
 from betahat.data.sources.base import add
 from betahat.design.design import Design
 from betahat.design.roles import Groups
-from betahat.design.streaming.stream import AnyDesign
+from betahat.design.rows import Rows
 from betahat.lstsq.solve import Solution
 
 T = TypeVar("T")
@@ -54,7 +54,7 @@ def periods_of(part: Design) -> Groups:
     return part.selection.periods
 
 
-def period_totals(design: AnyDesign, solution: Solution) -> FloatArray:
+def period_totals(design: Rows, solution: Solution) -> FloatArray:
     """For each period, the sums of q and last of the residuals."""
 
     def of_part(part: Design) -> FloatArray:
@@ -90,14 +90,14 @@ class RowSums:
 
 
 def group_scores(
-    design: AnyDesign, solution: Solution, groupings: Sequence[Grouping]
+    design: Rows, solution: Solution, groupings: Sequence[Grouping]
 ) -> list[FloatArray]:
     """For each grouping, the sum of q * residual over each group's rows."""
     return [sums[:, :-1] for sums in score_sums(design, solution, groupings)[0]]
 
 
 def score_sums(
-    design: AnyDesign,
+    design: Rows,
     solution: Solution,
     groupings: Sequence[Grouping],
     row_limit: float | None = None,

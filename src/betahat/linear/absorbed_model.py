@@ -14,7 +14,7 @@ from betahat.core.tags import tagged
 from betahat.data.frames import Frame, make_frame
 from betahat.data.table import Data
 from betahat.design.design import Design
-from betahat.design.encoding import Encoded, Rows
+from betahat.design.encoding import Encoded, RowIndex
 from betahat.design.roles import Vector
 from betahat.inference.error_choice import ErrorChoice
 from betahat.linear.estimation import estimate
@@ -108,7 +108,7 @@ class AbsorbedModel(LinearModel):
     def is_exact(self) -> bool:
         return self._solution.rss <= 1e-20 * self.tss
 
-    def _summed(self, encoded: Encoded, rows: Rows, count: int) -> FloatArray:
+    def _summed(self, encoded: Encoded, rows: RowIndex, count: int) -> FloatArray:
         sums, start = self.sums, 0
         total = (
             encoded.map_rows(sums.slopes.dot, rows, count, sums.centre, self.n_jobs).T
@@ -124,7 +124,7 @@ class AbsorbedModel(LinearModel):
     def _predict_held_out(self, encoded: Encoded, rows: IntArray) -> FloatArray:
         return self._summed(encoded, rows, rows.size)[:, 0].copy()
 
-    def _predict_encoded(self, encoded: Encoded, rows: Rows, count: int) -> FloatArray:
+    def _predict_encoded(self, encoded: Encoded, rows: RowIndex, count: int) -> FloatArray:
         total = self._summed(encoded, rows, count)
         prediction = np.where((np.abs(total[:, 1:]) <= 1).all(axis=1), total[:, 0], np.nan)
         self._warn_of_gaps(
@@ -167,7 +167,7 @@ def _level_sums(within: Within, solution: Solution) -> LevelSums:
     """Each sum is a combination of a block's rows that is zero, or a residual, once demeaned."""
     aliased, weight = solution.aliased, within.level_weights[: within.sizes[0]].sum()
     relations = np.zeros((aliased.size, solution.shift.size))
-    relations[:, solution.kept] = -solution.recipes.T
+    relations[:, solution.kept] = -solution.alias_matrix.T
     relations[np.arange(aliased.size), aliased] = 1.0
     tolerance = np.abs(relations) @ (
         1e-5 * np.sqrt(within.squares / weight) + 1e-14 * np.abs(within.centre)

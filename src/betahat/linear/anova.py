@@ -109,7 +109,7 @@ def _test(
 def _effects(model: OLSModel) -> FloatArray:
     """The outcome in the coordinates of Q, with its shift put back."""
     effects = model._solution.effects
-    effects[0] += model._solution.shift[-1] * model._solution.factor[0, 0]
+    effects[0] += model._solution.shift[-1] * model._solution.r[0, 0]
     return effects
 
 
@@ -117,8 +117,8 @@ def _columns(model: OLSModel) -> FloatArray:
     """Every shifted design column in the coordinates of Q, aliased ones too."""
     solution = model._solution
     columns = np.empty((solution.rank, len(model.terms)))
-    columns[:, solution.kept] = solution.factor
-    columns[:, solution.aliased] = solution.factor @ solution.recipes
+    columns[:, solution.kept] = solution.r
+    columns[:, solution.aliased] = solution.r @ solution.alias_matrix
     return columns
 
 
@@ -177,7 +177,9 @@ def _space_within(small: OLSModel, large: OLSModel) -> FloatArray:
         )
     inner = inner.with_roles(outer.roles) if inner.roles.time or outer.roles.time else inner
     is_weighted_alike = small._sample.weights_checksum == large._sample.weights_checksum
-    if not is_weighted_alike or not np.array_equal(inner.outcome(), outer.outcome()):
+    if not is_weighted_alike or not np.array_equal(
+        inner.outcome_less_offset(), outer.outcome_less_offset()
+    ):
         raise DataError(
             "The models differ in their outcome, offset or weights. Fit both with the same ones."
         )

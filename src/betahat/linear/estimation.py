@@ -2,14 +2,14 @@
 
 from typing import Any
 
-from betahat.design.streaming.stream import AnyDesign
+from betahat.design.rows import Rows
 from betahat.inference.error_choice import ErrorChoice
 from betahat.inference.sandwich import estimate_covariance
 from betahat.lstsq.size import MAX_COLUMNS, require_width, too_few_rows
 from betahat.lstsq.solve import Solution, solve
 
 
-def estimate(design: AnyDesign, choice: ErrorChoice, level: float) -> dict[str, Any]:
+def estimate(design: Rows, choice: ErrorChoice, level: float) -> dict[str, Any]:
     """The fields of a linear model whose estimating design is `design`, less those of its rows."""
     solution = solve_within_limits(design)
     return {
@@ -21,7 +21,7 @@ def estimate(design: AnyDesign, choice: ErrorChoice, level: float) -> dict[str, 
     }
 
 
-def solve_within_limits(design: AnyDesign) -> Solution:
+def solve_within_limits(design: Rows) -> Solution:
     require_width(design, MAX_COLUMNS)
     if design.blueprint.width >= max(design.n_rows, 300):  # hopeless, and slow to find out
         raise too_few_rows(design)

@@ -18,7 +18,7 @@ from betahat.data.table import Data, Table
 from betahat.design.assembly import assemble, build_design
 from betahat.design.design import Design
 from betahat.design.roles import Roles, Vector, read_roles
-from betahat.design.streaming.stream import AnyDesign
+from betahat.design.rows import Rows
 from betahat.formula.outcomes import sides_of
 from betahat.formula.rewriting import rewrite
 from betahat.formula.terms import expand
@@ -117,7 +117,7 @@ class IVModel(LinearModel):
             )
         return weak.accepted(
             self._covariance,
-            self._solution.loadings[place],
+            self._solution.unshifted_r_inverse[place],
             float(self._solution.estimate[place]),
             self.level if level is None else confidence_level(level),
             is_conditional=one_of("method", method, ("CLR", "AR")) == "CLR",
@@ -177,7 +177,7 @@ class IVModel(LinearModel):
     def _refit(self, design: Design) -> "IVModel":
         return _fit(design, self.instruments, ErrorChoice("classical"), self.level, "wald")
 
-    def _with_covariance(self, design: AnyDesign, choice: ErrorChoice) -> "IVModel":
+    def _with_covariance(self, design: Rows, choice: ErrorChoice) -> "IVModel":
         assert isinstance(design, Design)
         return _fit(design, self.instruments, choice, self.level, self.interval)
 

@@ -19,9 +19,10 @@ from betahat.data.frames import Frame, make_frame
 from betahat.data.table import Data
 from betahat.design.blueprint import INTERCEPT
 from betahat.design.design import Design
-from betahat.design.encoding import Encoded, Rows
+from betahat.design.encoding import Encoded, RowIndex
 from betahat.design.roles import Vector, new_weights
-from betahat.design.streaming.stream import AnyDesign, Stream, regrouped
+from betahat.design.rows import Rows
+from betahat.design.streaming.stream import Stream, regrouped
 from betahat.inference.bootstrap import Bootstrap, bootstrap
 from betahat.inference.corrected import AnyCovariance
 from betahat.inference.error_choice import CLUSTERED, ErrorChoice, choose_errors, ordered_for
@@ -88,8 +89,8 @@ class LinearModel(Model):
         rank = solution.rank
         require_shapes(
             (solution.shift, (width + 1,)),
-            (solution.recipes, (rank, solution.aliased.size)),
-            (solution.factor, (rank, rank)),
+            (solution.alias_matrix, (rank, solution.aliased.size)),
+            (solution.r, (rank, rank)),
             *((vector, (rank,)) for vector in (solution.shifted, solution.estimate)),
         )
         covariance.validate(rank)
@@ -124,12 +125,12 @@ class LinearModel(Model):
     def _coefficient_columns(self) -> dict[str, Any]:
         """The columns of `coefficients`, by name."""
         solution, covariance = self._solution, self._covariance
-        errors = covariance.std_error(solution.loadings) * (not self.is_exact)
+        errors = covariance.std_error(solution.unshifted_r_inverse) * (not self.is_exact)
         df, scale = covariance.of_coefficients
         columns = inference_columns(
             self.terms, solution.estimate.copy(), errors, df, self.level, scale
         )
-        columns = self._with_valid_intervals(columns, solution.loadings, self.level)
+        columns = self._with_valid_intervals(columns, solution.unshifted_r_inverse, self.level)
         return {
             key: values if key == "term" else solution.per_column(values)
             for key, values in columns.items()
@@ -177,7 +178,7 @@ class LinearModel(Model):
         """The covariance matrix of the coefficients, in the order of `terms`."""
         kept = self._solution.kept
         matrix = np.full((len(self.terms),) * 2, np.nan)
-        matrix[np.ix_(kept, kept)] = self._covariance.matrix(self._solution.loadings)
+        matrix[np.ix_(kept, kept)] = self._covariance.matrix(self._solution.unshifted_r_inverse)
         return (matrix + matrix.T) / 2
 
     @functools.cached_property
@@ -230,14 +231,14 @@ class LinearModel(Model):
     def is_exact(self) -> bool:
         """Whether the residuals are only the rounding of the outcome, which supports no test."""
         solution = self._solution
-        size = np.square(solution.effects).sum() + (solution.shift[-1] * solution.factor[0, 0]) ** 2
+        size = np.square(solution.effects).sum() + (solution.shift[-1] * solution.r[0, 0]) ** 2
         return bool(solution.rss <= EPSILON**2 * size)
 
     @property
     def aliased(self) -> dict[str, tuple[str, ...]]:
         """Each coefficient that is not estimable, with the columns that its own repeats."""
         solution = self._solution
-        recipes, lengths = solution.recipes, np.linalg.norm(solution.factor, axis=0)
+        recipes, lengths = solution.alias_matrix, np.linalg.norm(solution.r, axis=0)
         sizes = np.abs(recipes) * lengths[:, None]
         is_used = sizes > 1e-6 * sizes.max(axis=0)
         if self._blueprint.intercept:  # in the user's columns, the shifts add to its part
@@ -266,11 +267,11 @@ class LinearModel(Model):
     def _predict_block(self, block: FloatArray) -> FloatArray:
         solution = self._solution
         prediction = solution.predict(block)
-        if solution.recipes.size:
+        if solution.alias_matrix.size:
             prediction[~solution.estimable(block)] = np.nan
         return np.asarray(prediction)
 
-    def _predict_encoded(self, encoded: Encoded, rows: Rows, count: int) -> FloatArray:
+    def _predict_encoded(self, encoded: Encoded, rows: RowIndex, count: int) -> FloatArray:
         prediction = encoded.map_rows(
             self._predict_block, rows, count, self._solution.shift, self.n_jobs
         )
@@ -281,7 +282,7 @@ class LinearModel(Model):
         return residuals_of(design, self._solution)
 
     def _warn_if_not_estimable(self, prediction: FloatArray) -> None:
-        if self._solution.recipes.size:
+        if self._solution.alias_matrix.size:
             self._warn_of_gaps(
                 prediction,
                 f"in the training data, {', '.join(self.aliased)} only repeated other columns, and"
@@ -335,7 +336,7 @@ class LinearModel(Model):
 
         def of_block(block: FloatArray) -> FloatArray:
             kept = block[solution.kept].T
-            contrasts = kept @ solution.inverse
+            contrasts = kept @ solution.r_inverse
             spread = (
                 covariance.std_error(contrasts)
                 if for_mean
@@ -396,7 +397,7 @@ class LinearModel(Model):
         choice = choose_errors(design.selection, errors, lags, adjust)
         return self._with_covariance(ordered_for(choice, design), choice)
 
-    def _with_covariance(self, design: AnyDesign, choice: ErrorChoice) -> Self:
+    def _with_covariance(self, design: Rows, choice: ErrorChoice) -> Self:
         """The same estimates, with the chosen errors worked out on `design`."""
         columns = design if isinstance(design, Stream) else self._estimating_design(design)
         covariance = estimate_covariance(columns, self._solution, choice)

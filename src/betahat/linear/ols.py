@@ -76,7 +76,9 @@ def ols(
         choice = choose_errors(whole.selection, errors, lags, adjust)
         return fit_absorbed(ordered_for(choice, whole), choice, level)
     design = open_design(formula, data, n_jobs=n_jobs, **roles)
-    if design.is_part and errors is None and lags is None:  # validation wants only its predictions
+    if (
+        design.is_training_fold and errors is None and lags is None
+    ):  # validation wants only its predictions
         return fit_ols(design, ErrorChoice("classical"), level)
     count_with_moments(design, MAX_COLUMNS)
     choice = choose_errors(design.selection, errors, lags, adjust)

@@ -14,7 +14,7 @@ from betahat.core.tags import tagged
 from betahat.data.frames import Frame
 from betahat.data.table import Data
 from betahat.design.design import Design
-from betahat.design.streaming.stream import AnyDesign
+from betahat.design.rows import Rows
 from betahat.inference.error_choice import ErrorChoice
 from betahat.inference.scores import leverage_of, map_orthonormal
 from betahat.linear.estimation import estimate
@@ -84,7 +84,7 @@ class OLSModel(LinearModel):
         return upward.partial_residuals(self, self._training_rows(data).sampled, columns)
 
 
-def fit_ols(design: AnyDesign, choice: ErrorChoice, level: float = 0.95) -> OLSModel:
+def fit_ols(design: Rows, choice: ErrorChoice, level: float = 0.95) -> OLSModel:
     return OLSModel(**attached(design), **estimate(design, choice, level))
 
 

@@ -184,7 +184,7 @@ class Stages:
         )
 
     def anderson_rubin(self, values: FloatArray, choice: ErrorChoice) -> HypothesisTest:
-        outcome = self.design.outcome() - values @ self.values
+        outcome = self.design.outcome_less_offset() - values @ self.values
         return self._beyond("Anderson-Rubin", outcome, self.exogenous, choice)[0]
 
     def weak_inference(
@@ -217,7 +217,7 @@ class Stages:
         if choice.kind == "classical":
             meats *= (self.design.n_rows - solution.rank) / df_resid
         return WeakInference(
-            solution.loadings[np.searchsorted(solution.kept, self.endogenous)],
+            solution.unshifted_r_inverse[np.searchsorted(solution.kept, self.endogenous)],
             max(solution.rss - on_instruments.rss, 0.0) if self.n_spare else 0.0,
             meats,
             self.n_spare,

@@ -14,7 +14,8 @@ from scipy.linalg import lapack
 
 from betahat.core.arrays import FloatArray
 from betahat.design.design import Design
-from betahat.design.streaming.stream import AnyDesign, Stream
+from betahat.design.rows import Rows
+from betahat.design.streaming.stream import Stream
 from betahat.lstsq.size import require_width
 
 _SHIFT_ROWS = 512
@@ -27,7 +28,7 @@ def spaced_means(design: Design) -> FloatArray:
     return sample.sum(axis=1) / sample.shape[1]
 
 
-def choose_shift(design: AnyDesign) -> FloatArray:
+def choose_shift(design: Rows) -> FloatArray:
     """Without an intercept to take it up, nothing may shift."""
     if isinstance(design, Stream) and design.shifted_moments is not None:
         return design.shifted_moments[0]
@@ -49,7 +50,7 @@ def total(parts: Iterable[FloatArray]) -> FloatArray:
 
 
 def sum_blocks(
-    design: AnyDesign,
+    design: Rows,
     work: Callable[[FloatArray, slice], FloatArray],
     shift: FloatArray,
     **options: Any,
@@ -58,20 +59,20 @@ def sum_blocks(
     return design.summed(lambda part: total(part.map_blocks(work, shift, **options)))
 
 
-def moments(design: AnyDesign, shift: FloatArray) -> FloatArray:
+def moments(design: Rows, shift: FloatArray) -> FloatArray:
     """Weighted cross products of the shifted design columns and outcome."""
     known = design.known_moments(shift)
     return sum_blocks(design, block_moments, shift) if known is None else known
 
 
-def count_with_moments(design: AnyDesign, most_columns: int) -> None:
+def count_with_moments(design: Rows, most_columns: int) -> None:
     """Let the pass that counts a stream's rows take its moments too."""
     if isinstance(design, Stream) and design.shifted_moments is None:
         require_width(design, most_columns)
         design.shifted_moments = (shift := choose_shift(design)), moments(design, shift)
 
 
-def triangular_factor(design: AnyDesign, shift: FloatArray, cross: FloatArray) -> FloatArray:
+def triangular_factor(design: Rows, shift: FloatArray, cross: FloatArray) -> FloatArray:
     """The R with R'R = `cross`, as accurate as Householder QR's, from one more pass.
 
     Moments lose whatever is below 1e-8 of the longest direction. Turned to their principal axes,

@@ -14,7 +14,7 @@ _ROUNDINGS = 16
 def drop_aliased(
     factor: FloatArray, shift: FloatArray, precision: FloatArray
 ) -> tuple[IntArray, FloatArray, FloatArray]:
-    """The kept columns, the factor of those and the outcome, and the aliased columns' recipes.
+    """The kept columns, the factor of those and the outcome, and the alias matrix.
 
     Neither test depends on a column's units, nor is a large offset mistaken for a constant.
     """
@@ -29,8 +29,8 @@ def drop_aliased(
         size = np.linalg.norm(new_part)
         floor = max(_TOLERANCE * spread[column], noise[column])
         if rank and floor < size < 1e-3 * spread[column]:
-            recipe = solve_triangular(work[:rank, kept], work[:rank, column])
-            floor += np.abs(recipe) @ noise[kept]
+            combination = solve_triangular(work[:rank, kept], work[:rank, column])
+            floor += np.abs(combination) @ noise[kept]
         if size <= floor:
             new_part[:] = 0
             continue
@@ -45,5 +45,5 @@ def drop_aliased(
     reduced = np.triu(work[: rank + 1, [*kept, width]])
     reduced[rank, rank] = np.linalg.norm(work[rank:, width])
     aliased = np.delete(work[:rank, :width], kept, axis=1)
-    recipes = solve_triangular(reduced[:rank, :rank], aliased) if aliased.size else aliased
-    return np.array(kept, np.int64), reduced, recipes
+    alias_matrix = solve_triangular(reduced[:rank, :rank], aliased) if aliased.size else aliased
+    return np.array(kept, np.int64), reduced, alias_matrix

@@ -1,12 +1,12 @@
 """Designs that a linear model must refuse, before anything is allocated for them."""
 
 from betahat.core.errors import DataError, FormulaError, TooFewRowsError, counted
-from betahat.design.streaming.stream import AnyDesign
+from betahat.design.rows import Rows
 
 MAX_COLUMNS = 5_000
 
 
-def _cure(design: AnyDesign) -> str:
+def _cure(design: Rows) -> str:
     blueprint = design.blueprint
     sizes = {term.name: term.columns.stop - term.columns.start for term in blueprint.terms}
     if sizes and 2 * sizes[widest := max(sizes, key=sizes.__getitem__)] > max(blueprint.width, 8):
@@ -14,9 +14,9 @@ def _cure(design: AnyDesign) -> str:
     return "Use fewer terms."
 
 
-def require_width(design: AnyDesign, most: int) -> None:
+def require_width(design: Rows, most: int) -> None:
     blueprint = design.blueprint
-    for variable in () if design.is_part else blueprint.variables:
+    for variable in () if design.is_training_fold else blueprint.variables:
         if variable.kind == "factor" and len(variable.levels) < 2:
             raise DataError(
                 f"{variable.name} is {variable.levels[0]!r} in all {design.n_rows:,} rows used,"
@@ -37,7 +37,7 @@ def require_width(design: AnyDesign, most: int) -> None:
         )
 
 
-def too_few_rows(design: AnyDesign) -> DataError:
+def too_few_rows(design: Rows) -> DataError:
     return TooFewRowsError(
         f"Too few rows: {counted(design.n_rows, 'row')} used and {design.sample.dropped_summary()},"
         f" for {counted(design.blueprint.width, 'coefficient')}. Least squares needs more rows than"

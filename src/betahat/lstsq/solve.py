@@ -6,7 +6,7 @@ iterative refinement where an estimate of the rounding error calls for it.
 
 import functools
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 
 import numpy as np
@@ -14,9 +14,9 @@ from scipy.linalg import lapack
 
 from betahat.core.arrays import EPSILON, Array, BoolArray, FloatArray, IntArray
 from betahat.core.errors import DataError
-from betahat.core.tags import tagged
+from betahat.core.tags import saved_as, tagged
 from betahat.design.design import Design
-from betahat.design.streaming.stream import AnyDesign
+from betahat.design.rows import Rows
 from betahat.lstsq.compensated import residual_products
 from betahat.lstsq.moments import choose_shift, inverse_of, moments, sum_blocks, triangular_factor
 from betahat.lstsq.rank import drop_aliased
@@ -39,10 +39,11 @@ class Solution:
 
     shift: FloatArray  # for each design column, and last for the outcome
     kept: IntArray
-    factor: FloatArray  # R
+    r: FloatArray = field(metadata=saved_as("factor"))
     shifted: FloatArray  # the coefficients of Z
     estimate: FloatArray  # the coefficients of the kept columns as the user knows them
-    recipes: FloatArray  # the aliased columns in terms of Z
+    # The aliased columns in terms of Z:
+    alias_matrix: FloatArray = field(metadata=saved_as("recipes"))
     rss: float
 
     @property
@@ -56,23 +57,26 @@ class Solution:
     @property
     def effects(self) -> FloatArray:
         """The shifted outcome in the coordinates of Q."""
-        return self.factor @ self.shifted
+        return self.r @ self.shifted
 
     @functools.cached_property
-    def inverse(self) -> FloatArray:
-        return inverse_of(self.factor)
+    def r_inverse(self) -> FloatArray:
+        return inverse_of(self.r)
 
     @functools.cached_property
-    def loadings(self) -> FloatArray:
+    def unshifted_r_inverse(self) -> FloatArray:
         """A row for each estimate, which gives it as a combination of the effects."""
-        loadings = self.inverse.copy()
-        loadings[0] -= self.shift[self.kept] @ self.inverse
-        return loadings
+        inverse = self.r_inverse.copy()
+        inverse[0] -= self.shift[self.kept] @ self.r_inverse
+        return inverse
 
     @functools.cached_property
     def directions(self) -> FloatArray:
-        """The loadings scaled to unit length, which frees them of the columns' units."""
-        return np.asarray(self.loadings / np.linalg.norm(self.loadings, axis=1, keepdims=True))
+        """Those rows scaled to unit length, which frees them of the columns' units."""
+        return np.asarray(
+            self.unshifted_r_inverse
+            / np.linalg.norm(self.unshifted_r_inverse, axis=1, keepdims=True)
+        )
 
     @functools.cached_property
     def residual_map(self) -> FloatArray:
@@ -86,7 +90,7 @@ class Solution:
     def orthonormal_map(self) -> FloatArray:
         """The matrix whose product with a block gives its rows of Q', and last its residuals."""
         matrix = np.zeros((self.rank + 1, self.shift.size))
-        matrix[:-1, self.kept] = self.inverse.T
+        matrix[:-1, self.kept] = self.r_inverse.T
         matrix[-1] = self.residual_map
         return matrix
 
@@ -95,30 +99,28 @@ class Solution:
 
     def estimable(self, block: FloatArray) -> BoolArray:
         """Which shifted rows obey the relations among the columns that the training rows did."""
-        if not self.recipes.size:
+        if not self.alias_matrix.size:
             return np.ones(block.shape[1], bool)
         kept, aliased = block[self.kept], block[self.aliased]
-        spread = (
-            np.linalg.norm(self.factor, axis=0) / abs(self.factor[0, 0]) * bool(self.shift.any())
-        )
-        size = np.abs(self.recipes.T) @ (np.abs(kept) + spread[:, None]) + np.abs(aliased)
-        offsets = np.abs(self.recipes.T) @ np.abs(self.shift[self.kept]) + np.abs(
+        spread = np.linalg.norm(self.r, axis=0) / abs(self.r[0, 0]) * bool(self.shift.any())
+        size = np.abs(self.alias_matrix.T) @ (np.abs(kept) + spread[:, None]) + np.abs(aliased)
+        offsets = np.abs(self.alias_matrix.T) @ np.abs(self.shift[self.kept]) + np.abs(
             self.shift[self.aliased]
         )
         allowed = 1e-6 * size + 64 * EPSILON * offsets[:, None]
-        return np.asarray((np.abs(aliased - self.recipes.T @ kept) <= allowed).all(axis=0))
+        return np.asarray((np.abs(aliased - self.alias_matrix.T @ kept) <= allowed).all(axis=0))
 
     def in_coordinates(self, gradients: FloatArray) -> FloatArray:
         """Combinations of the user's coefficients, as combinations of the effects."""
-        return gradients[:, self.kept] @ self.loadings
+        return gradients[:, self.kept] @ self.unshifted_r_inverse
 
     def is_estimable(self, gradients: FloatArray) -> BoolArray:
         """Which combinations of the coefficients do not depend on the columns that were dropped."""
         shifted = gradients - np.outer(gradients[:, 0], self.shift[:-1])
-        kept, lengths = shifted[:, self.kept], np.linalg.norm(self.factor, axis=0)
-        size = np.outer(np.abs(kept / lengths).sum(axis=1), lengths @ np.abs(self.recipes))
+        kept, lengths = shifted[:, self.kept], np.linalg.norm(self.r, axis=0)
+        size = np.outer(np.abs(kept / lengths).sum(axis=1), lengths @ np.abs(self.alias_matrix))
         return np.asarray(
-            (np.abs(shifted[:, self.aliased] - kept @ self.recipes) <= 1e-6 * size).all(axis=1)
+            (np.abs(shifted[:, self.aliased] - kept @ self.alias_matrix) <= 1e-6 * size).all(axis=1)
         )
 
     def per_column(self, values: FloatArray) -> FloatArray:
@@ -130,7 +132,7 @@ class Solution:
         return spread
 
 
-def solve(design: AnyDesign) -> Solution:
+def solve(design: Rows) -> Solution:
     shift = choose_shift(design)
     cross = moments(design, shift)
     squares = cross.diagonal()
@@ -148,7 +150,7 @@ def solve(design: AnyDesign) -> Solution:
     return solution
 
 
-def _require_ordinary_units(design: AnyDesign, shift: FloatArray, squares: FloatArray) -> None:
+def _require_ordinary_units(design: Rows, shift: FloatArray, squares: FloatArray) -> None:
     suspects = np.flatnonzero(~((squares > _SQUARES_RANGE[0]) & (squares < _SQUARES_RANGE[1])))
     varies = (
         sum_blocks(design, lambda block, _: np.abs(np.sign(block[suspects])).sum(axis=1), shift) > 0
@@ -167,13 +169,13 @@ def _solution(
     kept: IntArray,
     factor: FloatArray,
     effects: FloatArray,
-    recipes: FloatArray,
+    alias_matrix: FloatArray,
     rss: float,
 ) -> Solution:
     shifted = lapack.dtrtrs(factor, effects)[0]
     estimate = shifted.copy()
     estimate[0] += shift[-1] - shift[kept] @ shifted
-    return Solution(shift, kept, factor, shifted, estimate, recipes, rss)
+    return Solution(shift, kept, factor, shifted, estimate, alias_matrix, rss)
 
 
 def _by_cholesky(cross: FloatArray, shift: FloatArray) -> Solution | None:
@@ -187,42 +189,42 @@ def _by_cholesky(cross: FloatArray, shift: FloatArray) -> Solution | None:
     )
 
 
-def _by_qr(design: AnyDesign, shift: FloatArray, cross: FloatArray) -> Solution:
-    kept, reduced, recipes = drop_aliased(
+def _by_qr(design: Rows, shift: FloatArray, cross: FloatArray) -> Solution:
+    kept, reduced, alias_matrix = drop_aliased(
         triangular_factor(design, shift, cross), shift, design.column_precision()
     )
     if not kept.size:
         cause = "fixed by the absorbed effects" if design.absorbed_df() else "zero in every row"
         raise DataError(f"Every predictor is {cause}, so there is nothing to fit. Add one.")
     return _solution(
-        shift, kept, reduced[:-1, :-1].copy(), reduced[:-1, -1], recipes, reduced[-1, -1] ** 2
+        shift, kept, reduced[:-1, :-1].copy(), reduced[:-1, -1], alias_matrix, reduced[-1, -1] ** 2
     )
 
 
 def _inflation(solution: Solution, squares: FloatArray) -> float:
-    return float((np.square(solution.inverse).sum(axis=1) * squares[solution.kept]).max())
+    return float((np.square(solution.r_inverse).sum(axis=1) * squares[solution.kept]).max())
 
 
 def _rounding_shows(solution: Solution, squares: FloatArray, n_rows: int) -> bool:
     """Whether rounding could reach an estimate's 13th digit (11th in large tables), or the RSS."""
     if solution.rss <= 1e-4 * squares[-1]:
         return True
-    kept_squares, loadings = squares[solution.kept], solution.loadings
+    kept_squares, inverse = squares[solution.kept], solution.unshifted_r_inverse
     disturbance = math.sqrt(kept_squares @ np.square(solution.shifted) + squares[-1])
-    sensitivity = loadings @ (solution.inverse.T * np.sqrt(kept_squares))
+    sensitivity = inverse @ (solution.r_inverse.T * np.sqrt(kept_squares))
     error = np.sqrt(np.square(sensitivity).sum(axis=1)) * disturbance
     error[0] += (
         abs(solution.shift[-1]) + np.abs(solution.shift[solution.kept] * solution.shifted).sum()
     )
     # An estimate that is zero within its standard error has no digits to lose.
-    std_error = np.sqrt(np.square(loadings).sum(axis=1) * (solution.rss / n_rows))
+    std_error = np.sqrt(np.square(inverse).sum(axis=1) * (solution.rss / n_rows))
     tolerance = 5e-14 if n_rows <= _SMALL_TABLE else 5e-12
     return bool(
         (EPSILON * error > tolerance * np.maximum(np.abs(solution.estimate), std_error)).any()
     )
 
 
-def _refine(design: AnyDesign, solution: Solution, condition: float) -> Solution:
+def _refine(design: Rows, solution: Solution, condition: float) -> Solution:
     """Correct the estimates, held as exact fractions, until the residuals are orthogonal."""
     shift = list(map(Fraction, solution.shift[solution.kept].tolist()))
     outcome_shift = Fraction(solution.shift[-1])
@@ -236,15 +238,16 @@ def _refine(design: AnyDesign, solution: Solution, condition: float) -> Solution
     for _ in range(_MAX_REFINEMENTS):
         gradient, rss = _gradient(design, solution.kept, estimates())
         centred = [float(g - s * gradient[0]) for g, s in zip(gradient, shift, strict=True)]
-        gap = lapack.dtrtrs(solution.factor, centred, trans=1)[0]
-        step = lapack.dtrtrs(solution.factor, gap)[0]
+        gap = lapack.dtrtrs(solution.r, centred, trans=1)[0]
+        step = lapack.dtrtrs(solution.r, gap)[0]
         shifted = [b + Fraction(d) for b, d in zip(shifted, step.tolist(), strict=True)]
         size = float(gap @ gap)
         estimate = np.array(estimates(), np.float64)
         # A step shrinks the error by about the factor's own relative error; 1,000 is for safety.
         remaining = math.sqrt(size) * 1e3 * EPSILON * condition
         is_settled = (
-            remaining * np.linalg.norm(solution.loadings, axis=1) <= 1e-14 * np.abs(estimate)
+            remaining * np.linalg.norm(solution.unshifted_r_inverse, axis=1)
+            <= 1e-14 * np.abs(estimate)
         ).all()
         if is_settled or size > last_size / 4:
             break
@@ -254,7 +257,7 @@ def _refine(design: AnyDesign, solution: Solution, condition: float) -> Solution
 
 
 def _gradient(
-    design: AnyDesign, kept: IntArray, estimates: list[Fraction]
+    design: Rows, kept: IntArray, estimates: list[Fraction]
 ) -> tuple[list[Fraction], float]:
     """X'Wr for the unshifted columns, to about twice the working precision, and r'Wr."""
     high, low = np.zeros((2, design.blueprint.width + 1))

@@ -4,11 +4,11 @@ import numpy as np
 
 from betahat.core.arrays import FloatArray
 from betahat.design.magnitudes import SQUARES_RANGE, unsquarable
-from betahat.design.streaming.stream import AnyDesign
+from betahat.design.rows import Rows
 from betahat.lstsq.moments import sum_blocks
 
 
-def require_ordinary_units(design: AnyDesign, shift: FloatArray, squares: FloatArray) -> None:
+def require_ordinary_units(design: Rows, shift: FloatArray, squares: FloatArray) -> None:
     """`squares` are the sums for each shifted column, with the outcome's last."""
     suspects = np.flatnonzero(~((squares > SQUARES_RANGE[0]) & (squares < SQUARES_RANGE[1])))
     if not suspects.size:

@@ -21,10 +21,11 @@ from betahat.data.table import Data, Table
 from betahat.design.assembly import assemble
 from betahat.design.blueprint import Blueprint
 from betahat.design.design import Design
-from betahat.design.encoding import Encoded, Rows, evaluator_for
+from betahat.design.encoding import Encoded, RowIndex, evaluator_for
 from betahat.design.roles import GIVEN, Roles, Vector, read_roles
-from betahat.design.selection import Sample
-from betahat.design.streaming.stream import AnyDesign, Stream
+from betahat.design.rows import Rows
+from betahat.design.selection import SampleSummary
+from betahat.design.streaming.stream import Stream
 from betahat.formula.grammar import parse
 from betahat.formula.terms import Terms
 from betahat.model.calibration import Calibration
@@ -39,7 +40,7 @@ if TYPE_CHECKING:
     from betahat.explain.importance import Importance
 
 
-def attached(rows: AnyDesign) -> dict[str, Any]:
+def attached(rows: Rows) -> dict[str, Any]:
     """The fields of a model that was fitted on `rows`."""
     place = "_stream" if isinstance(rows, Stream) else "_design"
     return {"_blueprint": rows.blueprint, "_sample": rows.sample, place: rows}
@@ -60,7 +61,7 @@ class Model(Plottable, ABC):
     """A frozen value. Beside it, `design` refers to the training rows, until the model is saved."""
 
     _blueprint: Blueprint
-    _sample: Sample
+    _sample: SampleSummary
     _deferred: Deferred = field(default_factory=Deferred)
     _design: Design | None = field(default=None, metadata=NOT_SAVED)
     _stream: Stream | None = field(default=None, metadata=NOT_SAVED)  # in its place, for large data
@@ -69,7 +70,7 @@ class Model(Plottable, ABC):
     _keeps_missing: ClassVar[bool] = False
 
     @abstractmethod
-    def _predict_encoded(self, encoded: Encoded, rows: Rows, count: int) -> FloatArray:
+    def _predict_encoded(self, encoded: Encoded, rows: RowIndex, count: int) -> FloatArray:
         """Predictions, without any offset, for `count` rows that have every needed value."""
 
     @abstractmethod
@@ -107,7 +108,7 @@ class Model(Plottable, ABC):
         """The `n_jobs` of the fit; None stands for all cores."""
         return rows.n_jobs if (rows := self._design or self._stream) else None
 
-    def _with_rows(self, rows: AnyDesign) -> Self:
+    def _with_rows(self, rows: Rows) -> Self:
         """The same fit, referring to these rows."""
         if isinstance(rows, Stream):
             return replace(self, _design=None, _stream=rows)
@@ -272,7 +273,9 @@ class Model(Plottable, ABC):
     def _residuals_of(self, design: Design) -> FloatArray:
         """Residuals in fitting order."""
         rows = design.selection.rows(slice(0, design.n_rows))
-        return design.outcome() - self._predict_encoded(design.encoded, rows, design.n_rows)
+        return design.outcome_less_offset() - self._predict_encoded(
+            design.encoded, rows, design.n_rows
+        )
 
     def _training_design(self, data: Data = None) -> Design:
         """The training rows, all in memory."""
@@ -281,7 +284,7 @@ class Model(Plottable, ABC):
             rows.collected("This needs a value for every row") if isinstance(rows, Stream) else rows
         )
 
-    def _training_rows(self, data: Data = None) -> AnyDesign:
+    def _training_rows(self, data: Data = None) -> Rows:
         """The training rows, once it is certain that they are still the same."""
         model = self if data is None else self.with_data(data)
         design = model._design or model._stream
@@ -393,10 +396,10 @@ class FlexibleModel(Model):
         """nobs, rmse and r2 on the training rows, which flatter a flexible model."""
         if self._deferred.stats is None:
             rows, model = self._training_rows(), self._detached()
-            centre = rows.first(lambda part: float(part.outcome().mean()))
+            centre = rows.first(lambda part: float(part.outcome_less_offset().mean()))
 
             def sums(part: Design) -> FloatArray:
-                centred = part.outcome() - centre
+                centred = part.outcome_less_offset() - centre
                 return error_sums(model._residuals_of(part), centred, part.selection.weights)
 
             self._deferred.stats = stats_of(rows.summed(sums))

@@ -11,7 +11,7 @@ from betahat.core.arrays import Array, FloatArray
 from betahat.core.caller import option
 from betahat.core.errors import DataError
 from betahat.core.tags import tagged
-from betahat.design.encoding import Encoded, Rows
+from betahat.design.encoding import Encoded, RowIndex
 
 PREDICTION = -1
 Shape = Literal["rising", "outward", "tails", "power", "missing", "level"]
@@ -39,7 +39,7 @@ class SpreadTerm:
         return {"rising": rank, "outward": np.abs(rank), "tails": rank**3}[self.shape]
 
 
-def values_of(variable: int, encoded: Encoded, rows: Rows, predictions: FloatArray) -> Array:
+def values_of(variable: int, encoded: Encoded, rows: RowIndex, predictions: FloatArray) -> Array:
     if variable == PREDICTION:
         return predictions
     return np.atleast_2d(encoded.values[variable])[0, rows]  # a basis's first function will do
@@ -60,7 +60,7 @@ class Calibration:
     source: str
     df: float = math.inf
 
-    def size(self, encoded: Encoded, rows: Rows, predictions: FloatArray) -> FloatArray:
+    def size(self, encoded: Encoded, rows: RowIndex, predictions: FloatArray) -> FloatArray:
         logs = np.zeros(predictions.size)
         for term in self.terms:
             logs += term.weight * term.column(values_of(term.variable, encoded, rows, predictions))

@@ -147,7 +147,7 @@ def calibrate(model: Model, design: Design) -> Calibration:
     # A flexible model's own fit knows the row's error. So does a linear one's fit without the
     # row, which leans away from it: where the model explains little, that is all that varies.
     if isinstance(model, FlexibleModel):
-        predictions = design.outcome(scored) + errors
+        predictions = design.outcome_less_offset(scored) + errors
     else:
         predictions = model._predict_held_out(design.encoded, rows)
     candidates = _candidates(design, rows, predictions)

@@ -11,7 +11,7 @@ from betahat.core.warning import warn
 from betahat.data.inputs import as_table
 from betahat.data.table import Data, Table
 from betahat.design.blueprint import Blueprint
-from betahat.design.encoding import Encoded, Rows, encode_new, evaluator_for
+from betahat.design.encoding import Encoded, RowIndex, encode_new, evaluator_for
 from betahat.formula.time_functions import is_over_time, reach_of
 
 
@@ -40,7 +40,7 @@ class NewRows:
 
     table: Table
     encoded: Encoded
-    rows: Rows
+    rows: RowIndex
     count: int
     without_history: dict[str, BoolArray]
 

@@ -11,7 +11,7 @@ from betahat.data.table import Table
 from betahat.design.blueprint import Blueprint
 from betahat.design.design import Design
 from betahat.design.encoding import evaluator_for
-from betahat.design.streaming.stream import AnyDesign
+from betahat.design.rows import Rows
 from betahat.formula.evaluate import Evaluator
 
 Ranges = dict[str, tuple[float, float]]
@@ -47,7 +47,7 @@ def _widened(one: Ranges, other: Ranges) -> Ranges:
     }
 
 
-def training_ranges(design: AnyDesign) -> Ranges:
+def training_ranges(design: Rows) -> Ranges:
     return design.summed(_ranges_of, _widened)
 
 

@@ -15,7 +15,7 @@ from betahat.data.table import Data
 from betahat.design.assembly import build_design
 from betahat.design.blueprint import Blueprint
 from betahat.design.design import Design
-from betahat.design.encoding import UNSEEN_CODE, Encoded, Rows, part_of
+from betahat.design.encoding import UNSEEN_CODE, Encoded, RowIndex, part_of
 from betahat.design.magnitudes import require_squarable
 from betahat.design.roles import Vector
 from betahat.model.base import FlexibleModel, attached
@@ -41,7 +41,7 @@ def _widths(blueprint: Blueprint) -> list[int]:
     return [len(variable.levels) or 1 for variable in blueprint.variables]
 
 
-def _coordinates(encoded: Encoded, rows: Rows, count: int) -> FloatArray:
+def _coordinates(encoded: Encoded, rows: RowIndex, count: int) -> FloatArray:
     """A row for each axis. Every level has its own, so two levels are as far apart as two
     standardised numbers are on average."""
     widths = _widths(encoded.blueprint)
@@ -91,7 +91,7 @@ class KnnModel(FlexibleModel):
             {"n_neighbors": self.tried.copy(), "rmse": self.tried_rmse.copy()}, self._frames
         )
 
-    def _predict_encoded(self, encoded: Encoded, rows: Rows, count: int) -> FloatArray:
+    def _predict_encoded(self, encoded: Encoded, rows: RowIndex, count: int) -> FloatArray:
         out, ks = np.empty(count), np.array([self.n_neighbors])
         for span in spans(count, max(_QUERY_VALUES // self.space.centres.size, 1)):
             queries = self.space.place(
@@ -173,7 +173,7 @@ def _locate(design: Design, settings: KnnSettings) -> tuple[Space, FloatArray, N
             f" {max(widths):,} of them for {widest}. Remove it, or use a forest."
         )
     axes = _coordinates(design.encoded, design.selection.rows(slice(None)), design.n_rows)
-    require_squarable(blueprint.response, design.outcome())
+    require_squarable(blueprint.response, design.outcome_less_offset())
     for variable, own in zip(
         blueprint.variables, np.split(axes, np.cumsum(widths)[:-1]), strict=True
     ):
@@ -189,14 +189,18 @@ def _locate(design: Design, settings: KnnSettings) -> tuple[Space, FloatArray, N
         scales = np.where(is_number, 1 / np.where(spreads > 0, spreads, np.inf), 1.0)
     space = Space(centres, scales)
     rows = space.place(axes)
-    return space, rows, Neighborhood.of(rows, design.outcome(), design.relative_weights())
+    return (
+        space,
+        rows,
+        Neighborhood.of(rows, design.outcome_less_offset(), design.relative_weights()),
+    )
 
 
 def _validate(
     design: Design, settings: KnnSettings, rows: FloatArray, neighborhood: Neighborhood
 ) -> tuple[IntArray, FloatArray]:
     """The error of each k, from one search for each fold."""
-    outcome = design.outcome()
+    outcome = design.outcome_less_offset()
     weights = design.relative_weights()
     rng = generator(settings.random_state)
     folds = inner_folds(design, 5, settings.random_state) if design.selection.is_dependent else []

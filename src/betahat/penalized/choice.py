@@ -10,7 +10,8 @@ from betahat.core.errors import DataError, FormulaError
 from betahat.core.progress import map_showing
 from betahat.core.tags import tagged
 from betahat.core.threads import map_ordered, single_threaded_blas, spans
-from betahat.design.streaming.stream import AnyDesign, Stream
+from betahat.design.rows import Rows
+from betahat.design.streaming.stream import Stream
 from betahat.lstsq.size import require_width
 from betahat.penalized.problems import Problem, Problems
 from betahat.penalized.ridge_path import RidgePath
@@ -55,7 +56,7 @@ def unshifted(shifted: FloatArray, shift: FloatArray) -> FloatArray:
     return estimates
 
 
-def _penalized(design: AnyDesign, settings: PenaltySettings) -> BoolArray:
+def _penalized(design: Rows, settings: PenaltySettings) -> BoolArray:
     penalized = np.ones(design.blueprint.width, bool)
     for term in design.blueprint.terms if settings.unpenalized else ():
         penalized[term.columns] = term.name not in settings.unpenalized
@@ -63,7 +64,7 @@ def _penalized(design: AnyDesign, settings: PenaltySettings) -> BoolArray:
 
 
 def _paths(
-    design: AnyDesign, problems: list[Problem], settings: PenaltySettings, penalties: FloatArray
+    design: Rows, problems: list[Problem], settings: PenaltySettings, penalties: FloatArray
 ) -> list[FloatArray]:
     penalized = _penalized(design, settings)
     if not settings.l1_ratio:
@@ -76,7 +77,7 @@ def _paths(
 
 
 def _penalties(
-    design: AnyDesign, problem: Problem, settings: PenaltySettings
+    design: Rows, problem: Problem, settings: PenaltySettings
 ) -> tuple[FloatArray, float]:
     """The penalties to solve for, and the least one that selects nothing."""
     penalized, top = _penalized(design, settings), np.nan
@@ -102,7 +103,7 @@ def _penalties(
     return path, top
 
 
-def _require_size(design: AnyDesign, settings: PenaltySettings) -> None:
+def _require_size(design: Rows, settings: PenaltySettings) -> None:
     width = design.blueprint.width
     is_wide = width > design.n_rows and width * design.n_rows <= MAX_WIDE_VALUES
     require_width(design, MAX_COLUMNS if is_wide else MAX_TALL_COLUMNS)
@@ -118,7 +119,7 @@ def _require_size(design: AnyDesign, settings: PenaltySettings) -> None:
 
 
 def _validation(
-    design: AnyDesign, settings: PenaltySettings
+    design: Rows, settings: PenaltySettings
 ) -> tuple[Scheme | None, list[Fold], Problems | StreamedProblems]:
     """The scheme, its folds and their problems; ridge leaves one row out at a time without any folds."""
     scheme, by_rows = None, not (settings.l1_ratio or design.selection.is_dependent)
@@ -151,7 +152,7 @@ class Choice(NamedTuple):
 
 
 def _solve_folds(
-    design: AnyDesign,
+    design: Rows,
     problems: Problems | StreamedProblems,
     whole: Problem,
     folds: range,
@@ -160,7 +161,7 @@ def _solve_folds(
 ) -> list[Any]:
     """Held-out squares for each fold; for fold -1, the estimates on all the rows."""
 
-    def part(index: int) -> tuple[AnyDesign, Problem, Any]:
+    def part(index: int) -> tuple[Rows, Problem, Any]:
         return problems.of_fold(index) if index >= 0 else (design, whole, None)
 
     def solved(batch: range) -> list[Any]:
@@ -186,7 +187,7 @@ def _pooled_error(results: list[Any]) -> tuple[FloatArray, FloatArray]:
     return mse, unit * np.sqrt(variance / max(len(results) - 1, 1))
 
 
-def choose_penalty(design: AnyDesign, settings: PenaltySettings) -> Choice:
+def choose_penalty(design: Rows, settings: PenaltySettings) -> Choice:
     _require_size(design, settings)
     penalized, ratio = _penalized(design, settings), settings.l1_ratio
     with single_threaded_blas():

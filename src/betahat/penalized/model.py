@@ -9,8 +9,8 @@ from betahat.core.arrays import FloatArray, require_shapes
 from betahat.core.tags import tagged
 from betahat.data.frames import Frame, make_frame
 from betahat.design.design import Design
-from betahat.design.encoding import Encoded, Rows
-from betahat.design.streaming.stream import AnyDesign
+from betahat.design.encoding import Encoded, RowIndex
+from betahat.design.rows import Rows
 from betahat.model.base import FlexibleModel, attached
 from betahat.penalized.choice import PenaltyPath, PenaltySettings, choose_penalty, unshifted
 
@@ -88,7 +88,7 @@ class PenalizedModel(FlexibleModel):
             dict(zip(self.terms, self.penalty_path.estimates.T.copy(), strict=True)), self._frames
         )
 
-    def _predict_encoded(self, encoded: Encoded, rows: Rows, count: int) -> FloatArray:
+    def _predict_encoded(self, encoded: Encoded, rows: RowIndex, count: int) -> FloatArray:
         return self.shift[-1] + encoded.map_rows(
             self.shifted.__matmul__, rows, count, self.shift, self.n_jobs
         )
@@ -105,6 +105,6 @@ class PenalizedModel(FlexibleModel):
         )
 
 
-def fit_penalized(design: AnyDesign, settings: PenaltySettings) -> PenalizedModel:
+def fit_penalized(design: Rows, settings: PenaltySettings) -> PenalizedModel:
     choice = choose_penalty(design, settings)
     return PenalizedModel(**attached(design), settings=settings, **choice._asdict())

@@ -11,7 +11,7 @@ from betahat.core.arrays import FloatArray, IntArray
 from betahat.core.threads import map_ordered, run_all, spans
 from betahat.design.design import Design
 from betahat.design.encoding import block_rows
-from betahat.design.streaming.stream import AnyDesign
+from betahat.design.rows import Rows
 from betahat.lstsq.moments import block_moments, choose_shift, moments, total
 from betahat.lstsq.units import require_ordinary_units
 from betahat.resampling.folds import Fold
@@ -30,7 +30,7 @@ class Problem(ABC):
 
     def __init__(
         self,
-        design: AnyDesign,
+        design: Rows,
         shift: FloatArray,
         means: FloatArray,
         squares: FloatArray,
@@ -65,7 +65,7 @@ class Problem(ABC):
 class MomentProblem(Problem):
     def __init__(
         self,
-        design: AnyDesign,
+        design: Rows,
         shift: FloatArray,
         cross: FloatArray,
         weight: float,

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from betahat.core.arrays import BoolArray, FloatArray
-from betahat.design.streaming.stream import AnyDesign
+from betahat.design.rows import Rows
 from betahat.lstsq.moments import sum_blocks
 from betahat.penalized.problems import Problem
 
@@ -50,9 +50,7 @@ class RidgePath:
             self.gains(penalties) * (self.directions @ self.problem.correlations)
         ) @ self.directions
 
-    def leave_one_out(
-        self, design: AnyDesign, penalties: FloatArray
-    ) -> tuple[FloatArray, FloatArray]:
+    def leave_one_out(self, design: Rows, penalties: FloatArray) -> tuple[FloatArray, FloatArray]:
         """The mean squared error and its standard error, with the scales and total penalty held fixed."""
         problem = self.problem
         gains = self.gains(penalties)

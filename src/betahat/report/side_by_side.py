@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from betahat.core.errors import OptionError
 from betahat.core.options import one_of, strict_options
 from betahat.core.results import Result
-from betahat.design.selection import Sample
+from betahat.design.selection import SampleSummary
 from betahat.linear.linear_model import LinearModel
 from betahat.report.document import Grid
 from betahat.report.markup import render_latex, render_markdown
@@ -74,7 +74,7 @@ def _fit_cells(model: LinearModel, below: str) -> dict[str, str]:
     }
 
 
-def _rows_differ(one: Sample, other: Sample) -> bool:
+def _rows_differ(one: SampleSummary, other: SampleSummary) -> bool:
     return (one.n_input, one.n_used, one.missing) != (other.n_input, other.n_used, other.missing)
 
 

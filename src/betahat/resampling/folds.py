@@ -17,7 +17,7 @@ from betahat.data.column import rank_values
 from betahat.data.convert import is_instance
 from betahat.data.table import Table
 from betahat.design.design import Design
-from betahat.design.streaming.stream import AnyDesign
+from betahat.design.rows import Rows
 from betahat.formula.time_functions import reach_of
 
 _RUN = 65_536
@@ -222,9 +222,7 @@ def _units(design: Design) -> tuple[IntArray, str]:
     return (clusters[0].codes, "group") if clusters else (np.arange(design.n_rows), "row")
 
 
-def choose_scheme(
-    design: AnyDesign, cv: SchemeOption, default_splits: int = 5, gap: int = 1
-) -> Scheme:
+def choose_scheme(design: Rows, cv: SchemeOption, default_splits: int = 5, gap: int = 1) -> Scheme:
     """`gap` is that of `Timing`, for other formulas that will share the scheme."""
     periods = design.selection.periods
     if periods is not None:

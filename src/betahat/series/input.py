@@ -63,7 +63,7 @@ def series_in(table: Table, series: str, time: Vector, fewest: int) -> Series:
             f"{series} has a gap after {after}. Fill it, or pass the longest unbroken stretch;"
             " arima() allows gaps."
         )
-    require_usable(series, values := design.outcome(), fewest)
+    require_usable(series, values := design.outcome_less_offset(), fewest)
     return Series(series, values, table.frames)
 
 

@@ -9,10 +9,10 @@ from betahat.core.arrays import FloatArray, IntArray, require_shapes
 from betahat.core.options import strict_options
 from betahat.data.frames import Frame
 from betahat.data.table import Data
-from betahat.design.encoding import Encoded, Rows, part_of
+from betahat.design.encoding import Encoded, RowIndex, part_of
 from betahat.design.opening import open_design
 from betahat.design.roles import Vector
-from betahat.design.streaming.stream import AnyDesign
+from betahat.design.rows import Rows
 from betahat.model.base import FlexibleModel
 from betahat.model.new_rows import NewRows
 from betahat.trees.binning.features import Feature, feature_matrix, features_of
@@ -52,7 +52,7 @@ class TreeModel(FlexibleModel):
                 require_shapes((feature.level_scores, (expected.n_codes(self._blueprint),)))
         self.trees.validate(self._n_codes)
 
-    def _predict_encoded(self, encoded: Encoded, rows: Rows, count: int) -> FloatArray:
+    def _predict_encoded(self, encoded: Encoded, rows: RowIndex, count: int) -> FloatArray:
         def column(feature: int, span: slice) -> FloatArray:
             return self.features[feature].values(encoded, part_of(rows, span))
 
@@ -92,7 +92,7 @@ def tree_design(
     unit: Vector,
     group: Vector,
     n_jobs: int | None,
-) -> AnyDesign:
+) -> Rows:
     """Rows that lack a predictor stay in, since each split learns where to send them."""
     return open_design(
         formula,

@@ -83,7 +83,9 @@ def bias_variance(
         design if truth is None else replace(design, response=_true_values(design, data, truth))
     )
     spread = (
-        float(np.sqrt(np.mean(np.square(design.outcome() - target.outcome()))))
+        float(
+            np.sqrt(np.mean(np.square(design.outcome_less_offset() - target.outcome_less_offset())))
+        )
         if noise is None
         else number_in("noise", noise, 0, ends="[)")
     )
@@ -113,7 +115,7 @@ def bias_variance(
             models = [learner.fit(sample) for sample in samples]
             rest, variance = _decompose(
                 np.array([learner.predict(fit, design, test) for fit in models])
-                - target.outcome(test)
+                - target.outcome_less_offset(test)
             )
             row = (
                 {"bias2_and_noise": rest, "variance": variance}
@@ -156,7 +158,7 @@ def _decompose(errors: FloatArray) -> tuple[float, float]:
 def _standard_truth(design: Design) -> tuple[FloatArray, FloatArray]:
     """The least-squares coefficients, and the columns' SDs."""
     solution, first = solve(design), int(design.blueprint.intercept)
-    spreads = np.linalg.norm(solution.factor[first:], axis=0) / np.sqrt(design.n_rows)
+    spreads = np.linalg.norm(solution.r[first:], axis=0) / np.sqrt(design.n_rows)
     return np.nan_to_num(solution.per_column(solution.estimate)), np.nan_to_num(
         solution.per_column(spreads)
     )

@@ -12,7 +12,7 @@ from betahat.core.results import Plottable
 from betahat.data.frames import Frame, FrameKind, make_frame
 from betahat.data.table import Data
 from betahat.design.roles import Vector
-from betahat.design.selection import Sample
+from betahat.design.selection import SampleSummary
 from betahat.resampling.folds import Fold, SchemeOption, choose_scheme, generator, split
 from betahat.validation.complexity import sweep
 from betahat.validation.cross_validation import CrossValidation
@@ -31,7 +31,7 @@ class Curve(Plottable):
     setting: str
     columns: dict[str, Any]
     frames: FrameKind
-    sample: Sample
+    sample: SampleSummary
     note: str = ""
 
     @property

@@ -10,11 +10,11 @@ from betahat.core.errors import OptionError
 from betahat.core.files import FilePath
 from betahat.design.assembly import build_design
 from betahat.design.design import Design
-from betahat.design.encoding import Encoded, Rows
+from betahat.design.encoding import Encoded, RowIndex
 from betahat.model.base import FlexibleModel, attached
 
 
-def _matrix(encoded: Encoded, rows: Rows, count: int) -> FloatArray:
+def _matrix(encoded: Encoded, rows: RowIndex, count: int) -> FloatArray:
     columns = encoded.map_rows(np.asarray, rows, count, np.zeros(encoded.blueprint.width), 1)
     return columns[encoded.blueprint.intercept :].T
 
@@ -27,7 +27,7 @@ class ForeignModel(FlexibleModel):
 
     kind = "scikit-learn"
 
-    def _predict_encoded(self, encoded: Encoded, rows: Rows, count: int) -> FloatArray:
+    def _predict_encoded(self, encoded: Encoded, rows: RowIndex, count: int) -> FloatArray:
         return (
             np.ravel(self.estimator.predict(_matrix(encoded, rows, count))).astype(np.float64)
             if count
@@ -53,6 +53,8 @@ def fit_foreign(template: Any, formula: str, design: Design, **options: Any) -> 
     matrix = _matrix(design.encoded, design.selection.rows(slice(None)), design.n_rows)
     estimator = clone(template).set_params(**options)
     estimator.fit(
-        matrix, design.outcome(), **({} if weights is None else {"sample_weight": weights})
+        matrix,
+        design.outcome_less_offset(),
+        **({} if weights is None else {"sample_weight": weights}),
     )
     return ForeignModel(**attached(design), estimator=estimator)

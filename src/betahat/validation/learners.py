@@ -185,7 +185,9 @@ def with_terms(design: Design, terms: Terms, keeps_missing: bool = False) -> Des
             " it."
         )
     changed = replace(design, terms=terms, keeps_missing=keeps_missing)
-    return replace(changed.restricted(np.arange(design.n_rows)), is_part=design.is_part)
+    return replace(
+        changed.restricted(np.arange(design.n_rows)), is_training_fold=design.is_training_fold
+    )
 
 
 def _refit(model: Model, given_weights: FloatArray | None, formula: str, design: Design) -> Model:

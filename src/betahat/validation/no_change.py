@@ -12,7 +12,7 @@ from betahat.core.tags import tagged
 from betahat.data.calendar.timeline import period_numbers
 from betahat.design.assembly import assemble
 from betahat.design.design import Design
-from betahat.design.encoding import Encoded, Rows
+from betahat.design.encoding import Encoded, RowIndex
 from betahat.design.horizon import Timing
 from betahat.formula.syntax import Call, Name
 from betahat.formula.terms import Terms, expand
@@ -32,7 +32,7 @@ class NoChangeModel(FlexibleModel):
 
     kind = NO_CHANGE
 
-    def _predict_encoded(self, encoded: Encoded, rows: Rows, count: int) -> FloatArray:
+    def _predict_encoded(self, encoded: Encoded, rows: RowIndex, count: int) -> FloatArray:
         return np.array(encoded.values[0][rows], np.float64)
 
     def _refit(self, design: Design) -> "NoChangeModel":
@@ -70,7 +70,7 @@ class NoChange(Learner):
         last_known = np.where(
             (latest >= 0) & (units[latest] == units[part]),
             held_out_outcome(fold, selection.positions[latest]),
-            np.average(fold.outcome(), weights=fold.selection.weights),
+            np.average(fold.outcome_less_offset(), weights=fold.selection.weights),
         )
         return np.where(np.isfinite(earlier), earlier, last_known)
 

@@ -12,7 +12,7 @@ from betahat.data.sources.cluster import Cluster
 from betahat.data.table import Table
 from betahat.design.design import Design
 from betahat.design.roles import GIVEN, RoleNames, weight_node
-from betahat.design.selection import Sample
+from betahat.design.selection import SampleSummary
 from betahat.formula.evaluate import Evaluator
 from betahat.formula.terms import expand
 from betahat.model.base import Model
@@ -76,7 +76,7 @@ def _run_fold(learner: Learner, index: int, held: tuple[Design, list[Fold]]) -> 
     return attempt(learner, lambda: run_fold(learner, design, folds[index], None))
 
 
-def _fit(learner: Learner, sample: Sample, n_jobs: int, design: Design) -> Model:
+def _fit(learner: Learner, sample: SampleSummary, n_jobs: int, design: Design) -> Model:
     design.require_unchanged(sample)
     model = learner.fit_to_predict(replace(design, n_jobs=n_jobs))
     model._complete()
@@ -151,7 +151,7 @@ class RemoteDesign:
             [_joined(folds, results[span]) for span in spans(len(works), len(folds))],
         )
 
-    def fit(self, learner: Learner, sample: Sample) -> Model:
+    def fit(self, learner: Learner, sample: SampleSummary) -> Model:
         """On a worker. The model comes back as a saved one would: calibrated, and without rows."""
         if learner.kind == "knn":
             raise DataError(

@@ -86,7 +86,7 @@ def run_fold(learner: Learner, design: Design, fold: Fold, part: Design | None) 
         predictions,
         held_out_outcome(part, positions[test]),
         np.zeros(test.size) if offset is None else offset[positions[test]],
-        float(np.average(part.outcome(), weights=weights[train])),
+        float(np.average(part.outcome_less_offset(), weights=weights[train])),
         float(np.average(np.square(residuals), weights=weights[seen])),
         plan.width + sum(len(plan.variables[index].levels) for index in plan.absorbed),
         unseen,
@@ -133,7 +133,7 @@ def leave_one_out_at_once(learner: Learner, design: Design) -> Trial | None:
     errors = model._out_of_bag_errors(model._design)
     if errors is None or np.isnan(errors).any():
         return None
-    outcome = design.outcome()
+    outcome = design.outcome_less_offset()
     weights = design.relative_weights()
     residuals = model._residuals_of(model._design)
     others = design.n_rows - weights

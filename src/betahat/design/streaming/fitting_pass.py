@@ -16,7 +16,7 @@ from betahat.design.roles import RoleNames, roles_named
 from betahat.design.screening import screen
 from betahat.formula.evaluate import Evaluator
 from betahat.formula.functions import BY_MOMENTS, BY_ORDER, MAX_BASIS, TAKES_TEXT
-from betahat.formula.summaries import SAMPLE_SIZE, Lessons, Moments, Order, Values
+from betahat.formula.summaries import SAMPLE_SIZE, Moments, Order, TransformState, Values
 from betahat.formula.syntax import Call, Name, Node, name_node
 from betahat.formula.terms import Terms
 
@@ -49,8 +49,8 @@ def learners_in(nodes: Sequence[Node]) -> list[Call]:
     )
 
 
-def _is_ready(nodes: Sequence[Node], lessons: Lessons) -> bool:
-    return all(call.text in lessons.summaries for call in learners_in(nodes))
+def _is_ready(nodes: Sequence[Node], state: TransformState) -> bool:
+    return all(call.text in state.summaries for call in learners_in(nodes))
 
 
 def _summarise(call: Call, evaluator: Evaluator, part: int) -> Moments | Order | None:
@@ -92,11 +92,11 @@ def _merged(earlier: dict[Any, Any], later: dict[Any, Any]) -> dict[Any, Any]:
 
 
 @dataclass(frozen=True, eq=False)
-class _Surveyor:
+class _FittingPass:
     terms: Terms
     roles: RoleNames
     keep_missing: bool
-    lessons: Lessons
+    state: TransformState
     label_names: frozenset[str] = frozenset()
 
     def _screened(self, table: Table, evaluator: Evaluator) -> tuple[dict[Node, Column], Any]:
@@ -104,7 +104,7 @@ class _Surveyor:
 
         def ready(nodes: Sequence[Node]) -> tuple[Node, ...]:
             known = (
-                [node] if _is_ready([node], self.lessons) else map(name_node, node.column_names())
+                [node] if _is_ready([node], self.state) else map(name_node, node.column_names())
                 for node in nodes
             )
             return tuple(part for parts in known for part in parts)
@@ -120,9 +120,9 @@ class _Surveyor:
             np.ones(table.n_rows, bool) if keep is None else keep
         )
 
-    def glance(self, table: Table, _: int) -> tuple[Columns, set[Node], dict[str, str]] | None:
+    def peek(self, table: Table, _: int) -> tuple[Columns, set[Node], dict[str, str]] | None:
         """From the first part with a usable row: the columns without rows, and which are factors."""
-        columns, keep = self._screened(table, Evaluator(table, self.lessons, None))
+        columns, keep = self._screened(table, Evaluator(table, self.state, None))
         if not keep.any():
             return None
         empty = {
@@ -130,10 +130,10 @@ class _Surveyor:
         }
         return empty, {node for node, column in columns.items() if column.is_labelled}, table.notes
 
-    def survey(self, table: Table, part: int) -> dict[Any, Any]:
-        evaluator, found = Evaluator(table, self.lessons, None), dict[Any, Any]()
+    def summarise(self, table: Table, part: int) -> dict[Any, Any]:
+        evaluator, found = Evaluator(table, self.state, None), dict[Any, Any]()
         for call in learners_in(self.terms.nodes):
-            if call.text not in self.lessons.summaries and _is_ready(call.children, self.lessons):
+            if call.text not in self.state.summaries and _is_ready(call.children, self.state):
                 found["summary", call.text] = _summarise(call, evaluator, part)
         columns, keep = self._screened(table, evaluator)
         for node in self.terms.variables:
@@ -155,17 +155,17 @@ def _variable(
     node: Node,
     found: dict[Any, Any],
     empty: Table,
-    lessons: Lessons,
+    state: TransformState,
     notes: dict[str, str],
     mixed_case: Any,
 ) -> Variable:
-    evaluator = Evaluator(empty, lessons, None)
+    evaluator = Evaluator(empty, state, None)
     if (witnesses := found.get(("levels", node.text))) is not None:
         table = Table.of_columns(witnesses.inputs, witnesses.labels.size)
         table.mixed_case, table.notes = mixed_case, notes
         for name in witnesses.inputs:
             table.settled(name)
-        evaluator = Evaluator(table, lessons, slice(None))
+        evaluator = Evaluator(table, state, slice(None))
     column = (
         evaluator.labels(node)
         if witnesses is not None and isinstance(node, Name)
@@ -177,20 +177,20 @@ def _variable(
     )
 
 
-def survey(
+def learn_blueprint(
     source: Source, columns: Sequence[str], terms: Terms, roles: RoleNames, keep_missing: bool
 ) -> tuple[Blueprint, tuple[str, ...]]:
     """The blueprint, and notes on it. Plain numbers need no pass, and all else one for each nesting."""
-    lessons = Lessons()
-    surveyor = _Surveyor(terms, roles, keep_missing, lessons)
-    if (glance := source.first(columns, surveyor.glance)) is None:
+    state = TransformState()
+    fitting_pass = _FittingPass(terms, roles, keep_missing, state)
+    if (peeked := source.first(columns, fitting_pass.peek)) is None:
         raise TooFewRowsError(
             "No row is left to fit: there are none, or each lacks a value. Leave out any column"
             " that is mostly missing."
         )
-    no_rows, factors, notes = glance
-    surveyor = replace(
-        surveyor, label_names=frozenset(node.text for node in factors if isinstance(node, Name))
+    no_rows, factors, notes = peeked
+    fitting_pass = replace(
+        fitting_pass, label_names=frozenset(node.text for node in factors if isinstance(node, Name))
     )
     may_be_factors = [
         node
@@ -201,27 +201,27 @@ def survey(
         )
     ]
     found, needs_levels = dict[Any, Any](), bool(factors or may_be_factors or keep_missing)
-    while needs_levels or not _is_ready(terms.nodes, lessons):
+    while needs_levels or not _is_ready(terms.nodes, state):
         due = [
             call
             for call in learners_in(terms.nodes)
-            if call.text not in lessons.summaries and _is_ready(call.children, lessons)
+            if call.text not in state.summaries and _is_ready(call.children, state)
         ]
-        needs_levels = not _is_ready(may_be_factors, lessons)
-        found = source.reduce(columns, surveyor.survey, _merged) or {}
-        lessons.summaries |= {call.text: found.get(("summary", call.text)) for call in due}
+        needs_levels = not _is_ready(may_be_factors, state)
+        found = source.reduce(columns, fitting_pass.summarise, _merged) or {}
+        state.summaries |= {call.text: found.get(("summary", call.text)) for call in due}
     empty = Table.of_columns(no_rows, 0)
     for node in terms.nodes[: 1 + len(terms.offsets)]:
-        Evaluator(empty, lessons, None).column(node)
+        Evaluator(empty, state, None).column(node)
     variables = tuple(
-        _variable(node, found, empty, lessons, notes, source.mixed_case) for node in terms.variables
+        _variable(node, found, empty, state, notes, source.mixed_case) for node in terms.variables
     )
     sampled = (
         f"{call} takes its quantiles from a seeded sample of {SAMPLE_SIZE:,} rows."
-        for call, summary in lessons.summaries.items()
+        for call, summary in state.summaries.items()
         if isinstance(summary, Order) and summary.is_sampled
     )
-    return blueprint_of(terms, variables, Evaluator(empty, dict(lessons), None), None), (
+    return blueprint_of(terms, variables, Evaluator(empty, dict(state), None), None), (
         *notes.values(),
         *sampled,
     )

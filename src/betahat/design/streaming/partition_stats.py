@@ -12,7 +12,7 @@ from betahat.design.roles import Groups, effective_count
 
 
 @dataclass(frozen=True, eq=False)
-class Census:
+class GroupCounts:
     """The groups of all the parts: their values, in order, and their sizes."""
 
     name: str
@@ -20,14 +20,14 @@ class Census:
     sizes: IntArray
 
     @classmethod
-    def of(cls, name: str, column: Column) -> "Census":
+    def of(cls, name: str, column: Column) -> "GroupCounts":
         keys, codes = _keyed(column)
         order = np.argsort(keys, kind="stable")
         return cls(name, keys[order], np.bincount(codes)[order])
 
-    def __add__(self, other: "Census") -> "Census":
+    def __add__(self, other: "GroupCounts") -> "GroupCounts":
         keys, places = rank_values(np.concatenate([self.keys, other.keys]))
-        return Census(
+        return GroupCounts(
             self.name,
             keys,
             np.bincount(places, np.append(self.sizes, other.sizes)).astype(np.int64),
@@ -74,17 +74,17 @@ class Extent:
 
 
 @dataclass(frozen=True, eq=False)
-class Tally:
+class PartitionStats:
     parts: tuple[Extent, ...]
     missing: Counter[str]
     n_zero_weight: int
     log_weights: float
     weight: float
     precision: FloatArray
-    censuses: dict[str, Census]
+    group_counts: dict[str, GroupCounts]
 
     @classmethod
-    def of(cls, part: Design, index: int) -> "Tally":
+    def of(cls, part: Design, index: int) -> "PartitionStats":
         sample, roles, weights = part.sample, part.roles, part.selection.weights
         times = (
             ()
@@ -103,26 +103,26 @@ class Tally:
             part.n_rows if weights is None else float(weights.sum()),
             part.column_precision(),
             {
-                role: Census.of(names[role], column)
+                role: GroupCounts.of(names[role], column)
                 for role, column in grouping_columns(part).items()
                 if part.n_rows
             },
         )
 
-    def __add__(self, other: "Tally") -> "Tally":
+    def __add__(self, other: "PartitionStats") -> "PartitionStats":
         both = {
-            role: own + other.censuses[role]
-            for role, own in self.censuses.items()
-            if other.censuses
+            role: own + other.group_counts[role]
+            for role, own in self.group_counts.items()
+            if other.group_counts
         }
-        return Tally(
+        return PartitionStats(
             self.parts + other.parts,
             self.missing + other.missing,
             self.n_zero_weight + other.n_zero_weight,
             self.log_weights + other.log_weights,
             self.weight + other.weight,
             np.maximum(self.precision, other.precision),
-            both or self.censuses or other.censuses,
+            both or self.group_counts or other.group_counts,
         )
 
 

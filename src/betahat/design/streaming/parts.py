@@ -13,7 +13,7 @@ from betahat.design.assembly import assemble_like
 from betahat.design.blueprint import Blueprint
 from betahat.design.design import Design, Place
 from betahat.design.roles import RoleNames, roles_named
-from betahat.design.streaming.partition_stats import Tally, checksum_of, grouping_columns
+from betahat.design.streaming.partition_stats import PartitionStats, checksum_of, grouping_columns
 from betahat.formula.terms import Terms
 
 T = TypeVar("T")
@@ -27,11 +27,11 @@ class PartMaker:
     terms: Terms
     roles: RoleNames
     keeps_missing: bool
-    tally: Tally | None = None
+    partition_stats: PartitionStats | None = None
 
     @functools.cached_property
     def _places(self) -> dict[int, tuple[Place, Any]]:
-        parts = self.tally.parts if self.tally else ()
+        parts = self.partition_stats.parts if self.partition_stats else ()
         rows = itertools.accumulate((own.n_input for own in parts), initial=0)
         used = itertools.accumulate((own.n_used for own in parts), initial=0)
         return {
@@ -45,7 +45,7 @@ class PartMaker:
 
     def design(self, table: Table, index: int) -> Design:
         part = self.assembled(table, 1)
-        if self.tally is None:
+        if self.partition_stats is None:
             return replace(part, place=Place(index))
         place, extent = self._places.get(index, (None, None))
         if (
@@ -61,7 +61,7 @@ class PartMaker:
         if not part.n_rows:
             return part
         groups = {
-            role: self.tally.censuses[role].groups(column)
+            role: self.partition_stats.group_counts[role].groups(column)
             for role, column in grouping_columns(part).items()
         }
         selection = replace(
@@ -78,6 +78,6 @@ class PartMaker:
 
     def run_and_count(
         self, work: Callable[[Design], Any], table: Table, index: int
-    ) -> tuple[Any, Tally]:
+    ) -> tuple[Any, PartitionStats]:
         part = self.design(table, index)
-        return work(part) if part.n_rows else None, Tally.of(part, index)
+        return work(part) if part.n_rows else None, PartitionStats.of(part, index)

@@ -26,8 +26,8 @@ from betahat.design.roles import (
     read_roles,
     role_names,
 )
-from betahat.design.selection import Sample
-from betahat.design.streaming.partition_stats import Census, Tally
+from betahat.design.selection import SampleSummary
+from betahat.design.streaming.partition_stats import GroupCounts, PartitionStats
 from betahat.design.streaming.parts import PartMaker
 from betahat.formula.terms import Terms
 
@@ -41,9 +41,9 @@ class Outline:
     """What a `Selection` tells of the rows, without the rows."""
 
     count: int
-    clusters: tuple[Census, ...]
-    units: Census | None
-    periods: Any  # a census in a panel; for one series, only their count
+    clusters: tuple[GroupCounts, ...]
+    units: GroupCounts | None
+    periods: Any  # group counts in a panel; for one series, only their count
 
     @property
     def is_dependent(self) -> bool:
@@ -51,8 +51,8 @@ class Outline:
 
 
 def _merge_counted(
-    merge: Merge[Any], earlier: tuple[Any, Tally], later: tuple[Any, Tally]
-) -> tuple[Any, Tally]:
+    merge: Merge[Any], earlier: tuple[Any, PartitionStats], later: tuple[Any, PartitionStats]
+) -> tuple[Any, PartitionStats]:
     results = [own[0] for own in (earlier, later) if own[0] is not None]
     return functools.reduce(merge, results) if results else None, earlier[1] + later[1]
 
@@ -83,9 +83,9 @@ class Stream:
     n_jobs: int | None
     keeps_missing: bool
     shifted_moments: tuple[FloatArray, FloatArray] | None = None
-    _tally: Tally | None = field(default=None, init=False)
+    _partition_stats: PartitionStats | None = field(default=None, init=False)
 
-    is_part = False
+    is_training_fold = False
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -104,22 +104,26 @@ class Stream:
         return timing_of(self.terms, self.roles)
 
     def _maker(self) -> PartMaker:
-        return PartMaker(self.blueprint, self.terms, self.roles, self.keeps_missing, self._tally)
+        return PartMaker(
+            self.blueprint, self.terms, self.roles, self.keeps_missing, self._partition_stats
+        )
 
     def on_parts(self, work: Callable[[Design], T]) -> Callable[[Table, int], T | None]:
         """`work` in the form that the source runs, for callers that keep the results on the workers."""
-        return functools.partial(replace(self._maker(), tally=self.tally).run, work)
+        return functools.partial(
+            replace(self._maker(), partition_stats=self.partition_stats).run, work
+        )
 
     def summed(self, work: Callable[[Design], T], merge: Merge[T] = add) -> T:
         """One pass. `work` may be sent to other processes, so it must not refer to this stream.
 
         Clusters, units and places are those of the whole data, once the rows have been counted.
         """
-        if self._tally is not None:
+        if self._partition_stats is not None:
             result = self.source.reduce(self.columns, self.on_parts(work), merge)
         else:
             counted = functools.partial(self._maker().run_and_count, work)
-            result, self._tally = self.source.reduce(
+            result, self._partition_stats = self.source.reduce(
                 self.columns, counted, functools.partial(_merge_counted, merge)
             ) or (None, None)
         if result is None:
@@ -128,38 +132,38 @@ class Stream:
 
     def first(self, work: Callable[[Design], T]) -> T:
         result = self.source.first(self.columns, functools.partial(self._maker().run, work))
-        assert result is not None  # the survey found a usable row
+        assert result is not None  # the fitting pass found a usable row
         return result
 
     @property
-    def tally(self) -> Tally:
-        if self._tally is None:
+    def partition_stats(self) -> PartitionStats:
+        if self._partition_stats is None:
             self.summed(lambda _: 0)
-        assert self._tally is not None
-        return self._tally
+        assert self._partition_stats is not None
+        return self._partition_stats
 
     @functools.cached_property
     def n_rows(self) -> int:
-        return sum(part.n_used for part in self.tally.parts)
+        return sum(part.n_used for part in self.partition_stats.parts)
 
     @functools.cached_property
-    def sample(self) -> Sample:
-        tally = self.tally
-        n_input = sum(part.n_input for part in tally.parts)
-        missing = {name: 0 for name in self.columns if name in tally.missing} | dict(tally.missing)
-        checksum = sum(part.checksum for part in tally.parts)  # of all the columns and the weights
-        return Sample(
+    def sample(self) -> SampleSummary:
+        stats = self.partition_stats
+        n_input = sum(part.n_input for part in stats.parts)
+        missing = {name: 0 for name in self.columns if name in stats.missing} | dict(stats.missing)
+        checksum = sum(part.checksum for part in stats.parts)  # of all the columns and the weights
+        return SampleSummary(
             n_input,
             self.n_rows,
             missing,
-            tally.n_zero_weight,
+            stats.n_zero_weight,
             self.roles,
             {},
             checksum,
             self.notes,
         )
 
-    def has_rows_of(self, sample: Sample) -> bool:
+    def has_rows_of(self, sample: SampleSummary) -> bool:
         own = self.sample
         return own.n_used == sample.n_used and math.isclose(
             own.weights_checksum, sample.weights_checksum, rel_tol=1e-9
@@ -167,8 +171,8 @@ class Stream:
 
     @functools.cached_property
     def selection(self) -> Outline:
-        censuses = self.tally.censuses
-        periods = censuses.get(
+        group_counts = self.partition_stats.group_counts
+        periods = group_counts.get(
             "time",
             (
                 Groups(self.roles.time, np.empty(0, np.int64), self.n_rows)
@@ -176,12 +180,14 @@ class Stream:
                 else None
             ),
         )
-        clusters = tuple(censuses[f"cluster {index}"] for index in range(len(self.roles.cluster)))
-        return Outline(self.n_rows, clusters, censuses.get("unit"), periods)
+        clusters = tuple(
+            group_counts[f"cluster {index}"] for index in range(len(self.roles.cluster))
+        )
+        return Outline(self.n_rows, clusters, group_counts.get("unit"), periods)
 
     def require_time_order(self) -> None:
         """For one series, whose parts can be sorted within themselves only."""
-        spans = [part.times for part in self.tally.parts if part.times]
+        spans = [part.times for part in self.partition_stats.parts if part.times]
         if not self.roles.unit and any(a[1] >= b[0] for a, b in itertools.pairwise(spans)):  # type: ignore[operator]
             raise DataError(
                 f"A series this long is read in parts, and {self.roles.time!r} must rise from each"
@@ -197,13 +203,13 @@ class Stream:
         return known[1] if known is not None and np.array_equal(known[0], shift) else None
 
     def column_precision(self) -> FloatArray:
-        return self.tally.precision
+        return self.partition_stats.precision
 
     def log_weights(self) -> float:
-        return self.tally.log_weights
+        return self.partition_stats.log_weights
 
     def total_weight(self) -> float:
-        return self.tally.weight
+        return self.partition_stats.weight
 
     def absorbed_df(self, clusters: object = ()) -> int:
         return 0
@@ -261,12 +267,9 @@ class Stream:
         return design
 
 
-AnyDesign = Design | Stream
-
-
 def regrouped(
-    rows: AnyDesign, changed: Sequence[str], cluster: Vector, time: Vector, unit: Vector
-) -> AnyDesign:
+    rows: Design | Stream, changed: Sequence[str], cluster: Vector, time: Vector, unit: Vector
+) -> Design | Stream:
     """The same rows, with the roles that are named in `changed` filled anew."""
 
     def updated(old: Any, new: Any) -> Any:

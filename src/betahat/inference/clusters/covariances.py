@@ -11,8 +11,9 @@ from betahat.core.errors import DataError
 from betahat.data.column import Column
 from betahat.design.design import Design
 from betahat.design.roles import Groups
-from betahat.design.streaming.partition_stats import Census
-from betahat.design.streaming.stream import AnyDesign, Stream
+from betahat.design.rows import Rows
+from betahat.design.streaming.partition_stats import GroupCounts
+from betahat.design.streaming.stream import Stream
 from betahat.inference.clusters.jackknife import Jackknife, Way, jackknives
 from betahat.inference.corrected import AnyCovariance, CorrectedCovariance, SecondWay
 from betahat.inference.covariance import TextbookCovariance
@@ -38,16 +39,16 @@ def _pairs(part: Design) -> Column:
     return Column(first.codes * second.count + second.codes)
 
 
-def _cells(design: AnyDesign) -> Way:
+def _cells(design: Rows) -> Way:
     """The rows that share both clusters, which two ways count twice."""
     if isinstance(design, Stream):
-        census = design.summed(lambda part: Census.of("", _pairs(part)))
+        census = design.summed(lambda part: GroupCounts.of("", _pairs(part)))
         return Way(census.count, lambda part: census.groups(_pairs(part)))
     groups = Groups.of("", _pairs(design).values)
     return Way(groups.count, lambda _: groups)
 
 
-def _ways(design: AnyDesign, rank: int) -> list[Way]:
+def _ways(design: Rows, rank: int) -> list[Way]:
     clusters = clusters_of(design.selection)
     for groups in clusters:
         if groups.count < 2:
@@ -69,9 +70,7 @@ def _ways(design: AnyDesign, rank: int) -> list[Way]:
     return ways
 
 
-def clustered_covariance(
-    design: AnyDesign, solution: Solution, choice: ErrorChoice
-) -> AnyCovariance:
+def clustered_covariance(design: Rows, solution: Solution, choice: ErrorChoice) -> AnyCovariance:
     ways, clusters = _ways(design, solution.rank), clusters_of(design.selection)
     described = " and ".join(f"{groups.count:,} of {groups.name}" for groups in clusters)
     covariance: AnyCovariance
@@ -101,7 +100,7 @@ def clustered_covariance(
 
 
 def corrected_jackknife(
-    design: AnyDesign, solution: Solution, first: Jackknife, second: SecondWay | None = None
+    design: Rows, solution: Solution, first: Jackknife, second: SecondWay | None = None
 ) -> CorrectedCovariance:
     meat = first.estimator.meat
     return CorrectedCovariance(
@@ -115,11 +114,11 @@ def corrected_jackknife(
     )
 
 
-def df_resid(design: AnyDesign, solution: Solution) -> int:
+def df_resid(design: Rows, solution: Solution) -> int:
     return design.n_rows - solution.rank - design.absorbed_df()
 
 
-def _panel(design: AnyDesign, solution: Solution, units: Way, periods: Way) -> AnyCovariance:
+def _panel(design: Rows, solution: Solution, units: Way, periods: Way) -> AnyCovariance:
     by_unit, by_period, by_row = jackknives(design, solution, [units, periods, Way(design.n_rows)])
     totals = period_totals(design, solution)
     shocks = CommonShocks.of(by_period.moves, totals, solution.rss, design.timing.overlap)
@@ -127,7 +126,7 @@ def _panel(design: AnyDesign, solution: Solution, units: Way, periods: Way) -> A
     return corrected_jackknife(design, solution, by_unit, second)
 
 
-def _two_way(design: AnyDesign, solution: Solution, ways: list[Way]) -> AnyCovariance:
+def _two_way(design: Rows, solution: Solution, ways: list[Way]) -> AnyCovariance:
     """The way with more clusters comes first, since its variance is the better known."""
     *both, cells = ways
     if cells.count == design.n_rows:
@@ -139,7 +138,7 @@ def _two_way(design: AnyDesign, solution: Solution, ways: list[Way]) -> AnyCovar
     )
 
 
-def _cr1(design: AnyDesign, solution: Solution, ways: list[Way]) -> AnyCovariance:
+def _cr1(design: Rows, solution: Solution, ways: list[Way]) -> AnyCovariance:
     parameters = solution.rank + design.absorbed_df(clusters_of(design.selection))
     inflation = (design.n_rows - 1) / (design.n_rows - parameters)
     sums = group_scores(design, solution, [way.groups_of for way in ways if way.groups_of])
@@ -148,7 +147,7 @@ def _cr1(design: AnyDesign, solution: Solution, ways: list[Way]) -> AnyCovarianc
     return _combined(TextbookCovariance.with_df("CR1", "", meats[0], fewest - 1), meats, solution)
 
 
-def _textbook_jackknife(design: AnyDesign, solution: Solution, ways: list[Way]) -> AnyCovariance:
+def _textbook_jackknife(design: Rows, solution: Solution, ways: list[Way]) -> AnyCovariance:
     """Its standard errors are as published; p-values and intervals use Hansen's scale and df."""
     parts = jackknives(design, solution, ways, is_exact=True)
     one_way = [
@@ -176,7 +175,7 @@ def _combined(
     if len(meats) == 1:
         return covariance
     meat = meats[0] + meats[1] - meats[2]
-    if (quadratic_form(solution.loadings, meat) > 0).all():
+    if (quadratic_form(solution.unshifted_r_inverse, meat) > 0).all():
         return replace(covariance, meat=meat)
     note = "The two-way formula gave a negative variance, so the two one-way ones are added."
     return replace(covariance, meat=meats[0] + meats[1], notes=(note,))

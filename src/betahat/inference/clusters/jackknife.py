@@ -15,7 +15,7 @@ from betahat.core.threads import jobs_for, map_ordered, spans
 from betahat.design.design import Design
 from betahat.design.encoding import block_rows
 from betahat.design.roles import Groups
-from betahat.design.streaming.stream import AnyDesign
+from betahat.design.rows import Rows
 from betahat.inference.clusters.gains import Gains, JackknifeVariability
 from betahat.inference.scores import Grouping, RowSums, score_sums
 from betahat.inference.variability import MOST_TENSOR_RANK, Landmarks
@@ -47,7 +47,7 @@ class Jackknife:
 
 
 def jackknives(
-    design: AnyDesign, solution: Solution, ways: Sequence[Way], is_exact: bool = False
+    design: Rows, solution: Solution, ways: Sequence[Way], is_exact: bool = False
 ) -> list[Jackknife]:
     """One for each way, from a shared pass. With `is_exact`, every cluster is worked out."""
     parts = [_Part.of(design, solution, way, is_exact) for way in ways]
@@ -68,14 +68,14 @@ def jackknives(
 class _Part:
     """The work on one way. A negative `light_limit` makes every cluster heavy."""
 
-    design: AnyDesign
+    design: Rows
     solution: Solution
     way: Way
     dummies: FloatArray | None
     light_limit: float
 
     @classmethod
-    def of(cls, design: AnyDesign, solution: Solution, way: Way, is_exact: bool) -> "_Part":
+    def of(cls, design: Rows, solution: Solution, way: Way, is_exact: bool) -> "_Part":
         dummies = design.crossing_dummies(way.groups_of)
         is_small = design.n_rows <= _SMALL_ROWS and way.count <= _SMALL_CLUSTERS
         is_few = way.count <= _FEW_FOR_EACH_COLUMN * solution.rank
@@ -242,7 +242,7 @@ class _Reader:
     def _may_rotate_moments(self) -> bool:
         """That is cheaper than rotating rows, but loses digits to collinearity or a close fit."""
         solution = self.solution
-        inflation = np.square(solution.inverse).sum(axis=1) * np.square(solution.factor).sum(axis=0)
+        inflation = np.square(solution.r_inverse).sum(axis=1) * np.square(solution.r).sum(axis=0)
         explained = np.square(solution.effects).sum()
         return bool(
             inflation.max() < _MILD_INFLATION and explained < _MILD_INFLATION * solution.rss
@@ -283,7 +283,7 @@ class _Reader:
 
 
 def _streamed(
-    design: AnyDesign, reader: _Reader, groups_of: Grouping, heavy: IntArray
+    design: Rows, reader: _Reader, groups_of: Grouping, heavy: IntArray
 ) -> Iterator[Batch]:
     """A cluster may span parts, so its moments are summed first, for as many at once as fit."""
     at_once = max(_MOST_KEPT_VALUES // (reader.solution.rank + 1) ** 2, 1)

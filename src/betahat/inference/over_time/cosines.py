@@ -15,7 +15,7 @@ import numpy as np
 from betahat.core.arrays import FloatArray
 from betahat.core.threads import spans
 from betahat.design.design import Design
-from betahat.design.streaming.stream import AnyDesign
+from betahat.design.rows import Rows
 from betahat.inference.over_time.bins import Binning, BinSums, LagProducts
 from betahat.inference.over_time.long_run import cosine_count
 from betahat.inference.over_time.persistence import Persistence
@@ -154,7 +154,7 @@ def _on_part(
     return functools.reduce(operator.add, part.map_blocks(on_block, shift))
 
 
-def cosine_estimator(design: AnyDesign, solution: Solution) -> VarianceEstimator:
+def cosine_estimator(design: Rows, solution: Solution) -> VarianceEstimator:
     """For one series."""
     dummies = design.crossing_dummies(None)
     on_part = functools.partial(_on_part, solution.orthonormal_map, solution.shift, dummies)

@@ -7,7 +7,7 @@ import numpy as np
 
 from betahat.core.arrays import FloatArray
 from betahat.design.design import Design
-from betahat.design.streaming.stream import AnyDesign
+from betahat.design.rows import Rows
 from betahat.inference.scores import map_orthonormal
 from betahat.lstsq.solve import Solution
 
@@ -100,7 +100,7 @@ class _Stretch:
         )
 
 
-def series_meat(design: AnyDesign, solution: Solution, lags: int | None) -> FloatArray:
+def series_meat(design: Rows, solution: Solution, lags: int | None) -> FloatArray:
     """For one series: from cosines, or from Newey and West's weights if there are `lags`."""
     if isinstance(design, Design) and lags is None:
         return cosine_meat(_scores(solution, design))[0]

@@ -40,7 +40,7 @@ def plot_validation(result: CrossValidation, *, ax: Axes | None = None) -> Figur
     against_outcome(
         ax,
         result.trial.predictions,
-        result.design.outcome(result.trial.tested),
+        result.design.outcome_less_offset(result.trial.tested),
         "Out-of-fold predictions",
     )
     return figure

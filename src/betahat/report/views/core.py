@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from betahat.core.results import HypothesisTest
-from betahat.design.selection import Sample
+from betahat.design.selection import SampleSummary
 from betahat.model.base import FlexibleModel, Model
 from betahat.report.document import Block, Grid, Paragraph
 from betahat.report.numbers import degrees, number, p_clause, p_value
@@ -44,7 +44,7 @@ def _(test: HypothesisTest) -> list[Block]:
     return [Paragraph(f"{test.name}: {test_phrase(test)}{note}")]
 
 
-def sample_facts(sample: Sample) -> list[tuple[str, str]]:
+def sample_facts(sample: SampleSummary) -> list[tuple[str, str]]:
     roles = sample.roles
     named = (("Weights", roles.weights), ("Time", roles.time), ("Unit", roles.unit))
     return [("Rows", sample.summary()), *((label, name) for label, name in named if name)]
@@ -58,7 +58,7 @@ def sample_notes(model: Model) -> list[str]:
     ]
 
 
-def rows_data(sample: Sample) -> dict[str, Any]:
+def rows_data(sample: SampleSummary) -> dict[str, Any]:
     return {
         "used": sample.n_used,
         "dropped": sample.n_dropped,

@@ -112,7 +112,7 @@ def residual_tests(residuals: FloatArray, order: Order) -> dict[str, HypothesisT
 
 
 def fit_arima(design: Design, settings: ArimaSettings) -> ArimaModel:
-    require_usable(design.blueprint.response, design.outcome(), 6)
+    require_usable(design.blueprint.response, design.outcome_less_offset(), 6)
     grid = grid_of(design)
     fit = choose_fit(grid, settings, design.blueprint.intercept)
     estimates, covariance, variance, residuals = estimates_and_covariance(fit)

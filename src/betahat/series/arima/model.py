@@ -27,7 +27,7 @@ from betahat.data.table import Data
 from betahat.data.zones import zone_info
 from betahat.design.blueprint import Blueprint
 from betahat.design.design import Design
-from betahat.design.selection import Sample
+from betahat.design.selection import SampleSummary
 from betahat.model.new_rows import NewRows
 from betahat.series.arima.arma_fit import ArmaFit, Differenced, Order, climb, fit_order
 from betahat.series.arima.inference import Outlook, estimates_and_covariance
@@ -61,7 +61,7 @@ class ArimaModel(Plottable):
     """Moving-average terms have a plus sign. `tests` are those of the residuals."""
 
     _blueprint: Blueprint
-    _sample: Sample
+    _sample: SampleSummary
     settings: ArimaSettings
     order: Order
     terms: tuple[str, ...]

@@ -11,7 +11,8 @@ from betahat.core.arrays import Array, FloatArray, IntArray
 from betahat.core.threads import map_ordered, run_all
 from betahat.design.design import Design
 from betahat.design.magnitudes import require_squarable
-from betahat.design.streaming.stream import AnyDesign, Stream
+from betahat.design.rows import Rows
+from betahat.design.streaming.stream import Stream
 from betahat.trees.binning.cuts import BYTE_BINS, FINE_BINS, Edges, Resolution
 from betahat.trees.binning.features import Feature, features_of
 from betahat.trees.binning.target_encoding import cells_of
@@ -70,7 +71,7 @@ def _first_rare(earlier: list[Array], later: list[Array]) -> list[Array]:
 
 
 def _learn_edges(
-    rows: AnyDesign, features: list[Feature], resolution: Resolution, sample: IntArray | None
+    rows: Rows, features: list[Feature], resolution: Resolution, sample: IntArray | None
 ) -> list[Edges]:
     pieces = rows.summed(functools.partial(_sampled, features, sample))
 
@@ -104,7 +105,7 @@ class Coder:
     segment: Callable[[Design], IntArray] | None = None
 
     @classmethod
-    def of(cls, rows: AnyDesign, resolution: Resolution, rng: np.random.Generator) -> "Coder":
+    def of(cls, rows: Rows, resolution: Resolution, rng: np.random.Generator) -> "Coder":
         n_rows, features = rows.n_rows, features_of(rows.blueprint)
         levels = tuple(feature.n_codes(rows.blueprint) - 1 for feature in features)
         most_levels = min(max(FEW_LEVELS, n_rows // _ROWS_PER_LEVEL), BYTE_BINS - 1)
@@ -152,7 +153,7 @@ class Coder:
 
         width = len(self.features)
         run_all(code, range(width), threads_for(width * part.n_rows, part.n_jobs))
-        coded.outcome[span] = part.outcome()
+        coded.outcome[span] = part.outcome_less_offset()
         require_squarable(part.blueprint.response, coded.outcome[span])
         if self.has_weights:
             coded.weights[span] = part.selection.weights
@@ -163,7 +164,7 @@ class Coder:
         self._fill(coded := self._blank(part.n_rows), 0, part)
         return coded
 
-    def whole(self, rows: AnyDesign) -> Coded:
+    def whole(self, rows: Rows) -> Coded:
         """All the rows, in this process."""
         if isinstance(rows, Design):
             return self.piece(rows)

@@ -8,7 +8,7 @@ from betahat.core.arrays import FloatArray
 from betahat.core.errors import FormulaError
 from betahat.core.tags import tagged
 from betahat.design.blueprint import Blueprint
-from betahat.design.encoding import Encoded, Rows
+from betahat.design.encoding import Encoded, RowIndex
 
 
 @tagged("Feature")
@@ -34,7 +34,7 @@ class Feature:
             else 0
         )
 
-    def values(self, encoded: Encoded, rows: Rows) -> FloatArray:
+    def values(self, encoded: Encoded, rows: RowIndex) -> FloatArray:
         values = encoded.values[self.variable]
         kind = encoded.blueprint.variables[self.variable].kind
         if kind != "factor":
@@ -58,7 +58,7 @@ def features_of(blueprint: Blueprint) -> tuple[Feature, ...]:
 
 
 def feature_matrix(
-    features: tuple[Feature, ...], encoded: Encoded, rows: Rows, count: int
+    features: tuple[Feature, ...], encoded: Encoded, rows: RowIndex, count: int
 ) -> FloatArray:
     matrix = np.empty((len(features), count))
     for row, feature in zip(matrix, features, strict=True):

@@ -9,7 +9,8 @@ import numpy as np
 from betahat.core.arrays import Array, IntArray
 from betahat.core.errors import DataError
 from betahat.design.design import Design
-from betahat.design.streaming.stream import AnyDesign, Stream
+from betahat.design.rows import Rows
+from betahat.design.streaming.stream import Stream
 from betahat.resampling.folds import Fold, Holdout, choose_scheme, inner_folds, split
 from betahat.resampling.segments import Segments, holdout_segments, segments_of
 from betahat.trees.engine.kernels.boosting import HELD, IDLE, TRAINED
@@ -43,18 +44,18 @@ def _inner_segments(stream: Stream, random_state: int) -> Segments | None:
         return None
 
 
-def stopping_folds(rows: AnyDesign, random_state: int) -> Folds:
+def stopping_folds(rows: Rows, random_state: int) -> Folds:
     """Over time, only the latest rows can say when to stop."""
     wants_one = rows.selection.periods is not None or rows.n_rows > MOST_ROWS_FOR_FOLDS
     return _folds(rows, random_state, wants_one)
 
 
-def calibration_folds(rows: AnyDesign, random_state: int) -> Folds:
+def calibration_folds(rows: Rows, random_state: int) -> Folds:
     """A quantile is judged by the few rows beyond it, so a small table holds out all that it can."""
     return _folds(rows, random_state, wants_one=rows.n_rows > MOST_ROWS_FOR_FOLDS)
 
 
-def _folds(rows: AnyDesign, random_state: int, wants_one: bool) -> Folds:
+def _folds(rows: Rows, random_state: int, wants_one: bool) -> Folds:
     """There are none if the data is too small to split."""
     if rows.n_rows < _FEWEST_ROWS:
         return Folds([])

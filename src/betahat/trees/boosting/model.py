@@ -17,7 +17,7 @@ from betahat.data.frames import Frame, make_frame
 from betahat.data.table import Data
 from betahat.design.design import Design
 from betahat.design.roles import Vector
-from betahat.design.streaming.stream import AnyDesign
+from betahat.design.rows import Rows
 from betahat.model.base import attached
 from betahat.resampling.folds import generator
 from betahat.trees.base import TreeModel, tree_design
@@ -139,7 +139,7 @@ def boost(
     return fit_boost(design, settings)
 
 
-def _directions(design: AnyDesign, monotone: Mapping[str, int]) -> tuple[int, ...]:
+def _directions(design: Rows, monotone: Mapping[str, int]) -> tuple[int, ...]:
     blueprint, features = design.blueprint, features_of(design.blueprint)
     if not isinstance(monotone, Mapping) or any(
         sign not in (-1, 0, 1) for sign in monotone.values()
@@ -172,7 +172,7 @@ def _directions(design: AnyDesign, monotone: Mapping[str, int]) -> tuple[int, ..
     return tuple(int(monotone.get(name, 0)) for name in names)
 
 
-def fit_boost(rows: AnyDesign, settings: BoostSettings) -> Boosted:
+def fit_boost(rows: Rows, settings: BoostSettings) -> Boosted:
     rng, cluster = generator(settings.random_state), cluster_of(rows)
     if cluster and settings.loss in ("absolute", "quantile"):
         locally = (

@@ -145,7 +145,7 @@ def tree(
 def fit_tree(design: Design, settings: TreeSettings) -> SingleTree:
     n_rows, limits = design.n_rows, settings.limits
     binned = bin_features(design, "exact", generator(settings.random_state))
-    outcome, weights = np.array(design.outcome()), design.relative_weights()
+    outcome, weights = np.array(design.outcome_less_offset()), design.relative_weights()
     masses, mass_unit = integer_masses(weights, binned.peers)
     if settings.prune:  # pruning would remove tiny leaves anyway, and they attract outliers
         limits = limits.filled(Limits(min_samples_leaf=min(max(n_rows // 20 + 1, 2), 5)))

@@ -11,7 +11,8 @@ from betahat.core.caller import is_command
 from betahat.core.errors import DataError
 from betahat.data.sources.cluster import Cluster
 from betahat.design.design import Design
-from betahat.design.streaming.stream import AnyDesign, Stream
+from betahat.design.rows import Rows
+from betahat.design.streaming.stream import Stream
 from betahat.trees.binning.bin_mapper import Coded, Coder
 from betahat.trees.distributed.all_reduce import Exchange, Journal, Peers
 from betahat.trees.distributed.relay import WorkerLostError, relay
@@ -23,7 +24,7 @@ _MOST_ATTEMPTS = 4
 _BYTES_PER_ROW = 64  # beside the codes: the outcome, the weights and one grower's working memory
 
 
-def cluster_of(rows: AnyDesign) -> Cluster | None:
+def cluster_of(rows: Rows) -> Cluster | None:
     return Cluster.connected() if isinstance(rows, Stream) and rows.source.is_distributed else None
 
 
@@ -31,12 +32,12 @@ def _piece(coder: Coder, part: Design) -> Piece:
     return part.place.first_used, coder.piece(part)
 
 
-def _code_partitions(cluster: Cluster, rows: AnyDesign, coder: Coder) -> dict[Any, int]:
+def _code_partitions(cluster: Cluster, rows: Rows, coder: Coder) -> dict[Any, int]:
     """The future of each partition that has rows, in order, with its count of them."""
     assert isinstance(rows, Stream)
     work = rows.on_parts(functools.partial(_piece, coder))
     tasks = cast(Any, rows.source).tasks(rows.columns, work)
-    parts = [part for part in rows.tally.parts if part.n_used]
+    parts = [part for part in rows.partition_stats.parts if part.n_used]
     futures = cluster.client.compute([tasks[part.index] for part in parts])
     return {future: part.n_used for future, part in zip(futures, parts, strict=True)}
 
@@ -76,7 +77,7 @@ def _fit_share(
 
 def in_step(
     cluster: Cluster,
-    rows: AnyDesign,
+    rows: Rows,
     coder: Coder,
     fit: Callable[[Coded, Peers, int], T],
     shares_out: bool,
@@ -113,7 +114,7 @@ def _on_copy(work: Callable[..., T], item: Any, threads: int, whole: Any) -> T:
 
 def on_copies(
     cluster: Cluster,
-    rows: AnyDesign,
+    rows: Rows,
     coder: Coder,
     assemble: Callable[[Coder, Coded, int], Any],
     work: Callable[[Any, Any, int], T],

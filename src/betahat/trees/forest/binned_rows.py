@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from betahat.core.arrays import FloatArray, IntArray
-from betahat.design.streaming.stream import AnyDesign
+from betahat.design.rows import Rows
 from betahat.trees.binning.bin_mapper import Coded, Coder
 from betahat.trees.binning.binned import Binned, binned_from
 from betahat.trees.distributed.on_workers import cluster_of, on_copies
@@ -46,7 +46,7 @@ class Ground(NamedTuple):
 
 
 def on_ground(
-    rows: AnyDesign,
+    rows: Rows,
     coder: Coder,
     work: Callable[[Ground, IntArray, int | None], T],
     seeds: IntArray,

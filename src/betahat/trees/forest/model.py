@@ -16,7 +16,7 @@ from betahat.data.frames import Frame, make_frame
 from betahat.data.table import Data
 from betahat.design.design import Design
 from betahat.design.roles import Vector
-from betahat.design.streaming.stream import AnyDesign
+from betahat.design.rows import Rows
 from betahat.model.base import attached
 from betahat.model.fit_stats import FitStats
 from betahat.resampling.folds import generator
@@ -78,7 +78,7 @@ class Forest(TreeModel):
         matrix = feature_matrix(
             self.features, design.encoded, design.selection.rows(slice(None)), design.n_rows
         )
-        outcome, weights = design.outcome(), design.relative_weights()
+        outcome, weights = design.outcome_less_offset(), design.relative_weights()
         return Bag(
             self.trees,
             self.seeds,
@@ -167,7 +167,7 @@ def _binned_scores(
     return _scores(ground.bag(trees, seeds, draws, n_jobs))[:2]
 
 
-def fit_forest(rows: AnyDesign, settings: ForestSettings) -> Forest:
+def fit_forest(rows: Rows, settings: ForestSettings) -> Forest:
     if rows.n_rows < 2:
         raise DataError("Bootstrap samples need two rows or more, and there is one. Add rows.")
     rng = generator(settings.random_state)

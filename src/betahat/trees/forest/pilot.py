@@ -8,7 +8,8 @@ import numpy as np
 from betahat.core.arrays import sample_of
 from betahat.core.tags import tagged
 from betahat.design.design import Design
-from betahat.design.streaming.stream import AnyDesign, Stream, rows_of
+from betahat.design.rows import Rows
+from betahat.design.streaming.stream import Stream, rows_of
 from betahat.trees.binning.bin_mapper import Coder, drawn_from
 from betahat.trees.engine.limits import Limits
 from betahat.trees.forest.binned_rows import ForestPlan, Ground
@@ -39,7 +40,7 @@ def _is_sized(given: Limits) -> bool:
     return replace(given, max_features=None) != Limits()
 
 
-def _pilot_rows(rows: AnyDesign, rng: np.random.Generator) -> Design:
+def _pilot_rows(rows: Rows, rng: np.random.Generator) -> Design:
     chosen = sample_of(rows.n_rows, _PILOT_ROWS, rng)
     if isinstance(rows, Stream):
         columns = rows.columns
@@ -53,7 +54,7 @@ def _pilot_rows(rows: AnyDesign, rng: np.random.Generator) -> Design:
 
 
 def choose_limits(
-    rows: AnyDesign, settings: ForestSettings, n_features: int, rng: np.random.Generator
+    rows: Rows, settings: ForestSettings, n_features: int, rng: np.random.Generator
 ) -> Limits:
     """The leaf size and features per split that the caller left out, by small pilot forests."""
     given = settings.limits
