@@ -4,6 +4,7 @@
 """
 
 import dataclasses
+import importlib
 import json
 import types
 import typing
@@ -15,9 +16,10 @@ import pandas as pd
 from support import wave
 
 import betahat as bh
-from betahat.core.tags import saved_fields, tag_of
+from betahat.core.tags import TAGS, saved_fields, tag_of
+from betahat.model import registry
+from betahat.model.fit import Fit
 from betahat.storage.migrations import format_version
-from betahat.storage.model_file import KINDS, class_of
 
 FIXTURES = Path(__file__).parent / "storage/fixtures"
 LAYOUT = "layout.json"
@@ -76,7 +78,7 @@ MODELS = {
 
 def answers(model):
     """What a user can get from a model without its training rows, as lists of numbers."""
-    if model.kind == "arima":
+    if not registry.MODELS[model.kind].predicts_rows:
         frames = {"forecast": model.forecast(6)}
     else:
         new = table()[20:26].assign(x=lambda data: 0.9 * data.x)
@@ -112,9 +114,16 @@ def _describe(kind, classes):
     return {Ellipsis: "...", type(None): "None"}.get(kind) or kind.__name__
 
 
+def model_classes():
+    for spec in registry.MODELS.values():
+        for module in (spec.module, *spec.late_modules):
+            importlib.import_module(f"betahat.{module}")
+    return {record for record in TAGS if issubclass(record, Fit)}
+
+
 def layout():
     """Each class that a file may hold, with its saved fields and their types."""
-    classes, described = {tag_of(class_of(kind)): class_of(kind) for kind in KINDS}, {}
+    classes, described = {tag_of(model): model for model in model_classes()}, {}
     while pending := classes.keys() - described.keys():
         for name in pending:
             hints = typing.get_type_hints(classes[name])

@@ -3,6 +3,8 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from betahat.model.registry import MODELS as _MODELS
+
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
@@ -56,36 +58,25 @@ _HOMES = {
     "adf": "series.stationarity.unit_root",
     "analyze": "analysis.analyze",
     "anova": "linear.anova",
-    "arima": "series.arima.fit",
-    "bagging": "trees.forest.model",
     "bias_variance": "validation.bias_variance",
-    "boost": "trees.boosting.model",
     "compare": "validation.comparison",
     "correlation": "linear.correlation",
     "cross_validate": "validation.cross_validation",
-    "elastic_net": "penalized.fits",
     "example": "data.files",
     "factor_model": "finance.factors",
     "fama_macbeth": "finance.premia",
     "fitted_curves": "validation.fitted_curves",
-    "forest": "trees.forest.model",
-    "iv": "linear.iv",
-    "knn": "neighbors.knn",
     "kpss": "series.stationarity.unit_root",
-    "lasso": "penalized.fits",
     "learning_curve": "validation.curves",
     "load": "storage.model_file",
-    "ols": "linear.ols",
     "phillips_perron": "series.stationarity.unit_root",
     "read": "data.files",
-    "ridge": "penalized.fits",
     "rolling": "series.rolling.fit",
     "stationarity": "series.stationarity.verdict",
     "table": "report.side_by_side",
-    "tree": "trees.cart.model",
     "validation_curve": "validation.curves",
-}
-__all__ = list(_HOMES)
+} | {name: spec.module for name, spec in _MODELS.items() if spec.is_public}
+__all__ = sorted(_HOMES)
 
 
 def __getattr__(name: str) -> Any:

@@ -8,19 +8,25 @@ import pytest
 from support import close, wave
 
 import betahat as bh
+from betahat.model import registry
 
+QUICK_OPTIONS = {
+    "ridge": {"penalty": 0.1},
+    "lasso": {"penalty": 0.1},
+    "elastic_net": {"penalty": 0.1},
+    "tree": {"max_depth": 3},
+    "bagging": {"n_estimators": 20},
+    "forest": {"n_estimators": 20},
+    "boost": {"n_estimators": 5},
+    "knn": {"n_neighbors": 3},
+}
 MODELS = {
-    "ols": bh.ols,
+    name: partial(spec.function, **QUICK_OPTIONS.get(name, {}))
+    for name, spec in registry.MODELS.items()
+    if spec.is_public and spec.predicts_rows and "number" in spec.outcomes
+} | {
     "absorbed": lambda formula, data: bh.ols(formula.replace(" + g", ""), data, absorb="g"),
     "iv": lambda formula, data: bh.iv(f"{formula} | . - z + I(z^3)", data),
-    "ridge": partial(bh.ridge, penalty=0.1),
-    "lasso": partial(bh.lasso, penalty=0.1),
-    "elastic_net": partial(bh.elastic_net, penalty=0.1),
-    "tree": partial(bh.tree, max_depth=3),
-    "bagging": partial(bh.bagging, n_estimators=20),
-    "forest": partial(bh.forest, n_estimators=20),
-    "boost": partial(bh.boost, n_estimators=5),
-    "knn": partial(bh.knn, n_neighbors=3),
 }
 RESULTS = MODELS | {
     "rolling": partial(bh.rolling, window=20),
@@ -29,7 +35,7 @@ RESULTS = MODELS | {
     "compare": partial(bh.compare, models=["ols"]),
     "analyze": partial(bh.analyze, compare=False),
 }
-TREES = ("tree", "bagging", "forest", "boost")
+TREES = registry.names_where(lambda spec: spec.keeps_missing)
 FORMULA = "y ~ x + z + g"
 
 

@@ -7,16 +7,16 @@ import re
 
 import numpy as np
 import pytest
-from saved_models import FIXTURES, LAYOUT, MODELS, answers, layout, table
+from saved_models import FIXTURES, LAYOUT, MODELS, answers, layout, model_classes, table
 from support import close
 
 import betahat as bh
 from betahat.core import tags
-from betahat.model.base import Model
+from betahat.model import registry
+from betahat.model.fit import Fit
 from betahat.storage import migrations
 from betahat.storage.archive import open_archive, write_archive
 from betahat.storage.codec import decode, encode
-from betahat.storage.model_file import KINDS, class_of
 from betahat.validation.foreign import ForeignModel
 
 CURRENT = FIXTURES / f"v{migrations.format_version()}"
@@ -35,7 +35,7 @@ def test_a_fixture_answers_as_it_did_when_it_was_saved(path):
     model = bh.load(path)
     assert_answers_as_recorded(model, path)
     assert model._blueprint.response in str(model)
-    if model.kind != "arima":
+    if registry.MODELS[model.kind].predicts_rows:
         assert model.with_data(table()).residuals.size == model._sample.n_used
 
 
@@ -50,21 +50,23 @@ def test_the_saved_classes_keep_their_recorded_layout():
 def test_the_fixtures_cover_every_version_model_and_class():
     versions = {f"v{number + 1}" for number in range(migrations.format_version())}
     assert {path.parent.name for path in FIXTURES.glob("*/*.bh")} == versions
-    held = set()
+    held, kinds = set(), set()
     for name in MODELS:
         with open_archive(CURRENT / f"{name}.bh") as archive:
             held |= set(re.findall(r'"type": "(\w+)"', json.dumps(archive.header)))
+            kinds.add(archive.header["kind"])
+    assert kinds == registry.MODELS.keys()
     assert held == layout().keys(), "Add a model to MODELS, and run `make fixtures`."
 
 
 def test_every_class_of_model_is_a_kind_of_file():
     for name in bh.__all__:
         getattr(bh, name)
-    classes = [Model]
+    classes = [Fit]
     for kind in classes:
         classes += kind.__subclasses__()
     concrete = {kind for kind in classes if not inspect.isabstract(kind)}
-    assert concrete - set(map(class_of, KINDS)) == {ForeignModel}
+    assert concrete - model_classes() == {ForeignModel}
 
 
 def test_a_record_opens_after_its_class_and_its_fields_are_renamed(monkeypatch):

@@ -15,6 +15,7 @@ from betahat.cli.command import command
 from betahat.cli.options import PATH, Reader, given
 from betahat.cli.output import Outcome, check_destination, emit
 from betahat.core.errors import OptionError, counted
+from betahat.model.registry import MODELS
 
 
 def _key_names(model: Any) -> list[str]:
@@ -77,7 +78,8 @@ def predict(
     check_destination(output, file, model)
     if "weights" in (settings := given(rest)) and "level" not in settings:
         raise OptionError("--weights only changes the interval. Add --level, or remove it.")
-    if (fitted := bh.load(model)).kind == "arima":
+    fitted = bh.load(model)
+    if not MODELS[fitted.kind].predicts_rows:
         raise OptionError(
             f"{model} forecasts periods, not rows. Use betahat forecast, or"
             " bh.load(...).forecast()."

@@ -12,8 +12,9 @@ from betahat.cli.command import command, command_line
 from betahat.cli.options import PATH, Reader, given
 from betahat.cli.output import Outcome, check_destination, shown
 from betahat.core.errors import OptionError
+from betahat.model.registry import MODELS, names_where
 
-MODELS = ("ols", "iv", "ridge", "lasso", "elastic_net", "knn", "tree", "bagging", "forest", "boost")
+_ROW_MODELS = names_where(lambda spec: spec.is_public and spec.predicts_rows)
 horizon = option(
     "--horizon", type=int, help="How many later periods the outcome column was made from."
 )
@@ -47,7 +48,7 @@ def analyze(
 @command
 @options.reads_table
 @options.formula
-@option("--model", type=Choice(MODELS), default="ols", help="The kind of model [ols].")
+@option("--model", type=Choice(_ROW_MODELS), default="ols", help="The kind of model [ols].")
 @option("--save", type=PATH, help="Where to save the model.")
 @options.rows
 @horizon
@@ -77,7 +78,7 @@ def fit(
     from betahat.core.options import option_names
 
     check_destination(save, file)
-    estimator, settings = getattr(bh, model), given(rest)
+    estimator, settings = MODELS[model].function, given(rest)
     for name in settings.keys() - set(option_names(estimator)):
         raise OptionError(
             f"--{name.replace('_', '-')} does not apply to --model {model}. Remove it."

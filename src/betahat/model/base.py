@@ -1,7 +1,7 @@
 """What every fitted regression model shares."""
 
 import contextlib
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -12,23 +12,22 @@ from betahat.core.arrays import BoolArray, FloatArray, IntArray
 from betahat.core.errors import DataError, TooFewRowsError
 from betahat.core.files import FilePath, as_path
 from betahat.core.options import confidence_level, flag, strict_options
-from betahat.core.results import NOT_SAVED, Plottable
+from betahat.core.results import NOT_SAVED
 from betahat.core.tags import tagged
 from betahat.data.frames import Frame, FrameKind
 from betahat.data.inputs import as_table
 from betahat.data.sources.opening import source_of
 from betahat.data.table import Data, Table
 from betahat.design.assembly import assemble
-from betahat.design.blueprint import Blueprint
 from betahat.design.design import Design
 from betahat.design.encoding import Encoded, RowIndex, evaluator_for
 from betahat.design.roles import GIVEN, Roles, Vector, read_roles
 from betahat.design.rows import Rows
-from betahat.design.selection import SampleSummary
 from betahat.design.streaming.stream import Stream
 from betahat.formula.grammar import parse
 from betahat.formula.terms import Terms
 from betahat.model.calibration import Calibration
+from betahat.model.fit import Fit
 from betahat.model.fit_stats import FitStats, error_sums, stats_of
 from betahat.model.lazy_rows import by_parts
 from betahat.model.new_rows import NewRows, columns_read
@@ -57,16 +56,13 @@ class Deferred:
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Model(Plottable, ABC):
+class Model(Fit):
     """A frozen value. Beside it, `design` refers to the training rows, until the model is saved."""
 
-    _blueprint: Blueprint
-    _sample: SampleSummary
     _deferred: Deferred = field(default_factory=Deferred)
     _design: Design | None = field(default=None, metadata=NOT_SAVED)
     _stream: Stream | None = field(default=None, metadata=NOT_SAVED)  # in its place, for large data
 
-    kind: ClassVar[str]
     _keeps_missing: ClassVar[bool] = False
 
     @abstractmethod
@@ -88,15 +84,6 @@ class Model(Plottable, ABC):
     def _out_of_bag_losses(self, design: Design, groups: list[list[int]]) -> FloatArray | None:
         """Rises in error from shuffling each group of variables, if no refit is needed for them."""
         return None
-
-    @abstractmethod
-    def _validate(self) -> None:
-        """Raise ValueError if the parts do not fit together, as they might not after loading."""
-
-    @property
-    def formula(self) -> str:
-        """The model's formula, as text."""
-        return self._blueprint.formula
 
     @property
     def _frames(self) -> FrameKind:

@@ -13,6 +13,7 @@ from betahat.design.design import Design
 from betahat.design.encoding import evaluator_for
 from betahat.design.rows import Rows
 from betahat.formula.evaluate import Evaluator
+from betahat.model.registry import MODELS
 
 Ranges = dict[str, tuple[float, float]]
 _FAR = 0.1  # of the range; a fresh sample nearly always has a row just outside
@@ -71,7 +72,7 @@ def outside_ranges(blueprint: Blueprint, ranges: Ranges, table: Table) -> BoolAr
 
 def warn_if_far_outside(blueprint: Blueprint, ranges: Ranges, table: Table, kind: str) -> None:
     if beyond := _beyond(blueprint, ranges, table, _FAR):
-        is_linear = kind in ("ols", "iv", "ridge", "lasso", "elastic_net")
+        is_linear = kind in MODELS and not MODELS[kind].is_flexible
         risk = (
             "The fit may not hold there, and polynomials swing wildly"
             if is_linear

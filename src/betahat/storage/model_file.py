@@ -7,38 +7,31 @@ from betahat import __version__
 from betahat.core.arrays import Array
 from betahat.core.errors import FileError
 from betahat.core.files import FilePath
+from betahat.core.tags import TAGS
+from betahat.model.fit import Fit
+from betahat.model.registry import MODELS, ModelSpec
 from betahat.storage.archive import open_archive, write_archive
 from betahat.storage.codec import decode, encode
-from betahat.storage.migrations import format_version, migrate
-
-# The keys are part of the format. The classes may move, as long as these entries follow them.
-KINDS = {
-    "arima": ("betahat.series.arima.model", "ArimaModel"),
-    "boost": ("betahat.trees.boosting.model", "Boosted"),
-    "forest": ("betahat.trees.forest.model", "Forest"),
-    "tree": ("betahat.trees.cart.model", "SingleTree"),
-    "knn": ("betahat.neighbors.knn", "KnnModel"),
-    "no_change": ("betahat.validation.no_change", "NoChangeModel"),
-    "penalized": ("betahat.penalized.model", "PenalizedModel"),
-    "iv": ("betahat.linear.iv", "IVModel"),
-    "absorbed": ("betahat.linear.absorbed_model", "AbsorbedModel"),
-    "ols": ("betahat.linear.ols_model", "OLSModel"),
-}
+from betahat.storage.migrations import format_version, migrate, v2
 
 
-def class_of(kind: str) -> type:
-    module, name = KINDS[kind]
-    return getattr(importlib.import_module(module), name)
+def class_tagged(spec: ModelSpec, tag: str) -> type[Fit]:
+    """A file can make nothing but a model."""
+    for module in (spec.module, *spec.late_modules):
+        importlib.import_module(f"betahat.{module}")
+        for record, known in TAGS.items():
+            if known == tag and issubclass(record, Fit):
+                return record
+    raise ValueError(f"a {tag} is no model")
 
 
-def save(model: Any, path: FilePath) -> None:
-    home = (type(model).__module__, type(model).__name__)
+def save(model: Fit, path: FilePath) -> None:
     arrays: dict[str, Array] = {}
     header = {
         "format": "betahat",
         "version": format_version(),
         "written_by": __version__,
-        "kind": next(kind for kind, place in KINDS.items() if place == home),
+        "kind": model.kind,
         "model": encode(model, arrays),
     }
     # A model that would not load must fail now, while the caller still has it.
@@ -53,13 +46,16 @@ def load(path: FilePath) -> Any:
         if header["format"] != "betahat":
             raise ValueError("it names another format")
         kind, version = header.get("kind"), header["version"]
-        if version not in range(1, format_version() + 1) or kind not in KINDS:
+        if version == 1:
+            kind = v2.KINDS.get(kind, kind)
+        if version not in range(1, format_version() + 1) or kind not in MODELS:
             raise FileError(
                 f"{path} holds a {kind!r} model in format version {version!r}, saved by betahat "
                 f"{header.get('written_by')}, which this betahat {__version__} does not know. "
                 "Upgrade betahat."
             )
         arrays = archive.arrays()
-        model = decode(class_of(kind), migrate(header["model"], arrays, version), arrays)
+        record = migrate(header["model"], arrays, version)
+        model = decode(class_tagged(MODELS[kind], record["type"]), record, arrays)
         model._validate()
         return model

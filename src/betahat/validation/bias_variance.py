@@ -105,11 +105,10 @@ def bias_variance(
 
     whole = design.restricted(train)
     samples = [sample for _ in range(repeats) for sample in pair()]
-    is_penalized = (
-        plan.learners[0].kind in ("ridge", "lasso", "elastic_net")
-        and design.blueprint.width < design.n_rows
-    )
-    rows, true_slopes = [], _standard_truth(target) if is_penalized else None
+    spec = plan.learners[0].spec
+    is_penalized = spec is not None and spec.form == "penalized"
+    has_least_squares = design.blueprint.width < design.n_rows
+    rows, true_slopes = [], _standard_truth(target) if is_penalized and has_least_squares else None
     with progress("Resampling", len(plan.learners)) as advance:
         for learner in plan.learners:
             models = [learner.fit(sample) for sample in samples]

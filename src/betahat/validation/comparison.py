@@ -22,18 +22,20 @@ from betahat.design.design import Design
 from betahat.design.roles import Vector
 from betahat.model.base import Model
 from betahat.model.dependence import effective_size
+from betahat.model.registry import names_where
 from betahat.resampling.folds import Scheme, SchemeOption, choose_scheme, split
+from betahat.series.no_change import NO_CHANGE
 from betahat.validation import forecasts
 from betahat.validation.cross_validation import CrossValidation
 from betahat.validation.field import Field
 from betahat.validation.gaps import mean_and_covariance, simultaneous_margins
-from betahat.validation.learners import MEAN, NO_CHANGE, Learner, learners_of
+from betahat.validation.learners import MEAN, Learner, learners_of
 from betahat.validation.on_workers import RemoteDesign
 from betahat.validation.shared_rows import shared_design, with_fitted_roles, with_time
 from betahat.validation.trials import Trial, attempt, run_trial
 
 BASELINE = MEAN
-DEFAULT_MODELS = ("ols", "ridge", "lasso", "knn", "tree", "bagging", "forest", "boost")
+DEFAULT_MODELS = names_where(lambda spec: spec.compared == "by default")
 _SAME_ERROR = 1e-9
 # What simplicity is worth, as a share of the least RMSE. benchmarks/picks.py measures the result.
 _LEAST_ALLOWANCE, _MOST_ALLOWANCE = 0.01, 0.05
@@ -207,10 +209,10 @@ def compare(
 
     Over time, no change and no change from last season are baselines too.
 
-    `models` is a list, or a dict that names them. Each is a name ("ols", "ridge", "lasso",
-    "elastic_net", "knn", "tree", "bagging", "forest", "boost"), a formula for least squares, a
-    function such as `functools.partial(bh.forest, max_depth=4)`, a fitted model or a scikit-learn
-    estimator. The other options are those of `cross_validate`.
+    `models` is a list, or a dict that names them. Each is the name of a model's function, such as
+    "lasso" or "boost", a formula for least squares, a function such as
+    `functools.partial(bh.forest, max_depth=4)`, a fitted model or a scikit-learn estimator. The
+    other options are those of `cross_validate`.
     """
     learners, level = learners_of(models), confidence_level(level)
     roles = {"weights": weights, "cluster": group, "time": time, "unit": unit, "horizon": horizon}
@@ -229,7 +231,7 @@ def _boosting_compiled(
     learners: list[Learner], n_jobs: int | None
 ) -> AbstractContextManager[Callable[[], object]]:
     """After an install, boosting compiles on a spare core while the other trees do here."""
-    trees = [learner.kind for learner in learners if learner.routes_missing]
+    trees = [learner.kind for learner in learners if learner.keeps_missing]
     if "boost" not in trees or trees[0] == "boost" or thread_count(n_jobs) < 2:
         return nullcontext(lambda: None)
     from betahat.core.jit import compiling_meanwhile

@@ -14,16 +14,6 @@ from betahat.formula.grammar import parse
 from betahat.validation.learners import Learner, ModelOption
 from betahat.validation.shared_rows import design_and_learner
 
-_USUAL_SETTING = {
-    "ols": "degree",
-    "ridge": "penalty",
-    "lasso": "penalty",
-    "elastic_net": "penalty",
-    "knn": "n_neighbors",
-    "tree": "max_depth",
-    **dict.fromkeys(("bagging", "forest"), "min_samples_leaf"),
-    "boost": "n_estimators",
-}
 _SIMPLER_AS_IT_GROWS = (
     "penalty",
     "alpha",
@@ -94,7 +84,8 @@ def sweep(
     design, learner = design_and_learner(
         formula.replace(f"{{{setting}}}", "1"), data, model, **rows
     )
-    setting = setting or _USUAL_SETTING.get(learner.kind)
+    if setting is None and learner.spec is not None:
+        setting = learner.spec.usual_setting
     if setting is None:
         raise OptionError(
             f"Name the option of {learner.name} to vary with setting=, and list its values=."

@@ -154,7 +154,7 @@ def learning_curve(
     )
     scheme, periods = choose_scheme(design, cv), design.selection.periods
     folds = split(design, scheme, random_state)
-    fewest = 5 if learner.routes_missing else design.blueprint.width + 4
+    fewest = 5 if learner.keeps_missing else design.blueprint.width + 4
     priority = (
         generator(random_state).permutation(design.n_rows) if periods is None else -periods.codes
     )

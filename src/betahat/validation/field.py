@@ -52,7 +52,7 @@ def _filled(node: Node, kind: str) -> str:
 
 def _with_gaps_filled(learner: Learner, design: Design) -> Learner:
     """A model that cannot take a gap gets a formula that fills it in, from each fold's own rows."""
-    if learner.routes_missing or learner.is_baseline or isinstance(learner, Fitted):
+    if learner.keeps_missing or learner.is_baseline or isinstance(learner, Fitted):
         return learner
     try:
         plan = build_design(

@@ -1,7 +1,7 @@
 """The many ways to name a model, as one thing that can be fitted on a design."""
 
 import functools
-import importlib
+from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -20,29 +20,15 @@ from betahat.formula.time_functions import inputs_of, is_over_time
 from betahat.linear.iv import IVModel
 from betahat.linear.ols_model import OLSModel
 from betahat.model.base import Model
+from betahat.model.registry import MODELS, ModelSpec, names_where
 from betahat.validation.foreign import fit_foreign
 
-MEAN, NO_CHANGE = "mean", "no change"
+MEAN = "mean"
 ModelOption = Any
 """A name such as "forest"; a formula; a function such as `functools.partial(bh.forest, max_depth=4)`;
 a fitted model, whose formula and options are reused; or a scikit-learn estimator."""
 
-# From the simplest, which is the order that settles ties.
-_HOMES = {
-    MEAN: "linear.ols",
-    "ols": "linear.ols",
-    "ridge": "penalized.fits",
-    "lasso": "penalized.fits",
-    "elastic_net": "penalized.fits",
-    "tree": "trees.cart.model",
-    "knn": "neighbors.knn",
-    "bagging": "trees.forest.model",
-    "forest": "trees.forest.model",
-    "boost": "trees.boosting.model",
-}
-KINDS = tuple(_HOMES)
-_BY_COMPLEXITY = (MEAN, NO_CHANGE, "ols", "iv", *KINDS[2:])
-_ROUTE_MISSING = ("tree", "bagging", "forest", "boost")
+_BY_NAME = (MEAN, *names_where(lambda spec: spec.compared in ("by default", "by name")))
 
 
 @dataclass(frozen=True)
@@ -54,20 +40,28 @@ class Learner:
     options: dict[str, Any] = field(default_factory=dict)
 
     @property
+    def spec(self) -> ModelSpec | None:
+        """None for the mean, and for a function or an estimator that is not ours."""
+        return MODELS.get(self.kind)
+
+    @property
     def complexity(self) -> int:
-        return (*_BY_COMPLEXITY, self.kind).index(self.kind)
+        """The mean is the simplest, and what is not ours is taken for the most complex."""
+        if self.kind == MEAN:
+            return -1
+        return len(MODELS) if self.spec is None else self.spec.complexity
 
     @property
     def is_baseline(self) -> bool:
-        return self.kind in (MEAN, NO_CHANGE)
+        return self.kind == MEAN if self.spec is None else self.spec.form == "baseline"
 
     @property
     def is_flexible(self) -> bool:
-        return self.complexity >= _BY_COMPLEXITY.index("tree")
+        return self.kind != MEAN if self.spec is None else self.spec.is_flexible
 
     @property
-    def routes_missing(self) -> bool:
-        return self.kind in _ROUTE_MISSING
+    def keeps_missing(self) -> bool:
+        return self.spec is not None and self.spec.keeps_missing
 
     def terms(self, design: Design) -> Terms:
         """Its formula's, in a validation on that design."""
@@ -149,7 +143,7 @@ class Fitted(Learner):
         return self.model._formula_terms()
 
     def required(self, design: Design) -> tuple[Node, ...]:
-        return inputs_over_time(self.variables) if self.routes_missing else self.variables
+        return inputs_over_time(self.variables) if self.keeps_missing else self.variables
 
     def roles(self) -> dict[str, Any]:
         """The columns that order and group its rows, as options of a validation."""
@@ -214,11 +208,8 @@ def learner_of(option: ModelOption, name: str | None = None) -> Learner:
     if isinstance(option, str) and "~" in option:
         return replace(learner_of("ols", name or option), formula=option)
     if isinstance(option, str):
-        kind = one_of("model", option, KINDS)
-        function = getattr(
-            importlib.import_module(f"betahat.{_HOMES[kind]}"), "ols" if kind == MEAN else kind
-        )
-        return Learner(name or kind, kind, function)
+        kind = one_of("model", option, _BY_NAME)
+        return Learner(name or kind, kind, MODELS["ols" if kind == MEAN else kind].function)
     if isinstance(option, Model):
         return Fitted.of(option, name)
     if hasattr(option, "fit") and hasattr(option, "get_params"):
@@ -240,9 +231,9 @@ def learners_of(options: Any) -> list[Learner]:
     if isinstance(options, Mapping):
         return [learner_of(option, str(name)) for name, option in options.items()]
     learners: list[Learner] = []
+    uses: Counter[str] = Counter()
     for learner in map(learner_of, options if isinstance(options, list | tuple) else [options]):
-        repeats = sum(other.name.partition(" #")[0] == learner.name for other in learners)
-        learners.append(
-            replace(learner, name=f"{learner.name} #{repeats + 1}") if repeats else learner
-        )
+        uses[learner.name] += 1
+        count = uses[learner.name]
+        learners.append(replace(learner, name=f"{learner.name} #{count}") if count > 1 else learner)
     return learners

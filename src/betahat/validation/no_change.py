@@ -8,39 +8,20 @@ import numpy as np
 
 from betahat.core.arrays import FloatArray, IntArray
 from betahat.core.errors import DataError
-from betahat.core.tags import tagged
 from betahat.data.calendar.timeline import period_numbers
 from betahat.design.assembly import assemble
 from betahat.design.design import Design
-from betahat.design.encoding import Encoded, RowIndex
 from betahat.design.horizon import Timing
 from betahat.formula.syntax import Call, Name
 from betahat.formula.terms import Terms, expand
 from betahat.formula.time_functions import reach_of
-from betahat.model.base import FlexibleModel, Model, attached
+from betahat.model.base import Model, attached
 from betahat.resampling.folds import held_out_outcome
-from betahat.validation.learners import NO_CHANGE, Learner, with_terms
+from betahat.series.no_change import NO_CHANGE, NoChangeModel
+from betahat.validation.learners import Learner, with_terms
 
 LAST_SEASON = "no change from last season"
 _FEWEST_SEASONS = 3
-
-
-@tagged("NoChangeModel")
-@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class NoChangeModel(FlexibleModel):
-    """It predicts the outcome by an earlier value of it, which is its formula's one term."""
-
-    kind = NO_CHANGE
-
-    def _predict_encoded(self, encoded: Encoded, rows: RowIndex, count: int) -> FloatArray:
-        return np.array(encoded.values[0][rows], np.float64)
-
-    def _refit(self, design: Design) -> "NoChangeModel":
-        return NoChangeModel(**attached(design))
-
-    def _validate(self) -> None:
-        if [variable.kind for variable in self._blueprint.variables] != ["number"]:
-            raise ValueError("it does not have one numeric term")
 
 
 def _terms(formula: str, design: Design) -> Terms:

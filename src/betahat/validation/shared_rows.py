@@ -39,7 +39,7 @@ def shared_design(
     formula: str, data: Data, learners: list[Learner], roles: dict[str, Any], n_jobs: int | None
 ) -> Design:
     """On the rows that all the models can take. If one is a tree, those may lack a predictor."""
-    keep_missing = any(learner.routes_missing for learner in learners)
+    keep_missing = any(learner.keeps_missing for learner in learners)
     design = build_design(formula, data, keep_missing=keep_missing, n_jobs=n_jobs, **roles)
 
     def rows_with(nodes: tuple[Node, ...]) -> Design:
@@ -70,7 +70,7 @@ def design_and_learner(
         if isinstance(learner, Fitted):
             return shared_design(formula, data, [learner], roles, n_jobs), learner
         design = build_design(
-            formula, data, keep_missing=learner.routes_missing, n_jobs=n_jobs, **roles
+            formula, data, keep_missing=learner.keeps_missing, n_jobs=n_jobs, **roles
         )
         return design, learner
     horizon = rows.pop("horizon", None)

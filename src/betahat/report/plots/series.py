@@ -12,6 +12,7 @@ from betahat.report.plots import draws
 from betahat.report.plots.canvas import (
     BLUE,
     RED,
+    against_outcome,
     baseline,
     correlogram,
     label,
@@ -22,6 +23,7 @@ from betahat.report.plots.canvas import (
 )
 from betahat.series.arima.model import ArimaModel
 from betahat.series.autocorrelation import Correlogram
+from betahat.series.no_change import NoChangeModel
 from betahat.series.rolling.fit import Rolling
 from betahat.series.stationarity.verdict import Stationarity
 
@@ -130,4 +132,11 @@ def plot_forecast(
         "",
         model._blueprint.response,
     )
+    return figure
+
+
+@draws
+def plot_no_change(model: NoChangeModel, *, ax: Axes | None = None) -> Figure:
+    figure, ax = single(ax)
+    against_outcome(ax, model.fitted, model.fitted + model.residuals, "Fitted values")
     return figure

@@ -31,7 +31,6 @@ from betahat.validation.curves import Curve, ErrorCurve
 from betahat.validation.fitted_curves import FittedCurves
 from betahat.validation.forecasts import cumulative_gain
 from betahat.validation.foreign import ForeignModel
-from betahat.validation.no_change import NoChangeModel
 
 
 @draws
@@ -47,7 +46,7 @@ def plot_validation(result: CrossValidation, *, ax: Axes | None = None) -> Figur
 
 
 @draws
-def plot_fitted(model: ForeignModel | NoChangeModel, *, ax: Axes | None = None) -> Figure:
+def plot_fitted(model: ForeignModel, *, ax: Axes | None = None) -> Figure:
     figure, ax = single(ax)
     against_outcome(ax, model.fitted, model.fitted + model.residuals, "Fitted values")
     return figure

@@ -7,9 +7,17 @@ import numpy as np
 from betahat.report.document import Block, Facts, Grid, Heading
 from betahat.report.numbers import number, p_value
 from betahat.report.views import describes, exports, records
-from betahat.report.views.core import notes, rows_data, sample_facts, test_grid, test_phrase
+from betahat.report.views.core import (
+    flexible_facts,
+    notes,
+    rows_data,
+    sample_facts,
+    test_grid,
+    test_phrase,
+)
 from betahat.series.arima.model import ArimaModel
 from betahat.series.autocorrelation import Correlogram
+from betahat.series.no_change import NoChangeModel
 from betahat.series.rolling.fit import Rolling
 from betahat.series.stationarity.verdict import SeriesVerdict, Stationarity
 
@@ -155,3 +163,17 @@ def _(model: ArimaModel) -> dict[str, Any]:
         "stats": model.stats,
         "tests": model.tests,
     }
+
+
+@describes
+def _(model: NoChangeModel) -> list[Block]:
+    return [
+        Heading(f"No change: {model.formula}"),
+        Facts([*sample_facts(model._sample), *flexible_facts(model)]),
+        *notes([f"The prediction is {model._blueprint.variables[0].name} itself."]),
+    ]
+
+
+@exports
+def _(model: NoChangeModel) -> dict[str, Any]:
+    return {"model": model.kind, "formula": model.formula, "stats": model.stats}

@@ -14,7 +14,6 @@ from betahat.validation.curves import Curve
 from betahat.validation.fitted_curves import FittedCurves
 from betahat.validation.forecasts import ForecastTiming
 from betahat.validation.foreign import ForeignModel
-from betahat.validation.no_change import NoChangeModel
 
 
 def _unseen(count: int) -> list[str]:
@@ -183,20 +182,6 @@ def _(curve: Curve) -> dict[str, Any]:
         "table": records(curve.columns),
         "note": curve.note,
     }
-
-
-@describes
-def _(model: NoChangeModel) -> list[Block]:
-    return [
-        Heading(f"No change: {model.formula}"),
-        Facts([*sample_facts(model._sample), *flexible_facts(model)]),
-        *notes([f"The prediction is {model._blueprint.variables[0].name} itself."]),
-    ]
-
-
-@exports
-def _(model: NoChangeModel) -> dict[str, Any]:
-    return {"model": model.kind, "formula": model.formula, "stats": model.stats}
 
 
 @describes

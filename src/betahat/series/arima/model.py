@@ -13,7 +13,7 @@ from betahat.core.caller import is_command, option
 from betahat.core.errors import DataError, OptionError
 from betahat.core.files import FilePath
 from betahat.core.options import confidence_level, strict_options, whole_number
-from betahat.core.results import NOT_SAVED, HypothesisTest, Plottable, inference_columns
+from betahat.core.results import NOT_SAVED, HypothesisTest, inference_columns
 from betahat.core.rows import naming_rows
 from betahat.core.tags import tagged
 from betahat.data.calendar.dates import local_days, stamped_like
@@ -25,9 +25,8 @@ from betahat.data.column import Column, concatenated
 from betahat.data.frames import Frame, FrameKind, make_frame
 from betahat.data.table import Data
 from betahat.data.zones import zone_info
-from betahat.design.blueprint import Blueprint
 from betahat.design.design import Design
-from betahat.design.selection import SampleSummary
+from betahat.model.fit import Fit
 from betahat.model.new_rows import NewRows
 from betahat.series.arima.arma_fit import ArmaFit, Differenced, Order, climb, fit_order
 from betahat.series.arima.inference import Outlook, estimates_and_covariance
@@ -57,11 +56,9 @@ class ArimaStats:
 
 @tagged("ArimaModel")
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class ArimaModel(Plottable):
+class ArimaModel(Fit):
     """Moving-average terms have a plus sign. `tests` are those of the residuals."""
 
-    _blueprint: Blueprint
-    _sample: SampleSummary
     settings: ArimaSettings
     order: Order
     terms: tuple[str, ...]
@@ -81,11 +78,6 @@ class ArimaModel(Plottable):
     innovations: FloatArray | None = field(default=None, metadata=NOT_SAVED)
 
     kind = "arima"
-
-    @property
-    def formula(self) -> str:
-        """The model's formula, as text."""
-        return self._blueprint.formula
 
     @property
     def _frames(self) -> FrameKind:

@@ -4,6 +4,9 @@ from betahat.core.arrays import Array
 from betahat.data.calendar.dates import DAY
 from betahat.storage.migrations.records import Migration, Record
 
+KINDS = {"absorbed": "ols", "penalized": "ridge", "no_change": "no change"}
+"""For the kinds that format 1 named otherwise, one in the registry that has their class."""
+
 _NO_ROW_RESULTS = {"known": None}
 
 
