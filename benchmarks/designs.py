@@ -245,6 +245,7 @@ DESIGNS = {
         "An effect in a group of 10": slope_in_a_small_group,
         "A quadratic's mean near the edge": mean_at_the_edge,
         "F test, 5 groups of 4 to 30": unequal_groups((4, 6, 10, 20, 30)),
+        "F test, 14 groups of 3": unequal_groups((3,) * 14),
         "F test, 16 groups of 8": unequal_groups((8,) * 16),
     },
     "Clusters": {

@@ -61,7 +61,7 @@ def test_coefficients_predictions_and_tests_each_get_their_own(options, tmp_path
 
 @pytest.mark.parametrize("codes", ["t", "c"])
 def test_a_joint_test_is_hotellings_with_the_df_of_a_like_wishart(codes):
-    data = skewed()
+    data = skewed().assign(c=lambda d: d.t // 3)
     x, y = np.c_[np.ones(60), data.x, data.z], data.y.to_numpy()
     whiten = linalg.inv(linalg.sqrtm(np.linalg.inv(x.T @ x)[1:, 1:]))
     maps = whiten @ move_maps(x, data[codes].to_numpy())[:, 1:]
@@ -88,6 +88,17 @@ def test_cosines_are_corrected_under_the_reference(n, horizon, monkeypatch):
     want = [by_definition(waves * a @ residual_maker, a, y, omega) for a in np.linalg.pinv(x)]
     model = bh.ols("y ~ x + z", data, time="t", horizon=horizon)
     close(np.c_[column(model, "std_error"), model.degrees_of_freedom], want, 1e-7)
+
+
+def test_many_terms_in_few_rows_are_tested_with_size_and_power():
+    def p_value(seed, slope):
+        columns = np.random.default_rng(seed).normal(size=(11, 32))
+        data = {f"x{i}": values for i, values in enumerate(columns[1:])}
+        data["y"] = columns[0] + slope * columns[1:].sum(axis=0)
+        return bh.ols("y ~ .", data, errors="HC3", adjust=True).stats.f_p
+
+    assert np.mean([p_value(seed, 0.0) < 0.05 for seed in range(200)]) < 0.08
+    assert np.mean([p_value(seed, 0.4) < 0.05 for seed in range(100)]) > 0.8
 
 
 def test_bins_change_a_long_series_errors_little(monkeypatch):

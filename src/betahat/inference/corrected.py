@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from betahat.core.arrays import BoolArray, FloatArray, require_shapes
-from betahat.core.results import HypothesisTest, no_test
+from betahat.core.results import HypothesisTest, f_test, no_test
 from betahat.core.tags import tagged
 from betahat.inference.covariance import Covariance, Reference, TextbookCovariance
 from betahat.inference.over_time.persistence import CommonShocks
@@ -32,7 +32,7 @@ class SecondWay:
         return np.maximum(excess, 0.0) * self.inflation(contrasts)
 
     def df(self, contrasts: FloatArray) -> FloatArray:
-        return np.maximum(self.groups.df(contrasts) / self.inflation(contrasts), 1.0)
+        return np.maximum(self.groups.df(contrasts) / np.sqrt(self.inflation(contrasts)), 1.0)
 
     @property
     def summarised(self) -> "SecondWay":
@@ -95,11 +95,30 @@ class CorrectedCovariance(Covariance):
         matrix, df = self.first.covariance(basis), self.first.joint_df(basis)
         if self.second is not None and np.linalg.eigvalsh(matrix)[0] > 1e-13 * matrix.trace():
             matrix, df = _with_excess(self.second, basis, matrix, df)
-        test = self._f_test(name, matrix, gap, df, is_wishart=True)
+        if 1 < gap.size and df + 1 < gap.size + max(gap.size, 3):
+            test = self._trace_test(name, basis, matrix, gap, df)
+        else:
+            test = self._f_test(name, matrix, gap, df, is_wishart=True)
         if gap.size == asked or not test.df:
             return test
         omitted = f"{asked - gap.size} of its {asked} restrictions have no standard error"
         return replace(test, note=f"{test.note}; {omitted} and are left out")
+
+    def _trace_test(
+        self, name: str, basis: FloatArray, matrix: FloatArray, gap: FloatArray, df: float
+    ) -> HypothesisTest:
+        """For a covariance too noisy to invert: Box's F, as Brunner, Dette and Munk (1997) use it."""
+        from scipy.linalg import eigh
+
+        variances, combinations = eigh(matrix, self.first.under_reference(basis))
+        if not (total := float(variances.sum())) > 0:
+            return no_test(name, "the fit is exact")
+        shares = np.square(variances / total)
+        # The sum of the variances is no better known than those that make up most of it.
+        by_axis = 1 / float(shares @ (1 / self.reference(combinations.T @ basis).df))
+        both_df = 1 / float(shares.sum()), min(by_axis, 2 * df * gap.size / (gap.size + 1))
+        statistic = float(np.square(gap @ combinations).sum()) / total
+        return f_test(name, statistic, both_df, f"{self.label} errors")
 
     def validate(self, rank: int) -> None:
         super().validate(rank)

@@ -56,6 +56,10 @@ class VarianceEstimator:
     def _times_actual(self, contrasts: FloatArray) -> FloatArray:
         return contrasts if self.actual is None else contrasts @ self.actual
 
+    def under_reference(self, basis: FloatArray) -> FloatArray:
+        """The true covariance of several contrasts, if the errors have the reference's."""
+        return self._times_actual(basis) @ basis.T
+
     def bias(self, contrasts: FloatArray) -> FloatArray:
         """What each variance averages over what it should; NaN where the residuals tell nothing."""
         expected = quadratic_form(contrasts, self.expected)
@@ -78,7 +82,7 @@ class VarianceEstimator:
         from scipy.linalg import eigh
 
         biases, combinations = eigh(
-            basis @ self.expected @ basis.T, self._times_actual(basis) @ basis.T
+            basis @ self.expected @ basis.T, self.under_reference(basis)
         )
         return combinations.T, np.where(biases > NO_INFORMATION, biases, np.inf)
 

@@ -145,7 +145,7 @@ class IVModel(LinearModel):
         self, name: str, basis: FloatArray, gap: FloatArray, involved: BoolArray
     ) -> HypothesisTest:
         usual = super()._wald(name, basis, gap, involved)
-        if self.weak is None or not usual.df or usual.df[0] < gap.size:
+        if self.weak is None or not usual.df or self._covariance.is_blind(basis).any():
             return usual if self.weak is None else no_test(name, usual.note)
         return self.weak.test(name, self._covariance, basis, gap)
 

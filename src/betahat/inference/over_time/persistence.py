@@ -81,7 +81,7 @@ def _ar_within_sum(lag_one: float, length: int) -> float:
 @functools.lru_cache(maxsize=64)
 def _table(periods: int, overlap: int) -> tuple[FloatArray, FloatArray, FloatArray]:
     """For rising autocorrelations: what a sample shows of each, and how it inflates a mean's variance."""
-    rhos = 1 - np.geomspace(1, 2 / (periods * (overlap + 1) + 2), 40)
+    rhos = 1 - np.geomspace(1, 4 / (periods * (overlap + 1) + 4), 40)
     observed, inflations = [], []
     for rho in rhos:
         correlations = Persistence(float(rho), overlap).autocorrelations(periods)
