@@ -262,7 +262,7 @@ def judge_influence(model: OLSModel, influence: Influence, robust: Covariance) -
         for c in t.columns
     ]
     if pinned_slopes := sorted(
-        set(model._solution.kept[robust.is_blind(model._solution.directions)]) & set(slopes)
+        set(model._solution.kept[robust.lacks_variance(model._solution.directions)]) & set(slopes)
     ):
         return Finding(
             "influence",

@@ -46,20 +46,22 @@ def _deleted(
 ) -> tuple[FloatArray, FloatArray]:
     """1 - leverage, and the residual over its SD as estimated without the row."""
     stats = model.stats
-    free = np.where(leverage < 1, 1 - leverage, np.nan)
+    one_minus_h = np.where(leverage < 1, 1 - leverage, np.nan)
     if model.is_exact or stats.df_resid < 2:
-        return free, np.full_like(free, np.nan)
-    variance = np.maximum(stats.rss - np.square(residuals) / free, 0.0) / (stats.df_resid - 1)
+        return one_minus_h, np.full_like(one_minus_h, np.nan)
+    variance = np.maximum(stats.rss - np.square(residuals) / one_minus_h, 0.0) / (
+        stats.df_resid - 1
+    )
     with np.errstate(divide="ignore", invalid="ignore"):
-        return free, residuals / np.sqrt(variance * free)
+        return one_minus_h, residuals / np.sqrt(variance * one_minus_h)
 
 
 def _dfbetas(
     model: OLSModel, q: FloatArray, residuals: FloatArray, leverage: FloatArray
 ) -> FloatArray:
-    free, studentized = _deleted(model, residuals, leverage)
+    one_minus_h, studentized = _deleted(model, residuals, leverage)
     with np.errstate(invalid="ignore"):
-        return np.asarray((model._solution.directions @ q) * (studentized / np.sqrt(free)))
+        return np.asarray((model._solution.directions @ q) * (studentized / np.sqrt(one_minus_h)))
 
 
 def measure_influence(model: OLSModel, design: Design) -> Influence:
@@ -78,8 +80,10 @@ def measure_influence(model: OLSModel, design: Design) -> Influence:
     )
     selection = design.selection
     residuals = weighted if selection.weights is None else weighted / np.sqrt(selection.weights)
-    free, studentized = _deleted(model, weighted, leverage)
-    standardized = weighted / (np.sqrt(free) * (np.nan if model.is_exact else model.stats.sigma))
+    one_minus_h, studentized = _deleted(model, weighted, leverage)
+    standardized = weighted / (
+        np.sqrt(one_minus_h) * (np.nan if model.is_exact else model.stats.sigma)
+    )
     return Influence(
         rows=design.row_numbers(selection.positions),
         row_names=design.table.row_names.in_all_data,
@@ -89,8 +93,8 @@ def measure_influence(model: OLSModel, design: Design) -> Influence:
         leverage=leverage,
         standardized=standardized,
         studentized=studentized,
-        cooks_d=np.square(standardized) * leverage / (free * model._solution.rank),
-        dffits=studentized * np.sqrt(leverage / free),
+        cooks_d=np.square(standardized) * leverage / (one_minus_h * model._solution.rank),
+        dffits=studentized * np.sqrt(leverage / one_minus_h),
         largest_dfbetas=largest,
         most_moved=model._solution.kept[worst.astype(np.int64)],
     )

@@ -16,7 +16,7 @@ from betahat.design.design import Design
 from betahat.design.roles import Groups
 from betahat.design.rows import Rows
 from betahat.inference.error_choice import CLUSTERED, clusters_of
-from betahat.linear.linear_model import Contrast
+from betahat.inference.inference import Contrast
 from betahat.linear.ols_model import OLSModel, fit_ols
 
 _MOST_UNITS = 1_000
@@ -104,15 +104,17 @@ class _Search:
         ):
             pull, move = np.linalg.solve(information, np.column_stack([self.toward, score])).T
             along = pull @ q
-            free = np.maximum(1 - np.bincount(codes, np.square(along)) / (pull @ self.toward), 1e-6)
-            support = np.bincount(codes, along * (residuals + move @ q)) / free
+            one_minus_h = np.maximum(
+                1 - np.bincount(codes, np.square(along)) / (pull @ self.toward), 1e-6
+            )
+            support = np.bincount(codes, along * (residuals + move @ q)) / one_minus_h
             # A unit also takes its share of the variance with it, and its information.
             noise = (
-                np.square(support * free) / variance
+                np.square(support * one_minus_h) / variance
                 if self.is_robust
                 else np.bincount(codes, np.square(residuals + move @ q)) / solution.rss
             )
-            widening = np.sqrt(np.maximum(1 - noise, 0.0) / free ** (1 + self.is_robust)) - 1
+            widening = np.sqrt(np.maximum(1 - noise, 0.0) / one_minus_h ** (1 + self.is_robust)) - 1
             gain = support + self.margin * np.sqrt(variance) * np.minimum(widening, 1.0)
             gain[order] = -np.inf
             batch = np.argsort(-gain, kind="stable")[
@@ -120,7 +122,8 @@ class _Search:
             ]
             left = abs(self.contrast.estimate) - self.toward @ move - np.cumsum(support[batch])
             variances = np.maximum(
-                variance - np.cumsum(np.square(support[batch] * free[batch])), self.std_error**2 / 4
+                variance - np.cumsum(np.square(support[batch] * one_minus_h[batch])),
+                self.std_error**2 / 4,
             )
             growth = pull @ self.toward / (self.toward @ self.toward)
             if (
@@ -145,7 +148,7 @@ class _Search:
             )
         except DataError:
             return None
-        columns = refit._infer([self.contrast.refitted(model, refit)])
+        columns = refit._infer([self.contrast.refitted(model._inference, refit._inference)])
         estimate, p_value = float(columns["estimate"][0]), float(columns["p_value"][0])
         has_flipped = estimate * self.contrast.estimate <= 0
         if has_flipped or (self.is_significant and not p_value < 1 - model.level):

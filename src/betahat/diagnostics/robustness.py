@@ -22,10 +22,10 @@ from betahat.diagnostics.overturning import Removal, clean_count, overturn, sear
 from betahat.inference.corrected import AnyCovariance
 from betahat.inference.covariance import TextbookCovariance
 from betahat.inference.error_choice import CLUSTERED, SERIAL, ErrorChoice, clusters_of
+from betahat.inference.inference import Contrast
 from betahat.inference.over_time.long_run import fixed_b
 from betahat.inference.sandwich import estimate_covariance
 from betahat.inference.scores import map_orthonormal
-from betahat.linear.linear_model import Contrast
 from betahat.linear.ols_model import OLSModel
 from betahat.lstsq.moments import total
 

@@ -14,7 +14,8 @@ from betahat.design.encoding import Encoded, block_rows, encode_new
 from betahat.explain.scenarios import Population
 from betahat.explain.smearing import Smearing
 from betahat.formula.time_functions import inputs_of
-from betahat.linear.linear_model import Contrast, LinearModel
+from betahat.inference.inference import Contrast
+from betahat.linear.linear_model import LinearModel
 
 Settings = Mapping[str, Column]
 """Columns to replace, each with one value or one for each row."""

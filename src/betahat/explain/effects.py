@@ -19,8 +19,9 @@ from betahat.explain.scenarios import Population
 from betahat.explain.smearing import Smearing
 from betahat.formula.syntax import Name, Node, Operation
 from betahat.formula.time_functions import inputs_of, is_over_time
-from betahat.linear.linear_model import Contrast, LinearModel
-from betahat.model.original_units import Inverse
+from betahat.inference.inference import Contrast
+from betahat.linear.linear_model import LinearModel
+from betahat.model.original_units import BackTransform
 
 SLOPE = "slope"
 MOST_ROWS, _MOST_SCENARIOS = 1_000_000, 2_000
@@ -253,7 +254,7 @@ def _situations(
 
 
 def _smearing(model: LinearModel) -> Smearing:
-    inverse = Inverse.of(model._blueprint.response)
+    inverse = BackTransform.of(model._blueprint.response)
     if model._blueprint.absorbed:
         raise OptionError(
             "original_units= needs the uncertainty of every effect. Put the absorbed ones in the"
@@ -303,7 +304,7 @@ def effects(
     inference = model._infer([effect.contrast for effect in found], level)
     response = model._blueprint.response
     return Effects(
-        Inverse.of(response).argument if original_units else response,
+        BackTransform.of(response).argument if original_units else response,
         tuple(found),
         inference,
         level,

@@ -10,7 +10,7 @@ from betahat.core.arrays import FloatArray, sample_of
 from betahat.design.encoding import Encoded, RowIndex
 from betahat.linear.linear_model import LinearModel
 from betahat.model.calibration import Shape, values_of
-from betahat.model.original_units import Inverse
+from betahat.model.original_units import BackTransform
 
 _NUDGE = 1e-4  # in the log of the errors' size
 _MOST_ROWS_BY_SCORE = 500
@@ -31,7 +31,7 @@ class Smearing:
     """The means are those of `predict(original_units=True)`."""
 
     model: LinearModel
-    inverse: Inverse
+    inverse: BackTransform
 
     def _spread_columns(
         self, encoded: Encoded, rows: RowIndex, predictions: FloatArray

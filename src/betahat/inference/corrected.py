@@ -63,9 +63,9 @@ class CorrectedCovariance(Covariance):
             variance = quadratic_form(contrasts, self.first.meat)
         if self.second is not None:
             variance += self.second.excess(contrasts)
-        if self.blind.size:
+        if self.without_variance.size:
             classical = self.mse * np.square(contrasts).sum(axis=1)
-            variance = np.where(self.is_blind(contrasts), classical, variance)
+            variance = np.where(self.lacks_variance(contrasts), classical, variance)
         return variance
 
     def reference(self, contrasts: FloatArray, involved: BoolArray | None = None) -> Reference:
@@ -86,8 +86,8 @@ class CorrectedCovariance(Covariance):
         self, name: str, basis: FloatArray, gap: FloatArray, involved: BoolArray | None = None
     ) -> HypothesisTest:
         asked = gap.size
-        if self.blind.size:
-            _, overlaps, combinations = np.linalg.svd(self.blind @ basis.T)
+        if self.without_variance.size:
+            _, overlaps, combinations = np.linalg.svd(self.without_variance @ basis.T)
             combinations = combinations[np.count_nonzero(overlaps > 1e-7) :]
             basis, gap = combinations @ basis, combinations @ gap
         if not gap.size:
@@ -95,7 +95,7 @@ class CorrectedCovariance(Covariance):
         matrix, df = self.first.covariance(basis), self.first.joint_df(basis)
         if self.second is not None and np.linalg.eigvalsh(matrix)[0] > 1e-13 * matrix.trace():
             matrix, df = _with_excess(self.second, basis, matrix, df)
-        if 1 < gap.size and df + 1 < gap.size + max(gap.size, 3):
+        if gap.size > 1 and df + 1 < gap.size + max(gap.size, 3):
             test = self._trace_test(name, basis, matrix, gap, df)
         else:
             test = self._f_test(name, matrix, gap, df, is_wishart=True)

@@ -9,7 +9,7 @@ import numpy as np
 
 from betahat.core.arrays import BoolArray, FloatArray, require_shapes
 from betahat.core.results import HypothesisTest, f_test, no_test
-from betahat.core.tags import tagged
+from betahat.core.tags import saved_as, tagged
 from betahat.inference.variability import quadratic_form
 
 Wald = Callable[[str, FloatArray, FloatArray, BoolArray], HypothesisTest]
@@ -28,13 +28,13 @@ class Covariance(ABC):
     """That of the effects Q'y. The sandwich's bread is in the solution's loadings.
 
     Contrasts are rows in the coordinates of Q; `involved` marks the coefficients in each.
-    A direction in `blind` rests on a single row or cluster, so that the residuals say nothing
-    of its variance; `variance` gives the classical one there, which prediction intervals use.
+    A direction in `without_variance` rests on a single row or cluster, so that the residuals
+    say nothing of it; `variance` gives the classical one there, which prediction intervals use.
     """
 
     kind: str
     label: str
-    blind: FloatArray
+    without_variance: FloatArray = field(metadata=saved_as("blind"))
     n_clusters: tuple[int, ...] = ()
     notes: tuple[str, ...] = ()
     meat: FloatArray = field(repr=False)  # before any correction
@@ -67,21 +67,25 @@ class Covariance(ABC):
         """The covariance of the contrasts: the meat's correlations, with each one's own variance."""
         plain = quadratic_form(contrasts, self.meat)
         ratio = np.divide(self.variance(contrasts), plain, out=np.ones(plain.size), where=plain > 0)
-        scaled = contrasts * np.where(self.is_blind(contrasts), np.nan, np.sqrt(ratio))[:, None]
+        scaled = (
+            contrasts * np.where(self.lacks_variance(contrasts), np.nan, np.sqrt(ratio))[:, None]
+        )
         return scaled @ self.meat @ scaled.T
 
-    def is_blind(self, contrasts: FloatArray) -> BoolArray:
-        overlap = np.square(contrasts @ self.blind.T).sum(axis=1)
+    def lacks_variance(self, contrasts: FloatArray) -> BoolArray:
+        overlap = np.square(contrasts @ self.without_variance.T).sum(axis=1)
         return np.asarray(overlap > 1e-14 * np.square(contrasts).sum(axis=1))
 
     def std_error(self, contrasts: FloatArray) -> FloatArray:
         std_error = np.sqrt(self.variance(contrasts))
-        if self.blind.size:
-            std_error[self.is_blind(contrasts)] = np.nan
+        if self.without_variance.size:
+            std_error[self.lacks_variance(contrasts)] = np.nan
         return std_error
 
     def validate(self, rank: int) -> None:
-        require_shapes((self.meat, (rank, rank)), (self.blind, (len(self.blind), rank)))
+        require_shapes(
+            (self.meat, (rank, rank)), (self.without_variance, (len(self.without_variance), rank))
+        )
 
     def _f_test(
         self, name: str, matrix: FloatArray, gap: FloatArray, df: float, is_wishart: bool
@@ -118,7 +122,7 @@ class TextbookCovariance(Covariance):
             meat=meat,
             df=np.full(rank, df, np.float64),
             scale=np.ones(rank),
-            blind=np.empty((0, rank)),
+            without_variance=np.empty((0, rank)),
         )
 
     def variance(self, contrasts: FloatArray) -> FloatArray:
@@ -140,7 +144,7 @@ class TextbookCovariance(Covariance):
     def wald(
         self, name: str, basis: FloatArray, gap: FloatArray, involved: BoolArray
     ) -> HypothesisTest:
-        if self.blind.size and self.is_blind(basis).any():
+        if self.without_variance.size and self.lacks_variance(basis).any():
             return no_test(name, "it involves an estimate that has no standard error")
         df, scale = map(float, self.reference(basis, involved))
         matrix = basis @ self.meat @ basis.T

@@ -52,19 +52,22 @@ def estimate_covariance(design: Rows, solution: Solution, choice: ErrorChoice) -
         covariance = clustered_covariance(design, solution, choice)
     # Where the scores cancel by construction, the variance is rounding and not evidence.
     is_void = ~(covariance.variance(solution.directions) >= 1e-13 * mse)
-    if is_void.any() and not covariance.blind.size:
+    if is_void.any() and not covariance.without_variance.size:
         note = (
             "These errors are undefined for an estimate that is fixed by the clusters' or periods'"
             " own means."
         )
         covariance = replace(
             covariance,
-            blind=np.linalg.qr(solution.directions[is_void].T)[0].T,
+            without_variance=np.linalg.qr(solution.directions[is_void].T)[0].T,
             notes=(*covariance.notes, note),
         )
-    if not covariance.blind.size:
+    if not covariance.without_variance.size:
         return covariance
-    return replace(covariance, meat=covariance.meat + covariance.blind.T @ covariance.blind * mse)
+    return replace(
+        covariance,
+        meat=covariance.meat + covariance.without_variance.T @ covariance.without_variance * mse,
+    )
 
 
 def _row_sums(solution: Solution, kind: str, design: Design) -> tuple[Any, ...]:
@@ -73,18 +76,19 @@ def _row_sums(solution: Solution, kind: str, design: Design) -> tuple[Any, ...]:
 
     def on_block(q: FloatArray, residuals: FloatArray, span: slice) -> tuple[Any, ...]:
         absorbed = design.absorbed_leverage(span) if power else 0.0
-        free = 1 - leverage_of(q, absorbed)
-        free[np.greater(absorbed, FULL_LEVERAGE)] = np.inf  # a level's only row informs no slope
-        pinned = np.flatnonzero(free == 0)
-        blind = q[:, pinned].T
-        free[pinned] = np.inf
-        q *= residuals / free**power if power else residuals
+        one_minus_h = 1 - leverage_of(q, absorbed)
+        # A level's only row informs no slope.
+        one_minus_h[np.greater(absorbed, FULL_LEVERAGE)] = np.inf
+        full_leverage = np.flatnonzero(one_minus_h == 0)
+        without_variance = q[:, full_leverage].T
+        one_minus_h[full_leverage] = np.inf
+        q *= residuals / one_minus_h**power if power else residuals
         rows = (
-            design.row_numbers(design.selection.positions[pinned + span.start])
-            if pinned.size
-            else pinned
+            design.row_numbers(design.selection.positions[full_leverage + span.start])
+            if full_leverage.size
+            else full_leverage
         )
-        return q @ q.T, list(blind), rows.tolist()
+        return q @ q.T, list(without_variance), rows.tolist()
 
     return functools.reduce(add, map_orthonormal(design, solution, on_block))
 
@@ -98,21 +102,23 @@ def _heteroscedastic(design: Rows, solution: Solution, choice: ErrorChoice) -> A
             kind="HC3",
             label="heteroscedasticity-robust (corrected HC3)",
         )
-        if not covariance.blind.size:
+        if not covariance.without_variance.size:
             return covariance
-        pinned = design.summed(functools.partial(_row_sums, solution, "HC0"))[2]
+        full_leverage = design.summed(functools.partial(_row_sums, solution, "HC0"))[2]
     else:
-        meat, blind, pinned = design.summed(functools.partial(_row_sums, solution, choice.kind))
+        meat, without_variance, full_leverage = design.summed(
+            functools.partial(_row_sums, solution, choice.kind)
+        )
         df = df_resid(design, solution)
         if choice.kind == "HC1":
             meat *= design.n_rows / df
         label = f"heteroscedasticity-robust ({choice.kind})"
         covariance = TextbookCovariance.with_df(choice.kind, label, meat, df)
-        if pinned:
-            covariance = replace(covariance, blind=np.array(blind))
-    if not covariance.blind.size:
+        if full_leverage:
+            covariance = replace(covariance, without_variance=np.array(without_variance))
+    if not covariance.without_variance.size:
         return covariance
-    rows = name_rows(pinned, design.row_names) if pinned else "some rows"
+    rows = name_rows(full_leverage, design.row_names) if full_leverage else "some rows"
     note = (
         f"The fit passes exactly through {rows}, with leverage 1. A robust standard error is"
         " undefined for any estimate that depends on such a row."
@@ -154,7 +160,7 @@ def _serial(design: Rows, solution: Solution, choice: ErrorChoice) -> AnyCovaria
         kind="cosine",
         label=f"autocorrelation-robust ({estimator.most_df:g} cosines, corrected{overlap})",
         meat=estimator.meat,
-        blind=np.empty((0, solution.rank)),
+        without_variance=np.empty((0, solution.rank)),
         first=estimator,
         mse=solution.rss / df,
     )

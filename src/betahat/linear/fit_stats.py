@@ -3,11 +3,7 @@
 import math
 from dataclasses import dataclass
 
-import numpy as np
-
-from betahat.core.results import HypothesisTest, no_test
-from betahat.inference.covariance import Wald
-from betahat.lstsq.solve import Solution
+from betahat.core.results import HypothesisTest
 from betahat.model.fit_stats import FitStats
 
 
@@ -34,13 +30,6 @@ class OLSStats(FitStats):
     loglik: float
     aic: float
     bic: float
-
-
-def overall_test(solution: Solution, wald: Wald, intercept: bool) -> HypothesisTest:
-    slopes = np.arange(solution.rank) >= intercept
-    if not slopes.any():
-        return no_test("F test", "the model has no slopes")
-    return wald("F test", np.eye(solution.rank)[slopes], solution.effects[slopes], slopes)
 
 
 def ols_stats(

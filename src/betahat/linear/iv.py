@@ -4,14 +4,12 @@ import functools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
-from betahat.core.arrays import BoolArray, FloatArray
 from betahat.core.errors import FormulaError, OptionError, abbreviate
 from betahat.core.options import confidence_level, number_in, one_of, strict_options
-from betahat.core.results import HypothesisTest, no_test
+from betahat.core.results import HypothesisTest
 from betahat.core.tags import tagged
 from betahat.data.inputs import as_table
 from betahat.data.table import Data, Table
@@ -23,6 +21,7 @@ from betahat.formula.outcomes import sides_of
 from betahat.formula.rewriting import rewrite
 from betahat.formula.terms import expand
 from betahat.inference.error_choice import ErrorChoice, choose_errors, ordered_for
+from betahat.inference.inference import Inference
 from betahat.inference.scores import residuals_of
 from betahat.inference.weak_instruments import AcceptedValues, WeakInference, strong_f
 from betahat.linear.estimation import estimate
@@ -128,26 +127,9 @@ class IVModel(LinearModel):
         if self.weak is not None:
             self.weak.validate(self._solution.rank)
 
-    def _with_valid_intervals(
-        self, columns: dict[str, Any], contrasts: FloatArray, level: float
-    ) -> dict[str, Any]:
-        if self.weak is None:
-            return columns
-        estimates, known = columns["estimate"], np.where(np.isnan(columns["ci_low"]), np.nan, 1.0)
-        low, high = estimates + self.weak.margins(self._covariance, contrasts, level) * known
-        columns = columns | {"ci_low": low, "ci_high": high}
-        if "p_value" in columns:
-            p_values = self.weak.p_values(self._covariance, contrasts, np.nan_to_num(estimates))
-            columns["p_value"] = np.where(np.isnan(columns["p_value"]), np.nan, p_values)
-        return columns
-
-    def _wald(
-        self, name: str, basis: FloatArray, gap: FloatArray, involved: BoolArray
-    ) -> HypothesisTest:
-        usual = super()._wald(name, basis, gap, involved)
-        if self.weak is None or not usual.df or self._covariance.is_blind(basis).any():
-            return usual if self.weak is None else no_test(name, usual.note)
-        return self.weak.test(name, self._covariance, basis, gap)
+    @functools.cached_property
+    def _inference(self) -> Inference:
+        return replace(super()._inference, inverted_test=self.weak)
 
     @property
     def wu_hausman(self) -> HypothesisTest:

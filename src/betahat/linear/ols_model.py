@@ -42,10 +42,10 @@ class OLSModel(LinearModel):
         """Each row's error from the fit without it."""
         if design.selection.is_dependent:
             return None
-        free = 1 - np.concatenate(
+        one_minus_h = 1 - np.concatenate(
             list(map_orthonormal(design, self._solution, lambda q, *_: leverage_of(q)))
         )
-        return -self._residuals_of(design) / np.where(free > 0, free, np.nan)
+        return -self._residuals_of(design) / np.where(one_minus_h > 0, one_minus_h, np.nan)
 
     @strict_options
     def check(self, data: Data = None, *, lags: int | None = None) -> "Checks":

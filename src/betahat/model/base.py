@@ -31,7 +31,7 @@ from betahat.model.fit import Fit
 from betahat.model.fit_stats import FitStats, error_sums, stats_of
 from betahat.model.lazy_rows import by_parts
 from betahat.model.new_rows import NewRows, columns_read
-from betahat.model.original_units import Inverse
+from betahat.model.original_units import BackTransform
 from betahat.model.ranges import outside_ranges, training_ranges, warn_if_far_outside
 
 if TYPE_CHECKING:
@@ -121,7 +121,7 @@ class Model(Fit):
         return new.spread(predictions, with_offset=True)
 
     def _in_original_units(self, new: NewRows, predictions: FloatArray) -> FloatArray:
-        inverse = Inverse.of(self._blueprint.response)
+        inverse = BackTransform.of(self._blueprint.response)
         sizes = self._calibration.size(new.encoded, new.rows, predictions)
         return inverse.mean(
             new.spread(predictions, with_offset=True), new.spread(sizes), self._calibration.scores
@@ -152,7 +152,7 @@ class Model(Fit):
         """Predictions and their margins as prediction, low and high."""
         low, high = predictions - margins, predictions + margins
         if flag("original_units", original_units):
-            inverse = Inverse.of(self._blueprint.response)
+            inverse = BackTransform.of(self._blueprint.response)
             if new.encoded.offset is not None:
                 predictions = predictions - new.encoded.offset
             predictions = self._in_original_units(new, predictions[new.rows])

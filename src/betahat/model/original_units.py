@@ -15,12 +15,12 @@ _LOG_BASES = {"log": np.e, "log1p": np.e, "log2": 2.0, "log10": 10.0}
 
 
 @dataclass(frozen=True)
-class Inverse:
+class BackTransform:
     function: str
     argument: str
 
     @classmethod
-    def of(cls, response: str) -> "Inverse":
+    def of(cls, response: str) -> "BackTransform":
         node = parse(response)
         if (
             isinstance(node, Call)

@@ -11,7 +11,7 @@ from betahat.diagnostics.findings import Finding
 from betahat.diagnostics.robustness import Robustness, Survival
 from betahat.explain.contrasts import partners_of
 from betahat.explain.effects import SLOPE, Effect
-from betahat.model.original_units import Inverse
+from betahat.model.original_units import BackTransform
 from betahat.report.numbers import p_clause, rounded
 from betahat.report.views.validation import baseline_phrase
 
@@ -38,9 +38,9 @@ def listed(items: Sequence[str], most: int = 3) -> str:
     return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
 
 
-def _log_outcome(response: str) -> Inverse | None:
+def _log_outcome(response: str) -> BackTransform | None:
     try:
-        inverse = Inverse.of(response)
+        inverse = BackTransform.of(response)
     except BetahatError:
         return None
     return inverse if inverse.log_rate else None

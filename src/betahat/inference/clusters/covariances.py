@@ -86,7 +86,7 @@ def clustered_covariance(design: Rows, solution: Solution, choice: ErrorChoice) 
     else:
         covariance = corrected_jackknife(design, solution, jackknives(design, solution, ways)[0])
     notes = list(covariance.notes)
-    if covariance.blind.size:
+    if covariance.without_variance.size:
         notes.append(_LONE_CLUSTER)
     if choice.kind == "jackknife" and (fixed := design.held_fixed(clusters[0], by_jackknife=True)):
         notes.append(f"The jackknife does not refit {fixed} as it leaves each cluster out.")
@@ -107,7 +107,7 @@ def corrected_jackknife(
         kind="jackknife",
         label="",
         meat=meat if second is None else meat + second.groups.meat,
-        blind=first.blind,
+        without_variance=first.without_variance,
         first=first.estimator,
         second=second,
         mse=solution.rss / df_resid(design, solution),
@@ -161,7 +161,7 @@ def _textbook_jackknife(design: Rows, solution: Solution, ways: list[Way]) -> An
         kind="jackknife",
         label="",
         meat=parts[0].estimator.meat,
-        blind=np.concatenate([way.blind for way in one_way]),
+        without_variance=np.concatenate([way.without_variance for way in one_way]),
         df=df,
         scale=scale,
     )

@@ -30,7 +30,7 @@ class Gains:
     scaled: FloatArray
     axes: FloatArray
     moves: FloatArray
-    blind: FloatArray  # directions that lie wholly inside one of the clusters
+    without_variance: FloatArray  # directions that lie wholly inside one of the clusters
 
     @classmethod
     def of_spectra(cls, shares: FloatArray, axes: FloatArray, scores: FloatArray) -> "Gains":

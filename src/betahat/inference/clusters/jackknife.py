@@ -42,7 +42,7 @@ class Way:
 @dataclass(frozen=True, eq=False)
 class Jackknife:
     estimator: VarianceEstimator
-    blind: FloatArray
+    without_variance: FloatArray
     moves: FloatArray  # a row for each cluster; none where each row stands alone
 
 
@@ -97,13 +97,16 @@ class _Part:
         n_values = min(n_rows, (count - light.count) * self.width) * self.width
         keeps_gains = n_values <= _MOST_KEPT_VALUES or rank <= MOST_TENSOR_RANK
         places = Landmarks.places(self.solution.directions)
-        batches, blind, squares = [], [np.empty((0, rank))], np.zeros(len(places))
+        batches, without_variance, squares = [], [np.empty((0, rank))], np.zeros(len(places))
         for codes, gains, moments in self._heavy(sums):
             own = gains.moves[:, :rank]
             meat = meat + own.T @ own
             expected += gains.total()[:rank, :rank]
             inside += moments
-            blind += [gains.blind[:, :rank], *self._blind_after_refit(codes, gains)]
+            without_variance += [
+                gains.without_variance[:, :rank],
+                *self._without_variance_after_refit(codes, gains),
+            ]
             if codes is not None:
                 moves[codes] = own
             if keeps_gains:
@@ -130,7 +133,7 @@ class _Part:
             else Landmarks.of(self.solution.directions, squares + exact.squares(places), expected),
             exact if keeps_gains else None,
         )
-        directions = np.concatenate(blind)
+        directions = np.concatenate(without_variance)
         return Jackknife(estimator, directions[np.linalg.norm(directions, axis=1) > 1e-7], moves)
 
     def _light(self, sums: FloatArray | RowSums | None) -> "_Light":
@@ -168,7 +171,9 @@ class _Part:
         threads = jobs_for(design.n_rows * self.width, design.n_jobs)
         return map_ordered(lambda task: task(), tasks, threads)
 
-    def _blind_after_refit(self, codes: IntArray | None, gains: Gains) -> list[FloatArray]:
+    def _without_variance_after_refit(
+        self, codes: IntArray | None, gains: Gains
+    ) -> list[FloatArray]:
         """Absorbed effects spread a lone cluster's regressor over the others, which hides it."""
         design, groups_of = self.design, self.way.groups_of
         if codes is None or groups_of is None or self.dummies is not None:
@@ -177,12 +182,12 @@ class _Part:
         if not is_dominant.any() or not design.crossing_share(groups_of):
             return []
         assert isinstance(design, Design)
-        to_q, blind = self.solution.orthonormal_map[:-1], []
+        to_q, without_variance = self.solution.orthonormal_map[:-1], []
         for code in codes[is_dominant]:
             left = design.moments_without(groups_of(design).codes == code)
             shares, axes = np.linalg.eigh(to_q @ left @ to_q.T)
-            blind.append(axes.T[shares < 1e-6])
-        return blind
+            without_variance.append(axes.T[shares < 1e-6])
+        return without_variance
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,0 +1,142 @@
+"""What the models share whose coefficients make one linear predictor from the design's columns."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from betahat.core import upward
+from betahat.core.arrays import FloatArray, IntArray
+from betahat.core.errors import counted
+from betahat.core.options import confidence_level, flag, strict_options
+from betahat.core.warning import warn
+from betahat.data.frames import Frame
+from betahat.data.table import Data
+from betahat.design.encoding import Encoded, RowIndex
+from betahat.inference.parametric_model import ParametricModel
+from betahat.model.new_rows import NewRows
+
+if TYPE_CHECKING:
+    from betahat.explain.effects import Effects
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class LinearPredictorModel(ParametricModel):
+    """A coefficient for each design column. `_predict_encoded` gives the linear predictor."""
+
+    @property
+    def absorbed(self) -> dict[str, int]:
+        """Each absorbed column, with its number of levels."""
+        plan = self._blueprint
+        return {
+            plan.variable_nodes[i].column_names()[0]: len(plan.variables[i].levels)
+            for i in plan.absorbed
+        }
+
+    @property
+    def aliased(self) -> dict[str, tuple[str, ...]]:
+        """Each coefficient that is not estimable, with the columns that its own repeats."""
+        solution = self._solution
+        recipes, lengths = solution.alias_matrix, np.linalg.norm(solution.r, axis=0)
+        sizes = np.abs(recipes) * lengths[:, None]
+        is_used = sizes > 1e-6 * sizes.max(axis=0)
+        if self._blueprint.intercept:  # in the user's columns, the shifts add to its part
+            shifts, own = solution.shift[solution.kept], solution.shift[solution.aliased]
+            constant = recipes[0] + own - shifts @ recipes
+            noise = 1e-6 * (np.abs(shifts) @ np.abs(recipes) + sizes.max(axis=0) / lengths[0])
+            is_used[0] = np.abs(constant) > noise
+        return {
+            self.terms[column]: tuple(self.terms[k] for k in solution.kept[used])
+            for column, used in zip(solution.aliased, is_used.T, strict=True)
+        }
+
+    def design_matrix(self, data: Data = None) -> Frame:
+        """The design columns, not weighted: of the rows used, or of the rows of `data`."""
+        no_shift = np.zeros(len(self.terms))
+        if data is not None:
+            new = NewRows.of(self._blueprint, data)
+            matrix = new.spread(
+                new.encoded.map_rows(np.asarray, new.rows, new.count, no_shift, self.n_jobs)
+            )
+            return new.table.frame(dict(zip(self.terms, matrix, strict=True)))
+        design, rows = self._training_design(), self.rows
+        matrix = design.encoded.map_rows(np.asarray, rows, rows.size, no_shift, self.n_jobs)
+        return design.table.frame(dict(zip(self.terms, matrix, strict=True)), rows)
+
+    def _predict_block(self, block: FloatArray) -> FloatArray:
+        solution = self._solution
+        prediction = solution.predict(block)
+        if solution.alias_matrix.size:
+            prediction[~solution.estimable(block)] = np.nan
+        return np.asarray(prediction)
+
+    def _predict_encoded(self, encoded: Encoded, rows: RowIndex, count: int) -> FloatArray:
+        prediction = encoded.map_rows(
+            self._predict_block, rows, count, self._solution.shift, self.n_jobs
+        )
+        self._warn_if_not_estimable(prediction)
+        return prediction
+
+    def _predict_held_out(self, encoded: Encoded, rows: IntArray) -> FloatArray:
+        return encoded.map_rows(
+            self._solution.predict, rows, rows.size, self._solution.shift, self.n_jobs
+        )
+
+    def _warn_if_not_estimable(self, prediction: FloatArray) -> None:
+        if self._solution.alias_matrix.size:
+            self._warn_of_gaps(
+                prediction,
+                f"in the training data, {', '.join(self.aliased)} only repeated other columns, and"
+                " here that relation is broken. Drop the repeating terms from the formula to"
+                " predict such rows.",
+            )
+
+    def _warn_of_gaps(self, prediction: FloatArray, reason: str) -> None:
+        """Warn if any prediction is NaN, and say why."""
+        if count := int(np.isnan(prediction).sum()):
+            message = f"The prediction is NaN for {counted(count, 'row')}: {reason}"
+            warn(message)
+
+    def _predict_with_margins(
+        self, new: NewRows, level: float, for_new_outcome: bool = False
+    ) -> tuple[FloatArray, ...]:
+        """The linear predictor with any offset, its error, and its interval's ends less itself."""
+        inference, shift = self._inference, self._solution.shift
+
+        def of_block(block: FloatArray) -> FloatArray:
+            margins = inference.of_rows(block, level, for_new_outcome)
+            return np.vstack([self._predict_block(block), margins])
+
+        parts = new.encoded.map_rows(of_block, new.rows, new.count, shift, self.n_jobs)
+        self._warn_if_not_estimable(parts[0])
+        margins = new.spread(np.where(np.isnan(parts[0]), np.nan, parts[1:]))
+        return new.spread(parts[0], with_offset=True), *margins
+
+    @strict_options
+    def effects(
+        self,
+        column: str | Sequence[str] | None = None,
+        data: Data = None,
+        *,
+        by: str | Sequence[str] | None = None,
+        at: Mapping[str, Any] | None = None,
+        values: Any = None,
+        level: float | None = None,
+        original_units: bool = False,
+    ) -> "Effects":
+        """Average slopes and contrasts of the data's own columns, through every term that uses them.
+
+        Args:
+            column: One predictor or several; by default, all.
+            data: The rows to average over; by default, the training rows.
+            by: Predictors within whose groups to average. A continuous one is set to its quartiles.
+            at: Values at which to hold predictors, as in {"area": [1000, 2000]}.
+            values: Compare these values of `column` with the first, instead of taking its slope.
+            level: The level of the intervals; by default, the model's.
+            original_units: For an outcome such as log(y), the effect on the mean of y.
+        """
+        level = self.level if level is None else confidence_level(level)
+        return upward.effects(
+            self, column, data, by, at, values, level, flag("original_units", original_units)
+        )
