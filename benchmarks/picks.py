@@ -42,8 +42,8 @@ def draw(signal, rows, rng):
 def true_errors(comparison, new):
     """Each candidate's RMSE on the new rows, once it is fitted on all the old ones."""
     errors = {}
-    for entry in comparison.entries:
-        model = entry.learner.fit(comparison.whole)
+    for entry in comparison._entries:
+        model = entry.learner.fit(comparison._whole)
         errors[entry.learner.name] = np.sqrt(np.mean(np.square(model.predict(new) - new["y"])))
     return errors
 

@@ -34,14 +34,16 @@ def objective_gap(model, x, y, penalty, theirs):
     def objective(slopes):
         return np.var(y - x @ slopes) / 2 + penalty * np.abs(slopes).sum()
 
-    ours = model.penalty_path.estimates[np.abs(model.penalty_path.penalties - penalty).argmin(), 1:]
+    ours = model._penalty_path.estimates[
+        np.abs(model._penalty_path.penalties - penalty).argmin(), 1:
+    ]
     return f"objective {objective(ours) / objective(theirs) - 1:+.0e} of the peer's"
 
 
 def penalised():
     frame, x, y = correlated(100_000, 200, 0.3)
     model = bh.lasso("y ~ .", frame)
-    peer = LassoCV(alphas=model.penalty_path.penalties, cv=10, n_jobs=CORES)
+    peer = LassoCV(alphas=model._penalty_path.penalties, cv=10, n_jobs=CORES)
     row = race(
         "Lasso, 100k x 200",
         lambda: bh.lasso("y ~ .", frame),
@@ -50,7 +52,7 @@ def penalised():
     )
     row.remark = objective_gap(model, x, y, peer.alpha_, peer.coef_)
     yield row
-    peer = RidgeCV(alphas=bh.ridge("y ~ .", frame).penalty_path.penalties * len(y))
+    peer = RidgeCV(alphas=bh.ridge("y ~ .", frame)._penalty_path.penalties * len(y))
     yield race(
         "Ridge, leave-one-out, 100k x 200",
         lambda: bh.ridge("y ~ .", frame),
@@ -79,7 +81,7 @@ def penalised():
             peers,
         )
         path = adelie.grpnet(
-            x, adelie.glm.gaussian(y), lmda_path=model.penalty_path.penalties, **options
+            x, adelie.glm.gaussian(y), lmda_path=model._penalty_path.penalties, **options
         )
         row.remark = objective_gap(model, x, y, path.lmdas[-1], path.betas[-1].toarray()[0])
         yield row

@@ -13,7 +13,7 @@ def curved(n):
 def test_analyze_gives_the_leaderboard_of_compare(tmp_path):
     data = curved(300)
     analysis, alone = bh.analyze("y ~ x", data), bh.compare("y ~ x", data)
-    assert analysis.comparison.columns()["rmse"] == pytest.approx(alone.columns()["rmse"])
+    assert analysis.comparison._columns()["rmse"] == pytest.approx(alone._columns()["rmse"])
     analysis.save(tmp_path / "page.html")
     assert f"For prediction, use {alone.recommended}" in (tmp_path / "page.html").read_text("utf-8")
     assert bh.analyze("y ~ x", data, compare=False).comparison is None

@@ -135,4 +135,4 @@ def test_a_stated_horizon_reaches_the_refits_the_comparison_and_the_call():
     assert all("horizon=12" in call for call in (analysis.command, *calls))
     assert any("lag(y, 12)" in call for call in calls)
     assert analysis.comparison.best._sample.roles.horizon == 12
-    assert analysis.rolling.outcomes["y"].gap == 12
+    assert analysis.rolling._outcomes["y"].gap == 12

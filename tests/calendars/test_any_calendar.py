@@ -76,7 +76,7 @@ def test_results_do_not_depend_on_how_the_periods_are_written(code, times):
     close(bh.adf("y", data, lags=1).statistic, bh.adf(y, lags=1).statistic)
     walk = bh.arima("y ~ 1", data, order=(0, 1, 0))
     close(walk.forecast(1)["prediction"], y[-1:])
-    assert walk.settings.period == {"Q": 4, "M": 12, "D": 7}.get(code, 1)
+    assert walk._settings.period == {"Q": 4, "M": 12, "D": 7}.get(code, 1)
 
     factors = pd.DataFrame({"M": market}, index=stamped(PERIODS[code], rng))[5:]
     joined = bh.factor_model("y ~ M", data, factors, check_units=False)

@@ -109,7 +109,7 @@ def test_migrations_follow_renamed_classes_and_fields_and_new_ones(tmp_path, mon
     ]
     monkeypatch.setattr(migrations, "MIGRATIONS", migrations.MIGRATIONS + later)
     loaded = bh.load(path)
-    assert loaded.settings.scheme == bh.KFold(3)
+    assert loaded._settings.scheme == bh.KFold(3)
     assert_answers_as_recorded(loaded, fixture)
     loaded.save(path)  # in the newest version, which needs no migration
     np.testing.assert_equal(answers(bh.load(path)), answers(loaded))

@@ -60,7 +60,7 @@ def test_a_gap_is_filled_from_the_training_rows_alone():
 
 def test_with_no_tree_the_models_share_the_complete_rows():
     race = bh.compare("y ~ x", gappy(), ["ols", "y ~ x + z", "y ~ log(x)", "y ~ w"])
-    assert race.design.sample.missing == {"z": 50}
+    assert race._design.sample.missing == {"z": 50}
     assert set(race.failures) == {"y ~ log(x)", "y ~ w"}
     close(race["ols"].rmse, bh.cross_validate("y ~ x", gappy().dropna(subset="z")).rmse)
 

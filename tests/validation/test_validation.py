@@ -27,7 +27,7 @@ def test_folds_are_shuffled_and_repeat():
         < bh.cross_validate("y ~ x + z", ordered).r2
         == bh.cross_validate("y ~ x + z", ordered).r2
     )
-    assert bh.cross_validate("y ~ x", ordered, cv=bh.KFold(4, repeats=3)).trial.tested.size == 120
+    assert bh.cross_validate("y ~ x", ordered, cv=bh.KFold(4, repeats=3))._trial.tested.size == 120
 
 
 @pytest.mark.parametrize("model", ["ols", "lasso", "knn", "tree", "boost"])

@@ -150,7 +150,7 @@ def forecast(
         **given(rest),
     )
     ahead = future and as_table(read(future))
-    columns = model.forecast_columns(steps, ahead, level)
+    columns = model._forecast_columns(steps, ahead, level)
     _write(model.forecast(steps, ahead, level=level), output)
     if save is not None:
         model.save(save)

@@ -57,7 +57,7 @@ class FactorModel(Plottable):
     def _stacked(self, key: str) -> FloatArray:
         return np.array([model._coefficient_columns()[key] for model in self.models.values()]).T
 
-    def alpha_columns(self) -> dict[str, Any]:
+    def _alpha_columns(self) -> dict[str, Any]:
         """The columns of `alphas`, by name."""
         tables = [model._coefficient_columns() for model in self.models.values()]
         own = {key: np.array([table[key][0] for table in tables]) for key in list(tables[0])[1:]}
@@ -82,9 +82,9 @@ class FactorModel(Plottable):
     def alphas(self) -> Frame:
         """Alpha per period with its inference, p_holm, alpha_annual, the annual information_ratio,
         sigma, r2 and nobs."""
-        return make_frame(self.alpha_columns(), self.returns.table.frames)
+        return make_frame(self._alpha_columns(), self.returns.table.frames)
 
-    def beta_columns(self, key: str = "estimate") -> dict[str, Any]:
+    def _beta_columns(self, key: str = "estimate") -> dict[str, Any]:
         """One column of the assets' coefficient tables, laid out as `betas` is."""
         return {"asset": tuple(self.models)} | dict(
             zip(self.factors, self._stacked(key)[1:].copy(), strict=True)
@@ -93,12 +93,12 @@ class FactorModel(Plottable):
     @property
     def betas(self) -> Frame:
         """A row for each asset and a column for each factor."""
-        return make_frame(self.beta_columns(), self.returns.table.frames)
+        return make_frame(self._beta_columns(), self.returns.table.frames)
 
     @property
     def beta_std_errors(self) -> Frame:
         """The standard errors of `betas`, in the same layout."""
-        return make_frame(self.beta_columns("std_error"), self.returns.table.frames)
+        return make_frame(self._beta_columns("std_error"), self.returns.table.frames)
 
 
 def fit_assets(

@@ -42,29 +42,29 @@ class Premia(Plottable):
     df: FloatArray
     errors: str
     n_skipped: int
-    sample: str
-    frames: FrameKind
+    _sample: str
+    _frames: FrameKind
 
     @property
     def n_periods(self) -> int:
         """The number of periods that had a cross-section."""
         return len(self.by_period)
 
-    def coefficient_columns(self) -> dict[str, Any]:
+    def _coefficient_columns(self) -> dict[str, Any]:
         """The columns of `coefficients`, by name."""
         return inference_columns(self.terms, self.by_period.mean(axis=0), self.std_error, self.df)
 
     @property
     def coefficients(self) -> Frame:
         """Each term's mean premium over the periods, with its inference."""
-        return make_frame(self.coefficient_columns(), self.frames)
+        return make_frame(self._coefficient_columns(), self._frames)
 
     @property
-    def robust_reversals(self) -> tuple[str, ...]:
+    def _robust_reversals(self) -> tuple[str, ...]:
         """The premia whose significance is lost once the periods' estimates may be autocorrelated."""
         if self.n_periods < _FEWEST_SERIAL or (self.df < self.n_periods - 1).any():
             return ()
-        own = self.coefficient_columns()
+        own = self._coefficient_columns()
         variances, df = np.array([mean_variance(slopes) for slopes in self.by_period.T]).T
         robust = inference_columns(self.terms, own["estimate"], np.sqrt(variances), df)
         return tuple(
@@ -79,7 +79,7 @@ class Premia(Plottable):
     def table(self) -> Frame:
         """A row for each period with a cross-section: its time, and the estimate of each term."""
         slopes = dict(zip(self.terms, self.by_period.T.copy(), strict=True))
-        return make_frame(self.times | slopes, self.frames)
+        return make_frame(self.times | slopes, self._frames)
 
 
 @dataclass(frozen=True)

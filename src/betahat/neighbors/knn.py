@@ -73,45 +73,45 @@ class Space:
 class KnnModel(FlexibleModel):
     """The model is its training rows, so a saved file holds them."""
 
-    settings: KnnSettings
+    _settings: KnnSettings
     n_neighbors: int
-    space: Space
-    neighborhood: Neighborhood
-    tried: IntArray
-    tried_rmse: FloatArray
+    _space: Space
+    _neighborhood: Neighborhood
+    _tried: IntArray
+    _tried_rmse: FloatArray
 
     kind = "knn"
 
     @property
     def validation(self) -> Frame:
         """The values of k that were compared: n_neighbors and rmse."""
-        if not self.tried.size:
+        if not self._tried.size:
             raise OptionError("k was not chosen by validation. Fit the model without n_neighbors.")
         return make_frame(
-            {"n_neighbors": self.tried.copy(), "rmse": self.tried_rmse.copy()}, self._frames
+            {"n_neighbors": self._tried.copy(), "rmse": self._tried_rmse.copy()}, self._frames
         )
 
     def _predict_encoded(self, encoded: Encoded, rows: RowIndex, count: int) -> FloatArray:
         out, ks = np.empty(count), np.array([self.n_neighbors])
-        for span in spans(count, max(_QUERY_VALUES // self.space.centres.size, 1)):
-            queries = self.space.place(
+        for span in spans(count, max(_QUERY_VALUES // self._space.centres.size, 1)):
+            queries = self._space.place(
                 _coordinates(encoded, part_of(rows, span), span.stop - span.start)
             )
-            out[span] = self.neighborhood.predict(
-                queries, ks, self.settings.weighting == "distance", self.n_jobs
+            out[span] = self._neighborhood.predict(
+                queries, ks, self._settings.weighting == "distance", self.n_jobs
             )[0]
         return out
 
     def _refit(self, design: Design) -> "KnnModel":
-        return fit_knn(design, self.settings)
+        return fit_knn(design, self._settings)
 
     def _validate(self) -> None:
-        width, points = sum(_widths(self._blueprint)), self.neighborhood.points
+        width, points = sum(_widths(self._blueprint)), self._neighborhood.points
         require_shapes(
             (points, (len(points), width)),
-            (self.neighborhood.sums, (len(points), 3)),
-            (self.space.centres, (width,)),
-            (self.space.scales, (width,)),
+            (self._neighborhood.sums, (len(points), 3)),
+            (self._space.centres, (width,)),
+            (self._space.scales, (width,)),
         )
         if (
             not points.size
@@ -236,10 +236,10 @@ def fit_knn(design: Design, settings: KnnSettings) -> KnnModel:
     )
     return KnnModel(
         **attached(design),
-        settings=settings,
+        _settings=settings,
         n_neighbors=settings.n_neighbors or int(tried[np.argmin(rmse)]),
-        space=space,
-        neighborhood=neighborhood,
-        tried=tried,
-        tried_rmse=rmse,
+        _space=space,
+        _neighborhood=neighborhood,
+        _tried=tried,
+        _tried_rmse=rmse,
     )

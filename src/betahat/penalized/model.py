@@ -20,19 +20,19 @@ from betahat.penalized.choice import PenaltyPath, PenaltySettings, choose_penalt
 class PenalizedModel(FlexibleModel):
     """It has no p-values: after shrinkage and selection, the usual ones would be wrong."""
 
-    settings: PenaltySettings
+    _settings: PenaltySettings
     penalty: float
     max_penalty: float  # at which every penalised coefficient is zero; NaN for ridge
     effective_df: float  # the intercept included
-    objective_penalty: float
-    shift: FloatArray
-    shifted: FloatArray
-    penalty_path: PenaltyPath
+    _objective_penalty: float
+    _shift: FloatArray
+    _shifted: FloatArray
+    _penalty_path: PenaltyPath
 
     @property
     def kind(self) -> str:  # type: ignore[override]
         """Which of ridge, lasso and elastic_net this is, by `l1_ratio`."""
-        return {0.0: "ridge", 1.0: "lasso"}.get(self.settings.l1_ratio, "elastic_net")
+        return {0.0: "ridge", 1.0: "lasso"}.get(self._settings.l1_ratio, "elastic_net")
 
     @property
     def terms(self) -> tuple[str, ...]:
@@ -42,7 +42,7 @@ class PenalizedModel(FlexibleModel):
     @property
     def estimate(self) -> FloatArray:
         """The coefficients in the data's units, in the order of `terms`."""
-        return unshifted(self.shifted[None], self.shift)[0]
+        return unshifted(self._shifted[None], self._shift)[0]
 
     @property
     def coefficients(self) -> Frame:
@@ -54,18 +54,18 @@ class PenalizedModel(FlexibleModel):
         """The slopes that are not zero."""
         return tuple(
             self.terms[index]
-            for index in np.flatnonzero(self.shifted)
+            for index in np.flatnonzero(self._shifted)
             if index >= self._blueprint.intercept
         )
 
     @property
     def objective(self) -> float:
         """Half the mean squared error, plus the penalty."""
-        return self.stats.rmse**2 / 2 + self.objective_penalty
+        return self.stats.rmse**2 / 2 + self._objective_penalty
 
-    def path_columns(self) -> dict[str, Any]:
+    def _path_columns(self) -> dict[str, Any]:
         """The columns of `path`, by name."""
-        path = self.penalty_path
+        path = self._penalty_path
         counts = np.count_nonzero(path.estimates[:, self._blueprint.intercept :], axis=1)
         return {
             "penalty": path.penalties,
@@ -78,33 +78,43 @@ class PenalizedModel(FlexibleModel):
     def path(self) -> Frame:
         """For each penalty: penalty, n_selected, and the validated rmse with its std_error."""
         return make_frame(
-            {name: values.copy() for name, values in self.path_columns().items()}, self._frames
+            {name: values.copy() for name, values in self._path_columns().items()}, self._frames
         )
 
     @property
     def coefficient_path(self) -> Frame:
         """A column for each term, and a row for each row of `path`."""
         return make_frame(
-            dict(zip(self.terms, self.penalty_path.estimates.T.copy(), strict=True)), self._frames
+            dict(zip(self.terms, self._penalty_path.estimates.T.copy(), strict=True)), self._frames
         )
 
     def _predict_encoded(self, encoded: Encoded, rows: RowIndex, count: int) -> FloatArray:
-        return self.shift[-1] + encoded.map_rows(
-            self.shifted.__matmul__, rows, count, self.shift, self.n_jobs
+        return self._shift[-1] + encoded.map_rows(
+            self._shifted.__matmul__, rows, count, self._shift, self.n_jobs
         )
 
     def _refit(self, design: Design) -> "PenalizedModel":
-        return fit_penalized(design, self.settings)
+        return fit_penalized(design, self._settings)
 
     def _validate(self) -> None:
-        width, path = self._blueprint.width, self.penalty_path
+        width, path = self._blueprint.width, self._penalty_path
         require_shapes(
-            (self.shift, (width + 1,)),
-            (self.shifted, (width,)),
+            (self._shift, (width + 1,)),
+            (self._shifted, (width,)),
             (path.estimates, (path.penalties.size, width)),
         )
 
 
 def fit_penalized(design: Rows, settings: PenaltySettings) -> PenalizedModel:
     choice = choose_penalty(design, settings)
-    return PenalizedModel(**attached(design), settings=settings, **choice._asdict())
+    return PenalizedModel(
+        **attached(design),
+        penalty=choice.penalty,
+        max_penalty=choice.max_penalty,
+        effective_df=choice.effective_df,
+        _settings=settings,
+        _objective_penalty=choice.objective_penalty,
+        _shift=choice.shift,
+        _shifted=choice.shifted,
+        _penalty_path=choice.penalty_path,
+    )

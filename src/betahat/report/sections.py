@@ -186,7 +186,7 @@ def _over_time(analysis: Analysis) -> list[Block]:
                 ]
             ),
             *notes(
-                [f"Windows are {rolling.layout.description}. The 95% bands are {rolling.errors}."]
+                [f"Windows are {rolling._layout.description}. The 95% bands are {rolling.errors}."]
             ),
         ]
     return [Heading("Over time"), *blocks] if blocks else []

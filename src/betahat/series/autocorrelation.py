@@ -63,16 +63,16 @@ class Correlogram(Plottable):
     acf: FloatArray
     pacf: FloatArray
     ljung_box: HypothesisTest
-    frames: FrameKind
+    _frames: FrameKind
 
-    def columns(self) -> dict[str, Any]:
+    def _columns(self) -> dict[str, Any]:
         """The columns of `table`, by name."""
         return {"lag": np.arange(self.acf.size) + 1, "acf": self.acf, "pacf": self.pacf}
 
     @property
     def table(self) -> Frame:
         """A row for each lag, with acf and pacf."""
-        return make_frame(self.columns(), self.frames)
+        return make_frame(self._columns(), self._frames)
 
 
 @strict_options

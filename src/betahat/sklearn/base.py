@@ -3,7 +3,7 @@
 import contextlib
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, ClassVar, Self, TypeVar, dataclass_transform
 
 import numpy as np
@@ -12,7 +12,6 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import validate_data
 
-import betahat
 from betahat.core.arrays import FloatArray
 from betahat.core.errors import DataError, TooFewRowsError, counted, name_rows
 from betahat.core.options import one_of, require_known, strict_options
@@ -22,6 +21,7 @@ from betahat.data.table import Table
 from betahat.design.assembly import build_design
 from betahat.formula.syntax import quote
 from betahat.model.new_rows import NewRows
+from betahat.model.registry import MODELS
 from betahat.resampling.folds import WalkForward
 from betahat.sklearn.inputs import Features, has_names, numbered, read_features
 from betahat.sklearn.unknowns import with_unknowns
@@ -54,7 +54,6 @@ class Estimator(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     n_jobs: int | None = None
 
     _function: ClassVar[str]
-    _routes_missing: ClassVar[bool] = False
 
     def fit(
         self,
@@ -94,13 +93,13 @@ class Estimator(RegressorMixin, BaseEstimator):  # type: ignore[misc]
             time=None if time is None else features.per_row(time, "time"),
             unit=None if unit is None else features.per_row(unit, "unit"),
             n_jobs=n_jobs,
-            keep_missing=self._routes_missing,
+            keep_missing=MODELS[self._function].keeps_missing,
         )
         # A formula's result says which rows it dropped, but nobody would read that here.
         for name, count in design.sample.missing.items():
             cure = _IMPUTE if name in table.names[:-1] else "Drop those rows."
             raise DataError(f"{name!r} is missing (NaN) in {counted(count, 'row')}. {cure}")
-        fit = getattr(betahat, self._function)
+        fit = MODELS[self._function].function
         self.model_ = fit(design.blueprint.formula, design, **options)
         self.n_features_in_ = len(features.columns)
         for stale in ("feature_names_in_", "feature_importances_"):
@@ -194,7 +193,7 @@ class Estimator(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         if "model_" in state and self.model_._design is not None:
             with contextlib.suppress(DataError):  # edited rows must not cost the estimator
                 self.model_._complete()
-            state["model_"] = replace(self.model_, design=None)
+            state["model_"] = self.model_._detached()
         return state
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -202,5 +201,8 @@ class Estimator(RegressorMixin, BaseEstimator):  # type: ignore[misc]
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan, tags.input_tags.sparse = self._routes_missing, True
+        tags.input_tags.allow_nan, tags.input_tags.sparse = (
+            MODELS[self._function].keeps_missing,
+            True,
+        )
         return tags

@@ -1,4 +1,4 @@
-"""The nine estimators. Their parameters and defaults are those of the formula functions."""
+"""The estimators. Their parameters and defaults are those of the formula functions."""
 
 import functools
 from collections.abc import Mapping, Sequence
@@ -98,8 +98,6 @@ class _Trees(Estimator):
     min_samples_leaf: int | None = None
     min_samples_split: int | None = None
     random_state: RandomState = 0
-
-    _routes_missing = True
 
     @functools.cached_property
     def feature_importances_(self) -> FloatArray:

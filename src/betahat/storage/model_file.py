@@ -45,7 +45,7 @@ def load(path: FilePath) -> Any:
         header = archive.header
         if header["format"] != "betahat":
             raise ValueError("it names another format")
-        kind, version = header.get("kind"), header["version"]
+        kind, version = str(header.get("kind")), header["version"]
         if version == 1:
             kind = v2.KINDS.get(kind, kind)
         if version not in range(1, format_version() + 1) or kind not in MODELS:

@@ -60,7 +60,7 @@ class Entry:
     @property
     def complexity(self) -> tuple[int, int]:
         """By the kind of model, and within a kind by the size of its formula."""
-        return self.learner.complexity, self.result.trial.n_parameters
+        return self.learner.complexity, self.result._trial.n_parameters
 
     def allowance(self, leader: "Entry", n_rows: float) -> float:
         """By what share its RMSE may exceed the leader's, for it still to be preferred."""
@@ -69,7 +69,7 @@ class Entry:
             return max(luck / n_rows, _LEAST_ALLOWANCE)
         allowance = max(_LUCK_BETWEEN_MODELS / n_rows, _LEAST_ALLOWANCE)
         # As in Akaike's criterion, a parameter is worth about 1 / n of the mean squared error.
-        saved = max(leader.result.trial.n_parameters - self.result.trial.n_parameters, 0)
+        saved = max(leader.result._trial.n_parameters - self.result._trial.n_parameters, 0)
         return min(allowance + saved / (2 * n_rows), _MOST_ALLOWANCE)
 
 
@@ -77,47 +77,47 @@ class Entry:
 class Comparison(Plottable):
     """`entries` run from the least error; `failures` gives the reason for each model left out."""
 
-    design: Design
+    _design: Design
     scheme: Scheme
     level: float
-    entries: tuple[Entry, ...]
+    _entries: tuple[Entry, ...]
     failures: dict[str, str]
-    whole: Design  # all the rows, of which `design` may be a sample
+    _whole: Design  # all the rows, of which `design` may be a sample
     timing: forecasts.ForecastTiming | None = None  # with a time: whether this is a forecast
-    remote: RemoteDesign | None = None  # for a Dask frame, whose predictors both designs lack
+    _remote: RemoteDesign | None = None  # for a Dask frame, whose predictors both designs lack
 
     def __getitem__(self, name: str) -> CrossValidation:
         """One model's validation, with its out-of-fold predictions."""
-        results = {entry.learner.name: entry.result for entry in self.entries}
+        results = {entry.learner.name: entry.result for entry in self._entries}
         return results[one_of("model", name, list(results))]
 
     @property
     def leader(self) -> str:
         """The name of the model with the least RMSE out of sample."""
-        return self.entries[0].learner.name
+        return self._entries[0].learner.name
 
     @property
     def tied(self) -> list[str]:
         """The models that cannot be told from the leader, the leader first."""
-        return [entry.learner.name for entry in self.entries if entry.is_tied]
+        return [entry.learner.name for entry in self._entries if entry.is_tied]
 
     @property
     def benchmark(self) -> str:
         """The name of the baseline with the least RMSE: the mean or, over time, no change."""
         return next(
-            (entry.learner.name for entry in self.entries if entry.learner.is_baseline), BASELINE
+            (entry.learner.name for entry in self._entries if entry.learner.is_baseline), BASELINE
         )
 
     @functools.cached_property
     def _simplest(self) -> Learner:
         """A tie is not enough, since in few rows nearly everything ties."""
-        leader = self.entries[0]
-        errors = leader.result.by_position(leader.result.trial.errors)
+        leader = self._entries[0]
+        errors = leader.result._by_position(leader.result._trial.errors)
         tested = np.flatnonzero(~np.isnan(errors))
-        n_rows = effective_size(errors[tested], self.design.selection.subset(tested))
+        n_rows = effective_size(errors[tested], self._design.selection.subset(tested))
         close = [
             entry
-            for entry in self.entries
+            for entry in self._entries
             if entry.is_tied
             and not entry.result.rmse > leader.result.rmse * (1 + entry.allowance(leader, n_rows))
         ]
@@ -136,10 +136,10 @@ class Comparison(Plottable):
     @functools.cached_property
     def best(self) -> Model:
         """The simplest model that is nearly as good as the leader, refitted on all the rows."""
-        if self.remote is not None:
-            return self.remote.fit(self._simplest, self.whole.sample)
-        self.whole.require_unchanged(self.whole.sample)
-        return self._simplest.fit_to_predict(self.whole)
+        if self._remote is not None:
+            return self._remote.fit(self._simplest, self._whole.sample)
+        self._whole.require_unchanged(self._whole.sample)
+        return self._simplest.fit_to_predict(self._whole)
 
     def _over_time(
         self, model: str, against: str | None
@@ -158,10 +158,10 @@ class Comparison(Plottable):
         """One-sided, for a `model` that contains `against` as a special case."""
         return forecasts.clark_west(*self._over_time(model, against))
 
-    def columns(self) -> dict[str, list[Any]]:
+    def _columns(self) -> dict[str, list[Any]]:
         """The columns of `leaderboard`, by name."""
-        least, rows = self.entries[0].result.rmse, []
-        for entry in self.entries:
+        least, rows = self._entries[0].result.rmse, []
+        for entry in self._entries:
             name, result = entry.learner.name, entry.result
             row = {
                 "model": name,
@@ -170,7 +170,7 @@ class Comparison(Plottable):
                 "gap_low": entry.gap_low,
                 "gap_high": entry.gap_high,
             }
-            if self.design.selection.periods is not None:
+            if self._design.selection.periods is not None:
                 row["hit_rate"] = forecasts.hit_rate(result)
                 row["p_diebold_mariano"] = self.diebold_mariano(name).p_value
                 # The test is for nested models, and not every model contains no change.
@@ -186,7 +186,7 @@ class Comparison(Plottable):
     @property
     def leaderboard(self) -> Frame:
         """model, train_rmse, rmse, mae, r2, correlation, the gap with its interval, tied and note."""
-        return make_frame(self.columns(), self.design.table.frames)
+        return make_frame(self._columns(), self._design.table.frames)
 
 
 @strict_options
@@ -224,7 +224,7 @@ def compare(
         return compare_on(design, design, learners, cv, level, random_state)
     remote = RemoteDesign.of(source, formula, learners, roles, n_jobs)
     design, field, scheme, trials = remote.trials(learners, cv, random_state)
-    return replace(_ranked(design, design, scheme, field, trials, level), remote=remote)
+    return replace(_ranked(design, design, scheme, field, trials, level), _remote=remote)
 
 
 def _boosting_compiled(
@@ -280,7 +280,7 @@ def _ranked(
         if isinstance(trial, str):
             failures[learner.name] = trial
         else:
-            entries.append(Entry(learner, CrossValidation.of(learner.name, scheme, design, trial)))
+            entries.append(Entry(learner, CrossValidation._of(learner.name, scheme, design, trial)))
     if BASELINE in failures:
         raise DataError(f"There are too few rows to compare models on. {failures[BASELINE]}")
     entries.sort(key=lambda entry: entry.result.mse)
@@ -292,7 +292,7 @@ def _with_gaps(
     design: Design, scheme: Scheme, entries: list[Entry], level: float
 ) -> tuple[Entry, ...]:
     squares = np.array(
-        [entry.result.by_position(forecasts.squared_errors(entry.result)) for entry in entries]
+        [entry.result._by_position(forecasts.squared_errors(entry.result)) for entry in entries]
     )
     means, covariance, df = mean_and_covariance(design, scheme, squares - squares[0])
     margins, least = simultaneous_margins(covariance, df, level), entries[0].result

@@ -37,7 +37,7 @@ class Sweep:
 
 def _usual_values(setting: str, learner: Learner, design: Design) -> Sequence[Any]:
     if setting == "penalty":
-        return list(learner.fit(design).penalty_path.penalties[::7])  # type: ignore[attr-defined]
+        return list(learner.fit(design)._penalty_path.penalties[::7])  # type: ignore[attr-defined]
     if setting in ("degree", "max_depth"):
         return range(1, min(11, max(design.n_rows // 4, 3)))
     if setting in ("n_neighbors", "min_samples_leaf", "n_estimators"):

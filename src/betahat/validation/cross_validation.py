@@ -30,8 +30,8 @@ class CrossValidation(Plottable):
 
     name: str
     scheme: Scheme
-    design: Design
-    trial: Trial
+    _design: Design
+    _trial: Trial
     train_rmse: float
     mse: float
     mae: float
@@ -39,7 +39,7 @@ class CrossValidation(Plottable):
     correlation: float
 
     @classmethod
-    def of(cls, name: str, scheme: Scheme, design: Design, trial: Trial) -> "CrossValidation":
+    def _of(cls, name: str, scheme: Scheme, design: Design, trial: Trial) -> "CrossValidation":
         """Score a trial's predictions against its outcomes."""
         outcome, weights = trial.outcomes, design.relative_weights()[trial.tested]
         shares, errors = weights / weights.sum(), trial.errors
@@ -69,7 +69,7 @@ class CrossValidation(Plottable):
     @property
     def n_unseen(self) -> int:
         """How many tested rows had a level that their fold did not train on."""
-        return self.trial.n_unseen
+        return self._trial.n_unseen
 
     def scores(self) -> dict[str, float]:
         """The figures train_rmse, rmse, mae, r2 and correlation, by name."""
@@ -77,27 +77,27 @@ class CrossValidation(Plottable):
             name: getattr(self, name) for name in ("train_rmse", "rmse", "mae", "r2", "correlation")
         }
 
-    def by_position(self, values: FloatArray) -> FloatArray:
+    def _by_position(self, values: FloatArray) -> FloatArray:
         """Each design row's mean over its tests; NaN if it had none."""
-        counts = np.bincount(self.trial.tested, minlength=self.design.n_rows)
-        return np.bincount(self.trial.tested, values, counts.size) / np.where(
+        counts = np.bincount(self._trial.tested, minlength=self._design.n_rows)
+        return np.bincount(self._trial.tested, values, counts.size) / np.where(
             counts, counts, np.nan
         )
 
     @property
     def predictions(self) -> FloatArray:
         """One for each row of the data, out of fold; NaN for rows that were never tested."""
-        return self._by_table_row(self.trial.predictions + self.trial.offsets)
+        return self._by_table_row(self._trial.predictions + self._trial.offsets)
 
     def _by_table_row(self, values: FloatArray) -> FloatArray:
-        spread = np.full(self.design.table.n_rows, np.nan)
-        spread[self.design.selection.positions] = self.by_position(values)
+        spread = np.full(self._design.table.n_rows, np.nan)
+        spread[self._design.selection.positions] = self._by_position(values)
         return spread
 
     @property
     def table(self) -> Frame:
         """For each tested row: its time, unit and group, then outcome, prediction and residual."""
-        design, trial, roles = self.design, self.trial, self.design.roles
+        design, trial, roles = self._design, self._trial, self._design.roles
         rows = np.unique(design.selection.positions[trial.tested])
         outcomes, predictions = self._by_table_row(trial.outcomes + trial.offsets), self.predictions
         columns = {
@@ -116,8 +116,8 @@ class CrossValidation(Plottable):
     @property
     def folds(self) -> Frame:
         """For each fold: n_test, train_rmse and rmse."""
-        trial, starts = self.trial, np.cumsum(self.trial.fold_sizes) - self.trial.fold_sizes
-        weights = self.design.relative_weights()[trial.tested]
+        trial, starts = self._trial, np.cumsum(self._trial.fold_sizes) - self._trial.fold_sizes
+        weights = self._design.relative_weights()[trial.tested]
         squares = weights * np.square(trial.errors)
         rmse = np.sqrt(np.add.reduceat(squares, starts) / np.add.reduceat(weights, starts))
         columns = {
@@ -125,7 +125,7 @@ class CrossValidation(Plottable):
             "train_rmse": np.sqrt(np.maximum(trial.train_mse, 0)),
             "rmse": rmse,
         }
-        return make_frame(columns, self.design.table.frames)
+        return make_frame(columns, self._design.table.frames)
 
 
 @strict_options
@@ -172,4 +172,4 @@ def cross_validate(
         folds = split(design, scheme, random_state)
         with progress("Cross-validating", len(folds)) as advance:
             trial = run_trial(learner, design, folds, None, advance)
-    return CrossValidation.of(learner.name, scheme, design, trial)
+    return CrossValidation._of(learner.name, scheme, design, trial)

@@ -29,15 +29,15 @@ class Curve(Plottable):
 
     title: str
     setting: str
-    columns: dict[str, Any]
-    frames: FrameKind
-    sample: SampleSummary
+    _columns: dict[str, Any]
+    _frames: FrameKind
+    _sample: SampleSummary
     note: str = ""
 
     @property
     def table(self) -> Frame:
         """A row for each point of the curve."""
-        return make_frame(self.columns, self.frames)
+        return make_frame(self._columns, self._frames)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -47,7 +47,7 @@ class ErrorCurve(Curve):
     @property
     def best(self) -> Any:
         """The value with the least error out of sample."""
-        return self.columns[self.setting][int(np.argmin(self.columns["rmse"]))]
+        return self._columns[self.setting][int(np.argmin(self._columns["rmse"]))]
 
 
 def _errors(results: list[CrossValidation]) -> dict[str, Any]:
@@ -98,13 +98,13 @@ def validation_curve(
     folds = split(design, scheme, random_state)
     with progress("Validating", len(folds) * len(plan.learners)) as advance:
         results = [
-            CrossValidation.of(
+            CrossValidation._of(
                 own.name, scheme, design, run_trial(own, design, folds, None, advance)
             )
             for own in plan.learners
         ]
     best = int(np.argmin([result.mse for result in results]))
-    squares = np.array([result.by_position(squared_errors(result)) for result in results])
+    squares = np.array([result._by_position(squared_errors(result)) for result in results])
     gaps, covariance, _ = mean_and_covariance(design, scheme, squares - squares[best])
     is_worse = (gaps > np.sqrt(covariance.diagonal())) | (gaps > 0.1 * results[best].mse)
     fits = [
@@ -167,7 +167,7 @@ def learning_curve(
                 for order, fold in zip(orders, folds, strict=True)
             ]
             size = round(float(np.mean([fold.train.size for fold in cut])))
-            results[size] = CrossValidation.of(
+            results[size] = CrossValidation._of(
                 learner.name, scheme, design, run_trial(learner, design, cut, None, advance)
             )
     columns = {"rows": list(results), **_errors(list(results.values()))}

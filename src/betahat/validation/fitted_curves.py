@@ -22,8 +22,8 @@ from betahat.validation.learners import learners_of
 class FittedCurves(Curve):
     """The predictor on a grid that runs past the data, and a column for each model."""
 
-    response: str = ""
-    points: tuple[Array, FloatArray] = (np.empty(0), np.empty(0))
+    _response: str = ""
+    _points: tuple[Array, FloatArray] = (np.empty(0), np.empty(0))
 
 
 @strict_options

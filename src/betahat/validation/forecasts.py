@@ -57,7 +57,7 @@ def _mean_test(
     name: str, result: CrossValidation, differences: FloatArray, one_sided: bool
 ) -> HypothesisTest:
     (mean,), covariance, df = mean_and_covariance(
-        result.design, result.scheme, result.by_position(differences)[None]
+        result._design, result.scheme, result._by_position(differences)[None]
     )
     if not covariance[0, 0] > 1e-24 * result.mse**2:
         return no_test(name, "the two forecasts do not differ, or too few periods were tested")
@@ -67,7 +67,7 @@ def _mean_test(
 
 
 def squared_errors(result: CrossValidation) -> FloatArray:
-    return np.square(result.trial.errors)
+    return np.square(result._trial.errors)
 
 
 def diebold_mariano(model: CrossValidation, benchmark: CrossValidation) -> HypothesisTest:
@@ -79,7 +79,7 @@ def diebold_mariano(model: CrossValidation, benchmark: CrossValidation) -> Hypot
 
 def clark_west(model: CrossValidation, benchmark: CrossValidation) -> HypothesisTest:
     """It gives the larger model back the noise of estimating what the smaller one sets to zero."""
-    noise = np.square(model.trial.predictions - benchmark.trial.predictions)
+    noise = np.square(model._trial.predictions - benchmark._trial.predictions)
     name = f"Clark-West test of {model.name} against {benchmark.name}"
     return _mean_test(
         name, model, squared_errors(benchmark) - squared_errors(model) + noise, one_sided=True
@@ -88,17 +88,17 @@ def clark_west(model: CrossValidation, benchmark: CrossValidation) -> Hypothesis
 
 def hit_rate(result: CrossValidation) -> float:
     """The share of outcomes whose sign the prediction had right; NaN if they all have one sign."""
-    signs = np.sign(result.trial.outcomes)
+    signs = np.sign(result._trial.outcomes)
     if not signs.min() < 0 < signs.max():
         return math.nan
-    return float(np.mean((np.sign(result.trial.predictions) == signs)[signs != 0]))
+    return float(np.mean((np.sign(result._trial.predictions) == signs)[signs != 0]))
 
 
 def cumulative_gain(
     model: CrossValidation, benchmark: CrossValidation
 ) -> tuple[np.ndarray, FloatArray]:
     """The tested times, and the benchmark's squared error less the model's, summed up to each."""
-    design, tested = model.design, model.trial.tested
+    design, tested = model._design, model._trial.tested
     assert design.roles.time is not None
     times, periods = np.unique(
         design.roles.time.values[design.selection.positions[tested]], return_inverse=True

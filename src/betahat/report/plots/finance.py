@@ -11,7 +11,7 @@ from betahat.report.plots.canvas import intervals, label
 
 @draws
 def plot_alphas(result: FactorModel, *, ax: Axes | None = None) -> Figure:
-    columns = result.alpha_columns()
+    columns = result._alpha_columns()
     order = (-columns["alpha"]).argsort()
     shown = order if order.size <= 50 else [*order[:25], *order[-25:]]
     figure, ax = intervals(
@@ -25,7 +25,7 @@ def plot_alphas(result: FactorModel, *, ax: Axes | None = None) -> Figure:
 
 @draws
 def plot_premia(premia: Premia, *, ax: Axes | None = None) -> Figure:
-    columns = premia.coefficient_columns()
+    columns = premia._coefficient_columns()
     figure, ax = intervals(
         ax, premia.terms, columns["estimate"], columns["ci_low"], columns["ci_high"]
     )

@@ -11,10 +11,10 @@ from betahat.report.plots.canvas import BLUE, GREY, against_outcome, label, sing
 @draws
 def plot_knn(model: KnnModel, *, ax: Axes | None = None) -> Figure:
     figure, ax = single(ax)
-    if not model.tried.size:
+    if not model._tried.size:
         against_outcome(ax, model.fitted, model.fitted + model.residuals, "Fitted values")
         return figure
-    ax.semilogx(model.tried, model.tried_rmse, ".-", color=BLUE)
+    ax.semilogx(model._tried, model._tried_rmse, ".-", color=BLUE)
     ax.axvline(model.n_neighbors, color=GREY, ls="--", lw=0.8)
     label(ax, "Validation error by k", "neighbours", "RMSE")
     return figure

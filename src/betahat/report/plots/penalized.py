@@ -23,7 +23,7 @@ _NAMED, _DRAWN = 8, 200
 @draws
 def plot_path(model: PenalizedModel, *, ax: Axes | None = None) -> Figure:
     """On the caller's axes, only the coefficients."""
-    path, first = model.penalty_path, int(model._blueprint.intercept)
+    path, first = model._penalty_path, int(model._blueprint.intercept)
     standard, names = path.estimates[:, first:] * path.scales, model.terms[first:]
     order = np.argsort(-np.abs(standard).sum(axis=0), kind="stable")
     if path.penalties.size == 1:

@@ -60,7 +60,7 @@ def plot_stationarity(result: Stationarity, *, ax: Axes | None = None) -> Figure
 @draws
 def plot_rolling(result: Rolling, *, term: str | None = None, ax: Axes | None = None) -> Figure:
     """A lone series gets a 95% band; of several groups or outcomes, the first few are drawn."""
-    layout, width = result.layout, len(result.terms)
+    layout, width = result._layout, len(result.terms)
     terms = (
         [one_of("term", term, result.terms)]
         if term
@@ -72,7 +72,7 @@ def plot_rolling(result: Rolling, *, term: str | None = None, ax: Axes | None = 
     assert time is not None
     lines = [
         (name, own, rows[:: rows.size // _MOST_POINTS + 1])
-        for name, own in result.outcomes.items()
+        for name, own in result._outcomes.items()
         for rows in groups
     ][:_MOST_LINES]
     for panel, name in zip(axes, terms, strict=True):
@@ -80,7 +80,7 @@ def plot_rolling(result: Rolling, *, term: str | None = None, ax: Axes | None = 
             values, errors = own.results[
                 np.ix_(result.terms.index(name) + np.array([0, width]), rows)
             ]
-            parts = [outcome] * (len(result.outcomes) > 1) + (
+            parts = [outcome] * (len(result._outcomes) > 1) + (
                 [unit.levels[unit.values[rows[0]]]] if unit else []
             )
             panel.plot(
@@ -114,7 +114,7 @@ def plot_forecast(
     figure, ax = single(ax, (7.2, 3.6))
     can_forecast = data is not None or not model._blueprint.inputs
     for level in (0.95, 0.8, 0.5) if can_forecast else ():
-        ahead = model.forecast_columns(steps, data, level)
+        ahead = model._forecast_columns(steps, data, level)
         ax.fill_between(ahead["time"], ahead["low"], ahead["high"], color=RED, alpha=0.13, lw=0)
     if can_forecast:
         ax.plot(ahead["time"], ahead["prediction"], color=RED, lw=1.4)

@@ -38,8 +38,8 @@ def plot_validation(result: CrossValidation, *, ax: Axes | None = None) -> Figur
     figure, ax = single(ax)
     against_outcome(
         ax,
-        result.trial.predictions,
-        result.design.outcome_less_offset(result.trial.tested),
+        result._trial.predictions,
+        result._design.outcome_less_offset(result._trial.tested),
         "Out-of-fold predictions",
     )
     return figure
@@ -57,7 +57,7 @@ def plot_comparison(
     comparison: Comparison, *, kind: str = "gaps", ax: Axes | None = None
 ) -> Figure:
     """kind="gain" draws, over time, each model's cumulative gain on the best baseline."""
-    entries = comparison.entries
+    entries = comparison._entries
     if one_of("kind", kind, ("gaps", "gain")) == "gaps":
         gaps = np.array(
             [(e.result.rmse - entries[0].result.rmse, e.gap_low, e.gap_high) for e in entries]
@@ -86,10 +86,10 @@ def plot_comparison(
 
 
 def _lines(ax: Axes, curve: Curve, styles: dict[str, tuple[str, str]]) -> None:
-    values = np.array(curve.columns[curve.setting], float)
+    values = np.array(curve._columns[curve.setting], float)
     for name, (text, color) in styles.items():
-        if name in curve.columns:
-            ax.plot(values, curve.columns[name], ".-", color=color, label=text)
+        if name in curve._columns:
+            ax.plot(values, curve._columns[name], ".-", color=color, label=text)
     if values.min() > 0 and values.max() > 30 * values.min():
         ax.set_xscale("log")
     if values[0] > values[-1]:  # so that complexity always grows to the right
@@ -105,7 +105,7 @@ def plot_errors(curve: ErrorCurve, *, ax: Axes | None = None) -> Figure:
         if marked := [
             value
             for value, own in zip(
-                curve.columns[curve.setting], curve.columns.get("fit", ()), strict=False
+                curve._columns[curve.setting], curve._columns.get("fit", ()), strict=False
             )
             if own == fit
         ]:
@@ -126,7 +126,7 @@ def plot_errors(curve: ErrorCurve, *, ax: Axes | None = None) -> Figure:
 
 @draws
 def plot_bias_variance(curve: BiasVariance, *, ax: Axes | None = None) -> Figure:
-    has_two = ax is None and "coefficient_variance" in curve.columns
+    has_two = ax is None and "coefficient_variance" in curve._columns
     figure, axes = panels(2, size=(4.8, 3.5)) if has_two else ((pair := single(ax))[0], [pair[1]])
     parts = {
         "bias2": ("squared bias", AMBER),
@@ -144,14 +144,14 @@ def plot_bias_variance(curve: BiasVariance, *, ax: Axes | None = None) -> Figure
 @draws
 def plot_fitted_curves(curves: FittedCurves, *, ax: Axes | None = None) -> Figure:
     figure, ax = single(ax, (7, 4.2))
-    (x, y), (grid, *_) = curves.points, curves.columns.values()
+    (x, y), (grid, *_) = curves._points, curves._columns.values()
     shown = thinned(x.size)
     points(ax, x[shown], y[shown], x.size, GREY)
-    for name, values in list(curves.columns.items())[1:]:
+    for name, values in list(curves._columns.items())[1:]:
         ax.plot(grid, values, lw=1.4, label=literal(name, 30))
     for start, stop in ((grid[0], x.min()), (x.max(), grid[-1])):
         ax.axvspan(start, stop, color=GREY, alpha=0.12, lw=0)
     ax.set(xlim=(grid[0], grid[-1]), ylim=(y.min() - 0.4 * np.ptp(y), y.max() + 0.4 * np.ptp(y)))
     legend(ax)
-    label(ax, "Fitted curves: the shaded ends have no data", curves.setting, curves.response)
+    label(ax, "Fitted curves: the shaded ends have no data", curves.setting, curves._response)
     return figure

@@ -13,7 +13,7 @@ from betahat.report.views.core import notes, test_phrase
 
 @describes
 def _(result: FactorModel) -> list[Block]:
-    alphas, returns = result.alpha_columns(), result.returns
+    alphas, returns = result._alpha_columns(), result.returns
     keys = [
         "asset",
         "alpha",
@@ -24,7 +24,7 @@ def _(result: FactorModel) -> list[Block]:
     ]
     columns = (
         {key: alphas[key] for key in keys}
-        | result.beta_columns()
+        | result._beta_columns()
         | {key: alphas[key] for key in ("r2", "nobs")}
     )
     facts = [
@@ -58,8 +58,8 @@ def _(result: FactorModel) -> list[Block]:
 @exports
 def _(result: FactorModel) -> dict[str, Any]:
     return {
-        "alphas": records(result.alpha_columns()),
-        "betas": records(result.beta_columns()),
+        "alphas": records(result._alpha_columns()),
+        "betas": records(result._beta_columns()),
         "joint_test": result.joint_test,
         "grs": result.grs,
         "skipped": result.skipped,
@@ -70,11 +70,11 @@ def _(result: FactorModel) -> dict[str, Any]:
 def _(premia: Premia) -> list[Block]:
     facts = [
         ("Periods", f"{premia.n_periods:,} used, {premia.n_skipped:,} with too few assets"),
-        ("Rows", premia.sample),
+        ("Rows", premia._sample),
         ("Errors", premia.errors),
     ]
     remarks = []
-    if reversed_terms := premia.robust_reversals:
+    if reversed_terms := premia._robust_reversals:
         remarks.append(
             f"Errors robust to autocorrelation would change the conclusion on"
             f" {abbreviate(reversed_terms)}; see them with {option('errors', 'HAC')}."
@@ -82,7 +82,7 @@ def _(premia: Premia) -> list[Block]:
     return [
         Heading(f"Fama-MacBeth: {premia.formula}"),
         Facts(facts),
-        Grid.of(premia.coefficient_columns()),
+        Grid.of(premia._coefficient_columns()),
         *notes(remarks),
     ]
 
@@ -92,5 +92,5 @@ def _(premia: Premia) -> dict[str, Any]:
     return {
         "n_periods": premia.n_periods,
         "errors": premia.errors,
-        "coefficients": records(premia.coefficient_columns()),
+        "coefficients": records(premia._coefficient_columns()),
     }

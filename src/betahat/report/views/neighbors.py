@@ -12,15 +12,15 @@ from betahat.report.views.core import flexible_facts, notes, sample_data, sample
 @describes
 def _(model: KnnModel) -> list[Block]:
     chosen = (
-        f", chosen by validation (RMSE {number(model.tried_rmse.min())})"
-        if model.tried.size
+        f", chosen by validation (RMSE {number(model._tried_rmse.min())})"
+        if model._tried.size
         else ""
     )
-    columns = "standardised" if model.settings.standardize else "in their own units"
+    columns = "standardised" if model._settings.standardize else "in their own units"
     facts = [
         (
             "Neighbours",
-            f"{model.n_neighbors:,}{chosen}; {model.settings.weighting} weights; columns {columns}",
+            f"{model.n_neighbors:,}{chosen}; {model._settings.weighting} weights; columns {columns}",
         )
     ]
     remarks = ["This model is its training rows, so a saved file holds them.", *sample_notes(model)]

@@ -13,8 +13,8 @@ from betahat.report.views.core import flexible_facts, notes, sample_data, sample
 
 @describes
 def _(model: PenalizedModel) -> list[Block]:
-    path = model.penalty_path
-    settings = model.settings
+    path = model._penalty_path
+    settings = model._settings
     slopes = model._blueprint.width - model._blueprint.intercept
     penalty = number(model.penalty) + f", l1_ratio {settings.l1_ratio:g}" * (
         model.kind == "elastic_net"
@@ -60,5 +60,5 @@ def _(model: PenalizedModel) -> dict[str, Any]:
         **sample_data(model),
         **own,
         "coefficients": coefficients,
-        "path": records(model.path_columns()),
+        "path": records(model._path_columns()),
     }

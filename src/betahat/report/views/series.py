@@ -27,7 +27,7 @@ def _(correlogram: Correlogram) -> list[Block]:
     band = f"For white noise, 95% fall within {number(1.96 / correlogram.nobs**0.5, 2)} of zero."
     return [
         Heading(f"Autocorrelations of {correlogram.name}"),
-        Grid.of(correlogram.columns(), 40),
+        Grid.of(correlogram._columns(), 40),
         *notes([band, f"Ljung-Box: {test_phrase(correlogram.ljung_box)}"]),
     ]
 
@@ -71,8 +71,8 @@ def _(result: Stationarity) -> dict[str, Any]:
 
 def _rolling_summary(result: Rolling) -> dict[str, list[Any]]:
     rows = []
-    for outcome, own in result.outcomes.items():
-        for term, values in zip(result.terms, own.results[:, result.layout.order], strict=False):
+    for outcome, own in result._outcomes.items():
+        for term, values in zip(result.terms, own.results[:, result._layout.order], strict=False):
             known = values[np.isfinite(values)]
             figures = (*np.quantile(known, [0, 0.5, 1]), known[-1]) if known.size else (np.nan,) * 4
             rows.append((outcome, term, known.size, *figures))
@@ -88,8 +88,8 @@ def _rolling_summary(result: Rolling) -> dict[str, list[Any]]:
 @describes
 def _(result: Rolling) -> list[Block]:
     facts = [
-        *sample_facts(next(iter(result.outcomes.values())).design.sample)[:1],
-        ("Windows", result.layout.description),
+        *sample_facts(next(iter(result._outcomes.values())).design.sample)[:1],
+        ("Windows", result._layout.description),
         ("Errors", result.errors),
     ]
     return [
@@ -106,20 +106,20 @@ def _(result: Rolling) -> dict[str, Any]:
         "formula": result.formula,
         "errors": result.errors,
         "summary": records(_rolling_summary(result)),
-        "estimates": result.columns(result.terms, 0),
-        "std_errors": result.columns(result.terms, width),
-        "stats": result.columns(("sigma", "r2", "nobs"), 2 * width),
+        "estimates": result._columns(result.terms, 0),
+        "std_errors": result._columns(result.terms, width),
+        "stats": result._columns(("sigma", "r2", "nobs"), 2 * width),
     }
 
 
 @describes
 def _(model: ArimaModel) -> list[Block]:
-    stats, missing = model.stats, model.n_periods - model._sample.n_used
+    stats, missing = model.stats, model._n_periods - model._sample.n_used
     facts = [
         *sample_facts(model._sample),
         (
             "Order",
-            ("chosen by AICc" if model.settings.order is None else "as given")
+            ("chosen by AICc" if model._settings.order is None else "as given")
             + f"; {missing:,} missing periods allowed for" * bool(missing),
         ),
         ("Variance", number(stats.sigma2)),

@@ -26,11 +26,11 @@ def _unseen(count: int) -> list[str]:
 
 @describes
 def _(result: CrossValidation) -> list[Block]:
-    design = result.design
+    design = result._design
     facts = Facts(
         [
             *sample_facts(design.sample),
-            ("Validation", f"{result.scheme}, {counted(result.trial.tested.size, 'test')}"),
+            ("Validation", f"{result.scheme}, {counted(result._trial.tested.size, 'test')}"),
         ]
     )
     timing = [] if design.selection.periods is None else [str(ForecastTiming.of([design.timing]))]
@@ -47,7 +47,7 @@ def _(result: CrossValidation) -> list[Block]:
 def _(result: CrossValidation) -> dict[str, Any]:
     return {
         "model": result.name,
-        "rows": rows_data(result.design.sample),
+        "rows": rows_data(result._design.sample),
         "validation": str(result.scheme),
         **result.scores(),
         "n_unseen": result.n_unseen,
@@ -61,7 +61,7 @@ def baseline_phrase(name: str) -> str:
 def recommendation(comparison: Comparison) -> str:
     name, leader, benchmark = comparison.recommended, comparison.leader, comparison.benchmark
     result = comparison[name]
-    if comparison.failures and all(entry.learner.is_baseline for entry in comparison.entries):
+    if comparison.failures and all(entry.learner.is_baseline for entry in comparison._entries):
         return f"No model could be tested against {baseline_phrase(name)}."
     if comparison.recommends_baseline:
         verdict = f"No model predicts clearly better than {baseline_phrase(name)}"
@@ -96,7 +96,7 @@ def _timing_remarks(comparison: Comparison) -> list[str]:
 
 
 def _gap_remark(comparison: Comparison) -> str:
-    gappy = [own.name for own in comparison.design.blueprint.variables if own.allows_missing]
+    gappy = [own.name for own in comparison._design.blueprint.variables if own.allows_missing]
     if not gappy:
         return ""
     return (
@@ -106,12 +106,12 @@ def _gap_remark(comparison: Comparison) -> str:
 
 
 def sample_remark(comparison: Comparison) -> str:
-    used, whole = comparison.design, comparison.whole
+    used, whole = comparison._design, comparison._whole
     return f"This uses {used.n_rows:,} of the {whole.n_rows:,} rows." * (used is not whole)
 
 
 def leaderboard_blocks(comparison: Comparison) -> list[Block]:
-    count, columns = len(comparison.entries), comparison.columns()
+    count, columns = len(comparison._entries), comparison._columns()
     shown = {
         name: values[:count]
         for name, values in columns.items()
@@ -136,7 +136,7 @@ def leaderboard_blocks(comparison: Comparison) -> list[Block]:
         sample_remark(comparison),
         *_timing_remarks(comparison),
         _gap_remark(comparison),
-        *_unseen(max(entry.result.n_unseen for entry in comparison.entries)),
+        *_unseen(max(entry.result.n_unseen for entry in comparison._entries)),
         *(f"{name} could not be fitted: {reason}" for name, reason in comparison.failures.items()),
     ]
     return [Grid.of(shown), Paragraph(recommendation(comparison)), *notes(remarks)]
@@ -144,18 +144,18 @@ def leaderboard_blocks(comparison: Comparison) -> list[Block]:
 
 @describes
 def _(comparison: Comparison) -> list[Block]:
-    heading = Heading(f"Comparison out of sample: {comparison.design.blueprint.formula}")
-    return [heading, Facts(sample_facts(comparison.whole.sample)), *leaderboard_blocks(comparison)]
+    heading = Heading(f"Comparison out of sample: {comparison._design.blueprint.formula}")
+    return [heading, Facts(sample_facts(comparison._whole.sample)), *leaderboard_blocks(comparison)]
 
 
 @exports
 def _(comparison: Comparison) -> dict[str, Any]:
     timing, facts = comparison.timing, ("horizon", "unlagged", "known_periods", "is_forecast")
     return {
-        "formula": comparison.design.blueprint.formula,
-        "rows": rows_data(comparison.whole.sample) | {"compared": comparison.design.n_rows},
+        "formula": comparison._design.blueprint.formula,
+        "rows": rows_data(comparison._whole.sample) | {"compared": comparison._design.n_rows},
         "validation": str(comparison.scheme),
-        "leaderboard": records(comparison.columns()),
+        "leaderboard": records(comparison._columns()),
         "tied": comparison.tied,
         "recommended": comparison.recommended,
         "benchmark": comparison.benchmark,
@@ -168,8 +168,8 @@ def _(curve: Curve) -> list[Block]:
     step = 40 if isinstance(curve, FittedCurves) else 1
     return [
         Heading(curve.title),
-        Facts(sample_facts(curve.sample)),
-        Grid.of({name: values[::step] for name, values in curve.columns.items()}),
+        Facts(sample_facts(curve._sample)),
+        Grid.of({name: values[::step] for name, values in curve._columns.items()}),
         *notes([curve.note]),
     ]
 
@@ -178,8 +178,8 @@ def _(curve: Curve) -> list[Block]:
 def _(curve: Curve) -> dict[str, Any]:
     return {
         "title": curve.title,
-        "rows": rows_data(curve.sample),
-        "table": records(curve.columns),
+        "rows": rows_data(curve._sample),
+        "table": records(curve._columns),
         "note": curve.note,
     }
 

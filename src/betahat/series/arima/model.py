@@ -59,23 +59,23 @@ class ArimaStats:
 class ArimaModel(Fit):
     """Moving-average terms have a plus sign. `tests` are those of the residuals."""
 
-    settings: ArimaSettings
+    _settings: ArimaSettings
     order: Order
     terms: tuple[str, ...]
     estimate: FloatArray
     vcov: FloatArray
     stats: ArimaStats
     tests: dict[str, HypothesisTest]
-    outlook: Outlook
-    n_periods: int
-    frequency: Frequency | None
-    last_time: str  # in UTC if there is a zone
-    zone: str | None  # None in a file of the first format, whose calendar is that of UTC
-    posterior: Posterior | None  # `save` fills it in; a file of the first format has none
-    fit: ArmaFit | None = field(default=None, metadata=NOT_SAVED)
-    grid: Grid | None = field(default=None, metadata=NOT_SAVED)
+    _outlook: Outlook
+    _n_periods: int
+    _frequency: Frequency | None
+    _last_time: str  # in UTC if there is a zone
+    _zone: str | None  # None in a file of the first format, whose calendar is that of UTC
+    _posterior: Posterior | None  # `save` fills it in; a file of the first format has none
+    _fit: ArmaFit | None = field(default=None, metadata=NOT_SAVED)
+    _grid: Grid | None = field(default=None, metadata=NOT_SAVED)
     _design: Design | None = field(default=None, metadata=NOT_SAVED)
-    innovations: FloatArray | None = field(default=None, metadata=NOT_SAVED)
+    _innovations: FloatArray | None = field(default=None, metadata=NOT_SAVED)
 
     kind = "arima"
 
@@ -109,8 +109,8 @@ class ArimaModel(Fit):
     def residuals(self) -> FloatArray:
         """Each row's innovation, scaled to the common variance; NaN where differencing used it up."""
         design = self._training_design()
-        assert self.innovations is not None
-        return design.selection.in_input_order(self.innovations[design.periods()])
+        assert self._innovations is not None
+        return design.selection.in_input_order(self._innovations[design.periods()])
 
     @property
     def fitted(self) -> FloatArray:
@@ -119,25 +119,25 @@ class ArimaModel(Fit):
         return design.response[np.sort(design.selection.positions)] - self.residuals
 
     @functools.cached_property
-    def _posterior(self) -> Posterior | None:
-        if self.fit is None or self.grid is None:
-            return self.posterior
-        return Posterior.of(self.grid, self.fit, self.settings)
+    def _known_posterior(self) -> Posterior | None:
+        if self._fit is None or self._grid is None:
+            return self._posterior
+        return Posterior.of(self._grid, self._fit, self._settings)
 
     def _last(self) -> Column:
-        assert self.frequency is not None
-        if self.frequency.unit == "number":
-            return Column(np.array([float(self.last_time)]))
-        zone = (self.zone,) if self.zone else ()
-        return Column(np.array([self.last_time], "datetime64"), "date", zone)
+        assert self._frequency is not None
+        if self._frequency.unit == "number":
+            return Column(np.array([float(self._last_time)]))
+        zone = (self._zone,) if self._zone else ()
+        return Column(np.array([self._last_time], "datetime64"), "date", zone)
 
-    def future_times(self, steps: int) -> Column:
+    def _future_times(self, steps: int) -> Column:
         """The times of the next `steps` periods, or their numbers without a calendar."""
-        if self.frequency is None:
-            return Column(np.arange(steps) + self.n_periods + 1)
-        return self.frequency.after(self._last(), steps)
+        if self._frequency is None:
+            return Column(np.arange(steps) + self._n_periods + 1)
+        return self._frequency.after(self._last(), steps)
 
-    def forecast_columns(self, steps: int | None, data: Data, level: float) -> dict[str, Any]:
+    def _forecast_columns(self, steps: int | None, data: Data, level: float) -> dict[str, Any]:
         """The columns of `forecast`, by name, with the times as the local clock shows them."""
         times, columns = self._forecast(steps, data, level)
         return {"time": shown_times(times)} | columns
@@ -155,16 +155,16 @@ class ArimaModel(Fit):
         else:
             regressors, offset, times = self._future_regressors(steps, data)
         count, steps = sum(self.order.counts), regressors.shape[1]
-        means, variances = self.outlook.forecast(self.order, self.estimate[:count], steps)
-        periods, level = np.arange(steps) + self.n_periods + 1.0, confidence_level(level)
+        means, variances = self._outlook.forecast(self.order, self.estimate[:count], steps)
+        periods, level = np.arange(steps) + self._n_periods + 1.0, confidence_level(level)
         means = means + self.estimate[count:] @ self.order.regression_columns(periods, regressors)
         error = np.sqrt(variances * self.stats.sigma2)
-        if self._posterior is None:
+        if self._known_posterior is None:
             margin = special.ndtri(0.5 + level / 2) * error
         else:
-            margin = self._posterior.margins(means, periods, regressors, level)
+            margin = self._known_posterior.margins(means, periods, regressors, level)
         means = means + offset
-        return times or self.future_times(steps), {
+        return times or self._future_times(steps), {
             "prediction": means,
             "std_error": error,
             "low": means - margin,
@@ -173,23 +173,23 @@ class ArimaModel(Fit):
 
     def _future_rows(self, time: Column) -> IntArray:
         """Those of the periods after the series, in order. Earlier rows may supply lags."""
-        assert self.frequency is not None
+        assert self._frequency is not None
         rows, last = dated_rows(time, None), self._last()
-        rows = rows[self.frequency.starts(time.take(rows)) > self.frequency.starts(last)]
+        rows = rows[self._frequency.starts(time.take(rows)) > self._frequency.starts(last)]
         onwards = concatenated([self._on_own_clock(time.take(rows)), last])
-        if not rows.size or number_series(onwards, self.frequency)[0].max() > rows.size:
+        if not rows.size or number_series(onwards, self._frequency)[0].max() > rows.size:
             raise DataError(
                 "The future values must have one row for each period from"
-                f" {time_text(self.future_times(1), 0)}. Add the missing ones."
+                f" {time_text(self._future_times(1), 0)}. Add the missing ones."
             )
         return rows
 
     def _on_own_clock(self, time: Column) -> Column:
         """Daily and coarser times keep their local dates, and finer ones their instants."""
-        assert self.frequency is not None
+        assert self._frequency is not None
         if time.kind != "date":
             return time
-        if self.frequency.unit == "clock" and time.zone:
+        if self._frequency.unit == "clock" and time.zone:
             return replace(self._last(), values=time.values)
         return self._last().at_wall_times(time.wall_times())
 
@@ -204,13 +204,13 @@ class ArimaModel(Fit):
             )
         new, name = NewRows.of(self._blueprint, data), self._sample.roles.time
         rows, times = np.arange(new.table.n_rows), None
-        if self.frequency is not None and name in new.table:
-            time = time_column(new.table, name, self.frequency)
-            if self.zone is None:
+        if self._frequency is not None and name in new.table:
+            time = time_column(new.table, name, self._frequency)
+            if self._zone is None:
                 time = Column(time.values, time.kind)
             with naming_rows(new.table.row_names):
                 rows = self._future_rows(time)
-            if self.frequency.unit == "weekdays":  # it shows the holidays to come
+            if self._frequency.unit == "weekdays":  # it shows the holidays to come
                 times = stamped_like(self._last(), local_days(time.take(rows[:steps])))
         rows = rows[:steps]
         if (
@@ -247,15 +247,15 @@ class ArimaModel(Fit):
         intervals' coverage. An automatic order is chosen again, before the first origin.
         """
         grid, level = grid_of(self._training_design()), confidence_level(level)
-        steps = whole_number("steps", steps, 1, self.n_periods // 3)
+        steps = whole_number("steps", steps, 1, self._n_periods // 3)
         ends = np.unique(
             np.linspace(
-                self.n_periods // 2,
-                self.n_periods - steps,
+                self._n_periods // 2,
+                self._n_periods - steps,
                 whole_number("origins", origins, 1, 10_000),
             ).astype(int)
         )
-        fit, scores = choose_fit(grid.head(ends[0]), self.settings, self._blueprint.intercept), []
+        fit, scores = choose_fit(grid.head(ends[0]), self._settings, self._blueprint.intercept), []
         order = fit.order
         count = sum(fit.order.counts)
         season = fit.order.period if fit.order.seasonal_d else 1
@@ -269,7 +269,7 @@ class ArimaModel(Fit):
             means = means + estimates[count:] @ order.regression_columns(periods, regressors)
             errors = grid.outcome[ahead] - means
             naive = grid.outcome[ahead] - past.filled()[end - season + np.arange(steps) % season]
-            posterior = Posterior.of(past, fit, self.settings)
+            posterior = Posterior.of(past, fit, self._settings)
             inside = np.abs(errors) <= posterior.margins(means, periods, regressors, level)
             scores.append([np.square(errors), np.square(naive), inside + 0 * errors])
         mse, naive_mse, coverage = np.nanmean(scores, axis=0)
@@ -283,24 +283,24 @@ class ArimaModel(Fit):
 
     def _validate(self) -> None:
         """Refuse a loaded model whose parts do not fit together."""
-        order, size = self.order, self.outlook.means.size
+        order, size = self.order, self._outlook.means.size
         order.validate()
-        if self.posterior is not None:
-            self.posterior.validate(self._blueprint.width - self._blueprint.intercept)
-        if self.frequency is not None:
-            self.frequency.validate()
-        if self.zone:
-            zone_info(self.zone)
+        if self._posterior is not None:
+            self._posterior.validate(self._blueprint.width - self._blueprint.intercept)
+        if self._frequency is not None:
+            self._frequency.validate()
+        if self._zone:
+            zone_info(self._zone)
         count = (
             sum(order.counts) + order.constant + self._blueprint.width - self._blueprint.intercept
         )
         require_shapes(
             (self.estimate, (count,)),
             (self.vcov, (len(self.terms),) * 2),
-            (self.outlook.covariance, (size, size)),
+            (self._outlook.covariance, (size, size)),
         )
 
     @strict_options
     def save(self, path: FilePath) -> None:
         """Write the model to a file that `betahat.load` opens. It holds the state, not the series."""
-        upward.save(replace(self, posterior=self._posterior), path)
+        upward.save(replace(self, _posterior=self._known_posterior), path)

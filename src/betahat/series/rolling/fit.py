@@ -72,18 +72,18 @@ class Rolling(Plottable):
     """
 
     formula: str
-    layout: Layout
-    outcomes: dict[str, OneOutcome]
-    keys: tuple[tuple[str, Column], ...]  # the group and the time, where there are any
+    _layout: Layout
+    _outcomes: dict[str, OneOutcome]
+    _keys: tuple[tuple[str, Column], ...]  # the group and the time, where there are any
 
     def __getitem__(self, name: str) -> "Rolling":
-        name = one_of("outcome", name, list(self.outcomes))
-        one = self.outcomes[name]
-        return replace(self, formula=one.design.blueprint.formula, outcomes={name: one})
+        name = one_of("outcome", name, list(self._outcomes))
+        one = self._outcomes[name]
+        return replace(self, formula=one.design.blueprint.formula, _outcomes={name: one})
 
     @property
     def _first(self) -> OneOutcome:
-        return next(iter(self.outcomes.values()))
+        return next(iter(self._outcomes.values()))
 
     @property
     def errors(self) -> str:
@@ -95,22 +95,22 @@ class Rolling(Plottable):
         """The names of the design's columns."""
         return self._first.design.blueprint.column_names
 
-    def columns(self, names: tuple[str, ...], first: int) -> dict[str, Any]:
+    def _columns(self, names: tuple[str, ...], first: int) -> dict[str, Any]:
         """The windows' results from position `first` on, under these names."""
-        parts = [own.results[first : first + len(names)] for own in self.outcomes.values()]
+        parts = [own.results[first : first + len(names)] for own in self._outcomes.values()]
         if len(parts) == 1:
             return dict(zip(names, parts[0], strict=True))
         labels = [
             name
-            for name, part in zip(self.outcomes, parts, strict=True)
+            for name, part in zip(self._outcomes, parts, strict=True)
             for _ in range(part.shape[1])
         ]
         return {"outcome": labels} | dict(zip(names, np.hstack(parts), strict=True))
 
     def _frame(self, names: tuple[str, ...], first: int) -> Frame:
-        table, columns = self._first.design.table, self.columns(names, first)
+        table, columns = self._first.design.table, self._columns(names, first)
         return (
-            table.frame(columns) if len(self.outcomes) == 1 else make_frame(columns, table.frames)
+            table.frame(columns) if len(self._outcomes) == 1 else make_frame(columns, table.frames)
         )
 
     @property
@@ -133,21 +133,21 @@ class Rolling(Plottable):
         """The group and the time, beside `estimates`, "std_error" of each term, and `stats`."""
         stats = (f"{name}_" if name in self.terms else name for name in _STATS)
         names = (*self.terms, *(f"std_error {term}" for term in self.terms), *stats)
-        table, columns = self._first.design.table, self.columns(names, 0)
-        if len(self.outcomes) == 1:
-            return keyed_frame(table, self.keys, columns)
-        rows = np.tile(np.arange(table.n_rows), len(self.outcomes))
-        return make_frame(key_columns(table, self.keys, rows, columns) | columns, table.frames)
+        table, columns = self._first.design.table, self._columns(names, 0)
+        if len(self._outcomes) == 1:
+            return keyed_frame(table, self._keys, columns)
+        rows = np.tile(np.arange(table.n_rows), len(self._outcomes))
+        return make_frame(key_columns(table, self._keys, rows, columns) | columns, table.frames)
 
     @property
     def residuals(self) -> FloatArray:
         """Each row's, in the window that ends with it."""
-        return np.concatenate([outcome.residuals for outcome in self.outcomes.values()])
+        return np.concatenate([outcome.residuals for outcome in self._outcomes.values()])
 
     @property
     def predictions(self) -> FloatArray:
         """From the last window whose outcomes were known, and share no period with the row's own."""
-        return np.concatenate([outcome.predictions for outcome in self.outcomes.values()])
+        return np.concatenate([outcome.predictions for outcome in self._outcomes.values()])
 
 
 def _fit_outcome(
