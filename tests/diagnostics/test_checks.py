@@ -6,7 +6,7 @@ from statsmodels.stats import diagnostic
 from support import autoregress, close, column, printed, wave
 
 import betahat as bh
-from betahat.diagnostics import serial
+from betahat.diagnostics.dependence import serial
 
 
 def test_weighted_influence():
@@ -142,7 +142,7 @@ def test_both_exact_forms_of_durbin_watson_agree(monkeypatch, rows, phi, is_pane
     )
     model = bh.ols("y ~ i + x + z", data, time="i", unit="u" if is_panel else None)
     by_cosines = model.check()["durbin_watson"].p_value
-    monkeypatch.setattr("betahat.diagnostics.durbin_watson._FEW_DF", 10_000)
+    monkeypatch.setattr("betahat.diagnostics.dependence.durbin_watson._FEW_DF", 10_000)
     close(by_cosines, model.check()["durbin_watson"].p_value, 1e-8, 1e-13)
 
 

@@ -22,7 +22,7 @@ from betahat.design.opening import open_design
 from betahat.design.roles import Vector
 from betahat.design.rows import Rows
 from betahat.diagnostics.checks import Checks, check
-from betahat.diagnostics.robustness import Robustness, slopes_of, survival_of
+from betahat.diagnostics.robustness import Robustness, robustness_of, slopes_of
 from betahat.explain.effects import Effects, effects
 from betahat.explain.steps import in_steps
 from betahat.inference.error_choice import ErrorChoice, choose_errors, clusters_of
@@ -166,7 +166,7 @@ def _test_conclusions(
         )
         names.append(model.terms[columns[0]] if is_coefficient else f"{effect.label}, on average")
         contrasts.setdefault(names[-1], effect.contrast)
-    return survival_of(model, design, contrasts, searches_all=False), tuple(names)
+    return robustness_of(model, design, contrasts, searches_all=False), tuple(names)
 
 
 @strict_options

@@ -12,9 +12,15 @@ def role_options(roles: RoleNames) -> dict[str, object]:
     return {option: value for option, value in filled.items() if value}
 
 
+def _as_written(name: str, value: object) -> str:
+    if isinstance(value, list):
+        return f"[{', '.join(_as_written(name, item) for item in value)}]"
+    return name if value == GIVEN else repr(value)
+
+
 def call_text(
     function: str, formula: str, options: Mapping[str, object], data: str = "data"
 ) -> str:
     """An array that the caller passed stands as the name of its option."""
-    written = (f"{name}={value!r}".replace(repr(GIVEN), name) for name, value in options.items())
+    written = (f"{name}={_as_written(name, value)}" for name, value in options.items())
     return f"bh.{function}({', '.join([repr(formula), data, *written])})"

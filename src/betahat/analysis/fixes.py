@@ -4,29 +4,26 @@ import contextlib
 import functools
 import itertools
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from betahat.analysis import candidates, trials
 from betahat.analysis.calls import call_text, role_options
-from betahat.analysis.trials import Gauge, Trial, Variant
 from betahat.core.errors import BetahatError
 from betahat.core.results import Result, disagree
 from betahat.design.design import Design
 from betahat.design.rows import Rows
 from betahat.diagnostics.checks import Checks
 from betahat.diagnostics.findings import Finding, worst_first
-from betahat.diagnostics.linearity import FITTED
-from betahat.explain.effects import Effect
+from betahat.diagnostics.trials import Gauge, Trial, Variant
+from betahat.explain.effects import Effect, Effects, effects
 from betahat.formula.time_functions import inputs_of
 from betahat.linear.ols_model import fit_ols
 from betahat.penalized.fits import ridge
 
 _HELPS = 0.6  # the most of a fault that a fix may leave
 _AS_GOOD = 0.15  # of the fault: a simpler fix wins if it comes this close to the best
-_SLIGHT_CURVE = 0.05  # of the residual variance
 _RIDGE_QUESTION = (
     "This changes the question: ridge shrinks the estimates to predict well, and has no p-values."
 )
@@ -47,6 +44,7 @@ class Fix:
     changed: tuple[str, ...] = ()  # the conclusions that differ from those of the user's model
     is_errors: bool = False
     overturns: bool = False  # whether a firm conclusion is among them
+    has_p_values: bool = True
 
 
 @dataclass(frozen=True)
@@ -59,6 +57,8 @@ class Remedy:
     before: Fix
     fixes: tuple[Fix, ...]
     best: Fix | None
+    is_share: bool  # whether the gauge reads one
+    is_slight: bool  # whether the fault matters only if mending it moves an estimate
 
 
 @dataclass(frozen=True, repr=False)
@@ -85,56 +85,15 @@ class _Workshop:
         )
         self.base = Trial(model, design)
         self.options = role_options(checks.model._sample.roles) | dict(options)
-        self.vary = functools.cache(self.base.vary)
-
-    @functools.cached_property
-    def responses(self) -> list[Variant]:
-        return list(candidates.responses(self.base))
-
-    def plan(self, finding: Finding) -> tuple[Gauge, Iterable[Variant]] | None:
-        base, chain, subject = self.base, itertools.chain, finding.subject
-        errors = (
-            candidates.other_errors(base, finding.better_errors) if finding.better_errors else ()
+        self.guarded = [finding._source for finding in checks.findings if finding._source.guard]
+        self.guarded.sort(key=lambda check: check.stage)
+        self.effects_of: Callable[[Trial], Effects] = functools.cache(
+            lambda trial: effects(trial.model)
         )
-        match finding.check:
-            case "linearity" if subject == FITTED:
-                return trials.curve_along(None), chain(
-                    candidates.curves(base, self._most_curved()), self.responses
-                )
-            case "linearity":
-                names = [variable.name for variable in base.design.blueprint.variables]
-                gauge = trials.curve_along(base.design.encoded.values[names.index(subject)])
-                return gauge, chain(candidates.curves(base, subject), self.responses)
-            case "constant variance":
-                return trials.SPREAD, chain(errors, self.responses, candidates.weightings(base))
-            case "autocorrelation" | "stationarity":
-                return trials.PERSISTENCE, chain(errors, candidates.dynamics(base))
-            case "multicollinearity" if subject:
-                return trials.INFLATION, candidates.centrings(base)
-            case "normal errors":
-                return (
-                    trials.SKEWNESS if abs(trials.SKEWNESS.read(base)) >= 0.75 else trials.KURTOSIS
-                ), self.responses
-            case "influence":
-                return trials.PULL, chain(
-                    candidates.curves(base, subject, only_log=True), self.responses
-                )
-        return None
-
-    def _most_curved(self) -> str:
-        design = self.base.design
-        shares = {
-            variable.name: trials.curve_share(self.base, design.selection.take(values))
-            for variable, values in zip(
-                design.blueprint.variables, design.encoded.values, strict=True
-            )
-            if variable.kind == "number"
-        }
-        return max(shares, key=shares.__getitem__, default="")
 
     def watched(self, finding: Finding) -> Effect | None:
         """The effect of the variable at fault, or else the clearest."""
-        plan, result = self.base.model._blueprint, self.base.effects
+        plan, result = self.base.model._blueprint, self.effects_of(self.base)
         blamed = {
             name
             for node in plan.variable_nodes
@@ -143,9 +102,8 @@ class _Workshop:
         }
         clarity = np.nan_to_num(np.abs(result.inference["statistic"]))
         ranked = zip(result.effects, clarity, strict=True)
-        return max(ranked, key=lambda pair: (pair[0].column in blamed, pair[1]), default=(None, 0))[
-            0
-        ]
+        best = max(ranked, key=lambda pair: (pair[0].column in blamed, pair[1]), default=None)
+        return None if best is None else best[0]
 
     def _call(self, variant: Variant) -> str:
         options = self.options | ({"weights": variant.weights} if variant.weights else {})
@@ -161,15 +119,9 @@ class _Workshop:
         return call_text(self.function, variant.formula, options)
 
     def _harm(self, trial: Trial) -> str:
-        limits = {
-            "linearity": (trials.curve_along(None), 0.03, 0.1),
-            "constant variance": (trials.SPREAD, math.log(1.5), math.inf),
-        }
-        # A share above a half cannot double, so the rise that is allowed has a cap.
-        for check, (gauge, least, cap) in limits.items():
-            before = gauge.distance(gauge.read(self.base))
-            if gauge.distance(gauge.read(trial)) > max(before + min(before, cap), least):
-                return check
+        for check in self.guarded:
+            if check.guard and check.guard.is_harmed(self.base, trial):
+                return check.name
         return ""
 
     def fix(self, variant: Variant, trial: Trial, gauge: Gauge, watched: Effect | None) -> Fix:
@@ -182,12 +134,13 @@ class _Workshop:
             is_errors=bool(variant.errors),
         )
         places = {
-            (own.column, own.comparison): place for place, own in enumerate(trial.effects.effects)
+            (own.column, own.comparison): place
+            for place, own in enumerate(self.effects_of(trial).effects)
         }
-        old = self.base.effects.inference
-        new = trial.effects.inference
+        old = self.effects_of(self.base).inference
+        new = self.effects_of(trial).inference
         alpha = 1 - trial.model.level
-        for index, effect in enumerate(self.base.effects.effects):
+        for index, effect in enumerate(self.effects_of(self.base).effects):
             place = places.get(
                 (variant.renamed.get(effect.column, effect.column), effect.comparison)
             )
@@ -242,17 +195,18 @@ class _Workshop:
             float(inflation.max()),
             estimate,
             new_question=_RIDGE_QUESTION,
+            has_p_values=False,
         )
 
     def remedy(self, finding: Finding) -> Remedy | None:
-        if finding.status not in ("serious", "minor") or (plan := self.plan(finding)) is None:
+        if not finding.is_failed or (plan := finding._source.fixes(finding, self.base)) is None:
             return None
-        (gauge, variants), watched, fixes = plan, self.watched(finding), []
-        for variant in variants:
+        gauge, watched, fixes = plan.gauge, self.watched(finding), []
+        for variant in plan.variants:
             with contextlib.suppress(BetahatError):  # the data cannot bear this one
-                if not (trial := self.vary(variant)).model.is_exact:
+                if not (trial := self.base.vary(variant)).model.is_exact:
                     fixes.append(self.fix(variant, trial, gauge, watched))
-        if gauge is trials.INFLATION:
+        if plan.tries_ridge:
             with contextlib.suppress(BetahatError):
                 fixes.append(self._ridge(watched))
         before = self.fix(Variant("as fitted", self.base.model.formula), self.base, gauge, watched)
@@ -265,6 +219,8 @@ class _Workshop:
             before,
             tuple(fixes),
             _best(gauge, before, fixes),
+            gauge.is_share,
+            gauge.distance(before.reading) < gauge.slight,
         )
 
 
@@ -276,9 +232,7 @@ def _best(gauge: Gauge, before: Fix, fixes: list[Fix]) -> Fix | None:
     ]
     least = min((gauge.distance(fix.reading) for fix in helpful), default=0.0)
     near = (fix for fix in helpful if gauge.distance(fix.reading) <= least + _AS_GOOD * fault)
-    errors = (
-        fix for fix in fixes if fix.is_errors and not (gauge is trials.PERSISTENCE and fault > 0.8)
-    )
+    errors = (fix for fix in fixes if fix.is_errors and fault <= gauge.beyond_errors)
     return next(itertools.chain(errors, near), None)
 
 
@@ -293,11 +247,7 @@ def _graded(finding: Finding, remedy: Remedy | None) -> Finding:
         return finding
     before = remedy.before
     has_moved = not abs(best.estimate - before.estimate) < (before.ci_high - before.ci_low) / 4
-    if (
-        finding.check == "linearity"
-        and before.reading < _SLIGHT_CURVE
-        and not (best.changed or has_moved)
-    ):
+    if remedy.is_slight and not (best.changed or has_moved):
         return replace(finding, status="minor")
     return replace(finding, status="serious") if best.overturns else finding
 

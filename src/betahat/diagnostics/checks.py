@@ -1,38 +1,49 @@
 """All the checks of one model."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
-
-import numpy as np
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from betahat.core import upward
-from betahat.core.arrays import FloatArray
 from betahat.core.errors import DataError, OptionError, suggest
 from betahat.core.options import whole_number
 from betahat.core.results import HypothesisTest, Plottable
 from betahat.data.frames import Frame, make_frame
 from betahat.design.design import Design
 from betahat.design.rows import Rows
-from betahat.diagnostics import findings
-from betahat.diagnostics.collinearity import Collinearity, check_collinearity
-from betahat.diagnostics.findings import Finding
-from betahat.diagnostics.influence import Influence, measure_influence, sample_with_extremes
-from betahat.diagnostics.linearity import check_linearity
-from betahat.diagnostics.missing_codes import judge_missing_codes
-from betahat.diagnostics.over_time import check_over_time
-from betahat.diagnostics.serial import SerialCorrelation, check_serial
-from betahat.diagnostics.variance import check_spread
-from betahat.inference.covariance import Covariance
-from betahat.inference.error_choice import ErrorChoice
-from betahat.inference.normality import check_shape
-from betahat.inference.sandwich import estimate_covariance
+from betahat.diagnostics.base import Check, Examined
+from betahat.diagnostics.data.missing_codes import MissingCodes
+from betahat.diagnostics.dependence.serial import Autocorrelation
+from betahat.diagnostics.dependence.unit_roots import Stationarity
+from betahat.diagnostics.exogeneity import Exogeneity
+from betahat.diagnostics.findings import Finding, worst_first
+from betahat.diagnostics.form.collinearity import Collinearity, Multicollinearity
+from betahat.diagnostics.form.influential_rows import InfluentialRows
+from betahat.diagnostics.form.linearity import Linearity
+from betahat.diagnostics.form.stability import Stability
+from betahat.diagnostics.influence import Influence
+from betahat.diagnostics.spread.normality import NormalErrors
+from betahat.diagnostics.spread.variance import ConstantVariance
 from betahat.linear.ols_model import OLSModel
 from betahat.series.stationarity.verdict import SeriesVerdict
 
 if TYPE_CHECKING:
     from betahat.analysis.fixes import Fixes
 
+Measured = TypeVar("Measured")
 MAX_LAGS = 1_000
+CHECKS: tuple[Check[Any], ...] = (
+    MissingCodes(),
+    Stationarity(),
+    Autocorrelation(),
+    Linearity(),
+    Stability(),
+    Multicollinearity(),
+    InfluentialRows(),
+    ConstantVariance(),
+    NormalErrors(),
+    Exogeneity(),
+)
+"""In the order in which they run, and within one stage are listed."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -43,11 +54,27 @@ class Checks(Plottable):
     design: Design  # the rows of `influence`; of large data, a sample and the most influential
     findings: tuple[Finding, ...]
     tests: dict[str, HypothesisTest]
-    collinearity: Collinearity
-    serial: SerialCorrelation
     influence: Influence
-    suspects: dict[str, FloatArray]  # the numeric variables that findings blame, for their plots
-    series: tuple[SeriesVerdict, ...]  # with a time, each variable's stationarity
+    _measurements: dict[type, Any]  # by the class of each check that applied
+
+    def _measured_by(self, kind: type[Check[Measured]]) -> Measured:
+        return cast(Measured, self._measurements[kind])
+
+    @property
+    def urgent(self) -> tuple[Finding, ...]:
+        """The serious findings of the earliest stage that has any. Later ones may be their doing."""
+        serious = [finding for finding in self.findings if finding.status == "serious"]
+        return tuple(finding for finding in serious if finding.stage == serious[0].stage)
+
+    @property
+    def collinearity(self) -> Collinearity:
+        """The variance inflation of each term, and of each of the data's own columns."""
+        return self._measured_by(Multicollinearity)
+
+    @property
+    def series(self) -> tuple[SeriesVerdict, ...]:
+        """For one time series, each variable's stationarity."""
+        return self._measured_by(Stationarity).series if Stationarity in self._measurements else ()
 
     def __getitem__(self, name: str) -> HypothesisTest:
         if name not in self.tests:
@@ -98,69 +125,16 @@ def check(model: OLSModel, design: Rows, lags: int | None = None) -> Checks:
     lags = (
         min(max(periods // 5, 1), 10) if lags is None else whole_number("lags", lags, 1, most_lags)
     )
-    sample, sums = (
-        (design, None) if isinstance(design, Design) else sample_with_extremes(model, design)
-    )
     if not isinstance(design, Design) and design.roles.time:
         design.require_time_order()
-    influence = measure_influence(model, sample)
-    # Rows that were added for being extreme must not stand for the rest.
-    fair = (
-        design.sampled,
-        influence if sample is design else measure_influence(model, design.sampled),
-    )
-    reset, bend = check_linearity(model, design, *fair)
-    collinearity = check_collinearity(model)
-    spread = check_spread(model, design, *fair)
-    serial = check_serial(model, design, lags)
-    shape = check_shape(fair[1].weighted_residuals, sums)
-    robust = (
-        model._covariance
-        if model.errors == "HC3"
-        else estimate_covariance(design, model._solution, ErrorChoice("HC3"))
-    )
-    over_time = check_over_time(model, sample, influence.weighted_residuals)
-    verdicts = [
-        *judge_missing_codes(design.sampled),
-        findings.judge_linearity(bend),
-        findings.judge_collinearity(model, collinearity),
-        findings.judge_spread(model, spread, _robust_ratio(model, robust)),
-        findings.judge_serial(model, sample, serial),
-        findings.judge_shape(model, shape),
-        findings.judge_influence(model, influence, robust),
-        *over_time.findings,
-        findings.EXOGENEITY,
-    ]
-    tests = {"reset": reset} | {
-        name: test
-        for group in (spread, serial, shape)
-        for name, test in vars(group).items()
-        if isinstance(test, HypothesisTest)
-    }
-    tests |= over_time.tests
-    suspects = {
-        variable.name: sample.selection.take(values).astype(np.float64)
-        for variable, values in zip(design.blueprint.variables, sample.encoded.values, strict=True)
-        if variable.kind == "number"
-        and any(variable.name == verdict.subject for verdict in verdicts)
-    }
+    fit, measurements, tests = Examined(model, design, lags), {}, {}
+    for each in CHECKS:
+        if each.applies(fit):
+            measurements[type(each)] = measured = each.measure(fit)
+            tests |= each.tests(measured)
+            if (finding := each.grade(fit, measured)) is not None:
+                fit.earlier.append(finding)
+    findings = worst_first(fit.earlier)
     return Checks(
-        model._with_rows(design),
-        sample,
-        findings.worst_first(verdicts),
-        tests,
-        collinearity,
-        serial,
-        influence,
-        suspects,
-        tuple(over_time.series),
+        model._with_rows(design), fit.design, findings, tests, fit.influence, measurements
     )
-
-
-def _robust_ratio(model: OLSModel, robust: Covariance) -> float:
-    solution = model._solution
-    ratios = (
-        robust.std_error(solution.directions)[int(model._blueprint.intercept) :] / model.stats.sigma
-    )
-    ratios = ratios[ratios > 0]
-    return float(ratios[np.abs(np.log(ratios)).argmax()]) if ratios.size else 1.0

@@ -36,7 +36,7 @@ _SEARCH_WORK = 1.5e9  # rows times squared columns, summed over the estimates th
 
 
 @dataclass(frozen=True, eq=False)
-class Survival:
+class TermRobustness:
     """The evidence on one estimate. `removal` is None if no small set of units overturns it."""
 
     term: str
@@ -77,11 +77,11 @@ class Robustness(Result):
     level: float
     unit: str  # "row" or "cluster"
     limit: int  # the most units that were removed
-    terms: tuple[Survival, ...]
+    terms: tuple[TermRobustness, ...]
     frames: FrameKind
     row_names: RowNames
 
-    def __getitem__(self, term: str) -> Survival:
+    def __getitem__(self, term: str) -> TermRobustness:
         for own in self.terms:
             if own.term == term:
                 return own
@@ -194,7 +194,7 @@ def _worth_searching(
     return np.argsort(-urgency, kind="stable")[:affordable].tolist()
 
 
-def survival_of(
+def robustness_of(
     model: OLSModel, design: Rows, contrasts: Mapping[str, Contrast], searches_all: bool
 ) -> Robustness:
     if model.is_exact:
@@ -214,7 +214,7 @@ def survival_of(
     with np.errstate(invalid="ignore", divide="ignore"):
         excess = (np.abs(own["estimate"]) - (own["ci_high"] - own["estimate"])) / own["std_error"]
     rows = design if isinstance(design, Design) else None  # a search refits many times, in memory
-    searched: Sequence[int] = range(len(listed) * (rows is not None))
+    searched: Sequence[int] = () if rows is None else range(len(listed))
     if rows is not None and not searches_all:
         searched = _worth_searching(model, rows, listed, excess)
     # Errors that deny a dependence among the rows are expected to find too much.
@@ -226,7 +226,7 @@ def survival_of(
             others = {kind: float(p[index]) for kind, p in p_values.items()}
             is_searched = index in searched and not math.isnan(p_value)
             terms.append(
-                Survival(
+                TermRobustness(
                     term,
                     float(own["estimate"][index]),
                     p_value,
@@ -270,4 +270,6 @@ def robustness(model: OLSModel, design: Rows, terms: Any = None) -> Robustness:
     names = names_in("terms", terms, list(slopes))
     if names and not isinstance(design, Design):
         design = design.collected("The search for a few rows refits the model many times")
-    return survival_of(model, design, {name: slopes[name] for name in names or slopes}, bool(names))
+    return robustness_of(
+        model, design, {name: slopes[name] for name in names or slopes}, bool(names)
+    )

@@ -7,6 +7,7 @@ from typing import Any
 
 from betahat.analysis.analyze import Analysis
 from betahat.data.column import shown_values, value_text
+from betahat.diagnostics.findings import Stage
 from betahat.explain.contrasts import partners_of
 from betahat.explain.effects import SLOPE, effects
 from betahat.explain.partial_fits import partial_residuals, plottable_columns
@@ -133,9 +134,9 @@ def _checks(analysis: Analysis) -> Iterator[Block]:
                 if first == finding.check
                 else [Paragraph(f"The fixes tried for {first}, above, are those for this too.")]
             )
-        is_cured = bool(remedy and remedy.best and remedy.best.name != "ridge")
+        is_cured = bool(remedy and remedy.best and remedy.best.has_p_values)
         # The general cure for uneven spread only names what the table has just tried.
-        is_cured |= remedy is not None and finding.check == "constant variance"
+        is_cured |= remedy is not None and finding.stage is Stage.SPREAD
         yield finding_card(
             finding, picture if finding.check in drawn else None, below, is_cured=is_cured
         )

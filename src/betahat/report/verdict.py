@@ -8,7 +8,7 @@ import numpy as np
 from betahat.analysis.analyze import Analysis
 from betahat.core.errors import BetahatError, counted
 from betahat.diagnostics.findings import Finding
-from betahat.diagnostics.robustness import Robustness, Survival
+from betahat.diagnostics.robustness import Robustness, TermRobustness
 from betahat.explain.contrasts import partners_of
 from betahat.explain.effects import SLOPE, Effect
 from betahat.model.original_units import BackTransform
@@ -17,16 +17,6 @@ from betahat.report.views.validation import baseline_phrase
 
 _NAMED_EFFECTS = 2
 _HANDFUL = 2  # rows or clusters
-_FAULTS = {
-    "linearity": "the relation is not the straight line that was fitted",
-    "constant variance": "the errors' spread is uneven, which these standard errors ignore",
-    "autocorrelation": "neighbouring errors move together",
-    "multicollinearity": "some predictors overlap too much to tell apart",
-    "normal errors": "the errors are far from normal, in few rows",
-    "influence": "one row moves an estimate a lot",
-    "stationarity": "the series wander, so the relation may be spurious",
-    "stability": "the relation changes over time",
-}
 
 
 def listed(items: Sequence[str], most: int = 3) -> str:
@@ -150,7 +140,7 @@ def _found(analysis: Analysis) -> str:
     return f"{opening}, {named}; {also}{fit}."
 
 
-def weakness(own: Survival, robustness: Robustness) -> str:
+def weakness(own: TermRobustness, robustness: Robustness) -> str:
     """Why a fragile estimate is so."""
     if own.rests_on_few and own.removal:
         return f"rests on {counted(own.removal.count, robustness.unit)}"
@@ -164,7 +154,7 @@ def _serious(analysis: Analysis) -> list[Finding]:
     return [finding for finding in analysis.checks.findings if finding.status == "serious"]
 
 
-def _fragile(analysis: Analysis) -> list[Survival]:
+def _fragile(analysis: Analysis) -> list[TermRobustness]:
     """Those that the first sentence names come first, and then the others that look significant."""
     named = [analysis.effect_terms[index] for index in headline_effects(analysis)[:_NAMED_EFFECTS]]
     fragile = (own for own in analysis.conclusions.terms if own.is_fragile)
@@ -177,7 +167,7 @@ def _trust(analysis: Analysis) -> str:
     serious, fragile = _serious(analysis), _fragile(analysis)
     if serious and serious[0].is_about_the_data:
         return f"Treat this with caution: {serious[0].size} {serious[0].consequence}"
-    faults = [_FAULTS[finding.check] for finding in serious]
+    faults = [finding.fault for finding in serious]
     weak = [f"{own.term} {weakness(own, analysis.robustness)}" for own in fragile[:1]]
     if len(fragile) > 1:
         weak[0] += (
@@ -221,26 +211,25 @@ def _trust(analysis: Analysis) -> str:
 def _next(analysis: Analysis) -> str:
     serious = _serious(analysis)
     if serious and serious[0].is_about_the_data:
-        return f"Next, if it is such a code: {serious[0].cure[0].lower()}{serious[0].cure[1:]}"
+        return f"Next, if it is such a code: {serious[0].advice}."
     for finding in serious:
         if (
             (remedy := analysis.fixes.get(finding.check))
             and (best := remedy.best)
-            and best.name != "ridge"
+            and best.has_p_values
         ):
             caveat = ", though it changes the question" * bool(best.new_question)
             return (
                 f"Next, fit again with {best.name}, which did best of the fixes tried for"
                 f" {finding.check}{caveat}."
             )
-    if serious and serious[0].check == "linearity" and analysis.fixes.get("linearity"):
+    if serious and (remedy := analysis.fixes.get(serious[0].check)) and remedy.is_share:
         return (
             "Next, look at the plot for linearity: none of the curves that were tried mends it, so"
             " a predictor or an interaction may be missing."
         )
     if serious:
-        cure = serious[0].cure.partition(". ")[0].rstrip(".")
-        return f"Next, for {serious[0].check}: {cure[0].lower()}{cure[1:]}."
+        return f"Next, for {serious[0].check}: {serious[0].advice}."
     for own in _fragile(analysis):
         if own.rests_on_few:
             return (

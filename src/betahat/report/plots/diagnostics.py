@@ -1,6 +1,8 @@
 """One panel for each check."""
 
+import functools
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -9,8 +11,17 @@ from scipy import special
 
 from betahat.core.arrays import Array, FloatArray
 from betahat.core.options import one_of
+from betahat.diagnostics.base import Check
 from betahat.diagnostics.checks import Checks
-from betahat.diagnostics.over_time import coefficient_scores
+from betahat.diagnostics.dependence.serial import Autocorrelation
+from betahat.diagnostics.dependence.unit_roots import Stationarity
+from betahat.diagnostics.findings import Finding
+from betahat.diagnostics.form.collinearity import Multicollinearity
+from betahat.diagnostics.form.influential_rows import InfluentialRows
+from betahat.diagnostics.form.linearity import Linearity
+from betahat.diagnostics.form.stability import Stability, coefficient_scores
+from betahat.diagnostics.spread.normality import NormalErrors
+from betahat.diagnostics.spread.variance import ConstantVariance
 from betahat.report.plots import draws
 from betahat.report.plots.canvas import (
     BLUE,
@@ -27,6 +38,20 @@ from betahat.report.plots.canvas import (
 )
 
 _MOST_LEVELS = 8
+Draw = Callable[[Axes, Checks, Finding], None]
+_PANELS: dict[type, tuple[Draw, Callable[[Checks], object]]] = {}
+
+
+def panel_for(
+    kind: type[Check[Any]], when: Callable[[Checks], object] = lambda checks: True
+) -> Callable[[Draw], Draw]:
+    """Register the plot of a check, which is drawn `when` there is something to show."""
+
+    def register(draw: Draw) -> Draw:
+        _PANELS[kind] = draw, when
+        return draw
+
+    return register
 
 
 def _scatter(ax: Axes, checks: Checks, x: FloatArray, y: FloatArray) -> None:
@@ -34,22 +59,18 @@ def _scatter(ax: Axes, checks: Checks, x: FloatArray, y: FloatArray) -> None:
     points(ax, x[shown], y[shown], checks.model._sample.n_used)
 
 
-def _blamed(checks: Checks, check: str) -> str:
-    return next(finding.subject for finding in checks.findings if finding.check == check)
+def _against(checks: Checks, finding: Finding) -> tuple[FloatArray, str]:
+    """The numeric variable that the finding blames, or else the fitted values."""
+    design = checks.design
+    for variable, values in zip(design.blueprint.variables, design.encoded.values, strict=True):
+        if variable.name == finding.subject and variable.kind == "number":
+            return design.selection.take(values).astype(np.float64), variable.name
+    return checks.influence.fitted, "fitted value"
 
 
-def _against(checks: Checks, check: str) -> tuple[FloatArray, str]:
-    """The numeric variable that the check blames, or else the fitted values."""
-    subject = _blamed(checks, check)
-    return (
-        (checks.suspects[subject], subject)
-        if subject in checks.suspects
-        else (checks.influence.fitted, "fitted value")
-    )
-
-
-def _residuals(ax: Axes, checks: Checks) -> None:
-    x, name = _against(checks, "linearity")
+@panel_for(Linearity)
+def _residuals(ax: Axes, checks: Checks, finding: Finding) -> None:
+    x, name = _against(checks, finding)
     baseline(ax)
     _scatter(ax, checks, x, checks.influence.residuals)
     trend(ax, x, checks.influence.residuals)
@@ -66,10 +87,11 @@ def _by_level(
     ax.set_xticks(range(len(levels)), [literal(own, 40 // len(levels)) for own in levels])
 
 
-def _spread(ax: Axes, checks: Checks) -> None:
-    x, name = _against(checks, "constant variance")
+@panel_for(ConstantVariance)
+def _spread(ax: Axes, checks: Checks, finding: Finding) -> None:
+    x, name = _against(checks, finding)
     size = np.abs(checks.influence.standardized)
-    design, blamed = checks.design, _blamed(checks, "constant variance")
+    design, blamed = checks.design, finding.subject
     for variable, values in zip(design.blueprint.variables, design.encoded.values, strict=True):
         if variable.name == blamed and 0 < len(variable.levels) <= _MOST_LEVELS:
             _by_level(ax, checks, design.selection.take(values), variable.levels, size)
@@ -81,7 +103,8 @@ def _spread(ax: Axes, checks: Checks) -> None:
     label(ax, "Spread: the red line should be level", name, "|standardised residual|")
 
 
-def _quantiles(ax: Axes, checks: Checks) -> None:
+@panel_for(NormalErrors)
+def _quantiles(ax: Axes, checks: Checks, finding: Finding) -> None:
     ordered = np.sort(checks.influence.standardized[np.isfinite(checks.influence.standardized)])
     tails = np.r_[:200, ordered.size - 200 : ordered.size]
     shown = thinned(ordered.size, tails)
@@ -90,14 +113,15 @@ def _quantiles(ax: Axes, checks: Checks) -> None:
         ax,
         special.ndtri((shown + 0.625) / (ordered.size + 0.25)),
         ordered[shown],
-        max(ordered.size, checks.model._sample.n_used * (checks.model._stream is not None)),
+        ordered.size if checks.design.source_rows is None else checks.model._sample.n_used,
     )
     label(
         ax, "Normal Q-Q: points should follow the line", "normal quantile", "standardised residual"
     )
 
 
-def _leverage(ax: Axes, checks: Checks) -> None:
+@panel_for(InfluentialRows)
+def _leverage(ax: Axes, checks: Checks, finding: Finding) -> None:
     influence = checks.influence
     baseline(ax)
     _scatter(ax, checks, influence.leverage, influence.standardized)
@@ -120,8 +144,11 @@ def _leverage(ax: Axes, checks: Checks) -> None:
     label(ax, "Influence: the three strongest rows in red", "leverage", "standardised residual")
 
 
-def _autocorrelations(ax: Axes, checks: Checks) -> None:
-    correlogram(ax, checks.serial.autocorrelations, checks.model._sample.n_used)
+@panel_for(Autocorrelation, when=lambda checks: checks.model._sample.roles.time)
+def _autocorrelations(ax: Axes, checks: Checks, finding: Finding) -> None:
+    correlogram(
+        ax, checks._measured_by(Autocorrelation).autocorrelations, checks.model._sample.n_used
+    )
     label(ax, "Autocorrelation: bars should stay in the band", "lag", "correlation of residuals")
 
 
@@ -131,7 +158,8 @@ def _times(checks: Checks) -> Array:
     return checks.design.selection.take(time.values)
 
 
-def _residuals_over_time(ax: Axes, checks: Checks) -> None:
+@panel_for(Stationarity, when=lambda checks: checks.series)
+def _residuals_over_time(ax: Axes, checks: Checks, finding: Finding) -> None:
     shown = thinned(checks.influence.rows.size)
     baseline(ax)
     ax.plot(
@@ -144,9 +172,10 @@ def _residuals_over_time(ax: Axes, checks: Checks) -> None:
     label(ax, "Residuals should keep returning to 0", "", "residual")
 
 
-def _running_residuals(ax: Axes, checks: Checks) -> None:
+@panel_for(Stability, when=lambda checks: checks.series)
+def _running_residuals(ax: Axes, checks: Checks, finding: Finding) -> None:
     model, shown = checks.model, thinned(checks.influence.rows.size)
-    term = _blamed(checks, "stability") or model.terms[model._solution.kept[-1]]
+    term = finding.subject or model.terms[model._solution.kept[-1]]
     scores = coefficient_scores(model, checks.design)[
         list(model._solution.kept).index(model.terms.index(term))
     ]
@@ -162,7 +191,8 @@ def _running_residuals(ax: Axes, checks: Checks) -> None:
     label(ax, "A break would turn this line once, sharply", "", f"running pull on {term}")
 
 
-def _inflation(ax: Axes, checks: Checks) -> None:
+@panel_for(Multicollinearity, when=lambda checks: len(checks.collinearity.predictors) > 1)
+def _inflation(ax: Axes, checks: Checks, finding: Finding) -> None:
     worst = sorted(checks.collinearity.predictors, key=lambda predictor: predictor.gvif_adj)[-10:]
     inflation = np.array([predictor.gvif_adj**2 for predictor in worst])
     ax.barh(
@@ -176,20 +206,18 @@ def _inflation(ax: Axes, checks: Checks) -> None:
     label(ax, "Overlap: 10 and over is high", "variance inflation (VIF)")
 
 
-def panels_of(checks: Checks) -> dict[str, Callable[[Axes, Checks], None]]:
-    available: dict[str, Callable[[Axes, Checks], None]] = {
-        "linearity": _residuals,
-        "constant variance": _spread,
-        "normal errors": _quantiles,
-        "influence": _leverage,
+def panels_of(checks: Checks) -> dict[str, Callable[[Axes], None]]:
+    """By the name of each check that has a plot."""
+    found = {type(finding._source): finding for finding in checks.findings}
+    return {
+        found[kind].check: functools.partial(_draw, draw, checks, found[kind])
+        for kind, (draw, when) in _PANELS.items()
+        if kind in found and when(checks)
     }
-    if len(checks.collinearity.predictors) > 1:
-        available["multicollinearity"] = _inflation
-    if checks.model._sample.roles.time:
-        available["autocorrelation"] = _autocorrelations
-    if checks.series:
-        available |= {"stationarity": _residuals_over_time, "stability": _running_residuals}
-    return available
+
+
+def _draw(draw: Draw, checks: Checks, finding: Finding, ax: Axes) -> None:
+    draw(ax, checks, finding)
 
 
 @draws
@@ -198,5 +226,5 @@ def plot_checks(checks: Checks, *, check: str | None = None, ax: Axes | None = N
     names = list(available) if check is None else [one_of("check", check, list(available))]
     figure, axes = panels_or(ax, len(names), "with check=, as in check='linearity'")
     for panel, name in zip(axes, names, strict=True):
-        available[name](panel, checks)
+        available[name](panel)
     return figure

@@ -44,7 +44,7 @@ def effect_grid(analysis: Analysis, most: int) -> list[Block]:
 def _outcome(fix: Fix) -> str:
     if fix.harm:
         return f"breaks {fix.harm}"
-    return "no p-values" if fix.name == "ridge" else listed(fix.changed, 2) or "the same"
+    return (listed(fix.changed, 2) or "the same") if fix.has_p_values else "no p-values"
 
 
 def remedy_blocks(remedy: Remedy) -> list[Block]:
@@ -54,7 +54,7 @@ def remedy_blocks(remedy: Remedy) -> list[Block]:
             if math.isnan(fix.ci_low)
             else f" ({number(fix.ci_low, 3)} to {number(fix.ci_high, 3)})"
         )
-        reading = f"{fix.reading:.1%}" if remedy.gauge == "curve share" else f"{fix.reading:,.2f}"
+        reading = f"{fix.reading:.1%}" if remedy.is_share else f"{fix.reading:,.2f}"
         name = fix.name + "*" * bool(fix.new_question)
         return [
             name,

@@ -9,7 +9,7 @@ import numpy as np
 from betahat.core.errors import counted, name_rows
 from betahat.diagnostics.checks import Checks
 from betahat.diagnostics.findings import Finding
-from betahat.diagnostics.robustness import Robustness, Survival
+from betahat.diagnostics.robustness import Robustness, TermRobustness
 from betahat.report.document import Block, Card, Grid, Heading, Paragraph, Picture
 from betahat.report.numbers import number, p_clause, p_value
 from betahat.report.views import describes, exports, records
@@ -27,9 +27,11 @@ def finding_card(
     is_brief: bool = False,
 ) -> Card:
     """A fix that was tried and worked takes the place of the general cure."""
-    parts = (finding.size, finding.consequence, finding.cure)[
-        : 1 if is_brief else 2 if is_cured else 3
-    ]
+    parts = [finding.size]
+    if not is_brief:
+        parts.append(finding.consequence)
+        if not is_cured:
+            parts.append(finding.cure)
     return Card(
         finding.check.capitalize(),
         finding.status,
@@ -86,26 +88,29 @@ def influential_rows(checks: Checks, count: int = 5) -> dict[str, Any]:
 
 @describes
 def _(checks: Checks) -> list[Block]:
-    cards = map(finding_card, checks.findings)
-    return [
+    blocks: list[Block] = [
         Heading(f"Checks of {checks.model.formula}"),
-        *cards,
+        *map(finding_card, checks.findings),
         *test_blocks(checks),
         *vif_blocks(checks, 30),
-        *notes(
-            [
-                "Plots, and the ratio of SDs, use a seeded sample of about"
-                f" {checks.design.n_rows:,} rows."
-            ]
-            * (checks.design.source_rows is not None)
-        ),
     ]
+    if checks.design.source_rows is not None:
+        count = checks.design.n_rows
+        blocks += notes(
+            [f"Plots, and the ratio of SDs, use a seeded sample of about {count:,} rows."]
+        )
+    return blocks
+
+
+def finding_record(finding: Finding) -> dict[str, Any]:
+    keys = ("check", "status", "size", "consequence", "cure", "subject", "better_errors")
+    return {key: getattr(finding, key) for key in keys} | {"stage": finding.stage.name.lower()}
 
 
 @exports
 def _(checks: Checks) -> dict[str, Any]:
     return {
-        "findings": checks.findings,
+        "findings": list(map(finding_record, checks.findings)),
         "tests": checks.tests,
         "vif": records(_vif_columns(checks)),
         "condition_number": checks.condition_number,
@@ -117,7 +122,7 @@ def _(checks: Checks) -> dict[str, Any]:
     }
 
 
-def _few(own: Survival, result: Robustness) -> str:
+def _few(own: TermRobustness, result: Robustness) -> str:
     if own.removal is not None:
         return f"{own.removal.count:,}"
     return f"over {result.limit:,}" if own.is_searched else "not searched"
@@ -155,7 +160,9 @@ def robustness_grid(result: Robustness, most: int) -> list[Block]:
         "clean data",
         "robustness value",
     ]
-    remarks = [f"These are {most} of {len(result.terms):,} estimates."] * (len(result.terms) > most)
+    remarks = []
+    if len(result.terms) > most:
+        remarks.append(f"These are {most} of {len(result.terms):,} estimates.")
     if any(own.is_significant and not own.is_searched for own in shown):
         remarks.append(
             "To search a term that was left out for time, name it: model.robustness(term)."
@@ -183,7 +190,9 @@ def fragility_notes(result: Robustness, most: int = 5) -> list[str]:
             f"{own.term} is fragile: it is {number(own.estimate, 3)}, with {p_clause(own.p_value)},"
             f" but {', and '.join(reasons)}."
         )
-    return texts[:most] + [f"The table marks {len(texts) - most:,} more."] * (len(texts) > most)
+    if len(texts) > most:
+        texts[most:] = [f"The table marks {len(texts) - most:,} more."]
+    return texts
 
 
 @describes

@@ -1,6 +1,7 @@
 """Whether neighbouring residuals move together. In a panel, lags stay within each unit."""
 
 import functools
+import itertools
 import math
 from dataclasses import dataclass, replace
 from typing import Any, cast
@@ -9,12 +10,19 @@ import numpy as np
 from scipy import special
 
 from betahat.core.arrays import BoolArray, FloatArray
+from betahat.core.caller import option
+from betahat.core.errors import counted
 from betahat.core.results import HypothesisTest, chi2_test, f_test, no_test
 from betahat.data.sources.base import add
 from betahat.design.design import Design
 from betahat.design.rows import Rows
+from betahat.diagnostics import candidates
 from betahat.diagnostics.auxiliary import ExtraColumns, beyond_model, explained
-from betahat.diagnostics.durbin_watson import share_below
+from betahat.diagnostics.base import Check, Examined, tests_among
+from betahat.diagnostics.dependence.durbin_watson import share_below
+from betahat.diagnostics.findings import EVIDENCE, Finding, Stage, sentence
+from betahat.diagnostics.trials import FixPlan, Gauge, Trial
+from betahat.inference.error_choice import CLUSTERED, SERIAL, clusters_of
 from betahat.inference.scores import map_orthonormal, residuals_of
 from betahat.linear.ols_model import OLSModel
 from betahat.lstsq.solve import Solution
@@ -22,6 +30,7 @@ from betahat.series.autocorrelation import autocorrelations, ljung_box
 
 MAX_EXACT_DURBIN_WATSON = 1_000
 _SMALLEST_EXACT_P = 1e-10
+_PERSISTENT = 0.8  # a correlation for which no standard errors make up
 
 
 @dataclass(frozen=True, repr=False)
@@ -158,3 +167,85 @@ def _null_moments(
     trace_of_square = 4 * links + 2 * triples - 2 * squares + np.square(inside).sum()
     mean = float(trace / df)
     return mean, float(2 * (trace_of_square - trace * mean) / (df * (df + 2)))
+
+
+def _largest_autocorrelation(trial: Trial) -> float:
+    units = trial.design.selection.units
+    lags = min(max(trial.design.n_rows // 5, 1), 10)
+    found, _ = autocorrelations(
+        trial.influence.weighted_residuals, lags, None if units is None else units.codes
+    )
+    return float(found[np.abs(np.nan_to_num(found)).argmax()])
+
+
+def dynamic_fixes(finding: Finding, base: Trial) -> FixPlan:
+    gauge = Gauge("autocorrelation", _largest_autocorrelation, beyond_errors=_PERSISTENT)
+    errors = candidates.other_errors(base, finding.better_errors)
+    return FixPlan(gauge, itertools.chain(errors, candidates.dynamics(base)))
+
+
+def _errors_ignore_time(fit: Examined) -> bool:
+    """Clusters allow for autocorrelation only if they keep most neighbours together."""
+    clusters = clusters_of(fit.design.selection) if fit.model.errors in CLUSTERED else ()
+    return fit.model.errors not in SERIAL and not any(
+        np.mean(np.diff(groups.codes) == 0) >= 0.5 for groups in clusters
+    )
+
+
+class Autocorrelation(Check[SerialCorrelation]):
+    name = "autocorrelation"
+    stage = Stage.DEPENDENCE
+
+    def measure(self, fit: Examined) -> SerialCorrelation:
+        return check_serial(fit.model, fit.rows, fit.lags)
+
+    def tests(self, measured: SerialCorrelation) -> dict[str, HypothesisTest]:
+        return tests_among(measured)
+
+    def grade(self, fit: Examined, measured: SerialCorrelation) -> Finding:
+        if not fit.model._sample.roles.time:
+            return Finding(
+                self,
+                "untested",
+                "The rows have no time order, so there is no verdict. If they do have one, name it"
+                f" with {option('time')}.",
+            )
+        if math.isnan(measured.breusch_godfrey.p_value):
+            return Finding(self, "untested", "Too few residuals have neighbours to test.")
+        lag = int(np.abs(measured.autocorrelations).argmax())
+        correlation = float(measured.autocorrelations[lag])
+        if not (measured.breusch_godfrey.p_value < EVIDENCE and abs(correlation) >= 0.1):
+            return Finding(self, "ok", "Neighbouring residuals are close to unrelated.")
+        is_exposed = _errors_ignore_time(fit)
+        if correlation > _PERSISTENT:
+            consequence = (
+                "With errors this persistent, even robust standard errors are too small, and the"
+                " relation may be spurious."
+            )
+        elif is_exposed:
+            consequence = (
+                "This model's standard errors assume independence, so they are unreliable."
+            )
+        else:
+            consequence = (
+                "This model's standard errors allow for that, but it misses some of the dynamics."
+            )
+        advice = "fit changes instead of levels, or add lagged terms"
+        cure = sentence(advice)
+        if is_exposed:
+            advice = f"use {option('errors', 'cosine')}"
+            cure = f"{sentence(advice)} {cure}"
+        is_serious = correlation > _PERSISTENT or (is_exposed and abs(correlation) >= 0.2)
+        return Finding(
+            self,
+            "serious" if is_serious else "minor",
+            f"Residuals {counted(lag + 1, 'period')} apart have a correlation of {correlation:.2f}.",
+            consequence,
+            cure,
+            better_errors="cosine" if is_exposed else "",
+            fault="neighbouring errors move together",
+            advice=advice,
+        )
+
+    def fixes(self, finding: Finding, base: Trial) -> FixPlan:
+        return dynamic_fixes(finding, base)

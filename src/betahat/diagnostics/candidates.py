@@ -6,11 +6,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from betahat.analysis.trials import Trial, Variant
 from betahat.core.arrays import FloatArray
 from betahat.core.errors import DataError
 from betahat.design.design import Design
-from betahat.explain.contrasts import variables_using
+from betahat.diagnostics.trials import Trial, Variant
 from betahat.formula.rewriting import rewrite
 from betahat.formula.syntax import Name, constant_node
 from betahat.formula.time_functions import inputs_of
@@ -37,6 +36,7 @@ def _box_cox_power(trial: Trial, outcome: FloatArray) -> float:
 
 
 def responses(trial: Trial) -> Iterator[Variant]:
+    """Transforms of the outcome."""
     plan, outcome = trial.model._blueprint, trial.design.outcome_less_offset()
     if plan.offsets or not plan.intercept or not isinstance(trial.design.terms.response, Name):
         return
@@ -64,7 +64,7 @@ def responses(trial: Trial) -> Iterator[Variant]:
 
 def curves(trial: Trial, subject: str, only_log: bool = False) -> Iterator[Variant]:
     """A curve takes the place of every smooth variable that is made from the same column alone."""
-    model, plan = trial.model, trial.model._blueprint
+    plan = trial.model._blueprint
     node = next((node for node in plan.variable_nodes if node.text == subject), None)
     if node is None or plan.variables[plan.variable_nodes.index(node)].kind == "factor":
         return
@@ -72,18 +72,17 @@ def curves(trial: Trial, subject: str, only_log: bool = False) -> Iterator[Varia
     if len(sources := inputs_of(node)) == 1:
         ((name, source),) = sources.items()
         replaced = [
-            plan.variables[index].name
-            for index in sorted(variables_using(model, name))
-            if plan.variables[index].kind != "factor"
-            and len(inputs_of(plan.variable_nodes[index])) == 1
+            variable.name
+            for variable, other in zip(plan.variables, plan.variable_nodes, strict=True)
+            if variable.kind != "factor" and list(inputs_of(other)) == [name]
         ]
         inner = source.text if len(replaced) > 1 else subject
     if inner == subject and getattr(node, "function", "") == "I":
         inner = node.children[0].text
     values = trial.design.selection.take(trial.design.evaluator.numbers(node))
-    shapes = [f"log({inner})"] * (
-        replaced == [inner] and isinstance(node, Name) and _is_positive(values)
-    )
+    shapes = []
+    if replaced == [inner] and isinstance(node, Name) and _is_positive(values):
+        shapes.append(f"log({inner})")
     if not only_log:
         shapes += [f"poly({inner}, {degree})" for degree in (2, 3) if degree > len(replaced)]
         shapes.append(f"ns({inner}, {max(4, len(replaced) + 2)})")
@@ -106,10 +105,10 @@ def _weight_rules(design: Design, logs: FloatArray) -> Iterator[tuple[FloatArray
             yield means[values], len(levels) - 1, rule
         elif variable.kind == "number" and np.ptp(values):
             numbers = values.astype(np.float64)
-            for is_log in (True, False)[not _is_positive(numbers) :]:
+            for is_log in (True, False) if _is_positive(numbers) else (False,):
                 x = np.log(numbers) if is_log else numbers
                 slope = float((x - x.mean()) @ logs / (x.var() * x.size))
-                centred = f"({variable.name} - {x.mean():.6g})".replace("- -", "+ ")
+                centred = f"({variable.name} {'+' if x.mean() < 0 else '-'} {abs(x.mean()):.6g})"
                 rule = (
                     f"{variable.name}^{-slope:.2g}" if is_log else f"exp({-slope:.2g} * {centred})"
                 )
@@ -138,9 +137,10 @@ def weightings(trial: Trial) -> Iterator[Variant]:
 
 
 def other_errors(trial: Trial, kind: str) -> Iterator[Variant]:
-    adjust = (
-        kind != "cosine" or trial.design.selection.units is None
-    )  # a panel's have no correction
+    if not kind:
+        return
+    # A panel's cosine errors have no correction.
+    adjust = kind != "cosine" or trial.design.selection.units is None
     yield Variant(f"{kind} errors", trial.model.formula, errors=kind, adjust=adjust)
 
 

@@ -7,7 +7,8 @@ from betahat.core.errors import abbreviate
 from betahat.data.column import value_text
 from betahat.data.spikes import Spike, find_spike
 from betahat.design.design import Design
-from betahat.diagnostics.findings import Finding
+from betahat.diagnostics.base import Check, Examined
+from betahat.diagnostics.findings import Finding, Stage, sentence
 
 
 def _measured_columns(design: Design) -> list[str]:
@@ -43,23 +44,31 @@ def _spikes(design: Design) -> dict[str, Spike]:
     return spikes
 
 
-def judge_missing_codes(design: Design) -> list[Finding]:
-    """No finding where there is no such value, as is usual."""
-    if not (spikes := _spikes(design)):
-        return []
-    (name, spike), *others = spikes.items()
-    size = f"{name} has {spike.described()}."
-    if others:
-        size += f" Likewise: {abbreviate([other for other, _ in others])}."
-    return [
-        Finding(
-            "missing-value codes",
+class MissingCodes(Check[dict[str, Spike]]):
+    name = "missing-value codes"
+    stage = Stage.DATA
+
+    def measure(self, fit: Examined) -> dict[str, Spike]:
+        return _spikes(fit.sample)
+
+    def grade(self, fit: Examined, measured: dict[str, Spike]) -> Finding | None:
+        if not measured:
+            return None
+        (name, spike), *others = measured.items()
+        fault = f"{name} has {spike.described()}"
+        size = f"{fault}."
+        if others:
+            size += f" Likewise: {abbreviate([other for other, _ in others])}."
+        codes = " and ".join(map(value_text, spike.values))
+        advice = f"replace {codes} by missing values, and fit again"
+        return Finding(
+            self,
             "serious",
             size,
             "If that is a code for a missing value, it was fitted as a real one, and the estimates"
             " are wrong.",
-            f"Replace {' and '.join(map(value_text, spike.values))} by missing values, and fit"
-            " again.",
+            sentence(advice),
             name,
+            fault=fault,
+            advice=advice,
         )
-    ]

@@ -6,7 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from betahat.core.arrays import FloatArray, IntArray
+from betahat.core.errors import counted
 from betahat.design.blueprint import Term
+from betahat.diagnostics import candidates
+from betahat.diagnostics.base import Check, Examined
+from betahat.diagnostics.findings import Finding, Stage, sentence
+from betahat.diagnostics.trials import FixPlan, Gauge, Trial
 from betahat.linear.ols_model import OLSModel
 from betahat.lstsq.moments import inverse_of, upper_factor
 
@@ -86,3 +91,69 @@ def check_collinearity(model: OLSModel) -> Collinearity:
         ),
         float(np.linalg.cond(columns)) if columns.size else 1.0,
     )
+
+
+def _has_unclear_term(model: OLSModel, predictors: list[Inflation]) -> bool:
+    """Whether any of these predictors has no significant coefficient of its own."""
+    p_values = model._coefficient_columns()["p_value"]
+    is_clear = {predictor.term: False for predictor in predictors}
+    for term in model._blueprint.terms:
+        if (source := source_of(model, term)) in is_clear:
+            is_clear[source] |= bool((p_values[term.columns] < 1 - model.level).any())
+    return not all(is_clear.values())
+
+
+def _largest_inflation(trial: Trial) -> float:
+    return max((term.gvif_adj**2 for term in check_collinearity(trial.model).terms), default=1.0)
+
+
+class Multicollinearity(Check[Collinearity]):
+    name = "multicollinearity"
+    stage = Stage.FORM
+
+    def measure(self, fit: Examined) -> Collinearity:
+        return check_collinearity(fit.model)
+
+    def grade(self, fit: Examined, measured: Collinearity) -> Finding:
+        if inflated := [own for own in measured.predictors if own.gvif_adj**2 >= 10]:
+            return self._overlap(fit.model, sorted(inflated, key=lambda own: -own.gvif_adj))
+        if aliased := fit.model.aliased:
+            return Finding(
+                self,
+                "minor",
+                f"{counted(len(aliased), 'column')} of the design cannot be told from the others.",
+                "Their coefficients are not estimable, and the columns that they repeat absorb"
+                " their effect.",
+                "Remove the repeating terms.",
+            )
+        largest = max((predictor.gvif_adj**2 for predictor in measured.predictors), default=1.0)
+        size = f"The largest VIF among the predictors is {largest:.1f}."
+        if any(term.gvif_adj**2 >= 10 for term in measured.terms):
+            size += " Powers and interactions overlap with their own parts, which does no harm."
+        return Finding(self, "ok", size)
+
+    def _overlap(self, model: OLSModel, inflated: list[Inflation]) -> Finding:
+        names, worst = ", ".join(predictor.term for predictor in inflated[:4]), inflated[0]
+        is_blurred = _has_unclear_term(model, [own for own in inflated if own.gvif_adj >= 5])
+        if _has_unclear_term(model, inflated):
+            outcome = "so the separate effects are hard to tell apart"
+        else:
+            outcome = "yet each of these effects is clear"
+        advice = "drop or combine the overlapping predictors, or test them jointly"
+        return Finding(
+            self,
+            "serious" if is_blurred else "minor",
+            f"The other predictors nearly determine {names} (VIF up to {worst.gvif_adj**2:,.0f}).",
+            f"Standard errors are up to {worst.gvif_adj:,.1f} times what unrelated predictors would"
+            f" give, {outcome}. Predictions do not suffer.",
+            sentence(advice),
+            worst.term,
+            fault="some predictors overlap too much to tell apart",
+            advice=advice,
+        )
+
+    def fixes(self, finding: Finding, base: Trial) -> FixPlan | None:
+        if not finding.subject:
+            return None
+        gauge = Gauge("largest VIF", _largest_inflation, is_ratio=True)
+        return FixPlan(gauge, candidates.centrings(base), tries_ridge=True)

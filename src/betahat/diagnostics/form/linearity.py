@@ -1,5 +1,7 @@
 """Whether the residuals bend: against the fitted values (RESET), or against one predictor."""
 
+import itertools
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -11,8 +13,12 @@ from betahat.core.errors import DataError
 from betahat.core.results import HypothesisTest, f_test, no_test, two_sided_p
 from betahat.design.design import Design
 from betahat.design.rows import Rows
+from betahat.diagnostics import candidates
 from betahat.diagnostics.auxiliary import beyond_model, explained, sum_orthonormal
+from betahat.diagnostics.base import Check, Examined
+from betahat.diagnostics.findings import EVIDENCE, Finding, Stage, sentence
 from betahat.diagnostics.influence import Influence
+from betahat.diagnostics.trials import FixPlan, Gauge, Guard, Trial
 from betahat.formula.grammar import parse
 from betahat.formula.syntax import quote
 from betahat.inference.scores import leverage_of
@@ -20,6 +26,7 @@ from betahat.linear.ols_model import OLSModel, test_added
 
 FITTED = "the fitted values"
 _MOST_VARIABLES = 200
+_BINS = 12
 
 
 @dataclass(frozen=True)
@@ -165,3 +172,83 @@ def _dependent_p(model: OLSModel, design: Design, weighted_powers: FloatArray) -
     except DataError:
         return 1.0
     return float(np.fmin(test.p_value, 1.0))
+
+
+def curve_share(trial: Trial, along: FloatArray) -> float:
+    """The share of the residual variance that their means in bins explain, less that of chance."""
+    residuals, weights = trial.influence.residuals, trial.design.relative_weights()
+    edges = np.linspace(0, 1, min(_BINS, residuals.size // 4 + 1) + 1)[1:-1]
+    bins = np.searchsorted(np.quantile(along[:: along.size // 50_000 + 1], edges), along)
+    sizes, sums = np.bincount(bins, weights), np.bincount(bins, weights * residuals)
+    share = (np.square(sums[sizes > 0]) / sizes[sizes > 0]).sum() / (weights @ np.square(residuals))
+    chance = (np.count_nonzero(sizes) - 1) / residuals.size
+    return max(float((share - chance) / (1 - chance)), 0.0)
+
+
+def _curve_along(values: FloatArray | None) -> Gauge:
+    """`values` has one for each row of the table; None stands for the fitted values."""
+
+    def read(trial: Trial) -> float:
+        along = trial.influence.fitted if values is None else trial.design.selection.take(values)
+        return curve_share(trial, along)
+
+    return Gauge("curve share", read, is_share=True, slight=0.05)
+
+
+def _most_curved(base: Trial) -> str:
+    design = base.design
+    shares = {
+        variable.name: curve_share(base, design.selection.take(values))
+        for variable, values in zip(design.blueprint.variables, design.encoded.values, strict=True)
+        if variable.kind == "number"
+    }
+    return max(shares, key=shares.__getitem__, default="")
+
+
+class Linearity(Check[tuple[HypothesisTest, Bend | None]]):
+    name = "linearity"
+    stage = Stage.FORM
+    # A share above a half cannot double, so the rise that is allowed has a cap.
+    guard = Guard(_curve_along(None), least=0.03, most_rise=0.1)
+
+    def measure(self, fit: Examined) -> tuple[HypothesisTest, Bend | None]:
+        return check_linearity(fit.model, fit.rows, fit.sample, fit.sample_influence)
+
+    def tests(self, measured: tuple[HypothesisTest, Bend | None]) -> dict[str, HypothesisTest]:
+        return {"reset": measured[0]}
+
+    def grade(self, fit: Examined, measured: tuple[HypothesisTest, Bend | None]) -> Finding:
+        _, bend = measured
+        if bend is None:
+            return Finding(self, "ok", "The model leaves no room for a curve.")
+        if math.isnan(bend.p_value):
+            return Finding(self, "untested", "The test of a curve is undefined for this fit.")
+        if not (bend.p_value < EVIDENCE and bend.share >= 0.005):
+            return Finding(self, "ok", "The residuals show no curve that matters.")
+        advice = (
+            "try the log of the outcome, or an interaction"
+            if bend.variable == FITTED
+            else f"try poly({bend.variable}, 2) or ns({bend.variable}, 4)"
+        )
+        return Finding(
+            self,
+            "serious" if bend.share >= 0.03 else "minor",
+            f"The residuals curve with {bend.variable}: a smooth curve explains {bend.share:.1%} of"
+            " their variance.",
+            "A single slope averages over a relation that changes, and predictions err at the ends"
+            " of its range.",
+            sentence(advice),
+            bend.variable,
+            fault="the relation is not the straight line that was fitted",
+            advice=advice,
+        )
+
+    def fixes(self, finding: Finding, base: Trial) -> FixPlan:
+        if finding.subject == FITTED:
+            subject, along = _most_curved(base), None
+        else:
+            names = [variable.name for variable in base.design.blueprint.variables]
+            subject = finding.subject
+            along = base.design.encoded.values[names.index(subject)]
+        variants = itertools.chain(candidates.curves(base, subject), candidates.responses(base))
+        return FixPlan(_curve_along(along), variants)

@@ -1,16 +1,23 @@
 """Whether the errors' variance is constant: the tests of Breusch and Pagan, and of White."""
 
+import itertools
+import math
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
 from betahat.core.arrays import FloatArray
+from betahat.core.caller import option
 from betahat.core.results import HypothesisTest, chi2_test, no_test
 from betahat.design.design import Design
 from betahat.design.rows import Rows
+from betahat.diagnostics import candidates
 from betahat.diagnostics.auxiliary import explained
+from betahat.diagnostics.base import Check, Examined, tests_among
+from betahat.diagnostics.findings import EVIDENCE, Finding, Stage
 from betahat.diagnostics.influence import Influence
+from betahat.diagnostics.trials import FixPlan, Gauge, Guard, Trial
 from betahat.linear.ols_model import OLSModel
 from betahat.lstsq.moments import block_moments, total
 
@@ -107,3 +114,71 @@ def widest_contrast(design: Design, influence: Influence) -> tuple[float, str]:
         )
     driver = max([*list(ratios)[1:], "the fitted values"], key=ratios.__getitem__)
     return ratios[driver], driver
+
+
+def _robust_ratio(fit: Examined) -> float:
+    """HC3 over classical, for the coefficient on which they differ most."""
+    model = fit.model
+    errors = fit.robust_covariance.std_error(model._solution.directions)
+    ratios = errors[int(model._blueprint.intercept) :] / model.stats.sigma
+    ratios = ratios[ratios > 0]
+    return float(ratios[np.abs(np.log(ratios)).argmax()]) if ratios.size else 1.0
+
+
+_SD_RATIO = Gauge(
+    "SD ratio", lambda trial: widest_contrast(trial.design, trial.influence)[0], is_ratio=True
+)
+
+
+class ConstantVariance(Check[Spread]):
+    name = "constant variance"
+    stage = Stage.SPREAD
+    guard = Guard(_SD_RATIO, least=math.log(1.5))
+
+    def measure(self, fit: Examined) -> Spread:
+        return check_spread(fit.model, fit.rows, fit.sample, fit.sample_influence)
+
+    def tests(self, measured: Spread) -> dict[str, HypothesisTest]:
+        return tests_among(measured)
+
+    def grade(self, fit: Examined, measured: Spread) -> Finding:
+        p_value = 2 * np.fmin(measured.breusch_pagan.p_value, measured.white.p_value)
+        if math.isnan(p_value):
+            return Finding(self, "untested", "No predictor varies for the variance to depend on.")
+        ratio = _robust_ratio(fit)
+        error_gap = max(ratio, 1 / ratio)
+        if p_value >= EVIDENCE or (measured.sd_ratio < 1.2 and error_gap < 1.1):
+            return Finding(self, "ok", "The residuals' spread is about the same throughout.")
+        consequence = (
+            f"Robust standard errors are up to {abs(ratio - 1):.0%}"
+            f" {'larger' if ratio > 1 else 'smaller'} than classical ones"
+        )
+        weights = "other weights" if fit.model._sample.roles.weights else "weights"
+        cure = f"A log of the outcome, or {weights}, may even out the spread."
+        if is_exposed := fit.model.errors == "classical":
+            consequence += ", which this model uses."
+            advice = f"use {option('errors', 'HC3')}"
+            cure = f"Use {option('errors', 'HC3')}. {cure}"
+        else:
+            consequence += "; this model's errors already allow for that."
+            advice = f"try {weights}"
+        return Finding(
+            self,
+            "serious" if is_exposed and error_gap >= 1.2 else "minor",
+            f"The residuals' SD changes {measured.sd_ratio:.1f}-fold with {measured.driver}.",
+            f"{consequence} Prediction intervals are too wide for some rows and too narrow for"
+            " others.",
+            cure,
+            measured.driver,
+            "HC3" if is_exposed else "",
+            fault="the errors' spread is uneven, which these standard errors ignore",
+            advice=advice,
+        )
+
+    def fixes(self, finding: Finding, base: Trial) -> FixPlan:
+        variants = itertools.chain(
+            candidates.other_errors(base, finding.better_errors),
+            candidates.responses(base),
+            candidates.weightings(base),
+        )
+        return FixPlan(_SD_RATIO, variants)

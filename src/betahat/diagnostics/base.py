@@ -1,0 +1,99 @@
+"""What a check is, and the fit that it examines."""
+
+import abc
+import functools
+from dataclasses import dataclass, field
+from typing import ClassVar, Generic, TypeVar
+
+from betahat.core.arrays import FloatArray
+from betahat.core.results import HypothesisTest
+from betahat.design.design import Design
+from betahat.design.rows import Rows
+from betahat.diagnostics.findings import Finding, Stage
+from betahat.diagnostics.influence import Influence, measure_influence, sample_with_extremes
+from betahat.diagnostics.trials import FixPlan, Guard, Trial
+from betahat.inference.covariance import Covariance
+from betahat.inference.error_choice import ErrorChoice
+from betahat.inference.sandwich import estimate_covariance
+from betahat.linear.ols_model import OLSModel
+
+Measured = TypeVar("Measured")
+
+
+@dataclass(frozen=True, eq=False)
+class Examined:
+    """A model with its rows, and what several checks need, each worked out when first asked for."""
+
+    model: OLSModel
+    rows: Rows
+    lags: int  # for the tests of autocorrelation
+    earlier: list[Finding] = field(default_factory=list)  # of the checks that have run
+
+    @functools.cached_property
+    def _extremes(self) -> tuple[Design, FloatArray | None]:
+        if isinstance(self.rows, Design):
+            return self.rows, None
+        return sample_with_extremes(self.model, self.rows)
+
+    @property
+    def design(self) -> Design:
+        """All the rows; of large data, a sample and the most influential."""
+        return self._extremes[0]
+
+    @property
+    def power_sums(self) -> FloatArray | None:
+        """Of all the residuals, where `design` has only some."""
+        return self._extremes[1]
+
+    @functools.cached_property
+    def influence(self) -> Influence:
+        """Of the rows of `design`."""
+        return measure_influence(self.model, self.design)
+
+    @property
+    def sample(self) -> Design:
+        """`design` less the rows that were added for being extreme, which stand for no others."""
+        return self.rows.sampled
+
+    @functools.cached_property
+    def sample_influence(self) -> Influence:
+        if self.sample is self.design:
+            return self.influence
+        return measure_influence(self.model, self.sample)
+
+    @functools.cached_property
+    def robust_covariance(self) -> Covariance:
+        if self.model.errors == "HC3":
+            return self.model._covariance
+        return estimate_covariance(self.rows, self.model._solution, ErrorChoice("HC3"))
+
+
+class Check(abc.ABC, Generic[Measured]):
+    """One question about a fit. A new check is a subclass, listed in `checks.CHECKS`."""
+
+    name: ClassVar[str]
+    stage: ClassVar[Stage]
+    guard: ClassVar[Guard | None] = None  # against harm from the fixes of other checks
+
+    def applies(self, fit: Examined) -> bool:
+        return True
+
+    @abc.abstractmethod
+    def measure(self, fit: Examined) -> Measured: ...
+
+    @abc.abstractmethod
+    def grade(self, fit: Examined, measured: Measured) -> Finding | None:
+        """None where there is nothing to list."""
+
+    def tests(self, measured: Measured) -> dict[str, HypothesisTest]:
+        """The formal tests behind the finding, by their key in `Checks`."""
+        return {}
+
+    def fixes(self, finding: Finding, base: Trial) -> FixPlan | None:
+        """The other models that are worth trying after a failure."""
+        return None
+
+
+def tests_among(measured: object) -> dict[str, HypothesisTest]:
+    """The fields of a measurement that are tests."""
+    return {name: test for name, test in vars(measured).items() if isinstance(test, HypothesisTest)}

@@ -1,0 +1,1 @@
+"""Is the form of the model right?"""

@@ -1,0 +1,85 @@
+"""Whether an estimate leans on one row."""
+
+import itertools
+
+import numpy as np
+
+from betahat.core.errors import counted, name_rows
+from betahat.diagnostics import candidates
+from betahat.diagnostics.base import Check, Examined
+from betahat.diagnostics.findings import Finding, Stage, sentence
+from betahat.diagnostics.influence import Influence
+from betahat.diagnostics.trials import FixPlan, Gauge, Trial
+
+_FAULT = "one row moves an estimate a lot"
+_PULL = Gauge(
+    "largest dfbetas",
+    lambda trial: float(np.nan_to_num(np.abs(trial.influence.largest_dfbetas)).max()),
+)
+
+
+def _slopes_without_variance(fit: Examined) -> list[int]:
+    """The columns, other than a factor's, whose estimates rest on rows of leverage one."""
+    plan, solution = fit.model._blueprint, fit.model._solution
+    slopes = {
+        column
+        for term in plan.terms
+        if all(plan.variables[index].kind != "factor" for index in term.variables)
+        for column in term.columns
+    }
+    return sorted(
+        set(solution.kept[fit.robust_covariance.lacks_variance(solution.directions)]) & slopes
+    )
+
+
+class InfluentialRows(Check[Influence]):
+    name = "influence"
+    stage = Stage.FORM
+
+    def measure(self, fit: Examined) -> Influence:
+        return fit.influence
+
+    def grade(self, fit: Examined, measured: Influence) -> Finding:
+        terms, exact_rows = fit.model.terms, measured.rows[measured.leverage == 1]
+        if unchecked := _slopes_without_variance(fit):
+            advice = "check the row for a mistake, or collect more like it"
+            return Finding(
+                self,
+                "serious",
+                f"The estimate of {terms[unchecked[0]]} rests on"
+                f" {name_rows(exact_rows, measured.row_names)}, with leverage 1.",
+                "The fit passes through any such row, right or wrong, and nothing in the data can"
+                " check it.",
+                sentence(advice),
+                terms[unchecked[0]],
+                fault=_FAULT,
+                advice=advice,
+            )
+        moves = np.nan_to_num(np.abs(measured.largest_dfbetas), posinf=1e6)
+        worst, remark = int(moves.argmax()), ""
+        if exact_rows.size:
+            remark = (
+                f" {counted(exact_rows.size, 'row')} with leverage 1 cannot be judged: the fit"
+                " passes through any such row."
+            )
+        if moves[worst] < 1:
+            size = f"No row moves a coefficient by more than {moves[worst]:.2f} standard errors."
+            return Finding(self, "ok", size + remark)
+        row = name_rows(measured.rows[[worst]], measured.row_names)
+        term = terms[measured.most_moved[worst]]
+        advice = "check the row for a mistake, and report the fit with and without it"
+        return Finding(
+            self,
+            "serious" if moves[worst] >= 1.5 else "minor",
+            f"On its own, {row} moves {term} by {moves[worst]:,.1f} classical standard"
+            f" errors.{remark}",
+            "That estimate depends on one row being right and belonging with the others.",
+            sentence(advice),
+            term,
+            fault=_FAULT,
+            advice=advice,
+        )
+
+    def fixes(self, finding: Finding, base: Trial) -> FixPlan:
+        logs = candidates.curves(base, finding.subject, only_log=True)
+        return FixPlan(_PULL, itertools.chain(logs, candidates.responses(base)))

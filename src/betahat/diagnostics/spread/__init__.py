@@ -1,0 +1,1 @@
+"""Do the errors have the spread and shape that the intervals assume?"""

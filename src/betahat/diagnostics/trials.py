@@ -1,0 +1,95 @@
+"""Variants of the user's model, fitted on the same rows, and gauges of what is wrong with each."""
+
+import functools
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
+
+from betahat.design.assembly import assemble
+from betahat.design.design import Design
+from betahat.design.roles import read_roles
+from betahat.diagnostics.influence import Influence, measure_influence
+from betahat.formula.terms import expand
+from betahat.inference.error_choice import ErrorChoice
+from betahat.linear.ols_model import OLSModel, fit_ols
+
+
+@dataclass(frozen=True)
+class Variant:
+    """One change to the model. `new_question` says how it changes what is being asked, if it does."""
+
+    name: str
+    formula: str
+    weights: str = ""
+    errors: str = ""
+    adjust: bool = False
+    new_question: str = ""
+    renamed: dict[str, str] = field(default_factory=dict, compare=False)  # predictors' new names
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    model: OLSModel
+    design: Design
+    _varied: dict[Variant, "Trial"] = field(default_factory=dict)
+
+    @functools.cached_property
+    def influence(self) -> Influence:
+        return measure_influence(self.model, self.design)
+
+    def vary(self, variant: Variant) -> "Trial":
+        """Several checks try the same variant, which is fitted once."""
+        if variant not in self._varied:
+            self._varied[variant] = self._fit(variant)
+        return self._varied[variant]
+
+    def _fit(self, variant: Variant) -> "Trial":
+        design, roles, choice = self.design, self.design.roles, self.model._choice
+        if variant.errors:
+            choice = ErrorChoice(variant.errors, adjust=variant.adjust)
+            return Trial(self.model._with_covariance(design, choice), design)
+        if variant.weights:
+            weights = read_roles(design.table, variant.weights).weights
+            roles = replace(
+                roles, weights=weights, names=replace(roles.names, weights=variant.weights)
+            )
+        terms = expand(variant.formula, design.table.names, roles.names.columns)
+        varied = assemble(terms, design.table, roles, design.n_jobs, False)
+        return Trial(fit_ols(varied, choice, self.model.level), varied)
+
+
+@dataclass(frozen=True)
+class Gauge:
+    """How far a fit is from meeting one assumption. A ratio is ideally 1, and all else 0."""
+
+    name: str
+    read: Callable[[Trial], float]
+    is_ratio: bool = False
+    is_share: bool = False
+    slight: float = 0.0  # below this, a fault matters only if mending it moves an estimate
+    beyond_errors: float = math.inf  # above this, no other standard errors make up for it
+
+    def distance(self, reading: float) -> float:
+        return math.log(max(reading, 1.0)) if self.is_ratio else abs(reading)
+
+
+@dataclass(frozen=True)
+class Guard:
+    """A fix does harm if it takes the gauge past `least`, and doubles it or adds `most_rise`."""
+
+    gauge: Gauge
+    least: float
+    most_rise: float = math.inf
+
+    def is_harmed(self, base: Trial, trial: Trial) -> bool:
+        before, after = (self.gauge.distance(self.gauge.read(fit)) for fit in (base, trial))
+        return after > max(before + min(before, self.most_rise), self.least)
+
+
+@dataclass(frozen=True)
+class FixPlan:
+    """The variants to try, from the simplest up, and the gauge that picks among them."""
+
+    gauge: Gauge
+    variants: Iterable[Variant]
+    tries_ridge: bool = False
