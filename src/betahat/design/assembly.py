@@ -5,24 +5,31 @@ from dataclasses import replace
 
 import numpy as np
 
-from betahat.core.arrays import FloatArray
 from betahat.core.errors import DataError, FormulaError, OptionError
 from betahat.core.rows import naming_rows
 from betahat.core.threads import thread_count
 from betahat.core.warning import warn
 from betahat.data.calendar.predictors import doubt_about_periods
-from betahat.data.column import Column
 from betahat.data.inputs import as_table
 from betahat.data.table import Data, Table
 from betahat.design.blueprint import Blueprint
 from betahat.design.design import Design
 from betahat.design.encoding import Encoded, as_variable, offset_of
 from betahat.design.learning import learn_encoding
+from betahat.design.response import (
+    NUMERIC,
+    Accepted,
+    kind_of,
+    learn_outcome,
+    require_accepted,
+    response_of,
+    wants_labels,
+)
 from betahat.design.roles import Roles, Vector, read_roles
 from betahat.design.screening import screen
 from betahat.design.selection import select
 from betahat.formula.evaluate import Evaluator
-from betahat.formula.syntax import Call, Name, Node, call_node, name_node, quote
+from betahat.formula.syntax import Call, Name, call_node, name_node, quote
 from betahat.formula.terms import Terms, expand
 from betahat.formula.time_functions import LazyTimeline
 
@@ -41,8 +48,12 @@ def build_design(
     n_jobs: int | None = None,
     keep_missing: bool = False,
     absorb: Sequence[str] = (),
+    outcomes: Accepted = NUMERIC,
 ) -> Design:
-    """`keep_missing` keeps rows that lack a predictor, for models that can route them."""
+    """`keep_missing` keeps rows that lack a predictor, for models that can route them.
+
+    `outcomes` are the kinds of left side that the model can take.
+    """
     if not isinstance(formula, str):
         raise FormulaError(
             f"The formula must be text such as 'y ~ x', not a {type(formula).__name__}. "
@@ -59,6 +70,8 @@ def build_design(
             raise OptionError(
                 "Validation cannot absorb effects. Put them in the formula, with factor()."
             )
+        outcome = data.blueprint.outcome
+        require_accepted(data.terms.response, outcome.kind, outcome.classes, outcomes, data.table)
         return _on_same_rows(formula, data, keep_missing)
     table = as_table(data)
     roles = read_roles(table, weights, cluster, time, unit, horizon, formula)
@@ -68,7 +81,7 @@ def build_design(
             table.raw(name)
         factors = (call_node("factor", [("", name_node(name))]) for name in absorb)
         terms = replace(terms, intercept=False, variables=(*terms.variables, *factors))
-    return assemble(terms, table, roles, n_jobs, keep_missing)
+    return assemble(terms, table, roles, n_jobs, keep_missing, outcomes)
 
 
 def _on_same_rows(formula: str, design: Design, keep_missing: bool) -> Design:
@@ -81,7 +94,8 @@ def _on_same_rows(formula: str, design: Design, keep_missing: bool) -> Design:
         raise FormulaError(
             f"{formula} must have the outcome and offsets of {design.blueprint.formula}. Change it."
         )
-    whole = assemble(terms, design.table, design.roles, design.n_jobs, keep_missing)
+    outcome = design.blueprint.outcome
+    whole = assemble(terms, design.table, design.roles, design.n_jobs, keep_missing, [outcome.kind])
     places = np.full(design.table.n_rows, -1)
     places[whole.selection.positions] = np.arange(whole.n_rows)
     if (chosen := places[design.selection.positions]).min() < 0:
@@ -90,7 +104,8 @@ def _on_same_rows(formula: str, design: Design, keep_missing: bool) -> Design:
             " first."
         )
     sample = replace(design.sample, checksums=whole.sample.checksums | design.sample.checksums)
-    part = replace(whole, response=design.response, sample=sample)
+    encoded = replace(whole.encoded, blueprint=replace(whole.blueprint, outcome=outcome))
+    part = replace(whole, encoded=encoded, response=design.response, sample=sample)
     return (
         part
         if chosen.size == whole.n_rows
@@ -99,7 +114,12 @@ def _on_same_rows(formula: str, design: Design, keep_missing: bool) -> Design:
 
 
 def assemble(
-    terms: Terms, table: Table, roles: Roles, n_jobs: int | None, keep_missing: bool
+    terms: Terms,
+    table: Table,
+    roles: Roles,
+    n_jobs: int | None,
+    keep_missing: bool,
+    outcomes: Accepted = NUMERIC,
 ) -> Design:
     if not table.n_rows:
         raise DataError("The data has no rows. Check the file, or the filter that made it.")
@@ -108,20 +128,34 @@ def assemble(
         measured = [name for name in terms.column_names if name not in roles.names.columns]
         timeline = LazyTimeline(table, measured, roles.time, roles.unit)
     evaluator = Evaluator(table, {}, slice(None), timeline)
-    columns, keep, sample = screen(terms, roles, evaluator, n_jobs, keep_missing)
+    node = terms.response
+    labelled = {node.text} if wants_labels(node, outcomes) else set()
+    columns, keep, sample = screen(terms, roles, evaluator, n_jobs, keep_missing, labelled)
     sample.require_rows()
+    require_accepted(node, kind_of(node, columns[0]), columns[0].levels, outcomes, table)
+    outcome = learn_outcome(node, columns[0], keep)
     if doubts := _doubts_about_periods(terms, table):
         sample = replace(sample, notes=(*sample.notes, *doubts))
     with naming_rows(table.row_names):
         selection = select(table.n_rows, keep, roles)
+        response = response_of(outcome, node, columns[0], keep)
     n_needed = 1 + len(terms.offsets)
     offset = offset_of(terms.offsets, columns[1:n_needed])
     encoded = learn_encoding(
-        terms, evaluator, roles, columns[n_needed:], offset, keep, keep_missing
+        terms, outcome, evaluator, roles, columns[n_needed:], offset, keep, keep_missing
     )
-    response = _as_response(columns[0], terms.response, table)
     return Design(
-        table, terms, roles, sample, selection, encoded, response, evaluator, n_jobs, keep_missing
+        table,
+        terms,
+        roles,
+        sample,
+        selection,
+        encoded,
+        response.values,
+        response.trials,
+        evaluator,
+        n_jobs,
+        keep_missing,
     )
 
 
@@ -151,6 +185,8 @@ def assemble_like(
     """Some of the rows that `blueprint` was learned from. It may have none that can be used."""
     evaluator, n_needed = Evaluator(table, blueprint.learned, None), 1 + len(terms.offsets)
     factors = {variable.name for variable in blueprint.variables if variable.kind == "factor"}
+    if blueprint.outcome.kind == "labels":
+        factors.add(terms.response.text)
     columns, keep, sample = screen(terms, roles, evaluator, n_jobs, keep_missing, factors)
     values = tuple(
         map(
@@ -163,22 +199,21 @@ def assemble_like(
     )
     encoded = Encoded(blueprint, values, offset_of(terms.offsets, columns[1:n_needed]))
     selection = select(table.n_rows, keep, roles)
-    response = _as_response(columns[0], terms.response, table)
+    node, outcome = terms.response, blueprint.outcome
+    if sample.n_used:
+        require_accepted(node, kind_of(node, columns[0]), columns[0].levels, [outcome.kind], table)
+    with naming_rows(table.row_names):
+        response = response_of(outcome, node, columns[0], keep)
     return Design(
-        table, terms, roles, sample, selection, encoded, response, evaluator, n_jobs, keep_missing
+        table,
+        terms,
+        roles,
+        sample,
+        selection,
+        encoded,
+        response.values,
+        response.trials,
+        evaluator,
+        n_jobs,
+        keep_missing,
     )
-
-
-def _as_response(column: Column, node: Node, table: Table) -> FloatArray:
-    if column.kind in ("category", "basis"):
-        from betahat.data.files import advice_on_labels  # which imports polars
-
-        found = (
-            "several columns" if column.kind == "basis" else f"labels such as {column.levels[0]!r}"
-        )
-        raise DataError(
-            f"The outcome {node.text} must be one numeric column, but it holds {found}. "
-            "betahat fits numeric outcomes; to model one label's share, compare with ==."
-            + advice_on_labels(table, node.text)
-        )
-    return column.numbers()

@@ -14,6 +14,17 @@ from betahat.formula.syntax import Node
 from betahat.formula.time_functions import Clock, inputs_of
 
 INTERCEPT = "(Intercept)"
+OutcomeKind = Literal["number", "labels", "successes"]
+
+
+@tagged("Outcome")
+@dataclass(frozen=True)
+class Outcome:
+    """What the left side holds. TRUE and FALSE count as the numbers 1 and 0, and are classes too."""
+
+    kind: OutcomeKind = "number"
+    classes: tuple[str, ...] = ()
+    is_ordered: bool = False
 
 
 @tagged("Variable")
@@ -56,6 +67,7 @@ class Blueprint:
     learned: dict[str, FloatArray]
     date_columns: tuple[str, ...]
     clock: Clock | None
+    outcome: Outcome
 
     @functools.cached_property
     def variable_nodes(self) -> tuple[Node, ...]:

@@ -1,9 +1,10 @@
 """A formula and a table, settled once, handing out blocks of rows."""
 
+import functools
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from betahat.core.arrays import EPSILON, BoolArray, FloatArray, IntArray
 from betahat.core.errors import DataError
 from betahat.core.rows import RowNames
 from betahat.core.threads import jobs_for, map_ordered, spans
+from betahat.data.calendar.finding import time_of
 from betahat.data.checksums import same_checksum, scan
 from betahat.data.column import Column
 from betahat.data.frames import FrameKind
@@ -19,8 +21,9 @@ from betahat.design.blueprint import Blueprint, Variable
 from betahat.design.encoding import Encoded, block_rows, offset_of
 from betahat.design.horizon import Timing, timing_of
 from betahat.design.learning import learn_encoding
-from betahat.design.roles import Groups, Roles
+from betahat.design.roles import Groups, RoleNames, Roles, Vector, read_roles, refilled
 from betahat.design.selection import SampleSummary, Selection, select
+from betahat.design.transforms import Block, ShiftedMoments, Transform
 from betahat.formula.evaluate import Evaluator
 from betahat.formula.syntax import Node
 from betahat.formula.terms import Terms
@@ -28,6 +31,8 @@ from betahat.formula.terms import Terms
 T = TypeVar("T")
 Part = slice | IntArray
 """Some of a design's rows, by position in fitting order."""
+Grouping = Callable[["Design"], Groups]
+"""The group of each row of a part, numbered among those of all the parts."""
 
 
 class Place(NamedTuple):
@@ -40,7 +45,7 @@ class Place(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Design:
-    """It refers to the table's columns and copies none; only transformed values are its own."""
+    """`Rows` in memory, and one part of any others. It refers to the table's columns, and copies none."""
 
     table: Table
     terms: Terms
@@ -48,13 +53,17 @@ class Design:
     sample: SampleSummary
     selection: Selection
     encoded: Encoded
-    response: FloatArray  # for every row of the table
+    response: FloatArray  # for every row of the table, as in `Response`
+    response_trials: FloatArray | None
     evaluator: Evaluator
     n_jobs: int | None
     keeps_missing: bool
     is_training_fold: bool = False  # made by `restricted`
     place: Place = field(default_factory=Place)
     source_rows: IntArray | None = None  # for a sample of larger data, its rows' positions there
+    transforms: tuple[Transform, ...] = ()
+
+    is_distributed = False
 
     @property
     def blueprint(self) -> Blueprint:
@@ -63,6 +72,10 @@ class Design:
     @property
     def n_rows(self) -> int:
         return self.selection.count
+
+    @property
+    def role_names(self) -> RoleNames:
+        return self.roles.names
 
     @property
     def timing(self) -> Timing:
@@ -77,8 +90,21 @@ class Design:
             periods = by_row[periods]
         return periods - periods[0]
 
+    def observed(self, part: Part = slice(None)) -> FloatArray:
+        """The left side: numbers, positions among the classes, or shares of successes."""
+        return self.response[self.selection.rows(part)]
+
+    def trials(self, part: Part = slice(None)) -> FloatArray | None:
+        """For cbind(successes, failures), their sum."""
+        trials = self.response_trials
+        return None if trials is None else trials[self.selection.rows(part)]
+
+    def offset(self, part: Part = slice(None)) -> FloatArray | float:
+        offset = self.encoded.offset
+        return 0.0 if offset is None else offset[self.selection.rows(part)]
+
     def outcome_less_offset(self, part: Part = slice(None)) -> FloatArray:
-        """The left side less any offset: what the model has to explain."""
+        """What a model has to explain, if its link is the identity."""
         rows = self.selection.rows(part)
         offset = self.encoded.offset
         return self.response[rows] if offset is None else self.response[rows] - offset[rows]
@@ -95,21 +121,58 @@ class Design:
     def block(
         self, part: Part, shift: FloatArray, weighted: bool = True, out: FloatArray | None = None
     ) -> FloatArray:
-        """The design columns and then the outcome, less `shift`, times the roots of the weights.
+        """The design columns and what they explain, less `shift`, times the roots of the weights.
 
-        Each column is a row of the result, so that it is contiguous.
+        Each column is a row of the result, so that it is contiguous. Unless a transform says
+        otherwise, what they explain is the outcome less the offset, as in least squares.
         """
-        outcome = self.outcome_less_offset(part)
-        shape = (shift.size, outcome.size)
-        block = np.empty(shape) if out is None else out[: shape[0] * shape[1]].reshape(shape)
-        self.encoded.fill(self.selection.rows(part), block, shift)
-        np.subtract(outcome, shift[-1], out=block[-1])
-        return self.weigh(block, part) if weighted else block
+        values, weights = self.unweighted_block(part, shift, out)
+        if weighted and weights is not None:
+            values *= np.sqrt(weights)
+        return values
 
-    def weigh(self, block: FloatArray, part: Part) -> FloatArray:
-        if self.selection.weights is not None:
-            block *= np.sqrt(self.selection.weights[part])
-        return block
+    def unweighted_block(
+        self, part: Part, shift: FloatArray, out: FloatArray | None = None
+    ) -> Block:
+        if self.transforms:
+            return self.transforms[-1].block(self._inner, part, shift, out)
+        outcome, weights = self.outcome_less_offset(part), self.selection.weights
+        shape = (shift.size, outcome.size)
+        values = np.empty(shape) if out is None else out[: shape[0] * shape[1]].reshape(shape)
+        self.encoded.fill(self.selection.rows(part), values, shift)
+        np.subtract(outcome, shift[-1], out=values[-1])
+        return Block(values, None if weights is None else weights[part])
+
+    def weights(self, part: Part | None = None) -> FloatArray | None:
+        """Those that the blocks have: the caller's, unless a transform reweights the rows."""
+        if not self.transforms:
+            given = self.selection.weights
+            return given if given is None or part is None else given[part]
+        no_shift = np.zeros(self.blueprint.width + 1)
+        if part is not None:
+            return self.unweighted_block(part, no_shift).weights
+        if self.weights(slice(0, 1)) is None:
+            return None
+        runs = spans(self.n_rows, block_rows(no_shift.size))
+        return np.concatenate([np.asarray(self.weights(span)) for span in runs])
+
+    def transformed(self, transform: Transform) -> "Design":
+        return replace(self, transforms=(*self.transforms, transform))
+
+    @functools.cached_property
+    def _inner(self) -> "Design":
+        """As it was before its last transform."""
+        return replace(self, transforms=self.transforms[:-1])
+
+    @property
+    def untransformed(self) -> "Design":
+        return replace(self, transforms=()) if self.transforms else self
+
+    def _changed(self, **changes: Any) -> "Design":
+        """With other rows, columns or outcome, to which the transforms are carried over."""
+        if not self.transforms:
+            return replace(self, **changes)
+        return self.transforms[-1].carried_to(self._inner, self._inner._changed(**changes))
 
     def map_blocks(
         self,
@@ -138,13 +201,39 @@ class Design:
         return map_ordered(on_span, spans(self.n_rows, size), threads)
 
     def summed(self, work: Callable[["Design"], T], merge: object = None) -> T:
-        """`work` on each part, merged. Rows in memory are one part; a `Stream` has many."""
         return work(self)
 
-    first = summed
+    def first(self, work: Callable[["Design"], T]) -> T:
+        return work(self)
+
+    def dask_tasks(self, work: object) -> list[tuple[Any, int]]:
+        return []
+
+    def count_with(self, moments: object) -> None:
+        """The rows were counted as they were chosen."""
+
+    def require_time_order(self) -> None:
+        """The rows were put in order as they were chosen."""
+
+    def grouped(self, key: Callable[["Design"], Column]) -> tuple[int, Grouping]:
+        groups = Groups.of("", key(self).ids)
+        return groups.count, lambda _: groups
+
+    @property
+    def only_part(self) -> "Design":
+        return self
 
     @property
     def sampled(self) -> "Design":
+        return self
+
+    def sampled_with(self, choose: object) -> "Design":
+        return self
+
+    def picked(self, choose: Callable[["Design"], IntArray]) -> "Design":
+        return self.narrowed(choose(self))
+
+    def collected(self, need: str) -> "Design":
         return self
 
     @property
@@ -172,46 +261,44 @@ class Design:
             self.n_rows if self.selection.weights is None else float(self.selection.weights.sum())
         )
 
-    def known_moments(self, shift: FloatArray) -> FloatArray | None:
-        """The blocks' cross products, if making the design has already given them."""
-        return None
+    @property
+    def shifted_moments(self) -> ShiftedMoments | None:
+        return self.transforms[-1].shifted_moments if self.transforms else None
 
     def absorbed_df(self, clusters: Sequence[Groups] = ()) -> int:
-        """Parameters that have no column, leaving out those that lie within `clusters`."""
-        return 0
+        return self.transforms[-1].absorbed_df(self._inner, clusters) if self.transforms else 0
 
     def absorbed_leverage(self, span: slice) -> FloatArray | float:
-        """The part of each row's leverage that those parameters account for."""
-        return 0.0
+        return self.transforms[-1].absorbed_leverage(self._inner, span) if self.transforms else 0.0
 
-    def crossing_dummies(self, groups_of: Callable[["Design"], Groups] | None) -> FloatArray | None:
-        """Orthonormal columns for those of them that cross the groups, if they are few enough."""
-        return None
+    def crossing_dummies(self, groups_of: Grouping | None) -> FloatArray | None:
+        if not self.transforms:
+            return None
+        return self.transforms[-1].crossing_dummies(self._inner, groups_of)
 
-    def crossing_share(self, groups_of: Callable[["Design"], Groups] | None) -> float:
-        """The share of the residual variance that they take."""
-        return 0.0
+    def crossing_share(self, groups_of: Grouping | None) -> float:
+        if not self.transforms:
+            return 0.0
+        return self.transforms[-1].crossing_share(self._inner, groups_of)
 
     def moments_without(self, is_left_out: BoolArray) -> FloatArray:
-        """The cross products of the other rows, with those parameters fitted again."""
-        raise NotImplementedError
+        return self.transforms[-1].moments_without(self._inner, is_left_out)
 
     def held_fixed(self, groups: Groups | None, by_jackknife: bool = False) -> str:
-        """What the columns learned across `groups`, or across rows, which resampling cannot redo."""
-        return ""
+        if not self.transforms:
+            return ""
+        return self.transforms[-1].held_fixed(self._inner, groups, by_jackknife)
 
     def narrowed(self, part: IntArray) -> "Design":
         """Some of the rows, with the same columns."""
         selection = self.selection.subset(part)
-        return replace(
-            self,
-            selection=selection,
-            sample=replace(self.sample, n_used=selection.count),
-            is_training_fold=True,
-        )
+        sample = replace(self.sample, n_used=selection.count)
+        return self._changed(selection=selection, sample=sample, is_training_fold=True)
 
     def column_precision(self) -> FloatArray:
         """The relative rounding error that each design column brings from the table."""
+        if self.transforms:
+            return self.transforms[-1].column_precision(self._inner)
         precision = np.full(self.blueprint.width, EPSILON)
         for term in self.blueprint.terms[: len(self.terms.terms)]:
             names = (n for i in term.variables for n in self.terms.variables[i].column_names())
@@ -245,18 +332,27 @@ class Design:
         """Some of the rows, with levels and transforms learned from those alone.
 
         The other rows are still encoded, so that a model of these can be tested on them.
+        The classes of the outcome stay those of all the rows, and no transform is kept.
         """
-        part, keep = self.narrowed(positions), np.zeros(self.table.n_rows, bool)
+        part, keep = self.untransformed.narrowed(positions), np.zeros(self.table.n_rows, bool)
         keep[part.selection.positions] = True
         evaluator = Evaluator(self.table, {}, keep, self.evaluator.timeline)
         columns = [evaluator.column(node) for node in self.terms.variables]
         response, offset, offsets = self.response, self.encoded.offset, self.terms.offsets
         if any(map(self.learns, offsets)):
             offset = offset_of(offsets, [evaluator.column(node) for node in offsets])
-        if self.selection.periods is not None and self.learns(self.terms.response):
+        is_number = self.blueprint.outcome.kind == "number"
+        if is_number and self.selection.periods is not None and self.learns(self.terms.response):
             response = evaluator.numbers(self.terms.response)  # or it would know the future
         encoded = learn_encoding(
-            self.terms, evaluator, self.roles, columns, offset, keep, self.keeps_missing
+            self.terms,
+            self.blueprint.outcome,
+            evaluator,
+            self.roles,
+            columns,
+            offset,
+            keep,
+            self.keeps_missing,
         )
         return replace(part, encoded=encoded, response=response)
 
@@ -272,7 +368,12 @@ class Design:
     def with_outcome(self, outcome: FloatArray) -> "Design":
         """For an auxiliary regression of `outcome`, which is in fitting order."""
         encoded = replace(self.encoded, offset=None)
-        return replace(self, response=self._by_table_row(outcome), encoded=encoded)
+        response = self._by_table_row(outcome)
+        return self._changed(response=response, response_trials=None, encoded=encoded)
+
+    def with_weights(self, weights: FloatArray | None) -> "Design":
+        """With these, which are in fitting order, in place of the caller's."""
+        return self._changed(selection=replace(self.selection, weights=weights))
 
     def with_columns(self, columns: dict[str, FloatArray]) -> "Design":
         """For an auxiliary regression with more columns at the end, which are in fitting order."""
@@ -283,7 +384,7 @@ class Design:
             products=(*plan.products, *((len(plan.variables) + i,) for i in range(len(columns)))),
         )
         encoded = Encoded(blueprint, (*self.encoded.values, *values), self.encoded.offset)
-        return replace(self, encoded=encoded)
+        return self._changed(encoded=encoded)
 
     def with_roles(self, roles: Roles) -> "Design":
         """The same rows, grouped or ordered in another way."""
@@ -297,4 +398,16 @@ class Design:
                 )
         selection = select(used.size, None if used.all() else used, roles)
         sample = replace(self.sample, roles=roles.names)
-        return replace(self, roles=roles, selection=selection, sample=sample)
+        return self._changed(roles=roles, selection=selection, sample=sample)
+
+    def regrouped(
+        self, changed: Sequence[str], cluster: Vector, time: Vector, unit: Vector
+    ) -> "Design":
+        old, new = self.roles, read_roles(self.table, None, cluster, time, unit)
+        names = refilled(old.names, new.names, changed)
+        return self.with_roles(replace(refilled(old, new, changed), names=names))
+
+    def in_own_time_order(self) -> "Design":
+        if self.roles.time is not None or (time := time_of(self.table, None)) is None:
+            return self
+        return self.regrouped(["time"], None, time, None)

@@ -5,7 +5,7 @@ import numpy as np
 from betahat.core.arrays import Array, BoolArray, FloatArray
 from betahat.core.threads import spans
 from betahat.data.column import Column
-from betahat.design.blueprint import Blueprint, Variable
+from betahat.design.blueprint import Blueprint, Outcome, Variable
 from betahat.design.encoding import UNSEEN_CODE, Encoded
 from betahat.design.roles import Roles
 from betahat.formula.evaluate import Evaluator
@@ -15,7 +15,11 @@ from betahat.formula.time_functions import Clock
 
 
 def blueprint_of(
-    terms: Terms, variables: tuple[Variable, ...], evaluator: Evaluator, clock: Clock | None
+    terms: Terms,
+    outcome: Outcome,
+    variables: tuple[Variable, ...],
+    evaluator: Evaluator,
+    clock: Clock | None,
 ) -> Blueprint:
     dates = tuple(
         name for name in terms.column_names if evaluator.table.in_use(name).kind == "date"
@@ -31,11 +35,13 @@ def blueprint_of(
         evaluator.learned,
         dates,
         clock,
+        outcome,
     )
 
 
 def learn_encoding(
     terms: Terms,
+    outcome: Outcome,
     evaluator: Evaluator,
     roles: Roles,
     columns: list[Column],
@@ -52,7 +58,9 @@ def learn_encoding(
         if terms.is_over_time
         else None
     )
-    blueprint = blueprint_of(terms, tuple(variable for variable, _ in learned), evaluator, clock)
+    blueprint = blueprint_of(
+        terms, outcome, tuple(variable for variable, _ in learned), evaluator, clock
+    )
     return Encoded(blueprint, tuple(values for _, values in learned), offset)
 
 

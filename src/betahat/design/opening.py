@@ -5,6 +5,7 @@ from betahat.core.threads import thread_count
 from betahat.data.sources.opening import source_of
 from betahat.data.table import Data
 from betahat.design.assembly import build_design
+from betahat.design.response import NUMERIC, Accepted
 from betahat.design.roles import Vector, role_names, weight_node
 from betahat.design.rows import Rows
 from betahat.design.streaming.fitting_pass import learn_blueprint, learners_in
@@ -23,6 +24,7 @@ def open_design(
     horizon: int | None = None,
     n_jobs: int | None = None,
     keep_missing: bool = False,
+    outcomes: Accepted = NUMERIC,
 ) -> Rows:
     """As `build_design`, for models that can work part by part: large data becomes a `Stream`."""
     vectors = {"weights": weights, "cluster": cluster, "time": time, "unit": unit}
@@ -42,8 +44,16 @@ def open_design(
                 data = source.whole(f"The weight {roles.weights} needs a summary of every row")
             elif (data := source.if_small(columns)) is None:
                 source.n_jobs = thread_count(n_jobs)
-                blueprint, notes = learn_blueprint(source, columns, terms, roles, keep_missing)
+                blueprint, notes = learn_blueprint(
+                    source, columns, terms, roles, keep_missing, outcomes
+                )
                 return Stream(source, blueprint, terms, roles, notes, n_jobs, keep_missing)
     return build_design(
-        formula, data, n_jobs=n_jobs, keep_missing=keep_missing, horizon=horizon, **vectors
+        formula,
+        data,
+        n_jobs=n_jobs,
+        keep_missing=keep_missing,
+        horizon=horizon,
+        outcomes=outcomes,
+        **vectors,
     )

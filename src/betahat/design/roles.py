@@ -1,8 +1,8 @@
 """The columns that a fit uses beside its formula: weights, clusters, time and units."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -80,6 +80,14 @@ class Roles:
         return [
             (role if n == GIVEN else n, column) for role, n, column in filled if column is not None
         ]
+
+
+R = TypeVar("R", Roles, RoleNames)
+
+
+def refilled(old: R, new: R, changed: Sequence[str]) -> R:
+    """`old`, with the roles that are named in `changed` taken from `new`."""
+    return replace(old, **{role: getattr(new, role) for role in changed})
 
 
 def read_roles(

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterator, Sequence, Set
 from typing import TypeVar
 
+import numpy as np
+
 from betahat.core.arrays import BoolArray
 from betahat.core.rows import BY_POSITION, naming_rows
 from betahat.core.threads import map_ordered
@@ -11,6 +13,7 @@ from betahat.data.column import Column
 from betahat.data.ids import require_unrounded
 from betahat.data.margins import check_margin
 from betahat.data.table import Table
+from betahat.design.response import counts_successes, response_column
 from betahat.design.roles import Roles
 from betahat.design.selection import SampleSummary, usable_rows
 from betahat.formula.evaluate import Evaluator
@@ -80,6 +83,8 @@ def _screen(
     sound = {name for name, is_complete in zip(names, complete, strict=True) if is_complete}
 
     def evaluate(node: Node) -> Column:
+        if node is terms.response:
+            return response_column(evaluator, node, node.text in factors)
         return evaluator.labels(node) if node.text in factors else evaluator.column(node)
 
     columns = each_variable(evaluate, terms.nodes, table, 1 if terms.is_over_time else n_jobs)
@@ -98,6 +103,10 @@ def _screen(
     keep, missing, n_zero = usable_rows(table.n_rows, gaps, roles.weights)
     for node, column in suspects:
         evaluator.require_defined(node, column, keep)
+    if counts_successes(terms.response):  # a row without a trial has no weight
+        considered = np.ones(table.n_rows, bool) if keep is None else keep
+        is_untried = considered & ~columns[0].values.any(axis=0)
+        keep, n_zero = considered & ~is_untried, n_zero + int(is_untried.sum())
 
     n_used = table.n_rows if keep is None else int(keep.sum())
     notes = tuple(note for name, note in table.notes.items() if name in names)

@@ -1,17 +1,15 @@
 """The types of standard error, and the rule that picks one when the caller does not."""
 
 from dataclasses import dataclass
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 from betahat.core.caller import advice, option
 from betahat.core.errors import OptionError
 from betahat.core.options import flag, one_of, whole_number
 from betahat.core.tags import tagged
-from betahat.data.calendar.finding import time_of
-from betahat.design.design import Design
 from betahat.design.rows import Rows
 from betahat.design.selection import Selection
-from betahat.design.streaming.stream import Outline, regrouped
+from betahat.design.streaming.partition_stats import Outline
 
 R = TypeVar("R", bound=Rows)
 HETEROSCEDASTIC = ("HC0", "HC1", "HC2", "HC3")
@@ -84,8 +82,4 @@ def choose_errors(
 
 def ordered_for(choice: ErrorChoice, design: R) -> R:
     """Errors over time follow the table's own time, if it has one and none was named."""
-    if choice.kind not in SERIAL or not isinstance(design, Design) or design.roles.time is not None:
-        return design
-    if (time := time_of(design.table, None)) is None:
-        return design
-    return cast(R, regrouped(design, ["time"], None, time, None))
+    return design.in_own_time_order() if choice.kind in SERIAL else design

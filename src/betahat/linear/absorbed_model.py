@@ -62,7 +62,7 @@ class AbsorbedModel(LinearModel):
     kind = "ols"
 
     def _estimating_design(self, design: Design) -> Design:
-        return take_out_effects(design)
+        return design.transformed(take_out_effects(design))
 
     def _refit(self, design: Design) -> "AbsorbedModel":
         return fit_absorbed(design, ErrorChoice("classical"), self.level)
@@ -193,7 +193,7 @@ def _level_sums(within: Within, solution: Solution) -> LevelSums:
 def fit_absorbed(design: Design, choice: ErrorChoice, level: float) -> AbsorbedModel:
     require_width(design, MAX_COLUMNS)
     within = take_out_effects(design)
-    fields = estimate(within, choice, level)
+    fields = estimate(design.transformed(within), choice, level)
     sizes = (
         within.level_weights
         if design.selection.weights is None
@@ -203,7 +203,7 @@ def fit_absorbed(design: Design, choice: ErrorChoice, level: float) -> AbsorbedM
     return AbsorbedModel(
         **attached(design),
         sums=_level_sums(within, fields["_solution"]),
-        absorbed_df=within.absorbed_df(),
+        absorbed_df=within.absorbed_df(design),
         n_singletons=int(np.count_nonzero(sizes == 1)),
         tss=float(
             within.squares[-1] - outcome_sum**2 / within.level_weights[: within.sizes[0]].sum()

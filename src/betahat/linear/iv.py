@@ -160,8 +160,8 @@ class IVModel(LinearModel):
         return _fit(design, self.instruments, ErrorChoice("classical"), self.level, "wald")
 
     def _with_covariance(self, design: Rows, choice: ErrorChoice) -> "IVModel":
-        assert isinstance(design, Design)
-        return _fit(design, self.instruments, choice, self.level, self.interval)
+        whole = design.collected("Two stages need every row")
+        return _fit(whole, self.instruments, choice, self.level, self.interval)
 
 
 def _fit(

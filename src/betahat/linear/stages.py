@@ -13,6 +13,8 @@ from betahat.core.results import HypothesisTest, chi2_test, no_test
 from betahat.core.tags import tagged
 from betahat.design.assembly import build_design
 from betahat.design.design import Design, Part
+from betahat.design.roles import Groups
+from betahat.design.transforms import Block, Transform
 from betahat.inference.error_choice import ErrorChoice
 from betahat.inference.sandwich import estimate_covariance
 from betahat.inference.scores import map_orthonormal, residuals_of
@@ -25,29 +27,36 @@ from betahat.lstsq.solve import Solution
 EXAMPLE = "'wage ~ school + age | distance + age'"
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class SecondStage(Design):
+@dataclass(frozen=True, eq=False)
+class Instrumented(Transform):
     """The regressors as the instruments predict them. With `slopes`, the outcome loses as much
     as the fit does by that, so that its residuals are those of the real regressors."""
 
+    instruments: str
     endogenous: IntArray
     unexplained: FloatArray  # the first stages' residuals, in fitting order
     slopes: FloatArray
 
-    def block(
-        self, part: Part, shift: FloatArray, weighted: bool = True, out: FloatArray | None = None
-    ) -> FloatArray:
-        block = super().block(part, shift, False, out)
-        block[self.endogenous] -= self.unexplained[:, part]
-        block[-1] -= self.slopes @ self.unexplained[:, part]
-        return self.weigh(block, part) if weighted else block
+    def block(self, inner: Design, part: Part, shift: FloatArray, out: FloatArray | None) -> Block:
+        block = inner.unweighted_block(part, shift, out)
+        block.values[self.endogenous] -= self.unexplained[:, part]
+        block.values[-1] -= self.slopes @ self.unexplained[:, part]
+        return block
 
-    def column_precision(self) -> FloatArray:
-        precision = super().column_precision()
+    def carried_to(self, inner: Design, changed: Design) -> Design:
+        """Another outcome is taken as it is, since the slopes were not fitted to it."""
+        if changed.selection is not inner.selection:
+            return Stages(changed, self.instruments).second
+        if changed.response is not inner.response:
+            return changed.transformed(replace(self, slopes=0 * self.slopes))
+        return changed.transformed(self)
+
+    def column_precision(self, inner: Design) -> FloatArray:
+        precision = inner.column_precision()
         precision[self.endogenous] = np.maximum(precision[self.endogenous], 1e-10)
         return precision
 
-    def held_fixed(self, groups: object, by_jackknife: bool = False) -> str:
+    def held_fixed(self, inner: Design, groups: Groups | None, by_jackknife: bool) -> str:
         return "the first stage"
 
 
@@ -106,21 +115,17 @@ class Stages:
         self.values, self.unexplained = values[is_endogenous], unexplained[is_endogenous]
         self.names = [own[column] for column in self.endogenous]
         self._require_enough()
-        second = SecondStage(
-            **vars(design),
-            endogenous=suspects[is_outside],
-            unexplained=unexplained[is_outside],
-            slopes=np.zeros(is_outside.sum()),
+        second = Instrumented(
+            instruments, suspects[is_outside], unexplained[is_outside], np.zeros(is_outside.sum())
         )
-        solution = solve_within_limits(second)
+        solution = solve_within_limits(design.transformed(second))
         if not np.array_equal(solution.kept, kept):
             raise DataError(
                 f"The instruments predict nothing of {abbreviate(self.names)} beyond what the other"
                 " regressors do, so the fit is not identified. Use other instruments."
             )
-        self.second = replace(
-            second, slopes=np.nan_to_num(solution.per_column(solution.estimate))[second.endogenous]
-        )
+        slopes = np.nan_to_num(solution.per_column(solution.estimate))[second.endogenous]
+        self.second = design.transformed(replace(second, slopes=slopes))
 
     def _require_enough(self) -> None:
         if not self.names:
@@ -200,11 +205,10 @@ class Stages:
         no_fit = replace(
             solution, shifted=0 * solution.shifted, shift=np.append(solution.shift[:-1], 0)
         )
-        second = replace(self.second, slopes=0 * self.second.slopes)
 
         def meat(errors: FloatArray) -> FloatArray:
             rss = float(errors @ (errors if weights is None else errors * weights))
-            rows = second.with_outcome(errors)
+            rows = self.second.with_outcome(errors)
             return estimate_covariance(rows, replace(no_fit, rss=rss), choice).meat
 
         units = left / sizes[:, None]

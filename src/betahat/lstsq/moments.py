@@ -15,7 +15,7 @@ from scipy.linalg import lapack
 from betahat.core.arrays import FloatArray
 from betahat.design.design import Design
 from betahat.design.rows import Rows
-from betahat.design.streaming.stream import Stream
+from betahat.design.transforms import ShiftedMoments
 from betahat.lstsq.size import require_width
 
 _SHIFT_ROWS = 512
@@ -30,8 +30,8 @@ def spaced_means(design: Design) -> FloatArray:
 
 def choose_shift(design: Rows) -> FloatArray:
     """Without an intercept to take it up, nothing may shift."""
-    if isinstance(design, Stream) and design.shifted_moments is not None:
-        return design.shifted_moments[0]
+    if design.shifted_moments is not None:
+        return design.shifted_moments.shift
     if not design.blueprint.intercept:
         return np.zeros(design.blueprint.width + 1)
     shift = design.first(spaced_means)
@@ -61,15 +61,20 @@ def sum_blocks(
 
 def moments(design: Rows, shift: FloatArray) -> FloatArray:
     """Weighted cross products of the shifted design columns and outcome."""
-    known = design.known_moments(shift)
-    return sum_blocks(design, block_moments, shift) if known is None else known
+    known = design.shifted_moments
+    if known is not None and np.array_equal(known.shift, shift):
+        return known.cross
+    return sum_blocks(design, block_moments, shift)
 
 
 def count_with_moments(design: Rows, most_columns: int) -> None:
     """Let the pass that counts a stream's rows take its moments too."""
-    if isinstance(design, Stream) and design.shifted_moments is None:
+
+    def take() -> ShiftedMoments:
         require_width(design, most_columns)
-        design.shifted_moments = (shift := choose_shift(design)), moments(design, shift)
+        return ShiftedMoments(shift := choose_shift(design), moments(design, shift))
+
+    design.count_with(take)
 
 
 def triangular_factor(design: Rows, shift: FloatArray, cross: FloatArray) -> FloatArray:

@@ -18,14 +18,14 @@ from betahat.core.tags import saved_as, tagged
 from betahat.design.design import Design
 from betahat.design.rows import Rows
 from betahat.lstsq.compensated import residual_products
-from betahat.lstsq.moments import choose_shift, inverse_of, moments, sum_blocks, triangular_factor
+from betahat.lstsq.moments import choose_shift, inverse_of, moments, triangular_factor
 from betahat.lstsq.rank import drop_aliased
+from betahat.lstsq.units import require_ordinary_units
 
 _CHOLESKY_INFLATION = 1e6  # variance inflation at which standard errors would keep only 10 digits
 _REFINE_INFLATION = 1e4
 _SMALL_TABLE = 20_000  # rows up to which a further pass costs too little to save
 _MAX_REFINEMENTS = 8
-_SQUARES_RANGE = (1e-250, 1e250)
 
 
 @tagged("Solution")
@@ -136,8 +136,7 @@ def solve(design: Rows) -> Solution:
     shift = choose_shift(design)
     cross = moments(design, shift)
     squares = cross.diagonal()
-    if not _SQUARES_RANGE[0] < squares.min() <= squares.max() < _SQUARES_RANGE[1]:
-        _require_ordinary_units(design, shift, squares)
+    require_ordinary_units(design, shift, squares)
     solution = _by_cholesky(cross, shift)
     if solution is None or (inflation := _inflation(solution, squares)) > _CHOLESKY_INFLATION:
         solution = _by_qr(design, shift, cross)
@@ -148,20 +147,6 @@ def solve(design: Rows) -> Solution:
     if inflation > _REFINE_INFLATION or _rounding_shows(solution, squares, design.n_rows):
         solution = _refine(design, solution, condition)
     return solution
-
-
-def _require_ordinary_units(design: Rows, shift: FloatArray, squares: FloatArray) -> None:
-    suspects = np.flatnonzero(~((squares > _SQUARES_RANGE[0]) & (squares < _SQUARES_RANGE[1])))
-    varies = (
-        sum_blocks(design, lambda block, _: np.abs(np.sign(block[suspects])).sum(axis=1), shift) > 0
-    )
-    if np.any(varies):
-        column = suspects[np.argmax(varies)]
-        name = (*design.blueprint.column_names, design.blueprint.response)[column]
-        raise DataError(
-            f"The values of {name} are too {'small' if squares[column] < 1 else 'large'} to be "
-            "squared in floating point. Rescale them, or the weights, to within 1e-100 to 1e100."
-        )
 
 
 def _solution(
@@ -271,10 +256,8 @@ def _gradient(
 def _part_gradient(
     kept: IntArray, high: FloatArray, low: FloatArray, part: Design
 ) -> tuple[Array, float]:
-    weights = part.selection.weights
-
     def of_block(block: FloatArray, span: slice) -> tuple[FloatArray, float]:
-        return residual_products(block, None if weights is None else weights[span], high, low)
+        return residual_products(block, part.weights(span), high, low)
 
     results = list(
         part.map_blocks(of_block, np.zeros(high.size), weighted=False, width=4 * high.size)

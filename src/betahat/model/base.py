@@ -353,7 +353,10 @@ class Model(Fit):
 
     def _assemble_again(self, table: Table, roles: Roles) -> Design:
         """The design of this model's terms on a table."""
-        return assemble(self._formula_terms(), table, roles, self.n_jobs, self._keeps_missing)
+        outcomes = [self._blueprint.outcome.kind]
+        return assemble(
+            self._formula_terms(), table, roles, self.n_jobs, self._keeps_missing, outcomes
+        )
 
     def _complete(self) -> None:
         """Do the deferred work that a saved model cannot do without its rows."""

@@ -11,7 +11,6 @@ from betahat.core.progress import map_showing
 from betahat.core.tags import tagged
 from betahat.core.threads import map_ordered, single_threaded_blas, spans
 from betahat.design.rows import Rows
-from betahat.design.streaming.stream import Stream
 from betahat.lstsq.size import require_width
 from betahat.penalized.problems import Problem, Problems
 from betahat.penalized.ridge_path import RidgePath
@@ -126,7 +125,7 @@ def _validation(
     if len(settings.penalties) != 1:
         scheme = choose_scheme(design, settings.scheme or (LeaveOneOut() if by_rows else None), 10)
     splitter = None if by_rows and scheme == LeaveOneOut() else scheme
-    if isinstance(design, Stream):
+    if (whole := design.only_part) is None:
         segments = segments_of(design, splitter, settings.random_state) if splitter else None
         if segments or splitter is None:
             return (
@@ -134,9 +133,9 @@ def _validation(
                 segments.folds if segments else [],
                 StreamedProblems(design, segments, settings.standardize),
             )
-        design = design.collected(f"Validation by {scheme} needs all the rows at once")
-    folds = [] if splitter is None else split(design, splitter, settings.random_state)
-    return scheme, folds, Problems(design, folds, settings.standardize)
+        whole = design.collected(f"Validation by {scheme} needs all the rows at once")
+    folds = [] if splitter is None else split(whole, splitter, settings.random_state)
+    return scheme, folds, Problems(whole, folds, settings.standardize)
 
 
 class Choice(NamedTuple):

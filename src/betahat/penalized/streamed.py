@@ -9,7 +9,7 @@ from betahat.core.arrays import FloatArray
 from betahat.core.threads import spans
 from betahat.design.design import Design
 from betahat.design.encoding import block_rows
-from betahat.design.streaming.stream import Stream
+from betahat.design.rows import Rows
 from betahat.lstsq.moments import block_moments, choose_shift, moments
 from betahat.lstsq.units import require_ordinary_units
 from betahat.penalized.problems import MomentProblem, Problem, Squares, squares_from
@@ -36,7 +36,7 @@ def _segment_moments(
 class StreamedProblems:
     """As `Problems`. Knots and scales are those of all the rows, and are not learned in each fold."""
 
-    design: Stream
+    design: Rows
     segments: Segments | None
     standardize: bool
     is_wide = False
@@ -56,7 +56,7 @@ class StreamedProblems:
             self.design, self.shift, cross, self.design.total_weight(), self.standardize
         )
 
-    def of_fold(self, index: int) -> tuple[Stream, Problem, Squares]:
+    def of_fold(self, index: int) -> tuple[Rows, Problem, Squares]:
         assert self.segments is not None
         train, test = self.segments.folds[index]
         problem = MomentProblem(

@@ -8,7 +8,7 @@ import numpy as np
 
 from betahat.core.arrays import Array, IntArray
 from betahat.design.design import Design
-from betahat.design.streaming.stream import Stream
+from betahat.design.rows import Rows
 from betahat.resampling.folds import Fold, Holdout, KFold, Scheme, forward_scheme, shuffled_labels
 
 
@@ -28,7 +28,7 @@ def _shuffled(label: Callable[[int, int], Array], count: int, part: Design) -> I
     return label(part.place.first_used, part.place.first_used + part.n_rows)
 
 
-def _unit_count(stream: Stream) -> int:
+def _unit_count(stream: Rows) -> int:
     return stream.selection.clusters[0].count if stream.selection.clusters else stream.n_rows
 
 
@@ -38,7 +38,7 @@ def _in_time(edges: IntArray, part: Design) -> IntArray:
     return np.searchsorted(edges, periods, "right") - 1
 
 
-def segments_of(stream: Stream, scheme: Scheme, random_state: int) -> Segments | None:
+def segments_of(stream: Rows, scheme: Scheme, random_state: int) -> Segments | None:
     """None for a scheme that needs all the rows at once."""
     selection = stream.selection
     if selection.periods is not None:
@@ -72,7 +72,7 @@ def segments_of(stream: Stream, scheme: Scheme, random_state: int) -> Segments |
     )
 
 
-def holdout_segments(stream: Stream, scheme: Holdout, random_state: int) -> Segments:
+def holdout_segments(stream: Rows, scheme: Holdout, random_state: int) -> Segments:
     if (in_time := segments_of(stream, scheme, random_state)) is not None:
         return in_time
     count = _unit_count(stream)

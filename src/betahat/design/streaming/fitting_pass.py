@@ -10,8 +10,18 @@ from betahat.core.errors import TooFewRowsError
 from betahat.data.column import Column, concatenated
 from betahat.data.sources.base import Source
 from betahat.data.table import Table
-from betahat.design.blueprint import Blueprint, Variable
+from betahat.design.blueprint import Blueprint, Outcome, Variable
 from betahat.design.learning import blueprint_of, learn_variable
+from betahat.design.response import (
+    NUMERIC,
+    Accepted,
+    is_ordered,
+    kind_of,
+    learn_outcome,
+    require_accepted,
+    response_column,
+    wants_labels,
+)
 from betahat.design.roles import RoleNames, roles_named
 from betahat.design.screening import screen
 from betahat.formula.evaluate import Evaluator
@@ -97,6 +107,7 @@ class _FittingPass:
     roles: RoleNames
     keep_missing: bool
     state: TransformState
+    outcomes: Accepted = NUMERIC
     label_names: frozenset[str] = frozenset()
 
     def _screened(self, table: Table, evaluator: Evaluator) -> tuple[dict[Node, Column], Any]:
@@ -120,15 +131,24 @@ class _FittingPass:
             np.ones(table.n_rows, bool) if keep is None else keep
         )
 
+    def _has_levels(self, node: Node, column: Column) -> bool:
+        return column.kind == "category" if node is self.terms.response else column.is_labelled
+
     def peek(self, table: Table, _: int) -> tuple[Columns, set[Node], dict[str, str]] | None:
         """From the first part with a usable row: the columns without rows, and which are factors."""
         columns, keep = self._screened(table, Evaluator(table, self.state, None))
         if not keep.any():
             return None
+        if (response := columns.get(node := self.terms.response)) is not None:
+            require_accepted(node, kind_of(node, response), response.levels, self.outcomes, table)
         empty = {
             name: table.in_use(name).take(np.empty(0, np.int64)) for name in self.terms.column_names
         }
-        return empty, {node for node, column in columns.items() if column.is_labelled}, table.notes
+        return (
+            empty,
+            {node for node, column in columns.items() if self._has_levels(node, column)},
+            table.notes,
+        )
 
     def summarise(self, table: Table, part: int) -> dict[Any, Any]:
         evaluator, found = Evaluator(table, self.state, None), dict[Any, Any]()
@@ -136,8 +156,8 @@ class _FittingPass:
             if call.text not in self.state.summaries and _is_ready(call.children, self.state):
                 found["summary", call.text] = _summarise(call, evaluator, part)
         columns, keep = self._screened(table, evaluator)
-        for node in self.terms.variables:
-            if (column := columns.get(node)) is not None and column.is_labelled:
+        for node in (self.terms.response, *self.terms.variables):
+            if (column := columns.get(node)) is not None and self._has_levels(node, column):
                 rows = np.full(len(column.levels) + 1, -1)  # the last takes the missing code
                 rows[column.values[keep]] = np.flatnonzero(keep)
                 labels = np.array(column.levels, str)[rows[:-1] >= 0]
@@ -172,26 +192,31 @@ def _variable(
         else evaluator.column(node)
     )
     return replace(
-        learn_variable(node, column, None, False)[0],
+        learn_variable(node, column if witnesses is None else column.categorical(), None, False)[0],
         allows_missing=bool(found.get(("gaps", node.text))),
     )
 
 
 def learn_blueprint(
-    source: Source, columns: Sequence[str], terms: Terms, roles: RoleNames, keep_missing: bool
+    source: Source,
+    columns: Sequence[str],
+    terms: Terms,
+    roles: RoleNames,
+    keep_missing: bool,
+    outcomes: Accepted,
 ) -> tuple[Blueprint, tuple[str, ...]]:
     """The blueprint, and notes on it. Plain numbers need no pass, and all else one for each nesting."""
     state = TransformState()
-    fitting_pass = _FittingPass(terms, roles, keep_missing, state)
+    labelled = {terms.response.text} if wants_labels(terms.response, outcomes) else set()
+    fitting_pass = _FittingPass(terms, roles, keep_missing, state, outcomes, frozenset(labelled))
     if (peeked := source.first(columns, fitting_pass.peek)) is None:
         raise TooFewRowsError(
             "No row is left to fit: there are none, or each lacks a value. Leave out any column"
             " that is mostly missing."
         )
     no_rows, factors, notes = peeked
-    fitting_pass = replace(
-        fitting_pass, label_names=frozenset(node.text for node in factors if isinstance(node, Name))
-    )
+    labelled |= {node.text for node in factors if isinstance(node, Name)}
+    fitting_pass = replace(fitting_pass, label_names=frozenset(labelled))
     may_be_factors = [
         node
         for node in terms.variables
@@ -211,7 +236,13 @@ def learn_blueprint(
         found = source.reduce(columns, fitting_pass.summarise, _merged) or {}
         state.summaries |= {call.text: found.get(("summary", call.text)) for call in due}
     empty = Table.of_columns(no_rows, 0)
-    for node in terms.nodes[: 1 + len(terms.offsets)]:
+    response = response_column(Evaluator(empty, state, None), terms.response)
+    if terms.response in factors:
+        classes = _variable(terms.response, found, empty, state, notes, source.mixed_case).levels
+        outcome = Outcome("labels", classes, is_ordered(response))
+    else:
+        outcome = learn_outcome(terms.response, response, None)
+    for node in terms.offsets:
         Evaluator(empty, state, None).column(node)
     variables = tuple(
         _variable(node, found, empty, state, notes, source.mixed_case) for node in terms.variables
@@ -221,7 +252,7 @@ def learn_blueprint(
         for call, summary in state.summaries.items()
         if isinstance(summary, Order) and summary.is_sampled
     )
-    return blueprint_of(terms, variables, Evaluator(empty, dict(state), None), None), (
+    return blueprint_of(terms, outcome, variables, Evaluator(empty, dict(state), None), None), (
         *notes.values(),
         *sampled,
     )

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -45,6 +46,20 @@ class GroupCounts:
         """One part's rows, numbered among the groups of all."""
         keys, codes = _keyed(column)
         return Groups(self.name, np.searchsorted(self.keys, keys)[codes], self.count)
+
+
+@dataclass(frozen=True, eq=False)
+class Outline:
+    """What a `Selection` tells of the rows, without the rows."""
+
+    count: int
+    clusters: tuple[GroupCounts, ...]
+    units: GroupCounts | None
+    periods: Any  # group counts in a panel; for one series, only their count
+
+    @property
+    def is_dependent(self) -> bool:
+        return bool(self.clusters) or self.periods is not None
 
 
 def _keyed(column: Column) -> tuple[Array, IntArray]:

@@ -5,7 +5,7 @@ import itertools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
@@ -17,37 +17,24 @@ from betahat.data.column import Column, concatenated
 from betahat.data.sources.base import Merge, Source, add
 from betahat.data.table import Table
 from betahat.design.blueprint import Blueprint
-from betahat.design.design import Design
+from betahat.design.design import Design, Grouping
 from betahat.design.horizon import Timing, timing_of
 from betahat.design.roles import (
     Groups,
     RoleNames,
     Vector,
-    read_roles,
+    refilled,
     role_names,
 )
 from betahat.design.selection import SampleSummary
-from betahat.design.streaming.partition_stats import GroupCounts, PartitionStats
+from betahat.design.streaming.partition_stats import GroupCounts, Outline, PartitionStats
 from betahat.design.streaming.parts import PartMaker
+from betahat.design.transforms import ShiftedMoments, Transform
 from betahat.formula.terms import Terms
 
 T = TypeVar("T")
 SAMPLE_ROWS = 200_000
 _SAMPLE_CELLS = 10_000_000
-
-
-@dataclass(frozen=True, eq=False)
-class Outline:
-    """What a `Selection` tells of the rows, without the rows."""
-
-    count: int
-    clusters: tuple[GroupCounts, ...]
-    units: GroupCounts | None
-    periods: Any  # group counts in a panel; for one series, only their count
-
-    @property
-    def is_dependent(self) -> bool:
-        return bool(self.clusters) or self.periods is not None
 
 
 def _merge_counted(
@@ -71,9 +58,33 @@ def rows_of(
     return part.row_numbers(rows), {name: part.table.raw(name).take(rows) for name in columns}
 
 
+def _chosen(
+    columns: tuple[str, ...], choose: Callable[[Design], IntArray], part: Design
+) -> list[tuple[IntArray, dict[str, Column]]]:
+    return [rows_of(part, columns, np.unique(part.selection.positions[choose(part)]))]
+
+
+def _with_transforms(transforms: Sequence[Transform], part: Design) -> Design:
+    return functools.reduce(Design.transformed, transforms, part)
+
+
+def _on_transformed(
+    transforms: Sequence[Transform], work: Callable[[Design], T], part: Design
+) -> T:
+    return work(_with_transforms(transforms, part))
+
+
+@dataclass(eq=False)
+class _Learned:
+    """What passes have found, shared by a stream and its transformed views."""
+
+    partition_stats: PartitionStats | None = None
+    sample: Design | None = None
+
+
 @dataclass(eq=False)
 class Stream:
-    """The first pass also counts the rows; until then, asking for a count makes a pass."""
+    """`Rows` in parts. The first pass also counts the rows; until then, asking for a count makes a pass."""
 
     source: Source
     blueprint: Blueprint
@@ -82,10 +93,20 @@ class Stream:
     notes: tuple[str, ...]
     n_jobs: int | None
     keeps_missing: bool
-    shifted_moments: tuple[FloatArray, FloatArray] | None = None
-    _partition_stats: PartitionStats | None = field(default=None, init=False)
+    transforms: tuple[Transform, ...] = ()
+    shifted_moments: ShiftedMoments | None = None
+    _learned: _Learned = field(default_factory=_Learned)
 
     is_training_fold = False
+    only_part = None
+
+    @property
+    def role_names(self) -> RoleNames:
+        return self.roles
+
+    @property
+    def is_distributed(self) -> bool:
+        return self.source.is_distributed
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -105,25 +126,45 @@ class Stream:
 
     def _maker(self) -> PartMaker:
         return PartMaker(
-            self.blueprint, self.terms, self.roles, self.keeps_missing, self._partition_stats
+            self.blueprint,
+            self.terms,
+            self.roles,
+            self.keeps_missing,
+            self._learned.partition_stats,
         )
 
+    def transformed(self, transform: Transform) -> "Stream":
+        return replace(self, transforms=(*self.transforms, transform), shifted_moments=None)
+
+    def _after_transforms(self, work: Callable[[Design], T]) -> Callable[[Design], T]:
+        return functools.partial(_on_transformed, self.transforms, work)
+
     def on_parts(self, work: Callable[[Design], T]) -> Callable[[Table, int], T | None]:
-        """`work` in the form that the source runs, for callers that keep the results on the workers."""
-        return functools.partial(
-            replace(self._maker(), partition_stats=self.partition_stats).run, work
-        )
+        """`work` in the form that the source runs."""
+        maker = replace(self._maker(), partition_stats=self.partition_stats)
+        return functools.partial(maker.run, self._after_transforms(work))
+
+    def dask_tasks(self, work: Callable[[Design], Any]) -> list[tuple[Any, int]]:
+        if not self.is_distributed:
+            return []
+        tasks = cast(Any, self.source).tasks(self.columns, self.on_parts(work))
+        parts = self.partition_stats.parts
+        return [(tasks[part.index], part.n_used) for part in parts if part.n_used]
+
+    def grouped(self, key: Callable[[Design], Column]) -> tuple[int, Grouping]:
+        counts = self.summed(lambda part: GroupCounts.of("", key(part)))
+        return counts.count, lambda part: counts.groups(key(part))
 
     def summed(self, work: Callable[[Design], T], merge: Merge[T] = add) -> T:
         """One pass. `work` may be sent to other processes, so it must not refer to this stream.
 
         Clusters, units and places are those of the whole data, once the rows have been counted.
         """
-        if self._partition_stats is not None:
+        if self._learned.partition_stats is not None:
             result = self.source.reduce(self.columns, self.on_parts(work), merge)
         else:
-            counted = functools.partial(self._maker().run_and_count, work)
-            result, self._partition_stats = self.source.reduce(
+            counted = functools.partial(self._maker().run_and_count, self._after_transforms(work))
+            result, self._learned.partition_stats = self.source.reduce(
                 self.columns, counted, functools.partial(_merge_counted, merge)
             ) or (None, None)
         if result is None:
@@ -131,16 +172,18 @@ class Stream:
         return result
 
     def first(self, work: Callable[[Design], T]) -> T:
-        result = self.source.first(self.columns, functools.partial(self._maker().run, work))
+        result = self.source.first(
+            self.columns, functools.partial(self._maker().run, self._after_transforms(work))
+        )
         assert result is not None  # the fitting pass found a usable row
         return result
 
     @property
     def partition_stats(self) -> PartitionStats:
-        if self._partition_stats is None:
+        if self._learned.partition_stats is None:
             self.summed(lambda _: 0)
-        assert self._partition_stats is not None
-        return self._partition_stats
+        assert self._learned.partition_stats is not None
+        return self._learned.partition_stats
 
     @functools.cached_property
     def n_rows(self) -> int:
@@ -198,9 +241,12 @@ class Stream:
                 )
             )
 
-    def known_moments(self, shift: FloatArray) -> FloatArray | None:
-        known = self.shifted_moments
-        return known[1] if known is not None and np.array_equal(known[0], shift) else None
+    def require_unchanged(self, sample: SampleSummary) -> None:
+        """Every pass compares each part with what the first found."""
+
+    def count_with(self, moments: Callable[[], ShiftedMoments]) -> None:
+        if self._learned.partition_stats is None:
+            self.shifted_moments = moments()
 
     def column_precision(self) -> FloatArray:
         return self.partition_stats.precision
@@ -223,9 +269,18 @@ class Stream:
     def held_fixed(self, groups: object, by_jackknife: bool = False) -> str:
         return ""
 
-    def with_role_names(self, roles: RoleNames) -> "Stream":
-        """The same rows, grouped or ordered in another way."""
-        other = self if roles == self.roles else replace(self, roles=roles)
+    def in_own_time_order(self) -> "Stream":
+        """Parts cannot be sorted among each other, so they stay as they come."""
+        return self
+
+    def regrouped(
+        self, changed: Sequence[str], cluster: Vector, time: Vector, unit: Vector
+    ) -> "Stream | Design":
+        if (names := role_names(None, cluster, time, unit)) is None:
+            whole = self.collected("Values for each row must be matched with it")
+            return whole.regrouped(changed, cluster, time, unit)
+        roles = refilled(self.roles, names, changed)
+        other = self if roles == self.roles else replace(self, roles=roles, _learned=_Learned())
         if other.n_rows != self.n_rows:
             raise DataError(
                 f"The new clusters or times are missing in {abs(self.n_rows - other.n_rows):,} of"
@@ -245,17 +300,24 @@ class Stream:
         table.frames, table.mixed_case = self.frames, "keep"
         table.row_names = RowsWithin(self.row_names, rows)
         design = self._maker().assembled(table, self.n_jobs)
-        return replace(design, source_rows=rows)
+        return _with_transforms(self.transforms, replace(design, source_rows=rows))
 
     def draw(self, count: int, seed: int = 0) -> list[tuple[IntArray, dict[str, Column]]]:
         return self.summed(functools.partial(_drawn, self.columns, count / self.n_rows, seed))
 
     @functools.cached_property
     def sampled(self) -> Design:
-        """A seeded sample of the rows, for what cannot be summed over parts."""
-        return self.design_of(
-            self.draw(min(SAMPLE_ROWS, max(_SAMPLE_CELLS // len(self.columns), 10_000)))
-        )
+        if self._learned.sample is None:
+            count = min(SAMPLE_ROWS, max(_SAMPLE_CELLS // len(self.columns), 10_000))
+            self._learned.sample = self.design_of(self.draw(count)).untransformed
+        return _with_transforms(self.transforms, self._learned.sample)
+
+    def picked(self, choose: Callable[[Design], IntArray]) -> Design:
+        return self.design_of(self.summed(functools.partial(_chosen, self.columns, choose)))
+
+    def sampled_with(self, choose: Callable[[Design], IntArray]) -> Design:
+        sample = rows_of(self.sampled, self.columns, np.arange(self.sampled.table.n_rows))
+        return self.design_of([sample, *_chosen(self.columns, choose, self.picked(choose))])
 
     def collected(self, need: str) -> Design:
         """Every row in memory. `need` says why, for a source that refuses."""
@@ -264,20 +326,4 @@ class Stream:
         design = self._maker().assembled(table, self.n_jobs)
         if design.n_rows != self.n_rows:
             raise DataError("The data no longer has the rows that it had. Fit the model again.")
-        return design
-
-
-def regrouped(
-    rows: Design | Stream, changed: Sequence[str], cluster: Vector, time: Vector, unit: Vector
-) -> Design | Stream:
-    """The same rows, with the roles that are named in `changed` filled anew."""
-
-    def updated(old: Any, new: Any) -> Any:
-        return replace(old, **{role: getattr(new, role) for role in changed})
-
-    if isinstance(rows, Stream):
-        if names := role_names(None, cluster, time, unit):
-            return rows.with_role_names(updated(rows.roles, names))
-        rows = rows.collected("Values for each row must be matched with it")
-    old, new = rows.roles, read_roles(rows.table, None, cluster, time, unit)
-    return rows.with_roles(replace(updated(old, new), names=updated(old.names, new.names)))
+        return _with_transforms(self.transforms, design)

@@ -7,6 +7,7 @@ from betahat.storage.migrations.records import Migration, Record
 KINDS = {"absorbed": "ols", "penalized": "ridge", "no_change": "no change"}
 """For the kinds that format 1 named otherwise, one in the registry that has their class."""
 
+_NUMERIC_OUTCOME = {"type": "Outcome", "kind": "number", "classes": [], "is_ordered": False}
 _NO_ROW_RESULTS = {"known": None}
 
 
@@ -31,6 +32,7 @@ def _arima(record: Record, _: dict[str, Array]) -> Record:
 STEPS: Migration = {
     # Rows and calendars
     "RoleNames": lambda record, _: record | {"horizon": 0},
+    "Blueprint": lambda record, _: record | {"outcome": _NUMERIC_OUTCOME},
     "Frequency": _frequency,
     # Linear models
     "OLSModel": lambda record, _: record | _NO_ROW_RESULTS,
