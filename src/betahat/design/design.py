@@ -156,6 +156,12 @@ class Design:
         runs = spans(self.n_rows, block_rows(no_shift.size))
         return np.concatenate([np.asarray(self.weights(span)) for span in runs])
 
+    def weigh(self, values: FloatArray, part: Part) -> FloatArray:
+        """Multiply by the roots of the weights, in place."""
+        if (weights := self.weights(part)) is not None:
+            values *= np.sqrt(weights)
+        return values
+
     def transformed(self, transform: Transform) -> "Design":
         return replace(self, transforms=(*self.transforms, transform))
 

@@ -13,7 +13,7 @@ from betahat.data.table import Data
 from betahat.design.design import Design
 from betahat.design.roles import Vector
 from betahat.design.rows import Rows
-from betahat.design.streaming.stream import Stream, regrouped
+from betahat.design.streaming.stream import Stream
 from betahat.inference.corrected import AnyCovariance
 from betahat.inference.error_choice import CLUSTERED, ErrorChoice, choose_errors, ordered_for
 from betahat.inference.inference import Contrast, Inference
@@ -117,7 +117,7 @@ class ParametricModel(Model):
         changed = [] if time is None else ["time", "unit"]
         if cluster is not None or lags is not None or is_unclustered:
             changed.append("cluster")
-        design = regrouped(self._training_rows(data), changed, cluster, time, unit)
+        design = self._training_rows(data).regrouped(changed, cluster, time, unit)
         choice = self._choose_errors(design, errors, lags, adjust)
         return self._with_covariance(ordered_for(choice, design), choice)
 

@@ -12,7 +12,6 @@ from betahat.core.errors import TooFewRowsError, name_rows
 from betahat.data.sources.base import add
 from betahat.design.design import Design
 from betahat.design.rows import Rows
-from betahat.design.streaming.stream import Stream
 from betahat.inference.clusters.covariances import (
     clustered_covariance,
     corrected_jackknife,
@@ -136,8 +135,7 @@ def _serial(design: Rows, solution: Solution, choice: ErrorChoice) -> AnyCovaria
         raise TooFewRowsError(
             f"Autocorrelation-robust errors need 4 periods or more, not {periods}. {cure}"
         )
-    if isinstance(design, Stream):
-        design.require_time_order()
+    design.require_time_order()
     scores = group_scores(design, solution, [periods_of])[0].T if is_panel else None
     by = ", by period" if is_panel else ""
     if choice.kind == "HAC":

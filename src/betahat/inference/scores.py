@@ -10,13 +10,12 @@ import numpy as np
 from betahat.core.arrays import FloatArray
 from betahat.data.column import rank_values
 from betahat.data.sources.base import add
-from betahat.design.design import Design
+from betahat.design.design import Design, Grouping
 from betahat.design.roles import Groups
 from betahat.design.rows import Rows
 from betahat.lstsq.solve import Solution
 
 T = TypeVar("T")
-Grouping = Callable[[Design], Groups]
 FULL_LEVERAGE = 1 - 1e-10
 
 

@@ -12,8 +12,6 @@ from betahat.data.column import Column
 from betahat.design.design import Design
 from betahat.design.roles import Groups
 from betahat.design.rows import Rows
-from betahat.design.streaming.partition_stats import GroupCounts
-from betahat.design.streaming.stream import Stream
 from betahat.inference.clusters.jackknife import Jackknife, Way, jackknives
 from betahat.inference.corrected import AnyCovariance, CorrectedCovariance, SecondWay
 from betahat.inference.covariance import TextbookCovariance
@@ -41,11 +39,7 @@ def _pairs(part: Design) -> Column:
 
 def _cells(design: Rows) -> Way:
     """The rows that share both clusters, which two ways count twice."""
-    if isinstance(design, Stream):
-        census = design.summed(lambda part: GroupCounts.of("", _pairs(part)))
-        return Way(census.count, lambda part: census.groups(_pairs(part)))
-    groups = Groups.of("", _pairs(design).values)
-    return Way(groups.count, lambda _: groups)
+    return Way(*design.grouped(_pairs))
 
 
 def _ways(design: Rows, rank: int) -> list[Way]:
@@ -62,7 +56,7 @@ def _ways(design: Rows, rank: int) -> list[Way]:
     ways = [Way(own.count, functools.partial(_clusters, i)) for i, own in enumerate(clusters)]
     if len(ways) == 2:
         ways.append(_cells(design))
-    if isinstance(design, Stream) and ways[-1].count * (rank + 1) > _MOST_CLUSTER_VALUES:
+    if design.only_part is None and ways[-1].count * (rank + 1) > _MOST_CLUSTER_VALUES:
         raise DataError(
             f"Data read in parts keeps {rank + 1:,} sums for each of {ways[-1].count:,} clusters,"
             f" and the limit is {_MOST_CLUSTER_VALUES:,} in all. Cluster by one coarser column."

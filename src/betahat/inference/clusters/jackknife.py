@@ -12,12 +12,12 @@ import numpy as np
 
 from betahat.core.arrays import BoolArray, FloatArray, IntArray
 from betahat.core.threads import jobs_for, map_ordered, spans
-from betahat.design.design import Design
+from betahat.design.design import Design, Grouping
 from betahat.design.encoding import block_rows
 from betahat.design.roles import Groups
 from betahat.design.rows import Rows
 from betahat.inference.clusters.gains import Gains, JackknifeVariability
-from betahat.inference.scores import Grouping, RowSums, score_sums
+from betahat.inference.scores import RowSums, score_sums
 from betahat.inference.variability import MOST_TENSOR_RANK, Landmarks
 from betahat.inference.variance_estimator import VarianceEstimator
 from betahat.lstsq.moments import block_moments, total
@@ -161,11 +161,11 @@ class _Part:
                 is_heavy = sums[:, -1] > self.light_limit
             if not is_heavy.any():
                 return iter(())
-            if not isinstance(design, Design):
+            if (whole := design.only_part) is None:
                 return _streamed(design, reader, groups_of, np.flatnonzero(is_heavy))
-            groups = groups_of(design)
+            groups = groups_of(whole)
             tasks = [
-                functools.partial(reader.of_members, design, groups, members)
+                functools.partial(reader.of_members, whole, groups, members)
                 for members in _members(groups, is_heavy, block_rows(self.width))
             ]
         threads = jobs_for(design.n_rows * self.width, design.n_jobs)
@@ -181,10 +181,10 @@ class _Part:
         is_dominant = np.linalg.norm(gains.scaled, axis=2).max(axis=1) > _DOMINANT_GAIN
         if not is_dominant.any() or not design.crossing_share(groups_of):
             return []
-        assert isinstance(design, Design)
+        whole = design.collected("Absorbed effects are refitted")
         to_q, without_variance = self.solution.orthonormal_map[:-1], []
         for code in codes[is_dominant]:
-            left = design.moments_without(groups_of(design).codes == code)
+            left = whole.moments_without(groups_of(whole).codes == code)
             shares, axes = np.linalg.eigh(to_q @ left @ to_q.T)
             without_variance.append(axes.T[shares < 1e-6])
         return without_variance

@@ -102,8 +102,8 @@ class _Stretch:
 
 def series_meat(design: Rows, solution: Solution, lags: int | None) -> FloatArray:
     """For one series: from cosines, or from Newey and West's weights if there are `lags`."""
-    if isinstance(design, Design) and lags is None:
-        return cosine_meat(_scores(solution, design))[0]
+    if lags is None and (whole := design.only_part) is not None:
+        return cosine_meat(_scores(solution, whole))[0]
     if lags is None:
         return _of_waves(
             design.summed(functools.partial(_part_waves, solution, design.n_rows)), design.n_rows
