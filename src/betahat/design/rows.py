@@ -145,3 +145,7 @@ class Rows(Protocol):
     def crossing_share(self, groups_of: Grouping | None) -> float: ...
 
     def held_fixed(self, groups: Groups | None, by_jackknife: bool = False) -> str: ...
+
+
+SameRows = TypeVar("SameRows", bound=Rows)
+"""For a function that returns rows which are kept where its argument's are."""

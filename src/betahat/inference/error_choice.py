@@ -1,17 +1,16 @@
 """The types of standard error, and the rule that picks one when the caller does not."""
 
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 from betahat.core.caller import advice, option
 from betahat.core.errors import OptionError
 from betahat.core.options import flag, one_of, whole_number
 from betahat.core.tags import tagged
-from betahat.design.rows import Rows
+from betahat.design.rows import SameRows
 from betahat.design.selection import Selection
 from betahat.design.streaming.partition_stats import Outline
 
-R = TypeVar("R", bound=Rows)
 HETEROSCEDASTIC = ("HC0", "HC1", "HC2", "HC3")
 CLUSTERED = ("CR1", "jackknife")
 SERIAL = ("HAC", "cosine")
@@ -80,6 +79,6 @@ def choose_errors(
     )
 
 
-def ordered_for(choice: ErrorChoice, design: R) -> R:
+def ordered_for(choice: ErrorChoice, design: SameRows) -> SameRows:
     """Errors over time follow the table's own time, if it has one and none was named."""
     return design.in_own_time_order() if choice.kind in SERIAL else design

@@ -10,10 +10,8 @@ from betahat.core.options import strict_options
 from betahat.core.results import HypothesisTest
 from betahat.data.frames import Frame, make_frame
 from betahat.data.table import Data
-from betahat.design.design import Design
 from betahat.design.roles import Vector
-from betahat.design.rows import Rows
-from betahat.design.streaming.stream import Stream
+from betahat.design.rows import Rows, SameRows
 from betahat.inference.corrected import AnyCovariance
 from betahat.inference.error_choice import CLUSTERED, ErrorChoice, choose_errors, ordered_for
 from betahat.inference.inference import Contrast, Inference
@@ -38,7 +36,7 @@ class ParametricModel(Model):
     def _inference(self) -> Inference:
         return Inference(self.terms, self._solution, self._covariance, self.is_exact)
 
-    def _estimating_design(self, design: Design) -> Design:
+    def _estimating_design(self, design: SameRows) -> SameRows:
         """The rows whose weighted least squares has this model's estimates, bread and scores."""
         return design
 
@@ -127,8 +125,7 @@ class ParametricModel(Model):
         return choose_errors(design.selection, errors, lags, adjust)
 
     def _estimate_covariance(self, design: Rows, choice: ErrorChoice) -> AnyCovariance:
-        columns = design if isinstance(design, Stream) else self._estimating_design(design)
-        return estimate_covariance(columns, self._solution, choice)
+        return estimate_covariance(self._estimating_design(design), self._solution, choice)
 
     def _with_covariance(self, design: Rows, choice: ErrorChoice) -> Self:
         """The same estimates, with the chosen errors worked out on `design`."""
