@@ -15,8 +15,8 @@ from betahat.data.table import Data
 from betahat.design.blueprint import Blueprint
 from betahat.design.encoding import Encoded
 from betahat.formula.time_functions import inputs_of
-from betahat.model.base import Model
-from betahat.resampling.folds import generator, held_out_outcome, inner_folds
+from betahat.model.base import Model, offsets_at
+from betahat.resampling.folds import generator, inner_folds
 
 _MOST_ROWS = 20_000
 _ENOUGH_HELD_OUT = 2_000
@@ -97,7 +97,7 @@ def importance(model: Model, data: Data, method: str, random_state: int) -> Impo
             raise DataError("There are too few rows to hold any out. Pass a test set as data=.")
         for fold in reversed(folds):
             part, rows = design.restricted(fold.train), design.selection.positions[fold.test]
-            outcome = held_out_outcome(part, rows)
+            outcome = part.response[rows]
             parts.append(
                 _row_rises(
                     model._refit(part),
@@ -115,7 +115,7 @@ def importance(model: Model, data: Data, method: str, random_state: int) -> Impo
     errors = rises.std(axis=1) / np.sqrt(max(rises.shape[1] - 1, 1))
     return _ranked(
         model,
-        f"Rise in mean squared error when shuffled, {where}",
+        f"Rise in mean {model._metric.loss_name} when shuffled, {where}",
         list(groups),
         rises.mean(axis=1),
         errors,
@@ -131,24 +131,29 @@ def _row_rises(
     groups: list[list[int]],
     rng: np.random.Generator,
 ) -> FloatArray:
-    """For each group of variables and each row, the rise in its weighted squared error."""
+    """For each group of variables and each row, the rise in its weighted loss."""
     chosen = np.sort(rng.permutation(rows.size)[:_MOST_ROWS])
     values, outcome = [variable[..., rows[chosen]] for variable in encoded.values], outcome[chosen]
+    offsets = offsets_at(encoded, rows[chosen])
     repeats = min(max(5_000 // chosen.size, 1), 10)
     copies = np.tile(np.arange(chosen.size), repeats)
     base = [variable[..., copies] for variable in values]
 
-    def squares(group: list[int]) -> FloatArray:
+    def losses(group: list[int]) -> FloatArray:
         order = np.concatenate([rng.permutation(chosen.size) for _ in range(repeats)])
         shuffled = tuple(
-            values[index][..., order] if index in group else own for index, own in enumerate(base)
+            values[index][..., order] if index in group else kept for index, kept in enumerate(base)
         )
         predictions = model._predict_held_out(
             replace(encoded, values=shuffled), np.arange(copies.size)
         )
         advance(1)
-        return np.square(predictions.reshape(repeats, -1) - outcome).mean(axis=0)
+        by_repeat = [
+            model._metric.loss(*model._comparable(outcome, repeat, offsets))
+            for repeat in np.split(predictions, repeats, axis=-1)
+        ]
+        return np.asarray(np.mean(by_repeat, axis=0))
 
     with progress("Shuffling predictors", len(groups) + 1) as advance:
-        table = np.array([squares(group) for group in [[], *groups]])
+        table = np.array([losses(group) for group in [[], *groups]])
     return (table[1:] - table[0]) * weights[chosen]

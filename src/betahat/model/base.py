@@ -24,6 +24,10 @@ from betahat.design.encoding import Encoded, RowIndex, evaluator_for
 from betahat.design.roles import GIVEN, Roles, Vector, read_roles
 from betahat.design.rows import Rows
 from betahat.design.streaming.stream import Stream
+from betahat.families.family import Family
+from betahat.families.gaussian import LEAST_SQUARES
+from betahat.families.links import Identity
+from betahat.families.metrics import Metric, metric_of
 from betahat.formula.grammar import parse
 from betahat.formula.terms import Terms
 from betahat.model.calibration import Calibration
@@ -43,6 +47,10 @@ def attached(rows: Rows) -> dict[str, Any]:
     """The fields of a model that was fitted on `rows`."""
     place = "_stream" if isinstance(rows, Stream) else "_design"
     return {"_blueprint": rows.blueprint, "_sample": rows.sample, place: rows}
+
+
+def offsets_at(encoded: Encoded, rows: RowIndex) -> FloatArray | float:
+    return 0.0 if encoded.offset is None else encoded.offset[rows]
 
 
 @tagged("Deferred")
@@ -67,7 +75,7 @@ class Model(Fit):
 
     @abstractmethod
     def _predict_encoded(self, encoded: Encoded, rows: RowIndex, count: int) -> FloatArray:
-        """Predictions, without any offset, for `count` rows that have every needed value."""
+        """The linear predictor, without any offset, for `count` rows that have every needed value."""
 
     @abstractmethod
     def _refit(self, design: Design) -> "Model":
@@ -84,6 +92,28 @@ class Model(Fit):
     def _out_of_bag_losses(self, design: Design, groups: list[list[int]]) -> FloatArray | None:
         """Rises in error from shuffling each group of variables, if no refit is needed for them."""
         return None
+
+    @property
+    def _family(self) -> Family:
+        return LEAST_SQUARES
+
+    @property
+    def family(self) -> str:
+        """The distribution that the fit assumes of the outcome: "gaussian" for least squares."""
+        return self._family.name
+
+    @property
+    def _metric(self) -> Metric:
+        """What validation and importance score it by."""
+        return metric_of(self._family)
+
+    def _comparable(
+        self, outcomes: FloatArray, predictors: FloatArray, offsets: FloatArray | float
+    ) -> tuple[FloatArray, FloatArray]:
+        """Outcomes and predictions on one scale. An offset that adds to both is left out of both."""
+        if isinstance(self._family.link, Identity):
+            return outcomes - offsets, predictors
+        return outcomes, self._family.link.inverse(predictors + offsets)
 
     @property
     def _frames(self) -> FrameKind:
@@ -118,7 +148,7 @@ class Model(Fit):
         predictions = self._predict_encoded(new.encoded, new.rows, new.count)
         if flag("original_units", original_units):
             return self._in_original_units(new, predictions)
-        return new.spread(predictions, with_offset=True)
+        return self._family.link.inverse(new.spread(predictions, with_offset=True))
 
     def _in_original_units(self, new: NewRows, predictions: FloatArray) -> FloatArray:
         inverse = BackTransform.of(self._blueprint.response)
@@ -203,7 +233,7 @@ class Model(Fit):
     def importance(
         self, data: Data = None, *, method: str = "permutation", random_state: int = 0
     ) -> "Importance":
-        """How much the mean squared error rises, out of sample, when each predictor is shuffled.
+        """How much the mean squared error, or deviance, rises out of sample when each predictor is shuffled.
 
         `data` is a test set; without one, the rows are those left out of bag or of a refit.
         For trees, method="error_reduction" gives each predictor's share of the training gain.
@@ -230,7 +260,7 @@ class Model(Fit):
         fitted = self._predict_held_out(design.encoded, design.selection.positions)
         if design.encoded.offset is not None:
             fitted += design.selection.take(design.encoded.offset)
-        return design.selection.in_input_order(fitted)
+        return design.selection.in_input_order(self._family.link.inverse(fitted))
 
     @property
     def residuals(self) -> FloatArray:
@@ -252,17 +282,17 @@ class Model(Fit):
             raise DataError(
                 "No row of the data has both an outcome and the predictors. Pass rows that do."
             )
-        outcome = evaluator.numbers(node) - (
-            0 if new.encoded.offset is None else new.encoded.offset
-        )
-        return new.encoded, np.flatnonzero(usable), outcome[usable]
+        return new.encoded, np.flatnonzero(usable), evaluator.numbers(node)[usable]
 
     def _residuals_of(self, design: Design) -> FloatArray:
         """Residuals in fitting order."""
         rows = design.selection.rows(slice(0, design.n_rows))
-        return design.outcome_less_offset() - self._predict_encoded(
-            design.encoded, rows, design.n_rows
+        outcomes, predictions = self._comparable(
+            design.response[rows],
+            self._predict_encoded(design.encoded, rows, design.n_rows),
+            offsets_at(design.encoded, rows),
         )
+        return outcomes - predictions
 
     def _training_design(self, data: Data = None) -> Design:
         """The training rows, all in memory."""

@@ -18,6 +18,7 @@ from betahat.design.design import Design
 from betahat.design.encoding import UNSEEN_CODE, Encoded, RowIndex, part_of
 from betahat.design.magnitudes import require_squarable
 from betahat.design.roles import Vector
+from betahat.families.metrics import SQUARED_ERROR, Metric
 from betahat.model.base import FlexibleModel, attached
 from betahat.neighbors.search import Neighborhood
 from betahat.resampling.folds import generator, held_out_outcome, inner_folds
@@ -49,10 +50,10 @@ def _coordinates(encoded: Encoded, rows: RowIndex, count: int) -> FloatArray:
     for variable, values, width in zip(
         encoded.blueprint.variables, encoded.values, widths, strict=True
     ):
-        own = values[..., rows]
+        taken = values[..., rows]
         if variable.kind == "factor":
-            own = np.where(own == UNSEEN_CODE, 1 / width, own == np.arange(width)[:, None])
-        axes[start : (start := start + width)] = own
+            taken = np.where(taken == UNSEEN_CODE, 1 / width, taken == np.arange(width)[:, None])
+        axes[start : (start := start + width)] = taken
     return axes
 
 
@@ -174,10 +175,10 @@ def _locate(design: Design, settings: KnnSettings) -> tuple[Space, FloatArray, N
         )
     axes = _coordinates(design.encoded, design.selection.rows(slice(None)), design.n_rows)
     require_squarable(blueprint.response, design.outcome_less_offset())
-    for variable, own in zip(
+    for variable, coordinates in zip(
         blueprint.variables, np.split(axes, np.cumsum(widths)[:-1]), strict=True
     ):
-        require_squarable(variable.name, own)
+        require_squarable(variable.name, coordinates)
     is_number = np.repeat([variable.kind != "factor" for variable in blueprint.variables], widths)
     spaced = np.sort(axes[:, :: design.n_rows // 500 + 1], axis=1)
     centres = spaced[:, spaced.shape[1] // 2] * is_number  # a value, so that subtracting is exact
@@ -196,10 +197,14 @@ def _locate(design: Design, settings: KnnSettings) -> tuple[Space, FloatArray, N
     )
 
 
-def _validate(
-    design: Design, settings: KnnSettings, rows: FloatArray, neighborhood: Neighborhood
+def _scores_by_k(
+    design: Design,
+    settings: KnnSettings,
+    rows: FloatArray,
+    neighborhood: Neighborhood,
+    metric: Metric,
 ) -> tuple[IntArray, FloatArray]:
-    """The error of each k, from one search for each fold."""
+    """Each k and its score, from one search for each fold."""
     outcome = design.outcome_less_offset()
     weights = design.relative_weights()
     rng = generator(settings.random_state)
@@ -209,22 +214,22 @@ def _validate(
     )
     ks = np.unique(np.geomspace(1, max(most, 1), 40).round().astype(np.int64))
     by_distance = settings.weighting == "distance"
-    tested, errors = [], []
+    tested, losses = [], []
     for fold in folds:
         tested.append(test := rng.permutation(fold.test)[: _VALIDATION_ROWS // len(folds)])
         part = design.restricted(fold.train)
-        space, _, own = _locate(part, settings)
+        space, _, trained = _locate(part, settings)
         positions = design.selection.positions[test]
         queries = space.place(_coordinates(part.encoded, positions, test.size))
-        predictions = own.predict(queries, ks, by_distance, design.n_jobs)
-        errors.append(predictions - held_out_outcome(part, positions))
+        predictions = trained.predict(queries, ks, by_distance, design.n_jobs)
+        losses.append(metric.loss(held_out_outcome(part, positions), predictions))
     if not folds:
         tested.append(test := rng.permutation(design.n_rows)[:_VALIDATION_ROWS])
         left_out = np.column_stack([weights[test], (weights * outcome)[test]])
         predictions = neighborhood.predict(rows[test], ks, by_distance, design.n_jobs, left_out)
-        errors.append(predictions - outcome[test])
+        losses.append(metric.loss(outcome[test], predictions))
     shares = weights[np.concatenate(tested)]
-    return ks, np.sqrt(np.square(np.hstack(errors)) @ shares / shares.sum())
+    return ks, metric.score(np.hstack(losses) @ shares / shares.sum())
 
 
 def fit_knn(design: Design, settings: KnnSettings) -> KnnModel:
@@ -232,7 +237,7 @@ def fit_knn(design: Design, settings: KnnSettings) -> KnnModel:
     tried, rmse = (
         (np.empty(0, np.int64), np.empty(0))
         if settings.n_neighbors
-        else _validate(design, settings, rows, neighborhood)
+        else _scores_by_k(design, settings, rows, neighborhood, SQUARED_ERROR)
     )
     return KnnModel(
         **attached(design),

@@ -37,7 +37,7 @@ from betahat.validation.trials import Trial, attempt, run_trial
 BASELINE = MEAN
 DEFAULT_MODELS = names_where(lambda spec: spec.compared == "by default")
 _SAME_ERROR = 1e-9
-# What simplicity is worth, as a share of the least RMSE. benchmarks/picks.py measures the result.
+# What simplicity is worth, as a share of the least score. benchmarks/picks.py measures the result.
 _LEAST_ALLOWANCE, _MOST_ALLOWANCE = 0.01, 0.05
 # The shares that a model may gain by luck, times the number of rows. On noise, the leader gains
 # more on the mean in about one table in ten.
@@ -46,7 +46,7 @@ _LINEAR_LUCK, _FLEXIBLE_LUCK, _LUCK_BETWEEN_MODELS = 1.5, 3.0, 0.7
 
 @dataclass(frozen=True, eq=False)
 class Entry:
-    """One model's standing. The gaps are in RMSE, to the leader."""
+    """One model's standing. The gaps are in the metric's score, to the leader."""
 
     learner: Learner
     result: CrossValidation
@@ -55,7 +55,7 @@ class Entry:
 
     @property
     def is_tied(self) -> bool:
-        return not self.gap_low > _SAME_ERROR * self.result.rmse
+        return not self.gap_low > _SAME_ERROR * self.result.score
 
     @property
     def complexity(self) -> tuple[int, int]:
@@ -63,7 +63,7 @@ class Entry:
         return self.learner.complexity, self.result._trial.n_parameters
 
     def allowance(self, leader: "Entry", n_rows: float) -> float:
-        """By what share its RMSE may exceed the leader's, for it still to be preferred."""
+        """By what share its score may exceed the leader's, for it still to be preferred."""
         if self.learner.is_baseline:
             luck = _FLEXIBLE_LUCK if leader.learner.is_flexible else _LINEAR_LUCK
             return max(luck / n_rows, _LEAST_ALLOWANCE)
@@ -119,7 +119,7 @@ class Comparison(Plottable):
             entry
             for entry in self._entries
             if entry.is_tied
-            and not entry.result.rmse > leader.result.rmse * (1 + entry.allowance(leader, n_rows))
+            and not entry.result.score > leader.result.score * (1 + entry.allowance(leader, n_rows))
         ]
         return min(close, key=lambda entry: entry.complexity).learner
 
@@ -160,13 +160,13 @@ class Comparison(Plottable):
 
     def _columns(self) -> dict[str, list[Any]]:
         """The columns of `leaderboard`, by name."""
-        least, rows = self._entries[0].result.rmse, []
+        least, rows = self._entries[0].result.score, []
         for entry in self._entries:
             name, result = entry.learner.name, entry.result
             row = {
                 "model": name,
                 **result.scores(),
-                "gap": result.rmse - least,
+                "gap": result.score - least,
                 "gap_low": entry.gap_low,
                 "gap_high": entry.gap_high,
             }
@@ -262,7 +262,9 @@ def compare_on(
         for learner in learners:
             if learner.kind == "boost":
                 wait()
-            work = functools.partial(run_trial, learner, design, folds, parts, advance)
+            work = functools.partial(
+                run_trial, learner, design, folds, parts, advance, field.metric
+            )
             trials.append(attempt(learner, work))
     return _ranked(whole, design, scheme, field, trials, level)
 
@@ -280,10 +282,10 @@ def _ranked(
         if isinstance(trial, str):
             failures[learner.name] = trial
         else:
-            entries.append(Entry(learner, CrossValidation._of(learner.name, scheme, design, trial)))
+            entries.append(Entry(learner, CrossValidation(learner.name, scheme, design, trial)))
     if BASELINE in failures:
         raise DataError(f"There are too few rows to compare models on. {failures[BASELINE]}")
-    entries.sort(key=lambda entry: entry.result.mse)
+    entries.sort(key=lambda entry: entry.result._mean_loss)
     ranked = _with_gaps(design, scheme, entries, level)
     return Comparison(design, scheme, level, ranked, failures, whole, field.timing)
 
@@ -291,15 +293,12 @@ def _ranked(
 def _with_gaps(
     design: Design, scheme: Scheme, entries: list[Entry], level: float
 ) -> tuple[Entry, ...]:
-    squares = np.array(
-        [entry.result._by_position(forecasts.squared_errors(entry.result)) for entry in entries]
-    )
-    means, covariance, df = mean_and_covariance(design, scheme, squares - squares[0])
-    margins, least = simultaneous_margins(covariance, df, level), entries[0].result
-    low, high = (
-        np.sqrt(np.maximum(least.mse + means + np.array([-margins, margins]), 0)) - least.rmse
-    )
+    losses = np.array([entry.result._losses_by_position() for entry in entries])
+    means, covariance, df = mean_and_covariance(design, scheme, losses - losses[0])
+    margins, leader = simultaneous_margins(covariance, df, level), entries[0].result
+    ends = leader._mean_loss + means + np.array([-margins, margins])
+    lows, highs = leader._trial.metric.score(ends) - leader.score
     return tuple(
-        Entry(entry.learner, entry.result, float(a), float(b))
-        for entry, a, b in zip(entries, low, high, strict=True)
+        Entry(entry.learner, entry.result, float(low), float(high))
+        for entry, low, high in zip(entries, lows, highs, strict=True)
     )

@@ -1,5 +1,6 @@
 """One model's error on rows that it was not fitted on."""
 
+import functools
 import math
 from dataclasses import dataclass
 from typing import Any
@@ -15,6 +16,7 @@ from betahat.data.keys import keyed_frame
 from betahat.data.table import Data
 from betahat.design.design import Design
 from betahat.design.roles import GIVEN, Vector
+from betahat.families.metrics import SQUARED_ERROR
 from betahat.resampling.folds import LeaveOneOut, Scheme, SchemeOption, choose_scheme, split
 from betahat.validation.learners import ModelOption
 from betahat.validation.shared_rows import design_and_learner
@@ -23,43 +25,46 @@ from betahat.validation.trials import Trial, leave_one_out_at_once, run_trial
 
 @dataclass(frozen=True, eq=False, repr=False)
 class CrossValidation(Plottable):
-    """Errors pooled over all the tests. `r2` is against each fold's training mean.
-
-    `n_unseen` rows had a level that their fold did not train on, and got the average level's effect.
-    """
+    """Errors pooled over all the tests."""
 
     name: str
     scheme: Scheme
     _design: Design
     _trial: Trial
-    train_rmse: float
-    mse: float
-    mae: float
-    r2: float
-    correlation: float
 
-    @classmethod
-    def _of(cls, name: str, scheme: Scheme, design: Design, trial: Trial) -> "CrossValidation":
-        """Score a trial's predictions against its outcomes."""
-        outcome, weights = trial.outcomes, design.relative_weights()[trial.tested]
-        shares, errors = weights / weights.sum(), trial.errors
-        mse = float(shares @ np.square(errors))
-        baseline = float(shares @ np.square(trial.baselines - outcome))
-        a, b = outcome - shares @ outcome, trial.predictions - shares @ trial.predictions
-        spread = math.sqrt(shares @ np.square(a)) * math.sqrt(shares @ np.square(b))
-        r2 = 1 - mse / baseline if baseline else math.nan
-        correlation = float(shares @ (a * b)) / spread if spread else math.nan
-        return cls(
-            name,
-            scheme,
-            design,
-            trial,
-            math.sqrt(max(trial.train_mse.mean(), 0)),
-            mse,
-            float(shares @ np.abs(errors)),
-            r2,
-            correlation,
-        )
+    def _mean(self, values: FloatArray) -> float:
+        """The weighted mean of a value for each test."""
+        weights = self._design.relative_weights()[self._trial.tested]
+        return float((weights / weights.sum()) @ values)
+
+    @functools.cached_property
+    def _mean_loss(self) -> float:
+        return self._mean(self._trial.losses)
+
+    @property
+    def metric(self) -> str:
+        """What `score` is: "rmse", or for a GLM "deviance", the mean for a row."""
+        return self._trial.metric.name
+
+    @property
+    def score(self) -> float:
+        """The `metric` on the tested rows. Less is better."""
+        return float(self._trial.metric.score(self._mean_loss))
+
+    @property
+    def train_score(self) -> float:
+        """The `metric` on the rows that each fold trained on."""
+        return float(self._trial.metric.score(self._trial.train_losses.mean()))
+
+    @property
+    def train_rmse(self) -> float:
+        """`train_score` if that is an RMSE, and otherwise NaN."""
+        return self.train_score if self._trial.metric == SQUARED_ERROR else math.nan
+
+    @property
+    def mse(self) -> float:
+        """The mean squared error on the tested rows."""
+        return self._mean(np.square(self._trial.errors))
 
     @property
     def rmse(self) -> float:
@@ -67,15 +72,36 @@ class CrossValidation(Plottable):
         return math.sqrt(self.mse)
 
     @property
+    def mae(self) -> float:
+        """The mean absolute error on the tested rows."""
+        return self._mean(np.abs(self._trial.errors))
+
+    @property
+    def r2(self) -> float:
+        """The share of the loss saved, against each fold's training mean. It can be negative."""
+        trial = self._trial
+        baseline = self._mean(trial.metric.loss(trial.outcomes, trial.baselines))
+        return 1 - self._mean_loss / baseline if baseline else math.nan
+
+    @property
+    def correlation(self) -> float:
+        """That of the outcomes with their predictions."""
+        outcomes, predictions = (
+            values - self._mean(values)
+            for values in (self._trial.outcomes, self._trial.predictions)
+        )
+        spread = math.sqrt(self._mean(outcomes**2)) * math.sqrt(self._mean(predictions**2))
+        return self._mean(outcomes * predictions) / spread if spread else math.nan
+
+    @property
     def n_unseen(self) -> int:
         """How many tested rows had a level that their fold did not train on."""
         return self._trial.n_unseen
 
     def scores(self) -> dict[str, float]:
-        """The figures train_rmse, rmse, mae, r2 and correlation, by name."""
-        return {
-            name: getattr(self, name) for name in ("train_rmse", "rmse", "mae", "r2", "correlation")
-        }
+        """The metric in training and out of sample, then rmse, mae, r2 and correlation, by name."""
+        scores = {f"train_{self.metric}": self.train_score, self.metric: self.score}
+        return scores | {name: getattr(self, name) for name in ("rmse", "mae", "r2", "correlation")}
 
     def _by_position(self, values: FloatArray) -> FloatArray:
         """Each design row's mean over its tests; NaN if it had none."""
@@ -83,6 +109,9 @@ class CrossValidation(Plottable):
         return np.bincount(self._trial.tested, values, counts.size) / np.where(
             counts, counts, np.nan
         )
+
+    def _losses_by_position(self) -> FloatArray:
+        return self._by_position(self._trial.losses)
 
     @property
     def predictions(self) -> FloatArray:
@@ -115,15 +144,15 @@ class CrossValidation(Plottable):
 
     @property
     def folds(self) -> Frame:
-        """For each fold: n_test, train_rmse and rmse."""
-        trial, starts = self._trial, np.cumsum(self._trial.fold_sizes) - self._trial.fold_sizes
+        """For each fold: n_test, and the metric in training and out of sample."""
+        trial, metric = self._trial, self._trial.metric
+        starts = np.cumsum(trial.fold_sizes) - trial.fold_sizes
         weights = self._design.relative_weights()[trial.tested]
-        squares = weights * np.square(trial.errors)
-        rmse = np.sqrt(np.add.reduceat(squares, starts) / np.add.reduceat(weights, starts))
+        losses = np.add.reduceat(weights * trial.losses, starts) / np.add.reduceat(weights, starts)
         columns = {
             "n_test": trial.fold_sizes,
-            "train_rmse": np.sqrt(np.maximum(trial.train_mse, 0)),
-            "rmse": rmse,
+            f"train_{metric.name}": metric.score(trial.train_losses),
+            metric.name: metric.score(losses),
         }
         return make_frame(columns, self._design.table.frames)
 
@@ -172,4 +201,4 @@ def cross_validate(
         folds = split(design, scheme, random_state)
         with progress("Cross-validating", len(folds)) as advance:
             trial = run_trial(learner, design, folds, None, advance)
-    return CrossValidation._of(learner.name, scheme, design, trial)
+    return CrossValidation(learner.name, scheme, design, trial)

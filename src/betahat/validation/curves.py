@@ -13,10 +13,10 @@ from betahat.data.frames import Frame, FrameKind, make_frame
 from betahat.data.table import Data
 from betahat.design.roles import Vector
 from betahat.design.selection import SampleSummary
+from betahat.families.metrics import SQUARED_ERROR, Metric
 from betahat.resampling.folds import Fold, SchemeOption, choose_scheme, generator, split
 from betahat.validation.complexity import sweep
 from betahat.validation.cross_validation import CrossValidation
-from betahat.validation.forecasts import squared_errors
 from betahat.validation.gaps import mean_and_covariance
 from betahat.validation.learners import ModelOption
 from betahat.validation.shared_rows import design_and_learner
@@ -42,19 +42,31 @@ class Curve(Plottable):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class ErrorCurve(Curve):
-    """Columns train_rmse and rmse; against complexity, also fit: "underfit", "good" or "overfit"."""
+    """Columns train_rmse and rmse, or for a GLM train_deviance and deviance.
+
+    Against complexity it also has fit: "underfit", "good" or "overfit".
+    """
+
+    _metric: Metric = SQUARED_ERROR
 
     @property
     def best(self) -> Any:
         """The value with the least error out of sample."""
-        return self._columns[self.setting][int(np.argmin(self._columns["rmse"]))]
+        return self._columns[self.setting][int(np.argmin(self._columns[self._metric.name]))]
 
 
 def _errors(results: list[CrossValidation]) -> dict[str, Any]:
+    name = results[0].metric
     return {
-        "train_rmse": [result.train_rmse for result in results],
-        "rmse": [result.rmse for result in results],
+        f"train_{name}": [result.train_score for result in results],
+        name: [result.score for result in results],
     }
+
+
+def _fit_of(index: int, best: int, is_worse: bool) -> str:
+    if not is_worse:
+        return "good"
+    return "underfit" if index < best else "overfit"
 
 
 @strict_options
@@ -98,21 +110,21 @@ def validation_curve(
     folds = split(design, scheme, random_state)
     with progress("Validating", len(folds) * len(plan.learners)) as advance:
         results = [
-            CrossValidation._of(
-                own.name, scheme, design, run_trial(own, design, folds, None, advance)
+            CrossValidation(
+                learner.name, scheme, design, run_trial(learner, design, folds, None, advance)
             )
-            for own in plan.learners
+            for learner in plan.learners
         ]
-    best = int(np.argmin([result.mse for result in results]))
-    squares = np.array([result._by_position(squared_errors(result)) for result in results])
-    gaps, covariance, _ = mean_and_covariance(design, scheme, squares - squares[best])
-    is_worse = (gaps > np.sqrt(covariance.diagonal())) | (gaps > 0.1 * results[best].mse)
-    fits = [
-        "good" if not worse else "underfit" if index < best else "overfit"
-        for index, worse in enumerate(is_worse)
-    ]
+    metric = results[0]._trial.metric
+    best = int(np.argmin([result._mean_loss for result in results]))
+    losses = np.array([result._losses_by_position() for result in results])
+    gaps, covariance, _ = mean_and_covariance(design, scheme, losses - losses[best])
+    is_worse = (gaps > np.sqrt(covariance.diagonal())) | (gaps > 0.1 * results[best]._mean_loss)
+    fits = [_fit_of(index, best, worse) for index, worse in enumerate(is_worse)]
     columns = {plan.setting: plan.values, **_errors(results), "fit": fits}
-    note = "A good fit is within one standard error, and 10%, of the least mean squared error."
+    note = (
+        f"A good fit is within one standard error, and 10%, of the least mean {metric.loss_name}."
+    )
     return ErrorCurve(
         f"Errors of {results[0].name} by {plan.setting}, {scheme}",
         plan.setting,
@@ -120,6 +132,7 @@ def validation_curve(
         design.table.frames,
         design.sample,
         note,
+        metric,
     )
 
 
@@ -167,7 +180,7 @@ def learning_curve(
                 for order, fold in zip(orders, folds, strict=True)
             ]
             size = round(float(np.mean([fold.train.size for fold in cut])))
-            results[size] = CrossValidation._of(
+            results[size] = CrossValidation(
                 learner.name, scheme, design, run_trial(learner, design, cut, None, advance)
             )
     columns = {"rows": list(results), **_errors(list(results.values()))}
@@ -177,4 +190,5 @@ def learning_curve(
         columns,
         design.table.frames,
         design.sample,
+        _metric=results[size]._trial.metric,
     )

@@ -7,6 +7,7 @@ from betahat.core.errors import BetahatError
 from betahat.design.assembly import build_design
 from betahat.design.design import Design
 from betahat.design.horizon import timing_of
+from betahat.families.metrics import SQUARED_ERROR, Metric
 from betahat.formula.rewriting import rewrite
 from betahat.formula.syntax import Node
 from betahat.validation.forecasts import ForecastTiming
@@ -16,11 +17,15 @@ from betahat.validation.no_change import no_change_baselines
 
 @dataclass(frozen=True)
 class Field:
-    """`timing` is that of the latest predictor of any model; `gap` is the longest that one needs."""
+    """`timing` is that of the latest predictor of any model; `gap` is the longest that one needs.
+
+    One `metric` scores them all, whatever each was fitted by.
+    """
 
     learners: list[Learner]
     timing: ForecastTiming | None = None
     gap: int = 1
+    metric: Metric = SQUARED_ERROR
 
     @classmethod
     def of(cls, design: Design, learners: list[Learner]) -> "Field":
@@ -32,12 +37,13 @@ class Field:
                     if not learner.is_baseline:
                         timings.append(timing_of(learner.terms(design), design.sample.roles))
             timings = timings or [design.timing]
-            timing, gap = ForecastTiming.of(timings), max(own.gap for own in timings)
+            timing, gap = ForecastTiming.of(timings), max(each.gap for each in timings)
             baselines += no_change_baselines(design, timing)
         if design.keeps_missing:
             learners = [_with_gaps_filled(learner, design) for learner in learners]
         names = {learner.name for learner in learners}
-        return cls([own for own in baselines if own.name not in names] + learners, timing, gap)
+        added = [baseline for baseline in baselines if baseline.name not in names]
+        return cls(added + learners, timing, gap)
 
 
 def _filled(node: Node, kind: str) -> str:

@@ -59,31 +59,28 @@ def _mean_test(
     (mean,), covariance, df = mean_and_covariance(
         result._design, result.scheme, result._by_position(differences)[None]
     )
-    if not covariance[0, 0] > 1e-24 * result.mse**2:
+    if not covariance[0, 0] > 1e-24 * result._mean_loss**2:
         return no_test(name, "the two forecasts do not differ, or too few periods were tested")
     statistic = float(mean / math.sqrt(covariance[0, 0]))
     p_value = special.stdtr(df, -statistic) if one_sided else two_sided_p(statistic, df)
     return HypothesisTest(name, statistic, float(p_value), (df,))
 
 
-def squared_errors(result: CrossValidation) -> FloatArray:
-    return np.square(result._trial.errors)
+def _gains(model: CrossValidation, benchmark: CrossValidation) -> FloatArray:
+    """For each test, the loss that the model saves."""
+    return benchmark._trial.losses - model._trial.losses
 
 
 def diebold_mariano(model: CrossValidation, benchmark: CrossValidation) -> HypothesisTest:
     name = f"Diebold-Mariano test of {model.name} against {benchmark.name}"
-    return _mean_test(
-        name, model, squared_errors(benchmark) - squared_errors(model), one_sided=False
-    )
+    return _mean_test(name, model, _gains(model, benchmark), one_sided=False)
 
 
 def clark_west(model: CrossValidation, benchmark: CrossValidation) -> HypothesisTest:
     """It gives the larger model back the noise of estimating what the smaller one sets to zero."""
-    noise = np.square(model._trial.predictions - benchmark._trial.predictions)
+    noise = np.square(model._trial.errors - benchmark._trial.errors)
     name = f"Clark-West test of {model.name} against {benchmark.name}"
-    return _mean_test(
-        name, model, squared_errors(benchmark) - squared_errors(model) + noise, one_sided=True
-    )
+    return _mean_test(name, model, _gains(model, benchmark) + noise, one_sided=True)
 
 
 def hit_rate(result: CrossValidation) -> float:
@@ -97,11 +94,11 @@ def hit_rate(result: CrossValidation) -> float:
 def cumulative_gain(
     model: CrossValidation, benchmark: CrossValidation
 ) -> tuple[np.ndarray, FloatArray]:
-    """The tested times, and the benchmark's squared error less the model's, summed up to each."""
+    """The tested times, and the benchmark's loss less the model's, summed up to each."""
     design, tested = model._design, model._trial.tested
     assert design.roles.time is not None
     times, periods = np.unique(
         design.roles.time.values[design.selection.positions[tested]], return_inverse=True
     )
-    gains = (squared_errors(benchmark) - squared_errors(model)) * design.relative_weights()[tested]
+    gains = _gains(model, benchmark) * design.relative_weights()[tested]
     return times, np.cumsum(np.bincount(periods, gains))

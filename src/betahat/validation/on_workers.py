@@ -13,6 +13,7 @@ from betahat.data.table import Table
 from betahat.design.design import Design
 from betahat.design.roles import GIVEN, RoleNames, weight_node
 from betahat.design.selection import SampleSummary
+from betahat.families.metrics import Metric
 from betahat.formula.evaluate import Evaluator
 from betahat.formula.terms import expand
 from betahat.model.base import Model
@@ -31,9 +32,9 @@ def _columns(
     columns = list(expand(formula, names, ()).column_names)
     for learner in learners:
         if isinstance(learner, Fitted):
-            own = (name for node in learner.variables for name in node.column_names())
+            used = (name for node in learner.variables for name in node.column_names())
             weights = learner.model._sample.roles.weights
-            columns += RoleNames("" if weights == GIVEN else weights).beside(own, names)
+            columns += RoleNames("" if weights == GIVEN else weights).beside(used, names)
         elif learner.formula:
             columns += expand(learner.formula, names, ()).column_names
     for role, option in roles.items():
@@ -71,9 +72,11 @@ def _with_folds(
     return design, split(design, scheme, random_state, gap)
 
 
-def _run_fold(learner: Learner, index: int, held: tuple[Design, list[Fold]]) -> FoldResult | str:
+def _run_fold(
+    learner: Learner, metric: Metric, index: int, held: tuple[Design, list[Fold]]
+) -> FoldResult | str:
     design, folds = held
-    return attempt(learner, lambda: run_fold(learner, design, folds[index], None))
+    return attempt(learner, lambda: run_fold(learner, design, folds[index], None, metric))
 
 
 def _fit(learner: Learner, sample: SampleSummary, n_jobs: int, design: Design) -> Model:
@@ -139,7 +142,7 @@ class RemoteDesign:
         folds = split(design, scheme, random_state, field.gap)
         held = self._submit(functools.partial(_with_folds, scheme, random_state, field.gap), whole)
         works = [
-            functools.partial(_run_fold, learner, index)
+            functools.partial(_run_fold, learner, field.metric, index)
             for learner in field.learners
             for index in range(len(folds))
         ]

@@ -1,7 +1,7 @@
 """Fitting one model on each fold, and predicting the rows that the fold held out."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -10,39 +10,44 @@ from betahat.core.arrays import FloatArray, IntArray
 from betahat.core.progress import Advance
 from betahat.design.design import Design
 from betahat.design.encoding import UNSEEN_CODE
+from betahat.families.gaussian import LEAST_SQUARES
+from betahat.families.metrics import SQUARED_ERROR, Metric
 from betahat.linear.ols_model import OLSModel
-from betahat.resampling.folds import Fold, held_out_outcome, require_no_future
-from betahat.validation.learners import MEAN, Learner
+from betahat.model.base import Model, offsets_at
+from betahat.resampling.folds import Fold, require_no_future
+from betahat.validation.learners import MEAN, Learner, with_terms
 
 T = TypeVar("T")
 _IN_SAMPLE_ROWS = 5_000
 
 
 class FoldResult(NamedTuple):
+    metric: Metric
     predictions: FloatArray
     outcomes: FloatArray
     offsets: FloatArray
-    baseline: float
-    train_mse: float
+    baselines: FloatArray
+    train_loss: float
     n_parameters: int
     unseen: set[int]  # the tested rows with a level that the fold did not train on
 
 
 @dataclass(frozen=True, eq=False)
 class Trial:
-    """Every test of a row: its position, the prediction, and the mean that its fold trained on.
+    """Every test of a row: its position, the prediction, and that of its fold with no predictors.
 
-    Predictions and outcomes are less the offsets. A fold has its own outcomes and offsets, since
-    a formula may learn them from the training rows.
+    Predictions and outcomes are less the `offsets`, which are those that add to both. A fold has
+    its own outcomes and offsets, since a formula may learn them from the training rows.
     """
 
+    metric: Metric
     tested: IntArray
     predictions: FloatArray
     outcomes: FloatArray
     offsets: FloatArray
     baselines: FloatArray
     fold_sizes: IntArray
-    train_mse: FloatArray  # by fold
+    train_losses: FloatArray  # the mean in each fold
     n_parameters: int  # the design's columns and absorbed levels
     n_unseen: int = 0
 
@@ -50,46 +55,70 @@ class Trial:
     def errors(self) -> FloatArray:
         return self.predictions - self.outcomes
 
+    @property
+    def losses(self) -> FloatArray:
+        return self.metric.loss(self.outcomes, self.predictions)
+
     @classmethod
     def of(cls, folds: list[Fold], results: list[FoldResult]) -> "Trial":
-        sizes = np.array([fold.test.size for fold in folds])
         return cls(
+            results[0].metric,
             np.concatenate([fold.test for fold in folds]),
-            np.concatenate([result.predictions for result in results]),
+            np.concatenate([result.predictions for result in results], axis=-1),
             np.concatenate([result.outcomes for result in results]),
             np.concatenate([result.offsets for result in results]),
-            np.repeat([result.baseline for result in results], sizes),
-            sizes,
-            np.array([result.train_mse for result in results]),
+            np.concatenate([result.baselines for result in results], axis=-1),
+            np.array([fold.test.size for fold in folds]),
+            np.array([result.train_loss for result in results]),
             max(result.n_parameters for result in results),
             len(set().union(*(result.unseen for result in results))),
         )
 
 
-def run_fold(learner: Learner, design: Design, fold: Fold, part: Design | None) -> FoldResult:
+def _baselines(model: Model, part: Design, rows: IntArray, weights: FloatArray) -> FloatArray:
+    """For rows of the table, the predictions of a fit to `part` that has no predictors."""
+    if model._family == LEAST_SQUARES:
+        return np.full(rows.size, np.average(part.outcome_less_offset(), weights=weights))
+    empty = with_terms(part, replace(part.terms, intercept=True, variables=(), terms=()))
+    predictors = model._refit(empty)._predict_held_out(empty.encoded, rows)
+    return model._comparable(part.response[rows], predictors, offsets_at(part.encoded, rows))[1]
+
+
+def _with_unseen_level(fitted: Design, positions: IntArray, test: IntArray) -> set[int]:
+    unseen: set[int] = set()
+    for variable, values in zip(fitted.blueprint.variables, fitted.encoded.values, strict=True):
+        if variable.kind == "factor":
+            unseen.update(test[values[positions[test]] == UNSEEN_CODE])
+    return unseen
+
+
+def run_fold(
+    learner: Learner, design: Design, fold: Fold, part: Design | None, metric: Metric | None
+) -> FoldResult:
+    """Without a `metric`, the model's own scores it."""
     (train, test), positions, weights = fold, design.selection.positions, design.relative_weights()
     part = design.restricted(train) if part is None else part
     model = learner.fit(part)
     assert model._design is not None
     if design.selection.periods is not None:
         require_no_future(model._design)
-    seen, unseen = train[:: train.size // _IN_SAMPLE_ROWS + 1], set()
-    predictions, fitted = np.split(
-        learner.predict(model, design, np.concatenate([test, seen])), [test.size]
+    metric, plan = metric or model._metric, model._blueprint
+    seen = train[:: train.size // _IN_SAMPLE_ROWS + 1]
+    scored = np.concatenate([test, seen])
+    rows, n_test = positions[scored], test.size
+    outcomes, predictions = model._comparable(
+        part.response[rows], learner.predict(model, design, scored), offsets_at(part.encoded, rows)
     )
-    plan, offset = model._blueprint, part.encoded.offset
-    for variable, values in zip(plan.variables, model._design.encoded.values, strict=True):
-        if variable.kind == "factor":
-            unseen.update(test[values[positions[test]] == UNSEEN_CODE])
-    residuals = fitted - held_out_outcome(part, positions[seen])
+    train_losses = metric.loss(outcomes[n_test:], predictions[..., n_test:])
     return FoldResult(
-        predictions,
-        held_out_outcome(part, positions[test]),
-        np.zeros(test.size) if offset is None else offset[positions[test]],
-        float(np.average(part.outcome_less_offset(), weights=weights[train])),
-        float(np.average(np.square(residuals), weights=weights[seen])),
+        metric,
+        predictions[..., :n_test],
+        outcomes[:n_test],
+        (part.response[rows] - outcomes)[:n_test],
+        _baselines(model, part, rows[:n_test], weights[train]),
+        float(np.average(train_losses, weights=weights[seen])),
         plan.width + sum(len(plan.variables[index].levels) for index in plan.absorbed),
-        unseen,
+        _with_unseen_level(model._design, positions, test),
     )
 
 
@@ -109,11 +138,13 @@ def run_trial(
     folds: list[Fold],
     parts: list[Design] | None,
     advance: Advance,
+    metric: Metric | None = None,
 ) -> Trial:
     """`parts` are the folds' training designs, if the caller has them already."""
     results = []
     for index, fold in enumerate(folds):
-        results.append(run_fold(learner, design, fold, None if parts is None else parts[index]))
+        part = None if parts is None else parts[index]
+        results.append(run_fold(learner, design, fold, part, metric))
         advance(1)
     return Trial.of(folds, results)
 
@@ -140,6 +171,7 @@ def leave_one_out_at_once(learner: Learner, design: Design) -> Trial | None:
     train_mse = (weights @ np.square(residuals) + weights * residuals * errors) / others
     everyone = np.arange(design.n_rows)
     return Trial(
+        SQUARED_ERROR,
         everyone,
         outcome + errors,
         outcome,

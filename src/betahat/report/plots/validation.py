@@ -39,7 +39,7 @@ def plot_validation(result: CrossValidation, *, ax: Axes | None = None) -> Figur
     against_outcome(
         ax,
         result._trial.predictions,
-        result._design.outcome_less_offset(result._trial.tested),
+        result._trial.outcomes,
         "Out-of-fold predictions",
     )
     return figure
@@ -100,14 +100,17 @@ def _lines(ax: Axes, curve: Curve, styles: dict[str, tuple[str, str]]) -> None:
 @draws
 def plot_errors(curve: ErrorCurve, *, ax: Axes | None = None) -> Figure:
     figure, ax = single(ax)
-    _lines(ax, curve, {"train_rmse": ("training", BLUE), "rmse": ("validation", RED)})
+    metric = curve._metric
+    _lines(
+        ax, curve, {f"train_{metric.name}": ("training", BLUE), metric.name: ("validation", RED)}
+    )
     for fit, color, end in (("underfit", AMBER, 0), ("overfit", RED, -1)):
         if marked := [
             value
-            for value, own in zip(
+            for value, verdict in zip(
                 curve._columns[curve.setting], curve._columns.get("fit", ()), strict=False
             )
-            if own == fit
+            if verdict == fit
         ]:
             ax.axvspan(marked[0], marked[-1], color=color, alpha=0.1)
             ax.text(
@@ -120,7 +123,7 @@ def plot_errors(curve: ErrorCurve, *, ax: Axes | None = None) -> Figure:
                 va="top",
                 ha="right" if end else "left",
             )
-    label(ax, curve.title, curve.setting, "RMSE")
+    label(ax, curve.title, curve.setting, metric.label)
     return figure
 
 
