@@ -26,6 +26,7 @@ RESULTS = {
     "durbin_watson": lambda: made("check")["durbin_watson"],
     "importance": lambda: made("ols").importance(),
     "partial_dependence": lambda: made("ols").partial_dependence("x"),
+    "predictions": lambda: made("ols").predictions("x", by="g"),
     "table": lambda: bh.table(made("ols"), bh.ols("y ~ x", DATA)),
     "anova": lambda: bh.anova(made("ols")),
     "test": lambda: made("ols").test("x = 2"),

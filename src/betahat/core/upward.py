@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from betahat.explain.importance import importance as importance
     from betahat.explain.partial_fits import added_variable as added_variable
     from betahat.explain.partial_fits import partial_residuals as partial_residuals
+    from betahat.explain.predictions import predictions as predictions
     from betahat.model.conformal import calibrate as calibrate
     from betahat.report.page import save_page as save_page
     from betahat.report.plots import plot as plot
@@ -37,6 +38,7 @@ _HOMES = {
     "partial_dependence": "explain.dependence",
     "partial_residuals": "explain.partial_fits",
     "plot": "report.plots",
+    "predictions": "explain.predictions",
     "robustness": "diagnostics.robustness",
     "save": "storage.model_file",
     "save_page": "report.page",

@@ -1,8 +1,7 @@
 """Average slopes and contrasts of the data's own columns, with delta-method intervals."""
 
-import itertools
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -14,19 +13,20 @@ from betahat.core.results import Plottable, clearest
 from betahat.data.column import Column, shown_values, value_text
 from betahat.data.frames import Frame, FrameKind, make_frame
 from betahat.data.table import Data
-from betahat.explain.contrasts import Scenarios, Settings, partners_of, variables_using
-from betahat.explain.scenarios import Population
+from betahat.explain.contrasts import Scenarios, Settings, variables_using
+from betahat.explain.scenarios import Population, situations
 from betahat.explain.smearing import Smearing
+from betahat.families.links import Link
 from betahat.formula.syntax import Name, Node, Operation
 from betahat.formula.time_functions import inputs_of, is_over_time
 from betahat.inference.inference import Contrast
+from betahat.inference.linear_predictor import LinearPredictorModel
 from betahat.linear.linear_model import LinearModel
 from betahat.model.original_units import BackTransform
 
 SLOPE = "slope"
-MOST_ROWS, _MOST_SCENARIOS = 1_000_000, 2_000
+MOST_ROWS = 1_000_000
 _STEP = 1e-5
-_FEW_VALUES = 6
 _STEPWISE = {
     "floor",
     "ceiling",
@@ -46,6 +46,10 @@ _STEPWISE = {
 }
 
 
+def _versus(low: Column, high: Column) -> str:
+    return " vs ".join(value_text(shown_values(value)[0]) for value in (high, low))
+
+
 @dataclass(frozen=True, eq=False)
 class Effect:
     column: str
@@ -54,6 +58,24 @@ class Effect:
     contrast: Contrast
     span: float  # for a slope, a typical change in the column; otherwise 1
     ratio: float | None = None  # by which the column is multiplied, if that is the comparison
+    step: tuple[Column, ...] = ()  # the two values, if those are compared
+    n_levels: int = 2  # of which those are two
+    is_on_curve: bool = False  # whether the step stands for a slope that changes
+
+    @property
+    def ends(self) -> list[Any]:
+        """The two values of `step`, as a table shows them."""
+        return [shown_values(value)[0] for value in self.step]
+
+    @property
+    def is_indicator(self) -> bool:
+        """Whether it is the step from 0 to 1 of a column of numbers."""
+        is_number = bool(self.step) and self.step[0].kind == "number"
+        return is_number and not (self.is_on_curve or self.n_levels > 2) and self.ends == [0, 1]
+
+    def between(self, low: Column, high: Column) -> "Effect":
+        """The same column over another step. The contrast is the caller's to replace."""
+        return replace(self, comparison=_versus(low, high), step=(low, high))
 
     @property
     def label(self) -> str:
@@ -81,11 +103,10 @@ class Effects(Plottable):
 
     def columns(self) -> dict[str, Any]:
         """The columns of `table`, by name."""
-        names = ("term", "comparison", *self.inference)
+        taken = ("term", "comparison", *self.inference)
         where = {
-            key + "_" * (key in names): [effect.where[key] for effect in self.effects]
-            for effect in self.effects[:1]
-            for key in effect.where
+            f"{key}_" if key in taken else key: [effect.where[key] for effect in self.effects]
+            for key in (self.effects[0].where if self.effects else ())
         }
         labels = {
             "term": [e.column for e in self.effects],
@@ -99,7 +120,7 @@ class Effects(Plottable):
         return make_frame(self.columns(), self.frames)
 
 
-def predictors_of(model: LinearModel) -> list[str]:
+def predictors_of(model: LinearPredictorModel) -> list[str]:
     nodes = model._blueprint.variable_nodes
     used = (nodes[index] for term in model._blueprint.terms for index in term.variables)
     names = dict.fromkeys(name for node in used for name in inputs_of(node))
@@ -122,7 +143,7 @@ def _is_singular(node: Node, name: str) -> bool:
     )
 
 
-class _Predictor:
+class Predictor:
     """One column, and whether its effect is a slope or a set of contrasts."""
 
     def __init__(self, everyone: Scenarios, name: str, values: Any) -> None:
@@ -140,7 +161,7 @@ class _Predictor:
             all(isinstance(node, Name) or is_over_time(node) for node in nodes) and len(nodes) == 1
         )
         self.bends_at_zero = any(_is_singular(part, name) for node in nodes for part in node.walk())
-        self.is_straight = is_straight and everyone.smearing is None and not plan.offsets
+        self.is_straight = is_straight and everyone.is_linear and not plan.offsets
         self.values, self.span = None if values is None else population.chosen(name, values), 1.0
         if self.values is None and population.is_discrete(name):
             self.values = population.all_levels(name)
@@ -153,11 +174,8 @@ class _Predictor:
             is_binary = low in (0, 1) and np.ptp(numbers) == 1 and np.isin(numbers, (0, 1)).all()
             if is_binary or is_stepwise or not (is_straight or self._has_slope(everyone, numbers)):
                 self.values = self._ends(everyone, numbers)
-        self.is_same_everywhere = (
-            everyone.smearing is None
-            and not plan.offsets
-            and not partners_of(model, name)
-            and (is_straight or self.values is not None)
+        self.is_same_everywhere = everyone.is_additive(name) and (
+            is_straight or self.values is not None
         )
 
     def _has_slope(self, everyone: Scenarios, numbers: FloatArray) -> bool:
@@ -193,67 +211,32 @@ class _Predictor:
         step = np.maximum(step, 1e-11 * np.abs(numbers))
         return numbers - step, numbers + step
 
+    def slope(self, scenarios: Scenarios, held: Settings) -> Contrast:
+        name = self.name
+        numbers = (held.get(name) or scenarios.population.column(name)).numbers()
+        low, high = map(self._as_column, self._nudged(numbers))
+        per = high.numbers() - low.numbers()
+        return scenarios.contrast(name, {**held, name: low}, {**held, name: high}, per)
+
     def effects(
         self, scenarios: Scenarios, held: Settings, where: dict[str, Any]
     ) -> Iterator[Effect]:
         name, values = self.name, self.values
         if values is None:
-            numbers = (held.get(name) or scenarios.population.column(name)).numbers()
-            low, high = map(self._as_column, self._nudged(numbers))
-            per = high.numbers() - low.numbers()
-            contrast = scenarios.contrast(name, {**held, name: low}, {**held, name: high}, per)
-            yield Effect(name, SLOPE, where, contrast, self.span)
+            yield Effect(name, SLOPE, where, self.slope(scenarios, held), self.span)
             return
-        texts = list(map(value_text, shown_values(values)))
-        for index in range(1, len(texts)):
+        count = values.values.size
+        for index in range(1, count):
             low, high = _one(values, 0), _one(values, index)
             contrast = scenarios.contrast(name, {**held, name: low}, {**held, name: high})
-            yield Effect(name, f"{texts[index]} vs {texts[0]}", where, contrast, 1.0)
+            yield Effect(name, _versus(low, high), where, contrast, 1.0, None, (low, high), count)
 
 
-def _situations(
-    everyone: Scenarios, by: tuple[str, ...], at: Mapping[str, Any]
-) -> Iterator[tuple[Scenarios, Settings, dict[str, Any]]]:
-    """Each group of rows, with the values at which columns are held, and the labels of both."""
-    population = everyone.population
-    held = {name: population.chosen(name, values) for name, values in at.items()}
-    groups = {}
-    for name in by:
-        if (
-            population.is_discrete(name)
-            or np.unique(population.column(name).values).size <= _FEW_VALUES
-        ):
-            groups[name] = population.levels(name)
-        elif name not in held:
-            held[name] = population.quantiles(name, [0.25, 0.5, 0.75])
-    axes = groups | held
-    if (
-        count := np.prod([column.values.size for column in axes.values()], dtype=float)
-    ) > _MOST_SCENARIOS:
+def _smearing(model: LinearPredictorModel) -> Smearing:
+    if not isinstance(model, LinearModel):
         raise OptionError(
-            f"by= and at= make {count:,.0f} combinations, and the limit is {_MOST_SCENARIOS:,}. Use"
-            " fewer."
+            "This model's effects are already in the outcome's own units. Remove original_units=."
         )
-    for places in itertools.product(*(range(column.values.size) for column in axes.values())):
-        chosen = {
-            name: _one(column, place)
-            for (name, column), place in zip(axes.items(), places, strict=True)
-        }
-        members = [
-            population.column(name).values == chosen[name].values
-            for name in groups.keys() - held.keys()
-        ]
-        rows = np.flatnonzero(np.all(members, axis=0))
-        if rows.size:
-            where = {name: shown_values(column)[0] for name, column in chosen.items()}
-            yield (
-                everyone.part(rows) if members else everyone,
-                {name: chosen[name] for name in held},
-                where,
-            )
-
-
-def _smearing(model: LinearModel) -> Smearing:
     inverse = BackTransform.of(model._blueprint.response)
     if model._blueprint.absorbed:
         raise OptionError(
@@ -264,7 +247,7 @@ def _smearing(model: LinearModel) -> Smearing:
 
 
 def effects(
-    model: LinearModel,
+    model: LinearPredictorModel,
     column: Any = None,
     data: Data = None,
     by: Any = None,
@@ -272,24 +255,28 @@ def effects(
     values: Any = None,
     level: float | None = None,
     original_units: bool = False,
+    link: Link | None = None,
 ) -> Effects:
+    """`link` takes the place of the model's own; the identity gives the linear predictor's effects."""
     known, level = predictors_of(model), level or model.level
     names = names_in("column", column, known) or tuple(known)
-    if not isinstance(at, Mapping | None):
-        raise OptionError("at= takes values by column, as in at={'area': [1000, 2000]}.")
     if values is not None and (len(names) != 1 or np.isscalar(values) or len(values) < 2):
         raise OptionError(
             "values= compares two values or more of one column, as in effects('area', values=[50,"
             " 80])."
         )
-    at, by = at or {}, names_in("by", by, list(model._blueprint.inputs))
-    names_in("at", list(at), list(model._blueprint.inputs))
+    by = names_in("by", by, list(model._blueprint.inputs))
     population = Population.of(model, data, MOST_ROWS)
-    everyone = Scenarios(model, population, _smearing(model) if original_units else None)
-    situations, anyone = list(_situations(everyone, by, at)), everyone.part(np.zeros(1, np.int64))
+    smearing = _smearing(model) if original_units else None
+    everyone = Scenarios(model, population, link or model._family.link, smearing)
+    at, anyone = population.held(at), everyone.part(np.zeros(1, np.int64))
+    cases = [
+        (everyone if group is population else replace(everyone, population=group), held, where)
+        for group, held, where in situations(population, by, at)
+    ]
     found: list[Effect] = []
     for name in names:
-        predictor = _Predictor(everyone, name, values)
+        predictor = Predictor(everyone, name, values)
         if predictor.values is not None and name in (*at, *by):
             if column is None:
                 continue
@@ -297,7 +284,7 @@ def effects(
                 f"The effect of {name!r} compares its values, so by= or at= cannot fix it. Use"
                 " values=."
             )
-        for scenarios, held, where in situations:
+        for scenarios, held, where in cases:
             found += predictor.effects(
                 anyone if predictor.is_same_everywhere else scenarios, held, where
             )

@@ -35,11 +35,16 @@ class PartialFit:
 class PartialFits(Plottable):
     """Added-variable or partial-residual plots; `table` has their points."""
 
-    kind: str  # "Added variable" or "Partial residuals"
+    is_net: bool  # whether both axes are net of the other terms, as in an added-variable plot
     response: str
     rows: IntArray
     fits: tuple[PartialFit, ...]
     frames: FrameKind
+
+    @property
+    def kind(self) -> str:
+        """The plots' name."""
+        return "Added variable" if self.is_net else "Partial residuals"
 
     def columns(self) -> dict[str, Any]:
         """The columns of `table`, by name."""
@@ -81,7 +86,7 @@ def added_variable(model: OLSModel, design: Design, terms: Any) -> PartialFits:
         for name, x, slope in zip(names, nets, solution.estimate[places], strict=True)
     )
     return PartialFits(
-        "Added variable",
+        True,
         model._blueprint.response,
         design.selection.positions,
         tuple(fits),
@@ -121,6 +126,4 @@ def partial_residuals(model: OLSModel, design: Design, columns: Any) -> PartialF
         )
         part -= part.mean()
         fits.append(PartialFit(name, design.input(name).numbers()[rows], part + residuals, part))
-    return PartialFits(
-        "Partial residuals", model._blueprint.response, rows, tuple(fits), model._frames
-    )
+    return PartialFits(False, model._blueprint.response, rows, tuple(fits), model._frames)

@@ -1,6 +1,7 @@
 """Rows of the data with one column set to chosen values, as a model would see them."""
 
-from collections.abc import Mapping
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,7 +9,8 @@ import numpy as np
 
 from betahat.core.arrays import FloatArray, IntArray, sample_of
 from betahat.core.errors import DataError, OptionError, suggest
-from betahat.data.column import Column
+from betahat.core.names import names_in
+from betahat.data.column import Column, shown_values
 from betahat.data.convert import to_column
 from betahat.data.table import Data, Table
 from betahat.data.text.interpret import interpret_text
@@ -17,7 +19,8 @@ from betahat.formula.time_functions import inputs_of
 from betahat.model.base import Model
 from betahat.model.new_rows import NewRows
 
-_MOST_LEVELS = 30
+_MOST_LEVELS, _MOST_SITUATIONS = 30, 2_000
+_FEW_VALUES = 6
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +30,7 @@ class Population:
     model: Model
     columns: dict[str, Column]
     shares: FloatArray
+    outcome: FloatArray | None = None  # known for the training rows
 
     @classmethod
     def of(cls, model: Model, data: Data, most: int) -> "Population":
@@ -35,11 +39,12 @@ class Population:
             design = model._training_rows().sampled
             evaluator = design.evaluator
             rows = design.selection.positions
-            weights = design.relative_weights()
+            weights, outcome = design.relative_weights(), design.response
         else:
             new = NewRows.of(model._blueprint, data)
             evaluator = evaluator_for(model._blueprint, new.table)
             rows, weights = np.arange(new.table.n_rows)[new.rows], np.ones(new.count)
+            outcome = None
         if not rows.size:
             raise DataError(
                 "No row of the data has all the values that the model needs. Fill them in."
@@ -49,11 +54,16 @@ class Population:
             name: evaluator.input(node).take(rows[chosen])
             for name, node in model._blueprint.inputs.items()
         }
-        return cls(model, columns, weights[chosen] / weights[chosen].sum())
+        shares = weights[chosen] / weights[chosen].sum()
+        return cls(model, columns, shares, None if outcome is None else outcome[rows[chosen]])
 
     def part(self, rows: IntArray) -> "Population":
         columns = {name: column.take(rows) for name, column in self.columns.items()}
-        return Population(self.model, columns, self.shares[rows] / self.shares[rows].sum())
+        outcome = None if self.outcome is None else self.outcome[rows]
+        return Population(self.model, columns, self.shares[rows] / self.shares[rows].sum(), outcome)
+
+    def sampled(self, most: int) -> "Population":
+        return self if self.shares.size <= most else self.part(sample_of(self.shares.size, most))
 
     def column(self, name: str) -> Column:
         if name not in self.columns:
@@ -69,7 +79,7 @@ class Population:
     def levels(self, name: str) -> Column:
         """The values that occur; a factor's reference level comes first."""
         column, plan = self.column(name), self.model._blueprint
-        distinct = Column(np.unique(column.values), column.kind, column.levels)
+        distinct = Column(np.unique(column.values[~column.missing()]), column.kind, column.levels)
         for variable, node in zip(plan.variables, plan.variable_nodes, strict=True):
             labels = (
                 distinct.categorical()
@@ -94,7 +104,7 @@ class Population:
 
     def quantiles(self, name: str, shares: list[float]) -> Column:
         column = self.column(name)
-        ordered = np.sort(column.values)
+        ordered = np.sort(column.values[~column.missing()])
         return Column(
             np.unique(ordered[(np.array(shares) * ordered.size).astype(int)]), column.kind
         )
@@ -129,6 +139,15 @@ class Population:
             else column
         )
 
+    def held(self, at: object) -> dict[str, Column]:
+        """The caller's `at`, as columns."""
+        if at is None:
+            return {}
+        if not isinstance(at, Mapping):
+            raise OptionError("at= takes values by column, as in at={'area': [1000, 2000]}.")
+        names_in("at", list(at), list(self.columns))
+        return {name: self.chosen(name, values) for name, values in at.items()}
+
     def with_values(self, settings: Mapping[str, Column]) -> Table:
         """The rows once; each column of `settings` has one value for all, or one for each."""
         size = self.shares.size
@@ -147,3 +166,41 @@ class Population:
             columns | {name: values.take(repeated) for name, values in settings.items()},
             size * count,
         )
+
+
+def situations(
+    population: Population, by: Sequence[str], at: Mapping[str, Column]
+) -> Iterator[tuple[Population, dict[str, Column], dict[str, Any]]]:
+    """Each group of rows, with the values at which columns are held, and the labels of both."""
+    held, groups = dict(at), {}
+    for name in by:
+        if (
+            population.is_discrete(name)
+            or np.unique(population.column(name).values).size <= _FEW_VALUES
+        ):
+            groups[name] = population.levels(name)
+        elif name not in held:
+            held[name] = population.quantiles(name, [0.25, 0.5, 0.75])
+    axes = groups | held
+    sizes = [column.values.size for column in axes.values()]
+    if (count := np.prod(sizes, dtype=float)) > _MOST_SITUATIONS:
+        raise OptionError(
+            f"by= and at= make {count:,.0f} combinations, and the limit is {_MOST_SITUATIONS:,}. Use"
+            " fewer."
+        )
+    for places in itertools.product(*map(range, sizes)):
+        chosen = {
+            name: column.take(np.array([place]))
+            for (name, column), place in zip(axes.items(), places, strict=True)
+        }
+        members = [
+            population.column(name).values == chosen[name].values
+            for name in groups.keys() - held.keys()
+        ]
+        rows = np.flatnonzero(np.all(members, axis=0))
+        if rows.size:
+            yield (
+                population.part(rows) if members else population,
+                {name: chosen[name] for name in held},
+                {name: shown_values(column)[0] for name, column in chosen.items()},
+            )

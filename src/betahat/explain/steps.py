@@ -6,14 +6,18 @@ from dataclasses import replace
 
 import numpy as np
 
+from betahat.core.arrays import Array
 from betahat.data.column import Column
-from betahat.explain.contrasts import Scenarios, terms_using, variables_using
-from betahat.explain.effects import MOST_ROWS, SLOPE, Effect, Effects, effects
+from betahat.explain.contrasts import Scenarios, Settings, terms_using, variables_using
+from betahat.explain.effects import MOST_ROWS, SLOPE, Effect, Effects, Predictor, effects
 from betahat.explain.scenarios import Population
+from betahat.families.links import Identity, Link, Log
 from betahat.formula.grammar import parse
 from betahat.formula.syntax import Call, Node, Operation, Sum
 from betahat.formula.time_functions import inputs_of
-from betahat.linear.linear_model import LinearModel
+from betahat.inference.inference import Contrast
+from betahat.inference.linear_predictor import LinearPredictorModel
+from betahat.model.base import Model
 
 _SUMMARIES = ("mean", "median", "sd", "min", "max")
 _RATIOS = {2.0: "doubled", 1.1: "10% higher", 1.01: "1% higher"}
@@ -64,12 +68,41 @@ def _is_linear(node: Node, name: str, is_unit: Callable[[Node, str], bool]) -> b
     return keeps_lines and all(_is_linear(child, name, is_unit) for child in varying)
 
 
-def _predicts_linearly(model: LinearModel, name: str, is_unit: Callable[[Node, str], bool]) -> bool:
+def _predicts_linearly(model: Model, name: str, is_unit: Callable[[Node, str], bool]) -> bool:
     plan, using = model._blueprint, variables_using(model, name)
     nodes = [*(plan.variable_nodes[index] for index in using), *map(parse, plan.offsets)]
     return all(_is_linear(node, name, is_unit) for node in nodes) and all(
         len(using.intersection(term.variables)) == 1 for term in terms_using(model, name)
     )
+
+
+def is_log_of(population: Population, name: str) -> bool:
+    """Whether the column is a number that the model knows only through its log."""
+    model, column = population.model, population.column(name)
+    has_no_zero = column.kind == "number" and not (column.values == 0).any()
+    return has_no_zero and _predicts_linearly(model, name, _is_log)
+
+
+def in_round_numbers(values: Array, observed: Array) -> Array:
+    """To two digits of the observed values' spread, where that keeps a value within their range."""
+    least, low, high, most = np.quantile(observed.astype(np.float64), [0, 0.25, 0.75, 1])
+    if least == most:
+        return values
+    spread = high - low or most - least
+    rounded = np.round(values.astype(np.float64), 1 - math.floor(math.log10(spread)))
+    return np.where((least <= rounded) & (rounded <= most) & (rounded != 0), rounded, values)
+
+
+def same_step(scenarios: Scenarios, effect: Effect, held: Settings) -> Contrast:
+    """The effect again, with other columns held at values."""
+    name = effect.column
+    if effect.step:
+        low, high = effect.step
+        return scenarios.contrast(name, {**held, name: low}, {**held, name: high})
+    if effect.ratio is not None:
+        raised = Column(scenarios.population.column(name).numbers() * effect.ratio)
+        return scenarios.contrast(name, held, {**held, name: raised})
+    return Predictor(scenarios, name, None).slope(scenarios, held)
 
 
 def _by_ratio(everyone: Scenarios, effect: Effect) -> Effect:
@@ -82,42 +115,48 @@ def _by_ratio(everyone: Scenarios, effect: Effect) -> Effect:
     return Effect(name, _RATIOS[ratio], {}, contrast, 1.0, ratio)
 
 
-def _across_the_middle(model: LinearModel, population: Population, effect: Effect) -> Effect:
+def _across_the_middle(everyone: Scenarios, effect: Effect) -> Effect:
     """From the lower quartile to the upper, in round numbers; or the extremes, if those are one."""
-    column = population.column(effect.column)
+    column = everyone.population.column(effect.column)
     ordered = np.sort(column.values)
     ends = ordered[[ordered.size // 4, 3 * ordered.size // 4]]
     if ends[0] == ends[1]:
         ends = ordered[[0, -1]]
-    if column.kind == "number" and ends[0] < ends[1]:
-        rounded = np.round(ends.astype(np.float64), 1 - math.floor(math.log10(ends[1] - ends[0])))
-        is_safe = (ordered[0] <= rounded) & (rounded <= ordered[-1]) & (rounded != 0)
-        ends = np.where(is_safe, rounded, ends)
-    return effects(model, effect.column, values=ends).effects[0]
+    if column.kind == "number":
+        ends = in_round_numbers(ends, ordered)
+    step = effect.between(*(Column(end, column.kind, column.levels) for end in ends[:, None]))
+    return replace(step, contrast=same_step(everyone, step, {}), span=1.0)
 
 
-def in_steps(model: LinearModel, average: Effects) -> Effects:
+def stated_link(model: LinearPredictorModel) -> Link:
+    """Under a log link an effect is best stated as a ratio, which is a difference of logs."""
+    link = model._family.link
+    return Identity() if isinstance(link, Log) else link
+
+
+def in_steps(model: LinearPredictorModel, average: Effects) -> Effects:
     """The model's average effects, with a step in place of each slope along a curve.
 
     A mean slope times a step is not what a curve does over that step, and may be many times it.
     """
-    curved = [
-        index
-        for index, effect in enumerate(average.effects)
-        if effect.comparison == SLOPE and not _predicts_linearly(model, effect.column, _is_column)
-    ]
-    if not curved:
+    link = stated_link(model)
+    if link is not model._family.link:
+        average = effects(model, level=average.level, link=link)
+        average = replace(average, response=f"the log of the mean of {average.response}")
+    slopes = [effect.column for effect in average.effects if effect.comparison == SLOPE]
+    curved = {name for name in slopes if not _predicts_linearly(model, name, _is_column)}
+    stepped = curved if isinstance(link, Identity) else set(slopes)
+    if not stepped:
         return average
-    everyone, stated = (
-        Scenarios(model, Population.of(model, None, MOST_ROWS), None),
-        list(average.effects),
-    )
-    for index in curved:
-        effect = stated[index]
-        is_number = everyone.population.column(effect.column).kind == "number"
-        if is_number and _predicts_linearly(model, effect.column, _is_log):
-            stated[index] = _by_ratio(everyone, effect)
-        else:
-            stated[index] = _across_the_middle(model, everyone.population, effect)
-    inference = model._infer([effect.contrast for effect in stated], average.level)
-    return replace(average, effects=tuple(stated), inference=inference)
+    everyone = Scenarios(model, Population.of(model, None, MOST_ROWS), link)
+
+    def stated(effect: Effect) -> Effect:
+        if effect.column not in stepped:
+            return effect
+        if is_log_of(everyone.population, effect.column):
+            return _by_ratio(everyone, effect)
+        return replace(_across_the_middle(everyone, effect), is_on_curve=effect.column in curved)
+
+    steps = tuple(map(stated, average.effects))
+    inference = model._infer([effect.contrast for effect in steps], average.level)
+    return replace(average, effects=steps, inference=inference)

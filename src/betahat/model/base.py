@@ -2,6 +2,7 @@
 
 import contextlib
 from abc import abstractmethod
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -41,6 +42,7 @@ from betahat.model.ranges import outside_ranges, training_ranges, warn_if_far_ou
 if TYPE_CHECKING:
     from betahat.explain.dependence import PartialDependence
     from betahat.explain.importance import Importance
+    from betahat.explain.predictions import Predictions
 
 
 def attached(rows: Rows) -> dict[str, Any]:
@@ -246,6 +248,28 @@ class Model(Fit):
     ) -> "PartialDependence":
         """The mean prediction as `column` is set to each of `values`, over the training rows or `data`."""
         return upward.partial_dependence(self, column, data, values)
+
+    @strict_options
+    def predictions(
+        self,
+        column: str,
+        data: Data = None,
+        *,
+        by: str | Sequence[str] | None = None,
+        at: Mapping[str, Any] | None = None,
+        level: float | None = None,
+    ) -> "Predictions":
+        """The mean prediction along `column`, with a confidence band where the model has one.
+
+        Args:
+            column: The predictor to follow, across its range or its levels.
+            data: The rows to average the other predictors over; by default, the training rows.
+            by: Predictors whose groups get a curve each. A continuous one is set to its quartiles.
+            at: Values at which to hold predictors, as in {"age": [30, 60]}; those of `column` too.
+            level: The level of the band; by default, the model's.
+        """
+        level = None if level is None else confidence_level(level)
+        return upward.predictions(self, column, data, by, at, level)
 
     @property
     def rows(self) -> IntArray:

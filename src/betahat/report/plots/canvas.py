@@ -78,7 +78,9 @@ def thinned(count: int, always: IntArray | None = None) -> IntArray:
     return shown if always is None or shown.size == count else np.union1d(shown, always)
 
 
-def points(ax: Axes, x: Any, y: Any, total: int = 0, color: str = BLUE) -> None:
+def points(
+    ax: Axes, x: Any, y: Any, total: int = 0, color: str = BLUE, faint: bool = False
+) -> None:
     crowded = len(x) > 600
     ax.plot(
         x,
@@ -86,7 +88,7 @@ def points(ax: Axes, x: Any, y: Any, total: int = 0, color: str = BLUE) -> None:
         "o",
         ms=2.2 if crowded else 3.6,
         mew=0,
-        alpha=0.35 if crowded else 0.6,
+        alpha=0.35 if crowded or faint else 0.6,
         color=color,
         rasterized=len(x) > 150,
     )

@@ -11,6 +11,7 @@ from betahat.explain.dependence import PartialDependence
 from betahat.explain.effects import SLOPE, Effects
 from betahat.explain.importance import Importance
 from betahat.explain.partial_fits import PartialFits
+from betahat.explain.predictions import Predictions
 from betahat.report.plots import draws
 from betahat.report.plots.canvas import (
     BLUE,
@@ -24,6 +25,7 @@ from betahat.report.plots.canvas import (
     thinned,
     trend,
 )
+from betahat.report.plots.predictions import draw_predictions
 
 _MOST_PREDICTORS = 25
 
@@ -65,10 +67,9 @@ def plot_effects(result: Effects, *, ax: Axes | None = None) -> Figure:
     is_one = len(kinds) == 1 and bool(places[0])
     title = f"Effects, with {result.level * 100:g}% intervals"
     if is_one:
-        title = (
-            f"{'Slope of ' * (effects[0].comparison == SLOPE)}{replace(effects[0], where={}).label},"
-            f" by {', '.join(effects[0].where)}"
-        )
+        title = f"{replace(effects[0], where={}).label}, by {', '.join(effects[0].where)}"
+        if effects[0].comparison == SLOPE:
+            title = f"Slope of {title}"
     if is_one and len(effects) > 6 and len(places[0]) == 1 and not isinstance(places[0][0], str):
         figure, ax = single(ax)
         order = np.argsort(x := np.array(places)[:, 0])
@@ -89,9 +90,16 @@ def plot_effects(result: Effects, *, ax: Axes | None = None) -> Figure:
 
 
 @draws
+def plot_predictions(result: Predictions, *, ax: Axes | None = None) -> Figure:
+    figure, ax = single(ax)
+    draw_predictions(ax, result, str, result.response)
+    return figure
+
+
+@draws
 def plot_partial_fits(result: PartialFits, *, ax: Axes | None = None) -> Figure:
     figure, axes = panels_or(ax, len(result.fits), "by naming one term")
-    net = ", net of the rest" * (result.kind == "Added variable")
+    net = ", net of the rest" if result.is_net else ""
     for panel, own in zip(axes, result.fits, strict=True):
         extremes = [pick(values) for values in (own.x, own.y) for pick in (np.argmin, np.argmax)]
         shown = thinned(own.x.size, np.array(extremes))

@@ -2,14 +2,19 @@
 
 from typing import Any
 
+import numpy as np
+
 from betahat.data.column import value_text
 from betahat.explain.dependence import PartialDependence
 from betahat.explain.effects import Effects
 from betahat.explain.importance import Importance
 from betahat.explain.partial_fits import PartialFits
+from betahat.explain.predictions import Predictions
 from betahat.report.document import Block, Grid, Heading
 from betahat.report.views import describes, exports, records
 from betahat.report.views.core import notes
+
+_MOST_PREDICTIONS = 30
 
 
 @describes
@@ -42,7 +47,7 @@ def _(result: Effects) -> list[Block]:
         name: values if name in result.inference else list(map(value_text, values))
         for name, values in result.columns().items()
     }
-    rows = f"{'a random ' * result.is_sampled}{result.n_rows:,} rows"
+    rows = f"a random {result.n_rows:,} rows" if result.is_sampled else f"{result.n_rows:,} rows"
     remark = (
         f"Averaged over {rows}. Intervals are at {result.level * 100:g}%, from {result.errors}"
         " errors."
@@ -72,3 +77,34 @@ def _(result: PartialFits) -> list[Block]:
 @exports
 def _(result: PartialFits) -> dict[str, Any]:
     return {"kind": result.kind, "table": result.columns()}
+
+
+@describes
+def _(result: Predictions) -> list[Block]:
+    columns = result._columns()
+    count, numbers = len(columns["prediction"]), ("prediction", "low", "high")
+    shown = np.unique(np.linspace(0, count - 1, _MOST_PREDICTIONS).round().astype(int))
+    cells = {
+        name: [values[row] if name in numbers else value_text(values[row]) for row in shown]
+        for name, values in columns.items()
+        if result.level is not None or name not in ("low", "high")
+    }
+    remarks = [f"Averaged over {result.n_rows:,} rows."]
+    if result.level is None:
+        remarks.append("This model has no confidence band.")
+    else:
+        remarks.append(f"The band is for the mean, at {result.level * 100:g}%.")
+    if shown.size < count:
+        remarks.append(f"These are {shown.size} of the table's {count:,} rows.")
+    title = f"Predictions of {result.response} along {result.column}"
+    return [Heading(title), Grid.of(cells), *notes([" ".join(remarks)])]
+
+
+@exports
+def _(result: Predictions) -> dict[str, Any]:
+    return {
+        "column": result.column,
+        "response": result.response,
+        "level": result.level,
+        "table": records(result._columns()),
+    }

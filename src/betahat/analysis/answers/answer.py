@@ -1,0 +1,27 @@
+"""What every answer holds. On its own, it is the answer for a slope, a doubling or two levels."""
+
+import math
+from dataclasses import dataclass
+
+from betahat.analysis.claims import Claim, by_clarity
+from betahat.core.results import HypothesisTest
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Answer:
+    """`test` asks whether there is anything to find, where that takes several numbers."""
+
+    columns: tuple[str, ...]
+    claims: tuple[Claim, ...]
+    test: HypothesisTest | None = None
+
+    @property
+    def clearest(self) -> Claim | None:
+        return min(self.claims, key=by_clarity, default=None)
+
+    @property
+    def p_value(self) -> float:
+        """That of the joint test; if there is none, that of the clearest claim."""
+        if self.test is not None and not math.isnan(self.test.p_value):
+            return self.test.p_value
+        return self.clearest.p_value if self.clearest else math.nan

@@ -1,0 +1,100 @@
+"""A curve, by its shape: where it turns, or else whether it flattens or steepens."""
+
+import itertools
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+
+from betahat.analysis.answers.answer import Answer
+from betahat.analysis.answers.factors import difference
+from betahat.analysis.claims import Claim, inferred
+from betahat.data.column import Column
+from betahat.explain.contrasts import Scenarios
+from betahat.explain.effects import Effect
+from betahat.explain.joint import joint_test
+from betahat.explain.steps import in_round_numbers, same_step
+from betahat.families.links import Identity
+from betahat.inference.inference import Contrast
+from betahat.inference.linear_predictor import LinearPredictorModel
+
+Bend = Literal["turns", "flattens", "steepens", "unclear"]
+_POINTS, _ROWS_FOR_SHAPE = 33, 1_000
+_TRIMMED = 0.01  # of the rows at each end, where a polynomial does as it likes
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class CurveAnswer(Answer):
+    """If the curve turns, the claims are its legs from left to right; otherwise its middle half."""
+
+    bend: Bend
+
+
+def _points(column: Column) -> Column:
+    """Values spread both by rank and by distance, as a skewed column needs."""
+    if (distinct := np.unique(column.values)).size <= _POINTS:
+        return Column(distinct, column.kind, column.levels)
+    by_rank = np.quantile(
+        column.values, np.linspace(_TRIMMED, 1 - _TRIMMED, _POINTS), method="nearest"
+    )
+    if column.kind == "date":
+        return Column(np.unique(by_rank), column.kind, column.levels)
+    spread = np.concatenate([by_rank, np.linspace(by_rank[0], by_rank[-1], _POINTS)])
+    return Column(np.unique(in_round_numbers(spread, column.values)))
+
+
+def _clear_turns(model: LinearPredictorModel, heights: list[Contrast]) -> list[int]:
+    """The ends of the legs, after merging each that noise could have made with its neighbours."""
+    rises = np.diff([height.estimate for height in heights]) > 0
+    knots = [0, *(np.flatnonzero(rises[1:] != rises[:-1]) + 1).tolist(), len(heights) - 1]
+    while len(knots) > 2:
+        legs = [difference(heights[low], heights[high]) for low, high in itertools.pairwise(knots)]
+        p_values = np.nan_to_num(model._infer(legs)["p_value"], nan=1.0)
+        weakest = int(p_values.argmax())
+        # The turns were chosen by eye, as it were, so the legs share the level.
+        if p_values[weakest] < (1 - model.level) / len(legs):
+            break
+        knots = [knots[0], *(k for k in knots[1:-1] if k not in knots[weakest:][:2]), knots[-1]]
+    return knots
+
+
+def _bend(
+    model: LinearPredictorModel, points: Column, heights: list[Contrast], direction: float
+) -> Bend:
+    """Compare the mean slopes of the two halves."""
+    x, middle = points.numbers(), len(heights) // 2
+    if len(heights) < 3 or (heights[-1].estimate - heights[0].estimate) * direction <= 0:
+        return "unclear"
+    slopes = []
+    for low, high in ((0, middle), (middle, -1)):
+        rise, run = difference(heights[low], heights[high]), x[high] - x[low]
+        slopes.append(Contrast(rise.estimate / run, rise.gradient / run))
+    change = difference(*slopes)
+    if not model._infer([change])["p_value"][0] < 1 - model.level:
+        return "unclear"
+    return "steepens" if change.estimate * direction > 0 else "flattens"
+
+
+def curve_answer(everyone: Scenarios, effect: Effect, is_average: bool) -> CurveAnswer:
+    """`effect` is the step across the middle half of the column."""
+    model, name = everyone.model, effect.column
+    points = _points(everyone.population.column(name))
+    values = [points.take(np.array([index])) for index in range(points.values.size)]
+    # A link bends every line, so the shape is the linear predictor's.
+    some = replace(everyone, link=Identity()).enough_for(name, _ROWS_FOR_SHAPE)
+    heights = [some.contrast(name, {name: values[0]}, {name: value}) for value in values]
+    knots = _clear_turns(model, heights)
+    bend: Bend = "turns"
+    if len(knots) > 2:
+        legs = (
+            effect.between(values[low], values[high]) for low, high in itertools.pairwise(knots)
+        )
+        stated = [replace(leg, contrast=same_step(everyone, leg, {})) for leg in legs]
+    else:
+        bend, stated = _bend(model, points, heights, effect.contrast.estimate), [effect]
+    return CurveAnswer(
+        columns=(name,),
+        claims=inferred(model, [Claim(own, is_average=is_average) for own in stated]),
+        test=joint_test(model, name, heights),
+        bend=bend,
+    )

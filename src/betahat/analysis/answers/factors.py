@@ -1,0 +1,75 @@
+"""A factor of three levels or more: whether they differ, and which pairs do."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from betahat.analysis.answers.answer import Answer
+from betahat.analysis.claims import Claim, inferred
+from betahat.core.results import clearest
+from betahat.explain.effects import Effect
+from betahat.explain.joint import joint_test
+from betahat.inference.inference import Contrast
+from betahat.inference.linear_predictor import LinearPredictorModel
+
+MOST_PAIRS = 10
+_MOST_PAIRED_LEVELS = 12  # of more, the highest and the lowest
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class FactorAnswer(Answer):
+    """The claims are all the pairs of levels, or the clearest of them."""
+
+    n_levels: int
+
+    @property
+    def n_pairs(self) -> int:
+        return self.n_levels * (self.n_levels - 1) // 2
+
+
+def difference(low: Contrast, high: Contrast) -> Contrast:
+    return Contrast(high.estimate - low.estimate, high.gradient - low.gradient)
+
+
+def clearest_pairs(
+    model: LinearPredictorModel, from_first: Sequence[Contrast]
+) -> list[tuple[int, int]]:
+    """Positions of the pairs worth stating, given each level's difference from any one base."""
+    estimates = np.array([contrast.estimate for contrast in from_first])
+    levels = np.argsort(estimates)
+    if levels.size > _MOST_PAIRED_LEVELS:
+        half = _MOST_PAIRED_LEVELS // 2
+        levels = np.concatenate([levels[:half], levels[-half:]])
+    pairs = list(itertools.combinations(sorted(levels.tolist()), 2))
+    if len(pairs) <= MOST_PAIRS:
+        return pairs
+    differences = [difference(from_first[low], from_first[high]) for low, high in pairs]
+    return [pairs[index] for index in clearest(model._infer(differences)["statistic"], MOST_PAIRS)]
+
+
+def factor_answer(
+    model: LinearPredictorModel, effects: Sequence[Effect], is_average: bool
+) -> FactorAnswer:
+    """`effects` compare each level with the first."""
+    first = effects[0]
+    levels = [first.step[0], *(effect.step[1] for effect in effects)]
+    contrasts = [difference(first.contrast, first.contrast), *(own.contrast for own in effects)]
+    claims = [
+        Claim(
+            replace(
+                first.between(levels[low], levels[high]),
+                contrast=difference(contrasts[low], contrasts[high]),
+            ),
+            is_average=is_average,
+            n_means=len(levels),
+        )
+        for low, high in clearest_pairs(model, contrasts)
+    ]
+    return FactorAnswer(
+        columns=(first.column,),
+        claims=inferred(model, claims),
+        test=joint_test(model, first.column, contrasts),
+        n_levels=len(levels),
+    )

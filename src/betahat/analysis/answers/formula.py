@@ -1,0 +1,57 @@
+"""Every question that a formula asks, answered."""
+
+from dataclasses import replace
+
+from betahat.analysis.answers.answer import Answer
+from betahat.analysis.answers.curves import curve_answer
+from betahat.analysis.answers.factors import factor_answer
+from betahat.analysis.answers.interactions import interacting, interaction_answer
+from betahat.analysis.claims import Claim, inferred
+from betahat.analysis.question import Question
+from betahat.explain.contrasts import Scenarios, partners_of
+from betahat.explain.effects import Effect, Effects
+from betahat.explain.scenarios import Population
+from betahat.explain.steps import stated_link
+from betahat.inference.linear_predictor import LinearPredictorModel
+
+_MOST_ROWS = 100_000
+_MOST_INTERACTIONS = 45  # all the pairs of ten predictors
+_FEW_INTERACTIONS = 3  # of more, only the clear ones are given group by group
+
+
+def _interactions(
+    everyone: Scenarios, effects: dict[str, list[Effect]], question: Question
+) -> list[Answer]:
+    model = everyone.model
+    sets = [own for own in interacting(model._blueprint) if effects.keys() >= set(own)]
+    sets.sort(key=lambda columns: question.is_control(*columns))
+    answers: list[Answer] = []
+    for columns in sets[:_MOST_INTERACTIONS]:
+        answer = interaction_answer(everyone, columns, effects, question.focus)
+        if len(sets) > _FEW_INTERACTIONS and not answer.p_value < 1 - model.level:
+            answer = replace(answer, claims=answer.differences[:1])
+        answers.append(answer)
+    return answers
+
+
+def answers_of(
+    model: LinearPredictorModel, steps: Effects, question: Question
+) -> tuple[Answer, ...]:
+    """The interactions, and then each predictor in the formula's order."""
+    effects: dict[str, list[Effect]] = {}
+    for effect in steps.effects:
+        effects.setdefault(effect.column, []).append(effect)
+    everyone = Scenarios(model, Population.of(model, None, _MOST_ROWS), stated_link(model))
+    answers: dict[str, Answer] = {}
+    plain = []
+    for name, own in effects.items():
+        is_average = bool(partners_of(model, name))
+        if len(own) > 1:
+            answers[name] = factor_answer(model, own, is_average)
+        elif own[0].is_on_curve:
+            answers[name] = curve_answer(everyone, own[0], is_average)
+        else:
+            plain.append(Claim(own[0], is_average=is_average))
+    for claim in inferred(model, plain):
+        answers[claim.effect.column] = Answer(columns=claim.columns, claims=(claim,))
+    return (*_interactions(everyone, effects, question), *(answers[name] for name in effects))

@@ -1,0 +1,190 @@
+"""The mean prediction along one column, group by group, with its band where the model has one."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from betahat.core.arrays import FloatArray, sample_of
+from betahat.core.errors import OptionError
+from betahat.core.names import names_in
+from betahat.core.results import Plottable
+from betahat.data.column import Column, shown_values
+from betahat.data.frames import Frame, FrameKind, make_frame
+from betahat.data.table import Data
+from betahat.explain.contrasts import Scenarios, Settings
+from betahat.explain.effects import MOST_ROWS
+from betahat.explain.scenarios import Population, situations
+from betahat.explain.steps import is_log_of
+from betahat.inference.inference import Contrast
+from betahat.inference.linear_predictor import LinearPredictorModel
+from betahat.model.base import Model
+
+_POINTS, _FEW_VALUES = 50, 12
+_ROWS_WITH_BAND, _ROWS_WITHOUT_BAND = 20_000, 1_000  # that each point is averaged over
+_MOST_DRAWN_ROWS = 4_000
+
+
+@dataclass(frozen=True, eq=False)
+class Line:
+    """The predictions for one group, and some of the group's own rows."""
+
+    where: dict[str, Any]
+    prediction: FloatArray
+    low: FloatArray
+    high: FloatArray
+    observed: Column
+    outcome: FloatArray | None
+    is_held: bool  # so that the rows are not those of its label
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Predictions(Plottable):
+    """The mean prediction as one column is set to each of several values."""
+
+    column: str
+    response: str
+    level: float | None  # None for a model that has no bands
+    n_rows: int
+    _values: Column
+    _lines: tuple[Line, ...]
+    _is_discrete: bool
+    _is_logarithmic: bool
+    _frames: FrameKind
+
+    def _columns(self) -> dict[str, Any]:
+        """The columns of `table`, by name."""
+        lines, count = self._lines, self._values.values.size
+        numbers = {
+            key: np.concatenate([getattr(line, key) for line in lines])
+            for key in ("prediction", "low", "high")
+        }
+        places = {
+            self.column: shown_values(self._values.take(np.tile(np.arange(count), len(lines)))),
+            **{
+                name: [line.where[name] for line in lines for _ in range(count)]
+                for name in lines[0].where
+            },
+        }
+        return {
+            f"{name}_" if name in numbers else name: values for name, values in places.items()
+        } | numbers
+
+    @property
+    def table(self) -> Frame:
+        """The column, those of `by` and `at`, and prediction, low and high, which may be NaN."""
+        return make_frame(self._columns(), self._frames)
+
+
+def _grid(population: Population, name: str, is_logarithmic: bool) -> Column:
+    """Every level, or even steps across the column's range."""
+    column = population.column(name)
+    if population.is_discrete(name):
+        return population.levels(name)
+    present = population.grid(name, column.values.size)
+    if present.values.size <= _FEW_VALUES:
+        return present
+    if column.kind == "date":
+        places = np.linspace(0, present.values.size - 1, _POINTS).astype(np.int64)
+        return present.take(np.unique(places))
+    spaced = np.geomspace if is_logarithmic else np.linspace
+    return Column(spaced(*present.numbers()[[0, -1]], _POINTS))
+
+
+def _with_band(
+    scenarios: Scenarios, name: str, grid: Column, held: Settings, level: float
+) -> list[FloatArray]:
+    settings = [{**held, name: grid.take(np.array([index]))} for index in range(grid.values.size)]
+    some = scenarios.enough_for(name, _ROWS_WITH_BAND)
+    if scenarios.is_linear:  # the height is taken over all the rows, and the shape over enough
+        start = scenarios.mean(settings[0])
+        changes = (some.contrast(name, settings[0], setting) for setting in settings)
+        means = [
+            Contrast(start.estimate + c.estimate, start.gradient + c.gradient) for c in changes
+        ]
+    else:
+        means = list(map(some.mean, settings))
+    # On the link's scale the band cannot leave the outcome's range.
+    link = scenarios.link
+    etas = link(np.array([mean.estimate for mean in means]))
+    linked = [
+        Contrast(eta, mean.gradient / slope)
+        for eta, mean, slope in zip(etas, means, link.inverse_derivative(etas), strict=True)
+    ]
+    columns = scenarios.model._infer(linked, level)
+    return [link.inverse(columns[key]) for key in ("estimate", "ci_low", "ci_high")]
+
+
+def _without_band(
+    population: Population, name: str, grid: Column, held: Settings
+) -> list[FloatArray]:
+    some, count = population.sampled(_ROWS_WITHOUT_BAND), grid.values.size
+    repeated = {key: value.take(np.zeros(count, np.int64)) for key, value in held.items()}
+    predicted = some.model.predict(some.table({**repeated, name: grid}, count))
+    return [predicted.reshape(count, -1) @ some.shares, *np.full((2, count), np.nan)]
+
+
+def _drawn_rows(population: Population, name: str, most: int) -> Population:
+    """A sample, with the extremes, which a reader must not miss."""
+    rows = sample_of(population.shares.size, most)
+    for values in (population.column(name).numbers(), population.outcome):
+        if values is not None:
+            rows = np.union1d(rows, [values.argmin(), values.argmax()])
+    return population.part(rows)
+
+
+def predictions(
+    model: Model,
+    column: str,
+    data: Data = None,
+    by: Any = None,
+    at: Mapping[str, Any] | None = None,
+    level: float | None = None,
+) -> Predictions:
+    inputs = list(model._blueprint.inputs)
+    if not isinstance(column, str):
+        raise OptionError("predictions() follows one column. Name it, and any others in by=.")
+    names_in("column", column, inputs)
+    if column in names_in("by", by, inputs):
+        raise OptionError(f"{column!r} is the column that varies, so by= cannot group by it.")
+    population = Population.of(model, data, MOST_ROWS)
+    held = population.held(at)
+    is_discrete = population.is_discrete(column)
+    is_logarithmic = not is_discrete and is_log_of(population, column)
+    is_logarithmic = is_logarithmic and not (population.column(column).values < 0).any()
+    grid = held.pop(column) if column in held else _grid(population, column, is_logarithmic)
+    # Absorbed effects have no covariance, and the height of the curve rests on them.
+    parametric = model if isinstance(model, LinearPredictorModel) and not model.absorbed else None
+    level = None if parametric is None else level or parametric.level
+    lines = []
+    for group, settings, where in situations(population, names_in("by", by), held):
+        if parametric is None or level is None:
+            curve = _without_band(group, column, grid, settings)
+        else:
+            scenarios = Scenarios(parametric, group, model._family.link)
+            curve = _with_band(scenarios, column, grid, settings, level)
+        share = group.shares.size / population.shares.size
+        drawn = _drawn_rows(group, column, max(int(share * _MOST_DRAWN_ROWS), 1))
+        lines.append(
+            Line(
+                where,
+                curve[0],
+                curve[1],
+                curve[2],
+                drawn.column(column),
+                drawn.outcome,
+                bool(settings),
+            )
+        )
+    return Predictions(
+        column,
+        model._blueprint.response,
+        level,
+        population.shares.size,
+        grid,
+        tuple(lines),
+        is_discrete or (column not in (at or {}) and grid.values.size <= 2),
+        is_logarithmic,
+        model._frames,
+    )
