@@ -8,8 +8,7 @@ import pytest
 from support import wave
 
 import betahat as bh
-from betahat.formula.functions import FUNCTIONS
-from betahat.formula.time_functions import TIME_FUNCTIONS
+from betahat.formula.catalog import FUNCTIONS
 
 DATA = wave().assign(up=lambda d: d.e > 0, day=np.datetime64("2020-01-01") + np.arange(40))
 ATOMS = (
@@ -31,7 +30,7 @@ ATOMS = (
 OPERATORS = ("+", "+", "-", "*", "/", ":", "^", "%in%", "%%", "==", "<", "&", "|", "~")
 KEYWORDS = ("", "", "", "", "df=", "knots=", "ref=", "levels=", "degree=", "raw=", "k=", "base=")
 DEBRIS = (*"()[]{}`'\"\\,=~$#;!é\0\n\ud800", "", "::", "1e999", "__import__", "NA", "Inf")
-NAMES = (*FUNCTIONS, *TIME_FUNCTIONS, "c", "offset", "", "-")
+NAMES = (*FUNCTIONS, "c", "offset", "", "-")
 
 
 def expression(rng, depth):

@@ -7,7 +7,7 @@ import pytest
 from support import close, wave
 
 import betahat as bh
-from betahat.formula.functions import FUNCTIONS
+from betahat.formula.catalog import FUNCTIONS
 from betahat.formula.time_functions import TIME_FUNCTIONS
 
 ROW_BY_ROW = {"pmin": 2, "pmax": 2, "ifelse": 3}  # the others take one column
@@ -16,11 +16,11 @@ REQUIRED = {"breaks": "c(-2, 0, 2)", "ref": "'a'", "k": "2", "per_year": "4"}
 
 def parameters_of(name):
     if name in TIME_FUNCTIONS:
-        return list(inspect.signature(TIME_FUNCTIONS[name]).parameters.values())[2:]
-    return list(inspect.signature(FUNCTIONS[name]).parameters.values())[1:]
+        return list(inspect.signature(TIME_FUNCTIONS[name].compute).parameters.values())[2:]
+    return list(inspect.signature(FUNCTIONS[name].compute).parameters.values())[1:]
 
 
-@pytest.mark.parametrize("name", [*FUNCTIONS, *TIME_FUNCTIONS])
+@pytest.mark.parametrize("name", FUNCTIONS)
 def test_a_column_in_the_place_of_a_constant_is_an_error(name):
     columns = ", ".join(["x"] * ROW_BY_ROW.get(name, 1))
     constants = parameters_of(name)[ROW_BY_ROW.get(name, 1) :]

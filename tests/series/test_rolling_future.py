@@ -6,7 +6,7 @@ import pytest
 from support import close, column
 
 import betahat as bh
-from betahat.formula.functions import FUNCTIONS
+from betahat.formula.catalog import FUNCTIONS
 from betahat.formula.time_functions import TIME_FUNCTIONS
 
 EARLY, ALL = 70, 100
@@ -24,7 +24,7 @@ CALLS = {
     "cut": "cut(-x, c(-Inf, -12, -3, Inf))",
 }
 FORMULAS = [
-    *(f"y ~ z + {CALLS.get(name, f'{name}(x)')}" for name in (*FUNCTIONS, *TIME_FUNCTIONS)),
+    *(f"y ~ z + {CALLS.get(name, f'{name}(x)')}" for name in FUNCTIONS),
     "y ~ g * z",
     "y ~ 0 + g + z",
     "y ~ I(x > median(x))",

@@ -10,8 +10,7 @@ from sklearn.linear_model import LinearRegression
 from support import autoregress, close, wave
 
 import betahat as bh
-from betahat.formula.functions import FUNCTIONS
-from betahat.formula.time_functions import TIME_FUNCTIONS
+from betahat.formula.catalog import FUNCTIONS
 
 MODELS = {
     **{name: name for name in ("ols", "ridge", "lasso", "elastic_net", "knn", "tree", "boost")},
@@ -19,7 +18,7 @@ MODELS = {
     "forest": partial(bh.forest, n_estimators=10),
     "foreign": LinearRegression(),
 }
-CALLS = {name: f"{name}(p)" for name in [*FUNCTIONS, *TIME_FUNCTIONS]} | {
+CALLS = {name: f"{name}(p)" for name in FUNCTIONS} | {
     **{name: f"I(p / {name}(p))" for name in ("mean", "median", "sd", "min", "max")},
     **{name: f"{name}(p, 3)" for name in ("pmin", "pmax", "trailing_sum", "trailing_mean")},
     **{name: f"{name}(g)" for name in ("factor", "as.factor", "C", "addNA")},

@@ -28,12 +28,11 @@ from betahat.design.response import (
 from betahat.design.roles import Roles, Vector, read_roles
 from betahat.design.screening import screen
 from betahat.design.selection import select
+from betahat.formula.catalog import traits_of
 from betahat.formula.evaluate import Evaluator
-from betahat.formula.syntax import Call, Name, call_node, name_node, quote
+from betahat.formula.syntax import Name, call_node, name_node, quote
 from betahat.formula.terms import Terms, expand
 from betahat.formula.time_functions import LazyTimeline
-
-_TRENDS = ("poly", "ns", "bs", "scale")
 
 
 def build_design(
@@ -163,7 +162,7 @@ def _doubts_about_periods(terms: Terms, table: Table) -> list[str]:
     """Each is also a warning, the first time that a fit on this table meets it."""
     doubts = []
     for node in terms.variables:
-        trend = node.children[0] if isinstance(node, Call) and node.function in _TRENDS else node
+        trend = node.children[0] if traits_of(node).is_trend else node
         if isinstance(trend, Name) and (
             doubt := doubt_about_periods(table.raw(trend.name), quote(trend.name))
         ):

@@ -8,7 +8,7 @@ from typing import Literal
 
 from betahat.core.arrays import FloatArray
 from betahat.core.tags import tagged
-from betahat.formula.functions import TAKES_TEXT
+from betahat.formula.catalog import traits_of
 from betahat.formula.grammar import parse
 from betahat.formula.syntax import Node
 from betahat.formula.time_functions import Clock, inputs_of
@@ -85,7 +85,7 @@ class Blueprint:
         return frozenset(
             name
             for variable, node in zip(self.variables, self.variable_nodes, strict=True)
-            if variable.kind == "factor" and getattr(node, "function", "") in TAKES_TEXT
+            if variable.kind == "factor" and traits_of(node).takes_text
             for name in inputs_of(node)
         )
 

@@ -16,13 +16,12 @@ from betahat.data.table import Table
 from betahat.design.response import counts_successes, response_column
 from betahat.design.roles import Roles
 from betahat.design.selection import SampleSummary, usable_rows
+from betahat.formula.catalog import traits_of
 from betahat.formula.evaluate import Evaluator
-from betahat.formula.functions import TAKES_TEXT
-from betahat.formula.syntax import Call, Name, Node
+from betahat.formula.syntax import Name, Node
 from betahat.formula.terms import Terms
 
 T = TypeVar("T")
-_MAKE_FACTORS = set(TAKES_TEXT) - {"as.numeric", "as.integer", "is.na"}
 
 
 def each_variable(
@@ -44,7 +43,7 @@ def _ids(terms: Terms, roles: Roles, table: Table) -> Iterator[tuple[str, Column
     if roles.unit is not None:
         yield roles.names.unit, roles.unit
     for node in terms.variables:
-        if isinstance(node, Call) and node.function in _MAKE_FACTORS:
+        if traits_of(node).makes_factor:
             named = (child.name for child in node.children if isinstance(child, Name))
             yield from ((name, table.raw(name)) for name in named)
 

@@ -9,16 +9,15 @@ from typing import Any
 import numpy as np
 
 from betahat.core.arrays import BoolArray, FloatArray
-from betahat.core.caller import option
+from betahat.core.caller import advice
 from betahat.core.errors import DataError, FormulaError, OptionError, name_rows, suggest
 from betahat.data.calendar.timeline import Timeline
 from betahat.data.column import Column, flags
 from betahat.data.table import Table
 from betahat.formula import bases
+from betahat.formula.catalog import FUNCTIONS, traits_of
 from betahat.formula.functions import (
     COLUMN_ARGUMENTS,
-    FUNCTIONS,
-    TAKES_TEXT,
     Site,
     Value,
     listed,
@@ -27,7 +26,7 @@ from betahat.formula.functions import (
 )
 from betahat.formula.logic import LOGIC, among, apply_logic
 from betahat.formula.syntax import Call, Constant, Name, Node, Operation, Sum
-from betahat.formula.time_functions import TIME_FUNCTIONS, inputs_of, is_over_time
+from betahat.formula.time_functions import inputs_of, is_over_time
 
 _ARITHMETIC: dict[str, Any] = {
     "+": np.add,
@@ -38,44 +37,28 @@ _ARITHMETIC: dict[str, Any] = {
     "%%": np.mod,
     "%/%": np.floor_divide,
 }
-_OUT_OF_DOMAIN = {
-    **dict.fromkeys(("log", "log2", "log10"), "is not positive"),
-    "log1p": "is -1 or less",
-    "sqrt": "is negative",
-    "exp": "is too large",
-    "returns": "was not positive",
-}
-_FOR_A_SECOND_COLUMN = {
-    **dict.fromkeys(
-        ("mean", "median", "sd", "scale"),
-        "It does not work by group: make that column in the data.",
-    ),
-    "min": "For the smaller of two in each row, use pmin().",
-    "max": "For the larger of two in each row, use pmax().",
-    **dict.fromkeys(TIME_FUNCTIONS, "The time and the units are options of the fit."),
-}
 _LONGEST_RANGE = 10_000
 
 
 def _no_timeline() -> Timeline:
     raise FormulaError(
-        "Lags, leads, differences and windows need the rows' order. Name their time column with"
-        f" {option('time')}."
+        "Lags, leads, differences and windows need the rows' order. "
+        + advice("Name their time column with {time}.", "Make those columns in the data.")
     )
 
 
 def require_known(call: Call) -> None:
     if call.function == "offset":
         raise FormulaError(f"Add {call.text} as a term of its own, with one argument.")
-    if call.function not in FUNCTIONS and call.function not in (*TIME_FUNCTIONS, "c"):
-        hint = suggest(call.function.rpartition(".")[2], [*FUNCTIONS, *TIME_FUNCTIONS])
+    if call.function not in FUNCTIONS and call.function != "c":
+        hint = suggest(call.function.rpartition(".")[2], list(FUNCTIONS))
         raise FormulaError(f"Unknown function {call.function}() in the formula. {hint}")
 
 
 def _require_constants(call: Call, arguments: dict[str, Value]) -> None:
     for name, value in arguments.items():
         if isinstance(value, Column) and name not in COLUMN_ARGUMENTS:
-            cure = _FOR_A_SECOND_COLUMN.get(call.function, "Write a constant there.")
+            cure = traits_of(call).on_second_column
             raise FormulaError(
                 f"In {call.text}, {name.replace('_', '.')} is given a column, and must be the same"
                 f" for every row. {cure}"
@@ -166,10 +149,11 @@ class Evaluator:
         return self.training is None and is_over_time(node) and node.text in self.table
 
     def _function(self, node: Call) -> Callable[..., Value]:
-        if node.function in TIME_FUNCTIONS:
-            return functools.partial(TIME_FUNCTIONS[node.function], self.timeline())
         require_known(node)
-        return FUNCTIONS[node.function]
+        function = FUNCTIONS[node.function]
+        if function.reach:
+            return functools.partial(function.compute, self.timeline())
+        return function.compute
 
     def _call(self, node: Call, stand_in: Column | None = None) -> Value:
         """`stand_in` takes the place of any argument that is a column."""
@@ -193,7 +177,7 @@ class Evaluator:
                 raise FormulaError(f"{node.text} gives {keyword} twice. Remove one.")
             if stand_in is not None and child.column_names():
                 value: Value = stand_in
-            elif node.function in TAKES_TEXT and isinstance(child, Name):
+            elif traits_of(node).takes_text and isinstance(child, Name):
                 value = self.table.raw(child.name)
             else:
                 value = self.value(child)
@@ -263,8 +247,8 @@ class Evaluator:
                 "them missing to leave the rows out."
             )
         cause = ""
-        if isinstance(node, Call) and node.function in _OUT_OF_DOMAIN:
-            cause = f", where {node.children[0].text} {_OUT_OF_DOMAIN[node.function]}"
+        if where_undefined := traits_of(node).undefined_where:
+            cause = f", where {node.children[0].text} {where_undefined}"
         raise DataError(
             f"{node.text} is undefined or infinite in {where}{cause}. Remove those rows, or "
             "use a transform that is defined for them."

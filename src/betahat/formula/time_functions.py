@@ -1,7 +1,7 @@
 """Lags, leads and trailing windows. They stay within each unit and never cross a missing period."""
 
 import functools
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -19,6 +19,7 @@ from betahat.data.column import Column
 from betahat.data.table import Table
 from betahat.formula.functions import Site, Value, whole
 from betahat.formula.syntax import Call, Constant, Name, Node
+from betahat.formula.traits import Function
 
 _MOST_PERIODS = 1_000_000
 
@@ -67,13 +68,16 @@ def _trailing_mean(timeline: Timeline, site: Site, x: Value, k: Value) -> Column
     return Column(timeline.trailing_sum(site.vector(x), _periods(k)) / _periods(k))
 
 
-TIME_FUNCTIONS: dict[str, Callable[..., Column]] = {
-    "lag": _lag,
-    "lead": _lead,
-    "diff": _diff,
-    "returns": _returns,
-    "trailing_sum": _trailing_sum,
-    "trailing_mean": _trailing_mean,
+_over_time = functools.partial(
+    Function, on_second_column="The time and the units are options of the fit."
+)
+TIME_FUNCTIONS = {
+    "lag": _over_time(_lag, reach="back"),
+    "lead": _over_time(_lead, reach="ahead"),
+    "diff": _over_time(_diff, reach="window"),
+    "returns": _over_time(_returns, reach="window", undefined_where="was not positive"),
+    "trailing_sum": _over_time(_trailing_sum, reach="window"),
+    "trailing_mean": _over_time(_trailing_mean, reach="window"),
 }
 
 
@@ -114,10 +118,10 @@ def window_of(node: Node) -> Window:
     )
     if not isinstance(node, Call) or not is_over_time(node):
         return Window(first, last)
-    periods = _stated_periods(node)
-    if node.function == "lead":
+    periods, reach = _stated_periods(node), TIME_FUNCTIONS[node.function].reach
+    if reach == "ahead":
         return Window(first + periods, last + periods)
-    if node.function == "lag":
+    if reach == "back":
         return Window(first - periods, last - periods)
     return Window(first - periods + 1, last)
 

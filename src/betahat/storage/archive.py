@@ -87,8 +87,8 @@ class Archive:
 
         sizes = {name: size for name, size in self._sizes.items() if name not in (_HEADER, _DIGEST)}
         read = _each(hashed, sizes)
-        digest = _digest([_hash(_HEADER, self._text), *(own for _, own in read)])
-        if _DIGEST not in self._sizes or not np.array_equal(self._read(_DIGEST), digest):
+        expected = _digest([_hash(_HEADER, self._text), *(digest for _, digest in read)])
+        if _DIGEST not in self._sizes or not np.array_equal(self._read(_DIGEST), expected):
             raise ValueError("it was altered after it was saved")
         return {name: array for name, (array, _) in zip(sizes, read, strict=True)}
 
@@ -113,15 +113,17 @@ def open_archive(path: FilePath) -> Iterator[Archive]:
     except OSError as error:
         raise FileError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
     try:
-        with stream, zipfile.ZipFile(stream) as packed:
-            yield Archive(packed, path, os.fstat(stream.fileno()).st_size)
+        with stream:
+            if not zipfile.is_zipfile(stream):
+                raise ValueError("it is cut short, or is no archive")
+            with zipfile.ZipFile(stream) as packed:
+                yield Archive(packed, path, os.fstat(stream.fileno()).st_size)
     except (FileError, OptionError):  # the second, if checking it needs code that may not compile
         raise
     except MemoryError as error:
         raise FileError(f"The model in {path} does not fit in memory. Free some.") from error
     except Exception as error:  # damage can surface as nearly any error of zip, NumPy or JSON
-        cause = "it is cut short, or is no archive" if "not a zip" in str(error) else error
         raise FileError(
-            f"{path} is not a betahat model, or it is damaged ({cause}). Copy it again, or save "
+            f"{path} is not a betahat model, or it is damaged ({error}). Copy it again, or save "
             "the model anew with model.save() or betahat fit --save."
         ) from error

@@ -9,7 +9,7 @@ from betahat.design.design import Design
 from betahat.design.horizon import timing_of
 from betahat.families.metrics import SQUARED_ERROR, Metric
 from betahat.formula.rewriting import rewrite
-from betahat.formula.syntax import Node
+from betahat.formula.syntax import Call, Node, call_node
 from betahat.validation.forecasts import ForecastTiming
 from betahat.validation.learners import MEAN, Fitted, Learner, learner_of
 from betahat.validation.no_change import no_change_baselines
@@ -50,9 +50,12 @@ def _filled(node: Node, kind: str) -> str:
     if kind == "factor":
         return f"addNA({node.text})"
     if kind == "basis":
-        argument = next(child.text for child in node.children if child.column_names())
-        name, _, arguments = node.text.partition("(")
-        return f"{name}({arguments.replace(argument, f'impute({argument})', 1)}"
+        assert isinstance(node, Call)
+        arguments = [
+            (keyword, call_node("impute", [("", child)]) if child.column_names() else child)
+            for keyword, child in zip(node.keywords, node.children, strict=True)
+        ]
+        return call_node(node.function, arguments).text
     return f"impute({node.text})"
 
 

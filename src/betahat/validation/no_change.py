@@ -12,7 +12,8 @@ from betahat.data.calendar.timeline import period_numbers
 from betahat.design.assembly import assemble
 from betahat.design.design import Design
 from betahat.design.horizon import Timing
-from betahat.formula.syntax import Call, Name
+from betahat.formula.catalog import traits_of
+from betahat.formula.syntax import Name
 from betahat.formula.terms import Terms, expand
 from betahat.formula.time_functions import reach_of
 from betahat.model.base import Model, attached
@@ -67,7 +68,7 @@ class NoChange(Learner):
 def _earlier_outcome(design: Design, periods: int) -> str:
     """As a term: the outcome, less any offset, that many periods before."""
     response, offsets = design.terms.response, design.terms.offsets
-    if not offsets and isinstance(response, Call) and response.function == "lead":
+    if not offsets and traits_of(response).reach == "ahead":
         inner = response.children[0]
         if reach_of(response) - reach_of(inner) == periods:  # so that today's row is enough
             is_plain = isinstance(inner, Name) and design.evaluator.column(inner).kind == "number"

@@ -12,6 +12,8 @@ from betahat.design.design import Design
 from betahat.design.encoding import UNSEEN_CODE
 from betahat.families.gaussian import LEAST_SQUARES
 from betahat.families.metrics import SQUARED_ERROR, Metric
+from betahat.formula.catalog import traits_of
+from betahat.formula.grammar import parse
 from betahat.linear.ols_model import OLSModel
 from betahat.model.base import Model, offsets_at
 from betahat.resampling.folds import Fold, require_no_future
@@ -154,9 +156,9 @@ def leave_one_out_at_once(learner: Learner, design: Design) -> Trial | None:
     if learner.kind not in ("ols", MEAN) or design.selection.is_dependent:
         return None
     model = learner.fit(design)
-    if not isinstance(model, OLSModel) or any(
-        name.startswith(("ns(", "bs(", "impute(")) for name in model._blueprint.learned
-    ):
+    # Knots and medians move the fit when a row is left out; a new centre or scale does not.
+    learned = (traits_of(parse(call)).learns for call in model._blueprint.learned)
+    if not isinstance(model, OLSModel) or "order" in learned:
         return None
     assert model._design is not None
     if model._sample.roles.weights != design.sample.roles.weights:

@@ -24,28 +24,13 @@ from betahat.design.response import (
 )
 from betahat.design.roles import RoleNames, roles_named
 from betahat.design.screening import screen
+from betahat.formula.basis_functions import MAX_BASIS
+from betahat.formula.catalog import may_give_labels, traits_of
 from betahat.formula.evaluate import Evaluator
-from betahat.formula.functions import BY_MOMENTS, BY_ORDER, MAX_BASIS, TAKES_TEXT
 from betahat.formula.summaries import SAMPLE_SIZE, Moments, Order, TransformState, Values
 from betahat.formula.syntax import Call, Name, Node, name_node
 from betahat.formula.terms import Terms
 
-_MAKE_LABELS = {
-    *TAKES_TEXT,
-    "cut",
-    "ifelse",
-    "as.logical",
-    "!",
-    "&",
-    "|",
-    "%in%",
-    "<",
-    "<=",
-    ">",
-    ">=",
-    "==",
-    "!=",
-}
 Columns = dict[str, Column]
 
 
@@ -53,9 +38,7 @@ def learners_in(nodes: Sequence[Node]) -> list[Call]:
     """The calls that learn constants from the data."""
     found = (part for node in nodes for part in node.walk())
     return list(
-        dict.fromkeys(
-            p for p in found if isinstance(p, Call) and p.function in (*BY_MOMENTS, *BY_ORDER)
-        )
+        dict.fromkeys(part for part in found if isinstance(part, Call) and traits_of(part).learns)
     )
 
 
@@ -68,12 +51,12 @@ def _summarise(call: Call, evaluator: Evaluator, part: int) -> Moments | Order |
     values = evaluator.numbers(columns[0]) if columns else np.empty(0)
     if not (values := values[np.isfinite(values)]).size:
         return None
-    if call.function in BY_ORDER:
-        return Order.of(values, part, 0 if call.function in ("min", "max") else SAMPLE_SIZE)
+    if (learns := traits_of(call).learns) != "moments":
+        return Order.of(values, part, SAMPLE_SIZE if learns == "order" else 0)
     given = (
         evaluator.value(child)
         for child in call.children
-        if call.function == "poly" and not child.column_names()
+        if traits_of(call).is_polynomial and not child.column_names()
     )
     degree = max((size for size in given if isinstance(size, float)), default=1)
     return Moments.of(Values(values), int(np.clip(degree, 1, MAX_BASIS)))
@@ -217,14 +200,7 @@ def learn_blueprint(
     no_rows, factors, notes = peeked
     labelled |= {node.text for node in factors if isinstance(node, Name)}
     fitting_pass = replace(fitting_pass, label_names=frozenset(labelled))
-    may_be_factors = [
-        node
-        for node in terms.variables
-        if any(
-            getattr(part, "function", getattr(part, "operator", "")) in _MAKE_LABELS
-            for part in node.walk()
-        )
-    ]
+    may_be_factors = [node for node in terms.variables if any(map(may_give_labels, node.walk()))]
     found, needs_levels = dict[Any, Any](), bool(factors or may_be_factors or keep_missing)
     while needs_levels or not _is_ready(terms.nodes, state):
         due = [

@@ -21,8 +21,8 @@ from betahat.design.design import Design
 from betahat.design.encoding import Encoded, as_variable
 from betahat.design.roles import GIVEN, weight_node
 from betahat.design.streaming.fitting_pass import learners_in
+from betahat.formula.catalog import traits_of
 from betahat.formula.evaluate import Evaluator
-from betahat.formula.functions import TAKES_TEXT
 from betahat.formula.syntax import Call, Node
 from betahat.formula.time_functions import is_over_time, window_of
 from betahat.series.rolling.errors import WindowErrors
@@ -49,7 +49,7 @@ def _names_reference(node: Node) -> bool:
 def _with_every_level(design: Design, variable: Variable, node: Node) -> tuple[Variable, Array]:
     """For a factor such as x > median(x), whose levels need not all occur under one median."""
     evaluator = design.evaluator
-    is_conversion = getattr(node, "function", "") in TAKES_TEXT
+    is_conversion = traits_of(node).takes_text
     if is_conversion and not evaluator.column(node.children[0]).is_labelled:
         raise FormulaError(
             f"{node.text} would have other levels in each window. Name its bands with cut()."
