@@ -1,7 +1,7 @@
 """What the functions in a formula compute from a row's values. `catalog` lists them."""
 
 import itertools
-from collections.abc import Call
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
