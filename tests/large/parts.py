@@ -48,7 +48,7 @@ ERRORS = [
 
 
 def same_fit(got, want, rtol=1e-9):
-    assert got._stream is not None
+    assert got._is_in_parts
     assert (got.terms, got._covariance.label) == (want.terms, want._covariance.label)
     assert got._sample.dropped_summary() == want._sample.dropped_summary()
     for key in ("estimate", "std_error", "ci_low"):

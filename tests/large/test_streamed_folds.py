@@ -26,7 +26,7 @@ def test_gaps_are_filled_from_every_part():
     data["k"] = (data.i % 3).mask(data.i > 1900)
     query = pl.from_pandas(data[["x", "k", "y"]]).lazy()
     streamed = bh.ols("y ~ impute(x) + addNA(k)", query)
-    assert streamed._stream is not None
+    assert streamed._is_in_parts
     by_hand = data.fillna({"x": data.x.median(), "k": 9})
     matrix = np.column_stack([np.ones(2000), by_hand.x, *(by_hand.k == k for k in (1, 2, 9))])
     close(streamed.coefficients["estimate"], np.linalg.lstsq(matrix, data.y, rcond=None)[0])

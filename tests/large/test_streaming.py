@@ -146,7 +146,7 @@ def test_sampled_knots_are_said_and_keep_the_true_range(monkeypatch):
 )
 def test_penalised_fits_and_their_validation(kind, options):
     got, want = (getattr(bh, kind)("y ~ x + z + g", data, **options) for data in (LAZY, DATA))
-    assert got._stream is not None
+    assert got._is_in_parts
     close(
         [*got.estimate, got.penalty, got.stats.r2],
         [*want.estimate, want.penalty, want.stats.r2],

@@ -36,7 +36,7 @@ def long_table(n):
 
 
 def same_trees(got, want):
-    assert got._stream is not None
+    assert got._is_in_parts
     assert got._sample.dropped_summary() == want._sample.dropped_summary()
     assert len(got.trees) == len(want.trees) < got.trees.nodes.size
     assert (got.trees.nodes[["test", "left"]] == want.trees.nodes[["test", "left"]]).all()

@@ -99,3 +99,22 @@ def test_the_best_model_keeps_its_absorbed_effects():
     data = panel()
     best = bh.compare("y ~ x", data, ["ols", "tree", FITS["absorbed"](data)]).best
     close(best.predict(data), smf.ols("y ~ x + C(firm)", data).fit().fittedvalues, 1e-7)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"errors": "HC1"},
+        {"errors": "HAC", "lags": 3, "time": "i"},
+        {"cluster": "firm", "errors": "CR1"},
+        {"cluster": "firm", "absorb": "firm"},
+        {"cluster": np.arange(120) // 6},
+    ],
+)
+@pytest.mark.parametrize("group", [None, "batch"])
+def test_the_best_of_fitted_models_keeps_its_standard_errors(options, group):
+    data = wave(120).assign(firm=np.arange(120) // 8, batch=np.arange(120) % 10)
+    model = bh.ols("y ~ x + z", data, **options)
+    best = bh.compare("y ~ x + z", data, [model], group=None if "time" in options else group).best
+    assert best.errors == model.errors
+    close(best.vcov, model.vcov)

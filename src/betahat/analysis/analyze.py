@@ -93,8 +93,9 @@ class Analysis(Plottable):
     @property
     def sampling(self) -> str:
         """For data that was read in parts, which results rest on a sample."""
-        if (stream := self.model._stream) is None:
+        if not self.model._is_in_parts:
             return ""
+        stream = self.model._training_rows()
         return (
             f"The fit, its errors, the tests and the influential rows use all {stream.n_rows:,}"
             " rows. Plots, Shapiro-Wilk, the ratio of SDs, the averaging of effects, the fixes and"

@@ -297,6 +297,6 @@ def effects(
         level,
         model._covariance.label,
         population.shares.size,
-        population.shares.size == MOST_ROWS or (data is None and model._stream is not None),
+        population.shares.size == MOST_ROWS or (data is None and model._is_in_parts),
         model._frames,
     )

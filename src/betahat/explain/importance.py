@@ -16,6 +16,7 @@ from betahat.design.blueprint import Blueprint
 from betahat.design.encoding import Encoded
 from betahat.formula.time_functions import inputs_of
 from betahat.model.base import Model, offsets_at
+from betahat.model.new_rows import rows_with_outcomes
 from betahat.resampling.folds import generator, inner_folds
 
 _MOST_ROWS = 20_000
@@ -82,8 +83,11 @@ def importance(model: Model, data: Data, method: str, random_state: int) -> Impo
     groups, rng = variables_by_column(model._blueprint), generator(random_state)
     members = list(groups.values())
     if data is not None:
-        encoded, rows, outcome = model._labelled_rows(data)
-        rises = _row_rises(model, encoded, rows, outcome, np.ones(rows.size), members, rng)
+        encoded, rows, (outcome, trials) = rows_with_outcomes(
+            model._blueprint, data, model._keeps_missing
+        )
+        weights = np.ones(rows.size) if trials is None else trials[rows] / trials[rows].mean()
+        rises = _row_rises(model, encoded, rows, outcome[rows], weights, members, rng)
         where = "on the given rows"
     elif (
         by_tree := model._out_of_bag_losses(design := model._training_rows().sampled, members)

@@ -1,43 +1,33 @@
-"""What every fitted regression model shares."""
+"""Predictions, intervals and explanations, for every model that predicts rows."""
 
 import contextlib
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, ClassVar, Self
-
-import numpy as np
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
 
 from betahat.core import upward
 from betahat.core.arrays import BoolArray, FloatArray, IntArray
 from betahat.core.errors import DataError, TooFewRowsError
 from betahat.core.files import FilePath, as_path
 from betahat.core.options import confidence_level, flag, strict_options
-from betahat.core.results import NOT_SAVED
 from betahat.core.tags import tagged
-from betahat.data.frames import Frame, FrameKind
-from betahat.data.inputs import as_table
-from betahat.data.sources.opening import source_of
-from betahat.data.table import Data, Table
-from betahat.design.assembly import assemble
+from betahat.data.frames import Frame
+from betahat.data.table import Data
 from betahat.design.design import Design
-from betahat.design.encoding import Encoded, RowIndex, evaluator_for
-from betahat.design.roles import GIVEN, Roles, Vector, read_roles
+from betahat.design.encoding import Encoded, RowIndex
 from betahat.design.rows import Rows
-from betahat.design.streaming.stream import Stream
 from betahat.families.family import Family
 from betahat.families.gaussian import LEAST_SQUARES
 from betahat.families.links import Identity
 from betahat.families.metrics import Metric, metric_of
-from betahat.formula.grammar import parse
-from betahat.formula.terms import Terms
 from betahat.model.calibration import Calibration
-from betahat.model.fit import Fit
 from betahat.model.fit_stats import FitStats, error_sums, stats_of
 from betahat.model.lazy_rows import by_parts
-from betahat.model.new_rows import NewRows, columns_read
+from betahat.model.new_rows import NewRows
 from betahat.model.original_units import BackTransform
 from betahat.model.ranges import outside_ranges, training_ranges, warn_if_far_outside
+from betahat.model.row_fit import RowFit
 
 if TYPE_CHECKING:
     from betahat.explain.dependence import PartialDependence
@@ -46,9 +36,8 @@ if TYPE_CHECKING:
 
 
 def attached(rows: Rows) -> dict[str, Any]:
-    """The fields of a model that was fitted on `rows`."""
-    place = "_stream" if isinstance(rows, Stream) else "_design"
-    return {"_blueprint": rows.blueprint, "_sample": rows.sample, place: rows}
+    """The fields of a fit to `rows`."""
+    return {"_blueprint": rows.blueprint, "_sample": rows.sample, "_rows": rows}
 
 
 def offsets_at(encoded: Encoded, rows: RowIndex) -> FloatArray | float:
@@ -66,14 +55,10 @@ class Deferred:
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Model(Fit):
-    """A frozen value. Beside it, `design` refers to the training rows, until the model is saved."""
+class Model(RowFit):
+    """A fit that predicts rows. A subclass gives `_predict_encoded`, `_refit` and `_validate`."""
 
     _deferred: Deferred = field(default_factory=Deferred)
-    _design: Design | None = field(default=None, metadata=NOT_SAVED)
-    _stream: Stream | None = field(default=None, metadata=NOT_SAVED)  # in its place, for large data
-
-    _keeps_missing: ClassVar[bool] = False
 
     @abstractmethod
     def _predict_encoded(self, encoded: Encoded, rows: RowIndex, count: int) -> FloatArray:
@@ -117,26 +102,6 @@ class Model(Fit):
             return outcomes - offsets, predictors
         return outcomes, self._family.link.inverse(predictors + offsets)
 
-    @property
-    def _frames(self) -> FrameKind:
-        """Whether tables come back as pandas or as polars."""
-        return rows.frames if (rows := self._design or self._stream) else "polars"
-
-    @property
-    def n_jobs(self) -> int | None:
-        """The `n_jobs` of the fit; None stands for all cores."""
-        return rows.n_jobs if (rows := self._design or self._stream) else None
-
-    def _with_rows(self, rows: Rows) -> Self:
-        """The same fit, referring to these rows."""
-        if isinstance(rows, Stream):
-            return replace(self, _design=None, _stream=rows)
-        return replace(self, _design=rows, _stream=None)
-
-    def _detached(self) -> Self:
-        """Without its rows, to be sent to other processes."""
-        return replace(self, _design=None, _stream=None)
-
     @strict_options
     @by_parts
     def predict(self, data: Data, *, original_units: bool = False) -> FloatArray:
@@ -172,9 +137,9 @@ class Model(Fit):
         level = confidence_level(level)
         new = self._new_rows(data)
         calibration = self._calibration
-        own = self._predict_encoded(new.encoded, new.rows, new.count)
-        predictions = new.spread(own, with_offset=True)
-        sizes = new.spread(calibration.size(new.encoded, new.rows, own))
+        present = self._predict_encoded(new.encoded, new.rows, new.count)
+        predictions = new.spread(present, with_offset=True)
+        sizes = new.spread(calibration.size(new.encoded, new.rows, present))
         margins = calibration.half_width(level) * sizes
         return self._interval_frame(new, predictions, margins, original_units)
 
@@ -208,8 +173,8 @@ class Model(Fit):
     @property
     def _ranges(self) -> dict[str, tuple[float, float]]:
         """Each numeric predictor's least and greatest training value."""
-        if self._deferred.ranges is None and (rows := self._design or self._stream):
-            self._deferred.ranges = training_ranges(rows)
+        if self._deferred.ranges is None and self._rows is not None:
+            self._deferred.ranges = training_ranges(self._rows)
         return self._deferred.ranges or {}
 
     def _needs_calibration(self, method: str, options: dict[str, Any]) -> bool:
@@ -272,11 +237,6 @@ class Model(Fit):
         return upward.predictions(self, column, data, by, at, level)
 
     @property
-    def rows(self) -> IntArray:
-        """The positions in the data of the rows used; `fitted` and `residuals` follow them."""
-        return np.sort(self._training_design().selection.positions)
-
-    @property
     def fitted(self) -> FloatArray:
         """The fitted value of each row used, on the scale of the formula's left side."""
         design = self._training_design()
@@ -293,21 +253,6 @@ class Model(Fit):
         design.table.warn_if_unordered()
         return design.selection.in_input_order(self._residuals_of(design))
 
-    def _labelled_rows(self, data: Data) -> tuple[Encoded, IntArray, FloatArray]:
-        """Of a test set, the rows that can be predicted and have an outcome, and that outcome."""
-        node = parse(self._blueprint.response)
-        table = as_table(data, [*node.column_names(), *columns_read(self._blueprint)])
-        new = NewRows.of(self._blueprint, table, self._keeps_missing)
-        evaluator = evaluator_for(self._blueprint, new.table)
-        usable = np.zeros(new.table.n_rows, bool)
-        usable[new.rows] = True
-        usable &= ~evaluator.checked(node, evaluator.column(node))
-        if not usable.any():
-            raise DataError(
-                "No row of the data has both an outcome and the predictors. Pass rows that do."
-            )
-        return new.encoded, np.flatnonzero(usable), evaluator.numbers(node)[usable]
-
     def _residuals_of(self, design: Design) -> FloatArray:
         """Residuals in fitting order."""
         rows = design.selection.rows(slice(0, design.n_rows))
@@ -317,100 +262,6 @@ class Model(Fit):
             offsets_at(design.encoded, rows),
         )
         return outcomes - predictions
-
-    def _training_design(self, data: Data = None) -> Design:
-        """The training rows, all in memory."""
-        rows = self._training_rows(data)
-        return (
-            rows.collected("This needs a value for every row") if isinstance(rows, Stream) else rows
-        )
-
-    def _training_rows(self, data: Data = None) -> Rows:
-        """The training rows, once it is certain that they are still the same."""
-        model = self if data is None else self.with_data(data)
-        design = model._design or model._stream
-        if design is None:
-            raise DataError(
-                "This needs the rows that the model was fitted on, and a saved model holds none. "
-                "Pass them as data=, or call model.with_data(data) first."
-            )
-        if data is None and isinstance(design, Design):
-            design.require_unchanged(self._sample)
-        return design
-
-    @strict_options
-    def with_data(
-        self,
-        data: Data,
-        *,
-        weights: Vector = None,
-        cluster: Vector = None,
-        time: Vector = None,
-        unit: Vector = None,
-    ) -> Self:
-        """The model with its training rows attached again, as after `load`.
-
-        The options are needed only where the fit was given arrays instead of column names.
-        """
-        if not self._sample.checksums:  # it was fitted in parts
-            return self._with_stream(data)
-        table = as_table(data, [*self._sample.checksums, *filter(None, self._sample.roles.columns)])
-        if table.n_rows != self._sample.n_input:
-            raise DataError(
-                f"The model was fitted on a table of {self._sample.n_input:,} rows, and this one "
-                f"has {table.n_rows:,}. Pass the original table; for new rows, use predict()."
-            )
-        vectors = {"weights": weights, "cluster": cluster, "time": time, "unit": unit}
-        for role, vector in vectors.items():
-            saved = getattr(self._sample.roles, role)
-            if vector is None and GIVEN in (saved if role == "cluster" else [saved]):
-                raise DataError(
-                    f"The fit was given {role} as an array. Call with_data(data, {role}=...)."
-                )
-            vectors[role] = (saved or None) if vector is None else vector
-        roles = read_roles(table, **vectors, horizon=self._sample.roles.horizon or None)
-        design = self._assemble_again(table, roles)
-        design.require_unchanged(self._sample)
-        design.require_same_weights(self._sample)
-        return self._with_rows(design)
-
-    def _with_stream(self, data: Data) -> Self:
-        roles, source, stream = self._sample.roles, source_of(data), None
-        if source is not None:
-            stream = Stream(
-                source,
-                self._blueprint,
-                self._formula_terms(),
-                roles,
-                self._sample.notes,
-                self.n_jobs,
-                self._keeps_missing,
-            )
-        if stream is None or not stream.has_rows_of(self._sample):
-            raise DataError(
-                "The model was fitted in parts, on other rows than these. Pass the same files or"
-                " frame, divided in the same way, or fit the model again."
-            )
-        return self._with_rows(stream)
-
-    def _formula_terms(self) -> Terms:
-        """Its terms as they were when it was fitted, with any absorbed effects."""
-        plan, offsets = self._blueprint, tuple(map(parse, self._blueprint.offsets))
-        return Terms(
-            plan.formula,
-            parse(plan.response),
-            offsets,
-            plan.intercept,
-            plan.variable_nodes,
-            plan.products,
-        )
-
-    def _assemble_again(self, table: Table, roles: Roles) -> Design:
-        """The design of this model's terms on a table."""
-        outcomes = [self._blueprint.outcome.kind]
-        return assemble(
-            self._formula_terms(), table, roles, self.n_jobs, self._keeps_missing, outcomes
-        )
 
     def _complete(self) -> None:
         """Do the deferred work that a saved model cannot do without its rows."""
@@ -424,7 +275,7 @@ class Model(Fit):
         """
         as_path(path)
         self._complete()
-        if flag("calibrate", calibrate) and (self._design or self._stream):
+        if flag("calibrate", calibrate) and self._rows is not None:
             # Too few rows, or edited ones, must not cost the model.
             with contextlib.suppress(DataError):
                 self._deferred.calibration = self._calibration

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from betahat.core.arrays import BoolArray, FloatArray
+from betahat.core.arrays import BoolArray, FloatArray, IntArray
 from betahat.core.errors import DataError, abbreviate, name_rows
 from betahat.core.rows import naming_rows
 from betahat.core.warning import warn
@@ -12,6 +12,8 @@ from betahat.data.inputs import as_table
 from betahat.data.table import Data, Table
 from betahat.design.blueprint import Blueprint
 from betahat.design.encoding import Encoded, RowIndex, encode_new, evaluator_for
+from betahat.design.response import Response, response_column, response_of
+from betahat.formula.grammar import parse
 from betahat.formula.time_functions import is_over_time, reach_of
 
 
@@ -88,8 +90,8 @@ class NewRows:
     def _has_no_predictor(self) -> bool:
         variables = self.encoded.blueprint.variables
         for variable, values in zip(variables, self.encoded.values, strict=True):
-            for own in (values[..., :1], values):  # the first row nearly always settles it
-                if not (own < 0 if variable.kind == "factor" else np.isnan(own)).all():
+            for some in (values[..., :1], values):  # the first row nearly always settles it
+                if not (some < 0 if variable.kind == "factor" else np.isnan(some)).all():
                     return False
         return bool(variables)
 
@@ -106,3 +108,24 @@ class NewRows:
         if with_offset and self.encoded.offset is not None:
             return values + self.encoded.offset
         return values
+
+
+def rows_with_outcomes(
+    blueprint: Blueprint, data: Data, keeps_missing: bool
+) -> tuple[Encoded, IntArray, Response]:
+    """Of a test set, the rows that can be predicted and have an outcome, and every row's outcome."""
+    node = parse(blueprint.response)
+    table = as_table(data, [*node.column_names(), *columns_read(blueprint)])
+    new = NewRows.of(blueprint, table, keeps_missing)
+    evaluator = evaluator_for(blueprint, new.table)
+    column = response_column(evaluator, node, as_labels=blueprint.outcome.kind == "labels")
+    usable = np.zeros(new.table.n_rows, bool)
+    usable[new.rows] = True
+    usable &= ~evaluator.checked(node, column)
+    response = response_of(blueprint.outcome, node, column, usable)
+    usable &= ~np.isnan(response.values)  # as where there was no trial
+    if not usable.any():
+        raise DataError(
+            "No row of the data has both an outcome and the predictors. Pass rows that do."
+        )
+    return new.encoded, np.flatnonzero(usable), response

@@ -9,8 +9,14 @@ from betahat.core.tags import tagged
 from betahat.design.design import Design
 from betahat.design.encoding import Encoded, RowIndex
 from betahat.model.base import FlexibleModel, attached
+from betahat.series.grid import Grid
 
 NO_CHANGE = "no change"
+
+
+def no_change_forecast(past: Grid, season: int, steps: int) -> FloatArray:
+    """The last season over again; for a season of 1, the last value."""
+    return past.filled()[np.arange(steps) % season - season]
 
 
 @tagged("NoChangeModel")

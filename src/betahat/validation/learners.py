@@ -9,14 +9,18 @@ from typing import Any
 import numpy as np
 
 from betahat.core.arrays import FloatArray, IntArray
+from betahat.core.caller import advice
 from betahat.core.errors import DataError, FormulaError, OptionError, counted
 from betahat.core.options import one_of
+from betahat.data.column import Column
 from betahat.design.design import Design
 from betahat.design.roles import GIVEN, read_roles
 from betahat.formula.outcomes import sides_of
 from betahat.formula.syntax import Node
 from betahat.formula.terms import Terms, expand
 from betahat.formula.time_functions import inputs_of, is_over_time
+from betahat.inference.error_choice import ordered_for
+from betahat.inference.parametric_model import ParametricModel
 from betahat.linear.iv import IVModel
 from betahat.linear.ols_model import OLSModel
 from betahat.model.base import Model
@@ -121,23 +125,33 @@ class Fitted(Learner):
     """A fitted model, whose terms, absorbed effects, instruments, weights and options are reused."""
 
     model: Model
+    given_clusters: tuple[Column, ...] = ()  # if the fit had any as arrays
 
     @classmethod
     def of(cls, model: Model, name: str | None) -> "Fitted":
-        weights = model._design.roles.weights if model._design else None
-        spec = model._detached()
-        refit = functools.partial(_refit, spec, None if weights is None else weights.values)
-        return cls(name or model.kind, model.kind, refit, model._blueprint.formula, model=spec)
+        roles = None if model._design is None else model._design.roles
+        weights = None if roles is None or roles.weights is None else roles.weights.values
+        clusters = roles.cluster if roles is not None and GIVEN in roles.names.cluster else ()
+        detached = model._detached()
+        refit = functools.partial(_refit, detached, weights)
+        return cls(
+            name or model.kind,
+            model.kind,
+            refit,
+            model.formula,
+            model=detached,
+            given_clusters=clusters,
+        )
 
     @property
     def variables(self) -> tuple[Node, ...]:
         """Its predictors, absorbed effects and instruments."""
-        own = self.model._blueprint.variable_nodes
+        nodes = self.model._blueprint.variable_nodes
         if not isinstance(self.model, IVModel):
-            return own
+            return nodes
         formula = f"{self.model._blueprint.response} ~ {self.model.instruments}"
         names = tuple(name for side in sides_of(formula) for name in side.column_names())
-        return (*own, *expand(formula, names, ()).variables)
+        return (*nodes, *expand(formula, names, ()).variables)
 
     def terms(self, design: Design) -> Terms:
         return self.model._formula_terms()
@@ -165,10 +179,38 @@ class Fitted(Learner):
             for variable, node in zip(plan.variables, plan.variable_nodes, strict=True)
         )
 
+    def fit_to_predict(self, design: Design) -> Model:
+        """With its own standard errors too, which the fits for validation do without."""
+        model, original = super().fit_to_predict(design), self.model
+        if not (isinstance(model, ParametricModel) and isinstance(original, ParametricModel)):
+            return model
+        if isinstance(model, IVModel) and isinstance(original, IVModel):
+            model = replace(model, interval=original.interval)
+        rows, clusters = model._training_design(), original._sample.roles.cluster
+        if clusters and (GIVEN in clusters or clusters != rows.role_names.cluster):
+            if rows.selection.clusters:
+                model._can_calibrate(model.level)  # while its rows have the comparison's groups
+            rows = self._clustered(rows)
+        return model._with_covariance(ordered_for(original._choice, rows), original._choice)
+
+    def _clustered(self, design: Design) -> Design:
+        names = self.model._sample.roles.cluster
+        if GIVEN not in names:
+            return design.regrouped(["cluster"], names, None, None)
+        if not self.given_clusters or self.model._sample.n_input != design.table.n_rows:
+            raise OptionError(
+                f"{self.name} was clustered by an array, which these rows lack. Make it a column of"
+                " the data, and name it."
+            )
+        roles = replace(design.roles, names=replace(design.roles.names, cluster=names))
+        return design.with_roles(replace(roles, cluster=self.given_clusters))
+
 
 def inputs_over_time(variables: tuple[Node, ...]) -> tuple[Node, ...]:
     """The calls such as lag(x) among their inputs."""
-    return tuple(own for node in variables for own in inputs_of(node).values() if is_over_time(own))
+    return tuple(
+        call for node in variables for call in inputs_of(node).values() if is_over_time(call)
+    )
 
 
 def with_terms(design: Design, terms: Terms, keeps_missing: bool = False) -> Design:
@@ -195,8 +237,8 @@ def _refit(model: Model, given_weights: FloatArray | None, formula: str, design:
     assert weights is not None
     if count := np.count_nonzero(~(design.selection.take(weights.values) > 0)):
         raise DataError(
-            f"Its weights are zero or missing in {counted(int(count), 'row')}. Give them to the"
-            " validation too, as weights=."
+            f"Its weights are zero or missing in {counted(int(count), 'row')}. "
+            + advice("Give them to the validation too, as {weights}.", "Drop those rows.")
         )
     names = replace(design.roles.names, weights=name)
     return model._refit(design.with_roles(replace(design.roles, names=names, weights=weights)))

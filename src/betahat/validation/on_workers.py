@@ -6,6 +6,7 @@ import operator
 from dataclasses import dataclass, replace
 from typing import Any
 
+from betahat.core.caller import advice
 from betahat.core.errors import DataError
 from betahat.core.threads import spans, thread_count
 from betahat.data.sources.cluster import Cluster
@@ -33,8 +34,11 @@ def _columns(
     for learner in learners:
         if isinstance(learner, Fitted):
             used = (name for node in learner.variables for name in node.column_names())
-            weights = learner.model._sample.roles.weights
-            columns += RoleNames("" if weights == GIVEN else weights).beside(used, names)
+            fitted = learner.model._sample.roles
+            columns += RoleNames("" if fitted.weights == GIVEN else fitted.weights).beside(
+                used, names
+            )
+            columns += [name for name in fitted.cluster if name != GIVEN]
         elif learner.formula:
             columns += expand(learner.formula, names, ()).column_names
     for role, option in roles.items():
@@ -156,10 +160,13 @@ class RemoteDesign:
 
     def fit(self, learner: Learner, sample: SampleSummary) -> Model:
         """On a worker. The model comes back as a saved one would: calibrated, and without rows."""
-        if learner.kind == "knn":
+        if learner.spec is not None and learner.spec.form == "neighbors":
             raise DataError(
-                "The best model is kNN, which holds every row, so it cannot run on a Dask frame. If"
-                " the rows fit in memory, fit it on frame.compute()."
+                "The best model is kNN, which holds every row, so it cannot run on a Dask frame. "
+                + advice(
+                    "If the rows fit in memory, fit it without {scheduler}.",
+                    "If the rows fit in memory, fit it on frame.compute().",
+                )
             )
         work = functools.partial(_fit, learner, sample, self.cluster.threads(self.n_jobs))
         return self._submit(work, self.cluster.client.compute(self.assembly)).result()

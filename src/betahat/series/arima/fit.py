@@ -23,6 +23,7 @@ from betahat.series.arima.inference import Outlook, estimates_and_covariance
 from betahat.series.arima.model import ArimaModel, ArimaStats
 from betahat.series.arima.order_search import ArimaSettings, choose_fit
 from betahat.series.autocorrelation import autocorrelations, ljung_box
+from betahat.series.forecaster import timed
 from betahat.series.grid import grid_of
 from betahat.series.input import require_usable
 from betahat.series.stationarity.changes import arch_lm
@@ -116,11 +117,9 @@ def fit_arima(design: Design, settings: ArimaSettings) -> ArimaModel:
     grid = grid_of(design)
     fit = choose_fit(grid, settings, design.blueprint.intercept)
     estimates, covariance, variance, residuals = estimates_and_covariance(fit)
-    innovations = (
-        np.concatenate([np.full(grid.outcome.size - residuals.size, np.nan), residuals])
-        + 0 * grid.outcome
-    )
-    count, nobs, time = fit.n_parameters, fit.data.nobs, design.roles.time
+    innovations = np.concatenate([np.full(grid.outcome.size - residuals.size, np.nan), residuals])
+    innovations[np.isnan(grid.outcome)] = np.nan
+    count, nobs = fit.n_parameters, fit.data.nobs
     stats = ArimaStats(
         nobs,
         variance,
@@ -130,8 +129,7 @@ def fit_arima(design: Design, settings: ArimaSettings) -> ArimaModel:
         math.log(nobs) * count - 2 * fit.loglik,
     )
     return ArimaModel(
-        _blueprint=design.blueprint,
-        _sample=design.sample,
+        **timed(design, grid),
         _settings=settings,
         order=fit.order,
         terms=(*fit.order.names(), *design.blueprint.column_names[design.blueprint.intercept :]),
@@ -140,13 +138,8 @@ def fit_arima(design: Design, settings: ArimaSettings) -> ArimaModel:
         stats=stats,
         tests=residual_tests(innovations[~np.isnan(innovations)], fit.order),
         _outlook=Outlook.of(grid, fit.order, estimates),
-        _n_periods=grid.outcome.size,
-        _frequency=None if time is None else design.evaluator.timeline().frequency,
-        _last_time="" if time is None else str(time.values[design.selection.positions[-1]]),
-        _zone="" if time is None else time.zone,
         _posterior=None,
         _fit=fit,
         _grid=grid,
-        _design=design,
         _innovations=innovations,
     )

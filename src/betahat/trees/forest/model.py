@@ -136,7 +136,7 @@ class Forest(TreeModel):
 
     def _can_judge(self, design: Design) -> bool:
         """Not by related rows, nor by the sample that stands in for data in parts."""
-        return self._stream is None and not design.selection.is_dependent
+        return not self._is_in_parts and not design.selection.is_dependent
 
     def _out_of_bag_errors(self, design: Design) -> FloatArray | None:
         return self._oob_errors(design) if self._can_judge(design) else None
