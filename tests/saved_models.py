@@ -116,8 +116,7 @@ def _describe(kind, classes):
 
 def model_classes():
     for spec in registry.MODELS.values():
-        for module in (spec.module, *spec.late_modules):
-            importlib.import_module(f"betahat.{module}")
+        importlib.import_module(f"betahat.{spec.module}")
     return {record for record in TAGS if issubclass(record, Fit)}
 
 

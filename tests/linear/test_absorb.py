@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
+from statsmodels.stats.anova import anova_lm
 from support import close, column, printed, wave
 
 import betahat as bh
@@ -45,12 +46,23 @@ def test_the_fit_is_that_with_dummies(absorb, is_weighted, errors):
     close(model.residuals, peer.resid, atol=1e-6)
 
 
-def test_one_effect_allows_hc3_and_several_refuse_it():
+@pytest.mark.parametrize("absorb", ["a", "ab", "abc"])
+@pytest.mark.parametrize("errors", ["HC2", "HC3"])
+def test_leverage_is_that_with_dummies(absorb, errors):
     data = panel()
-    expected = with_dummies(data, "a").fit(cov_type="HC3").bse[["x", "z"]]
-    close(column(bh.ols("y ~ x + z", data, absorb="a", errors="HC3"), "std_error"), expected)
-    with pytest.raises(bh.BetahatError, match="HC1"):
-        bh.ols("y ~ x", data, absorb=["a", "b"], errors="HC3")
+    expected = with_dummies(data, absorb, weights=data.w).fit(cov_type=errors).bse[["x", "z"]]
+    model = bh.ols("y ~ x + z", data, absorb=list(absorb), weights="w", errors=errors)
+    close(column(model, "std_error"), expected, 1e-7)
+
+
+def test_leverage_of_very_many_levels_is_estimated_closely(monkeypatch):
+    for module in ("level_leverage", "within"):
+        monkeypatch.setattr(f"betahat.lstsq.{module}.MOST_EXACT_LEVELS", 5)
+    data = panel().assign(b=lambda d: d.index % 150)
+    model = bh.ols("y ~ x + z", data, absorb=["a", "b"], weights="w", errors="HC3")
+    expected = with_dummies(data, "ab", weights=data.w).fit(cov_type="HC3").bse[["x", "z"]]
+    close(column(model, "std_error"), expected, 0.01)  # 256 projections
+    assert "random projections" in str(model)
 
 
 def test_cr1_does_not_count_effects_within_the_clusters():
@@ -159,14 +171,6 @@ def test_a_factor_with_many_levels_gives_the_slope_of_its_dummies():
     printed(column(bh.ols("y ~ x", data, absorb="h")), [2.000809])
 
 
-@pytest.mark.parametrize("errors", ["HC2", "HC3"])
-def test_leverage_counts_a_rows_weight_within_its_level(errors):
-    data = panel()
-    expected = with_dummies(data, "a", weights=data.w).fit(cov_type=errors).bse[["x", "z"]]
-    model = bh.ols("y ~ x + z", data, absorb="a", weights="w", errors=errors)
-    close(column(model, "std_error"), expected)
-
-
 def test_two_way_cr1_leaves_out_effects_within_either_way():
     data = panel()
     meats = [
@@ -232,6 +236,81 @@ def test_large_panels_with_three_effects_count_their_rank_and_predict(is_chain):
     }
     model = bh.ols("y ~ x + fixed", data, absorb=["worker", "firm", "year", "age"])
     # Each later effect repeats the constant, and age repeats the trend in year less cohort.
-    assert model.absorbed_df == sum(model.absorbed.values()) - 4
+    assert model.stats.rank - 1 == sum(model.absorbed.values()) - 4
     assert model.aliased == {"fixed": ()}
     assert np.isfinite(model.predict(data)).all()
+
+
+def test_an_interaction_has_an_effect_for_each_pair(tmp_path):
+    data = panel().assign(c=lambda d: d.c.mask(d.index == 7))
+    model = bh.ols("y ~ x + z", data, absorb=["a", "b:c:g"])
+    complete = data.dropna().assign(cell=lambda d: d.groupby(["b", "c", "g"]).ngroup())
+    peer = with_dummies(complete, ["a", "cell"]).fit()
+    assert model.absorbed == {"a": 40, "b:c:g": complete.cell.nunique()}
+    close(column(model, "std_error"), peer.bse[["x", "z"]], 1e-7)
+    model.save(tmp_path / "model.bh", calibrate=False)
+    close(
+        bh.load(tmp_path / "model.bh").predict(complete[::-7]), peer.fittedvalues[::-7], atol=1e-6
+    )
+    with pytest.raises(bh.BetahatError, match="no column 'q'"):
+        bh.ols("y ~ x", data, absorb="a:q")
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"errors": "HC1", "weights": "w"},
+        {"errors": "HC3"},
+        {"cluster": "b"},
+        {"interval": "CLR"},
+    ],
+    ids=str,
+)
+def test_two_stages_are_those_with_dummies(options, tmp_path):
+    rng, data = np.random.default_rng(3), panel()
+    data = data.assign(u=data.x + rng.normal(size=600), v=data.x + 3 * rng.normal(size=600))
+    data.loc[5, "v"], dummies = np.nan, "factor(a) + factor(c)"
+    got = bh.iv("y ~ x + z | u + v + z", data, absorb=["a", "c"], **options)
+    want = bh.iv(f"y ~ x + z + {dummies} | u + v + z + {dummies}", data, **options)
+    for name in ("estimate", "std_error", "ci_low"):
+        close(column(got, name), column(want, name)[1:3], 1e-5)
+    for test_of in (
+        lambda model: model.first_stage["x"],
+        lambda model: model.wu_hausman,
+        lambda model: model.sargan,
+        lambda model: model.anderson_rubin(0.9),
+    ):
+        close(test_of(got).statistic, test_of(want).statistic, 1e-5)
+    close([got.stats.r2, got.stats.df_resid], [want.stats.r2, want.stats.df_resid])
+    close(got.residuals, want.residuals, atol=1e-6)
+    got.save(tmp_path / "model.bh", calibrate=False)
+    loaded = bh.load(tmp_path / "model.bh")
+    close(loaded.predict(data), want.predict(data), atol=1e-6)
+    close(loaded.with_errors("HC0", data=data).vcov, want.with_errors("HC0").vcov[1:3, 1:3], 1e-6)
+
+
+@pytest.mark.parametrize("kind", [1, 2])
+def test_anova_tests_the_terms_after_the_effects(kind):
+    data = panel()
+    table = bh.anova(bh.ols("y ~ g + x + z", data, absorb=["a", "b"]), type=kind).table
+    peer = anova_lm(smf.ols("y ~ C(a) + C(b) + g + x + z", data).fit(), typ=kind)
+    close(table.sum_sq, peer.sum_sq.iloc[2:], 1e-7)
+    close(table.p_value[:3], peer["PR(>F)"].iloc[2:5], 1e-5)
+
+
+@pytest.mark.parametrize(("absorb", "right"), [("ab", "x"), ("a", "x + z"), ("", "x")])
+def test_anova_compares_slopes_and_effects(absorb, right):
+    data = panel()
+    small = bh.ols(f"y ~ {right}", data, absorb=list(absorb) or None, weights="w")
+    test = bh.anova(small, bh.ols("y ~ x + z", data, absorb=["a", "b"], weights="w"))
+    fits = [with_dummies(data, *own, data.w).fit() for own in (("ab", "x + z"), (absorb, right))]
+    close([test.statistic, test.df[0]], fits[0].compare_f_test(fits[1])[::2], 1e-7)
+
+
+def test_anova_refuses_effects_that_are_not_nested_or_have_robust_errors():
+    data = panel()
+    with pytest.raises(bh.BetahatError, match="not a restriction"):
+        bh.anova(bh.ols("y ~ x", data, absorb="a"), bh.ols("y ~ x", data, absorb="b"))
+    with pytest.raises(bh.BetahatError, match="classical"):
+        bh.anova(bh.ols("y ~ x", data), bh.ols("y ~ x", data, absorb="b", cluster="b"))

@@ -21,6 +21,7 @@ CALLS = {
     "bs": "bs(x, 4)",
     "ifelse": "ifelse(x > median(x), x, 0)",
     "relevel": 'relevel(g, "c")',
+    "interaction": "interaction(g, x > 1)",
     "cut": "cut(-x, c(-Inf, -12, -3, Inf))",
 }
 FORMULAS = [

@@ -24,6 +24,7 @@ CALLS = {name: f"{name}(p)" for name in FUNCTIONS} | {
     **{name: f"{name}(g)" for name in ("factor", "as.factor", "C", "addNA")},
     "ifelse": "ifelse(p > median(p), p, 0)",
     "relevel": "relevel(g, 'b')",
+    "interaction": "interaction(g, x > 1)",
     "cut": "cut(p, c(0, median(p), Inf))",
     "impute": "impute(gappy)",
     "is.na": "is.na(gappy)",
@@ -32,7 +33,18 @@ CALLS = {name: f"{name}(p)" for name in FUNCTIONS} | {
     "ns": "ns(p, 3)",
     "bs": "bs(p, 4)",
 }
-LABELS_OR_BASES = ("factor", "as.factor", "C", "addNA", "relevel", "cut", "ns", "bs", "is.na")
+LABELS_OR_BASES = (
+    "factor",
+    "as.factor",
+    "C",
+    "addNA",
+    "relevel",
+    "interaction",
+    "cut",
+    "ns",
+    "bs",
+    "is.na",
+)
 
 
 def drifting():

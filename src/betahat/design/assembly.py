@@ -12,6 +12,7 @@ from betahat.core.warning import warn
 from betahat.data.calendar.predictors import doubt_about_periods
 from betahat.data.inputs import as_table
 from betahat.data.table import Data, Table
+from betahat.design.absorbed import terms_absorbing
 from betahat.design.blueprint import Blueprint
 from betahat.design.design import Design
 from betahat.design.encoding import Encoded, as_variable, offset_of
@@ -30,8 +31,8 @@ from betahat.design.screening import screen
 from betahat.design.selection import select
 from betahat.formula.catalog import traits_of
 from betahat.formula.evaluate import Evaluator
-from betahat.formula.syntax import Name, call_node, name_node, quote
-from betahat.formula.terms import Terms, expand
+from betahat.formula.syntax import Name, quote
+from betahat.formula.terms import Terms
 from betahat.formula.time_functions import LazyTimeline
 
 
@@ -65,30 +66,24 @@ def build_design(
             raise OptionError(
                 "Give weights, time, unit and group to the validation itself, not to a model in it."
             )
-        if absorb:
-            raise OptionError(
-                "Validation cannot absorb effects. Put them in the formula, with factor()."
-            )
         outcome = data.blueprint.outcome
         require_accepted(data.terms.response, outcome.kind, outcome.classes, outcomes, data.table)
-        return _on_same_rows(formula, data, keep_missing)
+        return _on_same_rows(formula, data, keep_missing, absorb)
     table = as_table(data)
     roles = read_roles(table, weights, cluster, time, unit, horizon, formula)
-    terms = expand(formula, table.names, (*roles.names.columns, *absorb))
-    if absorb:
-        for name in absorb:
-            table.raw(name)
-        factors = (call_node("factor", [("", name_node(name))]) for name in absorb)
-        terms = replace(terms, intercept=False, variables=(*terms.variables, *factors))
+    terms = terms_absorbing(formula, table, roles.names.columns, absorb)
     return assemble(terms, table, roles, n_jobs, keep_missing, outcomes)
 
 
-def _on_same_rows(formula: str, design: Design, keep_missing: bool) -> Design:
+def _on_same_rows(
+    formula: str, design: Design, keep_missing: bool, absorb: Sequence[str]
+) -> Design:
     """Validation passes a design as a model's data, so that every model gets the same rows."""
     has_gaps = any(variable.allows_missing for variable in design.blueprint.variables)
-    if formula == design.blueprint.formula and (keep_missing or not has_gaps):
+    has_effects = not absorb or tuple(absorb) == design.blueprint.absorbed_names
+    if formula == design.blueprint.formula and has_effects and (keep_missing or not has_gaps):
         return design
-    terms = expand(formula, design.table.names, design.roles.names.columns)
+    terms = terms_absorbing(formula, design.table, design.roles.names.columns, absorb)
     if (terms.response, terms.offsets) != (design.terms.response, design.terms.offsets):
         raise FormulaError(
             f"{formula} must have the outcome and offsets of {design.blueprint.formula}. Change it."

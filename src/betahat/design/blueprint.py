@@ -95,6 +95,14 @@ class Blueprint:
         in_terms = set(itertools.chain.from_iterable(self.products))
         return tuple(index for index in range(len(self.variables)) if index not in in_terms)
 
+    @property
+    def absorbed_names(self) -> tuple[str, ...]:
+        return tuple(map(self.effect_name, self.absorbed))
+
+    def effect_name(self, index: int) -> str:
+        """An absorbed variable as `absorb=` names it."""
+        return ":".join(self.variable_nodes[index].column_names())
+
     @functools.cached_property
     def terms(self) -> tuple[Term, ...]:
         """The terms, with R's rule for contrasts.

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from betahat.core.arrays import EPSILON, BoolArray, FloatArray, IntArray
+from betahat.core.arrays import EPSILON, FloatArray, IntArray
 from betahat.core.errors import DataError
 from betahat.core.rows import RowNames
 from betahat.core.threads import jobs_for, map_ordered, spans
@@ -23,7 +23,7 @@ from betahat.design.horizon import Timing, timing_of
 from betahat.design.learning import learn_encoding
 from betahat.design.roles import Groups, RoleNames, Roles, Vector, read_roles, refilled
 from betahat.design.selection import SampleSummary, Selection, select
-from betahat.design.transforms import Block, ShiftedMoments, Transform
+from betahat.design.transforms import Block, Columns, ShiftedMoments, Transform
 from betahat.formula.evaluate import Evaluator
 from betahat.formula.syntax import Node
 from betahat.formula.terms import Terms
@@ -277,6 +277,15 @@ class Design:
     def absorbed_leverage(self, span: slice) -> FloatArray | float:
         return self.transforms[-1].absorbed_leverage(self._inner, span) if self.transforms else 0.0
 
+    def net_of_absorbed(self, columns_of: Columns) -> Columns:
+        if not self.transforms:
+            return columns_of
+        return self.transforms[-1].net_of_absorbed(self._inner, columns_of)
+
+    @property
+    def has_exact_leverage(self) -> bool:
+        return not self.transforms or self.transforms[-1].has_exact_leverage(self._inner)
+
     def crossing_dummies(self, groups_of: Grouping | None) -> FloatArray | None:
         if not self.transforms:
             return None
@@ -286,9 +295,6 @@ class Design:
         if not self.transforms:
             return 0.0
         return self.transforms[-1].crossing_share(self._inner, groups_of)
-
-    def moments_without(self, is_left_out: BoolArray) -> FloatArray:
-        return self.transforms[-1].moments_without(self._inner, is_left_out)
 
     def held_fixed(self, groups: Groups | None, by_jackknife: bool = False) -> str:
         if not self.transforms:

@@ -1,5 +1,7 @@
 """The choice between a design in memory and a stream."""
 
+from collections.abc import Sequence
+
 from betahat.core.caller import option
 from betahat.core.threads import thread_count
 from betahat.data.sources.opening import source_of
@@ -24,11 +26,12 @@ def open_design(
     horizon: int | None = None,
     n_jobs: int | None = None,
     keep_missing: bool = False,
+    absorb: Sequence[str] = (),
     outcomes: Accepted = NUMERIC,
 ) -> Rows:
     """As `build_design`, for models that can work part by part: large data becomes a `Stream`."""
     vectors = {"weights": weights, "cluster": cluster, "time": time, "unit": unit}
-    if isinstance(formula, str) and (source := source_of(data)) is not None:
+    if isinstance(formula, str) and not absorb and (source := source_of(data)) is not None:
         if (roles := role_names(**vectors, horizon=horizon)) is None:
             data = source.whole(
                 "Weights, clusters and times that are not columns must be matched with every row"
@@ -54,6 +57,7 @@ def open_design(
         n_jobs=n_jobs,
         keep_missing=keep_missing,
         horizon=horizon,
+        absorb=absorb,
         outcomes=outcomes,
         **vectors,
     )

@@ -54,6 +54,9 @@ class Rows(Protocol):
     def is_training_fold(self) -> bool: ...
 
     @property
+    def transforms(self) -> tuple[Transform, ...]: ...
+
+    @property
     def is_distributed(self) -> bool:
         """Whether parts may be read in other processes, which cannot write to this one's arrays."""
 
@@ -139,6 +142,9 @@ class Rows(Protocol):
     # What the transforms mean for inference; see `Transform`
 
     def absorbed_df(self, clusters: Sequence[Any] = ()) -> int: ...
+
+    @property
+    def has_exact_leverage(self) -> bool: ...
 
     def crossing_dummies(self, groups_of: Grouping | None) -> FloatArray | None: ...
 

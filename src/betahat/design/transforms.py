@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from betahat.core.arrays import BoolArray, FloatArray
+from betahat.core.arrays import FloatArray
 from betahat.design.roles import Groups
 
 if TYPE_CHECKING:
@@ -19,6 +19,10 @@ class Block(NamedTuple):
 
     values: FloatArray
     weights: FloatArray | None
+
+
+Columns = Callable[[slice], FloatArray]
+"""From a span of rows to weighted columns, each as a line of the result."""
 
 
 class ShiftedMoments(NamedTuple):
@@ -56,6 +60,13 @@ class Transform(ABC):
         """The part of each row's leverage that those parameters account for."""
         return inner.absorbed_leverage(span)
 
+    def net_of_absorbed(self, inner: "Design", columns_of: Columns) -> Columns:
+        """Further columns, less what those parameters explain of them."""
+        return inner.net_of_absorbed(columns_of)
+
+    def has_exact_leverage(self, inner: "Design") -> bool:
+        return inner.has_exact_leverage
+
     def crossing_dummies(self, inner: "Design", groups_of: "Grouping | None") -> FloatArray | None:
         """Orthonormal columns for those of them that cross the groups, if they are few enough."""
         return inner.crossing_dummies(groups_of)
@@ -63,10 +74,6 @@ class Transform(ABC):
     def crossing_share(self, inner: "Design", groups_of: "Grouping | None") -> float:
         """The share of the residual variance that they take."""
         return inner.crossing_share(groups_of)
-
-    def moments_without(self, inner: "Design", is_left_out: BoolArray) -> FloatArray:
-        """The cross products of the other rows, with those parameters fitted again."""
-        raise NotImplementedError
 
     def held_fixed(self, inner: "Design", groups: Groups | None, by_jackknife: bool) -> str:
         """What was learned across `groups`, or across rows, which resampling cannot redo."""

@@ -59,6 +59,7 @@ FUNCTIONS: dict[str, Function] = {
     "factor": _factor(functions.factor),
     "as.factor": _factor(functions.factor),
     "C": _factor(functions.factor),
+    "interaction": _factor(functions.interaction),
     "relevel": _factor(functions.relevel),
     "addNA": _factor(functions.add_na),
     "cut": Function(functions.cut, may_give_labels=True),

@@ -11,7 +11,7 @@ from betahat.core.arrays import BoolArray, FloatArray
 from betahat.core.errors import DataError, FormulaError, suggest
 from betahat.core.options import flag, number_in, whole_number
 from betahat.data.calendar.predictors import PER_YEAR, decimal_years
-from betahat.data.column import MISSING_CODE, Column, flags, label_of
+from betahat.data.column import MISSING_CODE, Column, flags, label_of, rank_values
 from betahat.formula.summaries import TransformState, Values
 from betahat.formula.syntax import Call, constant_node
 
@@ -138,6 +138,23 @@ def factor(site: Site, x: Value, levels: Value | None = None, ref: Value | None 
     first = [] if ref is None else [label_of(ref)]
     ordered = tuple(dict.fromkeys([*first, *order, *column.levels]))
     return Column(column.recoded(ordered), "category", ordered)
+
+
+def interaction(site: Site, x: Value, y: Value) -> Value:
+    """A level for each pair of levels that occurs, labelled as "CA:1990"."""
+    first, second = site.column(x).categorical(), site.column(y).categorical()
+    is_present, count = ~(first.missing() | second.missing()), max(len(second.levels), 1)
+    pairs, places = rank_values((first.values.astype(np.int64) * count + second.values)[is_present])
+    labels = [
+        f"{first.levels[pair // count]}:{second.levels[pair % count]}" for pair in pairs.tolist()
+    ]
+    if len(set(labels)) < len(labels):
+        raise DataError(
+            f"In {site.node.text}, two pairs of levels get one label. Remove the colons from them."
+        )
+    codes = np.full(is_present.size, MISSING_CODE, np.int32)
+    codes[is_present] = places
+    return Column(codes, "category", tuple(labels))
 
 
 def relevel(site: Site, x: Value, ref: Value) -> Value:

@@ -11,10 +11,11 @@ from betahat.core.arrays import FloatArray, IntArray
 from betahat.core.errors import counted
 from betahat.core.options import confidence_level, flag, strict_options
 from betahat.core.warning import warn
-from betahat.data.frames import Frame
+from betahat.data.frames import Frame, make_frame
 from betahat.data.table import Data
 from betahat.design.encoding import Encoded, RowIndex
 from betahat.inference.parametric_model import ParametricModel
+from betahat.lstsq.absorbing import AbsorbedEffects
 from betahat.model.new_rows import NewRows
 
 if TYPE_CHECKING:
@@ -25,14 +26,40 @@ if TYPE_CHECKING:
 class LinearPredictorModel(ParametricModel):
     """A coefficient for each design column. `_predict_encoded` gives the linear predictor."""
 
+    _absorbed_effects: AbsorbedEffects | None = None
+
+    def _validate(self) -> None:
+        super()._validate()
+        if (self._absorbed_effects is None) == bool(self._blueprint.absorbed):
+            raise ValueError("its absorbed effects do not match its formula")
+        if self._absorbed_effects is not None:
+            self._absorbed_effects.validate(self._blueprint)
+
     @property
     def absorbed(self) -> dict[str, int]:
-        """Each absorbed column, with its number of levels."""
+        """Each absorbed effect, with its number of levels."""
         plan = self._blueprint
-        return {
-            plan.variable_nodes[i].column_names()[0]: len(plan.variables[i].levels)
-            for i in plan.absorbed
+        return {plan.effect_name(i): len(plan.variables[i].levels) for i in plan.absorbed}
+
+    @property
+    def intercept(self) -> float:
+        """The constant, or 0 if there is none. With absorbed effects, it goes with `fixed_effects`."""
+        if self._absorbed_effects is not None:
+            return self._absorbed_effects.intercept
+        return float(self._solution.estimate[0]) if self._blueprint.intercept else 0.0
+
+    @property
+    def fixed_effects(self) -> Frame:
+        """Columns effect, level and estimate. Each absorbed effect averages zero over the rows."""
+        plan, effects = self._blueprint, self._absorbed_effects
+        factors = () if effects is None else effects.factors
+        levels = {plan.effect_name(index): plan.variables[index].levels for index in factors}
+        columns = {
+            "effect": [name for name, labels in levels.items() for _ in labels],
+            "level": [label for labels in levels.values() for label in labels],
+            "estimate": np.empty(0) if effects is None else effects.levels[:, 0].copy(),
         }
+        return make_frame(columns, self._frames)
 
     @property
     def aliased(self) -> dict[str, tuple[str, ...]]:
@@ -72,6 +99,15 @@ class LinearPredictorModel(ParametricModel):
         return np.asarray(prediction)
 
     def _predict_encoded(self, encoded: Encoded, rows: RowIndex, count: int) -> FloatArray:
+        if self._absorbed_effects is not None:
+            prediction = self._absorbed_effects.predict(encoded, rows, count, self.n_jobs)
+            self._warn_of_gaps(
+                prediction,
+                "the fit used no row of such a level, no training rows link those levels, or a"
+                " predictor that the levels fixed has another value. The data cannot tell the"
+                " effects apart there.",
+            )
+            return prediction
         prediction = encoded.map_rows(
             self._predict_block, rows, count, self._solution.shift, self.n_jobs
         )
@@ -79,6 +115,8 @@ class LinearPredictorModel(ParametricModel):
         return prediction
 
     def _predict_held_out(self, encoded: Encoded, rows: IntArray) -> FloatArray:
+        if self._absorbed_effects is not None:
+            return self._absorbed_effects.predict_held_out(encoded, rows, rows.size, self.n_jobs)
         return encoded.map_rows(
             self._solution.predict, rows, rows.size, self._solution.shift, self.n_jobs
         )

@@ -113,6 +113,9 @@ def _heteroscedastic(design: Rows, solution: Solution, choice: ErrorChoice) -> A
             meat *= design.n_rows / df
         label = f"heteroscedasticity-robust ({choice.kind})"
         covariance = TextbookCovariance.with_df(choice.kind, label, meat, df)
+        if choice.kind in ("HC2", "HC3") and not design.has_exact_leverage:
+            note = "With so many absorbed levels, leverage is estimated from random projections."
+            covariance = replace(covariance, notes=(note,))
         if full_leverage:
             covariance = replace(covariance, without_variance=np.array(without_variance))
     if not covariance.without_variance.size:
@@ -122,7 +125,7 @@ def _heteroscedastic(design: Rows, solution: Solution, choice: ErrorChoice) -> A
         f"The fit passes exactly through {rows}, with leverage 1. A robust standard error is"
         " undefined for any estimate that depends on such a row."
     )
-    return replace(covariance, notes=(note,))
+    return replace(covariance, notes=(*covariance.notes, note))
 
 
 def _serial(design: Rows, solution: Solution, choice: ErrorChoice) -> AnyCovariance:

@@ -7,11 +7,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from betahat.core.arrays import FloatArray
+from betahat.core.caller import option
 from betahat.core.errors import DataError, OptionError
 from betahat.core.options import one_of, strict_options
-from betahat.core.results import HypothesisTest, Result, no_test
+from betahat.core.results import HypothesisTest, Result, f_test, no_test
 from betahat.data.frames import Frame, FrameKind, make_frame
-from betahat.inference.scores import map_orthonormal
+from betahat.design.design import Design
+from betahat.inference.scores import map_orthonormal, residuals_of
+from betahat.linear.estimation import solve_within_limits
 from betahat.linear.ols_model import OLSModel
 
 
@@ -61,14 +64,15 @@ def anova(*models: OLSModel, type: int | str | None = None) -> Anova | Hypothesi
     """
     if not models or not all(isinstance(model, OLSModel) for model in models):
         raise OptionError(
-            "anova() takes one or more models from betahat.ols, without absorb=. For other fits,"
-            " use model.test()."
+            "anova() takes one or more models from betahat.ols. For other fits, use model.test()."
         )
     if len(models) == 1:
         sequential = one_of("type", str(type or 1), ("1", "2", "I", "II")) in ("1", "I")
         return _of_terms(models[0], sequential)
     if type is not None:
         raise OptionError("type= belongs to the table of one model. Remove it to compare models.")
+    if len({frozenset(model.absorbed) for model in models}) > 1:
+        return _of_effects(models)
     *smaller, largest = ordered = sorted(models, key=lambda model: model._solution.rank)
     spaces = [*(_space_within(model, largest) for model in smaller), np.eye(largest._solution.rank)]
     rows = []
@@ -162,13 +166,12 @@ def _of_terms(model: OLSModel, sequential: bool) -> Anova:
 
 def _not_nested(small: OLSModel, large: OLSModel) -> DataError:
     return DataError(
-        f"The model {small.formula} is not a restriction of {large.formula}, so no F test "
+        f"The model {_described(small)} is not a restriction of {_described(large)}, so no F test "
         "applies. Compare them by their AIC, or out of sample."
     )
 
 
-def _space_within(small: OLSModel, large: OLSModel) -> FloatArray:
-    """The small model's columns as a subspace of the large one's, from a pass over the rows."""
+def _same_rows(small: OLSModel, large: OLSModel) -> tuple[Design, Design]:
     inner, outer = small._training_design(), large._training_design()
     if not np.array_equal(np.sort(inner.selection.positions), np.sort(outer.selection.positions)):
         raise DataError(
@@ -183,6 +186,45 @@ def _space_within(small: OLSModel, large: OLSModel) -> FloatArray:
         raise DataError(
             "The models differ in their outcome, offset or weights. Fit both with the same ones."
         )
+    return inner, outer
+
+
+def _of_effects(models: tuple[OLSModel, ...]) -> HypothesisTest:
+    """The F test between two models that absorb different effects."""
+    if len(models) > 2:
+        raise OptionError("Models that absorb different effects are compared two at a time.")
+    small, large = sorted(models, key=lambda model: model.stats.rank)
+    if large.errors != "classical":
+        raise OptionError(
+            "Absorbed effects have no robust errors to be tested with. Give both models the same"
+            f" {option('absorb')}, or use with_errors('classical') for the classical F test."
+        )
+    inner, outer = _same_rows(small, large)
+    # The models are nested if the large one reproduces a random fit of the small one.
+    noise = np.random.default_rng(0).normal(size=inner.n_rows)
+    refit = small._estimating_design(inner.with_outcome(noise))
+    fitted = noise - residuals_of(refit, solve_within_limits(refit))
+    missed = solve_within_limits(large._estimating_design(outer.with_outcome(fitted))).rss
+    df = large.stats.rank - small.stats.rank
+    if not df or missed > 1e-10 * np.square(outer.weigh(fitted, slice(None))).sum():
+        raise _not_nested(small, large)
+    name = f"F test of {_described(small)} against {_described(large)}"
+    if large.is_exact:
+        return no_test(name, "the fit is exact")
+    statistic = max(small.stats.rss - large.stats.rss, 0.0) / df / large.stats.mse
+    return f_test(name, statistic, (df, large.stats.df_resid))
+
+
+def _described(model: OLSModel) -> str:
+    if not model.absorbed:
+        return model.formula
+    return f"{model.formula} (absorbing {', '.join(model.absorbed)})"
+
+
+def _space_within(small: OLSModel, large: OLSModel) -> FloatArray:
+    """The small model's columns as a subspace of the large one's, from a pass over the rows."""
+    inner, outer = _same_rows(small, large)
+    inner, outer = small._estimating_design(inner), large._estimating_design(outer)
 
     def overlap(q: FloatArray, _: FloatArray, span: slice) -> FloatArray:
         return (

@@ -5,6 +5,7 @@ from typing import Any
 from betahat.design.rows import Rows
 from betahat.inference.error_choice import ErrorChoice
 from betahat.inference.sandwich import estimate_covariance
+from betahat.lstsq.absorbing import AbsorbedEffects
 from betahat.lstsq.size import MAX_COLUMNS, require_width, too_few_rows
 from betahat.lstsq.solve import Solution, solve
 
@@ -16,6 +17,7 @@ def estimate(design: Rows, choice: ErrorChoice, level: float) -> dict[str, Any]:
         "_solution": solution,
         "_choice": choice,
         "_covariance": estimate_covariance(design, solution, choice),
+        "_absorbed_effects": AbsorbedEffects.of(design, solution),
         "level": level,
         "_log_weights": design.log_weights(),
     }

@@ -32,6 +32,13 @@ class OLSStats(FitStats):
     bic: float
 
 
+@dataclass(frozen=True)
+class AbsorbedStats(OLSStats):
+    """`rank` and `r2` count the effects; `within_r2` and `f` are of what the slopes add to them."""
+
+    within_r2: float
+
+
 def ols_stats(
     rss: float,
     explained: float,

@@ -4,19 +4,22 @@ import functools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import cast
 
 import numpy as np
 
 from betahat.core.errors import FormulaError, OptionError, abbreviate
+from betahat.core.names import names_in
 from betahat.core.options import confidence_level, number_in, one_of, strict_options
 from betahat.core.results import HypothesisTest
 from betahat.core.tags import tagged
 from betahat.data.inputs import as_table
 from betahat.data.table import Data, Table
+from betahat.design.absorbed import terms_absorbing
 from betahat.design.assembly import assemble, build_design
 from betahat.design.design import Design
 from betahat.design.roles import Roles, Vector, read_roles
-from betahat.design.rows import Rows
+from betahat.design.rows import Rows, SameRows
 from betahat.formula.outcomes import sides_of
 from betahat.formula.rewriting import rewrite
 from betahat.formula.terms import expand
@@ -29,6 +32,8 @@ from betahat.linear.fit_stats import OLSStats
 from betahat.linear.linear_model import LinearModel
 from betahat.linear.stages import EXAMPLE, InstrumentTests, Stages
 from betahat.model.base import attached
+
+_NEED = "Two stages need every row"
 
 
 @tagged("IVModel")
@@ -143,25 +148,30 @@ class IVModel(LinearModel):
 
     @functools.cached_property
     def stats(self) -> OLSStats:
-        stats = self._stats_from(
-            self.tss - self._solution.rss, self._solution.rank, self._blueprint.intercept
-        )
-        return replace(stats, loglik=math.nan, aic=math.nan, bic=math.nan)
+        return replace(super().stats, loglik=math.nan, aic=math.nan, bic=math.nan)
+
+    @property
+    def _explained(self) -> float:
+        return self.tss - self._solution.rss
 
     def _assemble_again(self, table: Table, roles: Roles) -> Design:
         return _on_complete_rows(
-            self._blueprint.formula, self.instruments, table, roles, self.n_jobs
+            self._blueprint.formula,
+            self.instruments,
+            tuple(self.absorbed),
+            table,
+            roles,
+            self.n_jobs,
         )
 
-    def _estimating_design(self, design: Design) -> Design:
-        return Stages(design, self.instruments).second
+    def _estimating_design(self, design: SameRows) -> SameRows:
+        return cast(SameRows, Stages(design.collected(_NEED), self.instruments).second)
 
     def _refit(self, design: Design) -> "IVModel":
         return _fit(design, self.instruments, ErrorChoice("classical"), self.level, "wald")
 
     def _with_covariance(self, design: Rows, choice: ErrorChoice) -> "IVModel":
-        whole = design.collected("Two stages need every row")
-        return _fit(whole, self.instruments, choice, self.level, self.interval)
+        return _fit(design.collected(_NEED), self.instruments, choice, self.level, self.interval)
 
 
 def _fit(
@@ -170,7 +180,7 @@ def _fit(
     stages = Stages(design, instruments)
     fields, plain = estimate(stages.second, choice, level), stages.plain
     solution = fields["_solution"]
-    residuals = residuals_of(design, solution)
+    residuals = residuals_of(stages.design, solution)
     tests = stages.tests(residuals, solution.rss, choice)
     model = IVModel(
         **attached(design),
@@ -188,13 +198,18 @@ def _fit(
 
 
 def _on_complete_rows(
-    formula: str, instruments: str, table: Table, roles: Roles, n_jobs: int | None
+    formula: str,
+    instruments: str,
+    absorb: Sequence[str],
+    table: Table,
+    roles: Roles,
+    n_jobs: int | None,
 ) -> Design:
     """The regressors' design, on the rows that have the instruments too."""
-    own = expand(formula, table.names, roles.names.columns)
+    own = terms_absorbing(formula, table, roles.names.columns, absorb)
     other = expand(f"{own.response.text} ~ {instruments}", table.names, roles.names.columns)
     both = replace(own, text="", variables=tuple(dict.fromkeys((*own.variables, *other.variables))))
-    return build_design(formula, assemble(both, table, roles, n_jobs, False))
+    return build_design(formula, assemble(both, table, roles, n_jobs, False), absorb=absorb)
 
 
 def _split(formula: str) -> tuple[str, str]:
@@ -223,6 +238,7 @@ def iv(
     time: Vector = None,
     unit: Vector = None,
     horizon: int | None = None,
+    absorb: str | Sequence[str] | None = None,
     interval: str = "auto",
     level: float = 0.95,
     n_jobs: int | None = None,
@@ -240,6 +256,8 @@ def iv(
     table = as_table(data)
     both = f"{regression} + {instruments}"  # a lag in either needs a time
     roles = read_roles(table, weights, cluster, time, unit, horizon, both)
-    design = _on_complete_rows(regression, instruments, table, roles, n_jobs)
+    design = _on_complete_rows(
+        regression, instruments, names_in("absorb", absorb), table, roles, n_jobs
+    )
     choice = choose_errors(design.selection, errors, lags, adjust)
     return _fit(ordered_for(choice, design), instruments, choice, level, interval)

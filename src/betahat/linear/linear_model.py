@@ -22,7 +22,8 @@ from betahat.inference.bootstrap import Bootstrap, bootstrap
 from betahat.inference.error_choice import ErrorChoice
 from betahat.inference.linear_predictor import LinearPredictorModel
 from betahat.inference.scores import residuals_of
-from betahat.linear.fit_stats import OLSStats, ols_stats
+from betahat.linear.fit_stats import AbsorbedStats, OLSStats, ols_stats
+from betahat.model.base import Model
 from betahat.model.lazy_rows import by_parts
 
 
@@ -79,9 +80,17 @@ class LinearModel(LinearPredictorModel):
     @functools.cached_property
     def stats(self) -> OLSStats:
         """The fit's statistics, such as `r2`, `sigma`, `f` and `aic`."""
-        solution, intercept = self._solution, self._blueprint.intercept
-        explained = float(np.square(solution.effects[int(intercept) :]).sum())
-        return self._stats_from(explained, solution.rank, intercept)
+        solution, effects = self._solution, self._absorbed_effects
+        of_slopes = self._stats_from(self._explained, solution.rank, self._blueprint.intercept)
+        if effects is None:
+            return of_slopes
+        overall = self._stats_from(effects.tss - solution.rss, solution.rank + effects.df, True)
+        return AbsorbedStats(**vars(overall), within_r2=of_slopes.r2)
+
+    @property
+    def _explained(self) -> float:
+        """The sum of squares that the slopes account for."""
+        return float(np.square(self._solution.effects[int(self._blueprint.intercept) :]).sum())
 
     def _stats_from(self, explained: float, rank: int, has_constant: bool) -> OLSStats:
         """The statistics, given the explained sum of squares and the rank."""
@@ -99,10 +108,14 @@ class LinearModel(LinearPredictorModel):
     def is_exact(self) -> bool:
         """Whether the residuals are only the rounding of the outcome, which supports no test."""
         solution = self._solution
+        if self._absorbed_effects is not None:  # an iterative solve leaves more than rounding
+            return solution.rss <= 1e-20 * self._absorbed_effects.tss
         size = np.square(solution.effects).sum() + (solution.shift[-1] * solution.r[0, 0]) ** 2
         return bool(solution.rss <= EPSILON**2 * size)
 
     def _residuals_of(self, design: Design) -> FloatArray:
+        if self._absorbed_effects is not None and not design.transforms:
+            return Model._residuals_of(self, design)
         return residuals_of(design, self._solution)
 
     @strict_options
@@ -123,6 +136,13 @@ class LinearModel(LinearPredictorModel):
         column. "conformal" assumes neither. "confidence" is for the mean, and adds std_error.
         """
         level = confidence_level(level)
+        if self.absorbed:
+            if kind not in (None, "conformal") or weights is not None:
+                given = option("kind" if weights is None else "weights")
+                raise OptionError(
+                    f"With absorbed effects, intervals are conformal. Remove {given}."
+                )
+            kind = "conformal"
         if kind is None and self._interval_kind == "auto":  # conformal, if rows can be held out
             kind = "conformal" if self._can_calibrate(level) else "prediction"
         kind = one_of(

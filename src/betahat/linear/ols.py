@@ -8,7 +8,6 @@ from betahat.core.errors import OptionError
 from betahat.core.names import names_in
 from betahat.core.options import confidence_level, one_of, strict_options
 from betahat.data.table import Data
-from betahat.design.assembly import build_design
 from betahat.design.opening import open_design
 from betahat.design.roles import Vector
 from betahat.inference.error_choice import ERROR_TYPES, ErrorChoice, choose_errors, ordered_for
@@ -50,7 +49,8 @@ def ols(
         time: The column that orders the rows.
         unit: With `time`, the column that names the units of a panel.
         horizon: With `time`, the periods after its row that an outcome made elsewhere covers.
-        absorb: Columns whose levels each get an effect, without a dummy column for each.
+        absorb: Columns whose levels each get an effect, without a dummy column for each;
+            "state:year" gives one to each pair of levels.
         by: Columns whose groups are each fitted on their own; the result is one table.
         level: The level of the coefficients' confidence intervals.
         n_jobs: Threads to use; all cores by default. It changes no digit of the result.
@@ -69,16 +69,9 @@ def ols(
         return fit_by_group(
             formula, data, names_in("by", by), roles, (errors, lags, adjust), level, n_jobs
         )
-    if absorbed := names_in("absorb", absorb):
-        from betahat.linear.absorbed_model import fit_absorbed  # loads Numba
-
-        whole = build_design(formula, data, n_jobs=n_jobs, absorb=absorbed, **roles)
-        choice = choose_errors(whole.selection, errors, lags, adjust)
-        return fit_absorbed(ordered_for(choice, whole), choice, level)
-    design = open_design(formula, data, n_jobs=n_jobs, **roles)
-    if (
-        design.is_training_fold and errors is None and lags is None
-    ):  # validation wants only its predictions
+    design = open_design(formula, data, n_jobs=n_jobs, absorb=names_in("absorb", absorb), **roles)
+    if design.is_training_fold and errors is None and lags is None:
+        # Validation wants only its predictions.
         return fit_ols(design, ErrorChoice("classical"), level)
     count_with_moments(design, MAX_COLUMNS)
     choice = choose_errors(design.selection, errors, lags, adjust)

@@ -8,23 +8,27 @@ import numpy as np
 
 from betahat.core import upward
 from betahat.core.arrays import FloatArray
+from betahat.core.errors import OptionError
 from betahat.core.options import strict_options
 from betahat.core.results import HypothesisTest, no_test
 from betahat.core.tags import tagged
 from betahat.data.frames import Frame
 from betahat.data.table import Data
 from betahat.design.design import Design
-from betahat.design.rows import Rows
+from betahat.design.rows import Rows, SameRows
 from betahat.inference.error_choice import ErrorChoice
 from betahat.inference.scores import leverage_of, map_orthonormal
 from betahat.linear.estimation import estimate
 from betahat.linear.linear_model import LinearModel
+from betahat.lstsq.absorbing import absorbing
 from betahat.model.base import attached
 
 if TYPE_CHECKING:
     from betahat.diagnostics.checks import Checks
     from betahat.diagnostics.robustness import Robustness
     from betahat.explain.partial_fits import PartialFits
+
+_EVERY_ROW = "This needs a value for every row"
 
 
 @tagged("OLSModel")
@@ -34,58 +38,66 @@ class OLSModel(LinearModel):
 
     kind = "ols"
 
+    def _estimating_design(self, design: SameRows) -> SameRows:
+        return absorbing(design)
+
     def _refit(self, design: Design) -> "OLSModel":
         """With classical errors, as only its predictions are wanted."""
         return fit_ols(design, ErrorChoice("classical"), self.level)
 
     def _out_of_bag_errors(self, design: Design) -> FloatArray | None:
         """Each row's error from the fit without it."""
-        if design.selection.is_dependent:
+        if design.selection.is_dependent or self.absorbed:
             return None
         one_minus_h = 1 - np.concatenate(
             list(map_orthonormal(design, self._solution, lambda q, *_: leverage_of(q)))
         )
         return -self._residuals_of(design) / np.where(one_minus_h > 0, one_minus_h, np.nan)
 
+    def _examined_rows(self, data: Data) -> Rows:
+        if self.absorbed:
+            raise OptionError("This needs the absorbed effects in the formula, with factor().")
+        return self._training_rows(data)
+
     @strict_options
     def check(self, data: Data = None, *, lags: int | None = None) -> "Checks":
         """Check the assumptions of least squares. `lags` is for the tests of autocorrelation."""
-        return upward.check(self, self._training_rows(data), lags)
+        return upward.check(self, self._examined_rows(data), lags)
 
     @strict_options
     def influence(self, data: Data = None) -> Frame:
         """For each row used: row, fitted, residual, leverage, standardized, studentized, cooks_d, dffits."""
-        return upward.influence_table(self, self._training_design(data))
+        return upward.influence_table(self, self._examined_rows(data).collected(_EVERY_ROW))
 
     @strict_options
     def dfbetas(self, data: Data = None) -> Frame:
         """For each row used, how many standard errors it adds to each coefficient."""
-        return upward.dfbetas_table(self, self._training_design(data))
+        return upward.dfbetas_table(self, self._examined_rows(data).collected(_EVERY_ROW))
 
     @strict_options
     def robustness(
         self, terms: str | Sequence[str] | None = None, data: Data = None
     ) -> "Robustness":
         """Whether each slope survives other errors, the loss of a few rows and an omitted variable."""
-        return upward.robustness(self, self._training_rows(data), terms)
+        return upward.robustness(self, self._examined_rows(data), terms)
 
     @strict_options
     def added_variable(
         self, terms: str | Sequence[str] | None = None, data: Data = None
     ) -> "PartialFits":
         """The outcome against each term, both net of the other terms. The slope is the coefficient."""
-        return upward.added_variable(self, self._training_rows(data).sampled, terms)
+        return upward.added_variable(self, self._examined_rows(data).sampled, terms)
 
     @strict_options
     def partial_residuals(
         self, columns: str | Sequence[str] | None = None, data: Data = None
     ) -> "PartialFits":
         """Each numeric predictor's own part of the fit, with the residuals added back."""
-        return upward.partial_residuals(self, self._training_rows(data).sampled, columns)
+        return upward.partial_residuals(self, self._examined_rows(data).sampled, columns)
 
 
 def fit_ols(design: Rows, choice: ErrorChoice, level: float = 0.95) -> OLSModel:
-    return OLSModel(**attached(design), **estimate(design, choice, level))
+    return OLSModel(**attached(design), **estimate(absorbing(design), choice, level))
 
 
 def test_added(

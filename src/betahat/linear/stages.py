@@ -21,6 +21,7 @@ from betahat.inference.scores import map_orthonormal, residuals_of
 from betahat.inference.weak_instruments import WeakInference
 from betahat.linear.estimation import solve_within_limits
 from betahat.linear.ols_model import fit_ols, test_added
+from betahat.lstsq.absorbing import absorbing
 from betahat.lstsq.moments import total
 from betahat.lstsq.solve import Solution
 
@@ -72,13 +73,16 @@ class InstrumentTests:
 
 def _instrument_design(design: Design, instruments: str) -> Design:
     offsets = "".join(f" + offset({text})" for text in design.blueprint.offsets)
-    return build_design(f"{design.blueprint.response} ~ {instruments}{offsets}", design)
+    formula = f"{design.blueprint.response} ~ {instruments}{offsets}"
+    first = build_design(formula, design.untransformed, absorb=design.blueprint.absorbed_names)
+    return absorbing(first.with_weights(design.selection.weights))
 
 
 class Stages:
     """Both regressions, for one design."""
 
     def __init__(self, design: Design, instruments: str) -> None:
+        design = absorbing(design)
         self.design, self.first = design, _instrument_design(design, instruments)
         if self.first.blueprint.intercept != design.blueprint.intercept:
             raise FormulaError(
@@ -108,7 +112,10 @@ class Stages:
         blocks = self.first.map_blocks(parts, self.space.shift, weighted=False)
         values, unexplained = np.concatenate(list(blocks), axis=-1)
         # Under another name, such as x beside poly(x, 2), a regressor is still its own instrument.
-        is_outside = np.linalg.norm(unexplained, axis=1) > 1e-10 * np.linalg.norm(values, axis=1)
+        rounding = (
+            np.maximum(1e-10, design.column_precision()[suspects]) if design.transforms else 1e-10
+        )
+        is_outside = np.linalg.norm(unexplained, axis=1) > rounding * np.linalg.norm(values, axis=1)
         is_endogenous = is_outside & np.isin(suspects, kept)
         self.endogenous = suspects[is_endogenous]
         self.exogenous = np.setdiff1d(kept, suspects[is_outside])
@@ -217,9 +224,9 @@ class Stages:
         for i, j in itertools.combinations_with_replacement(range(len(own)), 2):
             both = own[i] if i == j else (meat(units[i] + units[j]) - own[i] - own[j]) / 2
             meats[i, j] = meats[j, i] = both * sizes[i] * sizes[j]
-        df_resid = self.design.n_rows - self.space.rank
+        df_resid = self.n_free - self.space.rank
         if choice.kind == "classical":
-            meats *= (self.design.n_rows - solution.rank) / df_resid
+            meats *= (self.n_free - solution.rank) / df_resid
         return WeakInference(
             solution.unshifted_r_inverse[np.searchsorted(solution.kept, self.endogenous)],
             max(solution.rss - on_instruments.rss, 0.0) if self.n_spare else 0.0,
@@ -229,12 +236,17 @@ class Stages:
         )
 
     @property
+    def n_free(self) -> int:
+        """The rows, less any absorbed effects."""
+        return self.design.n_rows - self.design.absorbed_df()
+
+    @property
     def n_spare(self) -> int:
         return self.space.rank - self.plain.rank
 
     def _wu_hausman(self, choice: ErrorChoice) -> HypothesisTest:
         added = {f"`first stage {index}`": values for index, values in enumerate(self.unexplained)}
-        if self.plain.rank + len(added) >= self.design.n_rows:
+        if self.plain.rank + len(added) >= self.n_free:
             return no_test("Wu-Hausman", "there are too few rows")
         return test_added("Wu-Hausman", self.design, added, choice)
 

@@ -1,6 +1,8 @@
 """A design with its absorbed effects taken out of every column, block by block."""
 
+import functools
 import operator
+import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -9,13 +11,11 @@ from typing import Any
 import numpy as np
 
 from betahat.core.arrays import Array, BoolArray, FloatArray
-from betahat.core.caller import advice
-from betahat.core.errors import OptionError
 from betahat.core.threads import map_ordered, spans
 from betahat.design.design import Design, Grouping, Part
 from betahat.design.encoding import block_rows
 from betahat.design.roles import Groups
-from betahat.design.transforms import Block, ShiftedMoments, Transform
+from betahat.design.transforms import Block, Columns, ShiftedMoments, Transform
 from betahat.lstsq.kernels.levels import (
     TILE,
     add_by_level,
@@ -23,6 +23,7 @@ from betahat.lstsq.kernels.levels import (
     is_function_of,
     subtract_levels,
 )
+from betahat.lstsq.level_leverage import MOST_EXACT_LEVELS, level_leverage
 from betahat.lstsq.level_table import LevelTable
 from betahat.lstsq.moments import block_moments, moments, spaced_means, total
 
@@ -37,7 +38,9 @@ class Within(Transform):
 
     factors: tuple[int, ...]  # positions among the variables, less any that another implies
     sizes: list[int]
+    has_rows: BoolArray | None  # for the blueprint's levels, unless all have; only those count
     weights: FloatArray  # of the rows
+    table: LevelTable | None  # for several factors
     codes: Array  # a row for each factor, in fitting order
     centre: FloatArray
     effects: FloatArray  # a row for each level, and a column for each row of a block
@@ -49,6 +52,23 @@ class Within(Transform):
     is_absorbed: BoolArray
     cross: FloatArray | None  # of the blocks, unless a difference would lose their digits
     nesting: dict[Groups, list[bool]] = field(default_factory=dict)  # as it is found out
+    lock: threading.Lock = field(default_factory=threading.Lock)
+
+    @property
+    def total_weight(self) -> float:
+        return float(self.level_weights[: self.sizes[0]].sum())
+
+    def level_counts(self) -> Array:
+        is_unweighted = self.weights.min() == 1 == self.weights.max()
+        return self.level_weights if is_unweighted else np.bincount(self.codes.ravel())
+
+    def for_every_level(self, values: FloatArray) -> FloatArray:
+        """A row for each of the blueprint's levels, with NaN for those that have no rows."""
+        if self.has_rows is None:
+            return values
+        spread = np.full((self.has_rows.size, values.shape[1]), np.nan)
+        spread[self.has_rows] = values
+        return spread
 
     def block(self, inner: Design, part: Part, shift: FloatArray, out: FloatArray | None) -> Block:
         block = inner.unweighted_block(part, self.centre + shift, out)
@@ -65,9 +85,7 @@ class Within(Transform):
         return None if self.cross is None else ShiftedMoments(0 * self.centre, self.cross)
 
     def column_precision(self, inner: Design) -> FloatArray:
-        magnitude = (
-            self.squares + np.square(self.centre) * self.level_weights[: self.sizes[0]].sum()
-        )
+        magnitude = self.squares + np.square(self.centre) * self.total_weight
         lost = np.sqrt(
             np.divide(magnitude, self.left, out=np.ones(magnitude.size), where=self.left > 0)
         )
@@ -100,14 +118,37 @@ class Within(Transform):
             - table.redundancy(np.bincount(codes.ravel()).astype(np.float64))[0]
         )
 
+    @functools.cached_property
+    def _leverage(self) -> FloatArray:
+        assert self.table is not None
+        return level_leverage(self.table, self.codes, self.weights, self.level_weights)
+
     def absorbed_leverage(self, inner: Design, span: slice) -> FloatArray:
-        if len(self.factors) > 1:
-            raise OptionError(
-                "HC2 and HC3 need each row's leverage, which several absorbed effects hide. Put all but one"
-                " effect in the formula, with factor()."
-                + advice(" Or use {errors:'HC1'} or {cluster}.")
-            )
-        return self.weights[span] / self.level_weights[self.codes[0, span]]
+        if self.table is None:
+            return self.weights[span] / self.level_weights[self.codes[0, span]]
+        with self.lock:  # blocks ask from several threads, and one answer serves them all
+            return self._leverage[span]
+
+    def net_of_absorbed(self, inner: Design, columns_of: Columns) -> Columns:
+        roots, width = np.sqrt(self.weights), len(columns_of(slice(0, 1)))
+        sums, squares = by_level(len(self.effects), width), np.zeros(width)
+        for span in spans(roots.size, block_rows(width)):
+            columns = np.ascontiguousarray(columns_of(span))
+            codes = np.ascontiguousarray(self.codes[:, span])
+            add_by_level(columns, codes, roots[span], sums, by_level(TILE, width))
+            squares += np.vecdot(columns, columns)
+        effects = _effects(self.table, sums[:, :width], self.level_weights, squares)[0]
+
+        def net(span: slice) -> FloatArray:
+            columns = np.ascontiguousarray(columns_of(span) / roots[span])
+            codes = np.ascontiguousarray(self.codes[:, span])
+            subtract_levels(columns, codes, effects, by_level(TILE, width))
+            return np.asarray(columns * roots[span])
+
+        return net
+
+    def has_exact_leverage(self, inner: Design) -> bool:
+        return sum(self.sizes[1:]) <= MOST_EXACT_LEVELS
 
     def _nested(self, inner: Design, groups_of: Grouping | None) -> list[bool]:
         return (
@@ -147,11 +188,6 @@ class Within(Transform):
         inside = self._rank_of(inner, np.array(nested))
         return (self.absorbed_df(inner) - inside) / (self.weights.size - inside)
 
-    def moments_without(self, inner: Design, is_left_out: BoolArray) -> FloatArray:
-        # A tiny weight keeps every level in the table.
-        others = inner.with_weights(np.where(is_left_out, 1e-9, 1.0) * self.weights)
-        return moments(self.carried_to(inner, others), np.zeros(self.centre.size))
-
     def held_fixed(self, inner: Design, groups: Groups | None, by_jackknife: bool) -> str:
         nested = [False] * len(self.factors) if groups is None else self._lie_within(groups)
         if all(nested) or (by_jackknife and self._has_few_crossing(nested)):
@@ -164,22 +200,28 @@ class Within(Transform):
         return f"the absorbed effects of {' and '.join(names)}"
 
 
-def _level_codes(design: Design) -> tuple[tuple[int, ...], list[int], Array]:
-    variables = design.blueprint.variables
-    sizes = list[int]()
-    codes = np.empty((len(design.blueprint.absorbed), design.n_rows), np.int32)
-    factors = []
-    for index in sorted(design.blueprint.absorbed, key=lambda i: -len(variables[i].levels)):
-        own = design.selection.take(design.encoded.values[index])
-        own = np.add(own, np.int32(sum(sizes)), out=codes[len(sizes)])
+def level_codes(design: Design) -> tuple[tuple[int, ...], list[int], Array, BoolArray | None]:
+    """The fields `factors`, `sizes`, `codes` and `has_rows` of a `Within`."""
+    plan, factors, sizes, has_rows = design.blueprint, list[int](), list[int](), list[BoolArray]()
+    codes = np.empty((len(plan.absorbed), design.n_rows), np.int32)
+    for index in sorted(plan.absorbed, key=lambda i: -len(plan.variables[i].levels)):
+        levels = design.selection.take(design.encoded.values[index])
+        is_present = np.ones(len(plan.variables[index].levels), bool)
+        if design.selection.index is not None:
+            is_present = np.bincount(levels, minlength=is_present.size) > 0
+        if not is_present.all():
+            levels = (np.cumsum(is_present, dtype=np.int32) - 1)[levels]
+        levels = np.add(levels, np.int32(sum(sizes)), out=codes[len(sizes)])
         # Among two factors, the linked sets already count what one repeats of the other.
-        if len(design.blueprint.absorbed) < 3 or not any(
-            is_function_of(finer, own.astype(np.int64), np.full(sum(sizes), -1))
+        if len(plan.absorbed) < 3 or not any(
+            is_function_of(finer, levels.astype(np.int64), np.full(sum(sizes), -1))
             for finer in codes[: len(sizes)]
         ):
             factors.append(index)
-            sizes.append(len(variables[index].levels))
-    return tuple(factors), sizes, codes[: len(sizes)]
+            sizes.append(int(is_present.sum()))
+            has_rows.append(is_present)
+    present = np.concatenate(has_rows)
+    return tuple(factors), sizes, codes[: len(sizes)], None if present.all() else present
 
 
 def _level_sums(
@@ -207,30 +249,40 @@ def _level_sums(
     return sums[:count, : width + 1], sums[count:, :width]
 
 
+def _effects(
+    table: LevelTable | None, sums: FloatArray, level_weights: FloatArray, squares: FloatArray
+) -> tuple[FloatArray, FloatArray]:
+    """Each level's effect on each column, and the cross products that the effects explain."""
+    effects = by_level(*sums.shape)
+    if table is None:
+        effects[:, : squares.size] = means = sums / level_weights[:, None]
+        return effects, sums.T @ means
+    effects[:, : squares.size], explained = table.effects(sums, level_weights, squares)
+    return effects, explained
+
+
 def take_out_effects(design: Design) -> Within:
-    factors, sizes, codes = _level_codes(design)
+    factors, sizes, codes, has_rows = level_codes(design)
     given, centre = design.weights(), spaced_means(design)
     weights = np.ones(design.n_rows) if given is None else np.ascontiguousarray(given)
     steps: list[Callable[[], Any]] = [
         partial(_level_sums, design, codes, weights, centre, sum(sizes))
     ]
-    steps += [partial(LevelTable, codes, weights, sizes, design.n_jobs)] * (len(sizes) > 1)
+    if len(sizes) > 1:
+        steps.append(partial(LevelTable, codes, weights, sizes, design.n_jobs))
     (sums, cross), *tables = map_ordered(
         operator.call, steps, design.n_jobs if design.n_rows > 100_000 else 1
     )
     sums, level_weights, squares = sums[:, :-1], sums[:, -1].copy(), cross.diagonal()
-    effects = by_level(*sums.shape)
-    if len(sizes) == 1:
-        effects[:, : centre.size] = means = sums / level_weights[:, None]
-        explained, n_redundant, null = sums.T @ means, 0, np.zeros(sizes[0])
-    else:
-        (table,) = tables
-        effects[:, : centre.size], explained = table.effects(sums, level_weights, squares)
-        n_redundant, null = table.redundancy(level_weights)
+    table = tables[0] if tables else None
+    effects, explained = _effects(table, sums, level_weights, squares)
+    n_redundant, null = table.redundancy(level_weights) if table else (0, np.zeros(sizes[0]))
     cross = cross - explained
     within = Within(
         factors=factors,
         sizes=sizes,
+        has_rows=has_rows,
+        table=table,
         weights=weights,
         codes=codes,
         centre=centre,

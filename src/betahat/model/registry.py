@@ -21,7 +21,6 @@ class ModelSpec(NamedTuple):
         outcomes: The kinds of outcome whose own loss it can minimise.
         compared: How it enters a comparison.
         usual_setting: What a validation curve varies, unless it is told.
-        late_modules: Those with classes of its fits that `module` imports only when they are used.
     """
 
     name: str
@@ -30,7 +29,6 @@ class ModelSpec(NamedTuple):
     outcomes: tuple["OutcomeKind", ...] = ("number",)
     compared: Entry = "by default"
     usual_setting: str | None = None
-    late_modules: tuple[str, ...] = ()
 
     @property
     def function(self) -> Callable[..., Any]:
@@ -66,13 +64,7 @@ class ModelSpec(NamedTuple):
 # From the simplest, which is the order that settles a comparison's ties.
 _SPECS = (
     ModelSpec("no change", "series.no_change", "baseline", compared="when fitted"),
-    ModelSpec(
-        "ols",
-        "linear.ols",
-        "linear",
-        usual_setting="degree",
-        late_modules=("linear.absorbed_model",),
-    ),
+    ModelSpec("ols", "linear.ols", "linear", usual_setting="degree"),
     ModelSpec("iv", "linear.iv", "linear", compared="when fitted"),
     ModelSpec("ridge", "penalized.fits", "penalized", usual_setting="penalty"),
     ModelSpec("lasso", "penalized.fits", "penalized", usual_setting="penalty"),

@@ -17,11 +17,10 @@ from betahat.storage.migrations import format_version, migrate, v2
 
 def class_tagged(spec: ModelSpec, tag: str) -> type[Fit]:
     """A file can make nothing but a model."""
-    for module in (spec.module, *spec.late_modules):
-        importlib.import_module(f"betahat.{module}")
-        for record, known in TAGS.items():
-            if known == tag and issubclass(record, Fit):
-                return record
+    importlib.import_module(f"betahat.{spec.module}")
+    for record, known in TAGS.items():
+        if known == tag and issubclass(record, Fit):
+            return record
     raise ValueError(f"a {tag} is no model")
 
 

@@ -99,6 +99,7 @@ class Stream:
 
     is_training_fold = False
     only_part = None
+    has_exact_leverage = True
 
     @property
     def role_names(self) -> RoleNames:

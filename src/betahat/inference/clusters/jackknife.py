@@ -20,7 +20,7 @@ from betahat.inference.clusters.gains import Gains, JackknifeVariability
 from betahat.inference.scores import RowSums, score_sums
 from betahat.inference.variability import MOST_TENSOR_RANK, Landmarks
 from betahat.inference.variance_estimator import VarianceEstimator
-from betahat.lstsq.moments import block_moments, total
+from betahat.lstsq.moments import block_moments, moments, total
 from betahat.lstsq.solve import Solution
 
 _FEW_FOR_EACH_COLUMN = 50  # up to so many clusters, all are worked out
@@ -98,11 +98,11 @@ class _Part:
         keeps_gains = n_values <= _MOST_KEPT_VALUES or rank <= MOST_TENSOR_RANK
         places = Landmarks.places(self.solution.directions)
         batches, without_variance, squares = [], [np.empty((0, rank))], np.zeros(len(places))
-        for codes, gains, moments in self._heavy(sums):
+        for codes, gains, crosses in self._heavy(sums):
             own = gains.moves[:, :rank]
             meat = meat + own.T @ own
             expected += gains.total()[:rank, :rank]
-            inside += moments
+            inside += crosses
             without_variance += [
                 gains.without_variance[:, :rank],
                 *self._without_variance_after_refit(codes, gains),
@@ -184,7 +184,11 @@ class _Part:
         whole = design.collected("Absorbed effects are refitted")
         to_q, without_variance = self.solution.orthonormal_map[:-1], []
         for code in codes[is_dominant]:
-            left = whole.moments_without(groups_of(whole).codes == code)
+            # A tiny weight keeps every level in the table.
+            weights = np.where(groups_of(whole).codes == code, 1e-9, 1.0)
+            if whole.selection.weights is not None:
+                weights *= whole.selection.weights
+            left = moments(whole.with_weights(weights), self.solution.shift)
             shares, axes = np.linalg.eigh(to_q @ left @ to_q.T)
             without_variance.append(axes.T[shares < 1e-6])
         return without_variance

@@ -93,7 +93,7 @@ def model_notes(model: LinearModel) -> list[str]:
     ]
     if len(texts) > 6:
         texts[5:] = [f"{len(texts) - 5:,} more terms are not estimable; model.aliased lists them."]
-    if singletons := getattr(model, "n_singletons", 0):
+    if model._absorbed_effects and (singletons := model._absorbed_effects.n_singletons):
         texts.append(
             f"{counted(singletons, 'absorbed level')} with a single row each tell nothing about the"
             " slopes; they stay in the counts."

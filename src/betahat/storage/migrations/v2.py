@@ -8,7 +8,7 @@ KINDS = {"absorbed": "ols", "penalized": "ridge", "no_change": "no change"}
 """For the kinds that format 1 named otherwise, one in the registry that has their class."""
 
 _NUMERIC_OUTCOME = {"type": "Outcome", "kind": "number", "classes": [], "is_ordered": False}
-_NO_ROW_RESULTS = {"known": None}
+_LINEAR_ADDITIONS = {"known": None, "absorbed_effects": None}
 
 
 def _frequency(record: Record, _: dict[str, Array]) -> Record:
@@ -19,6 +19,14 @@ def _frequency(record: Record, _: dict[str, Array]) -> Record:
         record = record | {"unit": unit, "step": step}
     week = [0, 1, 2, 3, 4] if record["unit"] == "weekdays" else []
     return record | {"week": week, "holidays": [], "anchor": "unknown"}
+
+
+def _absorbed_model(record: Record, _: dict[str, Array]) -> Record:
+    """It was a class of its own, and is now least squares with one more field."""
+    moved = {"df": "absorbed_df", "n_singletons": "n_singletons", "tss": "tss"}
+    effects = record["sums"] | {new: record[old] for new, old in moved.items()}
+    rest = {tag: value for tag, value in record.items() if tag not in ("sums", *moved.values())}
+    return rest | _LINEAR_ADDITIONS | {"type": "OLSModel", "absorbed_effects": effects}
 
 
 def _arima(record: Record, _: dict[str, Array]) -> Record:
@@ -35,9 +43,9 @@ STEPS: Migration = {
     "Blueprint": lambda record, _: record | {"outcome": _NUMERIC_OUTCOME},
     "Frequency": _frequency,
     # Linear models
-    "OLSModel": lambda record, _: record | _NO_ROW_RESULTS,
-    "AbsorbedModel": lambda record, _: record | _NO_ROW_RESULTS,
-    "IVModel": lambda record, _: record | _NO_ROW_RESULTS | {"interval": "wald", "weak": None},
+    "OLSModel": lambda record, _: record | _LINEAR_ADDITIONS,
+    "AbsorbedModel": _absorbed_model,
+    "IVModel": lambda record, _: record | _LINEAR_ADDITIONS | {"interval": "wald", "weak": None},
     "InstrumentTests": lambda record, _: record | {"sanderson_windmeijer": [], "effective_f": []},
     # Inference
     "Covariance": lambda record, _: record | {"type": "TextbookCovariance"},
