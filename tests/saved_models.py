@@ -53,6 +53,7 @@ MODELS = {
     ),
     "absorbed": lambda data: bh.ols("y ~ x + z", data, absorb=["firm", "g"], cluster="firm"),
     "iv": lambda data: bh.iv("y ~ I(x + e) + z | x + g + z", data, errors="HC1"),
+    "glm": lambda data: bh.glm("(y > 0) & (g != 'a') ~ x + g", data, cluster="firm"),
     "panel": lambda data: bh.ols("y ~ x + z", data, time="period", unit="firm"),
     "series": lambda data: bh.ols("y ~ x", data, time="month", horizon=3),
     "weak-iv": lambda data: bh.iv("y ~ e + z | x + g + z", data, errors="HC1"),

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from betahat.finance.premia import fama_macbeth as fama_macbeth
     from betahat.linear.anova import anova as anova
     from betahat.linear.correlation import correlation as correlation
+    from betahat.linear.generalized.glm import glm as glm
     from betahat.linear.iv import iv as iv
     from betahat.linear.ols import ols as ols
     from betahat.neighbors.knn import knn as knn

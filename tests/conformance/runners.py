@@ -328,3 +328,52 @@ def weak_iv(formula, data, options):
         "ar_shape": shape,
         "ar_bounds": list(bounds),
     }
+
+
+def fit_glm(formula, data, options, **more):
+    errors = options.get("cov")
+    given = {key: options.get(key) for key in ("family", "link", "power", "weights", "cluster")}
+    return bh.glm(formula, data, errors="CR1" if errors == "cluster" else errors, **given, **more)
+
+
+def glm_answers(model):
+    """The key lists eight rows, evenly spaced among those used."""
+    places = np.rint(np.linspace(0, model.rows.size - 1, 8)).astype(int)
+    by_row = {"rows": model.rows[places], "fitted": model.fitted[places]}
+    return coefficients(model) | asdict(model.stats) | by_row
+
+
+@runner
+def glm(formula, data, options):
+    model = fit_glm(formula, data, options)
+    return glm_answers(model) | {
+        "aliased": model.aliased,
+        "theta": model.to_dict().get("theta"),
+        "n_clusters": model._covariance.n_clusters,
+    }
+
+
+@runner
+def firth(formula, data, options):
+    model = fit_glm(formula, data, options, method="firth")
+    penalty = -np.linalg.slogdet(model.vcov)[1] / 2
+    return glm_answers(model) | {"penalised_loglik": model.stats.loglik + penalty}
+
+
+@runner
+def glm_effects(formula, data, options):
+    model = fit_glm(formula, data, options)
+    tables = {
+        "slopes": [model.effects(name).table for name in options.get("slopes", [])],
+        "contrasts": [
+            model.effects(pair["variable"], values=[pair["from"], pair["to"]]).table
+            for pair in options.get("contrasts", [])
+        ],
+    }
+    return {"nobs": model.stats.nobs} | {
+        key: {
+            "estimate": [table["estimate"].item() for table in found],
+            "se": [table["std_error"].item() for table in found],
+        }
+        for key, found in tables.items()
+    }

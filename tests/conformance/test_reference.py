@@ -10,7 +10,7 @@ from support import REFERENCES, reference_path
 import betahat as bh
 
 NOT_BUILT = {
-    *("glm", "glm_absorbed", "firth", "multinomial", "ordinal", "glm_effects", "penalised_glm"),
+    *("glm_absorbed", "multinomial", "ordinal", "penalised_glm"),
     *("quantile", "robust", "mixed", "gam", "means", "anova3", "delta"),
     *("garch", "ets", "cointegration"),
 }

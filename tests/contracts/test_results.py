@@ -35,6 +35,7 @@ RESULTS = {
     "absorbed": lambda: bh.ols("y ~ x + z", DATA, absorb="g"),
     "grouped": lambda: bh.ols("y ~ x + z", DATA, by="g"),
     "iv": lambda: bh.iv("y ~ I(x + e) | x + z", DATA),
+    "glm": lambda: bh.glm("e > 0 ~ x + z + g", DATA),
     "effects": lambda: made("ols").effects(),
     "added_variable": lambda: made("ols").added_variable("x"),
     "robustness": lambda: made("ols").robustness(),

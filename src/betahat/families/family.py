@@ -21,12 +21,14 @@ class Family(ABC):
     """
 
     link: Link
+    parameter: float | None = None  # of the variance, in a family that has a `parameter_name`
 
     name: ClassVar[str]
     outcome_kind: ClassVar[OutcomeKind]
     links: ClassVar[tuple[str, ...]] = ("log",)  # the first is the default
     mean_range: ClassVar[tuple[float, float]] = (0.0, math.inf)
     has_dispersion: ClassVar[bool] = False  # whether the variance has a free factor
+    parameter_name: ClassVar[str] = ""
     support: ClassVar[str] = "0 or more"  # the outcomes that `allows` accepts, for messages
 
     @abstractmethod
@@ -46,6 +48,30 @@ class Family(ABC):
         mean, slope = self.link.inverse(eta), self.link.inverse_derivative(eta)
         ratio = slope / self.variance(mean)
         return (mean - y) * ratio, slope * ratio
+
+    @abstractmethod
+    def quantile(self, share: float, mean: FloatArray, variance: FloatArray) -> FloatArray:
+        """That of outcomes of this kind with these moments, which need not be the family's own."""
+
+    def total_log_likelihood(
+        self,
+        y: FloatArray,
+        eta: FloatArray,
+        dispersion: float,
+        weights: FloatArray | None,
+        trials: FloatArray | None,
+    ) -> float:
+        by_row = self.log_likelihood(y, eta, dispersion)
+        return float(by_row.sum() if weights is None else weights @ by_row)
+
+    def likelihood_dispersion(self, deviance: float, n_rows: int, total_weight: float) -> float:
+        """The one at which the log-likelihood is reported, as in R."""
+        return deviance / total_weight if self.has_dispersion else 1.0
+
+    def is_at_limit(self, y: FloatArray) -> BoolArray:
+        """Which outcomes only an infinite linear predictor would fit best."""
+        low, high = self.link.mean_range
+        return np.asarray((y <= low) | (y >= high))
 
     def allows(self, y: FloatArray) -> BoolArray:
         """Which outcomes the family can describe."""

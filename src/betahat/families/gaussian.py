@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+from scipy import special
 
 from betahat.core.arrays import FloatArray
 from betahat.families.family import Family
@@ -25,6 +26,26 @@ class Gaussian(Family):
 
     def log_likelihood(self, y: FloatArray, eta: FloatArray, dispersion: float = 1.0) -> FloatArray:
         return -(self.deviance(y, eta) / dispersion + np.log(2 * math.pi * dispersion)) / 2
+
+    def total_log_likelihood(
+        self,
+        y: FloatArray,
+        eta: FloatArray,
+        dispersion: float,
+        weights: FloatArray | None,
+        trials: FloatArray | None,
+    ) -> float:
+        """Weights are inverse variances, as in least squares."""
+        variances = dispersion if weights is None else dispersion / weights
+        return (
+            -float((self.deviance(y, eta) / variances + np.log(2 * math.pi * variances)).sum()) / 2
+        )
+
+    def likelihood_dispersion(self, deviance: float, n_rows: int, total_weight: float) -> float:
+        return deviance / n_rows
+
+    def quantile(self, share: float, mean: FloatArray, variance: FloatArray) -> FloatArray:
+        return mean + special.ndtri(share) * np.sqrt(variance)
 
 
 LEAST_SQUARES = Gaussian(Identity())

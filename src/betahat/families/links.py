@@ -21,6 +21,7 @@ class Link(ABC):
     """Calling it gives the linear predictor, `eta`, of a mean."""
 
     name: ClassVar[str]
+    mean_range: ClassVar[tuple[float, float]] = (0.0, math.inf)  # which no finite `eta` leaves
 
     @abstractmethod
     def __call__(self, mean: FloatArray) -> FloatArray: ...
@@ -36,6 +37,7 @@ class Link(ABC):
 
 class Identity(Link):
     name = "identity"
+    mean_range = (-math.inf, math.inf)
 
     def __call__(self, mean: FloatArray) -> FloatArray:
         return mean
@@ -62,6 +64,8 @@ class Log(Link):
 
 class ProbabilityLink(Link):
     """One whose inverse is a distribution function, F. Its tails keep their digits as logs."""
+
+    mean_range = (0.0, 1.0)
 
     @abstractmethod
     def log_probabilities(self, eta: FloatArray) -> tuple[FloatArray, FloatArray]:

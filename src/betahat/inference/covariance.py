@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from betahat.core.arrays import BoolArray, FloatArray, require_shapes
-from betahat.core.results import HypothesisTest, f_test, no_test
+from betahat.core.results import HypothesisTest, chi2_test, f_test, no_test
 from betahat.core.tags import saved_as, tagged
 from betahat.inference.variability import quadratic_form
 
@@ -59,6 +59,11 @@ class Covariance(ABC):
         """Test that the effects along the orthonormal rows of `basis` are `gap` off by chance."""
 
     @property
+    def is_known(self) -> bool:
+        """Whether it is taken to have no error of its own, so that each t is normal."""
+        return False
+
+    @property
     def summarised(self) -> Self:
         """In a size that does not grow with the rows."""
         return self
@@ -100,6 +105,8 @@ class Covariance(ABC):
                 name, f"these errors hold too little information to test {count} terms at once"
             )
         statistic = float((np.square(gap @ axes) / variances).sum()) / count
+        if df == np.inf:
+            return chi2_test(name, statistic * count, count, f"{self.label} errors")
         if is_wishart:
             statistic, df = statistic * (df - count + 1) / df, df - count + 1
         return f_test(name, statistic, (count, df), f"{self.label} errors")
@@ -127,6 +134,10 @@ class TextbookCovariance(Covariance):
 
     def variance(self, contrasts: FloatArray) -> FloatArray:
         return quadratic_form(contrasts, self.meat)
+
+    @property
+    def is_known(self) -> bool:
+        return bool(self.df.min() == np.inf)
 
     @property
     def of_coefficients(self) -> Reference:

@@ -2,23 +2,30 @@
 
 import re
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import solve_triangular
 
-from betahat.core.arrays import FloatArray
+from betahat.core.arrays import BoolArray, FloatArray
 from betahat.core.errors import FormulaError, suggest
-from betahat.core.results import HypothesisTest
 from betahat.design.blueprint import INTERCEPT
 from betahat.formula.grammar import parse
 from betahat.formula.syntax import Constant, Name, Node, Operation, Sum, quote
-from betahat.inference.covariance import Wald
 from betahat.lstsq.solve import Solution
 
 
+class Restriction(NamedTuple):
+    """That the estimates' coordinates along the orthonormal rows of `basis` are `gap` too high."""
+
+    basis: FloatArray
+    gap: FloatArray
+    involved: BoolArray  # the coefficients that it names
+
+
 def linear_hypothesis(
-    hypotheses: Sequence[str], names: Sequence[str], solution: Solution, wald: Wald
-) -> HypothesisTest:
+    hypotheses: Sequence[str], names: Sequence[str], solution: Solution
+) -> Restriction:
     if not hypotheses or not all(isinstance(text, str) for text in hypotheses):
         raise FormulaError("Write each hypothesis as text, such as 'x = 0' or 'x + 2*z = 1'.")
     equations = np.array([row for text in hypotheses for row in _equations(text, names)])
@@ -38,7 +45,7 @@ def linear_hypothesis(
             "A hypothesis has no term, or repeats or contradicts the others. Remove it."
         )
     gap = solve_triangular(triangle, weights @ solution.estimate + constants, trans="T")
-    return wald(f"F test of {'; '.join(hypotheses)}", basis.T, gap, np.abs(weights).sum(axis=0) > 0)
+    return Restriction(basis.T, gap, np.abs(weights).sum(axis=0) > 0)
 
 
 def _equations(text: str, names: Sequence[str]) -> list[FloatArray]:

@@ -126,19 +126,27 @@ class Inference:
             return no_test(name, usual.note)
         return self.inverted_test.test(name, self.covariance, basis, gap)
 
+    @property
+    def test_name(self) -> str:
+        """Where the variance is taken as known, a joint test is chi-squared and not F."""
+        return "Wald test" if self.covariance.is_known else "F test"
+
     def test(self, hypotheses: Sequence[str]) -> HypothesisTest:
         """Linear hypotheses written as text, jointly."""
-        return linear_hypothesis(hypotheses, self.terms, self.solution, self.wald)
+        restriction = linear_hypothesis(hypotheses, self.terms, self.solution)
+        return self.wald(f"{self.test_name} of {'; '.join(hypotheses)}", *restriction)
 
     def overall_test(self, n_intercepts: int) -> HypothesisTest:
         """The test that all the coefficients after the first few are zero."""
         solution = self.solution
         slopes = np.arange(solution.rank) >= n_intercepts
         if self.is_exact:
-            return no_test("F test", "the fit is exact")
+            return no_test(self.test_name, "the fit is exact")
         if not slopes.any():
-            return no_test("F test", "the model has no slopes")
-        return self.wald("F test", np.eye(solution.rank)[slopes], solution.effects[slopes], slopes)
+            return no_test(self.test_name, "the model has no slopes")
+        return self.wald(
+            self.test_name, np.eye(solution.rank)[slopes], solution.effects[slopes], slopes
+        )
 
     def _std_errors(self, coordinates: FloatArray) -> FloatArray:
         std_errors = self.covariance.std_error(coordinates)

@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 from betahat.core.arrays import FloatArray, require_shapes
 from betahat.core.options import strict_options
@@ -19,8 +19,12 @@ from betahat.inference.sandwich import estimate_covariance
 from betahat.lstsq.solve import Solution
 from betahat.model.base import Model
 
-if TYPE_CHECKING:
-    pass
+
+def listed(hypotheses: Sequence[str | Sequence[str]]) -> list[Any]:
+    """They may be given one by one, or in lists."""
+    return [
+        text for item in hypotheses for text in (item if isinstance(item, list | tuple) else [item])
+    ]
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -138,9 +142,4 @@ class ParametricModel(Model):
 
     def test(self, *hypotheses: str | Sequence[str]) -> HypothesisTest:
         """Test linear hypotheses jointly, with the model's errors: `test("a = b", "c + 2*d = 1")`."""
-        listed: list[Any] = [
-            text
-            for item in hypotheses
-            for text in (item if isinstance(item, list | tuple) else [item])
-        ]
-        return self._inference.test(listed)
+        return self._inference.test(listed(hypotheses))

@@ -66,6 +66,13 @@ _SPECS = (
     ModelSpec("no change", "series.no_change", "baseline", compared="when fitted"),
     ModelSpec("ols", "linear.ols", "linear", usual_setting="degree"),
     ModelSpec("iv", "linear.iv", "linear", compared="when fitted"),
+    ModelSpec(
+        "glm",
+        "linear.generalized.glm",
+        "linear",
+        outcomes=("number", "binary", "count", "positive", "nonnegative"),
+        compared="by name",
+    ),
     ModelSpec("ridge", "penalized.fits", "penalized", usual_setting="penalty"),
     ModelSpec("lasso", "penalized.fits", "penalized", usual_setting="penalty"),
     ModelSpec(

@@ -19,7 +19,7 @@ from betahat.report.plots.canvas import BLUE, intervals, label, literal, single
 _MOST_TERMS = 40
 
 
-def _plot_slopes(ax: Axes | None, columns: dict[str, Any], level: float) -> tuple[Figure, Axes]:
+def plot_slopes(ax: Axes | None, columns: dict[str, Any], level: float) -> tuple[Figure, Axes]:
     terms = columns["term"]
     slopes = np.arange(terms[0] == INTERCEPT and len(terms) > 1, len(terms))
     with np.errstate(divide="ignore", invalid="ignore"):
@@ -39,14 +39,14 @@ def _plot_slopes(ax: Axes | None, columns: dict[str, Any], level: float) -> tupl
 
 @draws
 def plot_coefficients(model: LinearModel, *, ax: Axes | None = None) -> Figure:
-    figure, ax = _plot_slopes(ax, model._coefficient_columns(), model.level)
+    figure, ax = plot_slopes(ax, model._coefficient_columns(), model.level)
     ax.set_xlabel(literal(model._blueprint.response))
     return figure
 
 
 @draws
 def plot_bootstrap(result: Bootstrap, *, ax: Axes | None = None) -> Figure:
-    return _plot_slopes(ax, result.columns, result.level)[0]
+    return plot_slopes(ax, result.columns, result.level)[0]
 
 
 @draws

@@ -29,7 +29,10 @@ exports = _fields.register
 
 
 def _home(kind: type) -> str:
-    return "core" if issubclass(kind, HypothesisTest) else kind.__module__.split(".")[1]
+    if issubclass(kind, HypothesisTest):
+        return "core"
+    _, package, inner, *_ = kind.__module__.split(".")
+    return inner if inner == "generalized" else package
 
 
 def import_beside(package: str, result: object) -> None:

@@ -1,7 +1,7 @@
 """Least-squares fits, ANOVA tables and correlations."""
 
 import math
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from betahat.core.caller import option
 from betahat.core.errors import abbreviate, counted
 from betahat.data.column import value_text
 from betahat.inference.bootstrap import Bootstrap
+from betahat.inference.linear_predictor import LinearPredictorModel
 from betahat.linear.anova import Anova
 from betahat.linear.correlation import Correlations
 from betahat.linear.grouped import GroupedFits
@@ -26,16 +27,21 @@ from betahat.report.views.core import (
     test_phrase,
 )
 
+if TYPE_CHECKING:
+    from betahat.linear.generalized.model import GLMModel
+
 MOST_ROWS = 60
 
 
-def _has_one_df(model: LinearModel) -> bool:
-    return bool(np.ptp(model._covariance.of_coefficients.df) < 0.05)
+def _has_one_df(model: LinearPredictorModel) -> bool:
+    return model._covariance.is_known or bool(np.ptp(model._covariance.of_coefficients.df) < 0.05)
 
 
-def model_facts(model: LinearModel) -> Facts:
+def model_facts(model: LinearPredictorModel) -> Facts:
     first = model._covariance.of_coefficients.df[0]
     df = f"t on {degrees(first)} df" if _has_one_df(model) else "df for each term"
+    if model._covariance.is_known:
+        df = "z tests"
     return Facts(
         [
             *sample_facts(model._sample),
@@ -45,7 +51,7 @@ def model_facts(model: LinearModel) -> Facts:
     )
 
 
-def coefficient_grid(model: LinearModel, most: int | None = MOST_ROWS) -> Grid:
+def coefficient_grid(model: LinearPredictorModel, most: int | None = MOST_ROWS) -> Grid:
     columns = model._coefficient_columns()
     if not _has_one_df(model):
         columns["df"] = model.degrees_of_freedom
@@ -81,11 +87,11 @@ def fit_facts(model: LinearModel) -> Facts:
     return Facts(facts)
 
 
-def absorbed_levels(model: LinearModel) -> str:
+def absorbed_levels(model: LinearPredictorModel) -> str:
     return ", ".join(f"{name} ({count:,} levels)" for name, count in model.absorbed.items())
 
 
-def model_notes(model: LinearModel) -> list[str]:
+def model_notes(model: LinearPredictorModel) -> list[str]:
     empty = "is fixed by the absorbed effects." if model.absorbed else "is zero in every row."
     texts = [
         f"{term} is not estimable: it " + (f"repeats {abbreviate(others)}." if others else empty)
@@ -100,7 +106,7 @@ def model_notes(model: LinearModel) -> list[str]:
         )
     if model.is_exact:
         texts.append("The model fits every row exactly, so there is no noise to test against.")
-    if reversed_terms := model._robust_reversals:
+    if isinstance(model, LinearModel) and (reversed_terms := model._robust_reversals):
         robust = f"{option('errors', 'HC3')} and {option('adjust', True)}"
         texts.append(
             f"Robust errors would change the conclusion on {abbreviate(reversed_terms)}; see them"
@@ -169,7 +175,7 @@ def _weakness_notes(model: IVModel) -> list[str]:
 
 @exports
 def _(model: IVModel) -> dict[str, Any]:
-    return {**_linear_data(model), "instruments": model.excluded, **vars(model.tests)}
+    return {**linear_data(model), "instruments": model.excluded, **vars(model.tests)}
 
 
 @describes
@@ -191,8 +197,8 @@ def _(result: Bootstrap) -> dict[str, Any]:
     }
 
 
-@exports
-def _linear_data(model: LinearModel) -> dict[str, Any]:
+@exports(LinearModel)
+def linear_data(model: "LinearModel | GLMModel") -> dict[str, Any]:
     return {
         "model": model.kind,
         **sample_data(model),

@@ -1,0 +1,76 @@
+"""The standard errors of a generalised linear model: those of least squares on its working rows."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from betahat.core.caller import option
+from betahat.core.errors import TooFewRowsError
+from betahat.design.rows import Rows
+from betahat.families.family import Family
+from betahat.inference.corrected import AnyCovariance
+from betahat.inference.covariance import TextbookCovariance
+from betahat.inference.error_choice import (
+    HETEROSCEDASTIC,
+    ErrorChoice,
+    choose_errors,
+    clusters_of,
+)
+from betahat.inference.sandwich import estimate_covariance
+from betahat.lstsq.solve import Solution
+
+
+def choose_glm_errors(
+    rows: Rows, is_binary: bool, errors: str | None, lags: int | None, adjust: bool
+) -> ErrorChoice:
+    """Only an outcome that is one of two classes has a variance that its mean settles.
+
+    Weights may be those of a survey, which say nothing of how much a row tells.
+    """
+    choice = choose_errors(rows.selection, errors, lags, adjust)
+    if errors is None and choice.kind == "classical" and (not is_binary or rows.role_names.weights):
+        return ErrorChoice.corrected("HC3")
+    return choice
+
+
+def glm_covariance(
+    working: Rows, solution: Solution, family: Family, choice: ErrorChoice, is_penalised: bool
+) -> AnyCovariance:
+    df_resid = working.n_rows - solution.rank - working.absorbed_df()
+    if choice.kind == "classical" and not family.has_dispersion:
+        return TextbookCovariance.with_df("classical", "classical", np.eye(solution.rank), math.inf)
+    if df_resid < 1:
+        raise TooFewRowsError(
+            "The model has a coefficient for every row, which leaves no residuals for robust"
+            f" errors. Use {option('errors', 'classical')}, which trusts the family's variance."
+        )
+    covariance = estimate_covariance(working, solution, choice)
+    if choice.kind == "CR1":  # (n - 1) / (n - k) belongs to least squares
+        parameters = solution.rank + working.absorbed_df(clusters_of(working.selection))
+        share = (working.n_rows - parameters) / (working.n_rows - 1)
+        covariance = replace(covariance, meat=covariance.meat * share)
+    is_by_row = choice.kind in (*HETEROSCEDASTIC, "HAC") and working.selection.units is None
+    if isinstance(covariance, TextbookCovariance) and is_by_row and not family.has_dispersion:
+        covariance = replace(covariance, df=np.full(solution.rank, math.inf))
+    if is_penalised and choice.kind != "classical":
+        dispersion = solution.rss / df_resid
+        floor = dispersion if family.has_dispersion else max(dispersion, 1.0)
+        return _at_least(covariance, solution.rank, floor)
+    return covariance
+
+
+def _at_least(covariance: AnyCovariance, rank: int, floor: float) -> TextbookCovariance:
+    """Rows that are fitted perfectly have no residuals, which a sandwich would take for certainty."""
+    covariance = replace(covariance, without_variance=np.empty((0, rank)))
+    variances, axes = np.linalg.eigh(np.nan_to_num(covariance.matrix(np.eye(rank))))
+    df, scale = covariance.of_coefficients
+    return TextbookCovariance(
+        kind=covariance.kind,
+        label=f"{covariance.label}, and no less than classical",
+        without_variance=covariance.without_variance,
+        n_clusters=covariance.n_clusters,
+        meat=(axes * np.maximum(variances, floor)) @ axes.T,
+        df=df,
+        scale=scale,
+    )

@@ -1,0 +1,159 @@
+"""From rows and a family to the estimates: by maximum likelihood or, where none exist, by Firth's."""
+
+import functools
+from typing import NamedTuple
+
+import numpy as np
+
+from betahat.core.arrays import FloatArray
+from betahat.core.caller import option
+from betahat.core.errors import DataError, abbreviate, counted
+from betahat.design.encoding import block_rows
+from betahat.design.rows import Rows, SameRows
+from betahat.design.transforms import Reweighted
+from betahat.families.family import Family
+from betahat.linear.generalized.chunks import Chunks
+from betahat.linear.generalized.likelihood import Likelihood
+from betahat.linear.generalized.newton import MOST_STEPS, Minimum, Point, minimise
+from betahat.linear.generalized.outcome import OutcomeSummary
+from betahat.linear.generalized.separation import Separation, find_separation, rules_out_separation
+from betahat.lstsq.moments import choose_shift
+from betahat.lstsq.size import MAX_COLUMNS, require_width, too_few_rows
+from betahat.lstsq.solve import Solution, solve
+
+METHODS = ("auto", "ml", "firth")
+_USUAL_STEPS = 15  # a fit that needs more is searched for separation
+_RUN = 64  # rows in a sample come in runs, which are quicker to gather
+
+
+class Estimates(NamedTuple):
+    solution: Solution  # of the working rows; its `rss` is Pearson's chi-squared
+    family: Family  # with any parameter that was estimated
+    penalty: float  # the weight of Firth's penalty, or 0
+    separation: Separation | None
+
+
+def working_rows(rows: SameRows, family: Family, solution: Solution) -> SameRows:
+    """Those whose weighted least squares has the model's bread, scores and leverages."""
+    coefficients = -solution.residual_map[:-1]
+    working = functools.partial(_working_response, family)
+    return rows.transformed(Reweighted(solution.shift[:-1], coefficients, working))
+
+
+def _working_response(
+    family: Family, eta: FloatArray, y: FloatArray
+) -> tuple[FloatArray, FloatArray]:
+    gradient, hessian = family.gradient_hessian(y, eta)
+    return eta - gradient / hessian, hessian
+
+
+def estimate(rows: Rows, family: Family, outcome: OutcomeSummary, method: str) -> Estimates:
+    likelihood, guess, alias_matrix = _start(rows, family, outcome.mean)
+    chunks, base, separation, penalty = likelihood.chunks, likelihood.base, None, 0.0
+    start = _first_point(likelihood, guess, outcome.mean)
+    fit = minimise(likelihood, start, likelihood.tolerance, most_steps=_USUAL_STEPS)
+    if not (fit.has_converged and rules_out_separation(chunks, family, fit)):
+        separation = find_separation(chunks, family)
+    if separation is not None and method == "ml":
+        raise DataError(
+            f"Maximum likelihood has no finite estimate, since {abbreviate(separation.terms)} can"
+            f" predict {counted(separation.n_rows, 'row')} perfectly. Remove"
+            f" {option('method', 'ml')} for Firth's estimates, or merge or drop those terms."
+        )
+    if separation is not None or method == "firth":
+        df_resid = rows.n_rows - guess.size
+        penalty = fit.point.pearson / df_resid if family.has_dispersion else 1.0
+        likelihood = Likelihood(chunks, family, base, penalty)
+        fit = converged(likelihood, _first_point(likelihood, guess, outcome.mean))
+    elif not fit.has_converged:
+        fit = converged(likelihood, fit.point)
+    return Estimates(
+        _as_solution(chunks, fit, alias_matrix), likelihood.family, penalty, separation
+    )
+
+
+def converged(
+    likelihood: Likelihood, start: Point | None, directions: FloatArray | None = None
+) -> Minimum:
+    if start is not None:
+        fit = minimise(likelihood, start, likelihood.tolerance, directions, plain_steps=1)
+        if fit.has_converged:
+            return fit
+    raise _not_converged(likelihood)
+
+
+def _not_converged(likelihood: Likelihood) -> DataError:
+    family = likelihood.family
+    return DataError(
+        f"The {family.name} fit of {likelihood.chunks.rows.blueprint.formula} did not converge in"
+        f" {MOST_STEPS} steps, so it has no estimates. Look for extreme values in the predictors"
+        f" and any offset, use fewer terms, or try another link than {family.link.name}."
+    )
+
+
+def _start(rows: Rows, family: Family, mean: float) -> tuple[Likelihood, FloatArray, FloatArray]:
+    """The likelihood of the columns that repeat no others, a guess, and the alias matrix."""
+    require_width(rows, MAX_COLUMNS)
+    width = rows.blueprint.width
+    if width >= max(rows.n_rows, 300):  # hopeless, and slow to find out
+        raise too_few_rows(rows)
+    shift = np.append(choose_shift(rows)[:-1], 0.0)
+    likelihood = Likelihood(Chunks(rows, shift, np.arange(width)), family)
+    alias_matrix, guess = np.empty((width, 0)), _fit_of_sample(likelihood, mean)
+    if guess is None:
+        guess = likelihood.first_guess(mean)
+    if guess is None:
+        plain = solve(rows)
+        likelihood = Likelihood(Chunks(rows, shift, plain.kept), family, plain.r)
+        alias_matrix, guess = plain.alias_matrix, likelihood.first_guess(mean)
+    if len(alias_matrix) >= rows.n_rows and (
+        family.has_dispersion or not _has_counts(rows, family)
+    ):
+        raise too_few_rows(rows)
+    if guess is None:
+        raise _not_converged(likelihood)
+    return likelihood, guess, alias_matrix
+
+
+def _has_counts(rows: Rows, family: Family) -> bool:
+    """A table of counts may have a coefficient for every row."""
+    return family.outcome_kind == "count" or rows.blueprint.outcome.kind == "successes"
+
+
+def _fit_of_sample(likelihood: Likelihood, mean: float) -> FloatArray | None:
+    """For many rows, a start from which two or three passes converge."""
+    chunks = likelihood.chunks
+    size = max(2 * block_rows(chunks.shift.size), 100 * chunks.shift.size)
+    if chunks.rows.n_rows < 4 * size:
+        return None
+    design = chunks.rows.sampled
+    starts = np.linspace(0, design.n_rows - _RUN, min(size, design.n_rows) // _RUN).astype(np.int64)
+    sample = design.narrowed((starts[:, None] + np.arange(_RUN)).ravel())
+    smaller = Likelihood(Chunks(sample, chunks.shift, chunks.kept), likelihood.family)
+    if (guess := smaller.first_guess(mean)) is None or (start := smaller(guess)) is None:
+        return None
+    fit = minimise(smaller, start, 1e-2, most_steps=_USUAL_STEPS)
+    is_sound = fit.has_converged and rules_out_separation(smaller.chunks, smaller.family, fit)
+    return fit.coefficients if is_sound else None
+
+
+def _first_point(likelihood: Likelihood, guess: FloatArray, mean: float) -> Point:
+    """At the guess or, if some row's mean is impossible there, at the same mean for every row."""
+    point = likelihood(guess)
+    if point is None:
+        constant = np.zeros(guess.size)
+        if likelihood.chunks.rows.blueprint.intercept:
+            constant[:1] = likelihood.family.link(np.array([mean]))
+        point = likelihood(constant)
+    if point is None:
+        raise _not_converged(likelihood)
+    return point
+
+
+def _as_solution(chunks: Chunks, fit: Minimum, alias_matrix: FloatArray) -> Solution:
+    shifted = fit.coefficients
+    estimate = shifted.copy()
+    estimate[0] -= chunks.shift[chunks.kept] @ shifted
+    return Solution(
+        chunks.shift, chunks.kept, fit.point.r, shifted, estimate, alias_matrix, fit.point.pearson
+    )

@@ -1,0 +1,315 @@
+"""A fitted generalised linear model."""
+
+import functools
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from betahat.core.arrays import EPSILON, FloatArray, require_shapes
+from betahat.core.caller import option
+from betahat.core.errors import OptionError
+from betahat.core.options import confidence_level, one_of, strict_options
+from betahat.core.results import HypothesisTest, chi2_test, critical_t, f_test, no_test
+from betahat.core.tags import tagged
+from betahat.data.frames import Frame, make_frame
+from betahat.data.table import Data
+from betahat.design.design import Design
+from betahat.design.roles import Vector, new_weights
+from betahat.design.rows import Rows, SameRows
+from betahat.families.catalogue import FAMILIES
+from betahat.families.family import Family
+from betahat.families.links import LINKS
+from betahat.inference.corrected import AnyCovariance
+from betahat.inference.error_choice import ErrorChoice
+from betahat.inference.hypothesis import linear_hypothesis
+from betahat.inference.linear_predictor import LinearPredictorModel
+from betahat.inference.parametric_model import listed
+from betahat.linear.generalized.errors import choose_glm_errors, glm_covariance
+from betahat.linear.generalized.estimation import estimate, working_rows
+from betahat.linear.generalized.outcome import OutcomeSummary, require_suitable
+from betahat.linear.generalized.profile import ProfileIntervals, Restrictions, profile_intervals
+from betahat.linear.generalized.separation import Separation
+from betahat.linear.generalized.stats import GLMStats, glm_stats
+from betahat.model.base import attached
+from betahat.model.classes import Classifier
+from betahat.model.lazy_rows import by_parts
+
+TESTS = ("LR", "wald")
+
+
+@tagged("GLMRowResults")
+@dataclass(frozen=True)
+class RowResults:
+    """What a model file keeps because it cannot be worked out again without the rows."""
+
+    stats: GLMStats
+    overall_test: HypothesisTest
+
+
+@tagged("GLMModel")
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class GLMModel(LinearPredictorModel, Classifier):
+    """A generalised linear model with its inference. `betahat.glm` makes one."""
+
+    _family_name: str
+    link: str
+    _given_parameter: float | None
+    _parameter: float | None
+    _asked_method: str
+    _is_binary: bool  # whether each row's outcome is one of two classes
+    _penalty: float  # the weight of Firth's, or 0
+    _separation: Separation | None
+    _profile: ProfileIntervals | None = None
+    _known: RowResults | None = None
+
+    kind = "glm"
+
+    @functools.cached_property
+    def _family(self) -> Family:
+        return FAMILIES[self._family_name](LINKS[self.link], self._parameter)
+
+    @property
+    def method(self) -> str:
+        """How it was estimated: "ml", by maximum likelihood, or "firth"."""
+        return "firth" if self._penalty else "ml"
+
+    @property
+    def separation(self) -> tuple[str, ...]:
+        """The terms that predict some rows perfectly, so that maximum likelihood has no estimate."""
+        return () if self._separation is None else self._separation.terms
+
+    @property
+    def is_exact(self) -> bool:
+        size = (
+            1e4
+            * EPSILON**2
+            * (np.square(self._solution.effects).sum() + self._solution.r[0, 0] ** 2)
+        )
+        trusts_family = self._choice.kind == "classical" and not self._family.has_dispersion
+        return bool(self._solution.rss <= size) and not trusts_family and not self._penalty
+
+    def _validate(self) -> None:
+        super()._validate()
+        if self.link not in FAMILIES[self._family_name].links:
+            raise ValueError("its family has no such link")
+        if (profile := self._profile) is not None:
+            require_shapes(*((column, profile.places.shape) for column in vars(profile).values()))
+            if not np.isin(profile.places, self._solution.kept).all():
+                raise ValueError("it has an interval for no term")
+
+    def _as_saved(self) -> Self:
+        return replace(super()._as_saved(), _known=RowResults(self.stats, self.overall_test))
+
+    def _refit(self, design: Design) -> "GLMModel":
+        """With classical errors, as only its predictions are wanted."""
+        family = replace(self._family, parameter=self._given_parameter)
+        outcome, choice = OutcomeSummary.of(design), ErrorChoice("classical")
+        return fit_glm(design, family, outcome, choice, self._asked_method, self.level)
+
+    def _estimating_design(self, design: SameRows) -> SameRows:
+        return working_rows(design, self._family, self._solution)
+
+    def _choose_errors(
+        self, design: Rows, errors: str | None, lags: int | None, adjust: bool
+    ) -> ErrorChoice:
+        return choose_glm_errors(design, self._is_binary, errors, lags, adjust)
+
+    def _estimate_covariance(self, design: Rows, choice: ErrorChoice) -> AnyCovariance:
+        working = self._estimating_design(design)
+        return glm_covariance(working, self._solution, self._family, choice, bool(self._penalty))
+
+    def _with_covariance(self, design: Rows, choice: ErrorChoice) -> Self:
+        return replace(super()._with_covariance(design, choice), _known=None)._profiled(design)
+
+    def _restrictions(self, rows: Rows) -> Restrictions:
+        return Restrictions(rows, self._family, self._solution, self._penalty)
+
+    def _profiled(self, rows: Rows) -> Self:
+        """Firth's estimates are far from normal, so their intervals follow the likelihood."""
+        if not self._penalty:
+            return self
+        variances = self._covariance.variance(self._solution.directions)
+        df = self._covariance.of_coefficients.df
+        profile = profile_intervals(self._restrictions(rows), variances, df, self.level)
+        return replace(self, _profile=profile)
+
+    def _coefficient_columns(self) -> dict[str, Any]:
+        columns = super()._coefficient_columns()
+        return columns if self._profile is None else self._profile.applied_to(columns)
+
+    def _ratio_columns(self) -> dict[str, Any]:
+        columns = self._coefficient_columns()
+        with np.errstate(over="ignore"):
+            ratio, low, high = (np.exp(columns[key]) for key in ("estimate", "ci_low", "ci_high"))
+        ends = {"ci_low": low, "ci_high": high}
+        return {"term": self.terms, "ratio": ratio, "p_value": columns["p_value"], **ends}
+
+    @property
+    def _ratio_name(self) -> str:
+        """What the exponential of a coefficient is; empty if it is nothing in particular."""
+        if self.link == "log":
+            return "rate ratio" if self._family.outcome_kind == "count" else "ratio of means"
+        return {"logit": "odds ratio", "cloglog": "hazard ratio"}.get(self.link, "")
+
+    def ratios(self) -> Frame:
+        """Odds ratios for a logit, or rate ratios for a log link: term, ratio, p_value, ci_low, ci_high.
+
+        The intercept's row holds the odds, or the rate, where every predictor is 0.
+        """
+        if not self._ratio_name:
+            raise OptionError(
+                f"With the {self.link} link, a coefficient is not the log of a ratio. Use effects()."
+            )
+        return make_frame(self._ratio_columns(), self._frames)
+
+    def _linear_predictor(self, design: Design) -> FloatArray:
+        """With the offset, in fitting order."""
+        return self._predict_held_out(design.encoded, design.selection.positions) + design.offset()
+
+    @functools.cached_property
+    def stats(self) -> GLMStats:
+        """The fit's statistics, such as `deviance`, `pseudo_r2`, `dispersion` and `aic`."""
+        if self._known is not None:
+            return self._known.stats
+        rows = self._training_rows()
+        predictor = (self if rows.only_part is not None else self._detached())._linear_predictor
+        rank = self._solution.rank + self._estimating_design(rows).absorbed_df()
+        n_others = self._family.has_dispersion + (self._parameter != self._given_parameter)
+        return glm_stats(rows, self._family, predictor, rank, self._solution.rss, n_others)
+
+    @property
+    def _df_resid(self) -> int:
+        return self._sample.n_used - self._solution.rank
+
+    def _chosen_test(self, name: str, test: str | None, default: str) -> str:
+        """A likelihood ratio trusts the family's variance and independent rows, as classical errors do."""
+        if test is None:
+            return default if self.errors == "classical" else "wald"
+        return one_of(name, test, TESTS)
+
+    def _likelihood_ratio(self, subject: str, rise: float, count: int) -> HypothesisTest:
+        """The test of `count` restrictions that raise the deviance by `rise`."""
+        name = f"Likelihood-ratio test{subject}"
+        if self.is_exact:
+            return no_test(name, "the fit is exact")
+        remarks = ["with Firth's penalty"] if self._penalty else []
+        if self.errors != "classical":
+            remarks.append("it trusts the family's variance, which the model's errors do not")
+        if not self._family.has_dispersion:
+            return chi2_test(name, rise, count, "; ".join(remarks))
+        statistic = rise / count / (self._solution.rss / self._df_resid)
+        return f_test(name, statistic, (count, self._df_resid), "; ".join(["F", *remarks]))
+
+    @functools.cached_property
+    def overall_test(self) -> HypothesisTest:
+        """The test that all slopes are zero: by likelihood ratio if the errors are classical."""
+        if self._known is not None:
+            return self._known.overall_test
+        solution, first = self._solution, int(self._blueprint.intercept)
+        count = solution.rank - first
+        if self.errors != "classical" or not count or self.absorbed:
+            return self._inference.overall_test(first)
+        if self._penalty:
+            basis, gap = np.eye(solution.rank)[first:], solution.effects[first:]
+            rise = self._restrictions(self._training_rows()).rise(basis, gap)
+        else:
+            rise = self.stats.null_deviance - self.stats.deviance
+        return self._likelihood_ratio("", rise, count)
+
+    @strict_options
+    def test(
+        self, *hypotheses: str | Sequence[str], method: str | None = None, data: Data = None
+    ) -> HypothesisTest:
+        """Test linear hypotheses jointly: `test("a = b", "c + 2*d = 1")`.
+
+        `method` is "wald", with the model's errors, or "LR", the likelihood ratio, which needs the
+        rows. The default is the one behind the coefficients' p-values.
+        """
+        texts = listed(hypotheses)
+        if self._chosen_test("method", method, "LR" if self._penalty else "wald") == "wald":
+            return self._inference.test(texts)
+        basis, gap, _ = linear_hypothesis(texts, self.terms, self._solution)
+        rise = self._restrictions(self._training_rows(data)).rise(basis, gap)
+        return self._likelihood_ratio(f" of {'; '.join(texts)}", rise, len(basis))
+
+    def _needs_calibration(self, method: str, options: dict[str, Any]) -> bool:
+        return bool(options.get("original_units"))
+
+    @strict_options
+    @by_parts
+    def predict_interval(
+        self, data: Data, *, level: float = 0.95, kind: str | None = None, weights: Vector = None
+    ) -> Frame:
+        """Columns prediction, low and high, on the outcome's scale.
+
+        kind="confidence" is for the mean, and adds std_error; it is the default for a probability.
+        "prediction", otherwise the default, is for a new outcome, with the dispersion that the fit
+        found. It needs the new rows' `weights`, after a weighted fit, or their numbers of trials.
+        """
+        level, family = confidence_level(level), self._family
+        usual = "confidence" if family.outcome_kind == "binary" else "prediction"
+        for_mean = one_of("kind", kind or usual, ("prediction", "confidence")) == "confidence"
+        has_trials = self._blueprint.outcome.kind == "successes"
+        if not for_mean and self._is_binary:
+            raise OptionError(
+                "A new outcome is one of two classes, which no interval describes. Use predict()"
+                f" for its probability, or {option('kind', 'confidence')}."
+            )
+        if weights is not None and (for_mean or not (has_trials or self._sample.roles.weights)):
+            raise OptionError(
+                f"{option('weights')} belongs to the prediction interval of a weighted fit. Remove it."
+            )
+        if has_trials and not for_mean and weights is None:
+            raise OptionError(f"Give each new row's number of trials as {option('weights')}.")
+        new = self._new_rows(data)
+        eta, std_error, below, above = self._predict_with_margins(new, level, not for_mean)
+        mean, slope = family.link.inverse(eta), family.link.inverse_derivative(eta)
+        if for_mean:
+            low, high = np.sort(family.link.inverse(eta + np.array([below, above])), axis=0)
+            columns = {"low": low, "high": high, "std_error": np.abs(slope) * std_error}
+            return new.table.frame({"prediction": mean, **columns})
+        given = new_weights(self._sample.roles.weights or "trials" * has_trials, new.table, weights)
+        normal = critical_t(level, math.inf)
+        variance = self._noise(level) * family.variance(mean) / given
+        variance += np.square(slope * above / normal)
+        low, high = (family.quantile(0.5 + side * level / 2, mean, variance) for side in (-1, 1))
+        return new.table.frame({"prediction": mean, "low": low, "high": high})
+
+    def _noise(self, level: float) -> float:
+        """The dispersion of new outcomes, raised for its own error as t is over the normal."""
+        if self._df_resid < 1:
+            return 1.0
+        widening = (critical_t(level, self._df_resid) / critical_t(level, math.inf)) ** 2
+        return float(self._solution.rss / self._df_resid * widening)
+
+
+def fit_glm(
+    rows: Rows,
+    family: Family,
+    outcome: OutcomeSummary,
+    choice: ErrorChoice,
+    method: str = "auto",
+    level: float = 0.95,
+) -> GLMModel:
+    require_suitable(rows, family, outcome)
+    solution, fitted, penalty, separation = estimate(rows, family, outcome, method)
+    working = working_rows(rows, fitted, solution)
+    model = GLMModel(
+        **attached(rows),
+        _solution=solution,
+        _choice=choice,
+        _covariance=glm_covariance(working, solution, fitted, choice, bool(penalty)),
+        level=level,
+        _family_name=family.name,
+        link=family.link.name,
+        _given_parameter=family.parameter,
+        _parameter=fitted.parameter,
+        _asked_method=method,
+        _is_binary=outcome.is_one_class_each(rows, family),
+        _penalty=penalty,
+        _separation=separation,
+    )
+    return model if rows.is_training_fold else model._profiled(rows)

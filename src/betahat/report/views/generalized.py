@@ -1,0 +1,130 @@
+"""Generalised linear models."""
+
+import math
+from typing import Any
+
+from betahat.core.caller import option
+from betahat.core.errors import DataError, abbreviate, counted
+from betahat.design.blueprint import INTERCEPT
+from betahat.linear.generalized.model import GLMModel
+from betahat.report.document import Block, Facts, Grid, Heading
+from betahat.report.numbers import number
+from betahat.report.views import describes, exports
+from betahat.report.views.core import notes, test_phrase
+from betahat.report.views.linear import (
+    MOST_ROWS,
+    coefficient_grid,
+    linear_data,
+    model_facts,
+    model_notes,
+)
+
+_TITLES = {"logit": "Logistic", "probit": "Probit", "cloglog": "Complementary log-log"}
+_CLEAR_OVERDISPERSION = 1.5
+
+
+def title_of(model: GLMModel) -> str:
+    name = _TITLES.get(model.link, model.family.replace("_", " ").capitalize())
+    return f"{name} regression" + (", by Firth's method" if model.method == "firth" else "")
+
+
+def family_phrase(model: GLMModel) -> str:
+    family = model._family
+    phrase = f"{model.family.replace('_', ' ')}, {model.link} link"
+    if family.parameter is not None:
+        phrase += f", {family.parameter_name} {number(family.parameter)}"
+    return phrase
+
+
+def _outcome_facts(model: GLMModel) -> list[tuple[str, str]]:
+    facts = [("Family", family_phrase(model))]
+    if model._blueprint.outcome.kind == "labels":
+        other, success = model.classes
+        facts.append(("Outcome", f"the probability of {success!r}, against {other!r}"))
+    return facts
+
+
+def _ratio_grids(model: GLMModel) -> list[Grid]:
+    columns = model._ratio_columns()
+    shown = [i for i, term in enumerate(model.terms) if term not in (INTERCEPT, *model.aliased)]
+    if not model._ratio_name or not shown:
+        return []
+    names = {"term": "term", model._ratio_name: "ratio", "ci_low": "ci_low", "ci_high": "ci_high"}
+    table = {header: [columns[key][i] for i in shown] for header, key in names.items()}
+    return [Grid.of(table, MOST_ROWS)]
+
+
+def glm_fit_facts(model: GLMModel) -> Facts:
+    try:
+        stats, test = model.stats, model.overall_test
+    except DataError:
+        return Facts([("Deviance", "not available: the rows have changed since the fit")])
+    facts = [
+        (
+            "Deviance",
+            f"{number(stats.deviance)} on {stats.df_resid:,} df"
+            f" (null model {number(stats.null_deviance)})",
+        ),
+        ("Pseudo R-squared", f"{number(stats.pseudo_r2)}, the share of deviance explained"),
+    ]
+    if not model._is_binary and stats.df_resid:
+        assumed = "" if model._family.has_dispersion else ", where the family assumes 1"
+        facts.append(("Dispersion", number(stats.pearson_chi2 / stats.df_resid) + assumed))
+    facts.append((test.name, test_phrase(test)))
+    if not math.isnan(stats.loglik):
+        facts.append(
+            ("Likelihood", f"log {stats.loglik:,.2f}, AIC {stats.aic:,.2f}, BIC {stats.bic:,.2f}")
+        )
+    return Facts(facts)
+
+
+def glm_notes(model: GLMModel) -> list[str]:
+    texts = []
+    if (separation := model._separation) is not None:
+        texts.append(
+            f"Separation: {abbreviate(separation.terms)} can predict"
+            f" {counted(separation.n_rows, 'row')} perfectly, so maximum likelihood has no finite"
+            " estimate. These are Firth's estimates. For such a term, trust the end of the interval"
+            " nearer to zero; the data do not bound the other."
+        )
+    if (profile := model._profile) is not None:
+        which = "P-values and intervals"
+        if profile.places.size < model._solution.rank:
+            which += f" of {abbreviate([model.terms[place] for place in profile.places])}"
+        texts.append(f"{which} come from the profile of the penalised likelihood.")
+    is_trusted = model.errors == "classical" and not (
+        model._is_binary or model._family.has_dispersion
+    )
+    if is_trusted and 0 < _CLEAR_OVERDISPERSION * model._df_resid < model._solution.rss:
+        texts.append(
+            "The outcome varies more than the family allows, so classical errors are too small."
+            f" Remove {option('errors', 'classical')}."
+        )
+    return [*texts, *model_notes(model)]
+
+
+@describes
+def _(model: GLMModel) -> list[Block]:
+    return [
+        Heading(f"{title_of(model)}: {model.formula}"),
+        Facts([*_outcome_facts(model), *model_facts(model).items]),
+        coefficient_grid(model),
+        *_ratio_grids(model),
+        glm_fit_facts(model),
+        *notes(glm_notes(model)),
+    ]
+
+
+@exports
+def _(model: GLMModel) -> dict[str, Any]:
+    family = model._family
+    return {
+        **linear_data(model),
+        "family": model.family,
+        "link": model.link,
+        **({family.parameter_name: family.parameter} if family.parameter_name else {}),
+        "classes": model.classes,
+        "method": model.method,
+        "separation": model.separation,
+        "notes": glm_notes(model),
+    }
