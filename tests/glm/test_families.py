@@ -7,12 +7,14 @@ from scipy import stats
 from betahat.families.binomial import Binomial
 from betahat.families.gaussian import Gaussian
 from betahat.families.links import LINKS
+from betahat.families.poisson import Poisson
 
 ETA = np.linspace(-2, 1.5, 8)
 CLASSES, AMOUNTS = np.arange(8.0) % 2, np.linspace(0.2, 5, 8)
 CASES = [
     *((Binomial(LINKS[link]), CLASSES, stats.bernoulli.logpmf) for link in Binomial.links),
     *((Gaussian(LINKS[link]), AMOUNTS, stats.norm.logpdf) for link in Gaussian.links),
+    (Poisson(LINKS["log"]), np.arange(8.0), stats.poisson.logpmf),
 ]
 
 

@@ -7,11 +7,13 @@ from betahat.families.binomial import Binomial
 from betahat.families.family import Family
 from betahat.families.gaussian import Gaussian
 from betahat.families.links import LINKS
+from betahat.families.poisson import Poisson
 
 FAMILIES: dict[str, type[Family]] = {
     family.name: family
     for family in (
         Binomial,
+        Poisson,
         Gaussian,
     )
 }
