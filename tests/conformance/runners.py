@@ -348,7 +348,7 @@ def glm(formula, data, options):
     model = fit_glm(formula, data, options)
     return glm_answers(model) | {
         "aliased": model.aliased,
-        "theta": model.to_dict().get("theta"),
+        "theta": model.theta,
         "n_clusters": model._covariance.n_clusters,
     }
 

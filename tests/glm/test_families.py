@@ -5,8 +5,10 @@ import pytest
 from scipy import stats
 
 from betahat.families.binomial import Binomial
+from betahat.families.gamma import Gamma
 from betahat.families.gaussian import Gaussian
 from betahat.families.links import LINKS
+from betahat.families.negative_binomial import NegativeBinomial
 from betahat.families.poisson import Poisson
 
 ETA = np.linspace(-2, 1.5, 8)
@@ -15,6 +17,12 @@ CASES = [
     *((Binomial(LINKS[link]), CLASSES, stats.bernoulli.logpmf) for link in Binomial.links),
     *((Gaussian(LINKS[link]), AMOUNTS, stats.norm.logpdf) for link in Gaussian.links),
     (Poisson(LINKS["log"]), np.arange(8.0), stats.poisson.logpmf),
+    (
+        NegativeBinomial(LINKS["log"], 2.5),
+        np.arange(8.0),
+        lambda y, mean: stats.nbinom.logpmf(y, 2.5, 2.5 / (2.5 + mean)),
+    ),
+    (Gamma(LINKS["log"]), AMOUNTS, lambda y, mean: stats.expon.logpdf(y, scale=mean)),
 ]
 
 

@@ -5,17 +5,16 @@ from betahat.core.errors import OptionError, abbreviate
 from betahat.core.options import one_of
 from betahat.families.binomial import Binomial
 from betahat.families.family import Family
+from betahat.families.gamma import Gamma
 from betahat.families.gaussian import Gaussian
 from betahat.families.links import LINKS
+from betahat.families.negative_binomial import NegativeBinomial
 from betahat.families.poisson import Poisson
+from betahat.families.tweedie import Tweedie
 
 FAMILIES: dict[str, type[Family]] = {
     family.name: family
-    for family in (
-        Binomial,
-        Poisson,
-        Gaussian,
-    )
+    for family in (Binomial, Poisson, NegativeBinomial, Gamma, Tweedie, Gaussian)
 }
 # What other tools call them.
 _FOREIGN_NAMES = {
@@ -46,4 +45,4 @@ def family_named(name: object, link: object = None, **parameters: float | None) 
     for key, value in parameters.items():
         if value is not None and key != family.parameter_name:
             raise OptionError(f"The {family.name} family takes no {option(key)}. Remove it.")
-    return family(LINKS[chosen], parameters.get(family.parameter_name))
+    return family(LINKS[chosen], family.checked(parameters.get(family.parameter_name)))

@@ -31,6 +31,11 @@ class Family(ABC):
     parameter_name: ClassVar[str] = ""
     support: ClassVar[str] = "0 or more"  # the outcomes that `allows` accepts, for messages
 
+    @classmethod
+    def checked(cls, parameter: object) -> float | None:
+        """The caller's value of the parameter, or its default; None if it is to be estimated."""
+        return None
+
     @abstractmethod
     def variance(self, mean: FloatArray) -> FloatArray:
         """That of an outcome with this mean, at a dispersion of 1."""

@@ -62,6 +62,20 @@ class Log(Link):
         return bounded_exp(eta)
 
 
+class Reciprocal(Link):
+    name = "inverse"
+
+    def __call__(self, mean: FloatArray) -> FloatArray:
+        return 1 / mean
+
+    def inverse(self, eta: FloatArray) -> FloatArray:
+        """A linear predictor that is not positive stands for no mean."""
+        return 1 / np.where(eta > 0, eta, np.nan)
+
+    def inverse_derivative(self, eta: FloatArray) -> FloatArray:
+        return -np.square(self.inverse(eta))
+
+
 class ProbabilityLink(Link):
     """One whose inverse is a distribution function, F. Its tails keep their digits as logs."""
 
@@ -143,5 +157,6 @@ class ComplementaryLogLog(ProbabilityLink):
 
 
 LINKS: dict[str, Link] = {
-    link.name: link for link in (Identity(), Log(), Logit(), Probit(), ComplementaryLogLog())
+    link.name: link
+    for link in (Identity(), Log(), Reciprocal(), Logit(), Probit(), ComplementaryLogLog())
 }

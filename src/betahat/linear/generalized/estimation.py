@@ -1,6 +1,8 @@
 """From rows and a family to the estimates: by maximum likelihood or, where none exist, by Firth's."""
 
 import functools
+import math
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -12,11 +14,13 @@ from betahat.design.encoding import block_rows
 from betahat.design.rows import Rows, SameRows
 from betahat.design.transforms import Reweighted
 from betahat.families.family import Family
+from betahat.families.negative_binomial import NegativeBinomial
 from betahat.linear.generalized.chunks import Chunks
 from betahat.linear.generalized.likelihood import Likelihood
 from betahat.linear.generalized.newton import MOST_STEPS, Minimum, Point, minimise
 from betahat.linear.generalized.outcome import OutcomeSummary
 from betahat.linear.generalized.separation import Separation, find_separation, rules_out_separation
+from betahat.linear.generalized.theta import best_theta
 from betahat.lstsq.moments import choose_shift
 from betahat.lstsq.size import MAX_COLUMNS, require_width, too_few_rows
 from betahat.lstsq.solve import Solution, solve
@@ -67,9 +71,24 @@ def estimate(rows: Rows, family: Family, outcome: OutcomeSummary, method: str) -
         fit = converged(likelihood, _first_point(likelihood, guess, outcome.mean))
     elif not fit.has_converged:
         fit = converged(likelihood, fit.point)
+    if isinstance(family, NegativeBinomial) and family.parameter is None:
+        fit = _with_theta(likelihood, family, fit)
     return Estimates(
         _as_solution(chunks, fit, alias_matrix), likelihood.family, penalty, separation
     )
+
+
+def _with_theta(likelihood: Likelihood, family: NegativeBinomial, fit: Minimum) -> Minimum:
+    """Theta and the coefficients in turn. They are nearly independent, so few turns are needed."""
+    for _ in range(MOST_STEPS):
+        before, theta = family.theta, best_theta(likelihood.chunks, family, fit.coefficients)
+        likelihood.family = family = replace(family, parameter=theta)
+        fit = converged(likelihood, likelihood(fit.coefficients))
+        if math.isclose(
+            theta, before, rel_tol=10 * likelihood.tolerance, abs_tol=1e-9 * min(theta, before) ** 2
+        ):
+            return fit
+    raise _not_converged(likelihood)
 
 
 def converged(

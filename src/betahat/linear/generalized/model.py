@@ -77,6 +77,11 @@ class GLMModel(LinearPredictorModel, Classifier):
         return "firth" if self._penalty else "ml"
 
     @property
+    def theta(self) -> float | None:
+        """That of a negative binomial, whose variance is mean + mean^2 / theta; otherwise None."""
+        return self._parameter if self._family.parameter_name == "theta" else None
+
+    @property
     def separation(self) -> tuple[str, ...]:
         """The terms that predict some rows perfectly, so that maximum likelihood has no estimate."""
         return () if self._separation is None else self._separation.terms

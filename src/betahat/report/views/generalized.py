@@ -92,6 +92,8 @@ def glm_notes(model: GLMModel) -> list[str]:
         if profile.places.size < model._solution.rank:
             which += f" of {abbreviate([model.terms[place] for place in profile.places])}"
         texts.append(f"{which} come from the profile of the penalised likelihood.")
+    if model.theta == math.inf:
+        texts.append("The counts vary no more than Poisson's, so this is the Poisson fit.")
     is_trusted = model.errors == "classical" and not (
         model._is_binary or model._family.has_dispersion
     )
