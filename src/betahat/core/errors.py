@@ -51,9 +51,16 @@ def name_rows(rows: Iterable[int], names: RowNames | None = None) -> str:
     return (names or row_names_in_use()).phrase(positions)
 
 
+def nearest(wrong: str, choices: Iterable[str]) -> str | None:
+    """The choice that `wrong` may be a slip for."""
+    by_lowercase = {choice.lower(): choice for choice in choices}
+    matches = difflib.get_close_matches(str(wrong).lower(), by_lowercase, n=1, cutoff=0.5)
+    return by_lowercase[matches[0]] if matches else None
+
+
 def suggest(wrong: str, choices: Iterable[str]) -> str:
     """A sentence that names the choice nearest to `wrong`, or lists them if none is near."""
     by_lowercase = {choice.lower(): choice for choice in choices}
-    if nearest := difflib.get_close_matches(str(wrong).lower(), by_lowercase, n=1, cutoff=0.5):
-        return f"Did you mean {by_lowercase[nearest[0]]!r}?"
+    if (match := nearest(wrong, by_lowercase.values())) is not None:
+        return f"Did you mean {match!r}?"
     return f"Choose from {abbreviate(list(by_lowercase.values()), 12) or 'nothing'}."

@@ -96,6 +96,11 @@ class Blueprint:
         return tuple(index for index in range(len(self.variables)) if index not in in_terms)
 
     @property
+    def has_constant(self) -> bool:
+        """Whether an intercept, or absorbed effects in its place, take up any shift of the outcome."""
+        return self.intercept or bool(self.absorbed)
+
+    @property
     def absorbed_names(self) -> tuple[str, ...]:
         return tuple(map(self.effect_name, self.absorbed))
 
@@ -112,7 +117,7 @@ class Blueprint:
         """
         terms = []
         start = int(self.intercept)
-        has_constant = self.intercept or bool(self.absorbed)
+        has_constant = self.has_constant
         earlier: dict[int, list[set[int]]] = {}
         for product in self.products:
             firsts, widths, names = [], [], []

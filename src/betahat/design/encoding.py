@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from betahat.core.arrays import Array, BoolArray, FloatArray, IntArray
-from betahat.core.errors import DataError, abbreviate, name_rows, suggest
+from betahat.core.errors import DataError, abbreviate, name_rows, nearest, suggest
 from betahat.core.threads import jobs_for, map_ordered, spans
 from betahat.data.calendar.timeline import Timeline
 from betahat.data.column import MISSING_CODE, Column
@@ -182,8 +182,7 @@ def _require_columns(blueprint: Blueprint, table: Table) -> None:
     for name in needed:
         if name not in table:
             others = [other for other in table.names if other not in needed]
-            hint = suggest(name, others) if others else ""
-            hint = hint if hint.startswith("Did") else "Add it."
+            hint = "Add it." if nearest(name, others) is None else suggest(name, others)
             raise DataError(
                 f"The model needs the column {name!r}, which the new data lacks. {hint}"
             )

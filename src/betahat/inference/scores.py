@@ -48,6 +48,11 @@ def leverage_of(q: FloatArray, absorbed: FloatArray | float = 0.0) -> FloatArray
     return np.where(leverage > FULL_LEVERAGE, 1.0, leverage)
 
 
+def whole_leverage(part: Design, q: FloatArray, span: slice) -> FloatArray:
+    """With what any absorbed effects account for."""
+    return leverage_of(q, part.absorbed_leverage(span))
+
+
 def periods_of(part: Design) -> Groups:
     assert part.selection.periods is not None
     return part.selection.periods

@@ -27,6 +27,7 @@ from betahat.lstsq.level_leverage import MOST_EXACT_LEVELS, level_leverage
 from betahat.lstsq.level_table import LevelTable
 from betahat.lstsq.moments import block_moments, moments, spaced_means, total
 
+_LEVERAGE_LOCK = threading.Lock()  # blocks ask from several threads, and one answer serves them all
 _PRECISION = 1e-7  # of columns that come from an iterative solve
 _WHOLLY_ABSORBED = 1e-20  # the share of a column's sum of squares that is left
 _MOST_DUMMY_VALUES, _MOST_DUMMY_WORK = 500_000, 100_000_000
@@ -52,7 +53,6 @@ class Within(Transform):
     is_absorbed: BoolArray
     cross: FloatArray | None  # of the blocks, unless a difference would lose their digits
     nesting: dict[Groups, list[bool]] = field(default_factory=dict)  # as it is found out
-    lock: threading.Lock = field(default_factory=threading.Lock)
 
     @property
     def total_weight(self) -> float:
@@ -126,7 +126,7 @@ class Within(Transform):
     def absorbed_leverage(self, inner: Design, span: slice) -> FloatArray:
         if self.table is None:
             return self.weights[span] / self.level_weights[self.codes[0, span]]
-        with self.lock:  # blocks ask from several threads, and one answer serves them all
+        with _LEVERAGE_LOCK:
             return self._leverage[span]
 
     def net_of_absorbed(self, inner: Design, columns_of: Columns) -> Columns:
