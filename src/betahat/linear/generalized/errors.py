@@ -15,8 +15,8 @@ from betahat.inference.error_choice import (
     HETEROSCEDASTIC,
     ErrorChoice,
     choose_errors,
-    clusters_of,
 )
+from betahat.inference.from_scores import of_likelihood
 from betahat.inference.sandwich import estimate_covariance
 from betahat.lstsq.solve import Solution
 
@@ -45,11 +45,9 @@ def glm_covariance(
             "The model has a coefficient for every row, which leaves no residuals for robust"
             f" errors. Use {option('errors', 'classical')}, which trusts the family's variance."
         )
-    covariance = estimate_covariance(working, solution, choice)
-    if choice.kind == "CR1":  # (n - 1) / (n - k) belongs to least squares
-        parameters = solution.rank + working.absorbed_df(clusters_of(working.selection))
-        share = (working.n_rows - parameters) / (working.n_rows - 1)
-        covariance = replace(covariance, meat=covariance.meat * share)
+    covariance = of_likelihood(
+        estimate_covariance(working, solution, choice), working, solution.rank
+    )
     is_by_row = choice.kind in (*HETEROSCEDASTIC, "HAC") and working.selection.units is None
     if isinstance(covariance, TextbookCovariance) and is_by_row and not family.has_dispersion:
         covariance = replace(covariance, df=np.full(solution.rank, math.inf))
