@@ -3,13 +3,19 @@
 import contextlib
 import functools
 import os
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from betahat.analysis.answers.answer import Answer, claims_in
+from betahat.analysis.answers.formula import answers_of
 from betahat.analysis.calls import call_text, role_options
+from betahat.analysis.claims import Claim
 from betahat.analysis.fixes import Fixes, regraded, try_fixes
+from betahat.analysis.question import Question, question_of
+from betahat.analysis.verdict import Verdict, decide
 from betahat.core import upward
 from betahat.core.arrays import sample_of
 from betahat.core.errors import DataError
@@ -43,9 +49,9 @@ _MOST_ROLLING_WORK = 2e8  # rows times squared columns
 class Analysis(Plottable):
     """A fit, its checks and its rivals. Print it for a summary, or save it as a page.
 
-    `steps` is `effects` with each slope along a curve replaced by the difference over one step; the
-    verdict and the page quote these. `robustness` covers every slope, and each of `steps` that is
-    not one of them. If the rows allow no `comparison`, `why_not_compared` gives the reason.
+    `steps` is `effects` with each slope along a curve replaced by the difference over one step.
+    `conclusions` has each effect that the page states, and `robustness` the coefficients too.
+    If the rows allow no `comparison`, `why_not_compared` gives the reason.
     """
 
     model: OLSModel
@@ -54,41 +60,32 @@ class Analysis(Plottable):
     checks: Checks
     fixes: Fixes
     robustness: Robustness
-    effect_terms: tuple[str, ...]  # for each of `steps`, its name in `robustness`
     comparison: Comparison | None
     why_not_compared: str | None
     why_these_errors: str
     random_state: int
     command: str  # that gives this result again
+    _question: Question
+    _answers: tuple[Answer, ...]
 
     @property
     def verdict(self) -> tuple[str, str, str]:
-        """Three sentences: what was found, how far to trust it, and what to do next."""
+        """Three parts: what was found, how far to trust it, and what to do next."""
         return upward.verdict_of(self)
 
-    @property
+    @functools.cached_property
     def conclusions(self) -> Robustness:
-        """`robustness`, less the coefficients that mean little alone.
+        """`robustness` for the effects that the page states, and not for the other coefficients."""
+        by_name = {own.term: own for own in self.robustness.terms}
+        return replace(self.robustness, terms=tuple(by_name[claim.name] for claim in self._claims))
 
-        Those are a spline's, and a term's that is part of an interaction, which holds only where
-        its partners are zero or at their reference level. Average effects stand for both.
-        """
-        plan = self.model._blueprint
-        splines = {
-            index
-            for index, node in enumerate(plan.variable_nodes)
-            if getattr(node, "function", "") in ("ns", "bs")
-        }
-        products = [set(term.variables) for term in plan.terms if len(term.variables) > 1]
-        partial = {
-            self.model.terms[column]
-            for term in plan.terms
-            if splines.intersection(term.variables)
-            or any(set(term.variables) < product for product in products)
-            for column in term.columns
-        }.difference(self.effect_terms)
-        kept = tuple(own for own in self.robustness.terms if own.term not in partial)
-        return replace(self.robustness, terms=kept)
+    @property
+    def _claims(self) -> list[Claim]:
+        return claims_in(self._answers)
+
+    @functools.cached_property
+    def _decision(self) -> Verdict:
+        return decide(self)
 
     @property
     def sampling(self) -> str:
@@ -156,18 +153,10 @@ def _why_these_errors(design: Rows, choice: ErrorChoice, was_asked: bool) -> str
     return f"Rows of one {' or '.join(groups)} may move together."
 
 
-def _test_conclusions(
-    model: OLSModel, design: Rows, found: Effects
-) -> tuple[Robustness, tuple[str, ...]]:
-    contrasts, names = slopes_of(model), []
-    for effect in found.effects:
-        columns = np.flatnonzero(gradient := effect.contrast.gradient)
-        is_coefficient = (
-            columns.size == 1 and gradient[columns[0]] > 0 and model.terms[columns[0]] in contrasts
-        )
-        names.append(model.terms[columns[0]] if is_coefficient else f"{effect.label}, on average")
-        contrasts.setdefault(names[-1], effect.contrast)
-    return robustness_of(model, design, contrasts, searches_all=False), tuple(names)
+def _test_conclusions(model: OLSModel, design: Rows, claims: list[Claim]) -> Robustness:
+    """A claim takes the place of a coefficient with its name, so that a name has one meaning."""
+    contrasts = slopes_of(model) | {claim.name: claim.contrast for claim in claims}
+    return robustness_of(model, design, contrasts, searches_all=False)
 
 
 @strict_options
@@ -183,6 +172,9 @@ def analyze(
     time: Vector = None,
     unit: Vector = None,
     horizon: int | None = None,
+    focus: str | Sequence[str] | None = None,
+    randomized: bool | str | Sequence[str] = False,
+    labels: Mapping[str, str] | None = None,
     level: float = 0.95,
     compare: bool = True,
     random_state: int = 0,
@@ -194,6 +186,10 @@ def analyze(
     Without clusters or a time, the errors are HC3, corrected for the rows' leverage.
     With `compare`, the models of `betahat.compare` are tested out of sample on up to
     20,000 rows: a random sample, or the latest if there is a time.
+
+    `focus` names the predictors of interest, and makes the others controls. `randomized` names
+    those that were assigned at random, or is True for the focus; the verdict then speaks of cause.
+    `labels` gives words for columns, beside those of a Stata, SPSS or SAS file.
     """
     level, compare = confidence_level(level), flag("compare", compare)
     adjust = flag("adjust", adjust)
@@ -218,8 +214,11 @@ def analyze(
     model = fit_ols(design, choice, level)
     if not model._sample.roles.weights:  # weights already say how the spread varies
         model = replace(model, _interval_kind="auto")
+    question = question_of(model, design.sampled.table, focus, randomized, labels)
     checks, found = check(model, design), effects(model)
     steps = in_steps(model, found)
+    answers = answers_of(model, steps, question)
+    asked = {"focus": focus, "randomized": randomized, "labels": dict(labels or {})}
     given = {
         "errors": errors,
         "lags": lags,
@@ -227,6 +226,7 @@ def analyze(
         "level": None if level == 0.95 else level,
     }
     options = {name: value for name, value in given.items() if value is not None}
+    options |= {name: value for name, value in asked.items() if value}
     fixes = try_fixes(checks, design, "analyze", options)
     comparison, why_not_compared = None, None
     try:
@@ -252,10 +252,12 @@ def analyze(
         steps,
         regraded(checks, fixes),
         fixes,
-        *_test_conclusions(model, design, steps),
+        _test_conclusions(model, design, claims_in(answers)),
         comparison,
         why_not_compared,
         _why_these_errors(design, choice, errors is not None or lags is not None),
         random_state,
         call_text("analyze", formula, every, source),
+        question,
+        answers,
     )

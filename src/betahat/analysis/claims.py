@@ -68,8 +68,11 @@ class Claim:
             return f"{name} ({'; '.join(steps)})" if steps else name
         name = ": ".join([name, *steps])
         for column, value in effect.where.items():
-            name += f", where {label(column)} is {value_text(value)}"
+            name += f" ({label(column)} = {value_text(value)})"
         return f"{name}, on average" if self.is_average else name
+
+    def is_same_step(self, other: "Claim") -> bool:
+        return self.effect.ends == other.effect.ends
 
     def adjusted(self, p_value: float) -> float:
         """A plain p-value of this contrast, with the allowance that its own has."""

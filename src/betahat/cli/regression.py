@@ -28,6 +28,8 @@ horizon = option(
 @horizon
 @options.inference
 @options.seed
+@option("--focus", multiple=True, help="A predictor of interest; the others are then controls.")
+@option("--randomized", multiple=True, help="A predictor that was assigned at random.")
 @option("--compare/--no-compare", default=True, help="Test other models out of sample [yes].")
 @options.as_json
 def analyze(

@@ -18,10 +18,10 @@ if TYPE_CHECKING:
     from betahat.model.conformal import calibrate as calibrate
     from betahat.report.page import save_page as save_page
     from betahat.report.plots import plot as plot
-    from betahat.report.verdict import verdict_of as verdict_of
     from betahat.report.views import as_data as as_data
     from betahat.report.views import as_html as as_html
     from betahat.report.views import as_text as as_text
+    from betahat.report.wording.verdict import verdict_of as verdict_of
     from betahat.storage.model_file import save as save
 
 _HOMES = {
@@ -43,7 +43,7 @@ _HOMES = {
     "save": "storage.model_file",
     "save_page": "report.page",
     "try_fixes": "analysis.fixes",
-    "verdict_of": "report.verdict",
+    "verdict_of": "report.wording.verdict",
 }
 
 

@@ -17,7 +17,8 @@ from betahat.explain.contrasts import Scenarios, Settings, variables_using
 from betahat.explain.scenarios import Population, situations
 from betahat.explain.smearing import Smearing
 from betahat.families.links import Link
-from betahat.formula.syntax import Name, Node, Operation
+from betahat.formula.catalog import traits_of
+from betahat.formula.syntax import Call, Name, Node, Operation
 from betahat.formula.time_functions import inputs_of, is_over_time
 from betahat.inference.inference import Contrast
 from betahat.inference.linear_predictor import LinearPredictorModel
@@ -59,7 +60,7 @@ class Effect:
     span: float  # for a slope, a typical change in the column; otherwise 1
     ratio: float | None = None  # by which the column is multiplied, if that is the comparison
     step: tuple[Column, ...] = ()  # the two values, if those are compared
-    n_levels: int = 2  # of which those are two
+    n_levels: int = 0  # of which those are two; 0 if they are points along a number
     is_on_curve: bool = False  # whether the step stands for a slope that changes
 
     @property
@@ -71,7 +72,11 @@ class Effect:
     def is_indicator(self) -> bool:
         """Whether it is the step from 0 to 1 of a column of numbers."""
         is_number = bool(self.step) and self.step[0].kind == "number"
-        return is_number and not (self.is_on_curve or self.n_levels > 2) and self.ends == [0, 1]
+        return is_number and self.n_levels == 2 and self.ends == [0, 1]
+
+    @property
+    def is_between_levels(self) -> bool:
+        return self.n_levels > 0
 
     def between(self, low: Column, high: Column) -> "Effect":
         """The same column over another step. The contrast is the caller's to replace."""
@@ -138,9 +143,9 @@ def _is_singular(node: Node, name: str) -> bool:
             return name in inputs_of(inner)
         case Operation(operator="^", children=(inner, power)):
             return name in inputs_of(inner) and not power.text.isdecimal()
-    return getattr(node, "function", "") in ("log", "log2", "log10", "sqrt") and name in inputs_of(
-        node
-    )
+        case Call(function="sqrt"):
+            return name in inputs_of(node)
+    return traits_of(node).is_log and name in inputs_of(node)
 
 
 class Predictor:
@@ -163,7 +168,8 @@ class Predictor:
         self.bends_at_zero = any(_is_singular(part, name) for node in nodes for part in node.walk())
         self.is_straight = is_straight and everyone.is_linear and not plan.offsets
         self.values, self.span = None if values is None else population.chosen(name, values), 1.0
-        if self.values is None and population.is_discrete(name):
+        self.is_discrete = population.is_discrete(name)
+        if self.values is None and self.is_discrete:
             self.values = population.all_levels(name)
         elif self.values is None:
             numbers = self.column.numbers()
@@ -171,8 +177,14 @@ class Predictor:
                 numbers[:: numbers.size // 20_000 + 1], [0.25, 0.75], method="nearest"
             )
             self.span = float(high - low or numbers.std() or 1.0)
-            is_binary = low in (0, 1) and np.ptp(numbers) == 1 and np.isin(numbers, (0, 1)).all()
-            if is_binary or is_stepwise or not (is_straight or self._has_slope(everyone, numbers)):
+            self.is_discrete = (
+                low in (0, 1) and np.ptp(numbers) == 1 and np.isin(numbers, (0, 1)).all()
+            )
+            if (
+                self.is_discrete
+                or is_stepwise
+                or not (is_straight or self._has_slope(everyone, numbers))
+            ):
                 self.values = self._ends(everyone, numbers)
         self.is_same_everywhere = everyone.is_additive(name) and (
             is_straight or self.values is not None
@@ -225,11 +237,13 @@ class Predictor:
         if values is None:
             yield Effect(name, SLOPE, where, self.slope(scenarios, held), self.span)
             return
-        count = values.values.size
-        for index in range(1, count):
+        n_levels = values.values.size if self.is_discrete else 0
+        for index in range(1, values.values.size):
             low, high = _one(values, 0), _one(values, index)
             contrast = scenarios.contrast(name, {**held, name: low}, {**held, name: high})
-            yield Effect(name, _versus(low, high), where, contrast, 1.0, None, (low, high), count)
+            yield Effect(
+                name, _versus(low, high), where, contrast, 1.0, None, (low, high), n_levels
+            )
 
 
 def _smearing(model: LinearPredictorModel) -> Smearing:

@@ -12,6 +12,7 @@ from betahat.explain.contrasts import Scenarios, Settings, terms_using, variable
 from betahat.explain.effects import MOST_ROWS, SLOPE, Effect, Effects, Predictor, effects
 from betahat.explain.scenarios import Population
 from betahat.families.links import Identity, Link, Log
+from betahat.formula.catalog import traits_of
 from betahat.formula.grammar import parse
 from betahat.formula.syntax import Call, Node, Operation, Sum
 from betahat.formula.time_functions import inputs_of
@@ -47,8 +48,7 @@ def _is_power(node: Node, name: str) -> bool:
 
 
 def _is_log(node: Node, name: str) -> bool:
-    is_log = getattr(node, "function", "") in ("log", "log2", "log10")
-    return is_log and _is_power(node.children[0], name)
+    return traits_of(node).is_log and _is_power(node.children[0], name)
 
 
 def _is_linear(node: Node, name: str, is_unit: Callable[[Node, str], bool]) -> bool:

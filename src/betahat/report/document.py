@@ -34,6 +34,7 @@ class Grid:
     headers: Sequence[str]
     rows: Sequence[Sequence[str]]
     text_columns: Sequence[int] = (0,)  # the others hold numbers, and align right
+    caption: str = ""  # for a screen reader
 
     @classmethod
     def of(cls, columns: Mapping[str, Any], most: int | None = None) -> "Grid":
@@ -52,7 +53,8 @@ class Picture:
     """Drawn only if it is shown, so that text output never loads matplotlib."""
 
     draw: Callable[[], "Figure"]
-    description: str
+    description: str  # for those who cannot see it
+    caption: str = ""
 
 
 @dataclass(frozen=True)
@@ -81,7 +83,26 @@ class Folded:
     blocks: Sequence["Block"]
 
 
-Block = Heading | Paragraph | Facts | Grid | Picture | Card | Gallery | Folded
+@dataclass(frozen=True)
+class Tiles:
+    """Titles with a status each, as small as they can be."""
+
+    items: Sequence[tuple[str, str]]
+
+
+@dataclass(frozen=True)
+class Opening:
+    """A page's first screen. `sign` says how far to trust it, in the colour of `status`."""
+
+    title: str
+    subtitle: str
+    sign: str
+    status: str
+    parts: Sequence[tuple[str, str]]  # a heading and its text
+    picture: Picture | None
+
+
+Block = Heading | Paragraph | Facts | Grid | Picture | Card | Gallery | Folded | Tiles | Opening
 
 
 def labels_in(blocks: Iterable[Block]) -> Iterator[str]:

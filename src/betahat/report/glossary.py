@@ -25,10 +25,10 @@ GLOSSARY = {
     "studentized": "The residual in standard deviations, estimated without its own row.",
     "cooks_d": "Cook's distance: how far all the fitted values move when the row is left out.",
     "dfbetas": "How many standard errors the row adds to the coefficient that it moves most.",
-    "effect": "A number's average slope, or the average difference between two levels.",
+    "effect": "A number's slope, or the difference between two values of a column.",
     "verdict": (
-        "For an estimate: it holds, is unclear (not significant), or is fragile (other errors or a"
-        " few rows overturn it)."
+        "An effect holds, is unclear (not significant), or is fragile (other errors, a few rows or"
+        " the cure of a problem overturn it). A control is there only to be held equal."
     ),
     "with other errors": "The least and greatest p-value under the other types of standard error.",
     **{
@@ -102,3 +102,46 @@ GLOSSARY = {
         "Tests whether the residuals have the skewness and kurtosis of a normal distribution."
     ),
 }
+
+HEADINGS = {
+    "effect": "Effect",
+    "term": "Term",
+    "verdict": "Verdict",
+    "estimate": "Estimate",
+    "std_error": "Standard error",
+    "statistic": "Statistic",
+    "p_value": "p-value",
+    "ci_low": "Interval from",
+    "ci_high": "Interval to",
+    "df": "Degrees of freedom",
+    "test": "Test",
+    "note": "Note",
+    "gvif": "Variance inflation",
+    "gvif_adj": "Factor on the errors",
+    "row": "Row",
+    "outcome": "Outcome",
+    "fitted": "Fitted",
+    "studentized": "Residual, in SDs",
+    "leverage": "Leverage",
+    "cooks_d": "Cook's distance",
+    "moves most": "Moves most",
+    "dfbetas": "By, in standard errors",
+    "with other errors": "With other errors",
+    "as few as, in rows": "Rows that overturn it",
+    "as few as, in clusters": "Clusters that overturn it",
+    "clean data": "As many in clean data",
+    "robustness value": "Confounding that undoes it",
+    "fix tried": "Fix tried",
+    "conclusions": "Conclusions",
+    "model": "Model",
+    "train_rmse": "Error on its own rows",
+    "rmse": "Error on new rows",
+    "r2": "R-squared on new rows",
+    "gap_low": "Behind by at least",
+    "gap_high": "Behind by at most",
+    "hit_rate": "Right sign",
+    "p_diebold_mariano": "Diebold-Mariano p-value",
+    "p_clark_west": "Clark-West p-value",
+    "standing": "Standing",
+}
+"""The words that head a column in HTML, where text has the name of the table's column."""

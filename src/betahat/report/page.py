@@ -6,13 +6,14 @@ from pathlib import Path
 from betahat.analysis.analyze import Analysis
 from betahat.core.files import FilePath, atomic_write
 from betahat.report.html import render_html
-from betahat.report.sections import page_blocks
+from betahat.report.sections import page_blocks, title_of
 
 _PAGE = """<!DOCTYPE html>
 <html lang="en">
 <head>
 <meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
+<meta name="color-scheme" content="light dark">
 <meta http-equiv="Content-Security-Policy"
       content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
 <title>{title}</title>
@@ -20,7 +21,9 @@ _PAGE = """<!DOCTYPE html>
 {style}</style>
 </head>
 <body>
+<main>
 {body}
+</main>
 </body>
 </html>
 """
@@ -28,7 +31,7 @@ _PAGE = """<!DOCTYPE html>
 
 def save_page(analysis: Analysis, path: FilePath) -> None:
     page = _PAGE.format(
-        title=escape(analysis.model.formula),
+        title=escape(title_of(analysis)),
         style=Path(__file__).with_suffix(".css").read_text(encoding="utf-8"),
         body=render_html(page_blocks(analysis)),
     )

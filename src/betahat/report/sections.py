@@ -1,16 +1,15 @@
 """The page of an analysis, section by section."""
 
 import functools
-from collections import Counter
+import itertools
 from collections.abc import Iterator
 from typing import Any
 
 from betahat.analysis.analyze import Analysis
+from betahat.analysis.pictures import View, views_of
+from betahat.core.errors import counted
 from betahat.data.column import shown_values, value_text
-from betahat.diagnostics.findings import Stage
-from betahat.explain.contrasts import partners_of
-from betahat.explain.effects import SLOPE, effects
-from betahat.explain.partial_fits import partial_residuals, plottable_columns
+from betahat.diagnostics.findings import Finding, Stage
 from betahat.report.document import (
     Block,
     Facts,
@@ -18,17 +17,28 @@ from betahat.report.document import (
     Gallery,
     Grid,
     Heading,
+    Opening,
     Paragraph,
     Picture,
+    Tiles,
     labels_in,
 )
-from betahat.report.glossary import GLOSSARY
+from betahat.report.glossary import GLOSSARY, HEADINGS
 from betahat.report.numbers import number
-from betahat.report.plots.analysis import plot_typical_effects
+from betahat.report.plots.analysis import plot_typical_effects, plot_view
 from betahat.report.plots.canvas import PANEL_SIZE, panels
 from betahat.report.plots.diagnostics import panels_of
+from betahat.report.tables import (
+    coefficient_blocks,
+    description_blocks,
+    effect_blocks,
+    equation_blocks,
+    joint_test_blocks,
+    labelled_conclusions,
+    leading_claims,
+)
 from betahat.report.versions import versions
-from betahat.report.views.analysis import effect_grid, remedy_blocks
+from betahat.report.views.analysis import remedy_blocks
 from betahat.report.views.core import notes
 from betahat.report.views.diagnostics import (
     finding_card,
@@ -38,14 +48,152 @@ from betahat.report.views.diagnostics import (
     test_blocks,
     vif_blocks,
 )
-from betahat.report.views.linear import coefficient_grid, fit_facts, model_facts, model_notes
+from betahat.report.views.linear import fit_facts, model_facts, model_notes
 from betahat.report.views.validation import leaderboard_blocks
+from betahat.report.wording.answers import Narrator
+from betahat.report.wording.phrases import listed
+from betahat.report.wording.verdict import SIGNS
 
-_MOST_EFFECTS, _MOST_SHAPES, _MOST_GROUPS, _MOST_LISTED = 25, 4, 12, 300
+_MOST_EFFECTS, _MOST_SHAPES, _MOST_LISTED = 20, 4, 300
+_MAIN_SIZE = (4.8, 3.9)
+_PARTS = ("What was found", "How far to trust it", "What to do next")
 
 
 def _panel(result: Any, description: str, **options: Any) -> Picture:
     return Picture(lambda: result.plot(ax=panels(1, size=PANEL_SIZE)[1][0], **options), description)
+
+
+def _predictors(analysis: Analysis) -> list[str]:
+    return [answer.columns[0] for answer in analysis._answers if len(answer.columns) == 1]
+
+
+def title_of(analysis: Analysis) -> str:
+    question, outcome = analysis._question, Narrator(analysis).outcome
+    predictors = [question.label(name) for name in question.focus or _predictors(analysis)]
+    return f"How {outcome} varies with {listed(predictors)}" if predictors else outcome
+
+
+def _view(analysis: Analysis, view: View, size: tuple[float, float]) -> Picture:
+    label, outcome = analysis._question.label, Narrator(analysis).outcome
+    by = f", by {label(view.by)}" if view.by else ""
+    caption = "Dots are rows of the data. The fit has its"
+    caption += f" {analysis.model.level * 100:g}% interval"
+    has_others = not set(_predictors(analysis)) <= set(view)
+    caption += ", and holds the other predictors equal; the dots do not." if has_others else "."
+    description = f"A plot of {outcome} against {label(view.column)}{by}, with the fitted values"
+    return Picture(functools.partial(plot_view, analysis, view, size), description, caption)
+
+
+def _opening(analysis: Analysis) -> Opening:
+    view = next(views_of(analysis), None)
+    sign, status = SIGNS[analysis._decision.trust]
+    return Opening(
+        title_of(analysis),
+        f"{analysis.model.formula}, on {counted(analysis.model._sample.n_used, 'row')}",
+        sign,
+        status,
+        list(zip(_PARTS, analysis.verdict, strict=True)),
+        view and _view(analysis, view, _MAIN_SIZE),
+    )
+
+
+def _check_picture(analysis: Analysis, finding: Finding) -> Picture:
+    description = f"The plot for the check of {finding.check}. {finding.size}"
+    return _panel(analysis.checks, description, check=finding.check)
+
+
+def _cards(analysis: Analysis, status: str) -> Iterator[Block]:
+    """Fixes for a later stage are folded away, as the earlier fault may be all that is wrong."""
+    checks, drawn = analysis.checks, panels_of(analysis.checks)
+    for finding in (own for own in checks.findings if own.status == status):
+        remedy, below = analysis.fixes.get(finding.check), list[Block]()
+        is_waiting = bool(checks.urgent) and finding.stage > checks.urgent[0].stage
+        if is_waiting and status == "serious":
+            below += notes([f"This may come of the problem with {checks.urgent[0].check}."])
+        if remedy and finding in checks.urgent:
+            below += remedy_blocks(remedy)
+        elif remedy and not is_waiting:
+            below.append(Folded("The fixes that were tried", remedy_blocks(remedy)))
+        is_cured = bool(remedy and remedy.best and remedy.best.has_p_values)
+        # The general cure for uneven spread only names what the table has just tried.
+        is_cured |= remedy is not None and finding.stage is Stage.SPREAD
+        picture = _check_picture(analysis, finding) if finding.check in drawn else None
+        yield finding_card(finding, picture, below, is_cured=is_cured or is_waiting)
+
+
+def _problems(analysis: Analysis) -> list[Block]:
+    cards = list(_cards(analysis, "serious"))
+    return [Heading("Problems"), *cards] if cards else []
+
+
+def _effects(analysis: Analysis) -> list[Block]:
+    if not analysis._claims:
+        return []
+    question = analysis._question
+    introduction = (
+        f"How {Narrator(analysis).outcome} differs over each step, other predictors being equal."
+    )
+    if question.randomized:
+        assigned = listed(list(map(question.label, question.randomized)))
+        introduction += f" Only the effect of {assigned}, assigned at random, is one of cause."
+    else:
+        introduction += " These are associations: they do not say what an intervention would do."
+    blocks: list[Block] = [
+        Heading("Effects"),
+        Paragraph(introduction),
+        *effect_blocks(analysis, _MOST_EFFECTS),
+        *joint_test_blocks(analysis),
+    ]
+    drawn = [claim for claim in leading_claims(analysis, _MOST_EFFECTS) if not claim.across]
+    if len(drawn) > 1:
+        caption = (
+            "A slope is taken over the middle half of its column, so that sizes can be compared."
+            " Blue holds, amber is fragile and grey is unclear."
+        )
+        draw = functools.partial(plot_typical_effects, analysis, drawn)
+        blocks.append(Picture(draw, "A plot of the effects in the table above", caption))
+    if views := list(itertools.islice(views_of(analysis), 1, _MOST_SHAPES + 1)):
+        blocks.append(Gallery([_view(analysis, view, PANEL_SIZE) for view in views]))
+    conclusions = labelled_conclusions(analysis, _MOST_EFFECTS)
+    evidence = robustness_grid(conclusions, _MOST_EFFECTS)
+    return [
+        *blocks,
+        *map(Paragraph, fragility_notes(conclusions)),
+        Folded("How each effect was put to the test", evidence),
+    ]
+
+
+def _checks(analysis: Analysis) -> list[Block]:
+    quiet = [finding for finding in analysis.checks.findings if not finding.is_failed]
+    drawn = panels_of(analysis.checks)
+    pictures = [_check_picture(analysis, finding) for finding in quiet if finding.check in drawn]
+    details: list[Block] = [Facts([(own.check.capitalize(), own.size) for own in quiet])]
+    if pictures:
+        details.append(Gallery(pictures))
+    return [
+        Heading("Checks"),
+        *_cards(analysis, "minor"),
+        Tiles([(finding.check.capitalize(), finding.status) for finding in quiet]),
+        Folded("What each of these checks saw", details),
+    ]
+
+
+def _data(analysis: Analysis) -> list[Block]:
+    columns, design = influential_rows(analysis.checks), analysis.checks.design
+    rows, roles = columns.pop("row"), design.roles
+    row_names = analysis.checks.influence.row_names
+    places = rows if design.source_rows is None else design.source_rows.searchsorted(rows)
+    names = {
+        f"{name} ": list(map(value_text, shown_values(column.take(places))))
+        for name, column in roles.named_columns()
+        if column is not roles.weights
+    }
+    influential = Grid.of({"row": row_names.of(rows)} | names | columns)
+    return [
+        Heading("The data"),
+        *description_blocks(analysis),
+        Folded("The most influential rows", [influential, *notes([row_names.legend])]),
+    ]
 
 
 def _fitted(analysis: Analysis) -> list[Block]:
@@ -58,104 +206,9 @@ def _fitted(analysis: Analysis) -> list[Block]:
     facts = [*rows, (label, f"{errors}. {analysis.why_these_errors}"), r2, (name, spread)]
     return [
         Heading("What was fitted"),
+        *equation_blocks(analysis),
         Facts(facts),
         *notes([*model_notes(model), analysis.sampling]),
-    ]
-
-
-def _shapes(analysis: Analysis) -> Iterator[Picture]:
-    """Where an average hides something: curves, and effects that depend on another column."""
-    model = analysis.model
-    design = analysis.checks.design
-    found = analysis.effects.effects
-    curved, pairs = plottable_columns(model, design), set()
-    # A pair is drawn from the side with fewer contrasts, whose panel has the shorter labels.
-    counts = Counter(effect.column for effect in found)
-    ranks = [(effect.comparison != SLOPE, counts[effect.column]) for effect in found]
-    for index in sorted(range(len(found)), key=ranks.__getitem__):
-        name = found[index].column
-        partners = partners_of(model, name)
-        if (
-            not partners
-            and name in curved
-            and found[index].comparison == SLOPE
-            and analysis.effect_terms[index] not in model.terms
-        ):
-            yield _panel(partial_residuals(model, design, name), f"The fitted curve in {name}")
-        for partner in partners:
-            sizes = [len(design.input(column).levels) for column in (name, partner)]
-            if (
-                frozenset([name, partner]) not in pairs
-                and max(sizes[0] - 1, 1) * max(sizes[1], 3) <= _MOST_GROUPS
-            ):
-                pairs.add(frozenset([name, partner]))
-                if len((by_group := effects(model, name, by=partner)).effects) <= _MOST_GROUPS:
-                    yield _panel(by_group, f"The effect of {name} by {partner}")
-
-
-def _effects(analysis: Analysis) -> list[Block]:
-    if not analysis.effects.effects:
-        return []
-    model, robustness = analysis.model, analysis.conclusions
-    introduction = (
-        f"How {model._blueprint.response} differs with one more unit of a number, or over the step"
-        " or between the levels named, other predictors being equal and averaged over the rows."
-        " These are associations: they do not say what an intervention would do."
-    )
-    shapes = [picture for picture, _ in zip(_shapes(analysis), range(_MOST_SHAPES), strict=False)]
-    return [
-        Heading("Effects"),
-        Paragraph(introduction),
-        *effect_grid(analysis, _MOST_EFFECTS),
-        Picture(
-            functools.partial(plot_typical_effects, analysis, _MOST_EFFECTS),
-            "The effects, with their intervals",
-        ),
-        *([Gallery(shapes)] if shapes else []),
-        Heading("Do the conclusions survive?", 3),
-        *map(Paragraph, fragility_notes(robustness)),
-        *robustness_grid(robustness, _MOST_EFFECTS),
-    ]
-
-
-def _checks(analysis: Analysis) -> Iterator[Block]:
-    checks, drawn = analysis.checks, panels_of(analysis.checks)
-    yield Heading("Checks")
-    shown: dict[object, str] = {}
-    for finding in checks.findings:
-        picture = _panel(checks, f"Plot for the check of {finding.check}", check=finding.check)
-        remedy, below = analysis.fixes.get(finding.check), list[Block]()
-        if remedy:
-            first = shown.setdefault(
-                (remedy.gauge, *(fix.call for fix in remedy.fixes)), finding.check
-            )
-            below = (
-                remedy_blocks(remedy)
-                if first == finding.check
-                else [Paragraph(f"The fixes tried for {first}, above, are those for this too.")]
-            )
-        is_cured = bool(remedy and remedy.best and remedy.best.has_p_values)
-        # The general cure for uneven spread only names what the table has just tried.
-        is_cured |= remedy is not None and finding.stage is Stage.SPREAD
-        yield finding_card(
-            finding, picture if finding.check in drawn else None, below, is_cured=is_cured
-        )
-
-
-def _influential(analysis: Analysis) -> list[Block]:
-    columns, design = influential_rows(analysis.checks), analysis.checks.design
-    rows, roles = columns.pop("row"), design.roles
-    row_names = analysis.checks.influence.row_names
-    places = rows if design.source_rows is None else design.source_rows.searchsorted(rows)
-    names = {
-        f"{name} ": list(map(value_text, shown_values(column.take(places))))
-        for name, column in roles.named_columns()
-        if column is not roles.weights
-    }
-    return [
-        Heading("The most influential rows"),
-        Grid.of({"row": row_names.of(rows)} | names | columns),
-        *notes([row_names.legend]),
     ]
 
 
@@ -197,7 +250,7 @@ def _appendix(analysis: Analysis, above: list[Block]) -> list[Block]:
     model, checks = analysis.model, analysis.checks
     software = ", ".join(f"{name} {number}" for name, number in versions().items())
     folds = [
-        Folded("Every coefficient", [coefficient_grid(model, None), fit_facts(model)]),
+        Folded("Every coefficient", [*coefficient_blocks(analysis), fit_facts(model)]),
         Folded(
             "Tests and variance inflation",
             [*test_blocks(checks), *vif_blocks(checks, _MOST_LISTED)],
@@ -210,15 +263,10 @@ def _appendix(analysis: Analysis, above: list[Block]) -> list[Block]:
             ],
         ),
     ]
-    if len(analysis.robustness.terms) > min(len(analysis.conclusions.terms), _MOST_EFFECTS):
-        folds.insert(
-            1,
-            Folded(
-                "The robustness of more terms", robustness_grid(analysis.robustness, _MOST_LISTED)
-            ),
-        )
     meanings = {
-        label: GLOSSARY[label] for label in labels_in([*above, *folds]) if label in GLOSSARY
+        HEADINGS.get(label, label): GLOSSARY[label]
+        for label in labels_in([*above, *folds])
+        if label in GLOSSARY
     }
     return [
         Heading("Appendix"),
@@ -228,10 +276,7 @@ def _appendix(analysis: Analysis, above: list[Block]) -> list[Block]:
 
 
 def page_blocks(analysis: Analysis) -> list[Block]:
-    blocks: list[Block] = [
-        Heading(analysis.model.formula, 1),
-        *(Paragraph(text, "lead") for text in analysis.verdict),
-    ]
-    for section in (_fitted, _effects, _checks, _influential, _prediction, _over_time):
+    blocks: list[Block] = [_opening(analysis)]
+    for section in (_problems, _effects, _checks, _data, _fitted, _prediction, _over_time):
         blocks += section(analysis)
     return [*blocks, *_appendix(analysis, blocks)]

@@ -1,6 +1,7 @@
 """What every answer holds. On its own, it is the answer for a slope, a doubling or two levels."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from betahat.analysis.claims import Claim, by_clarity
@@ -25,3 +26,7 @@ class Answer:
         if self.test is not None and not math.isnan(self.test.p_value):
             return self.test.p_value
         return self.clearest.p_value if self.clearest else math.nan
+
+
+def claims_in(answers: Iterable[Answer]) -> list[Claim]:
+    return [claim for answer in answers for claim in answer.claims]

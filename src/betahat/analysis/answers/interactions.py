@@ -15,7 +15,6 @@ from betahat.design.blueprint import Blueprint, Term
 from betahat.explain.contrasts import Scenarios
 from betahat.explain.effects import Effect
 from betahat.explain.joint import joint_test
-from betahat.explain.scenarios import Population
 from betahat.explain.steps import in_round_numbers, same_step
 from betahat.families.links import Identity
 from betahat.formula.syntax import Call, Operation
@@ -94,7 +93,6 @@ def _groups(everyone: Scenarios, name: str) -> list[Column]:
 
 
 def _oriented(
-    population: Population,
     pair: Sequence[str],
     effects: Mapping[str, Sequence[Effect]],
     focus: Sequence[str],
@@ -102,9 +100,7 @@ def _oriented(
     """The focus has the effect; or else a number, by a factor; or else that with fewer levels."""
 
     def rank(name: str) -> tuple[bool, bool, int]:
-        first = effects[name][0]
-        is_number = not (population.is_discrete(name) or first.is_indicator)
-        return name not in focus, not is_number, len(effects[name])
+        return name not in focus, effects[name][0].is_between_levels, len(effects[name])
 
     return sorted(pair, key=rank)
 
@@ -121,7 +117,7 @@ def interaction_answer(
     focus: Sequence[str],
 ) -> InteractionAnswer:
     """`effects` has the average effects of each column."""
-    model, columns = everyone.model, _oriented(everyone.population, columns, effects, focus)
+    model, columns = everyone.model, _oriented(columns, effects, focus)
     name, moderator, title = columns[0], columns[1], ":".join(columns)
     groups = _groups(everyone, moderator)
     if len(columns) > 2 or len(groups) * len(effects[name]) > _MOST_CELLS:

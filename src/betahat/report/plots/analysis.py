@@ -1,13 +1,21 @@
-"""An analysis is drawn as its checks; its page also compares the effects."""
+"""An analysis is drawn as its checks; its page also shows the data with the fit, and the effects."""
+
+from collections.abc import Sequence
 
 import numpy as np
 from matplotlib.figure import Figure
 
 from betahat.analysis.analyze import Analysis
+from betahat.analysis.claims import Claim
+from betahat.analysis.pictures import View
 from betahat.explain.effects import SLOPE
+from betahat.families.links import Log
 from betahat.report.numbers import rounded
 from betahat.report.plots import draws
-from betahat.report.plots.canvas import AMBER, BLUE, GREY, intervals, label
+from betahat.report.plots.canvas import AMBER, BLUE, GREY, intervals, label, single
+from betahat.report.plots.predictions import draw_predictions
+from betahat.report.wording.amounts import outcome_words
+from betahat.report.wording.verdict import name_of
 
 
 @draws
@@ -15,21 +23,28 @@ def plot_analysis(analysis: Analysis) -> Figure:
     return analysis.checks.plot()
 
 
-def plot_typical_effects(analysis: Analysis, most: int) -> Figure:
+def plot_view(analysis: Analysis, view: View, size: tuple[float, float]) -> Figure:
+    figure: Figure
+    figure, ax = single(None, size)
+    result = analysis.model.predictions(view.column, by=view.by)
+    draw_predictions(ax, result, analysis._question.label, outcome_words(analysis))
+    return figure
+
+
+def plot_typical_effects(analysis: Analysis, claims: Sequence[Claim]) -> Figure:
     """Each straight slope is taken over its column's interquartile range, to be like the steps."""
-    shown = analysis.steps.clearest(most)
-    effects = [analysis.steps.effects[index] for index in shown]
-    verdicts = [analysis.robustness[analysis.effect_terms[index]].verdict for index in shown]
-    spans = np.array([float(f"{effect.span:.3g}") for effect in effects])  # as they are written
-    middle, low, high = (
-        analysis.steps.inference[key][shown] * spans for key in ("estimate", "ci_low", "ci_high")
-    )
-    names = [
-        f"{own.column} + {rounded(own.span)}" if own.comparison == SLOPE else own.label
-        for own in effects
-    ]
-    colors = [{"holds": BLUE, "fragile": AMBER}.get(verdict, GREY) for verdict in verdicts]
+    names, figures, colors = [], [], []
+    for claim in claims:
+        span = float(f"{claim.effect.span:.3g}")  # as it is written
+        step = f" (+{rounded(span)})" if claim.effect.comparison == SLOPE else ""
+        names.append(name_of(analysis, claim) + step)
+        figures.append([span * claim.estimate, span * claim.ci_low, span * claim.ci_high])
+        verdict = analysis.conclusions[claim.name].verdict
+        colors.append({"holds": BLUE, "fragile": AMBER}.get(verdict, GREY))
+    middle, low, high = np.array(figures).T
     figure, ax = intervals(None, names, middle, low, high, colors)
-    title = "For a typical difference" + "; fragile in amber" * ("fragile" in verdicts)
-    label(ax, title, f"difference in {analysis.steps.response}")
+    outcome = outcome_words(analysis)
+    if isinstance(analysis.model._family.link, Log):
+        outcome = f"the log of the mean of {outcome}"
+    label(ax, "", f"difference in {outcome}")
     return figure

@@ -132,12 +132,14 @@ def intervals(
     colors: Any = BLUE,
 ) -> tuple[Figure, Axes]:
     """Named estimates with their intervals, from the top down."""
-    figure, ax = single(ax, (6.4, 1.1 + 0.26 * len(names)))
+    figure, ax = single(
+        ax, (7.0 if max(map(len, names), default=0) > 36 else 6.4, 1.1 + 0.26 * len(names))
+    )
     places = np.arange(len(names))
     ax.axvline(0, color=GREY, lw=0.8)
     ax.hlines(places, low, high, colors, lw=1.6)
     ax.scatter(middle, places, 20, colors, zorder=3)
-    ax.set_yticks(places, [literal(name, 36) for name in names])
+    ax.set_yticks(places, [literal(name, 52) for name in names])
     ax.set_ylim(max(len(names), 1) - 0.4, -0.6)
     return figure, ax
 

@@ -5,40 +5,20 @@ from typing import Any
 
 from betahat.analysis.analyze import Analysis
 from betahat.analysis.fixes import Fix, Fixes, Remedy
+from betahat.analysis.verdict import Mend
 from betahat.report.document import Block, Grid, Heading, Paragraph
-from betahat.report.numbers import number
-from betahat.report.verdict import listed
+from betahat.report.numbers import supported
+from betahat.report.tables import effect_blocks, joint_test_blocks
 from betahat.report.versions import versions
 from betahat.report.views import describes, exports
 from betahat.report.views.core import notes
 from betahat.report.views.diagnostics import finding_card
 from betahat.report.views.linear import model_facts
 from betahat.report.views.validation import recommendation, sample_remark
+from betahat.report.wording.phrases import listed
+from betahat.report.wording.verdict import SIGNS
 
 _BRIEF_EFFECTS = 15
-
-
-def effect_grid(analysis: Analysis, most: int) -> list[Block]:
-    """The clearest effects, in the formula's order, each with its verdict."""
-    shown = analysis.steps.clearest(most)
-    effects = analysis.steps.effects
-    inference = analysis.steps.inference
-    if not effects:
-        return []
-    columns = {
-        "effect": [effects[index].label for index in shown],
-        "verdict": [analysis.robustness[analysis.effect_terms[index]].verdict for index in shown],
-        **{key: inference[key][shown] for key in ("estimate", "ci_low", "ci_high", "p_value")},
-    }
-    serious = [own.check for own in analysis.checks.findings if own.status == "serious"]
-    caveat = f"These verdicts take the model as right, but it fails on {listed(serious)}."
-    return [
-        Grid.of(columns),
-        *notes(
-            [f"These are the {most} clearest of {len(effects):,} effects."] * (len(effects) > most)
-            + [caveat] * bool(serious and "holds" in columns["verdict"])
-        ),
-    ]
 
 
 def _outcome(fix: Fix) -> str:
@@ -49,28 +29,25 @@ def _outcome(fix: Fix) -> str:
 
 def remedy_blocks(remedy: Remedy) -> list[Block]:
     def row(fix: Fix) -> list[str]:
-        interval = (
-            ""
-            if math.isnan(fix.ci_low)
-            else f" ({number(fix.ci_low, 3)} to {number(fix.ci_high, 3)})"
-        )
+        size, low, high = supported(fix.estimate, fix.ci_low, fix.ci_high)
         reading = f"{fix.reading:.1%}" if remedy.is_share else f"{fix.reading:,.2f}"
-        name = fix.name + "*" * bool(fix.new_question)
+        name = f"{fix.name}*" if fix.new_question else fix.name
         return [
             name,
             reading,
-            number(fix.estimate, 3) + interval,
+            size if math.isnan(fix.ci_low) else f"{size} ({low} to {high})",
             "" if fix is remedy.before else _outcome(fix),
         ]
 
     rows, best = [row(fix) for fix in (remedy.before, *remedy.fixes)], remedy.best
     grid = Grid(
-        ["fix tried", remedy.gauge, f"effect of {remedy.watched}", "conclusions"], rows, (0, 3)
+        ["fix tried", remedy.gauge, f"Average effect of {remedy.watched}", "conclusions"],
+        rows,
+        (0, 3),
     )
-    starred = notes(
-        ["* This changes the question, so its effect is not comparable."]
-        * any(fix.new_question for fix in remedy.fixes)
-    )
+    starred: list[Block] = []
+    if any(fix.new_question for fix in remedy.fixes):
+        starred = notes(["* This changes the question, so its effect is not comparable."])
     if best is None:
         return [grid, *starred, Paragraph("No fix that was tried removes enough of the fault.")]
     return [
@@ -96,14 +73,9 @@ def _(fixes: Fixes) -> list[Block]:
 
 @describes
 def _(analysis: Analysis) -> list[Block]:
-    failed = [
-        finding for finding in analysis.checks.findings if finding.status in ("serious", "minor")
-    ]
-    # Bending a spurious fit, or one of wrong values, is no cure.
-    urgent = [own for own in failed if own.is_about_the_data]
-    urgent = urgent or [own for own in failed if own.is_spurious] or failed
-    remedies = (analysis.fixes.get(own.check) for own in urgent if own.status == "serious")
-    calls = dict.fromkeys(remedy.best.call for remedy in remedies if remedy and remedy.best)
+    failed = [finding for finding in analysis.checks.findings if finding.is_failed]
+    step = analysis._decision.next_step
+    calls = [step.fix.call] if isinstance(step, Mend) and step.fix else []
     comparison = analysis.comparison
     prediction = (
         analysis.why_not_compared
@@ -112,10 +84,11 @@ def _(analysis: Analysis) -> list[Block]:
     )
     timing = str(comparison.timing or "") if comparison else ""
     return [
-        Heading(analysis.model.formula),
+        Heading(f"{SIGNS[analysis._decision.trust][0]}: {analysis.model.formula}"),
         *map(Paragraph, analysis.verdict),
         model_facts(analysis.model),
-        *effect_grid(analysis, _BRIEF_EFFECTS),
+        *effect_blocks(analysis, _BRIEF_EFFECTS),
+        *joint_test_blocks(analysis),
         *(finding_card(finding, is_brief=True) for finding in failed),
         *(Paragraph(f"Try: {call}", "code") for call in calls),
         *notes([prediction or "", timing, analysis.sampling]),
@@ -129,6 +102,7 @@ def _(analysis: Analysis) -> dict[str, Any]:
         "why_these_errors",
         "effects",
         "steps",
+        "conclusions",
         "robustness",
         "checks",
         "fixes",
@@ -137,6 +111,7 @@ def _(analysis: Analysis) -> dict[str, Any]:
     )
     return {
         "verdict": dict(zip(("found", "trust", "next"), analysis.verdict, strict=True)),
+        "trust": analysis._decision.trust.name.lower(),
         **{
             name: getattr(analysis, name)
             for name in (*parts, "rolling", "sampling", "random_state", "command")

@@ -1,0 +1,264 @@
+"""What a verdict says: which answers, how far to trust them, and what to do next. It has no words."""
+
+import enum
+import math
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from betahat.analysis.answers.answer import Answer, claims_in
+from betahat.analysis.answers.factors import FactorAnswer
+from betahat.analysis.answers.interactions import InteractionAnswer
+from betahat.analysis.claims import Claim, by_clarity
+from betahat.analysis.fixes import Fix
+from betahat.diagnostics.findings import Finding
+
+if TYPE_CHECKING:
+    from betahat.analysis.analyze import Analysis
+
+_MOST_TOLD, _MOST_INTERACTIONS, _MOST_PAIRS, _MOST_GROUPS = 3, 2, 2, 4
+_HANDFUL = 2  # rows or clusters
+_WORTHWHILE_GAIN = 0.02  # in the error out of sample
+
+
+class Trust(enum.Enum):
+    HOLDS = enum.auto()
+    INCONCLUSIVE = enum.auto()
+    FRAGILE = enum.auto()
+    CAUTION = enum.auto()  # a serious finding, which the stated claims survive
+    UNDERMINED = enum.auto()
+
+
+class Silence(enum.Enum):
+    """Why no effect is stated. A test that is undefined is no evidence either way."""
+
+    NO_PREDICTORS = enum.auto()
+    NONE_TESTABLE = enum.auto()
+    JOINT_ONLY = enum.auto()
+    JOINT_UNTESTABLE = enum.auto()
+    NOTHING_CLEAR = enum.auto()
+
+
+@dataclass(frozen=True)
+class Told:
+    """An answer, with those of its claims that the verdict states."""
+
+    answer: Answer
+    is_clear: bool
+    claims: tuple[Claim, ...]
+
+
+@dataclass(frozen=True)
+class Mend:
+    """`fix` is the best that was tried, if any worked."""
+
+    finding: Finding
+    fix: Fix | None = None
+    has_resisted_curves: bool = False
+
+
+@dataclass(frozen=True)
+class InspectRows:
+    claim: Claim
+
+
+@dataclass(frozen=True)
+class DoNotPredict:
+    baseline: str
+
+
+@dataclass(frozen=True)
+class PredictWith:
+    model: str
+    gain: float
+
+
+NextStep = Mend | InspectRows | DoNotPredict | PredictWith | None
+
+
+@dataclass(frozen=True)
+class Verdict:
+    told: tuple[Told, ...]
+    also_clear: tuple[Answer, ...]
+    unclear: tuple[Answer, ...]
+    untested: tuple[Claim, ...]
+    silence: Silence | None
+    trust: Trust
+    serious: tuple[Finding, ...]
+    fragile: tuple[Claim, ...]  # those that are stated come first
+    narrow: Claim | None  # not fragile, yet a row or two end its significance
+    is_searched: bool  # whether every clear claim was searched for rows that overturn it
+    next_step: NextStep
+
+    @property
+    def stated(self) -> list[Claim]:
+        return [claim for told in self.told for claim in told.claims]
+
+
+def _by_clarity(answer: Answer) -> tuple[float, ...]:
+    if math.isnan(answer.p_value):
+        return (math.inf,)
+    return answer.p_value, by_clarity(answer.clearest)[1] if answer.clearest else 0.0
+
+
+def _told(answer: Answer, alpha: float) -> Told:
+    is_clear, claims = answer.p_value < alpha, answer.claims
+    if isinstance(answer, InteractionAnswer):
+        groups = answer.in_groups
+        differences = [answer.clearest] if answer.clearest else []
+        if not is_clear:
+            return Told(answer, False, answer.differences if len(answer.differences) == 1 else ())
+        if differences:
+            groups = tuple(own for own in groups if own.is_same_step(differences[0]))
+        groups = tuple(own for own in groups if not math.isnan(own.estimate))
+        if len(groups) > _MOST_GROUPS:
+            by_size = sorted(groups, key=lambda claim: claim.estimate)
+            groups = (by_size[0], by_size[-1])
+        if len(answer.differences) > 1:
+            differences = [claim for claim in differences if claim.is_clear]
+        claims = (*groups, *differences)
+    elif isinstance(answer, FactorAnswer):
+        clear = sorted((claim for claim in claims if claim.is_clear), key=by_clarity)
+        # Tukey's pairs already allow for their number, so they need no leave from the joint test.
+        claims = tuple(clear[:_MOST_PAIRS])
+    return Told(answer, is_clear, claims)
+
+
+def _stands_out(analysis: "Analysis", answers: list[Answer], alpha: float) -> bool:
+    """Among many answers some are significant by chance, so one must stand out if the whole does not."""
+    least = min((answer.p_value for answer in answers if answer.p_value < alpha), default=1.0)
+    return least < alpha / len(answers) or (
+        least < alpha and analysis.model.overall_test.p_value < alpha
+    )
+
+
+def _choose(analysis: "Analysis", answers: list[Answer], alpha: float) -> list[Answer]:
+    """An interaction is the point of a formula that has one, and it replaces its columns' averages."""
+    has_focus = bool(analysis._question.focus)
+    answers = sorted((own for own in answers if not math.isnan(own.p_value)), key=_by_clarity)
+    interactions = [own for own in answers if isinstance(own, InteractionAnswer)]
+    if not answers or not (has_focus or _stands_out(analysis, answers, alpha)):
+        return []
+    chosen: list[Answer] = [
+        own for own in interactions if own.p_value < alpha or len(interactions) == 1
+    ]
+    chosen = sorted(chosen, key=lambda own: -len(own.columns))[:_MOST_INTERACTIONS]
+    covered = {name for own in chosen if own.p_value < alpha and own.claims for name in own.columns}
+    others = [
+        own
+        for own in answers
+        if own not in interactions
+        and covered.isdisjoint(own.columns)
+        and (has_focus or own.p_value < alpha)
+    ]
+    # A clear interaction takes several sentences, and an unclear one a few words.
+    room = _MOST_TOLD - 2 * sum(own.p_value < alpha and bool(own.claims) for own in chosen)
+    return chosen + others[: max(room, 0)]
+
+
+def _silence(analysis: "Analysis", answers: list[Answer], alpha: float) -> Silence:
+    overall = analysis.model.overall_test.p_value
+    if not answers:
+        return Silence.NO_PREDICTORS
+    if all(math.isnan(answer.p_value) for answer in answers):
+        return Silence.NONE_TESTABLE
+    if overall < alpha:
+        return Silence.JOINT_ONLY
+    return Silence.JOINT_UNTESTABLE if math.isnan(overall) else Silence.NOTHING_CLEAR
+
+
+def _narrowest(analysis: "Analysis", claims: list[Claim]) -> Claim | None:
+    """Clean data would do no better at such a p-value, so it is not fragile; nor is it firm."""
+    counts = {
+        claim: removal.count
+        for claim in claims
+        if claim.is_clear and (removal := analysis.conclusions[claim.name].removal)
+    }
+    narrow = [claim for claim, count in counts.items() if count <= _HANDFUL]
+    return min(narrow, key=counts.__getitem__, default=None)
+
+
+def _mend(analysis: "Analysis") -> Mend:
+    urgent = analysis.checks.urgent
+    for finding in urgent:
+        remedy = analysis.fixes.get(finding.check)
+        if remedy and remedy.best and remedy.best.has_p_values and not finding.is_about_the_data:
+            return Mend(finding, remedy.best)
+        if finding.is_spurious:
+            break
+    remedy = analysis.fixes.get(urgent[0].check)
+    return Mend(urgent[0], has_resisted_curves=bool(remedy and remedy.is_share))
+
+
+def _next_step(analysis: "Analysis", fragile: list[Claim]) -> NextStep:
+    if analysis.checks.urgent:
+        return _mend(analysis)
+    for claim in fragile:
+        if analysis.conclusions[claim.name].rests_on_few:
+            return InspectRows(claim)
+    comparison, own = analysis.comparison, analysis.model.kind
+    if comparison is None or analysis._question.focus:  # then prediction is not the question
+        return None
+    if comparison.recommends_baseline:
+        return DoNotPredict(comparison.recommended)
+    if own not in comparison.tied and own not in comparison.failures:
+        gain = 1 - comparison[comparison.recommended].rmse / comparison[own].rmse
+        if gain >= _WORTHWHILE_GAIN:
+            return PredictWith(comparison.recommended, gain)
+    return None
+
+
+def _trust(
+    analysis: "Analysis", told: list[Told], serious: list[Finding], is_narrow: bool
+) -> Trust:
+    stated = [analysis.conclusions[claim.name] for own in told for claim in own.claims]
+    if any(finding.is_spurious or finding.is_about_the_data for finding in serious):
+        return Trust.UNDERMINED
+    if serious:
+        return Trust.CAUTION
+    if is_narrow or any(own.is_fragile for own in stated):
+        return Trust.FRAGILE
+    return Trust.HOLDS if any(own.is_clear for own in told) else Trust.INCONCLUSIVE
+
+
+def decide(analysis: "Analysis") -> Verdict:
+    alpha, conclusions = 1 - analysis.model.level, analysis.conclusions
+    answers = [own for own in analysis._answers if not analysis._question.is_control(*own.columns)]
+    told = [_told(answer, alpha) for answer in _choose(analysis, answers, alpha)]
+    stated = [claim for own in told for claim in own.claims]
+    mentioned = {name for own in told if own.is_clear and own.claims for name in own.answer.columns}
+    rest = [
+        answer
+        for answer in (sorted(answers, key=_by_clarity) if told else ())
+        if all(answer is not own.answer for own in told)
+        and (len(answer.columns) > 1 or mentioned.isdisjoint(answer.columns))
+    ]
+    interacting = {name for own in answers if own.p_value < alpha for name in own.columns}
+    # Of a factor's many pairs, some are always near the line; that is no news.
+    claims = [own for own in claims_in(answers) if own in stated or own.n_means == 2]
+    fragile = sorted(
+        (claim for claim in claims if conclusions[claim.name].is_fragile),
+        key=lambda claim: (claim not in stated, not claim.is_clear, by_clarity(claim)),
+    )
+    serious = [finding for finding in analysis.checks.findings if finding.status == "serious"]
+    narrow = _narrowest(analysis, [claim for claim in stated if claim not in fragile])
+    return Verdict(
+        told=tuple(told),
+        also_clear=tuple(answer for answer in rest if answer.p_value < alpha),
+        unclear=tuple(
+            answer
+            for answer in rest
+            if answer.p_value >= alpha
+            and len(answer.columns) == 1
+            and interacting.isdisjoint(answer.columns)
+        ),
+        untested=tuple(
+            claim for own in answers if math.isnan(own.p_value) for claim in own.claims[:1]
+        ),
+        silence=None if told else _silence(analysis, answers, alpha),
+        trust=_trust(analysis, told, serious, narrow is not None),
+        serious=tuple(serious),
+        fragile=tuple(fragile),
+        narrow=narrow,
+        is_searched=all(conclusions[claim.name].is_searched for claim in stated if claim.is_clear),
+        next_step=_next_step(analysis, fragile),
+    )

@@ -1,0 +1,204 @@
+"""The tables of an analysis, each effect under its one name and beside its interval."""
+
+import itertools
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from betahat.analysis.analyze import Analysis
+from betahat.analysis.answers.factors import FactorAnswer
+from betahat.analysis.claims import Claim, by_clarity
+from betahat.data.column import value_text
+from betahat.design.blueprint import Blueprint
+from betahat.diagnostics.robustness import Robustness
+from betahat.explain.description import LevelSummary, NumberSummary, describe_columns
+from betahat.explain.effects import SLOPE
+from betahat.families.links import Identity
+from betahat.report.document import Block, Grid, Paragraph
+from betahat.report.numbers import UNDEFINED, degrees, number, rounded, short_p, supported
+from betahat.report.views.core import notes
+from betahat.report.wording.amounts import amount_of, outcome_words, step_words
+from betahat.report.wording.verdict import answer_name, name_of
+
+_MOST_DESCRIBED, _MOST_LEVELS, _MOST_TERMS, _MOST_TESTS = 25, 4, 24, 12
+
+
+def interval_heading(analysis: Analysis, what: str = "Estimate") -> str:
+    return f"{what} ({analysis.model.level * 100:g}% interval)"
+
+
+def leading_claims(analysis: Analysis, most: int) -> list[Claim]:
+    """In the order of the answers, with controls last; of too many, the stated and the clearest."""
+    question, stated = analysis._question, analysis._decision.stated
+
+    def is_control(claim: Claim) -> bool:
+        return question.is_control(*claim.columns)
+
+    ranked = sorted(
+        analysis._claims, key=lambda own: (own not in stated, is_control(own), by_clarity(own))
+    )
+    kept = set(ranked[:most])
+    return sorted((claim for claim in analysis._claims if claim in kept), key=is_control)
+
+
+def effect_blocks(analysis: Analysis, most: int) -> list[Block]:
+    claims, question = leading_claims(analysis, most), analysis._question
+    if not claims:
+        return []
+
+    def row(claim: Claim) -> list[str]:
+        size = amount_of(analysis, claim).cell
+        if claim.effect.comparison == SLOPE and size != UNDEFINED:
+            size += f" per {step_words(analysis, claim)}"
+        verdict = analysis.conclusions[claim.name].verdict
+        if question.is_control(*claim.columns):
+            verdict = "control"
+        return [name_of(analysis, claim), size, short_p(claim.p_value), verdict]
+
+    headers = ["effect", interval_heading(analysis, "Difference"), "p_value", "verdict"]
+    remarks = []
+    if any(claim.across for claim in claims):
+        remarks.append("a:b is an interaction: how much the effect of a changes with b.")
+    if any(claim.n_means > 2 for claim in claims):
+        remarks.append("Pairs among three groups or more have Tukey's intervals and p-values.")
+    if len(claims) < (count := len(analysis._claims)):
+        remarks.append(f"These are the {len(claims)} clearest of {count:,} effects.")
+    grid = Grid(headers, list(map(row, claims)), (0, 1, 3), "The effects")
+    return [grid, *notes([" ".join(remarks)])]
+
+
+def joint_test_blocks(analysis: Analysis) -> list[Block]:
+    """For what takes several numbers to state."""
+    rows = []
+    for answer in analysis._answers:
+        if (test := answer.test) is None or (test.df and test.df[0] == 1):
+            continue
+        name = answer_name(analysis, answer)
+        if isinstance(answer, FactorAnswer):
+            asks = f"Do the levels of {name} differ?"
+        elif len(answer.columns) > 1:
+            asks = f"Is there an interaction {name}?"
+        else:
+            asks = f"Does the curve in {name} rise or fall?"
+        df = " and ".join(map(degrees, test.df))
+        rows.append([asks, number(test.statistic, 3), df, short_p(test.p_value)])
+    if not rows:
+        return []
+    return [
+        Grid(["Overall test", "F", "df", "p_value"], rows[:_MOST_TESTS], caption="Overall tests")
+    ]
+
+
+def _levels(summary: LevelSummary) -> str:
+    total, counts = sum(summary.counts.values()), list(summary.counts.items())
+    if len(counts) > _MOST_LEVELS:
+        counts = sorted(counts, key=lambda pair: -pair[1])[: _MOST_LEVELS - 1]
+    shown = [f"{level} {count / total:.0%}" for level, count in counts]
+    if others := len(summary.counts) - len(counts):
+        shown.append(f"and {others:,} more")
+    return ", ".join(shown)
+
+
+def _numbers(summary: NumberSummary) -> str:
+    ends = (summary.least, summary.median, summary.most)
+    if math.isnan(summary.mean):
+        least, median, most = map(value_text, ends)
+        return f"{least} to {most}, median {median}"
+    error = summary.sd / 2
+    mean, *_ = supported(summary.mean, summary.mean - error, summary.mean + error)
+    least, median, most = (
+        value_text(own) if own % 1 == 0 else supported(own, own - error, own + error)[0]
+        for own in ends
+    )
+    return f"mean {mean} (SD {rounded(summary.sd)}), median {median}, from {least} to {most}"
+
+
+def description_blocks(analysis: Analysis) -> list[Block]:
+    design, labels = analysis.checks.design, analysis._question.labels
+    missing = analysis.model._sample.missing
+    summaries = describe_columns(design, _MOST_DESCRIBED + 1)
+    rows = [
+        [
+            f"{labels[name]} ({name})" if name in labels else name,
+            _levels(summary) if isinstance(summary, LevelSummary) else _numbers(summary),
+            f"{missing.get(name, 0):,}",
+        ]
+        for name, summary in itertools.islice(summaries.items(), _MOST_DESCRIBED)
+    ]
+    remark = f"Rows: {analysis.model._sample.summary()}."
+    if len(summaries) > len(rows):
+        remark += f" These are the first {len(rows)} columns."
+    headers = ["Column", "In the rows used", "Missing"]
+    return [Grid(headers, rows, (0, 1), "The data"), *notes([remark])]
+
+
+def _factors_of_columns(plan: Blueprint) -> list[str]:
+    """Each design column as a product; a dummy is a condition in square brackets."""
+    columns = [""] if plan.intercept else []
+    for term in plan.terms:
+        parts = []
+        for index, first in zip(term.variables, term.first_levels, strict=True):
+            variable = plan.variables[index]
+            pattern = "[{} is {}]" if variable.kind == "factor" else "{}{}"
+            parts.append(
+                [pattern.format(variable.name, own) for own in variable.levels[first:] or [""]]
+            )
+        columns += [" \u00d7 ".join(own[::-1]) for own in itertools.product(*parts[::-1])]
+    return columns
+
+
+def equation_blocks(analysis: Analysis) -> list[Block]:
+    model, plan = analysis.model, analysis.model._blueprint
+    link, estimates = model._family.link, model._coefficient_columns()["estimate"]
+    left = plan.response
+    if not isinstance(link, Identity):
+        left = f"{link.name}({outcome_words(analysis)})"
+    lines = [
+        f"{'-' if estimate < 0 else '+'} {number(abs(estimate), 5)} {factors}".strip()
+        for estimate, factors in zip(estimates, _factors_of_columns(plan), strict=True)
+        if not math.isnan(estimate)
+    ]
+    if len(lines) > _MOST_TERMS:
+        lines[_MOST_TERMS:] = [f"+ {len(lines) - _MOST_TERMS:,} more terms, in the appendix"]
+    lines += [f"+ {offset}" for offset in plan.offsets]
+    lines += [f"+ an effect for each {name}" for name in model.absorbed]
+    has_dummies = any(variable.kind == "factor" for variable in plan.variables)
+    return [
+        Paragraph("\n    ".join([f"{left} =", *lines]), "code"),
+        *notes(
+            ["A condition in square brackets is 1 where it is true, and else 0."]
+            if has_dummies
+            else []
+        ),
+    ]
+
+
+def coefficient_blocks(analysis: Analysis) -> list[Block]:
+    columns = analysis.model._coefficient_columns()
+    keys = ("term", "estimate", "ci_low", "ci_high", "std_error", "p_value")
+    rows = []
+    for term, estimate, low, high, error, p_value in zip(
+        *(columns[key] for key in keys), strict=True
+    ):
+        size = "{} ({} to {})".format(*supported(estimate, low, high))
+        if np.isnan(estimate):
+            size = "not estimable"
+        rows.append([term, size, number(error, 3), short_p(p_value)])
+    headers = ["term", interval_heading(analysis, "Coefficient"), "std_error", "p_value"]
+    remark = (
+        "A coefficient is per unit of its own term. Within a curve or an interaction it means little"
+        " alone, so the verdict rests on the effects above."
+    )
+    return [Grid(headers, rows, (0, 1), "The coefficients"), *notes([remark])]
+
+
+def labelled_conclusions(analysis: Analysis, most: int) -> Robustness:
+    """The evidence on the leading claims, under the names that the page gives them."""
+    conclusions = analysis.conclusions
+    terms = tuple(
+        replace(conclusions[claim.name], term=name_of(analysis, claim))
+        for claim in leading_claims(analysis, most)
+        if not analysis._question.is_control(*claim.columns)
+    )
+    return replace(conclusions, terms=terms)

@@ -1,0 +1,1 @@
+"""The decisions of an analysis in sentences. Nothing here decides anything."""

@@ -1,0 +1,185 @@
+"""A claim's size as a person would say it: in units, percent, percentage points or as a ratio."""
+
+import enum
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from betahat.analysis.analyze import Analysis
+from betahat.analysis.claims import Claim
+from betahat.core.errors import BetahatError
+from betahat.data.column import value_text
+from betahat.explain.effects import SLOPE
+from betahat.families.links import Log, Logit, ProbabilityLink
+from betahat.formula.grammar import parse
+from betahat.formula.syntax import Name
+from betahat.model.original_units import BackTransform
+from betahat.report.numbers import UNDEFINED, supported
+
+DAYS_IN_A_YEAR = 365.25
+_LARGEST_LOG = 10  # past it, a ratio is no easier to read than its log
+_TIMES_FROM = math.log(3)  # "3 times" reads better than "200% higher"
+
+
+class Form(enum.Enum):
+    UNITS = enum.auto()
+    POINTS = enum.auto()
+    PERCENT = enum.auto()
+    TIMES = enum.auto()
+    RATIO = enum.auto()  # under a log or logit link; `Amount.ratio_name` says of what
+
+
+@dataclass(frozen=True)
+class Amount:
+    """An estimate and its interval over the claim's step: logs, where the form is relative."""
+
+    figures: tuple[float, float, float]
+    form: Form
+    outcome: str
+    ratio_name: str = ""
+
+    @property
+    def is_up(self) -> bool:
+        return self.figures[0] > 0
+
+    def _texts(self, sign: int = 1) -> tuple[str, str, str]:
+        figures, unit = np.array(self.figures), ""
+        if self.form in (Form.TIMES, Form.RATIO):
+            return supported(*np.exp(figures))
+        if self.form is Form.PERCENT:
+            figures, unit = 100 * np.expm1(figures), "%"
+        elif self.form is Form.POINTS:
+            figures = 100 * figures
+        middle, *ends = figures * sign
+        size, low, high = (text + unit for text in supported(middle, *ends[::sign]))
+        return size, low, high
+
+    @property
+    def cell(self) -> str:
+        """Signed, with its interval."""
+        if math.isnan(self.figures[0]):
+            return UNDEFINED
+        middle, low, high = self._texts()
+        middle += {Form.POINTS: " points", Form.TIMES: " times", Form.RATIO: " times"}.get(
+            self.form, ""
+        )
+        return middle if math.isnan(self.figures[1]) else f"{middle} ({low} to {high})"
+
+    @property
+    def inline(self) -> str:
+        """Signed, with its interval, for a place within brackets."""
+        middle, low, high = self._texts()
+        unit = {Form.POINTS: " percentage points", Form.TIMES: " times"}.get(self.form, "")
+        return f"{self.ratio_name} {middle}{unit}, from {low} to {high}".strip()
+
+    @property
+    def size(self) -> str:
+        """Without its sign."""
+        if self.form is Form.RATIO:
+            return Amount(self.figures, Form.PERCENT, self.outcome).size
+        size = self._texts(1 if self.is_up else -1)[0]
+        if self.form is Form.TIMES:
+            return f"a factor of {size}"
+        return f"{size} percentage points" if self.form is Form.POINTS else size
+
+    @property
+    def interval(self) -> str:
+        """That of `size`, in brackets."""
+        middle, low, high = self._texts(1 if self.is_up else -1)
+        if self.form is Form.RATIO:
+            return f"({self.ratio_name} {middle}, from {low} to {high})"
+        return f"({low} to {high})"
+
+    @property
+    def more_or_less(self) -> str:
+        """As in "3 more in y" and "20% lower y"."""
+        if self.form is Form.TIMES or (self.form is Form.RATIO and self.figures[0] > _TIMES_FROM):
+            outcome = self.outcome if self.ratio_name else f"the {self.outcome}"
+            return f"{self._texts()[0]} times {outcome}"
+        if self.form is Form.PERCENT:
+            return f"{self.size} {'higher' if self.is_up else 'lower'} {self.outcome}"
+        return f"{self.size} {'more' if self.is_up else 'less'} in {self.outcome}"
+
+
+def outcome_words(analysis: Analysis) -> str:
+    """What the model predicts."""
+    model, label = analysis.model, analysis._question.label
+    plan, link = model._blueprint, model._family.link
+    node = parse(plan.response)
+    name = label(node.name if isinstance(node, Name) else plan.response)
+    if (inverse := log_outcome(analysis)) and name == plan.response:
+        return f"{inverse.function}({label(inverse.argument)})"
+    if isinstance(link, ProbabilityLink):
+        if plan.outcome.kind == "successes":
+            return f"the share of {label(node.children[0].text)}"
+        if not isinstance(node, Name) and plan.outcome.kind == "number" and plan.outcome.classes:
+            return f"the chance that {name}"
+        if plan.outcome.classes:
+            return f"the chance that {name} is {plan.outcome.classes[-1]}"
+        is_binary = np.isin(analysis.checks.design.observed(slice(None)), (0, 1)).all()
+        return f"the chance that {name} is 1" if is_binary else name
+    return name
+
+
+def log_outcome(analysis: Analysis) -> BackTransform | None:
+    try:
+        inverse = BackTransform.of(analysis.model._blueprint.response)
+    except BetahatError:
+        return None
+    return inverse if inverse.log_rate else None
+
+
+def step_size(analysis: Analysis, claim: Claim) -> float:
+    """How many units a slope is quoted for: a round number near the column's spread."""
+    effect = claim.effect
+    if effect.comparison != SLOPE:
+        return 1.0
+    if effect.column in analysis.model._blueprint.date_columns and effect.span > DAYS_IN_A_YEAR:
+        return DAYS_IN_A_YEAR
+    return 1.0 if 0.5 <= effect.span < 1 else 10.0 ** math.floor(math.log10(effect.span))
+
+
+def step_words(analysis: Analysis, claim: Claim) -> str:
+    """A slope's step, as in "each extra unit"."""
+    size = step_size(analysis, claim)
+    if claim.effect.column in analysis.model._blueprint.date_columns:
+        return {1.0: "day", DAYS_IN_A_YEAR: "year"}.get(size, f"{in_prose(size)} days")
+    return "unit" if size == 1 else in_prose(size)
+
+
+def in_prose(value: object) -> str:
+    """A column's value. Four digits take no comma, as they may be a year."""
+    is_large = isinstance(value, int | float | np.number) and 1e4 <= abs(float(value)) < 1e15
+    return f"{value:,.0f}" if is_large and not value % 1 else value_text(value)  # type: ignore[operator]
+
+
+def amount_of(
+    analysis: Analysis, claim: Claim, figures: tuple[float, float, float] | None = None
+) -> Amount:
+    """`figures` take the place of the claim's own, as those of a refit do."""
+    model, outcome = analysis.model, outcome_words(analysis)
+    link, step = model._family.link, step_size(analysis, claim)
+    middle, low, high = (
+        step * own for own in figures or (claim.estimate, claim.ci_low, claim.ci_high)
+    )
+    stepped = (middle, low, high)
+    is_readable = not any(abs(own) > _LARGEST_LOG for own in stepped)
+    if isinstance(link, ProbabilityLink):
+        if claim.across is None:
+            return Amount(stepped, Form.POINTS, outcome)
+        if isinstance(link, Logit) and is_readable:
+            return Amount(stepped, Form.RATIO, "the odds", "ratio of odds ratios")
+        return Amount(stepped, Form.UNITS, f"the {link.name} of {outcome}")
+    if isinstance(link, Log):
+        is_rate = model._family.outcome_kind == "count" or bool(model._blueprint.offsets)
+        outcome = f"the rate of {outcome}" if is_rate else f"the mean of {outcome}"
+        if not is_readable:
+            return Amount(stepped, Form.UNITS, f"the log of {outcome}")
+        return Amount(stepped, Form.RATIO, outcome, "rate ratio" if is_rate else "ratio")
+    inverse = log_outcome(analysis)
+    if inverse is None or inverse.log_rate is None or not is_readable:
+        return Amount(stepped, Form.UNITS, outcome)
+    logs = (middle * inverse.log_rate, low * inverse.log_rate, high * inverse.log_rate)
+    form = Form.TIMES if logs[0] > _TIMES_FROM else Form.PERCENT
+    return Amount(logs, form, analysis._question.label(inverse.argument))

@@ -1,0 +1,197 @@
+"""Answers in short sentences, one finding in each. Only what was randomized is said to cause."""
+
+import itertools
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from betahat.analysis.analyze import Analysis
+from betahat.analysis.answers.curves import CurveAnswer
+from betahat.analysis.answers.factors import FactorAnswer
+from betahat.analysis.answers.interactions import InteractionAnswer
+from betahat.analysis.claims import Claim
+from betahat.analysis.verdict import Told
+from betahat.explain.contrasts import partners_of
+from betahat.explain.effects import SLOPE
+from betahat.report.numbers import p_in_prose, supported
+from betahat.report.wording.amounts import (
+    Form,
+    amount_of,
+    in_prose,
+    log_outcome,
+    outcome_words,
+    step_words,
+)
+from betahat.report.wording.phrases import listed
+
+_NOT_NAMES = ("yes", "true", "false", "none", "other", "low", "medium", "high")
+
+
+def _is_a_name(level: object) -> bool:
+    """Whether a level can stand for its rows, as "Gentoo" can and "2" or "Yes" cannot."""
+    return (
+        isinstance(level, str)
+        and len(level) > 2
+        and level[0].isupper()
+        and level.lower() not in _NOT_NAMES
+    )
+
+
+@dataclass
+class Narrator:
+    """It says "other things equal" once, at the first figure to which that applies."""
+
+    analysis: Analysis
+    has_said_equal: bool = False
+
+    def label(self, column: str) -> str:
+        return self.analysis._question.label(column)
+
+    @property
+    def outcome(self) -> str:
+        inverse = log_outcome(self.analysis)
+        return self.label(inverse.argument) if inverse else outcome_words(self.analysis)
+
+    def _is_causal(self, claim: Claim) -> bool:
+        return claim.effect.column in self.analysis._question.randomized
+
+    def _ending(self, claim: Claim) -> str:
+        partners = partners_of(self.analysis.model, claim.effect.column) if claim.is_average else []
+        named = {*claim.columns, *partners}
+        has_others = any(not named.issuperset(own.columns) for own in self.analysis._answers)
+        average = f", across {listed(list(map(self.label, partners)))}" if partners else ""
+        if self.has_said_equal or self._is_causal(claim) or not has_others:
+            return f"{average}."
+        self.has_said_equal = True
+        return f"{average}, other things equal."
+
+    def _step(self, claim: Claim) -> str:
+        """It opens with a word of ours, in lower case."""
+        effect, column = claim.effect, self.label(claim.effect.column)
+        if effect.comparison == SLOPE:
+            step = step_words(self.analysis, claim)
+            return f"each extra {step} {'in' if step[-1].isdigit() else 'of'} {column}"
+        if effect.ratio == 2:
+            return f"doubling {column}"
+        if effect.ratio is not None:
+            return f"a rise of {effect.ratio - 1:.0%} in {column}"
+        low, high = map(in_prose, effect.ends)
+        if not effect.is_between_levels:
+            return f"a rise in {column} from {low} to {high}"
+        if self._is_causal(claim):
+            return f"setting {column} to {high} rather than {low}"
+        return f"having {column} at {high} rather than {low}"
+
+    def _predicate(self, claim: Claim) -> str:
+        amount, is_causal = amount_of(self.analysis, claim), self._is_causal(claim)
+        if math.isnan(claim.p_value):
+            return "cannot be tested"
+        if not claim.is_clear:
+            verb = "has no clear effect on" if is_causal else "goes with no clear difference in"
+            return f"{verb} {amount.outcome} ({amount.inline})"
+        if is_causal:
+            verb = "raises" if amount.is_up else "lowers"
+            return f"{verb} {amount.outcome} by {amount.size} {amount.interval}"
+        return f"goes with {amount.more_or_less} {amount.interval}"
+
+    def _levels(self, claim: Claim, may_use_names: bool) -> str:
+        """The higher level comes first."""
+        low, high = claim.effect.ends
+        figures = (claim.estimate, claim.ci_low, claim.ci_high)
+        if claim.estimate < 0 and not claim.effect.is_indicator and claim.n_means > 2:
+            low, high, figures = high, low, (-claim.estimate, -claim.ci_high, -claim.ci_low)
+        amount = amount_of(self.analysis, claim, figures)
+        if may_use_names and _is_a_name(low) and _is_a_name(high):
+            return f"{high} average {amount.more_or_less} than {low} {amount.interval}"
+        return (
+            f"Rows where {self.label(claim.effect.column)} is {in_prose(high)} average"
+            f" {amount.more_or_less} than those where it is {in_prose(low)} {amount.interval}"
+        )
+
+    def claim(self, claim: Claim, may_use_names: bool = False) -> Iterator[str]:
+        effect = claim.effect
+        if effect.is_between_levels and claim.is_clear and not self._is_causal(claim):
+            yield self._levels(claim, may_use_names) + self._ending(claim)
+            return
+        step = self._step(claim)
+        yield f"{step[0].upper()}{step[1:]} {self._predicate(claim)}{self._ending(claim)}"
+        amount = amount_of(self.analysis, claim)
+        if effect.ratio and amount.form in (Form.PERCENT, Form.TIMES, Form.RATIO):
+            middle, low, high = supported(*(own / math.log(effect.ratio) for own in amount.figures))
+            yield f"That is an elasticity of {middle} ({low} to {high})."
+
+    def _factor(self, told: Told, answer: FactorAnswer) -> Iterator[str]:
+        column, p = self.label(answer.columns[0]), p_in_prose(answer.p_value)
+        verb = "differ" if told.is_clear else "do not clearly differ"
+        yield f"The {answer.n_levels:,} levels of {column} {verb} in {self.outcome} ({p})."
+        for claim in told.claims:
+            yield from self.claim(claim, may_use_names=True)
+        n_clear = sum(claim.is_clear for claim in answer.claims)
+        if told.is_clear and not n_clear:
+            yield "No one pair differs clearly."
+        elif n_clear > len(told.claims) and len(answer.claims) == answer.n_pairs:
+            count = "All" if n_clear == answer.n_pairs else f"In all, {n_clear} of the"
+            yield f"{count} {answer.n_pairs} pairs differ, by Tukey's test."
+        elif told.claims and len(answer.claims) == answer.n_pairs:
+            yield "No other pair differs clearly, by Tukey's test."
+
+    def _curve(self, told: Told, answer: CurveAnswer) -> Iterator[str]:
+        column, outcome, claims = self.label(answer.columns[0]), self.outcome, told.claims
+        verbs = ["rises" if claim.estimate > 0 else "falls" for claim in claims]
+        if answer.bend == "turns":
+            turns = [
+                f"{verb} to a {'peak' if verb == 'rises' else 'low'} near {in_prose(leg.effect.ends[1])}"
+                for verb, leg in zip(verbs[:-1], claims, strict=False)
+            ]
+            yield f"As {column} grows, {outcome} {', '.join(turns)} and then {verbs[-1]}."
+        elif answer.bend != "unclear" and claims[0].is_clear:
+            pace = "levels off" if answer.bend == "flattens" else "steepens"
+            yield f"As {column} grows, {outcome} {verbs[0]} along a curve that {pace}."
+        elif told.is_clear and not claims[0].is_clear:
+            yield f"The curve in {column} is not flat ({p_in_prose(answer.p_value)})."
+        for claim in claims[:2]:
+            yield from self.claim(claim)
+
+    def _difference(self, claim: Claim) -> str:
+        amount, across = amount_of(self.analysis, claim), claim.across
+        assert across is not None
+        size = (
+            f"a {amount.ratio_name} of {amount.cell}" if amount.form is Form.RATIO else amount.cell
+        )
+        if amount.form is Form.PERCENT:
+            size += f", or {supported(*amount.figures)[0]} in logs"
+        groups = (
+            f"{self.label(across.column)} {in_prose(across.high)} against {in_prose(across.low)}"
+        )
+        if claim.n_means > 2:
+            return f"The clearest gap, for {groups}, is {size}."
+        return f"The interaction is the gap between the two: {size}."
+
+    def _interaction(self, told: Told, answer: InteractionAnswer) -> Iterator[str]:
+        columns, p = listed(list(map(self.label, answer.columns)), 5), p_in_prose(answer.p_value)
+        if not told.is_clear:
+            sizes = [f"{amount_of(self.analysis, claim).inline}; " for claim in told.claims]
+            yield f"There is no clear interaction between {columns} ({''.join(sizes)}{p})."
+            return
+        yield f"There is an interaction between {columns} ({p})."
+        groups = [claim for claim in told.claims if claim.across is None]
+        for claim, subject in zip(
+            groups, itertools.chain([""], itertools.repeat("it")), strict=False
+        ):
+            ((column, value),) = claim.effect.where.items()
+            yield (
+                f"Where {self.label(column)} is {in_prose(value)}, {subject or self._step(claim)}"
+                f" {self._predicate(claim)}{self._ending(claim)}"
+            )
+        yield from (self._difference(claim) for claim in told.claims if claim.across)
+
+    def tell(self, told: Told) -> Iterator[str]:
+        match told.answer:
+            case FactorAnswer():
+                yield from self._factor(told, told.answer)
+            case CurveAnswer():
+                yield from self._curve(told, told.answer)
+            case InteractionAnswer():
+                yield from self._interaction(told, told.answer)
+            case _:
+                yield from self.claim(told.claims[0])

@@ -1,0 +1,233 @@
+"""The verdict's three parts: what was found, how far to trust it, and what to do next."""
+
+import math
+from collections.abc import Iterator
+
+from betahat.analysis.analyze import Analysis
+from betahat.analysis.answers.answer import Answer
+from betahat.analysis.claims import Claim
+from betahat.analysis.verdict import (
+    DoNotPredict,
+    InspectRows,
+    Mend,
+    PredictWith,
+    Silence,
+    Trust,
+)
+from betahat.core.errors import counted
+from betahat.families.links import Identity
+from betahat.report.numbers import p_in_prose, supported
+from betahat.report.views.validation import baseline_phrase
+from betahat.report.wording.amounts import outcome_words
+from betahat.report.wording.answers import Narrator
+from betahat.report.wording.phrases import listed
+
+SIGNS = {
+    Trust.HOLDS: ("Holds up", "ok"),
+    Trust.INCONCLUSIVE: ("Inconclusive", "untested"),
+    Trust.FRAGILE: ("Fragile", "minor"),
+    Trust.CAUTION: ("Use with caution", "minor"),
+    Trust.UNDERMINED: ("Do not rely on this yet", "serious"),
+}
+"""The words of each degree of trust, and the status whose colour it takes."""
+
+
+def name_of(analysis: Analysis, claim: Claim) -> str:
+    return claim.named(analysis._question.label)
+
+
+def _the_effect(analysis: Analysis, claim: Claim) -> str:
+    """Without its article. A name of several words is quoted, to keep the sentence readable."""
+    name = name_of(analysis, claim)
+    if name == analysis._question.label(claim.effect.column):
+        return f"effect of {name}"
+    return f'{"interaction" if claim.across else "effect"} "{name}"'
+
+
+def answer_name(analysis: Analysis, answer: Answer) -> str:
+    return ":".join(map(analysis._question.label, answer.columns))
+
+
+def _mean(analysis: Analysis) -> str:
+    model = analysis.model
+    if not model._blueprint.intercept:
+        return "The model has no predictors."
+    columns, link = model._coefficient_columns(), model._family.link
+    figures = (link.inverse(columns[key][0]) for key in ("estimate", "ci_low", "ci_high"))
+    middle, low, high = supported(*map(float, figures))
+    outcome = outcome_words(analysis)
+    return f"With no predictors, the average of {outcome} is {middle} ({low} to {high})."
+
+
+def _nothing_stated(analysis: Analysis, silence: Silence) -> str:
+    outcome, overall = Narrator(analysis).outcome, analysis.model.overall_test
+    match silence:
+        case Silence.NO_PREDICTORS:
+            return _mean(analysis)
+        case Silence.NONE_TESTABLE:
+            opening = f"No association with {outcome} can be tested on its own."
+            if math.isnan(overall.p_value) or analysis._question.focus:
+                return f"{opening} There is no evidence either way."
+            return f"{opening} Jointly, {p_in_prose(overall.p_value)}."
+        case Silence.JOINT_ONLY:
+            return (
+                f"Together, the predictors go with {outcome} ({p_in_prose(overall.p_value)})."
+                " No one of them stands out."
+            )
+        case Silence.JOINT_UNTESTABLE:
+            return (
+                f"The predictors cannot be tested together, as {overall.note}. One at a time none"
+                f" stands out, which does not show that they are unrelated to {outcome}."
+            )
+    if analysis._decision.untested:
+        return f"Of the effects that can be tested, none shows a clear association with {outcome}."
+    return f"No predictor shows a clear association with {outcome}, beyond what chance gives."
+
+
+def _the_rest(analysis: Analysis) -> Iterator[str]:
+    decision, question = analysis._decision, analysis._question
+    clear = [answer_name(analysis, answer) for answer in decision.also_clear]
+    unclear = [answer_name(analysis, answer) for answer in decision.unclear]
+    controls = [
+        answer_name(analysis, answer)
+        for answer in analysis._answers
+        if len(answer.columns) == 1 and question.is_control(*answer.columns)
+    ]
+    if clear:
+        yield f"There is also a clear association for {listed(clear, 4)}."
+    if unclear:
+        yield f"Nothing clear shows for {listed(unclear, 4)}."
+    if decision.untested and decision.silence is not Silence.NONE_TESTABLE:
+        untested = [question.label(claim.effect.column) for claim in decision.untested]
+        yield f"The effect of {listed(untested)} could not be tested."
+    if controls:
+        yield f"This controls for {listed(controls, 4)}."
+
+
+def _fit(analysis: Analysis) -> Iterator[str]:
+    model = analysis.model
+    if not analysis._answers or analysis._question.focus:
+        return
+    if isinstance(model._family.link, Identity):
+        r2 = model.stats.r2
+        share = f"{r2:.0%}" if 0.01 <= r2 < 0.99 else f"{r2:.1%}"
+        about = "" if model._blueprint.intercept or model.absorbed else " about zero"
+        yield f"The model accounts for {share} of the variance{about}."
+
+
+def _found(analysis: Analysis) -> Iterator[str]:
+    decision, narrator = analysis._decision, Narrator(analysis)
+    if any(finding.is_spurious for finding in decision.serious):
+        yield "What follows may be spurious."
+    elif decision.trust is Trust.UNDERMINED:
+        yield "What follows is in doubt."
+    if decision.silence is not None:
+        yield _nothing_stated(analysis, decision.silence)
+    for told in decision.told:
+        yield from narrator.tell(told)
+    yield from _the_rest(analysis)
+    yield from _fit(analysis)
+    if decision.stated:
+        yield f"Ranges are {analysis.model.level * 100:g}% intervals."
+
+
+def weakness(analysis: Analysis, claim: Claim) -> str:
+    """Why a fragile claim is so."""
+    evidence = analysis.conclusions[claim.name]
+    if evidence.rests_on_few and evidence.removal:
+        return f"rests on {counted(evidence.removal.count, analysis.conclusions.unit)}"
+    errors = listed(evidence.dissenting)
+    if evidence.is_significant:
+        return f"is not significant with {errors} errors"
+    return f"is significant only with {errors} errors"
+
+
+def _fragility(analysis: Analysis) -> Iterator[str]:
+    fragile = analysis._decision.fragile
+    for claim in fragile[:1]:
+        yield f"The {_the_effect(analysis, claim)} {weakness(analysis, claim)}."
+    if (others := len(fragile) - 1) > 0:
+        yield "One more effect is fragile." if others == 1 else f"Another {others:,} are fragile."
+
+
+def _trust(analysis: Analysis) -> Iterator[str]:
+    decision, unit = analysis._decision, analysis.conclusions.unit
+    if decision.serious:
+        first, *others = analysis.checks.urgent
+        yield f"Treat this with caution: {first.fault}."
+        yield first.size
+        yield from (f"Also, {finding.fault}." for finding in others[:1])
+        yield from _fragility(analysis)
+        return
+    yield "No check found a serious problem."
+    yield from _fragility(analysis)
+    if decision.narrow and (removal := analysis.conclusions[decision.narrow.name].removal):
+        yield (
+            f"But the {_the_effect(analysis, decision.narrow)} is only narrowly significant:"
+            f" leaving out {counted(removal.count, unit)} ends that."
+        )
+    elif decision.trust is Trust.HOLDS:
+        if decision.is_searched and decision.stated and not decision.fragile:
+            yield f"The clear effects survive other standard errors, and the loss of a few {unit}s."
+        yield _cause(analysis)
+    elif decision.silence is Silence.NONE_TESTABLE:
+        yield "But the effects have no intervals to trust."
+    elif decision.trust is Trust.INCONCLUSIVE and decision.silence is not Silence.NO_PREDICTORS:
+        yield "An unclear effect may still lie anywhere in its interval."
+
+
+def _cause(analysis: Analysis) -> str:
+    question = analysis._question
+    if not question.randomized:
+        return "None of this shows cause."
+    assigned = listed(list(map(question.label, question.randomized)))
+    return f"Cause rests on the random assignment of {assigned}, which the data cannot confirm."
+
+
+def _mending(step: Mend) -> str:
+    if step.fix is not None:
+        advice = (
+            f"Next, fit again with {step.fix.name}, which did best of the fixes tried for"
+            f" {step.finding.check}."
+        )
+        return f"{advice} That changes the question." if step.fix.new_question else advice
+    if step.has_resisted_curves:
+        return (
+            f"Next, look at the plot for {step.finding.check}. None of the curves that were tried"
+            " mends it, so a predictor or an interaction may be missing."
+        )
+    return f"Next, {step.finding.advice}."
+
+
+def _next(analysis: Analysis) -> str:
+    decision = analysis._decision
+    match step := decision.next_step:
+        case Mend():
+            return _mending(step)
+        case InspectRows(claim):
+            return (
+                f"Next, look at the {analysis.conclusions.unit}s on which the"
+                f" {_the_effect(analysis, claim)} rests. Report it with and without them."
+            )
+        case DoNotPredict(baseline):
+            return (
+                "Report the intervals, but do not predict with this model. Out of sample, it does"
+                f" not clearly beat {baseline_phrase(baseline)}."
+            )
+        case PredictWith(model, gain):
+            return (
+                f"Report the effects as associations. To predict, use {model}, whose error out of"
+                f" sample is {gain:.0%} lower."
+            )
+    if decision.trust is Trust.INCONCLUSIVE:
+        return "Report the intervals, which show how large an effect the data leave room for."
+    if analysis._question.randomized:
+        return "Report the effect with its interval, and say who or what was in the experiment."
+    return (
+        "Report the estimates with their intervals, as associations. Ask what omitted variable could"
+        " explain them."
+    )
+
+
+def verdict_of(analysis: Analysis) -> tuple[str, str, str]:
+    return " ".join(_found(analysis)), " ".join(_trust(analysis)), _next(analysis)
