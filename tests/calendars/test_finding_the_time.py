@@ -64,8 +64,8 @@ def test_the_command_finds_the_time(run):
     ("columns", "message"),
     [
         ({"ordered": MONTHS, "shipped": MONTHS[::-1]}, "several date columns"),
-        ({"year": MONTHS.year[::-1], "month": MONTHS.month[::-1]}, "run back in time"),
-        ({"date": MONTHS[::-1].strftime("%d/%m/%Y")}, "date"),
+        ({"year": MONTHS.year[::-1]}, "run back in time"),
+        ({"date": MONTHS[::-1].strftime("05/%m/%Y")}, "date"),
         ({"when": MONTHS[:30].repeat(2)}, "repeats.*Keep one row per time"),
     ],
 )

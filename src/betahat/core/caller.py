@@ -66,6 +66,11 @@ def has_option(name: str) -> bool:
     return _caller.get().has(name)
 
 
+def has_flag(name: str) -> bool:
+    """Whether the command has it, whichever function is at work."""
+    return name in (_caller.get().flags or ())
+
+
 def option(name: str, value: object = None) -> str:
     """As the user writes it: `errors='HC3'` in Python, and `--errors HC3` to a command."""
     flags = _caller.get().flags

@@ -102,19 +102,19 @@ class Column:
 
 def concatenated(columns: Sequence[Column]) -> Column:
     """Parts of one column. Labels keep the order that one part declares for all, or else are sorted."""
-    first = next((own for own in columns if not own.missing().all()), columns[0])
+    first = next((part for part in columns if not part.missing().all()), columns[0])
     if first.is_labelled:
-        labelled = [own.categorical() for own in columns]
-        levels = _joint_levels([own.levels for own in labelled if own.levels])
-        codes = np.concatenate([own.recoded(levels) for own in labelled])
+        labelled = [part.categorical() for part in columns]
+        levels = _joint_levels([part.levels for part in labelled if part.levels])
+        codes = np.concatenate([part.recoded(levels) for part in labelled])
         return Column(codes, first.kind, levels)
-    filled = [own for own in columns if not own.missing().all()]
-    if filled and all(own.kind == "number" and own.ids.dtype.kind in "iuO" for own in filled):
-        missing = np.concatenate([own.missing() for own in columns])
+    filled = [part for part in columns if not part.missing().all()]
+    if filled and all(part.kind == "number" and part.ids.dtype.kind in "iuO" for part in filled):
+        missing = np.concatenate([part.missing() for part in columns])
         integers = np.concatenate(
             [
-                own.ids if own in filled else np.zeros(own.ids.size, first.ids.dtype)
-                for own in columns
+                part.ids if part in filled else np.zeros(part.ids.size, first.ids.dtype)
+                for part in columns
             ]
         )
         if missing.any() or integers.dtype.kind == "O":
@@ -125,7 +125,8 @@ def concatenated(columns: Sequence[Column]) -> Column:
         [None], np.result_type(first.values, np.float32) if is_number else first.values.dtype
     )
     parts = [
-        own.values if own.kind == first.kind else blank.repeat(own.values.size) for own in columns
+        part.values if part.kind == first.kind else blank.repeat(part.values.size)
+        for part in columns
     ]
     return Column(np.concatenate(parts), first.kind, first.levels)
 
@@ -133,6 +134,21 @@ def concatenated(columns: Sequence[Column]) -> Column:
 def _joint_levels(parts: Sequence[tuple[str, ...]]) -> tuple[str, ...]:
     longest, every = max(parts, key=len, default=()), set[str]().union(*parts)
     return longest if len(every) == len(longest) else tuple(sorted(every))
+
+
+def joined_labels(columns: Sequence[Column]) -> Column:
+    """Each row's labels with hyphens between them; missing where any is."""
+    parts = [column.categorical() for column in columns]
+    codes = np.column_stack([part.values for part in parts])
+    present = (codes >= 0).all(axis=1)
+    distinct, positions = np.unique(codes[present], axis=0, return_inverse=True)
+    levels = tuple(
+        "-".join(part.levels[code] for part, code in zip(parts, row, strict=True))
+        for row in distinct
+    )
+    joined = np.full(present.size, MISSING_CODE, np.int32)
+    joined[present] = positions.ravel()
+    return Column(joined, "text", levels)
 
 
 def flags(truth: Array, missing: BoolArray | None = None) -> Column:

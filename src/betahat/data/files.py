@@ -8,7 +8,6 @@ from typing import Literal
 
 import polars as pl
 
-from betahat.core.caller import mentioned
 from betahat.core.errors import DataError, abbreviate
 from betahat.core.files import FilePath, as_path
 from betahat.core.options import one_of, strict_options
@@ -20,7 +19,7 @@ from betahat.data.read_advice import with_option
 from betahat.data.reader.contents import Contents, text_doubt
 from betahat.data.reader.formats import read_contents
 from betahat.data.reader.layout import is_value
-from betahat.data.reader.matching import match_names, names_in
+from betahat.data.reader.matching import match_names, names_in_call
 from betahat.data.reader.options import ReadOptions
 from betahat.data.sources.opening import files_at, source_at
 from betahat.data.sources.scan import Scan
@@ -49,7 +48,7 @@ class FileTable(Table):
             frame = frame.drop(others).rename({first: name})
         super().__init__(frame, frame.columns, frame.height, notes=contents.notes)
         self.faults = {name: _repeat_doubt(name, at) for name, at in contents.repeats.items()}
-        self.mixed_case = "keep" if options.case else "refuse"
+        self.mixed_case = options.mixed_case
         self.row_names = contents.row_names
         self.variable_labels = contents.variable_labels
         self.labelled = contents.labelled
@@ -89,7 +88,7 @@ def table_from_file(
     path: FilePath, options: ReadOptions | None = None, wanted: Sequence[str] = ()
 ) -> Table:
     """The columns that are `wanted`, or that the call names, choose among sheets and spellings."""
-    wanted = tuple(wanted) or names_in(text for text in mentioned() if text != str(path))
+    wanted = tuple(wanted) or names_in_call(path)
     options = replace(options or ReadOptions(), wanted=wanted)
     contents = read_contents(path, options)
     for remark in contents.remarks:
@@ -98,7 +97,7 @@ def table_from_file(
 
 
 def _doubts(contents: Contents, options: ReadOptions) -> Iterator[str]:
-    """What a fit would refuse, said now because a frame cannot carry it along."""
+    """What a fit would refuse, said now because a frame cannot carry it along; "" for no doubt."""
     yield from (_repeat_doubt(name, places) for name, places in contents.repeats.items())
     yield from contents.doubts.values()
     for column in contents.frame:
@@ -110,11 +109,11 @@ def _doubts(contents: Contents, options: ReadOptions) -> Iterator[str]:
             if len(values) < len(opening) or not all(
                 cell.isdecimal() or is_iso_date(cell) for cell in values
             ):
-                yield from filter(None, [text_doubt(column, contents)])
+                yield text_doubt(column, contents)
         elif options.case is None and column.name in contents.mixed_case:
             with naming_rows(contents.row_names):
                 clash = case_clash(to_column(column, column.name), column.name)
-            yield from filter(None, [clash])
+            yield clash
 
 
 @strict_options
@@ -164,7 +163,8 @@ def read(
     if files_at(path) != [as_path(path)] and isinstance(source := source_at(path, options), Scan):
         return source.collect(source.names)
     contents = read_contents(path, options)
-    for message in (*contents.remarks, *contents.notes.values(), *_doubts(contents, options)):
+    doubts = filter(None, _doubts(contents, options))
+    for message in (*contents.remarks, *contents.notes.values(), *doubts):
         warn(message)
     remember_labels(contents.frame, contents.variable_labels)
     return contents.frame

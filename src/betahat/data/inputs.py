@@ -11,7 +11,7 @@ def as_table(data: Data, wanted: Sequence[str] = ()) -> Table:
     """`wanted` are columns that the caller will ask for, which help to read a file."""
     if isinstance(data, Table):
         return data.answering_to(wanted)
-    if (source := source_of(data)) is not None:
+    if (source := source_of(data, wanted)) is not None:
         return source.whole("This needs all the rows in one process")
     if isinstance(data, str | os.PathLike):
         from betahat.data.files import table_from_file  # which imports polars

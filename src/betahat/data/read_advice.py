@@ -2,7 +2,7 @@
 
 import shlex
 
-from betahat.core.caller import is_command, option
+from betahat.core.caller import has_flag, is_command, option
 
 
 def with_option(name: str, value: object) -> str:
@@ -10,7 +10,7 @@ def with_option(name: str, value: object) -> str:
     call, typed = f"bh.read(path, {name}={value!r})", option(name)
     if not is_command():
         return call
-    if not typed.startswith("--"):
+    if not has_flag(name):
         return f"Python's {call}"
     if value is False:
         return f"--no-{typed[2:]}"

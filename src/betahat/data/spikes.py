@@ -1,5 +1,6 @@
 """Values such as -99.99 and 9999, which stand for missing ones and would be fitted as numbers."""
 
+import math
 import re
 from dataclasses import dataclass
 
@@ -29,6 +30,11 @@ class Spike:
         return f"{seen}, far from its other values ({' to '.join(map(value_text, self.rest))})"
 
 
+def as_written(code: float) -> float:
+    """-999, and not -999.0."""
+    return int(code) if code.is_integer() else code
+
+
 def _nines(value: float) -> int:
     """How many, if it has no other digit."""
     text = value_text(value) if np.isfinite(value) else ""
@@ -37,9 +43,10 @@ def _nines(value: float) -> int:
 
 def is_code(value: float) -> bool:
     """Whether it is written as codes for missing are."""
-    return bool(
-        _nines(value) or (np.isfinite(value) and _BESIDE_NINES.fullmatch(value_text(value)))
-    )
+    if not math.isfinite(value):
+        return False
+    text = value_text(value)
+    return bool(_NINES.fullmatch(text) or _BESIDE_NINES.fullmatch(text))
 
 
 def _stands_apart(codes: Array, count: int, rest: Array) -> bool:

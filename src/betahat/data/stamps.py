@@ -24,7 +24,7 @@ def _minutes(offset: str) -> int:
     return -minutes if digits[0] == "-" else minutes
 
 
-def wall_times(text: pl.Series) -> pl.Series:
+def parse_wall_times(text: pl.Series) -> pl.Series:
     """ISO dates and times as the local clock showed them, with null for any that is impossible."""
     local = text.str.replace(rf"(:\d\d(?:\.\d+)?){OFFSET}", "$1").str.replace("T", " ")
     for short, completed in ((r"^(.{7})$", "$1-01"), (r"^(.{10})$", "$1 00:00")):
@@ -54,7 +54,7 @@ def parse_stamps(text: pl.Series) -> pl.Series | None:
     """
     if not text.str.contains(STAMP).all():
         return None
-    wall, offsets = wall_times(text), text.str.extract(OFFSET)
+    wall, offsets = parse_wall_times(text), text.str.extract(OFFSET)
     if wall.null_count() > text.null_count():
         return None
     minutes = {offset: _minutes(offset) for offset in offsets.drop_nulls().unique()}

@@ -1,28 +1,30 @@
 """Rows in memory, behind one interface of named columns."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from importlib import import_module
 from importlib.util import find_spec
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
+from betahat.core.arrays import Array
 from betahat.core.errors import DataError, abbreviate, suggest
 from betahat.core.rows import BY_POSITION, RowLabels, RowNames, naming_rows
 from betahat.core.warning import warn
-from betahat.data.column import Column
+from betahat.data.column import Column, joined_labels
 from betahat.data.convert import is_instance, to_column
 from betahat.data.frames import Frame, FrameKind, make_frame
 from betahat.data.index_levels import ColumnNames, level_positions
-from betahat.data.names import joined_levels
-from betahat.data.text.case import case_clash
+from betahat.data.names import YEAR_NAMES, in_formula, joined_levels
+from betahat.data.text.case import MixedCase, case_clash
 from betahat.data.text.interpret import interpret_text
 from betahat.data.variable_labels import labels_of
 
 Data = Any
 """A path, folder or pattern; a pandas, polars, Arrow or Dask table; or a dict of arrays."""
 NO_FIXED_ORDER = "the lazy frame's rows come in no fixed order, as after a join or a group_by."
+JOINER = "+"  # "year+month" names the labels 2024-1, 2024-2 and so on, of those two columns
 _MOST_NOTED_LEVELS = 1_000  # more are ids, in which case counts
 
 
@@ -48,8 +50,9 @@ class Table:
         self.notes = dict(notes or {})
         self.variable_labels: dict[str, str] = {}  # by column, as Stata, SPSS and SAS have them
         self.faults: dict[str, str] = {}  # why a column of a file cannot be used
-        # Labels such as "a" and "A" are a likely slip in a file, and may be meant in a frame.
-        self.mixed_case: Literal["refuse", "note", "keep"] = "note"
+        self.mixed_case: MixedCase = "note"
+        # Given a column's name and its numbers, it raises an error if they cannot be trusted.
+        self.check_numbers: Callable[[str, Array], None] | None = None
         self.has_fixed_order = True  # so that the user can tell a row by its position
         self._row_names: RowNames | None = None
         self._settled: set[str] = set()
@@ -90,14 +93,23 @@ class Table:
         return self
 
     def __contains__(self, name: str) -> bool:
-        return name in self._keys or name in self._levels
+        return name in self._keys or name in self._levels or bool(self._parts_of(name))
+
+    def _parts_of(self, name: str) -> list[str]:
+        """The columns that a name such as "year+month" joins."""
+        if not isinstance(name, str) or JOINER not in name or name in self._keys:
+            return []
+        parts = name.split(JOINER)
+        starts_with_year = parts[0].lower() in YEAR_NAMES
+        return parts if starts_with_year and all(part in self for part in parts) else []
 
     def preload(self, names: Sequence[str]) -> None:
         """Get the columns that a model needs, and refuse those that their file leaves in doubt."""
         self.load(names)
-        for name in names if self.faults or self.mixed_case == "refuse" else ():
-            if name in self._keys:
-                self.settled(name)
+        if self.faults or self.mixed_case == "refuse":
+            for name in names:
+                if name in self._keys:
+                    self.settled(name)
         # Many short pandas columns go in one call, as each costs more to ask for than to copy.
         if (
             self.frames == "pandas"
@@ -120,6 +132,8 @@ class Table:
         """The column as stored; text stays text."""
         if name not in self._columns and name in self._levels:
             self._columns[name] = to_column(self.index.get_level_values(self._levels[name]), name)
+        if name not in self._columns and (parts := self._parts_of(name)):
+            self._columns[name] = joined_labels([self.raw(part) for part in parts])
         if name not in self._columns:
             if name not in self._keys:
                 hint = suggest(name, (*self.names, *self.index_names))
@@ -154,6 +168,9 @@ class Table:
     def column(self, name: str) -> Column:
         """The column for use as a variable: text has become dates or a category."""
         column = self.settled(name)
+        if self.check_numbers and column.kind == "number" and name not in self._settled:
+            self.check_numbers(name, column.values)
+            self._settled.add(name)
         if column.kind != "text":
             return column
         if name not in self._interpreted:
@@ -162,12 +179,12 @@ class Table:
             if column.levels and interpreted.kind == "number":
                 self.notes[name] = (
                     f"{name} is used as numbers, so cells such as 1.1 and 1.10 are equal. If they"
-                    f" are ids, write factor({name})."
+                    f" are ids, write factor({in_formula(name)})."
                 )
             elif column.levels and all(level.isdecimal() for level in column.levels[:20]):
                 self.notes[name] = (
                     f"{name} holds digits as text, so they are labels. For numbers, write"
-                    f" as.numeric({name})."
+                    f" as.numeric({in_formula(name)})."
                 )
         return self._interpreted[name]
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from betahat.core.arrays import Array, IntArray
+from betahat.core.arrays import Array, FloatArray, IntArray
 from betahat.data.column import Column
 
 MINUTE = 60_000_000  # microseconds
@@ -86,3 +86,14 @@ def months_earlier(wall: Array, count: int) -> Array:
     same = first_day_of(months - count) + days - first_day_of(months)
     earlier = np.where(days == last_day_of(months), last, np.minimum(same, last))
     return (earlier * DAY + time_of_day).astype("datetime64[us]")
+
+
+def is_daily(time: Column) -> bool:
+    """Whether there are times, and the local clock shows the same hour at all of them."""
+    wall = microseconds(time.wall_times())[~time.missing()]
+    return bool(wall.size) and not np.ptp(wall % DAY)
+
+
+def local_day_counts(time: Column) -> FloatArray:
+    """Days since 1970 on the local clock, by which no day is longer than another."""
+    return Column(time.wall_times(), "date").numbers()

@@ -1,5 +1,7 @@
 """Which column is a table's time, and the dates or numbers that it holds."""
 
+import contextlib
+import re
 from collections.abc import Iterable
 from typing import Any
 
@@ -9,31 +11,21 @@ from betahat.core.caller import option
 from betahat.core.errors import DataError, OptionError, abbreviate
 from betahat.core.rows import naming_rows
 from betahat.core.warning import warn
+from betahat.data.calendar import dates
 from betahat.data.calendar.frequency import Frequency
-from betahat.data.calendar.labels import dates_of_labels
-from betahat.data.calendar.numbered import dates_of_numbers, may_spell_periods
+from betahat.data.calendar.numbered import dates_of_numbers
 from betahat.data.calendar.spacing import BREAK
-from betahat.data.calendar.timeline import Timeline, dated_rows, number_series
+from betahat.data.calendar.spelling import as_time, spelt_periods
+from betahat.data.calendar.timeline import Timeline, dated_rows
+from betahat.data.calendar.timestamps import dates_of_serials, dates_of_timestamps
 from betahat.data.column import Column
-from betahat.data.names import is_unnamed
-from betahat.data.table import Table
-from betahat.data.text.interpret import interpret_text
+from betahat.data.names import YEAR_NAMES, is_unnamed, names_a_time
+from betahat.data.table import JOINER, Table
 
-_YEAR_NAMES = ("year", "yr", "fyear")
-_COUNTER_NAMES = (*_YEAR_NAMES, "date", "period", "time", "t")
+_COUNTER_NAMES = (*YEAR_NAMES, "date", "period", "time", "t")
 _PERIOD_NAMES = (*_COUNTER_NAMES, "month", "quarter", "week", "day")
-
-
-def as_time(column: Column, name: str, like: Frequency | None = None) -> Column:
-    """As dates if it spells periods in any way, and else as numbers."""
-    if column.is_labelled:
-        column = dates_of_labels(column, like) or interpret_text(column, name)
-    if column.is_labelled:
-        raise DataError(
-            f"{option('time')} needs dates or numbers, but gets labels such as {column.levels[0]!r}, whose "
-            "order is unknown. Write them as 2024-03-31, 2024-03 or 2024Q1, or number the periods."
-        )
-    return column if column.kind == "date" else dates_of_numbers(column, like) or column
+_YEAR_PARTS = (("month", "day"), ("month",), ("quarter",), ("qtr",), ("week",), ("period",))
+_DATED = r"(?<!\d)(19|20)\d\d(?!\d)|^\d\d?([-/.])\d\d?\2\d\d$"
 
 
 def time_column(table: Table, time: Any, like: Frequency | None = None) -> Column:
@@ -46,15 +38,39 @@ def time_column(table: Table, time: Any, like: Frequency | None = None) -> Colum
         return as_time(column, name, like)
 
 
-def spelt_periods(column: Column) -> Column | None:
-    """The dates that numbers spell, if they also fill their span as no measurement would."""
-    if not may_spell_periods(column.values) or (found := dates_of_numbers(column)) is None:
-        return None
-    try:
-        periods = np.unique(number_series(found.take(np.flatnonzero(~found.missing())))[0])
-    except DataError:
-        return None
-    return found if periods.size >= max(5, 0.6 * periods[-1]) else None
+def _may_be_dated(labels: Column) -> bool:
+    return bool(labels.levels) and any(map(str.isdigit, labels.levels[0]))
+
+
+def _require_no_unread_time(table: Table) -> None:
+    """The rows' order is no safe stand-in for times whose spelling is unknown or in doubt."""
+    for name in (*table.index_names, *table.names):
+        try:
+            column = table.raw(name)
+        except DataError:
+            continue
+        if column.is_labelled and _looks_like_times(column, name):
+            with naming_rows(table.row_names):
+                as_time(column, name)
+
+
+def _looks_like_times(labels: Column, name: str) -> bool:
+    """A label for each row, each with a year or in the shape of a date."""
+    if not 2 < len(labels.levels) == np.count_nonzero(labels.values >= 0):
+        return False
+    sample = labels.levels[:: len(labels.levels) // 200 + 1]
+    if names_a_time(name) and all(sum(map(str.isdigit, level)) >= 4 for level in sample):
+        return True
+    dated = [level for level in sample if re.search(_DATED, level)]
+    if len(dated) <= 0.8 * len(sample):
+        return False
+    if names_a_time(name) or is_unnamed(name):
+        return True
+    # Ids such as INV-2024-0017 have a year too, and then a long count.
+    are_ids = any(len(re.findall(r"\d{3,}", level)) > 1 for level in dated)
+    # The names of months come again, unlike the authors in "Smith 1990".
+    words = {re.sub(r"[\W\d]", "", level) for level in dated}
+    return not are_ids and 2 * len(words) <= len(dated)
 
 
 def _dates_in(table: Table, name: str) -> Column | None:
@@ -62,17 +78,58 @@ def _dates_in(table: Table, name: str) -> Column | None:
     try:
         column = table.raw(name)
         if column.kind == "number":
-            return dates_of_numbers(column) if is_named_so else spelt_periods(column)
-        if column.is_labelled and not any(map(str.isdigit, "".join(column.levels[:1]))):
+            spelt = dates_of_numbers if is_named_so else spelt_periods
+            return dates_of_serials(column, name) or spelt(column)
+        if column.is_labelled and not _may_be_dated(column):
             return None
         if column.is_labelled and column.levels[0].isdecimal() and not is_named_so:
             return None  # an id
         time = as_time(column, name)
     except DataError:
-        if name.lower() == "date":  # the rows' order is no safe stand-in for dates in doubt
+        if name.lower() == "date":  # no other column is likelier to be meant
             raise
         return None
     return time if time.kind == "date" else None
+
+
+def _year_and_part(table: Table, unit: Column | None) -> str | None:
+    """A name such as year+month, if those columns together tell the rows apart."""
+    names = {name.lower(): name for name in (*table.index_names, *table.names)}
+    year = next((names[name] for name in YEAR_NAMES if name in names), None)
+    for parts in _YEAR_PARTS:
+        if year is None or not all(part in names for part in parts):
+            continue
+        joined = JOINER.join([year, *(names[part] for part in parts)])
+        try:
+            if (time := as_time(table.raw(joined), joined)).kind == "date":
+                dated_rows(time, unit)
+                return None if _has_fiscal_years(time) else joined
+        except DataError:
+            continue
+    return None
+
+
+def _has_fiscal_years(time: Column) -> bool:
+    """Where July to June share a year, rows that are in order seem to leap a year on and back."""
+    changes = np.diff(dates.month_of(dates.local_days(time)[~time.missing()]))
+    changes = changes[changes != 0]
+    for step in (1, -1, 3, -3):
+        usual, on, back = (np.count_nonzero(changes == step + leap) for leap in (0, 12, -12))
+        if on and back and usual + on + back >= 0.9 * changes.size:
+            return True
+    return False
+
+
+def _timestamps(table: Table) -> dict[str, Column]:
+    names = filter(names_a_time, (*table.index_names, *table.names))
+    found = {}
+    for name in names:
+        with contextlib.suppress(DataError):  # a column that no model can use
+            column = table.raw(name)
+            time = dates_of_timestamps(column) if column.kind == "number" else None
+            if time is not None and _varies(time):
+                found[name] = time
+    return found
 
 
 def _counters(table: Table, names: Iterable[str], unit: Column | None) -> dict[str, Column]:
@@ -83,11 +140,11 @@ def _counters(table: Table, names: Iterable[str], unit: Column | None) -> dict[s
             try:
                 steps = np.diff(Timeline.of(column, unit).keys)
             except DataError:
-                if name.lower() in _YEAR_NAMES:
+                if name.lower() in YEAR_NAMES:
                     _require_oldest_first(name, column)
                 continue
             # With many gaps they may be durations, or dates in some unknown code.
-            if name.lower() in _YEAR_NAMES or np.mean(steps[steps < BREAK] == 1) >= 0.9:
+            if name.lower() in YEAR_NAMES or np.mean(steps[steps < BREAK] == 1) >= 0.9:
                 found[name] = column
     return found
 
@@ -141,4 +198,11 @@ def time_of(table: Table, time: Any, unit: Any = None) -> Any:
         }
         if dated:
             return _only_one(dated, unit)
-    return _only_one(_counters(table, (*table.index_names, *table.names), unit), unit)
+    found = (
+        _year_and_part(table, unit)
+        or _only_one(_counters(table, (*table.index_names, *table.names), unit), unit)
+        or _only_one(_timestamps(table), unit)
+    )
+    if found is None:
+        _require_no_unread_time(table)
+    return found

@@ -13,7 +13,7 @@ from betahat.data.calendar.numbered import dates_of_numbers
 from betahat.data.calendar.timeline import Timeline
 from betahat.data.column import Column
 
-_COARSEST_FIRST = ("months", "weeks", "weekdays", "days", "clock", "number")
+_COARSEST_FIRST = ("months", "month parts", "weeks", "weekdays", "days", "clock", "number")
 
 
 def _with_years_as_dates(
@@ -71,7 +71,7 @@ def match_periods(
             f"The {nouns[0]} are {first} and the {nouns[1]} {second}. Compound the finer series to"
             " the coarser first."
         )
-    common = min(first, second, key=lambda own: _COARSEST_FIRST.index(own.unit))
+    common = min(first, second, key=lambda frequency: _COARSEST_FIRST.index(frequency.unit))
     is_half_zoned = bool(left.zone) != bool(right.zone) and "UTC" not in (left.zone, right.zone)
     if common.unit == "clock" and is_half_zoned:
         zoned, plain = nouns if left.zone else nouns[::-1]
@@ -82,8 +82,8 @@ def match_periods(
     _warn_of_another_zone(left, first, nouns[0])
     _warn_of_another_zone(right, second, nouns[1])
     starts = common.starts(left), common.starts(right)
-    for noun, own in zip(nouns, starts, strict=True):
-        if (own[1:] == own[:-1]).any():
+    for noun, periods in zip(nouns, starts, strict=True):
+        if (periods[1:] == periods[:-1]).any():
             raise DataError(
                 f"The {noun} have two rows in one {common} period. Give both tables the same dates."
             )

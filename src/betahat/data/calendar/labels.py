@@ -15,21 +15,21 @@ from betahat.data.calendar.numbered import (
     week_starts,
 )
 from betahat.data.column import Column
-from betahat.data.text.months import MONTHS
+from betahat.data.text.months import MONTH_NAME, MONTHS
 
 _YEAR, _SHORT_YEAR = r"(?:fy ?)?(?P<year>[12]\d{3})", r"(?:fy ?)?(?P<year>\d\d)"
 _GAP = "[-/:_ .,']{0,2}"
 _PARTS = (
     r"(?P<kind>[qhsmw])(?P<count>\d\d?)",
     r"(?P<count>[1-4])(?P<kind>[qh])",
-    rf"(?P<name>{'|'.join(MONTHS)})(?:uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?",
+    rf"(?P<name>{MONTH_NAME})",
 )
 _FORMS = [
     re.compile(form)
     for form in (
         *(f"{_YEAR}{_GAP}{part}" for part in _PARTS),
         *(f"{part}{_GAP}{_YEAR}" for part in _PARTS),
-        rf"{_YEAR}[-/.:](?P<count>\d\d?)",
+        rf"{_YEAR}[-/.:_](?P<count>\d\d?)",
         rf"(?P<count>\d\d?)[-/.]{_YEAR}",
         _YEAR,
         rf"{_SHORT_YEAR}{_GAP}{_PARTS[0]}",
@@ -38,10 +38,33 @@ _FORMS = [
         *(f"{part}{_GAP}{_SHORT_YEAR}" for part in _PARTS[1:]),
     )
 ]
+_ROMAN = {"i": "q1", "ii": "q2", "iii": "q3", "iv": "q4"}
+# Each pattern, and the shorter spelling that `_FORMS` knows.
+_RESPELLINGS = [
+    (re.compile(pattern), short)
+    for pattern, short in (
+        (r"\b([1-4])(?:st|nd|rd|th|\.)? ?(?:quarter|quartal|qtr)\b", r"q\1"),
+        (r"(?<![a-z])(?:quarter|quartal|qtr\.?|trimestre|t|k) ?([1-4])(?!\d)", r"q\1"),
+        (r"(?<![a-z])(?:week|wk|kw) ?(\d)", r"w\1"),
+        (r"^(\d{4})[年년] ?(\d\d?)[月월]$", r"\1m\2"),
+    )
+]
 _SPAN = re.compile(rf"{_YEAR} ?[-/\u2013] ?(?P<end>\d\d|\d{{4}})")
 _NUMBER = re.compile(r"\d{4,8}(\.\d+)?")
 _PER_YEAR = {"m": 12, "q": 4, "h": 2, "s": 2}
 _LATEST_YEAR = 2049  # that two digits can mean
+
+
+def _respelt(label: str) -> str:
+    label = " ".join(label.lower().split())
+    for pattern, short in _RESPELLINGS:
+        label = pattern.sub(short, label)
+    return label
+
+
+def _with_roman_quarters(labels: list[str]) -> list[str]:
+    """As in 1991:IV. Months in Roman numerals go beyond IV, and so match no form."""
+    return [re.sub(r"\b(i{1,3}|iv)\b", lambda found: _ROMAN[found[0]], label) for label in labels]
 
 
 def _spans_of_years(labels: list[str], like: Frequency | None) -> IntArray | None:
@@ -92,7 +115,7 @@ def _named_periods(labels: list[str], codes: IntArray, like: Frequency | None) -
     years = np.array([int(part["year"]) for part in parts])
     counts = np.array(
         [
-            MONTHS.index(part["name"]) + 1 if "name" in part else int(part.get("count", 1))
+            MONTHS.index(part["name"][:3]) + 1 if "name" in part else int(part.get("count", 1))
             for part in parts
         ]
     )
@@ -122,7 +145,7 @@ def dates_of_labels(column: Column, like: Frequency | None = None) -> Column | N
     """None unless every label names a period. `like` is their frequency, if it is known."""
     if not column.levels or not any(map(str.isdigit, column.levels[0])):
         return None
-    labels = [" ".join(label.lower().split()) for label in column.levels]
+    labels = _with_roman_quarters(list(map(_respelt, column.levels)))
     days = _spans_of_years(labels, like)
     if days is None:
         days = _numerals(labels, like)

@@ -69,7 +69,7 @@ def fiscal_months(days: IntArray) -> IntArray:
     is_early = days - dates.first_day_of(months) < 7
     is_late = dates.last_day_of(months) - days < 7
     if is_late.any() and (is_early | is_late).all() and not np.ptp(dates.weekday_of(days)):
-        return months - is_early
+        return np.where(is_early, months - 1, months)
     return months
 
 

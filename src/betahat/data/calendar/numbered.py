@@ -66,7 +66,7 @@ def starts_in_years(
     return week_starts(years, counts) if per_year == 52 else month_starts(years, counts, per_year)
 
 
-def _full_dates(stamps: IntArray) -> IntArray | None:
+def full_dates(stamps: IntArray) -> IntArray | None:
     years, months, days = stamps // 10_000, stamps // 100 % 100, stamps % 100
     if not _are_years(years) or (firsts := month_starts(years, months, 12)) is None:
         return None
@@ -128,9 +128,21 @@ def _from_fractions(numbers: FloatArray, per_year: int) -> IntArray | None:
     return _decimal_years(numbers, per_year)
 
 
+def _months_before_years(numbers: Array) -> IntArray | None:
+    """Such as 3.2024, which is how 03.2024 is read from a file."""
+    digits = np.rint(numbers * 10_000)
+    months, years = np.divmod(digits.astype(np.int64), 10_000)
+    is_exact = np.abs(numbers * 10_000 - digits).max() < 0.02  # allows for float32
+    if not is_exact or not np.ptp(months) or years.min() < 1800 or years.max() > 2100:
+        return None
+    return month_starts(years, months, 12)
+
+
 def days_of_numbers(numbers: Array, like: Frequency | None) -> IntArray | None:
     """For increasing distinct numbers. `like` is the frequency that they must have, if it is known."""
     per_year = periods_per_year(like)
+    if 1 < numbers[0] <= numbers[-1] < 13:
+        return _months_before_years(numbers)
     if _are_years(numbers[:1]) and (per_year or (numbers % 1).any()):
         return _from_fractions(numbers.astype(np.float64), per_year)
     if not _FIRST_YEAR <= numbers[0] <= numbers[-1] < 1e8 or (numbers % 1).any():
@@ -141,12 +153,12 @@ def days_of_numbers(numbers: Array, like: Frequency | None) -> IntArray | None:
         is_yearly = like is not None and like.unit == "months" and _are_years(stamps)
         return dates.first_day_of(dates.january_of(stamps)) if is_yearly else None
     if digits == 4:
-        return _full_dates(stamps)
+        return full_dates(stamps)
     if digits == 3:
         is_daily = stamps[-1] // 1000 > stamps[0] // 1000 and np.median(np.diff(stamps)) <= 16
         return _ordinal_dates(stamps) if like or is_daily else None
     if digits == 2 and (like.unit in ("days", "weekdays") if like else _are_short_dates(stamps)):
-        return _full_dates(_with_century(stamps))
+        return full_dates(_with_century(stamps))
     if digits == 2 and per_year != 52 and like is not None:
         per_year = 12  # quarters and years may be written by their months
     return starts_in_years(stamps // 10**digits, stamps % 10**digits, digits, per_year)
@@ -167,7 +179,11 @@ def may_spell_periods(values: Array) -> bool:
 
 def dates_of_numbers(column: Column, like: Frequency | None = None) -> Column | None:
     """None unless the numbers spell periods."""
-    if (column.values[:100] < _FIRST_YEAR).any() or (like and like.unit in ("number", "clock")):
+    opening = column.values[:100]
+    may_start_with_months = not ((opening == np.floor(opening)) | (opening >= 13)).any()
+    if (opening < _FIRST_YEAR).any() and not may_start_with_months:
+        return None
+    if like and like.unit in ("number", "clock"):
         return None
     present = ~column.missing()
     distinct, positions = rank_values(column.values[present])

@@ -4,9 +4,9 @@ import numpy as np
 
 from betahat.core.errors import DataError
 from betahat.data.calendar import dates
-from betahat.data.calendar.finding import as_time, spelt_periods
 from betahat.data.calendar.frequency import Frequency
 from betahat.data.calendar.labels import dates_of_labels
+from betahat.data.calendar.spelling import as_time, spelt_periods
 from betahat.data.calendar.timeline import number_series
 from betahat.data.column import Column
 

@@ -10,7 +10,7 @@ import numpy as np
 from betahat.core.arrays import Array, BoolArray, FloatArray, IntArray
 from betahat.core.caller import advice
 from betahat.core.errors import DataError
-from betahat.data.calendar import dates, months, trading
+from betahat.data.calendar import dates, month_parts, months, trading
 from betahat.data.calendar.frequency import Frequency
 from betahat.data.column import Column, show_time
 
@@ -35,17 +35,21 @@ def infer_frequency(time: Column, follows: BoolArray) -> Frequency:
     if elapsed.min() < 1:
         raise DataError(f"Some times are less than a microsecond apart. {_cure()}")
     if 2 * np.count_nonzero(elapsed < dates.DAY // 2) > elapsed.size:
-        return Frequency("clock", _shortest(elapsed))
+        return _intraday(time, follows, elapsed)
     days = dates.local_days(time)
     gaps = np.diff(days)[follows]
     is_part_days = abs(elapsed.min() / dates.DAY - round(elapsed.min() / dates.DAY)) > 0.1
     if gaps.min() < 1 or (is_part_days and not (elapsed % elapsed.min()).any()):
-        return Frequency("clock", _shortest(elapsed))
+        return _intraday(time, follows, elapsed)
     typical, least = np.median(gaps), int(gaps.min())
     is_exact = not (gaps % least).any()
     if typical >= 25 and not (is_exact and _is_count_of_days(least, gaps.size)):
         length = months.months_in_period(gaps, not follows.all())
         return Frequency("months", float(length), anchor=months.learn_anchor(days))
+    if 9 <= typical <= 17 and not is_exact and np.mean(gaps % 7 == 0) < 0.75:
+        per_month = 2 if typical > 12 else 3
+        if month_days := month_parts.learn_month_days(days, per_month):
+            return Frequency("month parts", 1.0, month_days=month_days)
     if typical % 7 == 0 and (least % 7 == 0 or np.mean(gaps % 7 == 0) >= 0.5):
         usual_weekday = int(np.bincount(dates.weekday_of(days[-25:])).argmax())
         return Frequency("weeks", _shortest(_week_gaps(days, follows)[follows]), (usual_weekday,))
@@ -54,6 +58,16 @@ def infer_frequency(time: Column, follows: BoolArray) -> Frequency:
             if market.has_weekends:
                 return Frequency("weekdays", 1.0, market.week, market.holidays)
     return Frequency("days", _shortest(gaps))
+
+
+def _intraday(time: Column, follows: BoolArray, elapsed: IntArray) -> Frequency:
+    """By elapsed time, unless only the local clock keeps step, as with readings at 6 and 18."""
+    if time.zone and (elapsed % int(np.median(elapsed))).any():
+        on_wall = np.diff(dates.microseconds(time.wall_times()))[follows]
+        step = int(on_wall.min())
+        if step > 0 and not (on_wall % step).any() and (elapsed % step).any():
+            return Frequency("clock", _shortest(on_wall), follows_wall_clock=True)
+    return Frequency("clock", _shortest(elapsed))
 
 
 def _is_count_of_days(length: int, n_gaps: int) -> bool:
@@ -99,8 +113,11 @@ def _fractional_steps(frequency: Frequency, time: Column, follows: BoolArray) ->
     if frequency.unit == "number":
         return np.diff(time.values) / frequency.step
     if frequency.unit == "clock":
-        return np.diff(dates.microseconds(time.values)) / frequency.step
+        times = time.wall_times() if frequency.follows_wall_clock else time.values
+        return np.diff(dates.microseconds(times)) / frequency.step
     days = dates.local_days(time)
+    if frequency.unit == "month parts":
+        return month_parts.steps(days, frequency.month_days)
     if frequency.unit == "months":
         return months.month_steps(days, follows, int(frequency.step))
     if frequency.unit == "weekdays":

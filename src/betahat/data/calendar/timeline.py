@@ -103,18 +103,18 @@ def _on_one_calendar(
 
 def shared_times(time: Column, unit: Column | None, rows: IntArray) -> Column:
     """The times of `rows`, which are in order; one for each period, if units end theirs apart."""
-    own = time.take(rows)
-    if unit is None or time.kind != "date" or _is_balanced(own, follows := _follows(unit, rows)):
-        return own
+    times = time.take(rows)
+    if unit is None or time.kind != "date" or _is_balanced(times, follows := _follows(unit, rows)):
+        return times
     longest = np.bincount(np.cumsum(~follows)).max()
-    if rank_values(own.values)[0].size <= longest:
-        return own
+    if rank_values(times.values)[0].size <= longest:
+        return times
     try:
-        starts = infer_frequency(own, follows).starts(own)
+        starts = infer_frequency(times, follows).starts(times)
     except DataError:
-        return own
+        return times
     is_one_each = (starts[1:] > starts[:-1])[follows].all()
-    return Column(starts, "date") if is_one_each else own
+    return Column(starts, "date") if is_one_each else times
 
 
 def period_numbers(time: Column, unit: Column | None, rows: IntArray) -> IntArray:

@@ -41,12 +41,12 @@ def with_names(frame: pl.DataFrame, names: Sequence[str]) -> Contents:
     columns, repeats = {}, dict[str, dict[str, int]]()
     for name, namesakes in kept.items():
         for count, (place, column) in enumerate(namesakes.items(), 1):
-            own = name
+            numbered = name
             if len(namesakes) > 1:
-                while (own := f"{own}.{count}") in kept:
+                while (numbered := f"{numbered}.{count}") in kept:
                     pass
-                repeats.setdefault(name, {})[own] = place + 1
-            columns[place] = column.alias(own)
+                repeats.setdefault(name, {})[numbered] = place + 1
+            columns[place] = column.alias(numbered)
     return Contents(pl.DataFrame([columns[place] for place in sorted(columns)]), repeats=repeats)
 
 
@@ -66,7 +66,8 @@ def table_in(
     else:
         header = read_header(grid, opening, shape)
     names_row = body.frame.row(0)
-    body.remarks += filter(None, [header.remark])
+    if header.remark:
+        body.remarks.append(header.remark)
     body.keep(slice(header.height, None))
     body.drop(_comments(body.frame))
     if header.height and shape.has_words(opening[0]):
@@ -80,9 +81,8 @@ def table_in(
 
 
 def _comments(body: pl.DataFrame) -> list[int]:
-    if (
-        not 0 < len(matching(body.to_series(), "^#")) <= max(body.height / 2, 1)
-    ):  # or they are labels
+    n_marked = len(matching(body.to_series(), "^#"))
+    if not n_marked or n_marked > max(body.height / 2, 1):  # so many are labels
         return []
     marked = body.to_series().str.starts_with("#").arg_true()
     rows = zip(marked, rows_of(body[marked]), strict=True)
@@ -155,7 +155,8 @@ def _drop_footer(body: Contents, shape: Shape) -> None:
     start = len(last)
     for place, row in reversed(list(enumerate(last))):
         if not any(row):
-            start -= start == place + 1
+            if start == place + 1:
+                start = place
         elif _is_remark(row, shape, place > 0 and not any(last[place - 1])):
             start = place
         elif any(map(is_value, shape.over_values(row))) or sum(map(bool, row)) >= shape.filled:

@@ -18,7 +18,9 @@ def number_categories(file: Any) -> list[str]:
         return []
     pa = import_module("pyarrow")
     schema = pa.ipc.read_schema(pa.py_buffer(base64.b64decode(stored)))
-    kinds = {own.name: own.type.value_type for own in schema if pa.types.is_dictionary(own.type)}
+    kinds = {
+        field.name: field.type.value_type for field in schema if pa.types.is_dictionary(field.type)
+    }
     return [
         name
         for name, kind in kinds.items()

@@ -10,23 +10,28 @@ import polars as pl
 from betahat.core.errors import abbreviate, name_rows
 from betahat.core.rows import RowNames
 from betahat.core.threads import map_ordered
+from betahat.data.calendar.timestamps import dates_of_serials
+from betahat.data.column import LARGEST_EXACT, Column
+from betahat.data.names import names_a_date
 from betahat.data.read_advice import with_option
 from betahat.data.reader.centuries import with_century
 from betahat.data.reader.contents import Contents
 from betahat.data.reader.options import STORED, ReadOptions
 from betahat.data.reader.swapped import unswapped
 from betahat.data.stamps import STAMP, parse_stamps
-from betahat.data.text.dates import DateStyle, date_styles
+from betahat.data.text.dates import DateStyle, are_month_starts, date_styles
 from betahat.data.text.interpret import SECTION
 from betahat.data.text.missing import MISSING_SPELLINGS
-from betahat.data.text.months import MONTHS
+from betahat.data.text.months import MONTHS, WEEKDAYS
 from betahat.data.text.numerals import CURRENCIES, NumberStyle, number_styles, without_flags
 
 MAY_BE_GROUPED = r"^-?[1-9]\d{0,2}(\.\d{3})?$|^0$"  # 1.234 is over a thousand in much of Europe
 _FLAGS = {"true": True, "false": False}
-_PROBE_ROWS = 200
+_PROBE_CELLS, _PROBE_ROWS = 8, 200
 _SHORT_ROWS = 3_000  # up to which Python goes through a column before polars has started
-_IN_VALUES = re.compile("|".join([*MONTHS, *CURRENCIES, "inf"]), re.IGNORECASE)  # the only words
+_IN_VALUES = re.compile(
+    "|".join([*MONTHS, *WEEKDAYS, *CURRENCIES, "inf"]), re.IGNORECASE
+)  # the only words
 _PLAIN: dict[str, Callable[[pl.Series], pl.Series]] = {  # by what the first cell must match
     r"[-+]?\d+": lambda text: text.cast(pl.Int64, strict=False),
     r"\S+": lambda text: text.cast(pl.Float64, strict=False),
@@ -87,6 +92,12 @@ class _Readings:
     def option(self) -> str:
         return "decimal" if {".", ","} & self.values.keys() else "dates"
 
+    def of_month_starts(self) -> str:
+        """The order, if there is one, in which the dates are monthly or quarterly."""
+        if self.option != "dates":
+            return ""
+        return next((key for key, days in self.values.items() if are_month_starts(days)), "")
+
 
 def _whole(convert: Callable[[pl.Series], pl.Series], text: pl.Series) -> pl.Series | None:
     """The converted column, if every cell converts."""
@@ -105,14 +116,22 @@ def matching(text: pl.Series, pattern: str) -> list[str]:
 
 def _all_match(text: pl.Series, pattern: str) -> bool:
     """Most columns fail on their first cells, which Python tells far sooner."""
-    opening = filter(None, text.head(8).to_list())
+    opening = filter(None, text.head(_PROBE_CELLS).to_list())
     return all(re.search(pattern, cell) for cell in opening) and text.str.contains(pattern).all()
+
+
+def are_long_with_gaps(integers: pl.Series) -> bool:
+    """Such a column becomes floats on the way to NumPy, which are too short for it."""
+    return integers.has_nulls() and not integers.is_between(-LARGEST_EXACT, LARGEST_EXACT).all()
 
 
 def _would_merge(text: pl.Series, numbers: pl.Series) -> bool:
     """Whether the cells are ids, of which different ones would become the same float."""
     if numbers.dtype == pl.Int64:
-        return numbers.has_nulls() and not numbers.is_between(-(2**53), 2**53).all()
+        return are_long_with_gaps(numbers)
+    opening = text.head(_PROBE_CELLS).to_list()
+    if not all(re.match(rf"\d{{16}}|{SECTION}", cell) for cell in opening if cell):
+        return False
     return _all_match(text, r"^\d{16,}$") or (
         _all_match(text, SECTION)
         and text.str.ends_with("0").any()
@@ -123,7 +142,7 @@ def _would_merge(text: pl.Series, numbers: pl.Series) -> bool:
 def _narrowed(values: pl.Series) -> pl.Series:
     if values.dtype == pl.Datetime:
         return days if ((days := values.dt.date()).cast(values.dtype) == values).all() else values
-    is_whole = ((values == values.floor()) & (values.abs() < 2**53)).all()
+    is_whole = ((values == values.floor()) & (values.abs() < LARGEST_EXACT)).all()
     return values.cast(pl.Int64) if is_whole else values
 
 
@@ -193,15 +212,20 @@ def _settled(
     is_plain = readings.option == "decimal" and text.str.contains(MAY_BE_GROUPED).all()
     if is_plain and (supported == ["."] or (not supported and separator != ";")):
         return readings.values["."], ""
-    if len(supported) != 1:
+    if len(supported) == 1:
+        key = supported[0]
+        reason = f"{shown[key]!r} has {_MEANINGS[key]}"
+    elif key := readings.of_month_starts():
+        reason = "every date is then the first of a month"
+    else:
         return None, ""
-    key, (other,) = supported[0], readings.values.keys() - supported
+    (other,) = readings.values.keys() - {key}
     row = (readings.values[key] != readings.values[other]).arg_true()[0]
     return (
         readings.values[key],
         (
             f"In column {text.name!r}, {text[row]!r} in {name_rows([row], row_names)} is read as "
-            f"{readings.values[key][row]}, because {shown[key]!r} has {_MEANINGS[key]}. "
+            f"{readings.values[key][row]}, because {reason}. "
             f"If that is wrong, use {with_option(readings.option, other)}."
         ),
     )
@@ -223,6 +247,20 @@ def _checked_dates(
     return None if in_order is None else with_century(in_order, text, contents, options)
 
 
+def _serials_as_dates(numbers: pl.Series, contents: Contents) -> pl.Series:
+    name = numbers.name
+    if not names_a_date(name) or not (times := dates_of_serials(Column(numbers.to_numpy()), name)):
+        return numbers
+    dates = _narrowed(pl.Series(name, times.values))
+    contents.add_note(
+        name,
+        f"Column {name!r} is read as a spreadsheet's serial dates, so that"
+        f" {numbers.drop_nulls()[0]} is {dates.drop_nulls()[0]}. To keep the numbers, use"
+        f" {with_option('dates', STORED)}.",
+    )
+    return dates
+
+
 def type_columns(
     contents: Contents, options: ReadOptions, separator: str | None = None
 ) -> set[str]:
@@ -235,8 +273,9 @@ def type_columns(
     n_jobs = None if contents.frame.height > 10 * _SHORT_ROWS else 1
     texts = list(map_ordered(lambda column: _values_text(column, options), cells, n_jobs))
     readings = list(map_ordered(lambda text: _readings(text, options, separator), texts, n_jobs))
-    parsed = (c.name for c in contents.frame if c.dtype == pl.Float64 and separator)
-    shown = dict(zip(".", parsed, strict=False)) | {
+    parsed = [name for name, kind in contents.frame.schema.items() if kind == pl.Float64]
+    shown = {".": parsed[0]} if parsed and separator else {}
+    shown |= {
         key: text.name
         for text, found in zip(texts, readings, strict=True)
         for key in found.values
@@ -251,6 +290,8 @@ def type_columns(
             column = _checked_dates(column, text, contents, options)
         if column is None:
             continue
+        if column.dtype.is_numeric() and options.dates != STORED:
+            column = _serials_as_dates(column, contents)
         has_nan = column.dtype == pl.Float64 and math.isnan(column.sum())
         typed.append(column.fill_nan(None) if has_nan else column)
         if written.null_count() < text.null_count() < len(text):

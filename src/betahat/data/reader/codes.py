@@ -1,5 +1,7 @@
 """The doubt about a file's numbers that look like codes for missing."""
 
+from typing import Any
+
 import polars as pl
 
 from betahat.data.column import value_text
@@ -7,11 +9,7 @@ from betahat.data.read_advice import with_option
 from betahat.data.reader.cells import without_missing
 from betahat.data.reader.contents import Contents
 from betahat.data.reader.options import ReadOptions
-from betahat.data.spikes import find_codes, may_hold_codes
-
-
-def _as_written(code: float) -> float:
-    return int(code) if code.is_integer() else code
+from betahat.data.spikes import as_written, find_codes, is_code, may_hold_codes
 
 
 def doubt_codes(contents: Contents, options: ReadOptions, absent_labels: set[str]) -> None:
@@ -19,16 +17,17 @@ def doubt_codes(contents: Contents, options: ReadOptions, absent_labels: set[str
 
     `absent_labels` were read as missing among labels, which the advice must not undo.
     """
-    columns = (column for column in contents.frame if column.dtype.is_numeric())
-    numbers = pl.DataFrame([without_missing(c, options.missing_in(c.name)) for c in columns])
-    if numbers.is_empty() or options.keeps_every_label:
+    if options.keeps_every_label:
         return
-    extremes = zip(numbers, numbers.min().row(0), numbers.max().row(0), strict=True)
-    suspects = [
-        (column, least)
-        for column, least, greatest in extremes
-        if least is not None and may_hold_codes(column.head(1_000).to_numpy(), least, greatest)
-    ]
+    suspects = []
+    for column in contents.frame:
+        if column.dtype.is_numeric():
+            numbers = without_missing(column, options.missing_in(column.name))
+            least: Any = numbers.min()
+            greatest: Any = numbers.max()
+            is_suspect = least is not None and (is_code(least) or is_code(greatest))
+            if is_suspect and may_hold_codes(numbers.head(1_000).to_numpy(), least, greatest):
+                suspects.append((numbers, least))
     spikes = {c.name: spike for c, _ in suspects if (spike := find_codes(c.to_numpy()))}
     found = {name: spike.described() for name, spike in spikes.items()}
     # A negative code holds for the whole file, where 99 may be a code here and an age there.
@@ -53,7 +52,7 @@ def _cure(name: str, codes: list[float], frame: pl.DataFrame, options: ReadOptio
     items: list[str | float] = list(options.missing or ())
     for code in codes:
         is_ordinary = code > -99 and any(_has_as_value(column, code) for column in others)
-        items.append(f"{name}={_as_written(code)}" if is_ordinary else _as_written(code))
+        items.append(f"{name}={as_written(code)}" if is_ordinary else as_written(code))
     return with_option("missing", items)
 
 

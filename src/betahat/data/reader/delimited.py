@@ -54,9 +54,16 @@ def opening_lines(lines: Iterable[str]) -> list[str]:
     opening, count = [], 0
     for line in lines:
         opening.append(line)
-        if (count := count + bool(line.strip() and line[0] != "#")) == OPENING_ROWS:
+        if line.strip() and line[0] != "#":
+            count += 1
+        if count == OPENING_ROWS:
             break
     return opening
+
+
+def needs_decoding(lines: Iterable[str]) -> bool:
+    """Whether they show UTF-16 or lone carriage returns, which polars cannot read as they are."""
+    return any(re.search(r"\0|\r(?!\n)", line) for line in lines)
 
 
 def _records(lines: Iterable[str], separator: str, strict: bool) -> Iterator[tuple[int, Row]]:
@@ -76,7 +83,7 @@ def _records(lines: Iterable[str], separator: str, strict: bool) -> Iterator[tup
 
 def _fit_of(separator: str, lines: list[str]) -> tuple[int, int]:
     """How much of the text this separator turns into values, and in how many even rows."""
-    if not any(separator in line for line in lines):
+    if separator not in "".join(lines):
         return 0, 0
     try:
         rows = [row for _, row in _records(lines, separator, False) if row and not is_comment(row)]
@@ -193,7 +200,9 @@ def _decode(raw: bytes, encoding: str | None, source: str) -> str:
             raw, cp_isolation=allowed, threshold=math.inf, preemptive_behaviour=False
         )
         # The library's own ranking takes some short UTF-8 files for Windows-1252.
-        match = min(found, key=lambda own: "utf_8" not in own.could_be_from_charset, default=None)
+        match = min(
+            found, key=lambda guess: "utf_8" not in guess.could_be_from_charset, default=None
+        )
     if match is None:
         raise FileError(
             f"{source} is not text in {' or '.join(allowed)}. Save it as a UTF-8 CSV file, "
@@ -254,5 +263,6 @@ def read_delimited(stream: BinaryIO, options: ReadOptions, source: str) -> Conte
         ) from error
     quoted = grid if '"' in text else grid[:, :1]
     contents = table_in(grid, lines_of(quoted, above + 1), options)
-    contents.remarks += filter(None, [section.remark])
+    if section.remark:
+        contents.remarks.append(section.remark)
     return interpret_cells(contents, options, layout.separator)

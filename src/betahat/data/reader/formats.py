@@ -14,6 +14,7 @@ import polars as pl
 from betahat.core.caller import option
 from betahat.core.errors import FileError, OptionError
 from betahat.core.files import STANDARD_STREAM, FilePath, as_path, format_suffix
+from betahat.data.library_errors import cause_of
 from betahat.data.reader import plain, statistical
 from betahat.data.reader.archive import unzipped
 from betahat.data.reader.columnar import read_arrow, read_json_lines, read_parquet
@@ -109,7 +110,7 @@ def read_contents(path: FilePath, options: ReadOptions) -> Contents:
         zlib.error,
         EOFError,
     ) as error:
-        cause = str(error).partition("\n")[0]
+        cause = cause_of(error)
         raise FileError(
             f"{source} is damaged, or not in the format that its name says ({cause}). "
             "Export it again."

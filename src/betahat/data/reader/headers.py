@@ -11,6 +11,7 @@ import polars as pl
 
 from betahat.core.errors import FileError, abbreviate, counted
 from betahat.data.names import joined_levels
+from betahat.data.reader.details import first_dated_row, heads_times, is_detail
 from betahat.data.reader.layout import Row, Shape, is_comment, is_value, is_word
 from betahat.data.text.missing import MISSING_SPELLINGS
 
@@ -57,6 +58,16 @@ def _extra_rows(rows: Sequence[Row], shape: Shape) -> int:
     return count
 
 
+def _details(rows: Sequence[Row]) -> list[str]:
+    """The first cells of the rows between the names and a column of dates, if they are no data."""
+    firsts = [row[0] for row in rows[1:]]
+    above = rows[1 : 1 + (first_dated_row(firsts) or 0)]
+    labelled = [row[0] for row in above if row[0] or any(map(is_value, row))]
+    if labelled and all(is_detail(cell) and is_word(cell) for cell in labelled):
+        return firsts[: len(above)]
+    return []
+
+
 def _index_row(rows: Sequence[Row], shape: Shape) -> int | None:
     """Below several levels of names, pandas gives the names of the index a row of their own."""
     for place, row in enumerate(rows[2:-1][:_MOST_EXTRA_ROWS], 2):
@@ -68,7 +79,7 @@ def _index_row(rows: Sequence[Row], shape: Shape) -> int | None:
             continue
         are_words = all(is_word(cell) for level in levels for cell in level if cell)
         is_over_values = shape.valued[:1] == (0,) and not any(
-            is_value(own[0]) for own in rows[:place]
+            is_value(cells[0]) for cells in rows[:place]
         )
         # Years may be a level too, below names that they tell apart.
         tells_apart = (
@@ -104,12 +115,21 @@ def read_header(grid: pl.DataFrame, rows: Sequence[Row], shape: Shape) -> Header
         return clean_names(grid.row(place))
 
     names = level(0)
-    if place := _index_row(rows, shape):
+    details = _details(rows)
+    place = _index_row(rows, shape)
+    if place and len(details) <= place:
         keys = list(itertools.takewhile(bool, level(place)))
         levels = [level(above)[len(keys) :] for above in range(place)]
-        columns = zip(*(_spread(own, levels[-1]) for own in levels), strict=True)
+        columns = zip(*(_spread(cells, levels[-1]) for cells in levels), strict=True)
         return Header([*keys, *joined_levels(list(columns))], place + 1)
-    if not (extra := _extra_rows(rows, shape)):
+    extra = _extra_rows(rows, shape)
+    if len(details) == 1 and heads_times(details[0]) and not any(rows[1][1:]):
+        return Header([details[0], *names[1:]], 2)  # the name of the index, as pandas writes it
+    if len(details) > extra:
+        labels = abbreviate(list(filter(None, details)), 4)
+        remark = f"The rows between the header and the first date are left out: {labels}."
+        return Header(names, 1 + len(details), remark)
+    if not extra:
         return Header(names, 1)
     below = level(1)
     counts = Counter(spread := _spread(names, below))

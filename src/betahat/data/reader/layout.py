@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 from betahat.core.errors import FileError
 from betahat.data.read_advice import with_option
+from betahat.data.reader.details import first_dated_row, heads_times
 from betahat.data.text.missing import MISSING_SPELLINGS
 from betahat.data.text.numerals import FLAG
 
@@ -37,6 +38,7 @@ def is_value(cell: str) -> bool:
     return _VALUE.fullmatch(cell) is not None
 
 
+@functools.lru_cache(maxsize=8_192)
 def is_word(cell: str) -> bool:
     return bool(_LETTER.search(cell)) and cell not in MISSING_SPELLINGS and not is_value(cell)
 
@@ -75,7 +77,7 @@ def is_comment(row: Row) -> bool:
 
 
 def trimmed(row: Row) -> list[str]:
-    return [cell.strip() for cell in row[:JUDGED_COLUMNS]]
+    return list(map(str.strip, row[:JUDGED_COLUMNS]))
 
 
 @dataclass(frozen=True)
@@ -89,7 +91,7 @@ class Shape:
     def of(cls, rows: Sequence[Row]) -> "Shape":
         rows = [row for row in rows if any(row) and not is_comment(row)]
         rows = [row for row in rows if any(map(is_value, row))] or rows
-        counts = Counter(sum(map(bool, row)) for row in rows)
+        counts = Counter(len(row) - row.count("") for row in rows)
         columns = enumerate(itertools.zip_longest(*rows, fillvalue=""))
         return cls(
             max(counts, key=lambda filled: (counts[filled], filled), default=0),
@@ -118,9 +120,24 @@ class Shape:
 
 
 def find_header(opening: Sequence[Row]) -> int:
-    """The position of the row of names: the first full one, unless that is a title or a detail."""
+    """The position of the row of names."""
     rows = [trimmed(row) for row in opening]
     shape = Shape.of(rows)
+    place = _first_full_row(opening, rows, shape)
+    # Below a block of details, a row that starts with "Date" has the names after all.
+    last = (first_dated_row([row[0] if row else "" for row in rows]) or 0) - 1
+    is_among_details = bool(rows[place][0]) and any(map(any, rows[:place]))
+    is_below_details = last > place + 1 or (last > place and is_among_details)
+    if is_below_details and heads_times(rows[last][0] if rows[last] else ""):
+        is_headed = heads_times(rows[place][0]) and not rows[place][0].endswith(":")
+        dated = Shape.of(rows[last + 1 :])
+        if not is_headed and dated.is_named_by(rows[last]) and all(rows[last][: dated.filled]):
+            return last
+    return place
+
+
+def _first_full_row(opening: Sequence[Row], rows: Sequence[Row], shape: Shape) -> int:
+    """Unless that is a title or a detail. `rows` are those of the `opening`, trimmed."""
     filled = [place for place, row in enumerate(rows) if any(row)]
     plain = [place for place in filled if not is_comment(rows[place])] or filled
 
@@ -185,7 +202,9 @@ def _is_labelled_data(row: Row, values: Row, others: Sequence[Row]) -> bool:
 
 def require_names(rows: Sequence[Row], line: int, word: str, source: str) -> None:
     """A file without a header would lose its first row to the names. `rows` start at that row."""
-    first, *others = map(trimmed, rows)
+    if not any(map(is_value, first := trimmed(rows[0]))):
+        return
+    others = list(map(trimmed, rows[1:]))
     shape, cells = Shape.of(others), [cell for cell in first if cell]
     values = cells if all(map(is_value, cells)) else list(filter(None, shape.over_values(first)))
     if not values or not all(map(is_value, values)):

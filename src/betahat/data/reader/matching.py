@@ -1,11 +1,13 @@
 """A file's column under the name by which the caller asks for it."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import polars as pl
 
+from betahat.core.caller import mentioned
+from betahat.core.files import FilePath
 from betahat.data.names import is_unnamed
 from betahat.data.reader.contents import Contents
 
@@ -26,20 +28,41 @@ def names_in(arguments: Iterable[str]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(filter(None, names)))
 
 
+def names_in_call(path: FilePath) -> tuple[str, ...]:
+    """The columns that the user's call, which reads this file, may name."""
+    return names_in(text for text in mentioned() if text != str(path))
+
+
 def _may_be_times(column: pl.Series) -> bool:
     """Row numbers have been left out by now."""
     return is_unnamed(column.name) and (column.dtype.is_temporal() or column.dtype.is_integer())
 
 
+def case_matches(names: Sequence[str], wanted: Sequence[str]) -> dict[str, str]:
+    """The new name of each column that is the only one to match a wanted name but for case."""
+    matches: dict[str, str] = {}
+    for name in wanted:
+        if name not in names:
+            alike = [stored for stored in names if stored.casefold() == name.casefold()]
+            if len(alike) == 1 and alike[0] not in wanted:
+                matches.setdefault(alike[0], name)
+    return matches
+
+
+def remark_on_match(stored: str, name: str) -> str:
+    column = "first column" if is_unnamed(stored) else f"column {stored!r}"
+    return f"The file has no column {name!r}, so its {column} is used."
+
+
 def match_names(contents: Contents, wanted: tuple[str, ...]) -> None:
     """DATE answers to date, if no other column could; so does a first column of unnamed dates."""
-    present = set(contents.frame.columns)
-    for name in (name for name in wanted if name not in present and present):
-        names = contents.frame.columns
-        alike = [own for own in names if own.casefold() == name.casefold()]
-        if not alike and name.lower() in _WORDS_FOR_TIME and _may_be_times(contents.frame[:, 0]):
-            alike = names[:1]
-        if len(alike) == 1 and alike[0] not in wanted:
-            contents.rename(alike[0], name)
-            column = "first column" if is_unnamed(alike[0]) else f"column {alike[0]!r}"
-            contents.remarks.append(f"The file has no column {name!r}, so its {column} is used.")
+    names = contents.frame.columns
+    matches = case_matches(names, wanted)
+    if names and names[0] not in wanted and _may_be_times(contents.frame.to_series()):
+        known = {name.casefold() for name in names}
+        for name in wanted:
+            if name.lower() in _WORDS_FOR_TIME and name.casefold() not in known:
+                matches.setdefault(names[0], name)
+    for stored, name in matches.items():
+        contents.rename(stored, name)
+        contents.remarks.append(remark_on_match(stored, name))

@@ -8,8 +8,9 @@ import numpy as np
 
 from betahat.core.errors import OptionError
 from betahat.core.options import flag, one_of, whole_number
+from betahat.data.text.case import MixedCase
 
-STORED = "stored"  # dates that a spreadsheet has stored are right, though they look swapped
+STORED = "stored"  # keeps what a spreadsheet has stored: dates that look swapped, or serials
 _CHOICES = {
     "decimal": (".", ","),
     "dates": ("dmy", "mdy", "ymd", STORED),
@@ -53,6 +54,10 @@ class ReadOptions:
     @property
     def keeps_every_label(self) -> bool:
         return self.missing is not None and not any(self.missing)
+
+    @property
+    def mixed_case(self) -> MixedCase:
+        return "keep" if self.case else "refuse"
 
     def missing_in(self, name: str) -> tuple[str, ...]:
         """What the caller says is missing in every column, or as name=cell in this one."""

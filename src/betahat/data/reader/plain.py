@@ -1,5 +1,6 @@
 """The fast way through a long CSV file: polars parses it straight into the types of its opening."""
 
+import math
 import re
 from typing import BinaryIO
 
@@ -7,9 +8,9 @@ import polars as pl
 
 from betahat.core.errors import FileError
 from betahat.data.reader.body import table_in, with_names
-from betahat.data.reader.cells import MAY_BE_GROUPED, tidied, type_columns
+from betahat.data.reader.cells import MAY_BE_GROUPED, are_long_with_gaps, tidied, type_columns
 from betahat.data.reader.contents import Contents, lines_of
-from betahat.data.reader.delimited import find_layout, opening_lines, split_cells
+from betahat.data.reader.delimited import find_layout, needs_decoding, opening_lines, split_cells
 from betahat.data.reader.headers import clean_names
 from betahat.data.reader.layout import BadLineError, is_value
 from betahat.data.reader.options import ReadOptions
@@ -42,9 +43,9 @@ def _parsed_type(cells: pl.Series, typed: pl.Series, separator: str) -> pl.DataT
 def _holds_surprise(column: pl.Series) -> bool:
     """What polars lets through, and the full reader has to judge."""
     if column.dtype == pl.Float64:
-        return (total := column.sum()) != total
+        return math.isnan(column.sum())
     if column.dtype == pl.Int64:
-        return column.has_nulls() and not column.is_between(-(2**53), 2**53).all()
+        return are_long_with_gaps(column)
     return column.dtype == pl.Date and bool((column.to_physical() < -300_000).any())  # 24-01-31
 
 
@@ -62,7 +63,7 @@ def read_plain(stream: BinaryIO, options: ReadOptions, source: str) -> Contents 
 
 def _read_as_it_opens(stream: BinaryIO, options: ReadOptions, source: str) -> Contents | None:
     lines = opening_lines(line.decode("utf-8-sig") for line in stream)
-    if any(re.search(r"\0|\r(?!\n)", line) for line in lines):
+    if needs_decoding(lines):
         return None
     layout = find_layout(lines, options, source)
     grid = split_cells("".join(lines[layout.skipped :]), layout)
@@ -96,7 +97,9 @@ def _read_as_it_opens(stream: BinaryIO, options: ReadOptions, source: str) -> Co
     ):
         return None
     labels = distinct_labels(contents.frame.drop(pl.selectors.by_index(pending)))
-    broken = [name for name, own in labels.items() if own.str.contains("\n", literal=True).any()]
+    broken = [
+        name for name, distinct in labels.items() if distinct.str.contains("\n", literal=True).any()
+    ]
     others = [name for name in cells.columns if name in labels and name not in broken]
     contents.lines = lines_of(contents.frame.drop(others), above + 1)
     if pending:

@@ -29,12 +29,12 @@ def _filled(row: Row) -> list[str]:
 
 def _is_header(row: Row, data: Sequence[Row]) -> bool:
     """Not the label of a group of rows, nor a row that has words for its missing values."""
-    names, width = _filled(row), min(len(_filled(own)) for own in data)
+    names, width = _filled(row), min(len(_filled(cells)) for cells in data)
     return (
         len(names) >= width - 1
         and (len(names) > 1 or not row[0])
         and (len(names) <= 2 or len(set(names[1:])) > 1)
-        and sum(map(is_word, row)) > max(sum(map(is_word, own)) for own in data)
+        and sum(map(is_word, row)) > max(sum(map(is_word, cells)) for cells in data)
     )
 
 

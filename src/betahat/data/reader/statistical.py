@@ -88,8 +88,9 @@ def read_statistical(stream: BinaryIO, options: ReadOptions, source: str) -> Con
     for name, label in about.column_names_to_labels.items():
         if label and label.strip() not in ("", name):
             contents.variable_labels[name] = label.strip()
-    for name, of_column in labels.items() if options.value_labels else ():
-        _label(contents, name, of_column, options)
+    if options.value_labels:
+        for name, of_column in labels.items():
+            _label(contents, name, of_column, options)
     doubt_codes(contents, options, set())
     for name in contents.notes:  # a code with a label has been pointed out already
         contents.doubts.pop(name, None)

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 import polars as pl
 
+from betahat.core.caller import option
 from betahat.core.errors import OptionError, suggest
 from betahat.core.threads import map_ordered
 from betahat.data.names import is_unnamed
@@ -120,7 +121,7 @@ def apply_options(contents: Contents, options: ReadOptions) -> Contents:
     for name in options.text:
         if name not in contents.frame:
             hint = suggest(name, contents.frame.columns)
-            raise OptionError(f"text= names {name!r}, which is not a column. {hint}")
+            raise OptionError(f"{option('text')} names {name!r}, which is not a column. {hint}")
     columns = []
     for column in contents.frame:
         if column.name in options.text:

@@ -9,6 +9,7 @@ from betahat.core.errors import FileError, abbreviate
 from betahat.core.rows import BY_POSITION, RowNames
 from betahat.data.frames import FrameKind
 from betahat.data.table import Table
+from betahat.data.text.case import MixedCase
 
 T = TypeVar("T")
 Work = Callable[[Table, int], T | None]
@@ -25,7 +26,7 @@ class Source(ABC):
     is_distributed = False
     n_jobs: int | None = None
     row_names: RowNames = BY_POSITION
-    mixed_case: Any = "note"  # as in `Table`
+    mixed_case: MixedCase = "note"  # as in `Table`
     has_fixed_order = True
 
     @abstractmethod
@@ -44,14 +45,18 @@ class Source(ABC):
     def whole(self, need: str) -> Table:
         """All the rows in this process. `need` says why, in case that must be refused."""
 
+    def answering_to(self, wanted: Sequence[str]) -> "Source":
+        """For files, whose columns may be spelt otherwise than the caller's."""
+        return self
+
     def if_small(self, columns: Sequence[str]) -> Table | None:
         """All the rows, if these columns are too few to be worth streaming."""
         return None
 
 
 def require_same_columns(files: Sequence[Path], columns: Sequence[Collection[str]]) -> None:
-    for file, own in zip(files, columns, strict=True):
-        if differing := sorted(set(own) ^ set(columns[0])):
+    for file, names in zip(files, columns, strict=True):
+        if differing := sorted(set(names) ^ set(columns[0])):
             raise FileError(
                 f"{file} and {files[0]} differ in the columns {abbreviate(differing)}. Give all the"
                 " files the same ones."

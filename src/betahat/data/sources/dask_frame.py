@@ -15,17 +15,18 @@ from betahat.core.threads import spans
 from betahat.data.index_levels import ColumnNames, level_positions
 from betahat.data.sources.base import Merge, Source, T, Work, merged_in_pairs
 from betahat.data.table import Table, table_in_memory
+from betahat.data.text.case import MixedCase
 
 _FAN_IN = 8
-Prepare = Callable[[Any], Any]
+Prepare = Callable[[Any], Table]
 
 
 def table_of(partition: Any, prepare: Prepare | None) -> Table:
-    return table_in_memory(partition if prepare is None else prepare(partition))
+    return table_in_memory(partition) if prepare is None else prepare(partition)
 
 
 def _on_partition(
-    work: Work[T], partition: Any, index: int, prepare: Prepare | None, mixed_case: Any
+    work: Work[T], partition: Any, index: int, prepare: Prepare | None, mixed_case: MixedCase
 ) -> T | None:
     if not len(partition):
         return None

@@ -1,7 +1,6 @@
 """A long CSV file as a polars query, if both its ends show it to be plain."""
 
 import io
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,16 +13,18 @@ from betahat.data.column import LARGEST_EXACT
 from betahat.data.read_advice import with_option
 from betahat.data.reader.body import table_in
 from betahat.data.reader.cells import tidied, type_columns, without
-from betahat.data.reader.delimited import find_layout, opening_lines, split_cells
+from betahat.data.reader.delimited import find_layout, needs_decoding, opening_lines, split_cells
 from betahat.data.reader.headers import clean_names
 from betahat.data.reader.layout import BadLineError
 from betahat.data.reader.options import ReadOptions
 from betahat.data.reader.tidy import interpret_cells
+from betahat.data.sources.large_codes import CodeCheck
+from betahat.data.table import Table, table_in_memory
+from betahat.data.text.interpret import PLAIN_NUMBER
 from betahat.data.text.missing import MISSING_SPELLINGS
 
 _END_BYTES = 100_000  # shared among the files
 _FEWEST_END_BYTES = 5_000
-_PLAIN_NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
 
 
 def advice_on_cells() -> str:
@@ -57,6 +58,7 @@ class CsvPlan:
     missing_labels: tuple[str, ...]
     doubtful_labels: tuple[str, ...]
     likely_rows: int = field(compare=False)  # from the length of the lines at its ends
+    code_check: CodeCheck | None = field(compare=False)  # None once the caller says what is missing
 
     def _typed(self, name: str) -> pl.Expr:
         cells, kind = pl.selectors.by_name(name).as_expr(), self.types[name]
@@ -105,12 +107,14 @@ class CsvPlan:
     def scan(self, file: Path) -> pl.LazyFrame:
         return self.typed(self.cells(file))
 
-    def from_pandas(self, cells: Any, key_types: Mapping[str, Any]) -> pl.DataFrame:
+    def from_pandas(self, cells: Any, key_types: Mapping[str, Any]) -> Table:
         """Some of the file's columns and of its folders' keys, all as text."""
         text = pl.from_pandas(cells).cast(pl.String)
         keys = [_typed_key(text[name], kind) for name, kind in key_types.items() if name in text]
         stored = text.drop(key.name for key in keys)
-        return pl.DataFrame([*self.typed(stored.lazy()).collect(), *keys])
+        table = table_in_memory(pl.DataFrame([*self.typed(stored.lazy()).collect(), *keys]))
+        table.check_numbers = self.code_check
+        return table
 
 
 def _typed_key(text: pl.Series, kind: Any) -> pl.Series:
@@ -127,7 +131,7 @@ def _type_of(text: pl.Series, typed: pl.Series) -> Any:
         return pl.Date if values.str.contains(r"^\d{4}-\d\d-\d\d$").all() else None
     if typed.dtype.is_numeric():
         is_long = typed.dtype == pl.Int64 and values.str.contains(r"\d{15}").any()
-        is_plain = len(values) and values.str.contains(_PLAIN_NUMBER).all()
+        is_plain = len(values) and values.str.contains(f"^{PLAIN_NUMBER}$").all()
         return None if not is_plain else pl.Int64 if is_long else pl.Float64
     return pl.Boolean if typed.dtype == pl.Boolean else pl.String
 
@@ -155,7 +159,7 @@ def plan_csv(files: Sequence[Path], options: ReadOptions) -> CsvPlan | None:
     try:
         size = max(_END_BYTES // len(files), _FEWEST_END_BYTES)
         head = _ends(files[0], _END_BYTES)[0]
-        if any(re.search(r"\0|\r(?!\n)", line) for line in head):
+        if needs_decoding(head):
             return None
         layout = find_layout(opening_lines(head), options, str(files[0]))
         lines = head[layout.skipped : layout.skipped + 1]
@@ -181,6 +185,7 @@ def plan_csv(files: Sequence[Path], options: ReadOptions) -> CsvPlan | None:
     if any(kind is None for kind in types.values()):
         return None
     given = options.missing
+    numbers = {column.name: column.to_numpy() for column in ends.frame if column.dtype.is_numeric()}
     missing_labels = () if options.keeps_every_label else (*in_use, *(given or ()))
     return CsvPlan(
         layout.separator,
@@ -190,4 +195,5 @@ def plan_csv(files: Sequence[Path], options: ReadOptions) -> CsvPlan | None:
         missing_labels,
         tuple(set(MISSING_SPELLINGS) - in_use - {"None", ".", ".."}) if given is None else (),
         sum(file.stat().st_size for file in files) * len(lines) // sum(map(len, lines)),
+        CodeCheck(numbers) if given is None else None,
     )

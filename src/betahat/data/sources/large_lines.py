@@ -43,7 +43,7 @@ def _counts(files: Sequence[_Lines]) -> list[int]:
     return [own.count for own in files]
 
 
-def lines_of(plan: CsvPlan, files: Sequence[Path]) -> RowNames:
+def line_names(plan: CsvPlan, files: Sequence[Path]) -> RowNames:
     lines = [_Lines(plan, file) for file in files]
     names = [FileLines(own) for own in lines]
     if len(files) == 1:

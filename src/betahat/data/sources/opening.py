@@ -3,6 +3,7 @@
 import glob
 import os
 import re
+from collections.abc import Sequence
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
@@ -12,6 +13,7 @@ from betahat.core.errors import FileError, OptionError
 from betahat.core.files import STANDARD_STREAM, FilePath, as_path, format_suffix, note_inputs
 from betahat.data.convert import is_instance
 from betahat.data.forks import require_polars_threads
+from betahat.data.library_errors import cause_of
 from betahat.data.reader.options import ReadOptions
 from betahat.data.sources.base import Source
 from betahat.data.table import Data
@@ -26,7 +28,7 @@ PARQUET, TEXT = (".parquet", ".pq"), (".csv", ".tsv", ".txt")
 
 def _natural_order(file: Path) -> list[tuple[int, str]]:
     """part.2 before part.10."""
-    return [(len(run) * run.isdecimal(), run) for run in re.split(r"(\d+)", str(file))]
+    return [(len(run) if run.isdecimal() else 0, run) for run in re.split(r"(\d+)", str(file))]
 
 
 def files_at(path: FilePath) -> list[Path]:
@@ -63,7 +65,7 @@ def _parquet_files(place: Path, files: list[Path]) -> "ParquetFiles":
     try:
         return ParquetFiles.at(place, files)
     except (pl.exceptions.PolarsError, OSError) as error:
-        cause = str(error).partition("\n")[0]
+        cause = cause_of(error)
         raise FileError(f"Cannot read {place}: {cause}. Check the files.") from error
 
 
@@ -78,8 +80,19 @@ def _csv_plan(files: list[Path], options: ReadOptions) -> "CsvPlan | None":
     return plan_csv(files, options) if all(f.suffix.lower() in TEXT for f in files) else None
 
 
-def source_at(path: FilePath, options: ReadOptions) -> Source | None:
-    """None for one file that is small, or that only the full reader can take."""
+def source_at(path: FilePath, options: ReadOptions, wanted: Sequence[str] = ()) -> Source | None:
+    """None for one file that is small, or that only the full reader can take.
+
+    The columns that are `wanted`, or that the call names, choose among spellings.
+    """
+    if (source := _scan_at(path, options)) is None:
+        return None
+    from betahat.data.reader.matching import names_in_call
+
+    return source.answering_to(wanted or names_in_call(path))
+
+
+def _scan_at(path: FilePath, options: ReadOptions) -> Source | None:
     if str(path) == STANDARD_STREAM:
         return None
     place, files = as_path(path), files_at(path)
@@ -91,11 +104,11 @@ def source_at(path: FilePath, options: ReadOptions) -> Source | None:
 
     from betahat.data.sources.hive import constants, folder_keys
     from betahat.data.sources.large_csv import advice_on_cells
-    from betahat.data.sources.large_lines import lines_of
+    from betahat.data.sources.large_lines import line_names
     from betahat.data.sources.scan import Scan
     from betahat.data.sources.stacking import stacked
 
-    mixed_case = "keep" if options.case else "refuse"
+    mixed_case = options.mixed_case
     if _is_plain_parquet(files, options):
         parts = _parquet_files(place, files)
         return Scan(parts.query(), files, mixed_case=mixed_case, declared=parts.declared)
@@ -104,9 +117,15 @@ def source_at(path: FilePath, options: ReadOptions) -> Source | None:
         query = pl.concat(
             plan.scan(file).with_columns(constants(keys, index)) for index, file in enumerate(files)
         )
-        row_names = lines_of(plan, files)
+        row_names = line_names(plan, files)
         return Scan(
-            query, files, advice_on_cells(), mixed_case, plan.likely_rows, row_names=row_names
+            query,
+            files,
+            advice_on_cells(),
+            mixed_case,
+            plan.likely_rows,
+            row_names=row_names,
+            code_check=plan.code_check,
         )
     if is_one:
         return None
@@ -115,10 +134,10 @@ def source_at(path: FilePath, options: ReadOptions) -> Source | None:
     return scan
 
 
-def source_of(data: Data) -> Source | None:
+def source_of(data: Data, wanted: Sequence[str] = ()) -> Source | None:
     """None for data that is already in memory, or will be read whole."""
     if isinstance(data, str | os.PathLike):
-        return source_at(data, ReadOptions())
+        return source_at(data, ReadOptions(), wanted)
     if is_instance(data, "polars", "LazyFrame"):
         from betahat.data.sources.scan import Scan
 
@@ -127,7 +146,7 @@ def source_of(data: Data) -> Source | None:
         from betahat.data.sources.dask_frame import DaskSource
 
         return DaskSource(data)
-    return data if isinstance(data, Source) else None
+    return data.answering_to(wanted) if isinstance(data, Source) else None
 
 
 def connected(scheduler: str) -> Any:
@@ -159,5 +178,5 @@ def dask_source_at(path: FilePath, options: ReadOptions) -> Source:
             f"Dask workers read Parquet and plain CSV files, and {path} is neither. Convert it, or"
             " leave --scheduler out."
         )
-    source.mixed_case = "keep" if options.case else "refuse"
+    source.mixed_case = options.mixed_case
     return source

@@ -90,7 +90,8 @@ class ParquetFiles:
         ]
         require_same_columns(files, stored)
         types = {
-            name: _common_type(name, files, [own[name] for own in stored]) for name in stored[0]
+            name: _common_type(name, files, [schema[name] for schema in stored])
+            for name in stored[0]
         }
         parts = cls(files, stored, types, folder_keys(place, files, types), {})
         parts.declared.update(parts._levels())
@@ -99,8 +100,8 @@ class ParquetFiles:
     def _levels(self) -> dict[str, list[str]]:
         first = self.stored[0]
         levels = _declared_in(self.files[0], [n for n in first if first[n] == pl.Categorical])
-        for own in self.stored:
-            for name, kind in own.items():
+        for schema in self.stored:
+            for name, kind in schema.items():
                 if kind in (pl.Enum, pl.Categorical) and self.types[name] == pl.String:
                     more = kind.categories.to_list() if kind == pl.Enum else []
                     levels[name] = list(dict.fromkeys([*levels.get(name, ()), *more]))

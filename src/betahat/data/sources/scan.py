@@ -5,7 +5,7 @@ import tempfile
 import weakref
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,11 +15,16 @@ from betahat.core.errors import DataError, FileError
 from betahat.core.progress import progress
 from betahat.core.rows import BY_POSITION, RowNames, RowsWithin, naming_rows
 from betahat.core.threads import map_ordered
+from betahat.core.warning import warn
 from betahat.data.forks import require_polars_threads
+from betahat.data.library_errors import cause_of
+from betahat.data.reader.matching import case_matches, remark_on_match
 from betahat.data.sources.base import Merge, Source, T, Work, merged_in_pairs
+from betahat.data.sources.large_codes import CodeCheck
 from betahat.data.sources.parquet import with_levels
 from betahat.data.sources.query_order import UnorderedRows, has_fixed_order, in_order_of
 from betahat.data.table import Table, table_in_memory
+from betahat.data.text.case import MixedCase
 
 MOST_CELLS_IN_MEMORY = 20_000_000
 _BLOCK_CELLS, _BLOCK_ROWS = 1_500_000, (4_096, 131_072)
@@ -50,12 +55,13 @@ class Scan(Source):
     query: pl.LazyFrame
     files: Sequence[Path] = ()
     advice: str = ""  # for a value that the query cannot read
-    mixed_case: Any = "note"
+    mixed_case: MixedCase = "note"
     likely_rows: int | None = None  # for text, in which counting the rows takes a pass
     # Orders of levels, which polars forgets.
     declared: dict[str, list[str]] = field(default_factory=dict)
     row_names: RowNames = BY_POSITION
     faults: dict[str, str] = field(default_factory=dict)  # as in `Table`
+    code_check: CodeCheck | None = None
     _stamps: list[tuple[int, int] | None] = field(init=False)
     _copies: list["_Copy"] = field(default_factory=list, init=False)
 
@@ -70,14 +76,28 @@ class Scan(Source):
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_copies": []}  # their files end with this process
 
+    def answering_to(self, wanted: Sequence[str]) -> "Scan":
+        matches = case_matches(self.names, wanted) if self.files else {}
+        if not matches:
+            return self
+        for stored, name in matches.items():
+            warn(remark_on_match(stored, name))
+        return replace(
+            self,
+            query=self.query.rename(matches),
+            declared={matches.get(name, name): levels for name, levels in self.declared.items()},
+            faults={matches.get(name, name): fault for name, fault in self.faults.items()},
+            code_check=self.code_check and self.code_check.renamed(matches),
+        )
+
     def _selected(self, columns: Sequence[str]) -> pl.LazyFrame:
-        copy = next((own for own in self._copies if own.columns >= set(columns)), None)
+        copy = next((kept for kept in self._copies if kept.columns >= set(columns)), None)
         query = self.query if copy is None else pl.scan_ipc(copy.file)
         return query.select(pl.selectors.by_name(*columns))
 
     def _fix_order(self, columns: Sequence[str]) -> None:
         """A fit's passes must all see the same blocks, so a query that shuffles is run only once."""
-        if self.has_fixed_order or any(own.columns >= set(columns) for own in self._copies):
+        if self.has_fixed_order or any(kept.columns >= set(columns) for kept in self._copies):
             return
         copy = _Copy(columns)
         with self._reading():
@@ -96,13 +116,14 @@ class Scan(Source):
         try:
             yield
         except (pl.exceptions.PolarsError, OSError) as error:
-            cause = str(error).partition("\n")[0]
+            cause = cause_of(error)
             advice = self.advice or "Check the files, or the query."
             raise FileError(f"Cannot read the data: {cause}. {advice}") from error
 
     def _table(self, frame: pl.DataFrame) -> Table:
         table = table_in_memory(with_levels(frame, self.declared))
         table.mixed_case, table.faults = self.mixed_case, self.faults
+        table.check_numbers = self.code_check
         return table
 
     def _results(
@@ -169,9 +190,10 @@ class _WholeScan(Table):
         super().__init__(_Columns(scan, read), list(scan.names), n_rows)
         self.mixed_case, self.row_names = scan.mixed_case, scan.row_names
         self.faults, self.has_fixed_order = scan.faults, scan.has_fixed_order
+        self.check_numbers = scan.code_check
 
     def load(self, names: Sequence[str]) -> None:
-        self._source.read([name for name in names if name in self])
+        self._source.read([name for name in names if name in self._keys])
 
 
 class _Columns:

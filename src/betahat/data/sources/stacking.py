@@ -31,13 +31,13 @@ class _Stacked(Contents):
 
 
 def _row_names(files: Sequence[Path], read: list[Contents]) -> RowNames:
-    heights = [own.frame.height for own in read]
-    return RowsOfFiles(list(map(str, files)), [own.row_names for own in read], heights.copy)
+    heights = [part.frame.height for part in read]
+    return RowsOfFiles(list(map(str, files)), [part.row_names for part in read], heights.copy)
 
 
 def _has_noted_labels(read: list[Contents], name: str) -> bool:
     """Such as NA, which another file may settle."""
-    return any(name in own.notes and own.frame[name].dtype == pl.String for own in read)
+    return any(name in part.notes and part.frame[name].dtype == pl.String for part in read)
 
 
 def _are_alike(parts: list[pl.Series]) -> bool:
@@ -86,19 +86,21 @@ def _typed_together(
 def stacked(place: Path, files: Sequence[Path], options: ReadOptions) -> Scan:
     """Notes and doubts are said now, and a column in doubt is refused once it is used."""
     read = [read_contents(file, options) for file in files]
-    require_same_columns(files, [own.frame.columns for own in read])
-    names, heights = read[0].frame.columns, [own.frame.height for own in read]
-    parts = {name: [own.frame[name] for own in read] for name in names}
+    require_same_columns(files, [part.frame.columns for part in read])
+    names, heights = read[0].frame.columns, [part.frame.height for part in read]
+    parts = {name: [part.frame[name] for part in read] for name in names}
     unlike = [
         name for name in names if not _are_alike(parts[name]) or _has_noted_labels(read, name)
     ]
     columns = {name: _end_to_end(parts[name]) for name in names if name not in unlike}
     doubts: dict[str, str] = {}
-    for file, own in zip(files, read, strict=True):
-        notes = (note for name, note in own.notes.items() if name not in unlike)
-        for message in (*own.remarks, *notes):
+    for file, part in zip(files, read, strict=True):
+        notes = (note for name, note in part.notes.items() if name not in unlike)
+        for message in (*part.remarks, *notes):
             warn(f"{file}: {message}")
-        doubts |= {name: f"{file}: {why}" for name, why in own.doubts.items() if name not in unlike}
+        doubts |= {
+            name: f"{file}: {why}" for name, why in part.doubts.items() if name not in unlike
+        }
     if unlike:
         together = _typed_together(files, read, unlike, options)
         columns |= together.frame.to_dict()

@@ -1,12 +1,16 @@
 """Labels that differ only in case, or in how they are typed."""
 
 import unicodedata
+from typing import Literal
 
 import numpy as np
 
 from betahat.core.errors import name_rows
 from betahat.data.column import Column
 from betahat.data.read_advice import with_option
+
+# Labels such as "a" and "A" are a likely slip in a file, and may be meant in a frame.
+MixedCase = Literal["refuse", "note", "keep"]
 
 
 def label_key(label: str) -> str:

@@ -24,7 +24,9 @@ def _cure(odd: list[str], labels: pl.Series, noun: str) -> str:
     """The option that gives the whole column its values, if there is one."""
     bare = without_flags(labels)
     readings = [style.parse(bare) for style in number_styles(bare).values()]
-    is_cured = any((bare.is_in(MISSING_SPELLINGS) | own.is_not_null()).all() for own in readings)
+    is_cured = any(
+        (bare.is_in(MISSING_SPELLINGS) | numbers.is_not_null()).all() for numbers in readings
+    )
     if noun == "numbers" and is_cured and (bare != labels).any():
         return f"; if the marks are flags and not units, use {with_option('flags', 'drop')}"
     if len(odd) > _MOST_CODES or any(re.search(r"[^\D09]", cell) for cell in odd):

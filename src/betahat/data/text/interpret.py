@@ -8,8 +8,10 @@ from betahat.core.arrays import BoolArray
 from betahat.core.errors import DataError
 from betahat.data.column import Column
 from betahat.data.convert import to_column
+from betahat.data.names import in_formula
 
-_PLAIN_NUMBER = re.compile(r"\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*")
+PLAIN_NUMBER = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
+_PLAIN_NUMBER = re.compile(rf"\s*{PLAIN_NUMBER}\s*")
 SECTION = r"^\d+\.(0|[1-9]\d*)$"  # an id such as 1.10, which is not 1.1
 _INTEGER = re.compile(r"-?\d+")
 _WRITTEN_NUMBER = re.compile(
@@ -54,8 +56,8 @@ def interpret_text(column: Column, name: str) -> Column:
             from betahat.data.text.doubts import why_text
 
             raise DataError(
-                f"{why_text(column, name, noun)} If the values are labels, write factor({name}) in"
-                " the formula."
+                f"{why_text(column, name, noun)} If the values are labels, write"
+                f" factor({in_formula(name)}) in the formula."
             )
     return column.categorical()
 
@@ -97,10 +99,10 @@ def _are_codes(column: Column) -> bool:
 def _as_dates(column: Column, name: str) -> Column:
     import polars as pl
 
-    from betahat.data.stamps import parse_stamps, wall_times
+    from betahat.data.stamps import parse_stamps, parse_wall_times
 
     text = pl.Series([*column.levels, None], dtype=pl.String)
-    times = stamps if (stamps := parse_stamps(text)) is not None else wall_times(text)
+    times = stamps if (stamps := parse_stamps(text)) is not None else parse_wall_times(text)
     if times.null_count() > 1:
         impossible = text.filter(times.is_null())[0]
         raise DataError(f"Column {name!r} has an impossible date ({impossible!r}). Correct it.")

@@ -18,7 +18,8 @@ def _frequency(record: Record, _: dict[str, Array]) -> Record:
         unit, step = ("days", days) if days % 7 else ("weeks", days // 7)
         record = record | {"unit": unit, "step": step}
     week = [0, 1, 2, 3, 4] if record["unit"] == "weekdays" else []
-    return record | {"week": week, "holidays": [], "anchor": "unknown"}
+    calendar = {"week": week, "holidays": [], "anchor": "unknown", "month_days": []}
+    return record | calendar | {"follows_wall_clock": False}
 
 
 def _absorbed_model(record: Record, _: dict[str, Array]) -> Record:
