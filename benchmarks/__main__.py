@@ -14,6 +14,7 @@ SUITES = (
     "absorb",
     "interval_coverage",
     "findings",
+    "verdicts",
     "trees",
     "busy",
     "accuracy",
