@@ -1,5 +1,6 @@
 """Periods such as 20194 among the columns of data that comes in parts."""
 
+import functools
 from collections.abc import Sequence
 
 import numpy as np
@@ -11,12 +12,13 @@ from betahat.data.sources.base import Source
 from betahat.data.table import Table
 
 _MOST_PERIODS = 40_000  # a century of days
+_FEWEST_TO_TELL = 12
 _Distinct = dict[str, Array]
 
 
-def _distinct_in(table: Table, _: int) -> _Distinct:
+def _distinct_in(names: Sequence[str], table: Table, _: int) -> _Distinct:
     found = {}
-    for name in table.names:
+    for name in names:
         column = table.raw(name)
         if column.kind == "number" and may_spell_periods(column.values):
             values = np.unique(column.values[~column.missing()])
@@ -30,17 +32,17 @@ def _merged(earlier: _Distinct, later: _Distinct) -> _Distinct:
     return {name: values for name, values in both.items() if values.size <= _MOST_PERIODS}
 
 
-def _may_be_some_periods(values: Array) -> bool:
-    """A part of sorted rows may have too few to tell."""
-    return values.size <= 12 or dates_of_numbers(Column(values)) is not None
+def likely_periods(part: Table, names: Sequence[str]) -> list[str]:
+    """The columns that may spell periods. A part of sorted rows may have too few to tell."""
+    return [
+        name
+        for name, values in _distinct_in(names, part, 0).items()
+        if values.size <= _FEWEST_TO_TELL or dates_of_numbers(Column(values)) is not None
+    ]
 
 
-def likely_periods(source: Source, names: Sequence[str]) -> dict[str, Column]:
-    """The distinct values of those columns that may spell periods.
-
-    It takes a pass only if the first part has such a column.
-    """
-    opening = (source.first(names, _distinct_in) if names else None) or {}
-    suspects = [name for name, values in opening.items() if _may_be_some_periods(values)]
-    found = (source.reduce(suspects, _distinct_in, _merged) if suspects else None) or {}
-    return {name: Column(values) for name, values in found.items()}
+def distinct_periods(source: Source, names: Sequence[str]) -> dict[str, Column]:
+    """In one pass, the distinct values of those columns that may spell periods in every part."""
+    work = functools.partial(_distinct_in, names)
+    found = source.reduce(names, work, _merged) if names else None
+    return {name: Column(values) for name, values in (found or {}).items()}
