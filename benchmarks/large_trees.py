@@ -57,9 +57,9 @@ def run():
 
 def _fit(path, options):
     import betahat as bh
-    from betahat.trees.boosting import plan as boosting_plan
+    from betahat.trees.boosting import blending
 
-    boosting_plan._MOST_ROUNDS = MOST_ROUNDS
+    blending._MOST_ROUNDS = MOST_ROUNDS
     start = time.perf_counter()
     model = bh.boost("y ~ .", path, **json.loads(options))
     seconds, peak = time.perf_counter() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss

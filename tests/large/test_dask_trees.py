@@ -45,7 +45,7 @@ def no_rows_here(monkeypatch):
         pytest.fail("rows were encoded on the client")
 
     def forbid():
-        monkeypatch.setattr("betahat.trees.binning.bin_mapper.Coder._blank", refuse)
+        monkeypatch.setattr("betahat.trees.binning.bin_mapper.BinMapper._blank", refuse)
         monkeypatch.setattr("betahat.design.assembly.screen", refuse)
 
     return forbid
@@ -88,7 +88,7 @@ def test_boosting_resumes_unchanged_when_a_worker_dies(client, exchanges, monkey
     next_messages, killed = relay._next_messages, []
 
     def stretches():
-        return [own[0].content.trees for own in exchanges if own[0].kind == "entry"]
+        return [own[0].content.trees for own in exchanges if own[0].kind == "checkpoint"]
 
     def with_a_death(*arguments):
         is_in_a_tree = exchanges and getattr(exchanges[-1][0].content, "size", 0) > 256
@@ -101,9 +101,9 @@ def test_boosting_resumes_unchanged_when_a_worker_dies(client, exchanges, monkey
     options = {"learning_rate": 0.7, "max_leaf_nodes": 3, "subsample": 0.7, "time": "t"}
     got, want = (bh.boost(FORMULA, data, **options) for data in (partitioned(), DATA))
     same_trees(got, want)
-    for own, expected in zip(got.members, want.members, strict=True):
+    for own, expected in zip(got._members, want._members, strict=True):
         close(own.curve, expected.curve, 1e-12)
-    rounds = sum(own.curve.shape[1] - 1 + own.rounds * (own.weight > 0) for own in want.members)
+    rounds = sum(own.curve.shape[1] - 1 + own.rounds * (own.weight > 0) for own in want._members)
     assert sum(map(len, stretches())) == rounds  # none was finished twice
     assert killed[0] not in client.nthreads()
     assert not fits_under_way(client)

@@ -38,8 +38,8 @@ def long_table(n):
 def same_trees(got, want):
     assert got._is_in_parts
     assert got._sample.dropped_summary() == want._sample.dropped_summary()
-    assert len(got.trees) == len(want.trees) < got.trees.nodes.size
-    assert (got.trees.nodes[["test", "left"]] == want.trees.nodes[["test", "left"]]).all()
-    close(got.trees.nodes["threshold"], want.trees.nodes["threshold"], 1e-9)
-    close([got.base, got.scale], [want.base, want.scale], 1e-12)
-    close(got.trees.values, want.trees.values, 1e-12, 1e-15)
+    assert len(got._trees) == len(want._trees) < got._trees.nodes.size
+    assert (got._trees.nodes[["test", "left"]] == want._trees.nodes[["test", "left"]]).all()
+    close(got._trees.nodes["threshold"], want._trees.nodes["threshold"], 1e-9)
+    close([got._base, got._scale], [want._base, want._scale], 1e-12)
+    close(got._trees.values, want._trees.values, 1e-12, 1e-15)

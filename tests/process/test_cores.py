@@ -13,7 +13,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import betahat as bh
 from betahat.core import blas, cores, threads
-from betahat.trees.boosting import plan as boosting_plan
+from betahat.trees.boosting import blending
 from betahat.trees.boosting import run as boosting_run
 from betahat.trees.engine.team_size import TeamSize
 
@@ -94,8 +94,8 @@ def test_without_control_groups_there_is_no_quota(tmp_path):
 
 @pytest.fixture
 def team_of_four(monkeypatch):
-    monkeypatch.setattr(boosting_plan, "thread_count", lambda n_jobs: n_jobs or 4)
-    monkeypatch.setattr(boosting_plan, "_CELLS_PER_THREAD", 1)
+    monkeypatch.setattr(blending, "thread_count", lambda n_jobs: n_jobs or 4)
+    monkeypatch.setattr(blending, "_CELLS_PER_THREAD", 1)
     monkeypatch.setattr(boosting_run, "team_size", TeamSize())
 
 
@@ -111,7 +111,7 @@ def predictions(**options):
 @pytest.mark.parametrize("options", OPTIONS)
 def test_a_team_changes_no_digit(options, team_of_four, monkeypatch):
     monkeypatch.setattr(boosting_run, "_LEAST_PATIENCE", math.inf)
-    monkeypatch.setattr(boosting_plan, "thread_count", lambda n_jobs: n_jobs or 2)
+    monkeypatch.setattr(blending, "thread_count", lambda n_jobs: n_jobs or 2)
     np.testing.assert_array_equal(predictions(**options), predictions(n_jobs=1, **options))
 
 
@@ -121,7 +121,7 @@ def test_a_team_with_a_stopped_member_gives_way_to_a_smaller(options, team_of_fo
 
     def with_one_late(work, arguments):
         def member(grower, *rest):
-            if grower.rule["rank"] == 1:
+            if grower.team["rank"] == 1:
                 time.sleep(0.1)
             work(grower, *rest)
 

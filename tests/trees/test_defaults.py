@@ -46,7 +46,7 @@ def test_a_saved_forest_holds_no_rows_outcome(fit, options, tmp_path):
 def test_leaves_of_one_row_are_given_on_request():
     data = sample(100, 0)
     model = bh.forest(FORMULA, data, n_estimators=20, min_samples_leaf=1)
-    assert np.isin(data["y"], model.trees.values).all()
+    assert np.isin(data["y"], model._trees.values).all()
 
 
 def test_without_them_a_forest_is_as_accurate_and_its_out_of_bag_error_as_honest():

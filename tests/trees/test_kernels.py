@@ -8,7 +8,7 @@ from support import close
 from trees import naive
 
 import betahat as bh
-from betahat.trees.binning.cuts import Edges, byte_table, plain
+from betahat.trees.binning.cuts import BinEdges, byte_table, plain
 from betahat.trees.boosting import run as boosting_run
 from betahat.trees.cart import pruning
 from betahat.trees.engine.kernels.coding import code_bytes
@@ -61,9 +61,9 @@ def test_the_exact_tree_and_its_pruning_agree_with_scikit_learn(rows):
 
 def test_held_out_errors_along_the_pruning_path():
     (data, _), (new, x) = awkward(300, 0), awkward(100, 1)
-    tree, costs = bh.tree(FORMULA, data, min_samples_leaf=2).trees, np.geomspace(1, 1e-4, 12)
+    tree, costs = bh.tree(FORMULA, data, min_samples_leaf=2)._trees, np.geomspace(1, 1e-4, 12)
     matrix, y, w = np.ascontiguousarray(x.T), new.y.to_numpy(), new.w.to_numpy()
-    expected = [w @ (pruning.prune(tree, cost).total(matrix) - y) ** 2 for cost in costs]
+    expected = [w @ (pruning.prune(tree, cost).predict(matrix) - y) ** 2 for cost in costs]
     close(pruning.held_out_squares(tree, matrix, y, w, costs), expected)
 
 
@@ -71,9 +71,9 @@ def test_held_out_errors_along_the_pruning_path():
 def test_both_predictors_follow_the_nodes(fit):
     (data, _), (new, x) = awkward(400, 0), awkward(5_000, 1)
     model = fit(FORMULA, data, n_estimators=10, max_leaf_nodes=40)
-    trees = [model.trees.run(index, index + 1) for index in range(10)]
+    trees = [model._trees.between(index, index + 1) for index in range(10)]
     expected = [
-        model.base + model.scale * sum(naive.expected_value(t, row, range(3)) for t in trees)
+        model._base + model._scale * sum(naive.expected_value(t, row, range(3)) for t in trees)
         for row in x[-60:]
     ]
     close(model.predict(new)[-60:], expected)
@@ -86,7 +86,8 @@ def test_contributions_are_shapley_values(fit):
     model = fit(FORMULA, data, n_estimators=2, min_samples_leaf=3)
     table = model.contributions(data.head(12))
     expected = [
-        sum(naive.shapley_values(model.trees.run(i, i + 1), row) for i in range(2)) * model.scale
+        sum(naive.shapley_values(model._trees.between(i, i + 1), row) for i in range(2))
+        * model._scale
         for row in x[:12]
     ]
     close(table[["a", "b", "g"]], expected, atol=1e-12)
@@ -104,7 +105,7 @@ def test_byte_codes_are_a_binary_search():
 
 def test_fine_codes_are_a_search_among_the_sampled_bins():
     rng = np.random.default_rng(0)
-    edges, values = Edges.of(np.arange(1_000.0), "fine"), rng.uniform(-5, 1_005, 3_000).round(1)
+    edges, values = BinEdges.of(np.arange(1_000.0), "fine"), rng.uniform(-5, 1_005, 3_000).round(1)
     edges.code(np.append(values, np.nan), codes := np.empty(3_001, np.uint16))
     assert list(codes) == [*(1 + np.searchsorted(np.arange(999) + 0.5, values)), 0]
 
@@ -145,10 +146,10 @@ def test_out_of_bag_predictions_come_from_the_trees_that_left_the_row_out():
 
     data, x = awkward(40, 0)
     model = bh.bagging(FORMULA, data.assign(y=data.y + 100), n_estimators=3)
-    is_out = bootstrap(model.seeds, 40, model.plan.draws) == 0
+    is_out = bootstrap(model._seeds, 40, model._plan.draws) == 0
     each = np.array(
         [
-            [naive.expected_value(model.trees.run(t, t + 1), row, range(3)) for row in x]
+            [naive.expected_value(model._trees.between(t, t + 1), row, range(3)) for row in x]
             for t in range(3)
         ]
     )

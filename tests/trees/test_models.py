@@ -227,11 +227,11 @@ def test_a_damaged_tree_is_refused_or_stays_in_bounds(tmp_path):
     )
     for _ in range(150):
         name = rng.choice(["nodes", "starts", "subsets"], p=[0.8, 0.15, 0.05])
-        damaged = getattr(model.trees, name).copy()
+        damaged = getattr(model._trees, name).copy()
         damaged.view(np.uint8)[rng.integers(damaged.nbytes)] = rng.choice([0, 1, 2, 3, 7, 127, 255])
-        dataclasses.replace(model, trees=dataclasses.replace(model.trees, **{name: damaged})).save(
-            tmp_path / "m.bh"
-        )
+        dataclasses.replace(
+            model, _trees=dataclasses.replace(model._trees, **{name: damaged})
+        ).save(tmp_path / "m.bh")
         try:
             loaded = bh.load(tmp_path / "m.bh")
         except bh.BetahatError:

@@ -22,48 +22,51 @@ from betahat.trees.engine.predictor import Predictor
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class TreeModel(FlexibleModel):
-    """A prediction is `base` plus `scale` times the sum of the trees' values."""
+    """A prediction is `_base` plus `_scale` times the sum of the trees' values."""
 
-    features: tuple[Feature, ...]
-    trees: Trees
-    base: float = 0.0
-    scale: float = 1.0
+    _features: tuple[Feature, ...]
+    _trees: Trees
+    _base: float = 0.0
+    _scale: float = 1.0
 
     _keeps_missing = True
 
     @property
     def n_estimators(self) -> int:
         """The number of trees in the model."""
-        return len(self.trees)
+        return len(self._trees)
 
     @functools.cached_property
     def _n_codes(self) -> IntArray:
-        return np.array([feature.n_codes(self._blueprint) for feature in self.features], np.int64)
+        return np.array([feature.n_codes(self._blueprint) for feature in self._features], np.int64)
 
     @functools.cached_property
     def _predictor(self) -> Predictor:
-        return Predictor(self.trees, self._n_codes)
+        return Predictor(self._trees, self._n_codes)
 
     def _validate(self) -> None:
-        for feature, expected in zip(self.features, features_of(self._blueprint), strict=True):
+        for feature, expected in zip(self._features, features_of(self._blueprint), strict=True):
             if (feature.variable, feature.part) != (expected.variable, expected.part):
                 raise ValueError("its features are not those of its formula")
-            if feature.level_scores is not None:
-                require_shapes((feature.level_scores, (expected.n_codes(self._blueprint),)))
-        self.trees.validate(self._n_codes)
+            if feature.target_encoding is not None:
+                require_shapes((feature.target_encoding, (expected.n_codes(self._blueprint),)))
+        self._trees.validate(self._n_codes)
 
     def _predict_encoded(self, encoded: Encoded, rows: RowIndex, count: int) -> FloatArray:
         def column(feature: int, span: slice) -> FloatArray:
-            return self.features[feature].values(encoded, part_of(rows, span))
+            return self._features[feature].values(encoded, part_of(rows, span))
 
-        return self.base + self.scale * self._predictor(column, count, self.n_jobs)
+        return self._base + self._scale * self._predictor(column, count, self.n_jobs)
 
     def error_reduction(self) -> dict[str, float]:
         """The fall in training error from each feature's splits, as a share of the whole."""
-        gains = np.bincount(self.trees.nodes["test"] >> 2, self.trees.gains(), len(self.features))
+        gains = np.bincount(
+            self._trees.nodes["test"] >> 2, self._trees.gains(), len(self._features)
+        )
         shares = gains / (gains.sum() or 1.0)
         return {
-            feature.name: float(share) for feature, share in zip(self.features, shares, strict=True)
+            feature.name: float(share)
+            for feature, share in zip(self._features, shares, strict=True)
         }
 
     @strict_options
@@ -75,12 +78,12 @@ class TreeModel(FlexibleModel):
         from betahat.trees.engine.shapley import contributions
 
         new = NewRows.of(self._blueprint, data, self._keeps_missing)
-        matrix = feature_matrix(self.features, new.encoded, new.rows, new.count)
-        parts = new.spread(self.scale * contributions(self.trees, matrix, self.n_jobs))
-        expected = self.base + self.scale * self.trees.values[self.trees.starts[:-1]].sum()
+        matrix = feature_matrix(self._features, new.encoded, new.rows, new.count)
+        parts = new.spread(self._scale * contributions(self._trees, matrix, self.n_jobs))
+        expected = self._base + self._scale * self._trees.values[self._trees.starts[:-1]].sum()
         columns = {"(Baseline)": new.spread(np.full(new.count, expected), with_offset=True)}
         return new.table.frame(
-            columns | {f.name: part for f, part in zip(self.features, parts, strict=True)}
+            columns | {f.name: part for f, part in zip(self._features, parts, strict=True)}
         )
 
 

@@ -20,7 +20,7 @@ _MOST_NODES = 25
 
 @draws
 def plot_tree(model: SingleTree, *, max_depth: int | None = None, ax: Axes | None = None) -> Figure:
-    book, tree = model.rule_book, model.trees
+    book, tree = model._rule_book, model._trees
     depth = (
         book.depth_that_fits(_MOST_NODES)
         if max_depth is None
@@ -53,10 +53,8 @@ def plot_tree(model: SingleTree, *, max_depth: int | None = None, ax: Axes | Non
             literal(line)
             for line in textwrap.wrap(book.condition(node), 20, max_lines=3, placeholder="…")
         ]
-        lines.append(
-            f"{number(tree.values[node])} (n {tree.covers[node]:,.0f})"
-            + " …" * (level == depth and not is_leaf[node])
-        )
+        more = " …" if level == depth and not is_leaf[node] else ""
+        lines.append(f"{number(tree.values[node])} (n {tree.covers[node]:,.0f}){more}")
         box = {
             "boxstyle": "round,pad=0.3",
             "facecolor": shade,
@@ -83,11 +81,11 @@ def plot_forest(model: Forest, *, ax: Axes | None = None) -> Figure:
 @draws
 def plot_boosting(model: Boosted, *, ax: Axes | None = None) -> Figure:
     figure, ax = single(ax)
-    member = max(model.members, key=lambda member: member.weight)
+    member = max(model._members, key=lambda member: member.weight)
     ax.plot(member.curve[0], color=BLUE, label="training")
     if not np.isnan(member.curve[1, 0]):
         ax.plot(member.curve[1], color=RED, label="validation")
         ax.axvline(member.rounds, color=GREY, lw=0.8, ls="--", label="stopped")
     legend(ax)
-    label(ax, "Learning curve", "rounds", "RMSE" if model.settings.loss == "squared" else "loss")
+    label(ax, "Learning curve", "rounds", model._settings.objective.metric_label)
     return figure

@@ -10,17 +10,12 @@ from betahat.report.views import describes, exports, records
 from betahat.report.views.core import flexible_facts, notes, sample_data, sample_facts, sample_notes
 from betahat.trees.base import TreeModel
 from betahat.trees.boosting.model import Boosted
+from betahat.trees.boosting.presets import Preset
 from betahat.trees.cart.model import SingleTree
 from betahat.trees.engine.limits import Limits
 from betahat.trees.forest.model import Forest
 
 _MOST_RULE_LINES = 63
-_LOSS_NAMES = {
-    "squared": "RMSE",
-    "absolute": "mean absolute error",
-    "huber": "mean absolute error",
-    "quantile": "pinball loss",
-}
 
 
 def _limits(limits: Limits) -> str:
@@ -31,9 +26,10 @@ def _summary(
     title: str, model: TreeModel, facts: list[tuple[str, str]], body: list[Block]
 ) -> list[Block]:
     routed = [variable.name for variable in model._blueprint.variables if variable.allows_missing]
-    remarks = [
-        f"Rows that lack {', '.join(routed[:8])}{' and others' * (len(routed) > 8)} were kept."
-    ] * bool(routed)
+    remarks = []
+    if routed:
+        others = " and others" if len(routed) > 8 else ""
+        remarks.append(f"Rows that lack {', '.join(routed[:8])}{others} were kept.")
     all_facts = Facts([*sample_facts(model._sample), *facts, *flexible_facts(model)])
     return [
         Heading(f"{title}: {model.formula}"),
@@ -51,24 +47,24 @@ def _main_predictors(model: TreeModel) -> tuple[str, str]:
     )
 
 
-def _data(model: TreeModel, **own: Any) -> dict[str, Any]:
+def _data(model: TreeModel, **details: Any) -> dict[str, Any]:
     return {
         "model": model.kind,
         **sample_data(model),
         "n_estimators": model.n_estimators,
         "stats": model.stats,
-        **own,
+        **details,
     }
 
 
 @describes
 def _(model: SingleTree) -> list[Block]:
-    book, tree = model.rule_book, model.trees
+    book, tree = model._rule_book, model._trees
     size = f"{model.n_leaves:,} {'leaf' if model.n_leaves == 1 else 'leaves'}"
-    if model.curve is not None:
+    if model._curve is not None:
         size += (
             f", pruned by cross-validation (ccp_alpha {number(model.ccp_alpha)}, RMSE"
-            f" {number(model.curve.rmse.min())})"
+            f" {number(model._curve.rmse.min())})"
         )
     depth = book.depth_that_fits(_MOST_RULE_LINES)
     lines, is_leaf = [], tree.is_leaf
@@ -79,9 +75,9 @@ def _(model: SingleTree) -> list[Block]:
             f"{'  ' * level}{condition}: {number(tree.values[node])} ({tree.covers[node]:,.0f}"
             f" rows){ending}"
         )
-    legend = "* marks a leaf." + " Deeper splits are in model.rules." * (
-        len(lines) < tree.nodes.size
-    )
+    legend = "* marks a leaf."
+    if len(lines) < tree.nodes.size:
+        legend += " Deeper splits are in model.rules."
     return _summary(
         "Regression tree",
         model,
@@ -96,7 +92,7 @@ def _(model: SingleTree) -> dict[str, Any]:
         model,
         n_leaves=model.n_leaves,
         ccp_alpha=model.ccp_alpha,
-        rules=records(model.rule_book.leaf_columns()),
+        rules=records(model._rule_book.leaf_columns()),
     )
 
 
@@ -107,7 +103,7 @@ def _(model: Forest) -> list[Block]:
     if roles.time or roles.cluster:
         score += "; optimistic, since related rows are in the bag"
     trees = f"{model.n_estimators:,}, with {_limits(model.limits)}"
-    if model.plan.mixes_cuts:
+    if model._plan.mixes_cuts:
         trees += "; half with random cuts"
     facts = [
         ("Trees", trees),
@@ -124,13 +120,16 @@ def _(model: Forest) -> dict[str, Any]:
     return _data(model, limits=model.limits, oob=model.oob, error_reduction=model.error_reduction())
 
 
+def _kind_of_tree(preset: Preset) -> str:
+    limits = _limits(preset.limits)
+    return f"{limits}, random cuts" if preset.random_cuts else limits
+
+
 def _members(model: Boosted) -> dict[str, list[Any]]:
-    members = [member for member in model.members if member.weight]
+    members = [member for member in model._members if member.weight]
     return {
-        "trees": [
-            _limits(m.recipe.limits) + ", random cuts" * m.recipe.random_cuts for m in members
-        ],
-        "rate": [f"{m.recipe.rate:g}" for m in members],
+        "trees": [_kind_of_tree(m.preset) for m in members],
+        "rate": [f"{m.preset.rate:g}" for m in members],
         "rounds": [m.rounds for m in members],
         "weight": [f"{m.weight:g}" for m in members],
     }
@@ -138,16 +137,15 @@ def _members(model: Boosted) -> dict[str, list[Any]]:
 
 @describes
 def _(model: Boosted) -> list[Block]:
-    settings = model.settings
-    loss = f"quantile {settings.quantile:g}" if settings.loss == "quantile" else settings.loss
-    facts = [("Trees", f"{model.n_estimators:,}, on {loss} loss"), _main_predictors(model)]
+    loss = model._settings.objective
+    facts = [("Trees", f"{model.n_estimators:,}, on {loss.label} loss"), _main_predictors(model)]
     if not math.isnan(model.validation_loss):
         rows = "latest rows" if model._sample.roles.time else "held-out rows"
         facts.append(
             (
                 "Validation",
                 (
-                    f"{_LOSS_NAMES[settings.loss]} {number(model.validation_loss)}, on the {rows} that"
+                    f"{loss.metric_label} {number(model.validation_loss)}, on the {rows} that"
                     " chose the rounds"
                 ),
             )
@@ -157,10 +155,10 @@ def _(model: Boosted) -> list[Block]:
 
 @exports
 def _(model: Boosted) -> dict[str, Any]:
-    members = [{"recipe": m.recipe, "rounds": m.rounds, "weight": m.weight} for m in model.members]
+    members = [{"recipe": m.preset, "rounds": m.rounds, "weight": m.weight} for m in model._members]
     return _data(
         model,
-        loss=model.settings.loss,
+        loss=model._settings.loss,
         validation_loss=model.validation_loss,
         members=members,
         error_reduction=model.error_reduction(),

@@ -12,29 +12,28 @@ from betahat.core.threads import map_ordered, run_all
 from betahat.design.design import Design
 from betahat.design.magnitudes import require_squarable
 from betahat.design.rows import Rows
-from betahat.design.streaming.stream import Stream
-from betahat.trees.binning.cuts import BYTE_BINS, FINE_BINS, Edges, Resolution
+from betahat.trees.binning.cuts import BYTE_BINS, FINE_BINS, BinEdges, Resolution
 from betahat.trees.binning.features import Feature, features_of
 from betahat.trees.binning.target_encoding import cells_of
 
 FEW_LEVELS = 32
-_ROWS_PER_LEVEL = 100  # with fewer, a category of over FEW_LEVELS is split by its levels' scores
+_ROWS_PER_LEVEL = 100  # with fewer, a category of over FEW_LEVELS is target-encoded
 _CUT_SAMPLES = {"bytes": 50_000, "fine": 250_000}
 _MOST_RARE = 50_000
 _PARALLEL_CELLS = 100_000
 
 
-class Coded(NamedTuple):
+class CodedRows(NamedTuple):
     """Rows run along the last axis. What a fit does not have is an array with no rows."""
 
     codes: Array
-    cells: IntArray  # for each scored category
+    cells: IntArray  # the level and fold, for each target-encoded category
     outcome: FloatArray
     weights: FloatArray
     segments: Array
 
     @classmethod
-    def joined(cls, pieces: Sequence["Coded"]) -> "Coded":
+    def joined(cls, pieces: Sequence["CodedRows"]) -> "CodedRows":
         return cls(*(np.concatenate(arrays, axis=-1) for arrays in zip(*pieces, strict=True)))
 
 
@@ -58,7 +57,7 @@ def _sampled(features: list[Feature], sample: IntArray | None, part: Design) -> 
     return [[feature.values(part.encoded, rows) for feature in features]]
 
 
-def _rare(known: list[tuple[Feature, Edges]], part: Design) -> list[Array]:
+def _rare(known: list[tuple[Feature, BinEdges]], part: Design) -> list[Array]:
     (columns,) = _sampled([feature for feature, _ in known], None, part)
     return [
         values[~(np.isin(values, edges.lows[1:-1]) | np.isnan(values))][:_MOST_RARE].copy()
@@ -72,15 +71,15 @@ def _first_rare(earlier: list[Array], later: list[Array]) -> list[Array]:
 
 def _learn_edges(
     rows: Rows, features: list[Feature], resolution: Resolution, sample: IntArray | None
-) -> list[Edges]:
+) -> list[BinEdges]:
     pieces = rows.summed(functools.partial(_sampled, features, sample))
 
-    def edges_of(index: int, *more: Array) -> Edges:
-        return Edges.of(np.concatenate([*(piece[index] for piece in pieces), *more]), resolution)
+    def edges_of(index: int, *more: Array) -> BinEdges:
+        return BinEdges.of(np.concatenate([*(piece[index] for piece in pieces), *more]), resolution)
 
     n_jobs = threads_for(rows.n_rows * len(features), rows.n_jobs)
     edges = list(map_ordered(edges_of, range(len(features)), n_jobs))
-    nearly_constant = [index for index, own in enumerate(edges) if own.n_bins <= 2]
+    nearly_constant = [index for index, bins in enumerate(edges) if bins.n_bins <= 2]
     if sample is not None and nearly_constant:  # the sample may have missed a rare value
         known = [(features[index], edges[index]) for index in nearly_constant]
         found = rows.summed(functools.partial(_rare, known), _first_rare)
@@ -90,13 +89,13 @@ def _learn_edges(
 
 
 @dataclass(frozen=True, eq=False)
-class Coder:
+class BinMapper:
     """What was learned from all the rows, with which each part can be coded on its own."""
 
     features: tuple[Feature, ...]
     levels: tuple[int, ...]  # -1 for a number
-    scored: tuple[int, ...]  # the categories whose codes must wait for their levels' scores
-    edges: tuple[Edges, ...]
+    target_encoded: tuple[int, ...]  # their codes must wait for sums over all the rows
+    edges: tuple[BinEdges, ...]
     resolution: Resolution
     n_rows: int
     sample: IntArray | None  # the rows that set the cuts; None for all
@@ -105,47 +104,47 @@ class Coder:
     segment: Callable[[Design], IntArray] | None = None
 
     @classmethod
-    def of(cls, rows: Rows, resolution: Resolution, rng: np.random.Generator) -> "Coder":
+    def of(cls, rows: Rows, resolution: Resolution, rng: np.random.Generator) -> "BinMapper":
         n_rows, features = rows.n_rows, features_of(rows.blueprint)
         levels = tuple(feature.n_codes(rows.blueprint) - 1 for feature in features)
         most_levels = min(max(FEW_LEVELS, n_rows // _ROWS_PER_LEVEL), BYTE_BINS - 1)
-        scored = tuple(
+        target_encoded = tuple(
             i for i, count in enumerate(levels) if count > most_levels and resolution != "exact"
         )
         size = _CUT_SAMPLES.get(resolution, n_rows)
         sample = None if n_rows <= size else np.sort(rng.integers(n_rows, size=size))
         numbers = [feature for feature, count in zip(features, levels, strict=True) if count < 0]
         learned = iter(_learn_edges(rows, numbers, resolution, sample) if numbers else [])
-        edges = tuple(next(learned) if count < 0 else Edges.of_levels(count) for count in levels)
-        has_weights = (
-            bool(rows.roles.weights)
-            if isinstance(rows, Stream)
-            else rows.selection.weights is not None
+        edges = tuple(next(learned) if count < 0 else BinEdges.of_levels(count) for count in levels)
+        has_weights = bool(rows.role_names.weights)
+        seed = int(rng.integers(2**62)) if target_encoded else 0
+        return cls(
+            features, levels, target_encoded, edges, resolution, n_rows, sample, has_weights, seed
         )
-        seed = int(rng.integers(2**62)) if scored else 0
-        return cls(features, levels, scored, edges, resolution, n_rows, sample, has_weights, seed)
 
-    def _blank(self, count: int) -> Coded:
+    def _blank(self, count: int) -> CodedRows:
         is_wide = self.resolution == "exact" and self.n_rows > FINE_BINS
         kind = np.uint8 if self.resolution == "bytes" else np.uint32 if is_wide else np.uint16
-        Edges.of_levels(0).code(np.empty(0), np.empty(0, kind))  # compiles where Ctrl-C can reach
-        return Coded(
+        BinEdges.of_levels(0).code(
+            np.empty(0), np.empty(0, kind)
+        )  # compiles where Ctrl-C can reach
+        return CodedRows(
             np.zeros((len(self.features), count), kind),
-            np.empty((len(self.scored), count), np.int64),
+            np.empty((len(self.target_encoded), count), np.int64),
             np.empty(count),
-            np.empty(count * self.has_weights),
-            np.empty(count * (self.segment is not None), np.uint8),
+            np.empty(count if self.has_weights else 0),
+            np.empty(0 if self.segment is None else count, np.uint8),
         )
 
-    def _fill(self, coded: Coded, start: int, part: Design) -> None:
+    def _fill(self, coded: CodedRows, start: int, part: Design) -> None:
         span, rows = slice(start, start + part.n_rows), part.selection.rows(slice(None))
 
         def code(index: int) -> None:
             values = self.features[index].values(part.encoded, rows)
             if self.levels[index] < 0:
                 self.edges[index].code(values, coded.codes[index, span])
-            elif index in self.scored:
-                coded.cells[self.scored.index(index), span] = cells_of(
+            elif index in self.target_encoded:
+                coded.cells[self.target_encoded.index(index), span] = cells_of(
                     values.astype(np.int64), self.n_rows, part.place.first_used, self.random_state
                 )
             else:
@@ -160,16 +159,14 @@ class Coder:
         if self.segment is not None:
             coded.segments[span] = self.segment(part)
 
-    def piece(self, part: Design) -> Coded:
+    def piece(self, part: Design) -> CodedRows:
         self._fill(coded := self._blank(part.n_rows), 0, part)
         return coded
 
-    def whole(self, rows: Rows) -> Coded:
+    def whole(self, rows: Rows) -> CodedRows:
         """All the rows, in this process."""
-        if isinstance(rows, Design):
-            return self.piece(rows)
-        if rows.source.is_distributed:  # with no cluster, though perhaps in other processes
-            return Coded.joined(rows.summed(lambda part: [self.piece(part)]))
+        if rows.is_distributed:  # with no cluster, though perhaps in other processes
+            return CodedRows.joined(rows.summed(lambda part: [self.piece(part)]))
         coded = self._blank(self.n_rows)
 
         def fill(part: Design) -> int:

@@ -8,20 +8,20 @@ import numpy as np
 from betahat.core.arrays import Array, FloatArray, IntArray
 from betahat.core.threads import run_all, spans
 from betahat.design.design import Design
-from betahat.trees.binning.bin_mapper import FEW_LEVELS, Coded, Coder, threads_for
-from betahat.trees.binning.cuts import Edges, Resolution
+from betahat.trees.binning.bin_mapper import FEW_LEVELS, BinMapper, CodedRows, threads_for
+from betahat.trees.binning.cuts import BinEdges, Resolution
 from betahat.trees.binning.features import Feature
-from betahat.trees.binning.target_encoding import net_of, score_levels
-from betahat.trees.distributed.all_reduce import Peers
+from betahat.trees.binning.target_encoding import encode_levels, net_of
 from betahat.trees.engine.flat import Trees
 from betahat.trees.engine.kernels import layout
 from betahat.trees.engine.kernels.coding import transpose
+from betahat.trees.network import Network
 
 _VALUES_PER_BLOCK = 400_000
 
 
 @dataclass(frozen=True, eq=False)
-class Binned:
+class BinnedFeatures:
     """`lows` and `highs` hold each code's least and greatest value, from `edge_starts[feature]`."""
 
     features: tuple[Feature, ...]
@@ -32,7 +32,7 @@ class Binned:
     edge_starts: IntArray
     lows: FloatArray
     highs: FloatArray
-    peers: Peers
+    network: Network
 
     @functools.cached_property
     def has_missing(self) -> IntArray:
@@ -51,60 +51,66 @@ class Binned:
             trees.walk(self.values(span if rows is None else rows[span]), out[None, span])
 
 
-def _score_categories(coder: Coder, coded: Coded, peers: Peers) -> dict[int, tuple[Feature, Edges]]:
-    """Fill in the codes of the scored categories, which thereby become numbers."""
-    weights = coded.weights if coder.has_weights else np.ones(coded.outcome.size)
-    weights = weights / (peers.sum(weights.sum()) / peers.n_rows)
+def _encode_categories(
+    mapper: BinMapper, coded: CodedRows, network: Network
+) -> dict[int, tuple[Feature, BinEdges]]:
+    """Fill in the codes of the target-encoded categories, which thereby become numbers."""
+    weights = coded.weights if mapper.has_weights else np.ones(coded.outcome.size)
+    weights = weights / (network.sum(weights.sum()) / network.n_rows)
     others = [
-        (coded.codes[index], edges.n_bins + 1, coder.levels[index] >= 0)
-        for index, edges in enumerate(coder.edges)
-        if index not in coder.scored
+        (coded.codes[index], edges.n_bins + 1, mapper.levels[index] >= 0)
+        for index, edges in enumerate(mapper.edges)
+        if index not in mapper.target_encoded
     ]
-    residuals, found = net_of(coded.outcome, weights, others, peers), {}
-    sample = np.arange(peers.n_rows) if coder.sample is None else coder.sample
-    for index, cells in zip(coder.scored, coded.cells, strict=True):
-        scores, by_row = score_levels(cells, coder.levels[index] + 1, residuals, weights, peers)
-        edges = Edges.of(peers.gathered(by_row, sample), coder.resolution)
+    residuals, found = net_of(coded.outcome, weights, others, network), {}
+    sample = np.arange(network.n_rows) if mapper.sample is None else mapper.sample
+    for index, cells in zip(mapper.target_encoded, coded.cells, strict=True):
+        scores, by_row = encode_levels(cells, mapper.levels[index] + 1, residuals, weights, network)
+        edges = BinEdges.of(network.gathered(by_row, sample), mapper.resolution)
         edges.code(by_row, coded.codes[index])
-        found[index] = replace(coder.features[index], level_scores=scores), edges
+        found[index] = replace(mapper.features[index], target_encoding=scores), edges
     return found
 
 
 def binned_from(
-    coder: Coder, coded: Coded, n_jobs: int | None, peers: Peers | None = None
-) -> Binned:
-    peers, by_column = peers or Peers(coder.n_rows), coded.codes
-    features = list(coder.features)
-    edges = list(coder.edges)
-    levels = np.array(coder.levels)
-    if coder.scored:
-        for index, scored in _score_categories(coder, coded, peers).items():
-            (features[index], edges[index]), levels[index] = scored, -1
+    mapper: BinMapper, coded: CodedRows, n_jobs: int | None, network: Network | None = None
+) -> BinnedFeatures:
+    network, by_column = network or Network(mapper.n_rows), coded.codes
+    features = list(mapper.features)
+    edges = list(mapper.edges)
+    levels = np.array(mapper.levels)
+    if mapper.target_encoded:
+        for index, (feature, bins) in _encode_categories(mapper, coded, network).items():
+            features[index], edges[index], levels[index] = feature, bins, -1
     by_row = np.empty(by_column.size + 8, by_column.dtype)  # kernels read whole words
     run_all(
         lambda span: transpose(by_column, by_row, span.start, span.stop),
         spans(by_column.shape[1], 2**16),
         threads_for(by_column.size, n_jobs),
     )
-    sizes = np.array([own.lows.size for own in edges])
+    sizes = np.array([bins.lows.size for bins in edges])
     # One tree takes the exact best subset of a few levels, as CART does.
-    is_charged = levels > (FEW_LEVELS if coder.resolution == "exact" else 0)
+    is_penalised = levels > (FEW_LEVELS if mapper.resolution == "exact" else 0)
     kinds = np.where(
-        is_charged, layout.CHARGED_CATEGORY, np.where(levels < 0, layout.NUMERIC, layout.CATEGORY)
+        is_penalised,
+        layout.PENALISED_CATEGORY,
+        np.where(levels < 0, layout.NUMERIC, layout.CATEGORY),
     )
-    return Binned(
+    return BinnedFeatures(
         tuple(features),
         by_column,
         by_row,
         sizes - 1,
         kinds,
         np.cumsum(sizes) - sizes,
-        np.concatenate([own.lows for own in edges]),
-        np.concatenate([own.highs for own in edges]),
-        peers,
+        np.concatenate([bins.lows for bins in edges]),
+        np.concatenate([bins.highs for bins in edges]),
+        network,
     )
 
 
-def bin_features(design: Design, resolution: Resolution, rng: np.random.Generator) -> Binned:
-    coder = Coder.of(design, resolution, rng)
-    return binned_from(coder, coder.piece(design), design.n_jobs)
+def bin_features(
+    design: Design, resolution: Resolution, rng: np.random.Generator
+) -> BinnedFeatures:
+    mapper = BinMapper.of(design, resolution, rng)
+    return binned_from(mapper, mapper.piece(design), design.n_jobs)

@@ -61,23 +61,25 @@ def plain(values: FloatArray) -> FloatArray:
 
 
 @dataclass(frozen=True, eq=False)
-class Edges:
+class BinEdges:
     """Each code's least and greatest value: first for missing values, and last for none."""
 
     lows: FloatArray
     highs: FloatArray
 
     @classmethod
-    def of(cls, values: FloatArray, resolution: Resolution) -> "Edges":
+    def of(cls, values: FloatArray, resolution: Resolution) -> "BinEdges":
         distinct, counts = _runs(np.sort(values))
         ends = _bin_ends(
             counts, {"bytes": BYTE_BINS, "fine": FINE_BINS}.get(resolution, values.size)
         )
         firsts = np.concatenate([[0], ends + 1])[:-1]
-        return cls(*(np.concatenate([[0], distinct[own], [np.inf]]) for own in (firsts, ends)))
+        return cls(
+            *(np.concatenate([[0], distinct[bounds], [np.inf]]) for bounds in (firsts, ends))
+        )
 
     @classmethod
-    def of_levels(cls, count: int) -> "Edges":
+    def of_levels(cls, count: int) -> "BinEdges":
         codes = np.arange(count + 2.0)
         return cls(codes, codes)
 

@@ -1,12 +1,12 @@
 """What trees split on: the formula's variables themselves, with categories as codes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from betahat.core.arrays import FloatArray
 from betahat.core.errors import FormulaError
-from betahat.core.tags import tagged
+from betahat.core.tags import saved_as, tagged
 from betahat.design.blueprint import Blueprint
 from betahat.design.encoding import Encoded, RowIndex
 
@@ -16,21 +16,21 @@ from betahat.design.encoding import Encoded, RowIndex
 class Feature:
     """A number, one function of a basis, or a category.
 
-    A category's values are its codes, from 1 up with 0 for missing, unless it has `level_scores`:
-    then it has too many levels for its rows, and its values are those scores, by code.
+    A category's values are its codes, from 1 up with 0 for missing, unless it has too many levels
+    for its rows: then they are numbers, which `target_encoding` holds by code.
     """
 
     name: str
     variable: int
     part: int = 0
-    level_scores: FloatArray | None = None
+    target_encoding: FloatArray | None = field(default=None, metadata=saved_as("level_scores"))
 
     def n_codes(self, blueprint: Blueprint) -> int:
         """For a category that splits by subsets; otherwise 0."""
         variable = blueprint.variables[self.variable]
         return (
             len(variable.levels) + 1
-            if variable.kind == "factor" and self.level_scores is None
+            if variable.kind == "factor" and self.target_encoding is None
             else 0
         )
 
@@ -43,7 +43,11 @@ class Feature:
             )
         # A level that only held-out rows have counts as missing.
         codes = np.maximum(values[rows] + 1, 0)
-        return codes.astype(np.float64) if self.level_scores is None else self.level_scores[codes]
+        return (
+            codes.astype(np.float64)
+            if self.target_encoding is None
+            else self.target_encoding[codes]
+        )
 
 
 def features_of(blueprint: Blueprint) -> tuple[Feature, ...]:

@@ -1,4 +1,4 @@
-"""Scores for the levels of a category that has too many to split by subsets.
+"""Target encoding, for a category that has too many levels to split by subsets.
 
 Choosing among the subsets of thousands of levels fits noise. Instead each level gets its shrunken
 mean outcome, net of the other features, and a split on that score is a split of the levels. A
@@ -9,37 +9,41 @@ import numpy as np
 
 from betahat.core.arrays import Array, FloatArray, IntArray
 from betahat.resampling.folds import shuffled_labels
-from betahat.trees.distributed.all_reduce import Peers
+from betahat.trees.network import Network
 
 _FOLDS = 10
 _COARSE_BINS = 24
+_ROUGH_PRIOR_ROWS = 10
 _SAMPLE = 200_000
 
 
 def _sums_by(
-    groups: IntArray, count: int, values: FloatArray, weights: FloatArray, peers: Peers
+    groups: IntArray, count: int, values: FloatArray, weights: FloatArray, network: Network
 ) -> FloatArray:
     """Each group's weighted sum, and then its weight."""
     sums = [np.bincount(groups, terms, count) for terms in (weights * values, weights)]
-    return peers.sum(np.array(sums, np.float64))
+    return network.sum(np.array(sums, np.float64))
 
 
 def net_of(
-    outcome: FloatArray, weights: FloatArray, columns: list[tuple[Array, int, bool]], peers: Peers
+    outcome: FloatArray,
+    weights: FloatArray,
+    columns: list[tuple[Array, int, bool]],
+    network: Network,
 ) -> FloatArray:
     """Residuals from a rough additive fit on (codes, number of codes, is category) columns."""
-    residuals = outcome - peers.sum(weights @ outcome) / peers.sum(weights.sum())
-    spaced = peers.places(peers.spaced(_SAMPLE))
+    residuals = outcome - network.sum(weights @ outcome) / network.sum(weights.sum())
+    spaced = network.places(network.spaced(_SAMPLE))
     spaced = spaced[spaced >= 0]
     for _ in range(2):
         for codes, n_codes, is_category in columns:
             groups = codes.astype(np.int64)
             if not is_category and n_codes > _COARSE_BINS:
                 groups = (groups * _COARSE_BINS + n_codes - 1) // n_codes
-            sums, masses = _sums_by(
-                groups[spaced], n_codes, residuals[spaced], weights[spaced], peers
+            sums, group_weights = _sums_by(
+                groups[spaced], n_codes, residuals[spaced], weights[spaced], network
             )
-            residuals -= (sums / (masses + 10))[groups]
+            residuals -= (sums / (group_weights + _ROUGH_PRIOR_ROWS))[groups]
     return residuals
 
 
@@ -48,23 +52,35 @@ def cells_of(codes: IntArray, n_rows: int, first: int, random_state: int) -> Int
     return codes * _FOLDS + shuffled_labels(_FOLDS, n_rows, random_state, first, first + codes.size)
 
 
-def score_levels(
-    cells: IntArray, n_codes: int, residuals: FloatArray, weights: FloatArray, peers: Peers
+def encode_levels(
+    cells: IntArray, n_codes: int, residuals: FloatArray, weights: FloatArray, network: Network
 ) -> tuple[FloatArray, FloatArray]:
     """Each code's score, and each training row's from the folds that it is not in."""
-    sums, masses = _sums_by(cells, n_codes * _FOLDS, residuals, weights, peers).reshape(
+    sums, fold_weights = _sums_by(cells, n_codes * _FOLDS, residuals, weights, network).reshape(
         2, -1, _FOLDS
     )
-    mass, total = masses.sum(axis=1), sums.sum(axis=1)
-    prior = _prior_rows(mass, total, float(peers.sum(weights @ np.square(residuals))), peers.n_rows)
-    apart = (total[:, None] - sums) / (mass[:, None] - masses + prior)
-    return total / (mass + prior), apart.ravel()[cells]
+    level_weights, level_sums = fold_weights.sum(axis=1), sums.sum(axis=1)
+    prior = _prior_rows(
+        level_weights,
+        level_sums,
+        float(network.sum(weights @ np.square(residuals))),
+        network.n_rows,
+    )
+    out_of_fold = (level_sums[:, None] - sums) / (level_weights[:, None] - fold_weights + prior)
+    return level_sums / (level_weights + prior), out_of_fold.ravel()[cells]
 
 
-def _prior_rows(mass: FloatArray, total: FloatArray, squares: float, n_rows: int) -> float:
+def _prior_rows(
+    level_weights: FloatArray, level_sums: FloatArray, squares: float, n_rows: int
+) -> float:
     """The variance within levels over that between them, from a one-way analysis of variance."""
-    seen = mass > 0
-    n_levels, between = int(seen.sum()), float((np.square(total[seen]) / mass[seen]).sum())
+    seen = level_weights > 0
+    n_levels, between = (
+        int(seen.sum()),
+        float((np.square(level_sums[seen]) / level_weights[seen]).sum()),
+    )
     within = (squares - between) / max(n_rows - n_levels, 1)
-    spread = (between - (n_levels - 1) * within) / max(mass.sum() - mass @ mass / mass.sum(), 1e-9)
+    spread = (between - (n_levels - 1) * within) / max(
+        level_weights.sum() - level_weights @ level_weights / level_weights.sum(), 1e-9
+    )
     return float(np.clip(within / spread, 0.1, 1e3)) if spread > 0 and n_rows > n_levels else 1e3

@@ -10,10 +10,9 @@ from betahat.core.arrays import Array, IntArray
 from betahat.core.errors import DataError
 from betahat.design.design import Design
 from betahat.design.rows import Rows
-from betahat.design.streaming.stream import Stream
 from betahat.resampling.folds import Fold, Holdout, choose_scheme, inner_folds, split
 from betahat.resampling.segments import Segments, holdout_segments, segments_of
-from betahat.trees.engine.kernels.boosting import HELD, IDLE, TRAINED
+from betahat.trees.engine.kernels.booster import TRAINING, UNUSED, VALIDATION
 
 MOST_ROWS_FOR_FOLDS = 15_000
 _FEWEST_ROWS = 10
@@ -31,12 +30,12 @@ class Folds(NamedTuple):
 
 
 def _roles(count: int, fold: Fold) -> Array:
-    roles = np.full(count, IDLE, np.uint8)
-    roles[fold.train], roles[fold.test] = TRAINED, HELD
+    roles = np.full(count, UNUSED, np.uint8)
+    roles[fold.train], roles[fold.test] = TRAINING, VALIDATION
     return roles
 
 
-def _inner_segments(stream: Stream, random_state: int) -> Segments | None:
+def _inner_segments(stream: Rows, random_state: int) -> Segments | None:
     stream.require_time_order()
     try:
         return segments_of(stream, choose_scheme(stream, None, _N_SPLITS), random_state)
@@ -60,10 +59,10 @@ def _folds(rows: Rows, random_state: int, wants_one: bool) -> Folds:
     if rows.n_rows < _FEWEST_ROWS:
         return Folds([])
     holdout = Holdout(0.2 if rows.n_rows < 100_000 else 0.1)
-    if isinstance(rows, Design):
-        folds = inner_folds(rows, _N_SPLITS, random_state)
+    if (whole := rows.only_part) is not None:
+        folds = inner_folds(whole, _N_SPLITS, random_state)
         if folds and wants_one:
-            folds = split(rows, holdout, random_state)
+            folds = split(whole, holdout, random_state)
         return Folds(list(map(functools.partial(_roles, rows.n_rows), folds)))
     if (segments := _inner_segments(rows, random_state)) is None:
         return Folds([])

@@ -16,39 +16,49 @@ from betahat.core.threads import quiet_blas
 from betahat.data.frames import Frame, make_frame
 from betahat.data.table import Data
 from betahat.design.design import Design
+from betahat.design.encoding import Encoded, RowIndex
 from betahat.design.roles import Vector
 from betahat.design.rows import Rows
+from betahat.families.losses import LOSSES
 from betahat.model.base import attached
 from betahat.resampling.folds import generator
 from betahat.trees.base import TreeModel, tree_design
-from betahat.trees.binning.bin_mapper import Coder
+from betahat.trees.binning.bin_mapper import BinMapper
 from betahat.trees.binning.features import features_of
+from betahat.trees.boosting.blending import Job, Member, fit_members
 from betahat.trees.boosting.folds import Folds, calibration_folds, stopping_folds
-from betahat.trees.boosting.plan import Job, Member, fit_members
 from betahat.trees.boosting.presets import BoostSettings
-from betahat.trees.boosting.run import LOSSES
-from betahat.trees.distributed.all_reduce import Peers
-from betahat.trees.distributed.on_workers import cluster_of, in_step
+from betahat.trees.distributed.boosting import boost_on_workers, require_mergeable
+from betahat.trees.distributed.partitions import cluster_of
 from betahat.trees.engine.limits import MAX_TREES, MaxFeatures, check_limits
+from betahat.trees.network import Network
 
 
 @tagged("Boosted")
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Boosted(TreeModel):
-    """Boosted trees: one sequence, or by default a blend of several `members`."""
+    """Boosted trees: one sequence, or by default a blend of several members."""
 
-    settings: BoostSettings
-    members: tuple[Member, ...]
+    _settings: BoostSettings
+    _members: tuple[Member, ...]
     validation_loss: float  # of the blend, on the rows that chose its size; NaN if none did
-    held_out_errors: FloatArray | None = field(default=None, metadata=NOT_SAVED)
+    _held_out_errors: FloatArray | None = field(default=None, metadata=NOT_SAVED)
 
     kind = "boost"
 
     def _refit(self, design: Design) -> "Boosted":
-        return fit_boost(design, self.settings)
+        return fit_boost(design, self._settings)
+
+    def _validate(self) -> None:
+        super()._validate()
+        if self._settings.loss not in LOSSES:
+            raise ValueError("its loss is not one that this betahat knows")
+
+    def _predict_encoded(self, encoded: Encoded, rows: RowIndex, count: int) -> FloatArray:
+        return self._settings.objective.inverse_link(super()._predict_encoded(encoded, rows, count))
 
     def _out_of_bag_errors(self, design: Design) -> FloatArray | None:
-        return self.held_out_errors
+        return self._held_out_errors
 
     @property
     def learning_curve(self) -> Frame:
@@ -56,7 +66,7 @@ class Boosted(TreeModel):
 
         The loss is the RMSE, the mean absolute error (also under Huber's), or the pinball loss.
         """
-        member = max(self.members, key=lambda member: member.weight)
+        member = max(self._members, key=lambda member: member.weight)
         train, validation = member.curve.copy()
         return make_frame(
             {"n_estimators": np.arange(train.size), "train": train, "validation": validation},
@@ -104,7 +114,7 @@ def boost(
         monotone: 1 or -1 by predictor, for predictions that never fall or never rise with it.
     """
     design = tree_design(formula, data, weights, time, unit, group, n_jobs)
-    loss = one_of("loss", loss or ("squared" if quantile is None else "quantile"), LOSSES)
+    loss = one_of("loss", loss or ("squared" if quantile is None else "quantile"), list(LOSSES))
     if (loss == "quantile") != (quantile is not None):
         raise OptionError(
             f"{option('quantile')} and {option('loss', 'quantile')} go together, as in"
@@ -174,27 +184,30 @@ def _directions(design: Rows, monotone: Mapping[str, int]) -> tuple[int, ...]:
 
 def fit_boost(rows: Rows, settings: BoostSettings) -> Boosted:
     rng, cluster = generator(settings.random_state), cluster_of(rows)
-    if cluster and settings.loss in ("absolute", "quantile"):
-        locally = (
-            "leave out --scheduler" if is_command() else "pass the files' path or frame.compute()"
-        )
-        raise OptionError(
-            f"Under {settings.loss} loss each leaf needs a quantile of all its rows, so it cannot"
-            f" run on a Dask frame. Use {option('loss', 'huber')} or {option('loss', 'squared')},"
-            f" or {locally}."
-        )
+    if cluster:
+        require_mergeable(settings.objective)
     if settings.n_estimators is None:
         folds = stopping_folds(rows, settings.random_state)
     elif settings.quantile != 0.5:
         folds = calibration_folds(rows, settings.random_state)
     else:
         folds = Folds([])
-    coder = replace(Coder.of(rows, "bytes", rng), segment=folds.segment)
-    fit = functools.partial(fit_members, Job(settings, coder, folds, rng))
+    mapper = replace(BinMapper.of(rows, "bytes", rng), segment=folds.segment)
+    fit = functools.partial(fit_members, Job(settings, mapper, folds, rng))
     with quiet_blas(rows.n_rows):
         if cluster:
             # Only a few thousand rows get several folds, and sharing those out would gain nothing.
-            blend = in_step(cluster, rows, coder, fit, shares_out=len(folds.roles) <= 1)
+            blend = boost_on_workers(cluster, rows, mapper, fit, shares_out=len(folds.roles) <= 1)
         else:
-            blend = fit(coder.whole(rows), Peers(rows.n_rows), rows.n_jobs)
-    return Boosted(**attached(rows), settings=settings, **blend._asdict())
+            blend = fit(mapper.whole(rows), Network(rows.n_rows), rows.n_jobs)
+    return Boosted(
+        **attached(rows),
+        _settings=settings,
+        _features=blend.features,
+        _trees=blend.trees,
+        _base=blend.base,
+        _scale=blend.scale,
+        _members=blend.members,
+        _held_out_errors=blend.held_out_errors,
+        validation_loss=blend.validation_loss,
+    )

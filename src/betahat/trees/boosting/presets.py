@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from betahat.core.tags import tagged
+from betahat.families.losses import LOSSES, Loss, Pinball
 from betahat.trees.boosting.folds import MOST_ROWS_FOR_FOLDS
 from betahat.trees.engine.limits import Limits
 
@@ -26,33 +27,39 @@ class BoostSettings:
     directions: tuple[int, ...]
     random_state: int
 
+    @property
+    def objective(self) -> Loss:
+        """The loss that `loss` names."""
+        kind = LOSSES[self.loss]
+        return Pinball(self.quantile) if kind is Pinball else kind()
+
 
 @tagged("Recipe")
 @dataclass(frozen=True)
-class Recipe:
+class Preset:
+    """One kind of tree, with the learning rate and penalty that suit it."""
+
     limits: Limits
     rate: float
     subsample: float = 1.0
     l2: float = 0.0
     random_cuts: bool = False
 
-    def under(self, settings: BoostSettings) -> "Recipe":
+    def under(self, settings: BoostSettings) -> "Preset":
         """With whatever the caller fixed."""
-        own = (
-            self.limits
-            if settings.limits.max_depth is None
-            else replace(self.limits, max_leaf_nodes=None)
-        )
+        defaults = self.limits
+        if settings.limits.max_depth is not None:
+            defaults = replace(defaults, max_leaf_nodes=None)
         l2 = self.l2 if settings.l2 is None else settings.l2
         rate, subsample = settings.learning_rate or self.rate, settings.subsample or self.subsample
-        return Recipe(settings.limits.filled(own), rate, subsample, l2, self.random_cuts)
+        return Preset(settings.limits.filled(defaults), rate, subsample, l2, self.random_cuts)
 
 
-def plain_recipe(n_rows: int) -> Recipe:
-    return Recipe(Limits(max_leaf_nodes=31, min_samples_leaf=min(max(n_rows // 20, 1), 20)), 0.1)
+def plain_preset(n_rows: int) -> Preset:
+    return Preset(Limits(max_leaf_nodes=31, min_samples_leaf=min(max(n_rows // 20, 1), 20)), 0.1)
 
 
-def default_recipes(n_rows: int, n_features: int, quantile: float) -> list[Recipe]:
+def default_presets(n_rows: int, n_features: int, quantile: float) -> list[Preset]:
     # A leaf needs some rows beyond its quantile.
     tail_rows = 0 if quantile == 0.5 else round(2 / min(quantile, 1 - quantile))
 
@@ -67,11 +74,11 @@ def default_recipes(n_rows: int, n_features: int, quantile: float) -> list[Recip
 
     if n_rows > MOST_ROWS_FOR_FOLDS:
         return [
-            Recipe(limits(48, 20, 0.5), 0.08, l2=5.0),
-            Recipe(limits(12, 10, 1.0), 0.2, l2=3.0, random_cuts=True),
+            Preset(limits(48, 20, 0.5), 0.08, l2=5.0),
+            Preset(limits(12, 10, 1.0), 0.2, l2=3.0, random_cuts=True),
         ]
     return [
-        Recipe(limits(2, 2, 1.0), 0.2, l2=2.0, random_cuts=True),
-        Recipe(limits(8, 2, 1.0), 0.08, l2=3.0, random_cuts=True),
-        Recipe(limits(24, 4, 0.4), 0.06, l2=5.0),
+        Preset(limits(2, 2, 1.0), 0.2, l2=2.0, random_cuts=True),
+        Preset(limits(8, 2, 1.0), 0.08, l2=3.0, random_cuts=True),
+        Preset(limits(24, 4, 0.4), 0.06, l2=5.0),
     ]

@@ -10,20 +10,14 @@ import numpy as np
 from betahat.core.arrays import Array, BoolArray, FloatArray, IntArray
 from betahat.core.jit import compile_for
 from betahat.core.threads import run_team, spans
-from betahat.trees.distributed.all_reduce import Peers
+from betahat.families.losses import Loss
 from betahat.trees.engine.flat import Trees
-from betahat.trees.engine.kernels import boosting
-from betahat.trees.engine.kernels.boosting import Booster, boost_rounds
+from betahat.trees.engine.kernels.booster import BLOCK, SPREAD_SAMPLE, TRAINING, VALIDATION, Booster
+from betahat.trees.engine.kernels.boosting import MOST_CARRIED, boost_rounds
 from betahat.trees.engine.team_size import team_size
 from betahat.trees.engine.workspace import Growth, collect
+from betahat.trees.network import Network
 
-_LOSS_CODES = {
-    "squared": boosting.SQUARED,
-    "absolute": boosting.QUANTILE,
-    "quantile": boosting.QUANTILE,
-    "huber": boosting.HUBER,
-}
-LOSSES = tuple(_LOSS_CODES)
 _ROWS_PER_LEAF_TO_CARRY = 400
 _CELLS_PER_CALL = 5e8  # under a second, after which Ctrl-C gets through
 _LEAST_PATIENCE, _PATIENCE_PER_ROW = 5e6, 20  # ns; the first is more than an idle machine's hiccups
@@ -31,21 +25,34 @@ _LEAST_PATIENCE, _PATIENCE_PER_ROW = 5e6, 20  # ns; the first is more than an id
 
 @dataclass(frozen=True, eq=False)
 class Problem:
-    """The outcome in standard units, with the rows' masses if they have any."""
+    """The outcome in standard units, with the rows' integer weights if they have any."""
 
     outcome: FloatArray
-    masses: IntArray | None
-    loss: str
-    quantile: float
-
-    def start(self, where: BoolArray, peers: Peers) -> float:
-        """The best constant for these rows."""
-        if self.loss == "squared":
-            return peers.mean(self.outcome, self.masses, where)
-        return peers.quantile(self.outcome, self.masses, where, self.quantile)
+    weights: IntArray | None
+    loss: Loss
 
 
-class _Stretch(NamedTuple):
+class _TrainingOutcome(NamedTuple):
+    problem: Problem
+    is_training: BoolArray
+    network: Network
+
+    def mean(self) -> float:
+        return self.network.mean(self.problem.outcome, self.problem.weights, self.is_training)
+
+    def quantile(self, level: float) -> float:
+        outcome, weights = self.problem.outcome, self.problem.weights
+        return self.network.quantile(outcome, weights, self.is_training, level)
+
+
+def _can_carry(problem: Problem, growth: Growth, subsample: float) -> bool:
+    """Whether each root's histograms can be made from the last tree's leaves, at a saving."""
+    is_additive = problem.loss.gradient_is_residual and problem.weights is None and subsample == 1
+    has_large_leaves = growth.binned.network.n_rows > _ROWS_PER_LEAF_TO_CARRY * growth.max_leaves
+    return is_additive and has_large_leaves and growth.limits.max_depth is None
+
+
+class _Checkpoint(NamedTuple):
     """Some rounds, with all else that the next ones depend on."""
 
     trees: Trees
@@ -54,7 +61,7 @@ class _Stretch(NamedTuple):
 
 
 class BoostingRun:
-    """With `roles`, it learns from the rows that train and is scored on those held out."""
+    """With `roles`, it learns from the rows that train and is target_encoded on those held out."""
 
     def __init__(
         self,
@@ -66,55 +73,58 @@ class BoostingRun:
         seed: int,
         team: int,
     ) -> None:
-        n_rows, nothing, peers = problem.outcome.size, np.empty(0), growth.binned.peers
-        is_additive = problem.loss == "squared" and problem.masses is None and subsample == 1
-        if (
-            is_additive
-            and growth.limits.max_depth is None
-            and peers.n_rows > _ROWS_PER_LEAF_TO_CARRY * growth.max_leaves
-        ):
-            growth = replace(growth, keeps_leaves=True)
-        self.growth, self.rng = growth, np.random.default_rng(seed)
-        trains = np.ones(n_rows, bool) if roles is None else roles == boosting.TRAINED
-        self.base = problem.start(trains, peers)
-        held = 0 if roles is None else peers.mass(problem.masses, roles == boosting.HELD)
-        self.masses = np.array([peers.mass(problem.masses, trains), held], np.float64)
+        loss, weights, network = problem.loss, problem.weights, growth.binned.network
+        n_rows, n_nodes, unused = problem.outcome.size, 2 * growth.max_leaves, np.empty(0)
+        self.growth = replace(growth, keeps_leaves=_can_carry(problem, growth, subsample))
+        self.rng = np.random.default_rng(seed)
+        is_training = np.ones(n_rows, bool) if roles is None else roles == TRAINING
+        self.base = loss.baseline(_TrainingOutcome(problem, is_training, network))
+        training_weight = float(network.sum_weights(weights, is_training))
+        held_weight = 0 if roles is None else network.sum_weights(weights, roles == VALIDATION)
+        self.sum_weights = np.array([training_weight, held_weight])
         residuals = problem.outcome - self.base
-        self.growers = growth.growers(
-            residuals if problem.loss == "squared" else np.empty(n_rows), team
-        )
-        if problem.masses is not None:
-            self.growers[0].amounts[1::2] = problem.masses
-        watched = peers.places(peers.spaced(boosting.HUBER_SAMPLE))
-        n_nodes, loss = 2 * growth.max_leaves, _LOSS_CODES[problem.loss]
-        n_picked = {boosting.QUANTILE: n_rows, boosting.HUBER: boosting.HUBER_SAMPLE + 1}.get(
-            loss, 0
-        )
+        targets = residuals if loss.gradient_is_residual else np.empty(n_rows)
+        self.growers = self.growth.growers(targets, team)
+        if weights is not None:
+            self.growers[0].gradients[1::2] = weights
+        sampled_rows = network.places(network.spaced(SPREAD_SAMPLE))
         shared = Booster(
-            loss=loss,
-            quantile=problem.quantile,
-            rate=rate,
+            gradient_kernel=loss.kernel.address,
+            loss_parameter=loss.parameter,
+            parameter_is_relative=loss.parameter_is_relative,
+            has_hessian=loss.has_hessian,
+            leaf_quantile=loss.leaf_quantile or 0.0,
+            learning_rate=rate,
             subsample=subsample,
             is_monotone=any(growth.directions),
             holds_out=roles is not None,
+            training_weight=training_weight,
+            outcome=problem.outcome,
             residuals=residuals,
-            masses=nothing if problem.masses is None else problem.masses.astype(np.float64),
+            hessians=np.empty(n_rows) if loss.has_hessian else unused,
+            weights=unused if weights is None else weights.astype(np.float64),
             roles=np.empty(0, np.uint8) if roles is None else roles,
-            numbers=np.empty(0, np.int64) if peers.numbers is None else peers.numbers,
-            n_watched=watched.size,
-            watched=watched,
-            sizes=np.empty_like(watched),
-            run_sums=np.empty(3 * (n_rows // boosting.RUN + 1)),
+            row_numbers=network.row_numbers,
+            n_sampled=sampled_rows.size,
+            sampled_rows=sampled_rows,
+            sampled_sizes=np.empty_like(sampled_rows),
+            block_sums=np.empty(3 * (n_rows // BLOCK + 1)),
             leaf_values=np.empty(n_nodes),
-            picked=nothing,
-            bounds=nothing,
+            row_losses=unused,
+            pairs=unused,
+            bounds=unused,
         )
+        n_pairs = max(n_rows if loss.leaf_quantile else 0, SPREAD_SAMPLE + 1)
         self.boosters = [
-            shared._replace(picked=np.empty(2 * n_picked), bounds=np.empty(2 * n_nodes))
+            shared._replace(
+                row_losses=np.empty(BLOCK),
+                pairs=np.empty(2 * n_pairs),
+                bounds=np.empty(2 * n_nodes),
+            )
             for _ in range(team)
         ]
         self.parts: list[Trees] = []
-        self._skipped: list[_Stretch] = []  # taken from the journal, and not yet off the residuals
+        self._skipped: list[_Checkpoint] = []  # of an earlier attempt, not yet off the residuals
         # Summed training and held-out loss, after 0, 1, ... trees.
         self.losses: list[FloatArray] = []
         self.rounds_per_call = max(int(_CELLS_PER_CALL / growth.cells_per_tree), 1)
@@ -130,19 +140,20 @@ class BoostingRun:
         )
 
     def extend(self, rounds: int, stop: threading.Event | None = None) -> None:
-        journal = self.growth.binned.peers.journal
+        checkpoints = self.growth.binned.network.checkpoints
         while rounds and not (stop and stop.is_set()):
             seeds = self.rng.integers(2**62, size=min(rounds, self.rounds_per_call))
-            if (stretch := next(journal.earlier, None)) is None:
-                journal.keep(stretch := self._grow(seeds))
+            if (checkpoint := next(checkpoints.earlier, None)) is None:
+                checkpoints.keep(checkpoint := self._grow(seeds))
             else:
-                self._skipped.append(stretch)
-            self.losses.append(stretch.losses[bool(self.parts) :])
-            self.parts.append(stretch.trees)
+                self._skipped.append(checkpoint)
+            # Its first losses are the last part's last.
+            self.losses.append(checkpoint.losses[1:] if self.parts else checkpoint.losses)
+            self.parts.append(checkpoint.trees)
             rounds -= seeds.size
 
     def _catch_up(self) -> None:
-        trees = Trees.joined([stretch.trees for stretch in self._skipped])
+        trees = Trees.joined([checkpoint.trees for checkpoint in self._skipped])
         self.growth.binned.add_trees(
             replace(trees, values=-trees.values), self.boosters[0].residuals
         )
@@ -150,25 +161,25 @@ class BoostingRun:
             grower.features[:] = self._skipped[-1].feature_order
         self._skipped.clear()
 
-    def _grow(self, seeds: IntArray) -> _Stretch:
+    def _grow(self, seeds: IntArray) -> _Checkpoint:
         if self._skipped:
             self._catch_up()
         # A team that gives up loses what it has grown, so it goes a few rounds at a time.
-        size = boosting.MOST_CARRIED if len(self.growers) > 1 else seeds.size
+        size = MOST_CARRIED if len(self.growers) > 1 else seeds.size
         trees, losses = zip(
             *(self._grow_on_free_cores(seeds[span]) for span in spans(seeds.size, size)),
             strict=True,
         )
         joined = np.concatenate([losses[0], *(later[1:] for later in losses[1:])])
-        return _Stretch(Trees.joined(trees), joined, self.growers[0].features.copy())
+        return _Checkpoint(Trees.joined(trees), joined, self.growers[0].features.copy())
 
     def _grow_on_free_cores(self, seeds: IntArray) -> tuple[Trees, FloatArray]:
-        size, peers = len(self.growers), self.growth.binned.peers
-        if peers.exchange is not None:  # other processes could not go back with this one
+        size, network = len(self.growers), self.growth.binned.network
+        if not network.is_alone:  # other processes could not go back with this one
             return self._grow_in_team(seeds, size, np.inf)
         residuals, feature_order = self.boosters[0].residuals, self.growers[0].features
         # On many rows, an uneven share of one split's work is a long wait even on idle cores.
-        patience = max(_LEAST_PATIENCE, _PATIENCE_PER_ROW * peers.n_rows)
+        patience = max(_LEAST_PATIENCE, _PATIENCE_PER_ROW * network.n_rows)
         while (size := team_size.allowed(size)) > 1:
             started, before = time.monotonic(), (residuals.copy(), feature_order.copy())
             try:
@@ -185,15 +196,18 @@ class BoostingRun:
         growers, output = self.growers[:size], self.growth.output(seeds.size)
         losses = [np.empty((seeds.size + 1, 2)) for _ in growers]
         growers[0].signals[:] = 0
-        with self.growth.binned.peers.channel() as channel:
+        with self.growth.binned.network.channel() as channel:
             for grower in growers:
                 grower.features[:] = growers[0].features
-                rule = grower.rule
-                rule["channel"], rule["team"], rule["patience"] = channel, size, patience
-                rule["is_carried"] = rule["waited_until"] = rule["lateness"] = 0
-            team = zip(growers, self.boosters, losses, strict=False)
-            run_team(boost_rounds, [(*own, output, seeds, loss) for *own, loss in team])
+                team = grower.team
+                team["channel"], team["size"], team["patience"] = channel, size, patience
+                team["waited_until"] = team["lateness"] = 0
+            calls = [
+                (grower, self.boosters[rank], output, seeds, losses[rank])
+                for rank, grower in enumerate(growers)
+            ]
+            run_team(boost_rounds, calls)
         return collect(output, seeds.size), losses[0]
 
     def trees(self, count: int) -> Trees:
-        return Trees.joined(self.parts).run(0, count)
+        return Trees.joined(self.parts).between(0, count)

@@ -28,7 +28,7 @@ from betahat.trees.cart.rules import RuleBook
 from betahat.trees.engine.flat import Trees
 from betahat.trees.engine.kernels.bagging import grow_on_samples
 from betahat.trees.engine.limits import Limits, check_limits
-from betahat.trees.engine.workspace import Growth, collect, integer_masses
+from betahat.trees.engine.workspace import Growth, collect, integer_weights
 
 _MOST_COSTS = 200
 
@@ -55,52 +55,54 @@ class PruningCurve:
 class SingleTree(TreeModel):
     """A white box: it prints as rules, draws itself, and explains any prediction by its path."""
 
-    settings: TreeSettings
+    _settings: TreeSettings
     ccp_alpha: float
-    curve: PruningCurve | None
+    _curve: PruningCurve | None
 
     kind = "tree"
 
     def _refit(self, design: Design) -> "SingleTree":
-        return fit_tree(design, self.settings)
+        return fit_tree(design, self._settings)
 
     @property
     def n_leaves(self) -> int:
         """The number of leaves, after any pruning."""
-        return (self.trees.nodes.size + 1) // 2
+        return (self._trees.nodes.size + 1) // 2
 
     @property
-    def rule_book(self) -> RuleBook:
+    def _rule_book(self) -> RuleBook:
         """What puts the tree's splits into words."""
-        return RuleBook(self._blueprint, self.features, self.trees)
+        return RuleBook(self._blueprint, self._features, self._trees)
 
     @property
     def nodes(self) -> Frame:
-        """One row for each node, from the root: node, depth, condition, rows, value, and its own
+        """One row for each node, from the root: node, depth, condition, rows, value, and its node_costs
         split's feature, threshold, left and right."""
-        return make_frame(self.rule_book.node_columns(), self._frames)
+        return make_frame(self._rule_book.node_columns(), self._frames)
 
     @property
     def rules(self) -> Frame:
         """One row for each leaf: rule, rows and prediction."""
-        return make_frame(self.rule_book.leaf_columns(), self._frames)
+        return make_frame(self._rule_book.leaf_columns(), self._frames)
 
     @property
     def pruning(self) -> Frame:
         """The sizes that cross-validation compared: ccp_alpha, n_leaves and rmse."""
-        if self.curve is None:
+        if self._curve is None:
             raise OptionError(
                 "This tree was not pruned by cross-validation. Fit it with prune=True."
             )
-        return make_frame(vars(self.curve), self._frames)
+        return make_frame(vars(self._curve), self._frames)
 
     @strict_options
     def path(self, data: Data) -> Frame:
         """The steps behind each row's prediction: row, condition, rows and value, from the root."""
         new = NewRows.of(self._blueprint, data, self._keeps_missing)
-        leaves = self.trees.leaves(feature_matrix(self.features, new.encoded, new.rows, new.count))
+        leaves = self._trees.leaves(
+            feature_matrix(self._features, new.encoded, new.rows, new.count)
+        )
         rows = np.arange(new.table.n_rows)[new.rows]
-        return make_frame(self.rule_book.path_columns(rows, leaves), new.table.frames)
+        return make_frame(self._rule_book.path_columns(rows, leaves), new.table.frames)
 
 
 @strict_options
@@ -127,10 +129,10 @@ def tree(
     is grown to exactly those limits, unless `prune=True`. `ccp_alpha` prunes at a stated cost.
     `time`, `unit` and `group` shape the validation, as in `betahat.cross_validate`.
     """
-    if (source := source_of(data)) is not None:
-        data = source.whole("One tree's exact splits need every value of each predictor")
-    design = tree_design(formula, data, weights, time, unit, group, n_jobs)
-    assert isinstance(design, Design)
+    need = "One tree's exact splits need every value of each predictor"
+    if (source := source_of(data)) is not None:  # so that no pass is spent on its parts
+        data = source.whole(need)
+    design = tree_design(formula, data, weights, time, unit, group, n_jobs).collected(need)
     limits = check_limits(0, None, max_depth, max_leaf_nodes, min_samples_leaf, min_samples_split)
     if ccp_alpha is not None:
         ccp_alpha = number_in("ccp_alpha", ccp_alpha, 0, ends="[)")
@@ -146,10 +148,10 @@ def fit_tree(design: Design, settings: TreeSettings) -> SingleTree:
     n_rows, limits = design.n_rows, settings.limits
     binned = bin_features(design, "exact", generator(settings.random_state))
     outcome, weights = np.array(design.outcome_less_offset()), design.relative_weights()
-    masses, mass_unit = integer_masses(weights, binned.peers)
+    hessians, hessian_unit = integer_weights(weights, binned.network)
     if settings.prune:  # pruning would remove tiny leaves anyway, and they attract outliers
         limits = limits.filled(Limits(min_samples_leaf=min(max(n_rows // 20 + 1, 2), 5)))
-    growth = Growth(binned, limits, mass_unit, exact=True)
+    growth = Growth(binned, limits, hessian_unit, exact=True)
     folds = (
         inner_folds(design, 10 if n_rows < 5000 else 5, settings.random_state)
         if settings.prune
@@ -164,7 +166,7 @@ def fit_tree(design: Design, settings: TreeSettings) -> SingleTree:
             growth.output(1),
             np.zeros(1, np.int64),
             counts,
-            masses,
+            hessians,
             float(outcome.mean()),
         )
 
@@ -194,23 +196,23 @@ def fit_tree(design: Design, settings: TreeSettings) -> SingleTree:
         cost = float(costs[np.argmax(rmse <= rmse.min() * (1 + 1e-6))])
     return SingleTree(
         **attached(design),
-        features=binned.features,
-        trees=pruning.prune(trees[0], cost) if cost else trees[0],
-        settings=settings,
+        _features=binned.features,
+        _trees=pruning.prune(trees[0], cost) if cost else trees[0],
+        _settings=settings,
         ccp_alpha=cost,
-        curve=curve,
+        _curve=curve,
     )
 
 
 def _candidate_costs(tree: Trees) -> tuple[FloatArray, IntArray]:
     """A cost in the middle of each pruned tree's range, and its leaves, from the smallest tree."""
-    own = np.sort(pruning.split_costs(tree)[~tree.is_leaf])[::-1]
-    if not own.size:
+    node_costs = np.sort(pruning.split_costs(tree)[~tree.is_leaf])[::-1]
+    if not node_costs.size:
         return np.zeros(1), np.ones(1, np.int64)
-    steps = own[np.concatenate([[True], own[1:] < own[:-1] * (1 - 1e-6)])]
+    steps = node_costs[np.concatenate([[True], node_costs[1:] < node_costs[:-1] * (1 - 1e-6)])]
     costs = np.concatenate(
         [[100 * steps[0]], np.sqrt(steps[:-1]) * np.sqrt(steps[1:]), [steps[-1] / 2]]
     )
     if costs.size > _MOST_COSTS:
         costs = costs[np.unique(np.rint(np.geomspace(1, costs.size, _MOST_COSTS)).astype(int)) - 1]
-    return costs, 1 + np.searchsorted(-own, -costs)
+    return costs, 1 + np.searchsorted(-node_costs, -costs)

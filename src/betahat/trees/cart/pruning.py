@@ -42,7 +42,7 @@ def held_out_squares(
     sum_upward(tree.nodes, sums)
     saved = values * (2 * sums[1] - values * sums[0])  # if the node were a leaf, beside the root
     inner = np.flatnonzero(~tree.is_leaf)
-    inner = inner[np.argsort(-(own_costs := split_costs(tree))[inner], kind="stable")]
+    inner = inner[np.argsort(-(node_costs := split_costs(tree))[inner], kind="stable")]
     left = tree.lefts[inner]
     running = np.concatenate([[0], np.cumsum(saved[left] + saved[left + 1] - saved[inner])])
-    return weights @ np.square(centred) - running[np.searchsorted(-own_costs[inner], -costs)]
+    return weights @ np.square(centred) - running[np.searchsorted(-node_costs[inner], -costs)]

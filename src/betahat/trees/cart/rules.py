@@ -77,7 +77,8 @@ class RuleBook:
         if test & BY_SUBSET:
             levels = [variable.levels[code - 1] for code in self._codes(node, len(variable.levels))]
             listed, more = ", ".join(levels[:_MOST_LEVELS]), len(levels) - _MOST_LEVELS
-            listed += f" and {more:,} more" * (more > 0)
+            if more > 0:
+                listed += f" and {more:,} more"
             text = (
                 f"{feature.name} is {listed}"
                 if len(levels) == 1

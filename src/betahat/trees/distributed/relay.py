@@ -19,9 +19,10 @@ import numpy as np
 from betahat.core.arrays import Array
 from betahat.core.progress import progress
 from betahat.data.sources.cluster import Cluster
-from betahat.trees.distributed.all_reduce import Exchange, Journal
+from betahat.trees.distributed.all_reduce import AllReduce
+from betahat.trees.network import Checkpoints
 
-Share = Callable[[list[Any], Exchange, Journal], Any]
+Share = Callable[[list[Any], AllReduce, Checkpoints], Any]
 """One worker's part of the fit, from the values of its futures."""
 _SECONDS_FOR_A_REPLY = 6 * 3_600  # after which the client is taken to have gone
 
@@ -32,8 +33,8 @@ class WorkerLostError(Exception):
 
 class _Message(NamedTuple):
     rank: int
-    # Values to reduce, a journal's entry, or a result or error.
-    kind: np.ufunc | Literal["entry", "end"]
+    # Values to reduce, a checkpoint, or a result or error.
+    kind: np.ufunc | Literal["checkpoint", "end"]
     content: Any
 
 
@@ -52,13 +53,13 @@ class _Member:
         self.is_dismissed = True
         raise WorkerLostError
 
-    def exchange(self, values: Array, reduction: np.ufunc) -> Array:
+    def all_reduce(self, values: Array, reduction: np.ufunc) -> Array:
         return self._ask(reduction, values.copy())
 
-    def run(self, share: Share, entries: list[Any], values: list[Any]) -> None:
-        journal = Journal(iter(entries), functools.partial(self._ask, "entry"))
+    def run(self, share: Share, finished: list[Any], values: list[Any]) -> None:
+        checkpoints = Checkpoints(iter(finished), functools.partial(self._ask, "checkpoint"))
         try:
-            result = share(values, self.exchange, journal)
+            result = share(values, self.all_reduce, checkpoints)
         except Exception as error:
             result = error.with_traceback(None)  # whose frames would keep the rows alive
         self.outbox.put(_Message(self.rank, "end", result))
@@ -72,18 +73,19 @@ def _is_worth_logging(record: logging.LogRecord) -> bool:
     return record.args != (_pass_on.__name__,)
 
 
-def _enlist(fit: str, rank: int, share: Share, entries: list[Any], values: list[Any]) -> None:
+def _enlist(fit: str, rank: int, share: Share, finished: list[Any], values: list[Any]) -> None:
     from distributed import get_worker
 
     logging.getLogger("distributed.worker").addFilter(_is_worth_logging)
     _members.setdefault((fit, get_worker().address), []).append(member := _Member(rank))
-    threading.Thread(target=member.run, args=(share, entries, values), daemon=True).start()
+    threading.Thread(target=member.run, args=(share, finished, values), daemon=True).start()
 
 
 async def _pass_on(fit: str, total: Array | None, dask_worker: Any) -> list[_Message]:
     members = _members.get((fit, dask_worker.address), [])
-    for member in members if total is not None else []:
-        member.inbox.put(total)
+    if total is not None:
+        for member in members:
+            member.inbox.put(total)
     return [await asyncio.to_thread(member.outbox.get) for member in members]
 
 
@@ -94,7 +96,7 @@ def _dismiss(fit: str, dask_worker: Any) -> None:
 
 def _next_messages(client: Any, fit: str, total: Array | None, count: int) -> list[_Message]:
     replies = client.run(_pass_on, fit, total, on_error="return").values()
-    by_rank = {own.rank: own for reply in replies if isinstance(reply, list) for own in reply}
+    by_rank = {sent.rank: sent for reply in replies if isinstance(reply, list) for sent in reply}
     for message in by_rank.values():
         if isinstance(message.content, Exception):
             raise message.content
@@ -104,18 +106,18 @@ def _next_messages(client: Any, fit: str, total: Array | None, count: int) -> li
 
 
 def relay(
-    cluster: Cluster, shares: Sequence[tuple[str, Share, list[Any]]], entries: list[Any]
+    cluster: Cluster, shares: Sequence[tuple[str, Share, list[Any]]], finished: list[Any]
 ) -> Any:
     """The result on which all the shares agree. Each comes with its worker and its futures.
 
-    `entries` is the journal, which grows as the work is done.
+    `finished` holds the checkpoints, and grows as the work is done.
     """
     client, fit, total = cluster.client, uuid.uuid4().hex, None
     try:
         client.gather(
             [
                 cluster.start(
-                    worker, functools.partial(_enlist, fit, rank, share, entries.copy()), futures
+                    worker, functools.partial(_enlist, fit, rank, share, finished.copy()), futures
                 )
                 for rank, (worker, share, futures) in enumerate(shares)
             ]
@@ -125,9 +127,9 @@ def relay(
                 messages = _next_messages(client, fit, total, len(shares))
                 _, kind, content = messages[0]
                 if isinstance(kind, np.ufunc):
-                    total = np.asarray(functools.reduce(kind, (own.content for own in messages)))
-                elif kind == "entry":
-                    entries.append(content)
+                    total = np.asarray(functools.reduce(kind, (sent.content for sent in messages)))
+                elif kind == "checkpoint":
+                    finished.append(content)
                     total = np.empty(0)
                 else:
                     return content

@@ -38,9 +38,8 @@ class Trees:
         offsets = np.cumsum([0, *(part.nodes.size for part in parts)])
         if any(part.subsets.size for part in parts):
             words = np.cumsum([0, *(part.subsets.size for part in parts[:-1])])
-            nodes["threshold"] += np.repeat(words, np.diff(offsets)) * (
-                nodes["test"] & BY_SUBSET > 0
-            )
+            by_subset = nodes["test"] & BY_SUBSET > 0
+            nodes["threshold"][by_subset] += np.repeat(words, np.diff(offsets))[by_subset]
         starts = [part.starts[:-1] + offset for part, offset in zip(parts, offsets, strict=False)]
         values, covers, subsets = (
             np.concatenate([getattr(p, name) for p in parts])
@@ -48,7 +47,7 @@ class Trees:
         )
         return cls(nodes, values, covers, subsets, np.concatenate([*starts, offsets[-1:]]))
 
-    def run(self, first: int, last: int) -> "Trees":
+    def between(self, first: int, last: int) -> "Trees":
         """Trees `first` up to `last`, sharing this one's memory."""
         span = slice(self.starts[first], self.starts[last])
         starts = self.starts[first : last + 1] - span.start
@@ -117,7 +116,8 @@ class Trees:
         )
         return scratch[WALKERS:]
 
-    def total(self, matrix: FloatArray) -> FloatArray:
+    def predict(self, matrix: FloatArray) -> FloatArray:
+        """The sum of the trees' values, for each column of `matrix`."""
         out = np.zeros((1, matrix.shape[1]))
         self.walk(matrix, out)
         return out[0]

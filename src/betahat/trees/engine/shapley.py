@@ -56,7 +56,7 @@ def contributions(trees: Trees, matrix: FloatArray, n_jobs: int | None) -> Float
         block = matrix[:, task[0]].copy()
         part = np.zeros_like(block)
         for index in range(task[1].start, task[1].stop):
-            _add_tree(trees.run(index, index + 1), block, part)
+            _add_tree(trees.between(index, index + 1), block, part)
         return part
 
     out = np.zeros_like(matrix)

@@ -6,32 +6,41 @@ import numpy as np
 
 from betahat.core.arrays import FloatArray, IntArray
 from betahat.core.errors import OptionError
-from betahat.trees.binning.binned import Binned
-from betahat.trees.distributed.all_reduce import Peers
+from betahat.trees.binning.binned import BinnedFeatures
 from betahat.trees.engine.flat import Trees
 from betahat.trees.engine.kernels import layout
 from betahat.trees.engine.kernels.layout import CHUNK, Grower, Output
 from betahat.trees.engine.limits import Limits
+from betahat.trees.network import Network
 
 _ROWS_AS_COSTLY_AS_A_SEARCH = 600
+_MOST_UNPENALISED_LEVELS = 8  # the best subset of so few finds no more in noise than a cut does
 _MOST_SUBSET_WORDS = 2**24
 _MOST_HISTOGRAM_BYTES = 8 * 2**30
 
 
-def integer_masses(weights: FloatArray, peers: Peers) -> tuple[IntArray, float]:
-    """Weights as integers that sum to under 2^44, and the mass of an average weight."""
-    unit, shares = float(2 ** (44 - peers.n_rows.bit_length())), weights / peers.max(weights.max())
-    shares *= unit / peers.mean(shares, None, np.ones(shares.size, bool))
+def integer_weights(weights: FloatArray, network: Network) -> tuple[IntArray, float]:
+    """Weights as integers that sum to under 2^44, and the integer of an average weight."""
+    unit = float(2 ** (44 - network.n_rows.bit_length()))
+    shares = weights / network.max(weights.max())
+    shares *= unit / network.mean(shares, None, np.ones(shares.size, bool))
     return np.maximum(np.rint(shares), 1).astype(np.int64), unit
+
+
+def _record(dtype: np.dtype[np.void], **values: float) -> np.void:
+    record = np.zeros(7, dtype)[3]  # the neighbours keep other threads off its cache lines
+    for name, value in values.items():
+        record[name] = value
+    return record
 
 
 @dataclass(frozen=True, eq=False)
 class Growth:
     """How trees grow on one set of binned features."""
 
-    binned: Binned
+    binned: BinnedFeatures
     limits: Limits
-    mass_unit: float = 1.0  # 1 means that rows have no masses
+    hessian_unit: float = 1.0  # of an average row; 1 means that rows are not weighted
     l2: float = 0.0
     random_cuts: bool = False
     exact: bool = False
@@ -41,7 +50,7 @@ class Growth:
 
     @property
     def max_leaves(self) -> int:
-        limits, n_rows = self.limits, self.binned.peers.n_rows
+        limits, n_rows = self.limits, self.binned.network.n_rows
         by_depth = 2 ** min(limits.max_depth or 31, 31)
         return max(
             min(
@@ -53,7 +62,7 @@ class Growth:
     @property
     def cells_per_tree(self) -> int:
         """The work of one shallow tree, in values read."""
-        rows = self.binned.peers.n_rows + _ROWS_AS_COSTLY_AS_A_SEARCH * self.max_leaves
+        rows = self.binned.network.n_rows + _ROWS_AS_COSTLY_AS_A_SEARCH * self.max_leaves
         return rows * len(self.binned.features)
 
     @property
@@ -62,49 +71,48 @@ class Growth:
             int(self.binned.n_codes[self.binned.kinds != layout.NUMERIC].max(initial=0) + 63) // 64
         )
 
-    def _rule(self, rank: int, team: int) -> np.void:
+    @property
+    def _n_slots(self) -> int:
+        """The most leaves that hold histograms at once. Only byte codes have a pool of them."""
+        if self.binned.by_row.dtype != np.uint8:
+            return 0
+        if self.limits.max_leaf_nodes is None and self.limits.max_depth is not None:
+            return min(self.max_leaves, self.limits.max_depth) + 2  # it grows depth first
+        return self.max_leaves + 2
+
+    def _params(self) -> np.void:
         binned, limits = self.binned, self.limits
-        (n_features, own_rows), n_rows = binned.by_column.shape, binned.peers.n_rows
-        min_leaf, max_depth = limits.min_samples_leaf or 1, limits.max_depth or n_rows
-        best_first = limits.max_leaf_nodes is not None
-        settings = {
-            "n_rows": own_rows,
-            "n_features": n_features,
-            "lanes": 1 if self.mass_unit == 1 else 2,
-            "count_bits": max(n_rows.bit_length(), 12),  # which keeps sums under 2^51
-            "subset_words": self._subset_words,
-            "subset_room": min(self._subset_words * (4 * self.max_leaves + 2), _MOST_SUBSET_WORDS),
-            "max_depth": max_depth,
-            "max_leaves": self.max_leaves,
-            "min_leaf": min_leaf,
-            "min_split": max(limits.min_samples_split or 2, 2 * min_leaf),
-            "max_features": limits.max_features or n_features,
-            "best_first": best_first,
-            "random_cuts": self.random_cuts,
-            "mixes_cuts": self.mixes_cuts,
-            "exact": self.exact,
-            "has_charge": (binned.n_codes[binned.kinds == layout.CHARGED_CATEGORY] > 8).any(),
-            "n_slots": (
-                (min(self.max_leaves, n_rows if best_first else max_depth) + 2)
-                * (binned.by_row.dtype == np.uint8)
-            ),
-            "keeps_leaves": self.keeps_leaves,
-            "rank": rank,
-            "team": team,
-            "l2": self.l2 * self.mass_unit,
-            "mass_unit": self.mass_unit,
-        }
-        rule = np.zeros(3, layout.RULE)[1]  # the neighbours keep other threads off its cache lines
-        for name, value in settings.items():
-            rule[name] = value
-        return rule
+        (n_features, local_rows), n_rows = binned.by_column.shape, binned.network.n_rows
+        min_samples_leaf = limits.min_samples_leaf or 1
+        penalised_codes = binned.n_codes[binned.kinds == layout.PENALISED_CATEGORY]
+        return _record(
+            layout.PARAMS,
+            n_rows=local_rows,
+            n_features=n_features,
+            lanes=1 if self.hessian_unit == 1 else 2,
+            count_bits=max(n_rows.bit_length(), 12),  # which keeps sums under 2^51
+            subset_words=self._subset_words,
+            subset_room=min(self._subset_words * (4 * self.max_leaves + 2), _MOST_SUBSET_WORDS),
+            max_depth=limits.max_depth or n_rows,
+            max_leaves=self.max_leaves,
+            min_samples_leaf=min_samples_leaf,
+            min_samples_split=max(limits.min_samples_split or 2, 2 * min_samples_leaf),
+            max_features=limits.max_features or n_features,
+            best_first=limits.max_leaf_nodes is not None,
+            mixes_cuts=self.mixes_cuts,
+            exact=self.exact,
+            penalises_categories=bool((penalised_codes > _MOST_UNPENALISED_LEVELS).any()),
+            keeps_leaves=self.keeps_leaves,
+            n_slots=self._n_slots,
+            l2=self.l2 * self.hessian_unit,
+            hessian_unit=self.hessian_unit,
+        )
 
     def growers(self, targets: FloatArray, team: int = 1) -> list[Grower]:
         """One for each thread of a team."""
-        binned, rules = self.binned, [self._rule(rank, team) for rank in range(team)]
+        binned, params = self.binned, self._params()
         n_features, n_rows = binned.by_column.shape
-        lanes = int(rules[0]["lanes"])
-        n_slots = int(rules[0]["n_slots"])
+        lanes, n_slots = int(params["lanes"]), self._n_slots
         most_codes = int(binned.n_codes.max()) + 2
         histogram_size = (n_slots + team) * n_features * layout.BYTE_CODES * lanes
         if n_slots and 8 * histogram_size > _MOST_HISTOGRAM_BYTES:
@@ -122,20 +130,22 @@ class Growth:
         shared |= {
             "directions": np.array(self.directions or [0] * n_features, np.int64),
             "targets": targets,
-            "amounts": np.empty(n_rows * lanes, np.int64),
+            "gradients": np.empty(n_rows * lanes, np.int64),
             "rows": rows,
             "spare_rows": spare_rows,
             "signals": np.zeros(team * layout.PADDING, np.int64),
-            "nodes": np.empty((team, 2 * self.max_leaves + 1), layout.GROWING),
+            "nodes": np.empty((team, 2 * self.max_leaves + 1), layout.GROWING_NODE),
             "proposals": np.zeros((team, 2), layout.SPLIT),
             "proposed_subsets": np.empty(2 * team * self._subset_words, np.int64),
             "histograms": np.zeros(histogram_size if n_slots else 2 * most_codes, np.int64),
         }
         return [
             Grower(
-                rule=rule,
+                params=params,
+                state=_record(layout.STATE, random_cuts=self.random_cuts),
+                team=_record(layout.TEAM, rank=rank, size=team),
                 **shared,
-                subsets=np.empty(rule["subset_room"], np.int64),
+                subsets=np.empty(params["subset_room"], np.int64),
                 waiting=np.empty(self.max_leaves + 32, np.int64),
                 free_slots=np.empty(n_slots + 32, np.int64),
                 features=np.arange(n_features),
@@ -144,13 +154,13 @@ class Growth:
                 marks=np.zeros(n_features + most_codes // 32 + 32, np.int64),
                 bins=np.empty(2 * most_codes, np.int64),
                 labels=np.arange(most_codes),
-                running_totals=np.empty(most_codes, np.int64),
-                running_masses=np.empty(most_codes, np.int64),
+                running_packed_sums=np.empty(most_codes, np.int64),
+                running_hessians=np.empty(most_codes, np.int64),
                 scores=np.empty(most_codes, np.int64),
                 sort_keys=np.empty(most_levels),
                 sort_order=np.empty(most_levels, np.int64),
             )
-            for rule in rules
+            for rank in range(team)
         ]
 
     def output(self, n_trees: int) -> Output:

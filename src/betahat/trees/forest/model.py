@@ -21,11 +21,11 @@ from betahat.model.base import attached
 from betahat.model.fit_stats import FitStats
 from betahat.resampling.folds import generator
 from betahat.trees.base import TreeModel, tree_design
-from betahat.trees.binning.bin_mapper import Coder
+from betahat.trees.binning.bin_mapper import BinMapper
 from betahat.trees.binning.features import Feature, feature_matrix, features_of
 from betahat.trees.engine.flat import Trees
 from betahat.trees.engine.limits import MAX_TREES, Limits, MaxFeatures, check_limits
-from betahat.trees.forest.binned_rows import ForestPlan, Ground, on_ground
+from betahat.trees.forest.binned_data import BinnedData, ForestPlan, on_binned_data
 from betahat.trees.forest.out_of_bag import Bag
 from betahat.trees.forest.pilot import ForestSettings, choose_limits, plan_of
 
@@ -45,43 +45,43 @@ class OutOfBag:
 class Forest(TreeModel):
     """The mean of many deep trees."""
 
-    settings: ForestSettings
+    _settings: ForestSettings
     limits: Limits  # as used, with the pilot's choices
-    seeds: IntArray
-    out_of_bag: OutOfBag = field(default_factory=OutOfBag)
+    _seeds: IntArray
+    _out_of_bag: OutOfBag = field(default_factory=OutOfBag)
 
     @property
     def kind(self) -> str:  # type: ignore[override]
         """Bagging if every feature is tried at each split, and otherwise forest."""
-        return "bagging" if self.settings.limits.max_features == len(self.features) else "forest"
+        return "bagging" if self._settings.limits.max_features == len(self._features) else "forest"
 
     @property
-    def plan(self) -> ForestPlan:
+    def _plan(self) -> ForestPlan:
         """How the trees were grown: their limits, their samples' size, and the kind of cuts."""
-        return plan_of(self.settings, self.limits, self._sample.n_used)
+        return plan_of(self._settings, self.limits, self._sample.n_used)
 
     def _refit(self, design: Design) -> "Forest":
-        return fit_forest(design, self.settings)
+        return fit_forest(design, self._settings)
 
     def _complete(self) -> None:
         super()._complete()
-        self.out_of_bag.stats = self.oob
+        self._out_of_bag.stats = self.oob
 
     def _bag(self, design: Design) -> Bag:
-        draws = self.plan.draws
-        # Training rows have level scores of their own, which only the coder gives.
-        if any(feature.level_scores is not None for feature in self.features):
-            coder = Coder.of(design, "fine", generator(self.settings.random_state))
-            return Ground.of(coder, coder.piece(design), design.n_jobs).bag(
-                self.trees, self.seeds, draws, design.n_jobs
+        draws = self._plan.draws
+        # Training rows are target-encoded out of fold, which only the bin mapper does.
+        if any(feature.target_encoding is not None for feature in self._features):
+            mapper = BinMapper.of(design, "fine", generator(self._settings.random_state))
+            return BinnedData.of(mapper, mapper.piece(design), design.n_jobs).bag(
+                self._trees, self._seeds, draws, design.n_jobs
             )
         matrix = feature_matrix(
-            self.features, design.encoded, design.selection.rows(slice(None)), design.n_rows
+            self._features, design.encoded, design.selection.rows(slice(None)), design.n_rows
         )
         outcome, weights = design.outcome_less_offset(), design.relative_weights()
         return Bag(
-            self.trees,
-            self.seeds,
+            self._trees,
+            self._seeds,
             draws,
             lambda rows: matrix[:, rows].copy(),
             outcome,
@@ -90,28 +90,29 @@ class Forest(TreeModel):
         )
 
     def _oob_errors(self, design: Design) -> FloatArray:
-        kept = self.out_of_bag
+        kept = self._out_of_bag
         if kept.errors is None:
             kept.stats, kept.curve, kept.errors = _scores(self._bag(design))
         return kept.errors
 
     def _score_out_of_bag(self) -> None:
-        if isinstance(rows := self._training_rows(), Design):
-            self._oob_errors(rows)
+        rows = self._training_rows()
+        if rows.only_part is not None:
+            self._oob_errors(rows.only_part)
             return
-        coder = Coder.of(rows, "fine", generator(self.settings.random_state))
-        work = functools.partial(_binned_scores, self.trees, self.plan.draws)
-        [(self.out_of_bag.stats, self.out_of_bag.curve)] = on_ground(
-            rows, coder, work, self.seeds, 1
+        mapper = BinMapper.of(rows, "fine", generator(self._settings.random_state))
+        work = functools.partial(_binned_scores, self._trees, self._plan.draws)
+        [(self._out_of_bag.stats, self._out_of_bag.curve)] = on_binned_data(
+            rows, mapper, work, self._seeds, 1
         )
 
     @property
     def oob(self) -> FitStats:
         """rmse and r2 out of bag, over the `nobs` rows that at least one tree left out."""
-        if self.out_of_bag.stats is None:
+        if self._out_of_bag.stats is None:
             self._score_out_of_bag()
-        assert self.out_of_bag.stats is not None
-        return self.out_of_bag.stats
+        assert self._out_of_bag.stats is not None
+        return self._out_of_bag.stats
 
     @property
     def oob_predictions(self) -> FloatArray:
@@ -124,12 +125,12 @@ class Forest(TreeModel):
     @property
     def oob_curve(self) -> Frame:
         """The out-of-bag error as trees are added: n_estimators and rmse."""
-        if self.out_of_bag.curve is None:
+        if self._out_of_bag.curve is None:
             self._score_out_of_bag()
         return make_frame(
             {
-                "n_estimators": np.arange(self.seeds.size) + 1,
-                "rmse": np.array(self.out_of_bag.curve),
+                "n_estimators": np.arange(self._seeds.size) + 1,
+                "rmse": np.array(self._out_of_bag.curve),
             },
             self._frames,
         )
@@ -145,48 +146,48 @@ class Forest(TreeModel):
         if not self._can_judge(design):
             return None
         members = [
-            [i for i, f in enumerate(self.features) if f.variable in group] for group in groups
+            [i for i, f in enumerate(self._features) if f.variable in group] for group in groups
         ]
-        return self._bag(design).permutation_losses(members)
+        return self._bag(design).permutation_losses(members, self._metric)
 
 
 def _grown(
-    plan: ForestPlan, ground: Ground, seeds: IntArray, n_jobs: int | None
+    plan: ForestPlan, data: BinnedData, seeds: IntArray, n_jobs: int | None
 ) -> tuple[tuple[Feature, ...], Trees]:
-    return ground.binned.features, ground.grow(plan, seeds, n_jobs)
+    return data.binned.features, data.grow(plan, seeds, n_jobs)
 
 
 def _scores(bag: Bag) -> tuple[FitStats, FloatArray, FloatArray]:
-    tally = bag.tally()
-    return tally.stats(bag.outcome, bag.weights), tally.curve, tally.errors
+    found = bag.out_of_bag_errors()
+    return found.stats(bag.outcome, bag.weights), found.curve, found.errors
 
 
 def _binned_scores(
-    trees: Trees, draws: int, ground: Ground, seeds: IntArray, n_jobs: int | None
+    trees: Trees, draws: int, data: BinnedData, seeds: IntArray, n_jobs: int | None
 ) -> tuple[FitStats, FloatArray]:
-    return _scores(ground.bag(trees, seeds, draws, n_jobs))[:2]
+    return _scores(data.bag(trees, seeds, draws, n_jobs))[:2]
 
 
 def fit_forest(rows: Rows, settings: ForestSettings) -> Forest:
     if rows.n_rows < 2:
         raise DataError("Bootstrap samples need two rows or more, and there is one. Add rows.")
     rng = generator(settings.random_state)
-    coder = Coder.of(rows, "fine", rng)
+    mapper = BinMapper.of(rows, "fine", rng)
     seeds = rng.integers(
         2**62, size=settings.n_estimators or (300 if rows.n_rows < 20_000 else 100)
     )
     with quiet_blas(rows.n_rows):
-        limits = choose_limits(rows, settings, len(coder.features), rng)
+        limits = choose_limits(rows, settings, len(mapper.features), rng)
         work = functools.partial(_grown, plan_of(settings, limits, rows.n_rows))
-        shares = on_ground(rows, coder, work, seeds, seeds.size)
+        shares = on_binned_data(rows, mapper, work, seeds, seeds.size)
     return Forest(
         **attached(rows),
-        features=shares[0][0],
-        trees=Trees.joined([trees for _, trees in shares]),
-        scale=1 / seeds.size,
-        settings=settings,
+        _features=shares[0][0],
+        _trees=Trees.joined([trees for _, trees in shares]),
+        _scale=1 / seeds.size,
+        _settings=settings,
         limits=limits,
-        seeds=seeds,
+        _seeds=seeds,
     )
 
 

@@ -10,14 +10,15 @@ from betahat.core.arrays import Array, FloatArray, IntArray
 from betahat.core.jit import compile_for
 from betahat.core.progress import map_showing
 from betahat.core.threads import map_ordered, spans
+from betahat.families.metrics import Metric
 from betahat.model.fit_stats import FitStats, error_sums, stats_of
 from betahat.trees.engine.flat import Trees
-from betahat.trees.engine.kernels.bagging import draw_samples, grow_on_samples, tally_out_of_bag
+from betahat.trees.engine.kernels.bagging import draw_samples, grow_on_samples, sum_out_of_bag
 from betahat.trees.engine.workspace import Growth, collect
 
 _ROWS_PER_TASK = 20_000
 _PERMUTED_ROWS = 4_000
-_TALLIED_ROWS, _TALLIED_TREES = 8192, 50
+_ROWS_AT_ONCE, _TREES_AT_ONCE = 8192, 50
 _MOST_COUNTS = 200_000_000
 
 
@@ -31,7 +32,7 @@ def bootstrap(seeds: IntArray, n_rows: int, draws: int) -> Array:
 def grow_bag(
     growth: Growth,
     outcome: FloatArray,
-    masses: IntArray,
+    hessians: IntArray,
     seeds: IntArray,
     draws: int,
     n_jobs: int | None,
@@ -44,7 +45,7 @@ def grow_bag(
         growth.output(0),
         seeds,
         np.empty((0, 0), np.uint8),
-        masses,
+        hessians,
         centre,
     )
 
@@ -56,7 +57,7 @@ def grow_bag(
             scratch.output,
             seeds[span],
             bootstrap(seeds[span], n_rows, draws),
-            masses,
+            hessians,
             centre,
         )
         return collect(scratch.output, span.stop - span.start)
@@ -65,7 +66,7 @@ def grow_bag(
 
 
 @dataclass(frozen=True, eq=False)
-class Tally:
+class OutOfBagErrors:
     """For each row, the count, sum and sum of squares of its out-of-bag errors; and the RMSE,
     over the rows left out so far, after each tree."""
 
@@ -81,7 +82,7 @@ class Tally:
         return stats_of(error_sums(self.errors, outcome - outcome.mean(), weights))
 
     def limiting_error(self, weights: FloatArray) -> float:
-        """The mean squared error of endlessly many such trees: a few add noise of their own."""
+        """The mean squared error of endlessly many such trees: a few add noise of their block_counts."""
         count, total, squares = self.sums[:, (paired := self.sums[0] > 1)]
         products = (np.square(total) - squares) / (count * (count - 1))
         return float(np.average(products, weights=weights[paired])) if paired.any() else np.inf
@@ -99,34 +100,42 @@ class Bag:
     weights: FloatArray
     n_jobs: int | None
 
-    def tally(self) -> Tally:
+    def out_of_bag_errors(self) -> OutOfBagErrors:
         n_rows = self.outcome.size
-        batch = min(_MOST_COUNTS // n_rows + 1, _TALLIED_TREES)
+        batch = min(_MOST_COUNTS // n_rows + 1, _TREES_AT_ONCE)
         sums = np.zeros((3, n_rows))
         totals = np.zeros((2, self.seeds.size))
-        blocks = spans(n_rows, _TALLIED_ROWS)
+        blocks = spans(n_rows, _ROWS_AT_ONCE)
         for run in spans(self.seeds.size, batch):
-            trees = self.trees.run(run.start, run.stop)
+            trees = self.trees.between(run.start, run.stop)
             counts = bootstrap(self.seeds[run], n_rows, self.draws)
 
             def of_block(rows: slice, trees: Trees = trees, counts: Array = counts) -> FloatArray:
-                own, own_sums = counts[:, rows].copy(), sums[:, rows].copy()
-                predictions, part = np.zeros(own.shape), np.empty((2, len(own)))
-                trees.walk(self.values(rows), predictions, own)
-                tally_out_of_bag(
-                    predictions, own, self.outcome[rows].copy(), self.weights[rows], own_sums, part
+                block_counts, block_sums = counts[:, rows].copy(), sums[:, rows].copy()
+                predictions, part = np.zeros(block_counts.shape), np.empty((2, len(block_counts)))
+                trees.walk(self.values(rows), predictions, block_counts)
+                sum_out_of_bag(
+                    predictions,
+                    block_counts,
+                    self.outcome[rows].copy(),
+                    self.weights[rows],
+                    block_sums,
+                    part,
                 )
-                sums[:, rows] = own_sums
+                sums[:, rows] = block_sums
                 return part
 
             totals[:, run] = sum(map_ordered(of_block, blocks, self.n_jobs))
-        return Tally(sums, np.sqrt(totals[0] / np.where(totals[1], totals[1], np.nan)))
+        return OutOfBagErrors(sums, np.sqrt(totals[0] / np.where(totals[1], totals[1], np.nan)))
 
-    def permutation_losses(self, groups: list[list[int]]) -> FloatArray:
+    def permutation_losses(self, groups: list[list[int]], metric: Metric) -> FloatArray:
         """For each tree and group of features, the rise in its out-of-bag error once they are shuffled."""
 
         def of_tree(index: int) -> FloatArray:
-            rng, tree = np.random.default_rng(self.seeds[index]), self.trees.run(index, index + 1)
+            rng, tree = (
+                np.random.default_rng(self.seeds[index]),
+                self.trees.between(index, index + 1),
+            )
             rows = np.flatnonzero(
                 bootstrap(self.seeds[index : index + 1], self.outcome.size, self.draws)[0] == 0
             )
@@ -140,7 +149,7 @@ class Bag:
                 kept = block[group]
                 block[group] = kept[:, rng.permutation(rows.size)]
                 tree.walk(block, total := np.zeros((1, rows.size)), is_complete=is_complete)
-                losses.append(shares @ np.square(total[0] - self.outcome[rows]))
+                losses.append(shares @ metric.loss(self.outcome[rows], total[0]))
                 block[group] = kept
             return np.array(losses[1:]) - losses[0]
 

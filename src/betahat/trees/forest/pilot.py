@@ -9,10 +9,9 @@ from betahat.core.arrays import sample_of
 from betahat.core.tags import tagged
 from betahat.design.design import Design
 from betahat.design.rows import Rows
-from betahat.design.streaming.stream import Stream, rows_of
-from betahat.trees.binning.bin_mapper import Coder, drawn_from
+from betahat.trees.binning.bin_mapper import BinMapper, drawn_from
 from betahat.trees.engine.limits import Limits
-from betahat.trees.forest.binned_rows import ForestPlan, Ground
+from betahat.trees.forest.binned_data import BinnedData, ForestPlan
 
 _PILOT_ROWS, _PILOT_TREES = 5_000, 40
 _LEAST_LEAF = 2  # a leaf of one row would put that row's outcome in the saved model
@@ -42,15 +41,9 @@ def _is_sized(given: Limits) -> bool:
 
 def _pilot_rows(rows: Rows, rng: np.random.Generator) -> Design:
     chosen = sample_of(rows.n_rows, _PILOT_ROWS, rng)
-    if isinstance(rows, Stream):
-        columns = rows.columns
-        pieces = rows.summed(
-            lambda part: [
-                rows_of(part, columns, part.selection.positions[drawn_from(part, chosen)])
-            ]
-        )
-        return rows.design_of(pieces).restricted(np.arange(chosen.size))
-    return rows if chosen.size == rows.n_rows else rows.restricted(chosen)
+    if chosen.size == rows.n_rows and rows.only_part is not None:
+        return rows.only_part
+    return rows.picked(lambda part: drawn_from(part, chosen)).restricted(np.arange(chosen.size))
 
 
 def choose_limits(
@@ -67,13 +60,13 @@ def choose_limits(
     )
     if len(candidates) == 1:
         return candidates[0]
-    coder = Coder.of(pilot := _pilot_rows(rows, rng), "fine", rng)
-    ground = Ground.of(coder, coder.piece(pilot), rows.n_jobs)
+    mapper = BinMapper.of(pilot := _pilot_rows(rows, rng), "fine", rng)
+    data = BinnedData.of(mapper, mapper.piece(pilot), rows.n_jobs)
     seeds = rng.integers(2**62, size=_PILOT_TREES)
 
     def error(limits: Limits) -> float:
         plan = plan_of(settings, limits, pilot.n_rows)
-        bag = ground.bag(ground.grow(plan, seeds, rows.n_jobs), seeds, plan.draws, rows.n_jobs)
-        return bag.tally().limiting_error(ground.weights)
+        bag = data.bag(data.grow(plan, seeds, rows.n_jobs), seeds, plan.draws, rows.n_jobs)
+        return bag.out_of_bag_errors().limiting_error(data.weights)
 
     return min(candidates, key=error)

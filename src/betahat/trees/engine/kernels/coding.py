@@ -2,14 +2,13 @@
 
 from betahat.core.arrays import Array, FloatArray, IntArray
 from betahat.core.jit import inlined, kernel
-from betahat.core.machine import Pointer, address
 from betahat.trees.engine.kernels.finishing import midpoint
 
 _BLOCK = 512
 
 
 @inlined
-def _cuts_below(table: Pointer, value: float, spacing: int, count: int) -> int:
+def _cuts_below(table: FloatArray, value: float, spacing: int, count: int) -> int:
     below = 0
     for index in range(count):
         below += value > table[(index + 1) * spacing - 1]
@@ -19,17 +18,16 @@ def _cuts_below(table: Pointer, value: float, spacing: int, count: int) -> int:
 @kernel
 def code_bytes(values: FloatArray, cuts: FloatArray, codes: Array) -> None:
     """Each value's count of `cuts` below it. There are 255: minus infinity, the real ones, then infinity."""
-    table = address(cuts, 0)
     for start in range(0, values.size, _BLOCK):
-        block = address(values, start)
-        found = address(codes, start)
+        block = values[start:]
+        found = codes[start:]
         count = min(_BLOCK, values.size - start)
         for index in range(count):  # NaN is above nothing, and stays at 0
-            found[index] = 32 * _cuts_below(table, block[index], 32, 7)
+            found[index] = 32 * _cuts_below(cuts, block[index], 32, 7)
         for index in range(count):
-            found[index] += 8 * _cuts_below(address(table, found[index]), block[index], 8, 3)
+            found[index] += 8 * _cuts_below(cuts[found[index] :], block[index], 8, 3)
         for index in range(count):
-            found[index] += _cuts_below(address(table, found[index]), block[index], 1, 7)
+            found[index] += _cuts_below(cuts[found[index] :], block[index], 1, 7)
 
 
 @kernel
@@ -49,10 +47,10 @@ def code_in_order(
 
 @kernel
 def transpose(by_column: Array, by_row: Array, start: int, stop: int) -> None:
-    width, n_rows = by_column.shape
+    width = len(by_column)
     for first in range(start, stop, 256):
         for feature in range(width):
-            source = address(by_column, feature * n_rows + first)
-            target = address(by_row, first * width + feature)
+            source = by_column[feature, first:]
+            target = by_row[first * width + feature :]
             for index in range(min(256, stop - first)):
                 target[index * width] = source[index]

@@ -8,11 +8,12 @@ from numba import int32, int64, uint32
 from betahat.core.jit import inlined, step
 from betahat.core.machine import Pointer, add_pair, address, bit_length, lowest_bit
 from betahat.trees.engine.kernels.layout import NUMERIC, Grower, Record
-from betahat.trees.engine.kernels.splitting import adopt, split_category, split_number
-from betahat.trees.engine.kernels.team import draw_feature
+from betahat.trees.engine.kernels.packing import sum_gradients_of
+from betahat.trees.engine.kernels.sampling import draw_feature
+from betahat.trees.engine.kernels.splitting import split_category, split_number, take_best_split
 
 _ALL_BITS = 32
-_SPARSE = 24
+_SPARSE = 24  # a node with under one row in so many reads its codes by row
 _ROWS_TO_REFINE = 64
 
 
@@ -28,10 +29,10 @@ def _move(grower: Grower, bucket: int, label: int, n_bins: int) -> None:
 @inlined
 def codes_of(grower: Grower, feature: int, count: int) -> tuple[Pointer, int]:
     """A feature's codes and their stride: by row for a small node, whose rows then stay in cache."""
-    rule = grower.rule
-    if count * _SPARSE < rule.n_rows and rule.n_slots == 0:
-        return address(grower.by_row, feature), rule.n_features
-    return address(grower.by_column, feature * rule.n_rows), 1
+    params = grower.params
+    if count * _SPARSE < params.n_rows and params.n_slots == 0:
+        return address(grower.by_row, feature), params.n_features
+    return address(grower.by_column, feature * params.n_rows), 1
 
 
 @inlined
@@ -39,13 +40,13 @@ def _fill_buckets(
     grower: Grower, count: int, lift: int, shift: int, summary: Pointer, marks_all: bool
 ) -> int:
     """Gives the marks of the first 64 buckets; `marks_all` also sets those of any number."""
-    codes, amounts, touched = grower.gathered_codes, grower.gathered, 0
+    codes, gathered, touched = grower.gathered_codes, grower.gathered, 0
     for index in range((count + 7) & ~7):
         codes[index] = uint32(max(int32(codes[index] + lift), int32(0))) >> uint32(shift)
     bucket, following = codes[0], codes[1]
     for index in range(count):
         after_that = codes[index + 2]
-        add_pair(grower.histograms, 2 * bucket, amounts[2 * index], amounts[2 * index + 1])
+        add_pair(grower.histograms, 2 * bucket, gathered[2 * index], gathered[2 * index + 1])
         touched |= 1 << (bucket & 63)
         if marks_all:
             grower.marks[bucket >> 6] |= 1 << (bucket & 63)
@@ -103,10 +104,8 @@ def _list_bins(
             words, summary[top] = summary[top], 0
             while words:
                 word, words = (top << 6) + lowest_bit(words), words & (words - 1)
-                n_bins, marks[word] = (
-                    _move_marked(grower, marks[word], word << 6, base, shift, n_bins),
-                    0,
-                )
+                n_bins = _move_marked(grower, marks[word], word << 6, base, shift, n_bins)
+                marks[word] = 0
     _move(grower, 0, 0, 0)
     return n_bins, 1 << shift
 
@@ -117,45 +116,59 @@ def _rows_near_cut(
 ) -> tuple[int, int, int]:
     """Keep only the rows in the two buckets at the cut; give their count and the sums left of them."""
     column, stride = codes_of(grower, best.feature, count)
-    amounts, lowest, near = grower.gathered, max(best.cut - width + 1, 1), 0
-    total, mass, reach = best.left_total, best.left_mass, best.cut + width - lowest
+    gathered, lowest, near = grower.gathered, max(best.cut - width + 1, 1), 0
+    packed_sum, sum_hessians, reach = (
+        best.left_packed_sum,
+        best.left_sum_hessians,
+        best.cut + width - lowest,
+    )
     for index in range(count):
         code = column[rows[index] * stride]
         if uint32(code - lowest) <= reach:
-            amount, own = amounts[2 * index], amounts[2 * index + 1]
-            total, mass = total - amount * (code <= best.cut), mass - own * (code <= best.cut)
-            grower.spare_rows[near], amounts[2 * near], amounts[2 * near + 1] = (
-                rows[index],
-                amount,
-                own,
-            )
+            packed, hessian = gathered[2 * index], gathered[2 * index + 1]
+            if code <= best.cut:
+                packed_sum -= packed
+                sum_hessians -= hessian
+            grower.spare_rows[near] = rows[index]
+            gathered[2 * near], gathered[2 * near + 1] = packed, hessian
             near += 1
-    return near, total, mass
+    return near, packed_sum, sum_hessians
+
+
+@inlined
+def _bucket_bits(count: int) -> int:
+    """Larger nodes get more buckets: 64, 256 or 1,024."""
+    if count < 192:
+        return 6
+    return 8 if count < 2048 else 10
 
 
 @step
 def search_columnwise(grower: Grower, node: Record) -> None:
-    rule, amounts, best = grower.rule, grower.gathered, grower.proposals[0, 0]
+    params, gathered, best = grower.params, grower.gathered, grower.proposals[0, 0]
     rows, count = address(grower.rows, node.start), node.stop - node.start
     for index in range(count):
-        own = address(grower.amounts, 2 * int64(rows[index]))
-        amounts[2 * index], amounts[2 * index + 1] = own[0], own[1]
-    if rule.has_charge:
-        mean, squares = (node.total >> rule.count_bits) / node.mass, 0.0
+        lanes = address(grower.gradients, 2 * int64(rows[index]))
+        gathered[2 * index], gathered[2 * index + 1] = lanes[0], lanes[1]
+    if params.penalises_categories:
+        mean, squares = sum_gradients_of(params, node.packed_sum) / node.sum_hessians, 0.0
         for index in range(count):
-            mass = amounts[2 * index + 1]
-            squares += ((amounts[2 * index] >> rule.count_bits) - mean * mass) ** 2 / mass
-        rule.noise = squares / (count - 1)
-    bits = _ALL_BITS if rule.exact else 6 if count < 192 else 8 if count < 2048 else 10
+            gradient, hessian = (
+                sum_gradients_of(params, gathered[2 * index]),
+                gathered[2 * index + 1],
+            )
+            squares += (gradient - mean * hessian) ** 2 / hessian
+        grower.state.noise = squares / (count - 1)
+    bits = _ALL_BITS if params.exact else _bucket_bits(count)
     best.score, best.feature, drawn, is_final = -1.0, -1, 0, False
-    total = mass = width = missing_right = 0
+    packed_sum = sum_hessians = width = missing_right = 0
     while not is_final:
-        if drawn < rule.n_features and (drawn < rule.max_features or best.feature < 0):
-            feature = draw_feature(rule, grower.features, drawn)
+        if drawn < params.n_features and (drawn < params.max_features or best.feature < 0):
+            feature = draw_feature(params, grower.state, grower.features, drawn)
             drawn += 1
         elif width > 1 and best.subset < 0 and count >= _ROWS_TO_REFINE:
             # A coarse cut would leave a sliver too thin to split off, so the winner's is placed exactly.
-            count, total, mass = _rows_near_cut(grower, best, rows, count, width)
+            count, packed_sum, sum_hessians = _rows_near_cut(grower, best, rows, count, width)
             rows = grower.spare_rows
             feature = best.feature
             bits = _ALL_BITS
@@ -172,8 +185,11 @@ def search_columnwise(grower: Grower, node: Record) -> None:
         if not is_number:
             split_category(grower, node, 0, grower.bins, n_bins, feature)
             continue
-        position = split_number(grower, node, best, grower.bins, n_bins, feature, total, mass, 2)
+        position = split_number(
+            grower, node, best, grower.bins, n_bins, feature, packed_sum, sum_hessians, 2
+        )
         if position >= 0:
             best.cut, width = grower.labels[position], bucket_width
-            best.missing_right = missing_right if is_final else best.missing_right
-    adopt(grower, node, 0)
+            if is_final:
+                best.missing_right = missing_right
+    take_best_split(grower, node, 0)

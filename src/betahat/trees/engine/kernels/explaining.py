@@ -55,10 +55,10 @@ def add_contributions(
         for point in range(points):
             products[0, point] = 1.0
         for index in range(nodes.size):
-            node, own = nodes[index], address(products, index * points)
+            node, product = nodes[index], address(products, index * points)
             if node.left == index:
                 for point in range(points):
-                    own[point] *= values[index]
+                    product[point] *= values[index]
                 continue
             taken = node.left + goes_right(node, matrix[node.test >> 2, row], words)
             for child in range(node.left, node.left + 2):
@@ -67,17 +67,17 @@ def add_contributions(
                 below = address(products, child * points)
                 factor = address(factors, (3 * child + state) * points)
                 for point in range(points):
-                    below[point] = own[point] * factor[point]
+                    below[point] = product[point] * factor[point]
         for index in range(nodes.size - 1, -1, -1):
             left = int64(nodes[index].left)
             if left == index:
                 continue
-            own, first = address(products, index * points), address(products, left * points)
+            product, first = address(products, index * points), address(products, left * points)
             first_credit = address(credits, (3 * left + states[left]) * points)
             second_credit = address(credits, (3 * left + 3 + states[left + 1]) * points)
             total = 0.0
             for point in range(points):
-                own[point] = first[point] + first[points + point]
+                product[point] = first[point] + first[points + point]
                 total += (
                     first[point] * first_credit[point]
                     + first[points + point] * second_credit[point]

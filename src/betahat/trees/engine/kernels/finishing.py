@@ -3,7 +3,7 @@
 import numpy as np
 
 from betahat.core.jit import inlined, step
-from betahat.trees.engine.kernels.layout import BY_SUBSET, Grower, Output
+from betahat.trees.engine.kernels.layout import BY_SUBSET, Grower, Output, Records
 
 
 @inlined
@@ -17,38 +17,36 @@ def midpoint(low: float, high: float) -> float:
 
 
 @step
-def average_upward(grower: Grower) -> None:
+def average_upward(nodes: Records, n_nodes: int) -> None:
     """Give each inner node the weighted mean of its children."""
-    nodes = grower.nodes[grower.rule.rank]
-    for index in range(grower.rule.n_nodes - 1, -1, -1):
+    for index in range(n_nodes - 1, -1, -1):
         left = nodes[index].left
         if left:
-            share = nodes[left + 1].mass / nodes[index].mass
+            share = nodes[left + 1].sum_hessians / nodes[index].sum_hessians
             nodes[index].value = nodes[left].value + share * (
                 nodes[left + 1].value - nodes[left].value
             )
 
 
 @step
-def emit(grower: Grower, output: Output, tree: int) -> None:
-    rule, nodes, start = grower.rule, grower.nodes[grower.rule.rank], output.used[0]
-    for index in range(rule.n_nodes):
-        node, done = nodes[index], output.nodes[start + index]
-        output.values[start + index], output.covers[start + index] = (
-            node.value,
-            node.mass / rule.mass_unit,
-        )
+def write_flat_tree(grower: Grower, output: Output, tree: int) -> None:
+    params, state = grower.params, grower.state
+    nodes, start = grower.nodes[grower.team.rank], output.used[0]
+    for index in range(state.n_nodes):
+        node, flat = nodes[index], output.nodes[start + index]
+        output.values[start + index] = node.value
+        output.covers[start + index] = node.sum_hessians / params.hessian_unit
         if not node.left:
-            done.threshold, done.test, done.left = np.inf, 0, index
+            flat.threshold, flat.test, flat.left = np.inf, 0, index
             continue
-        done.test, done.left = 4 * node.feature + node.missing_right, node.left
+        flat.test, flat.left = 4 * node.feature + node.missing_right, node.left
         if node.subset < 0:
             edges = grower.edge_starts[node.feature]
             low, high = grower.highs[edges + node.cut], grower.lows[edges + node.above]
-            done.threshold = midpoint(low, high) if high < np.inf else np.inf
+            flat.threshold = midpoint(low, high) if high < np.inf else np.inf
             continue
-        done.threshold, done.test = output.used[1], done.test + BY_SUBSET
+        flat.threshold, flat.test = output.used[1], flat.test + BY_SUBSET
         for word in range((grower.n_codes[node.feature] + 63) >> 6):
             output.subsets[output.used[1]] = grower.subsets[node.subset + word]
             output.used[1] += 1
-    output.sizes[tree], output.used[0] = rule.n_nodes, start + rule.n_nodes
+    output.sizes[tree], output.used[0] = state.n_nodes, start + state.n_nodes

@@ -7,80 +7,83 @@ from numba import int64, uint32
 
 from betahat.core.jit import inlined, step
 from betahat.core.machine import address
-from betahat.trees.engine.kernels.cluster import (
+from betahat.trees.engine.kernels.all_reduce import (
     FLOAT_MAX,
     FLOAT_SUM,
     INTEGER_SUM,
-    combined,
-    combined_floats,
+    all_reduce_floats,
+    all_reduce_three,
     rounded_up,
 )
+from betahat.trees.engine.kernels.barrier import barrier
 from betahat.trees.engine.kernels.columnwise import codes_of, search_columnwise
 from betahat.trees.engine.kernels.layout import PADDING, Grower, Record
+from betahat.trees.engine.kernels.packing import count_of, hessian_of, sum_gradients_of
 from betahat.trees.engine.kernels.pooled import search_pooled
-from betahat.trees.engine.kernels.splitting import CLEARLY_MORE, count_of
-from betahat.trees.engine.kernels.team import meet
+from betahat.trees.engine.kernels.splitting import CLEARLY_MORE
 
-# A best split this far below the targets' typical size may be rounding, so they are scaled anew.
+# A best split this far below the gradients' mean size may be rounding, so they are quantised anew.
 _FADED = 2.0**-20
-
-
-@inlined
-def mass_of(grower: Grower, row: int) -> int:
-    return 1 if grower.rule.lanes == 1 else grower.amounts[2 * int64(row) + 1]
 
 
 @step
 def _quantise(grower: Grower, node: Record, magnitude: float) -> None:
-    """Put the node's targets in fixed point. `magnitude` bounds their sum of mass * |target - centre|."""
-    rule, signals = grower.rule, grower.signals
-    lanes, bits, centre = rule.lanes, rule.count_bits & 63, node.centre
-    budget = float(1 << (62 - bits))
-    node.unit, scale = magnitude / budget, budget / magnitude if magnitude > 1e-280 else 0.0
-    total = mass = 0
+    """Pack the gradients of the node's rows. `magnitude` bounds the sum of their absolute values."""
+    params, team, signals = grower.params, grower.team, grower.signals
+    lanes, bits, centre = params.lanes, params.count_bits & 63, node.centre
+    budget = float(1 << (62 - bits))  # the most that the gradients may sum to
+    node.unit = magnitude / budget
+    scale = budget / magnitude if magnitude > 1e-280 else 0.0
+    packed_sum = sum_hessians = 0
     for index in range(node.start, node.stop):
         row = int64(grower.rows[index])
-        own = 1 if lanes == 1 else grower.amounts[2 * row + 1]
-        amount = (int64(np.rint((grower.targets[row] - centre) * scale * own)) << bits) + 1
-        grower.amounts[row * lanes] = amount
-        total, mass = total + amount, mass + own
-    signals[rule.rank * PADDING + 1], signals[rule.rank * PADDING + 2] = total, mass
-    meet(rule, signals)
-    node.total = node.mass = 0
-    for rank in range(rule.team):
-        node.total += signals[rank * PADDING + 1]
-        node.mass += signals[rank * PADDING + 2]
-    if rule.channel:
-        sums = combined(rule, signals, node.total, node.mass, 0, INTEGER_SUM)
-        node.total, node.mass = sums[0], sums[1]
-    node.typical = budget / max(count_of(rule, node.total), 1)
+        hessian = 1 if lanes == 1 else grower.gradients[2 * row + 1]
+        gradient = int64(np.rint((grower.targets[row] - centre) * scale * hessian))
+        grower.gradients[row * lanes] = packed = (gradient << bits) + 1
+        packed_sum += packed
+        sum_hessians += hessian
+    signals[team.rank * PADDING + 1], signals[team.rank * PADDING + 2] = packed_sum, sum_hessians
+    barrier(team, signals)
+    node.packed_sum = node.sum_hessians = 0
+    for rank in range(team.size):
+        node.packed_sum += signals[rank * PADDING + 1]
+        node.sum_hessians += signals[rank * PADDING + 2]
+    if team.channel:
+        sums = all_reduce_three(team, signals, node.packed_sum, node.sum_hessians, 0, INTEGER_SUM)
+        node.packed_sum, node.sum_hessians = sums[0], sums[1]
+    node.mean_abs_gradient = budget / max(count_of(params, node.packed_sum), 1)
 
 
 @step
 def _magnitude(grower: Grower, index: int, centre: float) -> float:
-    """The sum of mass * |target - centre| over a node, or 0 if its targets are all the same."""
+    """The sum of Hessian * |target - centre| over a node, or 0 if its targets are all the same."""
+    team, signals = grower.team, grower.signals
     magnitude, lowest, highest = 0.0, np.inf, -np.inf
-    for rank in range(grower.rule.team):
+    for rank in range(team.size):
         for place in range(grower.nodes[rank, index].start, grower.nodes[rank, index].stop):
-            target = grower.targets[grower.rows[place]]
-            magnitude += abs(target - centre) * mass_of(grower, grower.rows[place])
+            row = grower.rows[place]
+            target = grower.targets[row]
+            magnitude += abs(target - centre) * hessian_of(grower.params, grower.gradients, row)
             lowest, highest = min(lowest, target), max(highest, target)
-    rule, signals, depth = grower.rule, grower.signals, -lowest
-    if rule.channel:
-        magnitude = combined_floats(rule, signals, magnitude, 0.0, 0.0, FLOAT_SUM)[0]
-        depth, highest, _ = combined_floats(rule, signals, depth, highest, 0.0, FLOAT_MAX)
-    return rounded_up(magnitude) if -depth < highest else 0.0
+    if team.channel:
+        magnitude = all_reduce_floats(team, signals, magnitude, 0.0, 0.0, FLOAT_SUM)[0]
+        negated, highest, _ = all_reduce_floats(team, signals, -lowest, highest, 0.0, FLOAT_MAX)
+        lowest = -negated
+    return rounded_up(magnitude) if lowest < highest else 0.0
 
 
 @inlined
 def _send_rows(
     grower: Grower, node: Record, start: int, count: int, by_subset: bool, finds_gap: bool
 ) -> int:
-    """Close up the rows that go left, put the others in the spare rows, and count those."""
+    """Close up the rows that go left, put the others in the spare rows, and count those.
+
+    `finds_gap` moves the node's `cut` and `above` to the nearest codes that its rows have.
+    """
     column, stride = codes_of(grower, node.feature, count)
     rows, rights = address(grower.rows, start), address(grower.spare_rows, start)
-    # Taking 1 off makes code 0 wrap round to the top, which sends missing values right.
     subset = address(grower.subsets, node.subset)
+    # Taking 1 off makes code 0 wrap round to the top, which sends missing values right.
     wrap = int64(node.missing_right)
     cut = int64(node.cut)
     under = over = uint32(0x7FFFFFFF)
@@ -105,7 +108,7 @@ def partition(grower: Grower, node: Record, start: int, stop: int) -> int:
     """Put the rows that go left first, in their order, and give the position after them."""
     if node.subset >= 0:
         n_right = _send_rows(grower, node, start, stop - start, True, False)
-    elif grower.rule.n_slots == 0:  # a deep tree's threshold lies between the node's own values
+    elif grower.params.n_slots == 0:  # a deep tree's threshold lies between the node's own values
         n_right = _send_rows(grower, node, start, stop - start, False, True)
     else:
         n_right = _send_rows(grower, node, start, stop - start, False, False)
@@ -116,17 +119,21 @@ def partition(grower: Grower, node: Record, start: int, stop: int) -> int:
 
 
 @inlined
-def _may_split(rule: Record, node: Record) -> bool:
-    return count_of(rule, node.total) >= rule.min_split and node.depth < rule.max_depth
+def _may_split(params: Record, node: Record) -> bool:
+    return (
+        count_of(params, node.packed_sum) >= params.min_samples_split
+        and node.depth < params.max_depth
+    )
 
 
 @inlined
 def _take_next(grower: Grower, nodes: Any, n_waiting: int) -> int:
     """The waiting leaf with the most to gain if leaves are limited, or else the newest."""
     waiting, chosen = grower.waiting, n_waiting - 1
-    for place in range(n_waiting - 1 if grower.rule.best_first else 0):
-        if nodes[waiting[place]].gain > nodes[waiting[chosen]].gain * CLEARLY_MORE:
-            chosen = place
+    if grower.params.best_first:
+        for place in range(n_waiting - 1):
+            if nodes[waiting[place]].gain > nodes[waiting[chosen]].gain * CLEARLY_MORE:
+                chosen = place
     index, waiting[chosen] = waiting[chosen], waiting[n_waiting - 1]
     return index
 
@@ -134,17 +141,27 @@ def _take_next(grower: Grower, nodes: Any, n_waiting: int) -> int:
 @inlined
 def _release(grower: Grower, leaf: Record, n_free: int) -> int:
     """Free a finished leaf's histograms, if it has any and they are not to be kept."""
-    if grower.rule.n_slots == 0 or grower.rule.keeps_leaves:
+    if grower.params.n_slots == 0 or grower.params.keeps_leaves:
         return n_free
     grower.free_slots[n_free] = leaf.slot
     return n_free + 1
 
 
 @inlined
-def _begin(child: Record, parent: Record, start: int, stop: int, total: int, mass: int) -> None:
-    child.start, child.stop, child.total, child.mass = start, stop, total, mass
-    child.centre, child.unit, child.typical = parent.centre, parent.unit, parent.typical
-    child.depth, child.slot, child.left, child.feature = parent.depth + 1, parent.slot, 0, -1
+def _begin(
+    child: Record, parent: Record, start: int, stop: int, packed_sum: int, sum_hessians: int
+) -> None:
+    child.start, child.stop = start, stop
+    child.packed_sum, child.sum_hessians = packed_sum, sum_hessians
+    child.centre, child.unit = parent.centre, parent.unit
+    child.mean_abs_gradient = parent.mean_abs_gradient
+    child.depth, child.slot = parent.depth + 1, parent.slot
+    child.left, child.feature = 0, -1
+
+
+@inlined
+def _has_faded(params: Record, node: Record) -> bool:
+    return node.score < _FADED * node.mean_abs_gradient**2 * count_of(params, node.packed_sum)
 
 
 @step
@@ -162,24 +179,27 @@ def grow(
     One of `pooled` and `columnwise` is None, and that search is not even compiled.
     A `magnitude` of 0 is worked out here.
     """
-    rule, nodes, free = grower.rule, grower.nodes[grower.rule.rank], grower.free_slots
-    for slot in range(rule.n_slots):
-        free[slot] = rule.n_slots - 1 - slot
-    n_free, n_waiting = rule.n_slots - 1, 0
-    rule.n_nodes, rule.n_subset_words = 1, 0
+    params, state = grower.params, grower.state
+    nodes, free = grower.nodes[grower.team.rank], grower.free_slots
+    most_nodes = 2 * params.max_leaves - 1
+    for slot in range(params.n_slots):
+        free[slot] = params.n_slots - 1 - slot
+    n_free, n_waiting = params.n_slots - 1, 0
+    state.n_nodes, state.n_subset_words = 1, 0
     root = nodes[0]
     root.start, root.stop, root.centre = start, stop, centre
     root.depth, root.slot, root.left, root.feature = 0, 0, 0, -1
-    if not rule.is_carried:
+    if not state.root_is_carried:
         _quantise(grower, root, magnitude or _magnitude(grower, 0, centre))
-    # Each turn searches two new siblings, or one node whose targets were just scaled.
-    small, large, has_work = 0, -1, root.unit > 1e-300 and _may_split(rule, root)
+    # Each turn searches two new siblings, or one node that was just quantised: `large` is then -1.
+    small, large = 0, -1
+    must_search = root.unit > 1e-300 and _may_split(params, root)
     while True:
-        if has_work:
-            has_room = rule.n_nodes < 2 * rule.max_leaves - 1
+        if must_search:
+            has_room = state.n_nodes < most_nodes
             wanted = (
-                has_room and _may_split(rule, nodes[small]),
-                has_room and large >= 0 and _may_split(rule, nodes[large]),
+                has_room and _may_split(params, nodes[small]),
+                has_room and large >= 0 and _may_split(params, nodes[large]),
             )
             if pooled is not None:
                 search_pooled(grower, small, large, wanted)
@@ -187,49 +207,50 @@ def grow(
                 if index < 0:
                     continue
                 node = nodes[index]
-                if columnwise is not None and _may_split(rule, node):
+                if columnwise is not None and _may_split(params, node):
                     search_columnwise(grower, node)
-                has_faded = large >= 0 and node.score < _FADED * node.typical**2 * count_of(
-                    rule, node.total
-                )
+                has_faded = large >= 0 and _has_faded(params, node)
                 if node.feature >= 0 and (has_faded or node.gain > 0 or pooled is None):
-                    node.above = -1 if has_faded else node.above
-                    grower.waiting[n_waiting], n_waiting = index, n_waiting + 1
+                    if has_faded:
+                        node.above = -1
+                    grower.waiting[n_waiting] = index
+                    n_waiting += 1
                 else:
                     n_free = _release(grower, node, n_free)
-        if n_waiting == 0 or rule.n_nodes >= 2 * rule.max_leaves - 1:
+        if n_waiting == 0 or state.n_nodes >= most_nodes:
             return
-        index, n_waiting = _take_next(grower, nodes, n_waiting), n_waiting - 1
+        index = _take_next(grower, nodes, n_waiting)
+        n_waiting -= 1
         node = nodes[index]
         if node.above < 0:
-            # An L2 penalty shrinks toward 0, so under one the targets must keep their origin.
-            shift = 0.0 if rule.l2 else (node.total >> rule.count_bits) * node.unit / node.mass
+            shift = 0.0
+            if not params.l2:  # a penalty shrinks toward 0, so the targets must keep their origin
+                shift = sum_gradients_of(params, node.packed_sum) * node.unit / node.sum_hessians
             magnitude = _magnitude(grower, index, node.centre + shift)
-            meet(rule, grower.signals)  # no one moves on while their rows are being read
-            small, large, has_work = index, -1, magnitude > 0
-            if has_work:
+            barrier(grower.team, grower.signals)  # no one moves on while their rows are being read
+            small, large, must_search = index, -1, magnitude > 0
+            if must_search:
                 node.centre += shift
                 _quantise(grower, node, magnitude)
             else:
                 n_free = _release(grower, node, n_free)
             continue
         middle = partition(grower, node, int64(node.start), int64(node.stop))
-        node.left, rule.n_nodes = rule.n_nodes, rule.n_nodes + 2
-        _begin(nodes[node.left], node, node.start, middle, node.left_total, node.left_mass)
-        _begin(
-            nodes[node.left + 1],
-            node,
-            middle,
-            node.stop,
-            node.total - node.left_total,
-            node.mass - node.left_mass,
-        )
-        left_is_larger = 2 * count_of(rule, node.left_total) > count_of(rule, node.total)
-        small, large = node.left + left_is_larger, node.left + 1 - left_is_larger
-        has_work = _may_split(rule, nodes[large]) and rule.n_nodes < 2 * rule.max_leaves - 1
-        has_work |= rule.keeps_leaves != 0
+        left = node.left = state.n_nodes
+        state.n_nodes += 2
+        _begin(nodes[left], node, node.start, middle, node.left_packed_sum, node.left_sum_hessians)
+        right_packed_sum = node.packed_sum - node.left_packed_sum
+        right_sum_hessians = node.sum_hessians - node.left_sum_hessians
+        _begin(nodes[left + 1], node, middle, node.stop, right_packed_sum, right_sum_hessians)
+        if count_of(params, node.left_packed_sum) > count_of(params, right_packed_sum):
+            small, large = left + 1, left
+        else:
+            small, large = left, left + 1
+        must_search = _may_split(params, nodes[large]) and state.n_nodes < most_nodes
+        must_search |= params.keeps_leaves != 0
         if pooled is not None:
-            if has_work:
-                nodes[small].slot, n_free = free[n_free - 1], n_free - 1
+            if must_search:
+                n_free -= 1
+                nodes[small].slot = free[n_free]
             else:
                 n_free = _release(grower, node, n_free)

@@ -1,8 +1,11 @@
 """The records and bundles of arrays that the kernels share.
 
-Sums are integers, so they do not depend on their order: a histogram can be an exact difference of
-two others, and the number of threads changes nothing. A row's *amount* packs its fixed-point
-target above a count of 1. With weights, a second lane holds the row's integer *mass*.
+Gradients and Hessians are integers, so their sums do not depend on their order: a histogram can be
+the exact difference of two others, and the number of threads changes nothing.
+
+A *packed* value holds a fixed-point gradient in its high bits and a count of rows in its low
+`count_bits`, so that one addition sums both. Unless every row's Hessian is 1, a second *lane* holds
+the Hessian. Under squared loss that is the row's weight. Gradients have the sign of the step to take.
 
 Code 0 of every feature means missing.
 """
@@ -16,7 +19,8 @@ from betahat.core.machine import Pointer
 Record = Any
 Records = Any
 
-NUMERIC, CATEGORY, CHARGED_CATEGORY = range(3)  # a charged one pays for its many possible splits
+# A penalised category pays for its many possible splits.
+NUMERIC, CATEGORY, PENALISED_CATEGORY = range(3)
 BYTE_CODES = 256
 CHUNK = 512  # rows gathered at a time; loops may read this far past a node's rows
 PADDING = 16  # int64s between values that different threads write, to keep their cache lines apart
@@ -27,113 +31,124 @@ NODE = np.dtype([("threshold", "<f8"), ("test", "<u4"), ("left", "<u4")])
 MISSING_RIGHT, BY_SUBSET = 1, 2
 
 _SPLIT_FIELDS = [
-    ("score", "f8"),  # the gain, up to constants of the node
-    ("left_total", "i8"),
-    ("left_mass", "i8"),
+    ("score", "f8"),  # see `splitting.split_score`
+    ("left_packed_sum", "i8"),
+    ("left_sum_hessians", "i8"),
     ("feature", "i4"),  # -1 for none
     ("cut", "i4"),  # the highest code that goes left
     ("missing_right", "i4"),
     ("subset", "i4"),  # where its bits start, with 1 for right; -1 for a numeric split
 ]
 SPLIT = np.dtype([*_SPLIT_FIELDS, ("padding", "i8", (PADDING,))], align=True)
-GROWING = np.dtype(
+GROWING_NODE = np.dtype(
     [
         *_SPLIT_FIELDS,
         ("gain", "f8"),
-        ("total", "i8"),
-        ("mass", "i8"),
-        ("centre", "f8"),  # a target is centre + unit * its fixed-point value / its mass
+        ("packed_sum", "i8"),
+        ("sum_hessians", "i8"),
+        ("centre", "f8"),  # a row's target is centre + unit * its gradient / its Hessian
         ("unit", "f8"),
-        ("typical", "f8"),  # the mean size of those values when they were last scaled
+        ("mean_abs_gradient", "f8"),  # when the gradients were last quantised
         ("value", "f8"),
         ("start", "i4"),  # this thread's rows of the node
         ("stop", "i4"),
-        ("above", "i4"),  # the lowest code that went right; -1 while the targets need scaling anew
+        ("above", "i4"),  # the lowest code that went right; -1 if it must be quantised anew
         ("left", "i4"),  # 0 for a leaf
         ("depth", "i4"),
-        ("slot", "i4"),  # of its histograms
+        ("slot", "i4"),  # of its histograms, in the pool
     ],
     align=True,
 )
-RULE = np.dtype(
+
+# What is fixed for a whole fit. No kernel writes to it.
+PARAMS = np.dtype(
     [
-        *(
-            (name, "i8")
-            for name in (
-                "n_rows",
-                "n_features",
-                "lanes",
-                "count_bits",
-                "subset_words",
-                "subset_room",
-            )
-        ),
-        *(
-            (name, "i8")
-            for name in ("max_depth", "max_leaves", "min_leaf", "min_split", "max_features")
-        ),
-        *(
-            (name, "i8")
-            for name in (
-                "best_first",
-                "random_cuts",
-                "mixes_cuts",
-                "exact",
-                "has_charge",
-                "keeps_leaves",
-                "is_carried",
-                "n_slots",
-            )
-        ),
-        *((name, "i8") for name in ("rank", "team", "random", "n_nodes", "n_subset_words")),
+        ("n_rows", "i8"),  # in this process
+        ("n_features", "i8"),
+        ("lanes", "i8"),  # 1 if every Hessian is 1, and otherwise 2
+        ("count_bits", "i8"),
+        ("subset_words", "i8"),  # 64-bit words in the widest category's subset
+        ("subset_room", "i8"),  # words for all the subsets of one tree
+        ("max_depth", "i8"),
+        ("max_leaves", "i8"),
+        ("min_samples_leaf", "i8"),
+        ("min_samples_split", "i8"),
+        ("max_features", "i8"),
+        ("best_first", "i8"),
+        ("mixes_cuts", "i8"),  # bagged trees with odd seeds take random cuts
+        ("exact", "i8"),  # every distinct value is tried as a cut
+        ("penalises_categories", "i8"),
+        ("keeps_leaves", "i8"),  # their histograms, from which the next root's are made
+        ("n_slots", "i8"),  # in the pool of histograms; 0 for the columnwise search
+        ("l2", "f8"),  # in the Hessians' units
+        ("hessian_unit", "f8"),  # the Hessian of an average row
+    ],
+    align=True,
+)
+# What one thread changes as it grows a tree.
+STATE = np.dtype(
+    [
+        ("n_nodes", "i8"),
+        ("n_subset_words", "i8"),
+        ("random", "i8"),  # the counter from which random numbers are made
+        ("random_cuts", "i8"),  # this tree tries one random cut of each feature
+        ("root_is_carried", "i8"),  # its gradients and histograms are left by the last tree
+        ("noise", "f8"),  # the gain that a pointless split of the present node would have
+    ],
+    align=True,
+)
+# One thread's place among those that grow the same tree.
+TEAM = np.dtype(
+    [
+        ("rank", "i8"),
+        ("size", "i8"),
         ("channel", "i8"),  # to the processes that have the other rows; 0 if there are none
-        ("waited_until", "i8"),  # the end of this thread's last long wait for the team, in ns
+        ("waited_until", "i8"),  # the end of this thread's last long wait at the barrier, in ns
         ("lateness", "f8"),  # the ns by which such waits have put the team behind one thread
         ("patience", "f8"),  # the lateness at which the team gives up
-        ("l2", "f8"),
-        ("mass_unit", "f8"),  # the mass of a row of average weight
-        ("noise", "f8"),  # the gain that a pointless split of the present node would have
     ],
     align=True,
 )
 
 
 class Grower(NamedTuple):
-    """One thread's view of a fit. Threads of a team each own a run of the rows."""
+    """One thread's view of a fit. Threads of a team each own a range of the rows."""
 
-    rule: Record
+    params: Record
+    state: Record
+    team: Record
     # The features, shared and never written.
     by_column: Pointer
     by_row: Pointer
     n_codes: Pointer
     kinds: Pointer
     has_missing: Pointer
-    directions: Pointer
+    directions: Pointer  # of monotone constraints
     edge_starts: Pointer
     lows: Pointer
     highs: Pointer
     # Shared by the team.
-    targets: Pointer
-    amounts: Pointer
-    rows: Pointer
+    targets: Pointer  # what the tree is to fit: each row's gradient over its Hessian
+    gradients: Pointer  # each row's packed gradient, and then its Hessian if there are two lanes
+    rows: Pointer  # row numbers, of which each node has a range
     spare_rows: Pointer
-    signals: Pointer
+    signals: Pointer  # for each thread, its arrivals at the barrier and a few numbers to pass on
     nodes: Records  # a row for each thread
-    proposals: Records  # two for each thread
+    proposals: Records  # each thread's best split of each of two siblings
     proposed_subsets: Pointer
     histograms: Pointer
     # This thread's own.
     subsets: Pointer
-    waiting: Pointer
+    waiting: Pointer  # the leaves that may yet be split
     free_slots: Pointer
-    features: Pointer
+    features: Pointer  # in the order in which they are drawn
     gathered: Pointer
     gathered_codes: Pointer
     marks: Pointer
     bins: Pointer
-    labels: Pointer
-    running_totals: Pointer
-    running_masses: Pointer
+    labels: Pointer  # the highest code of each of the `bins`
+    running_packed_sums: Pointer
+    running_hessians: Pointer
     scores: Pointer
     sort_keys: Pointer
     sort_order: Pointer

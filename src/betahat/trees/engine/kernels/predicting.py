@@ -71,14 +71,17 @@ def walk_trees(
     scratch: IntArray,
     out: FloatArray,
 ) -> None:
-    """Add each tree's values to `out`: to its one row, or to the tree's own if it has several.
+    """Add each tree's values to `out`: to its one row, or to the tree's tree_nodes if it has several.
 
     `matrix` has a row for each feature. If `skipped` has rows, it marks what each tree leaves out.
     `is_plain` promises no subsets and no missing values. `scratch[WALKERS:]` gets the last tree's leaves.
     """
     walkers, leaves, n_rows = address(scratch, 0), address(scratch, WALKERS), matrix.shape[1]
     for tree in range(starts.size - 1):
-        own, own_values = nodes[starts[tree] : starts[tree + 1]], address(values, starts[tree])
+        tree_nodes, tree_values = (
+            nodes[starts[tree] : starts[tree + 1]],
+            address(values, starts[tree]),
+        )
         sums = address(out, tree * n_rows if len(out) > 1 else 0)
         for first in range(0, n_rows, WALKERS):
             count, last = 0, min(first + WALKERS, n_rows)
@@ -86,11 +89,11 @@ def walk_trees(
                 walkers[count], leaves[row] = row << 32, 0
                 count += len(skipped) == 0 or skipped[tree, row] == 0
             if is_plain:
-                _walk(own, address(subsets, 0), matrix, walkers, count, leaves, True)
+                _walk(tree_nodes, address(subsets, 0), matrix, walkers, count, leaves, True)
             else:
-                _walk(own, address(subsets, 0), matrix, walkers, count, leaves, False)
+                _walk(tree_nodes, address(subsets, 0), matrix, walkers, count, leaves, False)
             for row in range(first, last):
-                sums[row] += own_values[leaves[row]]
+                sums[row] += tree_values[leaves[row]]
 
 
 @kernel
@@ -105,9 +108,9 @@ def sweep_trees(
     out: FloatArray,
 ) -> None:
     """The same sums for small trees on byte codes: each node moves on all its rows, 32 at a time."""
-    places, sides, n_rows = address(scratch, 0), address(scratch, SWEPT_ROWS), codes.shape[1]
+    places, sides, n_rows = scratch[:SWEPT_ROWS], scratch[SWEPT_ROWS:], codes.shape[1]
     for first in range(0, n_rows, SWEPT_ROWS):
-        count, sums = min(SWEPT_ROWS, n_rows - first), address(out, first)
+        count, sums = min(SWEPT_ROWS, n_rows - first), out[first:]
         for tree in range(starts.size - 1):
             start = starts[tree]
             for row in range(count):
@@ -116,23 +119,23 @@ def sweep_trees(
                 node = nodes[start + index]
                 if node.left == index:
                     continue
-                column = address(codes, (node.test >> 2) * n_rows + first)
+                column = codes[node.test >> 2, first:]
                 here, left, cut = uint8(index), uint8(node.left), cuts[start + index]
                 wrap = uint8(node.test & MISSING_RIGHT)
                 if node.test & BY_SUBSET:
-                    _look_up(address(subsets, int64(node.threshold)), cut, column, count, sides)
+                    _look_up(subsets[int64(node.threshold) :], cut, column, count, sides)
                     column, cut, wrap = sides, uint8(0), uint8(0)
-                bar = uint8(cut - wrap)
+                limit = uint8(cut - wrap)
                 for row in range(count):
-                    moved = uint8(left + (uint8(column[row] - wrap) > bar))
+                    moved = uint8(left + (uint8(column[row] - wrap) > limit))
                     places[row] = moved if places[row] == here else places[row]
-            own_values = address(values, start)
+            tree_values = values[start:]
             for row in range(count):
-                sums[row] += own_values[places[row]]
+                sums[row] += tree_values[places[row]]
 
 
 @inlined
-def _look_up(subset: Pointer, top_code: int, codes: Pointer, count: int, sides: Pointer) -> None:
+def _look_up(subset: IntArray, top_code: int, codes: Array, count: int, sides: Array) -> None:
     if top_code < 32:  # one word, which vectorises
         word = uint32(subset[0])
         for row in range(count):
