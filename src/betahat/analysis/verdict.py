@@ -5,6 +5,8 @@ import math
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from betahat.analysis.answers.answer import Answer, claims_in
 from betahat.analysis.answers.factors import FactorAnswer
 from betahat.analysis.answers.interactions import InteractionAnswer
@@ -16,6 +18,7 @@ if TYPE_CHECKING:
     from betahat.analysis.analyze import Analysis
 
 _MOST_TOLD, _MOST_INTERACTIONS, _MOST_PAIRS, _MOST_GROUPS = 3, 2, 2, 4
+_FEW_ANSWERS = 2  # of so few, the unclear ones are given with their intervals too
 _HANDFUL = 2  # rows or clusters
 _WORTHWHILE_GAIN = 0.02  # in the error out of sample
 
@@ -23,6 +26,7 @@ _WORTHWHILE_GAIN = 0.02  # in the error out of sample
 class Trust(enum.Enum):
     HOLDS = enum.auto()
     INCONCLUSIVE = enum.auto()
+    NARROW = enum.auto()
     FRAGILE = enum.auto()
     CAUTION = enum.auto()  # a serious finding, which the stated claims survive
     UNDERMINED = enum.auto()
@@ -72,7 +76,12 @@ class PredictWith:
     gain: float
 
 
-NextStep = Mend | InspectRows | DoNotPredict | PredictWith | None
+@dataclass(frozen=True)
+class DeclareExperiment:
+    """The predictors are balanced factors, as in an experiment, and none was said to be randomized."""
+
+
+NextStep = Mend | InspectRows | DeclareExperiment | DoNotPredict | PredictWith | None
 
 
 @dataclass(frozen=True)
@@ -100,7 +109,7 @@ def _by_clarity(answer: Answer) -> tuple[float, ...]:
     return answer.p_value, by_clarity(answer.clearest)[1] if answer.clearest else 0.0
 
 
-def _told(answer: Answer, alpha: float) -> Told:
+def _told(answer: Answer, alpha: float, is_alone: bool) -> Told:
     is_clear, claims = answer.p_value < alpha, answer.claims
     if isinstance(answer, InteractionAnswer):
         groups = answer.in_groups
@@ -117,9 +126,9 @@ def _told(answer: Answer, alpha: float) -> Told:
             differences = [claim for claim in differences if claim.is_clear]
         claims = (*groups, *differences)
     elif isinstance(answer, FactorAnswer):
-        clear = sorted((claim for claim in claims if claim.is_clear), key=by_clarity)
+        clear = sorted((own for own in claims if own.is_clear), key=lambda own: -abs(own.estimate))
         # Tukey's pairs already allow for their number, so they need no leave from the joint test.
-        claims = tuple(clear[:_MOST_PAIRS])
+        claims = tuple(clear[: _MOST_PAIRS if is_alone else 1])
     return Told(answer, is_clear, claims)
 
 
@@ -136,8 +145,12 @@ def _choose(analysis: "Analysis", answers: list[Answer], alpha: float) -> list[A
     has_focus = bool(analysis._question.focus)
     answers = sorted((own for own in answers if not math.isnan(own.p_value)), key=_by_clarity)
     interactions = [own for own in answers if isinstance(own, InteractionAnswer)]
-    if not answers or not (has_focus or _stands_out(analysis, answers, alpha)):
+    if not answers:
         return []
+    if not (has_focus or _stands_out(analysis, answers, alpha)):
+        # Of a few predictors, even a null result is worth its interval.
+        is_null = len(answers) <= _MOST_TOLD and answers[0].p_value >= alpha
+        return answers if is_null else []
     chosen: list[Answer] = [
         own for own in interactions if own.p_value < alpha or len(interactions) == 1
     ]
@@ -148,7 +161,7 @@ def _choose(analysis: "Analysis", answers: list[Answer], alpha: float) -> list[A
         for own in answers
         if own not in interactions
         and covered.isdisjoint(own.columns)
-        and (has_focus or own.p_value < alpha)
+        and (has_focus or own.p_value < alpha or len(answers) <= _FEW_ANSWERS)
     ]
     # A clear interaction takes several sentences, and an unclear one a few words.
     room = _MOST_TOLD - 2 * sum(own.p_value < alpha and bool(own.claims) for own in chosen)
@@ -189,12 +202,23 @@ def _mend(analysis: "Analysis") -> Mend:
     return Mend(urgent[0], has_resisted_curves=bool(remedy and remedy.is_share))
 
 
+def _looks_designed(analysis: "Analysis") -> bool:
+    design, claims = analysis.checks.design, analysis._claims
+    if not claims or not all(claim.effect.is_between_levels for claim in claims):
+        return False
+    columns = (design.input(name) for name in {claim.effect.column for claim in claims})
+    used = (column.values[design.selection.positions] for column in columns)
+    return all(np.ptp(np.unique(values, return_counts=True)[1]) == 0 for values in used)
+
+
 def _next_step(analysis: "Analysis", fragile: list[Claim]) -> NextStep:
     if analysis.checks.urgent:
         return _mend(analysis)
     for claim in fragile:
         if analysis.conclusions[claim.name].rests_on_few:
             return InspectRows(claim)
+    if not analysis._question.randomized and _looks_designed(analysis):
+        return DeclareExperiment()
     comparison, own = analysis.comparison, analysis.model.kind
     if comparison is None or analysis._question.focus:  # then prediction is not the question
         return None
@@ -215,15 +239,20 @@ def _trust(
         return Trust.UNDERMINED
     if serious:
         return Trust.CAUTION
-    if is_narrow or any(own.is_fragile for own in stated):
+    if any(own.is_fragile and own.is_significant for own in stated):
         return Trust.FRAGILE
+    if is_narrow:
+        return Trust.NARROW
     return Trust.HOLDS if any(own.is_clear for own in told) else Trust.INCONCLUSIVE
 
 
 def decide(analysis: "Analysis") -> Verdict:
     alpha, conclusions = 1 - analysis.model.level, analysis.conclusions
     answers = [own for own in analysis._answers if not analysis._question.is_control(*own.columns)]
-    told = [_told(answer, alpha) for answer in _choose(analysis, answers, alpha)]
+    chosen = _choose(analysis, answers, alpha)
+    n_long = sum(answer.test is not None and answer.p_value < alpha for answer in chosen)
+    told = [_told(answer, alpha, is_alone=n_long < 2) for answer in chosen]
+    has_news = any(own.is_clear or (own.claims and own.claims[0].is_clear) for own in told)
     stated = [claim for own in told for claim in own.claims]
     mentioned = {name for own in told if own.is_clear and own.claims for name in own.answer.columns}
     rest = [
@@ -240,6 +269,8 @@ def decide(analysis: "Analysis") -> Verdict:
         key=lambda claim: (claim not in stated, not claim.is_clear, by_clarity(claim)),
     )
     serious = [finding for finding in analysis.checks.findings if finding.status == "serious"]
+    if serious:  # beside which, an effect that was never claimed is a distraction
+        fragile = [claim for claim in fragile if claim.is_clear]
     narrow = _narrowest(analysis, [claim for claim in stated if claim not in fragile])
     return Verdict(
         told=tuple(told),
@@ -254,7 +285,9 @@ def decide(analysis: "Analysis") -> Verdict:
         untested=tuple(
             claim for own in answers if math.isnan(own.p_value) for claim in own.claims[:1]
         ),
-        silence=None if told else _silence(analysis, answers, alpha),
+        silence=None
+        if has_news or (told and analysis._question.focus)
+        else _silence(analysis, answers, alpha),
         trust=_trust(analysis, told, serious, narrow is not None),
         serious=tuple(serious),
         fragile=tuple(fragile),

@@ -23,16 +23,16 @@ class PartialDependence(Plottable):
     values: Any
     predictions: FloatArray
     n_rows: int
-    frames: FrameKind
+    _frames: FrameKind
 
-    def columns(self) -> dict[str, Any]:
+    def _columns(self) -> dict[str, Any]:
         """The columns of `table`, by name."""
         return {"value": self.values, "prediction": self.predictions}
 
     @property
     def table(self) -> Frame:
         """Columns value and prediction."""
-        return make_frame(self.columns(), self.frames)
+        return make_frame(self._columns(), self._frames)
 
 
 def partial_dependence(model: Model, column: str, data: Data, values: Any) -> PartialDependence:

@@ -100,13 +100,13 @@ class Effects(Plottable):
     errors: str
     n_rows: int
     is_sampled: bool
-    frames: FrameKind
+    _frames: FrameKind
 
     def clearest(self, count: int) -> IntArray:
         """The positions, in order, of the effects with the largest t."""
         return clearest(self.inference["statistic"], count)
 
-    def columns(self) -> dict[str, Any]:
+    def _columns(self) -> dict[str, Any]:
         """The columns of `table`, by name."""
         taken = ("term", "comparison", *self.inference)
         where = {
@@ -122,7 +122,7 @@ class Effects(Plottable):
     @property
     def table(self) -> Frame:
         """term, comparison, a column for each of `by` and `at`, and those of a coefficient table."""
-        return make_frame(self.columns(), self.frames)
+        return make_frame(self._columns(), self._frames)
 
 
 def predictors_of(model: LinearPredictorModel) -> list[str]:

@@ -39,14 +39,14 @@ class PartialFits(Plottable):
     response: str
     rows: IntArray
     fits: tuple[PartialFit, ...]
-    frames: FrameKind
+    _frames: FrameKind
 
     @property
     def kind(self) -> str:
         """The plots' name."""
         return "Added variable" if self.is_net else "Partial residuals"
 
-    def columns(self) -> dict[str, Any]:
+    def _columns(self) -> dict[str, Any]:
         """The columns of `table`, by name."""
         labels = {
             "term": np.repeat([fit.term for fit in self.fits], self.rows.size),
@@ -60,7 +60,7 @@ class PartialFits(Plottable):
     @property
     def table(self) -> Frame:
         """The points of the plots: term, row, x, y and fit."""
-        return make_frame(self.columns(), self.frames)
+        return make_frame(self._columns(), self._frames)
 
 
 def _chosen(option: str, given: Any, choices: list[str]) -> tuple[str, ...]:

@@ -98,7 +98,7 @@ class Opening:
     subtitle: str
     sign: str
     status: str
-    parts: Sequence[tuple[str, str]]  # a heading and its text
+    parts: Sequence[tuple[str, Sequence[str]]]  # a heading and its paragraphs
     picture: Picture | None
 
 

@@ -74,9 +74,10 @@ def _figure(picture: Picture) -> str:
 
 
 def _opening(opening: Opening) -> str:
-    parts = "".join(
-        f'<h2 class="part">{escape(heading)}</h2><p class="lead">{escape(text)}</p>'
-        for heading, text in opening.parts
+    parts = "\n".join(
+        f'<h2 class="part">{escape(heading)}</h2>\n'
+        + render_html(Paragraph(text, "lead") for text in paragraphs)
+        for heading, paragraphs in opening.parts
     )
     return (
         f'<header class="{opening.status}"><h1>{escape(opening.title)}</h1>'
@@ -97,7 +98,7 @@ def _block(block: Block) -> str:
         case Paragraph(style="code"):
             return f"<pre>{escape(block.text)}</pre>"
         case Paragraph():
-            return f'<p class="{block.style}">{escape(block.text)}</p>'
+            return f'<p class="{block.style}">{escape(block.text, quote=False)}</p>'
         case Facts():
             items = "".join(
                 f"<dt>{_label(label)}</dt><dd>{escape(value)}</dd>" for label, value in block.items

@@ -16,6 +16,7 @@ _PAGE = """<!DOCTYPE html>
 <meta name="color-scheme" content="light dark">
 <meta http-equiv="Content-Security-Policy"
       content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
+<meta name="description" content="{verdict}">
 <title>{title}</title>
 <style>
 {style}</style>
@@ -32,6 +33,7 @@ _PAGE = """<!DOCTYPE html>
 def save_page(analysis: Analysis, path: FilePath) -> None:
     page = _PAGE.format(
         title=escape(title_of(analysis)),
+        verdict=escape(" ".join(analysis.verdict), quote=False).replace('"', "&quot;"),
         style=Path(__file__).with_suffix(".css").read_text(encoding="utf-8"),
         body=render_html(page_blocks(analysis)),
     )

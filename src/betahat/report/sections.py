@@ -10,6 +10,7 @@ from betahat.analysis.pictures import View, views_of
 from betahat.core.errors import counted
 from betahat.data.column import shown_values, value_text
 from betahat.diagnostics.findings import Finding, Stage
+from betahat.linear.generalized.model import GLMModel
 from betahat.report.document import (
     Block,
     Facts,
@@ -48,11 +49,12 @@ from betahat.report.views.diagnostics import (
     test_blocks,
     vif_blocks,
 )
+from betahat.report.views.generalized import family_phrase, glm_fit_facts, glm_notes
 from betahat.report.views.linear import fit_facts, model_facts, model_notes
 from betahat.report.views.validation import leaderboard_blocks
 from betahat.report.wording.answers import Narrator
 from betahat.report.wording.phrases import listed
-from betahat.report.wording.verdict import SIGNS
+from betahat.report.wording.verdict import SIGNS, found_paragraphs
 
 _MOST_EFFECTS, _MOST_SHAPES, _MOST_LISTED = 20, 4, 300
 _MAIN_SIZE = (4.8, 3.9)
@@ -76,23 +78,25 @@ def title_of(analysis: Analysis) -> str:
 def _view(analysis: Analysis, view: View, size: tuple[float, float]) -> Picture:
     label, outcome = analysis._question.label, Narrator(analysis).outcome
     by = f", by {label(view.by)}" if view.by else ""
-    caption = "Dots are rows of the data. The fit has its"
-    caption += f" {analysis.model.level * 100:g}% interval"
-    has_others = not set(_predictors(analysis)) <= set(view)
-    caption += ", and holds the other predictors equal; the dots do not." if has_others else "."
+    model, caption = analysis.model, "Dots are the data."
+    if not model.absorbed:
+        caption += f" The fit is shown with its {model.level * 100:g}% interval."
+    if not set(model._blueprint.inputs) <= set(view):
+        caption += " The fit holds the other predictors equal, and the dots do not."
     description = f"A plot of {outcome} against {label(view.column)}{by}, with the fitted values"
     return Picture(functools.partial(plot_view, analysis, view, size), description, caption)
 
 
 def _opening(analysis: Analysis) -> Opening:
     view = next(views_of(analysis), None)
+    _, trust, advice = analysis.verdict
     sign, status = SIGNS[analysis._decision.trust]
     return Opening(
         title_of(analysis),
         f"{analysis.model.formula}, on {counted(analysis.model._sample.n_used, 'row')}",
         sign,
         status,
-        list(zip(_PARTS, analysis.verdict, strict=True)),
+        list(zip(_PARTS, [found_paragraphs(analysis), [trust], [advice]], strict=True)),
         view and _view(analysis, view, _MAIN_SIZE),
     )
 
@@ -199,16 +203,22 @@ def _data(analysis: Analysis) -> list[Block]:
 def _fitted(analysis: Analysis) -> list[Block]:
     model = analysis.model
     *rows, (label, errors) = model_facts(model).items
-    r2, (name, spread) = fit_facts(model).items[:2]
-    if (weights := analysis.checks.design.selection.weights) is not None:
-        typical = model.stats.sigma / weights.mean() ** 0.5
-        spread = f"{number(typical)} for a row of average weight"
-    facts = [*rows, (label, f"{errors}. {analysis.why_these_errors}"), r2, (name, spread)]
+    facts = [*rows, (label, f"{errors}. {analysis.why_these_errors}")]
+    if isinstance(model, GLMModel):
+        facts = [("Family", family_phrase(model)), *facts, *glm_fit_facts(model).items[:2]]
+        remarks = glm_notes(model)
+    else:
+        r2, (name, spread) = fit_facts(model).items[:2]
+        if (weights := analysis.checks.design.selection.weights) is not None:
+            typical = model.stats.sigma / weights.mean() ** 0.5
+            spread = f"{number(typical)} for a row of average weight"
+        facts += [r2, (name, spread)]
+        remarks = model_notes(model)
     return [
         Heading("What was fitted"),
         *equation_blocks(analysis),
         Facts(facts),
-        *notes([*model_notes(model), analysis.sampling]),
+        *notes([*remarks, analysis.sampling]),
     ]
 
 
@@ -249,8 +259,9 @@ def _over_time(analysis: Analysis) -> list[Block]:
 def _appendix(analysis: Analysis, above: list[Block]) -> list[Block]:
     model, checks = analysis.model, analysis.checks
     software = ", ".join(f"{name} {number}" for name, number in versions().items())
+    statistics = glm_fit_facts(model) if isinstance(model, GLMModel) else fit_facts(model)
     folds = [
-        Folded("Every coefficient", [*coefficient_blocks(analysis), fit_facts(model)]),
+        Folded("Every coefficient", [*coefficient_blocks(analysis), statistics]),
         Folded(
             "Tests and variance inflation",
             [*test_blocks(checks), *vif_blocks(checks, _MOST_LISTED)],

@@ -16,9 +16,9 @@ from betahat.explain.description import LevelSummary, NumberSummary, describe_co
 from betahat.explain.effects import SLOPE
 from betahat.families.links import Identity
 from betahat.report.document import Block, Grid, Paragraph
-from betahat.report.numbers import UNDEFINED, degrees, number, rounded, short_p, supported
+from betahat.report.numbers import UNDEFINED, degrees, number, short_p, supported
 from betahat.report.views.core import notes
-from betahat.report.wording.amounts import amount_of, outcome_words, step_words
+from betahat.report.wording.amounts import amount_of, in_prose, outcome_words, step_words
 from betahat.report.wording.verdict import answer_name, name_of
 
 _MOST_DESCRIBED, _MOST_LEVELS, _MOST_TERMS, _MOST_TESTS = 25, 4, 24, 12
@@ -106,12 +106,13 @@ def _numbers(summary: NumberSummary) -> str:
         least, median, most = map(value_text, ends)
         return f"{least} to {most}, median {median}"
     error = summary.sd / 2
-    mean, *_ = supported(summary.mean, summary.mean - error, summary.mean + error)
+    mean, _, _ = supported(summary.mean, summary.mean - error, summary.mean + error)
+    sd, _, _ = supported(summary.sd, summary.sd - error, summary.sd + error)
     least, median, most = (
-        value_text(own) if own % 1 == 0 else supported(own, own - error, own + error)[0]
+        in_prose(own) if own % 1 == 0 else supported(own, own - error, own + error)[0]
         for own in ends
     )
-    return f"mean {mean} (SD {rounded(summary.sd)}), median {median}, from {least} to {most}"
+    return f"mean {mean} (SD {sd}), median {median}, from {least} to {most}"
 
 
 def description_blocks(analysis: Analysis) -> list[Block]:

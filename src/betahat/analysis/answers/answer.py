@@ -15,6 +15,7 @@ class Answer:
     columns: tuple[str, ...]
     claims: tuple[Claim, ...]
     test: HypothesisTest | None = None
+    log_odds: Claim | None = None  # under a logit, a lone claim again on that scale
 
     @property
     def clearest(self) -> Claim | None:

@@ -20,7 +20,7 @@ from betahat.inference.linear_predictor import LinearPredictorModel
 
 Bend = Literal["turns", "flattens", "steepens", "unclear"]
 _POINTS, _ROWS_FOR_SHAPE = 33, 1_000
-_TRIMMED = 0.01  # of the rows at each end, where a polynomial does as it likes
+_TRIMMED = 0.02  # of the rows at each end, where a polynomial does as it likes
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from betahat.analysis.answers.answer import Answer
 from betahat.analysis.answers.curves import curve_answer
 from betahat.analysis.answers.factors import factor_answer
@@ -11,7 +13,8 @@ from betahat.analysis.question import Question
 from betahat.explain.contrasts import Scenarios, partners_of
 from betahat.explain.effects import Effect, Effects
 from betahat.explain.scenarios import Population
-from betahat.explain.steps import stated_link
+from betahat.explain.steps import same_step, stated_link
+from betahat.families.links import Identity, Logit
 from betahat.inference.linear_predictor import LinearPredictorModel
 
 _MOST_ROWS = 100_000
@@ -34,6 +37,17 @@ def _interactions(
     return answers
 
 
+def _log_odds(everyone: Scenarios, claims: list[Claim]) -> dict[str, Claim]:
+    if not isinstance(everyone.link, Logit):
+        return {}
+    on_link = replace(everyone, link=Identity()).part(np.zeros(1, np.int64))
+    same_in_every_row = (claim.effect for claim in claims if not claim.is_average)
+    restated = [
+        Claim(replace(own, contrast=same_step(on_link, own, {}))) for own in same_in_every_row
+    ]
+    return {claim.effect.column: claim for claim in inferred(everyone.model, restated)}
+
+
 def answers_of(
     model: LinearPredictorModel, steps: Effects, question: Question
 ) -> tuple[Answer, ...]:
@@ -52,6 +66,8 @@ def answers_of(
             answers[name] = curve_answer(everyone, own[0], is_average)
         else:
             plain.append(Claim(own[0], is_average=is_average))
+    log_odds = _log_odds(everyone, plain)
     for claim in inferred(model, plain):
-        answers[claim.effect.column] = Answer(columns=claim.columns, claims=(claim,))
+        name = claim.effect.column
+        answers[name] = Answer(columns=(name,), claims=(claim,), log_odds=log_odds.get(name))
     return (*_interactions(everyone, effects, question), *(answers[name] for name in effects))

@@ -33,19 +33,19 @@ def _(dependence: PartialDependence) -> list[Block]:
         f"Mean prediction of {dependence.response} by {dependence.column}, over"
         f" {dependence.n_rows:,} rows"
     )
-    return [Heading(title), Grid.of(dependence.columns())]
+    return [Heading(title), Grid.of(dependence._columns())]
 
 
 @exports
 def _(dependence: PartialDependence) -> dict[str, Any]:
-    return {"column": dependence.column, "table": records(dependence.columns())}
+    return {"column": dependence.column, "table": records(dependence._columns())}
 
 
 @describes
 def _(result: Effects) -> list[Block]:
     columns = {
         name: values if name in result.inference else list(map(value_text, values))
-        for name, values in result.columns().items()
+        for name, values in result._columns().items()
     }
     rows = f"a random {result.n_rows:,} rows" if result.is_sampled else f"{result.n_rows:,} rows"
     remark = (
@@ -61,7 +61,7 @@ def _(result: Effects) -> dict[str, Any]:
         "response": result.response,
         "level": result.level,
         "rows": result.n_rows,
-        "table": records(result.columns()),
+        "table": records(result._columns()),
     }
 
 
@@ -76,7 +76,7 @@ def _(result: PartialFits) -> list[Block]:
 
 @exports
 def _(result: PartialFits) -> dict[str, Any]:
-    return {"kind": result.kind, "table": result.columns()}
+    return {"kind": result.kind, "table": result._columns()}
 
 
 @describes

@@ -15,10 +15,11 @@ from betahat.families.links import Log, Logit, ProbabilityLink
 from betahat.formula.grammar import parse
 from betahat.formula.syntax import Name
 from betahat.model.original_units import BackTransform
-from betahat.report.numbers import UNDEFINED, supported
+from betahat.report.numbers import UNDEFINED, rounded, supported
 
 DAYS_IN_A_YEAR = 365.25
-_LARGEST_LOG = 10  # past it, a ratio is no easier to read than its log
+LARGEST_LOG = 10  # past it, a ratio is no easier to read than its log
+_NARROW_SPAN, _SMALLEST_QUOTED = 0.25, 0.05
 _TIMES_FROM = math.log(3)  # "3 times" reads better than "200% higher"
 
 
@@ -93,12 +94,10 @@ class Amount:
 
     @property
     def more_or_less(self) -> str:
-        """As in "3 more in y" and "20% lower y"."""
+        """As in "3 more in y" and "20% less in y"."""
         if self.form is Form.TIMES or (self.form is Form.RATIO and self.figures[0] > _TIMES_FROM):
             outcome = self.outcome if self.ratio_name else f"the {self.outcome}"
             return f"{self._texts()[0]} times {outcome}"
-        if self.form is Form.PERCENT:
-            return f"{self.size} {'higher' if self.is_up else 'lower'} {self.outcome}"
         return f"{self.size} {'more' if self.is_up else 'less'} in {self.outcome}"
 
 
@@ -131,21 +130,28 @@ def log_outcome(analysis: Analysis) -> BackTransform | None:
 
 
 def step_size(analysis: Analysis, claim: Claim) -> float:
-    """How many units a slope is quoted for: a round number near the column's spread."""
-    effect = claim.effect
+    """How many units a slope is quoted for: one, unless that is far from the column's spread."""
+    effect, steps = claim.effect, analysis.steps
     if effect.comparison != SLOPE:
         return 1.0
     if effect.column in analysis.model._blueprint.date_columns and effect.span > DAYS_IN_A_YEAR:
         return DAYS_IN_A_YEAR
-    return 1.0 if 0.5 <= effect.span < 1 else 10.0 ** math.floor(math.log10(effect.span))
+    place = [own.column for own in steps.effects].index(effect.column)
+    per_unit = np.fmax(*(abs(steps.inference[key][place]) for key in ("estimate", "std_error")))
+    is_relative = log_outcome(analysis) or isinstance(analysis.model._family.link, Log)
+    if is_relative:
+        per_unit *= 100
+    if effect.span >= _NARROW_SPAN and per_unit >= _SMALLEST_QUOTED:
+        return 1.0
+    return 1.0 if _NARROW_SPAN <= effect.span < 1 else 10.0 ** math.floor(math.log10(effect.span))
 
 
 def step_words(analysis: Analysis, claim: Claim) -> str:
     """A slope's step, as in "each extra unit"."""
     size = step_size(analysis, claim)
     if claim.effect.column in analysis.model._blueprint.date_columns:
-        return {1.0: "day", DAYS_IN_A_YEAR: "year"}.get(size, f"{in_prose(size)} days")
-    return "unit" if size == 1 else in_prose(size)
+        return {1.0: "day", DAYS_IN_A_YEAR: "year"}.get(size, f"{rounded(size)} days")
+    return "unit" if size == 1 else rounded(size)
 
 
 def in_prose(value: object) -> str:
@@ -164,7 +170,7 @@ def amount_of(
         step * own for own in figures or (claim.estimate, claim.ci_low, claim.ci_high)
     )
     stepped = (middle, low, high)
-    is_readable = not any(abs(own) > _LARGEST_LOG for own in stepped)
+    is_readable = not any(abs(own) > LARGEST_LOG for own in stepped)
     if isinstance(link, ProbabilityLink):
         if claim.across is None:
             return Amount(stepped, Form.POINTS, outcome)

@@ -15,6 +15,7 @@ from betahat.explain.contrasts import partners_of
 from betahat.explain.effects import SLOPE
 from betahat.report.numbers import p_in_prose, supported
 from betahat.report.wording.amounts import (
+    LARGEST_LOG,
     Form,
     amount_of,
     in_prose,
@@ -24,7 +25,7 @@ from betahat.report.wording.amounts import (
 )
 from betahat.report.wording.phrases import listed
 
-_NOT_NAMES = ("yes", "true", "false", "none", "other", "low", "medium", "high")
+_NOT_NAMES = ("yes", "true", "false", "none", "other", "low", "medium", "high", "control")
 
 
 def _is_a_name(level: object) -> bool:
@@ -32,9 +33,15 @@ def _is_a_name(level: object) -> bool:
     return (
         isinstance(level, str)
         and len(level) > 2
-        and level[0].isupper()
+        and level[0].isalpha()
         and level.lower() not in _NOT_NAMES
     )
+
+
+def _odds_ratio(log_odds: Claim) -> Iterator[str]:
+    figures = (log_odds.estimate, log_odds.ci_low, log_odds.ci_high)
+    if all(abs(figure) < LARGEST_LOG for figure in figures):
+        yield "That is an odds ratio of {} ({} to {}).".format(*supported(*map(math.exp, figures)))
 
 
 @dataclass
@@ -59,7 +66,7 @@ class Narrator:
         partners = partners_of(self.analysis.model, claim.effect.column) if claim.is_average else []
         named = {*claim.columns, *partners}
         has_others = any(not named.issuperset(own.columns) for own in self.analysis._answers)
-        average = f", across {listed(list(map(self.label, partners)))}" if partners else ""
+        average = f", averaged over {listed(list(map(self.label, partners)))}" if partners else ""
         if self.has_said_equal or self._is_causal(claim) or not has_others:
             return f"{average}."
         self.has_said_equal = True
@@ -80,7 +87,7 @@ class Narrator:
             return f"a rise in {column} from {low} to {high}"
         if self._is_causal(claim):
             return f"setting {column} to {high} rather than {low}"
-        return f"having {column} at {high} rather than {low}"
+        return f"going from {column} {low} to {high}"
 
     def _predicate(self, claim: Claim) -> str:
         amount, is_causal = amount_of(self.analysis, claim), self._is_causal(claim)
@@ -94,24 +101,26 @@ class Narrator:
             return f"{verb} {amount.outcome} by {amount.size} {amount.interval}"
         return f"goes with {amount.more_or_less} {amount.interval}"
 
-    def _levels(self, claim: Claim, may_use_names: bool) -> str:
+    def _levels(self, claim: Claim, is_column_named: bool) -> str:
         """The higher level comes first."""
         low, high = claim.effect.ends
         figures = (claim.estimate, claim.ci_low, claim.ci_high)
         if claim.estimate < 0 and not claim.effect.is_indicator and claim.n_means > 2:
             low, high, figures = high, low, (-claim.estimate, -claim.ci_high, -claim.ci_low)
         amount = amount_of(self.analysis, claim, figures)
-        if may_use_names and _is_a_name(low) and _is_a_name(high):
-            return f"{high} average {amount.more_or_less} than {low} {amount.interval}"
+        if _is_a_name(low) and _is_a_name(high):
+            opening = "" if is_column_named else f"By {self.label(claim.effect.column)}, "
+            verb = "average" if high[0].isupper() else "averages"  # "Gentoo" are many, "trt2" one
+            return f"{opening}{high} {verb} {amount.more_or_less} than {low} {amount.interval}"
         return (
             f"Rows where {self.label(claim.effect.column)} is {in_prose(high)} average"
             f" {amount.more_or_less} than those where it is {in_prose(low)} {amount.interval}"
         )
 
-    def claim(self, claim: Claim, may_use_names: bool = False) -> Iterator[str]:
+    def claim(self, claim: Claim, is_column_named: bool = False) -> Iterator[str]:
         effect = claim.effect
         if effect.is_between_levels and claim.is_clear and not self._is_causal(claim):
-            yield self._levels(claim, may_use_names) + self._ending(claim)
+            yield self._levels(claim, is_column_named) + self._ending(claim)
             return
         step = self._step(claim)
         yield f"{step[0].upper()}{step[1:]} {self._predicate(claim)}{self._ending(claim)}"
@@ -122,16 +131,18 @@ class Narrator:
 
     def _factor(self, told: Told, answer: FactorAnswer) -> Iterator[str]:
         column, p = self.label(answer.columns[0]), p_in_prose(answer.p_value)
-        verb = "differ" if told.is_clear else "do not clearly differ"
-        yield f"The {answer.n_levels:,} levels of {column} {verb} in {self.outcome} ({p})."
+        verb = "differs" if told.is_clear else "does not clearly differ"
+        yield f"Overall, {self.outcome} {verb} by {column} ({p})."
         for claim in told.claims:
-            yield from self.claim(claim, may_use_names=True)
+            yield from self.claim(claim, is_column_named=True)
         n_clear = sum(claim.is_clear for claim in answer.claims)
         if told.is_clear and not n_clear:
             yield "No one pair differs clearly."
         elif n_clear > len(told.claims) and len(answer.claims) == answer.n_pairs:
             count = "All" if n_clear == answer.n_pairs else f"In all, {n_clear} of the"
             yield f"{count} {answer.n_pairs} pairs differ, by Tukey's test."
+        elif n_clear > len(told.claims):
+            yield f"At least {n_clear} of the {answer.n_pairs:,} pairs differ, by Tukey's test."
         elif told.claims and len(answer.claims) == answer.n_pairs:
             yield "No other pair differs clearly, by Tukey's test."
 
@@ -195,3 +206,5 @@ class Narrator:
                 yield from self._interaction(told, told.answer)
             case _:
                 yield from self.claim(told.claims[0])
+                if (odds := told.answer.log_odds) and told.is_clear:
+                    yield from _odds_ratio(odds)

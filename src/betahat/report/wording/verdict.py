@@ -7,6 +7,7 @@ from betahat.analysis.analyze import Analysis
 from betahat.analysis.answers.answer import Answer
 from betahat.analysis.claims import Claim
 from betahat.analysis.verdict import (
+    DeclareExperiment,
     DoNotPredict,
     InspectRows,
     Mend,
@@ -14,17 +15,20 @@ from betahat.analysis.verdict import (
     Silence,
     Trust,
 )
-from betahat.core.errors import counted
-from betahat.families.links import Identity
+from betahat.core.caller import option
+from betahat.core.errors import counted, name_rows
+from betahat.linear.linear_model import LinearModel
 from betahat.report.numbers import p_in_prose, supported
 from betahat.report.views.validation import baseline_phrase
 from betahat.report.wording.amounts import outcome_words
 from betahat.report.wording.answers import Narrator
 from betahat.report.wording.phrases import listed
 
+_MOST_NAMED_ROWS = 3
 SIGNS = {
     Trust.HOLDS: ("Holds up", "ok"),
     Trust.INCONCLUSIVE: ("Inconclusive", "untested"),
+    Trust.NARROW: ("Holds, but only just", "minor"),
     Trust.FRAGILE: ("Fragile", "minor"),
     Trust.CAUTION: ("Use with caution", "minor"),
     Trust.UNDERMINED: ("Do not rely on this yet", "serious"),
@@ -105,37 +109,49 @@ def _the_rest(analysis: Analysis) -> Iterator[str]:
 
 
 def _fit(analysis: Analysis) -> Iterator[str]:
+    """R-squared about zero would mislead, and with a focus it is beside the point."""
     model = analysis.model
-    if not analysis._answers or analysis._question.focus:
+    if not analysis._answers or analysis._question.focus or not model._blueprint.has_constant:
         return
-    if isinstance(model._family.link, Identity):
-        r2 = model.stats.r2
+    if isinstance(model, LinearModel):
+        r2, within = model.stats.r2, ""
+        if model.absorbed:
+            r2, within = vars(model.stats)["within_r2"], f" within {listed(list(model.absorbed))}"
         share = f"{r2:.0%}" if 0.01 <= r2 < 0.99 else f"{r2:.1%}"
-        about = "" if model._blueprint.intercept or model.absorbed else " about zero"
-        yield f"The model accounts for {share} of the variance{about}."
+        yield f"The model accounts for {share} of the variance{within}."
 
 
-def _found(analysis: Analysis) -> Iterator[str]:
-    decision, narrator = analysis._decision, Narrator(analysis)
+def _warning(analysis: Analysis) -> Iterator[str]:
+    decision = analysis._decision
     if any(finding.is_spurious for finding in decision.serious):
         yield "What follows may be spurious."
     elif decision.trust is Trust.UNDERMINED:
         yield "What follows is in doubt."
+    elif decision.serious:
+        yield "What follows is the model as fitted, and it has a problem."
+
+
+def found_paragraphs(analysis: Analysis) -> list[str]:
+    """The first part of the verdict, with a paragraph for each answer."""
+    decision, narrator = analysis._decision, Narrator(analysis)
+    opening = list(_warning(analysis))
     if decision.silence is not None:
-        yield _nothing_stated(analysis, decision.silence)
-    for told in decision.told:
-        yield from narrator.tell(told)
-    yield from _the_rest(analysis)
-    yield from _fit(analysis)
+        opening.append(_nothing_stated(analysis, decision.silence))
+    closing = [*_the_rest(analysis), *_fit(analysis)]
     if decision.stated:
-        yield f"Ranges are {analysis.model.level * 100:g}% intervals."
+        closing.append(f"Ranges are {analysis.model.level * 100:g}% intervals.")
+    paragraphs = [opening, *(list(narrator.tell(told)) for told in decision.told), closing]
+    return [" ".join(sentences) for sentences in paragraphs if sentences]
 
 
 def weakness(analysis: Analysis, claim: Claim) -> str:
     """Why a fragile claim is so."""
     evidence = analysis.conclusions[claim.name]
     if evidence.rests_on_few and evidence.removal:
-        return f"rests on {counted(evidence.removal.count, analysis.conclusions.unit)}"
+        rows, conclusions = evidence.removal.rows, analysis.conclusions
+        if conclusions.unit == "row" and rows.size <= _MOST_NAMED_ROWS:
+            return f"rests on {name_rows(rows, conclusions.row_names)}"
+        return f"rests on {counted(evidence.removal.count, conclusions.unit)}"
     errors = listed(evidence.dissenting)
     if evidence.is_significant:
         return f"is not significant with {errors} errors"
@@ -154,7 +170,10 @@ def _trust(analysis: Analysis) -> Iterator[str]:
     decision, unit = analysis._decision, analysis.conclusions.unit
     if decision.serious:
         first, *others = analysis.checks.urgent
-        yield f"Treat this with caution: {first.fault}."
+        if first.is_about_the_data:
+            yield "Treat this with caution."
+        else:
+            yield f"Treat this with caution: {first.fault}."
         yield first.size
         yield from (f"Also, {finding.fault}." for finding in others[:1])
         yield from _fragility(analysis)
@@ -163,7 +182,7 @@ def _trust(analysis: Analysis) -> Iterator[str]:
     yield from _fragility(analysis)
     if decision.narrow and (removal := analysis.conclusions[decision.narrow.name].removal):
         yield (
-            f"But the {_the_effect(analysis, decision.narrow)} is only narrowly significant:"
+            f"The {_the_effect(analysis, decision.narrow)} is only narrowly significant:"
             f" leaving out {counted(removal.count, unit)} ends that."
         )
     elif decision.trust is Trust.HOLDS:
@@ -209,6 +228,11 @@ def _next(analysis: Analysis) -> str:
                 f"Next, look at the {analysis.conclusions.unit}s on which the"
                 f" {_the_effect(analysis, claim)} rests. Report it with and without them."
             )
+        case DeclareExperiment():
+            return (
+                "Report the differences with their intervals. If the groups were assigned at random,"
+                f" say so with {option('randomized')}, and they can be read as causes."
+            )
         case DoNotPredict(baseline):
             return (
                 "Report the intervals, but do not predict with this model. Out of sample, it does"
@@ -230,4 +254,4 @@ def _next(analysis: Analysis) -> str:
 
 
 def verdict_of(analysis: Analysis) -> tuple[str, str, str]:
-    return " ".join(_found(analysis)), " ".join(_trust(analysis)), _next(analysis)
+    return " ".join(found_paragraphs(analysis)), " ".join(_trust(analysis)), _next(analysis)
