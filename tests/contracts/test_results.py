@@ -36,6 +36,7 @@ RESULTS = {
     "grouped": lambda: bh.ols("y ~ x + z", DATA, by="g"),
     "iv": lambda: bh.iv("y ~ I(x + e) | x + z", DATA),
     "glm": lambda: bh.glm("e > 0 ~ x + z + g", DATA),
+    "deviance": lambda: bh.anova(made("glm")),
     "effects": lambda: made("ols").effects(),
     "added_variable": lambda: made("ols").added_variable("x"),
     "robustness": lambda: made("ols").robustness(),

@@ -47,11 +47,26 @@ def _no_timeline() -> Timeline:
     )
 
 
+# What other tools write in a formula. A name that is merely spelt alike would mislead.
+_FOREIGN_FUNCTIONS = {
+    "cbind": "It may only be the whole left side of a glm, as in cbind(successes, failures) ~ x.",
+    "Surv": "betahat has no survival models; for a rate of events, use a Poisson glm with an offset.",
+    **dict.fromkeys(
+        ("s", "te", "ti", "lo", "rcs", "cr"), "For a smooth curve, write ns(x, df = 4)."
+    ),
+    **dict.fromkeys(("i", "strata"), "For a dummy for each level, write factor(x)."),
+    **dict.fromkeys(("fe", "absorb"), "Give fixed effects as the option absorb."),
+    "cluster": "Give clusters as the option cluster.",
+    "exposure": "Write offset(log(x)).",
+}
+
+
 def require_known(call: Call) -> None:
     if call.function == "offset":
         raise FormulaError(f"Add {call.text} as a term of its own, with one argument.")
     if call.function not in FUNCTIONS and call.function != "c":
-        hint = suggest(call.function.rpartition(".")[2], list(FUNCTIONS))
+        name = call.function.rpartition(".")[2]
+        hint = _FOREIGN_FUNCTIONS.get(name) or suggest(name, list(FUNCTIONS))
         raise FormulaError(f"Unknown function {call.function}() in the formula. {hint}")
 
 

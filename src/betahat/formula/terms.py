@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from betahat.core.caller import option
 from betahat.core.errors import FormulaError, suggest
 from betahat.data.index_levels import index_levels_of
 from betahat.data.names import is_unnamed
@@ -103,10 +104,7 @@ class _Expansion:
             case Operation(operator="<" | "<=" | ">" | ">=" | "==" | "!=" | "!" | "&"):
                 return [self._variable(node)]
             case Operation(operator="|"):
-                raise FormulaError(
-                    f"This model does not take '|' in its formula ({node.text}). For a logical "
-                    f"or, write I({node.text})."
-                )
+                raise _bar(node)
             case Constant(value=str(name)):
                 raise FormulaError(f"{node.text} is text, not a column. Write `{name}`.")
         raise _arithmetic(node)
@@ -171,6 +169,20 @@ class _Expansion:
         for _ in range(min(int(exponent.text), len(base)) - 1):
             terms = self._interact(base, terms)
         return terms
+
+
+def _bar(node: Node) -> FormulaError:
+    """Other tools put fixed effects, or a random effect's groups, after a bar."""
+    groups = node.children[-1]
+    while isinstance(groups, Operation) and groups.operator == "|":
+        groups = groups.children[0]
+    names = list(groups.column_names())
+    absorb = option("absorb", names[0] if len(names) == 1 else names)
+    return FormulaError(
+        f"This model does not take '|' in its formula ({node.text}). For fixed effects, leave that"
+        f" part out and give ols or glm {absorb}. For instruments, use iv; for a logical or, write"
+        f" I({node.text})."
+    )
 
 
 def _arithmetic(node: Node) -> FormulaError:

@@ -35,6 +35,7 @@ class VarianceEstimator:
     most_df: float
     summary: Tensor | Landmarks | None = None
     exact: ExactVariability | None = field(default=None, metadata=NOT_SAVED)
+    kurtosis: Landmarks | None = None  # what errors that are not normal add to 1 / df
 
     @functools.cached_property
     def summarised(self) -> "VarianceEstimator":
@@ -75,15 +76,17 @@ class VarianceEstimator:
         units = contrasts / np.where(lengths > 0, lengths, 1.0)
         means, squares = quadratic_form(units, self.expected), self._variability.squares(units)
         df = np.divide(np.square(means), squares, out=np.ones(len(units)), where=squares > 0)
-        return np.clip(df, 1.0, self.most_df)
+        df = np.clip(df, 1.0, self.most_df)
+        return np.maximum(df / (1 + df * self._lost(units)), 1.0)
+
+    def _lost(self, units: FloatArray) -> FloatArray:
+        return np.zeros(len(units)) if self.kurtosis is None else self.kurtosis.squares(units)
 
     def _standardized(self, basis: FloatArray) -> tuple[FloatArray, FloatArray]:
         """Combinations of `basis` that are independent under the reference, and the bias of each."""
         from scipy.linalg import eigh
 
-        biases, combinations = eigh(
-            basis @ self.expected @ basis.T, self.under_reference(basis)
-        )
+        biases, combinations = eigh(basis @ self.expected @ basis.T, self.under_reference(basis))
         return combinations.T, np.where(biases > NO_INFORMATION, biases, np.inf)
 
     def covariance(self, basis: FloatArray) -> FloatArray:
@@ -100,11 +103,14 @@ class VarianceEstimator:
             return self.most_df
         contrasts = combinations[is_known] @ basis / np.sqrt(biases[is_known])[:, None]
         df = count * (count + 1) / max(self._variability.joint(contrasts), 1e-300)
-        return min(max(df, 1.0), self.most_df)
+        lost = self._lost(contrasts / np.linalg.norm(contrasts, axis=1, keepdims=True))
+        df = min(df, self.most_df)
+        return max(df / (1 + df * float(lost.mean())), 1.0)
 
     def validate(self, rank: int) -> None:
         matrices = (self.meat, self.expected, self.actual, self.directions)
         require_shapes(*((matrix, (rank, rank)) for matrix in matrices if matrix is not None))
         if self.summary is None:
             raise ValueError("its degrees of freedom are missing")
-        self.summary.validate(rank)
+        for landmarks in filter(None, (self.summary, self.kurtosis)):
+            landmarks.validate(rank)

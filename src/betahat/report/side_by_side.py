@@ -1,17 +1,20 @@
-"""Several least-squares fits in one table."""
+"""Several fits in one table."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from betahat.core.errors import OptionError
-from betahat.core.options import one_of, strict_options
+from betahat.core.errors import OptionError, abbreviate
+from betahat.core.options import flag, one_of, strict_options
 from betahat.core.results import Result
 from betahat.design.selection import SampleSummary
+from betahat.linear.generalized.model import GLMModel
 from betahat.linear.linear_model import LinearModel
 from betahat.report.document import Grid
 from betahat.report.markup import render_latex, render_markdown
 from betahat.report.numbers import number, p_value
+from betahat.report.views.generalized import family_phrase
 
+Fitted = LinearModel | GLMModel
 _BELOW = {
     "std_error": "Standard errors are in parentheses.",
     "interval": "Confidence intervals are in brackets.",
@@ -39,8 +42,18 @@ class ModelTable(Result):
         return self._repr_html_()
 
 
-def _term_cells(model: LinearModel, below: str) -> dict[str, tuple[str, str]]:
+def _term_cells(model: Fitted, below: str, ratios: bool) -> dict[str, tuple[str, str]]:
     columns = model._coefficient_columns()
+    if ratios:
+        if not (isinstance(model, GLMModel) and model._ratio_name):
+            raise OptionError(
+                f"The coefficients of {model.formula} are not the logs of ratios. Remove ratios=."
+            )
+        columns |= model._ratio_columns()
+        columns |= {
+            "estimate": columns["ratio"],
+            "std_error": columns["ratio"] * columns["std_error"],
+        }
 
     def cells(index: int) -> tuple[str, str]:
         estimate, error, low, high, p = (
@@ -59,18 +72,31 @@ def _term_cells(model: LinearModel, below: str) -> dict[str, tuple[str, str]]:
     return found | dict.fromkeys(model.aliased, ("not estimable", ""))
 
 
-def _fit_cells(model: LinearModel, below: str) -> dict[str, str]:
-    stats = model.stats
-    return {
+def _fit_cells(model: Fitted, below: str) -> dict[str, str]:
+    """Every model has every key, in one order; a row that is empty throughout is left out."""
+    cells = {
         "Outcome": model._blueprint.response,
+        "Family": "",
         "Instruments": ", ".join(getattr(model, "excluded", ())),
         "Absorbed": ", ".join(model.absorbed),
         "Rows": f"{model._sample.n_used:,}",
-        "R-squared": number(stats.r2),
-        "Adjusted R-squared": number(stats.adj_r2),
-        "Residual SD": number(stats.sigma),
+        **dict.fromkeys(("R-squared", "Adjusted R-squared", "Residual SD"), ""),
+        **dict.fromkeys(("Deviance", "Pseudo R-squared", "AIC", "Method"), ""),
         "Errors": model._covariance.label,
         **({"Level": f"{model.level * 100:g}%"} if below == "interval" else {}),
+    }
+    if isinstance(model, GLMModel):
+        return cells | {
+            "Family": family_phrase(model),
+            "Deviance": number(model.stats.deviance),
+            "Pseudo R-squared": number(model.stats.pseudo_r2),
+            "AIC": number(model.stats.aic),
+            "Method": "Firth" if model.method == "firth" else "",
+        }
+    return cells | {
+        "R-squared": number(model.stats.r2),
+        "Adjusted R-squared": number(model.stats.adj_r2),
+        "Residual SD": number(model.stats.sigma),
     }
 
 
@@ -78,7 +104,7 @@ def _rows_differ(one: SampleSummary, other: SampleSummary) -> bool:
     return (one.n_input, one.n_used, one.missing) != (other.n_input, other.n_used, other.missing)
 
 
-def _cautions(models: Sequence[LinearModel]) -> list[str]:
+def _cautions(models: Sequence[Fitted]) -> list[str]:
     first, others = models[0], models[1:]
     cautions = {
         "The models may use different rows, which alone can change the estimates.": any(
@@ -86,6 +112,9 @@ def _cautions(models: Sequence[LinearModel]) -> list[str]:
         ),
         "R-squared cannot be compared across outcomes.": any(
             model._blueprint.response != first._blueprint.response for model in others
+        ),
+        "The links differ, so the coefficients are on different scales; effects() are on one.": any(
+            model._family.link.name != first._family.link.name for model in others
         ),
         "Without an intercept, R-squared is about zero instead of the mean.": any(
             not (model._blueprint.intercept or model.absorbed) for model in models
@@ -96,24 +125,27 @@ def _cautions(models: Sequence[LinearModel]) -> list[str]:
 
 @strict_options
 def table(
-    *models: LinearModel, names: Sequence[str] | None = None, below: str = "std_error"
+    *models: Fitted,
+    names: Sequence[str] | None = None,
+    below: str | None = None,
+    ratios: bool = False,
 ) -> ModelTable:
-    """Least-squares fits side by side, each with its own type of errors.
+    """Fits side by side, each with its own type of errors.
 
     `names` heads the columns. `below` is what stands under each estimate: "std_error", "interval"
-    or "p_value".
+    or "p_value". With `ratios`, a `glm` shows odds or rate ratios, by default with intervals.
     """
-    below = one_of("below", below, list(_BELOW))
-    if not models or not all(isinstance(model, LinearModel) for model in models):
+    ratios = flag("ratios", ratios)
+    below = one_of("below", below or ("interval" if ratios else "std_error"), list(_BELOW))
+    if not models or not all(isinstance(model, Fitted) for model in models):
         raise OptionError(
-            "table takes one or more fits from betahat.ols or betahat.iv, as in table(small,"
-            " large)."
+            "table takes one or more fits from betahat.ols, iv or glm, as in table(small, large)."
         )
     if names is None:
         names = [f"({index + 1})" for index in range(len(models))]
     if not isinstance(names, list | tuple) or len(names) != len(models):
         raise OptionError(f"names must be a list with one name for each model: {len(models)} here.")
-    terms = [_term_cells(model, below) for model in models]
+    terms = [_term_cells(model, below, ratios) for model in models]
     fits = [_fit_cells(model, below) for model in models]
     rows = [
         [label, *(cells.get(term, ("", ""))[line] for cells in terms)]
@@ -130,6 +162,11 @@ def table(
         for name, model in zip(names, models, strict=True)
         if model._sample.n_dropped
     )
-    return ModelTable(
-        Grid(["term", *map(str, names)], rows), (_BELOW[below], *dropped, *_cautions(models))
+    scale = ["Estimates are ratios: the exponentials of the coefficients."] if ratios else []
+    separated = (
+        f"{name}: {abbreviate(model.separation)} can predict some rows perfectly."
+        for name, model in zip(names, models, strict=True)
+        if isinstance(model, GLMModel) and model.separation
     )
+    notes = (*scale, _BELOW[below], *dropped, *separated, *_cautions(models))
+    return ModelTable(Grid(["term", *map(str, names)], rows), notes)

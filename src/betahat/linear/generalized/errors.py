@@ -9,7 +9,7 @@ from betahat.core.caller import option
 from betahat.core.errors import TooFewRowsError
 from betahat.design.rows import Rows
 from betahat.families.family import Family
-from betahat.inference.corrected import AnyCovariance
+from betahat.inference.corrected import AnyCovariance, CorrectedCovariance
 from betahat.inference.covariance import TextbookCovariance
 from betahat.inference.error_choice import (
     HETEROSCEDASTIC,
@@ -18,6 +18,7 @@ from betahat.inference.error_choice import (
 )
 from betahat.inference.from_scores import of_likelihood
 from betahat.inference.sandwich import estimate_covariance
+from betahat.linear.generalized.kurtosis import kurtosis_of
 from betahat.lstsq.solve import Solution
 
 
@@ -51,8 +52,11 @@ def glm_covariance(
     is_by_row = choice.kind in (*HETEROSCEDASTIC, "HAC") and working.selection.units is None
     if isinstance(covariance, TextbookCovariance) and is_by_row and not family.has_dispersion:
         covariance = replace(covariance, df=np.full(solution.rank, math.inf))
+    dispersion = solution.rss / df_resid
+    if isinstance(covariance, CorrectedCovariance) and choice.kind == "HC3" and dispersion > 0:
+        kurtosis = kurtosis_of(working, solution, family, dispersion)
+        covariance = replace(covariance, first=replace(covariance.first, kurtosis=kurtosis))
     if is_penalised and choice.kind != "classical":
-        dispersion = solution.rss / df_resid
         floor = dispersion if family.has_dispersion else max(dispersion, 1.0)
         return _at_least(covariance, solution.rank, floor)
     return covariance

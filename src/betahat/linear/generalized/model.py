@@ -200,13 +200,17 @@ class GLMModel(LinearPredictorModel, Classifier):
         name = f"Likelihood-ratio test{subject}"
         if self.is_exact:
             return no_test(name, "the fit is exact")
+        if not self._family.has_dispersion:
+            return chi2_test(name, rise, count, self._likelihood_remarks)
+        statistic = rise / count / (self._solution.rss / self._df_resid)
+        return f_test(name, statistic, (count, self._df_resid), self._likelihood_remarks)
+
+    @property
+    def _likelihood_remarks(self) -> str:
         remarks = ["with Firth's penalty"] if self._penalty else []
         if self.errors != "classical":
             remarks.append("it trusts the family's variance, which the model's errors do not")
-        if not self._family.has_dispersion:
-            return chi2_test(name, rise, count, "; ".join(remarks))
-        statistic = rise / count / (self._solution.rss / self._df_resid)
-        return f_test(name, statistic, (count, self._df_resid), "; ".join(["F", *remarks]))
+        return "; ".join(remarks)
 
     @functools.cached_property
     def overall_test(self) -> HypothesisTest:

@@ -6,10 +6,11 @@ from typing import Any
 from betahat.core.caller import option
 from betahat.core.errors import DataError, abbreviate, counted
 from betahat.design.blueprint import INTERCEPT
+from betahat.linear.generalized.anova import DevianceTable
 from betahat.linear.generalized.model import GLMModel
 from betahat.report.document import Block, Facts, Grid, Heading
 from betahat.report.numbers import number
-from betahat.report.views import describes, exports
+from betahat.report.views import describes, exports, records
 from betahat.report.views.core import notes, test_phrase
 from betahat.report.views.linear import (
     MOST_ROWS,
@@ -130,3 +131,14 @@ def _(model: GLMModel) -> dict[str, Any]:
         "separation": model.separation,
         "notes": glm_notes(model),
     }
+
+
+@describes
+def _(anova: DevianceTable) -> list[Block]:
+    remark = f"{anova.tests}. Rows: {anova.sample}."
+    return [Heading(anova.title), Grid.of(anova.columns()), *notes([remark])]
+
+
+@exports
+def _(anova: DevianceTable) -> dict[str, Any]:
+    return {"title": anova.title, "tests": anova.tests, "table": records(anova.columns())}

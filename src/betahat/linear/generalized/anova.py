@@ -1,0 +1,118 @@
+"""Analysis of deviance: tests of a generalised linear model's terms, and between nested ones."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from betahat.core.arrays import FloatArray
+from betahat.core.errors import DataError
+from betahat.core.results import HypothesisTest, Result
+from betahat.data.frames import Frame, FrameKind, make_frame
+from betahat.linear.generalized.model import GLMModel
+from betahat.linear.nesting import Step, beyond, steps_between, steps_of_terms
+
+
+class DevianceRow(NamedTuple):
+    term: str
+    df: int
+    statistic: float
+    p_value: float
+
+
+@dataclass(frozen=True, repr=False)
+class DevianceTable(Result):
+    """A test to a row. `tests` says of which kind."""
+
+    title: str
+    tests: str
+    rows: tuple[DevianceRow, ...]
+    sample: str
+    frames: FrameKind
+
+    def columns(self) -> dict[str, list[Any]]:
+        """The columns of `table`, by name."""
+        return {name: [getattr(row, name) for row in self.rows] for name in DevianceRow._fields}
+
+    @property
+    def table(self) -> Frame:
+        """Columns term, df, statistic and p_value."""
+        return make_frame(self.columns(), self.frames)
+
+
+def _wald(model: GLMModel, step: Step) -> HypothesisTest:
+    inference, basis = model._inference, step.basis
+    return inference.wald(
+        inference.test_name, basis, basis @ model._solution.effects, step.involved
+    )
+
+
+def _likelihood_ratios(model: GLMModel, steps: Sequence[Step]) -> list[HypothesisTest]:
+    restrictions, whole = model._restrictions(model._training_rows()), np.eye(model._solution.rank)
+    rises: dict[bytes, float] = {}
+
+    def rise(space: FloatArray) -> float:
+        if (key := space.tobytes()) not in rises:
+            basis = beyond(space, whole)
+            rises[key] = restrictions.rise(basis, basis @ model._solution.effects)
+        return rises[key]
+
+    return [
+        model._likelihood_ratio("", max(rise(step.inner) - rise(step.outer), 0.0), len(step.basis))
+        for step in steps
+    ]
+
+
+def _table(
+    title: str, model: GLMModel, steps: Sequence[Step], tests: Sequence[HypothesisTest], kind: str
+) -> DevianceTable:
+    rows = tuple(
+        DevianceRow(step.name, len(step.basis), test.statistic, test.p_value)
+        for step, test in zip(steps, tests, strict=True)
+    )
+    is_f = any(len(test.df) == 2 for test in tests)
+    described = f"{'Likelihood-ratio' if kind == 'LR' else 'Wald'} tests, as {'F' if is_f else 'chi-squared'}"
+    if kind == "wald":
+        described += f", with {model._covariance.label} errors"
+    elif remarks := model._likelihood_remarks:
+        described += f"; {remarks}"
+    return DevianceTable(title, described, rows, model._sample.summary(), model._frames)
+
+
+def of_terms(model: GLMModel, sequential: bool, test: str | None) -> DevianceTable:
+    steps = steps_of_terms(model, sequential)
+    kind = model._chosen_test("test", test, "wald" if model.absorbed else "LR")
+    tests = _likelihood_ratios(model, steps) if kind == "LR" else [_wald(model, s) for s in steps]
+    title = f"Type {'I' if sequential else 'II'} analysis of deviance: {model.formula}"
+    return _table(title, model, steps, tests, kind)
+
+
+def _deviance_between(small: GLMModel, large: GLMModel) -> float:
+    """Each fit may have estimated a theta of its own, to which its deviance belongs."""
+    gain = 2 * (large.stats.loglik - small.stats.loglik)
+    return gain if large.theta != small.theta else small.stats.deviance - large.stats.deviance
+
+
+def of_models(models: Sequence[GLMModel], test: str | None) -> DevianceTable | HypothesisTest:
+    if len({(model.family, model.link, model._given_parameter) for model in models}) > 1:
+        raise DataError(
+            "The models differ in their family or link, so neither is a restriction of the other."
+            " Compare them by their AIC, or out of sample."
+        )
+    ordered = sorted(models, key=lambda model: model._solution.rank)
+    largest, steps = ordered[-1], steps_between(ordered)
+    if (kind := largest._chosen_test("test", test, "LR")) == "wald":
+        tests = [_wald(largest, step) for step in steps]
+    elif any(model.method == "firth" for model in models):  # each has a penalty of its own
+        tests = _likelihood_ratios(largest, steps)
+    else:
+        tests = [
+            largest._likelihood_ratio("", max(_deviance_between(*pair), 0.0), len(step.basis))
+            for pair, step in zip(itertools.pairwise(ordered), steps, strict=True)
+        ]
+    if len(models) == 2:
+        name = f"{tests[0].name} of {ordered[0].formula} against {largest.formula}"
+        return replace(tests[0], name=name)
+    return _table(f"Nested models, starting from {ordered[0].formula}", largest, steps, tests, kind)
