@@ -62,6 +62,27 @@ def test_weekends_may_move_a_pay_day_and_a_missing_one_is_a_gap():
     assert lag_slope(shuffled(when=paid).drop(50)) == pytest.approx(expected)
 
 
+def joined(returns_at, factors_at):
+    returns = pd.DataFrame({"date": returns_at, "r": 0.02 * Y + 1e-6 * Y[SHUFFLE]})
+    factors = pd.DataFrame({"date": factors_at, "M": 0.01 * Y})
+    return bh.factor_model("r ~ M", returns, factors=factors)["r"].coefficients["estimate"][1]
+
+
+def test_halves_of_months_meet_whichever_days_stamp_them():
+    assert joined(every("SMS"), every("SME")) == pytest.approx(2, abs=1e-3)
+
+
+@pytest.mark.parametrize("zone", ["Asia/Shanghai", "Europe/Berlin", "America/New_York"])
+def test_unix_times_of_local_month_starts_meet_their_months(zone):
+    seconds = [int(month.timestamp()) for month in MONTHS.tz_localize(zone)]
+    assert joined(seconds, MONTHS) == pytest.approx(2, abs=1e-3)
+
+
+def test_midnight_in_a_zone_without_summer_time_is_doubted_in_utc():
+    with pytest.warns(bh.BetahatWarning, match="stamped at 15 hours"):
+        joined(MONTHS.tz_localize("Asia/Tokyo").tz_convert("UTC"), MONTHS)
+
+
 SPELLINGS = {
     "month.year": MONTHS.strftime("%m.%Y").astype(float),
     "hours": HOURS.strftime("%Y%m%d%H").astype(int),

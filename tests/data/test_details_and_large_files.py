@@ -1,6 +1,8 @@
 """Rows of details above dated data, serial dates, and what a large file shares with a small one."""
 
+import ast
 import datetime
+import re
 
 import numpy as np
 import polars as pl
@@ -69,3 +71,24 @@ def test_a_large_file_answers_to_another_case(large_file):
     with pytest.warns(bh.BetahatWarning, match="its column 'X' is used"):
         model = bh.ols("y ~ x", path)
     assert model.coefficients["estimate"][1] == pytest.approx(np.polyfit(x, y, 1)[0])
+
+
+@pytest.mark.parametrize(
+    ("top", "row"),
+    [("| y | x |\n|---|--:|\n", "| {} | 1 |\n"), (" y | x\n---+---\n", " {} | 1\n")],
+)
+def test_a_rule_below_the_names_is_left_out(top, row, tmp_path):
+    (tmp_path / "t.txt").write_text(top + "".join(map(row.format, VALUES)))
+    assert bh.read(tmp_path / "t.txt").to_dict(as_series=False) == {"y": VALUES, "x": [1] * 30}
+
+
+@pytest.mark.parametrize(
+    "codes", [[-32768], [9.96921e36], [-3.4028235e38], [-666666666], [-66, -88, -99]]
+)
+def test_fill_values_are_doubted_and_the_advice_removes_them(codes, tmp_path):
+    path, cells = tmp_path / "t.csv", [*(value / 30 for value in VALUES), *codes, *codes]
+    path.write_text("y,x\n" + "".join(f"{y},{x}\n" for y, x in enumerate(cells)))
+    with pytest.raises(bh.BetahatError, match="If that means missing") as refusal:
+        bh.ols("y ~ x", path)
+    advised = ast.literal_eval(re.search(r"missing=(\[.*?\])", str(refusal.value))[1])
+    assert bh.read(path, missing=advised)["x"].null_count() == 2 * len(codes)

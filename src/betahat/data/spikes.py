@@ -8,10 +8,15 @@ import numpy as np
 
 from betahat.core.arrays import Array
 from betahat.core.errors import counted
-from betahat.data.column import value_text
+from betahat.data.column import LARGEST_EXACT, value_text
 
 _NINES = re.compile(r"-9|-0\.9{3,}|-?9[9.]+")
-_BESIDE_NINES = re.compile(r"-?(9+[678]|77+|88+)|-[78]")  # as surveys code "refused" and the like
+_BESIDE_NINES = re.compile(
+    r"-?(9+[678]|77+|88+)|-[78]|-66"
+)  # as surveys code "refused" and the like
+# The limits of short integers, and the fill values of the US census, netCDF and raster files.
+_FILL_INTEGERS = (-32_768, -32_767, 32_767, 65_535, -2_147_483_648, -666_666_666, -888_888_888)
+_FILL_FLOATS = (9.96921e36, -9.96921e36, 3.402823e38, -3.402823e38)
 _MOST_CODES = 4
 _PROBE_ROWS = 1_000
 
@@ -32,12 +37,20 @@ class Spike:
 
 def as_written(code: float) -> float:
     """-999, and not -999.0."""
-    return int(code) if code.is_integer() else code
+    return int(code) if code.is_integer() and abs(code) < LARGEST_EXACT else code
+
+
+def _is_fill_value(value: float) -> bool:
+    if abs(float(value)) < 1e30:
+        return float(value) in _FILL_INTEGERS
+    return any(math.isclose(value, fill, rel_tol=1e-6) for fill in _FILL_FLOATS)
 
 
 def _nines(value: float) -> int:
-    """How many, if it has no other digit."""
-    text = value_text(value) if np.isfinite(value) else ""
+    """How many, if it has no other digit. A fill value is as sure a sign as 999."""
+    if _is_fill_value(value):
+        return 3
+    text = value_text(value) if math.isfinite(value) else ""
     return text.count("9") if _NINES.fullmatch(text) else 0
 
 
@@ -46,7 +59,7 @@ def is_code(value: float) -> bool:
     if not math.isfinite(value):
         return False
     text = value_text(value)
-    return bool(_NINES.fullmatch(text) or _BESIDE_NINES.fullmatch(text))
+    return bool(_NINES.fullmatch(text) or _BESIDE_NINES.fullmatch(text) or _is_fill_value(value))
 
 
 def _stands_apart(codes: Array, count: int, rest: Array) -> bool:

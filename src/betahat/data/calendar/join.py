@@ -14,6 +14,8 @@ from betahat.data.calendar.timeline import Timeline
 from betahat.data.column import Column
 
 _COARSEST_FIRST = ("months", "month parts", "weeks", "weekdays", "days", "clock", "number")
+# In UTC, from Brisbane to Lagos, without noon and 16 or 17, at which a day often closes.
+_EASTERN_MIDNIGHTS = (14, 14.5, 15, 18, 18.5, 19, 20, 21, 22, 23)
 
 
 def _with_years_as_dates(
@@ -42,12 +44,18 @@ def _warn_of_another_zone(time: Column, frequency: Frequency, noun: str) -> None
         return
     days, time_of_day = np.divmod(dates.microseconds(time.wall_times()), dates.DAY)
     hours = np.unique(time_of_day) / dates.HOUR
-    if hours.size != 2 or hours[1] - hours[0] != 1 or (hours % 0.5).any():
+    if (hours % 0.5).any():
         return
     ends_months = (days == dates.last_day_of(dates.month_of(days))).all()
-    if hours[0] >= 22 or (ends_months and hours[0] >= 11):
+    if hours.size == 1:
+        is_likely = ends_months and time.zone == "UTC" and hours[0] in _EASTERN_MIDNIGHTS
+    else:
+        moves = hours.size == 2 and hours[1] - hours[0] == 1
+        is_likely = moves and (hours[0] >= 22 or (ends_months and hours[0] >= 11))
+    if is_likely:
+        shown = " or ".join(f"{hour:g}" for hour in hours)
         warn(
-            f"The {noun} are stamped at {hours[0]:g} or {hours[1]:g} hours, which may be the next"
+            f"The {noun} are stamped at {shown} hours, which may be the next"
             " day's midnight in another zone. They are joined by the dates shown; if those are a"
             " day early, convert the times to their own zone."
         )
@@ -81,7 +89,10 @@ def match_periods(
         )
     _warn_of_another_zone(left, first, nouns[0])
     _warn_of_another_zone(right, second, nouns[1])
-    starts = common.starts(left), common.starts(right)
+    if common.unit == "month parts":  # each table has its own days of the month
+        starts = first.starts(left), second.starts(right)
+    else:
+        starts = common.starts(left), common.starts(right)
     for noun, periods in zip(nouns, starts, strict=True):
         if (periods[1:] == periods[:-1]).any():
             raise DataError(

@@ -1,8 +1,10 @@
 """Times that programs write as one number: Unix times, 2024033114 and spreadsheets' serial dates."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from betahat.core.arrays import Array, FloatArray
+from betahat.core.arrays import Array, FloatArray, IntArray
 from betahat.data.calendar import dates
 from betahat.data.calendar.numbered import full_dates
 from betahat.data.column import Column
@@ -14,6 +16,7 @@ _LAST_SERIALS = (27_000, 60_000)
 _FIRST_SERIAL = 61  # before March 1900, spreadsheets disagree
 _SERIAL_OF_1970 = 25_569
 _SECOND = 1_000_000  # microseconds
+_HALF_HOUR = 30 * dates.MINUTE
 
 
 def _dated(column: Column, microseconds: Array) -> Column:
@@ -45,14 +48,27 @@ def _unix_times(numbers: FloatArray) -> Array | None:
     return None
 
 
+def _eastern_month_starts(instants: IntArray) -> IntArray | None:
+    """A Unix time has no zone, and east of Greenwich a month begins on the eve in UTC."""
+    eves, time_of_day = np.divmod(instants, dates.DAY)
+    are_midnights = time_of_day.min() >= 11 * dates.HOUR and not (time_of_day % _HALF_HOUR).any()
+    are_eves = (eves == dates.last_day_of(dates.month_of(eves))).all()
+    is_one_zone = np.ptp(time_of_day) <= dates.HOUR
+    return eves + 1 if are_midnights and are_eves and is_one_zone and np.ptp(eves) else None
+
+
 def dates_of_timestamps(column: Column) -> Column | None:
     """For numbers that are known to be times."""
     numbers = column.numbers()[~column.missing()]
     if not numbers.size or numbers.min() < _UNIX_SECONDS[0] or np.isinf(numbers.max()):
         return None
-    if (microseconds := _digits_of_times(numbers)) is None:
-        microseconds = _unix_times(numbers)
-    return None if microseconds is None else _dated(column, microseconds)
+    if (wall := _digits_of_times(numbers)) is not None:
+        return _dated(column, wall)
+    if (instants := _unix_times(numbers)) is None:
+        return None
+    if (firsts := _eastern_month_starts(instants.astype(np.int64))) is not None:
+        return _dated(column, firsts * dates.DAY)
+    return replace(_dated(column, instants), levels=("UTC",))
 
 
 def dates_of_serials(column: Column, name: str) -> Column | None:

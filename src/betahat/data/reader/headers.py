@@ -39,6 +39,13 @@ def _is_from_survey(row: Row) -> bool:
     return any(map(_SURVEY_MARK.match, row)) and not any(map(is_value, row))
 
 
+def _is_rule(row: Row) -> bool:
+    """The dashes below the names, as in Markdown and in what databases print."""
+    cells = list(filter(None, row))
+    is_long = len(cells) > 1 or any(len(cell) > 2 for cell in cells)
+    return is_long and all(re.fullmatch(r":?-[-+ ]*:?", cell) for cell in cells)
+
+
 def _describes(cells: Row) -> bool:
     """Units, questions and the like, where the columns have values."""
     has_unit = any(is_word(cell) or cell in ("%", "$", "€", "£") for cell in cells)
@@ -115,6 +122,8 @@ def read_header(grid: pl.DataFrame, rows: Sequence[Row], shape: Shape) -> Header
         return clean_names(grid.row(place))
 
     names = level(0)
+    if len(rows) > 2 and _is_rule(rows[1]):
+        return Header(names, 2)
     details = _details(rows)
     place = _index_row(rows, shape)
     if place and len(details) <= place:

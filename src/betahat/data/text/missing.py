@@ -4,5 +4,5 @@
 MISSING_SPELLINGS = (
     *("NA", "na", "N/A", "n/a", "N/a", "N.A.", "n.a.", "#N/A", "#NA", "<NA>", "NaN", "nan", "NAN"),
     *("NaT", "NULL", "Null", "null", "#NULL!", "None", r"\N", ".", "..", ":"),
-    *("#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?", "#SPILL!", "#CALC!"),
+    *("#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?", "#SPILL!", "#N/A N/A", "#CALC!"),
 )
