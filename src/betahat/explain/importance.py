@@ -27,11 +27,17 @@ _ENOUGH_HELD_OUT = 2_000
 class Importance(Plottable):
     """Predictors from the most important down; `importance["x"]` gives one's value."""
 
-    description: str
+    _measure: str
+    _rows_used: str
     names: tuple[str, ...]
     values: FloatArray
     std_errors: FloatArray
     frames: FrameKind
+
+    @property
+    def description(self) -> str:
+        """What was measured, and on which rows."""
+        return f"{self._measure.capitalize()}, {self._rows_used}"
 
     def __getitem__(self, name: str) -> float:
         return float(self.values[self.names.index(one_of("predictor", name, self.names))])
@@ -47,11 +53,12 @@ class Importance(Plottable):
 
 
 def _ranked(
-    model: Model, description: str, names: list[str], values: FloatArray, errors: FloatArray
+    model: Model, measure: str, where: str, names: list[str], values: FloatArray, errors: FloatArray
 ) -> Importance:
     order = np.argsort(-values, kind="stable")
     return Importance(
-        description,
+        measure,
+        where,
         tuple(names[index] for index in order),
         values[order],
         errors[order],
@@ -78,7 +85,12 @@ def importance(model: Model, data: Data, method: str, random_state: int) -> Impo
         shares = model.error_reduction()
         values = np.array(list(shares.values()))
         return _ranked(
-            model, "Share of the fall in training error", list(shares), values, values * np.nan
+            model,
+            "share of the fall in error",
+            "on the training rows",
+            list(shares),
+            values,
+            values * np.nan,
         )
     groups, rng = variables_by_column(model._blueprint), generator(random_state)
     members = list(groups.values())
@@ -119,7 +131,8 @@ def importance(model: Model, data: Data, method: str, random_state: int) -> Impo
     errors = rises.std(axis=1) / np.sqrt(max(rises.shape[1] - 1, 1))
     return _ranked(
         model,
-        f"Rise in mean {model._metric.loss_name} when shuffled, {where}",
+        f"rise in mean {model._metric.loss_name} when shuffled",
+        where,
         list(groups),
         rises.mean(axis=1),
         errors,

@@ -60,19 +60,24 @@ class FactorModel(Plottable):
     def _alpha_columns(self) -> dict[str, Any]:
         """The columns of `alphas`, by name."""
         tables = [model._coefficient_columns() for model in self.models.values()]
-        own = {key: np.array([table[key][0] for table in tables]) for key in list(tables[0])[1:]}
+        intercepts = {
+            key: np.array([table[key][0] for table in tables]) for key in list(tables[0])[1:]
+        }
         stats = {
             key: np.array([getattr(model.stats, key) for model in self.models.values()])
             for key in ("sigma", "r2", "nobs")
         }
         per_year = (self.returns.frequency and self.returns.frequency.per_year) or math.nan
-        alpha, is_exact = own.pop("estimate"), [model.is_exact for model in self.models.values()]
+        alpha, is_exact = (
+            intercepts.pop("estimate"),
+            [model.is_exact for model in self.models.values()],
+        )
         ratio = alpha / np.where(is_exact, np.nan, stats["sigma"]) * math.sqrt(per_year)
         return {
             "asset": tuple(self.models),
             "alpha": alpha,
-            **own,
-            "p_holm": holm(own["p_value"]),
+            **intercepts,
+            "p_holm": holm(intercepts["p_value"]),
             "alpha_annual": alpha * per_year,
             "information_ratio": ratio,
             **stats,

@@ -64,13 +64,13 @@ class Premia(Plottable):
         """The premia whose significance is lost once the periods' estimates may be autocorrelated."""
         if self.n_periods < _FEWEST_SERIAL or (self.df < self.n_periods - 1).any():
             return ()
-        own = self._coefficient_columns()
+        shown = self._coefficient_columns()
         variances, df = np.array([mean_variance(slopes) for slopes in self.by_period.T]).T
-        robust = inference_columns(self.terms, own["estimate"], np.sqrt(variances), df)
+        robust = inference_columns(self.terms, shown["estimate"], np.sqrt(variances), df)
         return tuple(
             term
             for term, plain, other in zip(
-                self.terms, own["p_value"], robust["p_value"], strict=True
+                self.terms, shown["p_value"], robust["p_value"], strict=True
             )
             if plain < other and disagree(plain, other, 0.05)
         )

@@ -40,19 +40,19 @@ def _join(
 ) -> tuple[Table, Frequency]:
     columns = time_column(left, times[0]), time_column(right, times[1])
     lines = _timeline(left, times[0]), _timeline(right, times[1])
-    own, other = match_periods(columns, lines, ("returns", "factors"))
-    if own.size < 3:
+    matched, other = match_periods(columns, lines, ("returns", "factors"))
+    if matched.size < 3:
         raise DataError(
-            f"The returns and the factors share only {own.size} dates. Check that they cover the"
+            f"The returns and the factors share only {matched.size} dates. Check that they cover the"
             " same span."
         )
     joined = {
-        name: left.raw(name).take(own)
+        name: left.raw(name).take(matched)
         for name in (times[0], *left.names)
         if name not in needed or name not in right
     }
     joined |= {name: right.raw(name).take(other) for name in needed if name in right}
-    table = Table.of_columns(joined | {times[0]: columns[0].take(own)}, own.size)
+    table = Table.of_columns(joined | {times[0]: columns[0].take(matched)}, matched.size)
     table.frames = left.frames
     return table, lines[0].frequency
 
@@ -107,8 +107,8 @@ def read_returns(
                 " one."
             )
         formulas = {
-            name: f"{sides_of(own)[0].text} - {quote(rf)} ~ {sides_of(own)[1].text}"
-            for name, own in formulas.items()
+            name: f"{sides_of(text)[0].text} - {quote(rf)} ~ {sides_of(text)[1].text}"
+            for name, text in formulas.items()
         }
     if check_units:
         subtracted = (

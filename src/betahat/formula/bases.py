@@ -50,7 +50,8 @@ def _splines(knots: FloatArray, degree: int):  # type: ignore[no-untyped-def]
 
 def b_splines(x: FloatArray, knots: FloatArray, degree: int, intercept: bool) -> FloatArray:
     """Past the boundary, the outermost polynomial pieces go on."""
-    return np.ascontiguousarray(_splines(knots, degree)(x).T[not intercept :])
+    functions = _splines(knots, degree)(x).T
+    return np.ascontiguousarray(functions if intercept else functions[1:])
 
 
 def natural_splines(x: FloatArray, knots: FloatArray, intercept: bool) -> FloatArray:

@@ -28,7 +28,10 @@ LOGIC: dict[str, Any] = {
 
 def _require_exact(node: Node, constants: Iterable[Value]) -> None:
     """A formula's numbers are floats, so a long id would match its neighbours."""
-    if any(isinstance(own, float) and LARGEST_EXACT <= abs(own) < math.inf for own in constants):
+    if any(
+        isinstance(constant, float) and LARGEST_EXACT <= abs(constant) < math.inf
+        for constant in constants
+    ):
         raise FormulaError(
             f"In {node.text}, a number is too long to be matched exactly. Compare it as text, as"
             " in factor(id) == '123'."

@@ -13,7 +13,9 @@ def rewrite(formula: str, changes: Mapping[str, str], response: str = "", added:
     left, right = sides_of(formula)
     hidden = changes.keys() - set(_variables(right))  # they come from the dot
     terms = _rewritten(right, changes, hidden, is_outermost=True)
-    return f"{response or left.text} ~ {terms}" + f" + {added}" * bool(added)
+    if added:
+        terms += f" + {added}"
+    return f"{response or left.text} ~ {terms}"
 
 
 def _joins_terms(node: Node) -> bool:

@@ -58,7 +58,7 @@ class Moments:
         return cls(values.condensed(degree), degree)
 
     def __add__(self, other: "Moments") -> "Moments":
-        pairs = ((own.points, own.counts) for own in (self.values, other.values))
+        pairs = ((side.points, side.counts) for side in (self.values, other.values))
         return Moments.of(Values(*map(np.concatenate, zip(*pairs, strict=True))), self.degree)
 
 

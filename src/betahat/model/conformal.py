@@ -121,7 +121,7 @@ def _fit_size(
         rest = columns - (columns @ solver.T) @ basis
         variances = (np.square(rest).sum(axis=1) + 1e-6) * (ratios.var() + 1e-12)
         for codes in groupings:  # one odd group or spell is one piece of evidence
-            sums = np.array([np.bincount(codes, own) for own in rest * (ratios - 1)])
+            sums = np.array([np.bincount(codes, row) for row in rest * (ratios - 1)])
             variances = np.maximum(variances, np.square(sums - sums.mean(axis=1)[:, None]).sum(1))
         evidence = np.square(rest @ (ratios - 1)) / variances
         if evidence.max() < 2 + 1.5 * np.log(len(columns)):

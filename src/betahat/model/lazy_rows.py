@@ -148,6 +148,7 @@ def _call(model: Any, name: str, options: dict[str, Any], table: Table) -> Any:
 def _result_columns(method: str, options: dict[str, Any]) -> dict[str, type]:
     if method != "predict_interval":
         return {"prediction": float} if method == "predict" else {"extrapolated": bool}
-    return dict.fromkeys(
-        ["prediction", "low", "high", *["std_error"] * (options.get("kind") == "confidence")], float
-    )
+    names = ["prediction", "low", "high"]
+    if options.get("kind") == "confidence":
+        names.append("std_error")
+    return dict.fromkeys(names, float)

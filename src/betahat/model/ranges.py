@@ -44,7 +44,7 @@ def _ranges_of(part: Design) -> Ranges:
 
 def _widened(one: Ranges, other: Ranges) -> Ranges:
     return one | {
-        name: _extent(np.array([*own, *one.get(name, ())])) for name, own in other.items()
+        name: _extent(np.array([*ends, *one.get(name, ())])) for name, ends in other.items()
     }
 
 
@@ -58,8 +58,8 @@ def _beyond(
     beyond = {}
     for name, values in _numeric_inputs(blueprint, evaluator_for(blueprint, table)):
         low, high = ranges.get(name, (np.nan, np.nan))
-        low, high, own = low - margin * (high - low), high + margin * (high - low), _extent(values)
-        if own[0] < low or own[1] > high:
+        low, high, ends = low - margin * (high - low), high + margin * (high - low), _extent(values)
+        if ends[0] < low or ends[1] > high:
             beyond[name] = (values < low) | (values > high)
     return beyond
 

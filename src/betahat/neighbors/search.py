@@ -154,24 +154,24 @@ class Neighborhood:
         def answer(rows: IntArray, length: int) -> None:
             length = min(length, len(sums))
             for span in spans(rows.size, max(_LISTED_AT_ONCE // length, 1)):
-                own = rows[span]
-                distances = np.full((own.size, length), np.inf)
-                indices = np.zeros((own.size, length), np.int64)
-                index.search(queries[own], distances, indices)
-                part, is_settled = np.empty((ks.size, own.size)), np.empty(own.size, bool)
+                batch = rows[span]
+                distances = np.full((batch.size, length), np.inf)
+                indices = np.zeros((batch.size, length), np.int64)
+                index.search(queries[batch], distances, indices)
+                part, is_settled = np.empty((ks.size, batch.size)), np.empty(batch.size, bool)
                 average_neighbors(
                     distances,
                     indices,
                     sums,
-                    np.empty((0, 2)) if left_out is None else left_out[own],
+                    np.empty((0, 2)) if left_out is None else left_out[batch],
                     ks,
                     by_distance,
                     part,
                     is_settled,
                 )
-                out[:, own] = part
+                out[:, batch] = part
                 if not is_settled.all():
-                    answer(own[~is_settled], 3 * length)
+                    answer(batch[~is_settled], 3 * length)
 
         size = 8192 if isinstance(index, _Tree) else min(max(int(5e8 / self.points.size), 64), 1024)
         size = min(size, max(-(-len(queries) // thread_count(n_jobs)), 64))

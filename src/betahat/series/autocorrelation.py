@@ -80,19 +80,19 @@ def acf(
     series: SeriesOption, data: Data = None, *, lags: int | None = None, time: Vector = None
 ) -> Correlogram:
     """Autocorrelations and partial autocorrelations, with the Ljung-Box test of them all."""
-    own = read_series(series, data, time, 4)
-    count = own.values.size
+    observed = read_series(series, data, time, 4)
+    count = observed.values.size
     lags = (
         min(int(10 * np.log10(count)), count - 1)
         if lags is None
         else whole_number("lags", lags, 1, min(count - 1, 10_000))
     )
-    correlations, pairs = autocorrelations(own.values / np.abs(own.values).max(), lags)
+    correlations, pairs = autocorrelations(observed.values / np.abs(observed.values).max(), lags)
     return Correlogram(
-        own.name,
+        observed.name,
         count,
         correlations,
         partial_autocorrelations(correlations),
         ljung_box(correlations, pairs, count),
-        own.frames,
+        observed.frames,
     )

@@ -24,7 +24,7 @@ def with_unknowns(model: Model, table: Table) -> NewRows:
     variables = tuple(map(widened, blueprint.variables, blueprint.inputs))
     new = NewRows.of(replace(blueprint, variables=variables), table, model._keeps_missing)
     values = tuple(
-        np.where(own >= len(variable.levels), UNSEEN_CODE, own) if variable.levels else own
-        for variable, own in zip(blueprint.variables, new.encoded.values, strict=True)
+        np.where(codes >= len(variable.levels), UNSEEN_CODE, codes) if variable.levels else codes
+        for variable, codes in zip(blueprint.variables, new.encoded.values, strict=True)
     )
     return replace(new, encoded=Encoded(blueprint, values, None))

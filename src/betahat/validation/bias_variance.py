@@ -45,8 +45,8 @@ def _true_values(design: Design, data: Data, truth: Any) -> FloatArray:
 
 def _slopes(model: Model, design: Design) -> FloatArray:
     """Its estimates under the whole design's names; 0 for a level that its sample lacked."""
-    own = dict(zip(model.terms, model.estimate, strict=True))  # type: ignore[attr-defined]
-    return np.array([own.get(name, 0.0) for name in design.blueprint.column_names])
+    by_term = dict(zip(model.terms, model.estimate, strict=True))  # type: ignore[attr-defined]
+    return np.array([by_term.get(name, 0.0) for name in design.blueprint.column_names])
 
 
 @strict_options

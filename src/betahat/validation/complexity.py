@@ -105,4 +105,4 @@ def sweep(
             design, setting, listed, [learner.with_options(**{setting: value}) for value in listed]
         )
     formulas = [parse(template.replace(f"{{{setting}}}", str(value))).text for value in listed]
-    return Sweep(design, setting, listed, [replace(learner, formula=own) for own in formulas])
+    return Sweep(design, setting, listed, [replace(learner, formula=text) for text in formulas])

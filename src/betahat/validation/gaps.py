@@ -29,7 +29,7 @@ def mean_and_covariance(
         if design.selection.periods is not None:
             # Overlapping errors differ only slowly. Summed over runs, they get fewer cosines.
             codes //= math.ceil((design.timing.overlap + 1) / _RUNS_PER_OVERLAP)
-        scores = np.array([np.bincount(codes, own) for own in scores])
+        scores = np.array([np.bincount(codes, row) for row in scores])
     count = scores.shape[1]
     if count < 2:
         return means, np.full((len(means),) * 2, np.nan), 1.0

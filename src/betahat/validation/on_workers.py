@@ -6,7 +6,7 @@ import operator
 from dataclasses import dataclass, replace
 from typing import Any
 
-from betahat.core.caller import advice
+from betahat.core.caller import is_command, option
 from betahat.core.errors import DataError
 from betahat.core.threads import spans, thread_count
 from betahat.data.sources.cluster import Cluster
@@ -41,8 +41,8 @@ def _columns(
             columns += [name for name in fitted.cluster if name != GIVEN]
         elif learner.formula:
             columns += expand(learner.formula, names, ()).column_names
-    for role, option in roles.items():
-        for text in option if isinstance(option, list | tuple) else [option]:
+    for role, given in roles.items():
+        for text in given if isinstance(given, list | tuple) else [given]:
             if isinstance(text, str):
                 columns += weight_node(text, names).column_names() if role == "weights" else [text]
     return columns
@@ -161,12 +161,10 @@ class RemoteDesign:
     def fit(self, learner: Learner, sample: SampleSummary) -> Model:
         """On a worker. The model comes back as a saved one would: calibrated, and without rows."""
         if learner.spec is not None and learner.spec.form == "neighbors":
+            cure = f"without {option('scheduler')}" if is_command() else "on frame.compute()"
             raise DataError(
                 "The best model is kNN, which holds every row, so it cannot run on a Dask frame. "
-                + advice(
-                    "If the rows fit in memory, fit it without {scheduler}.",
-                    "If the rows fit in memory, fit it on frame.compute().",
-                )
+                + f"If the rows fit in memory, fit it {cure}."
             )
         work = functools.partial(_fit, learner, sample, self.cluster.threads(self.n_jobs))
         return self._submit(work, self.cluster.client.compute(self.assembly)).result()

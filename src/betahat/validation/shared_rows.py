@@ -51,8 +51,8 @@ def shared_design(
     for learner in learners:
         if learner.formula is not None:
             with contextlib.suppress(BetahatError):  # its trial will give the reason
-                rows_with(own := learner.required(design))
-                required += own
+                rows_with(needed := learner.required(design))
+                required += needed
     if len(required) == n_met:
         return design
     return build_design(formula, rows_with(required), keep_missing=keep_missing)

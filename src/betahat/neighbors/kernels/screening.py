@@ -51,33 +51,33 @@ def _tile(_: Any, queries: Any, points: Any, width: Any, bars: Any, marks: Any) 
         ]
         with cgutils.for_range(builder, width) as loop:
             coordinates = row(loop.index)
-            for query, own in enumerate(sums):
+            for query, of_query in enumerate(sums):
                 factor = spread(
                     queries, builder.add(builder.mul(loop.index, index(QUERIES)), index(query))
                 )
-                for cell, coordinate in zip(own, coordinates, strict=True):
+                for cell, coordinate in zip(of_query, coordinates, strict=True):
                     builder.store(
                         builder.call(fused, [factor, coordinate, builder.load(cell)]), cell
                     )
         passes = [
             [
                 builder.fcmp_unordered(">=", builder.load(cell), spread(bars, index(query)))
-                for cell in own
+                for cell in of_query
             ]
-            for query, own in enumerate(sums)
+            for query, of_query in enumerate(sums)
         ]
-        either = functools.reduce(builder.or_, [part for own in passes for part in own])
+        either = functools.reduce(builder.or_, [part for own in passes for part in of_query])
         has_any = builder.icmp_unsigned(
             "!=", builder.bitcast(either, ir.IntType(_LANES)), ir.IntType(_LANES)(0)
         )
         with builder.if_then(has_any, likely=False):
-            for query, own in enumerate(passes):
+            for query, of_query in enumerate(passes):
                 bits = (
                     builder.shl(
                         builder.zext(builder.bitcast(part, ir.IntType(_LANES)), index),
                         index(_LANES * at),
                     )
-                    for at, part in enumerate(own)
+                    for at, part in enumerate(of_query)
                 )
                 builder.store(
                     functools.reduce(builder.or_, bits), builder.gep(marks, [index(query)])
@@ -107,14 +107,14 @@ def search_all(
     width, length = points.shape[1], distances.shape[1]
     for first in range(0, len(point_tiles), _TILES_IN_CACHE):
         for group in range(len(query_tiles)):
-            own = address(query_tiles, group * width * QUERIES)
-            own_bars = address(bars, group * QUERIES)
+            query_tile = address(query_tiles, group * width * QUERIES)
+            query_bars = address(bars, group * QUERIES)
             for tile in range(first, min(first + _TILES_IN_CACHE, len(point_tiles))):
                 if not _screen_tile(
-                    own,
+                    query_tile,
                     address(point_tiles, tile * (width + 1) * POINTS),
                     width,
-                    own_bars,
+                    query_bars,
                     address(marks, 0),
                 ):
                     continue

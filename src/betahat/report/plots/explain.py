@@ -37,7 +37,7 @@ def plot_importance(importance: Importance, *, ax: Axes | None = None) -> Figure
     figure, ax = intervals(
         ax, importance.names[:_MOST_PREDICTORS], values, values - margins, values + margins
     )
-    label(ax, "Importance", importance.description.partition(",")[0].lower())
+    label(ax, "Importance", importance._measure)
     return figure
 
 

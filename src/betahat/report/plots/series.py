@@ -51,9 +51,11 @@ def plot_stationarity(result: Stationarity, *, ax: Axes | None = None) -> Figure
         raise OptionError("ax= has room for one series. Test one at a time, or remove ax=.")
     count = min(len(result.verdicts), _MOST_PANELS)
     figure, axes = panels(count, size=_WIDE) if ax is None else (single(ax)[0], [ax])
-    for panel, own in zip(axes, result.verdicts, strict=False):
-        panel.plot(own.values, color=BLUE, lw=0.9, rasterized=own.values.size > _MOST_POINTS)
-        label(panel, f"{own.series}: {own.verdict}", "period")
+    for panel, verdict in zip(axes, result.verdicts, strict=False):
+        panel.plot(
+            verdict.values, color=BLUE, lw=0.9, rasterized=verdict.values.size > _MOST_POINTS
+        )
+        label(panel, f"{verdict.series}: {verdict.verdict}", "period")
     return figure
 
 
@@ -71,18 +73,18 @@ def plot_rolling(result: Rolling, *, term: str | None = None, ax: Axes | None = 
     time, unit = layout.roles.time, layout.roles.unit and layout.roles.unit.categorical()
     assert time is not None
     lines = [
-        (name, own, rows[:: rows.size // _MOST_POINTS + 1])
-        for name, own in result._outcomes.items()
+        (name, rolled, rows[:: rows.size // _MOST_POINTS + 1])
+        for name, rolled in result._outcomes.items()
         for rows in groups
     ][:_MOST_LINES]
     for panel, name in zip(axes, terms, strict=True):
-        for outcome, own, rows in lines:
-            values, errors = own.results[
+        for outcome, rolled, rows in lines:
+            values, errors = rolled.results[
                 np.ix_(result.terms.index(name) + np.array([0, width]), rows)
             ]
-            parts = [outcome] * (len(result._outcomes) > 1) + (
-                [unit.levels[unit.values[rows[0]]]] if unit else []
-            )
+            parts = [outcome] if len(result._outcomes) > 1 else []
+            if unit:
+                parts.append(unit.levels[unit.values[rows[0]]])
             panel.plot(
                 shown_times(time.take(rows)),
                 values,
@@ -128,7 +130,7 @@ def plot_forecast(
         ax.plot(times[recent], design.selection.take(design.response)[recent], color=BLUE, lw=1)
     label(
         ax,
-        f"{model.order}" + ": 50%, 80% and 95% intervals" * can_forecast,
+        f"{model.order}: 50%, 80% and 95% intervals" if can_forecast else str(model.order),
         "",
         model._blueprint.response,
     )

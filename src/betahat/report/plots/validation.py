@@ -4,6 +4,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from betahat.core.caller import option
 from betahat.core.errors import OptionError
 from betahat.core.options import one_of
 from betahat.report.plots import draws
@@ -70,7 +71,9 @@ def plot_comparison(
         )
         return figure
     if comparison.timing is None:
-        raise OptionError("The cumulative gain runs over time. Compare the models with time=.")
+        raise OptionError(
+            f"The cumulative gain runs over time. Compare the models with {option('time')}."
+        )
     figure, ax = single(ax, (6.4, 3.4))
     baseline(ax)
     for entry in [entry for entry in entries if not entry.learner.is_baseline][:5]:

@@ -30,12 +30,10 @@ def test_grid(tests: Iterable[HypothesisTest]) -> Grid:
         ]
         for t in tests
     ]
-    width = 5 if any(row[-1] for row in rows) else 4
-    return Grid(
-        ["test", "statistic", "df", "p_value", "note"][:width],
-        [row[:width] for row in rows],
-        (0, 4),
-    )
+    header = ["test", "statistic", "df", "p_value"]
+    if any(row[-1] for row in rows):
+        return Grid([*header, "note"], rows, (0, 4))
+    return Grid(header, [row[:-1] for row in rows], (0, 4))
 
 
 @describes

@@ -14,25 +14,17 @@ from betahat.report.views.core import notes, test_phrase
 @describes
 def _(result: FactorModel) -> list[Block]:
     alphas, returns = result._alpha_columns(), result.returns
-    keys = [
-        "asset",
-        "alpha",
-        *["alpha_annual"] * bool(returns.frequency and returns.frequency.per_year),
-        "statistic",
-        "p_value",
-        "p_holm",
-    ]
+    keys = ["asset", "alpha", "alpha_annual", "statistic", "p_value", "p_holm"]
+    if not (returns.frequency and returns.frequency.per_year):
+        keys.remove("alpha_annual")
+    assets = f"{counted(len(result.models), 'asset')}, {returns.frequency or 'undated'}"
     columns = (
         {key: alphas[key] for key in keys}
         | result._beta_columns()
         | {key: alphas[key] for key in ("r2", "nobs")}
     )
     facts = [
-        (
-            "Returns",
-            f"{counted(len(result.models), 'asset')}, {returns.frequency or 'undated'}"
-            + f", less {returns.rf}" * bool(returns.rf),
-        ),
+        ("Returns", f"{assets}, less {returns.rf}" if returns.rf else assets),
         ("Errors", next(iter(result.models.values()))._covariance.label),
         ("All alphas zero", test_phrase(result.joint_test)),
         ("GRS test", test_phrase(result.grs)),
@@ -41,9 +33,9 @@ def _(result: FactorModel) -> list[Block]:
         "p_holm allows for testing every alpha.",
         "The GRS test assumes independent normal errors, and the test above it does not.",
         *[
-            f"{name}: {own._sample.dropped_summary()}."
-            for name, own in result.models.items()
-            if own._sample.n_dropped
+            f"{name}: {model._sample.dropped_summary()}."
+            for name, model in result.models.items()
+            if model._sample.n_dropped
         ][:5],
         *(f"{name} was left out. {why}" for name, why in result.skipped.items()),
     ]

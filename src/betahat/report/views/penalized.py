@@ -10,15 +10,17 @@ from betahat.report.numbers import number
 from betahat.report.views import describes, exports, records
 from betahat.report.views.core import flexible_facts, notes, sample_data, sample_facts, sample_notes
 
+_TITLES = {"ridge": "Ridge", "lasso": "Lasso", "elastic_net": "Elastic net"}
+
 
 @describes
 def _(model: PenalizedModel) -> list[Block]:
     path = model._penalty_path
     settings = model._settings
     slopes = model._blueprint.width - model._blueprint.intercept
-    penalty = number(model.penalty) + f", l1_ratio {settings.l1_ratio:g}" * (
-        model.kind == "elastic_net"
-    )
+    penalty = number(model.penalty)
+    if model.kind == "elastic_net":
+        penalty += f", l1_ratio {settings.l1_ratio:g}"
     remarks = [
         "There are no p-values: after shrinkage and selection, the usual ones would be wrong."
     ]
@@ -42,7 +44,7 @@ def _(model: PenalizedModel) -> list[Block]:
     grid = Grid.of(
         {"term": [model.terms[index] for index in shown], "estimate": model.estimate[shown]}, 60
     )
-    heading = Heading(f"{model.kind.replace('_', ' ').capitalize()}: {model.formula}")
+    heading = Heading(f"{_TITLES[model.kind]}: {model.formula}")
     return [
         heading,
         Facts([*sample_facts(model._sample), *facts, *flexible_facts(model)]),
@@ -53,12 +55,14 @@ def _(model: PenalizedModel) -> list[Block]:
 
 @exports
 def _(model: PenalizedModel) -> dict[str, Any]:
-    own = {name: getattr(model, name) for name in ("penalty", "effective_df", "selected", "stats")}
+    figures = {
+        name: getattr(model, name) for name in ("penalty", "effective_df", "selected", "stats")
+    }
     coefficients = records({"term": model.terms, "estimate": model.estimate})
     return {
         "model": model.kind,
         **sample_data(model),
-        **own,
+        **figures,
         "coefficients": coefficients,
         "path": records(model._path_columns()),
     }

@@ -35,13 +35,16 @@ def _(correlogram: Correlogram) -> list[Block]:
 def verdict_grid(verdicts: tuple[SeriesVerdict, ...] | list[SeriesVerdict]) -> Grid:
     rows = [
         [
-            own.series,
-            own.verdict,
-            own.variance,
-            own.autocovariance,
-            *(p_value(own.tests[key].p_value, own.tests[key].p_bound) for key in ("adf", "kpss")),
+            judged.series,
+            judged.verdict,
+            judged.variance,
+            judged.autocovariance,
+            *(
+                p_value(judged.tests[key].p_value, judged.tests[key].p_bound)
+                for key in ("adf", "kpss")
+            ),
         ]
-        for own in verdicts
+        for judged in verdicts
     ]
     return Grid(
         ["series", "verdict", "variance", "autocovariance", "ADF p", "KPSS p"], rows, (0, 1, 2, 3)
@@ -63,16 +66,18 @@ def _(result: Stationarity) -> list[Block]:
 @exports
 def _(result: Stationarity) -> dict[str, Any]:
     rows = [
-        row | {"tests": own.tests}
-        for row, own in zip(records(result.columns()), result.verdicts, strict=True)
+        row | {"tests": judged.tests}
+        for row, judged in zip(records(result.columns()), result.verdicts, strict=True)
     ]
     return {"series": rows, "skipped": result.skipped}
 
 
 def _rolling_summary(result: Rolling) -> dict[str, list[Any]]:
     rows = []
-    for outcome, own in result._outcomes.items():
-        for term, values in zip(result.terms, own.results[:, result._layout.order], strict=False):
+    for outcome, rolled in result._outcomes.items():
+        for term, values in zip(
+            result.terms, rolled.results[:, result._layout.order], strict=False
+        ):
             known = values[np.isfinite(values)]
             figures = (*np.quantile(known, [0, 0.5, 1]), known[-1]) if known.size else (np.nan,) * 4
             rows.append((outcome, term, known.size, *figures))
@@ -115,13 +120,12 @@ def _(result: Rolling) -> dict[str, Any]:
 @describes
 def _(model: ArimaModel) -> list[Block]:
     stats, missing = model.stats, model._n_periods - model._sample.n_used
+    order = "chosen by AICc" if model._settings.order is None else "as given"
+    if missing:
+        order += f"; {missing:,} missing periods allowed for"
     facts = [
         *sample_facts(model._sample),
-        (
-            "Order",
-            ("chosen by AICc" if model._settings.order is None else "as given")
-            + f"; {missing:,} missing periods allowed for" * bool(missing),
-        ),
+        ("Order", order),
         ("Variance", number(stats.sigma2)),
         (
             "Likelihood",
@@ -142,7 +146,7 @@ def _(model: ArimaModel) -> list[Block]:
             "Some standard errors are undefined: the maximum is on a boundary or a ridge, so a"
             " lower order may do."
         )
-    table = [Grid.of(model._coefficient_columns())] * bool(model.terms)
+    table = [Grid.of(model._coefficient_columns())] if model.terms else []
     return [
         Heading(f"{model.order}: {model.formula}"),
         Facts(facts),

@@ -21,7 +21,7 @@ def _unseen(count: int) -> list[str]:
         f"{counted(count, 'test row')} had a level that their fold did not train on, and got the"
         " average level's effect."
     )
-    return [text] * bool(count)
+    return [text] if count else []
 
 
 @describes
@@ -96,7 +96,11 @@ def _timing_remarks(comparison: Comparison) -> list[str]:
 
 
 def _gap_remark(comparison: Comparison) -> str:
-    gappy = [own.name for own in comparison._design.blueprint.variables if own.allows_missing]
+    gappy = [
+        variable.name
+        for variable in comparison._design.blueprint.variables
+        if variable.allows_missing
+    ]
     if not gappy:
         return ""
     return (
@@ -107,7 +111,7 @@ def _gap_remark(comparison: Comparison) -> str:
 
 def sample_remark(comparison: Comparison) -> str:
     used, whole = comparison._design, comparison._whole
-    return f"This uses {used.n_rows:,} of the {whole.n_rows:,} rows." * (used is not whole)
+    return "" if used is whole else f"This uses {used.n_rows:,} of the {whole.n_rows:,} rows."
 
 
 def leaderboard_blocks(comparison: Comparison) -> list[Block]:

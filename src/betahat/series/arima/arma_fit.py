@@ -49,9 +49,8 @@ class Order:
 
     def names(self) -> list[str]:
         kinds = zip(("ar", "ma", "sar", "sma"), self.counts, strict=True)
-        return [f"{kind}{lag + 1}" for kind, count in kinds for lag in range(count)] + [
-            self.constant_name
-        ] * self.constant
+        names = [f"{kind}{lag + 1}" for kind, count in kinds for lag in range(count)]
+        return [*names, self.constant_name] if self.constant else names
 
     def parts(self, coefficients: FloatArray) -> list[FloatArray]:
         return np.split(coefficients, np.cumsum(self.counts))[:4]
@@ -88,15 +87,12 @@ class Order:
             raise ValueError("its order is impossible")
 
     def __str__(self) -> str:
-        seasonal = f"({self.seasonal_p},{self.seasonal_d},{self.seasonal_q})[{self.period}]"
-        constant = f" with{'' if self.constant else 'out'} {self.constant_name}" * (
-            self.d + self.seasonal_d < 2
-        )
-        return (
-            f"ARIMA({self.p},{self.d},{self.q})"
-            + seasonal * bool(self.seasonal_p + self.seasonal_d + self.seasonal_q)
-            + constant
-        )
+        text = f"ARIMA({self.p},{self.d},{self.q})"
+        if self.seasonal_p or self.seasonal_d or self.seasonal_q:
+            text += f"({self.seasonal_p},{self.seasonal_d},{self.seasonal_q})[{self.period}]"
+        if self.d + self.seasonal_d < 2:  # beyond that, no constant is ever fitted
+            text += f" {'with' if self.constant else 'without'} {self.constant_name}"
+        return text
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,21 +115,27 @@ class Differenced:
         size = float(np.abs(rows[-1]).max())
         for lag in [1] * order.d + [order.period] * order.seasonal_d:
             rows = rows[:, lag:] - rows[:, :-lag]
-        own = rows[missing.size :]
-        if checked and rows.shape[1] < missing.size + len(own) + sum(order.counts) + 2:
+        measured = rows[missing.size :]
+        if checked and rows.shape[1] < missing.size + len(measured) + sum(order.counts) + 2:
             raise DataError(
                 f"{order} needs more than the {count - missing.size:,} values that the series has."
                 " Lower the order."
             )
-        if checked and is_constant(own[-1], size) and (order.constant or not own[-1].any()):
+        if (
+            checked
+            and is_constant(measured[-1], size)
+            and (order.constant or not measured[-1].any())
+        ):
             raise DataError(
                 "Once differenced, the series is constant, so there is no noise to model. Check the"
                 " column."
             )
-        centres = own.mean(axis=1) * order.constant * (np.arange(len(own)) > 0)
-        own -= centres[:, None]
-        peaks = np.abs(own).max(axis=1)
-        own /= np.where(peaks > 0, peaks, 1)[:, None]
+        centres = np.zeros(len(measured))
+        if order.constant:  # its own column comes first, and is not centred
+            centres[1:] = measured[1:].mean(axis=1)
+        measured -= centres[:, None]
+        peaks = np.abs(measured).max(axis=1)
+        measured /= np.where(peaks > 0, peaks, 1)[:, None]
         if (
             checked
             and len(rows) > 1 + order.constant
@@ -265,13 +267,12 @@ def climb(
     for _ in range(3):
         deviance = maximise(model, free, coefficients, tolerance / data.nobs, *room)
         was_mirrored = False
-        for own, loose in list(zip(order.parts(coefficients), order.parts(free), strict=True))[
-            1::2
-        ]:
+        moving_averages = order.parts(coefficients)[1::2], order.parts(free)[1::2]
+        for part, loose in zip(*moving_averages, strict=True):
             was_mirrored |= bool(
                 np.abs((mirrored := _invertible(loose)) - loose).max(initial=0) > 0.02
             )
-            own[:] = loose[:] = mirrored
+            part[:] = loose[:] = mirrored
         if math.isfinite(deviance) and not was_mirrored:
             break
     return ArmaFit(order, data, free, coefficients, deviance) if math.isfinite(deviance) else None
@@ -285,7 +286,9 @@ def fit_order(data: Differenced, order: Order, starts: list[FloatArray] | None =
             autocorrelations(data.series[-1], min(order.p, data.nobs - 1))[0]
         )
         guess[: partial.size] = np.arctanh(np.clip(np.nan_to_num(partial), -0.95, 0.95))
-    starts = [*(starts or []), guess, *[zeros] * bool(order.p and order.q)]
+    starts = [*(starts or []), guess]
+    if order.p and order.q:
+        starts.append(zeros)
     # Starts with two nearly cancelling roots.
     for sign in (1, -1) if order.p and order.q and data.series.size < 2_000 else ():
         starts.append(zeros.copy())

@@ -92,9 +92,10 @@ def arima(
         raise OptionError(
             f"A seasonal order needs the season's length. Give it as in {option('period', 12)}."
         )
-    own = None if order is None else _whole_numbers("order", order, (3,), "(p, d, q)")
+    stated = None if order is None else _whole_numbers("order", order, (3,), "(p, d, q)")
     return fit_arima(
-        design, ArimaSettings(own, season, period, None if drift is None else flag("drift", drift))
+        design,
+        ArimaSettings(stated, season, period, None if drift is None else flag("drift", drift)),
     )
 
 

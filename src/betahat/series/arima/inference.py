@@ -31,16 +31,21 @@ def estimates_and_covariance(fit: ArmaFit) -> tuple[FloatArray, FloatArray, floa
     arma = np.linalg.inv(hessian) if is_curved else np.full((count, count), np.nan)
 
     # The slopes were concentrated out, so they move with the ARMA coefficients.
-    own, variance = slice(1 + data.n_missing, -1), values[-1, -1] / data.nobs
+    regression, variance = slice(1 + data.n_missing, -1), values[-1, -1] / data.nobs
     to_units, shift = data.to_units(order)
-    inverse = np.linalg.inv(model.cross[own.start - 1 : -1, own.start - 1 : -1])
-    moves = to_units @ (above[:count, own] - below[:count, own]).T / (2 * _STEP) * is_curved
+    inverse = np.linalg.inv(model.cross[regression.start - 1 : -1, regression.start - 1 : -1])
+    moves = (
+        to_units
+        @ (above[:count, regression] - below[:count, regression]).T
+        / (2 * _STEP)
+        * is_curved
+    )
     slopes = (
         variance * to_units @ inverse.T @ inverse @ to_units.T
         + moves @ np.nan_to_num(arma) @ moves.T
     )
     covariance = np.block([[arma, arma @ moves.T], [moves @ arma, slopes]])
-    estimates = np.concatenate([fit.coefficients, to_units @ values[-1, own] + shift])
+    estimates = np.concatenate([fit.coefficients, to_units @ values[-1, regression] + shift])
     return (
         estimates,
         covariance,

@@ -70,10 +70,10 @@ def choose_differences(grid: Grid, period: int, seasonal_d: int | None) -> tuple
 
 def _warm_start(order: Order, near: ArmaFit | None) -> FloatArray:
     start = np.zeros(sum(order.counts))
-    for own, known in (
+    for polynomial, known in (
         zip(order.parts(start), near.order.parts(near.free), strict=True) if near else ()
     ):
-        own[: known.size] = known[: own.size]
+        polynomial[: known.size] = known[: polynomial.size]
     return start
 
 
@@ -94,18 +94,18 @@ def search_order(
         most[:2] = [min(limit, base.period - 1) for limit in most[:2]]
 
     def attempt(order: Order, near: ArmaFit | None) -> None:
-        own, free = data[order.constant], order.counts[: 4 if is_seasonal else 2]
+        differenced, free = data[order.constant], order.counts[: 4 if is_seasonal else 2]
         if (
             order in fits
             or min(free) < 0
             or any(map(int.__gt__, free, most))
-            or sum(order.counts) + len(own.series) + 2 > nobs
+            or sum(order.counts) + len(differenced.series) + 2 > nobs
         ):
             return
         fits[order] = None
         # A neighbour's maximum is quick, but may end on a unit root.
         for start in [near, None] if near else [None]:
-            fit = climb(own, order, _warm_start(order, start), _ROUGH)
+            fit = climb(differenced, order, _warm_start(order, start), _ROUGH)
             if fit and fit.smallest_root() >= _SMALLEST_ROOT:
                 fits[order] = fit
                 return
@@ -125,9 +125,8 @@ def search_order(
     while unexplored := [fit for fit in leaders()[:2] if fit.order not in explored]:
         near = unexplored[0]
         explored.add(near.order)
-        for pair, steps in itertools.product(
-            [_FIELDS[:2], _FIELDS[2:]][: 1 + is_seasonal], itertools.product((0, -1, 1), repeat=2)
-        ):
+        pairs = [_FIELDS[:2], _FIELDS[2:]] if is_seasonal else [_FIELDS[:2]]
+        for pair, steps in itertools.product(pairs, itertools.product((0, -1, 1), repeat=2)):
             attempt(
                 replace(
                     near.order,

@@ -152,16 +152,16 @@ class Draws:
         steps, ahead = forecasts.size, self.order.n_first_forecasts
         columns = self.order.regression_columns(periods, regressors).T
         total = np.zeros(steps)
-        for own in spans(self.weights.size, max(10_000_000 // (steps * self.means.shape[1]), 1)):
-            ar, ma = self.order.polynomials(self.coefficients[own])
+        for batch in spans(self.weights.size, max(10_000_000 // (steps * self.means.shape[1]), 1)):
+            ar, ma = self.order.polynomials(self.coefficients[batch])
             first = np.broadcast_to(np.eye(ahead), (len(ar), ahead, ahead))
             slopes = np.broadcast_to(columns, (len(ar), *columns.shape))
             reach = np.concatenate([continued(ar, first, steps), slopes], axis=2)
-            misses = (reach @ self.means[own, :, None])[:, :, 0] - forecasts
-            unknown = np.maximum(((reach @ self.covariances[own]) * reach).sum(axis=2), 0)
+            misses = (reach @ self.means[batch, :, None])[:, :, 0] - forecasts
+            unknown = np.maximum(((reach @ self.covariances[batch]) * reach).sum(axis=2), 0)
             shocks = np.cumsum(np.square(impulse_responses(ar, ma, steps)), axis=1)
-            noise = self.variances[own, None] * (shocks + unknown)
-            total += self.weights[own] @ (noise + np.square(misses))
+            noise = self.variances[batch, None] * (shocks + unknown)
+            total += self.weights[batch] @ (noise + np.square(misses))
         return total
 
 
@@ -180,7 +180,9 @@ class Posterior:
         if settings.order is None and _is_short(fit.data):
             fits += rival_fits(grid, fit, settings)
         # A difference costs a value, so the likelihoods are scaled to one length.
-        scores = [own.aicc + 2 * own.loglik * (1 - fit.data.nobs / own.data.nobs) for own in fits]
+        scores = [
+            rival.aicc + 2 * rival.loglik * (1 - fit.data.nobs / rival.data.nobs) for rival in fits
+        ]
         shares = _normalised(-np.array(scores) / 2)
         kept = [0, *(place for place in range(1, len(fits)) if shares[place] > _LEAST_SHARE)]
         draws = tuple(Draws.of(grid, fits[place].order, fits[place].coefficients) for place in kept)
@@ -188,21 +190,23 @@ class Posterior:
 
     def validate(self, n_regressors: int) -> None:
         require_shapes((self.shares, (len(self.draws),)))
-        for own in self.draws:
-            own.order.validate()
-            count = own.weights.size
-            size = own.order.n_first_forecasts + own.order.constant + n_regressors
+        for of_order in self.draws:
+            of_order.order.validate()
+            count = of_order.weights.size
+            size = of_order.order.n_first_forecasts + of_order.order.constant + n_regressors
             require_shapes(
-                (own.coefficients, (count, sum(own.order.counts))),
-                (own.variances, (count,)),
-                (own.means, (count, size)),
-                (own.covariances, (count, size, size)),
+                (of_order.coefficients, (count, sum(of_order.order.counts))),
+                (of_order.variances, (count,)),
+                (of_order.means, (count, size)),
+                (of_order.covariances, (count, size, size)),
             )
 
     def margins(
         self, forecasts: FloatArray, periods: Array, regressors: FloatArray, level: float
     ) -> FloatArray:
         """Half the intervals' widths. `periods` count from 1."""
-        errors = [own.squared_errors(forecasts, periods, regressors) for own in self.draws]
+        errors = [
+            of_order.squared_errors(forecasts, periods, regressors) for of_order in self.draws
+        ]
         quantile = special.stdtrit(self.draws[0].df, 0.5 + level / 2)
         return np.asarray(quantile * np.sqrt(self.shares @ np.array(errors)))

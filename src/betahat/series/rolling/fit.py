@@ -97,7 +97,7 @@ class Rolling(Plottable):
 
     def _columns(self, names: tuple[str, ...], first: int) -> dict[str, Any]:
         """The windows' results from position `first` on, under these names."""
-        parts = [own.results[first : first + len(names)] for own in self._outcomes.values()]
+        parts = [rolled.results[first : first + len(names)] for rolled in self._outcomes.values()]
         if len(parts) == 1:
             return dict(zip(names, parts[0], strict=True))
         labels = [
@@ -225,8 +225,8 @@ def rolling(
     roles = read_roles(table, weights, None, order, by, horizon)
     layout = layout_of(roles, Window.of(2 if window is None else window, roles.time), expanding)
     outcomes = {}
-    for name, own in (split_outcomes(formula) or {"": formula}).items():
-        terms = expand(own, table.names, roles.names.columns)
+    for name, text in (split_outcomes(formula) or {"": formula}).items():
+        terms = expand(text, table.names, roles.names.columns)
         if terms.is_over_time and time is None:
             raise OptionError(
                 "Lags need the rows' times, to tell where periods are missing. Name them with"
@@ -239,7 +239,7 @@ def rolling(
         outcomes[name or terms.response.text] = _fit_outcome(
             design, layout, timing_of(terms, roles.names), min_rows, errors, lags
         )
-    if len({own.design.blueprint.column_names for own in outcomes.values()}) > 1:
+    if len({rolled.design.blueprint.column_names for rolled in outcomes.values()}) > 1:
         raise DataError(
             "The outcomes have different terms, as their rows hold different levels. Fit them one"
             " at a time."

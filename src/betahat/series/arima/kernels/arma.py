@@ -65,7 +65,7 @@ def _autocovariances(model: Arma, out: Pointer) -> bool:
     n_ma = model.q + model.seasonal_q * model.period
     weights = address(model.work, 8 * size + 8)
     partial = address(model.work, 10 * size + 10)
-    own = address(model.work, 12 * size + 12)
+    ar_covariances = address(model.work, 12 * size + 12)
     variance = 1.0
     for lag in range(order):
         weights[lag] = model.ar[lag]
@@ -80,22 +80,24 @@ def _autocovariances(model: Arma, out: Pointer) -> bool:
                 (a + top * b) / (1 - top * top),
                 (b + top * a) / (1 - top * top),
             )
-    own[0] = variance
+    ar_covariances[0] = variance
     for last in range(size + n_ma):
         if last < order:
             for lag in range((last + 1) // 2):
                 a, b = weights[lag], weights[last - 1 - lag]
                 weights[lag], weights[last - 1 - lag] = a - partial[last] * b, b - partial[last] * a
             weights[last] = partial[last]
-        own[last + 1] = 0.0
+        ar_covariances[last + 1] = 0.0
         for lag in range(min(last + 1, order)):
-            own[last + 1] += weights[lag] * own[last - lag]
+            ar_covariances[last + 1] += weights[lag] * ar_covariances[last - lag]
     for lag in range(size + 1):
         out[lag] = 0.0
     for shift in range(n_ma + 1):
         product = dot(model.ma, address(model.ma, shift), n_ma + 1 - shift)
         for lag in range(size + 1 if product else 0):
-            out[lag] += product * (own[lag + shift] + (own[abs(lag - shift)] if shift else 0.0))
+            out[lag] += product * (
+                ar_covariances[lag + shift] + (ar_covariances[abs(lag - shift)] if shift else 0.0)
+            )
     return True
 
 
@@ -125,11 +127,11 @@ def _filter(model: Arma) -> float:
         if not 1e-100 < product < 1e100:
             logs, product = logs + math.log(product) if product > 0 else np.inf, 1.0
         root = math.sqrt(inverse)
-        for own in range(model.n_series):
-            state = address(model.states, own * (size + 1))
+        for which in range(model.n_series):
+            state = address(model.states, which * (size + 1))
             predicted = state[0]
-            surprise = model.series[own * count + time] - predicted
-            model.filtered[own * count + time] = surprise * root
+            surprise = model.series[which * count + time] - predicted
+            model.filtered[which * count + time] = surprise * root
             for row in range(size):
                 state[row] = ar[row] * predicted + state[row + 1] + gain[row] * (surprise * inverse)
         head = change[0]
@@ -142,9 +144,9 @@ def _filter(model: Arma) -> float:
         weight += push * push * inverse
         calm = calm + 1 if calm or -weight * dot(change, change, size) < _SETTLED * variance else 0
         time += 1
-    for own in range(model.n_series if time < count else 0):
-        source = address(model.series, own * count)
-        out = address(model.filtered, own * count)
+    for which in range(model.n_series if time < count else 0):
+        source = address(model.series, which * count)
+        out = address(model.filtered, which * count)
         root = 1 / math.sqrt(variance)
         for later in range(time, count):
             out[later] = source[later] * root
@@ -192,21 +194,23 @@ def _deviance(model: Arma, coefficients: Pointer) -> float:
     if not logs < np.inf:
         return np.inf
     for row in range(last + 1):
-        own = address(model.cross, row * (last + 1))
+        factor_row = address(model.cross, row * (last + 1))
         for column in range(row + (row < last)):
             other = address(model.cross, column * (last + 1))
             rest = dot(
                 address(model.filtered, row * count), address(model.filtered, column * count), count
-            ) - dot(own, other, column)
-            own[column] = rest / other[column] if column < row else math.sqrt(max(rest, 1e-300))
-        logs += 2 * math.log(own[row]) if row < model.n_missing else 0.0
+            ) - dot(factor_row, other, column)
+            factor_row[column] = (
+                rest / other[column] if column < row else math.sqrt(max(rest, 1e-300))
+            )
+        logs += 2 * math.log(factor_row[row]) if row < model.n_missing else 0.0
     slopes = address(model.cross, last * (last + 1))
     for time in range(count):
         model.residuals[time] = model.filtered[last * count + time]
     for row in range(last - 1, -1, -1):  # the last row of the factor becomes the coefficients
-        own = address(model.cross, row * (last + 1))
-        slopes[row] /= own[row]
-        subtract(slopes, slopes[row], own, row)
+        factor_row = address(model.cross, row * (last + 1))
+        slopes[row] /= factor_row[row]
+        subtract(slopes, slopes[row], factor_row, row)
         subtract(model.residuals, slopes[row], address(model.filtered, row * count), count)
     slopes[last] = dot(model.residuals, model.residuals, count)
     deviance = math.log(slopes[last]) + logs / (count - model.n_missing)
@@ -241,15 +245,17 @@ def _constrained(model: Arma, free: Pointer, out: Pointer) -> float:
 @step
 def _solve(matrix: Pointer, vector: Pointer, factor: Pointer, count: int) -> None:
     for row in range(count):
-        own = address(factor, row * count)
+        factor_row = address(factor, row * count)
         for column in range(row + 1):
-            rest = matrix[row * count + column] - dot(own, address(factor, column * count), column)
-            own[column] = (
+            rest = matrix[row * count + column] - dot(
+                factor_row, address(factor, column * count), column
+            )
+            factor_row[column] = (
                 rest / factor[column * count + column]
                 if column < row
                 else math.sqrt(max(rest, 1e-10))
             )
-        vector[row] = (vector[row] - dot(own, vector, row)) / own[row]
+        vector[row] = (vector[row] - dot(factor_row, vector, row)) / factor_row[row]
     for row in range(count - 1, -1, -1):
         vector[row] /= factor[row * count + row]
         subtract(vector, vector[row], address(factor, row * count), row)

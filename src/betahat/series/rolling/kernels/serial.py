@@ -109,13 +109,13 @@ def _move_to_origin(state: Windows, serial: Serial) -> None:
     for row in range(state.width):
         constant = bread_at(state, row, 0)
         for column in range(1, state.width):
-            own = bread_at(state, row, column)
+            bread = bread_at(state, row, column)
             origin, shift = (
                 address(serial.origins, column * LANES),
                 address(state.shifts, column * LANES),
             )
             for lane in range(LANES):
-                constant[lane] += own[lane] * (origin[lane] - shift[lane])
+                constant[lane] += bread[lane] * (origin[lane] - shift[lane])
 
 
 @step
@@ -127,9 +127,9 @@ def _measure_persistence(
     for lane in range(LANES):
         total[lane] = has_digits[lane] = 0.0
     for first in range(state.width):
-        own, squares = bread_at(state, row, first), address(serial.squares, first * LANES)
+        bread, squares = bread_at(state, row, first), address(serial.squares, first * LANES)
         for lane in range(LANES):
-            has_digits[lane] += own[lane] ** 2 * squares[lane]
+            has_digits[lane] += bread[lane] ** 2 * squares[lane]
         for second in range(first + 1):
             other, product = (
                 bread_at(state, row, second),
@@ -137,7 +137,7 @@ def _measure_persistence(
             )
             times = 1.0 if second == first else 2.0
             for lane in range(LANES):
-                total[lane] += times * own[lane] * other[lane] * product[lane]
+                total[lane] += times * bread[lane] * other[lane] * product[lane]
     for lane in range(LANES):
         has_digits[lane] = has_digits[lane] < _MOST_CANCELLATION * sum_of_squares[lane]
         total[lane] = total[lane] / sum_of_squares[lane] if has_digits[lane] else 0.0
@@ -172,10 +172,10 @@ def _cluster_by_block(state: Windows, serial: Serial, term: int, variance: Point
         for lane in range(LANES):
             now[lane] = 0.0
         for column in range(last if cut < BLOCKS - 1 else 0):  # a whole window's scores sum to 0
-            own = bread_at(state, term, column)
+            bread = bread_at(state, term, column)
             score = address(serial.cut_scores, (cut * last + column) * LANES)
             for lane in range(LANES):
-                now[lane] += own[lane] * score[lane]
+                now[lane] += bread[lane] * score[lane]
         for lane in range(LANES):
             variance[lane] += (now[lane] - before[lane]) ** 2
             before[lane] = now[lane]
@@ -191,10 +191,10 @@ def _sum_absorbed(state: Windows, serial: Serial, counts: Pointer, rho: Pointer)
         persistence = address(serial.persistence, term * LANES)
         pivot, is_constant = entry_of(state.triangle, term, term), state.intercept and term == 0
         for lane in range(LANES):
-            own = 1 - 1 / counts[lane] if is_constant else persistence[lane]
-            share = (pivot[lane] != 0) / (1 - rho[lane] * own)
-            squares[lane] += (1 + rho[lane] * own) * share
-            products[lane] += (rho[lane] + own) * share
+            column_rho = 1 - 1 / counts[lane] if is_constant else persistence[lane]
+            share = (pivot[lane] != 0) / (1 - rho[lane] * column_rho)
+            squares[lane] += (1 + rho[lane] * column_rho) * share
+            products[lane] += (rho[lane] + column_rho) * share
 
 
 @step

@@ -55,17 +55,17 @@ def _factorise(state: Windows) -> None:
         for lane in range(LANES):
             sizes[lane] = diagonal[lane]
         for column in range(row + 1):
-            own = entry_of(state.triangle, row, column)
+            cell = entry_of(state.triangle, row, column)
             for inner in range(column):
                 first, second = (
                     entry_of(state.triangle, row, inner),
                     entry_of(state.triangle, column, inner),
                 )
                 for lane in range(LANES):
-                    own[lane] -= first[lane] * second[lane]
+                    cell[lane] -= first[lane] * second[lane]
             pivot = entry_of(state.triangle, column, column)
             for lane in range(LANES if column < row else 0):
-                own[lane] *= pivot[lane]
+                cell[lane] *= pivot[lane]
         for lane in range(LANES):
             doubts[lane] += diagonal[lane] < _DOUBTFUL * sizes[lane]
         for lane in range(LANES if row < state.width - 1 else 0):
@@ -76,13 +76,13 @@ def _factorise(state: Windows) -> None:
 def _rotate_in(factor: Pointer, row: Pointer, first: int, width: int) -> None:
     for column in range(first, width):
         if row[column] != 0:
-            own = address(factor, column * width)
-            length = math.hypot(own[column], row[column])
-            cosine, sine = own[column] / length, row[column] / length
+            factor_row = address(factor, column * width)
+            length = math.hypot(factor_row[column], row[column])
+            cosine, sine = factor_row[column] / length, row[column] / length
             for later in range(column, width):
-                own[later], row[later] = (
-                    cosine * own[later] + sine * row[later],
-                    cosine * row[later] - sine * own[later],
+                factor_row[later], row[later] = (
+                    cosine * factor_row[later] + sine * row[later],
+                    cosine * row[later] - sine * factor_row[later],
                 )
 
 
@@ -106,17 +106,17 @@ def _redo(state: Windows, lane: int, start: int, stop: int) -> None:
     for place in range(width * width):
         factor[place] = kept[place]
     for column in range(width):
-        squares, own = 0.0, address(factor, column * width)
+        squares, factor_row = 0.0, address(factor, column * width)
         for row in range(column + 1):
             squares += factor[row * width + column] ** 2
         noise = _ALIASED * math.sqrt(squares) + 4e-15 * abs(origin[column]) * factor[0]
-        if column < width - 1 and own[column] <= noise:
+        if column < width - 1 and factor_row[column] <= noise:
             for later in range(width):
-                state.row[later], own[later] = own[later], 0.0
+                state.row[later], factor_row[later] = factor_row[later], 0.0
             _rotate_in(factor, state.row, column + 1, width)
         for row in range(column):
             entry_of(state.triangle, column, row)[lane] = factor[row * width + column]
-        pivot = own[column]
+        pivot = factor_row[column]
         entry_of(state.triangle, column, column)[lane] = (
             pivot**2 if column == width - 1 else 1 / pivot if pivot else 0.0
         )
@@ -127,23 +127,23 @@ def _redo(state: Windows, lane: int, start: int, stop: int) -> None:
 def _solve_backwards(state: Windows, row: int) -> None:
     """Divide a row of the bread by the transposed factor."""
     for column in range(state.width - 2, -1, -1):
-        own, pivot = bread_at(state, row, column), entry_of(state.triangle, column, column)
+        bread, pivot = bread_at(state, row, column), entry_of(state.triangle, column, column)
         for later in range(column + 1, state.width - 1):
             entry, solved = entry_of(state.triangle, later, column), bread_at(state, row, later)
             for lane in range(LANES):
-                own[lane] -= entry[lane] * solved[lane]
+                bread[lane] -= entry[lane] * solved[lane]
         for lane in range(LANES):
-            own[lane] *= pivot[lane]
+            bread[lane] *= pivot[lane]
 
 
 @step
 def _keep_influence(state: Windows, term: int) -> None:
     """Fill a term's row of the bread, from its loadings in `work`."""
     for column in range(state.width):
-        own, loading = bread_at(state, term, column), address(state.work, (3 + column) * LANES)
+        bread, loading = bread_at(state, term, column), address(state.work, (3 + column) * LANES)
         is_used = term <= column < state.width - 1
         for lane in range(LANES):
-            own[lane] = loading[lane] if is_used else 0.0
+            bread[lane] = loading[lane] if is_used else 0.0
     _solve_backwards(state, term)
 
 
@@ -151,9 +151,9 @@ def _keep_influence(state: Windows, term: int) -> None:
 def _keep_residual(state: Windows) -> None:
     last = state.width - 1
     for column in range(state.width):
-        own, effect = bread_at(state, last, column), entry_of(state.triangle, last, column)
+        bread, effect = bread_at(state, last, column), entry_of(state.triangle, last, column)
         for lane in range(LANES):
-            own[lane] = -effect[lane] if column < last else 1.0
+            bread[lane] = -effect[lane] if column < last else 1.0
     _solve_backwards(state, last)
 
 
