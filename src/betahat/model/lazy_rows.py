@@ -40,7 +40,7 @@ def _noting(work: Callable[[Table], Any], table: Table, index: int) -> tuple[Any
 
 
 def _in_parts(model: Any, data: Data, weights: Any, keys: Sequence[str] = ()) -> Source | Table:
-    if (source := source_of(data)) is None:
+    if (source := source_of(data, [*_inputs(model), *keys])) is None:
         return as_table(data, [*_inputs(model), *keys])
     if model._blueprint.clock is not None or np.ndim(weights):
         return source.whole("Lags, or weights that are no column, need all the rows")
@@ -83,7 +83,7 @@ def by_parts(method: F) -> F:
     @functools.wraps(method)
     def of_any(model: Any, data: Data, **options: Any) -> Any:
         weights = options.get("weights")
-        if (opened := source_of(data)) is not None and not opened.has_fixed_order:
+        if (opened := source_of(data, _inputs(model))) is not None and not opened.has_fixed_order:
             return _beside_rows(model, method.__name__, cast(Any, opened), options)
         if isinstance(source := _in_parts(model, opened or data, weights), Table):
             return method(model, source, **options)

@@ -132,7 +132,7 @@ def roll(design: Design, complete: CompleteRows, errors: WindowErrors) -> FloatA
     """The results of `fit_run`, by the table's rows."""
     layout, width = complete.layout, design.blueprint.width + 1
     order = layout.order
-    everyone = replace(design, selection=replace(design.selection, index=None))
+    everyone = replace(design, selection=replace(design.selection, index=None, weights=None))
     results = np.empty((2 * width + 1, design.table.n_rows))
     if order.size < design.table.n_rows:
         results[:] = np.nan
