@@ -66,7 +66,7 @@ def _tile(_: Any, queries: Any, points: Any, width: Any, bars: Any, marks: Any) 
             ]
             for query, of_query in enumerate(sums)
         ]
-        either = functools.reduce(builder.or_, [part for own in passes for part in of_query])
+        either = functools.reduce(builder.or_, [part for of_query in passes for part in of_query])
         has_any = builder.icmp_unsigned(
             "!=", builder.bitcast(either, ir.IntType(_LANES)), ir.IntType(_LANES)(0)
         )
