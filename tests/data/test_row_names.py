@@ -111,5 +111,5 @@ def test_the_page_and_the_fragile_terms_use_labels(tmp_path):
     bh.analyze("y ~ x", frame, compare=False).save(tmp_path / "a.html")
     page = (tmp_path / "a.html").read_text()
     assert not re.search("count(ing)? from 0", page)
-    assert re.search(r"<td[^>]*>[^<]*id70", page)
+    assert re.search(r"<th scope=\"row\"[^>]*>[^<]*id70", page)
     assert "id70" in str(bh.ols("y ~ x", frame).robustness())

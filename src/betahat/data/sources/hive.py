@@ -66,7 +66,7 @@ def folder_keys(place: Path, files: Sequence[Path], stored: Collection[str]) -> 
                 " it, or choose the files with a pattern."
             )
     return pl.DataFrame(
-        [_typed(pl.Series(name, [own[name] for own in written], pl.String)) for name in names]
+        [_typed(pl.Series(name, [keys[name] for keys in written], pl.String)) for name in names]
     )
 
 

@@ -40,12 +40,12 @@ class _Lines:
 
 
 def _counts(files: Sequence[_Lines]) -> list[int]:
-    return [own.count for own in files]
+    return [file.count for file in files]
 
 
 def line_names(plan: CsvPlan, files: Sequence[Path]) -> RowNames:
     lines = [_Lines(plan, file) for file in files]
-    names = [FileLines(own) for own in lines]
+    names = [FileLines(of_file) for of_file in lines]
     if len(files) == 1:
         return names[0]
     return RowsOfFiles(list(map(str, files)), names, functools.partial(_counts, lines))
