@@ -28,10 +28,10 @@ def headline(formula, data=DATA, errors="classical"):
 
 
 def stated_difference(sentence):
-    direction, size = re.search(
-        r"\bx\b[^;(]*? goes with \S+ (higher|lower) by ([\d.,e-]+)", sentence
-    ).groups()
-    return float(size.replace(",", "")) * (1 if direction == "higher" else -1)
+    """The difference, and half a unit of its last digit."""
+    size, direction = re.search(r"\bx\b[^(]*? goes with ([\d.]+) (more|less)", sentence).groups()
+    sign = 1 if direction == "more" else -1
+    return pytest.approx(sign * float(size), abs=0.5 * 10.0 ** -len(size.partition(".")[2]))
 
 
 @pytest.mark.parametrize(
@@ -41,8 +41,8 @@ def test_a_logged_predictor_is_stated_by_doublings(right):
     analysis, sentence = headline(f"y ~ {right}")
     model = analysis.model
     difference = np.mean(model.predict(DATA.assign(x=2 * DATA.x)) - model.predict(DATA))
-    assert "doubling x goes with y higher" in sentence
-    close(stated_difference(sentence), difference, 5e-3)
+    assert "Doubling x goes with" in sentence
+    assert difference == stated_difference(sentence)
     close(analysis.steps.table.estimate[0], difference)
     assert "x: doubled" in str(analysis)
 
@@ -64,19 +64,21 @@ def test_a_logged_predictor_is_stated_by_doublings(right):
 )
 def test_a_curve_is_stated_between_two_values(right):
     analysis, sentence = headline(f"y ~ {right}")
-    high, low = map(float, re.search(r"x (\S+) vs (\S+) goes", sentence).groups())
+    ends = re.search(r"x from (\S+) to (\S+) goes", sentence).groups()
+    low, high = (float(end.replace(",", "")) for end in ends)
     after, before = (analysis.model.predict(DATA.assign(x=value)) for value in (high, low))
-    close(stated_difference(sentence), np.mean(after - before), 5e-3)
-    close([low, high], DATA.x.quantile([0.25, 0.75]), 0.05)
+    assert np.mean(after - before) == stated_difference(sentence)
+    if "and then" not in sentence:  # a curve that turns is stated leg by leg
+        close([low, high], DATA.x.quantile([0.25, 0.75]), 0.05)
 
 
-@pytest.mark.parametrize("right", ["x", "scale(x) * g", "I((x - mean(x)) / 1000)", "I(x / z)"])
+@pytest.mark.parametrize("right", ["x", "scale(x) * z", "I((x - mean(x)) / 1000)", "I(x / z)"])
 def test_a_line_keeps_its_slope(right):
     analysis, sentence = headline(f"y ~ {right}")
     model = analysis.model
-    assert "x higher by 1,000 goes" in sentence
+    assert "Each extra 1,000 in x goes" in sentence
     difference = np.mean(model.predict(DATA.assign(x=DATA.x + 1000)) - model.predict(DATA))
-    close(stated_difference(sentence), difference, 5e-3)
+    assert difference == stated_difference(sentence)
 
 
 @pytest.mark.parametrize("formula", ["log(mass) ~ log(x)", "log10(mass) ~ log2(x)"])
@@ -85,18 +87,18 @@ def test_log_on_log_is_an_elasticity(formula):
     slope, (low, high) = peer.params.iloc[1], peer.conf_int().iloc[1]
     sentence = headline(formula)[1]
     assert f"elasticity of {slope:.3g} ({low:.3g} to {high:.3g})" in sentence
-    assert f"mass higher by {100 * (2**slope - 1):.3g}%" in sentence
+    assert f"{100 * (2**slope - 1):.3g}% more in mass" in sentence
 
 
 def test_a_doubling_is_not_quoted_beyond_the_range_of_the_data():
-    assert "z 10% higher goes" in headline("y ~ log(x) + log(z)")[1]
+    assert "A rise of 10% in z goes" in headline("y ~ log(x) + log(z)")[1]
 
 
 def test_the_plot_shows_the_same_steps():
     from betahat.report.plots.analysis import plot_typical_effects
 
     analysis, _ = headline("y ~ log(x)")
-    ax = plot_typical_effects(analysis, 5).axes[0]
+    ax = plot_typical_effects(analysis, analysis._claims).axes[0]
     assert [label.get_text() for label in ax.get_yticklabels()] == ["x: doubled"]
     assert ax.get_xlim()[1] < 7
 
@@ -105,7 +107,7 @@ def test_an_undefined_test_is_not_evidence_of_nothing():
     data = DATA.assign(event=1.0 * (DATA.index == 5))
     one_row, both = (headline(f"z ~ {right}", data, "HC3")[1] for right in ("event", "event + g"))
     assert "can be tested" in one_row
-    assert "event: 1 vs 0 could not be tested" in both
+    assert "event could not be tested" in both
     assert not any("No predictor shows" in sentence for sentence in (one_row, both))
 
 

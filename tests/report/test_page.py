@@ -10,6 +10,7 @@ import pytest
 from support import wave
 
 import betahat as bh
+from betahat.report.sections import page_blocks
 
 AWKWARD = ["<b>", "$x_1$", "[red]", "50%"]
 BROWSER = shutil.which("chromium") or shutil.which("chromium-browser")
@@ -33,19 +34,20 @@ def test_the_sections_are_in_order_and_the_verdict_is_everywhere(tmp_path):
         json.loads(json.dumps(analysis.to_dict(), allow_nan=False)),
     )
     assert re.findall("<h2>(.*?)</h2>", page) == [
-        "What was fitted",
+        "Problems",
         "Effects",
         "Checks",
-        "The most influential rows",
+        "The data",
+        "What was fitted",
         "Prediction out of sample",
         "Over time",
         "Appendix",
     ]
-    assert (
-        re.findall('<p class="lead">(.*?)</p>', page)
-        == list(analysis.verdict)
-        == list(data["verdict"].values())
-    )
+    assert list(analysis.verdict) == list(data["verdict"].values())
+    opening = page.partition("</header>")[0]
+    assert " ".join(re.findall('<p class="lead">(.*?)</p>', opening)) == " ".join(analysis.verdict)
+    assert "<strong>Do not rely on this yet</strong>" in opening
+    assert 'alt="A plot of y10 against y1' in opening
     assert " ".join(analysis.verdict) in " ".join(str(analysis).split())
     assert all(
         text in page for text in ("Stationarity", "Rolling coefficients", "numpy", "random_state=0")
@@ -60,16 +62,37 @@ def test_the_sections_are_in_order_and_the_verdict_is_everywhere(tmp_path):
         "versions",
         "command",
     }
-    unexplained = set(re.findall(r"<th>([^<]+)</th>", page))
-    assert unexplained == {"effect of y1", "row", "outcome", "fitted"}
+    headings = re.findall(r'<th scope="col"[^>]*>(?:<abbr[^>]*>)?([^<]+)', page)
+    assert "Difference (95% interval)" in headings
+    assert not [heading for heading in headings if "_" in heading]
+
+
+def test_the_page_describes_the_data_and_gives_the_equation(tmp_path):
+    data = pd.DataFrame({"x": np.arange(40.0), "g": ["a", "a", "a", "b"] * 10})
+    noise = np.resize([1, 1, -2, 0, -1, -1, 2, 0], 40) * 1e-7
+    data["y"] = 3 + 2 * data.x - 5 * (data.g == "b") + noise
+    data.loc[40] = [np.nan, "a", 1.0]
+    page = page_of(bh.analyze("y ~ x + g", data, labels={"x": "age"}, compare=False), tmp_path)
+    assert "y = + 3.0000 + 2.0000 x - 5.0000 [g is b]" in " ".join(page.split())
+    text = " ".join(re.sub("<[^>]*>", " ", page).split())
+    assert "age (x) mean 19.5 (SD 11.7), median 19.5, from 0 to 39 1 g a 75%, b 25% 0" in text
+
+
+def test_the_main_picture_has_the_rows_and_a_line_with_its_band_for_each_group():
+    penguins = bh.example("penguins")
+    analysis = bh.analyze("body_mass_g ~ sex * flipper_length_mm", penguins, compare=False)
+    (ax,) = page_blocks(analysis)[0].picture.draw().axes
+    dots = [line for line in ax.lines if line.get_linestyle() == "None"]
+    assert sum(len(line.get_xdata()) for line in dots) == 333
+    assert [text.get_text().strip() for text in ax.get_legend().get_texts()] == ["female", "male"]
+    assert (len(ax.collections), ax.get_xlabel()) == (2, "flipper_length_mm")
 
 
 def test_the_verdict_gives_a_log_outcome_in_percent():
     data = wave(400).assign(q=lambda d: np.exp(np.log(1.5) * d.x + 0.001 * d.e))
-    assert (
-        "x higher by 1 goes with q higher by 50% "
-        in bh.analyze("log(q) ~ x", data, compare=False).verdict[0]
-    )
+    found = bh.analyze("log(q) ~ x", data, compare=False).verdict[0]
+    percent = re.match(r"Each extra unit of x goes with (\S+)% more in q", found)[1]
+    assert float(percent) == pytest.approx(50, abs=0.05)
 
 
 def test_noise_is_not_reported_as_a_finding():

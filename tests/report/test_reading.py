@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import betahat as bh
+from betahat.report.document import Facts
 from betahat.report.numbers import p_value
 from betahat.report.sections import page_blocks
 
@@ -33,6 +34,8 @@ def test_coefficients_that_mean_little_alone_are_no_conclusions():
         "speciesChinstrap",
         "speciesGentoo",
         "sexmale",
+        "speciesChinstrap:sexmale",
+        "speciesGentoo:sexmale",
     }
     assert not any(term in " ".join(analysis.verdict) for term in every - kept)
 
@@ -49,7 +52,7 @@ def test_the_residual_sd_of_a_weighted_fit_is_in_the_outcomes_units():
     x, e = noise(200, 2)
     data = {"x": x, "y": x + e, "w": np.full(200, 1e6)}
     analysis = bh.analyze("y ~ x", data, weights="w", compare=False)
-    facts = next(dict(block.items) for block in page_blocks(analysis) if hasattr(block, "items"))
+    facts = next(dict(block.items) for block in page_blocks(analysis) if isinstance(block, Facts))
     sigma = bh.ols("y ~ x", data).stats.sigma
     assert float(facts["Residual SD"].split()[0]) == pytest.approx(sigma, rel=1e-3)
     assert "for a row of weight 1" in str(analysis.model)
@@ -57,7 +60,9 @@ def test_the_residual_sd_of_a_weighted_fit_is_in_the_outcomes_units():
 
 def test_a_spurious_fit_gets_no_clean_bill(spurious):
     text = " ".join(str(spurious).split())
-    assert "take the model as right, but it fails on stationarity" in text
+    assert text.startswith("Do not rely on this yet")
+    assert spurious.verdict[0].startswith("What follows may be spurious.")
+    assert "holds" not in text
     assert "not a forecast" in text
     assert text.count("Try:") == 1
     assert finding(spurious, "stability").status == "untested"
@@ -78,7 +83,7 @@ def test_a_promising_but_unproven_model_is_not_called_useless():
 def test_a_slope_is_given_per_unit_where_that_is_near_the_typical_step():
     x, e = noise(300, 2)
     analysis = bh.analyze("y ~ x", {"x": 0.6 * x, "y": x + e}, compare=False)
-    assert "x higher by 1 goes" in analysis.verdict[0]
+    assert "Each extra unit of x goes" in analysis.verdict[0]
 
 
 def test_the_spread_is_drawn_by_the_factor_that_it_blames():

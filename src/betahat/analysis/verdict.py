@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from betahat.analysis.analyze import Analysis
 
 _MOST_TOLD, _MOST_INTERACTIONS, _MOST_PAIRS, _MOST_GROUPS = 3, 2, 2, 4
-_FEW_ANSWERS = 2  # of so few, the unclear ones are given with their intervals too
+_FEW_ANSWERS = 2  # of so few, each is told on its own merits, clear or not
 _HANDFUL = 2  # rows or clusters
 _WORTHWHILE_GAIN = 0.02  # in the error out of sample
 
@@ -89,6 +89,7 @@ class Verdict:
     told: tuple[Told, ...]
     also_clear: tuple[Answer, ...]
     unclear: tuple[Answer, ...]
+    by_chance: tuple[Answer, ...]  # significant alone, but no more so than the best of so many
     untested: tuple[Claim, ...]
     silence: Silence | None
     trust: Trust
@@ -135,9 +136,9 @@ def _told(answer: Answer, alpha: float, is_alone: bool) -> Told:
 def _stands_out(analysis: "Analysis", answers: list[Answer], alpha: float) -> bool:
     """Among many answers some are significant by chance, so one must stand out if the whole does not."""
     least = min((answer.p_value for answer in answers if answer.p_value < alpha), default=1.0)
-    return least < alpha / len(answers) or (
-        least < alpha and analysis.model.overall_test.p_value < alpha
-    )
+    if len(answers) <= _FEW_ANSWERS or analysis.model.overall_test.p_value < alpha:
+        return least < alpha
+    return least < alpha / len(answers)
 
 
 def _choose(analysis: "Analysis", answers: list[Answer], alpha: float) -> list[Answer]:
@@ -282,6 +283,7 @@ def decide(analysis: "Analysis") -> Verdict:
             and len(answer.columns) == 1
             and interacting.isdisjoint(answer.columns)
         ),
+        by_chance=() if told else tuple(own for own in answers if own.p_value < alpha),
         untested=tuple(
             claim for own in answers if math.isnan(own.p_value) for claim in own.claims[:1]
         ),

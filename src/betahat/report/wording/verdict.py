@@ -101,6 +101,11 @@ def _the_rest(analysis: Analysis) -> Iterator[str]:
         yield f"There is also a clear association for {listed(clear, 4)}."
     if unclear:
         yield f"Nothing clear shows for {listed(unclear, 4)}."
+    if chance := [answer_name(analysis, answer) for answer in decision.by_chance]:
+        yield (
+            f"On its own, the test for {listed(chance)} is significant, but among so many tests that"
+            " is to be expected."
+        )
     if decision.untested and decision.silence is not Silence.NONE_TESTABLE:
         untested = [question.label(claim.effect.column) for claim in decision.untested]
         yield f"The effect of {listed(untested)} could not be tested."

@@ -1,0 +1,202 @@
+"""The verdict answers the question that the formula asks, with numbers that a peer confirms."""
+
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.formula.api as smf
+from scipy import stats
+from statsmodels.stats.anova import anova_lm
+from support import close
+
+import betahat as bh
+from betahat.report.numbers import short_p, supported
+
+
+def table(rows=360):
+    rng = np.random.default_rng(0)
+    index = np.arange(rows)
+    return pd.DataFrame(
+        {
+            "x": rng.uniform(0, 10, rows),
+            "z": rng.normal(size=rows),
+            "after": index % 2,
+            "treated": index // 2 % 2,
+            "kind": np.array(["Ash", "Birch", "Cedar"])[index % 3],
+            "e": rng.normal(size=rows),
+        }
+    )
+
+
+DATA = table()
+
+
+def analysed(formula, data, **options):
+    analysis = bh.analyze(formula, data, compare=False, errors="classical", **options)
+    return analysis, analysis.verdict[0]
+
+
+def figures(text, pattern):
+    return [float(number.replace(",", "")) for number in re.search(pattern, text).groups()]
+
+
+def test_an_interaction_is_the_result_with_the_effect_in_each_group():
+    data = DATA.assign(y=lambda d: np.exp(0.4 * d.after * d.treated + 0.3 * d.treated + 0.3 * d.e))
+    analysis, found = analysed("log(y) ~ after * treated", data)
+    peer = smf.ols("np.log(y) ~ after * treated", data).fit()
+    product = analysis.conclusions["after:treated"]
+    close([product.estimate, product.p_value], [peer.params.iloc[3], peer.pvalues.iloc[3]])
+    assert found.startswith("There is an interaction between after and treated (p < 0.001).")
+    assert "Where treated is 0, going from after 0 to 1 goes with no clear difference" in found
+    (percent,) = figures(found, r"Where treated is 1, it goes with (\d+)% more in y")
+    assert percent == round(100 * np.expm1(peer.params.iloc[[1, 3]].sum()))
+    assert f"{peer.params.iloc[3]:.2f} in logs" in found
+    assert "averaged over" not in found
+
+
+@pytest.mark.parametrize("right", ["x * kind", "kind * x", "kind / x", "0 + kind + kind:x"])
+def test_slopes_are_compared_however_the_formula_spells_it(right):
+    data = DATA.assign(y=lambda d: d.x * (1 + 0.1 * (d.kind == "Cedar")) + d.e)
+    analysis, found = analysed(f"y ~ {right}", data)
+    small, large = (smf.ols(f"y ~ x {sign} kind", data).fit() for sign in "+*")
+    close(analysis._answers[0].p_value, anova_lm(small, large)["Pr(>F)"][1])
+    for kind, rows in data.groupby("kind"):
+        close(analysis.conclusions[f"x (kind = {kind})"].estimate, np.polyfit(rows.x, rows.y, 1)[0])
+        assert f"Where kind is {kind}" in found
+
+
+def test_an_interaction_that_is_not_there_is_said_not_to_be():
+    found = analysed("y ~ x * treated", DATA.assign(y=DATA.x + DATA.e))[1]
+    assert found.startswith("There is no clear interaction between x and treated")
+    assert "Each extra unit of x goes with" in found
+
+
+def test_a_product_of_three_gets_its_own_test():
+    data = DATA.assign(y=lambda d: d.after * d.treated * d.z + d.e)
+    found = analysed("y ~ after * treated * z", data)[1]
+    assert found.startswith("There is an interaction between z, after and treated")
+
+
+def test_a_factor_gets_its_overall_test_and_tukeys_pairs():
+    """Neither level differs from the reference, which lies between them."""
+    data = DATA[:60].assign(e=lambda d: d.e - d.groupby("kind").e.transform("mean"))
+    data["y"] = data.kind.map({"Ash": 0, "Birch": -0.45, "Cedar": 0.45}) + data.e
+    analysis, found = analysed("y ~ kind", data)
+    groups = [rows.y for _, rows in data.groupby("kind")]
+    peer = stats.tukey_hsd(*groups)
+    ends, pairs = peer.confidence_interval(), ([1, 2, 2], [0, 0, 1])
+    claims = analysis._claims
+    close([claim.p_value for claim in claims], peer.pvalue[pairs], 1e-4)
+    close([claim.ci_low for claim in claims], ends.low[pairs], 1e-4)
+    assert f"y differs by kind (p = {stats.f_oneway(*groups).pvalue:.3f})" in found
+    assert (
+        f"Cedar average 0.90 more in y than Birch ({ends.low[2, 1]:.2f} to {ends.high[2, 1]:.2f})."
+        " No other pair differs clearly"
+    ) in found
+
+
+def test_a_pair_that_only_looks_clear_before_tukeys_allowance_does_not_hold():
+    data = DATA[:60].assign(e=lambda d: d.e - d.groupby("kind").e.transform("mean"))
+    error = np.sqrt(np.square(data.e).sum() / 57 / 10)
+    data["y"] = 2.2 * error * (data.kind == "Birch") + data.e
+    analysis, _ = analysed("y ~ kind", data)
+    peer = stats.tukey_hsd(*(rows.y for _, rows in data.groupby("kind")))
+    pair = analysis.conclusions["kind: Birch vs Ash"]
+    close(pair.p_value, peer.pvalue[1, 0], 1e-4)
+    assert not pair.is_significant
+
+
+def test_a_factor_of_many_levels_is_kept_short():
+    data = DATA.assign(site=(DATA.index % 40).astype(str), y=DATA.index % 40 / 10 + DATA.e)
+    analysis, found = analysed("y ~ site", data)
+    assert len(analysis.conclusions.terms) == 10
+    assert "At least 10 of the 780 pairs differ" in found
+
+
+@pytest.mark.parametrize("right", ["x + I(x^2)", "poly(x, 3)", "ns(x, 4)"])
+def test_a_peak_is_found_though_the_average_slope_is_zero(right):
+    analysis, found = analysed(f"y ~ {right}", DATA.assign(y=DATA.e - (DATA.x - 5) ** 2 / 2))
+    (peak,) = figures(found, r"y rises to a peak near ([\d.]+) and then falls")
+    assert peak == pytest.approx(5, abs=0.3)
+    assert list(analysis.conclusions.table["verdict"]) == ["holds", "holds"]
+    assert "x" not in list(analysis.conclusions.table["term"])
+
+
+@pytest.mark.parametrize(
+    ("curve", "words"),
+    [
+        (lambda x: -((x - 12) ** 2), "rises along a curve that levels off"),
+        (lambda x: -((x + 2) ** 2), "falls along a curve that steepens"),
+        (lambda x: 10 * np.sin(x * 0.63), r"to a peak near [\d.]+, falls to a low near"),
+        (lambda x: x, r"^A rise in x from"),
+    ],
+)
+def test_a_curve_is_worded_by_its_shape(curve, words):
+    assert re.search(words, analysed("y ~ poly(x, 3)", DATA.assign(y=curve(DATA.x) + DATA.e))[1])
+
+
+def test_a_focus_makes_the_others_controls_and_is_stated_even_if_unclear():
+    analysis, found = analysed("y ~ x + z + log(x + 1)", DATA.assign(y=DATA.x + DATA.e), focus="z")
+    assert found.startswith("Each extra unit of z goes with no clear difference in y")
+    assert "This controls for x." in found
+    assert "focus='z'" in analysis.command
+
+
+@pytest.mark.parametrize(
+    "options", [{"randomized": "treated"}, {"focus": "treated", "randomized": True}]
+)
+def test_only_what_was_randomized_is_said_to_cause(options):
+    data = DATA.assign(y=2 * DATA.treated + DATA.x + DATA.e)
+    analysis, found = analysed("y ~ treated + x", data, **options)
+    assert found.startswith("Setting treated to 1 rather than 0 raises y by")
+    assert "association" not in " ".join(analysis.verdict)
+    assert not re.search("raises|lowers", analysed("y ~ treated + x", data, focus="treated")[1])
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"focus": "xx"}, "Did you mean 'x'"),
+        ({"randomized": True}, "Say which predictor"),
+        ({"randomized": 1}, "takes a name"),
+        ({"labels": ["x"]}, "text by column"),
+        ({"labels": {"xx": "length"}}, "Did you mean 'x'"),
+    ],
+)
+def test_a_bad_question_is_explained(options, message):
+    with pytest.raises(bh.BetahatError, match=message):
+        analysed("e ~ x + z", DATA, **options)
+
+
+def test_labels_come_from_the_file_and_from_the_call(tmp_path):
+    pytest.importorskip("pyreadstat")
+    data = DATA.assign(y=np.exp(DATA.x / 10 + DATA.e / 10))[["x", "y"]]
+    data.to_stata(path := tmp_path / "a.dta", variable_labels={"x": "years of school", "y": "pay"})
+    analysis, found = analysed("log(y) ~ x", path, labels={"y": "hourly wage"})
+    assert re.match(r"Each extra unit of years of school goes with \S+% more in hourly wage", found)
+    assert list(analysis.conclusions.table["term"]) == ["x"]
+
+
+@pytest.mark.parametrize(
+    ("numbers", "texts"),
+    [
+        ((1156.3, 941.2, 1371.4), ("1,160", "940", "1,370")),
+        ((0.19060, 0.05530, 0.32590), ("0.19", "0.06", "0.33")),
+        ((5.617, 0.004, 11.23), ("5.6", "0.004", "11.2")),
+        ((-0.00012345, -0.00013, -0.0001169), ("-0.000123", "-0.000130", "-0.000117")),
+        ((3.21e20, 2.1e20, 4.32e20), ("3.2e+20", "2.1e+20", "4.3e+20")),
+        ((2.0, -np.inf, np.inf), ("2.00", "-infinity", "infinity")),
+    ],
+)
+def test_the_digits_are_those_that_the_interval_supports(numbers, texts):
+    assert supported(*numbers) == texts
+
+
+def test_a_p_value_near_the_line_shows_its_side():
+    assert [short_p(p) for p in (0.0499, 0.0502, 0.3141, 1e-9)] == [
+        "0.0499",
+        "0.0502",
+        "0.31",
+        "< 0.001",
+    ]
