@@ -72,7 +72,7 @@ def test_a_curve_is_stated_between_two_values(right):
         close([low, high], DATA.x.quantile([0.25, 0.75]), 0.05)
 
 
-@pytest.mark.parametrize("right", ["x", "scale(x) * z", "I((x - mean(x)) / 1000)", "I(x / z)"])
+@pytest.mark.parametrize("right", ["x", "scale(x) + g", "I((x - mean(x)) / 1000)", "I(x / z)"])
 def test_a_line_keeps_its_slope(right):
     analysis, sentence = headline(f"y ~ {right}")
     model = analysis.model

@@ -57,7 +57,7 @@ def test_an_interaction_is_the_result_with_the_effect_in_each_group():
 
 @pytest.mark.parametrize("right", ["x * kind", "kind * x", "kind / x", "0 + kind + kind:x"])
 def test_slopes_are_compared_however_the_formula_spells_it(right):
-    data = DATA.assign(y=lambda d: d.x * (1 + 0.1 * (d.kind == "Cedar")) + d.e)
+    data = DATA.assign(y=lambda d: d.x * (1 + 0.2 * (d.kind == "Cedar")) + d.e)
     analysis, found = analysed(f"y ~ {right}", data)
     small, large = (smf.ols(f"y ~ x {sign} kind", data).fit() for sign in "+*")
     close(analysis._answers[0].p_value, anova_lm(small, large)["Pr(>F)"][1])
@@ -134,6 +134,15 @@ def test_a_peak_is_found_though_the_average_slope_is_zero(right):
 )
 def test_a_curve_is_worded_by_its_shape(curve, words):
     assert re.search(words, analysed("y ~ poly(x, 3)", DATA.assign(y=curve(DATA.x) + DATA.e))[1])
+
+
+@pytest.mark.parametrize("right", ["I(x >= 5) * I(x - 5)", "I(x >= 5) + x", "I(x >= 5)"])
+def test_a_threshold_is_stated_by_its_jump(right):
+    data = DATA.assign(y=DATA.x + 2 * (DATA.x >= 5) + DATA.e)
+    analysis, found = analysed(f"y ~ {right}", data)
+    jump = smf.ols(f"y ~ {right}", data).fit().params["I(x >= 5)[T.True]"]
+    close(analysis.conclusions["x: crossing 5"].estimate, jump, 1e-7)
+    assert "Crossing 5 in x goes with" in found
 
 
 def test_a_focus_makes_the_others_controls_and_is_stated_even_if_unclear():

@@ -62,6 +62,7 @@ class Effect:
     step: tuple[Column, ...] = ()  # the two values, if those are compared
     n_levels: int = 0  # of which those are two; 0 if they are points along a number
     is_on_curve: bool = False  # whether the step stands for a slope that changes
+    threshold: float | None = None  # if the step is from just below it to just above
 
     @property
     def ends(self) -> list[Any]:
@@ -242,7 +243,15 @@ class Predictor:
             low, high = _one(values, 0), _one(values, index)
             contrast = scenarios.contrast(name, {**held, name: low}, {**held, name: high})
             yield Effect(
-                name, _versus(low, high), where, contrast, 1.0, None, (low, high), n_levels
+                name,
+                _versus(low, high),
+                where,
+                contrast,
+                1.0,
+                None,
+                (low, high),
+                n_levels,
+                not n_levels,
             )
 
 

@@ -20,7 +20,7 @@ from betahat.model.base import Model
 from betahat.model.new_rows import NewRows
 
 _MOST_LEVELS, _MOST_SITUATIONS = 30, 2_000
-_FEW_VALUES = 6
+FEW_VALUES = 6
 
 
 @dataclass(frozen=True, eq=False)
@@ -176,7 +176,7 @@ def situations(
     for name in by:
         if (
             population.is_discrete(name)
-            or np.unique(population.column(name).values).size <= _FEW_VALUES
+            or np.unique(population.column(name).values).size <= FEW_VALUES
         ):
             groups[name] = population.levels(name)
         elif name not in held:

@@ -1,5 +1,6 @@
 """A curve, by its shape: where it turns, or else whether it flattens or steepens."""
 
+import contextlib
 import itertools
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -9,23 +10,28 @@ import numpy as np
 from betahat.analysis.answers.answer import Answer
 from betahat.analysis.answers.factors import difference
 from betahat.analysis.claims import Claim, inferred
-from betahat.data.column import Column
-from betahat.explain.contrasts import Scenarios
+from betahat.data.column import Column, value_text
+from betahat.explain.contrasts import Scenarios, variables_using
 from betahat.explain.effects import Effect
 from betahat.explain.joint import joint_test
 from betahat.explain.steps import in_round_numbers, same_step
 from betahat.families.links import Identity
+from betahat.formula.syntax import Name, Operation
 from betahat.inference.inference import Contrast
 from betahat.inference.linear_predictor import LinearPredictorModel
 
-Bend = Literal["turns", "flattens", "steepens", "unclear"]
+Bend = Literal["turns", "jumps", "flattens", "steepens", "unclear"]
 _POINTS, _ROWS_FOR_SHAPE = 33, 1_000
+_HAIR = 1e-11
 _TRIMMED = 0.02  # of the rows at each end, where a polynomial does as it likes
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class CurveAnswer(Answer):
-    """If the curve turns, the claims are its legs from left to right; otherwise its middle half."""
+    """If the curve turns, the claims are its legs from left to right; otherwise its middle half.
+
+    The jump at each threshold that the formula names comes before those.
+    """
 
     bend: Bend
 
@@ -75,6 +81,32 @@ def _bend(
     return "steepens" if change.estimate * direction > 0 else "flattens"
 
 
+def _thresholds(model: LinearPredictorModel, name: str) -> list[float]:
+    """The numbers with which the formula compares the column, as in I(age >= 65)."""
+    found = set()
+    for index in variables_using(model, name):
+        for node in model._blueprint.variable_nodes[index].walk():
+            match node:
+                case Operation(operator="<" | "<=" | ">" | ">=", children=(Name() as left, right)):
+                    if left.name == name:
+                        with contextlib.suppress(ValueError):  # it is no plain number
+                            found.add(float(right.text))
+    return sorted(found)
+
+
+def _jumps(everyone: Scenarios, effect: Effect) -> list[Effect]:
+    numbers, jumps = everyone.population.column(effect.column).numbers(), []
+    for threshold in _thresholds(everyone.model, effect.column):
+        hair = _HAIR * max(abs(threshold), np.ptp(numbers))
+        if not numbers.min() < threshold < numbers.max():
+            continue
+        below, above = (Column(np.array([threshold + side * hair])) for side in (-1, 1))
+        comparison = f"crossing {value_text(threshold)}"
+        jump = replace(effect, comparison=comparison, step=(below, above), threshold=threshold)
+        jumps.append(replace(jump, contrast=same_step(everyone, jump, {})))
+    return jumps
+
+
 def curve_answer(everyone: Scenarios, effect: Effect, is_average: bool) -> CurveAnswer:
     """`effect` is the step across the middle half of the column."""
     model, name = everyone.model, effect.column
@@ -85,11 +117,17 @@ def curve_answer(everyone: Scenarios, effect: Effect, is_average: bool) -> Curve
     heights = [some.contrast(name, {name: values[0]}, {name: value}) for value in values]
     knots = _clear_turns(model, heights)
     bend: Bend = "turns"
-    if len(knots) > 2:
+    plan = model._blueprint
+    is_stepwise = [plan.variables[index].kind == "factor" for index in variables_using(model, name)]
+    if jumps := _jumps(everyone, effect):
+        bend, stated = "jumps", jumps if all(is_stepwise) else [*jumps, effect]
+    elif len(knots) > 2:
         legs = (
             effect.between(values[low], values[high]) for low, high in itertools.pairwise(knots)
         )
         stated = [replace(leg, contrast=same_step(everyone, leg, {})) for leg in legs]
+    elif any(is_stepwise):
+        bend, stated = "unclear", [effect]
     else:
         bend, stated = _bend(model, points, heights, effect.contrast.estimate), [effect]
     return CurveAnswer(

@@ -82,7 +82,11 @@ class Narrator:
             return f"doubling {column}"
         if effect.ratio is not None:
             return f"a rise of {effect.ratio - 1:.0%} in {column}"
+        if effect.threshold is not None:
+            return f"crossing {in_prose(effect.threshold)} in {column}"
         low, high = map(in_prose, effect.ends)
+        if effect.step[0].kind == "date":
+            return f"the change in {column} from {low} to {high}"
         if not effect.is_between_levels:
             return f"a rise in {column} from {low} to {high}"
         if self._is_causal(claim):
@@ -155,10 +159,10 @@ class Narrator:
                 for verb, leg in zip(verbs[:-1], claims, strict=False)
             ]
             yield f"As {column} grows, {outcome} {', '.join(turns)} and then {verbs[-1]}."
-        elif answer.bend != "unclear" and claims[0].is_clear:
+        elif answer.bend in ("flattens", "steepens") and claims[0].is_clear:
             pace = "levels off" if answer.bend == "flattens" else "steepens"
             yield f"As {column} grows, {outcome} {verbs[0]} along a curve that {pace}."
-        elif told.is_clear and not claims[0].is_clear:
+        elif told.is_clear and not any(claim.is_clear for claim in claims):
             yield f"The curve in {column} is not flat ({p_in_prose(answer.p_value)})."
         for claim in claims[:2]:
             yield from self.claim(claim)
