@@ -51,8 +51,27 @@ def row(work, first, second, target):
     return race(work, ours, peers, target, f"estimates differ by {gap:.0e}")
 
 
+def poisson_row(first, second):
+    frame, formula = linear_table(ROWS, 5)
+    frame = frame.assign(a=first, b=second, x0=frame.x0 + np.sin(second / 50))
+    eta = 0.3 * frame.x0 - 0.2 * frame.x1 + 0.1 * frame.x2 + (np.cos(first) + np.sin(second)) / 2
+    frame = frame.assign(y=np.random.default_rng(3).poisson(np.exp(eta)))
+    lean = {"vcov": {"CRV1": "a"}, "lean": True, "copy_data": False, "store_data": False}
+
+    def ours():
+        return bh.glm(formula, frame, family="poisson", absorb=["a", "b"], cluster="a").coefficients
+
+    def theirs():
+        return pyfixest.fepois(f"{formula} | a + b", frame, **lean).tidy()
+
+    gap = np.abs(ours().estimate.to_numpy() - theirs().Estimate.to_numpy()).max()
+    work = "Poisson, 1M x 5, 10,000 by 1,000 levels"
+    return race(work, ours, {"pyfixest": theirs}, 8, f"estimates differ by {gap:.0e}")
+
+
 def run():
     for levels in ((1_000, 100), (10_000, 1_000), (100_000, 10_000)):
         yield row("1M x 5, {:,} by {:,} levels".format(*levels), *crossed(*levels), 8)
     for reach in (5, 200):
         yield row(f"1M x 5, workers who move within {reach} firms", *workers_and_firms(reach), 1)
+    yield poisson_row(*crossed(10_000, 1_000))

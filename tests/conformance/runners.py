@@ -354,6 +354,23 @@ def glm(formula, data, options):
 
 
 @runner
+def glm_absorbed(formula, data, options):
+    formula, cluster = formula.partition("|")[0], options["cluster"]
+    given = {key: options[key] for key in ("family", "link", "absorb")}
+    model = bh.glm(formula, data, errors="classical", bias_correction=False, **given)
+    return (
+        coefficients(model)
+        | asdict(model.stats)
+        | {
+            "se_cluster": coefficients(model.with_errors("CR1", cluster=cluster))["se"],
+            "n_dropped": len(data) - model.stats.nobs,
+            "n_groups": list(model.absorbed.values()),
+            "rows_used": model.rows,
+        }
+    )
+
+
+@runner
 def firth(formula, data, options):
     model = fit_glm(formula, data, options, method="firth")
     penalty = -np.linalg.slogdet(model.vcov)[1] / 2

@@ -10,7 +10,7 @@ from support import REFERENCES, reference_path
 import betahat as bh
 
 NOT_BUILT = {
-    *("glm_absorbed", "multinomial", "ordinal", "penalised_glm"),
+    *("multinomial", "ordinal", "penalised_glm"),
     *("quantile", "robust", "mixed", "gam", "means", "anova3", "delta"),
     *("garch", "ets", "cointegration"),
 }

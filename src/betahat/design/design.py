@@ -143,18 +143,11 @@ class Design:
         np.subtract(outcome, shift[-1], out=values[-1])
         return Block(values, None if weights is None else weights[part])
 
-    def weights(self, part: Part | None = None) -> FloatArray | None:
+    def weights(self, part: Part = slice(None)) -> FloatArray | None:
         """Those that the blocks have: the caller's, unless a transform reweights the rows."""
-        if not self.transforms:
-            given = self.selection.weights
-            return given if given is None or part is None else given[part]
-        no_shift = np.zeros(self.blueprint.width + 1)
-        if part is not None:
-            return self.unweighted_block(part, no_shift).weights
-        if self.weights(slice(0, 1)) is None:
-            return None
-        runs = spans(self.n_rows, block_rows(no_shift.size))
-        return np.concatenate([np.asarray(self.weights(span)) for span in runs])
+        if self.transforms:
+            return self.transforms[-1].weights(self._inner, part)
+        return None if self.selection.weights is None else self.selection.weights[part]
 
     def weigh(self, values: FloatArray, part: Part) -> FloatArray:
         """Multiply by the roots of the weights, in place."""
@@ -373,6 +366,8 @@ class Design:
         return any(part.text in self.blueprint.learned for part in node.walk())
 
     def _by_table_row(self, values: FloatArray) -> FloatArray:
+        if self.selection.index is None:
+            return values
         spread = np.full(self.table.n_rows, np.nan)
         spread[self.selection.rows(slice(None))] = values
         return spread

@@ -26,6 +26,7 @@ class SampleSummary:
     checksums: dict[str, float]
     weights_checksum: float
     notes: tuple[str, ...]
+    n_uninformative: int = 0  # rows that absorbed effects would fit perfectly
 
     @property
     def n_dropped(self) -> int:
@@ -50,6 +51,8 @@ class SampleSummary:
         reasons = [f"{count:,} missing {name}" for name, count in self.missing.items()]
         if self.n_zero_weight:
             reasons.append(f"{self.n_zero_weight:,} with zero weight")
+        if self.n_uninformative:
+            reasons.insert(0, f"{self.n_uninformative:,} that carry no information")
         if len(reasons) > 8:
             reasons[8:] = [f"and {len(reasons) - 8} more columns"]
         return f"{self.n_dropped:,} dropped" + (f" ({', '.join(reasons)})" if reasons else "")
@@ -82,6 +85,7 @@ class Selection:
     clusters: tuple[Groups, ...] = ()
     periods: Groups | None = None
     units: Groups | None = None
+    frequencies: FloatArray | None = None
 
     def rows(self, part: slice | IntArray) -> slice | IntArray:
         return part if self.index is None else self.index[part]

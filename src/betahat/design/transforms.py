@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from betahat.core.arrays import FloatArray
+from betahat.core.threads import spans
+from betahat.design.encoding import block_rows
 from betahat.design.roles import Groups
 
 if TYPE_CHECKING:
@@ -44,6 +46,10 @@ class Transform(ABC):
     @abstractmethod
     def carried_to(self, inner: "Design", changed: "Design") -> "Design":
         """`changed`, which has another outcome, more columns or other rows, transformed alike."""
+
+    def weights(self, inner: "Design", part: "Part") -> FloatArray | None:
+        """Those of `block`, for a transform that changes them."""
+        return inner.weights(part)
 
     @property
     def shifted_moments(self) -> ShiftedMoments | None:
@@ -110,6 +116,13 @@ class Reweighted(Transform):
             if factor is not None:
                 weights = weights * factor
         return Block(values, weights)
+
+    def weights(self, inner: "Design", part: "Part") -> FloatArray | None:
+        shift = np.append(self.centre, 0.0)
+        if not (isinstance(part, slice) and part == slice(None)):
+            return self.block(inner, part, shift, None).weights
+        runs = spans(inner.n_rows, block_rows(shift.size))
+        return np.concatenate([np.asarray(self.weights(inner, span)) for span in runs])
 
     def carried_to(self, inner: "Design", changed: "Design") -> "Design":
         """Another outcome keeps these working weights; further columns start from zero."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from betahat.core import upward
 from betahat.core.arrays import FloatArray, IntArray
-from betahat.core.errors import counted
+from betahat.core.errors import OptionError, counted
 from betahat.core.options import confidence_level, flag, strict_options
 from betahat.core.warning import warn
 from betahat.data.frames import Frame, make_frame
@@ -38,8 +38,9 @@ class LinearPredictorModel(ParametricModel):
     @property
     def absorbed(self) -> dict[str, int]:
         """Each absorbed effect, with its number of levels."""
-        plan = self._blueprint
-        return {plan.effect_name(i): len(plan.variables[i].levels) for i in plan.absorbed}
+        plan, effects = self._blueprint, self._absorbed_effects
+        counts = {} if effects is None else effects.n_levels(plan)
+        return {plan.effect_name(index): count for index, count in counts.items()}
 
     @property
     def intercept(self) -> float:
@@ -103,7 +104,7 @@ class LinearPredictorModel(ParametricModel):
             prediction = self._absorbed_effects.predict(encoded, rows, count, self.n_jobs)
             self._warn_of_gaps(
                 prediction,
-                "the fit used no row of such a level, no training rows link those levels, or a"
+                "the fit dropped every row of such a level, no training rows link those levels, or a"
                 " predictor that the levels fixed has another value. The data cannot tell the"
                 " effects apart there.",
             )
@@ -140,6 +141,11 @@ class LinearPredictorModel(ParametricModel):
         self, new: NewRows, level: float, for_new_outcome: bool = False
     ) -> tuple[FloatArray, ...]:
         """The linear predictor with any offset, its error, and its interval's ends less itself."""
+        if self._absorbed_effects is not None:
+            raise OptionError(
+                "This interval needs the errors of the absorbed effects, which have none. Put them"
+                " in the formula, with factor()."
+            )
         inference, shift = self._inference, self._solution.shift
 
         def of_block(block: FloatArray) -> FloatArray:

@@ -43,7 +43,8 @@ class AbsorbedEffects:
     """Sums of slopes times centred columns, a value for each level, and a constant.
 
     The first sum is the linear predictor. The others are within 1 of zero on every training row,
-    and a new row can be predicted only if they are on it too. A level without rows holds NaN.
+    and a new row can be predicted only if they are on it too. A level without rows holds NaN,
+    or in the first sum the infinite effect for which its rows were dropped.
     """
 
     factors: tuple[int, ...]  # positions among the variables
@@ -54,9 +55,12 @@ class AbsorbedEffects:
     df: int
     n_singletons: int
     tss: float  # of the outcome about its mean, with the effects still in it
+    of_columns: FloatArray | None  # each level's effect on each design column, for a curved link
 
     @classmethod
-    def of(cls, rows: Rows, solution: Solution) -> "AbsorbedEffects | None":
+    def of(
+        cls, rows: Rows, solution: Solution, keeps_columns: bool = False
+    ) -> "AbsorbedEffects | None":
         """Each sum is a combination of a block's rows that is zero, or a residual, once demeaned."""
         if (within := within_of(rows)) is None:
             return None
@@ -82,6 +86,9 @@ class AbsorbedEffects:
             rows.absorbed_df(),
             int(np.count_nonzero(within.level_counts() == 1)),
             float(within.squares[-1] - outcome_sum**2 / weight),
+            within.for_every_level(within.effects[:, : width - 1].copy())
+            if keeps_columns
+            else None,
         )
 
     def sizes(self, blueprint: Blueprint) -> list[int]:
@@ -94,6 +101,34 @@ class AbsorbedEffects:
             (self.slopes, (count, width)),
             (self.levels, (sum(self.sizes(blueprint)), count)),
         )
+        if self.of_columns is not None:
+            require_shapes((self.of_columns, (len(self.levels), width)))
+
+    def n_levels(self, blueprint: Blueprint) -> dict[int, int]:
+        """By variable, the levels that have an estimate."""
+        counts = {index: len(blueprint.variables[index].levels) for index in blueprint.absorbed}
+        for index, estimates in zip(
+            self.factors, self._by_factor(self.levels, blueprint), strict=True
+        ):
+            counts[index] = int(np.isfinite(estimates[:, 0]).sum())
+        return counts
+
+    def _by_factor(self, values: FloatArray, blueprint: Blueprint) -> list[FloatArray]:
+        return np.split(values, np.cumsum(self.sizes(blueprint))[:-1])
+
+    def taken_up(self, encoded: Encoded, weights: FloatArray) -> FloatArray:
+        """Of the weighted sum of each design column, what the effects take up as its slope changes."""
+        assert self.of_columns is not None
+        taken, tables = (
+            weights.sum() * self.centre,
+            self._by_factor(self.of_columns, encoded.blueprint),
+        )
+        for index, table in zip(self.factors, tables, strict=True):
+            codes = encoded.values[index]
+            taken += np.bincount(
+                codes[codes >= 0], weights[codes >= 0], len(table)
+            ) @ np.nan_to_num(table)
+        return np.asarray(taken)
 
     @property
     def intercept(self) -> float:
@@ -114,14 +149,19 @@ class AbsorbedEffects:
         self, encoded: Encoded, rows: RowIndex, count: int, n_jobs: int | None
     ) -> FloatArray:
         """NaN where the training rows do not determine the prediction."""
-        sums = self._sums(self.levels, encoded, rows, count, n_jobs)
+        levels = np.where(np.isinf(self.levels), np.nan, self.levels)
+        sums = self._sums(levels, encoded, rows, count, n_jobs)
         return np.where((np.abs(sums[:, 1:]) <= 1).all(axis=1), sums[:, 0], np.nan)
 
     def predict_held_out(
         self, encoded: Encoded, rows: RowIndex, count: int, n_jobs: int | None
     ) -> FloatArray:
-        """A level that the fit did not see is an average one."""
-        return self._sums(np.nan_to_num(self.levels), encoded, rows, count, n_jobs)[:, 0].copy()
+        """A level that the fit did not see is an average one, and an infinite one the most extreme."""
+        levels = np.nan_to_num(self.levels, posinf=np.inf, neginf=-np.inf)
+        for values in self._by_factor(levels[:, 0], encoded.blueprint):
+            finite = values[np.isfinite(values)]
+            np.clip(values, finite.min(), finite.max(), out=values)
+        return self._sums(levels, encoded, rows, count, n_jobs)[:, 0].copy()
 
 
 def _relations(within: "Within", solution: Solution) -> FloatArray:

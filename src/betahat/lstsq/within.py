@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -40,7 +40,7 @@ class Within(Transform):
     factors: tuple[int, ...]  # positions among the variables, less any that another implies
     sizes: list[int]
     has_rows: BoolArray | None  # for the blueprint's levels, unless all have; only those count
-    weights: FloatArray  # of the rows
+    row_weights: FloatArray
     table: LevelTable | None  # for several factors
     codes: Array  # a row for each factor, in fitting order
     centre: FloatArray
@@ -59,7 +59,7 @@ class Within(Transform):
         return float(self.level_weights[: self.sizes[0]].sum())
 
     def level_counts(self) -> Array:
-        is_unweighted = self.weights.min() == 1 == self.weights.max()
+        is_unweighted = self.row_weights.min() == 1 == self.row_weights.max()
         return self.level_weights if is_unweighted else np.bincount(self.codes.ravel())
 
     def for_every_level(self, values: FloatArray) -> FloatArray:
@@ -112,7 +112,9 @@ class Within(Transform):
         if chosen.sum() < 2:
             return int(sizes[chosen].sum())
         codes = self.codes[chosen] - np.cumsum(sizes * ~chosen)[chosen, None].astype(np.int32)
-        table = LevelTable(codes, np.ones(self.weights.size), sizes[chosen].tolist(), inner.n_jobs)
+        table = LevelTable(
+            codes, np.ones(self.row_weights.size), sizes[chosen].tolist(), inner.n_jobs
+        )
         return (
             int(sizes[chosen].sum())
             - table.redundancy(np.bincount(codes.ravel()).astype(np.float64))[0]
@@ -121,16 +123,16 @@ class Within(Transform):
     @functools.cached_property
     def _leverage(self) -> FloatArray:
         assert self.table is not None
-        return level_leverage(self.table, self.codes, self.weights, self.level_weights)
+        return level_leverage(self.table, self.codes, self.row_weights, self.level_weights)
 
     def absorbed_leverage(self, inner: Design, span: slice) -> FloatArray:
         if self.table is None:
-            return self.weights[span] / self.level_weights[self.codes[0, span]]
+            return self.row_weights[span] / self.level_weights[self.codes[0, span]]
         with _LEVERAGE_LOCK:
             return self._leverage[span]
 
     def net_of_absorbed(self, inner: Design, columns_of: Columns) -> Columns:
-        roots, width = np.sqrt(self.weights), len(columns_of(slice(0, 1)))
+        roots, width = np.sqrt(self.row_weights), len(columns_of(slice(0, 1)))
         sums, squares = by_level(len(self.effects), width), np.zeros(width)
         for span in spans(roots.size, block_rows(width)):
             columns = np.ascontiguousarray(columns_of(span))
@@ -157,14 +159,14 @@ class Within(Transform):
 
     def _has_few_crossing(self, nested: list[bool]) -> bool:
         count = sum(self.sizes) - (self.sizes[nested.index(True)] if any(nested) else 0)
-        values = count * self.weights.size
+        values = count * self.row_weights.size
         return values <= _MOST_DUMMY_VALUES and values * count <= _MOST_DUMMY_WORK
 
     def crossing_dummies(self, inner: Design, groups_of: Grouping | None) -> FloatArray | None:
         """Net of the largest effect that lies within the groups, which needs no refitting."""
         if all(nested := self._nested(inner, groups_of)) or not self._has_few_crossing(nested):
             return None
-        weights, starts = self.weights, np.cumsum([0, *self.sizes])
+        weights, starts = self.row_weights, np.cumsum([0, *self.sizes])
         largest = nested.index(True) if any(nested) else None
         dummies = np.vstack(
             [
@@ -186,7 +188,7 @@ class Within(Transform):
         if all(nested := self._nested(inner, groups_of)):
             return 0.0
         inside = self._rank_of(inner, np.array(nested))
-        return (self.absorbed_df(inner) - inside) / (self.weights.size - inside)
+        return (self.absorbed_df(inner) - inside) / (self.row_weights.size - inside)
 
     def held_fixed(self, inner: Design, groups: Groups | None, by_jackknife: bool) -> str:
         nested = [False] * len(self.factors) if groups is None else self._lie_within(groups)
@@ -200,8 +202,16 @@ class Within(Transform):
         return f"the absorbed effects of {' and '.join(names)}"
 
 
-def level_codes(design: Design) -> tuple[tuple[int, ...], list[int], Array, BoolArray | None]:
-    """The fields `factors`, `sizes`, `codes` and `has_rows` of a `Within`."""
+class LevelCodes(NamedTuple):
+    """The fields of a `Within` that no weight or column changes."""
+
+    factors: tuple[int, ...]
+    sizes: list[int]
+    codes: Array
+    has_rows: BoolArray | None
+
+
+def level_codes(design: Design) -> LevelCodes:
     plan, factors, sizes, has_rows = design.blueprint, list[int](), list[int](), list[BoolArray]()
     codes = np.empty((len(plan.absorbed), design.n_rows), np.int32)
     for index in sorted(plan.absorbed, key=lambda i: -len(plan.variables[i].levels)):
@@ -221,7 +231,9 @@ def level_codes(design: Design) -> tuple[tuple[int, ...], list[int], Array, Bool
             sizes.append(int(is_present.sum()))
             has_rows.append(is_present)
     present = np.concatenate(has_rows)
-    return tuple(factors), sizes, codes[: len(sizes)], None if present.all() else present
+    return LevelCodes(
+        tuple(factors), sizes, codes[: len(sizes)], None if present.all() else present
+    )
 
 
 def _level_sums(
@@ -261,8 +273,8 @@ def _effects(
     return effects, explained
 
 
-def take_out_effects(design: Design) -> Within:
-    factors, sizes, codes, has_rows = level_codes(design)
+def take_out_effects(design: Design, levels: LevelCodes | None = None) -> Within:
+    factors, sizes, codes, has_rows = levels or level_codes(design)
     given, centre = design.weights(), spaced_means(design)
     weights = np.ones(design.n_rows) if given is None else np.ascontiguousarray(given)
     steps: list[Callable[[], Any]] = [
@@ -283,7 +295,7 @@ def take_out_effects(design: Design) -> Within:
         sizes=sizes,
         has_rows=has_rows,
         table=table,
-        weights=weights,
+        row_weights=weights,
         codes=codes,
         centre=centre,
         effects=effects,

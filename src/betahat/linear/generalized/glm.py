@@ -1,6 +1,9 @@
 """The front door of generalised linear models."""
 
-from betahat.core.options import confidence_level, one_of, strict_options
+from collections.abc import Sequence
+
+from betahat.core.names import names_in
+from betahat.core.options import confidence_level, flag, one_of, strict_options
 from betahat.data.table import Data
 from betahat.design.opening import open_design
 from betahat.design.response import ANY_OUTCOME
@@ -31,6 +34,8 @@ def glm(
     time: Vector = None,
     unit: Vector = None,
     horizon: int | None = None,
+    absorb: str | Sequence[str] | None = None,
+    bias_correction: bool = True,
     level: float = 0.95,
     n_jobs: int | None = None,
 ) -> GLMModel:
@@ -56,6 +61,9 @@ def glm(
         time: The column that orders the rows.
         unit: With `time`, the column that names the units of a panel.
         horizon: With `time`, the periods after its row that an outcome made elsewhere covers.
+        absorb: As for `betahat.ols`. Groups that carry no information, such as those whose counts
+            are all 0, are dropped.
+        bias_correction: With `absorb`, remove the bias that small groups give a logit's slopes.
         level: The level of the coefficients' confidence intervals.
         n_jobs: Threads to use; all cores by default. It changes no digit of the result.
     """
@@ -63,7 +71,14 @@ def glm(
     errors = errors if errors is None else one_of("errors", errors, ERROR_TYPES)
     chosen = None if family is None else family_named(family, link, theta=theta, power=power)
     roles = {"weights": weights, "cluster": cluster, "time": time, "unit": unit, "horizon": horizon}
-    rows = open_design(formula, data, n_jobs=n_jobs, outcomes=ANY_OUTCOME, **roles)
+    rows = open_design(
+        formula,
+        data,
+        n_jobs=n_jobs,
+        absorb=names_in("absorb", absorb),
+        outcomes=ANY_OUTCOME,
+        **roles,
+    )
     outcome = OutcomeSummary.of(rows)
     chosen = chosen or family_named(evident_family(rows, outcome), link, theta=theta, power=power)
     if rows.is_training_fold and errors is None and lags is None:  # only its predictions are wanted
@@ -71,4 +86,12 @@ def glm(
     else:
         is_binary = outcome.is_one_class_each(rows, chosen)
         choice = choose_glm_errors(rows, is_binary, errors, lags, adjust)
-    return fit_glm(ordered_for(choice, rows), chosen, outcome, choice, method, level)
+    return fit_glm(
+        ordered_for(choice, rows),
+        chosen,
+        outcome,
+        choice,
+        method,
+        level,
+        flag("bias_correction", bias_correction),
+    )

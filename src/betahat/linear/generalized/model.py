@@ -4,7 +4,7 @@ import functools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 
@@ -15,9 +15,9 @@ from betahat.core.options import confidence_level, one_of, strict_options
 from betahat.core.results import HypothesisTest, chi2_test, critical_t, f_test, no_test
 from betahat.core.tags import tagged
 from betahat.data.frames import Frame, make_frame
-from betahat.data.table import Data
+from betahat.data.table import Data, Table
 from betahat.design.design import Design
-from betahat.design.roles import Vector, new_weights
+from betahat.design.roles import Roles, Vector, new_weights
 from betahat.design.rows import Rows, SameRows
 from betahat.families.catalogue import FAMILIES
 from betahat.families.family import Family
@@ -62,6 +62,7 @@ class GLMModel(LinearPredictorModel, Classifier):
     _is_binary: bool  # whether each row's outcome is one of two classes
     _penalty: float  # the weight of Firth's, or 0
     _separation: Separation | None
+    _corrects_bias: bool = False  # that of absorbed effects
     _profile: ProfileIntervals | None = None
     _known: RowResults | None = None
 
@@ -112,10 +113,30 @@ class GLMModel(LinearPredictorModel, Classifier):
         """With classical errors, as only its predictions are wanted."""
         family = replace(self._family, parameter=self._given_parameter)
         outcome, choice = OutcomeSummary.of(design), ErrorChoice("classical")
-        return fit_glm(design, family, outcome, choice, self._asked_method, self.level)
+        return fit_glm(
+            design, family, outcome, choice, self._asked_method, self.level, self._corrects_bias
+        )
 
     def _estimating_design(self, design: SameRows) -> SameRows:
-        return working_rows(design, self._family, self._solution)
+        if self._absorbed_effects is None:
+            return working_rows(design, self._family, self._solution)
+        from betahat.linear.absorbed_glm.estimation import working_design
+
+        whole = design.collected("Absorbing effects needs every row")
+        return cast(
+            SameRows,
+            working_design(whole, self._family, self._corrects_bias, self._linear_predictor),
+        )
+
+    def _assemble_again(self, table: Table, roles: Roles) -> Design:
+        design = super()._assemble_again(table, roles)
+        if not self._sample.n_uninformative:
+            return design
+        from betahat.linear.absorbed_glm.estimation import informative_rows, maximum_likelihood
+
+        if self._separation is None:
+            return informative_rows(design, self._family)
+        return maximum_likelihood(design, self._family)[0].design
 
     def _choose_errors(
         self, design: Rows, errors: str | None, lags: int | None, adjust: bool
@@ -130,6 +151,10 @@ class GLMModel(LinearPredictorModel, Classifier):
         return replace(super()._with_covariance(design, choice), _known=None)._profiled(design)
 
     def _restrictions(self, rows: Rows) -> Restrictions:
+        if self.absorbed:
+            raise OptionError(
+                f"With absorbed effects, tests use the model's errors. Remove {option('method')}."
+            )
         return Restrictions(rows, self._family, self._solution, self._penalty)
 
     def _profiled(self, rows: Rows) -> Self:
@@ -181,18 +206,22 @@ class GLMModel(LinearPredictorModel, Classifier):
             return self._known.stats
         rows = self._training_rows()
         predictor = (self if rows.only_part is not None else self._detached())._linear_predictor
-        rank = self._solution.rank + self._estimating_design(rows).absorbed_df()
         n_others = self._family.has_dispersion + (self._parameter != self._given_parameter)
-        return glm_stats(rows, self._family, predictor, rank, self._solution.rss, n_others)
+        return glm_stats(rows, self._family, predictor, self._rank, self._solution.rss, n_others)
+
+    @property
+    def _rank(self) -> int:
+        effects = self._absorbed_effects
+        return self._solution.rank + (0 if effects is None else effects.df)
 
     @property
     def _df_resid(self) -> int:
-        return self._sample.n_used - self._solution.rank
+        return self._sample.n_used - self._rank
 
     def _chosen_test(self, name: str, test: str | None, default: str) -> str:
         """A likelihood ratio trusts the family's variance and independent rows, as classical errors do."""
         if test is None:
-            return default if self.errors == "classical" else "wald"
+            return default if self.errors == "classical" and not self.absorbed else "wald"
         return one_of(name, test, TESTS)
 
     def _likelihood_ratio(self, subject: str, rise: float, count: int) -> HypothesisTest:
@@ -302,10 +331,26 @@ def fit_glm(
     choice: ErrorChoice,
     method: str = "auto",
     level: float = 0.95,
+    bias_correction: bool = True,
 ) -> GLMModel:
     require_suitable(rows, family, outcome)
-    solution, fitted, penalty, separation = estimate(rows, family, outcome, method)
-    working = working_rows(rows, fitted, solution)
+    is_binary, effects, corrects_bias = outcome.is_one_class_each(rows, family), None, False
+    working: Rows
+    if rows.blueprint.absorbed:
+        from betahat.linear.absorbed_glm import estimation as absorbed  # loads Numba
+
+        corrects_bias = bias_correction and (
+            is_binary or rows.blueprint.outcome.kind == "successes"
+        )
+        absorbed.require_absorbable(family, method, corrects_bias)
+        whole, fitted, penalty = rows.collected("Absorbing effects needs every row"), family, 0.0
+        used, working, solution, effects, separation = absorbed.estimate_absorbed(
+            whole, family, corrects_bias
+        )
+        rows = rows if rows.is_training_fold else used  # validation scores every row of a fold
+    else:
+        solution, fitted, penalty, separation = estimate(rows, family, outcome, method)
+        working = working_rows(rows, fitted, solution)
     model = GLMModel(
         **attached(rows),
         _solution=solution,
@@ -317,7 +362,9 @@ def fit_glm(
         _given_parameter=family.parameter,
         _parameter=fitted.parameter,
         _asked_method=method,
-        _is_binary=outcome.is_one_class_each(rows, family),
+        _is_binary=is_binary,
+        _absorbed_effects=effects,
+        _corrects_bias=corrects_bias,
         _penalty=penalty,
         _separation=separation,
     )

@@ -79,9 +79,34 @@ def glm_fit_facts(model: GLMModel) -> Facts:
     return Facts(facts)
 
 
+def _absorbed_notes(model: GLMModel) -> list[str]:
+    if not model.absorbed:
+        return []
+    texts, separation = [], model._separation
+    if count := model._sample.n_uninformative - (separation.n_rows if separation else 0):
+        alike = "all alike" if model._family.outcome_kind == "binary" else "all 0"
+        texts.append(
+            f"Groups whose outcomes are {alike} tell nothing about the slopes, so their"
+            f" {counted(count, 'row')} went unused."
+        )
+    if separation is not None:
+        cause = abbreviate(separation.terms) or "the absorbed effects together"
+        texts.append(
+            f"Separation: {cause} can predict {counted(separation.n_rows, 'row')} perfectly, and so"
+            " no finite estimate exists. The fit is that of the other rows."
+        )
+    if model._corrects_bias:
+        texts.append(
+            "The slopes are corrected for the bias that the effects of small groups cause."
+        )
+    elif model._family.outcome_kind == "binary":
+        texts.append("The slopes are not corrected, and effects of small groups exaggerate them.")
+    return texts
+
+
 def glm_notes(model: GLMModel) -> list[str]:
-    texts = []
-    if (separation := model._separation) is not None:
+    texts = _absorbed_notes(model)
+    if (separation := model._separation) is not None and not model.absorbed:
         texts.append(
             f"Separation: {abbreviate(separation.terms)} can predict"
             f" {counted(separation.n_rows, 'row')} perfectly, so maximum likelihood has no finite"

@@ -25,7 +25,9 @@ def _frequency(record: Record, _: dict[str, Array]) -> Record:
 def _absorbed_model(record: Record, _: dict[str, Array]) -> Record:
     """It was a class of its own, and is now least squares with one more field."""
     moved = {"df": "absorbed_df", "n_singletons": "n_singletons", "tss": "tss"}
-    effects = record["sums"] | {new: record[old] for new, old in moved.items()}
+    effects = (
+        record["sums"] | {"of_columns": None} | {new: record[old] for new, old in moved.items()}
+    )
     rest = {tag: value for tag, value in record.items() if tag not in ("sums", *moved.values())}
     return rest | _LINEAR_ADDITIONS | {"type": "OLSModel", "absorbed_effects": effects}
 
@@ -42,6 +44,7 @@ STEPS: Migration = {
     # Rows and calendars
     "RoleNames": lambda record, _: record | {"horizon": 0},
     "Blueprint": lambda record, _: record | {"outcome": _NUMERIC_OUTCOME},
+    "Sample": lambda record, _: record | {"n_uninformative": 0},
     "Frequency": _frequency,
     # Linear models
     "OLSModel": lambda record, _: record | _LINEAR_ADDITIONS,

@@ -1,0 +1,1 @@
+"""Generalised linear models with fixed effects that have no columns."""
