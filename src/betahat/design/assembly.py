@@ -153,19 +153,22 @@ def assemble(
     )
 
 
+def trend_names(terms: Terms) -> list[str]:
+    """The columns that are predictors as they stand, or inside a curve such as poly()."""
+    trends = (node.children[0] if traits_of(node).is_trend else node for node in terms.variables)
+    return list(dict.fromkeys(trend.name for trend in trends if isinstance(trend, Name)))
+
+
 def _doubts_about_periods(terms: Terms, table: Table) -> list[str]:
     """Each is also a warning, the first time that a fit on this table meets it."""
     doubts = []
-    for node in terms.variables:
-        trend = node.children[0] if traits_of(node).is_trend else node
-        if isinstance(trend, Name) and (
-            doubt := doubt_about_periods(table.raw(trend.name), quote(trend.name))
-        ):
-            if (key := f"periods in {trend.name}") not in table.notes:
+    for name in trend_names(terms):
+        if doubt := doubt_about_periods(table.raw(name), quote(name)):
+            if (key := f"periods in {name}") not in table.notes:
                 table.notes[key] = doubt
                 warn(doubt)
             doubts.append(doubt)
-    return list(dict.fromkeys(doubts))
+    return doubts
 
 
 def assemble_like(

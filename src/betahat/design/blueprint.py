@@ -36,6 +36,7 @@ class Variable:
     kind: Literal["number", "date", "factor", "basis"]
     levels: tuple[str, ...] = ()
     allows_missing: bool = False  # the model learned where rows without it go
+    counts_local_days: bool = False  # for daily dates in a zone, whose days vary in length
 
     @functools.cached_property
     def codes(self) -> dict[str, int]:

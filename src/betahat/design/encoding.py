@@ -9,6 +9,7 @@ import numpy as np
 from betahat.core.arrays import Array, BoolArray, FloatArray, IntArray
 from betahat.core.errors import DataError, abbreviate, name_rows, nearest, suggest
 from betahat.core.threads import jobs_for, map_ordered, spans
+from betahat.data.calendar.dates import local_day_counts
 from betahat.data.calendar.timeline import Timeline
 from betahat.data.column import MISSING_CODE, Column
 from betahat.data.read_advice import with_option
@@ -223,4 +224,6 @@ def as_variable(
             f"Column {name!r} held numbers when the model was fitted, but now has labels such "
             f"as {column.levels[0]!r}. Convert it to numbers."
         )
+    if variable.counts_local_days and column.zone:
+        return local_day_counts(column)
     return column.values if column.kind in ("number", "basis") else column.numbers()

@@ -4,6 +4,7 @@ import numpy as np
 
 from betahat.core.arrays import Array, BoolArray, FloatArray
 from betahat.core.threads import spans
+from betahat.data.calendar.dates import is_daily, local_day_counts
 from betahat.data.column import Column
 from betahat.design.blueprint import Blueprint, Outcome, Variable
 from betahat.design.encoding import UNSEEN_CODE, Encoded
@@ -72,6 +73,8 @@ def learn_variable(
     has_gaps = keep_missing and bool(column.missing()[..., rows].any())
     if column.kind == "basis":
         return Variable(node.text, "basis", column.levels, has_gaps), column.values
+    if column.zone and is_daily(column):
+        return Variable(node.text, "date", (), has_gaps, True), local_day_counts(column)
     if column.kind == "date":
         return Variable(node.text, "date", (), has_gaps), column.numbers()
     if not column.is_labelled:

@@ -7,9 +7,13 @@ from typing import Any
 import numpy as np
 
 from betahat.core.errors import TooFewRowsError
+from betahat.core.warning import warn
+from betahat.data.calendar.predictors import doubt_about_periods
 from betahat.data.column import Column, concatenated
 from betahat.data.sources.base import Source
+from betahat.data.sources.periods import distinct_periods, likely_periods
 from betahat.data.table import Table
+from betahat.design.assembly import trend_names
 from betahat.design.blueprint import Blueprint, Outcome, Variable
 from betahat.design.learning import blueprint_of, learn_variable
 from betahat.design.response import (
@@ -28,7 +32,7 @@ from betahat.formula.basis_functions import MAX_BASIS
 from betahat.formula.catalog import may_give_labels, traits_of
 from betahat.formula.evaluate import Evaluator
 from betahat.formula.summaries import SAMPLE_SIZE, Moments, Order, TransformState, Values
-from betahat.formula.syntax import Call, Name, Node, name_node
+from betahat.formula.syntax import Call, Name, Node, name_node, quote
 from betahat.formula.terms import Terms
 
 Columns = dict[str, Column]
@@ -117,8 +121,10 @@ class _FittingPass:
     def _has_levels(self, node: Node, column: Column) -> bool:
         return column.kind == "category" if node is self.terms.response else column.is_labelled
 
-    def peek(self, table: Table, _: int) -> tuple[Columns, set[Node], dict[str, str]] | None:
-        """From the first part with a usable row: the columns without rows, and which are factors."""
+    def peek(
+        self, table: Table, _: int
+    ) -> tuple[Columns, set[Node], dict[str, str], list[str]] | None:
+        """From the first part with a usable row: its columns, its factors, notes and likely periods."""
         columns, keep = self._screened(table, Evaluator(table, self.state, None))
         if not keep.any():
             return None
@@ -131,6 +137,7 @@ class _FittingPass:
             empty,
             {node for node, column in columns.items() if self._has_levels(node, column)},
             table.notes,
+            likely_periods(table, trend_names(self.terms)),
         )
 
     def summarise(self, table: Table, part: int) -> dict[Any, Any]:
@@ -180,6 +187,15 @@ def _variable(
     )
 
 
+def _doubts_about_periods(source: Source, suspects: list[str]) -> list[str]:
+    doubts = []
+    for name, distinct in distinct_periods(source, suspects).items():
+        if doubt := doubt_about_periods(distinct, quote(name)):
+            warn(doubt)
+            doubts.append(doubt)
+    return doubts
+
+
 def learn_blueprint(
     source: Source,
     columns: Sequence[str],
@@ -197,7 +213,7 @@ def learn_blueprint(
             "No row is left to fit: there are none, or each lacks a value. Leave out any column"
             " that is mostly missing."
         )
-    no_rows, factors, notes = peeked
+    no_rows, factors, notes, suspects = peeked
     labelled |= {node.text for node in factors if isinstance(node, Name)}
     fitting_pass = replace(fitting_pass, label_names=frozenset(labelled))
     may_be_factors = [node for node in terms.variables if any(map(may_give_labels, node.walk()))]
@@ -231,4 +247,5 @@ def learn_blueprint(
     return blueprint_of(terms, outcome, variables, Evaluator(empty, dict(state), None), None), (
         *notes.values(),
         *sampled,
+        *_doubts_about_periods(source, suspects),
     )

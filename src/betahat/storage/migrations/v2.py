@@ -43,6 +43,7 @@ def _arima(record: Record, _: dict[str, Array]) -> Record:
 STEPS: Migration = {
     # Rows and calendars
     "RoleNames": lambda record, _: record | {"horizon": 0},
+    "Variable": lambda record, _: record | {"counts_local_days": False},
     "Blueprint": lambda record, _: record | {"outcome": _NUMERIC_OUTCOME},
     "Sample": lambda record, _: record | {"n_uninformative": 0},
     "Frequency": _frequency,
