@@ -15,6 +15,7 @@ from betahat.analysis.calls import call_text, role_options
 from betahat.analysis.claims import Claim
 from betahat.analysis.fixes import Fixes, regraded, try_fixes
 from betahat.analysis.question import Question, question_of
+from betahat.analysis.retests import retested
 from betahat.analysis.verdict import Verdict, decide
 from betahat.core import upward
 from betahat.core.arrays import sample_of
@@ -28,7 +29,7 @@ from betahat.design.opening import open_design
 from betahat.design.roles import Vector
 from betahat.design.rows import Rows
 from betahat.diagnostics.checks import Checks, check
-from betahat.diagnostics.robustness import Robustness, robustness_of, slopes_of
+from betahat.diagnostics.robustness import Adjustment, Robustness, robustness_of, slopes_of
 from betahat.explain.effects import Effects, effects
 from betahat.explain.steps import in_steps
 from betahat.inference.error_choice import ErrorChoice, choose_errors, clusters_of
@@ -153,10 +154,18 @@ def _why_these_errors(design: Rows, choice: ErrorChoice, was_asked: bool) -> str
     return f"Rows of one {' or '.join(groups)} may move together."
 
 
-def _test_conclusions(model: OLSModel, design: Rows, claims: list[Claim]) -> Robustness:
+def _test_conclusions(
+    checks: Checks, design: Rows, claims: list[Claim], options: Mapping[str, object]
+) -> Robustness:
     """A claim takes the place of a coefficient with its name, so that a name has one meaning."""
+    model = checks.model
     contrasts = slopes_of(model) | {claim.name: claim.contrast for claim in claims}
-    return robustness_of(model, design, contrasts, searches_all=False)
+    adjustments = {
+        claim.name: Adjustment(claim.level, claim.adjusted) for claim in claims if claim.n_means > 2
+    }
+    robustness = robustness_of(model, design, contrasts, False, adjustments)
+    every = role_options(model._sample.roles) | dict(options)
+    return retested(robustness, checks, contrasts, adjustments, every)
 
 
 @strict_options
@@ -228,6 +237,7 @@ def analyze(
     options = {name: value for name, value in given.items() if value is not None}
     options |= {name: value for name, value in asked.items() if value}
     fixes = try_fixes(checks, design, "analyze", options)
+    checks = regraded(checks, fixes)
     comparison, why_not_compared = None, None
     try:
         if compare:
@@ -250,9 +260,9 @@ def analyze(
         model,
         found,
         steps,
-        regraded(checks, fixes),
+        checks,
         fixes,
-        _test_conclusions(model, design, claims_in(answers)),
+        _test_conclusions(checks, design, claims_in(answers), options),
         comparison,
         why_not_compared,
         _why_these_errors(design, choice, errors is not None or lags is not None),

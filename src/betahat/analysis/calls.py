@@ -12,6 +12,15 @@ def role_options(roles: RoleNames) -> dict[str, object]:
     return {option: value for option, value in filled.items() if value}
 
 
+def with_changes(options: Mapping[str, object], changes: Mapping[str, object]) -> dict[str, object]:
+    """New errors, clusters or a time replace whatever chose the old errors."""
+    replaced: tuple[str, ...] = ()
+    if changes.keys() & {"errors", "cluster", "time"}:
+        replaced = ("errors", "lags", "adjust", "cluster")
+    kept = {name: value for name, value in options.items() if name not in replaced}
+    return kept | {name: value for name, value in changes.items() if value}
+
+
 def _as_written(name: str, value: object) -> str:
     if isinstance(value, list):
         return f"[{', '.join(_as_written(name, item) for item in value)}]"

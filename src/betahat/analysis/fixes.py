@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from betahat.analysis.calls import call_text, role_options
+from betahat.analysis.calls import call_text, role_options, with_changes
 from betahat.core.errors import BetahatError
 from betahat.core.results import Result, disagree
 from betahat.design.design import Design
@@ -106,17 +106,10 @@ class _Workshop:
         return None if best is None else best[0]
 
     def _call(self, variant: Variant) -> str:
-        options = self.options | ({"weights": variant.weights} if variant.weights else {})
+        changes: dict[str, object] = {"weights": variant.weights}
         if variant.errors:
-            options = {
-                key: value
-                for key, value in options.items()
-                if key not in ("lags", "adjust", "cluster")
-            }
-            options["errors"] = variant.errors
-            if variant.adjust:
-                options["adjust"] = True
-        return call_text(self.function, variant.formula, options)
+            changes = {"errors": variant.errors, "adjust": variant.adjust}
+        return call_text(self.function, variant.formula, with_changes(self.options, changes))
 
     def _harm(self, trial: Trial) -> str:
         for check in self.guarded:
@@ -199,7 +192,9 @@ class _Workshop:
         )
 
     def remedy(self, finding: Finding) -> Remedy | None:
-        if not finding.is_failed or (plan := finding._source.fixes(finding, self.base)) is None:
+        if not finding.is_failed or finding.is_deferred:
+            return None
+        if (plan := finding._source.fixes(finding, self.base)) is None:
             return None
         gauge, watched, fixes = plan.gauge, self.watched(finding), []
         for variant in plan.variants:

@@ -5,12 +5,11 @@ import functools
 from dataclasses import dataclass, field
 from typing import ClassVar, Generic, TypeVar
 
-from betahat.core.arrays import FloatArray
 from betahat.core.results import HypothesisTest
 from betahat.design.design import Design
 from betahat.design.rows import Rows
 from betahat.diagnostics.findings import Finding, Stage
-from betahat.diagnostics.influence import Influence, measure_influence, sample_with_extremes
+from betahat.diagnostics.influence import Influence, extreme_rows, measure_influence
 from betahat.diagnostics.trials import FixPlan, Guard, Trial
 from betahat.inference.covariance import Covariance
 from betahat.inference.error_choice import ErrorChoice
@@ -30,25 +29,22 @@ class Examined:
     earlier: list[Finding] = field(default_factory=list)  # of the checks that have run
 
     @functools.cached_property
-    def _extremes(self) -> tuple[Design, FloatArray | None]:
-        if isinstance(self.rows, Design):
-            return self.rows, None
-        return sample_with_extremes(self.model, self.rows)
+    def whole(self) -> Trial | None:
+        """The fit, for refitting; None if the rows are read in parts."""
+        design = self.rows.only_part
+        return None if design is None else Trial(self.model, design)
 
-    @property
+    @functools.cached_property
     def design(self) -> Design:
         """All the rows; of large data, a sample and the most influential."""
-        return self._extremes[0]
-
-    @property
-    def power_sums(self) -> FloatArray | None:
-        """Of all the residuals, where `design` has only some."""
-        return self._extremes[1]
+        if self.whole is not None:
+            return self.whole.design
+        return self.rows.sampled_with(functools.partial(extreme_rows, self.model._detached()))
 
     @functools.cached_property
     def influence(self) -> Influence:
         """Of the rows of `design`."""
-        return measure_influence(self.model, self.design)
+        return self.whole.influence if self.whole else measure_influence(self.model, self.design)
 
     @property
     def sample(self) -> Design:
@@ -74,6 +70,7 @@ class Check(abc.ABC, Generic[Measured]):
     name: ClassVar[str]
     stage: ClassVar[Stage]
     guard: ClassVar[Guard | None] = None  # against harm from the fixes of other checks
+    mimics_others: ClassVar[bool] = False  # whether its fault can make later checks fail
 
     def applies(self, fit: Examined) -> bool:
         return True
@@ -85,6 +82,9 @@ class Check(abc.ABC, Generic[Measured]):
     def grade(self, fit: Examined, measured: Measured) -> Finding | None:
         """None where there is nothing to list."""
 
+    def finding_on(self, fit: Examined) -> Finding | None:
+        return self.grade(fit, self.measure(fit)) if self.applies(fit) else None
+
     def tests(self, measured: Measured) -> dict[str, HypothesisTest]:
         """The formal tests behind the finding, by their key in `Checks`."""
         return {}
@@ -92,6 +92,16 @@ class Check(abc.ABC, Generic[Measured]):
     def fixes(self, finding: Finding, base: Trial) -> FixPlan | None:
         """The other models that are worth trying after a failure."""
         return None
+
+
+def examined(trial: Trial, lags: int | None = None) -> Examined:
+    """A refit, for the checks to run on."""
+    return Examined(trial.model, trial.design, lags or usual_lags(trial.design))
+
+
+def usual_lags(rows: Rows) -> int:
+    periods = rows.n_rows if rows.selection.periods is None else rows.selection.periods.count
+    return min(max(periods // 5, 1), 10)
 
 
 def tests_among(measured: object) -> dict[str, HypothesisTest]:

@@ -12,7 +12,7 @@ from betahat.design.design import Design
 from betahat.diagnostics.trials import Trial, Variant
 from betahat.formula.rewriting import rewrite
 from betahat.formula.syntax import Name, constant_node
-from betahat.formula.time_functions import inputs_of
+from betahat.formula.time_functions import inputs_of, reach_of
 from betahat.lstsq.solve import solve
 
 _POWERS = (-1.0, -0.5, 0.0, 0.25, 0.5, 1.0, 2.0)
@@ -21,6 +21,30 @@ _MOST_WEIGHTED_LEVELS = 8
 
 def _is_positive(values: FloatArray) -> bool:
     return bool(values.min() > 0)
+
+
+def can_take_log(design: Design) -> bool:
+    """Whether the outcome is a positive column as it stands, so that its log is a new idea."""
+    is_plain = isinstance(design.terms.response, Name) and not design.blueprint.offsets
+    return is_plain and _is_positive(design.selection.take(design.response))
+
+
+def has_own_past(design: Design) -> bool:
+    """Whether an earlier value of the outcome is among the predictors."""
+    response = design.terms.response
+    return any(
+        set(node.column_names()) & set(response.column_names())
+        and reach_of(node) < reach_of(response)
+        for node in design.terms.variables
+    )
+
+
+def is_in_changes(design: Design) -> bool:
+    """Whether the outcome is already a change from one period to another."""
+    return any(
+        getattr(node, "function", "") in ("diff", "returns", "log_returns")
+        for node in design.terms.response.walk()
+    )
 
 
 def _box_cox_power(trial: Trial, outcome: FloatArray) -> float:
@@ -84,8 +108,9 @@ def curves(trial: Trial, subject: str, only_log: bool = False) -> Iterator[Varia
     if replaced == [inner] and isinstance(node, Name) and _is_positive(values):
         shapes.append(f"log({inner})")
     if not only_log:
-        shapes += [f"poly({inner}, {degree})" for degree in (2, 3) if degree > len(replaced)]
-        shapes.append(f"ns({inner}, {max(4, len(replaced) + 2)})")
+        width = sum(len(own.levels) or 1 for own in plan.variables if own.name in replaced)
+        shapes += [f"poly({inner}, {degree})" for degree in (2, 3) if degree > width]
+        shapes.append(f"ns({inner}, {max(4, width + 2)})")
     for shape in shapes:
         yield Variant(shape, rewrite(plan.formula, dict.fromkeys(replaced, shape)))
 
@@ -155,14 +180,17 @@ def dynamics(trial: Trial) -> Iterator[Variant]:
         if node.text in changes
         for name in inputs_of(node)
     }
-    yield Variant(
-        "differences",
-        rewrite(plan.formula, changes, f"diff({plan.response})"),
-        new_question=(
-            "This changes the question: it relates changes from period to period, not levels."
-        ),
-        renamed=sources,
-    )
+    if not is_in_changes(trial.design):
+        yield Variant(
+            "differences",
+            rewrite(plan.formula, changes, f"diff({plan.response})"),
+            new_question=(
+                "This changes the question: it relates changes from period to period, not levels."
+            ),
+            renamed=sources,
+        )
+    if has_own_past(trial.design):
+        return
     gap = trial.design.timing.gap  # a more recent outcome is not yet known, or overlaps this one
     lagged = f"lag({plan.response})" if gap == 1 else f"lag({plan.response}, {gap})"
     yield Variant(

@@ -10,9 +10,18 @@ from betahat.core.results import HypothesisTest, Plottable
 from betahat.data.frames import Frame, make_frame
 from betahat.design.design import Design
 from betahat.design.rows import Rows
-from betahat.diagnostics.base import Check, Examined
+from betahat.diagnostics.base import Check, Examined, usual_lags
+from betahat.diagnostics.data.dropped_rows import DroppedRows
+from betahat.diagnostics.data.duplicates import Duplicates
 from betahat.diagnostics.data.missing_codes import MissingCodes
-from betahat.diagnostics.dependence.serial import Autocorrelation
+from betahat.diagnostics.data.outliers import Outliers
+from betahat.diagnostics.data.predictors import IdAsPredictor, OutcomeLeak
+from betahat.diagnostics.dependence.dynamic_panel import DynamicPanel
+from betahat.diagnostics.dependence.persistent_predictors import PersistentPredictors
+from betahat.diagnostics.dependence.serial import Autocorrelation, SerialCorrelation
+from betahat.diagnostics.dependence.shared_patterns import SharedSeason, SharedShift, SharedTrend
+from betahat.diagnostics.dependence.undeclared_clusters import UndeclaredClusters
+from betahat.diagnostics.dependence.undeclared_time import UndeclaredTime
 from betahat.diagnostics.dependence.unit_roots import Stationarity
 from betahat.diagnostics.exogeneity import Exogeneity
 from betahat.diagnostics.findings import Finding, worst_first
@@ -21,6 +30,7 @@ from betahat.diagnostics.form.influential_rows import InfluentialRows
 from betahat.diagnostics.form.linearity import Linearity
 from betahat.diagnostics.form.stability import Stability
 from betahat.diagnostics.influence import Influence
+from betahat.diagnostics.order import in_light_of_earlier
 from betahat.diagnostics.spread.normality import NormalErrors
 from betahat.diagnostics.spread.variance import ConstantVariance
 from betahat.linear.ols_model import OLSModel
@@ -33,7 +43,19 @@ Measured = TypeVar("Measured")
 MAX_LAGS = 1_000
 CHECKS: tuple[Check[Any], ...] = (
     MissingCodes(),
+    OutcomeLeak(),
+    Outliers(),
+    Duplicates(),
+    IdAsPredictor(),
+    DroppedRows(),
+    UndeclaredClusters(),
+    UndeclaredTime(),
     Stationarity(),
+    SharedTrend(),
+    SharedSeason(),
+    SharedShift(),
+    PersistentPredictors(),
+    DynamicPanel(),
     Autocorrelation(),
     Linearity(),
     Stability(),
@@ -70,6 +92,11 @@ class Checks(Plottable):
     def collinearity(self) -> Collinearity:
         """The variance inflation of each term, and of each of the data's own columns."""
         return self._measured_by(Multicollinearity)
+
+    @property
+    def serial(self) -> SerialCorrelation:
+        """The residuals' autocorrelations, and their tests."""
+        return self._measured_by(Autocorrelation)
 
     @property
     def series(self) -> tuple[SeriesVerdict, ...]:
@@ -121,11 +148,8 @@ def check(model: OLSModel, design: Rows, lags: int | None = None) -> Checks:
             "Look for a predictor that is the outcome in another form, or a constant outcome."
         )
     most_lags = min(design.n_rows - 1, MAX_LAGS)
-    periods = design.n_rows if design.selection.periods is None else design.selection.periods.count
-    lags = (
-        min(max(periods // 5, 1), 10) if lags is None else whole_number("lags", lags, 1, most_lags)
-    )
-    if not isinstance(design, Design) and design.roles.time:
+    lags = usual_lags(design) if lags is None else whole_number("lags", lags, 1, most_lags)
+    if design.role_names.time:
         design.require_time_order()
     fit, measurements, tests = Examined(model, design, lags), {}, {}
     for each in CHECKS:
@@ -133,7 +157,7 @@ def check(model: OLSModel, design: Rows, lags: int | None = None) -> Checks:
             measurements[type(each)] = measured = each.measure(fit)
             tests |= each.tests(measured)
             if (finding := each.grade(fit, measured)) is not None:
-                fit.earlier.append(finding)
+                fit.earlier.append(in_light_of_earlier(finding, fit))
     findings = worst_first(fit.earlier)
     return Checks(
         model._with_rows(design), fit.design, findings, tests, fit.influence, measurements

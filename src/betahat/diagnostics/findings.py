@@ -2,11 +2,12 @@
 
 import enum
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
 if TYPE_CHECKING:
     from betahat.diagnostics.base import Check
+    from betahat.diagnostics.refits import Refit
 
 Status = Literal["serious", "minor", "ok", "untested"]
 STATUSES: tuple[Status, ...] = ("serious", "minor", "ok", "untested")
@@ -40,6 +41,10 @@ class Finding:
     fault: str = ""
     advice: str = ""
     is_spurious: bool = False  # whether the whole regression may be
+    is_deferred: bool = False  # whether an earlier fault must be mended before this one
+    # The fits under which each conclusion is tested again, and the design columns that fail anyway.
+    refits: tuple["Refit", ...] = field(default=(), compare=False, repr=False)
+    voided: tuple[int, ...] = ()
 
     @property
     def check(self) -> str:

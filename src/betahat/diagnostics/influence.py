@@ -1,8 +1,6 @@
 """Leverage and the effect of leaving each row out, without a refit or an n-by-n matrix."""
 
-import functools
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -10,8 +8,6 @@ from betahat.core.arrays import FloatArray, IntArray
 from betahat.core.rows import RowNames
 from betahat.data.frames import Frame
 from betahat.design.design import Design
-from betahat.design.streaming.stream import Stream, rows_of
-from betahat.inference.normality import power_sums
 from betahat.inference.scores import leverage_of, map_orthonormal
 from betahat.linear.ols_model import OLSModel
 
@@ -100,29 +96,15 @@ def measure_influence(model: OLSModel, design: Design) -> Influence:
     )
 
 
-def _extreme_rows(
-    model: OLSModel, columns: tuple[str, ...], count: int, part: Design
-) -> tuple[list[Any], FloatArray]:
-    """The rows with the most influence by any measure, and the sums of the residuals' powers."""
+def extreme_rows(model: OLSModel, part: Design, count: int = 10) -> IntArray:
+    """The positions of the rows with the most influence by any measure."""
     influence = measure_influence(model, part)
     measures = (influence.cooks_d, np.abs(influence.largest_dfbetas), influence.leverage)
     top = [
-        np.argpartition(-np.nan_to_num(own), min(count, part.n_rows) - 1)[:count]
-        for own in measures
+        np.argpartition(-np.nan_to_num(measure), min(count, part.n_rows) - 1)[:count]
+        for measure in measures
     ]
-    rows = rows_of(part, columns, np.unique(part.selection.positions[np.concatenate(top)]))
-    return [rows], power_sums(influence.weighted_residuals / model.stats.sigma)
-
-
-def sample_with_extremes(model: OLSModel, stream: Stream) -> tuple[Design, FloatArray]:
-    """A stream's sample joined by its most influential rows, and `power_sums` of all its residuals."""
-    columns, sample = stream.columns, stream.sampled
-    pieces, sums = stream.summed(functools.partial(_extreme_rows, model._detached(), columns, 10))
-    extremes = _extreme_rows(model, columns, 10, stream.design_of(pieces))[0]
-    return (
-        stream.design_of([rows_of(sample, columns, np.arange(sample.table.n_rows)), *extremes]),
-        sums,
-    )
+    return np.unique(np.concatenate(top))
 
 
 def _per_row_frame(design: Design, columns: dict[str, np.ndarray]) -> Frame:

@@ -56,11 +56,11 @@ def clean_count(excess: float, count: int) -> float:
 
 
 class _Search:
-    def __init__(self, model: OLSModel, design: Design, contrast: Contrast) -> None:
+    def __init__(self, model: OLSModel, design: Design, contrast: Contrast, level: float) -> None:
         self.model, self.design, self.contrast = model, design, contrast
-        columns = model._infer([contrast])
+        self.alpha, columns = 1 - level, model._infer([contrast], level)
         self.std_error = columns["std_error"][0]
-        self.is_significant = columns["p_value"][0] < 1 - model.level
+        self.is_significant = columns["p_value"][0] < self.alpha
         groups, self.is_robust = units_of(model, design), model.errors != "classical"
         self.codes = np.arange(design.n_rows) if groups is None else groups.codes
         self.limit = search_limit(design.n_rows if groups is None else groups.count)
@@ -151,16 +151,16 @@ class _Search:
         columns = refit._infer([self.contrast.refitted(model._inference, refit._inference)])
         estimate, p_value = float(columns["estimate"][0]), float(columns["p_value"][0])
         has_flipped = estimate * self.contrast.estimate <= 0
-        if has_flipped or (self.is_significant and not p_value < 1 - model.level):
+        if has_flipped or (self.is_significant and not p_value < self.alpha):
             return Removal(
                 units.size, np.sort(self.design.selection.positions[is_gone]), estimate, p_value
             )
         return None
 
 
-def overturn(model: OLSModel, design: Design, contrast: Contrast) -> Removal | None:
+def overturn(model: OLSModel, design: Design, contrast: Contrast, level: float) -> Removal | None:
     """A significant estimate is overturned when it no longer is, and any other when its sign flips."""
-    search = _Search(model, design, contrast)
+    search = _Search(model, design, contrast, level)
     order, guess = search.rank()
     if guess is None:
         return None

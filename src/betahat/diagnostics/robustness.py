@@ -2,7 +2,7 @@
 
 import contextlib
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -18,7 +18,9 @@ from betahat.core.threads import single_threaded_blas
 from betahat.data.frames import Frame, FrameKind, make_frame
 from betahat.design.design import Design
 from betahat.design.rows import Rows
+from betahat.diagnostics.findings import Finding
 from betahat.diagnostics.overturning import Removal, clean_count, overturn, search_limit, units_of
+from betahat.diagnostics.refits import slopes_of
 from betahat.inference.corrected import AnyCovariance
 from betahat.inference.covariance import TextbookCovariance
 from betahat.inference.error_choice import CLUSTERED, SERIAL, ErrorChoice, clusters_of
@@ -33,6 +35,31 @@ FAR_BELOW = 1 / 3  # of the count that clean data would need
 _FEW = 0.05  # of the rows or clusters
 _INDEPENDENT = ("classical", "HC1", "HC3")
 _SEARCH_WORK = 1.5e9  # rows times squared columns, summed over the estimates that are searched
+
+
+@dataclass(frozen=True)
+class Adjustment:
+    """For one of several comparisons: the level of its interval, and its p-value from a plain one."""
+
+    level: float
+    p_value: Callable[[float], float] = float
+
+
+@dataclass(frozen=True)
+class Retest:
+    """An estimate under the cure of one finding; NaN where that cure has none.
+
+    `condition` is a phrase such as "with a trend", and `call` gives the fit, if one call can.
+    """
+
+    finding: Finding
+    condition: str
+    call: str
+    estimate: float
+    ci_low: float
+    ci_high: float
+    p_value: float
+    overturns: bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +79,12 @@ class TermRobustness:
     partial_r2: float
     robustness_value: float
     robustness_value_alpha: float
+    retests: tuple[Retest, ...] = ()  # in an analysis, for its findings
+
+    @property
+    def undermined_by(self) -> Retest | None:
+        """The first finding that this estimate does not survive."""
+        return next((retest for retest in self.retests if retest.overturns), None)
 
     @property
     def rests_on_few(self) -> bool:
@@ -60,7 +93,7 @@ class TermRobustness:
 
     @property
     def is_fragile(self) -> bool:
-        return self.rests_on_few or bool(self.dissenting)
+        return self.rests_on_few or bool(self.dissenting) or self.undermined_by is not None
 
     @property
     def verdict(self) -> str:
@@ -91,7 +124,7 @@ class Robustness(Result):
 
     @property
     def fragile(self) -> tuple[str, ...]:
-        """The terms that other errors, or the loss of a few rows, overturn."""
+        """The terms that other errors, the loss of a few rows or the cure of a finding overturn."""
         return tuple(own.term for own in self.terms if own.is_fragile)
 
     def columns(self) -> dict[str, Any]:
@@ -195,7 +228,11 @@ def _worth_searching(
 
 
 def robustness_of(
-    model: OLSModel, design: Rows, contrasts: Mapping[str, Contrast], searches_all: bool
+    model: OLSModel,
+    design: Rows,
+    contrasts: Mapping[str, Contrast],
+    searches_all: bool,
+    adjustments: Mapping[str, Adjustment] | None = None,
 ) -> Robustness:
     if model.is_exact:
         raise DataError(
@@ -213,7 +250,7 @@ def robustness_of(
     classical = model._with_covariance(design, ErrorChoice("classical"))._infer(listed)["statistic"]
     with np.errstate(invalid="ignore", divide="ignore"):
         excess = (np.abs(own["estimate"]) - (own["ci_high"] - own["estimate"])) / own["std_error"]
-    rows = design if isinstance(design, Design) else None  # a search refits many times, in memory
+    rows = design.only_part  # a search refits many times, in memory
     searched: Sequence[int] = () if rows is None else range(len(listed))
     if rows is not None and not searches_all:
         searched = _worth_searching(model, rows, listed, excess)
@@ -222,8 +259,9 @@ def robustness_of(
     terms = []
     with single_threaded_blas(), progress("Testing robustness", len(listed)) as advance:
         for index, (term, contrast) in enumerate(contrasts.items()):
-            p_value = float(own["p_value"][index])
-            others = {kind: float(p[index]) for kind, p in p_values.items()}
+            adjusted = (adjustments or {}).get(term, Adjustment(model.level))
+            p_value = adjusted.p_value(float(own["p_value"][index]))
+            others = {kind: adjusted.p_value(float(p[index])) for kind, p in p_values.items()}
             is_searched = index in searched and not math.isnan(p_value)
             terms.append(
                 TermRobustness(
@@ -238,7 +276,9 @@ def robustness_of(
                         if disagree(p, p_value, alpha) and (p > p_value or kind not in naive)
                     ),
                     is_searched,
-                    overturn(model, rows, contrast) if rows and is_searched else None,
+                    overturn(model, rows, contrast, adjusted.level)
+                    if rows and is_searched
+                    else None,
                     max(clean_count(excess[index], count), 1.0) if p_value < alpha else math.nan,
                     count,
                     *robustness_values(float(classical[index]), model.stats.df_resid, model.level),
@@ -256,19 +296,10 @@ def robustness_of(
     )
 
 
-def slopes_of(model: OLSModel) -> dict[str, Contrast]:
-    solution, width = model._solution, model._blueprint.width
-    first = int(model._blueprint.intercept and solution.rank > 1)
-    return {
-        model.terms[column]: Contrast(float(estimate), np.eye(1, width, column)[0])
-        for column, estimate in zip(solution.kept[first:], solution.estimate[first:], strict=True)
-    }
-
-
 def robustness(model: OLSModel, design: Rows, terms: Any = None) -> Robustness:
     slopes = slopes_of(model)
     names = names_in("terms", terms, list(slopes))
-    if names and not isinstance(design, Design):
+    if names:
         design = design.collected("The search for a few rows refits the model many times")
     return robustness_of(
         model, design, {name: slopes[name] for name in names or slopes}, bool(names)

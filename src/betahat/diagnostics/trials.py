@@ -5,12 +5,15 @@ import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 
+import numpy as np
+
+from betahat.core.arrays import BoolArray, FloatArray
 from betahat.design.assembly import assemble
 from betahat.design.design import Design
 from betahat.design.roles import read_roles
 from betahat.diagnostics.influence import Influence, measure_influence
 from betahat.formula.terms import expand
-from betahat.inference.error_choice import ErrorChoice
+from betahat.inference.error_choice import ErrorChoice, choose_errors
 from betahat.linear.ols_model import OLSModel, fit_ols
 
 
@@ -43,11 +46,13 @@ class Trial:
             self._varied[variant] = self._fit(variant)
         return self._varied[variant]
 
+    def _fitted(self, design: Design, choice: ErrorChoice) -> "Trial":
+        return Trial(fit_ols(design, choice, self.model.level), design)
+
     def _fit(self, variant: Variant) -> "Trial":
-        design, roles, choice = self.design, self.design.roles, self.model._choice
+        design, roles = self.design, self.design.roles
         if variant.errors:
-            choice = ErrorChoice(variant.errors, adjust=variant.adjust)
-            return Trial(self.model._with_covariance(design, choice), design)
+            return self.with_errors(ErrorChoice(variant.errors, adjust=variant.adjust))
         if variant.weights:
             weights = read_roles(design.table, variant.weights).weights
             roles = replace(
@@ -55,7 +60,26 @@ class Trial:
             )
         terms = expand(variant.formula, design.table.names, roles.names.columns)
         varied = assemble(terms, design.table, roles, design.n_jobs, False)
-        return Trial(fit_ols(varied, choice, self.model.level), varied)
+        return self._fitted(varied, self.model._choice)
+
+    def with_errors(self, choice: ErrorChoice) -> "Trial":
+        return Trial(self.model._with_covariance(self.design, choice), self.design)
+
+    def regrouped(self, cluster: str | None = None, time: str | None = None) -> "Trial":
+        """As if the caller had named that column, with the errors that are then the default."""
+        design = self.design.regrouped(["cluster", "time"], cluster, time, None)
+        choice = choose_errors(design.selection, None, None, adjust=False)
+        return Trial(self.model._with_covariance(design, choice), design)
+
+    def without(self, is_left_out: BoolArray) -> "Trial":
+        """The same columns, on the other rows."""
+        return self._fitted(self.design.narrowed(np.flatnonzero(~is_left_out)), self.model._choice)
+
+    def widened(self, columns: FloatArray) -> "Trial":
+        """With the rows of `columns`, which are in fitting order, as further predictors."""
+        first = self.design.blueprint.width
+        named = {f".added{first + index}": column for index, column in enumerate(columns)}
+        return self._fitted(self.design.with_columns(named), self.model._choice)
 
 
 @dataclass(frozen=True)

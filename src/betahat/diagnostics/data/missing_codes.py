@@ -9,6 +9,7 @@ from betahat.data.spikes import Spike, find_spike
 from betahat.design.design import Design
 from betahat.diagnostics.base import Check, Examined
 from betahat.diagnostics.findings import Finding, Stage, sentence
+from betahat.diagnostics.refits import gravest_change, refit_of
 
 
 def _measured_columns(design: Design) -> list[str]:
@@ -36,17 +37,24 @@ def _is_allowed_for(rows: BoolArray, design: Design) -> bool:
 def _spikes(design: Design) -> dict[str, Spike]:
     spikes = {}
     for name in _measured_columns(design):
-        values = design.selection.take(design.table.raw(name).values)
-        if (spike := find_spike(values)) and spike.rest:
-            rows = (values < spike.rest[0]) | (values > spike.rest[1])
-            if not _is_allowed_for(rows, design):
-                spikes[name] = spike
+        spike = find_spike(design.selection.take(design.table.raw(name).values))
+        if spike and spike.rest and not _is_allowed_for(_has_code(design, {name: spike}), design):
+            spikes[name] = spike
     return spikes
+
+
+def _has_code(design: Design, spikes: dict[str, Spike]) -> BoolArray:
+    marks = []
+    for name, spike in spikes.items():
+        values = design.selection.take(design.table.raw(name).values)
+        marks.append((values < spike.rest[0]) | (values > spike.rest[1]))
+    return np.asarray(np.any(marks, axis=0))
 
 
 class MissingCodes(Check[dict[str, Spike]]):
     name = "missing-value codes"
     stage = Stage.DATA
+    mimics_others = True
 
     def measure(self, fit: Examined) -> dict[str, Spike]:
         return _spikes(fit.sample)
@@ -61,14 +69,21 @@ class MissingCodes(Check[dict[str, Spike]]):
             size += f" Likewise: {abbreviate([other for other, _ in others])}."
         codes = " and ".join(map(value_text, spike.values))
         advice = f"replace {codes} by missing values, and fit again"
+        refits = refit_of(
+            f"without the rows that have {codes}",
+            fit.whole,
+            lambda base: base.without(_has_code(base.design, measured)),
+        )
         return Finding(
             self,
             "serious",
             size,
             "If that is a code for a missing value, it was fitted as a real one, and the estimates"
-            " are wrong.",
+            f" are wrong. {gravest_change(refits)[1]}".rstrip(),
             sentence(advice),
             name,
             fault=fault,
             advice=advice,
+            refits=refits,
+            voided=() if refits else tuple(range(fit.model._blueprint.width)),
         )

@@ -11,7 +11,7 @@ from scipy import special
 
 from betahat.core.arrays import BoolArray, FloatArray
 from betahat.core.caller import option
-from betahat.core.errors import counted
+from betahat.core.errors import DataError, counted
 from betahat.core.results import HypothesisTest, chi2_test, f_test, no_test
 from betahat.data.sources.base import add
 from betahat.design.design import Design
@@ -21,9 +21,11 @@ from betahat.diagnostics.auxiliary import ExtraColumns, beyond_model, explained
 from betahat.diagnostics.base import Check, Examined, tests_among
 from betahat.diagnostics.dependence.durbin_watson import share_below
 from betahat.diagnostics.findings import EVIDENCE, Finding, Stage, sentence
+from betahat.diagnostics.refits import EstimatorRefit, Refit, refit_of
 from betahat.diagnostics.trials import FixPlan, Gauge, Trial
-from betahat.inference.error_choice import CLUSTERED, SERIAL, clusters_of
+from betahat.inference.error_choice import CLUSTERED, SERIAL, ErrorChoice, clusters_of
 from betahat.inference.scores import map_orthonormal, residuals_of
+from betahat.linear.ols import ols
 from betahat.linear.ols_model import OLSModel
 from betahat.lstsq.solve import Solution
 from betahat.series.autocorrelation import autocorrelations, ljung_box
@@ -95,10 +97,10 @@ def check_serial(model: OLSModel, design: Rows, lags: int) -> SerialCorrelation:
             no_test(name, "too few rows for these lags")
             for name in ("Breusch-Godfrey", "Breusch-Godfrey F")
         )
-    if isinstance(design, Design):
-        units = design.selection.units
+    if (whole := design.only_part) is not None:
+        units = whole.selection.units
         correlations, pairs = autocorrelations(
-            _weighted_residuals(design, solution), lags, None if units is None else units.codes
+            _weighted_residuals(whole, solution), lags, None if units is None else units.codes
         )
     else:
         correlations, pairs = raw[-1, :-1] / rss, n_rows * raw.diagonal()[:-1] / rss
@@ -108,7 +110,7 @@ def check_serial(model: OLSModel, design: Rows, lags: int) -> SerialCorrelation:
         godfrey_f,
         ljung_box(correlations, pairs, n_rows),
     ]
-    if not isinstance(design, Design):
+    if whole is None:
         tests = [
             replace(test, note="approximate: without the pairs of rows that span two parts")
             for test in tests
@@ -126,9 +128,9 @@ def _durbin_watson(model: OLSModel, design: Rows) -> DurbinWatson:
         return DurbinWatson("Durbin-Watson", math.nan, math.nan, note="too few neighbouring rows")
     statistic = float(steps / model.stats.rss)
     mean, variance = _null_moments(df, links, *sums)
-    if isinstance(design, Design) and n_rows <= MAX_EXACT_DURBIN_WATSON:
-        q = np.hstack(list(map_orthonormal(design, model._solution, lambda q, *_: q)))
-        below = share_below(q, _adjacent(design), statistic, mean, variance)
+    if (whole := design.only_part) is not None and n_rows <= MAX_EXACT_DURBIN_WATSON:
+        q = np.hstack(list(map_orthonormal(whole, model._solution, lambda q, *_: q)))
+        below = share_below(q, _adjacent(whole), statistic, mean, variance)
         p_value = min(max(below, _SMALLEST_EXACT_P), 1 - _SMALLEST_EXACT_P)
         bound, note = "<" if below < _SMALLEST_EXACT_P else "", ""
     else:
@@ -184,6 +186,36 @@ def dynamic_fixes(finding: Finding, base: Trial) -> FixPlan:
     return FixPlan(gauge, itertools.chain(errors, candidates.dynamics(base)))
 
 
+def in_changes(fit: Examined) -> tuple[Refit, ...]:
+    """The changes of the outcome on those of every design column, which keeps their coefficients."""
+    if fit.whole is None:
+        return ()
+    design, width = fit.whole.design, fit.model._blueprint.width
+    changes = np.diff(design.block(slice(None), np.zeros(width + 1), weighted=False))
+    is_pair = _adjacent(design)
+    varying = np.flatnonzero(changes[:-1, is_pair].any(axis=1))
+    if not varying.size:
+        return ()
+    data = {f"x{column}": changes[column, is_pair] for column in varying}
+    formula = f"y ~ {' + '.join(data)}"
+    data["y"], units = changes[-1, is_pair], design.selection.units
+    try:
+        if units is None:
+            model = ols(formula, data, time=np.arange(is_pair.size), n_jobs=design.n_jobs)
+        else:
+            model = ols(formula, data, cluster=units.codes[1:][is_pair], n_jobs=design.n_jobs)
+    except DataError:
+        return ()
+    coefficients, covariance = np.full(width, np.nan), np.full((width, width), np.nan)
+    coefficients[varying] = model._coefficient_columns()["estimate"][1:]
+    covariance[np.ix_(varying, varying)] = model.vcov[1:, 1:]
+    df = float(np.median(np.nan_to_num(model.degrees_of_freedom, nan=1.0)))
+    condition = "in changes from period to period"
+    return (
+        EstimatorRefit(condition, fit.model, coefficients, covariance, df, spares_untestable=True),
+    )
+
+
 def _errors_ignore_time(fit: Examined) -> bool:
     """Clusters allow for autocorrelation only if they keep most neighbours together."""
     clusters = clusters_of(fit.design.selection) if fit.model.errors in CLUSTERED else ()
@@ -217,7 +249,9 @@ class Autocorrelation(Check[SerialCorrelation]):
         if not (measured.breusch_godfrey.p_value < EVIDENCE and abs(correlation) >= 0.1):
             return Finding(self, "ok", "Neighbouring residuals are close to unrelated.")
         is_exposed = _errors_ignore_time(fit)
-        if correlation > _PERSISTENT:
+        # Clusters that hold a unit's whole history allow for any persistence within it.
+        is_persistent = correlation > _PERSISTENT and (is_exposed or fit.model.errors in SERIAL)
+        if is_persistent:
             consequence = (
                 "With errors this persistent, even robust standard errors are too small, and the"
                 " relation may be spurious."
@@ -230,12 +264,23 @@ class Autocorrelation(Check[SerialCorrelation]):
             consequence = (
                 "This model's standard errors allow for that, but it misses some of the dynamics."
             )
-        advice = "fit changes instead of levels, or add lagged terms"
+        advice = "add more lags" if candidates.has_own_past(fit.design) else "add lagged terms"
+        if not candidates.is_in_changes(fit.design):
+            advice = f"fit changes instead of levels, or {advice}"
         cure = sentence(advice)
+        refits = in_changes(fit) if is_persistent else ()
         if is_exposed:
+            choice = ErrorChoice("cosine", adjust=fit.design.selection.units is None)
+            refits += refit_of(
+                "with errors that allow for time",
+                fit.whole,
+                lambda base: base.with_errors(choice),
+                formula=fit.model.formula,
+                options={"errors": choice.kind, "adjust": choice.adjust},
+            )
             advice = f"use {option('errors', 'cosine')}"
             cure = f"{sentence(advice)} {cure}"
-        is_serious = correlation > _PERSISTENT or (is_exposed and abs(correlation) >= 0.2)
+        is_serious = is_persistent or (is_exposed and abs(correlation) >= 0.2)
         return Finding(
             self,
             "serious" if is_serious else "minor",
@@ -245,6 +290,7 @@ class Autocorrelation(Check[SerialCorrelation]):
             better_errors="cosine" if is_exposed else "",
             fault="neighbouring errors move together",
             advice=advice,
+            refits=refits,
         )
 
     def fixes(self, finding: Finding, base: Trial) -> FixPlan:

@@ -9,10 +9,10 @@ from betahat.core.errors import DataError
 from betahat.core.results import HypothesisTest
 from betahat.design.design import Design
 from betahat.diagnostics.base import Check, Examined
-from betahat.diagnostics.dependence.serial import dynamic_fixes
-from betahat.diagnostics.findings import EVIDENCE, Finding, Stage
+from betahat.diagnostics.candidates import has_own_past, is_in_changes
+from betahat.diagnostics.dependence.serial import dynamic_fixes, in_changes
+from betahat.diagnostics.findings import Finding, Stage, sentence
 from betahat.diagnostics.trials import FixPlan, Trial
-from betahat.formula.time_functions import reach_of
 from betahat.series.stationarity.cointegration import engle_granger, regressors_of
 from betahat.series.stationarity.unit_root import dickey_fuller
 from betahat.series.stationarity.verdict import FEWEST, SeriesVerdict, judge_series
@@ -26,16 +26,6 @@ READ_IN_PARTS = (
 def is_one_series(design: Design) -> bool:
     """Whether the rows are a single time series, long enough to test."""
     return design.roles.time is not None and design.roles.unit is None and design.n_rows >= FEWEST
-
-
-def has_own_past(design: Design) -> bool:
-    """Whether an earlier value of the outcome is among the predictors."""
-    response = design.terms.response
-    return any(
-        set(node.column_names()) & set(response.column_names())
-        and reach_of(node) < reach_of(response)
-        for node in design.terms.variables
-    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,11 +102,7 @@ class Stationarity(Check[UnitRoots]):
                 series,
                 "The outcome follows a line or its own lags exactly, so has no noise to test.",
             )
-        wandering = [
-            own.series
-            for own in series
-            if own.mean in ("unit root", "tests disagree") and own.tests["adf"].p_value >= EVIDENCE
-        ]
+        wandering = [own.series for own in series if own.may_wander]
         if response not in wandering:
             return UnitRoots(series)
         return _cointegration(fit, series, ", ".join(wandering[:5]))
@@ -144,6 +130,9 @@ class Stationarity(Check[UnitRoots]):
                 " to it.",
                 "For the short run, fit the changes too.",
             )
+        advice = "fit the changes, with diff()"
+        if is_in_changes(fit.design):
+            advice = "take differences once more"
         return Finding(
             self,
             "serious",
@@ -151,9 +140,10 @@ class Stationarity(Check[UnitRoots]):
             f" ({evidence}).",
             "The regression may be spurious: unrelated wandering series often give a high R-squared"
             " and tiny p-values.",
-            "Fit the changes, with diff().",
+            sentence(advice),
             fault="the series wander, so the relation may be spurious",
-            advice="fit the changes, with diff()",
+            advice=advice,
+            refits=in_changes(fit),
             is_spurious=True,
         )
 

@@ -7,8 +7,10 @@ import numpy as np
 from betahat.core.errors import counted, name_rows
 from betahat.diagnostics import candidates
 from betahat.diagnostics.base import Check, Examined
+from betahat.diagnostics.data.outliers import values_in, without_rows
 from betahat.diagnostics.findings import Finding, Stage, sentence
 from betahat.diagnostics.influence import Influence
+from betahat.diagnostics.refits import gravest_change
 from betahat.diagnostics.trials import FixPlan, Gauge, Trial
 
 _FAULT = "one row moves an estimate a lot"
@@ -67,17 +69,20 @@ class InfluentialRows(Check[Influence]):
             return Finding(self, "ok", size + remark)
         row = name_rows(measured.rows[[worst]], measured.row_names)
         term = terms[measured.most_moved[worst]]
-        advice = "check the row for a mistake, and report the fit with and without it"
+        advice = f"check {row} for a mistake, and report the fit with and without it"
+        refits = without_rows(fit, np.array([worst]))
         return Finding(
             self,
             "serious" if moves[worst] >= 1.5 else "minor",
             f"On its own, {row} moves {term} by {moves[worst]:,.1f} classical standard"
-            f" errors.{remark}",
-            "That estimate depends on one row being right and belonging with the others.",
+            f" errors. It has {values_in(fit.design, worst)}.{remark}",
+            "That estimate depends on one row being right and belonging with the others."
+            f" {gravest_change(refits, 'without it')[1]}".rstrip(),
             sentence(advice),
             term,
-            fault=_FAULT,
+            fault=f"{row} moves {term} a lot",
             advice=advice,
+            refits=refits,
         )
 
     def fixes(self, finding: Finding, base: Trial) -> FixPlan:

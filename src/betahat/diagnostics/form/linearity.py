@@ -18,11 +18,13 @@ from betahat.diagnostics.auxiliary import beyond_model, explained, sum_orthonorm
 from betahat.diagnostics.base import Check, Examined
 from betahat.diagnostics.findings import EVIDENCE, Finding, Stage, sentence
 from betahat.diagnostics.influence import Influence
+from betahat.diagnostics.refits import Refit, refit_of
 from betahat.diagnostics.trials import FixPlan, Gauge, Guard, Trial
 from betahat.formula.grammar import parse
 from betahat.formula.syntax import quote
 from betahat.inference.scores import leverage_of
 from betahat.linear.ols_model import OLSModel, test_added
+from betahat.series.stationarity.seasons import left_by
 
 FITTED = "the fitted values"
 _MOST_VARIABLES = 200
@@ -205,6 +207,54 @@ def _most_curved(base: Trial) -> str:
     return max(shares, key=shares.__getitem__, default="")
 
 
+def _advice(base: Trial, variable: str) -> str:
+    """Only what the formula does not have."""
+    logs = list(candidates.curves(base, variable, only_log=True))
+    if shapes := [own.name for own in candidates.curves(base, variable) if own not in logs]:
+        return f"try {' or '.join(dict.fromkeys([shapes[0], shapes[-1]]))}"
+    if candidates.can_take_log(base.design):
+        return "try the log of the outcome, or look for a missing interaction"
+    return "look for a missing interaction or predictor"
+
+
+def _with_curve(fit: Examined, variable: str) -> tuple[tuple[Refit, ...], tuple[int, ...]]:
+    """The fit with a cubic in the variable; and its column, if that cubic rises and falls.
+
+    The cubic is made unrelated to the variable's own terms, which so keep their meaning.
+    """
+    if (base := fit.whole) is None:
+        return (), ()
+    design, plan = base.design, base.design.blueprint
+    name = _most_curved(base) if variable == FITTED else variable
+    names = [own.name for own in plan.variables]
+    if name not in names:
+        return (), ()
+    values = design.selection.take(design.encoded.values[names.index(name)]).astype(np.float64)
+    centre, spread = _standardiser(values, centred=True)
+    x, sources = (values - centre) / spread, set(parse(name).column_names())
+    own_terms = [
+        term
+        for term in plan.terms
+        if all(set(plan.variable_nodes[i].column_names()) == sources for i in term.variables)
+    ]
+    rows = design.selection.positions
+    held = np.vstack([np.ones(x.size), *(design.encoded.product(own, rows) for own in own_terms)])
+    held[1:] -= held[1:].mean(axis=1, keepdims=True)
+    held /= np.maximum(np.linalg.norm(held, axis=1, keepdims=True), 1e-300)
+    powers = left_by(held, np.array([x * x, x * x * x]))
+    powers = powers[powers.std(axis=1) > 1e-6]
+    refits = refit_of(f"with a curve in {name}", base, lambda base: base.widened(powers))
+    if not refits or [term.name for term in own_terms] != [name]:
+        return refits, ()
+    column, solution = own_terms[0].columns[0], refits[0].trial.model._solution
+    estimates = np.nan_to_num(solution.per_column(solution.estimate.copy()))
+    curve = estimates[column] * spread * x + estimates[plan.width :] @ powers
+    cubic = np.linalg.lstsq(np.vander(x, 4), curve)[0]
+    slopes = np.polyval(np.polyder(cubic), np.quantile(x, [0.15, 0.5, 0.85]))
+    turns = min(slopes.max(), -slopes.min()) > 0.25 * np.abs(slopes).max()
+    return refits, (column,) if turns else ()
+
+
 class Linearity(Check[tuple[HypothesisTest, Bend | None]]):
     name = "linearity"
     stage = Stage.FORM
@@ -225,22 +275,21 @@ class Linearity(Check[tuple[HypothesisTest, Bend | None]]):
             return Finding(self, "untested", "The test of a curve is undefined for this fit.")
         if not (bend.p_value < EVIDENCE and bend.share >= 0.005):
             return Finding(self, "ok", "The residuals show no curve that matters.")
-        advice = (
-            "try the log of the outcome, or an interaction"
-            if bend.variable == FITTED
-            else f"try poly({bend.variable}, 2) or ns({bend.variable}, 4)"
-        )
+        advice = _advice(Trial(fit.model, fit.sample), bend.variable)
+        refits, voided = _with_curve(fit, bend.variable)
         return Finding(
             self,
             "serious" if bend.share >= 0.03 else "minor",
             f"The residuals curve with {bend.variable}: a smooth curve explains {bend.share:.1%} of"
             " their variance.",
-            "A single slope averages over a relation that changes, and predictions err at the ends"
-            " of its range.",
+            "The fit averages over a relation that changes, and predictions err at the ends of its"
+            " range.",
             sentence(advice),
             bend.variable,
-            fault="the relation is not the straight line that was fitted",
+            fault="the relation does not have the shape that was fitted",
             advice=advice,
+            refits=refits,
+            voided=voided,
         )
 
     def fixes(self, finding: Finding, base: Trial) -> FixPlan:

@@ -7,10 +7,12 @@ import numpy as np
 from betahat.core.arrays import FloatArray
 from betahat.core.results import HypothesisTest
 from betahat.data.calendar.timeline import time_text
+from betahat.design.blueprint import INTERCEPT
 from betahat.design.design import Design
 from betahat.diagnostics.base import Check, Examined
 from betahat.diagnostics.dependence.unit_roots import READ_IN_PARTS, is_one_series
 from betahat.diagnostics.findings import EVIDENCE, Finding, Stage, sentence
+from betahat.diagnostics.refits import Refit, refit_of
 from betahat.inference.scores import map_orthonormal
 from betahat.linear.ols_model import OLSModel
 from betahat.series.stationarity.changes import mean_shift
@@ -29,6 +31,30 @@ def coefficient_scores(model: OLSModel, design: Design) -> FloatArray:
     solution = model._solution
     return np.hstack(
         list(map_orthonormal(design, solution, lambda q, e, _: solution.directions @ q * e))
+    )
+
+
+def _in_each_span(fit: Examined, found: Break, moment: str) -> tuple[Refit, ...]:
+    is_later = np.arange(fit.design.n_rows) >= found.after
+    if found.term == INTERCEPT:
+        shift = is_later[None].astype(np.float64)
+        condition = f"with a shift at {moment}"
+        return refit_of(
+            condition, fit.whole, lambda base: base.widened(shift), spares_untestable=True
+        )
+    return (
+        *refit_of(
+            f"before {moment}",
+            fit.whole,
+            lambda base: base.without(is_later),
+            spares_untestable=True,
+        ),
+        *refit_of(
+            f"from {moment} on",
+            fit.whole,
+            lambda base: base.without(~is_later),
+            spares_untestable=True,
+        ),
     )
 
 
@@ -83,4 +109,5 @@ class Stability(Check[Break | None]):
             measured.term,
             fault="the relation changes over time",
             advice=advice,
+            refits=_in_each_span(fit, measured, moment),
         )

@@ -1,11 +1,21 @@
 """Whether the residuals are far enough from normal to matter."""
 
+import functools
+
+import numpy as np
+
+from betahat.core.arrays import FloatArray
 from betahat.core.results import HypothesisTest
+from betahat.design.design import Design
 from betahat.diagnostics import candidates
 from betahat.diagnostics.base import Check, Examined, tests_among
+from betahat.diagnostics.data.outliers import without_rows
 from betahat.diagnostics.findings import EVIDENCE, Finding, Stage
+from betahat.diagnostics.refits import Refit
 from betahat.diagnostics.trials import FixPlan, Gauge, Trial
-from betahat.inference.normality import Shape, check_shape, jarque_bera
+from betahat.inference.normality import Shape, check_shape, jarque_bera, power_sums
+from betahat.inference.scores import residuals_of
+from betahat.lstsq.solve import Solution
 
 _SKEWED, _HEAVY_TAILED = 0.75, 1.5
 _SKEWNESS = Gauge("skewness", lambda trial: jarque_bera(trial.influence.weighted_residuals)[1])
@@ -14,12 +24,20 @@ _KURTOSIS = Gauge(
 )
 
 
+def _power_sums(solution: Solution, sigma: float, part: Design) -> FloatArray:
+    return power_sums(part.weigh(residuals_of(part, solution), slice(None)) / sigma)
+
+
 class NormalErrors(Check[Shape]):
     name = "normal errors"
     stage = Stage.SPREAD
 
     def measure(self, fit: Examined) -> Shape:
-        return check_shape(fit.sample_influence.weighted_residuals, fit.power_sums)
+        sums = None
+        if fit.whole is None:
+            solution, sigma = fit.model._solution, fit.model.stats.sigma
+            sums = fit.rows.summed(functools.partial(_power_sums, solution, sigma))
+        return check_shape(fit.sample_influence.weighted_residuals, sums)
 
     def tests(self, measured: Shape) -> dict[str, HypothesisTest]:
         return tests_among(measured)
@@ -32,7 +50,12 @@ class NormalErrors(Check[Shape]):
         is_far = abs(measured.skewness) >= _SKEWED or abs(measured.excess_kurtosis) >= _HEAVY_TAILED
         if not (measured.shapiro_wilk.p_value < EVIDENCE and is_far):
             return Finding(self, "ok", f"{size}; a normal distribution has 0 and 0.")
+        cure, refits = "Look at the largest residuals.", tuple[Refit, ...]()
+        if measured.skewness > 0 and candidates.can_take_log(fit.sample):
+            cure += " For a long right tail, try the log of the outcome."
         if is_small := fit.model.stats.df_resid < 30:
+            largest = np.abs(fit.influence.weighted_residuals).argmax(keepdims=True)
+            refits = without_rows(fit, largest)
             consequence = (
                 "With so few rows, p-values and intervals lean on normality and may be off."
             )
@@ -46,9 +69,10 @@ class NormalErrors(Check[Shape]):
             "serious" if is_small else "minor",
             f"{size}, where a normal distribution has 0 and 0.",
             consequence,
-            "Look at the largest residuals. For a long right tail, try the log of the outcome.",
+            cure,
             fault="the errors are far from normal, in few rows",
             advice="look at the largest residuals",
+            refits=refits,
         )
 
     def fixes(self, finding: Finding, base: Trial) -> FixPlan:

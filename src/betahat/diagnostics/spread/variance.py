@@ -17,7 +17,9 @@ from betahat.diagnostics.auxiliary import explained
 from betahat.diagnostics.base import Check, Examined, tests_among
 from betahat.diagnostics.findings import EVIDENCE, Finding, Stage
 from betahat.diagnostics.influence import Influence
+from betahat.diagnostics.refits import Refit, refit_of
 from betahat.diagnostics.trials import FixPlan, Gauge, Guard, Trial
+from betahat.inference.error_choice import ErrorChoice
 from betahat.linear.ols_model import OLSModel
 from betahat.lstsq.moments import block_moments, total
 
@@ -154,9 +156,20 @@ class ConstantVariance(Check[Spread]):
             f" {'larger' if ratio > 1 else 'smaller'} than classical ones"
         )
         weights = "other weights" if fit.model._sample.roles.weights else "weights"
-        cure = f"A log of the outcome, or {weights}, may even out the spread."
+        if candidates.can_take_log(fit.sample):
+            cure = f"A log of the outcome, or {weights}, may even out the spread."
+        else:
+            cure = f"Try {weights}, which may even out the spread."
+        refits: tuple[Refit, ...] = ()
         if is_exposed := fit.model.errors == "classical":
             consequence += ", which this model uses."
+            refits = refit_of(
+                "with robust errors",
+                fit.whole,
+                lambda base: base.with_errors(ErrorChoice.corrected("HC3")),
+                formula=fit.model.formula,
+                options={"errors": "HC3", "adjust": True},
+            )
             advice = f"use {option('errors', 'HC3')}"
             cure = f"Use {option('errors', 'HC3')}. {cure}"
         else:
@@ -173,6 +186,7 @@ class ConstantVariance(Check[Spread]):
             "HC3" if is_exposed else "",
             fault="the errors' spread is uneven, which these standard errors ignore",
             advice=advice,
+            refits=refits,
         )
 
     def fixes(self, finding: Finding, base: Trial) -> FixPlan:

@@ -146,9 +146,7 @@ def _leverage(ax: Axes, checks: Checks, finding: Finding) -> None:
 
 @panel_for(Autocorrelation, when=lambda checks: checks.model._sample.roles.time)
 def _autocorrelations(ax: Axes, checks: Checks, finding: Finding) -> None:
-    correlogram(
-        ax, checks._measured_by(Autocorrelation).autocorrelations, checks.model._sample.n_used
-    )
+    correlogram(ax, checks.serial.autocorrelations, checks.model._sample.n_used)
     label(ax, "Autocorrelation: bars should stay in the band", "lag", "correlation of residuals")
 
 

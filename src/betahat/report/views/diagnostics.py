@@ -9,7 +9,7 @@ import numpy as np
 from betahat.core.errors import counted, name_rows
 from betahat.diagnostics.checks import Checks
 from betahat.diagnostics.findings import Finding
-from betahat.diagnostics.robustness import Robustness, TermRobustness
+from betahat.diagnostics.robustness import Retest, Robustness, TermRobustness
 from betahat.report.document import Block, Card, Grid, Heading, Paragraph, Picture
 from betahat.report.numbers import number, p_clause, p_value
 from betahat.report.views import describes, exports, records
@@ -122,6 +122,17 @@ def _(checks: Checks) -> dict[str, Any]:
     }
 
 
+def _retest_record(retest: Retest) -> dict[str, Any]:
+    return vars(retest) | {"finding": retest.finding.check}
+
+
+def _undermining(retest: Retest) -> str:
+    """Why an estimate does not survive a finding."""
+    if retest.p_value >= 0 and not (retest.finding.is_spurious or retest.finding.voided):
+        return f"{retest.condition} it is {number(retest.estimate, 3)}, with {p_clause(retest.p_value)}"
+    return retest.finding.fault
+
+
 def _few(own: TermRobustness, result: Robustness) -> str:
     if own.removal is not None:
         return f"{own.removal.count:,}"
@@ -174,6 +185,8 @@ def fragility_notes(result: Robustness, most: int = 5) -> list[str]:
     texts = []
     for own in sorted((own for own in result.terms if own.is_fragile), key=lambda own: own.p_value):
         reasons = [f"{p_clause(own.p_values[kind])} with {kind} errors" for kind in own.dissenting]
+        if retest := own.undermined_by:
+            reasons.insert(0, _undermining(retest))
         if own.rests_on_few and (removal := own.removal):
             after = (
                 "it cannot be tested"
@@ -206,5 +219,8 @@ def _(result: Robustness) -> list[Block]:
 
 @exports
 def _(result: Robustness) -> dict[str, Any]:
-    terms = [vars(own) | {"verdict": own.verdict} for own in result.terms]
+    terms = [
+        vars(own) | {"verdict": own.verdict, "retests": list(map(_retest_record, own.retests))}
+        for own in result.terms
+    ]
     return {"unit": result.unit, "limit": result.limit, "fragile": result.fragile, "terms": terms}

@@ -48,3 +48,36 @@ def arch_lm(values: FloatArray, lags: int | None = None) -> HypothesisTest:
     return chi2_test(
         "ARCH-LM", len(windows) * (fitted @ fitted) / (centred[:, -1] @ centred[:, -1]), lags
     )
+
+
+def level_shift(values: FloatArray) -> tuple[int, FloatArray]:
+    """The first position after the shift in level that fits best, and what it leaves unexplained."""
+    count, centred = values.size, values - values.mean()
+    before = np.arange(1, count)
+    gains = np.square(np.cumsum(centred)[:-1]) / (before * (count - before))
+    edge = max(count // 20, 2)
+    after = edge + int(gains[edge - 1 : count - edge].argmax())
+    return after, np.concatenate([side - side.mean() for side in np.split(centred, [after])])
+
+
+def innovations(values: FloatArray, lags: int = 2) -> FloatArray:
+    """What an autoregression leaves."""
+    windows = np.lib.stride_tricks.sliding_window_view(values - values.mean(), lags + 1)
+    earlier, latest = windows[:, :-1], windows[:, -1]
+    return np.asarray(latest - earlier @ np.linalg.lstsq(earlier, latest)[0])
+
+
+def sd_ratio_at_change(values: FloatArray) -> tuple[float, FloatArray]:
+    """The larger SD over the smaller, about the likeliest change; and the values with it undone."""
+    after, _ = level_shift(np.abs(values - values.mean()))
+    sides = np.split(values - values.mean(), [after])
+    spreads = [max(float(np.abs(side).mean()), 1e-150) for side in sides]
+    evened = np.concatenate([side / spread for side, spread in zip(sides, spreads, strict=True)])
+    return max(spreads) / min(spreads), evened
+
+
+def size_of_autocorrelation_change(values: FloatArray) -> float:
+    """In the autocorrelation of the signs."""
+    signs = np.sign(values - np.median(values))
+    after, _ = level_shift(products := signs[1:] * signs[:-1])
+    return abs(float(products[:after].mean() - products[after:].mean()))

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from betahat.core.arrays import FloatArray
+from betahat.core.arrays import FloatArray, IntArray
+from betahat.data.calendar.timeline import period_numbers
 from betahat.design.blueprint import Term
 from betahat.design.design import Design
 from betahat.series.stationarity import critical_values
@@ -31,6 +32,13 @@ class Regressors:
         return self.n_series <= most and not self.has_other_curve
 
 
+def periods_of(design: Design) -> IntArray:
+    """Each row's period on the calendar that all the units share, from 0."""
+    assert design.roles.time is not None
+    periods = period_numbers(design.roles.time, design.roles.unit, design.selection.positions)
+    return periods - periods.min()
+
+
 def _shares_explained(columns: FloatArray, targets: FloatArray) -> FloatArray:
     """Of the squares of each row of `targets`, by the rows of `columns`."""
     lengths = np.linalg.norm(columns, axis=1, keepdims=True)
@@ -49,7 +57,8 @@ def _is_curve_in_time(design: Design, term: Term) -> bool:
         return False
     sources = np.array([design.selection.take(column.numbers()) for column in columns])
     sources -= sources.mean(axis=1, keepdims=True)
-    line = design.periods() - design.periods().mean()
+    periods = periods_of(design)
+    line = periods - periods.mean()
     with np.errstate(invalid="ignore"):  # a source may be missing or constant
         shares = np.square(sources @ line) / np.square(sources).sum(axis=1) / (line @ line)
     return bool((shares > 1 - _UNEXPLAINED).all())
@@ -74,7 +83,7 @@ def regressors_of(design: Design) -> Regressors:
             n_curves += len(columns) if _is_curve_in_time(design, term) else 0
     degree = 0
     if has_constant and len(slow) > 1:
-        periods = design.periods()
+        periods = periods_of(design)
         powers = np.linalg.qr(np.vander(periods / periods[-1], 3, increasing=True))[0].T[1:]
         is_held = _shares_explained(np.vstack(slow), powers) > 1 - _UNEXPLAINED
         degree = int(np.cumprod(is_held).sum())

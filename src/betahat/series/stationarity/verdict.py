@@ -16,18 +16,35 @@ from betahat.data.inputs import as_table
 from betahat.data.table import Data
 from betahat.design.roles import Vector
 from betahat.series.input import read_series, series_in
-from betahat.series.stationarity.changes import arch_lm, autocorrelation_change, variance_change
+from betahat.series.stationarity.changes import (
+    arch_lm,
+    autocorrelation_change,
+    innovations,
+    level_shift,
+    mean_shift,
+    sd_ratio_at_change,
+    size_of_autocorrelation_change,
+    variance_change,
+)
+from betahat.series.stationarity.seasons import find_season, left_by
 from betahat.series.stationarity.unit_root import dickey_fuller, kpss_of
 
 FEWEST = 20
-_LEVEL, _CHANGE_LEVEL = 0.05, 0.01
+_LEVEL, _CHANGE_LEVEL, _SEASON_LEVEL = 0.05, 0.01, 0.001
+_LEAST_SEASON = 0.05  # of the variance that a trend and the lags leave
+_LEAST_SHIFT = 0.4  # in SDs
+_LEAST_CHANGE = 0.15  # in the autocorrelation of the signs
+_WIDEST_SPELL = 3.0  # the ratio of SDs beyond which two spans are not just calm and stormy
+_BREAK_CRITICAL = -4.95  # ADF's at 1% after a shift at an unknown date (Vogelsang, 1993)
 
 
 @dataclass(frozen=True, eq=False)
 class SeriesVerdict:
-    """`mean` is "stationary", "trend-stationary", "unit root" or "tests disagree".
+    """`mean` is "stationary", "trend-stationary", "seasonal", "break", "unit root" or "tests disagree".
 
-    The variance and autocovariance are judged after the `differences`, which are None if unsure.
+    The tests are made without any `season`, which is its period. A break comes before the value at
+    `break_at`. The variance and autocovariance are judged after the `differences`, which are None
+    if unsure.
     """
 
     series: str
@@ -37,33 +54,56 @@ class SeriesVerdict:
     autocovariance: str
     tests: dict[str, HypothesisTest]
     values: FloatArray
+    season: float | None = None
+    break_at: int | None = None
+
+    @property
+    def may_wander(self) -> bool:
+        is_unsettled = self.mean in ("unit root", "tests disagree")
+        return is_unsettled and self.tests["adf"].p_value >= _CHANGE_LEVEL
 
     @property
     def verdict(self) -> str:
-        changing = [
-            name for name in ("variance", "autocovariance") if getattr(self, name) == "changes"
-        ]
-        if self.mean == "stationary":
-            return (
-                f"not stationary: its {' and '.join(changing)} changes"
-                if changing
-                else "stationary"
-            )
-        if self.mean == "unit root":
-            return (
-                "not stationary: difference it "
-                + {1: "once", 2: "twice", None: "at least twice"}[self.differences]
-            )
+        if self.season is None:
+            return self._without_season()
+        seasonal = f"seasonal, with a period of {self.season:g}"
+        if self.mean == "seasonal":
+            return f"not stationary: {seasonal}"
+        return f"{self._without_season()}; also {seasonal}"
+
+    def _without_season(self) -> str:
+        match self.mean:
+            case "unit root":
+                times = {1: "once", 2: "twice", None: "at least twice"}[self.differences]
+                return f"not stationary: difference it {times}"
+            case "trend-stationary":
+                return "not stationary: take off a line"
+            case "break":
+                return f"not stationary: a break in its level after {self.break_at:,} values"
+            case "tests disagree":
+                return "the tests disagree"
+        parts = {"variance": self.variance, "autocovariance": self.autocovariance}
+        if changing := [name for name, state in parts.items() if state == "changes"]:
+            return f"not stationary: its {' and '.join(changing)} changes"
         return (
-            "not stationary: take off a line"
-            if self.mean == "trend-stationary"
-            else "the tests disagree"
+            "stationary, with volatility clustering"
+            if self.variance == "clusters"
+            else "stationary"
         )
 
 
+def _kpss_lags(values: FloatArray) -> int:
+    """Enough not to mistake persistence for a root."""
+    return int(8 * (values.size / 100) ** 0.25)
+
+
+def _has_slight_drift(values: FloatArray) -> bool:
+    """In a long series of returns, KPSS sees changes of the mean that are too small to matter."""
+    return bool(level_shift(values)[1].var() > 0.98 * values.var())
+
+
 def _mean_verdict(values: FloatArray) -> tuple[str, dict[str, HypothesisTest]]:
-    # Enough lags for KPSS not to mistake persistence for a root.
-    lags = int(8 * (values.size / 100) ** 0.25)
+    lags = _kpss_lags(values)
     tests: dict[str, HypothesisTest] = {
         "adf": dickey_fuller(values, "c"),
         "kpss": kpss_of(values, "c", lags),
@@ -71,9 +111,10 @@ def _mean_verdict(values: FloatArray) -> tuple[str, dict[str, HypothesisTest]]:
         "kpss_trend": kpss_of(values, "ct", lags),
     }
     rejects = {name: test.p_value < _LEVEL for name, test in tests.items()}
-    if rejects["adf"] and (
-        not rejects["kpss"] or (tests["adf"].p_value < 1e-4 and tests["kpss"].p_bound != "<")
-    ):
+    is_outweighed = tests["adf"].p_value < 1e-4 and (
+        tests["kpss"].p_bound != "<" or _has_slight_drift(values)
+    )
+    if rejects["adf"] and (not rejects["kpss"] or is_outweighed):
         return "stationary", tests
     if rejects["adf_trend"] and rejects["kpss"] and not rejects["kpss_trend"]:
         return "trend-stationary", tests
@@ -81,38 +122,86 @@ def _mean_verdict(values: FloatArray) -> tuple[str, dict[str, HypothesisTest]]:
     return "unit root" if is_walk else "tests disagree", tests
 
 
-def judge_series(name: str, values: FloatArray) -> SeriesVerdict:
-    mean, tests = _mean_verdict(values)
-    rest, differences = values, None if mean in ("unit root", "tests disagree") else 0
-    if mean == "trend-stationary":
-        rest = values - np.polyval(
-            np.polyfit(place := np.linspace(-1, 1, values.size), values, 1), place
+def find_break(values: FloatArray) -> tuple[int, FloatArray] | None:
+    """A shift in level that matters, fits better than a line, and leaves a stationary series."""
+    after, rest = level_shift(values)
+    gap = abs(values[:after].mean() - values[after:].mean())
+    if gap < _LEAST_SHIFT * rest.std() or rest.std() >= _detrended(values).std():
+        return None
+    if mean_shift("", values)[0].p_value >= _LEVEL:
+        return None
+    try:
+        is_stationary = (
+            dickey_fuller(rest, "c", max_lags=4).statistic < _BREAK_CRITICAL
+            and kpss_of(rest, "c", _kpss_lags(rest)).p_value >= _LEVEL
         )
-    for count in (1, 2) if differences is None else ():
-        rest = np.diff(rest)
-        if mean != "unit root":
-            break
-        if dickey_fuller(rest, "c").p_value < _LEVEL or kpss_of(rest, "c").p_value >= _LEVEL:
-            differences = count
-            break
+    except DataError:  # a dummy, which has no noise
+        return None
+    return (after, rest) if is_stationary else None
+
+
+def _detrended(values: FloatArray) -> FloatArray:
+    return left_by(np.vander(np.linspace(-1, 1, values.size), 2).T, values)
+
+
+def _differenced(values: FloatArray) -> tuple[int | None, FloatArray]:
+    for count in (1, 2):
+        values = np.diff(values)
+        if dickey_fuller(values, "c").p_value < _LEVEL or kpss_of(values, "c").p_value >= _LEVEL:
+            return count, values
+    return None, values
+
+
+def _variance_verdict(values: FloatArray, tests: dict[str, HypothesisTest]) -> str:
+    """Calm and stormy spells pass for a change, unless undoing that change also ends them."""
+    if min(tests["variance_change"].p_value, tests["arch_lm"].p_value) >= _CHANGE_LEVEL:
+        return "constant"
+    shocks = innovations(values)  # an autocorrelated series has autocorrelated squares too
+    if not shocks.std() > 1e-10:
+        return "constant"
+    if tests["variance_change"].p_value < _CHANGE_LEVEL:
+        ratio, evened = sd_ratio_at_change(shocks)
+        is_clustered = ratio < _WIDEST_SPELL and arch_lm(evened).p_value < _CHANGE_LEVEL
+        return "clusters" if is_clustered else "changes"
+    return "clusters" if arch_lm(shocks).p_value < _CHANGE_LEVEL else "constant"
+
+
+def judge_series(name: str, values: FloatArray) -> SeriesVerdict:
+    rest, period, break_at = values, None, None
+    season = find_season(values)
+    if season and season.p_value < _SEASON_LEVEL and season.share >= _LEAST_SEASON:
+        rest, period = season.taken_from(values), season.period
+        if np.ptp(rest) <= 1e-9 * np.ptp(values):
+            raise DataError(
+                f"{name} repeats exactly every {period:g} periods, so it has no noise to test."
+                " Check the column."
+            )
+    mean, tests = _mean_verdict(rest)
+    differences: int | None = 0
+    if mean != "stationary" and (found := find_break(rest)):
+        mean, (break_at, rest) = "break", found
+    elif mean == "trend-stationary":
+        rest = _detrended(rest)
+    elif mean == "unit root":
+        differences, rest = _differenced(rest)
+    elif mean == "tests disagree":
+        differences, rest = None, np.diff(rest)
+    elif period is not None:
+        mean = "seasonal"
     rest = rest / np.abs(rest).max()
     tests |= {
         "variance_change": variance_change(rest),
         "arch_lm": arch_lm(rest),
         "autocorrelation_change": autocorrelation_change(rest),
     }
-    found = {key: test.p_value < _CHANGE_LEVEL for key, test in tests.items()}
-    variance = (
-        "changes" if found["variance_change"] else "clusters" if found["arch_lm"] else "constant"
+    has_changed = (
+        tests["autocorrelation_change"].p_value < _CHANGE_LEVEL
+        and size_of_autocorrelation_change(rest) >= _LEAST_CHANGE
     )
+    autocovariance = "changes" if has_changed else "constant"
+    variance = _variance_verdict(rest, tests)
     return SeriesVerdict(
-        name,
-        mean,
-        differences,
-        variance,
-        "changes" if found["autocorrelation_change"] else "constant",
-        tests,
-        values,
+        name, mean, differences, variance, autocovariance, tests, values, period, break_at
     )
 
 

@@ -1,0 +1,80 @@
+"""Each conclusion again, under the cure of each finding. It holds only if it survives them all."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+
+from betahat.analysis.calls import call_text, with_changes
+from betahat.diagnostics.checks import Checks
+from betahat.diagnostics.findings import Finding
+from betahat.diagnostics.refits import Estimate, Refit
+from betahat.diagnostics.robustness import Adjustment, Retest, Robustness
+from betahat.inference.inference import Contrast
+
+
+def _estimates(
+    of_contrasts: Callable[[Sequence[Contrast], float], list[Estimate]],
+    contrasts: Sequence[Contrast],
+    adjustments: Sequence[Adjustment],
+) -> list[Estimate]:
+    found = {}
+    for level in {own.level for own in adjustments}:
+        places = [place for place, own in enumerate(adjustments) if own.level == level]
+        estimates = of_contrasts([contrasts[place] for place in places], level)
+        for place, plain in zip(places, estimates, strict=True):
+            found[place] = replace(plain, p_value=adjustments[place].p_value(plain.p_value))
+    return [found[place] for place in range(len(contrasts))]
+
+
+def _call(refit: Refit, options: Mapping[str, object]) -> str:
+    if not refit.formula:
+        return ""
+    return call_text("analyze", refit.formula, with_changes(options, refit.options))
+
+
+def _is_void(finding: Finding, contrast: Contrast) -> bool:
+    is_touched = finding.is_spurious or bool(contrast.gradient[list(finding.voided)].any())
+    return finding.status == "serious" and is_touched
+
+
+def retested(
+    robustness: Robustness,
+    checks: Checks,
+    contrasts: Mapping[str, Contrast],
+    adjustments: Mapping[str, Adjustment],
+    options: Mapping[str, object],
+) -> Robustness:
+    """A minor finding is named only beside a conclusion that it overturns."""
+    model, findings = checks.model, checks.findings
+    if not contrasts or not any(finding.is_failed for finding in findings):
+        return robustness
+    listed, alpha = list(contrasts.values()), 1 - model.level
+    adjusted = [adjustments.get(name, Adjustment(model.level)) for name in contrasts]
+    fitted = _estimates(
+        lambda some, level: Estimate.each(model._infer(some, level)), listed, adjusted
+    )
+
+    def under(finding: Finding) -> Iterator[tuple[int, Retest]]:
+        is_void = [
+            before.p_value < alpha and _is_void(finding, contrast)
+            for before, contrast in zip(fitted, listed, strict=True)
+        ]
+        for refit in finding.refits:
+            call = _call(refit, options)
+            for place, after in enumerate(_estimates(refit.estimates, listed, adjusted)):
+                overturns = is_void[place] or refit.undoes(fitted[place], after, alpha)
+                if overturns or finding.status == "serious":
+                    yield (
+                        place,
+                        Retest(finding, refit.condition, call, **vars(after), overturns=overturns),
+                    )
+        for place in range(len(listed)):
+            if is_void[place] and not finding.refits:
+                yield place, Retest(finding, "", "", **vars(Estimate()), overturns=True)
+
+    retests: dict[str, list[Retest]] = {name: [] for name in contrasts}
+    names = list(contrasts)
+    for finding in findings:
+        for place, retest in under(finding):
+            retests[names[place]].append(retest)
+    terms = (replace(own, retests=tuple(retests[own.term])) for own in robustness.terms)
+    return replace(robustness, terms=tuple(terms))

@@ -1,0 +1,210 @@
+"""A trend, a season or a shift that the outcome shares with a predictor, and that relates them."""
+
+import abc
+from dataclasses import dataclass
+
+import numpy as np
+
+from betahat.core.arrays import FloatArray, IntArray
+from betahat.data.calendar.timeline import time_text
+from betahat.data.column import rank_values
+from betahat.design.design import Design
+from betahat.design.roles import GIVEN
+from betahat.diagnostics.base import Check, Examined
+from betahat.diagnostics.columns import used_column
+from betahat.diagnostics.findings import Finding, Stage, sentence
+from betahat.diagnostics.refits import (
+    Change,
+    ModelRefit,
+    refit_of,
+)
+from betahat.formula.syntax import quote
+from betahat.formula.time_functions import is_over_time
+from betahat.series.stationarity.cointegration import periods_of
+from betahat.series.stationarity.seasons import find_season, left_by
+from betahat.series.stationarity.verdict import FEWEST, find_break
+
+_MOSTLY, _WHOLLY = 0.8, 0.995  # of a predictor's variance
+_NOTABLE = 0.05  # of the outcome's variance
+_FEWEST_PERIODS = 8
+
+
+@dataclass(frozen=True, eq=False)
+class Pattern:
+    described: str  # as in "a trend"
+    columns: FloatArray  # that fit it, one to a row
+    term: str = ""  # that adds them to a formula, if one can
+
+
+@dataclass(frozen=True, eq=False)
+class Shared:
+    pattern: Pattern
+    refit: ModelRefit
+    change: Change
+    p_value: float  # that the fit is no different with the pattern
+    share: float  # that the pattern explains of the changed term's column
+
+
+def share_explained(columns: FloatArray, values: FloatArray) -> float:
+    if not values.var():
+        return 1.0
+    basis = np.vstack([np.ones(values.size), columns])
+    return float(1 - left_by(basis, values - values.mean()).var() / values.var())
+
+
+def _line(design: Design) -> FloatArray:
+    assert design.roles.time is not None
+    times = design.selection.take(design.roles.time.numbers())
+    return np.asarray((times - times.mean()) / times.std())[None]
+
+
+def _outcome_by_period(design: Design) -> tuple[IntArray, FloatArray]:
+    periods, codes = rank_values(periods_of(design))
+    return periods, np.bincount(codes, design.selection.take(design.response)) / np.bincount(codes)
+
+
+def _has_term_in_time(design: Design) -> bool:
+    """Whether the formula already has a trend, by the time's own column or one that counts it."""
+    line = _line(design)
+    for node in design.terms.variables:
+        for name in () if is_over_time(node) else node.column_names():
+            column = used_column(design, name)
+            if column.is_labelled or column.missing().any():
+                continue
+            if name.lower() in ("year", "yr") or share_explained(line, column.numbers()) > 0.9999:
+                is_phase = any(getattr(part, "operator", "") == "%%" for part in node.walk())
+                if not is_phase and getattr(node, "function", "") not in ("sin", "cos"):
+                    return True
+    return False
+
+
+class SharedPattern(Check[Shared | None]):
+    """Tries the slopes again with a pattern in time among the predictors."""
+
+    stage = Stage.DEPENDENCE
+
+    @abc.abstractmethod
+    def pattern(self, design: Design) -> Pattern | None:
+        """None if the outcome shows none, or the formula has it."""
+
+    def applies(self, fit: Examined) -> bool:
+        periods = fit.design.selection.periods
+        has_slopes = fit.model._solution.rank > fit.model._blueprint.intercept
+        is_long = periods is not None and periods.count >= _FEWEST_PERIODS
+        is_moot = any(finding.is_spurious for finding in fit.earlier)
+        return fit.whole is not None and is_long and has_slopes and not is_moot
+
+    def measure(self, fit: Examined) -> Shared | None:
+        design, model = fit.design, fit.model
+        if (pattern := self.pattern(design)) is None:
+            return None
+        refits = refit_of(
+            f"with {pattern.described}",
+            fit.whole,
+            lambda base: base.widened(pattern.columns),
+            formula=f"{model.formula} + {pattern.term}" if pattern.term else "",
+            spares_untestable=True,
+        )
+        if not refits or refits[0].trial.model._solution.rank == model._solution.rank:
+            return None
+        change = refits[0].changes()[0]
+        column = design.block(slice(None), np.zeros(len(model.terms) + 1), weighted=False)[
+            model.terms.index(change.term)
+        ]
+        p_value = _p_value_of_change(fit, pattern, column) if change.is_undone else 1.0
+        return Shared(pattern, refits[0], change, p_value, share_explained(pattern.columns, column))
+
+    def grade(self, fit: Examined, measured: Shared | None) -> Finding | None:
+        if measured is None:
+            return None
+        pattern, change = measured.pattern, measured.change
+        # A predictor that is nearly the pattern itself leaves no way to tell the two apart.
+        is_confounded = measured.p_value < 0.05 or _MOSTLY < measured.share < _WHOLLY
+        if not (change.is_undone and is_confounded):
+            return Finding(
+                self, "ok", f"The outcome has {pattern.described}, but no slope is owed to it."
+            )
+        advice = f"add {pattern.term or pattern.described} to the formula"
+        response = fit.model._blueprint.response
+        return Finding(
+            self,
+            "serious",
+            f"{response} and {change.term} share {pattern.described}. With it in the model,"
+            f" {change.described()}.",
+            "Series that follow the same course in time go together, whether or not one has"
+            " anything to do with the other.",
+            sentence(advice),
+            change.term,
+            fault=f"{response} and {change.term} share {pattern.described}, which may be what relates them",
+            advice=advice,
+            refits=(measured.refit,),
+        )
+
+
+def _p_value_of_change(fit: Examined, pattern: Pattern, column: FloatArray) -> float:
+    """Mundlak's test: whether the column's patterned part has a slope other than the rest's."""
+    patterned = column - left_by(np.vstack([np.ones(column.size), pattern.columns]), column)
+    for refit in refit_of("", fit.whole, lambda base: base.widened(patterned[None])):
+        return float(np.nan_to_num(refit.trial.model._coefficient_columns()["p_value"][-1], nan=1))
+    return 1.0
+
+
+def _trend(design: Design) -> Pattern | None:
+    line, time = _line(design), design.roles.names.time
+    share = share_explained(line, design.selection.take(design.response))
+    if share < min(_NOTABLE, 10 / design.n_rows) or _has_term_in_time(design):
+        return None
+    is_usable = time != GIVEN and not design.table.in_use(time).is_labelled
+    return Pattern("a trend", line, quote(time) if is_usable else "")
+
+
+class SharedTrend(SharedPattern):
+    name = "shared trend"
+
+    def pattern(self, design: Design) -> Pattern | None:
+        return _trend(design)
+
+
+class SharedSeason(SharedPattern):
+    name = "shared season"
+
+    def pattern(self, design: Design) -> Pattern | None:
+        periods, outcome = _outcome_by_period(design)
+        season = find_season(outcome, periods)
+        if season is None or season.p_value >= 0.05:
+            return None
+        time, term = design.roles.names.time, ""
+        assert design.roles.time is not None
+        steps = design.selection.take(design.roles.time.numbers()) - periods_of(design)
+        is_counter = time != GIVEN and design.roles.time.kind == "number" and not np.ptp(steps)
+        if season.has_phases and is_counter:
+            term = f"factor({quote(time)} %% {season.period:g})"
+        described = f"a season of {season.period:g} periods"
+        columns = season.columns(periods_of(design))
+        if (trend := _trend(design)) is None:
+            return Pattern(described, columns, term)
+        # Either alone would leave the other to relate the series.
+        return Pattern(
+            f"a trend and {described}",
+            np.vstack([trend.columns, columns]),
+            f"{trend.term} + {term}" if trend.term and term else "",
+        )
+
+
+class SharedShift(SharedPattern):
+    name = "shared shift"
+
+    def pattern(self, design: Design) -> Pattern | None:
+        periods, outcome = _outcome_by_period(design)
+        if outcome.size < FEWEST or (found := find_break(outcome)) is None:
+            return None
+        is_later = periods_of(design) >= periods[found[0]]
+        step = is_later[None].astype(np.float64)
+        for variable, stored in zip(design.blueprint.variables, design.encoded.values, strict=True):
+            values = design.selection.take(stored).astype(np.float64)
+            is_dummy = variable.kind != "basis" and np.unique(values).size == 2
+            if is_dummy and share_explained(step, values) > 0.5:  # the shift is what is asked about
+                return None
+        assert design.roles.time is not None
+        first = design.selection.positions[np.argmax(periods_of(design) == periods[found[0]])]
+        return Pattern(f"a shift in level at {time_text(design.roles.time, first)}", step)
