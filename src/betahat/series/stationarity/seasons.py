@@ -56,7 +56,7 @@ def _strongest_wave(values: FloatArray, periods: IntArray) -> float:
     period = spaced.size / (lowest + int(np.abs(np.fft.rfft(spaced))[lowest:].argmax()))
     # Over the whole span, the nearest whole number may drift by a tenth of a cycle.
     is_whole = abs(period - round(period)) * span / period**2 < 0.1
-    return float(round(period) if is_whole else round(period, 2))
+    return float(round(period) if is_whole or period < 2.1 else round(period, 2))
 
 
 def _f_p_value(rss: float, left: float, added: int, df: int) -> float:
