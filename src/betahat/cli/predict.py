@@ -14,6 +14,7 @@ from betahat.cli import options
 from betahat.cli.command import command
 from betahat.cli.options import PATH, Reader, given
 from betahat.cli.output import Outcome, check_destination, emit
+from betahat.core import caller
 from betahat.core.errors import OptionError, counted
 from betahat.model.registry import MODELS
 
@@ -21,6 +22,21 @@ from betahat.model.registry import MODELS
 def _key_names(model: Any) -> list[str]:
     roles = model._sample.roles
     return [name for name in dict.fromkeys([roles.time, roles.unit, *roles.cluster]) if name]
+
+
+def _class_columns(model: Any, table: Any, **settings: Any) -> dict[str, Any]:
+    """Of two classes, the second's probability; of more, the likeliest and every probability."""
+    import numpy as np
+
+    from betahat.data.column import MISSING_CODE, Column
+    from betahat.model.classes import probability_columns
+
+    probabilities = np.asarray(model.predict(table, **settings))
+    if probabilities.ndim == 1:
+        return {"prediction": probabilities}
+    codes = np.where(np.isnan(probabilities[:, 0]), MISSING_CODE, probabilities.argmax(axis=1))
+    likeliest = Column(codes, "category", tuple(map(str, model.classes)))
+    return {"prediction": likeliest} | probability_columns(model.classes, probabilities)
 
 
 def _predictions(model: Any, settings: dict[str, Any], table: Any) -> Any:
@@ -31,6 +47,8 @@ def _predictions(model: Any, settings: dict[str, Any], table: Any) -> Any:
     table.frames = "polars"
     if "level" in settings:
         frame = model.predict_interval(table, **settings)
+    elif getattr(model, "classes", ()):
+        frame = table.frame(_class_columns(model, table, **settings))
     else:
         frame = table.frame({"prediction": model.predict(table, **settings)})
     frame = frame.fill_nan(None).with_columns(extrapolated=model.extrapolates(table))
@@ -57,9 +75,15 @@ def _as_json(frames: Iterator[Any]) -> Iterator[bytes]:
 @option(
     "--output", "-o", type=PATH, help="A CSV, Parquet or Arrow file to write [standard output]."
 )
-@option("--level", type=float, help="Add a prediction interval at this level.")
-@option("--weights", help="The new rows' weights, for a weighted fit's interval.")
-@option("--original-units", is_flag=True, help="For log(y) or sqrt(y), predict y itself.")
+@option(
+    "--level",
+    type=float,
+    help="Add an interval at this level; for a probability, that of the mean.",
+)
+@option("--weights", help="The new rows' weights or numbers of trials, for their interval.")
+@option(
+    "--original-units", is_flag=True, default=None, help="For log(y) or sqrt(y), predict y itself."
+)
 @options.as_json
 def predict(
     model: Path, file: Path, read: Reader, output: Path | None, as_json: bool, **rest: Any
@@ -72,6 +96,7 @@ def predict(
     Example:
       betahat predict houses.bh new.csv --level 0.9 -o predictions.csv
     """
+    from betahat.core.options import option_names
     from betahat.data.writing import csv_chunks, write_frames
     from betahat.model.lazy_rows import results_by_part
 
@@ -84,6 +109,9 @@ def predict(
             f"{model} forecasts periods, not rows. Use betahat forecast, or"
             " bh.load(...).forecast()."
         )
+    if "level" in settings:
+        for name in settings.keys() - set(option_names(fitted.predict_interval)):
+            raise OptionError(f"{caller.option(name)} does not apply to this model. Remove it.")
     counts = {"rows": 0, "unpredicted": 0}
 
     def frames() -> Iterator[Any]:

@@ -11,10 +11,15 @@ from betahat.cli import options
 from betahat.cli.command import command, command_line
 from betahat.cli.options import PATH, Reader, given
 from betahat.cli.output import Outcome, check_destination, shown
+from betahat.core import caller
 from betahat.core.errors import OptionError
 from betahat.model.registry import MODELS, names_where
 
 _ROW_MODELS = names_where(lambda spec: spec.is_public and spec.predicts_rows)
+family = option(
+    "--family",
+    help="binomial, poisson, negative_binomial, gamma, tweedie, gaussian, multinomial or ordinal.",
+)
 horizon = option(
     "--horizon", type=int, help="How many later periods the outcome column was made from."
 )
@@ -50,7 +55,7 @@ def analyze(
 @command
 @options.reads_table
 @options.formula
-@option("--model", type=Choice(_ROW_MODELS), default="ols", help="The kind of model [ols].")
+@option("--model", type=Choice(_ROW_MODELS), help="The kind of model [ols; glm with --family].")
 @option("--save", type=PATH, help="Where to save the model.")
 @options.rows
 @horizon
@@ -60,13 +65,18 @@ def analyze(
 )
 @option("--by", multiple=True, help="Least squares: fit each of this column's groups on its own.")
 @option("--interval", help="iv: auto, wald or CLR [auto].")
+@family
+@option("--link", help="glm: logit, probit, cloglog, log, inverse or identity [the family's own].")
+@option("--theta", type=float, help="glm: the negative binomial's theta [estimated].")
+@option("--power", type=float, help="glm: the Tweedie variance's power [1.5].")
+@option("--method", help="glm: auto, ml or firth [auto].")
 @options.model_settings
 @options.as_json
 def fit(
     file: Path,
     read: Reader,
     formula: str,
-    model: str,
+    model: str | None,
     save: Path | None,
     as_json: bool,
     **rest: Any,
@@ -80,11 +90,11 @@ def fit(
     from betahat.core.options import option_names
 
     check_destination(save, file)
-    estimator, settings = MODELS[model].function, given(rest)
+    settings = given(rest)
+    model = model or ("glm" if "family" in settings else "ols")
+    estimator = MODELS[model].function
     for name in settings.keys() - set(option_names(estimator)):
-        raise OptionError(
-            f"--{name.replace('_', '-')} does not apply to --model {model}. Remove it."
-        )
+        raise OptionError(f"{caller.option(name)} does not apply to --model {model}. Remove it.")
     if save is not None and "by" in settings:
         raise OptionError(
             "--by gives a table of fits, not a model to save. Use --json, or remove one of them."

@@ -17,7 +17,7 @@ from betahat.design.encoding import Encoded
 from betahat.formula.time_functions import inputs_of
 from betahat.model.base import Model, offsets_at
 from betahat.model.new_rows import rows_with_outcomes
-from betahat.resampling.folds import generator, inner_folds
+from betahat.resampling.folds import generator, inner_folds, scoring_weights
 
 _MOST_ROWS = 20_000
 _ENOUGH_HELD_OUT = 2_000
@@ -108,7 +108,7 @@ def importance(model: Model, data: Data, method: str, random_state: int) -> Impo
     else:
         folds = inner_folds(design, 5, random_state)
         parts = []
-        weights = design.relative_weights()
+        weights = scoring_weights(design)
         if not folds:
             raise DataError("There are too few rows to hold any out. Pass a test set as data=.")
         for fold in reversed(folds):

@@ -52,6 +52,15 @@ class _Deviance:
         return self.family.deviance(outcomes, self.family.link(inside))
 
 
+def _class_deviance(classes: FloatArray, probabilities: FloatArray) -> FloatArray:
+    chances = probabilities[classes.astype(np.int64), np.arange(classes.size)]
+    return -2 * np.log(np.maximum(chances, np.finfo(np.float64).tiny))
+
+
+CLASS_DEVIANCE = Metric("deviance", "mean deviance", "deviance", _class_deviance, np.positive)
+"""For each row's position among several classes, and a line of probabilities for each class."""
+
+
 def metric_of(family: Family) -> Metric:
     """The loss that a fit of this family minimises."""
     if isinstance(family, Gaussian):

@@ -1,15 +1,21 @@
 """What a model gains where its outcome is one of some classes."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from betahat.core.arrays import Array
+from betahat.core.arrays import Array, FloatArray
 from betahat.core.errors import OptionError
 from betahat.core.options import number_in, strict_options
 from betahat.data.table import Data
 from betahat.model.base import Model
+
+
+def probability_columns(classes: Sequence[Any], probabilities: FloatArray) -> dict[str, Any]:
+    """For a table, from a column of `probabilities` for each class."""
+    return {f"p_{label}": column for label, column in zip(classes, probabilities.T, strict=True)}
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)

@@ -283,6 +283,12 @@ def held_out_outcome(part: Design, rows: IntArray) -> FloatArray:
     return part.response[rows] if offset is None else part.response[rows] - offset[rows]
 
 
+def scoring_weights(design: Design) -> FloatArray:
+    """What each row's loss counts for, with a mean of 1: its weight, times its number of trials."""
+    weights, trials = design.relative_weights(), design.trials()
+    return weights if trials is None else weights * trials / np.mean(weights * trials)
+
+
 def forward_scheme(scheme: Scheme, count: int, gap: int) -> WalkForward:
     """For `count` periods, of which a tested one comes at least `gap` after those trained on."""
     skipped = gap - 1

@@ -10,6 +10,7 @@ if find_spec("sklearn") is None:
 
 from betahat.sklearn.base import EXPECTED_FAILED_CHECKS
 from betahat.sklearn.estimators import (
+    GLM,
     KNN,
     OLS,
     Bagging,
@@ -17,12 +18,14 @@ from betahat.sklearn.estimators import (
     ElasticNet,
     Forest,
     Lasso,
+    Logistic,
     Ridge,
     Tree,
 )
 
 __all__ = [
     "EXPECTED_FAILED_CHECKS",
+    "GLM",
     "KNN",
     "OLS",
     "Bagging",
@@ -30,6 +33,7 @@ __all__ = [
     "ElasticNet",
     "Forest",
     "Lasso",
+    "Logistic",
     "Ridge",
     "Tree",
 ]

@@ -7,18 +7,19 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Self, TypeVar, dataclass_transform
 
 import numpy as np
-from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import validate_data
 
-from betahat.core.arrays import FloatArray
+from betahat.core.arrays import Array, FloatArray
 from betahat.core.errors import DataError, TooFewRowsError, counted, name_rows
 from betahat.core.options import one_of, require_known, strict_options
 from betahat.data.column import Column
 from betahat.data.inputs import as_table
 from betahat.data.table import Table
 from betahat.design.assembly import build_design
+from betahat.design.response import ANY_OUTCOME
 from betahat.formula.syntax import quote
 from betahat.model.new_rows import NewRows
 from betahat.model.registry import MODELS
@@ -48,7 +49,7 @@ def parameters(kind: E) -> E:
 
 
 @parameters
-class Estimator(RegressorMixin, BaseEstimator):  # type: ignore[misc]
+class Estimator(BaseEstimator):  # type: ignore[misc]
     categorical_features: Sequence[str | int] | None = None
     handle_unknown: str = "error"
     n_jobs: int | None = None
@@ -94,6 +95,7 @@ class Estimator(RegressorMixin, BaseEstimator):  # type: ignore[misc]
             unit=None if unit is None else features.per_row(unit, "unit"),
             n_jobs=n_jobs,
             keep_missing=MODELS[self._function].keeps_missing,
+            outcomes=ANY_OUTCOME,
         )
         # A formula's result says which rows it dropped, but nobody would read that here.
         for name, count in design.sample.missing.items():
@@ -108,8 +110,7 @@ class Estimator(RegressorMixin, BaseEstimator):  # type: ignore[misc]
             self.feature_names_in_ = np.array(features.names, object)
         return self
 
-    def predict(self, X: Any) -> FloatArray:
-        """One prediction for each row. After a fit to a frame, a frame's columns go by name."""
+    def _linear_predictor(self, X: Any) -> FloatArray:
         model, averages = self._fitted_model(), self._averages_unknown()
         table = self._new_table(X)
         if averages:
@@ -156,6 +157,9 @@ class Estimator(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     def _has_intercept(self) -> bool:
         return True
 
+    def _outcome(self, features: Features, y: Any) -> Column:
+        return Column(features.numbers(y, "y"))
+
     def _problem(self, features: Features, y: Any) -> tuple[str, Table]:
         """The formula of y on every column, and a table that has y last."""
         names, outcome = features.names or numbered(len(features.columns)), "y"
@@ -170,7 +174,7 @@ class Estimator(RegressorMixin, BaseEstimator):  # type: ignore[misc]
             outcome += "_"
         # The dot is quicker to parse, but it leaves out a column named as a saved row index is.
         terms = "." if all(map(str.isidentifier, names)) else " + ".join(map(quote, names))
-        table = features.table(names, **{outcome: Column(features.numbers(y, "y"))})
+        table = features.table(names, **{outcome: self._outcome(features, y)})
         return f"{outcome} ~ {'' if self._has_intercept() else '0 + '}{terms}", table
 
     def _new_table(self, X: Any) -> Table:
@@ -206,3 +210,36 @@ class Estimator(RegressorMixin, BaseEstimator):  # type: ignore[misc]
             True,
         )
         return tags
+
+
+@parameters
+class Regressor(RegressorMixin, Estimator):  # type: ignore[misc]
+    def predict(self, X: Any) -> FloatArray:
+        """One prediction for each row. After a fit to a frame, a frame's columns go by name."""
+        predictor = self._linear_predictor(X)
+        return self._fitted_model()._family.link.inverse(predictor)
+
+
+@parameters
+class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
+    def _outcome(self, features: Features, y: Any) -> Column:
+        """The model's classes are named as `classes_` are, and in their order."""
+        self.classes_, codes = np.unique(features.labels(y), return_inverse=True)
+        if self.classes_.size < 2:
+            raise DataError(f"y has only one class, {self.classes_[0]!r}. A fit needs two or more.")
+        return Column(codes, "category", tuple(map(str, self.classes_)))
+
+    def predict_proba(self, X: Any) -> FloatArray:
+        """For each row, the probability of each of `classes_`."""
+        predictor, model = self._linear_predictor(X), self._fitted_model()
+        found = model._comparable(np.empty(0), predictor, 0.0)[1]
+        # A class whose rows all had a weight of zero is not among the model's.
+        probabilities = np.zeros((found.shape[-1], self.classes_.size))
+        is_fitted = np.isin(list(map(str, self.classes_)), model.classes)
+        probabilities[:, is_fitted] = np.transpose([1 - found, found] if found.ndim == 1 else found)
+        return probabilities
+
+    def predict(self, X: Any) -> Array:
+        """Each row's likeliest class."""
+        likeliest = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[likeliest]

@@ -7,9 +7,12 @@ from typing import Any
 import numpy as np
 
 from betahat.core.arrays import FloatArray
+from betahat.core.errors import DataError
 from betahat.core.options import flag
+from betahat.data.column import Column
 from betahat.resampling.folds import SchemeOption
-from betahat.sklearn.base import Estimator, parameters
+from betahat.sklearn.base import Classifier, Estimator, Regressor, parameters
+from betahat.sklearn.inputs import Features
 from betahat.trees.engine.limits import MaxFeatures
 
 RandomState = int | np.random.RandomState | None
@@ -23,7 +26,9 @@ class _Linear(Estimator):
         return flag("fit_intercept", self.fit_intercept)
 
     def _estimates(self) -> FloatArray:
-        raise NotImplementedError
+        solution = self._fitted_model()._solution
+        # NaN would spoil whatever reads coef_, such as the threshold of SelectFromModel.
+        return np.nan_to_num(solution.per_column(solution.estimate))
 
     @property
     def coef_(self) -> FloatArray:
@@ -37,21 +42,75 @@ class _Linear(Estimator):
 
 
 @parameters
-class OLS(_Linear):
+class OLS(Regressor, _Linear):
     """Least squares, as `betahat.ols`. A column that repeats others has 0 in `coef_`."""
 
     errors: str | None = None
 
     _function = "ols"
 
-    def _estimates(self) -> FloatArray:
-        solution = self._fitted_model()._solution
-        # NaN would spoil whatever reads coef_, such as the threshold of SelectFromModel.
-        return np.nan_to_num(solution.per_column(solution.estimate))
+
+@parameters
+class _Generalized(_Linear):
+    link: str | None = None
+    method: str = "auto"
+    errors: str | None = None
+
+    _function = "glm"
 
 
 @parameters
-class _Penalized(_Linear):
+class GLM(Regressor, _Generalized):
+    """A generalised linear model, as `betahat.glm`. `predict` gives the outcome's mean."""
+
+    family: str = "gaussian"
+    theta: float | None = None
+    power: float | None = None
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.positive_only = self.family != "gaussian"
+        return tags
+
+
+@parameters
+class Logistic(Classifier, _Generalized):
+    """Logistic regression with no penalty, as `betahat.glm`; Firth's where classes are separated."""
+
+    @property
+    def coef_(self) -> FloatArray:
+        """As in scikit-learn: one row for two classes, and otherwise one for each class."""
+        return self._by_class()[:, self._fitted_model()._blueprint.intercept :]
+
+    @property
+    def intercept_(self) -> FloatArray:  # type: ignore[override]
+        """One for each row of `coef_`."""
+        estimates = self._by_class()
+        return estimates[:, 0] if self._has_intercept() else np.zeros(len(estimates))
+
+    def _outcome(self, features: Features, y: Any) -> Column:
+        outcome = super()._outcome(features, y)
+        if self.classes_.size > 2:
+            raise DataError("Only binary classification is supported. Merge some classes.")
+        return outcome
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = False
+        return tags
+
+    def _by_class(self) -> FloatArray:
+        estimates = self._estimates().reshape(-1, self._fitted_model()._blueprint.width)
+        return estimates if len(estimates) == 1 else np.insert(estimates, 0, 0.0, axis=0)
+
+    def decision_function(self, X: Any) -> FloatArray:
+        """The linear predictor: of the second class, or of each of more than two against the first."""
+        predictor = self._linear_predictor(X)
+        return predictor if predictor.ndim == 1 else np.insert(predictor, 0, 0.0, axis=0).T
+
+
+@parameters
+class _Penalized(Regressor, _Linear):
     penalty: float | Sequence[float] | None = None
     cv: SchemeOption = None
     rule: str = "min"
@@ -92,7 +151,7 @@ class ElasticNet(_Penalized):
 
 
 @parameters
-class _Trees(Estimator):
+class _Trees(Regressor):
     max_depth: int | None = None
     max_leaf_nodes: int | None = None
     min_samples_leaf: int | None = None
@@ -163,7 +222,7 @@ class Boost(_Ensemble):
 
 
 @parameters
-class KNN(Estimator):
+class KNN(Regressor):
     """Nearest neighbours, as `betahat.knn`, whose `weighting` is `weights` here."""
 
     n_neighbors: int | None = None

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 from sklearn.utils import check_array, column_or_1d
+from sklearn.utils.multiclass import check_classification_targets
 
 from betahat.core.arrays import Array
 from betahat.core.errors import DataError, OptionError, suggest
@@ -89,6 +90,18 @@ class Features:
             raise DataError(
                 f"{role} has the shape {values.shape}, but X has {self.n_rows:,} rows. Give one "
                 "number for each row."
+            )
+        return values
+
+    def labels(self, vector: Any) -> Array:
+        values = self.per_row(vector, "y")
+        with _as_our_errors("y"):
+            values = column_or_1d(values, warn=True)
+            values = check_array(values, ensure_2d=False, dtype=None, input_name="y")
+            check_classification_targets(values)
+        if values.shape != (self.n_rows,):
+            raise DataError(
+                f"y has {values.size:,} labels, but X has {self.n_rows:,} rows. Give one for each row."
             )
         return values
 

@@ -11,13 +11,22 @@ from betahat.core.arrays import FloatArray
 from betahat.core.options import strict_options
 from betahat.core.progress import progress
 from betahat.core.results import Plottable
+from betahat.data.column import Column
 from betahat.data.frames import Frame, make_frame
 from betahat.data.keys import keyed_frame
 from betahat.data.table import Data
 from betahat.design.design import Design
 from betahat.design.roles import GIVEN, Vector
 from betahat.families.metrics import SQUARED_ERROR
-from betahat.resampling.folds import LeaveOneOut, Scheme, SchemeOption, choose_scheme, split
+from betahat.model.classes import probability_columns
+from betahat.resampling.folds import (
+    LeaveOneOut,
+    Scheme,
+    SchemeOption,
+    choose_scheme,
+    scoring_weights,
+    split,
+)
 from betahat.validation.learners import ModelOption
 from betahat.validation.shared_rows import design_and_learner
 from betahat.validation.trials import Trial, leave_one_out_at_once, run_trial
@@ -34,7 +43,7 @@ class CrossValidation(Plottable):
 
     def _mean(self, values: FloatArray) -> float:
         """The weighted mean of a value for each test."""
-        weights = self._design.relative_weights()[self._trial.tested]
+        weights = scoring_weights(self._design)[self._trial.tested]
         return float((weights / weights.sum()) @ values)
 
     @functools.cached_property
@@ -62,6 +71,11 @@ class CrossValidation(Plottable):
         return self.train_score if self._trial.metric == SQUARED_ERROR else math.nan
 
     @property
+    def deviance(self) -> float:
+        """The mean deviance of the tested rows. For least squares that is `mse`."""
+        return self._mean_loss
+
+    @property
     def mse(self) -> float:
         """The mean squared error on the tested rows."""
         return self._mean(np.square(self._trial.errors))
@@ -86,6 +100,8 @@ class CrossValidation(Plottable):
     @property
     def correlation(self) -> float:
         """That of the outcomes with their predictions."""
+        if self._trial.has_classes:
+            return math.nan
         outcomes, predictions = (
             values - self._mean(values)
             for values in (self._trial.outcomes, self._trial.predictions)
@@ -101,6 +117,8 @@ class CrossValidation(Plottable):
     def scores(self) -> dict[str, float]:
         """The metric in training and out of sample, then rmse, mae, r2 and correlation, by name."""
         scores = {f"train_{self.metric}": self.train_score, self.metric: self.score}
+        if self._trial.has_classes:
+            return scores | {"r2": self.r2}
         return scores | {name: getattr(self, name) for name in ("rmse", "mae", "r2", "correlation")}
 
     def _by_position(self, values: FloatArray) -> FloatArray:
@@ -115,7 +133,12 @@ class CrossValidation(Plottable):
 
     @property
     def predictions(self) -> FloatArray:
-        """One for each row of the data, out of fold; NaN for rows that were never tested."""
+        """One for each row of the data, out of fold; NaN for rows that were never tested.
+
+        For more than two classes it has a column of probabilities for each.
+        """
+        if self._trial.has_classes:
+            return np.column_stack(list(map(self._by_table_row, self._trial.predictions)))
         return self._by_table_row(self._trial.predictions + self._trial.offsets)
 
     def _by_table_row(self, values: FloatArray) -> FloatArray:
@@ -129,11 +152,16 @@ class CrossValidation(Plottable):
         design, trial, roles = self._design, self._trial, self._design.roles
         rows = np.unique(design.selection.positions[trial.tested])
         outcomes, predictions = self._by_table_row(trial.outcomes + trial.offsets), self.predictions
-        columns = {
-            "outcome": outcomes[rows],
-            "prediction": predictions[rows],
-            "residual": (outcomes - predictions)[rows],
-        }
+        if trial.has_classes:
+            classes = design.blueprint.outcome.classes
+            labels = Column(outcomes[rows].astype(np.int64), "category", classes)
+            columns = {"outcome": labels} | probability_columns(classes, predictions[rows])
+        else:
+            columns = {
+                "outcome": outcomes[rows],
+                "prediction": predictions[rows],
+                "residual": (outcomes - predictions)[rows],
+            }
         keys = [
             ("time", roles.names.time, roles.time),
             ("unit", roles.names.unit, roles.unit),
@@ -147,7 +175,7 @@ class CrossValidation(Plottable):
         """For each fold: n_test, and the metric in training and out of sample."""
         trial, metric = self._trial, self._trial.metric
         starts = np.cumsum(trial.fold_sizes) - trial.fold_sizes
-        weights = self._design.relative_weights()[trial.tested]
+        weights = scoring_weights(self._design)[trial.tested]
         losses = np.add.reduceat(weights * trial.losses, starts) / np.add.reduceat(weights, starts)
         columns = {
             "n_test": trial.fold_sizes,

@@ -11,6 +11,7 @@ from betahat.core.arrays import FloatArray
 from betahat.core.errors import counted
 from betahat.core.results import HypothesisTest, no_test, two_sided_p
 from betahat.design.horizon import Timing
+from betahat.resampling.folds import scoring_weights
 from betahat.validation.cross_validation import CrossValidation
 from betahat.validation.gaps import mean_and_covariance
 
@@ -100,5 +101,5 @@ def cumulative_gain(
     times, periods = np.unique(
         design.roles.time.values[design.selection.positions[tested]], return_inverse=True
     )
-    gains = _gains(model, benchmark) * design.relative_weights()[tested]
+    gains = _gains(model, benchmark) * scoring_weights(design)[tested]
     return times, np.cumsum(np.bincount(periods, gains))

@@ -8,7 +8,7 @@ from scipy import special
 from betahat.core.arrays import FloatArray
 from betahat.design.design import Design
 from betahat.inference.over_time.long_run import cosine_meat
-from betahat.resampling.folds import Holdout, Scheme
+from betahat.resampling.folds import Holdout, Scheme, scoring_weights
 
 _DRAWS = 20_000
 _RUNS_PER_OVERLAP = 4
@@ -19,7 +19,7 @@ def mean_and_covariance(
 ) -> tuple[FloatArray, FloatArray, float]:
     """The weighted means of rows of per-row differences (NaN where untested), their covariance and its df."""
     tested = ~np.isnan(differences[0])
-    shares = design.relative_weights()[tested]
+    shares = scoring_weights(design)[tested]
     shares /= shares.sum()
     means = differences[:, tested] @ shares
     scores = (differences[:, tested] - means[:, None]) * shares

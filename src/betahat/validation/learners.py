@@ -14,6 +14,7 @@ from betahat.core.errors import DataError, FormulaError, OptionError, counted
 from betahat.core.options import one_of
 from betahat.data.column import Column
 from betahat.design.design import Design
+from betahat.design.response import ANY_OUTCOME, NUMERIC, Accepted
 from betahat.design.roles import GIVEN, read_roles
 from betahat.formula.outcomes import sides_of
 from betahat.formula.syntax import Node
@@ -66,6 +67,11 @@ class Learner:
     @property
     def keeps_missing(self) -> bool:
         return self.spec is not None and self.spec.keeps_missing
+
+    @property
+    def outcomes(self) -> Accepted:
+        """The left sides that it can take."""
+        return ANY_OUTCOME if self.spec is not None and "binary" in self.spec.outcomes else NUMERIC
 
     def terms(self, design: Design) -> Terms:
         """Its formula's, in a validation on that design."""

@@ -11,6 +11,7 @@ from betahat.data.inputs import as_table
 from betahat.data.table import Data
 from betahat.design.assembly import assemble, build_design
 from betahat.design.design import Design
+from betahat.design.response import NUMERIC, Accepted
 from betahat.formula.syntax import Node
 from betahat.model.base import Model
 from betahat.resampling.folds import SchemeOption, WalkForward
@@ -36,15 +37,22 @@ def with_time(data: Data, roles: dict[str, Any], cv: SchemeOption) -> tuple[Data
 
 
 def shared_design(
-    formula: str, data: Data, learners: list[Learner], roles: dict[str, Any], n_jobs: int | None
+    formula: str,
+    data: Data,
+    learners: list[Learner],
+    roles: dict[str, Any],
+    n_jobs: int | None,
+    outcomes: Accepted = NUMERIC,
 ) -> Design:
     """On the rows that all the models can take. If one is a tree, those may lack a predictor."""
     keep_missing = any(learner.keeps_missing for learner in learners)
-    design = build_design(formula, data, keep_missing=keep_missing, n_jobs=n_jobs, **roles)
+    design = build_design(
+        formula, data, keep_missing=keep_missing, n_jobs=n_jobs, outcomes=outcomes, **roles
+    )
 
     def rows_with(nodes: tuple[Node, ...]) -> Design:
         terms = replace(design.terms, text="", variables=tuple(dict.fromkeys(nodes)), terms=())
-        return assemble(terms, design.table, design.roles, n_jobs, False)
+        return assemble(terms, design.table, design.roles, n_jobs, False, outcomes)
 
     required = inputs_over_time(design.terms.variables) if keep_missing else design.terms.variables
     n_met = 0 if keep_missing else len(required)
@@ -55,7 +63,7 @@ def shared_design(
                 required += needed
     if len(required) == n_met:
         return design
-    return build_design(formula, rows_with(required), keep_missing=keep_missing)
+    return build_design(formula, rows_with(required), keep_missing=keep_missing, outcomes=outcomes)
 
 
 def design_and_learner(
@@ -68,9 +76,14 @@ def design_and_learner(
         n_jobs = rows.pop("n_jobs", None)
         data, roles = with_time(data, with_fitted_roles(rows, [learner]), cv)
         if isinstance(learner, Fitted):
-            return shared_design(formula, data, [learner], roles, n_jobs), learner
+            return shared_design(formula, data, [learner], roles, n_jobs, learner.outcomes), learner
         design = build_design(
-            formula, data, keep_missing=learner.keeps_missing, n_jobs=n_jobs, **roles
+            formula,
+            data,
+            keep_missing=learner.keeps_missing,
+            n_jobs=n_jobs,
+            outcomes=learner.outcomes,
+            **roles,
         )
         return design, learner
     horizon = rows.pop("horizon", None)

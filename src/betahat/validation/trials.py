@@ -16,7 +16,7 @@ from betahat.formula.catalog import traits_of
 from betahat.formula.grammar import parse
 from betahat.linear.ols_model import OLSModel
 from betahat.model.base import Model, offsets_at
-from betahat.resampling.folds import Fold, require_no_future
+from betahat.resampling.folds import Fold, require_no_future, scoring_weights
 from betahat.validation.learners import MEAN, Learner, with_terms
 
 T = TypeVar("T")
@@ -54,7 +54,15 @@ class Trial:
     n_unseen: int = 0
 
     @property
+    def has_classes(self) -> bool:
+        """Whether the predictions have a line for each of several classes."""
+        return self.predictions.ndim > 1
+
+    @property
     def errors(self) -> FloatArray:
+        """Prediction less outcome; NaN among several classes, which have no distance."""
+        if self.has_classes:
+            return np.full(self.outcomes.size, np.nan)
         return self.predictions - self.outcomes
 
     @property
@@ -98,7 +106,7 @@ def run_fold(
     learner: Learner, design: Design, fold: Fold, part: Design | None, metric: Metric | None
 ) -> FoldResult:
     """Without a `metric`, the model's own scores it."""
-    (train, test), positions, weights = fold, design.selection.positions, design.relative_weights()
+    (train, test), positions, weights = fold, design.selection.positions, scoring_weights(design)
     part = design.restricted(train) if part is None else part
     model = learner.fit(part)
     assert model._design is not None
@@ -167,7 +175,7 @@ def leave_one_out_at_once(learner: Learner, design: Design) -> Trial | None:
     if errors is None or np.isnan(errors).any():
         return None
     outcome = design.outcome_less_offset()
-    weights = design.relative_weights()
+    weights = scoring_weights(design)
     residuals = model._residuals_of(model._design)
     others = design.n_rows - weights
     train_mse = (weights @ np.square(residuals) + weights * residuals * errors) / others

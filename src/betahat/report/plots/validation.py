@@ -24,6 +24,7 @@ from betahat.report.plots.canvas import (
     points,
     single,
     thinned,
+    trend,
 )
 from betahat.validation.bias_variance import BiasVariance
 from betahat.validation.comparison import BASELINE, Comparison
@@ -37,12 +38,13 @@ from betahat.validation.foreign import ForeignModel
 @draws
 def plot_validation(result: CrossValidation, *, ax: Axes | None = None) -> Figure:
     figure, ax = single(ax)
-    against_outcome(
-        ax,
-        result._trial.predictions,
-        result._trial.outcomes,
-        "Out-of-fold predictions",
-    )
+    predictions, outcomes = result._trial.predictions, result._trial.outcomes
+    if result._trial.has_classes:  # each class's probability, against whether it came
+        outcomes = (outcomes == np.arange(len(predictions))[:, None]).astype(np.float64).ravel()
+        predictions = predictions.ravel()
+    against_outcome(ax, predictions, outcomes, "Out-of-fold predictions")
+    if np.isin(outcomes, (0, 1)).all():
+        trend(ax, predictions, outcomes)
     return figure
 
 

@@ -1,0 +1,84 @@
+"""Generalised linear models are tested out of sample on their deviance."""
+
+from functools import partial
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+import statsmodels.formula.api as smf
+from sklearn.metrics import log_loss, mean_poisson_deviance
+from support import close
+
+import betahat as bh
+
+RNG = np.random.default_rng(0)
+DATA = pd.DataFrame({"x": RNG.normal(size=120), "noise": RNG.normal(size=120)}).assign(
+    fold=np.arange(120) % 4,
+    years=RNG.uniform(0.2, 5, 120),
+    trials=RNG.integers(1, 9, 120),
+    claims=lambda d: RNG.poisson(d.years * np.exp(d.x / 2)),
+    cured=lambda d: RNG.binomial(d.trials, 1 / (1 + np.exp(-d.x))),
+    answer=lambda d: np.where(d.x + RNG.logistic(size=120) > 0, "yes", "no"),
+)
+BY_FOLD = {"group": "fold", "cv": "loo"}
+
+
+def out_of_fold(formula, family, offset=None):
+    predictions = np.empty(len(DATA))
+    for fold in range(4):
+        is_test = (DATA.fold == fold).to_numpy()
+        train, test = (None if offset is None else offset[rows] for rows in (~is_test, is_test))
+        fit = smf.glm(formula, DATA[~is_test], family=family, offset=train).fit(tol=1e-12)
+        predictions[is_test] = fit.predict(DATA[is_test], offset=test)
+    return predictions
+
+
+def test_counts_keep_their_exposure_in_the_model_and_in_its_baseline():
+    poisson = partial(bh.glm, family="poisson")
+    result = bh.cross_validate("claims ~ x + offset(log(years))", DATA, poisson, **BY_FOLD)
+    full, empty = (
+        out_of_fold(f"claims ~ {terms}", sm.families.Poisson(), np.log(DATA.years))
+        for terms in ("x", "1")
+    )
+    deviance, baseline = (mean_poisson_deviance(DATA.claims, means) for means in (full, empty))
+    close(result.predictions, full, 1e-7)
+    close([result.deviance, result.score, result.r2], [deviance, deviance, 1 - deviance / baseline])
+    close(result.table.residual, DATA.claims - full, 1e-6)
+    assert (result.metric, list(result.folds)) == (
+        "deviance",
+        ["n_test", "train_deviance", "deviance"],
+    )
+
+
+@pytest.mark.parametrize("model", ["glm", "fitted"])
+def test_labels_are_scored_by_twice_their_log_loss(model):
+    model = bh.glm("answer ~ x", DATA) if model == "fitted" else model
+    result = bh.cross_validate("answer ~ x", DATA, model, **BY_FOLD)
+    chances = out_of_fold("I(1.0 * (answer == 'yes')) ~ x", sm.families.Binomial())
+    close(result.deviance, 2 * log_loss(DATA.answer, chances))
+    assert "deviance" in str(result)
+
+
+def test_each_trial_counts():
+    result = bh.cross_validate("cbind(cured, trials - cured) ~ x", DATA, "glm", **BY_FOLD)
+    family = sm.families.Binomial()
+    chances = out_of_fold("cured + I(trials - cured) ~ x", family)
+    total = sm.families.Binomial().deviance(DATA.cured / DATA.trials, chances, DATA.trials)
+    close(result.deviance, total / DATA.trials.sum())
+
+
+def test_importance_and_curves_follow_the_deviance():
+    model = bh.glm("answer ~ x + noise", DATA)
+    for importance in (model.importance(), model.importance(DATA)):
+        assert importance["x"] > 0.1 > abs(importance["noise"])
+        assert "deviance" in importance.description
+    curve = bh.learning_curve(model, shares=[0.5, 1])
+    close(curve.table.deviance.iloc[-1], bh.cross_validate(model).deviance)
+
+
+def test_a_comparison_scores_every_model_on_the_outcomes_own_scale():
+    poisson = partial(bh.glm, family="poisson")
+    race = bh.compare("claims ~ x", DATA, {"ols": "ols", "poisson": poisson}, **BY_FOLD)
+    errors = DATA.claims - out_of_fold("claims ~ x", sm.families.Poisson())
+    close(race["poisson"].score, np.sqrt(np.mean(errors**2)))
