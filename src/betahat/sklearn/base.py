@@ -101,6 +101,11 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         for name, count in design.sample.missing.items():
             cure = _IMPUTE if name in table.names[:-1] else "Drop those rows."
             raise DataError(f"{name!r} is missing (NaN) in {counted(count, 'row')}. {cure}")
+        if (outcome := design.blueprint.outcome).kind == "labels" and len(outcome.classes) < 2:
+            raise DataError(
+                f"The rows that have any weight hold only one class, {outcome.classes[0]!r}. A fit"
+                " needs two or more."
+            )
         fit = MODELS[self._function].function
         self.model_ = fit(design.blueprint.formula, design, **options)
         self.n_features_in_ = len(features.columns)
@@ -225,8 +230,6 @@ class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
     def _outcome(self, features: Features, y: Any) -> Column:
         """The model's classes are named as `classes_` are, and in their order."""
         self.classes_, codes = np.unique(features.labels(y), return_inverse=True)
-        if self.classes_.size < 2:
-            raise DataError(f"y has only one class, {self.classes_[0]!r}. A fit needs two or more.")
         return Column(codes, "category", tuple(map(str, self.classes_)))
 
     def predict_proba(self, X: Any) -> FloatArray:
