@@ -13,6 +13,7 @@ from betahat.analysis.answers.interactions import InteractionAnswer
 from betahat.analysis.claims import Claim, by_clarity
 from betahat.analysis.fixes import Fix
 from betahat.diagnostics.findings import Finding
+from betahat.diagnostics.robustness import Retest
 
 if TYPE_CHECKING:
     from betahat.analysis.analyze import Analysis
@@ -52,12 +53,22 @@ class Told:
 
 
 @dataclass(frozen=True)
+class Retold:
+    """A claim again, under the cure of a finding."""
+
+    claim: Claim
+    retest: Retest
+    is_clear: bool
+
+
+@dataclass(frozen=True)
 class Mend:
     """`fix` is the best that was tried, if any worked."""
 
     finding: Finding
     fix: Fix | None = None
     has_resisted_curves: bool = False
+    call: str = ""  # that applies the cure, if one call can
 
 
 @dataclass(frozen=True)
@@ -94,6 +105,7 @@ class Verdict:
     silence: Silence | None
     trust: Trust
     serious: tuple[Finding, ...]
+    retold: tuple[Retold, ...]
     fragile: tuple[Claim, ...]  # those that are stated come first
     narrow: Claim | None  # not fragile, yet a row or two end its significance
     is_searched: bool  # whether every clear claim was searched for rows that overturn it
@@ -191,16 +203,38 @@ def _narrowest(analysis: "Analysis", claims: list[Claim]) -> Claim | None:
     return min(narrow, key=counts.__getitem__, default=None)
 
 
+def _retold(analysis: "Analysis", stated: list[Claim], claims: list[Claim]) -> tuple[Retold, ...]:
+    """Under the most urgent cure: a stated claim that falls, or else the leading one; and one that rises."""
+    alpha, conclusions = 1 - analysis.model.level, analysis.conclusions
+    for finding in analysis.checks.urgent:
+        again = [
+            Retold(claim, retest, retest.p_value < alpha)
+            for claim in dict.fromkeys([*stated, *claims])
+            for retest in conclusions[claim.name].retests
+            if retest.finding is finding and not math.isnan(retest.estimate)
+        ]
+        kept = [own for own in again if own.claim in stated]
+        kept.sort(key=lambda own: (not own.retest.overturns, not own.claim.is_clear))
+        risen = [own for own in again if own.is_clear and not own.claim.is_clear]
+        risen.sort(key=lambda own: own.retest.p_value)
+        if chosen := [*kept[:1], *risen[:1]]:
+            return tuple({own.claim: own for own in chosen}.values())
+    return ()
+
+
 def _mend(analysis: "Analysis") -> Mend:
     urgent = analysis.checks.urgent
     for finding in urgent:
         remedy = analysis.fixes.get(finding.check)
         if remedy and remedy.best and remedy.best.has_p_values and not finding.is_about_the_data:
-            return Mend(finding, remedy.best)
-        if finding.is_spurious:
+            return Mend(finding, remedy.best, call=remedy.best.call)
+        if finding.is_spurious or finding.refits:  # its own cure comes before another's fix
             break
     remedy = analysis.fixes.get(urgent[0].check)
-    return Mend(urgent[0], has_resisted_curves=bool(remedy and remedy.is_share))
+    retests = (retest for own in analysis.conclusions.terms for retest in own.retests)
+    call = next((own.call for own in retests if own.finding is urgent[0] and own.call), "")
+    is_curve = remedy is not None and remedy.is_share and not urgent[0].is_about_the_data
+    return Mend(urgent[0], has_resisted_curves=is_curve, call=call)
 
 
 def _looks_designed(analysis: "Analysis") -> bool:
@@ -236,7 +270,10 @@ def _trust(
     analysis: "Analysis", told: list[Told], serious: list[Finding], is_narrow: bool
 ) -> Trust:
     stated = [analysis.conclusions[claim.name] for own in told for claim in own.claims]
-    if any(finding.is_spurious or finding.is_about_the_data for finding in serious):
+    is_undermined = any(
+        own.undermined_by and own.undermined_by.finding in serious for own in stated
+    )
+    if is_undermined or any(own.is_spurious or own.is_about_the_data for own in serious):
         return Trust.UNDERMINED
     if serious:
         return Trust.CAUTION
@@ -292,6 +329,7 @@ def decide(analysis: "Analysis") -> Verdict:
         else _silence(analysis, answers, alpha),
         trust=_trust(analysis, told, serious, narrow is not None),
         serious=tuple(serious),
+        retold=_retold(analysis, stated, claims),
         fragile=tuple(fragile),
         narrow=narrow,
         is_searched=all(conclusions[claim.name].is_searched for claim in stated if claim.is_clear),

@@ -14,7 +14,7 @@ from betahat.data.column import Column, shown_values, value_text
 from betahat.data.frames import Frame, FrameKind, make_frame
 from betahat.data.table import Data
 from betahat.explain.contrasts import Scenarios, Settings, variables_using
-from betahat.explain.scenarios import Population, situations
+from betahat.explain.scenarios import FEW_VALUES, Population, situations
 from betahat.explain.smearing import Smearing
 from betahat.families.links import Link
 from betahat.formula.catalog import traits_of
@@ -178,14 +178,10 @@ class Predictor:
                 numbers[:: numbers.size // 20_000 + 1], [0.25, 0.75], method="nearest"
             )
             self.span = float(high - low or numbers.std() or 1.0)
-            self.is_discrete = (
-                low in (0, 1) and np.ptp(numbers) == 1 and np.isin(numbers, (0, 1)).all()
-            )
-            if (
-                self.is_discrete
-                or is_stepwise
-                or not (is_straight or self._has_slope(everyone, numbers))
-            ):
+            is_binary = low in (0, 1) and np.ptp(numbers) == 1 and np.isin(numbers, (0, 1)).all()
+            if is_binary or (is_stepwise and 1 < np.unique(numbers).size <= FEW_VALUES):
+                self.is_discrete, self.values = True, population.levels(name)
+            elif is_stepwise or not (is_straight or self._has_slope(everyone, numbers)):
                 self.values = self._ends(everyone, numbers)
         self.is_same_everywhere = everyone.is_additive(name) and (
             is_straight or self.values is not None

@@ -118,11 +118,13 @@ def _with_band(
 
 def _without_band(
     population: Population, name: str, grid: Column, held: Settings
-) -> list[FloatArray]:
+) -> list[list[FloatArray]]:
+    """One curve; or one for each class, where the model predicts several."""
     some, count = population.sampled(_ROWS_WITHOUT_BAND), grid.values.size
     repeated = {key: value.take(np.zeros(count, np.int64)) for key, value in held.items()}
     predicted = some.model.predict(some.table({**repeated, name: grid}, count))
-    return [predicted.reshape(count, -1) @ some.shares, *np.full((2, count), np.nan)]
+    means = some.shares @ predicted.reshape(count, some.shares.size, -1)
+    return [[mean, *np.full((2, count), np.nan)] for mean in means.T]
 
 
 def _drawn_rows(population: Population, name: str, most: int) -> Population:
@@ -157,26 +159,21 @@ def predictions(
     # Absorbed effects have no covariance, and the height of the curve rests on them.
     parametric = model if isinstance(model, LinearPredictorModel) and not model.absorbed else None
     level = None if parametric is None else level or parametric.level
-    lines = []
+    lines, classes = [], model._blueprint.outcome.classes
     for group, settings, where in situations(population, names_in("by", by), held):
         if parametric is None or level is None:
-            curve = _without_band(group, column, grid, settings)
+            curves = _without_band(group, column, grid, settings)
         else:
             scenarios = Scenarios(parametric, group, model._family.link)
-            curve = _with_band(scenarios, column, grid, settings, level)
+            curves = [_with_band(scenarios, column, grid, settings, level)]
         share = group.shares.size / population.shares.size
         drawn = _drawn_rows(group, column, max(int(share * _MOST_DRAWN_ROWS), 1))
-        lines.append(
-            Line(
-                where,
-                curve[0],
-                curve[1],
-                curve[2],
-                drawn.column(column),
-                drawn.outcome,
-                bool(settings),
+        outcome = drawn.outcome if len(curves) == 1 else None
+        for place, (middle, low, high) in enumerate(curves):
+            labels = where if len(curves) == 1 else where | {"class": classes[place]}
+            lines.append(
+                Line(labels, middle, low, high, drawn.column(column), outcome, bool(settings))
             )
-        )
     return Predictions(
         column,
         model._blueprint.response,

@@ -37,6 +37,7 @@ from betahat.report.tables import (
     joint_test_blocks,
     labelled_conclusions,
     leading_claims,
+    retest_blocks,
 )
 from betahat.report.versions import versions
 from betahat.report.views.analysis import remedy_blocks
@@ -107,18 +108,22 @@ def _check_picture(analysis: Analysis, finding: Finding) -> Picture:
 
 
 def _cards(analysis: Analysis, status: str) -> Iterator[Block]:
-    """Fixes for a later stage are folded away, as the earlier fault may be all that is wrong."""
+    """A later stage gets no advice, as the earlier fault may be all that is wrong."""
     checks, drawn = analysis.checks, panels_of(analysis.checks)
+    first_with: dict[tuple[str, ...], Finding] = {}
     for finding in (own for own in checks.findings if own.status == status):
-        remedy, below = analysis.fixes.get(finding.check), list[Block]()
+        remedy, below = analysis.fixes.get(finding.check), retest_blocks(analysis, finding)
         is_waiting = bool(checks.urgent) and finding.stage > checks.urgent[0].stage
         if is_waiting and status == "serious":
             below += notes([f"This may come of the problem with {checks.urgent[0].check}."])
-        if remedy and finding in checks.urgent:
+        tried = (remedy.gauge, *(fix.call for fix in remedy.fixes)) if remedy else ()
+        if remedy and (first := first_with.setdefault(tried, finding)) is not finding:
+            below += notes([f"The fixes are those tried for {first.check}."])
+        elif remedy and finding in checks.urgent and not finding.refits:
             below += remedy_blocks(remedy)
-        elif remedy and not is_waiting:
+        elif remedy and not (is_waiting or finding.is_about_the_data):
             below.append(Folded("The fixes that were tried", remedy_blocks(remedy)))
-        is_cured = bool(remedy and remedy.best and remedy.best.has_p_values)
+        is_cured = bool(remedy and remedy.best and remedy.best.has_p_values) and not finding.refits
         # The general cure for uneven spread only names what the table has just tried.
         is_cured |= remedy is not None and finding.stage is Stage.SPREAD
         picture = _check_picture(analysis, finding) if finding.check in drawn else None

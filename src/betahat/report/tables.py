@@ -11,16 +11,17 @@ from betahat.analysis.answers.factors import FactorAnswer
 from betahat.analysis.claims import Claim, by_clarity
 from betahat.data.column import value_text
 from betahat.design.blueprint import Blueprint
-from betahat.diagnostics.robustness import Robustness
+from betahat.diagnostics.findings import Finding
+from betahat.diagnostics.robustness import Retest, Robustness
 from betahat.explain.description import LevelSummary, NumberSummary, describe_columns
-from betahat.explain.effects import SLOPE
 from betahat.families.links import Identity
 from betahat.report.document import Block, Grid, Paragraph
-from betahat.report.numbers import UNDEFINED, degrees, number, short_p, supported
+from betahat.report.numbers import degrees, number, short_p, supported
 from betahat.report.views.core import notes
-from betahat.report.wording.amounts import amount_of, in_prose, outcome_words, step_words
+from betahat.report.wording.amounts import in_prose, outcome_words, sized
 from betahat.report.wording.verdict import answer_name, name_of
 
+_MOST_RETESTED = 6
 _MOST_DESCRIBED, _MOST_LEVELS, _MOST_TERMS, _MOST_TESTS = 25, 4, 24, 12
 
 
@@ -48,13 +49,10 @@ def effect_blocks(analysis: Analysis, most: int) -> list[Block]:
         return []
 
     def row(claim: Claim) -> list[str]:
-        size = amount_of(analysis, claim).cell
-        if claim.effect.comparison == SLOPE and size != UNDEFINED:
-            size += f" per {step_words(analysis, claim)}"
         verdict = analysis.conclusions[claim.name].verdict
         if question.is_control(*claim.columns):
             verdict = "control"
-        return [name_of(analysis, claim), size, short_p(claim.p_value), verdict]
+        return [name_of(analysis, claim), sized(analysis, claim), short_p(claim.p_value), verdict]
 
     headers = ["effect", interval_heading(analysis, "Difference"), "p_value", "verdict"]
     remarks = []
@@ -66,6 +64,38 @@ def effect_blocks(analysis: Analysis, most: int) -> list[Block]:
         remarks.append(f"These are the {len(claims)} clearest of {count:,} effects.")
     grid = Grid(headers, list(map(row, claims)), (0, 1, 3), "The effects")
     return [grid, *notes([" ".join(remarks)])]
+
+
+def retest_blocks(analysis: Analysis, finding: Finding) -> list[Block]:
+    """The leading effects as fitted, and under each cure of the finding."""
+    found: dict[Claim, dict[str, Retest]] = {}
+    for claim in leading_claims(analysis, len(analysis._claims)):
+        retests = analysis.conclusions[claim.name].retests
+        if cures := {
+            own.condition: own for own in retests if own.finding is finding and own.condition
+        }:
+            found[claim] = cures
+    stated = analysis._decision.stated
+    shown = sorted(found, key=lambda claim: claim not in stated)[:_MOST_RETESTED]
+    cures = {name: retest for claim in shown for name, retest in found[claim].items()}
+    if not cures:
+        return []
+    rows = [
+        [
+            name_of(analysis, claim),
+            sized(analysis, claim),
+            *(
+                sized(analysis, claim, found[claim][name]) if name in found[claim] else ""
+                for name in cures
+            ),
+        ]
+        for claim in shown
+    ]
+    headers = ["effect", "As fitted", *(name[0].upper() + name[1:] for name in cures)]
+    return [
+        Grid(headers, rows, range(len(headers)), f"The effects, allowing for {finding.check}"),
+        *(Paragraph(retest.call, "code") for retest in cures.values() if retest.call),
+    ]
 
 
 def joint_test_blocks(analysis: Analysis) -> list[Block]:

@@ -15,6 +15,7 @@ _COLORS = (BLUE, "#d55e00", "#009e73", "#cc79a7", "#b8860b", "#56b4e9", "#7a5195
 _DASHES = ("-", "--", "-.", ":")
 _MARKERS = "osD^v<>p"
 _MOST_LEVELS, _MOST_IN_LEGEND = 40, 12
+_LEGEND_LETTERS = 46  # that fit across a small panel
 _GROUP_WIDTH = 0.7  # of the room between two levels
 
 
@@ -89,4 +90,15 @@ def draw_predictions(
     label(ax, "", across, outcome)
     if (groups := result._lines[0].where) and len(result._lines) <= _MOST_IN_LEGEND:
         title = literal(", ".join(map(label_of, groups)), 30)
-        ax.legend(title=title, frameon=False, fontsize=8.5, title_fontsize=8.5)
+        longest = max(map(len, ax.get_legend_handles_labels()[1]))
+        ax.legend(
+            title=title,
+            loc="lower left",
+            bbox_to_anchor=(0, 1),  # above the plot, where it hides no row
+            ncols=max(_LEGEND_LETTERS // (longest + 6), 1),
+            alignment="left",
+            borderaxespad=0,
+            frameon=False,
+            fontsize=8.5,
+            title_fontsize=8.5,
+        )

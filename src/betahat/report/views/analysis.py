@@ -75,7 +75,7 @@ def _(fixes: Fixes) -> list[Block]:
 def _(analysis: Analysis) -> list[Block]:
     failed = [finding for finding in analysis.checks.findings if finding.is_failed]
     step = analysis._decision.next_step
-    calls = [step.fix.call] if isinstance(step, Mend) and step.fix else []
+    calls = [step.call] if isinstance(step, Mend) and step.call else []
     comparison = analysis.comparison
     prediction = (
         analysis.why_not_compared

@@ -10,6 +10,7 @@ from betahat.analysis.analyze import Analysis
 from betahat.analysis.claims import Claim
 from betahat.core.errors import BetahatError
 from betahat.data.column import value_text
+from betahat.diagnostics.robustness import Retest
 from betahat.explain.effects import SLOPE
 from betahat.families.links import Log, Logit, ProbabilityLink
 from betahat.formula.grammar import parse
@@ -158,6 +159,15 @@ def in_prose(value: object) -> str:
     """A column's value. Four digits take no comma, as they may be a year."""
     is_large = isinstance(value, int | float | np.number) and 1e4 <= abs(float(value)) < 1e15
     return f"{value:,.0f}" if is_large and not value % 1 else value_text(value)  # type: ignore[operator]
+
+
+def sized(analysis: Analysis, claim: Claim, retest: Retest | None = None) -> str:
+    """The claim, or a retest of it, as a table's cell."""
+    figures = retest and (retest.estimate, retest.ci_low, retest.ci_high)
+    amount = amount_of(analysis, claim, figures)
+    if claim.effect.comparison != SLOPE or math.isnan(amount.figures[0]):
+        return amount.cell
+    return f"{amount.cell} per {step_words(analysis, claim)}"
 
 
 def amount_of(

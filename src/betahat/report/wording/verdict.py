@@ -12,15 +12,17 @@ from betahat.analysis.verdict import (
     InspectRows,
     Mend,
     PredictWith,
+    Retold,
     Silence,
     Trust,
 )
 from betahat.core.caller import option
 from betahat.core.errors import counted, name_rows
+from betahat.diagnostics.findings import sentence
 from betahat.linear.linear_model import LinearModel
 from betahat.report.numbers import p_in_prose, supported
 from betahat.report.views.validation import baseline_phrase
-from betahat.report.wording.amounts import outcome_words
+from betahat.report.wording.amounts import outcome_words, sized
 from betahat.report.wording.answers import Narrator
 from betahat.report.wording.phrases import listed
 
@@ -152,6 +154,10 @@ def found_paragraphs(analysis: Analysis) -> list[str]:
 def weakness(analysis: Analysis, claim: Claim) -> str:
     """Why a fragile claim is so."""
     evidence = analysis.conclusions[claim.name]
+    if retest := evidence.undermined_by:
+        if retest.p_value >= 1 - analysis.model.level:
+            return f"is not clear {retest.condition}"
+        return f"is in doubt, as {retest.finding.fault}"
     if evidence.rests_on_few and evidence.removal:
         rows, conclusions = evidence.removal.rows, analysis.conclusions
         if conclusions.unit == "row" and rows.size <= _MOST_NAMED_ROWS:
@@ -163,8 +169,19 @@ def weakness(analysis: Analysis, claim: Claim) -> str:
     return f"is significant only with {errors} errors"
 
 
+def _retelling(analysis: Analysis, retold: Retold) -> str:
+    claim, retest = retold.claim, retold.retest
+    clause = f"{retest.condition}, the {_the_effect(analysis, claim)} is"
+    clause += f" {sized(analysis, claim, retest)}"
+    if retold.is_clear != claim.is_clear and not math.isnan(retest.p_value):
+        clause += ", and becomes clear" if retold.is_clear else ", and no longer clear"
+    return sentence(clause)
+
+
 def _fragility(analysis: Analysis) -> Iterator[str]:
-    fragile = analysis._decision.fragile
+    """Of the claims that are not retold."""
+    retold = [own.claim for own in analysis._decision.retold]
+    fragile = [claim for claim in analysis._decision.fragile if claim not in retold]
     for claim in fragile[:1]:
         yield f"The {_the_effect(analysis, claim)} {weakness(analysis, claim)}."
     if (others := len(fragile) - 1) > 0:
@@ -180,6 +197,7 @@ def _trust(analysis: Analysis) -> Iterator[str]:
         else:
             yield f"Treat this with caution: {first.fault}."
         yield first.size
+        yield from (_retelling(analysis, retold) for retold in decision.retold)
         yield from (f"Also, {finding.fault}." for finding in others[:1])
         yield from _fragility(analysis)
         return
