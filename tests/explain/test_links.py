@@ -50,3 +50,9 @@ def test_the_band_of_a_probability_is_that_of_the_logit_turned_back():
     peer = smf.logit("yes ~ x * d", DATA).fit(disp=0).get_prediction(table, which="linear")
     close(table.prediction, special.expit(peer.predicted), 1e-6)
     close(table[["low", "high"]], special.expit(peer.conf_int()), 2e-3)
+
+
+def test_absorbed_effects_move_with_the_slope():
+    """A Poisson fit's means sum to the counts, so the average slope is their mean times b."""
+    model = bh.glm("n ~ x", DATA.assign(g=DATA.index % 20), family="poisson", absorb="g")
+    close(model.effects("x").table.statistic[0], model.coefficients.statistic[0], 1e-4)

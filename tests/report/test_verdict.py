@@ -145,6 +145,16 @@ def test_a_threshold_is_stated_by_its_jump(right):
     assert "Crossing 5 in x goes with" in found
 
 
+def test_a_wrong_row_is_named_and_the_effect_is_given_without_it():
+    data = DATA.assign(y=DATA.x + DATA.e)
+    data.loc[7, "y"] = 500
+    analysis, found = analysed("y ~ x", data)
+    (slope,) = figures(analysis.verdict[1], r"Without row 7 .*, the effect of x is ([\d.]+)")
+    assert slope == pytest.approx(np.polyfit(*data.drop(7)[["x", "y"]].T.values, 1)[0], abs=1e-3)
+    assert found.startswith("What follows is in doubt.")
+    assert analysis.to_dict()["trust"] == "undermined"
+
+
 def test_a_focus_makes_the_others_controls_and_is_stated_even_if_unclear():
     analysis, found = analysed("y ~ x + z + log(x + 1)", DATA.assign(y=DATA.x + DATA.e), focus="z")
     assert found.startswith("Each extra unit of z goes with no clear difference in y")

@@ -214,7 +214,9 @@ def _retold(analysis: "Analysis", stated: list[Claim], claims: list[Claim]) -> t
             if retest.finding is finding and not math.isnan(retest.estimate)
         ]
         kept = [own for own in again if own.claim in stated]
-        kept.sort(key=lambda own: (not own.retest.overturns, not own.claim.is_clear))
+        kept.sort(
+            key=lambda own: (not own.retest.overturns, not own.claim.is_clear, not own.claim.across)
+        )
         risen = [own for own in again if own.is_clear and not own.claim.is_clear]
         risen.sort(key=lambda own: own.retest.p_value)
         if chosen := [*kept[:1], *risen[:1]]:
@@ -226,8 +228,12 @@ def _mend(analysis: "Analysis") -> Mend:
     urgent = analysis.checks.urgent
     for finding in urgent:
         remedy = analysis.fixes.get(finding.check)
-        if remedy and remedy.best and remedy.best.has_p_values and not finding.is_about_the_data:
-            return Mend(finding, remedy.best, call=remedy.best.call)
+        best = remedy and remedy.best
+        # A cure that keeps the question comes before a fix that changes it, if there is such a cure.
+        has_own_cure = bool(finding.refits) and not finding.is_spurious
+        is_usable = best and best.has_p_values and not (best.new_question and has_own_cure)
+        if best and is_usable and not finding.is_about_the_data:
+            return Mend(finding, best, call=best.call)
         if finding.is_spurious or finding.refits:  # its own cure comes before another's fix
             break
     remedy = analysis.fixes.get(urgent[0].check)

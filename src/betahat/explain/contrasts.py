@@ -135,6 +135,8 @@ class Scenarios:
         low_slope, high_slope = link.inverse_derivative(low), link.inverse_derivative(high)
         gradient = self._change_in_columns(name, before, after, shares * high_slope)
         gradient += _summed_columns(before, shares * (high_slope - low_slope))
+        if (absorbed := self.model._absorbed_effects) is not None:  # they move with the slopes
+            gradient -= absorbed.taken_up(before, shares * (high_slope - low_slope))
         return Contrast(float((link.inverse(high) - link.inverse(low)) @ shares), gradient)
 
     def _smeared(

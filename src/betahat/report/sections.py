@@ -7,9 +7,10 @@ from typing import Any
 
 from betahat.analysis.analyze import Analysis
 from betahat.analysis.pictures import View, views_of
+from betahat.analysis.verdict import Mend
 from betahat.core.errors import counted
 from betahat.data.column import shown_values, value_text
-from betahat.diagnostics.findings import Finding, Stage
+from betahat.diagnostics.findings import Finding
 from betahat.linear.generalized.model import GLMModel
 from betahat.report.document import (
     Block,
@@ -108,26 +109,17 @@ def _check_picture(analysis: Analysis, finding: Finding) -> Picture:
 
 
 def _cards(analysis: Analysis, status: str) -> Iterator[Block]:
-    """A later stage gets no advice, as the earlier fault may be all that is wrong."""
-    checks, drawn = analysis.checks, panels_of(analysis.checks)
-    first_with: dict[tuple[str, ...], Finding] = {}
-    for finding in (own for own in checks.findings if own.status == status):
+    """Only the fixes that the verdict advises are unfolded, and they replace the general cure."""
+    step, drawn = analysis._decision.next_step, panels_of(analysis.checks)
+    advised = step.finding if isinstance(step, Mend) and step.fix else None
+    for finding in (own for own in analysis.checks.findings if own.status == status):
         remedy, below = analysis.fixes.get(finding.check), retest_blocks(analysis, finding)
-        is_waiting = bool(checks.urgent) and finding.stage > checks.urgent[0].stage
-        if is_waiting and status == "serious":
-            below += notes([f"This may come of the problem with {checks.urgent[0].check}."])
-        tried = (remedy.gauge, *(fix.call for fix in remedy.fixes)) if remedy else ()
-        if remedy and (first := first_with.setdefault(tried, finding)) is not finding:
-            below += notes([f"The fixes are those tried for {first.check}."])
-        elif remedy and finding in checks.urgent and not finding.refits:
+        if remedy and finding is advised:
             below += remedy_blocks(remedy)
-        elif remedy and not (is_waiting or finding.is_about_the_data):
+        elif remedy and not finding.is_deferred:
             below.append(Folded("The fixes that were tried", remedy_blocks(remedy)))
-        is_cured = bool(remedy and remedy.best and remedy.best.has_p_values) and not finding.refits
-        # The general cure for uneven spread only names what the table has just tried.
-        is_cured |= remedy is not None and finding.stage is Stage.SPREAD
         picture = _check_picture(analysis, finding) if finding.check in drawn else None
-        yield finding_card(finding, picture, below, is_cured=is_cured or is_waiting)
+        yield finding_card(finding, picture, below, is_cured=finding is advised)
 
 
 def _problems(analysis: Analysis) -> list[Block]:

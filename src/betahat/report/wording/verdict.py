@@ -193,10 +193,9 @@ def _trust(analysis: Analysis) -> Iterator[str]:
     if decision.serious:
         first, *others = analysis.checks.urgent
         if first.is_about_the_data:
-            yield "Treat this with caution."
+            yield f"Treat this with caution. {first.size}"
         else:
             yield f"Treat this with caution: {first.fault}."
-        yield first.size
         yield from (_retelling(analysis, retold) for retold in decision.retold)
         yield from (f"Also, {finding.fault}." for finding in others[:1])
         yield from _fragility(analysis)
