@@ -28,6 +28,10 @@ _FOREIGN_NAMES = {
     "seed": "random_state",
     "vcov": "errors",
 }
+_IN_THE_FORMULA = {
+    "offset": "Write it in the formula, as in + offset(log(size)).",
+    "exposure": "Write its log in the formula, as in + offset(log(years)).",
+}
 
 
 def option_names(function: Callable[..., object]) -> tuple[str, ...]:
@@ -37,7 +41,7 @@ def option_names(function: Callable[..., object]) -> tuple[str, ...]:
 def require_known(caller: str, given: Iterable[str], known: Sequence[str]) -> None:
     for name in given:
         if name not in known:
-            hint = suggest(_FOREIGN_NAMES.get(name, name), known)
+            hint = _IN_THE_FORMULA.get(name) or suggest(_FOREIGN_NAMES.get(name, name), known)
             raise OptionError(f"{caller}() has no option {name!r}. {hint}")
 
 

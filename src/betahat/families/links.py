@@ -22,6 +22,7 @@ class Link(ABC):
 
     name: ClassVar[str]
     mean_range: ClassVar[tuple[float, float]] = (0.0, math.inf)  # which no finite `eta` leaves
+    has_units: ClassVar[bool] = False  # whether `eta` scales with the outcome
 
     @abstractmethod
     def __call__(self, mean: FloatArray) -> FloatArray: ...
@@ -37,6 +38,7 @@ class Link(ABC):
 
 class Identity(Link):
     name = "identity"
+    has_units = True
     mean_range = (-math.inf, math.inf)
 
     def __call__(self, mean: FloatArray) -> FloatArray:
@@ -64,6 +66,7 @@ class Log(Link):
 
 class Reciprocal(Link):
     name = "inverse"
+    has_units = True
 
     def __call__(self, mean: FloatArray) -> FloatArray:
         return 1 / mean

@@ -34,7 +34,8 @@ class NegativeBinomial(Poisson):
         # Each form of this log keeps its digits on one side of the mean.
         gap = np.abs(y - mean)
         log_ratio = np.copysign(np.log1p(gap / (theta + np.minimum(y, mean))), y - mean)
-        return 2 * (y * (np.log(np.where(y > 0, y, 1.0)) - eta) - (y + theta) * log_ratio)
+        shares = np.log1p(theta / mean) - np.log1p(theta / np.where(y > 0, y, 1.0))
+        return 2 * (y * shares - theta * log_ratio)
 
     def log_likelihood(self, y: FloatArray, eta: FloatArray, dispersion: float = 1.0) -> FloatArray:
         if (theta := self.theta) == math.inf:

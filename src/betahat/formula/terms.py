@@ -173,10 +173,10 @@ class _Expansion:
 
 def _bar(node: Node) -> FormulaError:
     """Other tools put fixed effects, or a random effect's groups, after a bar."""
-    groups = node.children[-1]
-    while isinstance(groups, Operation) and groups.operator == "|":
-        groups = groups.children[0]
-    names = list(groups.column_names())
+    first = node
+    while getattr(first.children[0], "operator", "") == "|":
+        first = first.children[0]
+    names = list(first.children[1].column_names())
     absorb = option("absorb", names[0] if len(names) == 1 else names)
     return FormulaError(
         f"This model does not take '|' in its formula ({node.text}). For fixed effects, leave that"

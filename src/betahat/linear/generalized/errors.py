@@ -18,6 +18,7 @@ from betahat.inference.error_choice import (
 )
 from betahat.inference.from_scores import of_likelihood
 from betahat.inference.sandwich import estimate_covariance
+from betahat.inference.variability import quadratic_form
 from betahat.linear.generalized.kurtosis import kurtosis_of
 from betahat.lstsq.solve import Solution
 
@@ -30,7 +31,9 @@ def choose_glm_errors(
     Weights may be those of a survey, which say nothing of how much a row tells.
     """
     choice = choose_errors(rows.selection, errors, lags, adjust)
-    if errors is None and choice.kind == "classical" and (not is_binary or rows.role_names.weights):
+    is_in_doubt = not is_binary or bool(rows.role_names.weights)
+    has_residuals = rows.n_rows > rows.blueprint.width
+    if errors is None and choice.kind == "classical" and is_in_doubt and has_residuals:
         return ErrorChoice.corrected("HC3")
     return choice
 
@@ -53,26 +56,33 @@ def glm_covariance(
     if isinstance(covariance, TextbookCovariance) and is_by_row and not family.has_dispersion:
         covariance = replace(covariance, df=np.full(solution.rank, math.inf))
     dispersion = solution.rss / df_resid
-    if isinstance(covariance, CorrectedCovariance) and choice.kind == "HC3" and dispersion > 0:
-        kurtosis = kurtosis_of(working, solution, family, dispersion)
-        covariance = replace(covariance, first=replace(covariance.first, kurtosis=kurtosis))
     if is_penalised and choice.kind != "classical":
         floor = dispersion if family.has_dispersion else max(dispersion, 1.0)
-        return _at_least(covariance, solution.rank, floor)
+        return _at_least(covariance, solution, floor, df_resid)
+    if isinstance(covariance, CorrectedCovariance) and choice.kind == "HC3" and dispersion > 0:
+        kurtosis = kurtosis_of(working, solution, family, dispersion)
+        return replace(covariance, first=replace(covariance.first, kurtosis=kurtosis))
     return covariance
 
 
-def _at_least(covariance: AnyCovariance, rank: int, floor: float) -> TextbookCovariance:
+def _at_least(
+    covariance: AnyCovariance, solution: Solution, floor: float, df_resid: int
+) -> TextbookCovariance:
     """Rows that are fitted perfectly have no residuals, which a sandwich would take for certainty."""
+    rank = solution.rank
     covariance = replace(covariance, without_variance=np.empty((0, rank)))
     variances, axes = np.linalg.eigh(np.nan_to_num(covariance.matrix(np.eye(rank))))
+    meat = (axes * np.maximum(variances, floor)) @ axes.T
     df, scale = covariance.of_coefficients
+    if covariance.kind in HETEROSCEDASTIC:  # only the excess is as uncertain as the sandwich
+        excess = 1 - floor / quadratic_form(solution.directions, meat)
+        df = np.minimum(df / np.maximum(np.square(excess), 1e-12), np.maximum(df, df_resid))
     return TextbookCovariance(
         kind=covariance.kind,
         label=f"{covariance.label}, and no less than classical",
         without_variance=covariance.without_variance,
         n_clusters=covariance.n_clusters,
-        meat=(axes * np.maximum(variances, floor)) @ axes.T,
+        meat=meat,
         df=df,
         scale=scale,
     )

@@ -65,23 +65,25 @@ def estimate(rows: Rows, family: Family, outcome: OutcomeSummary, method: str) -
             f" {option('method', 'ml')} for Firth's estimates, or merge or drop those terms."
         )
     if separation is not None or method == "firth":
-        df_resid = rows.n_rows - guess.size
+        df_resid = max(rows.n_rows - guess.size - (separation.n_rows if separation else 0), 1)
         penalty = fit.point.pearson / df_resid if family.has_dispersion else 1.0
         likelihood = Likelihood(chunks, family, base, penalty)
         fit = converged(likelihood, _first_point(likelihood, guess, outcome.mean))
     elif not fit.has_converged:
         fit = converged(likelihood, fit.point)
     if isinstance(family, NegativeBinomial) and family.parameter is None:
-        fit = _with_theta(likelihood, family, fit)
+        fit = _with_theta(likelihood, family, fit, outcome.mean)
     return Estimates(
         _as_solution(chunks, fit, alias_matrix), likelihood.family, penalty, separation
     )
 
 
-def _with_theta(likelihood: Likelihood, family: NegativeBinomial, fit: Minimum) -> Minimum:
+def _with_theta(
+    likelihood: Likelihood, family: NegativeBinomial, fit: Minimum, mean: float
+) -> Minimum:
     """Theta and the coefficients in turn. They are nearly independent, so few turns are needed."""
     for _ in range(MOST_STEPS):
-        before, theta = family.theta, best_theta(likelihood.chunks, family, fit.coefficients)
+        before, theta = family.theta, best_theta(likelihood.chunks, family, fit.coefficients, mean)
         likelihood.family = family = replace(family, parameter=theta)
         fit = converged(likelihood, likelihood(fit.coefficients))
         if math.isclose(

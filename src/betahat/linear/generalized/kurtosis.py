@@ -28,11 +28,11 @@ def _shape(
     family: Family, mean: FloatArray, dispersion: FloatArray
 ) -> tuple[FloatArray, FloatArray]:
     """Skewness and excess kurtosis, which follow from the variance and its derivatives."""
-    step = _STEP * np.maximum(np.abs(mean), 1e-100)
+    step = _STEP * np.maximum(np.abs(mean), 1e-140)
     below, variance, above = (family.variance(mean + side * step) for side in (-1, 0, 1))
     slope, bend = (above - below) / (2 * step), (above + below - 2 * variance) / np.square(step)
-    skewness = slope * np.sqrt(dispersion / np.maximum(variance, 1e-100))
-    return skewness, np.square(skewness) + dispersion * np.where(np.abs(mean) > 1e-6, bend, 0.0)
+    skewness = slope * np.sqrt(dispersion / np.where(variance > 0, variance, np.inf))
+    return skewness, np.square(skewness) + dispersion * bend
 
 
 def _sums(

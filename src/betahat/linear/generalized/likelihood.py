@@ -39,7 +39,8 @@ def _sums(
     block *= np.sqrt(weights)
     least = np.where(family.is_at_limit(chunk.y), np.abs(block[-1]), np.inf).min()
     deviance = chunk.total(family.deviance(chunk.y, eta))
-    return block @ block.T, deviance, float(weights.sum()), [float(least)]
+    size = weights @ np.square(eta) if family.link.has_units else weights.sum()
+    return block @ block.T, deviance, float(size), [float(least)]
 
 
 def _sums_at(
@@ -58,6 +59,7 @@ def _sums_at_start(
         return _sums(family, turn, chunk, family.link(halfway), is_start=True)
 
 
+@np.errstate(all="ignore")
 def _jeffreys_score(family: Family, point: Point, chunk: Chunk) -> FloatArray:
     """The slope of half the log determinant of the information, as a `Point` holds its score."""
     eta = chunk.predictor(point.coefficients)
@@ -96,6 +98,8 @@ class Likelihood:
         if point is None or not self.penalty:
             return point
         pull = self.chunks.summed(functools.partial(_jeffreys_score, self.family, point))
+        if not np.isfinite(pull).all():
+            return None
         return point._replace(
             value=point.value - 2 * self.penalty * float(np.log(np.abs(point.r.diagonal())).sum()),
             score=point.score + self.penalty * pull,

@@ -89,13 +89,15 @@ class GLMModel(LinearPredictorModel, Classifier):
 
     @property
     def is_exact(self) -> bool:
-        size = (
-            1e4
-            * EPSILON**2
-            * (np.square(self._solution.effects).sum() + self._solution.r[0, 0] ** 2)
-        )
+        size = np.square(self._solution.effects).sum()
+        if not self._family.link.has_units:
+            size += self._solution.r[0, 0] ** 2
         trusts_family = self._choice.kind == "classical" and not self._family.has_dispersion
-        return bool(self._solution.rss <= size) and not trusts_family and not self._penalty
+        return (
+            bool(self._solution.rss <= (100 * EPSILON) ** 2 * size)
+            and not trusts_family
+            and not self._penalty
+        )
 
     def _validate(self) -> None:
         super()._validate()
@@ -229,6 +231,8 @@ class GLMModel(LinearPredictorModel, Classifier):
         name = f"Likelihood-ratio test{subject}"
         if self.is_exact:
             return no_test(name, "the fit is exact")
+        if math.isnan(rise):
+            return no_test(name, "the restricted fit did not converge; use a Wald test")
         if not self._family.has_dispersion:
             return chi2_test(name, rise, count, self._likelihood_remarks)
         statistic = rise / count / (self._solution.rss / self._df_resid)

@@ -22,7 +22,9 @@ class Point(NamedTuple):
     r: FloatArray  # upper triangular, and R'R is the information
     score: FloatArray  # times the inverse of R', so that its square is what a full step would gain
     pearson: float  # Pearson's chi-squared
-    total_weight: float  # of the working weights
+    total_weight: (
+        float  # of the working weights; times each linear predictor squared, if it has units
+    )
     least_residual: float = math.inf  # the least squared Pearson residual of a row at a limit
 
 
@@ -47,6 +49,7 @@ class Minimum(NamedTuple):
         return self.point.value - self.gain
 
 
+@np.errstate(over="ignore", invalid="ignore")  # a wild step is refused
 def minimise(
     objective: Objective,
     point: Point,

@@ -20,6 +20,7 @@ from betahat.lstsq.solve import Solution
 
 _MOST_WORK = 3e8  # rows times columns squared, for all the profiled terms together
 _FEWEST_PROFILED = 3
+_MOST_TRIALS, _MOST_FAILURES = 60, 6
 
 
 class Restrictions:
@@ -32,7 +33,10 @@ class Restrictions:
         self.best = converged(self.likelihood, self.likelihood(solution.shifted))
 
     def rise(self, basis: FloatArray, gap: FloatArray) -> float:
-        """That of the deviance, once the coordinates along the rows of `basis` are `gap` less."""
+        """That of the deviance, once the coordinates along the rows of `basis` are `gap` less.
+
+        It is NaN if that fit does not converge.
+        """
         if not len(basis):
             return 0.0
         inverse, likelihood = self.solution.r_inverse, self.likelihood
@@ -42,36 +46,37 @@ class Restrictions:
         lengths = np.linalg.norm(self.solution.r, axis=0)
         tame = start - free @ np.linalg.lstsq(free * lengths[:, None], start * lengths)[0]
         points = [point for point in map(likelihood, (start, tame)) if point is not None]
-        first = min(points, key=lambda point: point.value, default=None)
-        return max(converged(likelihood, first, free).value - self.best.value, 0.0)
+        for point in sorted(points, key=lambda point: point.value):
+            fit = minimise(likelihood, point, likelihood.tolerance, free, plain_steps=1)
+            if fit.has_converged:
+                return max(fit.value - self.best.value, 0.0)
+        return math.nan
 
     def reach(self, direction: FloatArray, root: float) -> float:
-        """How far along a unit `direction` the deviance has risen by `root` squared; NaN if unknown."""
-        inverse = self.solution.r_inverse
-        free, functional = inverse @ null_space(direction[None]), direction @ self.solution.r
+        """How far along a unit `direction` the deviance has risen by `root` squared.
+
+        It is infinite if the means leave the range of floating point first.
+        """
+        free = self.solution.r_inverse @ null_space(direction[None])
+        functional = direction @ self.solution.r
         inside, outside, distance = 0.0, math.inf, root
-        last, reached = self.best, 0.0
-        for _ in range(100):
-            fit = self._moved(last, functional, distance - reached, free)
-            if fit is None:
-                if abs(distance - reached) < 1e-9 * root:
+        last, reached, failures = self.best, 0.0, 0
+        for _ in range(_MOST_TRIALS):
+            if (fit := self._moved(last, functional, distance - reached, free)) is None:
+                if (failures := failures + 1) > _MOST_FAILURES:
                     break
                 distance = (distance + reached) / 2
                 continue
             last, reached = fit, distance
             found = math.sqrt(max(fit.value - self.best.value, 1e-300))
-            if abs(found - root) < 1e-7 * root:
+            if abs(found - root) < 1e-7 * root or outside - inside < 1e-7 * distance:
                 return distance
             inside, outside = (distance, outside) if found < root else (inside, distance)
             slope = -(fit.point.score @ fit.point.r) @ self._path(fit, functional) / found
-            distance = (
-                min(distance + (root - found) / slope, 3 * distance) if slope > 0 else math.inf
-            )
-            if not inside < distance < outside:
-                distance = (
-                    min(2 * inside, math.inf) if outside == math.inf else (inside + outside) / 2
-                )
-        return math.nan
+            distance += (root - found) / slope if slope > 0 else math.inf
+            if not inside < distance < min(outside, 3 * reached):
+                distance = min((inside + outside) / 2, 3 * reached)
+        return outside
 
     @staticmethod
     def _path(fit: Minimum, functional: FloatArray) -> FloatArray:

@@ -11,7 +11,8 @@ from betahat.core.arrays import FloatArray
 from betahat.families.negative_binomial import NegativeBinomial
 from betahat.linear.generalized.chunks import Chunk, Chunks
 
-_LEAST_THETA, _MOST_THETA = 1e-10, 1e5  # beyond the second, the score is lost in rounding
+_LEAST_THETA = 1e-10
+_MOST_THETA = 1e5  # times the root of the mean count; beyond it, the score is lost in rounding
 
 
 def _excess_variance(
@@ -26,7 +27,9 @@ def _score(family: NegativeBinomial, coefficients: FloatArray, chunk: Chunk) -> 
     return chunk.total(family.theta_score(chunk.y, chunk.predictor(coefficients)))
 
 
-def best_theta(chunks: Chunks, family: NegativeBinomial, coefficients: FloatArray) -> float:
+def best_theta(
+    chunks: Chunks, family: NegativeBinomial, coefficients: FloatArray, mean: float
+) -> float:
     """Infinite if the counts vary no more than Poisson's would."""
 
     @functools.cache
@@ -34,20 +37,22 @@ def best_theta(chunks: Chunks, family: NegativeBinomial, coefficients: FloatArra
         trial = replace(family, parameter=math.exp(log_theta))
         return chunks.summed(functools.partial(_score, trial, coefficients))
 
+    most = _MOST_THETA * math.sqrt(max(mean, 1.0))
     if family.theta < math.inf:
-        return _root(score, math.log(family.theta), 0.01)
+        return _root(score, math.log(family.theta), 0.01, most)
     excess, squares = chunks.summed(functools.partial(_excess_variance, family, coefficients))
     # One row with a large mean may hide the others' excess, so a deficit settles nothing yet.
-    return _root(score, math.log(min(squares / excess, _MOST_THETA)) if excess > 0 else 0.0, 0.5)
+    return _root(score, math.log(min(squares / excess, most)) if excess > 0 else 0.0, 0.5, most)
 
 
-def _root(score: Callable[[float], float], start: float, width: float) -> float:
+def _root(score: Callable[[float], float], start: float, width: float, most: float) -> float:
+    """The theta at the first change of the score's sign, in growing steps from the log `start`."""
     from scipy.optimize import brentq
 
     side = 1.0 if score(start) > 0 else -1.0
     while score(end := start + side * width) * side > 0:
-        if not _LEAST_THETA < math.exp(end) < _MOST_THETA:
+        if not _LEAST_THETA < math.exp(end) < most:
             return math.inf if side > 0 else _LEAST_THETA
         start, width = end, min(3 * width, 2.0)
     theta = math.exp(brentq(score, start, end, xtol=1e-10))
-    return theta if theta < _MOST_THETA else math.inf
+    return theta if theta < most else math.inf

@@ -120,6 +120,8 @@ def glm_notes(model: GLMModel) -> list[str]:
         texts.append(f"{which} come from the profile of the penalised likelihood.")
     if model.theta == math.inf:
         texts.append("The counts vary no more than Poisson's, so this is the Poisson fit.")
+    if not model._df_resid:
+        texts.append("With a coefficient for every row, the family's variance is taken on trust.")
     is_trusted = model.errors == "classical" and not (
         model._is_binary or model._family.has_dispersion
     )

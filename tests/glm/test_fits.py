@@ -1,0 +1,188 @@
+"""Fits against statsmodels, in every form of outcome, and what bad input gets."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+import statsmodels.formula.api as smf
+from support import close, column
+
+import betahat as bh
+
+LINKS, FAMILIES = sm.families.links, sm.families
+
+
+def table(n, seed=0):
+    rng = np.random.default_rng(seed)
+    x, years = rng.normal(size=n), rng.uniform(0.5, 3, n)
+    columns = {"x": x, "z": rng.normal(size=n), "g": rng.choice(list("abc"), n), "years": years}
+    return pd.DataFrame(columns).assign(
+        w=rng.uniform(0.5, 2, n),
+        yes=1 * (x + rng.logistic(size=n) > 0),
+        count=rng.poisson(years * np.exp(0.4 * x) * rng.gamma(2, 0.5, n)),
+        cost=years * np.exp(0.4 * x) * rng.gamma(3, 1 / 3, n),
+        firm=np.arange(n) % 25,
+    )
+
+
+DATA = table(300)
+
+
+@pytest.mark.parametrize(
+    ("outcome", "options", "peer"),
+    [
+        ("yes", {}, FAMILIES.Binomial()),
+        ("yes", {"link": "probit"}, FAMILIES.Binomial(LINKS.Probit())),
+        ("yes", {"link": "cloglog"}, FAMILIES.Binomial(LINKS.CLogLog())),
+        ("count", {"family": "poisson"}, FAMILIES.Poisson()),
+        (
+            "count",
+            {"family": "negative_binomial", "theta": 2},
+            FAMILIES.NegativeBinomial(alpha=0.5),
+        ),
+        ("count", {"family": "tweedie", "power": 1.3}, FAMILIES.Tweedie(var_power=1.3)),
+        ("cost", {"family": "gamma"}, FAMILIES.Gamma(LINKS.Log())),
+        ("cost", {"family": "gaussian", "link": "log"}, FAMILIES.Gaussian(LINKS.Log())),
+    ],
+)
+def test_each_family_with_an_offset_and_weights(outcome, options, peer):
+    formula, offset = f"{outcome} ~ x + g", np.log(DATA.years)
+    model = bh.glm(
+        f"{formula} + offset(log(years))", DATA, weights="w", errors="classical", **options
+    )
+    want = smf.glm(formula, DATA, family=peer, offset=offset, var_weights=DATA.w).fit(tol=1e-14)
+    order = [0, 3, 1, 2]
+    close(column(model), want.params.iloc[order], 1e-6, 1e-7)
+    close(column(model, "std_error"), want.bse.iloc[order], 1e-6)
+    close(
+        [model.stats.deviance, model.stats.null_deviance], [want.deviance, want.null_deviance], 1e-7
+    )
+    close(model.predict(DATA), want.fittedvalues, 1e-6)
+    close(model.residuals, DATA[outcome] - want.fittedvalues, 0, 1e-5)
+
+
+def test_a_gaussian_fit_is_least_squares():
+    model = bh.glm("cost ~ x", DATA, family="gaussian", weights="w", errors="classical")
+    want = smf.wls("cost ~ x", DATA, weights=DATA.w).fit()
+    close(model.coefficients[["estimate", "p_value"]].T, [want.params, want.pvalues], 1e-8)
+    close([model.stats.loglik, model.stats.r2], [want.llf, want.rsquared])
+
+
+def test_every_form_of_two_classes_gives_one_fit():
+    data = DATA.assign(label=np.where(DATA.yes, "sold", "kept"), flag=DATA.yes == 1)
+    want = smf.logit("yes ~ g", data).fit(disp=0)
+    for outcome, classes in [("label", ("kept", "sold")), ("flag", (False, True)), ("yes", (0, 1))]:
+        model = bh.glm(f"{outcome} ~ g", data)
+        close(model.coefficients[["estimate", "std_error"]].T, [want.params, want.bse], 1e-7)
+        close([model.stats.aic, model.stats.pseudo_r2], [want.aic, want.prsquared], 1e-7)
+        assert model.classes == classes
+        assert list(model.predict_class(data)) == [classes[int(p > 0.5)] for p in want.predict()]
+    totals = data.groupby("g").yes.agg(["sum", "size"]).reset_index()
+    grouped = bh.glm("cbind(sum, size - sum) ~ g", totals)
+    close(grouped.coefficients[["estimate", "std_error"]].T, [want.params, want.bse], 1e-7)
+
+
+def test_a_row_that_cannot_be_predicted_has_no_class():
+    labels = bh.glm("yes ~ x", DATA).predict_class({"x": [-3, np.nan, 0.5]}, threshold=0.9)
+    assert list(labels) == [0, None, 0]
+
+
+def test_the_default_errors_trust_only_the_variance_of_two_classes():
+    assert bh.glm("yes ~ x", DATA).errors == "classical"
+    assert bh.glm("yes ~ x", DATA, weights="w").errors == "HC3"
+    assert bh.glm("yes ~ x", DATA, cluster="firm").errors == "jackknife"
+    counts = bh.glm("count ~ x", DATA, family="poisson")
+    assert counts.errors == "HC3"
+    assert "classical errors are too small" in str(counts.with_errors("classical"))
+
+
+def test_errors_over_time_are_those_of_statsmodels():
+    model = bh.glm("count ~ x", DATA, family="poisson").with_errors("HAC", lags=4)
+    peer = smf.glm("count ~ x", DATA, family=FAMILIES.Poisson())
+    want = peer.fit(cov_type="HAC", cov_kwds={"maxlags": 4, "use_correction": False}, tol=1e-13)
+    close(model.coefficients[["std_error", "p_value"]].T, [want.bse, want.pvalues], 1e-6)
+
+
+def test_theta_is_estimated_and_is_infinite_without_overdispersion():
+    want = smf.negativebinomial("count ~ x", DATA).fit(method="newton", disp=0)
+    model = bh.glm("count ~ x", DATA, family="negative_binomial")
+    close([1 / model.theta, model.stats.aic], [want.params["alpha"], want.aic], 1e-6)
+    assert bh.glm("yes ~ x", DATA, family="negative_binomial").theta == np.inf
+
+
+def test_intervals_for_the_mean_are_made_on_the_scale_of_the_link():
+    want = smf.glm("yes ~ x", DATA, family=FAMILIES.Binomial()).fit(tol=1e-13).get_prediction(DATA)
+    got = bh.glm("yes ~ x", DATA).predict_interval(DATA)
+    close(got[["low", "high"]], want.conf_int(), 1e-6)
+    close(got.std_error, want.se_mean, 1e-6)
+
+
+def test_many_rows_start_from_a_sample_and_end_at_the_maximum():
+    data = table(300_000).sort_values("x")
+    model, x = bh.glm("yes ~ x + z", data), np.c_[np.ones(len(data)), data.x, data.z]
+    close(x.T @ model.residuals, np.zeros(3), atol=1e-6)
+    close(model.vcov, np.linalg.inv(x.T * model.fitted * (1 - model.fitted) @ x), 0, 1e-10)
+    assert np.array_equal(column(model), column(bh.glm("yes ~ x + z", data, n_jobs=1)))
+
+
+def test_units_offsets_and_near_repeats_cost_no_digits():
+    want = bh.glm("yes ~ x + z", DATA).coefficients.statistic.iloc[-1]
+    for terms in ("I(1e40 * x) + I(z + 1e7)", "x + I(x + 1e-7 * z)", "x + I(2 * x) + z"):
+        close(bh.glm(f"yes ~ {terms}", DATA).coefficients.statistic.iloc[-1], want, 1e-6)
+    with pytest.warns(Warning, match="domain"):
+        peer = smf.glm("cost ~ z", DATA, family=FAMILIES.Gamma()).fit(tol=1e-13)
+    for scale in (1e-20, 1e20):
+        options = {"family": "gamma", "link": "inverse", "errors": "classical"}
+        close(
+            column(bh.glm(f"I(cost * {scale}) ~ z", DATA, **options), "statistic"),
+            peer.tvalues,
+            1e-6,
+        )
+
+
+def test_a_saved_fit_prints_and_predicts_alike(tmp_path):
+    model = bh.glm("count ~ x + g + offset(log(years))", DATA, family="negative_binomial")
+    model.save(tmp_path / "counts.bh")
+    loaded = bh.load(tmp_path / "counts.bh")
+    assert str(loaded) == str(model)
+    close(loaded.predict_interval(DATA), model.predict_interval(DATA))
+    close(loaded.with_data(DATA).fitted, model.fitted)
+
+
+@pytest.mark.parametrize(
+    ("formula", "options", "message"),
+    [
+        ("count ~ x", {}, "suggests family='poisson'"),
+        ("x ~ z", {"family": "poisson"}, "0 or more"),
+        ("count ~ x", {"family": "gamma"}, "tweedie family allows zeros"),
+        ("count ~ x", {"family": "binomial"}, "a share from 0 to 1"),
+        ("g ~ x", {"family": "poisson"}, "holds labels"),
+        ("g ~ x", {"family": "binomial"}, "two classes"),
+        ("I(0 * yes) ~ x", {}, "nothing to explain"),
+        ("count ~ x + offset(1000 * years)", {"family": "poisson"}, "did not converge"),
+        ("yes ~ x", {"link": "log"}, "no log link"),
+        ("yes ~ x", {"theta": 2}, "takes no theta"),
+        ("cost ~ x", {"family": "tweedie", "power": 2.5}, r"in \(1, 2\)"),
+        ("yes ~ x", {"family": "logit"}, "family='binomial'"),
+        ("count ~ x", {"family": "quasipoisson"}, "already allow for overdispersion"),
+        ("count ~ x", {"exposure": "years"}, r"offset\(log"),
+        ("yes ~ x | firm + g", {}, r"absorb=\['firm', 'g'\]"),
+        ("yes ~ cbind(x, z)", {}, r"cbind\(successes, failures\)"),
+        ("yes ~ s(x)", {}, r"ns\(x"),
+    ],
+)
+def test_bad_input_names_the_cause_or_the_cure(formula, options, message):
+    with pytest.raises(bh.BetahatError, match=message):
+        bh.glm(formula, DATA, **options)
+
+
+def test_a_plain_fit_compiles_nothing():
+    code = (
+        "import sys, betahat as bh; data = bh.example('penguins');"
+        "str(bh.glm('sex ~ body_mass_g', data)); str(bh.glm('year ~ sex', data, family='poisson'));"
+        "assert 'numba' not in sys.modules"
+    )
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
