@@ -105,6 +105,17 @@ class Warns:
 
 
 @dataclass(frozen=True)
+class Refits:
+    """The verdict gives an estimate with the fault mended, as one of these numbers."""
+
+    numbers: tuple[float, ...]
+
+    def misses(self, analysis):
+        if not any(_quotes(" ".join(analysis.verdict), number) for number in self.numbers):
+            yield Miss(BESIDE_THE_POINT, f"the mended estimate, {self.numbers[0]:g}, is not given")
+
+
+@dataclass(frozen=True)
 class Passes:
     """No finding is serious."""
 
