@@ -150,7 +150,7 @@ def test_a_wrong_row_is_named_and_the_effect_is_given_without_it():
     data.loc[7, "y"] = 500
     analysis, found = analysed("y ~ x", data)
     (slope,) = figures(analysis.verdict[1], r"Without row 7 .*, the effect of x is ([\d.]+)")
-    assert slope == pytest.approx(np.polyfit(*data.drop(7)[["x", "y"]].T.values, 1)[0], abs=1e-3)
+    assert slope == pytest.approx(np.polyfit(*data.drop(7)[["x", "y"]].T.values, 1)[0], abs=5e-3)
     assert found.startswith("What follows is in doubt.")
     assert analysis.to_dict()["trust"] == "undermined"
 

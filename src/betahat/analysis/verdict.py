@@ -12,7 +12,7 @@ from betahat.analysis.answers.factors import FactorAnswer
 from betahat.analysis.answers.interactions import InteractionAnswer
 from betahat.analysis.claims import Claim, by_clarity
 from betahat.analysis.fixes import Fix
-from betahat.diagnostics.findings import Finding
+from betahat.diagnostics.findings import Finding, Stage
 from betahat.diagnostics.robustness import Retest
 
 if TYPE_CHECKING:
@@ -162,7 +162,7 @@ def _choose(analysis: "Analysis", answers: list[Answer], alpha: float) -> list[A
         return []
     if not (has_focus or _stands_out(analysis, answers, alpha)):
         # Of a few predictors, even a null result is worth its interval.
-        is_null = len(answers) <= _MOST_TOLD and answers[0].p_value >= alpha
+        is_null = len(answers) - len(interactions) <= _FEW_ANSWERS and answers[0].p_value >= alpha
         return answers if is_null else []
     chosen: list[Answer] = [
         own for own in interactions if own.p_value < alpha or len(interactions) == 1
@@ -212,6 +212,8 @@ def _retold(analysis: "Analysis", stated: list[Claim], claims: list[Claim]) -> t
             for claim in dict.fromkeys([*stated, *claims])
             for retest in conclusions[claim.name].retests
             if retest.finding is finding and not math.isnan(retest.estimate)
+            # An average that survives a curve is still no description of that curve.
+            if retest.overturns or finding.stage is not Stage.FORM
         ]
         kept = [own for own in again if own.claim in stated]
         kept.sort(

@@ -14,7 +14,7 @@ from betahat.diagnostics.robustness import Retest
 from betahat.explain.effects import SLOPE
 from betahat.families.links import Log, Logit, ProbabilityLink
 from betahat.formula.grammar import parse
-from betahat.formula.syntax import Name
+from betahat.formula.syntax import Call, Name
 from betahat.model.original_units import BackTransform
 from betahat.report.numbers import UNDEFINED, rounded, supported
 
@@ -108,6 +108,8 @@ def outcome_words(analysis: Analysis) -> str:
     plan, link = model._blueprint, model._family.link
     node = parse(plan.response)
     name = label(node.name if isinstance(node, Name) else plan.response)
+    if isinstance(node, Call) and node.function == "I" and name == plan.response:
+        name = node.children[0].text
     if (inverse := log_outcome(analysis)) and name == plan.response:
         return f"{inverse.function}({label(inverse.argument)})"
     if isinstance(link, ProbabilityLink):

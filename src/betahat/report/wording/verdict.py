@@ -157,6 +157,8 @@ def weakness(analysis: Analysis, claim: Claim) -> str:
     if retest := evidence.undermined_by:
         if retest.p_value >= 1 - analysis.model.level:
             return f"is not clear {retest.condition}"
+        if retest.finding in analysis.checks.urgent[:1]:
+            return "does not survive that"
         return f"is in doubt, as {retest.finding.fault}"
     if evidence.rests_on_few and evidence.removal:
         rows, conclusions = evidence.removal.rows, analysis.conclusions
@@ -196,6 +198,8 @@ def _trust(analysis: Analysis) -> Iterator[str]:
             yield f"Treat this with caution. {first.size}"
         else:
             yield f"Treat this with caution: {first.fault}."
+            if not decision.retold:
+                yield first.size
         yield from (_retelling(analysis, retold) for retold in decision.retold)
         yield from (f"Also, {finding.fault}." for finding in others[:1])
         yield from _fragility(analysis)
