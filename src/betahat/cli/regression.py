@@ -63,7 +63,13 @@ def analyze(
 @option(
     "--absorb", multiple=True, help="Least squares: a column of fixed effects; may be repeated."
 )
-@option("--by", multiple=True, help="Least squares: fit each of this column's groups on its own.")
+@option("--frequency-weights", help="ols, glm: a column of how often each row occurs.")
+@option(
+    "--bias-correction/--no-bias-correction",
+    default=None,
+    help="glm: correct a logit with absorbed effects [yes].",
+)
+@option("--by", multiple=True, help="ols, glm: fit each of this column's groups on its own.")
 @option("--interval", help="iv: auto, wald or CLR [auto].")
 @family
 @option("--link", help="glm: logit, probit, cloglog, log, inverse or identity [the family's own].")

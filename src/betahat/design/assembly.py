@@ -41,6 +41,7 @@ def build_design(
     data: Data,
     *,
     weights: Vector = None,
+    frequency_weights: Vector = None,
     cluster: Vector = None,
     time: Vector = None,
     unit: Vector = None,
@@ -62,7 +63,10 @@ def build_design(
     if n_jobs is not None:
         thread_count(n_jobs)
     if isinstance(data, Design):
-        if any(vector is not None for vector in (weights, cluster, time, unit, horizon)):
+        if any(
+            vector is not None
+            for vector in (weights, frequency_weights, cluster, time, unit, horizon)
+        ):
             raise OptionError(
                 "Give weights, time, unit and group to the validation itself, not to a model in it."
             )
@@ -70,7 +74,7 @@ def build_design(
         require_accepted(data.terms.response, outcome.kind, outcome.classes, outcomes, data.table)
         return _on_same_rows(formula, data, keep_missing, absorb)
     table = as_table(data)
-    roles = read_roles(table, weights, cluster, time, unit, horizon, formula)
+    roles = read_roles(table, weights, cluster, time, unit, horizon, formula, frequency_weights)
     terms = terms_absorbing(formula, table, roles.names.columns, absorb)
     return assemble(terms, table, roles, n_jobs, keep_missing, outcomes)
 

@@ -74,6 +74,10 @@ class Design:
         return self.selection.count
 
     @property
+    def n_obs(self) -> int:
+        return self.n_rows if self.selection.frequencies is None else self.sample.total_frequency
+
+    @property
     def role_names(self) -> RoleNames:
         return self.roles.names
 
@@ -252,8 +256,12 @@ class Design:
         )
 
     def log_weights(self) -> float:
-        weights = self.selection.weights
-        return 0.0 if weights is None else float(np.log(weights).sum())
+        weights, frequencies = self.selection.weights, self.selection.frequencies
+        if weights is None:
+            return 0.0
+        if frequencies is None:
+            return float(np.log(weights).sum())
+        return float(frequencies @ np.log(weights / frequencies))
 
     def total_weight(self) -> float:
         return (
@@ -297,7 +305,8 @@ class Design:
     def narrowed(self, part: IntArray) -> "Design":
         """Some of the rows, with the same columns."""
         selection = self.selection.subset(part)
-        sample = replace(self.sample, n_used=selection.count)
+        total = 0 if selection.frequencies is None else int(selection.frequencies.sum())
+        sample = replace(self.sample, n_used=selection.count, total_frequency=total)
         return self._changed(selection=selection, sample=sample, is_training_fold=True)
 
     def column_precision(self) -> FloatArray:
@@ -325,7 +334,7 @@ class Design:
                 )
 
     def require_same_weights(self, sample: SampleSummary) -> None:
-        weights = self.roles.weights or Column(np.zeros(0))
+        weights = self.roles.weights or self.roles.frequency_weights or Column(np.zeros(0))
         is_same = same_checksum(weights, self.sample.weights_checksum, sample.weights_checksum)
         if not is_same or self.n_rows != sample.n_used:
             raise DataError(
@@ -414,7 +423,13 @@ class Design:
         names = refilled(old.names, new.names, changed)
         return self.with_roles(replace(refilled(old, new, changed), names=names))
 
+    def repeated(self) -> "Design":
+        if self.selection.frequencies is None:
+            return self
+        return self.with_roles(replace(self.roles, repeats_rows=True))
+
     def in_own_time_order(self) -> "Design":
-        if self.roles.time is not None or (time := time_of(self.table, None)) is None:
+        keeps_order = self.roles.time is not None or self.roles.frequency_weights is not None
+        if keeps_order or (time := time_of(self.table, None)) is None:
             return self
         return self.regrouped(["time"], None, time, None)

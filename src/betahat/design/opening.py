@@ -8,7 +8,7 @@ from betahat.data.sources.opening import source_of
 from betahat.data.table import Data
 from betahat.design.assembly import build_design
 from betahat.design.response import NUMERIC, Accepted
-from betahat.design.roles import Vector, role_names, weight_node
+from betahat.design.roles import Vector, role_names
 from betahat.design.rows import Rows
 from betahat.design.streaming.fitting_pass import learn_blueprint, learners_in
 from betahat.design.streaming.stream import Stream
@@ -20,6 +20,7 @@ def open_design(
     data: Data,
     *,
     weights: Vector = None,
+    frequency_weights: Vector = None,
     cluster: Vector = None,
     time: Vector = None,
     unit: Vector = None,
@@ -30,7 +31,13 @@ def open_design(
     outcomes: Accepted = NUMERIC,
 ) -> Rows:
     """As `build_design`, for models that can work part by part: large data becomes a `Stream`."""
-    vectors = {"weights": weights, "cluster": cluster, "time": time, "unit": unit}
+    vectors = {
+        "weights": weights,
+        "frequency_weights": frequency_weights,
+        "cluster": cluster,
+        "time": time,
+        "unit": unit,
+    }
     if isinstance(formula, str) and not absorb and (source := source_of(data)) is not None:
         if (roles := role_names(**vectors, horizon=horizon)) is None:
             data = source.whole(
@@ -43,8 +50,8 @@ def open_design(
                 data = source.whole(f"Finding the time without {option('time')} needs every row")
             elif terms.is_over_time:
                 data = source.whole("A lag or a window needs rows of other partitions")
-            elif roles.weights and learners_in([weight_node(roles.weights, source.names)]):
-                data = source.whole(f"The weight {roles.weights} needs a summary of every row")
+            elif learners := learners_in(roles.weight_nodes(source.names)):
+                data = source.whole(f"The weight {learners[0].text} needs a summary of every row")
             elif (data := source.if_small(columns)) is None:
                 source.n_jobs = thread_count(n_jobs)
                 blueprint, notes = learn_blueprint(

@@ -39,15 +39,21 @@ class RoleNames:
     time: str = ""
     unit: str = ""
     horizon: int = 0  # as the caller stated it, for an outcome that was made elsewhere
+    frequency_weights: str = ""
 
     @property
     def columns(self) -> tuple[str, ...]:
-        return (self.weights, *self.cluster, self.time, self.unit)
+        return (self.weights, *self.cluster, self.time, self.unit, self.frequency_weights)
+
+    def weight_nodes(self, names: Sequence[str]) -> list[Node]:
+        return [weight_node(text, names) for text in (self.weights, self.frequency_weights) if text]
 
     def beside(self, columns: Iterable[str], names: Sequence[str]) -> tuple[str, ...]:
         """`columns`, and those that the roles read, each of which must be among `names`."""
-        nodes: list[Node] = [name_node(name) for name in self.columns[1:] if name]
-        nodes += [weight_node(self.weights, names)] if self.weights else []
+        nodes: list[Node] = [
+            name_node(name) for name in (*self.cluster, self.time, self.unit) if name
+        ]
+        nodes += self.weight_nodes(names)
         for node in nodes:
             check_columns(node, names)
         own = (name for node in nodes for name in node.column_names())
@@ -68,6 +74,8 @@ class Roles:
     cluster: tuple[Column, ...] = ()
     time: Column | None = None
     unit: Column | None = None
+    frequency_weights: Column | None = None
+    repeats_rows: bool = False  # whether the frequencies do so in fact, or act as weights
 
     def named_columns(self) -> list[tuple[str, Column]]:
         names = self.names
@@ -76,6 +84,7 @@ class Roles:
             *(("cluster", *pair) for pair in zip(names.cluster, self.cluster, strict=True)),
             ("time", names.time, self.time),
             ("unit", names.unit, self.unit),
+            ("frequency_weights", names.frequency_weights, self.frequency_weights),
         ]
         return [
             (role if n == GIVEN else n, column) for role, n, column in filled if column is not None
@@ -87,6 +96,7 @@ R = TypeVar("R", Roles, RoleNames)
 
 def refilled(old: R, new: R, changed: Sequence[str]) -> R:
     """`old`, with the roles that are named in `changed` taken from `new`."""
+    _require_no_time(old.frequency_weights or None, new.time or None)
     return replace(old, **{role: getattr(new, role) for role in changed})
 
 
@@ -98,6 +108,7 @@ def read_roles(
     unit: Vector = None,
     horizon: int | None = None,
     formula: str | None = None,
+    frequency_weights: Vector = None,
 ) -> Roles:
     """Units, a horizon and any lags in `formula` need a time, which by default is the table's own."""
     if time is None and (
@@ -114,6 +125,7 @@ def read_roles(
             + advice("Or use {cluster}.", "Or use {group}.")
         )
     clusters = several(cluster, table)
+    _require_no_time(frequency_weights, time)
     if len(clusters) > 2:
         raise OptionError(
             f"{option('cluster')} takes one or two columns, not {len(clusters)}. Drop the others."
@@ -124,13 +136,29 @@ def read_roles(
 
     return Roles(
         RoleNames(
-            name(weights), tuple(map(name, clusters)), name(time), name(unit), _stated(horizon)
+            name(weights),
+            tuple(map(name, clusters)),
+            name(time),
+            name(unit),
+            _stated(horizon),
+            name(frequency_weights),
         ),
         None if weights is None else _weights(table, weights),
         tuple(column_of(table, vector, "cluster") for vector in clusters),
         None if time is None else time_column(table, time),
         None if unit is None else column_of(table, unit, "unit"),
+        None
+        if frequency_weights is None
+        else _weights(table, frequency_weights, "frequency_weights"),
     )
+
+
+def _require_no_time(frequency_weights: Vector, time: Vector) -> None:
+    if frequency_weights is not None and time is not None:
+        raise OptionError(
+            f"{option('frequency_weights')} repeats rows, and a time can have only one. Use"
+            f" {option('weights')} or {option('cluster')} instead."
+        )
 
 
 def _stated(horizon: int | None) -> int:
@@ -138,15 +166,30 @@ def _stated(horizon: int | None) -> int:
 
 
 def role_names(
-    weights: Vector, cluster: Vector, time: Vector, unit: Vector, horizon: int | None = None
+    weights: Vector,
+    cluster: Vector,
+    time: Vector,
+    unit: Vector,
+    horizon: int | None = None,
+    frequency_weights: Vector = None,
 ) -> RoleNames | None:
     """None if any role is filled by values, and not by a name."""
     clusters = (
         list(cluster) if isinstance(cluster, list | tuple) else [] if cluster is None else [cluster]
     )
-    if not all(isinstance(vector, str | None) for vector in (weights, time, unit, *clusters)):
+    if not all(
+        isinstance(vector, str | None)
+        for vector in (weights, frequency_weights, time, unit, *clusters)
+    ):
         return None
-    return RoleNames(weights or "", tuple(clusters), time or "", unit or "", _stated(horizon))
+    return RoleNames(
+        weights or "",
+        tuple(clusters),
+        time or "",
+        unit or "",
+        _stated(horizon),
+        frequency_weights or "",
+    )
 
 
 def roles_named(table: Table, names: RoleNames) -> Roles:
@@ -157,6 +200,7 @@ def roles_named(table: Table, names: RoleNames) -> Roles:
         names.time or None,
         names.unit or None,
         names.horizon or None,
+        frequency_weights=names.frequency_weights or None,
     )
 
 
@@ -172,11 +216,11 @@ def column_of(table: Table, vector: Vector, role: str) -> Column:
     return table.settled(vector) if isinstance(vector, str) else table.aligned(vector, role)
 
 
-def _weights(table: Table, weights: Vector) -> Column:
+def _weights(table: Table, weights: Vector, role: str = "weights") -> Column:
     if not isinstance(weights, str):
-        values = numeric(table.aligned(weights, "weights"), "weights=")
+        values = numeric(table.aligned(weights, role), f"{role}=")
     elif weights in table:
-        values = numeric(table.column(weights), f"weights={weights!r}")
+        values = numeric(table.column(weights), f"{role}={weights!r}")
     else:
         check_columns(node := parse(weights), table.names)
         with naming_rows(table.row_names):
@@ -192,6 +236,16 @@ def require_valid_weights(weights: Any, considered: Any = True) -> None:
         raise DataError(
             f"The weights are negative or not finite in {name_rows(faulty)}; the first is "
             f"{weights[faulty[0]]:g}. Give each row a weight of zero or more."
+        )
+
+
+def require_counts(frequencies: FloatArray, considered: Any) -> None:
+    is_count = (frequencies >= 0) & (frequencies < 2**53) & (frequencies == np.rint(frequencies))
+    if (faulty := np.flatnonzero(~is_count & considered)).size:
+        raise DataError(
+            f"{option('frequency_weights')} says how often each row occurs, and is not a whole"
+            f" number of 0 or more in {name_rows(faulty)}; the first is {frequencies[faulty[0]]:g}."
+            f" For other weights, use {option('weights')}."
         )
 
 

@@ -66,6 +66,10 @@ class Rows(Protocol):
     def n_rows(self) -> int: ...
 
     @property
+    def n_obs(self) -> int:
+        """`n_rows`, with each counted as often as its frequency weight says."""
+
+    @property
     def sample(self) -> SampleSummary: ...
 
     @property
@@ -108,6 +112,9 @@ class Rows(Protocol):
         self, changed: Sequence[str], cluster: Vector, time: Vector, unit: Vector
     ) -> "Rows":
         """The same rows, with the roles that are named in `changed` filled anew."""
+
+    def repeated(self) -> "Rows":
+        """With a row for every observation, for a method that knows nothing of frequency weights."""
 
     def in_own_time_order(self) -> Self:
         """If no time was named, ordered by the table's own, where it has one."""

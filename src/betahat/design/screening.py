@@ -99,7 +99,7 @@ def _screen(
             for name, gap in evaluator.gaps(node, column).items():
                 gaps[name] = gap | gaps.get(name, False)
     gaps |= {name: column.missing() for name, column in roles.named_columns()}
-    keep, missing, n_zero = usable_rows(table.n_rows, gaps, roles.weights)
+    keep, missing, n_zero = usable_rows(table.n_rows, gaps, roles)
     for node, column in suspects:
         evaluator.require_defined(node, column, keep)
     if counts_successes(terms.response):  # a row without a trial has no weight
@@ -110,11 +110,25 @@ def _screen(
     n_used = table.n_rows if keep is None else int(keep.sum())
     notes = tuple(note for name, note in table.notes.items() if name in names)
     weights_sum = 0.0 if roles.weights is None else scan([roles.weights], n_jobs)[0][0]
+    total_frequency = 0
+    if roles.frequency_weights is not None:
+        weights_sum += scan([roles.frequency_weights], n_jobs)[0][0]
+        total_frequency = int(
+            roles.frequency_weights.values.sum(where=True if keep is None else keep)
+        )
     checksum_of = dict(zip(names, checksums, strict=True))
     return (
         columns,
         keep,
         SampleSummary(
-            table.n_rows, n_used, missing, n_zero, roles.names, checksum_of, weights_sum, notes
+            table.n_rows,
+            n_used,
+            missing,
+            n_zero,
+            roles.names,
+            checksum_of,
+            weights_sum,
+            notes,
+            total_frequency=total_frequency,
         ),
     )

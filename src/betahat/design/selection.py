@@ -6,11 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from betahat.core.arrays import Array, BoolArray, FloatArray, IntArray
-from betahat.core.errors import TooFewRowsError, counted
+from betahat.core.errors import DataError, TooFewRowsError, counted
 from betahat.core.tags import tagged
 from betahat.data.calendar.timeline import in_time_order, shared_times
-from betahat.data.column import Column
-from betahat.design.roles import Groups, RoleNames, Roles, require_valid_weights
+from betahat.design.roles import Groups, RoleNames, Roles, require_counts, require_valid_weights
+
+_MOST_REPEATED = 20_000_000
 
 
 @tagged("Sample")
@@ -27,6 +28,12 @@ class SampleSummary:
     weights_checksum: float
     notes: tuple[str, ...]
     n_uninformative: int = 0  # rows that absorbed effects would fit perfectly
+    total_frequency: int = 0  # of the rows used, if they have frequency weights
+
+    @property
+    def n_obs(self) -> int:
+        """The observations that the rows stand for."""
+        return self.total_frequency or self.n_used
 
     @property
     def n_dropped(self) -> int:
@@ -45,7 +52,8 @@ class SampleSummary:
             )
 
     def summary(self) -> str:
-        return f"{self.n_used:,} used, {self.dropped_summary()}"
+        standing = f" for {self.n_obs:,} observations" if self.total_frequency else ""
+        return f"{self.n_used:,} used{standing}, {self.dropped_summary()}"
 
     def dropped_summary(self) -> str:
         reasons = [f"{count:,} missing {name}" for name, count in self.missing.items()]
@@ -59,7 +67,7 @@ class SampleSummary:
 
 
 def usable_rows(
-    n_rows: int, gaps: Mapping[str, BoolArray], weights: Column | None
+    n_rows: int, gaps: Mapping[str, BoolArray], roles: Roles
 ) -> tuple[BoolArray | None, dict[str, int], int]:
     """The rows to keep (None for all), the missing counts by column, and the zero weights."""
     keep, counts, n_zero = None, {}, 0
@@ -67,11 +75,15 @@ def usable_rows(
         if count := int(np.count_nonzero(missing)):
             counts[name] = count
             keep = ~missing if keep is None else keep & ~missing
-    if weights is not None:
-        considered = np.ones(n_rows, bool) if keep is None else keep
-        require_valid_weights(weights.values, considered)
-        if n_zero := int(np.count_nonzero(zero := considered & (weights.values == 0))):
-            keep = considered & ~zero
+    for weights, require_valid in (
+        (roles.weights, require_valid_weights),
+        (roles.frequency_weights, require_counts),
+    ):
+        if weights is not None:
+            considered = np.ones(n_rows, bool) if keep is None else keep
+            require_valid(weights.values, considered)
+            if count := int(np.count_nonzero(zero := considered & (weights.values == 0))):
+                keep, n_zero = considered & ~zero, n_zero + count
     return keep, counts, n_zero
 
 
@@ -81,7 +93,7 @@ class Selection:
 
     count: int
     index: IntArray | None  # positions in the table; None for all rows as they came
-    weights: FloatArray | None = None
+    weights: FloatArray | None = None  # times any frequencies
     clusters: tuple[Groups, ...] = ()
     periods: Groups | None = None
     units: Groups | None = None
@@ -113,6 +125,7 @@ class Selection:
             tuple(map(narrowed, self.clusters)),
             self.periods and narrowed(self.periods),
             self.units and narrowed(self.units),
+            None if self.frequencies is None else self.frequencies[part],
         )
 
     def in_input_order(self, values: Array) -> Array:
@@ -124,11 +137,31 @@ class Selection:
         )
 
 
+def _repeated(positions: IntArray, frequencies: FloatArray) -> IntArray:
+    if frequencies.sum() > _MOST_REPEATED:
+        raise DataError(
+            f"This looks at each of the {frequencies.sum():,.0f} observations that the rows stand"
+            f" for, and the limit is {_MOST_REPEATED:,}. Try it on a sample of them."
+        )
+    return positions.repeat(frequencies.astype(np.int64))
+
+
 def select(n_rows: int, keep: BoolArray | None, roles: Roles) -> Selection:
     index = None if keep is None else np.flatnonzero(keep)
     if roles.time is not None and (index is None or index.size):
         index = in_time_order(np.arange(n_rows) if index is None else index, roles.time, roles.unit)
+    frequencies = None
+    if roles.frequency_weights is not None:
+        frequencies = roles.frequency_weights.values[slice(None) if index is None else index]
+        if roles.repeats_rows:
+            index, frequencies = (
+                _repeated(np.arange(n_rows) if index is None else index, frequencies),
+                None,
+            )
     rows = slice(None) if index is None else index
+    weights = None if roles.weights is None else roles.weights.values[rows]
+    if frequencies is not None:
+        weights = frequencies if weights is None else weights * frequencies
 
     units = None if roles.unit is None else Groups.of(roles.names.unit, roles.unit.ids[rows])
     periods = None if roles.time is None else Groups.of(roles.names.time, roles.time.values[rows])
@@ -140,8 +173,9 @@ def select(n_rows: int, keep: BoolArray | None, roles: Roles) -> Selection:
     return Selection(
         n_rows if index is None else index.size,
         index,
-        None if roles.weights is None else roles.weights.values[rows],
+        weights,
         tuple(Groups.of(name, column.ids[rows]) for name, column in clusters),
         periods,
         units,
+        frequencies,
     )

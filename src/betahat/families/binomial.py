@@ -37,21 +37,21 @@ class Binomial(Family):
         on_success, on_failure = self.link.hazards(eta)
         return (1 - y) * on_failure - y * on_success, on_success * on_failure
 
-    def total_log_likelihood(
+    def weighted_log_likelihood(
         self,
         y: FloatArray,
         eta: FloatArray,
         dispersion: float,
         weights: FloatArray | None,
         trials: FloatArray | None,
-    ) -> float:
+    ) -> FloatArray:
         if trials is None:
-            return super().total_log_likelihood(y, eta, dispersion, weights, trials)
+            return super().weighted_log_likelihood(y, eta, dispersion, weights, trials)
         successes, (success, failure) = y * trials, self.link.log_probabilities(eta)
         failures = trials - successes
         ways = -np.log1p(trials) - special.betaln(successes + 1, failures + 1)
         by_row = ways + successes * success + failures * failure
-        return float(by_row.sum() if weights is None else weights @ by_row)
+        return by_row if weights is None else weights * by_row
 
     def quantile(self, share: float, mean: FloatArray, variance: FloatArray) -> FloatArray:
         """That of a beta distribution, which ends as the two classes at the greatest variance."""

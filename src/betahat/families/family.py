@@ -58,16 +58,16 @@ class Family(ABC):
     def quantile(self, share: float, mean: FloatArray, variance: FloatArray) -> FloatArray:
         """That of outcomes of this kind with these moments, which need not be the family's own."""
 
-    def total_log_likelihood(
+    def weighted_log_likelihood(
         self,
         y: FloatArray,
         eta: FloatArray,
         dispersion: float,
         weights: FloatArray | None,
         trials: FloatArray | None,
-    ) -> float:
+    ) -> FloatArray:
         by_row = self.log_likelihood(y, eta, dispersion)
-        return float(by_row.sum() if weights is None else weights @ by_row)
+        return by_row if weights is None else weights * by_row
 
     def likelihood_dispersion(self, deviance: float, n_rows: int, total_weight: float) -> float:
         """The one at which the log-likelihood is reported, as in R."""

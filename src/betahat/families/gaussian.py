@@ -27,19 +27,17 @@ class Gaussian(Family):
     def log_likelihood(self, y: FloatArray, eta: FloatArray, dispersion: float = 1.0) -> FloatArray:
         return -(self.deviance(y, eta) / dispersion + np.log(2 * math.pi * dispersion)) / 2
 
-    def total_log_likelihood(
+    def weighted_log_likelihood(
         self,
         y: FloatArray,
         eta: FloatArray,
         dispersion: float,
         weights: FloatArray | None,
         trials: FloatArray | None,
-    ) -> float:
+    ) -> FloatArray:
         """Weights are inverse variances, as in least squares."""
         variances = dispersion if weights is None else dispersion / weights
-        return (
-            -float((self.deviance(y, eta) / variances + np.log(2 * math.pi * variances)).sum()) / 2
-        )
+        return -(self.deviance(y, eta) / variances + np.log(2 * math.pi * variances)) / 2
 
     def likelihood_dispersion(self, deviance: float, n_rows: int, total_weight: float) -> float:
         return deviance / n_rows

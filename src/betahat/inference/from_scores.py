@@ -92,5 +92,5 @@ def of_likelihood(covariance: AnyCovariance, working: Rows, rank: int) -> AnyCov
     if covariance.kind != "CR1":
         return covariance
     parameters = rank + working.absorbed_df(clusters_of(working.selection))
-    share = (working.n_rows - parameters) / (working.n_rows - 1)
+    share = (working.n_obs - parameters) / (working.n_obs - 1)
     return replace(covariance, meat=covariance.meat * share)

@@ -88,7 +88,7 @@ class LinearPredictorModel(ParametricModel):
                 new.encoded.map_rows(np.asarray, new.rows, new.count, no_shift, self.n_jobs)
             )
             return new.table.frame(dict(zip(self.terms, matrix, strict=True)))
-        design, rows = self._training_design(), self.rows
+        design, rows = self._given_design(), self.rows
         matrix = design.encoded.map_rows(np.asarray, rows, rows.size, no_shift, self.n_jobs)
         return design.table.frame(dict(zip(self.terms, matrix, strict=True)), rows)
 

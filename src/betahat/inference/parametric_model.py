@@ -119,7 +119,7 @@ class ParametricModel(Model):
         changed = [] if time is None else ["time", "unit"]
         if cluster is not None or lags is not None or is_unclustered:
             changed.append("cluster")
-        design = self._training_rows(data).regrouped(changed, cluster, time, unit)
+        design = self._given_rows(data).regrouped(changed, cluster, time, unit)
         choice = self._choose_errors(design, errors, lags, adjust)
         return self._with_covariance(ordered_for(choice, design), choice)
 

@@ -46,7 +46,7 @@ def estimate_covariance(design: Rows, solution: Solution, choice: ErrorChoice) -
     if choice.kind in HETEROSCEDASTIC:
         covariance = _heteroscedastic(design, solution, choice)
     elif choice.kind in SERIAL:
-        covariance = _serial(design, solution, choice)
+        covariance = _serial(design.repeated(), solution, choice)
     else:
         covariance = clustered_covariance(design, solution, choice)
     # Where the scores cancel by construction, the variance is rounding and not evidence.
@@ -75,6 +75,9 @@ def _row_sums(solution: Solution, kind: str, design: Design) -> tuple[Any, ...]:
 
     def on_block(q: FloatArray, residuals: FloatArray, span: slice) -> tuple[Any, ...]:
         absorbed = design.absorbed_leverage(span) if power else 0.0
+        if (frequencies := design.selection.frequencies) is not None:
+            q /= np.sqrt(frequencies[span])  # that of one observation; the residual keeps the count
+            absorbed = absorbed / frequencies[span]
         one_minus_h = 1 - leverage_of(q, absorbed)
         # A level's only row informs no slope.
         one_minus_h[np.greater(absorbed, FULL_LEVERAGE)] = np.inf
@@ -95,7 +98,7 @@ def _row_sums(solution: Solution, kind: str, design: Design) -> tuple[Any, ...]:
 def _heteroscedastic(design: Rows, solution: Solution, choice: ErrorChoice) -> AnyCovariance:
     covariance: AnyCovariance
     if choice.adjust:
-        (by_row,) = jackknives(design, solution, [Way(design.n_rows)])
+        (by_row,) = jackknives(design, solution, [Way(design.n_obs)])
         covariance = replace(
             corrected_jackknife(design, solution, by_row),
             kind="HC3",
@@ -110,7 +113,7 @@ def _heteroscedastic(design: Rows, solution: Solution, choice: ErrorChoice) -> A
         )
         df = df_resid(design, solution)
         if choice.kind == "HC1":
-            meat *= design.n_rows / df
+            meat *= design.n_obs / df
         label = f"heteroscedasticity-robust ({choice.kind})"
         covariance = TextbookCovariance.with_df(choice.kind, label, meat, df)
         if choice.kind in ("HC2", "HC3") and not design.has_exact_leverage:

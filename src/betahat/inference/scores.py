@@ -53,6 +53,11 @@ def whole_leverage(part: Design, q: FloatArray, span: slice) -> FloatArray:
     return leverage_of(q, part.absorbed_leverage(span))
 
 
+def copies_of(lines: FloatArray, frequencies: FloatArray) -> FloatArray:
+    """Weighted rows, each as the observations that it stands for. They run along the last axis."""
+    return (lines / np.sqrt(frequencies)).repeat(frequencies.astype(np.int64), axis=-1)
+
+
 def periods_of(part: Design) -> Groups:
     assert part.selection.periods is not None
     return part.selection.periods
@@ -82,12 +87,18 @@ class RowSums:
     heavy: list[FloatArray]
 
     @classmethod
-    def of(cls, rotated: FloatArray, leverage: FloatArray, limit: float) -> "RowSums":
-        is_heavy = leverage > limit
-        scores = rotated * np.where(is_heavy, 0.0, rotated[:, -1])[:, None]
-        light = np.where(is_heavy, 0.0, leverage)
-        heavy = [rotated[is_heavy].T] if is_heavy.any() else []
-        return cls((scores.T @ scores)[:-1, :-1], light.sum(), float(light @ light), heavy)
+    def of(
+        cls, rotated: FloatArray, leverage: FloatArray, limit: float, frequencies: FloatArray | None
+    ) -> "RowSums":
+        of_one = leverage if frequencies is None else leverage / frequencies
+        is_heavy = of_one > limit
+        residuals, heavy = np.where(is_heavy, 0.0, rotated[:, -1]), rotated[is_heavy].T
+        if frequencies is not None:
+            residuals /= np.sqrt(frequencies)
+            heavy = copies_of(heavy, frequencies[is_heavy])
+        scores, light = rotated * residuals[:, None], np.where(is_heavy, 0.0, leverage)
+        meat = (scores.T @ scores)[:-1, :-1]
+        return cls(meat, light.sum(), float(light @ of_one), [heavy] if heavy.size else [])
 
     def __add__(self, later: "RowSums") -> "RowSums":
         return RowSums(*add(tuple(vars(self).values()), tuple(vars(later).values())))
@@ -133,7 +144,11 @@ def _part_sums(
             own = csc_array((residuals, codes, starts)) @ rotated
             own[:, -1] = np.bincount(codes, leverage)
             sums.append((present, own))
-        return sums, () if row_limit is None else (RowSums.of(rotated, leverage, row_limit),)
+        if row_limit is None:
+            return sums, ()
+        frequencies = design.selection.frequencies
+        counts = None if frequencies is None else frequencies[span]
+        return sums, (RowSums.of(rotated, leverage, row_limit, counts),)
 
     totals = [np.zeros((groups.count, solution.rank + 1)) for groups in ways]
     rows: list[RowSums] = []

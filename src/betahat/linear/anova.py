@@ -149,7 +149,7 @@ def _of_effects(models: list[OLSModel]) -> HypothesisTest:
     # The models are nested if the large one reproduces a random fit of the small one.
     noise = np.random.default_rng(0).normal(size=inner.n_rows)
     refit = small._estimating_design(inner.with_outcome(noise))
-    fitted = noise - residuals_of(refit, solve_within_limits(refit))
+    fitted = refit.observed() - residuals_of(refit, solve_within_limits(refit))
     missed = solve_within_limits(large._estimating_design(outer.with_outcome(fitted))).rss
     df = large.stats.rank - small.stats.rank
     if not df or missed > 1e-10 * np.square(outer.weigh(fitted, slice(None))).sum():

@@ -25,9 +25,9 @@ def estimate(design: Rows, choice: ErrorChoice, level: float) -> dict[str, Any]:
 
 def solve_within_limits(design: Rows) -> Solution:
     require_width(design, MAX_COLUMNS)
-    if design.blueprint.width >= max(design.n_rows, 300):  # hopeless, and slow to find out
+    if design.blueprint.width >= max(design.n_obs, 300):  # hopeless, and slow to find out
         raise too_few_rows(design)
     solution = solve(design)
-    if solution.rank + design.absorbed_df() >= design.n_rows:
+    if solution.rank + design.absorbed_df() >= design.n_obs:
         raise too_few_rows(design)
     return solution

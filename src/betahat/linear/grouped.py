@@ -1,12 +1,13 @@
-"""One least-squares fit for each group of rows.
+"""One fit for each group of rows.
 
-Well-conditioned groups with classical errors are solved many at a time. Any other group gets an
-ordinary fit on its own rows, so that each result is what `ols` would give for that group alone.
+In least squares, well-conditioned groups with classical errors are solved many at a time. Any other
+group gets an ordinary fit on its own rows, so that each result is what that group alone would give.
 """
 
 import functools
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,18 +23,31 @@ from betahat.data.frames import Frame, FrameKind, make_frame
 from betahat.data.ids import require_unrounded
 from betahat.data.inputs import as_table
 from betahat.data.table import Data, Table
+from betahat.design.absorbed import terms_absorbing
 from betahat.design.assembly import assemble
 from betahat.design.design import Design
 from betahat.design.encoding import block_rows
+from betahat.design.response import NUMERIC, Accepted
 from betahat.design.roles import Groups, Roles, read_roles
 from betahat.design.streaming.fitting_pass import learners_in
-from betahat.formula.terms import Terms, expand
-from betahat.inference.error_choice import choose_errors
-from betahat.linear.ols_model import fit_ols
+from betahat.formula.terms import Terms
+from betahat.inference.parametric_model import ParametricModel
 from betahat.lstsq.size import MAX_COLUMNS, require_width
 
 _MOST_INFLATION = 1e4
-_STATS = ("nobs", "df_resid", "sigma", "r2")
+LEAST_SQUARES_STATS = ("nobs", "df_resid", "sigma", "r2")
+_NUMBERS = ("estimate", "std_error", "statistic", "p_value", "ci_low", "ci_high")
+
+
+class Estimator(NamedTuple):
+    """What is fitted in each group, and what is kept of it."""
+
+    title: str
+    fit: Callable[[Design], ParametricModel]
+    stats: tuple[str, ...] = LEAST_SQUARES_STATS
+    outcomes: Accepted = NUMERIC
+    is_classical_ols: bool = False
+    remark_on: Callable[[Any], str] = lambda _: ""
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,8 +56,8 @@ class _Batch:
 
     groups: IntArray
     terms: tuple[str, ...]
-    numbers: FloatArray  # by estimate, std_error, df and scale; then by group and term
-    stats: FloatArray  # by the names in _STATS, and by group
+    numbers: FloatArray  # by the names in _NUMBERS, by group and by term
+    stats: FloatArray  # by name, and by group
 
     def without(self, group: int) -> "_Batch":
         is_kept = self.groups != group
@@ -57,6 +71,9 @@ class GroupedFits(Plottable):
     """`failures` gives the reason for each group that could not be fitted."""
 
     formula: str
+    _title: str
+    _stat_names: tuple[str, ...]
+    _remarks: dict[int, str]
     key_columns: dict[str, Column]  # each group's value
     batches: tuple[_Batch, ...]
     reasons: dict[int, str]
@@ -89,12 +106,11 @@ class GroupedFits(Plottable):
         terms = np.concatenate(
             [np.tile(np.array(own.terms, object), own.groups.size) for own in self.batches]
         )
-        estimate, std_error, df, scale = np.hstack(
-            [own.numbers.reshape(4, -1) for own in self.batches]
-        )[:, order]
-        columns = inference_columns(
-            terms[order].tolist(), estimate, std_error, df, self.level, scale
-        )
+        numbers = np.hstack([batch.numbers.reshape(len(_NUMBERS), -1) for batch in self.batches])
+        columns = {
+            "term": terms[order].tolist(),
+            **dict(zip(_NUMBERS, numbers[:, order], strict=True)),
+        }
         return groups[order], columns
 
     def coefficient_columns(self) -> dict[str, Any]:
@@ -110,13 +126,15 @@ class GroupedFits(Plottable):
 
     def _stats(self) -> tuple[IntArray, dict[str, Any]]:
         count = len(next(iter(self.keys.values())))
-        values = np.full((len(_STATS), count), np.nan)
+        values = np.full((len(self._stat_names), count), np.nan)
         for batch in self.batches:
             values[:, batch.groups] = batch.stats
         columns = {
-            **dict(zip(_STATS, values, strict=True)),
+            **dict(zip(self._stat_names, values, strict=True)),
             "failure": [self.reasons.get(group, "") for group in range(count)],
         }
+        if self._remarks:
+            columns["remark"] = [self._remarks.get(group, "") for group in range(count)]
         return np.arange(count), columns
 
     def stat_columns(self) -> dict[str, Any]:
@@ -125,7 +143,7 @@ class GroupedFits(Plottable):
 
     @property
     def stats(self) -> Frame:
-        """For each group: nobs, df_resid, sigma, r2, and the failure if it had one."""
+        """For each group: nobs, df_resid, sigma and r2 or deviance and pseudo_r2, and any failure."""
         return make_frame(self._keyed(*self._stats(), is_frame=True), self.frames)
 
     @property
@@ -141,7 +159,7 @@ class GroupedFits(Plottable):
         }
 
 
-def _together(design: Design, codes: IntArray, members: IntArray) -> _Batch:
+def _together(design: Design, codes: IntArray, level: float, members: IntArray) -> _Batch:
     """Of groups of one size, those that their moments solve to nearly full precision."""
     (count, size), plan = members.shape, design.blueprint
     first, width = int(plan.intercept), plan.width
@@ -179,7 +197,11 @@ def _together(design: Design, codes: IntArray, members: IntArray) -> _Batch:
             origin /= lengths[:, :-1]
             variance[:, 0] = np.vecdot(origin, (spread @ origin[..., None])[..., 0])
         df, ones = size - width, np.ones(estimate.shape)
-        numbers = np.array([estimate, np.sqrt(variance * (rss / df)[:, None]), df * ones, ones])
+        errors = np.sqrt(variance * (rss / df)[:, None]).ravel()
+        columns = inference_columns(
+            None, estimate.ravel(), errors, df * ones.ravel(), level, ones.ravel()
+        )
+        numbers = np.array([columns[name].reshape(ones.shape) for name in _NUMBERS])
         stats = np.array([size * ones[:, 0], df * ones[:, 0], np.sqrt(rss / df), 1 - rss / tss])
     return _Batch(
         codes[members[is_sound, 0]], plan.column_names, numbers[:, is_sound], stats[:, is_sound]
@@ -187,7 +209,7 @@ def _together(design: Design, codes: IntArray, members: IntArray) -> _Batch:
 
 
 def _all_at_once(
-    terms: Terms, table: Table, roles: Roles, groups: Groups, n_jobs: int | None
+    terms: Terms, table: Table, roles: Roles, groups: Groups, level: float, n_jobs: int | None
 ) -> list[_Batch]:
     try:
         design = assemble(terms, table, roles, n_jobs, False)
@@ -196,7 +218,9 @@ def _all_at_once(
         return []  # the fault may lie in a few groups only
     used, width = replace(groups, codes=design.selection.take(groups.codes)), design.blueprint.width
     batches = [own for own in used.batches(2 * block_rows(width)) if own.shape[1] > width]
-    return list(map_ordered(functools.partial(_together, design, used.codes), batches, n_jobs))
+    return list(
+        map_ordered(functools.partial(_together, design, used.codes, level), batches, n_jobs)
+    )
 
 
 def _rows_of(
@@ -209,7 +233,12 @@ def _rows_of(
     own.mixed_case, own.row_names = "keep", RowsWithin(table.row_names, rows)
     clusters = tuple(column.take(rows) for column in roles.cluster)
     return own, Roles(
-        roles.names, part(roles.weights), clusters, part(roles.time), part(roles.unit)
+        roles.names,
+        part(roles.weights),
+        clusters,
+        part(roles.time),
+        part(roles.unit),
+        part(roles.frequency_weights),
     )
 
 
@@ -240,22 +269,23 @@ def fit_by_group(
     data: Data,
     by: tuple[str, ...],
     vectors: dict[str, Any],
-    errors: tuple[str | None, int | None, bool],
+    absorb: Sequence[str],
+    estimator: Estimator,
     level: float,
     n_jobs: int | None,
 ) -> GroupedFits:
-    """`errors` are the options of `choose_errors`."""
     if not by:
         raise OptionError(f"{option('by')} names no column. Name one, or leave it out.")
     table = as_table(data)
     roles = read_roles(table, **vectors, formula=formula)
-    terms = expand(formula, table.names, (*roles.names.columns, *by))
+    terms = terms_absorbing(formula, table, (*roles.names.columns, *by), absorb)
     table.preload([*terms.column_names, *by])
     groups, keys, is_lacking = _groups_by(table, by)
-    is_plain = errors in ((None, None, False), ("classical", None, False)) and not (
-        roles.cluster or roles.time or learners_in(terms.nodes)
+    is_plain = estimator.is_classical_ols and not (
+        absorb or roles.cluster or roles.time or roles.frequency_weights or learners_in(terms.nodes)
     )
-    batches = _all_at_once(terms, table, roles, groups, n_jobs) if is_plain else []
+    batches = _all_at_once(terms, table, roles, groups, level, n_jobs) if is_plain else []
+    remarks = {}
     batches = [own.without(groups.count - 1) for own in batches]
     is_due = np.arange(groups.count) < groups.count - 1
     for batch in batches:
@@ -267,21 +297,23 @@ def fit_by_group(
         try:
             own, own_roles = _rows_of(table, terms.column_names, roles, rows)
             with naming_rows(own.row_names):
-                design = assemble(terms, own, own_roles, 1, False)
-            model = fit_ols(design, choose_errors(design.selection, *errors), level)
+                design = assemble(terms, own, own_roles, 1, False, estimator.outcomes)
+            model = estimator.fit(design)
         except (DataError, OptionError) as error:
             reasons[group] = str(error)
             return
         columns = model._coefficient_columns()
-        scale = model._solution.per_column(model._covariance.of_coefficients.scale)
-        numbers = np.array(
-            [columns["estimate"], columns["std_error"], model.degrees_of_freedom, scale]
-        )
-        stats = np.array([[getattr(model.stats, name)] for name in _STATS], np.float64)
+        numbers = np.array([columns[name] for name in _NUMBERS])
+        stats = np.array([[getattr(model.stats, name)] for name in estimator.stats], np.float64)
+        if remark := estimator.remark_on(model):
+            remarks[group] = remark
         batches.append(_Batch(np.array([group]), model.terms, numbers[:, None], stats))
         kinds.add(model.errors)
 
-    for group in np.flatnonzero(is_due & (groups.sizes == 1)).tolist():
+    is_single = (
+        (groups.sizes == 1) & (roles.frequency_weights is None) & (estimator.outcomes == NUMERIC)
+    )
+    for group in np.flatnonzero(is_due & is_single).tolist():
         is_due[group], reasons[group] = False, "It has only one row, and a fit needs more."
     if is_due.any():
         due = np.flatnonzero(is_due[groups.codes])
@@ -295,7 +327,9 @@ def fit_by_group(
         *((name, table.raw(name)) for name in (*by, *terms.column_names)),
         *roles.named_columns(),
     ]
-    is_whole = sum(own.stats[0].sum() for own in batches) == table.n_rows
+    is_whole = (
+        not roles.frequency_weights and sum(own.stats[0].sum() for own in batches) == table.n_rows
+    )
     missing = (
         {}
         if is_whole
@@ -303,12 +337,17 @@ def fit_by_group(
     )
     return GroupedFits(
         terms.text,
+        estimator.title,
+        estimator.stats,
+        remarks,
         keys,
         tuple(batches),
         dict(sorted(reasons.items())),
         " or ".join(sorted(kinds)),
         level,
-        table.n_rows,
+        table.n_rows
+        if roles.frequency_weights is None
+        else int(np.nansum(roles.frequency_weights.values)),
         int(is_lacking.sum()),
         missing,
         table.frames,

@@ -67,7 +67,7 @@ class LinearModel(LinearPredictorModel):
         if self.errors != "classical" or self._design is None or self.is_exact:
             return ()
         try:
-            robust = self._with_covariance(self._training_design(), ErrorChoice.corrected("HC3"))
+            robust = self._with_covariance(self._given_design(), ErrorChoice.corrected("HC3"))
         except DataError:  # the rows were edited since
             return ()
         p_values = (model._coefficient_columns()["p_value"] for model in (self, robust))
@@ -99,7 +99,7 @@ class LinearModel(LinearPredictorModel):
             explained,
             rank,
             self.overall_test,
-            self._sample.n_used,
+            self._sample.n_obs,
             has_constant,
             self._log_weights,
         )

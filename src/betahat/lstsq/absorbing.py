@@ -84,7 +84,7 @@ class AbsorbedEffects:
             within.for_every_level(levels),
             constants,
             rows.absorbed_df(),
-            int(np.count_nonzero(within.level_counts() == 1)),
+            int(np.count_nonzero(within.level_counts(rows.sampled.selection.frequencies) == 1)),
             float(within.squares[-1] - outcome_sum**2 / weight),
             within.for_every_level(within.effects[:, : width - 1].copy())
             if keeps_columns

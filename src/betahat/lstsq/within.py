@@ -58,7 +58,9 @@ class Within(Transform):
     def total_weight(self) -> float:
         return float(self.level_weights[: self.sizes[0]].sum())
 
-    def level_counts(self) -> Array:
+    def level_counts(self, frequencies: FloatArray | None) -> Array:
+        if frequencies is not None:
+            return np.bincount(self.codes.ravel(), np.tile(frequencies, len(self.codes)))
         is_unweighted = self.row_weights.min() == 1 == self.row_weights.max()
         return self.level_weights if is_unweighted else np.bincount(self.codes.ravel())
 
@@ -157,14 +159,16 @@ class Within(Transform):
             [False] * len(self.factors) if groups_of is None else self._lie_within(groups_of(inner))
         )
 
-    def _has_few_crossing(self, nested: list[bool]) -> bool:
+    def _has_few_crossing(self, inner: Design, nested: list[bool]) -> bool:
         count = sum(self.sizes) - (self.sizes[nested.index(True)] if any(nested) else 0)
-        values = count * self.row_weights.size
+        values = count * inner.n_obs
         return values <= _MOST_DUMMY_VALUES and values * count <= _MOST_DUMMY_WORK
 
     def crossing_dummies(self, inner: Design, groups_of: Grouping | None) -> FloatArray | None:
         """Net of the largest effect that lies within the groups, which needs no refitting."""
-        if all(nested := self._nested(inner, groups_of)) or not self._has_few_crossing(nested):
+        if all(nested := self._nested(inner, groups_of)) or not self._has_few_crossing(
+            inner, nested
+        ):
             return None
         weights, starts = self.row_weights, np.cumsum([0, *self.sizes])
         largest = nested.index(True) if any(nested) else None
@@ -188,11 +192,11 @@ class Within(Transform):
         if all(nested := self._nested(inner, groups_of)):
             return 0.0
         inside = self._rank_of(inner, np.array(nested))
-        return (self.absorbed_df(inner) - inside) / (self.row_weights.size - inside)
+        return (self.absorbed_df(inner) - inside) / (inner.n_obs - inside)
 
     def held_fixed(self, inner: Design, groups: Groups | None, by_jackknife: bool) -> str:
         nested = [False] * len(self.factors) if groups is None else self._lie_within(groups)
-        if all(nested) or (by_jackknife and self._has_few_crossing(nested)):
+        if all(nested) or (by_jackknife and self._has_few_crossing(inner, nested)):
             return ""
         names = [
             inner.blueprint.variables[i].name

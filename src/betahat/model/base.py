@@ -239,7 +239,7 @@ class Model(RowFit):
     @property
     def fitted(self) -> FloatArray:
         """The fitted value of each row used, on the scale of the formula's left side."""
-        design = self._training_design()
+        design = self._given_design()
         design.table.warn_if_unordered()
         fitted = self._predict_held_out(design.encoded, design.selection.positions)
         if design.encoded.offset is not None:
@@ -249,7 +249,7 @@ class Model(RowFit):
     @property
     def residuals(self) -> FloatArray:
         """Outcome less fitted value, not weighted."""
-        design = self._training_design()
+        design = self._given_design()
         design.table.warn_if_unordered()
         return design.selection.in_input_order(self._residuals_of(design))
 

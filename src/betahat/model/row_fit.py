@@ -35,7 +35,7 @@ class RowFit(Fit):
     @property
     def rows(self) -> IntArray:
         """The positions in the data of the rows used; `fitted` and `residuals` follow them."""
-        return np.sort(self._training_design().selection.positions)
+        return np.sort(self._given_design().selection.positions)
 
     def _with_rows(self, rows: Rows) -> Self:
         """The same fit, referring to these rows."""
@@ -50,7 +50,14 @@ class RowFit(Fit):
         return self._training_rows(data).collected("This needs a value for every row")
 
     def _training_rows(self, data: Data = None) -> Rows:
-        """The training rows, once it is certain that they are still the same."""
+        """The training rows, each as often as any frequency weights say."""
+        return self._given_rows(data).repeated()
+
+    def _given_design(self) -> Design:
+        return self._given_rows().collected("This needs a value for every row")
+
+    def _given_rows(self, data: Data = None) -> Rows:
+        """The rows that the fit was given, once it is certain that they are still the same."""
         rows = self._rows if data is None else self.with_data(data)._rows
         if rows is None:
             raise DataError(
@@ -67,6 +74,7 @@ class RowFit(Fit):
         data: Data,
         *,
         weights: Vector = None,
+        frequency_weights: Vector = None,
         cluster: Vector = None,
         time: Vector = None,
         unit: Vector = None,
@@ -83,7 +91,13 @@ class RowFit(Fit):
                 f"The model was fitted on a table of {self._sample.n_input:,} rows, and this one "
                 f"has {table.n_rows:,}. Pass the original table; for new rows, use predict()."
             )
-        vectors = {"weights": weights, "cluster": cluster, "time": time, "unit": unit}
+        vectors = {
+            "weights": weights,
+            "frequency_weights": frequency_weights,
+            "cluster": cluster,
+            "time": time,
+            "unit": unit,
+        }
         for role, vector in vectors.items():
             saved = getattr(self._sample.roles, role)
             if vector is None and GIVEN in (saved if role == "cluster" else [saved]):

@@ -135,6 +135,11 @@ class Fitted(Learner):
 
     @classmethod
     def of(cls, model: Model, name: str | None) -> "Fitted":
+        if model._sample.roles.frequency_weights:
+            raise OptionError(
+                "Validation holds out rows, and these each stand for several observations. Fit the"
+                " model on a table with a row for every observation."
+            )
         roles = None if model._design is None else model._design.roles
         weights = None if roles is None or roles.weights is None else roles.weights.values
         clusters = roles.cluster if roles is not None and GIVEN in roles.names.cluster else ()

@@ -93,6 +93,7 @@ class PartitionStats:
     parts: tuple[Extent, ...]
     missing: Counter[str]
     n_zero_weight: int
+    total_frequency: int
     log_weights: float
     weight: float
     precision: FloatArray
@@ -114,6 +115,7 @@ class PartitionStats:
             (Extent(index, sample.n_input, sample.n_used, checksum_of(part), times),),
             Counter(sample.missing),
             sample.n_zero_weight,
+            sample.total_frequency,
             part.log_weights(),
             part.n_rows if weights is None else float(weights.sum()),
             part.column_precision(),
@@ -134,6 +136,7 @@ class PartitionStats:
             self.parts + other.parts,
             self.missing + other.missing,
             self.n_zero_weight + other.n_zero_weight,
+            self.total_frequency + other.total_frequency,
             self.log_weights + other.log_weights,
             self.weight + other.weight,
             np.maximum(self.precision, other.precision),

@@ -205,7 +205,17 @@ class Stream:
             {},
             checksum,
             self.notes,
+            total_frequency=stats.total_frequency,
         )
+
+    @property
+    def n_obs(self) -> int:
+        return self.sample.n_obs
+
+    def repeated(self) -> "Stream | Design":
+        if not self.roles.frequency_weights:
+            return self
+        return self.collected("This needs a row for every observation").repeated()
 
     def has_rows_of(self, sample: SampleSummary) -> bool:
         own = self.sample

@@ -109,11 +109,11 @@ def corrected_jackknife(
 
 
 def df_resid(design: Rows, solution: Solution) -> int:
-    return design.n_rows - solution.rank - design.absorbed_df()
+    return design.n_obs - solution.rank - design.absorbed_df()
 
 
 def _panel(design: Rows, solution: Solution, units: Way, periods: Way) -> AnyCovariance:
-    by_unit, by_period, by_row = jackknives(design, solution, [units, periods, Way(design.n_rows)])
+    by_unit, by_period, by_row = jackknives(design, solution, [units, periods, Way(design.n_obs)])
     totals = period_totals(design, solution)
     shocks = CommonShocks.of(by_period.moves, totals, solution.rss, design.timing.overlap)
     second = SecondWay(by_period.estimator, by_row.estimator, shocks)
@@ -123,7 +123,7 @@ def _panel(design: Rows, solution: Solution, units: Way, periods: Way) -> AnyCov
 def _two_way(design: Rows, solution: Solution, ways: list[Way]) -> AnyCovariance:
     """The way with more clusters comes first, since its variance is the better known."""
     *both, cells = ways
-    if cells.count == design.n_rows:
+    if cells.count == design.n_obs:
         cells = Way(cells.count)
     ordered = [*sorted(both, key=lambda way: -way.count), cells]
     first, other, shared = jackknives(design, solution, ordered)
@@ -134,7 +134,7 @@ def _two_way(design: Rows, solution: Solution, ways: list[Way]) -> AnyCovariance
 
 def _cr1(design: Rows, solution: Solution, ways: list[Way]) -> AnyCovariance:
     parameters = solution.rank + design.absorbed_df(clusters_of(design.selection))
-    inflation = (design.n_rows - 1) / (design.n_rows - parameters)
+    inflation = (design.n_obs - 1) / (design.n_obs - parameters)
     sums = group_scores(design, solution, [way.groups_of for way in ways if way.groups_of])
     meats = [part.T @ part * (inflation * len(part) / (len(part) - 1)) for part in sums]
     fewest = min(way.count for way in ways)

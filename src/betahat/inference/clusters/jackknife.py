@@ -17,7 +17,7 @@ from betahat.design.encoding import block_rows
 from betahat.design.roles import Groups
 from betahat.design.rows import Rows
 from betahat.inference.clusters.gains import Gains, JackknifeVariability
-from betahat.inference.scores import RowSums, score_sums
+from betahat.inference.scores import RowSums, copies_of, score_sums
 from betahat.inference.variability import MOST_TENSOR_RANK, Landmarks
 from betahat.inference.variance_estimator import VarianceEstimator
 from betahat.lstsq.moments import block_moments, moments, total
@@ -77,7 +77,7 @@ class _Part:
     @classmethod
     def of(cls, design: Rows, solution: Solution, way: Way, is_exact: bool) -> "_Part":
         dummies = design.crossing_dummies(way.groups_of)
-        is_small = design.n_rows <= _SMALL_ROWS and way.count <= _SMALL_CLUSTERS
+        is_small = design.n_obs <= _SMALL_ROWS and way.count <= _SMALL_CLUSTERS
         is_few = way.count <= _FEW_FOR_EACH_COLUMN * solution.rank
         if is_exact or is_small or is_few or dummies is not None:
             return cls(design, solution, way, dummies, -1.0)
@@ -88,7 +88,7 @@ class _Part:
         return self.solution.rank + (0 if self.dummies is None else len(self.dummies))
 
     def finish(self, sums: FloatArray | RowSums | None) -> Jackknife:
-        rank, count, n_rows = self.solution.rank, self.way.count, self.design.n_rows
+        rank, count, n_rows = self.solution.rank, self.way.count, self.design.n_obs
         light = self._light(sums)
         moves = np.zeros((count if self.way.groups_of else 0, rank))
         if isinstance(sums, np.ndarray):
@@ -259,7 +259,9 @@ class _Reader:
 
     def every_row(self, part: Design) -> list[FloatArray]:
         runs = spans(part.n_rows, block_rows(self.solution.rank))
-        return [self._rotated(part, span) for span in runs]
+        if (frequencies := part.selection.frequencies) is None:
+            return [self._rotated(part, span) for span in runs]
+        return [copies_of(self._rotated(part, span), frequencies[span]) for span in runs]
 
     def of_single_rows(self, rows: FloatArray) -> Batch:
         moments = block_moments(rows[:-1]) if self.sums_moments else 0.0

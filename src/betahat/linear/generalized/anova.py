@@ -50,7 +50,7 @@ def _wald(model: GLMModel, step: Step) -> HypothesisTest:
 
 
 def _likelihood_ratios(model: GLMModel, steps: Sequence[Step]) -> list[HypothesisTest]:
-    restrictions, whole = model._restrictions(model._training_rows()), np.eye(model._solution.rank)
+    restrictions, whole = model._restrictions(model._given_rows()), np.eye(model._solution.rank)
     rises: dict[bytes, float] = {}
 
     def rise(space: FloatArray) -> float:

@@ -32,7 +32,7 @@ def choose_glm_errors(
     """
     choice = choose_errors(rows.selection, errors, lags, adjust)
     is_in_doubt = not is_binary or bool(rows.role_names.weights)
-    has_residuals = rows.n_rows > rows.blueprint.width
+    has_residuals = rows.n_obs > rows.blueprint.width
     if errors is None and choice.kind == "classical" and is_in_doubt and has_residuals:
         return ErrorChoice.corrected("HC3")
     return choice
@@ -41,7 +41,7 @@ def choose_glm_errors(
 def glm_covariance(
     working: Rows, solution: Solution, family: Family, choice: ErrorChoice, is_penalised: bool
 ) -> AnyCovariance:
-    df_resid = working.n_rows - solution.rank - working.absorbed_df()
+    df_resid = working.n_obs - solution.rank - working.absorbed_df()
     if choice.kind == "classical" and not family.has_dispersion:
         return TextbookCovariance.with_df("classical", "classical", np.eye(solution.rank), math.inf)
     if df_resid < 1:

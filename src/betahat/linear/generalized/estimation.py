@@ -65,7 +65,7 @@ def estimate(rows: Rows, family: Family, outcome: OutcomeSummary, method: str) -
             f" {option('method', 'ml')} for Firth's estimates, or merge or drop those terms."
         )
     if separation is not None or method == "firth":
-        df_resid = max(rows.n_rows - guess.size - (separation.n_rows if separation else 0), 1)
+        df_resid = max(rows.n_obs - guess.size - (separation.n_rows if separation else 0), 1)
         penalty = fit.point.pearson / df_resid if family.has_dispersion else 1.0
         likelihood = Likelihood(chunks, family, base, penalty)
         fit = converged(likelihood, _first_point(likelihood, guess, outcome.mean))
@@ -116,7 +116,7 @@ def _start(rows: Rows, family: Family, mean: float) -> tuple[Likelihood, FloatAr
     """The likelihood of the columns that repeat no others, a guess, and the alias matrix."""
     require_width(rows, MAX_COLUMNS)
     width = rows.blueprint.width
-    if width >= max(rows.n_rows, 300):  # hopeless, and slow to find out
+    if width >= max(rows.n_obs, 300):  # hopeless, and slow to find out
         raise too_few_rows(rows)
     shift = np.append(choose_shift(rows)[:-1], 0.0)
     likelihood = Likelihood(Chunks(rows, shift, np.arange(width)), family)
@@ -127,9 +127,7 @@ def _start(rows: Rows, family: Family, mean: float) -> tuple[Likelihood, FloatAr
         plain = solve(rows)
         likelihood = Likelihood(Chunks(rows, shift, plain.kept), family, plain.r)
         alias_matrix, guess = plain.alias_matrix, likelihood.first_guess(mean)
-    if len(alias_matrix) >= rows.n_rows and (
-        family.has_dispersion or not _has_counts(rows, family)
-    ):
+    if len(alias_matrix) >= rows.n_obs and (family.has_dispersion or not _has_counts(rows, family)):
         raise too_few_rows(rows)
     if guess is None:
         raise _not_converged(likelihood)

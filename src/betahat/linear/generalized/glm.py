@@ -1,19 +1,27 @@
 """The front door of generalised linear models."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from betahat.core.names import names_in
 from betahat.core.options import confidence_level, flag, one_of, strict_options
+from betahat.data.inputs import as_table
 from betahat.data.table import Data
+from betahat.design.assembly import build_design
 from betahat.design.opening import open_design
 from betahat.design.response import ANY_OUTCOME
 from betahat.design.roles import Vector
+from betahat.design.rows import Rows
 from betahat.families.catalogue import family_named
+from betahat.families.family import Family
+from betahat.formula.outcomes import sides_of
 from betahat.inference.error_choice import ERROR_TYPES, ErrorChoice, ordered_for
 from betahat.linear.generalized.errors import choose_glm_errors
 from betahat.linear.generalized.estimation import METHODS
 from betahat.linear.generalized.model import GLMModel, fit_glm
-from betahat.linear.generalized.outcome import OutcomeSummary, evident_family
+from betahat.linear.generalized.outcome import OutcomeSummary, evident_family, require_suitable
+
+_GROUP_STATS = ("nobs", "df_resid", "deviance", "pseudo_r2")
 
 
 @strict_options
@@ -27,6 +35,7 @@ def glm(
     power: float | None = None,
     method: str = "auto",
     weights: Vector = None,
+    frequency_weights: Vector = None,
     errors: str | None = None,
     lags: int | None = None,
     adjust: bool = False,
@@ -36,9 +45,10 @@ def glm(
     horizon: int | None = None,
     absorb: str | Sequence[str] | None = None,
     bias_correction: bool = True,
+    by: str | Sequence[str] | None = None,
     level: float = 0.95,
     n_jobs: int | None = None,
-) -> GLMModel:
+) -> GLMModel | Any:  # with `by`, another kind of result
     """Fit a generalised linear model: logistic regression, or one for counts, shares or amounts.
 
     Args:
@@ -53,6 +63,7 @@ def glm(
         method: "ml" for maximum likelihood, or "firth" for Firth's penalised likelihood. "auto"
             takes Firth's only under separation, where maximum likelihood has no estimates.
         weights: They multiply each row's deviance: a column, an expression or an array.
+        frequency_weights: How often each row occurs. Every result is as if it were so repeated.
         errors: As for `betahat.ols`. The default follows `cluster`, `time` and `unit`. Without
             them it is robust (corrected HC3), but classical for an unweighted outcome of two classes.
         lags: With "HAC", the lags of Newey-West.
@@ -64,34 +75,65 @@ def glm(
         absorb: As for `betahat.ols`. Groups that carry no information, such as those whose counts
             are all 0, are dropped.
         bias_correction: With `absorb`, remove the bias that small groups give a logit's slopes.
+        by: Columns whose groups are each fitted on their own; the result is one table.
         level: The level of the coefficients' confidence intervals.
         n_jobs: Threads to use; all cores by default. It changes no digit of the result.
     """
     level, method = confidence_level(level), one_of("method", method, METHODS)
     errors = errors if errors is None else one_of("errors", errors, ERROR_TYPES)
     chosen = None if family is None else family_named(family, link, theta=theta, power=power)
-    roles = {"weights": weights, "cluster": cluster, "time": time, "unit": unit, "horizon": horizon}
-    rows = open_design(
-        formula,
-        data,
-        n_jobs=n_jobs,
-        absorb=names_in("absorb", absorb),
-        outcomes=ANY_OUTCOME,
-        **roles,
+    roles = {
+        "weights": weights,
+        "frequency_weights": frequency_weights,
+        "cluster": cluster,
+        "time": time,
+        "unit": unit,
+        "horizon": horizon,
+    }
+    absorbed, bias_correction = names_in("absorb", absorb), flag("bias_correction", bias_correction)
+
+    def family_for(rows: Rows, outcome: OutcomeSummary) -> Family:
+        return chosen or family_named(evident_family(rows, outcome), link, theta=theta, power=power)
+
+    def fit(rows: Rows) -> GLMModel:
+        outcome = OutcomeSummary.of(rows)
+        used = family_for(rows, outcome)
+        if rows.is_training_fold and errors is None and lags is None:
+            choice = ErrorChoice("classical")  # only its predictions are wanted
+        else:
+            is_binary = outcome.is_one_class_each(rows, used)
+            choice = choose_glm_errors(rows, is_binary, errors, lags, adjust)
+        return fit_glm(
+            ordered_for(choice, rows), used, outcome, choice, method, level, bias_correction
+        )
+
+    if by is None:
+        return fit(
+            open_design(
+                formula, data, n_jobs=n_jobs, absorb=absorbed, outcomes=ANY_OUTCOME, **roles
+            )
+        )
+    from betahat.linear.grouped import Estimator, fit_by_group
+
+    # All the groups together settle the family and the classes, so that their estimates compare.
+    table = as_table(data)
+    everyone = build_design(
+        f"{sides_of(formula)[0].text} ~ 1", table, outcomes=ANY_OUTCOME, **roles
     )
-    outcome = OutcomeSummary.of(rows)
-    chosen = chosen or family_named(evident_family(rows, outcome), link, theta=theta, power=power)
-    if rows.is_training_fold and errors is None and lags is None:  # only its predictions are wanted
-        choice = ErrorChoice("classical")
-    else:
-        is_binary = outcome.is_one_class_each(rows, chosen)
-        choice = choose_glm_errors(rows, is_binary, errors, lags, adjust)
-    return fit_glm(
-        ordered_for(choice, rows),
-        chosen,
-        outcome,
-        choice,
-        method,
-        level,
-        flag("bias_correction", bias_correction),
+    chosen = family_for(everyone, summary := OutcomeSummary.of(everyone))
+    require_suitable(everyone, chosen, summary)
+    title = f"{chosen.name.replace('_', ' ').capitalize()} regression ({chosen.link.name} link)"
+    estimator = Estimator(title, fit, _GROUP_STATS, ANY_OUTCOME, remark_on=_remark_on)
+    return fit_by_group(
+        formula, table, names_in("by", by), roles, absorbed, estimator, level, n_jobs
+    )
+
+
+def _remark_on(model: GLMModel) -> str:
+    if not model.separation:
+        return ""
+    return (
+        "Separation, so some rows were dropped."
+        if model.absorbed
+        else "Separation, so the estimates are Firth's."
     )

@@ -206,7 +206,7 @@ class GLMModel(LinearPredictorModel, Classifier):
         """The fit's statistics, such as `deviance`, `pseudo_r2`, `dispersion` and `aic`."""
         if self._known is not None:
             return self._known.stats
-        rows = self._training_rows()
+        rows = self._given_rows()
         predictor = (self if rows.only_part is not None else self._detached())._linear_predictor
         n_others = self._family.has_dispersion + (self._parameter != self._given_parameter)
         return glm_stats(rows, self._family, predictor, self._rank, self._solution.rss, n_others)
@@ -218,7 +218,7 @@ class GLMModel(LinearPredictorModel, Classifier):
 
     @property
     def _df_resid(self) -> int:
-        return self._sample.n_used - self._rank
+        return self._sample.n_obs - self._rank
 
     def _chosen_test(self, name: str, test: str | None, default: str) -> str:
         """A likelihood ratio trusts the family's variance and independent rows, as classical errors do."""
@@ -256,7 +256,7 @@ class GLMModel(LinearPredictorModel, Classifier):
             return self._inference.overall_test(first)
         if self._penalty:
             basis, gap = np.eye(solution.rank)[first:], solution.effects[first:]
-            rise = self._restrictions(self._training_rows()).rise(basis, gap)
+            rise = self._restrictions(self._given_rows()).rise(basis, gap)
         else:
             rise = self.stats.null_deviance - self.stats.deviance
         return self._likelihood_ratio("", rise, count)
@@ -274,7 +274,7 @@ class GLMModel(LinearPredictorModel, Classifier):
         if self._chosen_test("method", method, "LR" if self._penalty else "wald") == "wald":
             return self._inference.test(texts)
         basis, gap, _ = linear_hypothesis(texts, self.terms, self._solution)
-        rise = self._restrictions(self._training_rows(data)).rise(basis, gap)
+        rise = self._restrictions(self._given_rows(data)).rise(basis, gap)
         return self._likelihood_ratio(f" of {'; '.join(texts)}", rise, len(basis))
 
     def _needs_calibration(self, method: str, options: dict[str, Any]) -> bool:

@@ -58,7 +58,11 @@ def _fit_sums(
 
 def _log_likelihood(family: Family, predictor: Predictor, dispersion: float, part: Design) -> float:
     y, eta = part.observed(), predictor(part)
-    return family.total_log_likelihood(y, eta, dispersion, part.weights(), part.trials())
+    weights, trials, frequencies = part.weights(), part.trials(), part.selection.frequencies
+    if weights is None or frequencies is None:
+        return float(family.weighted_log_likelihood(y, eta, dispersion, weights, trials).sum())
+    by_row = family.weighted_log_likelihood(y, eta, dispersion, weights / frequencies, trials)
+    return float(frequencies @ by_row)
 
 
 def _constant_sums(family: Family, constant: float, part: Design) -> FloatArray:
@@ -95,7 +99,7 @@ def glm_stats(
     rows: Rows, family: Family, predictor: Predictor, rank: int, pearson: float, n_others: int
 ) -> GLMStats:
     """`n_others` counts the estimated parameters that are no coefficients."""
-    nobs, mean = rows.n_rows, OutcomeSummary.of(rows).mean
+    nobs, mean = rows.n_obs, OutcomeSummary.of(rows).mean
     deviance, errors = rows.summed(functools.partial(_fit_sums, family, predictor, mean))
     deviance, null_deviance = max(deviance, 0.0), _null_deviance(rows, family, mean)
     dispersion = family.likelihood_dispersion(deviance, nobs, rows.total_weight())
@@ -104,7 +108,7 @@ def glm_stats(
         loglik = rows.summed(functools.partial(_log_likelihood, family, predictor, dispersion))
     parameters = rank + n_others
     return GLMStats(
-        **vars(stats_of(errors)),
+        **(vars(stats_of(errors)) | {"nobs": nobs}),
         rank=rank,
         df_model=rank - bool(rows.blueprint.intercept or rows.blueprint.absorbed),
         df_resid=nobs - rank,

@@ -44,7 +44,12 @@ def _(test: HypothesisTest) -> list[Block]:
 
 def sample_facts(sample: SampleSummary) -> list[tuple[str, str]]:
     roles = sample.roles
-    named = (("Weights", roles.weights), ("Time", roles.time), ("Unit", roles.unit))
+    named = (
+        ("Weights", roles.weights),
+        ("Frequencies", roles.frequency_weights),
+        ("Time", roles.time),
+        ("Unit", roles.unit),
+    )
     return [("Rows", sample.summary()), *((label, name) for label, name in named if name)]
 
 

@@ -1,6 +1,7 @@
 """Least-squares fits, ANOVA tables and correlations."""
 
 import math
+from collections import Counter
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -288,8 +289,12 @@ def _(fits: GroupedFits) -> list[Block]:
     )
     remarks = [f"{key} could not be fitted: {why}" for key, why in list(failures.items())[:3]]
     remarks += [f"{len(failures) - 3:,} more failed; failures lists them."] * (len(failures) > 3)
+    remarks += [
+        f"{counted(count, 'group')}: {text}"
+        for text, count in Counter(fits._remarks.values()).items()
+    ]
     return [
-        Heading(f"Least squares by {', '.join(fits.keys)}: {fits.formula}"),
+        Heading(f"{fits._title} by {', '.join(fits.keys)}: {fits.formula}"),
         Facts(facts),
         Grid.of(columns | labels if labels else _spread_of_estimates(fits)),
         *notes(remarks),

@@ -42,10 +42,10 @@ def _arima(record: Record, _: dict[str, Array]) -> Record:
 
 STEPS: Migration = {
     # Rows and calendars
-    "RoleNames": lambda record, _: record | {"horizon": 0},
+    "RoleNames": lambda record, _: record | {"horizon": 0, "frequency_weights": ""},
     "Variable": lambda record, _: record | {"counts_local_days": False},
     "Blueprint": lambda record, _: record | {"outcome": _NUMERIC_OUTCOME},
-    "Sample": lambda record, _: record | {"n_uninformative": 0},
+    "Sample": lambda record, _: record | {"n_uninformative": 0, "total_frequency": 0},
     "Frequency": _frequency,
     # Linear models
     "OLSModel": lambda record, _: record | _LINEAR_ADDITIONS,
