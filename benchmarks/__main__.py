@@ -12,7 +12,9 @@ from benchmarks.harness import HEADER
 SUITES = (
     "ols",
     "absorb",
+    "glm",
     "interval_coverage",
+    "glm_coverage",
     "findings",
     "verdicts",
     "trees",

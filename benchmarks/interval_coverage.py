@@ -8,8 +8,8 @@ HEADER = "| Kind | Design | Coverage | Width |\n|---|---|--:|--:|"
 RUNS = 2000
 
 
-def run():
-    for kind, designs in DESIGNS.items():
+def run(by_kind=DESIGNS):
+    for kind, designs in by_kind.items():
         for name, design in designs.items():
             coverage, width = measure(design, RUNS, seed=2027)
             shown = (
