@@ -11,7 +11,7 @@ import numpy as np
 
 from betahat.analysis.answers.answer import Answer, claims_in
 from betahat.analysis.answers.formula import answers_of
-from betahat.analysis.calls import call_text, role_options
+from betahat.analysis.calls import call_text, model_options
 from betahat.analysis.claims import Claim
 from betahat.analysis.fixes import Fixes, regraded, try_fixes
 from betahat.analysis.question import Question, question_of
@@ -21,9 +21,11 @@ from betahat.core import upward
 from betahat.core.arrays import sample_of
 from betahat.core.errors import DataError
 from betahat.core.files import FilePath, name_alone
+from betahat.core.names import names_in
 from betahat.core.options import confidence_level, flag, strict_options, whole_number
 from betahat.core.results import Plottable
 from betahat.data.table import Data
+from betahat.design.assembly import build_design
 from betahat.design.design import Design
 from betahat.design.opening import open_design
 from betahat.design.roles import Vector
@@ -36,13 +38,15 @@ from betahat.inference.error_choice import ErrorChoice, choose_errors, clusters_
 from betahat.linear.ols_model import OLSModel, fit_ols
 from betahat.lstsq.moments import count_with_moments
 from betahat.lstsq.size import MAX_COLUMNS
+from betahat.model.registry import MODELS
 from betahat.validation.comparison import DEFAULT_MODELS, Comparison, compare_on
-from betahat.validation.learners import learners_of
+from betahat.validation.learners import Learner, learners_of
 
 if TYPE_CHECKING:
     from betahat.series.rolling.fit import Rolling
 
 _MOST_COMPARED_ROWS = 20_000
+_MOST_COMPARED_DUMMIES = 300
 _MOST_ROLLING_WORK = 2e8  # rows times squared columns
 
 
@@ -109,6 +113,7 @@ class Analysis(Plottable):
             design.roles.time is not None
             and design.roles.unit is None
             and design.source_rows is None
+            and not self.model.absorbed
         )
         if (
             not is_one_series
@@ -135,6 +140,20 @@ def _compared_rows(design: Design, random_state: int) -> Design:
         first = np.partition(periods.codes, -_MOST_COMPARED_ROWS - 1)[-_MOST_COMPARED_ROWS - 1]
         return design.restricted(np.flatnonzero(periods.codes > min(first, periods.count - 21)))
     return design.restricted(sample_of(design.n_rows, _MOST_COMPARED_ROWS, random_state))
+
+
+def _rivals(model: OLSModel, design: Design) -> tuple[Design, list[Learner]]:
+    """The other models get absorbed effects as factors; of many levels, only trees can take them."""
+    if not (plan := design.blueprint).absorbed:
+        return design, learners_of(DEFAULT_MODELS)
+    factors = [plan.variables[index].name for index in plan.absorbed]
+    is_wide = sum(model.absorbed.values()) > _MOST_COMPARED_DUMMIES
+    entrants = [
+        model if name == "ols" else name
+        for name in DEFAULT_MODELS
+        if not is_wide or name not in MODELS or name == "ols" or MODELS[name].form == "trees"
+    ]
+    return build_design(" + ".join([plan.formula, *factors]), design), learners_of(entrants)
 
 
 def _why_these_errors(design: Rows, choice: ErrorChoice, was_asked: bool) -> str:
@@ -164,7 +183,7 @@ def _test_conclusions(
         claim.name: Adjustment(claim.level, claim.adjusted) for claim in claims if claim.n_means > 2
     }
     robustness = robustness_of(model, design, contrasts, False, adjustments)
-    every = role_options(model._sample.roles) | dict(options)
+    every = model_options(model) | dict(options)
     return retested(robustness, checks, contrasts, adjustments, every)
 
 
@@ -181,6 +200,7 @@ def analyze(
     time: Vector = None,
     unit: Vector = None,
     horizon: int | None = None,
+    absorb: str | Sequence[str] | None = None,
     focus: str | Sequence[str] | None = None,
     randomized: bool | str | Sequence[str] = False,
     labels: Mapping[str, str] | None = None,
@@ -211,6 +231,7 @@ def analyze(
         time=time,
         unit=unit,
         horizon=horizon,
+        absorb=names_in("absorb", absorb),
         n_jobs=n_jobs,
     )
     count_with_moments(design, MAX_COLUMNS)
@@ -241,15 +262,14 @@ def analyze(
     comparison, why_not_compared = None, None
     try:
         if compare:
-            rows = _compared_rows(design.sampled, random_state)
-            comparison = compare_on(
-                design.sampled, rows, learners_of(DEFAULT_MODELS), None, level, random_state
-            )
+            whole, learners = _rivals(model, design.sampled)
+            rows = _compared_rows(whole, random_state)
+            comparison = compare_on(whole, rows, learners, None, level, random_state)
     except DataError as error:
         why_not_compared = str(error)
     source = repr(name_alone(data)) if isinstance(data, str | os.PathLike) else "data"
     every = (
-        role_options(model._sample.roles)
+        model_options(model)
         | options
         | {
             "compare": compare,

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from betahat.design.roles import GIVEN, RoleNames
+from betahat.inference.linear_predictor import LinearPredictorModel
 
 
 def role_options(roles: RoleNames) -> dict[str, object]:
@@ -19,6 +20,14 @@ def with_changes(options: Mapping[str, object], changes: Mapping[str, object]) -
         replaced = ("errors", "lags", "adjust", "cluster")
     kept = {name: value for name, value in options.items() if name not in replaced}
     return kept | {name: value for name, value in changes.items() if value}
+
+
+def model_options(model: LinearPredictorModel) -> dict[str, object]:
+    """Its roles and absorbed effects."""
+    options, absorbed = role_options(model._sample.roles), list(model.absorbed)
+    if absorbed:
+        options["absorb"] = absorbed if len(absorbed) > 1 else absorbed[0]
+    return options
 
 
 def _as_written(name: str, value: object) -> str:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from betahat.analysis.calls import call_text, role_options, with_changes
+from betahat.analysis.calls import call_text, model_options, with_changes
 from betahat.core.errors import BetahatError
 from betahat.core.results import Result, disagree
 from betahat.design.design import Design
@@ -84,7 +84,7 @@ class _Workshop:
             else fit_ols(design, checks.model._choice, checks.model.level)
         )
         self.base = Trial(model, design)
-        self.options = role_options(checks.model._sample.roles) | dict(options)
+        self.options = model_options(checks.model) | dict(options)
         self.guarded = [finding._source for finding in checks.findings if finding._source.guard]
         self.guarded.sort(key=lambda check: check.stage)
         self.effects_of: Callable[[Trial], Effects] = functools.cache(
@@ -201,7 +201,7 @@ class _Workshop:
             with contextlib.suppress(BetahatError):  # the data cannot bear this one
                 if not (trial := self.base.vary(variant)).model.is_exact:
                     fixes.append(self.fix(variant, trial, gauge, watched))
-        if plan.tries_ridge:
+        if plan.tries_ridge and not self.base.model.absorbed:
             with contextlib.suppress(BetahatError):
                 fixes.append(self._ridge(watched))
         before = self.fix(Variant("as fitted", self.base.model.formula), self.base, gauge, watched)

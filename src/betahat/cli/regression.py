@@ -23,6 +23,9 @@ family = option(
 horizon = option(
     "--horizon", type=int, help="How many later periods the outcome column was made from."
 )
+absorb = option(
+    "--absorb", multiple=True, help="A column of fixed effects, or a:b; may be repeated."
+)
 
 
 @command
@@ -32,6 +35,7 @@ horizon = option(
 @options.rows
 @horizon
 @options.inference
+@absorb
 @options.seed
 @option("--focus", multiple=True, help="A predictor of interest; the others are then controls.")
 @option("--randomized", multiple=True, help="A predictor that was assigned at random.")
@@ -60,9 +64,7 @@ def analyze(
 @options.rows
 @horizon
 @options.inference
-@option(
-    "--absorb", multiple=True, help="Least squares: a column of fixed effects; may be repeated."
-)
+@absorb
 @option("--frequency-weights", help="ols, glm: a column of how often each row occurs.")
 @option(
     "--bias-correction/--no-bias-correction",

@@ -16,7 +16,7 @@ from betahat.design.absorbed import terms_absorbing
 from betahat.design.blueprint import Blueprint
 from betahat.design.design import Design
 from betahat.design.encoding import Encoded, as_variable, offset_of
-from betahat.design.learning import learn_encoding
+from betahat.design.learning import learn_encoding, timeline_of
 from betahat.design.response import (
     NUMERIC,
     Accepted,
@@ -33,7 +33,6 @@ from betahat.formula.catalog import traits_of
 from betahat.formula.evaluate import Evaluator
 from betahat.formula.syntax import Name, quote
 from betahat.formula.terms import Terms
-from betahat.formula.time_functions import LazyTimeline
 
 
 def build_design(
@@ -121,10 +120,7 @@ def assemble(
 ) -> Design:
     if not table.n_rows:
         raise DataError("The data has no rows. Check the file, or the filter that made it.")
-    timeline = None
-    if roles.time is not None:
-        measured = [name for name in terms.column_names if name not in roles.names.columns]
-        timeline = LazyTimeline(table, measured, roles.time, roles.unit)
+    timeline = timeline_of(terms, table, roles)
     evaluator = Evaluator(table, {}, slice(None), timeline)
     node = terms.response
     labelled = {node.text} if wants_labels(node, outcomes) else set()

@@ -20,7 +20,7 @@ from betahat.data.table import Table
 from betahat.design.blueprint import Blueprint, Variable
 from betahat.design.encoding import Encoded, block_rows, offset_of
 from betahat.design.horizon import Timing, timing_of
-from betahat.design.learning import learn_encoding
+from betahat.design.learning import learn_encoding, timeline_of
 from betahat.design.roles import Groups, RoleNames, Roles, Vector, read_roles, refilled
 from betahat.design.selection import SampleSummary, Selection, select
 from betahat.design.transforms import Block, Columns, ShiftedMoments, Transform
@@ -414,7 +414,11 @@ class Design:
                 )
         selection = select(used.size, None if used.all() else used, roles)
         sample = replace(self.sample, roles=roles.names)
-        return self._changed(roles=roles, selection=selection, sample=sample)
+        evaluator = self.evaluator
+        if roles.time is not None and roles.time is not self.roles.time:
+            timeline = timeline_of(self.terms, self.table, roles)
+            evaluator = Evaluator(self.table, evaluator.learned, evaluator.training, timeline)
+        return self._changed(roles=roles, selection=selection, sample=sample, evaluator=evaluator)
 
     def regrouped(
         self, changed: Sequence[str], cluster: Vector, time: Vector, unit: Vector

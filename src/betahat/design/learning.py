@@ -6,13 +6,21 @@ from betahat.core.arrays import Array, BoolArray, FloatArray
 from betahat.core.threads import spans
 from betahat.data.calendar.dates import is_daily, local_day_counts
 from betahat.data.column import Column
+from betahat.data.table import Table
 from betahat.design.blueprint import Blueprint, Outcome, Variable
 from betahat.design.encoding import UNSEEN_CODE, Encoded
 from betahat.design.roles import Roles
 from betahat.formula.evaluate import Evaluator
 from betahat.formula.syntax import Node
 from betahat.formula.terms import Terms
-from betahat.formula.time_functions import Clock
+from betahat.formula.time_functions import Clock, LazyTimeline
+
+
+def timeline_of(terms: Terms, table: Table, roles: Roles) -> LazyTimeline | None:
+    if roles.time is None:
+        return None
+    measured = [name for name in terms.column_names if name not in roles.names.columns]
+    return LazyTimeline(table, measured, roles.time, roles.unit)
 
 
 def blueprint_of(

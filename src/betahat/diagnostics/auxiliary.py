@@ -7,7 +7,7 @@ import numpy as np
 from betahat.core.arrays import FloatArray
 from betahat.design.design import Design
 from betahat.design.rows import Rows
-from betahat.inference.scores import map_orthonormal
+from betahat.inference.scores import map_orthonormal, residuals_of
 from betahat.lstsq.moments import block_moments, total
 from betahat.lstsq.solve import Solution
 
@@ -35,6 +35,15 @@ def sum_orthonormal(
     return design.summed(lambda part: total(map_orthonormal(part, solution, work_for(part), width)))
 
 
+def net_of_effects(part: Design, solution: Solution, extra: ExtraColumns) -> ExtraColumns:
+    """The extra columns, less what any absorbed effects explain of them."""
+    if not part.absorbed_df():
+        return extra
+    residuals = part.weigh(residuals_of(part, solution), slice(None))
+    net = part.net_of_absorbed(lambda span: extra(residuals[span], span))
+    return lambda _, span: net(span)
+
+
 def beyond_model(
     design: Rows, solution: Solution, extra_for: Callable[[Design], ExtraColumns], count: int
 ) -> tuple[FloatArray, FloatArray, FloatArray]:
@@ -43,13 +52,17 @@ def beyond_model(
 
     def work_for(part: Design) -> BlockWork:
         extra = extra_for(part)
+        net = net_of_effects(part, solution, extra)
 
         def on_block(q: FloatArray, residuals: FloatArray, span: slice) -> FloatArray:
             columns = np.vstack([extra(residuals, span), residuals])
-            return np.vstack([block_moments(columns), q @ columns.T])
+            raw = within = block_moments(columns)
+            if net is not extra:
+                within = block_moments(np.vstack([net(residuals, span), residuals]))
+            return np.vstack([raw, within, q @ columns.T])
 
         return on_block
 
     sums = sum_orthonormal(design, solution, work_for, count + solution.rank)
-    cross, inside = sums[: count + 1], sums[count + 1 :]
-    return cross - inside.T @ inside, cross, inside[:, :-1]
+    raw, within, inside = np.split(sums, [count + 1, 2 * count + 2])
+    return within - inside.T @ inside, raw, inside[:, :-1]

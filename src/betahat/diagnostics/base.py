@@ -96,7 +96,8 @@ class Check(abc.ABC, Generic[Measured]):
 
 def examined(trial: Trial, lags: int | None = None) -> Examined:
     """A refit, for the checks to run on."""
-    return Examined(trial.model, trial.design, lags or usual_lags(trial.design))
+    rows = trial.model._estimating_design(trial.design)
+    return Examined(trial.model, rows, lags or usual_lags(trial.design))
 
 
 def usual_lags(rows: Rows) -> int:

@@ -54,7 +54,9 @@ def _box_cox_power(trial: Trial, outcome: FloatArray) -> float:
     for power in _POWERS:
         with contextlib.suppress(DataError), np.errstate(over="ignore"):
             misfit[power] = solve(
-                trial.design.with_outcome(np.expm1(power * logs) / power if power else logs)
+                trial.model._estimating_design(
+                    trial.design.with_outcome(np.expm1(power * logs) / power if power else logs)
+                )
             ).rss
     return min(misfit, key=misfit.__getitem__)
 
@@ -62,7 +64,7 @@ def _box_cox_power(trial: Trial, outcome: FloatArray) -> float:
 def responses(trial: Trial) -> Iterator[Variant]:
     """Transforms of the outcome."""
     plan, outcome = trial.model._blueprint, trial.design.outcome_less_offset()
-    if plan.offsets or not plan.intercept or not isinstance(trial.design.terms.response, Name):
+    if plan.offsets or not plan.has_constant or not isinstance(trial.design.terms.response, Name):
         return
     if outcome.min() < 0 or np.unique(outcome[:1000]).size <= 2:
         return
@@ -208,7 +210,7 @@ def centrings(trial: Trial) -> Iterator[Variant]:
     plan = trial.model._blueprint
     products = set(plan.products)
     crossed = {index for product in products if len(product) > 1 for index in product}
-    is_whole = plan.intercept and all(
+    is_whole = plan.has_constant and all(
         tuple(i for i in product if i != index) in products
         for product in products
         if len(product) > 1

@@ -151,7 +151,7 @@ def check(model: OLSModel, design: Rows, lags: int | None = None) -> Checks:
     lags = usual_lags(design) if lags is None else whole_number("lags", lags, 1, most_lags)
     if design.role_names.time:
         design.require_time_order()
-    fit, measurements, tests = Examined(model, design, lags), {}, {}
+    fit, measurements, tests = Examined(model, model._estimating_design(design), lags), {}, {}
     for each in CHECKS:
         if each.applies(fit):
             measurements[type(each)] = measured = each.measure(fit)

@@ -8,7 +8,7 @@ from betahat.core.arrays import FloatArray, IntArray
 from betahat.core.rows import RowNames
 from betahat.data.frames import Frame
 from betahat.design.design import Design
-from betahat.inference.scores import leverage_of, map_orthonormal
+from betahat.inference.scores import map_orthonormal, whole_leverage
 from betahat.linear.ols_model import OLSModel
 
 
@@ -61,10 +61,11 @@ def _dfbetas(
 
 
 def measure_influence(model: OLSModel, design: Design) -> Influence:
+    design = model._estimating_design(design)
     first_slope = int(model._blueprint.intercept and model._solution.rank > 1)
 
-    def on_block(q: FloatArray, residuals: FloatArray, _: slice) -> FloatArray:
-        leverage = leverage_of(q)
+    def on_block(q: FloatArray, residuals: FloatArray, span: slice) -> FloatArray:
+        leverage = whole_leverage(design, q, span)
         moves = _dfbetas(model, q, residuals, leverage)[first_slope:]
         worst = np.abs(moves).argmax(axis=0)
         return np.array(
@@ -89,7 +90,7 @@ def measure_influence(model: OLSModel, design: Design) -> Influence:
         leverage=leverage,
         standardized=standardized,
         studentized=studentized,
-        cooks_d=np.square(standardized) * leverage / (one_minus_h * model._solution.rank),
+        cooks_d=np.square(standardized) * leverage / (one_minus_h * model.stats.rank),
         dffits=studentized * np.sqrt(leverage / one_minus_h),
         largest_dfbetas=largest,
         most_moved=model._solution.kept[worst.astype(np.int64)],
@@ -120,8 +121,11 @@ def influence_table(model: OLSModel, design: Design) -> Frame:
 
 
 def dfbetas_table(model: OLSModel, design: Design) -> Frame:
+    design = model._estimating_design(design)
     blocks = map_orthonormal(
-        design, model._solution, lambda q, e, _: _dfbetas(model, q, e, leverage_of(q))
+        design,
+        model._solution,
+        lambda q, e, span: _dfbetas(model, q, e, whole_leverage(design, q, span)),
     )
     names = [model.terms[column] for column in model._solution.kept]
     return _per_row_frame(design, dict(zip(names, np.hstack(list(blocks)), strict=True)))

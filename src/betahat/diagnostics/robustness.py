@@ -239,7 +239,7 @@ def robustness_of(
             f"{model.formula} fits every row exactly, so nothing can be tested. Check its"
             " predictors."
         )
-    listed = list(contrasts.values())
+    design, listed = model._estimating_design(design), list(contrasts.values())
     alpha = 1 - model.level
     groups = units_of(model, design)
     own, count = model._infer(listed), design.n_rows if groups is None else groups.count

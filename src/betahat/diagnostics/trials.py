@@ -8,11 +8,11 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from betahat.core.arrays import BoolArray, FloatArray
+from betahat.design.absorbed import terms_absorbing
 from betahat.design.assembly import assemble
 from betahat.design.design import Design
 from betahat.design.roles import read_roles
 from betahat.diagnostics.influence import Influence, measure_influence
-from betahat.formula.terms import expand
 from betahat.inference.error_choice import ErrorChoice, choose_errors
 from betahat.linear.ols_model import OLSModel, fit_ols
 
@@ -58,7 +58,9 @@ class Trial:
             roles = replace(
                 roles, weights=weights, names=replace(roles.names, weights=variant.weights)
             )
-        terms = expand(variant.formula, design.table.names, roles.names.columns)
+        terms = terms_absorbing(
+            variant.formula, design.table, roles.names.columns, design.blueprint.absorbed_names
+        )
         varied = assemble(terms, design.table, roles, design.n_jobs, False)
         return self._fitted(varied, self.model._choice)
 

@@ -72,7 +72,7 @@ def _chosen(option: str, given: Any, choices: list[str]) -> tuple[str, ...]:
 
 
 def added_variable(model: OLSModel, design: Design, terms: Any) -> PartialFits:
-    solution = model._solution
+    design, solution = model._estimating_design(design), model._solution
     kept = [model.terms[column] for column in solution.kept]
     names = _chosen("terms", terms, kept[model._blueprint.intercept :])
     places = [kept.index(name) for name in names]
@@ -114,7 +114,7 @@ def plottable_columns(model: OLSModel, design: Design) -> list[str]:
 def partial_residuals(model: OLSModel, design: Design, columns: Any) -> PartialFits:
     """A column's part is the sum of the terms that use nothing else, centred."""
     solution, rows, fits = model._solution, design.selection.positions, []
-    residuals = residuals_of(design, solution)
+    residuals = residuals_of(model._estimating_design(design), solution)
     slopes = np.nan_to_num(solution.per_column(solution.estimate))
     for name in _chosen("columns", columns, plottable_columns(model, design)):
         part = np.sum(

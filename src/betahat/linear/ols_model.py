@@ -8,7 +8,6 @@ import numpy as np
 
 from betahat.core import upward
 from betahat.core.arrays import FloatArray
-from betahat.core.errors import OptionError
 from betahat.core.options import strict_options
 from betahat.core.results import HypothesisTest, no_test
 from betahat.core.tags import tagged
@@ -27,8 +26,6 @@ if TYPE_CHECKING:
     from betahat.diagnostics.checks import Checks
     from betahat.diagnostics.robustness import Robustness
     from betahat.explain.partial_fits import PartialFits
-
-_EVERY_ROW = "This needs a value for every row"
 
 
 @tagged("OLSModel")
@@ -54,46 +51,41 @@ class OLSModel(LinearModel):
         )
         return -self._residuals_of(design) / np.where(one_minus_h > 0, one_minus_h, np.nan)
 
-    def _examined_rows(self, data: Data) -> Rows:
-        if self.absorbed:
-            raise OptionError("This needs the absorbed effects in the formula, with factor().")
-        return self._training_rows(data)
-
     @strict_options
     def check(self, data: Data = None, *, lags: int | None = None) -> "Checks":
         """Check the assumptions of least squares. `lags` is for the tests of autocorrelation."""
-        return upward.check(self, self._examined_rows(data), lags)
+        return upward.check(self, self._training_rows(data), lags)
 
     @strict_options
     def influence(self, data: Data = None) -> Frame:
         """For each row used: row, fitted, residual, leverage, standardized, studentized, cooks_d, dffits."""
-        return upward.influence_table(self, self._examined_rows(data).collected(_EVERY_ROW))
+        return upward.influence_table(self, self._training_design(data))
 
     @strict_options
     def dfbetas(self, data: Data = None) -> Frame:
         """For each row used, how many standard errors it adds to each coefficient."""
-        return upward.dfbetas_table(self, self._examined_rows(data).collected(_EVERY_ROW))
+        return upward.dfbetas_table(self, self._training_design(data))
 
     @strict_options
     def robustness(
         self, terms: str | Sequence[str] | None = None, data: Data = None
     ) -> "Robustness":
         """Whether each slope survives other errors, the loss of a few rows and an omitted variable."""
-        return upward.robustness(self, self._examined_rows(data), terms)
+        return upward.robustness(self, self._training_rows(data), terms)
 
     @strict_options
     def added_variable(
         self, terms: str | Sequence[str] | None = None, data: Data = None
     ) -> "PartialFits":
         """The outcome against each term, both net of the other terms. The slope is the coefficient."""
-        return upward.added_variable(self, self._examined_rows(data).sampled, terms)
+        return upward.added_variable(self, self._training_rows(data).sampled, terms)
 
     @strict_options
     def partial_residuals(
         self, columns: str | Sequence[str] | None = None, data: Data = None
     ) -> "PartialFits":
         """Each numeric predictor's own part of the fit, with the residuals added back."""
-        return upward.partial_residuals(self, self._examined_rows(data).sampled, columns)
+        return upward.partial_residuals(self, self._training_rows(data).sampled, columns)
 
 
 def fit_ols(design: Rows, choice: ErrorChoice, level: float = 0.95) -> OLSModel:

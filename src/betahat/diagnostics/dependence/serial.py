@@ -3,6 +3,7 @@
 import functools
 import itertools
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, cast
 
@@ -32,6 +33,8 @@ from betahat.series.autocorrelation import autocorrelations, ljung_box
 
 MAX_EXACT_DURBIN_WATSON = 1_000
 _SMALLEST_EXACT_P = 1e-10
+_CLEAR_Z = 3.0
+_NOISE_DRAWS = 16
 _PERSISTENT = 0.8  # a correlation for which no standard errors make up
 
 
@@ -49,6 +52,7 @@ class SerialCorrelation:
     breusch_godfrey_f: HypothesisTest
     ljung_box: HypothesisTest
     autocorrelations: FloatArray  # from lag 1
+    unexpected: FloatArray  # those, less what absorbed effects cause; 0 where that may be chance
 
 
 def _weighted_residuals(part: Design, solution: Solution) -> FloatArray:
@@ -79,6 +83,25 @@ def _lags_of(solution: Solution, lags: int, part: Design) -> ExtraColumns:
     return lagged
 
 
+def _noise_net_of_effects(design: Design) -> Iterator[tuple[FloatArray, FloatArray]]:
+    """Seeded independent errors, before and after the absorbed effects are taken out."""
+    rng = np.random.default_rng(0)
+    for _ in range(_NOISE_DRAWS):
+        noise = rng.normal(size=design.n_rows)
+        yield noise, _net_of_effects(design, noise)
+
+
+def _net_of_effects(design: Design, values: FloatArray) -> FloatArray:
+    return np.asarray(design.net_of_absorbed(lambda span: values[None, span])(slice(None))[0])
+
+
+def _made_by_effects(design: Design, lags: int) -> FloatArray:
+    """The autocorrelations of independent errors: about -1/T, once a unit's mean is taken out."""
+    units = None if design.selection.units is None else design.selection.units.codes
+    found = [autocorrelations(net, lags, units)[0] for _, net in _noise_net_of_effects(design)]
+    return np.asarray(np.mean(found, axis=0))
+
+
 def check_serial(model: OLSModel, design: Rows, lags: int) -> SerialCorrelation:
     """Data that comes in parts is treated as a panel of them, so no pair of rows spans two."""
     n_rows, rss, solution = design.n_rows, model.stats.rss, model._solution
@@ -104,6 +127,10 @@ def check_serial(model: OLSModel, design: Rows, lags: int) -> SerialCorrelation:
         )
     else:
         correlations, pairs = raw[-1, :-1] / rss, n_rows * raw.diagonal()[:-1] / rss
+    unexpected = correlations
+    if model.absorbed:
+        unexpected = correlations - _made_by_effects(design.sampled, lags)
+        unexpected[np.abs(unexpected) * np.sqrt(pairs) < _CLEAR_Z] = 0.0
     tests = [
         _durbin_watson(model, design),
         godfrey,
@@ -116,7 +143,7 @@ def check_serial(model: OLSModel, design: Rows, lags: int) -> SerialCorrelation:
             for test in tests
         ]
     return SerialCorrelation(
-        cast(DurbinWatson, tests[0]), tests[1], tests[2], tests[3], correlations
+        cast(DurbinWatson, tests[0]), tests[1], tests[2], tests[3], correlations, unexpected
     )
 
 
@@ -127,18 +154,66 @@ def _durbin_watson(model: OLSModel, design: Rows) -> DurbinWatson:
     if df < 2 or not links:
         return DurbinWatson("Durbin-Watson", math.nan, math.nan, note="too few neighbouring rows")
     statistic = float(steps / model.stats.rss)
+    if model.absorbed:
+        return _durbin_watson_with_effects(model, design.sampled, statistic)
     mean, variance = _null_moments(df, links, *sums)
     if (whole := design.only_part) is not None and n_rows <= MAX_EXACT_DURBIN_WATSON:
         q = np.hstack(list(map_orthonormal(whole, model._solution, lambda q, *_: q)))
-        below = share_below(q, _adjacent(whole), statistic, mean, variance)
-        p_value = min(max(below, _SMALLEST_EXACT_P), 1 - _SMALLEST_EXACT_P)
-        bound, note = "<" if below < _SMALLEST_EXACT_P else "", ""
-    else:
-        p_value = float(special.ndtr((statistic - mean) / math.sqrt(variance)))
-        bound, note = "", f"approximate: normal, as there are over {MAX_EXACT_DURBIN_WATSON:,} rows"
-    return DurbinWatson(
-        "Durbin-Watson", statistic, p_value, (), bound, note, 2 * min(p_value, 1 - p_value)
+        return _exact_durbin_watson(statistic, q, _adjacent(whole), mean, variance)
+    return _normal_durbin_watson(
+        statistic, mean, variance, f"as there are over {MAX_EXACT_DURBIN_WATSON:,} rows"
     )
+
+
+def _exact_durbin_watson(
+    statistic: float, q: FloatArray, adjacent: BoolArray, mean: float, variance: float
+) -> DurbinWatson:
+    below = share_below(q, adjacent, statistic, mean, variance)
+    p_value = min(max(below, _SMALLEST_EXACT_P), 1 - _SMALLEST_EXACT_P)
+    bound = "<" if below < _SMALLEST_EXACT_P else ""
+    return DurbinWatson(
+        "Durbin-Watson", statistic, p_value, (), bound, "", 2 * min(p_value, 1 - p_value)
+    )
+
+
+def _normal_durbin_watson(statistic: float, mean: float, variance: float, why: str) -> DurbinWatson:
+    p_value = float(special.ndtr((statistic - mean) / math.sqrt(variance)))
+    note = f"approximate: normal, {why}"
+    return DurbinWatson(
+        "Durbin-Watson", statistic, p_value, (), "", note, 2 * min(p_value, 1 - p_value)
+    )
+
+
+def _durbin_watson_with_effects(model: OLSModel, design: Design, statistic: float) -> DurbinWatson:
+    """The effects' part of the null moments comes from their dummies, or else from random errors."""
+    adjacent, df = _adjacent(design), model.stats.df_resid
+    q = np.hstack(list(map_orthonormal(design, model._solution, lambda q, *_: q)))
+
+    def times_a(values: FloatArray) -> FloatArray:
+        return -np.diff(np.diff(values) * adjacent, prepend=0.0, append=0.0)
+
+    links, triples = float(adjacent.sum()), float(np.sum(adjacent[1:] & adjacent[:-1]))
+    if (dummies := design.crossing_dummies(None)) is not None:
+        a_q = times_a(q := np.vstack([q, dummies]))
+        mean, variance = _null_moments(df, links, triples, q @ a_q.T, float(np.vdot(a_q, a_q)))
+        if design.n_rows <= MAX_EXACT_DURBIN_WATSON:
+            return _exact_durbin_watson(statistic, q, adjacent, mean, variance)
+        return _normal_durbin_watson(
+            statistic, mean, variance, f"as there are over {MAX_EXACT_DURBIN_WATSON:,} rows"
+        )
+    taken, squares = [], []
+    for noise, net in _noise_net_of_effects(design):
+        residuals = net - (q @ net) @ q
+        taken.append((noise - residuals) @ times_a(noise - residuals))
+        squares.append(
+            np.square(_net_of_effects(design, times_a(residuals))).sum() / (residuals @ residuals)
+        )
+    mean = float(2 * links - np.mean(taken)) / df
+    # The error of that mean adds to the variance.
+    variance = 2 * max(np.mean(squares) - mean**2, 0.0) / df + np.var(taken) / (
+        _NOISE_DRAWS * df**2
+    )
+    return _normal_durbin_watson(statistic, mean, float(variance), "with simulated moments")
 
 
 def _difference_sums(solution: Solution, design: Design) -> tuple[Any, ...]:
@@ -244,8 +319,8 @@ class Autocorrelation(Check[SerialCorrelation]):
             )
         if math.isnan(measured.breusch_godfrey.p_value):
             return Finding(self, "untested", "Too few residuals have neighbours to test.")
-        lag = int(np.abs(measured.autocorrelations).argmax())
-        correlation = float(measured.autocorrelations[lag])
+        lag = int(np.abs(measured.unexpected).argmax())
+        correlation = float(measured.unexpected[lag])
         if not (measured.breusch_godfrey.p_value < EVIDENCE and abs(correlation) >= 0.1):
             return Finding(self, "ok", "Neighbouring residuals are close to unrelated.")
         is_exposed = _errors_ignore_time(fit)

@@ -70,7 +70,7 @@ def check_collinearity(model: OLSModel) -> Collinearity:
     blueprint, solution = model._blueprint, model._solution
     first = int(blueprint.intercept)
     columns, kept = solution.r[first:, first:], solution.kept[first:]
-    for term in () if blueprint.intercept else blueprint.terms:
+    for term in () if blueprint.has_constant else blueprint.terms:
         if term.first_levels == (0,) and blueprint.variables[term.variables[0]].kind == "factor":
             # The factor's dummies sum to a constant, which stands in for the intercept.
             own = np.flatnonzero(np.isin(kept, term.columns))

@@ -14,7 +14,13 @@ from betahat.core.results import HypothesisTest, f_test, no_test, two_sided_p
 from betahat.design.design import Design
 from betahat.design.rows import Rows
 from betahat.diagnostics import candidates
-from betahat.diagnostics.auxiliary import beyond_model, explained, sum_orthonormal
+from betahat.diagnostics.auxiliary import (
+    BlockWork,
+    beyond_model,
+    explained,
+    net_of_effects,
+    sum_orthonormal,
+)
 from betahat.diagnostics.base import Check, Examined
 from betahat.diagnostics.findings import EVIDENCE, Finding, Stage, sentence
 from betahat.diagnostics.influence import Influence
@@ -22,7 +28,7 @@ from betahat.diagnostics.refits import Refit, refit_of
 from betahat.diagnostics.trials import FixPlan, Gauge, Guard, Trial
 from betahat.formula.grammar import parse
 from betahat.formula.syntax import quote
-from betahat.inference.scores import leverage_of
+from betahat.inference.scores import whole_leverage
 from betahat.linear.ols_model import OLSModel, test_added
 from betahat.series.stationarity.seasons import left_by
 
@@ -61,7 +67,7 @@ class _Powers:
             for i, own in enumerate(plan.variables)
             if own.kind in ("number", "date") and own.name in plan.column_names
         ][:_MOST_VARIABLES]
-        centre, spread = _standardiser(design.outcome_less_offset() - residuals, plan.intercept)
+        centre, spread = _standardiser(design.outcome_less_offset() - residuals, plan.has_constant)
         fitted = (centre, spread if model._solution.rank > plan.intercept else np.inf)
         return cls(
             tuple(variables),
@@ -127,25 +133,25 @@ def check_linearity(
     if not along.any() or df < 1:
         return reset, None
 
-    def robust_variances(
-        part: Design, q: FloatArray, weighted: FloatArray, span: slice
-    ) -> FloatArray:
-        new = (powers.columns(part, weighted, span) - inside.T @ q).reshape(2, count, -1)
-        new[0] *= square_scale[:, None]
-        new[1] = (new[1] - overlap[:, None] * new[0]) * cube_scale[:, None]
-        left = np.square(weighted - along[0, :, None] * new[0] - along[1, :, None] * new[1])
-        np.square(new, out=new)
-        return np.einsum(
-            "kij,ij->ki", new, left / np.maximum(1 - leverage_of(q) - new[0] - new[1], 0.05)
-        )
+    def robust_variances(part: Design) -> BlockWork:
+        columns = net_of_effects(part, solution, partial(powers.columns, part))
+
+        def on_block(q: FloatArray, weighted: FloatArray, span: slice) -> FloatArray:
+            new = (columns(weighted, span) - inside.T @ q).reshape(2, count, -1)
+            new[0] *= square_scale[:, None]
+            new[1] = (new[1] - overlap[:, None] * new[0]) * cube_scale[:, None]
+            left = np.square(weighted - along[0, :, None] * new[0] - along[1, :, None] * new[1])
+            np.square(new, out=new)
+            one_minus_h = 1 - whole_leverage(part, q, span) - new[0] - new[1]
+            return np.asarray(np.einsum("kij,ij->ki", new, left / np.maximum(one_minus_h, 0.05)))
+
+        return on_block
 
     gains = np.square(along)
-    robust = sum_orthonormal(
-        design, solution, lambda part: partial(robust_variances, part), 4 * count + solution.rank
-    )
+    robust = sum_orthonormal(design, solution, robust_variances, 4 * count + solution.rank)
     variances = np.maximum(robust, np.maximum(rss - gains.sum(axis=0), 1e-30 * rss) / df)
     tried = np.count_nonzero(along) - (
-        np.count_nonzero(along[:, 0]) if solution.rank <= 2 and numeric else 0
+        np.count_nonzero(along[:, 0]) if model.stats.rank <= 2 and numeric else 0
     )
     p_values = np.minimum(
         two_sided_p(np.sqrt(gains / variances), df).min(axis=0) * max(tried, 1), 1.0

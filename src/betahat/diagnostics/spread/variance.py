@@ -20,7 +20,7 @@ from betahat.diagnostics.influence import Influence
 from betahat.diagnostics.refits import Refit, refit_of
 from betahat.diagnostics.trials import FixPlan, Gauge, Guard, Trial
 from betahat.inference.error_choice import ErrorChoice
-from betahat.linear.ols_model import OLSModel
+from betahat.linear.ols_model import OLSModel, fit_ols
 from betahat.lstsq.moments import block_moments, total
 
 MAX_WHITE_PREDICTORS = 15
@@ -32,6 +32,7 @@ class Spread:
     breusch_pagan: HypothesisTest
     breusch_pagan_unstudentized: HypothesisTest
     white: HypothesisTest
+    p_value: float  # of the tests that the grade rests on, together
     sd_ratio: float  # between the noisiest and the quietest fifth of the rows
     driver: str  # what the rows were sorted by to find those fifths
 
@@ -45,6 +46,7 @@ def check_spread(model: OLSModel, design: Rows, sample: Design, influence: Influ
     n_products = count * (count + 1) // 2
     is_full = (
         count <= MAX_WHITE_PREDICTORS
+        and not model.absorbed
         and n_rows * (count + n_products) ** 2 <= _MAX_WHITE_WORK
         and count + n_products < n_rows - 1
     )
@@ -83,12 +85,24 @@ def check_spread(model: OLSModel, design: Rows, sample: Design, influence: Influ
     else:
         note = "approximate: on the fitted values and their squares, as the full test is too large"
         white = lagrange("White", *regress(range(width - 3, width - 1)), variance, note)
+    # In small groups the effects tie the squared residuals together, so only the slopes are evidence.
+    p_value = 2 * np.fmin(lagrange("", *linear, variance).p_value, white.p_value)
+    if model.absorbed:
+        linear = _explained_with_effects(sample, np.square(influence.weighted_residuals) / noise)
     return Spread(
         lagrange("Breusch-Pagan", *linear, variance),
         lagrange("Breusch-Pagan, unstudentised", *linear, 2.0),
         white,
+        float(p_value),
         *widest_contrast(sample, influence),
     )
+
+
+def _explained_with_effects(design: Design, squares: FloatArray) -> tuple[float, int]:
+    """The sum of squares that the predictors and the absorbed effects explain, and their df."""
+    rows = design.untransformed.with_weights(None).with_outcome(squares)
+    stats = fit_ols(rows, ErrorChoice("classical")).stats
+    return stats.tss - stats.rss, stats.df_model
 
 
 def widest_contrast(design: Design, influence: Influence) -> tuple[float, str]:
@@ -144,7 +158,7 @@ class ConstantVariance(Check[Spread]):
         return tests_among(measured)
 
     def grade(self, fit: Examined, measured: Spread) -> Finding:
-        p_value = 2 * np.fmin(measured.breusch_pagan.p_value, measured.white.p_value)
+        p_value = measured.p_value
         if math.isnan(p_value):
             return Finding(self, "untested", "No predictor varies for the variance to depend on.")
         ratio = _robust_ratio(fit)
