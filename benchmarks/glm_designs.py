@@ -155,7 +155,9 @@ GLM_DESIGNS = {
         "40% extra zeros": plain(150, with_zeros(0.4), "poisson", 1),
         "10 events in 500": plain(500, poisson, "poisson", -4),
         "Rare events, 30 of 300 exposed": plain(300, poisson, "poisson", -3, 0.7, treated(30)),
-        "Overdispersed, 10 of 100 exposed": plain(100, overdispersed(1), "poisson", 0, 0.5, treated(10)),
+        "Overdispersed, 10 of 100 exposed": plain(
+            100, overdispersed(1), "poisson", 0, 0.5, treated(10)
+        ),
         "Negative binomial, 50 rows": plain(50, overdispersed(1), NB, 1),
         "Negative binomial, extra zeros": plain(150, with_zeros(0.4), NB, 1),
         "F test, 5 groups of 20": groups(5, 20, overdispersed(1), "poisson", 1.0),
@@ -168,10 +170,14 @@ GLM_DESIGNS = {
     },
     "Dependent rows": {
         "Two classes, 6 clusters of 40": clustered([40] * 6, binary, "binomial", 0),
-        "Two classes, 4 of 12 clusters treated": clustered([30] * 12, binary, "binomial", -1, treated(4)),
+        "Two classes, 4 of 12 clusters treated": clustered(
+            [30] * 12, binary, "binomial", -1, treated(4)
+        ),
         "Rare events, 20 clusters": clustered([30] * 20, binary, "binomial", -3.5, treated(10)),
         "Counts, 8 clusters of 20": clustered([20] * 8, poisson, "poisson", 1),
-        "Counts, 15 clusters of 2 to 200": clustered(np.geomspace(2, 200, 15).astype(int), poisson, "poisson", 0),
+        "Counts, 15 clusters of 2 to 200": clustered(
+            np.geomspace(2, 200, 15).astype(int), poisson, "poisson", 0
+        ),
         "Counts, 3 of 20 clusters treated": clustered([15] * 20, poisson, "poisson", 0, treated(3)),
         "Counts over 100 periods, AR 0.8": series(100, poisson, "poisson"),
         "Two classes over 200 periods, AR 0.8": series(200, binary, "binomial"),

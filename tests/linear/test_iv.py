@@ -199,3 +199,16 @@ def test_the_effective_f_is_the_explained_squares_over_their_robust_variance():
         slopes @ moments @ slopes / np.trace(first.cov_params().iloc[1:, 1:].to_numpy() @ moments)
     )
     close(bh.iv("y ~ x | z1 + z2", data, errors="HC1").effective_f["x"], want)
+
+
+def test_middling_instruments_get_the_valid_test_only_under_strong_endogeneity():
+    data = faint(0.6)
+    mild, strong = (
+        bh.iv(
+            "y ~ x | z1 + z2",
+            data.assign(y=data.x + share * (data.x - 0.6 * (data.z1 + data.z2)) + data.e),
+        )
+        for share in (0.1, 2.0)
+    )
+    assert [model.has_weak_instruments for model in (mild, strong)] == [False, False]
+    assert ["likelihood ratio" in str(model) for model in (mild, strong)] == [False, True]

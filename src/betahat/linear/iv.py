@@ -33,6 +33,8 @@ from betahat.linear.linear_model import LinearModel
 from betahat.linear.stages import EXAMPLE, InstrumentTests, Stages
 from betahat.model.base import attached
 
+# Just past the threshold, t intervals still miss too often if the regressor follows the error closely.
+_AMPLE_STRENGTH, _MILD_ENDOGENEITY = 2.6, 0.5
 _NEED = "Two stages need every row"
 
 
@@ -77,10 +79,14 @@ class IVModel(LinearModel):
     @property
     def has_weak_instruments(self) -> bool:
         """Whether some regressor's instruments are too weak for t intervals to be trusted."""
+        return not self._strength >= 1
+
+    @property
+    def _strength(self) -> float:
+        """The least effective F, over that from which instruments count as strong."""
         first = list(self.first_stage.values())
-        count = max(len(self.excluded) - len(first) + 1, 1)
-        strengths = self.effective_f.values() or [test.statistic for test in first]
-        return not all(strength >= strong_f(count) for strength in strengths)
+        strengths = list(self.effective_f.values()) or [test.statistic for test in first]
+        return float(np.min(strengths)) / strong_f(max(len(self.excluded) - len(first) + 1, 1))
 
     @strict_options
     def anderson_rubin(
@@ -191,9 +197,12 @@ def _fit(
         interval=interval,
         **fields,
     )
-    is_wanted = interval == "CLR" or (interval == "auto" and model.has_weak_instruments)
-    if not is_wanted or model.is_exact:
+    if interval == "wald" or model.is_exact:
         return model
+    if interval == "auto" and not model.has_weak_instruments:
+        is_ample = model._strength >= _AMPLE_STRENGTH
+        if is_ample or stages.endogeneity(residuals) <= _MILD_ENDOGENEITY:
+            return model
     return replace(model, weak=stages.weak_inference(solution, residuals, choice))
 
 

@@ -199,6 +199,11 @@ class Stages:
         outcome = self.design.outcome_less_offset() - values @ self.values
         return self._beyond("Anderson-Rubin", outcome, self.exogenous, choice)[0]
 
+    def endogeneity(self, residuals: FloatArray) -> float:
+        """The greatest correlation of a first stage's residuals with those of the fit."""
+        both = np.vstack([residuals, self.unexplained]) * np.sqrt(self.design.relative_weights())
+        return float(np.abs(np.corrcoef(both)[0, 1:]).max())
+
     def weak_inference(
         self, solution: Solution, residuals: FloatArray, choice: ErrorChoice
     ) -> WeakInference:
