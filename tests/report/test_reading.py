@@ -61,7 +61,7 @@ def test_the_residual_sd_of_a_weighted_fit_is_in_the_outcomes_units():
 def test_a_spurious_fit_gets_no_clean_bill(spurious):
     text = " ".join(str(spurious).split())
     assert text.startswith("Do not rely on this yet")
-    assert spurious.verdict[0].startswith("What follows may be spurious.")
+    assert spurious.verdict[0].startswith("These figures may be spurious.")
     assert "holds" not in text
     assert "not a forecast" in text
     assert text.count("Try:") == 1

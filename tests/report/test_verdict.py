@@ -48,8 +48,8 @@ def test_an_interaction_is_the_result_with_the_effect_in_each_group():
     product = analysis.conclusions["after:treated"]
     close([product.estimate, product.p_value], [peer.params.iloc[3], peer.pvalues.iloc[3]])
     assert found.startswith("There is an interaction between after and treated (p < 0.001).")
-    assert "Where treated is 0, going from after 0 to 1 goes with no clear difference" in found
-    (percent,) = figures(found, r"Where treated is 1, it goes with (\d+)% more in y")
+    assert "Where treated is 0, there is no clear difference in y between after = 1 and 0" in found
+    (percent,) = figures(found, r"Where treated is 1, rows with after = 1 average (\d+)% more in y")
     assert percent == round(100 * np.expm1(peer.params.iloc[[1, 3]].sum()))
     assert f"{peer.params.iloc[3]:.2f} in logs" in found
     assert "averaged over" not in found
@@ -151,8 +151,8 @@ def test_a_wrong_row_is_named_and_the_effect_is_given_without_it():
     analysis, found = analysed("y ~ x", data)
     (slope,) = figures(analysis.verdict[1], r"Without row 7 .*, the effect of x is ([\d.]+)")
     assert slope == pytest.approx(np.polyfit(*data.drop(7)[["x", "y"]].T.values, 1)[0], abs=5e-3)
-    assert found.startswith("What follows is in doubt.")
-    assert analysis.to_dict()["trust"] == "undermined"
+    assert found.startswith("These figures are provisional.")
+    assert analysis.to_dict()["trust"] == "caution"
 
 
 def test_a_focus_makes_the_others_controls_and_is_stated_even_if_unclear():

@@ -145,6 +145,10 @@ def _told(answer: Answer, alpha: float, is_alone: bool) -> Told:
     return Told(answer, is_clear, claims)
 
 
+def _is_disputed(answer: Answer) -> bool:
+    return isinstance(answer, FactorAnswer) and answer.classical_p_value is not None
+
+
 def _stands_out(analysis: "Analysis", answers: list[Answer], alpha: float) -> bool:
     """Among many answers some are significant by chance, so one must stand out if the whole does not."""
     least = min((answer.p_value for answer in answers if answer.p_value < alpha), default=1.0)
@@ -174,7 +178,7 @@ def _choose(analysis: "Analysis", answers: list[Answer], alpha: float) -> list[A
         for own in answers
         if own not in interactions
         and covered.isdisjoint(own.columns)
-        and (has_focus or own.p_value < alpha or len(answers) <= _FEW_ANSWERS)
+        and (has_focus or own.p_value < alpha or _is_disputed(own) or len(answers) <= _FEW_ANSWERS)
     ]
     # A clear interaction takes several sentences, and an unclear one a few words.
     room = _MOST_TOLD - 2 * sum(own.p_value < alpha and bool(own.claims) for own in chosen)
@@ -275,13 +279,19 @@ def _next_step(analysis: "Analysis", fragile: list[Claim]) -> NextStep:
 
 
 def _trust(
-    analysis: "Analysis", told: list[Told], serious: list[Finding], is_narrow: bool
+    analysis: "Analysis",
+    told: list[Told],
+    serious: list[Finding],
+    retold: tuple[Retold, ...],
+    is_narrow: bool,
 ) -> Trust:
     stated = [analysis.conclusions[claim.name] for own in told for claim in own.claims]
     is_undermined = any(
         own.undermined_by and own.undermined_by.finding in serious for own in stated
     )
-    if is_undermined or any(own.is_spurious or own.is_about_the_data for own in serious):
+    is_undermined |= any(own.is_clear != own.claim.is_clear for own in retold)
+    has_unchecked_data = not retold and any(finding.is_about_the_data for finding in serious)
+    if is_undermined or has_unchecked_data or any(finding.is_spurious for finding in serious):
         return Trust.UNDERMINED
     if serious:
         return Trust.CAUTION
@@ -298,7 +308,10 @@ def decide(analysis: "Analysis") -> Verdict:
     chosen = _choose(analysis, answers, alpha)
     n_long = sum(answer.test is not None and answer.p_value < alpha for answer in chosen)
     told = [_told(answer, alpha, is_alone=n_long < 2) for answer in chosen]
-    has_news = any(own.is_clear or (own.claims and own.claims[0].is_clear) for own in told)
+    has_news = any(
+        own.is_clear or _is_disputed(own.answer) or any(claim.is_clear for claim in own.claims)
+        for own in told
+    )
     stated = [claim for own in told for claim in own.claims]
     mentioned = {name for own in told if own.is_clear and own.claims for name in own.answer.columns}
     rest = [
@@ -318,6 +331,11 @@ def decide(analysis: "Analysis") -> Verdict:
     if serious:  # beside which, an effect that was never claimed is a distraction
         fragile = [claim for claim in fragile if claim.is_clear]
     narrow = _narrowest(analysis, [claim for claim in stated if claim not in fragile])
+    retold = _retold(analysis, stated, claims)
+    # The lesser pairs of a factor do not set the next step.
+    lesser = [
+        claim for own in told for claim in own.claims[1:] if isinstance(own.answer, FactorAnswer)
+    ]
     return Verdict(
         told=tuple(told),
         also_clear=tuple(answer for answer in rest if answer.p_value < alpha),
@@ -335,11 +353,11 @@ def decide(analysis: "Analysis") -> Verdict:
         silence=None
         if has_news or (told and analysis._question.focus)
         else _silence(analysis, answers, alpha),
-        trust=_trust(analysis, told, serious, narrow is not None),
+        trust=_trust(analysis, told, serious, retold, narrow is not None),
         serious=tuple(serious),
-        retold=_retold(analysis, stated, claims),
+        retold=retold,
         fragile=tuple(fragile),
         narrow=narrow,
         is_searched=all(conclusions[claim.name].is_searched for claim in stated if claim.is_clear),
-        next_step=_next_step(analysis, fragile),
+        next_step=_next_step(analysis, [claim for claim in fragile if claim not in lesser]),
     )

@@ -8,11 +8,13 @@ import numpy as np
 
 from betahat.analysis.answers.answer import Answer
 from betahat.analysis.claims import Claim, inferred
-from betahat.core.results import clearest
+from betahat.core.results import HypothesisTest, clearest, disagree
 from betahat.explain.effects import Effect
 from betahat.explain.joint import joint_test
+from betahat.inference.error_choice import ErrorChoice
 from betahat.inference.inference import Contrast
 from betahat.inference.linear_predictor import LinearPredictorModel
+from betahat.linear.linear_model import LinearModel
 
 MOST_PAIRS = 10
 _MOST_PAIRED_LEVELS = 12  # of more, the highest and the lowest
@@ -23,6 +25,7 @@ class FactorAnswer(Answer):
     """The claims are all the pairs of levels, or the clearest of them."""
 
     n_levels: int
+    classical_p_value: float | None = None  # if only the classical F test is clear
 
     @property
     def n_pairs(self) -> int:
@@ -49,6 +52,18 @@ def clearest_pairs(
     return [pairs[index] for index in clearest(model._infer(differences)["statistic"], MOST_PAIRS)]
 
 
+def _classical_dissent(
+    model: LinearPredictorModel, test: HypothesisTest, contrasts: Sequence[Contrast]
+) -> float | None:
+    """With a few rows to a level, a robust test has too little power to be the last word."""
+    alpha = 1 - model.level
+    if not isinstance(model, LinearModel) or model.errors != "HC3" or not test.p_value >= alpha:
+        return None
+    classical = model._with_covariance(model._training_rows(), ErrorChoice("classical"))
+    p_value = joint_test(classical, test.name, contrasts).p_value
+    return p_value if disagree(p_value, test.p_value, alpha) else None
+
+
 def factor_answer(
     model: LinearPredictorModel, effects: Sequence[Effect], is_average: bool
 ) -> FactorAnswer:
@@ -67,9 +82,11 @@ def factor_answer(
         )
         for low, high in clearest_pairs(model, contrasts)
     ]
+    test = joint_test(model, first.column, contrasts)
     return FactorAnswer(
         columns=(first.column,),
         claims=inferred(model, claims),
-        test=joint_test(model, first.column, contrasts),
+        test=test,
+        classical_p_value=_classical_dissent(model, test, contrasts),
         n_levels=len(levels),
     )

@@ -1,6 +1,5 @@
 """Answers in short sentences, one finding in each. Only what was randomized is said to cause."""
 
-import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -91,7 +90,7 @@ class Narrator:
             return f"a rise in {column} from {low} to {high}"
         if self._is_causal(claim):
             return f"setting {column} to {high} rather than {low}"
-        return f"going from {column} {low} to {high}"
+        return f"the step in {column} from {low} to {high}"
 
     def _predicate(self, claim: Claim) -> str:
         amount, is_causal = amount_of(self.analysis, claim), self._is_causal(claim)
@@ -105,36 +104,63 @@ class Narrator:
             return f"{verb} {amount.outcome} by {amount.size} {amount.interval}"
         return f"goes with {amount.more_or_less} {amount.interval}"
 
-    def _levels(self, claim: Claim, is_column_named: bool) -> str:
-        """The higher level comes first."""
-        low, high = claim.effect.ends
+    def _levels(self, claim: Claim, opening: str = "", is_column_named: bool = False) -> str:
+        """After any `opening`. Of a pair among several, the higher level comes first."""
+        column, (low, high) = self.label(claim.effect.column), claim.effect.ends
         figures = (claim.estimate, claim.ci_low, claim.ci_high)
-        if claim.estimate < 0 and not claim.effect.is_indicator and claim.n_means > 2:
+        if claim.estimate < 0 and claim.n_means > 2:
             low, high, figures = high, low, (-claim.estimate, -claim.ci_high, -claim.ci_low)
         amount = amount_of(self.analysis, claim, figures)
+        if not claim.is_clear:
+            return (
+                f"{opening}{'there' if opening else 'There'} is no clear difference in {amount.outcome}"
+                f" between {column} = {in_prose(high)} and {in_prose(low)} ({amount.inline})"
+            )
         if _is_a_name(low) and _is_a_name(high):
-            opening = "" if is_column_named else f"By {self.label(claim.effect.column)}, "
+            opening = opening or ("" if is_column_named else f"By {column}, ")
             verb = "average" if high[0].isupper() else "averages"  # "Gentoo" are many, "trt2" one
             return f"{opening}{high} {verb} {amount.more_or_less} than {low} {amount.interval}"
         return (
-            f"Rows where {self.label(claim.effect.column)} is {in_prose(high)} average"
-            f" {amount.more_or_less} than those where it is {in_prose(low)} {amount.interval}"
+            f"{opening}{'rows' if opening else 'Rows'} with {column} = {in_prose(high)} average"
+            f" {amount.more_or_less} than those with {in_prose(low)} {amount.interval}"
         )
+
+    def _compares_rows(self, claim: Claim) -> bool:
+        is_tested = not math.isnan(claim.p_value)
+        return claim.effect.is_between_levels and is_tested and not self._is_causal(claim)
+
+    def _in_group(self, claim: Claim, is_first: bool) -> str:
+        ((column, value),) = claim.effect.where.items()
+        opening = f"Where {self.label(column)} is {in_prose(value)}, "
+        if self._compares_rows(claim):
+            return self._levels(claim, opening) + self._ending(claim)
+        subject = self._step(claim) if is_first else "it"
+        return f"{opening}{subject} {self._predicate(claim)}{self._ending(claim)}"
 
     def claim(self, claim: Claim, is_column_named: bool = False) -> Iterator[str]:
         effect = claim.effect
-        if effect.is_between_levels and claim.is_clear and not self._is_causal(claim):
-            yield self._levels(claim, is_column_named) + self._ending(claim)
+        if self._compares_rows(claim):
+            yield self._levels(claim, is_column_named=is_column_named) + self._ending(claim)
             return
         step = self._step(claim)
         yield f"{step[0].upper()}{step[1:]} {self._predicate(claim)}{self._ending(claim)}"
         amount = amount_of(self.analysis, claim)
-        if effect.ratio and amount.form in (Form.PERCENT, Form.TIMES, Form.RATIO):
+        if (
+            effect.ratio
+            and claim.is_clear
+            and amount.form in (Form.PERCENT, Form.TIMES, Form.RATIO)
+        ):
             middle, low, high = supported(*(own / math.log(effect.ratio) for own in amount.figures))
             yield f"That is an elasticity of {middle} ({low} to {high})."
 
     def _factor(self, told: Told, answer: FactorAnswer) -> Iterator[str]:
         column, p = self.label(answer.columns[0]), p_in_prose(answer.p_value)
+        if answer.classical_p_value is not None:
+            yield (
+                f"Whether {self.outcome} differs by {column} is open: {p_in_prose(answer.classical_p_value)}"
+                f" if the spread is even, but {p} without assuming so."
+            )
+            return
         verb = "differs" if told.is_clear else "does not clearly differ"
         yield f"Overall, {self.outcome} {verb} by {column} ({p})."
         for claim in told.claims:
@@ -190,14 +216,7 @@ class Narrator:
             return
         yield f"There is an interaction between {columns} ({p})."
         groups = [claim for claim in told.claims if claim.across is None]
-        for claim, subject in zip(
-            groups, itertools.chain([""], itertools.repeat("it")), strict=False
-        ):
-            ((column, value),) = claim.effect.where.items()
-            yield (
-                f"Where {self.label(column)} is {in_prose(value)}, {subject or self._step(claim)}"
-                f" {self._predicate(claim)}{self._ending(claim)}"
-            )
+        yield from (self._in_group(claim, claim is groups[0]) for claim in groups)
         yield from (self._difference(claim) for claim in told.claims if claim.across)
 
     def tell(self, told: Told) -> Iterator[str]:

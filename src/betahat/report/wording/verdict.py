@@ -131,11 +131,11 @@ def _fit(analysis: Analysis) -> Iterator[str]:
 def _warning(analysis: Analysis) -> Iterator[str]:
     decision = analysis._decision
     if any(finding.is_spurious for finding in decision.serious):
-        yield "What follows may be spurious."
+        yield "These figures may be spurious."
     elif decision.trust is Trust.UNDERMINED:
-        yield "What follows is in doubt."
+        yield "These figures are in doubt."
     elif decision.serious:
-        yield "What follows is the model as fitted, and it has a problem."
+        yield "These figures are provisional."
 
 
 def found_paragraphs(analysis: Analysis) -> list[str]:
@@ -177,6 +177,8 @@ def _retelling(analysis: Analysis, retold: Retold) -> str:
     clause += f" {sized(analysis, claim, retest)}"
     if retold.is_clear != claim.is_clear and not math.isnan(retest.p_value):
         clause += ", and becomes clear" if retold.is_clear else ", and no longer clear"
+    elif retold.is_clear and not retest.overturns:
+        clause += ", and still clear"
     return sentence(clause)
 
 
