@@ -322,7 +322,11 @@ def decide(analysis: "Analysis") -> Verdict:
     ]
     interacting = {name for own in answers if own.p_value < alpha for name in own.columns}
     # Of a factor's many pairs, some are always near the line; that is no news.
-    claims = [own for own in claims_in(answers) if own in stated or own.n_means == 2]
+    claims = [
+        claim
+        for claim in claims_in(answers)
+        if claim in stated or claim.n_means == 2 or conclusions[claim.name].undermined_by
+    ]
     fragile = sorted(
         (claim for claim in claims if conclusions[claim.name].is_fragile),
         key=lambda claim: (claim not in stated, not claim.is_clear, by_clarity(claim)),

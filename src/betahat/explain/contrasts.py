@@ -109,7 +109,7 @@ class Scenarios:
         gradient = self._change_in_columns(name, before, after, shares)
         estimate = model._inference.estimate_of(gradient)
         if after.offset is not None and before.offset is not None:
-            estimate += (after.offset - before.offset) @ shares
+            estimate += float((after.offset - before.offset) @ shares)
         return Contrast(float(estimate), gradient)
 
     def _change_in_columns(

@@ -89,7 +89,8 @@ def _grid(population: Population, name: str, is_logarithmic: bool) -> Column:
         places = np.linspace(0, present.values.size - 1, _POINTS).astype(np.int64)
         return present.take(np.unique(places))
     spaced = np.geomspace if is_logarithmic else np.linspace
-    return Column(spaced(*present.numbers()[[0, -1]], _POINTS))
+    least, most = present.numbers()[[0, -1]]
+    return Column(spaced(least, most, _POINTS))
 
 
 def _with_band(

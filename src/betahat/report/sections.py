@@ -56,9 +56,10 @@ from betahat.report.views.linear import fit_facts, model_facts, model_notes
 from betahat.report.views.validation import leaderboard_blocks
 from betahat.report.wording.answers import Narrator
 from betahat.report.wording.phrases import listed
-from betahat.report.wording.verdict import SIGNS, found_paragraphs
+from betahat.report.wording.verdict import SIGNS, found_paragraphs, why_fragile
 
 _MOST_EFFECTS, _MOST_SHAPES, _MOST_LISTED = 20, 4, 300
+_MOST_REASONS = 5
 _MAIN_SIZE = (4.8, 3.9)
 _PARTS = ("What was found", "How far to trust it", "What to do next")
 
@@ -139,10 +140,12 @@ def _effects(analysis: Analysis) -> list[Block]:
         introduction += f" Only the effect of {assigned}, assigned at random, is one of cause."
     else:
         introduction += " These are associations: they do not say what an intervention would do."
+    fragile = analysis._decision.fragile
     blocks: list[Block] = [
         Heading("Effects"),
         Paragraph(introduction),
         *effect_blocks(analysis, _MOST_EFFECTS),
+        *(Paragraph(why_fragile(analysis, claim)) for claim in fragile[:_MOST_REASONS]),
         *joint_test_blocks(analysis),
     ]
     drawn = [claim for claim in leading_claims(analysis, _MOST_EFFECTS) if not claim.across]
@@ -159,8 +162,9 @@ def _effects(analysis: Analysis) -> list[Block]:
     evidence = robustness_grid(conclusions, _MOST_EFFECTS)
     return [
         *blocks,
-        *map(Paragraph, fragility_notes(conclusions)),
-        Folded("How each effect was put to the test", evidence),
+        Folded(
+            "How each effect was put to the test", [*evidence, *notes(fragility_notes(conclusions))]
+        ),
     ]
 
 

@@ -21,7 +21,7 @@ from betahat.report.views.core import notes
 from betahat.report.wording.amounts import in_prose, outcome_words, sized
 from betahat.report.wording.verdict import answer_name, name_of
 
-_MOST_RETESTED = 6
+_MOST_RETESTED = 10
 _MOST_DESCRIBED, _MOST_LEVELS, _MOST_TERMS, _MOST_TESTS = 25, 4, 24, 12
 
 
@@ -76,7 +76,9 @@ def retest_blocks(analysis: Analysis, finding: Finding) -> list[Block]:
         }:
             found[claim] = cures
     stated = analysis._decision.stated
-    shown = sorted(found, key=lambda claim: claim not in stated)[:_MOST_RETESTED]
+    fallen = [claim for claim in found if any(own.overturns for own in found[claim].values())]
+    ranked = sorted(found, key=lambda claim: (claim not in stated, claim not in fallen))
+    shown = ranked[:_MOST_RETESTED]
     cures = {name: retest for claim in shown for name, retest in found[claim].items()}
     if not cures:
         return []

@@ -36,7 +36,7 @@ def plot_typical_effects(analysis: Analysis, claims: Sequence[Claim]) -> Figure:
     names, figures, colors = [], [], []
     for claim in claims:
         span = float(f"{claim.effect.span:.3g}")  # as it is written
-        step = f" (+{rounded(span)})" if claim.effect.comparison == SLOPE else ""
+        step = f", per {rounded(span)}" if claim.effect.comparison == SLOPE else ""
         names.append(name_of(analysis, claim) + step)
         figures.append([span * claim.estimate, span * claim.ci_low, span * claim.ci_high])
         verdict = analysis.conclusions[claim.name].verdict

@@ -165,7 +165,7 @@ def in_prose(value: object) -> str:
 
 def sized(analysis: Analysis, claim: Claim, retest: Retest | None = None) -> str:
     """The claim, or a retest of it, as a table's cell."""
-    figures = retest and (retest.estimate, retest.ci_low, retest.ci_high)
+    figures = None if retest is None else (retest.estimate, retest.ci_low, retest.ci_high)
     amount = amount_of(analysis, claim, figures)
     if claim.effect.comparison != SLOPE or math.isnan(amount.figures[0]):
         return amount.cell

@@ -151,7 +151,7 @@ def found_paragraphs(analysis: Analysis) -> list[str]:
     return [" ".join(sentences) for sentences in paragraphs if sentences]
 
 
-def weakness(analysis: Analysis, claim: Claim) -> str:
+def _weakness(analysis: Analysis, claim: Claim) -> str:
     """Why a fragile claim is so."""
     evidence = analysis.conclusions[claim.name]
     if retest := evidence.undermined_by:
@@ -171,6 +171,10 @@ def weakness(analysis: Analysis, claim: Claim) -> str:
     return f"is significant only with {errors} errors"
 
 
+def why_fragile(analysis: Analysis, claim: Claim) -> str:
+    return f"The {_the_effect(analysis, claim)} {_weakness(analysis, claim)}."
+
+
 def _retelling(analysis: Analysis, retold: Retold) -> str:
     claim, retest = retold.claim, retold.retest
     clause = f"{retest.condition}, the {_the_effect(analysis, claim)} is"
@@ -187,7 +191,7 @@ def _fragility(analysis: Analysis) -> Iterator[str]:
     retold = [own.claim for own in analysis._decision.retold]
     fragile = [claim for claim in analysis._decision.fragile if claim not in retold]
     for claim in fragile[:1]:
-        yield f"The {_the_effect(analysis, claim)} {weakness(analysis, claim)}."
+        yield why_fragile(analysis, claim)
     if (others := len(fragile) - 1) > 0:
         yield "One more effect is fragile." if others == 1 else f"Another {others:,} are fragile."
 
