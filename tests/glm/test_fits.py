@@ -121,11 +121,20 @@ def test_intervals_for_the_mean_are_made_on_the_scale_of_the_link():
 
 
 def test_many_rows_start_from_a_sample_and_end_at_the_maximum():
-    data = table(300_000).sort_values("x")
-    model, x = bh.glm("yes ~ x + z", data), np.c_[np.ones(len(data)), data.x, data.z]
-    close(x.T @ model.residuals, np.zeros(3), atol=1e-6)
-    close(model.vcov, np.linalg.inv(x.T * model.fitted * (1 - model.fitted) @ x), 0, 1e-10)
-    assert np.array_equal(column(model), column(bh.glm("yes ~ x + z", data, n_jobs=1)))
+    data = table(210_000).sort_values("x")
+    model = bh.glm("yes ~ x + factor(firm)", data)
+    x = np.c_[np.ones(len(data)), data.x, data.firm.to_numpy()[:, None] == np.arange(1, 25)]
+    vcov = np.linalg.inv(x.T * model.fitted * (1 - model.fitted) @ x)
+    close(vcov @ x.T @ model.residuals, np.zeros(26), atol=1e-8)
+    close(column(model, "std_error"), np.sqrt(vcov.diagonal()), 1e-5)
+    assert np.array_equal(column(model), column(bh.glm("yes ~ x + factor(firm)", data, n_jobs=1)))
+
+
+def test_an_extreme_row_among_many_does_not_end_the_fit_early():
+    data = table(210_000)
+    data.loc[1000, ["x", "yes"]] = 999_999_999, 1
+    with_it, without = (bh.glm("yes ~ x + factor(firm)", d) for d in (data, data.drop(index=1000)))
+    close(column(with_it), column(without), 0, 1e-6)
 
 
 def test_units_offsets_and_near_repeats_cost_no_digits():

@@ -10,7 +10,6 @@ import numpy as np
 from betahat.core.arrays import FloatArray
 from betahat.core.caller import option
 from betahat.core.errors import DataError, abbreviate, counted
-from betahat.design.encoding import block_rows
 from betahat.design.rows import Rows, SameRows
 from betahat.design.transforms import Reweighted
 from betahat.families.family import Family
@@ -21,13 +20,14 @@ from betahat.linear.generalized.newton import MOST_STEPS, Minimum, Point, minimi
 from betahat.linear.generalized.outcome import OutcomeSummary
 from betahat.linear.generalized.separation import Separation, find_separation, rules_out_separation
 from betahat.linear.generalized.theta import best_theta
+from betahat.linear.generalized.warm_start import warm_start
 from betahat.lstsq.moments import choose_shift
 from betahat.lstsq.size import MAX_COLUMNS, require_width, too_few_rows
 from betahat.lstsq.solve import Solution, solve
 
 METHODS = ("auto", "ml", "firth")
+_STRICT_TOLERANCE = 1e-11
 _USUAL_STEPS = 15  # a fit that needs more is searched for separation
-_RUN = 64  # rows in a sample come in runs, which are quicker to gather
 
 
 class Estimates(NamedTuple):
@@ -56,7 +56,7 @@ def estimate(rows: Rows, family: Family, outcome: OutcomeSummary, method: str) -
     chunks, base, separation, penalty = likelihood.chunks, likelihood.base, None, 0.0
     start = _first_point(likelihood, guess, outcome.mean)
     fit = minimise(likelihood, start, likelihood.tolerance, most_steps=_USUAL_STEPS)
-    if not (fit.has_converged and rules_out_separation(chunks, family, fit)):
+    if is_in_doubt := not (fit.has_converged and rules_out_separation(chunks, family, fit)):
         separation = find_separation(chunks, family)
     if separation is not None and method == "ml":
         raise DataError(
@@ -69,7 +69,8 @@ def estimate(rows: Rows, family: Family, outcome: OutcomeSummary, method: str) -
         penalty = fit.point.pearson / df_resid if family.has_dispersion else 1.0
         likelihood = Likelihood(chunks, family, base, penalty)
         fit = converged(likelihood, _first_point(likelihood, guess, outcome.mean))
-    elif not fit.has_converged:
+    elif is_in_doubt:  # one extreme row can make the steps small long before the end
+        likelihood.tolerance = _STRICT_TOLERANCE
         fit = converged(likelihood, fit.point)
     if isinstance(family, NegativeBinomial) and family.parameter is None:
         fit = _with_theta(likelihood, family, fit, outcome.mean)
@@ -120,7 +121,7 @@ def _start(rows: Rows, family: Family, mean: float) -> tuple[Likelihood, FloatAr
         raise too_few_rows(rows)
     shift = np.append(choose_shift(rows)[:-1], 0.0)
     likelihood = Likelihood(Chunks(rows, shift, np.arange(width)), family)
-    alias_matrix, guess = np.empty((width, 0)), _fit_of_sample(likelihood, mean)
+    alias_matrix, guess = np.empty((width, 0)), warm_start(likelihood, mean)
     if guess is None:
         guess = likelihood.first_guess(mean)
     if guess is None:
@@ -137,23 +138,6 @@ def _start(rows: Rows, family: Family, mean: float) -> tuple[Likelihood, FloatAr
 def _has_counts(rows: Rows, family: Family) -> bool:
     """A table of counts may have a coefficient for every row."""
     return family.outcome_kind == "count" or rows.blueprint.outcome.kind == "successes"
-
-
-def _fit_of_sample(likelihood: Likelihood, mean: float) -> FloatArray | None:
-    """For many rows, a start from which two or three passes converge."""
-    chunks = likelihood.chunks
-    size = max(2 * block_rows(chunks.shift.size), 100 * chunks.shift.size)
-    if chunks.rows.n_rows < 4 * size:
-        return None
-    design = chunks.rows.sampled
-    starts = np.linspace(0, design.n_rows - _RUN, min(size, design.n_rows) // _RUN).astype(np.int64)
-    sample = design.narrowed((starts[:, None] + np.arange(_RUN)).ravel())
-    smaller = Likelihood(Chunks(sample, chunks.shift, chunks.kept), likelihood.family)
-    if (guess := smaller.first_guess(mean)) is None or (start := smaller(guess)) is None:
-        return None
-    fit = minimise(smaller, start, 1e-2, most_steps=_USUAL_STEPS)
-    is_sound = fit.has_converged and rules_out_separation(smaller.chunks, smaller.family, fit)
-    return fit.coefficients if is_sound else None
 
 
 def _first_point(likelihood: Likelihood, guess: FloatArray, mean: float) -> Point:

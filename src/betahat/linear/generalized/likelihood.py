@@ -14,7 +14,7 @@ from betahat.linear.generalized.newton import Point
 from betahat.lstsq.moments import inverse_of
 
 _MILD_INFLATION = 1e5  # beyond it, cross products would leave the errors under ten digits
-_SMALL_TABLE = 20_000  # rows up to which a further pass costs too little to save
+_SMALL_TABLE = 5_000_000  # values up to which a further pass costs too little to save
 _DIFFERENCE = 1e-5
 
 
@@ -82,11 +82,9 @@ class Likelihood:
         self, chunks: Chunks, family: Family, base: FloatArray | None = None, penalty: float = 0.0
     ) -> None:
         self.chunks, self.family, self.base, self.penalty = chunks, family, base, penalty
-
-    @property
-    def tolerance(self) -> float:
-        """The errors keep about so many digits, and the estimates up to twice as many."""
-        return 1e-9 if self.chunks.rows.n_rows <= _SMALL_TABLE else 1e-6
+        self.is_large = chunks.rows.n_rows * chunks.kept.size > _SMALL_TABLE
+        # The errors keep about one digit more than this, and the estimates up to twice as many.
+        self.tolerance = 1e-9 if not self.is_large else 1e-7 if penalty else 2e-5
 
     @property
     def _turn(self) -> FloatArray | None:
