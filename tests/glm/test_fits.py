@@ -85,6 +85,12 @@ def test_every_form_of_two_classes_gives_one_fit():
     close(grouped.coefficients[["estimate", "std_error"]].T, [want.params, want.bse], 1e-7)
 
 
+def test_effects_are_on_the_scale_of_the_outcome():
+    want = smf.logit("yes ~ x + z", DATA).fit(disp=0).get_margeff()
+    got = bh.glm("yes ~ x + z", DATA).effects().table
+    close([got.estimate, got.std_error], [want.margeff, want.margeff_se], 1e-5)
+
+
 def test_a_row_that_cannot_be_predicted_has_no_class():
     labels = bh.glm("yes ~ x", DATA).predict_class({"x": [-3, np.nan, 0.5]}, threshold=0.9)
     assert list(labels) == [0, None, 0]
@@ -118,6 +124,19 @@ def test_intervals_for_the_mean_are_made_on_the_scale_of_the_link():
     got = bh.glm("yes ~ x", DATA).predict_interval(DATA)
     close(got[["low", "high"]], want.conf_int(), 1e-6)
     close(got.std_error, want.se_mean, 1e-6)
+
+
+@pytest.mark.parametrize("family", ["poisson", "gamma", "tweedie"])
+def test_intervals_for_new_amounts_cover_in_any_units(family):
+    data, new = (table(2000, seed).assign(cost=lambda d: d.cost / 1000) for seed in (1, 2))
+    model = bh.glm("cost ~ x + offset(log(years))", data, family=family)
+    ends = model.predict_interval(new, level=0.8)
+    assert 0.75 < new.cost.between(ends.low, ends.high).mean() < 0.88
+
+
+def test_a_transformed_outcome_is_not_turned_back():
+    with pytest.raises(bh.BetahatError, match="log link"):
+        bh.glm("sqrt(cost) ~ x", DATA, family="gamma").predict(DATA, original_units=True)
 
 
 def test_many_rows_start_from_a_sample_and_end_at_the_maximum():

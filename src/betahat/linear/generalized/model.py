@@ -11,13 +11,14 @@ import numpy as np
 from betahat.core.arrays import EPSILON, FloatArray, require_shapes
 from betahat.core.caller import option
 from betahat.core.errors import OptionError
+from betahat.core.files import FilePath
 from betahat.core.options import confidence_level, one_of, strict_options
-from betahat.core.results import HypothesisTest, chi2_test, critical_t, f_test, no_test
+from betahat.core.results import HypothesisTest, chi2_test, f_test, no_test
 from betahat.core.tags import tagged
 from betahat.data.frames import Frame, make_frame
 from betahat.data.table import Data, Table
 from betahat.design.design import Design
-from betahat.design.roles import Roles, Vector, new_weights
+from betahat.design.roles import Roles, Vector
 from betahat.design.rows import Rows, SameRows
 from betahat.families.catalogue import FAMILIES
 from betahat.families.family import Family
@@ -29,6 +30,7 @@ from betahat.inference.linear_predictor import LinearPredictorModel
 from betahat.inference.parametric_model import listed
 from betahat.linear.generalized.errors import choose_glm_errors, glm_covariance
 from betahat.linear.generalized.estimation import estimate, working_rows
+from betahat.linear.generalized.intervals import predict_interval
 from betahat.linear.generalized.outcome import OutcomeSummary, require_suitable
 from betahat.linear.generalized.profile import ProfileIntervals, Restrictions, profile_intervals
 from betahat.linear.generalized.separation import Separation
@@ -36,6 +38,7 @@ from betahat.linear.generalized.stats import GLMStats, glm_stats
 from betahat.model.base import attached
 from betahat.model.classes import Classifier
 from betahat.model.lazy_rows import by_parts
+from betahat.model.new_rows import NewRows
 
 TESTS = ("LR", "wald")
 
@@ -60,6 +63,7 @@ class GLMModel(LinearPredictorModel, Classifier):
     _parameter: float | None
     _asked_method: str
     _is_binary: bool  # whether each row's outcome is one of two classes
+    _is_whole: bool  # whether every outcome is a whole number
     _penalty: float  # the weight of Firth's, or 0
     _separation: Separation | None
     _corrects_bias: bool = False  # that of absorbed effects
@@ -278,7 +282,21 @@ class GLMModel(LinearPredictorModel, Classifier):
         return self._likelihood_ratio(f" of {'; '.join(texts)}", rise, len(basis))
 
     def _needs_calibration(self, method: str, options: dict[str, Any]) -> bool:
-        return bool(options.get("original_units"))
+        return False
+
+    def _in_original_units(self, new: NewRows, predictions: FloatArray) -> FloatArray:
+        raise OptionError(
+            f"A glm predicts the mean of its left side as written. Remove {option('original_units')};"
+            " in place of an outcome such as log(y), fit y itself with a log link."
+        )
+
+    @strict_options
+    def save(self, path: FilePath, *, calibrate: bool = True) -> None:
+        """Write the model, without its training rows, to a file that `betahat.load` opens.
+
+        Its intervals need no refits, so `calibrate` changes nothing.
+        """
+        super().save(path, calibrate=False)
 
     @strict_options
     @by_parts
@@ -291,41 +309,7 @@ class GLMModel(LinearPredictorModel, Classifier):
         "prediction", otherwise the default, is for a new outcome, with the dispersion that the fit
         found. It needs the new rows' `weights`, after a weighted fit, or their numbers of trials.
         """
-        level, family = confidence_level(level), self._family
-        usual = "confidence" if family.outcome_kind == "binary" else "prediction"
-        for_mean = one_of("kind", kind or usual, ("prediction", "confidence")) == "confidence"
-        has_trials = self._blueprint.outcome.kind == "successes"
-        if not for_mean and self._is_binary:
-            raise OptionError(
-                "A new outcome is one of two classes, which no interval describes. Use predict()"
-                f" for its probability, or {option('kind', 'confidence')}."
-            )
-        if weights is not None and (for_mean or not (has_trials or self._sample.roles.weights)):
-            raise OptionError(
-                f"{option('weights')} belongs to the prediction interval of a weighted fit. Remove it."
-            )
-        if has_trials and not for_mean and weights is None:
-            raise OptionError(f"Give each new row's number of trials as {option('weights')}.")
-        new = self._new_rows(data)
-        eta, std_error, below, above = self._predict_with_margins(new, level, not for_mean)
-        mean, slope = family.link.inverse(eta), family.link.inverse_derivative(eta)
-        if for_mean:
-            low, high = np.sort(family.link.inverse(eta + np.array([below, above])), axis=0)
-            columns = {"low": low, "high": high, "std_error": np.abs(slope) * std_error}
-            return new.table.frame({"prediction": mean, **columns})
-        given = new_weights(self._sample.roles.weights or "trials" * has_trials, new.table, weights)
-        normal = critical_t(level, math.inf)
-        variance = self._noise(level) * family.variance(mean) / given
-        variance += np.square(slope * above / normal)
-        low, high = (family.quantile(0.5 + side * level / 2, mean, variance) for side in (-1, 1))
-        return new.table.frame({"prediction": mean, "low": low, "high": high})
-
-    def _noise(self, level: float) -> float:
-        """The dispersion of new outcomes, raised for its own error as t is over the normal."""
-        if self._df_resid < 1:
-            return 1.0
-        widening = (critical_t(level, self._df_resid) / critical_t(level, math.inf)) ** 2
-        return float(self._solution.rss / self._df_resid * widening)
+        return predict_interval(self, data, confidence_level(level), kind, weights)
 
 
 def fit_glm(
@@ -367,6 +351,7 @@ def fit_glm(
         _parameter=fitted.parameter,
         _asked_method=method,
         _is_binary=is_binary,
+        _is_whole=outcome.is_whole,
         _absorbed_effects=effects,
         _corrects_bias=corrects_bias,
         _penalty=penalty,
