@@ -56,3 +56,9 @@ def test_absorbed_effects_move_with_the_slope():
     """A Poisson fit's means sum to the counts, so the average slope is their mean times b."""
     model = bh.glm("n ~ x", DATA.assign(g=DATA.index % 20), family="poisson", absorb="g")
     close(model.effects("x").table.statistic[0], model.coefficients.statistic[0], 1e-4)
+
+
+def test_counts_are_drawn_at_the_average_exposure():
+    model = bh.glm("n ~ x + offset(log(exposure))", DATA, family="poisson")
+    dots = model.predictions("x").plot().axes[0].lines[0]
+    close(dots.get_ydata(), DATA.n / DATA.exposure * DATA.exposure.mean())

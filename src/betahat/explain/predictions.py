@@ -1,7 +1,7 @@
 """The mean prediction along one column, group by group, with its band where the model has one."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,10 +13,14 @@ from betahat.core.results import Plottable
 from betahat.data.column import Column, shown_values
 from betahat.data.frames import Frame, FrameKind, make_frame
 from betahat.data.table import Data
+from betahat.design.encoding import encode_new
 from betahat.explain.contrasts import Scenarios, Settings
 from betahat.explain.effects import MOST_ROWS
 from betahat.explain.scenarios import Population, situations
 from betahat.explain.steps import is_log_of
+from betahat.families.links import Log
+from betahat.formula.grammar import parse
+from betahat.formula.time_functions import inputs_of
 from betahat.inference.inference import Contrast
 from betahat.inference.linear_predictor import LinearPredictorModel
 from betahat.model.base import Model
@@ -137,6 +141,23 @@ def _drawn_rows(population: Population, name: str, most: int) -> Population:
     return population.part(rows)
 
 
+def has_exposure(model: Model, column: str) -> bool:
+    """Whether the rows have an exposure, other than the column itself."""
+    exposures = [name for offset in model._blueprint.offsets for name in inputs_of(parse(offset))]
+    return isinstance(model._family.link, Log) and bool(exposures) and column not in exposures
+
+
+def _at_mean_exposure(population: Population) -> Population:
+    """Raw counts would show the rows' sizes, and hide their rates."""
+    offset = encode_new(population.model._blueprint, population.with_values({}))[0].offset
+    if offset is None or population.outcome is None:
+        return population
+    exposure = np.exp(offset)
+    return replace(
+        population, outcome=population.outcome * (exposure @ population.shares) / exposure
+    )
+
+
 def predictions(
     model: Model,
     column: str,
@@ -168,7 +189,8 @@ def predictions(
             scenarios = Scenarios(parametric, group, model._family.link)
             curves = [_with_band(scenarios, column, grid, settings, level)]
         share = group.shares.size / population.shares.size
-        drawn = _drawn_rows(group, column, max(int(share * _MOST_DRAWN_ROWS), 1))
+        rows = _at_mean_exposure(group) if has_exposure(model, column) else group
+        drawn = _drawn_rows(rows, column, max(int(share * _MOST_DRAWN_ROWS), 1))
         outcome = drawn.outcome if len(curves) == 1 else None
         for place, (middle, low, high) in enumerate(curves):
             labels = where if len(curves) == 1 else where | {"class": classes[place]}

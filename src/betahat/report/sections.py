@@ -11,6 +11,7 @@ from betahat.analysis.verdict import Mend
 from betahat.core.errors import counted
 from betahat.data.column import shown_values, value_text
 from betahat.diagnostics.findings import Finding
+from betahat.explain.predictions import has_exposure
 from betahat.linear.generalized.model import GLMModel
 from betahat.report.document import (
     Block,
@@ -82,9 +83,11 @@ def _view(analysis: Analysis, view: View, size: tuple[float, float]) -> Picture:
     label, outcome = analysis._question.label, Narrator(analysis).outcome
     by = f", by {label(view.by)}" if view.by else ""
     model, caption = analysis.model, "Dots are the data."
+    if has_exposure(model, view.column):
+        caption = "Dots are the data, scaled to the average exposure."
     if not model.absorbed:
         caption += f" The fit is shown with its {model.level * 100:g}% interval."
-    if not set(model._blueprint.inputs) <= set(view):
+    if not {*_predictors(analysis), *model.absorbed} <= set(view):
         caption += " The fit holds the other predictors equal, and the dots do not."
     description = f"A plot of {outcome} against {label(view.column)}{by}, with the fitted values"
     return Picture(functools.partial(plot_view, analysis, view, size), description, caption)

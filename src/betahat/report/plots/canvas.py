@@ -104,8 +104,8 @@ def points(
         )
 
 
-def trend(ax: Axes, x: FloatArray, y: FloatArray) -> None:
-    """The mean of y in bins of x with equal counts."""
+def trend(ax: Axes, x: FloatArray, y: FloatArray, **style: Any) -> None:
+    """The mean of y in bins of x with equal counts; by default, as a red line."""
     usable = np.isfinite(x) & np.isfinite(y)
     x, y = x[usable], y[usable]
     if x.size < 15:
@@ -116,7 +116,7 @@ def trend(ax: Axes, x: FloatArray, y: FloatArray) -> None:
     bins = np.searchsorted(edges, x)
     counts = np.bincount(bins)
     means = [np.bincount(bins, values)[counts > 0] / counts[counts > 0] for values in (x, y)]
-    ax.plot(*means, color=RED, lw=1.5)
+    ax.plot(*means, **(style or {"color": RED, "lw": 1.5}))
 
 
 def baseline(ax: Axes, y: float = 0.0) -> None:

@@ -8,7 +8,7 @@ from matplotlib.ticker import NullFormatter, StrMethodFormatter
 
 from betahat.data.column import Column, shown_values, value_text
 from betahat.explain.predictions import Line, Predictions
-from betahat.report.plots.canvas import BLUE, GREY, label, literal, points
+from betahat.report.plots.canvas import BLUE, GREY, label, literal, points, trend
 
 # After Okabe and Ito, so that colour-blind readers can tell them apart; in print, the dashes do.
 _COLORS = (BLUE, "#d55e00", "#009e73", "#cc79a7", "#b8860b", "#56b4e9", "#7a5195", "#555555")
@@ -31,6 +31,9 @@ def _along_numbers(ax: Axes, result: Predictions, line: Line, index: int, name: 
     if line.outcome is not None and not (line.is_held and index):
         dots = GREY if line.is_held else color
         points(ax, shown_values(line.observed), line.outcome, color=dots)
+        if values.kind == "number" and np.isin(line.outcome, (0, 1)).all():
+            # Rows of 0 and 1 alone do not show how common either is.
+            trend(ax, observed, line.outcome, ls="", marker="o", ms=5, mfc="none", color=dots)
     shown = shown_values(values)[order]
     if result.level is not None:
         ax.fill_between(shown, line.low[order], line.high[order], color=color, alpha=0.2, lw=0)
