@@ -16,6 +16,7 @@ SUITES = (
     "interval_coverage",
     "glm_coverage",
     "findings",
+    "glm_checks",
     "verdicts",
     "trees",
     "busy",

@@ -19,7 +19,6 @@ from betahat.diagnostics.findings import Finding, worst_first
 from betahat.diagnostics.trials import Gauge, Trial, Variant
 from betahat.explain.effects import Effect, Effects, effects
 from betahat.formula.time_functions import inputs_of
-from betahat.linear.ols_model import fit_ols
 from betahat.penalized.fits import ridge
 
 _HELPS = 0.6  # the most of a fault that a fix may leave
@@ -81,7 +80,7 @@ class _Workshop:
         model = (
             checks.model
             if design.source_rows is None
-            else fit_ols(design, checks.model._choice, checks.model.level)
+            else checks.model._refit_with(design, checks.model._choice)
         )
         self.base = Trial(model, design)
         self.options = model_options(checks.model) | dict(options)

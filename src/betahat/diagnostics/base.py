@@ -13,7 +13,7 @@ from betahat.diagnostics.influence import Influence, extreme_rows, measure_influ
 from betahat.diagnostics.trials import FixPlan, Guard, Trial
 from betahat.inference.covariance import Covariance
 from betahat.inference.error_choice import ErrorChoice
-from betahat.inference.sandwich import estimate_covariance
+from betahat.linear.checkable import CheckableModel
 from betahat.linear.ols_model import OLSModel
 
 Measured = TypeVar("Measured")
@@ -23,10 +23,22 @@ Measured = TypeVar("Measured")
 class Examined:
     """A model with its rows, and what several checks need, each worked out when first asked for."""
 
-    model: OLSModel
+    model: CheckableModel
     rows: Rows
     lags: int  # for the tests of autocorrelation
     earlier: list[Finding] = field(default_factory=list)  # of the checks that have run
+
+    @classmethod
+    def of(cls, model: CheckableModel, rows: Rows, lags: int) -> "Examined":
+        """Absorbed effects come out of the rows of least squares. Working weights fit one model only."""
+        is_reweighted = not isinstance(model, OLSModel)
+        return cls(model, rows if is_reweighted else model._estimating_design(rows), lags)
+
+    @property
+    def least_squares(self) -> OLSModel:
+        """The model, for the checks that suit no other."""
+        assert isinstance(self.model, OLSModel)
+        return self.model
 
     @functools.cached_property
     def whole(self) -> Trial | None:
@@ -61,7 +73,7 @@ class Examined:
     def robust_covariance(self) -> Covariance:
         if self.model.errors == "HC3":
             return self.model._covariance
-        return estimate_covariance(self.rows, self.model._solution, ErrorChoice("HC3"))
+        return self.model._estimate_covariance(self.rows, ErrorChoice("HC3"))
 
 
 class Check(abc.ABC, Generic[Measured]):
@@ -70,7 +82,11 @@ class Check(abc.ABC, Generic[Measured]):
     name: ClassVar[str]
     stage: ClassVar[Stage]
     guard: ClassVar[Guard | None] = None  # against harm from the fixes of other checks
+    is_for_any_family: ClassVar[bool] = False  # or else for least squares alone
     mimics_others: ClassVar[bool] = False  # whether its fault can make later checks fail
+
+    def suits(self, model: CheckableModel) -> bool:
+        return self.is_for_any_family or isinstance(model, OLSModel)
 
     def applies(self, fit: Examined) -> bool:
         return True
@@ -83,7 +99,9 @@ class Check(abc.ABC, Generic[Measured]):
         """None where there is nothing to list."""
 
     def finding_on(self, fit: Examined) -> Finding | None:
-        return self.grade(fit, self.measure(fit)) if self.applies(fit) else None
+        if self.suits(fit.model) and self.applies(fit):
+            return self.grade(fit, self.measure(fit))
+        return None
 
     def tests(self, measured: Measured) -> dict[str, HypothesisTest]:
         """The formal tests behind the finding, by their key in `Checks`."""
@@ -96,8 +114,7 @@ class Check(abc.ABC, Generic[Measured]):
 
 def examined(trial: Trial, lags: int | None = None) -> Examined:
     """A refit, for the checks to run on."""
-    rows = trial.model._estimating_design(trial.design)
-    return Examined(trial.model, rows, lags or usual_lags(trial.design))
+    return Examined.of(trial.model, trial.design, lags or usual_lags(trial.design))
 
 
 def usual_lags(rows: Rows) -> int:

@@ -10,6 +10,7 @@ from betahat.core.arrays import FloatArray
 from betahat.core.errors import DataError
 from betahat.design.design import Design
 from betahat.diagnostics.trials import Trial, Variant
+from betahat.families.gaussian import LEAST_SQUARES
 from betahat.formula.rewriting import rewrite
 from betahat.formula.syntax import Name, constant_node
 from betahat.formula.time_functions import inputs_of, reach_of
@@ -64,6 +65,8 @@ def _box_cox_power(trial: Trial, outcome: FloatArray) -> float:
 def responses(trial: Trial) -> Iterator[Variant]:
     """Transforms of the outcome."""
     plan, outcome = trial.model._blueprint, trial.design.outcome_less_offset()
+    if trial.model._family != LEAST_SQUARES:  # the link is its transform
+        return
     if plan.offsets or not plan.has_constant or not isinstance(trial.design.terms.response, Name):
         return
     if outcome.min() < 0 or np.unique(outcome[:1000]).size <= 2:

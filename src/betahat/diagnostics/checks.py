@@ -29,11 +29,15 @@ from betahat.diagnostics.form.collinearity import Collinearity, Multicollinearit
 from betahat.diagnostics.form.influential_rows import InfluentialRows
 from betahat.diagnostics.form.linearity import Linearity
 from betahat.diagnostics.form.stability import Stability
+from betahat.diagnostics.generalized.counts import ExcessZeros, Overdispersion
+from betahat.diagnostics.generalized.curves import Calibration, LinkLinearity
+from betahat.diagnostics.generalized.quantile_residuals import QuantileResiduals
+from betahat.diagnostics.generalized.separation import Separation
 from betahat.diagnostics.influence import Influence
 from betahat.diagnostics.order import in_light_of_earlier
 from betahat.diagnostics.spread.normality import NormalErrors
 from betahat.diagnostics.spread.variance import ConstantVariance
-from betahat.linear.ols_model import OLSModel
+from betahat.linear.checkable import CheckableModel
 from betahat.series.stationarity.verdict import SeriesVerdict
 
 if TYPE_CHECKING:
@@ -57,12 +61,18 @@ CHECKS: tuple[Check[Any], ...] = (
     PersistentPredictors(),
     DynamicPanel(),
     Autocorrelation(),
+    Separation(),
     Linearity(),
+    LinkLinearity(),
+    Calibration(),
     Stability(),
     Multicollinearity(),
     InfluentialRows(),
     ConstantVariance(),
     NormalErrors(),
+    Overdispersion(),
+    ExcessZeros(),
+    QuantileResiduals(),
     Exogeneity(),
 )
 """In the order in which they run, and within one stage are listed."""
@@ -72,7 +82,7 @@ CHECKS: tuple[Check[Any], ...] = (
 class Checks(Plottable):
     """Verdicts, worst first, and the tests behind them; `checks["white"]` gives one test."""
 
-    model: OLSModel
+    model: CheckableModel
     design: Design  # the rows of `influence`; of large data, a sample and the most influential
     findings: tuple[Finding, ...]
     tests: dict[str, HypothesisTest]
@@ -133,15 +143,16 @@ class Checks(Plottable):
         """Try the candidate fixes of each failed check. The model itself stays as it is."""
         choice = self.model._choice
         options = {
+            **self.model._fit_options,
             "errors": choice.kind,
             "lags": choice.lags if choice.kind == "HAC" else None,
             "adjust": choice.adjust or None,
         }
         given = {name: value for name, value in options.items() if value is not None}
-        return upward.try_fixes(self, self.model._training_rows(), "ols", given)
+        return upward.try_fixes(self, self.model._training_rows(), self.model.kind, given)
 
 
-def check(model: OLSModel, design: Rows, lags: int | None = None) -> Checks:
+def check(model: CheckableModel, design: Rows, lags: int | None = None) -> Checks:
     if model.is_exact:
         raise DataError(
             f"{model.formula} fits every row exactly, so there are no residuals to check. "
@@ -151,9 +162,10 @@ def check(model: OLSModel, design: Rows, lags: int | None = None) -> Checks:
     lags = usual_lags(design) if lags is None else whole_number("lags", lags, 1, most_lags)
     if design.role_names.time:
         design.require_time_order()
-    fit, measurements, tests = Examined(model, model._estimating_design(design), lags), {}, {}
+    fit, measurements = Examined.of(model, design, lags), {}
+    tests: dict[str, HypothesisTest] = {}
     for each in CHECKS:
-        if each.applies(fit):
+        if each.suits(model) and each.applies(fit):
             measurements[type(each)] = measured = each.measure(fit)
             tests |= each.tests(measured)
             if (finding := each.grade(fit, measured)) is not None:

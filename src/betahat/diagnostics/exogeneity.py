@@ -6,6 +6,7 @@ from betahat.diagnostics.findings import Finding, Stage
 
 class Exogeneity(Check[None]):
     name = "exogeneity"
+    is_for_any_family = True
     stage = Stage.CAUSE
 
     def measure(self, fit: Examined) -> None:

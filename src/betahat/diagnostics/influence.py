@@ -1,5 +1,6 @@
 """Leverage and the effect of leaving each row out, without a refit or an n-by-n matrix."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,12 +10,16 @@ from betahat.core.rows import RowNames
 from betahat.data.frames import Frame
 from betahat.design.design import Design
 from betahat.inference.scores import map_orthonormal, whole_leverage
+from betahat.linear.checkable import CheckableModel
 from betahat.linear.ols_model import OLSModel
 
 
 @dataclass(frozen=True, eq=False)
 class Influence:
-    """One value for each row, in fitting order. Those of a row with leverage 1 are NaN."""
+    """One value for each row, in fitting order. Those of a row with leverage 1 are NaN.
+
+    For a generalised linear model, they rest on Pearson residuals and one step from the fit.
+    """
 
     rows: IntArray  # positions in the user's data
     row_names: RowNames
@@ -37,30 +42,43 @@ class Influence:
         return top[np.argsort(-distance[top], kind="stable")]
 
 
+def _dispersion(model: CheckableModel) -> float:
+    if not model._family.has_dispersion:
+        return 1.0
+    return math.nan if model.is_exact else model._solution.rss / model.stats.df_resid
+
+
 def _deleted(
-    model: OLSModel, residuals: FloatArray, leverage: FloatArray
+    model: CheckableModel, residuals: FloatArray, leverage: FloatArray
 ) -> tuple[FloatArray, FloatArray]:
     """1 - leverage, and the residual over its SD as estimated without the row."""
-    stats = model.stats
-    one_minus_h = np.where(leverage < 1, 1 - leverage, np.nan)
-    if model.is_exact or stats.df_resid < 2:
+    one_minus_h, df = np.where(leverage < 1, 1 - leverage, np.nan), model.stats.df_resid
+    if not model._family.has_dispersion:
+        return one_minus_h, residuals / np.sqrt(one_minus_h)
+    if model.is_exact or df < 2:
         return one_minus_h, np.full_like(one_minus_h, np.nan)
-    variance = np.maximum(stats.rss - np.square(residuals) / one_minus_h, 0.0) / (
-        stats.df_resid - 1
-    )
+    variance = np.maximum(model._solution.rss - np.square(residuals) / one_minus_h, 0.0) / (df - 1)
     with np.errstate(divide="ignore", invalid="ignore"):
         return one_minus_h, residuals / np.sqrt(variance * one_minus_h)
 
 
+def _raw_residuals(model: CheckableModel, design: Design, weighted: FloatArray) -> FloatArray:
+    """On the outcome's scale."""
+    if not isinstance(model, OLSModel):
+        return model._residuals_of(design)
+    weights = design.selection.weights
+    return weighted if weights is None else weighted / np.sqrt(weights)
+
+
 def _dfbetas(
-    model: OLSModel, q: FloatArray, residuals: FloatArray, leverage: FloatArray
+    model: CheckableModel, q: FloatArray, residuals: FloatArray, leverage: FloatArray
 ) -> FloatArray:
     one_minus_h, studentized = _deleted(model, residuals, leverage)
     with np.errstate(invalid="ignore"):
         return np.asarray((model._solution.directions @ q) * (studentized / np.sqrt(one_minus_h)))
 
 
-def measure_influence(model: OLSModel, design: Design) -> Influence:
+def measure_influence(model: CheckableModel, design: Design) -> Influence:
     design = model._estimating_design(design)
     first_slope = int(model._blueprint.intercept and model._solution.rank > 1)
 
@@ -76,11 +94,9 @@ def measure_influence(model: OLSModel, design: Design) -> Influence:
         list(map_orthonormal(design, model._solution, on_block))
     )
     selection = design.selection
-    residuals = weighted if selection.weights is None else weighted / np.sqrt(selection.weights)
+    residuals = _raw_residuals(model, design, weighted)
     one_minus_h, studentized = _deleted(model, weighted, leverage)
-    standardized = weighted / (
-        np.sqrt(one_minus_h) * (np.nan if model.is_exact else model.stats.sigma)
-    )
+    standardized = weighted / np.sqrt(one_minus_h * _dispersion(model))
     return Influence(
         rows=design.row_numbers(selection.positions),
         row_names=design.table.row_names.in_all_data,
@@ -97,7 +113,7 @@ def measure_influence(model: OLSModel, design: Design) -> Influence:
     )
 
 
-def extreme_rows(model: OLSModel, part: Design, count: int = 10) -> IntArray:
+def extreme_rows(model: CheckableModel, part: Design, count: int = 10) -> IntArray:
     """The positions of the rows with the most influence by any measure."""
     influence = measure_influence(model, part)
     measures = (influence.cooks_d, np.abs(influence.largest_dfbetas), influence.leverage)
@@ -113,14 +129,14 @@ def _per_row_frame(design: Design, columns: dict[str, np.ndarray]) -> Frame:
     return design.table.frame(ordered, np.sort(design.selection.positions))
 
 
-def influence_table(model: OLSModel, design: Design) -> Frame:
+def influence_table(model: CheckableModel, design: Design) -> Frame:
     influence = measure_influence(model, design)
     measures = ("leverage", "standardized", "studentized", "cooks_d", "dffits")
     columns = {"row": influence.rows, "fitted": influence.fitted, "residual": influence.residuals}
     return _per_row_frame(design, columns | {name: getattr(influence, name) for name in measures})
 
 
-def dfbetas_table(model: OLSModel, design: Design) -> Frame:
+def dfbetas_table(model: CheckableModel, design: Design) -> Frame:
     design = model._estimating_design(design)
     blocks = map_orthonormal(
         design,

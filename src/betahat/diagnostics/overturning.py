@@ -17,7 +17,7 @@ from betahat.design.roles import Groups
 from betahat.design.rows import Rows
 from betahat.inference.error_choice import CLUSTERED, clusters_of
 from betahat.inference.inference import Contrast
-from betahat.linear.ols_model import OLSModel, fit_ols
+from betahat.linear.checkable import CheckableModel
 
 _MOST_UNITS = 1_000
 
@@ -32,7 +32,7 @@ class Removal:
     p_value: float
 
 
-def units_of(model: OLSModel, design: Rows) -> Groups | None:
+def units_of(model: CheckableModel, design: Rows) -> Groups | None:
     """The clusters that the model's errors treat as independent; None if those are rows."""
     return clusters_of(design.selection)[0] if model.errors in CLUSTERED else None
 
@@ -56,8 +56,11 @@ def clean_count(excess: float, count: int) -> float:
 
 
 class _Search:
-    def __init__(self, model: OLSModel, design: Design, contrast: Contrast, level: float) -> None:
+    def __init__(
+        self, model: CheckableModel, design: Design, contrast: Contrast, level: float
+    ) -> None:
         self.model, self.design, self.contrast = model, design, contrast
+        self.estimating = model._estimating_design(design)
         self.alpha, columns = 1 - level, model._infer([contrast], level)
         self.std_error = columns["std_error"][0]
         self.is_significant = columns["p_value"][0] < self.alpha
@@ -80,7 +83,7 @@ class _Search:
         solution = self.model._solution
         maps = np.array([self.toward @ solution.orthonormal_map[:-1], solution.residual_map])
         along, residuals = np.hstack(
-            list(self.design.map_blocks(lambda block, _: maps @ block, solution.shift))
+            list(self.estimating.map_blocks(lambda block, _: maps @ block, solution.shift))
         )
         chosen = np.zeros(self.codes.max() + 1, bool)
         for values in (along * residuals, np.square(along)):
@@ -92,7 +95,7 @@ class _Search:
     def rank(self) -> tuple[IntArray, int | None]:
         """Units in the order of their removal, and how many seem to be enough."""
         pool, solution = self._pool(), self.model._solution
-        rotated = solution.orthonormal_map @ self.design.block(pool, solution.shift)
+        rotated = solution.orthonormal_map @ self.estimating.block(pool, solution.shift)
         q, residuals = rotated[:-1], rotated[-1]
         units, codes = np.unique(self.codes[pool], return_inverse=True)
         information = np.eye(len(q)) * (1 + 1e-10)
@@ -143,9 +146,7 @@ class _Search:
         """The refit without `units`, if it overturns the conclusion."""
         is_gone, model = np.isin(self.codes, units), self.model
         try:
-            refit = fit_ols(
-                self.design.narrowed(np.flatnonzero(~is_gone)), model._choice, model.level
-            )
+            refit = model._refit_with(self.design.narrowed(np.flatnonzero(~is_gone)), model._choice)
         except DataError:
             return None
         columns = refit._infer([self.contrast.refitted(model._inference, refit._inference)])
@@ -158,7 +159,9 @@ class _Search:
         return None
 
 
-def overturn(model: OLSModel, design: Design, contrast: Contrast, level: float) -> Removal | None:
+def overturn(
+    model: CheckableModel, design: Design, contrast: Contrast, level: float
+) -> Removal | None:
     """A significant estimate is overturned when it no longer is, and any other when its sign flips."""
     search = _Search(model, design, contrast, level)
     order, guess = search.rank()

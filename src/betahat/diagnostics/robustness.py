@@ -26,9 +26,8 @@ from betahat.inference.covariance import TextbookCovariance
 from betahat.inference.error_choice import CLUSTERED, SERIAL, ErrorChoice, clusters_of
 from betahat.inference.inference import Contrast
 from betahat.inference.over_time.long_run import fixed_b
-from betahat.inference.sandwich import estimate_covariance
 from betahat.inference.scores import map_orthonormal
-from betahat.linear.ols_model import OLSModel
+from betahat.linear.checkable import CheckableModel
 from betahat.lstsq.moments import total
 
 FAR_BELOW = 1 / 3  # of the count that clean data would need
@@ -177,19 +176,19 @@ def robustness_values(t: float, df: int, level: float) -> tuple[float, float, fl
     return f**2 / (1 + f**2), needed(f), to_significance
 
 
-def _rival_covariance(model: OLSModel, design: Rows, kind: str) -> AnyCovariance:
+def _rival_covariance(model: CheckableModel, design: Rows, kind: str) -> AnyCovariance:
     if kind != "HAC":
         choice = ErrorChoice(kind) if kind in _INDEPENDENT else ErrorChoice.corrected(kind)
-        return estimate_covariance(design, model._solution, choice)
+        return model._estimate_covariance(design, choice)
     # So many lags need critical values of their own (Lazarus, Lewis, Stock and Watson, 2018).
     lags = min(int(1.3 * math.sqrt(design.n_rows)), design.n_rows - 1)
-    covariance = estimate_covariance(design, model._solution, ErrorChoice(kind, lags))
+    covariance = model._estimate_covariance(design, ErrorChoice(kind, lags))
     assert isinstance(covariance, TextbookCovariance)
     df, scale = np.outer(fixed_b(lags, design.n_rows), np.ones(model._solution.rank))
     return replace(covariance, df=df, scale=scale)
 
 
-def _other_errors(model: OLSModel, design: Rows) -> dict[str, OLSModel]:
+def _other_errors(model: CheckableModel, design: Rows) -> dict[str, CheckableModel]:
     kinds = list(_INDEPENDENT)
     if clusters_of(design.selection):
         kinds += CLUSTERED
@@ -207,7 +206,7 @@ def _other_errors(model: OLSModel, design: Rows) -> dict[str, OLSModel]:
 
 
 def _worth_searching(
-    model: OLSModel, design: Design, contrasts: list[Contrast], excess: FloatArray
+    model: CheckableModel, design: Design, contrasts: list[Contrast], excess: FloatArray
 ) -> Sequence[int]:
     """Where work is rationed: the clearest two, then the significant ones that lean most on few rows."""
     rank = model._solution.rank
@@ -215,20 +214,24 @@ def _worth_searching(
     if affordable >= len(contrasts):
         return range(len(contrasts))
     toward = model._solution.in_coordinates(np.array([own.gradient for own in contrasts]))
-    toward /= np.maximum(np.linalg.norm(toward, axis=1, keepdims=True) * model.stats.sigma, 1e-300)
+    toward /= np.maximum(
+        np.linalg.norm(toward, axis=1, keepdims=True) * math.sqrt(model._solution.rss), 1e-300
+    )
 
     def powers(q: FloatArray, residuals: FloatArray, _: slice) -> FloatArray:
         squares = np.square(toward @ q * residuals)
         return np.array([squares.sum(axis=1), np.vecdot(squares, squares)])
 
-    second, fourth = total(map_orthonormal(design, model._solution, powers, len(contrasts)))
+    second, fourth = total(
+        map_orthonormal(model._estimating_design(design), model._solution, powers, len(contrasts))
+    )
     urgency = fourth / np.maximum(np.square(second), 1e-300) + (excess > 0)
     urgency[np.argsort(-excess)[:2]] += 2
     return np.argsort(-urgency, kind="stable")[:affordable].tolist()
 
 
 def robustness_of(
-    model: OLSModel,
+    model: CheckableModel,
     design: Rows,
     contrasts: Mapping[str, Contrast],
     searches_all: bool,
@@ -239,7 +242,7 @@ def robustness_of(
             f"{model.formula} fits every row exactly, so nothing can be tested. Check its"
             " predictors."
         )
-    design, listed = model._estimating_design(design), list(contrasts.values())
+    listed = list(contrasts.values())
     alpha = 1 - model.level
     groups = units_of(model, design)
     own, count = model._infer(listed), design.n_rows if groups is None else groups.count
@@ -296,7 +299,7 @@ def robustness_of(
     )
 
 
-def robustness(model: OLSModel, design: Rows, terms: Any = None) -> Robustness:
+def robustness(model: CheckableModel, design: Rows, terms: Any = None) -> Robustness:
     slopes = slopes_of(model)
     names = names_in("terms", terms, list(slopes))
     if names:

@@ -13,8 +13,8 @@ from betahat.design.assembly import assemble
 from betahat.design.design import Design
 from betahat.design.roles import read_roles
 from betahat.diagnostics.influence import Influence, measure_influence
-from betahat.inference.error_choice import ErrorChoice, choose_errors
-from betahat.linear.ols_model import OLSModel, fit_ols
+from betahat.inference.error_choice import ErrorChoice
+from betahat.linear.checkable import CheckableModel
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Variant:
 
 @dataclass(frozen=True, eq=False)
 class Trial:
-    model: OLSModel
+    model: CheckableModel
     design: Design
     _varied: dict[Variant, "Trial"] = field(default_factory=dict)
 
@@ -47,7 +47,7 @@ class Trial:
         return self._varied[variant]
 
     def _fitted(self, design: Design, choice: ErrorChoice) -> "Trial":
-        return Trial(fit_ols(design, choice, self.model.level), design)
+        return Trial(self.model._refit_with(design, choice), design)
 
     def _fit(self, variant: Variant) -> "Trial":
         design, roles = self.design, self.design.roles
@@ -61,7 +61,9 @@ class Trial:
         terms = terms_absorbing(
             variant.formula, design.table, roles.names.columns, design.blueprint.absorbed_names
         )
-        varied = assemble(terms, design.table, roles, design.n_jobs, False)
+        varied = assemble(
+            terms, design.table, roles, design.n_jobs, False, [design.blueprint.outcome.kind]
+        )
         return self._fitted(varied, self.model._choice)
 
     def with_errors(self, choice: ErrorChoice) -> "Trial":
@@ -70,7 +72,7 @@ class Trial:
     def regrouped(self, cluster: str | None = None, time: str | None = None) -> "Trial":
         """As if the caller had named that column, with the errors that are then the default."""
         design = self.design.regrouped(["cluster", "time"], cluster, time, None)
-        choice = choose_errors(design.selection, None, None, adjust=False)
+        choice = self.model._choose_errors(design, None, None, adjust=False)
         return Trial(self.model._with_covariance(design, choice), design)
 
     def without(self, is_left_out: BoolArray) -> "Trial":

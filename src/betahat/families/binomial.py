@@ -58,5 +58,17 @@ class Binomial(Family):
         size = np.maximum(self.variance(mean) / variance - 1, 1e-9)
         return special.betaincinv(mean * size, (1 - mean) * size, share)
 
+    def probabilities(
+        self, y: FloatArray, mean: FloatArray, dispersion: float, size: FloatArray
+    ) -> tuple[FloatArray, FloatArray]:
+        def up_to(count: FloatArray) -> FloatArray:
+            inside = special.betainc(
+                np.maximum(size - count, 1), np.maximum(count + 1, 1), 1 - mean
+            )
+            return np.select([count < 0, count >= size], [0.0, 1.0], inside)
+
+        successes = np.rint(y * size)
+        return up_to(successes - 1), up_to(successes)
+
 
 LOGISTIC = Binomial(Logit())

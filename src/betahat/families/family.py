@@ -58,6 +58,12 @@ class Family(ABC):
     def quantile(self, share: float, mean: FloatArray, variance: FloatArray) -> FloatArray:
         """That of outcomes of this kind with these moments, which need not be the family's own."""
 
+    @abstractmethod
+    def probabilities(
+        self, y: FloatArray, mean: FloatArray, dispersion: float, size: FloatArray
+    ) -> tuple[FloatArray, FloatArray]:
+        """Those of an outcome below `y`, and up to `y`, which is the mean of `size` observations."""
+
     def weighted_log_likelihood(
         self,
         y: FloatArray,

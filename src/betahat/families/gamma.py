@@ -35,3 +35,10 @@ class Gamma(Family):
 
     def allows(self, y: FloatArray) -> BoolArray:
         return y > 0
+
+    def probabilities(
+        self, y: FloatArray, mean: FloatArray, dispersion: float, size: FloatArray
+    ) -> tuple[FloatArray, FloatArray]:
+        shape = size / dispersion
+        below = special.gammainc(shape, shape * y / mean)
+        return below, below

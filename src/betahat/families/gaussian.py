@@ -45,5 +45,11 @@ class Gaussian(Family):
     def quantile(self, share: float, mean: FloatArray, variance: FloatArray) -> FloatArray:
         return mean + special.ndtri(share) * np.sqrt(variance)
 
+    def probabilities(
+        self, y: FloatArray, mean: FloatArray, dispersion: float, size: FloatArray
+    ) -> tuple[FloatArray, FloatArray]:
+        below = special.ndtr((y - mean) * np.sqrt(size / dispersion))
+        return below, below
+
 
 LEAST_SQUARES = Gaussian(Identity())

@@ -54,3 +54,12 @@ class NegativeBinomial(Poisson):
         mean, theta = self.link.inverse(eta), self.theta
         rise = special.digamma(y + theta) - special.digamma(theta)
         return rise - np.log1p(mean / theta) + (mean - y) / (theta + mean)
+
+    def probabilities(
+        self, y: FloatArray, mean: FloatArray, dispersion: float, size: FloatArray
+    ) -> tuple[FloatArray, FloatArray]:
+        if (theta := self.theta) == math.inf:
+            return super().probabilities(y, mean, dispersion, size)
+        count, share = np.rint(y * size), theta / (theta + mean)
+        below = np.where(count > 0, special.betainc(theta * size, np.maximum(count, 1), share), 0.0)
+        return below, special.betainc(theta * size, count + 1, share)

@@ -31,3 +31,10 @@ class Poisson(Family):
 
         variance = np.maximum(variance, mean * (1 + 1e-6))
         return nbinom.ppf(share, np.square(mean) / (variance - mean), mean / variance)
+
+    def probabilities(
+        self, y: FloatArray, mean: FloatArray, dispersion: float, size: FloatArray
+    ) -> tuple[FloatArray, FloatArray]:
+        count = np.rint(y * size)
+        below = np.where(count > 0, special.pdtr(np.maximum(count - 1, 0), mean * size), 0.0)
+        return below, special.pdtr(count, mean * size)

@@ -1,6 +1,7 @@
 """Amounts that may be exactly zero: a Poisson number of gamma amounts, summed."""
 
 import numpy as np
+from scipy import special
 
 from betahat.core.arrays import FloatArray
 from betahat.core.options import number_in
@@ -9,6 +10,7 @@ from betahat.families.gamma import gamma_quantile
 from betahat.families.links import bounded_exp
 
 USUAL_POWER = 1.5
+_MOST_AMOUNTS = 120
 
 
 class Tweedie(Family):
@@ -49,3 +51,20 @@ class Tweedie(Family):
             mean_if_positive,
             square_if_positive - np.square(mean_if_positive),
         )
+
+    def probabilities(
+        self, y: FloatArray, mean: FloatArray, dispersion: float, size: FloatArray
+    ) -> tuple[FloatArray, FloatArray]:
+        """A sum over the number of amounts; where that is large, the gamma distribution."""
+        rate = size * mean ** (2 - self.power) / (dispersion * (2 - self.power))
+        shape = (2 - self.power) / (self.power - 1)
+        scaled = y * rate * shape / mean
+        up_to = np.exp(-rate)
+        for count in range(1, _MOST_AMOUNTS):
+            chance = np.exp(special.xlogy(count, rate) - rate - special.gammaln(count + 1))
+            counted = chance > 1e-12
+            up_to[counted] += chance[counted] * special.gammainc(count * shape, scaled[counted])
+        as_gamma = rate * (2 - self.power)
+        is_large = rate > _MOST_AMOUNTS / 2
+        up_to[is_large] = special.gammainc(as_gamma, as_gamma * y / mean)[is_large]
+        return np.where(y > 0, up_to, 0.0), up_to

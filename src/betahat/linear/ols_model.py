@@ -11,26 +11,24 @@ from betahat.core.arrays import FloatArray
 from betahat.core.options import strict_options
 from betahat.core.results import HypothesisTest, no_test
 from betahat.core.tags import tagged
-from betahat.data.frames import Frame
 from betahat.data.table import Data
 from betahat.design.design import Design
 from betahat.design.rows import Rows, SameRows
 from betahat.inference.error_choice import ErrorChoice
 from betahat.inference.scores import leverage_of, map_orthonormal
+from betahat.linear.checkable import CheckableModel
 from betahat.linear.estimation import estimate
 from betahat.linear.linear_model import LinearModel
 from betahat.lstsq.absorbing import absorbing
 from betahat.model.base import attached
 
 if TYPE_CHECKING:
-    from betahat.diagnostics.checks import Checks
-    from betahat.diagnostics.robustness import Robustness
     from betahat.explain.partial_fits import PartialFits
 
 
 @tagged("OLSModel")
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class OLSModel(LinearModel):
+class OLSModel(LinearModel, CheckableModel):
     """Least squares with its inference. `betahat.ols` makes one."""
 
     kind = "ols"
@@ -38,9 +36,8 @@ class OLSModel(LinearModel):
     def _estimating_design(self, design: SameRows) -> SameRows:
         return absorbing(design)
 
-    def _refit(self, design: Design) -> "OLSModel":
-        """With classical errors, as only its predictions are wanted."""
-        return fit_ols(design, ErrorChoice("classical"), self.level)
+    def _refit_with(self, design: Design, choice: ErrorChoice) -> "OLSModel":
+        return fit_ols(design, choice, self.level)
 
     def _out_of_bag_errors(self, design: Design) -> FloatArray | None:
         """Each row's error from the fit without it."""
@@ -50,28 +47,6 @@ class OLSModel(LinearModel):
             list(map_orthonormal(design, self._solution, lambda q, *_: leverage_of(q)))
         )
         return -self._residuals_of(design) / np.where(one_minus_h > 0, one_minus_h, np.nan)
-
-    @strict_options
-    def check(self, data: Data = None, *, lags: int | None = None) -> "Checks":
-        """Check the assumptions of least squares. `lags` is for the tests of autocorrelation."""
-        return upward.check(self, self._training_rows(data), lags)
-
-    @strict_options
-    def influence(self, data: Data = None) -> Frame:
-        """For each row used: row, fitted, residual, leverage, standardized, studentized, cooks_d, dffits."""
-        return upward.influence_table(self, self._training_design(data))
-
-    @strict_options
-    def dfbetas(self, data: Data = None) -> Frame:
-        """For each row used, how many standard errors it adds to each coefficient."""
-        return upward.dfbetas_table(self, self._training_design(data))
-
-    @strict_options
-    def robustness(
-        self, terms: str | Sequence[str] | None = None, data: Data = None
-    ) -> "Robustness":
-        """Whether each slope survives other errors, the loss of a few rows and an omitted variable."""
-        return upward.robustness(self, self._training_rows(data), terms)
 
     @strict_options
     def added_variable(

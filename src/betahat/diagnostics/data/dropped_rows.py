@@ -90,6 +90,7 @@ def _imputed(fit: Examined, gaps: dict[str, int]) -> tuple[Refit, ...]:
 
 class DroppedRows(Check[Dropped | None]):
     name = "dropped rows"
+    is_for_any_family = True
     stage = Stage.DATA
 
     def applies(self, fit: Examined) -> bool:

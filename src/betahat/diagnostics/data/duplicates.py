@@ -102,6 +102,7 @@ def _numbers_rows(column: Column) -> bool:
 
 class Duplicates(Check[BoolArray | None]):
     name = "duplicated rows"
+    is_for_any_family = True
     stage = Stage.DATA
 
     def applies(self, fit: Examined) -> bool:

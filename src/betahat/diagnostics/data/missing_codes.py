@@ -53,6 +53,7 @@ def _has_code(design: Design, spikes: dict[str, Spike]) -> BoolArray:
 
 class MissingCodes(Check[dict[str, Spike]]):
     name = "missing-value codes"
+    is_for_any_family = True
     stage = Stage.DATA
     mimics_others = True
 

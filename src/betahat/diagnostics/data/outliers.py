@@ -109,7 +109,9 @@ def _looks_mistaken(fit: Examined, found: FarRows, rest: Trial, apart: float, mo
         return True
     if found.least < _FAR or apart < _APART:
         return False
-    matters = moves or apart >= 2 * _APART or rest.model.stats.sigma < 0.9 * fit.model.stats.sigma
+    matters = (
+        moves or apart >= 2 * _APART or rest.model.stats.sigma < 0.9 * fit.least_squares.stats.sigma
+    )
     return (
         matters
         and not _is_ordinary_among_neighbours(fit, rest, found)

@@ -71,6 +71,7 @@ def _is_id(name: str, values: FloatArray, is_chosen: bool) -> bool:
 
 class IdAsPredictor(Check[str]):
     name = "id as a predictor"
+    is_for_any_family = True
     stage = Stage.DATA
 
     def measure(self, fit: Examined) -> str:

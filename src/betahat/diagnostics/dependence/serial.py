@@ -304,7 +304,7 @@ class Autocorrelation(Check[SerialCorrelation]):
     stage = Stage.DEPENDENCE
 
     def measure(self, fit: Examined) -> SerialCorrelation:
-        return check_serial(fit.model, fit.rows, fit.lags)
+        return check_serial(fit.least_squares, fit.rows, fit.lags)
 
     def tests(self, measured: SerialCorrelation) -> dict[str, HypothesisTest]:
         return tests_among(measured)

@@ -160,6 +160,7 @@ def _trend(design: Design) -> Pattern | None:
 
 class SharedTrend(SharedPattern):
     name = "shared trend"
+    is_for_any_family = True
 
     def pattern(self, design: Design) -> Pattern | None:
         return _trend(design)
@@ -167,6 +168,7 @@ class SharedTrend(SharedPattern):
 
 class SharedSeason(SharedPattern):
     name = "shared season"
+    is_for_any_family = True
 
     def pattern(self, design: Design) -> Pattern | None:
         periods, outcome = _outcome_by_period(design)
@@ -193,6 +195,7 @@ class SharedSeason(SharedPattern):
 
 class SharedShift(SharedPattern):
     name = "shared shift"
+    is_for_any_family = True
 
     def pattern(self, design: Design) -> Pattern | None:
         periods, outcome = _outcome_by_period(design)

@@ -115,6 +115,7 @@ def _widening(refit: Refit) -> float:
 
 class UndeclaredClusters(Check[list[Clustering]]):
     name = "undeclared clusters"
+    is_for_any_family = True
     stage = Stage.DEPENDENCE
     mimics_others = True
 

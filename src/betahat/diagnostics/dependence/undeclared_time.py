@@ -73,6 +73,7 @@ def _in_order_of(fit: Examined, name: str) -> TimeOrder | None:
 
 class UndeclaredTime(Check[TimeOrder | None]):
     name = "undeclared time order"
+    is_for_any_family = True
     stage = Stage.DEPENDENCE
     mimics_others = True
 

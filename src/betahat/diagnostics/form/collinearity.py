@@ -12,6 +12,7 @@ from betahat.diagnostics import candidates
 from betahat.diagnostics.base import Check, Examined
 from betahat.diagnostics.findings import Finding, Stage, sentence
 from betahat.diagnostics.trials import FixPlan, Gauge, Trial
+from betahat.linear.checkable import CheckableModel
 from betahat.linear.ols_model import OLSModel
 from betahat.lstsq.moments import inverse_of, upper_factor
 
@@ -59,13 +60,13 @@ def _inflations(columns: FloatArray, groups: dict[str, IntArray]) -> tuple[Infla
     return tuple(inflations)
 
 
-def source_of(model: OLSModel, term: Term) -> str:
+def source_of(model: CheckableModel, term: Term) -> str:
     """The data's columns behind a main effect; "" for an interaction."""
     names = model._blueprint.variable_nodes[term.variables[0]].column_names()
     return ", ".join(names) if len(term.variables) == 1 else ""
 
 
-def check_collinearity(model: OLSModel) -> Collinearity:
+def check_collinearity(model: CheckableModel) -> Collinearity:
     """Columns are centred if the model has a constant, and scaled to unit length."""
     blueprint, solution = model._blueprint, model._solution
     first = int(blueprint.intercept)
@@ -93,7 +94,7 @@ def check_collinearity(model: OLSModel) -> Collinearity:
     )
 
 
-def _has_unclear_term(model: OLSModel, predictors: list[Inflation]) -> bool:
+def _has_unclear_term(model: CheckableModel, predictors: list[Inflation]) -> bool:
     """Whether any of these predictors has no significant coefficient of its own."""
     p_values = model._coefficient_columns()["p_value"]
     is_clear = {predictor.term: False for predictor in predictors}
@@ -109,6 +110,7 @@ def _largest_inflation(trial: Trial) -> float:
 
 class Multicollinearity(Check[Collinearity]):
     name = "multicollinearity"
+    is_for_any_family = True
     stage = Stage.FORM
 
     def measure(self, fit: Examined) -> Collinearity:
@@ -132,7 +134,7 @@ class Multicollinearity(Check[Collinearity]):
             size += " Powers and interactions overlap with their own parts, which does no harm."
         return Finding(self, "ok", size)
 
-    def _overlap(self, model: OLSModel, inflated: list[Inflation]) -> Finding:
+    def _overlap(self, model: CheckableModel, inflated: list[Inflation]) -> Finding:
         names, worst = ", ".join(predictor.term for predictor in inflated[:4]), inflated[0]
         is_blurred = _has_unclear_term(model, [own for own in inflated if own.gvif_adj >= 5])
         if _has_unclear_term(model, inflated):
@@ -156,4 +158,6 @@ class Multicollinearity(Check[Collinearity]):
         if not finding.subject:
             return None
         gauge = Gauge("largest VIF", _largest_inflation, is_ratio=True)
-        return FixPlan(gauge, candidates.centrings(base), tries_ridge=True)
+        return FixPlan(
+            gauge, candidates.centrings(base), tries_ridge=isinstance(base.model, OLSModel)
+        )

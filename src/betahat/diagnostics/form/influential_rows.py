@@ -4,6 +4,7 @@ import itertools
 
 import numpy as np
 
+from betahat.core.arrays import FloatArray
 from betahat.core.errors import counted, name_rows
 from betahat.diagnostics import candidates
 from betahat.diagnostics.base import Check, Examined
@@ -12,8 +13,11 @@ from betahat.diagnostics.findings import Finding, Stage, sentence
 from betahat.diagnostics.influence import Influence
 from betahat.diagnostics.refits import gravest_change
 from betahat.diagnostics.trials import FixPlan, Gauge, Trial
+from betahat.linear.generalized.model import GLMModel
 
 _FAULT = "one row moves an estimate a lot"
+# In standard errors. Classes, counts and amounts have long tails when the model is right.
+_SERIOUS_MOVE, _SERIOUS_MOVE_IF_SKEWED = 1.5, 2.0
 _PULL = Gauge(
     "largest dfbetas",
     lambda trial: float(np.nan_to_num(np.abs(trial.influence.largest_dfbetas)).max()),
@@ -34,8 +38,18 @@ def _slopes_without_variance(fit: Examined) -> list[int]:
     )
 
 
+def _widening(fit: Examined) -> FloatArray | float:
+    """For counts that vary more than their family says, by how much the other rows do, in SDs."""
+    model = fit.model
+    if not isinstance(model, GLMModel) or model._family.has_dispersion or model._is_binary:
+        return 1.0
+    others = model._solution.rss - np.nan_to_num(np.square(fit.influence.standardized))
+    return np.sqrt(np.maximum(others / max(model.stats.df_resid - 1, 1), 1.0))
+
+
 class InfluentialRows(Check[Influence]):
     name = "influence"
+    is_for_any_family = True
     stage = Stage.FORM
 
     def measure(self, fit: Examined) -> Influence:
@@ -57,7 +71,7 @@ class InfluentialRows(Check[Influence]):
                 fault=_FAULT,
                 advice=advice,
             )
-        moves = np.nan_to_num(np.abs(measured.largest_dfbetas), posinf=1e6)
+        moves = np.nan_to_num(np.abs(measured.largest_dfbetas) / _widening(fit), posinf=1e6)
         worst, remark = int(moves.argmax()), ""
         if exact_rows.size:
             remark = (
@@ -67,13 +81,14 @@ class InfluentialRows(Check[Influence]):
         if moves[worst] < 1:
             size = f"No row moves a coefficient by more than {moves[worst]:.2f} standard errors."
             return Finding(self, "ok", size + remark)
+        serious = _SERIOUS_MOVE if fit.model.family == "gaussian" else _SERIOUS_MOVE_IF_SKEWED
         row = name_rows(measured.rows[[worst]], measured.row_names)
         term = terms[measured.most_moved[worst]]
         advice = f"check {row} for a mistake, and report the fit with and without it"
         refits = without_rows(fit, np.array([worst]))
         return Finding(
             self,
-            "serious" if moves[worst] >= 1.5 else "minor",
+            "serious" if moves[worst] >= serious else "minor",
             f"On its own, {row} moves {term} by {moves[worst]:,.1f} classical standard"
             f" errors. It has {values_in(fit.design, worst)}.{remark}",
             "That estimate depends on one row being right and belonging with the others."

@@ -223,7 +223,7 @@ def _advice(base: Trial, variable: str) -> str:
     return "look for a missing interaction or predictor"
 
 
-def _with_curve(fit: Examined, variable: str) -> tuple[tuple[Refit, ...], tuple[int, ...]]:
+def with_curve(fit: Examined, variable: str) -> tuple[tuple[Refit, ...], tuple[int, ...]]:
     """The fit with a cubic in the variable; and its column, if that cubic rises and falls.
 
     The cubic is made unrelated to the variable's own terms, which so keep their meaning.
@@ -268,7 +268,7 @@ class Linearity(Check[tuple[HypothesisTest, Bend | None]]):
     guard = Guard(_curve_along(None), least=0.03, most_rise=0.1)
 
     def measure(self, fit: Examined) -> tuple[HypothesisTest, Bend | None]:
-        return check_linearity(fit.model, fit.rows, fit.sample, fit.sample_influence)
+        return check_linearity(fit.least_squares, fit.rows, fit.sample, fit.sample_influence)
 
     def tests(self, measured: tuple[HypothesisTest, Bend | None]) -> dict[str, HypothesisTest]:
         return {"reset": measured[0]}
@@ -282,7 +282,7 @@ class Linearity(Check[tuple[HypothesisTest, Bend | None]]):
         if not (bend.p_value < EVIDENCE and bend.share >= 0.005):
             return Finding(self, "ok", "The residuals show no curve that matters.")
         advice = _advice(Trial(fit.model, fit.sample), bend.variable)
-        refits, voided = _with_curve(fit, bend.variable)
+        refits, voided = with_curve(fit, bend.variable)
         return Finding(
             self,
             "serious" if bend.share >= 0.03 else "minor",

@@ -14,7 +14,7 @@ from betahat.diagnostics.dependence.unit_roots import READ_IN_PARTS, is_one_seri
 from betahat.diagnostics.findings import EVIDENCE, Finding, Stage, sentence
 from betahat.diagnostics.refits import Refit, refit_of
 from betahat.inference.scores import map_orthonormal
-from betahat.linear.ols_model import OLSModel
+from betahat.linear.checkable import CheckableModel
 from betahat.series.stationarity.changes import mean_shift
 
 
@@ -26,7 +26,7 @@ class Break:
     gap: float  # between the two spans' estimates, in residual SDs for one SD of the term
 
 
-def coefficient_scores(model: OLSModel, design: Design) -> FloatArray:
+def coefficient_scores(model: CheckableModel, design: Design) -> FloatArray:
     """For each estimate, every row's pull on it."""
     solution = model._solution
     return np.hstack(

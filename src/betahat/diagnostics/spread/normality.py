@@ -35,7 +35,7 @@ class NormalErrors(Check[Shape]):
     def measure(self, fit: Examined) -> Shape:
         sums = None
         if fit.whole is None:
-            solution, sigma = fit.model._solution, fit.model.stats.sigma
+            solution, sigma = fit.model._solution, fit.least_squares.stats.sigma
             sums = fit.rows.summed(functools.partial(_power_sums, solution, sigma))
         return check_shape(fit.sample_influence.weighted_residuals, sums)
 

@@ -152,7 +152,7 @@ class ConstantVariance(Check[Spread]):
     guard = Guard(_SD_RATIO, least=math.log(1.5))
 
     def measure(self, fit: Examined) -> Spread:
-        return check_spread(fit.model, fit.rows, fit.sample, fit.sample_influence)
+        return check_spread(fit.least_squares, fit.rows, fit.sample, fit.sample_influence)
 
     def tests(self, measured: Spread) -> dict[str, HypothesisTest]:
         return tests_among(measured)

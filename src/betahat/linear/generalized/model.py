@@ -26,8 +26,8 @@ from betahat.families.links import LINKS
 from betahat.inference.corrected import AnyCovariance
 from betahat.inference.error_choice import ErrorChoice
 from betahat.inference.hypothesis import linear_hypothesis
-from betahat.inference.linear_predictor import LinearPredictorModel
 from betahat.inference.parametric_model import listed
+from betahat.linear.checkable import CheckableModel
 from betahat.linear.generalized.errors import choose_glm_errors, glm_covariance
 from betahat.linear.generalized.estimation import estimate, working_rows
 from betahat.linear.generalized.intervals import predict_interval
@@ -54,7 +54,7 @@ class RowResults:
 
 @tagged("GLMModel")
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class GLMModel(LinearPredictorModel, Classifier):
+class GLMModel(CheckableModel, Classifier):
     """A generalised linear model with its inference. `betahat.glm` makes one."""
 
     _family_name: str
@@ -115,13 +115,23 @@ class GLMModel(LinearPredictorModel, Classifier):
     def _as_saved(self) -> Self:
         return replace(super()._as_saved(), _known=RowResults(self.stats, self.overall_test))
 
-    def _refit(self, design: Design) -> "GLMModel":
-        """With classical errors, as only its predictions are wanted."""
+    def _refit_with(self, design: Design, choice: ErrorChoice) -> "GLMModel":
         family = replace(self._family, parameter=self._given_parameter)
-        outcome, choice = OutcomeSummary.of(design), ErrorChoice("classical")
+        outcome = OutcomeSummary.of(design)
         return fit_glm(
             design, family, outcome, choice, self._asked_method, self.level, self._corrects_bias
         )
+
+    @property
+    def _fit_options(self) -> dict[str, object]:
+        family, options = self._family, dict[str, object](family=self.family)
+        if self.link != family.links[0]:
+            options["link"] = self.link
+        if self._given_parameter is not None:
+            options[family.parameter_name] = self._given_parameter
+        if self._asked_method != "auto":
+            options["method"] = self._asked_method
+        return options
 
     def _estimating_design(self, design: SameRows) -> SameRows:
         if self._absorbed_effects is None:

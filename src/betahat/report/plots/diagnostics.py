@@ -20,6 +20,10 @@ from betahat.diagnostics.form.collinearity import Multicollinearity
 from betahat.diagnostics.form.influential_rows import InfluentialRows
 from betahat.diagnostics.form.linearity import Linearity
 from betahat.diagnostics.form.stability import Stability, coefficient_scores
+from betahat.diagnostics.generalized.counts import ExcessZeros, Overdispersion
+from betahat.diagnostics.generalized.curves import Calibration, LinkLinearity
+from betahat.diagnostics.generalized.observations import Bins
+from betahat.diagnostics.generalized.quantile_residuals import QuantileResiduals
 from betahat.diagnostics.spread.normality import NormalErrors
 from betahat.diagnostics.spread.variance import ConstantVariance
 from betahat.report.plots import draws
@@ -105,7 +109,18 @@ def _spread(ax: Axes, checks: Checks, finding: Finding) -> None:
 
 @panel_for(NormalErrors)
 def _quantiles(ax: Axes, checks: Checks, finding: Finding) -> None:
-    ordered = np.sort(checks.influence.standardized[np.isfinite(checks.influence.standardized)])
+    _normal_quantiles(ax, checks, checks.influence.standardized, "standardised residual")
+
+
+@panel_for(QuantileResiduals)
+def _quantile_residuals(ax: Axes, checks: Checks, finding: Finding) -> None:
+    _normal_quantiles(
+        ax, checks, checks._measured_by(QuantileResiduals).values, "quantile residual"
+    )
+
+
+def _normal_quantiles(ax: Axes, checks: Checks, residuals: FloatArray, name: str) -> None:
+    ordered = np.sort(residuals[np.isfinite(residuals)])
     tails = np.r_[:200, ordered.size - 200 : ordered.size]
     shown = thinned(ordered.size, tails)
     ax.axline((0, 0), slope=1, color=GREY, lw=0.8)
@@ -115,9 +130,51 @@ def _quantiles(ax: Axes, checks: Checks, finding: Finding) -> None:
         ordered[shown],
         ordered.size if checks.design.source_rows is None else checks.model._sample.n_used,
     )
-    label(
-        ax, "Normal Q-Q: points should follow the line", "normal quantile", "standardised residual"
-    )
+    label(ax, "Normal Q-Q: points should follow the line", "normal quantile", name)
+
+
+def _observed_means(ax: Axes, bins: Bins) -> None:
+    ax.errorbar(bins.places, bins.observed, 2 * bins.std_errors, fmt="o", ms=4, lw=1, color=BLUE)
+
+
+@panel_for(LinkLinearity, when=lambda checks: checks._measured_by(LinkLinearity).bins)
+def _means_along_predictor(ax: Axes, checks: Checks, finding: Finding) -> None:
+    curve = checks._measured_by(LinkLinearity)
+    assert curve.bins is not None
+    _observed_means(ax, curve.bins)
+    ax.plot(curve.bins.places, curve.bins.predicted, color=RED, lw=1.5)
+    label(ax, "The fit, in red, should cross each bar", curve.variable, "mean outcome")
+
+
+@panel_for(Calibration, when=lambda checks: checks._measured_by(Calibration).bins)
+def _calibration(ax: Axes, checks: Checks, finding: Finding) -> None:
+    bins = checks._measured_by(Calibration).bins
+    assert bins is not None
+    _observed_means(ax, bins)
+    ax.plot(bins.predicted, bins.predicted, color=RED, lw=1.5)
+    label(ax, "Calibration: the line should cross each bar", "mean prediction", "mean outcome")
+
+
+@panel_for(Overdispersion)
+def _squared_residuals(ax: Axes, checks: Checks, finding: Finding) -> None:
+    seen = checks._measured_by(Overdispersion).seen
+    squares, shown = np.square(seen.pearson_residuals), thinned(seen.means.size)
+    baseline(ax, 1.0)
+    points(ax, seen.means[shown], squares[shown], checks.model._sample.n_used)
+    trend(ax, seen.means, squares)
+    ax.set_yscale("symlog", linthresh=2)
+    ax.set_ylim(bottom=0)
+    label(ax, "Spread: the red line should stay at 1", "fitted value", "squared Pearson residual")
+
+
+@panel_for(ExcessZeros)
+def _smallest_counts(ax: Axes, checks: Checks, finding: Finding) -> None:
+    zeros = checks._measured_by(ExcessZeros)
+    counts = np.arange(zeros.observed.size)
+    ax.bar(counts, zeros.observed, 0.7, color=BLUE)
+    ax.plot(counts, zeros.expected, ".-", color=RED, lw=1.5)
+    ax.locator_params(axis="x", integer=True)
+    label(ax, "Counts: the bars should reach the fit, in red", "count", "share of the rows")
 
 
 @panel_for(InfluentialRows)

@@ -45,7 +45,7 @@ def test_blocks(checks: Checks) -> list[Block]:
     blocks: list[Block] = [
         test_grid(test for name, test in checks.tests.items() if name not in _VARIANTS)
     ]
-    if not checks.model._sample.roles.time:
+    if "durbin_watson" in checks.tests and not checks.model._sample.roles.time:
         blocks += notes(
             [
                 "Durbin-Watson, Breusch-Godfrey and Ljung-Box follow the table's row order, which may"

@@ -1,0 +1,1 @@
+"""The checks that are particular to generalised linear models."""
