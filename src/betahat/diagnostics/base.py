@@ -51,7 +51,8 @@ class Examined:
         """All the rows; of large data, a sample and the most influential."""
         if self.whole is not None:
             return self.whole.design
-        return self.rows.sampled_with(functools.partial(extreme_rows, self.model._detached()))
+        model = self.model._as_saved()._detached()  # with the statistics that need its rows
+        return self.rows.sampled_with(functools.partial(extreme_rows, model))
 
     @functools.cached_property
     def influence(self) -> Influence:
