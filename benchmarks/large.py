@@ -39,6 +39,10 @@ FITS = {
     "HC3": (2, "bh.ols('y ~ .', path, errors='HC3').coefficients"),
     "lasso, 10 folds": (2, "bh.lasso('y ~ .', path)"),
 }
+GLM_FITS = {
+    "logistic": (4, "bh.glm('I(y > 0) ~ .', path).coefficients"),
+    "Poisson": (5, "bh.glm('floor(abs(y)) ~ .', path, family='poisson').coefficients"),
+}
 
 
 def write(path, millions):
@@ -68,7 +72,7 @@ def streaming(folder):
     for millions in (5, 50):
         write(path := folder / "data.parquet", millions)
         size, (scan, _) = f"{millions}M x 10", measured(SCAN, path)
-        for name, (passes, call) in FITS.items():
+        for name, (passes, call) in (FITS | GLM_FITS).items():
             seconds, peak = measured(call, path)
             remark = f"{passes} pass{'es' * (passes > 1)}; peak {peak:,.0f} MB"
             yield Row(

@@ -230,6 +230,9 @@ class Design:
     def sampled(self) -> "Design":
         return self
 
+    def pilot(self, count: int) -> "Design":
+        return self
+
     def sampled_with(self, choose: object) -> "Design":
         return self
 

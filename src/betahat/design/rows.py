@@ -129,6 +129,9 @@ class Rows(Protocol):
     def sampled(self) -> Design:
         """All the rows if they are at hand, or else a seeded sample."""
 
+    def pilot(self, count: int) -> Design:
+        """Rows from all the parts that cost no further pass, if there are `count`; else `sampled`."""
+
     def sampled_with(self, choose: Callable[[Design], IntArray]) -> Design:
         """`sampled`, joined by the rows that `choose` picks from all that it picked in the parts."""
 

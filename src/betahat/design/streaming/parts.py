@@ -14,6 +14,7 @@ from betahat.design.blueprint import Blueprint
 from betahat.design.design import Design, Place
 from betahat.design.roles import RoleNames, roles_named
 from betahat.design.streaming.partition_stats import PartitionStats, checksum_of, grouping_columns
+from betahat.design.streaming.pilot import Pilot
 from betahat.formula.terms import Terms
 
 T = TypeVar("T")
@@ -77,7 +78,8 @@ class PartMaker:
         return work(part) if part.n_rows else None
 
     def run_and_count(
-        self, work: Callable[[Design], Any], table: Table, index: int
-    ) -> tuple[Any, PartitionStats]:
+        self, work: Callable[[Design], Any], columns: tuple[str, ...], table: Table, index: int
+    ) -> tuple[Any, PartitionStats, Pilot]:
         part = self.design(table, index)
-        return work(part) if part.n_rows else None, PartitionStats.of(part, index)
+        result = work(part) if part.n_rows else None
+        return result, PartitionStats.of(part, index), Pilot.of(part, columns)

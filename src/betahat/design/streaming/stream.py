@@ -29,19 +29,24 @@ from betahat.design.roles import (
 from betahat.design.selection import SampleSummary
 from betahat.design.streaming.partition_stats import GroupCounts, Outline, PartitionStats
 from betahat.design.streaming.parts import PartMaker
+from betahat.design.streaming.pilot import Pilot
 from betahat.design.transforms import ShiftedMoments, Transform
 from betahat.formula.terms import Terms
 
 T = TypeVar("T")
+Counted = tuple[Any, PartitionStats, Pilot]
+"""A result of the first pass, with what that pass learns besides."""
 SAMPLE_ROWS = 200_000
 _SAMPLE_CELLS = 10_000_000
 
 
-def _merge_counted(
-    merge: Merge[Any], earlier: tuple[Any, PartitionStats], later: tuple[Any, PartitionStats]
-) -> tuple[Any, PartitionStats]:
+def _merge_counted(merge: Merge[Any], earlier: Counted, later: Counted) -> Counted:
     results = [own[0] for own in (earlier, later) if own[0] is not None]
-    return functools.reduce(merge, results) if results else None, earlier[1] + later[1]
+    return (
+        functools.reduce(merge, results) if results else None,
+        earlier[1] + later[1],
+        earlier[2] + later[2],
+    )
 
 
 def _drawn(
@@ -79,6 +84,7 @@ class _Learned:
     """What passes have found, shared by a stream and its transformed views."""
 
     partition_stats: PartitionStats | None = None
+    pilot: Pilot | None = None
     sample: Design | None = None
 
 
@@ -164,10 +170,12 @@ class Stream:
         if self._learned.partition_stats is not None:
             result = self.source.reduce(self.columns, self.on_parts(work), merge)
         else:
-            counted = functools.partial(self._maker().run_and_count, self._after_transforms(work))
-            result, self._learned.partition_stats = self.source.reduce(
+            counted = functools.partial(
+                self._maker().run_and_count, self._after_transforms(work), self.columns
+            )
+            result, self._learned.partition_stats, self._learned.pilot = self.source.reduce(
                 self.columns, counted, functools.partial(_merge_counted, merge)
-            ) or (None, None)
+            ) or (None, None, None)
         if result is None:
             raise DataError("The data no longer has the rows that it had. Fit the model again.")
         return result
@@ -322,6 +330,19 @@ class Stream:
             count = min(SAMPLE_ROWS, max(_SAMPLE_CELLS // len(self.columns), 10_000))
             self._learned.sample = self.design_of(self.draw(count)).untransformed
         return _with_transforms(self.transforms, self._learned.sample)
+
+    def pilot(self, count: int) -> Design:
+        parts, first_rows = self.partition_stats.parts, {}
+        for part, stop in zip(
+            parts, itertools.accumulate(part.n_input for part in parts), strict=True
+        ):
+            first_rows[part.index] = stop - part.n_input
+        pieces = self._learned.pilot.pieces if self._learned.pilot else ()
+        if sum(piece.positions.size for piece in pieces) < count:
+            return self.sampled
+        return self.design_of(
+            [(first_rows[piece.part] + piece.positions, piece.columns) for piece in pieces]
+        )
 
     def picked(self, choose: Callable[[Design], IntArray]) -> Design:
         return self.design_of(self.summed(functools.partial(_chosen, self.columns, choose)))

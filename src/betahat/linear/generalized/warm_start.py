@@ -16,6 +16,7 @@ from betahat.linear.generalized.newton import Minimum, minimise
 _RUN = 256  # rows in a sample come in runs, which are quicker to gather
 _THINNING = 8
 _FEWEST_ROWS, _FEWEST_FOR_EACH_COLUMN = 10_000, 100
+_FEWEST_PILOT_ROWS = 30_000  # with fewer, a larger sample would save as many passes as it costs
 _SAMPLE_TOLERANCE = 0.15  # its square is below the sample's own error
 _MOST_STEPS = 10
 
@@ -63,7 +64,7 @@ def warm_start(likelihood: Likelihood, mean: float) -> FloatArray | None:
     rows = likelihood.chunks.rows
     if rows.n_rows < _THINNING * _FEWEST_ROWS:
         return None
-    design = rows.sampled
+    design = rows.pilot(_FEWEST_PILOT_ROWS)
     size = min(rows.n_rows // _THINNING, design.n_rows)
     if (fit := _fit_of_sample(likelihood, design, size, mean)) is None:
         return None
