@@ -102,6 +102,13 @@ def test_noise_is_not_reported_as_a_finding():
     assert analysis.verdict[0].startswith("No predictor shows a clear association")
 
 
+def test_the_question_reaches_the_call_that_reproduces_it():
+    data = wave(80)
+    options = {"focus": ["x"], "randomized": True, "labels": {"y": "yield"}}
+    analysis = bh.analyze("y ~ x + z", data, compare=False, **options)
+    assert eval(analysis.command).verdict == analysis.verdict
+
+
 def test_the_command_gives_the_same_analysis(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     wave(80).to_csv(path := tmp_path / "it's.csv", index=False)

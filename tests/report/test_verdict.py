@@ -49,7 +49,7 @@ def test_an_interaction_is_the_result_with_the_effect_in_each_group():
     close([product.estimate, product.p_value], [peer.params.iloc[3], peer.pvalues.iloc[3]])
     assert found.startswith("There is an interaction between after and treated (p < 0.001).")
     assert "Where treated is 0, there is no clear difference in y between after = 1 and 0" in found
-    (percent,) = figures(found, r"Where treated is 1, rows with after = 1 average (\d+)% more in y")
+    (percent,) = figures(found, r"Where treated is 1, that difference is (\d+)%")
     assert percent == round(100 * np.expm1(peer.params.iloc[[1, 3]].sum()))
     assert f"{peer.params.iloc[3]:.2f} in logs" in found
     assert "averaged over" not in found

@@ -76,7 +76,7 @@ def _predictors(analysis: Analysis) -> list[str]:
 def title_of(analysis: Analysis) -> str:
     question, outcome = analysis._question, Narrator(analysis).outcome
     predictors = [question.label(name) for name in question.focus or _predictors(analysis)]
-    return f"How {outcome} varies with {listed(predictors)}" if predictors else outcome
+    return f"How {outcome} varies with {listed(predictors, 4)}" if predictors else outcome
 
 
 def _view(analysis: Analysis, view: View, size: tuple[float, float]) -> Picture:

@@ -1,6 +1,7 @@
 """The data with the fit: the outcome against one predictor, by group."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -15,7 +16,7 @@ _COLORS = (BLUE, "#d55e00", "#009e73", "#cc79a7", "#b8860b", "#56b4e9", "#7a5195
 _DASHES = ("-", "--", "-.", ":")
 _MARKERS = "osD^v<>p"
 _MOST_LEVELS, _MOST_IN_LEGEND = 40, 12
-_LEGEND_LETTERS = 46  # that fit across a small panel
+_LEGEND_LETTERS = 50  # that fit across a small panel
 _GROUP_WIDTH = 0.7  # of the room between two levels
 
 
@@ -37,8 +38,11 @@ def _along_numbers(ax: Axes, result: Predictions, line: Line, index: int, name: 
     shown = shown_values(values)[order]
     if result.level is not None:
         ax.fill_between(shown, line.low[order], line.high[order], color=color, alpha=0.2, lw=0)
-    style = {"ls": _DASHES[index % len(_DASHES)], "marker": "o" if order.size == 1 else ""}
-    ax.plot(shown, line.prediction[order], color=color, lw=2, label=name, zorder=3, **style)  # type: ignore[arg-type]
+    style: dict[str, Any] = {
+        "ls": _DASHES[index % len(_DASHES)],
+        "marker": "o" if order.size == 1 else "",
+    }
+    ax.plot(shown, line.prediction[order], color=color, lw=2, label=name, zorder=3, **style)
 
 
 def _places(levels: list[str], column: Column) -> np.ndarray:
@@ -60,7 +64,10 @@ def _along_levels(ax: Axes, result: Predictions, line: Line, index: int, name: s
         dots = color if line.where and not line.is_held else GREY
         points(ax, _places(levels, line.observed) + spread, line.outcome, color=dots, faint=True)
     x = np.arange(count := len(levels)) + shift
-    ax.vlines(x, line.low[:count], line.high[:count], color, lw=2.5, zorder=3)
+    ax.vlines(x, line.low[:count], line.high[:count], "black", lw=1.4, zorder=5)
+    if line.where:  # lines that are not parallel show an interaction
+        dashes: Any = _DASHES[index % len(_DASHES)]
+        ax.plot(x, line.prediction[:count], color=color, lw=1, ls=dashes)
     marker = _MARKERS[index % len(_MARKERS)]
     ax.plot(
         x, line.prediction[:count], marker, color=color, mec="white", ms=8, label=name, zorder=4

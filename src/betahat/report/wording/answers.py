@@ -132,8 +132,13 @@ class Narrator:
     def _in_group(self, claim: Claim, is_first: bool) -> str:
         ((column, value),) = claim.effect.where.items()
         opening = f"Where {self.label(column)} is {in_prose(value)}, "
-        if self._compares_rows(claim):
+        if self._compares_rows(claim) and is_first:
             return self._levels(claim, opening) + self._ending(claim)
+        if self._compares_rows(claim):
+            amount = amount_of(self.analysis, claim)
+            if claim.is_clear:
+                return f"{opening}that difference is {amount.cell}."
+            return f"{opening}there is no clear difference ({amount.inline})."
         subject = self._step(claim) if is_first else "it"
         return f"{opening}{subject} {self._predicate(claim)}{self._ending(claim)}"
 
