@@ -60,6 +60,13 @@ class Retold:
     retest: Retest
     is_clear: bool
 
+    @property
+    def shift(self) -> float:
+        """How far the estimate moves, in margins of error of the retest; 0 if less than one."""
+        margin = (self.retest.ci_high - self.retest.ci_low) / 2
+        move = abs(self.retest.estimate - self.claim.estimate)
+        return move / margin if move > margin > 0 else 0.0
+
 
 @dataclass(frozen=True)
 class Mend:
@@ -221,10 +228,15 @@ def _retold(analysis: "Analysis", stated: list[Claim], claims: list[Claim]) -> t
         ]
         kept = [own for own in again if own.claim in stated]
         kept.sort(
-            key=lambda own: (not own.retest.overturns, not own.claim.is_clear, not own.claim.across)
+            key=lambda own: (
+                not own.retest.overturns,
+                -own.shift,
+                not own.claim.is_clear,
+                not own.claim.across,
+            )
         )
         risen = [own for own in again if own.is_clear and not own.claim.is_clear]
-        risen.sort(key=lambda own: own.retest.p_value)
+        risen.sort(key=lambda own: (-own.shift, own.retest.p_value))
         if chosen := [*kept[:1], *risen[:1]]:
             return tuple({own.claim: own for own in chosen}.values())
     return ()

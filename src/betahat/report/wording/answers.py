@@ -121,8 +121,8 @@ class Narrator:
             verb = "average" if high[0].isupper() else "averages"  # "Gentoo" are many, "trt2" one
             return f"{opening}{high} {verb} {amount.more_or_less} than {low} {amount.interval}"
         return (
-            f"{opening}{'rows' if opening else 'Rows'} with {column} = {in_prose(high)} average"
-            f" {amount.more_or_less} than those with {in_prose(low)} {amount.interval}"
+            f"{opening}{'rows' if opening else 'Rows'} where {column} is {in_prose(high)} average"
+            f" {amount.more_or_less} than those where it is {in_prose(low)} {amount.interval}"
         )
 
     def _compares_rows(self, claim: Claim) -> bool:
