@@ -186,3 +186,21 @@ def test_absorbed_effects_are_checked_as_their_dummies_are():
     for name in ("linearity", "calibration", "overdispersion", "zeros"):
         close(ours[name].statistic, theirs[name].statistic, 1e-5)
     close(absorbed.robustness()["x"].p_value, dummies.robustness("x")["x"].p_value, 1e-4)
+
+
+def test_errors_that_deny_overdispersion_make_no_estimate_fragile():
+    rng = np.random.default_rng(3)
+    data = {"x": rng.normal(size=200), "y": rng.poisson(rng.gamma(0.5, 100, 200))}
+    model = bh.glm("y ~ x", data, family="poisson")
+    term = model.robustness()["x"]
+    assert term.p_values["classical"] < 0.01 < 0.1 < term.p_value
+    assert term.verdict == "unclear"
+    assert "negative_binomial" in finding(model.check(), "excess zeros").cure
+
+
+def test_zeros_that_no_negative_binomial_explains_get_a_model_of_their_own():
+    rng = np.random.default_rng(0)
+    data = {"x": rng.normal(size=500), "y": rng.poisson(8, 500) * (rng.random(500) > 0.3)}
+    for family in ("poisson", "negative_binomial"):
+        found = finding(bh.glm("y ~ x", data, family=family).check(), "excess zeros")
+        assert (found.is_failed, "y > 0" in found.cure) == (True, True)

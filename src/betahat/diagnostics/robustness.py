@@ -28,6 +28,7 @@ from betahat.inference.inference import Contrast
 from betahat.inference.over_time.long_run import fixed_b
 from betahat.inference.scores import map_orthonormal
 from betahat.linear.checkable import CheckableModel
+from betahat.linear.generalized.model import GLMModel
 from betahat.lstsq.moments import total
 
 FAR_BELOW = 1 / 3  # of the count that clean data would need
@@ -230,6 +231,13 @@ def _worth_searching(
     return np.argsort(-urgency, kind="stable")[:affordable].tolist()
 
 
+def _overdispersion(model: CheckableModel) -> float:
+    """The factor by which counts vary more than classical errors take them to."""
+    if not isinstance(model, GLMModel) or not model._can_be_overdispersed:
+        return 1.0
+    return model._solution.rss / max(model.stats.df_resid, 1)
+
+
 def robustness_of(
     model: CheckableModel,
     design: Rows,
@@ -258,7 +266,9 @@ def robustness_of(
     if rows is not None and not searches_all:
         searched = _worth_searching(model, rows, listed, excess)
     # Errors that deny a dependence among the rows are expected to find too much.
-    naive = _INDEPENDENT if design.selection.is_dependent else ()
+    naive: tuple[str, ...] = _INDEPENDENT if design.selection.is_dependent else ()
+    if (overdispersion := _overdispersion(model)) > 1:  # and so are those that deny this
+        naive, classical = (*naive, "classical"), classical / math.sqrt(overdispersion)
     terms = []
     with single_threaded_blas(), progress("Testing robustness", len(listed)) as advance:
         for index, (term, contrast) in enumerate(contrasts.items()):

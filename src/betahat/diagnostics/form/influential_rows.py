@@ -41,7 +41,7 @@ def _slopes_without_variance(fit: Examined) -> list[int]:
 def _widening(fit: Examined) -> FloatArray | float:
     """For counts that vary more than their family says, by how much the other rows do, in SDs."""
     model = fit.model
-    if not isinstance(model, GLMModel) or model._family.has_dispersion or model._is_binary:
+    if not isinstance(model, GLMModel) or not model._can_be_overdispersed:
         return 1.0
     others = model._solution.rss - np.nan_to_num(np.square(fit.influence.standardized))
     return np.sqrt(np.maximum(others / max(model.stats.df_resid - 1, 1), 1.0))

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import special
+from scipy import optimize, special
 
 from betahat.core.arrays import FloatArray
 from betahat.core.caller import option
@@ -22,6 +22,7 @@ from betahat.families.negative_binomial import NegativeBinomial
 _MINOR_DISPERSION, _SERIOUS_DISPERSION = 1.2, 1.5
 _MINOR_ZEROS, _SERIOUS_ZEROS = 0.02, 0.1  # the gap, as a share of the rows
 _MOST_COUNT_SHOWN = 15
+_LOG_THETA_RANGE = (-5, 10)
 
 
 def _counts(fit: Examined) -> Observations | None:
@@ -133,14 +134,24 @@ def _zeros_statistic(seen: Observations, chances: FloatArray) -> float:
 
 
 def _spread_explains(seen: Observations) -> bool:
-    """With theta by the method of moments."""
-    counts = seen.means * seen.sizes
-    excess = np.square(seen.pearson_residuals).sum() - seen.means.size
-    if seen.family.parameter is not None or excess <= 0:
+    """Whether the likeliest negative binomial with these means expects about as many zeros."""
+    if seen.family.parameter is not None:
         return False
-    wider = NegativeBinomial(seen.family.link, float(counts.sum() / excess))
-    chances = wider.probabilities(np.zeros_like(counts), counts, 1.0, np.ones_like(counts))[1]
-    return bool(np.mean(seen.outcomes == 0) - chances.mean() < _MINOR_ZEROS)
+    counts, means = np.rint(seen.outcomes * seen.sizes), seen.means * seen.sizes
+
+    def widened(log_theta: float) -> NegativeBinomial:
+        return NegativeBinomial(seen.family.link, math.exp(log_theta))
+
+    best = optimize.minimize_scalar(
+        lambda log_theta: -widened(log_theta).log_likelihood(counts, np.log(means)).sum(),
+        bounds=_LOG_THETA_RANGE,
+        options={"xatol": 0.01},
+    )
+    chances = widened(best.x).probabilities(np.zeros_like(means), means, 1.0, np.ones_like(means))[
+        1
+    ]
+    gap = np.count_nonzero(counts == 0) - chances.sum()
+    return bool(gap < max(_MINOR_ZEROS * counts.size, 2 * math.sqrt(chances @ (1 - chances))))
 
 
 class ExcessZeros(GLMCheck[Zeros]):
@@ -166,7 +177,7 @@ class ExcessZeros(GLMCheck[Zeros]):
             np.array([np.mean(counts == count) for count in shown]),
             np.array([chances(count).mean() for count in shown]),
             HypothesisTest("Excess zeros", z, float(2 * special.ndtr(-abs(z)))),
-            _spread_explains(seen),
+            z > 0 and _spread_explains(seen),
         )
 
     def tests(self, measured: Zeros) -> dict[str, HypothesisTest]:

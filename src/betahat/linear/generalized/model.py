@@ -123,6 +123,11 @@ class GLMModel(CheckableModel, Classifier):
         )
 
     @property
+    def _can_be_overdispersed(self) -> bool:
+        """Whether the family fixes a variance that the outcome is free to exceed."""
+        return not (self._family.has_dispersion or self._is_binary)
+
+    @property
     def _fit_options(self) -> dict[str, object]:
         family, options = self._family, dict[str, object](family=self.family)
         if self.link != family.links[0]:
