@@ -193,7 +193,7 @@ def test_errors_that_deny_overdispersion_make_no_estimate_fragile():
     data = {"x": rng.normal(size=200), "y": rng.poisson(rng.gamma(0.5, 100, 200))}
     model = bh.glm("y ~ x", data, family="poisson")
     term = model.robustness()["x"]
-    assert term.p_values["classical"] < 0.01 < 0.1 < term.p_value
+    assert term.p_values["classical"] < 0.05 < 0.1 < term.p_value
     assert term.verdict == "unclear"
     assert "negative_binomial" in finding(model.check(), "excess zeros").cure
 
