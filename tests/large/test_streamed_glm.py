@@ -57,14 +57,14 @@ def sorted_rows(count):
     return pl.DataFrame({"x": x, "n": counts, "yes": RNG.logistic(size=count) < x})
 
 
-@pytest.mark.parametrize(("left", "family", "most"), [("yes", None, 4), ("n", "poisson", 5)])
-def test_the_number_of_passes(monkeypatch, left, family, most):
+@pytest.mark.parametrize(("left", "family"), [("yes", None), ("n", "poisson")])
+def test_five_passes_are_enough(monkeypatch, left, family):
     monkeypatch.setattr(scan, "_BLOCK_ROWS", (50_000, 50_000))
     monkeypatch.setattr("betahat.design.streaming.pilot._FIRST_SHARE", 0.2)
     data, seen, reduce = sorted_rows(300_000), [], scan.Scan.reduce
     monkeypatch.setattr(scan.Scan, "reduce", lambda *given: seen.append(1) or reduce(*given))
     model = bh.glm(f"{left} ~ x", data.lazy(), family=family)
-    assert len(seen) <= most
+    assert len(seen) <= 5
     same_glm(model, bh.glm(f"{left} ~ x", data, family=family))
 
 

@@ -148,3 +148,32 @@ def test_what_cannot_be_absorbed(formula, options, cure):
 def test_validation_scores_every_row_used():
     model = bh.glm(COUNTS, DATA, family="poisson", absorb="unit")
     assert np.isfinite(bh.cross_validate(model, DATA).predictions[model.rows]).all()
+
+
+def test_counts_are_clustered_by_an_effect_of_many_levels():
+    got, want = (
+        bh.glm(COUNTS, DATA, family="poisson", absorb=["t", "unit"], cluster=cluster)
+        for cluster in (None, "unit")
+    )
+    close(got.vcov, want.vcov)
+    assert bh.glm(COUNTS, DATA, family="poisson", absorb="t").errors == "HC3"
+
+
+@pytest.mark.filterwarnings("ignore:Dropped")
+@pytest.mark.parametrize("seed", range(4))
+def test_a_strong_slope_in_pairs_converges(seed):
+    data = panel(400, 2, seed)
+    data["y"] = 1 * (np.random.default_rng(seed).logistic(size=800) < 2.5 * data.x + data.t)
+    peer = ConditionalLogit(data.y, data[["x"]], groups=data.unit).fit(method="newton", disp=0)
+    close(column(bh.glm("y ~ x", data, absorb="unit")), peer.params, 1e-6)
+    assert np.isfinite(column(bh.glm("y ~ x + z", data, absorb=["unit", "t"]))).all()
+
+
+def test_the_average_slope_of_a_count_is_its_mean_times_the_coefficient():
+    model = bh.glm("n ~ x + z", DATA, family="poisson", absorb="unit")
+    table, mean = model.effects("x").table, SOME_COUNT.n.mean()
+    close(
+        [table.estimate[0], table.std_error[0]],
+        [column(model)[0] * mean, column(model, "std_error")[0] * mean],
+        1e-4,
+    )

@@ -143,27 +143,33 @@ class _Iteration:
                 is_done = is_done and (slopes is not None or not is_moving.any())
             if is_done:
                 return step, None
-            # The start is no fit of the model, so its deviance is nothing to improve on.
-            highest = step.working.deviance * (1 + 1e-10) + 1e-10 * scale if count else math.inf
-            move = (
-                step.move / 2 if gain > last_gain and equation is not self.likelihood else step.move
-            )
-            step, last_gain = (
-                self.regress(self._descend(equation, step, move, highest), slopes),
-                gain,
-            )
+            # The start is no fit of the model, so it is nothing to improve on.
+            later = self._descend(equation, step, gain, must_improve=count > 0)
+            step, last_gain = self.regress(later, slopes), gain
         raise self._not_converged()
+
+    def residuals(self, working: Working) -> FloatArray:
+        return working.response + self.design.offset() - working.eta
 
     def _is_moving(self, step: Step) -> BoolArray:
         """Rows at a limit, of whose residuals a step still takes half: see `rules_out_separation`."""
-        residuals = step.working.response + self.design.offset() - step.working.eta
+        residuals = self.residuals(step.working)
         is_taken = step.move * np.sign(residuals) >= np.abs(residuals) / 2
         return is_taken & self.family.is_at_limit(self.design.observed())
 
-    def _descend(self, equation: Equation, step: Step, move: FloatArray, highest: float) -> Working:
+    def _descend(self, equation: Equation, step: Step, gain: float, must_improve: bool) -> Working:
+        """The step, halved until it does not overshoot."""
+        before, move = step.working, step.move
         for _ in range(_MOST_HALVINGS):
-            later = equation(step.working.eta + move)
-            if not later.deviance > highest and math.isfinite(later.weights @ later.response):
+            later = equation(before.eta + move)
+            if math.isnan(before.deviance):  # there is only a slope to go by
+                slope = (later.weights * self.residuals(later)) @ step.move
+                is_better = slope > -0.5 * gain - 1e-12 * step.solution.rss
+            else:
+                is_better = later.deviance <= before.deviance + 1e-10 * (
+                    before.deviance + step.solution.rss
+                )
+            if (is_better or not must_improve) and math.isfinite(later.weights @ later.response):
                 return later
             move = move / 2
         raise self._not_converged()
@@ -207,7 +213,9 @@ def estimate_absorbed(design: Design, family: Family, corrects_bias: bool) -> Ab
     iteration, step, separation = maximum_likelihood(design, family)
     with_effects = step
     if corrects_bias:
-        step, _ = iteration.solve(UnbiasedLogit(iteration.design), step.working.eta)
+        unbiased = UnbiasedLogit(iteration.design)
+        # Small groups exaggerate the predictor by about this much, and Newton's steps would overshoot.
+        step, _ = iteration.solve(unbiased, step.working.eta / unbiased.widening)
         # Predictions need the effects that go with the corrected slopes.
         with_effects, _ = iteration.solve(iteration.likelihood, step.working.eta, step.solution)
     effects = AbsorbedEffects.of(with_effects.rows, step.solution, keeps_columns=True)
@@ -219,6 +227,6 @@ def estimate_absorbed(design: Design, family: Family, corrects_bias: bool) -> Ab
     solution = step.solution
     if corrects_bias:
         final = with_effects.working
-        residuals = final.response + iteration.design.offset() - final.eta
+        residuals = iteration.residuals(final)
         solution = replace(solution, rss=float(final.weights @ np.square(residuals)))
     return AbsorbedEstimates(iteration.design, step.rows, solution, effects, separation)

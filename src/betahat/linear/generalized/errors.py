@@ -22,6 +22,8 @@ from betahat.inference.variability import quadratic_form
 from betahat.linear.generalized.kurtosis import kurtosis_of
 from betahat.lstsq.solve import Solution
 
+_MANY_LEVELS = 50
+
 
 def choose_glm_errors(
     rows: Rows, is_binary: bool, errors: str | None, lags: int | None, adjust: bool
@@ -36,6 +38,21 @@ def choose_glm_errors(
     if errors is None and choice.kind == "classical" and is_in_doubt and has_residuals:
         return ErrorChoice.corrected("HC3")
     return choice
+
+
+def clustered_by_effect(rows: Rows) -> Rows:
+    """By the absorbed column with the most levels, if they are many and no dependence was named.
+
+    A count's own size moves its group's effect, which errors by row allow for only on average.
+    """
+    plan = rows.blueprint
+    columns = [i for i in plan.absorbed if len(plan.variable_nodes[i].column_names()) == 1]
+    if not columns or rows.selection.is_dependent:
+        return rows
+    largest = max(columns, key=lambda index: len(plan.variables[index].levels))
+    if len(plan.variables[largest].levels) < _MANY_LEVELS:
+        return rows
+    return rows.regrouped(["cluster"], plan.effect_name(largest), None, None)
 
 
 def glm_covariance(

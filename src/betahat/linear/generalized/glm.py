@@ -16,7 +16,7 @@ from betahat.families.catalogue import family_named
 from betahat.families.family import Family
 from betahat.formula.outcomes import sides_of
 from betahat.inference.error_choice import ERROR_TYPES, ErrorChoice, ordered_for
-from betahat.linear.generalized.errors import choose_glm_errors
+from betahat.linear.generalized.errors import choose_glm_errors, clustered_by_effect
 from betahat.linear.generalized.estimation import METHODS
 from betahat.linear.generalized.model import GLMModel, fit_glm
 from betahat.linear.generalized.outcome import OutcomeSummary, evident_family, require_suitable
@@ -73,7 +73,7 @@ def glm(
         unit: With `time`, the column that names the units of a panel.
         horizon: With `time`, the periods after its row that an outcome made elsewhere covers.
         absorb: As for `betahat.ols`. Groups that carry no information, such as those whose counts
-            are all 0, are dropped.
+            are all 0, are dropped. Robust errors are by default clustered by an effect of 50 levels or more.
         bias_correction: With `absorb`, remove the bias that small groups give a logit's slopes.
         by: Columns whose groups are each fitted on their own; the result is one table.
         level: The level of the coefficients' confidence intervals.
@@ -102,6 +102,8 @@ def glm(
             choice = ErrorChoice("classical")  # only its predictions are wanted
         else:
             is_binary = outcome.is_one_class_each(rows, used)
+            if errors is None and lags is None and not is_binary:
+                rows = clustered_by_effect(rows)
             choice = choose_glm_errors(rows, is_binary, errors, lags, adjust)
         return fit_glm(
             ordered_for(choice, rows), used, outcome, choice, method, level, bias_correction
