@@ -15,6 +15,7 @@ SUITES = (
     "glm",
     "interval_coverage",
     "glm_coverage",
+    "class_coverage",
     "findings",
     "glm_checks",
     "verdicts",

@@ -53,6 +53,10 @@ MODELS = {
     ),
     "absorbed": lambda data: bh.ols("y ~ x + z", data, absorb=["firm", "g"], cluster="firm"),
     "iv": lambda data: bh.iv("y ~ I(x + e) + z | x + g + z", data, errors="HC1"),
+    "multinomial": lambda data: bh.glm("g ~ x + z", data, cluster="firm"),
+    "ordinal": lambda data: bh.glm(
+        "sign(round(y)) ~ x + g", data, family="ordinal", method="firth"
+    ),
     "glm": lambda data: bh.glm("(y > 0) & (g != 'a') ~ x + g", data, cluster="firm"),
     "panel": lambda data: bh.ols("y ~ x + z", data, time="period", unit="firm"),
     "series": lambda data: bh.ols("y ~ x", data, time="month", horizon=3),

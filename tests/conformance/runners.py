@@ -394,3 +394,33 @@ def glm_effects(formula, data, options):
         }
         for key, found in tables.items()
     }
+
+
+def class_answers(model):
+    answers = glm_answers(model)
+    return answers | {"levels": model.classes, "prob": answers["fitted"]}
+
+
+@runner
+def multinomial(formula, data, options):
+    model = bh.glm(formula, data, family="multinomial")
+    answers, shape = class_answers(model), (len(model.classes) - 1, -1)
+    by_class = {key: np.reshape(answers[key].to_numpy(), shape) for key in ("coef", "se")}
+    terms = [term.partition(":")[2] for term in np.reshape(model.terms, shape)[0]]
+    return answers | by_class | {"terms": terms}
+
+
+@runner
+def ordinal(formula, data, options):
+    outcome, _, predictors = formula.partition(" ~ ")
+    levels = ", ".join(map(repr, options["levels"]))
+    model = bh.glm(
+        f"factor({outcome}, levels=c({levels})) ~ {predictors}",
+        data,
+        family="ordinal",
+        link=options["link"],
+        frequency_weights=options.get("frequency_weights"),
+    )
+    answers, count = class_answers(model), len(model.classes) - 1
+    thresholds = {"thresholds": answers["coef"][:count], "thresholds_se": answers["se"][:count]}
+    return answers | thresholds | {key: answers[key][count:] for key in ("terms", "coef", "se")}

@@ -35,6 +35,8 @@ RESULTS = {
     "absorbed": lambda: bh.ols("y ~ x + z", DATA, absorb="g"),
     "grouped": lambda: bh.ols("y ~ x + z", DATA, by="g"),
     "iv": lambda: bh.iv("y ~ I(x + e) | x + z", DATA),
+    "ordinal": lambda: bh.glm("round(e) ~ x + z", DATA, family="ordinal"),
+    "class_checks": lambda: made("ordinal").check(),
     "glm": lambda: bh.glm("e > 0 ~ x + z + g", DATA),
     "deviance": lambda: bh.anova(made("glm")),
     "effects": lambda: made("ols").effects(),

@@ -6,9 +6,12 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from betahat.analysis.fixes import try_fixes as try_fixes
     from betahat.diagnostics.checks import check as check
+    from betahat.diagnostics.class_checks import check_classes as check_classes
     from betahat.diagnostics.influence import dfbetas_table as dfbetas_table
     from betahat.diagnostics.influence import influence_table as influence_table
     from betahat.diagnostics.robustness import robustness as robustness
+    from betahat.explain.classes import class_effects as class_effects
+    from betahat.explain.classes import class_predictions as class_predictions
     from betahat.explain.dependence import partial_dependence as partial_dependence
     from betahat.explain.effects import effects as effects
     from betahat.explain.importance import importance as importance
@@ -31,6 +34,9 @@ _HOMES = {
     "as_text": "report.views",
     "calibrate": "model.conformal",
     "check": "diagnostics.checks",
+    "check_classes": "diagnostics.class_checks",
+    "class_effects": "explain.classes",
+    "class_predictions": "explain.classes",
     "dfbetas_table": "diagnostics.influence",
     "effects": "explain.effects",
     "importance": "explain.importance",

@@ -4,6 +4,7 @@ from betahat.core.caller import option
 from betahat.core.errors import OptionError, abbreviate
 from betahat.core.options import one_of
 from betahat.families.binomial import Binomial
+from betahat.families.categorical import CATEGORICAL_FAMILIES
 from betahat.families.family import Family
 from betahat.families.gamma import Gamma
 from betahat.families.gaussian import Gaussian
@@ -20,6 +21,8 @@ FAMILIES: dict[str, type[Family]] = {
 _FOREIGN_NAMES = {
     **dict.fromkeys(("logistic", "logit", "probit", "bernoulli", "binary"), "binomial"),
     **dict.fromkeys(("nb", "nb2", "negbin", "nbinom", "nbreg"), "negative_binomial"),
+    **dict.fromkeys(("multinom", "mlogit", "mnlogit", "softmax", "categorical"), "multinomial"),
+    **dict.fromkeys(("polr", "ologit", "ordered", "cumulative"), "ordinal"),
     "normal": "gaussian",
 }
 
@@ -36,7 +39,7 @@ def family_named(name: object, link: object = None, **parameters: float | None) 
     if isinstance(name, str) and (meant := _FOREIGN_NAMES.get(name.lower())):
         with_link = f" and {option('link', 'probit')}" if name.lower() == "probit" else ""
         raise OptionError(f"For that model, use {option('family', meant)}{with_link}.")
-    family = FAMILIES[one_of("family", name, list(FAMILIES))]
+    family = FAMILIES[one_of("family", name, [*FAMILIES, *CATEGORICAL_FAMILIES])]
     chosen = family.links[0] if link is None else one_of("link", link, list(LINKS))
     if chosen not in family.links:
         raise OptionError(

@@ -13,8 +13,7 @@ from betahat.core.results import HypothesisTest, Result, f_test, no_test
 from betahat.data.frames import Frame, FrameKind, make_frame
 from betahat.inference.scores import residuals_of
 from betahat.linear.estimation import solve_within_limits
-from betahat.linear.generalized.anova import DevianceTable, of_models, of_terms
-from betahat.linear.generalized.model import GLMModel
+from betahat.linear.generalized.anova import AnyGLM, DevianceTable, of_models, of_terms
 from betahat.linear.nesting import (
     Step,
     described,
@@ -64,7 +63,7 @@ class Anova(Result):
 
 @strict_options
 def anova(
-    *models: OLSModel | GLMModel, type: int | str | None = None, test: str | None = None
+    *models: OLSModel | AnyGLM, type: int | str | None = None, test: str | None = None
 ) -> Anova | DevianceTable | HypothesisTest:
     """Tests of terms, each with the standard errors of the largest model.
 
@@ -78,7 +77,7 @@ def anova(
     if len(models) > 1 and type is not None:
         raise OptionError("type= belongs to the table of one model. Remove it to compare models.")
     sequential = one_of("type", str(type or 1), ("1", "2", "I", "II")) in ("1", "I")
-    generalised = [model for model in models if isinstance(model, GLMModel)]
+    generalised = [model for model in models if isinstance(model, AnyGLM)]
     if models and len(generalised) == len(models):
         if len(models) == 1:
             return of_terms(generalised[0], sequential, test)

@@ -7,14 +7,14 @@ from betahat.core.errors import OptionError, abbreviate
 from betahat.core.options import flag, one_of, strict_options
 from betahat.core.results import Result
 from betahat.design.selection import SampleSummary
-from betahat.linear.generalized.model import GLMModel
+from betahat.linear.generalized.anova import AnyGLM
 from betahat.linear.linear_model import LinearModel
 from betahat.report.document import Grid
 from betahat.report.markup import render_latex, render_markdown
 from betahat.report.numbers import number, p_value
 from betahat.report.views.generalized import family_phrase
 
-Fitted = LinearModel | GLMModel
+Fitted = LinearModel | AnyGLM
 _BELOW = {
     "std_error": "Standard errors are in parentheses.",
     "interval": "Confidence intervals are in brackets.",
@@ -45,7 +45,7 @@ class ModelTable(Result):
 def _term_cells(model: Fitted, below: str, ratios: bool) -> dict[str, tuple[str, str]]:
     columns = model._coefficient_columns()
     if ratios:
-        if not (isinstance(model, GLMModel) and model._ratio_name):
+        if not (isinstance(model, AnyGLM) and model._ratio_name):
             raise OptionError(
                 f"The coefficients of {model.formula} are not the logs of ratios. Remove ratios=."
             )
@@ -85,7 +85,7 @@ def _fit_cells(model: Fitted, below: str) -> dict[str, str]:
         "Errors": model._covariance.label,
         **({"Level": f"{model.level * 100:g}%"} if below == "interval" else {}),
     }
-    if isinstance(model, GLMModel):
+    if isinstance(model, AnyGLM):
         return cells | {
             "Family": family_phrase(model),
             "Deviance": number(model.stats.deviance),
@@ -104,6 +104,10 @@ def _rows_differ(one: SampleSummary, other: SampleSummary) -> bool:
     return (one.n_input, one.n_used, one.missing) != (other.n_input, other.n_used, other.missing)
 
 
+def _link_of(model: Fitted) -> str:
+    return model.link if isinstance(model, AnyGLM) else "identity"
+
+
 def _cautions(models: Sequence[Fitted]) -> list[str]:
     first, others = models[0], models[1:]
     cautions = {
@@ -114,7 +118,7 @@ def _cautions(models: Sequence[Fitted]) -> list[str]:
             model._blueprint.response != first._blueprint.response for model in others
         ),
         "The links differ, so the coefficients are on different scales; effects() are on one.": any(
-            model._family.link.name != first._family.link.name for model in others
+            _link_of(model) != _link_of(first) for model in others
         ),
         "Without an intercept, R-squared is about zero instead of the mean.": any(
             not (model._blueprint.intercept or model.absorbed) for model in models
@@ -166,7 +170,7 @@ def table(
     separated = (
         f"{name}: {abbreviate(model.separation)} can predict some rows perfectly."
         for name, model in zip(names, models, strict=True)
-        if isinstance(model, GLMModel) and model.separation
+        if isinstance(model, AnyGLM) and model.separation
     )
     notes = (*scale, _BELOW[below], *dropped, *separated, *_cautions(models))
     return ModelTable(Grid(["term", *map(str, names)], rows), notes)

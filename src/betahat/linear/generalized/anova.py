@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -11,8 +11,12 @@ from betahat.core.arrays import FloatArray
 from betahat.core.errors import DataError
 from betahat.core.results import HypothesisTest, Result
 from betahat.data.frames import Frame, FrameKind, make_frame
+from betahat.linear.categorical import nesting as for_classes
+from betahat.linear.categorical.model import CategoricalModel
 from betahat.linear.generalized.model import GLMModel
 from betahat.linear.nesting import Step, beyond, steps_between, steps_of_terms
+
+AnyGLM = GLMModel | CategoricalModel
 
 
 class DevianceRow(NamedTuple):
@@ -42,14 +46,14 @@ class DevianceTable(Result):
         return make_frame(self.columns(), self.frames)
 
 
-def _wald(model: GLMModel, step: Step) -> HypothesisTest:
+def _wald(model: AnyGLM, step: Step) -> HypothesisTest:
     inference, basis = model._inference, step.basis
     return inference.wald(
         inference.test_name, basis, basis @ model._solution.effects, step.involved
     )
 
 
-def _likelihood_ratios(model: GLMModel, steps: Sequence[Step]) -> list[HypothesisTest]:
+def _likelihood_ratios(model: AnyGLM, steps: Sequence[Step]) -> list[HypothesisTest]:
     restrictions, whole = model._restrictions(model._given_rows()), np.eye(model._solution.rank)
     rises: dict[bytes, float] = {}
 
@@ -66,7 +70,7 @@ def _likelihood_ratios(model: GLMModel, steps: Sequence[Step]) -> list[Hypothesi
 
 
 def _table(
-    title: str, model: GLMModel, steps: Sequence[Step], tests: Sequence[HypothesisTest], kind: str
+    title: str, model: AnyGLM, steps: Sequence[Step], tests: Sequence[HypothesisTest], kind: str
 ) -> DevianceTable:
     rows = tuple(
         DevianceRow(step.name, len(step.basis), test.statistic, test.p_value)
@@ -81,28 +85,34 @@ def _table(
     return DevianceTable(title, described, rows, model._sample.summary(), model._frames)
 
 
-def of_terms(model: GLMModel, sequential: bool, test: str | None) -> DevianceTable:
-    steps = steps_of_terms(model, sequential)
+def of_terms(model: AnyGLM, sequential: bool, test: str | None) -> DevianceTable:
+    if isinstance(model, CategoricalModel):
+        steps = for_classes.steps_of_terms(model, sequential)
+    else:
+        steps = steps_of_terms(model, sequential)
     kind = model._chosen_test("test", test, "wald" if model.absorbed else "LR")
     tests = _likelihood_ratios(model, steps) if kind == "LR" else [_wald(model, s) for s in steps]
     title = f"Type {'I' if sequential else 'II'} analysis of deviance: {model.formula}"
     return _table(title, model, steps, tests, kind)
 
 
-def _deviance_between(small: GLMModel, large: GLMModel) -> float:
+def _deviance_between(small: AnyGLM, large: AnyGLM) -> float:
     """Each fit may have estimated a theta of its own, to which its deviance belongs."""
-    gain = 2 * (large.stats.loglik - small.stats.loglik)
-    return gain if large.theta != small.theta else small.stats.deviance - large.stats.deviance
+    if getattr(large, "theta", None) != getattr(small, "theta", None):
+        return 2 * (large.stats.loglik - small.stats.loglik)
+    return small.stats.deviance - large.stats.deviance
 
 
-def of_models(models: Sequence[GLMModel], test: str | None) -> DevianceTable | HypothesisTest:
+def of_models(models: Sequence[AnyGLM], test: str | None) -> DevianceTable | HypothesisTest:
     if len({(model.family, model.link, model._given_parameter) for model in models}) > 1:
         raise DataError(
             "The models differ in their family or link, so neither is a restriction of the other."
             " Compare them by their AIC, or out of sample."
         )
     ordered = sorted(models, key=lambda model: model._solution.rank)
-    largest, steps = ordered[-1], steps_between(ordered)
+    largest = ordered[-1]
+    between = for_classes.steps_between if isinstance(largest, CategoricalModel) else steps_between
+    steps = between(cast(Any, ordered))  # they are of one family
     if (kind := largest._chosen_test("test", test, "LR")) == "wald":
         tests = [_wald(largest, step) for step in steps]
     elif any(model.method == "firth" for model in models):  # each has a penalty of its own

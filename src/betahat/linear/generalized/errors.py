@@ -75,14 +75,14 @@ def glm_covariance(
     dispersion = solution.rss / df_resid
     if is_penalised and choice.kind != "classical":
         floor = dispersion if family.has_dispersion else max(dispersion, 1.0)
-        return _at_least(covariance, solution, floor, df_resid)
+        return at_least(covariance, solution, floor, df_resid)
     if isinstance(covariance, CorrectedCovariance) and choice.kind == "HC3" and dispersion > 0:
         kurtosis = kurtosis_of(working, solution, family, dispersion)
         return replace(covariance, first=replace(covariance.first, kurtosis=kurtosis))
     return covariance
 
 
-def _at_least(
+def at_least(
     covariance: AnyCovariance, solution: Solution, floor: float, df_resid: int
 ) -> TextbookCovariance:
     """Rows that are fitted perfectly have no residuals, which a sandwich would take for certainty."""

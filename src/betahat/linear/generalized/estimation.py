@@ -15,7 +15,7 @@ from betahat.design.transforms import Reweighted
 from betahat.families.family import Family
 from betahat.families.negative_binomial import NegativeBinomial
 from betahat.linear.generalized.chunks import Chunks
-from betahat.linear.generalized.likelihood import Likelihood
+from betahat.linear.generalized.likelihood import AnyLikelihood, Likelihood
 from betahat.linear.generalized.newton import MOST_STEPS, Minimum, Point, minimise
 from betahat.linear.generalized.outcome import OutcomeSummary
 from betahat.linear.generalized.separation import Separation, find_separation, rules_out_separation
@@ -95,7 +95,7 @@ def _with_theta(
 
 
 def converged(
-    likelihood: Likelihood, start: Point | None, directions: FloatArray | None = None
+    likelihood: AnyLikelihood, start: Point | None, directions: FloatArray | None = None
 ) -> Minimum:
     if start is not None:
         fit = minimise(likelihood, start, likelihood.tolerance, directions, plain_steps=1)
@@ -104,7 +104,7 @@ def converged(
     raise _not_converged(likelihood)
 
 
-def _not_converged(likelihood: Likelihood) -> DataError:
+def _not_converged(likelihood: AnyLikelihood) -> DataError:
     family = likelihood.family
     return DataError(
         f"The {family.name} fit of {likelihood.chunks.rows.blueprint.formula} did not converge in"

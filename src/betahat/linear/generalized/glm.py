@@ -3,19 +3,24 @@
 from collections.abc import Sequence
 from typing import Any
 
+from betahat.core.caller import option
+from betahat.core.errors import OptionError
 from betahat.core.names import names_in
 from betahat.core.options import confidence_level, flag, one_of, strict_options
 from betahat.data.inputs import as_table
 from betahat.data.table import Data
 from betahat.design.assembly import build_design
 from betahat.design.opening import open_design
-from betahat.design.response import ANY_OUTCOME
+from betahat.design.response import ANY_OUTCOME, Accepted
 from betahat.design.roles import Vector
 from betahat.design.rows import Rows
 from betahat.families.catalogue import family_named
+from betahat.families.categorical import CATEGORICAL_FAMILIES
 from betahat.families.family import Family
 from betahat.formula.outcomes import sides_of
 from betahat.inference.error_choice import ERROR_TYPES, ErrorChoice, ordered_for
+from betahat.linear.categorical.model import fit_categorical
+from betahat.linear.categorical.outcome import categorical_family_for
 from betahat.linear.generalized.errors import choose_glm_errors, clustered_by_effect
 from betahat.linear.generalized.estimation import METHODS
 from betahat.linear.generalized.model import GLMModel, fit_glm
@@ -48,16 +53,18 @@ def glm(
     by: str | Sequence[str] | None = None,
     level: float = 0.95,
     n_jobs: int | None = None,
-) -> GLMModel | Any:  # with `by`, another kind of result
+) -> GLMModel | Any:  # with `by` or several classes, another kind of result
     """Fit a generalised linear model: logistic regression, or one for counts, shares or amounts.
 
     Args:
         formula: As in R, for example "claims ~ age + offset(log(holders))".
         data: A path, folder or pattern; a pandas, polars, Arrow or Dask table; or a dict of arrays.
-        family: "binomial", "poisson", "negative_binomial", "gamma", "tweedie" or "gaussian". Labels,
-            booleans, zeros and ones, and cbind(successes, failures) need none.
-        link: For "binomial", "logit" (the default), "probit" or "cloglog". For "gamma", "log" (the
-            default), "inverse" or "identity". For "gaussian", "identity" (the default) or "log".
+        family: "binomial", "poisson", "negative_binomial", "gamma", "tweedie", "gaussian",
+            "multinomial" or "ordinal". Labels, booleans, zeros and ones, and
+            cbind(successes, failures) need none.
+        link: For "binomial" and "ordinal", "logit" (the default), "probit" or "cloglog".
+            For "gamma", "log" (the default), "inverse" or "identity".
+            For "gaussian", "identity" (the default) or "log".
         theta: Fixes the negative binomial's variance at mean + mean^2 / theta; else it is estimated.
         power: The Tweedie variance is the mean to this power, between 1 and 2; 1.5 by default.
         method: "ml" for maximum likelihood, or "firth" for Firth's penalised likelihood. "auto"
@@ -81,7 +88,11 @@ def glm(
     """
     level, method = confidence_level(level), one_of("method", method, METHODS)
     errors = errors if errors is None else one_of("errors", errors, ERROR_TYPES)
-    chosen = None if family is None else family_named(family, link, theta=theta, power=power)
+    of_classes = isinstance(family, str) and family.lower() in CATEGORICAL_FAMILIES
+    chosen = None
+    if family is not None and not of_classes:
+        chosen = family_named(family, link, theta=theta, power=power)
+    outcomes: Accepted = ("labels", "successes") if of_classes else ANY_OUTCOME
     roles = {
         "weights": weights,
         "frequency_weights": frequency_weights,
@@ -110,18 +121,25 @@ def glm(
         )
 
     if by is None:
-        return fit(
-            open_design(
-                formula, data, n_jobs=n_jobs, absorb=absorbed, outcomes=ANY_OUTCOME, **roles
-            )
+        rows = open_design(
+            formula, data, n_jobs=n_jobs, absorb=absorbed, outcomes=outcomes, **roles
         )
+        if classes := categorical_family_for(
+            rows.blueprint, family, link, theta=theta, power=power
+        ):
+            choice = choose_glm_errors(rows, True, errors, lags, adjust)
+            return fit_categorical(ordered_for(choice, rows), classes, choice, method, level)
+        return fit(rows)
     from betahat.linear.grouped import Estimator, fit_by_group
 
     # All the groups together settle the family and the classes, so that their estimates compare.
     table = as_table(data)
-    everyone = build_design(
-        f"{sides_of(formula)[0].text} ~ 1", table, outcomes=ANY_OUTCOME, **roles
-    )
+    everyone = build_design(f"{sides_of(formula)[0].text} ~ 1", table, outcomes=outcomes, **roles)
+    if classes := categorical_family_for(everyone.blueprint, family, link):
+        raise OptionError(
+            f"The {classes.name} family takes no {option('by')}, as groups may differ in their"
+            " classes. Fit each group on its own, or interact the terms with it."
+        )
     chosen = family_for(everyone, summary := OutcomeSummary.of(everyone))
     require_suitable(everyone, chosen, summary)
     title = f"{chosen.name.replace('_', ' ').capitalize()} regression ({chosen.link.name} link)"

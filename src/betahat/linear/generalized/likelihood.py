@@ -2,12 +2,13 @@
 
 import functools
 import math
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from scipy.linalg import lapack
 
 from betahat.core.arrays import FloatArray
+from betahat.families.categorical import CategoricalFamily
 from betahat.families.family import Family
 from betahat.linear.generalized.chunks import Chunk, Chunks
 from betahat.linear.generalized.newton import Point
@@ -69,6 +70,20 @@ def _jeffreys_score(family: Family, point: Point, chunk: Chunk) -> FloatArray:
     q = inverse_of(point.r).T @ chunk.block[:-1]
     leverage = np.einsum("ij,ij->j", q, q) * chunk.weighted(hessian)
     return q @ (leverage * np.log(above / below)) / (4 * _DIFFERENCE)
+
+
+class AnyLikelihood(Protocol):
+    """A deviance that can be minimised, with one linear predictor or several."""
+
+    chunks: Chunks
+
+    @property
+    def family(self) -> Family | CategoricalFamily: ...
+
+    @property
+    def tolerance(self) -> float: ...
+
+    def __call__(self, coefficients: FloatArray) -> Point | None: ...
 
 
 class Likelihood:

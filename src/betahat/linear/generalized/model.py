@@ -2,20 +2,18 @@
 
 import functools
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self, cast
+from typing import Self, cast
 
 import numpy as np
 
-from betahat.core.arrays import EPSILON, FloatArray, require_shapes
+from betahat.core.arrays import EPSILON, FloatArray
 from betahat.core.caller import option
 from betahat.core.errors import OptionError
-from betahat.core.files import FilePath
-from betahat.core.options import confidence_level, one_of, strict_options
-from betahat.core.results import HypothesisTest, chi2_test, f_test, no_test
+from betahat.core.options import confidence_level, strict_options
+from betahat.core.results import HypothesisTest, f_test, no_test
 from betahat.core.tags import tagged
-from betahat.data.frames import Frame, make_frame
+from betahat.data.frames import Frame
 from betahat.data.table import Data, Table
 from betahat.design.design import Design
 from betahat.design.roles import Roles, Vector
@@ -25,22 +23,21 @@ from betahat.families.family import Family
 from betahat.families.links import LINKS
 from betahat.inference.corrected import AnyCovariance
 from betahat.inference.error_choice import ErrorChoice
-from betahat.inference.hypothesis import linear_hypothesis
-from betahat.inference.parametric_model import listed
 from betahat.linear.checkable import CheckableModel
+from betahat.linear.generalized.chunks import Chunks
 from betahat.linear.generalized.errors import choose_glm_errors, glm_covariance
 from betahat.linear.generalized.estimation import estimate, working_rows
 from betahat.linear.generalized.intervals import predict_interval
+from betahat.linear.generalized.likelihood import Likelihood
+from betahat.linear.generalized.likelihood_model import LikelihoodModel
 from betahat.linear.generalized.outcome import OutcomeSummary, require_suitable
-from betahat.linear.generalized.profile import ProfileIntervals, Restrictions, profile_intervals
+from betahat.linear.generalized.profile import Restrictions
 from betahat.linear.generalized.separation import Separation
 from betahat.linear.generalized.stats import GLMStats, glm_stats
 from betahat.model.base import attached
 from betahat.model.classes import Classifier
 from betahat.model.lazy_rows import by_parts
 from betahat.model.new_rows import NewRows
-
-TESTS = ("LR", "wald")
 
 
 @tagged("GLMRowResults")
@@ -54,20 +51,16 @@ class RowResults:
 
 @tagged("GLMModel")
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class GLMModel(CheckableModel, Classifier):
+class GLMModel(LikelihoodModel, CheckableModel, Classifier):
     """A generalised linear model with its inference. `betahat.glm` makes one."""
 
     _family_name: str
-    link: str
     _given_parameter: float | None
     _parameter: float | None
-    _asked_method: str
     _is_binary: bool  # whether each row's outcome is one of two classes
     _is_whole: bool  # whether every outcome is a whole number
-    _penalty: float  # the weight of Firth's, or 0
     _separation: Separation | None
     _corrects_bias: bool = False  # that of absorbed effects
-    _profile: ProfileIntervals | None = None
     _known: RowResults | None = None
 
     kind = "glm"
@@ -75,11 +68,6 @@ class GLMModel(CheckableModel, Classifier):
     @functools.cached_property
     def _family(self) -> Family:
         return FAMILIES[self._family_name](LINKS[self.link], self._parameter)
-
-    @property
-    def method(self) -> str:
-        """How it was estimated: "ml", by maximum likelihood, or "firth"."""
-        return "firth" if self._penalty else "ml"
 
     @property
     def theta(self) -> float | None:
@@ -107,10 +95,6 @@ class GLMModel(CheckableModel, Classifier):
         super()._validate()
         if self.link not in FAMILIES[self._family_name].links:
             raise ValueError("its family has no such link")
-        if (profile := self._profile) is not None:
-            require_shapes(*((column, profile.places.shape) for column in vars(profile).values()))
-            if not np.isin(profile.places, self._solution.kept).all():
-                raise ValueError("it has an interval for no term")
 
     def _as_saved(self) -> Self:
         return replace(super()._as_saved(), _known=RowResults(self.stats, self.overall_test))
@@ -176,27 +160,9 @@ class GLMModel(CheckableModel, Classifier):
             raise OptionError(
                 f"With absorbed effects, tests use the model's errors. Remove {option('method')}."
             )
-        return Restrictions(rows, self._family, self._solution, self._penalty)
-
-    def _profiled(self, rows: Rows) -> Self:
-        """Firth's estimates are far from normal, so their intervals follow the likelihood."""
-        if not self._penalty:
-            return self
-        variances = self._covariance.variance(self._solution.directions)
-        df = self._covariance.of_coefficients.df
-        profile = profile_intervals(self._restrictions(rows), variances, df, self.level)
-        return replace(self, _profile=profile)
-
-    def _coefficient_columns(self) -> dict[str, Any]:
-        columns = super()._coefficient_columns()
-        return columns if self._profile is None else self._profile.applied_to(columns)
-
-    def _ratio_columns(self) -> dict[str, Any]:
-        columns = self._coefficient_columns()
-        with np.errstate(over="ignore"):
-            ratio, low, high = (np.exp(columns[key]) for key in ("estimate", "ci_low", "ci_high"))
-        ends = {"ci_low": low, "ci_high": high}
-        return {"term": self.terms, "ratio": ratio, "p_value": columns["p_value"], **ends}
+        solution = self._solution
+        chunks = Chunks(rows, solution.shift, solution.kept)
+        return Restrictions(Likelihood(chunks, self._family, solution.r, self._penalty), solution)
 
     @property
     def _ratio_name(self) -> str:
@@ -204,17 +170,6 @@ class GLMModel(CheckableModel, Classifier):
         if self.link == "log":
             return "rate ratio" if self._family.outcome_kind == "count" else "ratio of means"
         return {"logit": "odds ratio", "cloglog": "hazard ratio"}.get(self.link, "")
-
-    def ratios(self) -> Frame:
-        """Odds ratios for a logit, or rate ratios for a log link: term, ratio, p_value, ci_low, ci_high.
-
-        The intercept's row holds the odds, or the rate, where every predictor is 0.
-        """
-        if not self._ratio_name:
-            raise OptionError(
-                f"With the {self.link} link, a coefficient is not the log of a ratio. Use effects()."
-            )
-        return make_frame(self._ratio_columns(), self._frames)
 
     def _linear_predictor(self, design: Design) -> FloatArray:
         """With the offset, in fitting order."""
@@ -239,30 +194,15 @@ class GLMModel(CheckableModel, Classifier):
     def _df_resid(self) -> int:
         return self._sample.n_obs - self._rank
 
-    def _chosen_test(self, name: str, test: str | None, default: str) -> str:
-        """A likelihood ratio trusts the family's variance and independent rows, as classical errors do."""
-        if test is None:
-            return default if self.errors == "classical" and not self.absorbed else "wald"
-        return one_of(name, test, TESTS)
-
     def _likelihood_ratio(self, subject: str, rise: float, count: int) -> HypothesisTest:
         """The test of `count` restrictions that raise the deviance by `rise`."""
         name = f"Likelihood-ratio test{subject}"
         if self.is_exact:
             return no_test(name, "the fit is exact")
-        if math.isnan(rise):
-            return no_test(name, "the restricted fit did not converge; use a Wald test")
-        if not self._family.has_dispersion:
-            return chi2_test(name, rise, count, self._likelihood_remarks)
+        if math.isnan(rise) or not self._family.has_dispersion:
+            return super()._likelihood_ratio(subject, rise, count)
         statistic = rise / count / (self._solution.rss / self._df_resid)
         return f_test(name, statistic, (count, self._df_resid), self._likelihood_remarks)
-
-    @property
-    def _likelihood_remarks(self) -> str:
-        remarks = ["with Firth's penalty"] if self._penalty else []
-        if self.errors != "classical":
-            remarks.append("it trusts the family's variance, which the model's errors do not")
-        return "; ".join(remarks)
 
     @functools.cached_property
     def overall_test(self) -> HypothesisTest:
@@ -280,38 +220,11 @@ class GLMModel(CheckableModel, Classifier):
             rise = self.stats.null_deviance - self.stats.deviance
         return self._likelihood_ratio("", rise, count)
 
-    @strict_options
-    def test(
-        self, *hypotheses: str | Sequence[str], method: str | None = None, data: Data = None
-    ) -> HypothesisTest:
-        """Test linear hypotheses jointly: `test("a = b", "c + 2*d = 1")`.
-
-        `method` is "wald", with the model's errors, or "LR", the likelihood ratio, which needs the
-        rows. The default is the one behind the coefficients' p-values.
-        """
-        texts = listed(hypotheses)
-        if self._chosen_test("method", method, "LR" if self._penalty else "wald") == "wald":
-            return self._inference.test(texts)
-        basis, gap, _ = linear_hypothesis(texts, self.terms, self._solution)
-        rise = self._restrictions(self._given_rows(data)).rise(basis, gap)
-        return self._likelihood_ratio(f" of {'; '.join(texts)}", rise, len(basis))
-
-    def _needs_calibration(self, method: str, options: dict[str, Any]) -> bool:
-        return False
-
     def _in_original_units(self, new: NewRows, predictions: FloatArray) -> FloatArray:
         raise OptionError(
             f"A glm predicts the mean of its left side as written. Remove {option('original_units')};"
             " in place of an outcome such as log(y), fit y itself with a log link."
         )
-
-    @strict_options
-    def save(self, path: FilePath, *, calibrate: bool = True) -> None:
-        """Write the model, without its training rows, to a file that `betahat.load` opens.
-
-        Its intervals need no refits, so `calibrate` changes nothing.
-        """
-        super().save(path, calibrate=False)
 
     @strict_options
     @by_parts

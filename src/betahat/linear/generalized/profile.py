@@ -10,11 +10,8 @@ from scipy.linalg import lapack, null_space
 from betahat.core.arrays import FloatArray, IntArray
 from betahat.core.results import critical_t, two_sided_p
 from betahat.core.tags import tagged
-from betahat.design.rows import Rows
-from betahat.families.family import Family
-from betahat.linear.generalized.chunks import Chunks
 from betahat.linear.generalized.estimation import converged
-from betahat.linear.generalized.likelihood import Likelihood
+from betahat.linear.generalized.likelihood import AnyLikelihood
 from betahat.linear.generalized.newton import Minimum, minimise
 from betahat.lstsq.solve import Solution
 
@@ -26,10 +23,8 @@ _MOST_TRIALS, _MOST_FAILURES = 60, 6
 class Restrictions:
     """Of one fit. Directions and gaps are in the coordinates in which its bread is the identity."""
 
-    def __init__(self, rows: Rows, family: Family, solution: Solution, penalty: float) -> None:
-        chunks = Chunks(rows, solution.shift, solution.kept)
-        self.solution = solution
-        self.likelihood = Likelihood(chunks, family, solution.r, penalty)
+    def __init__(self, likelihood: AnyLikelihood, solution: Solution) -> None:
+        self.likelihood, self.solution = likelihood, solution
         self.best = converged(self.likelihood, self.likelihood(solution.shifted))
 
     def rise(self, basis: FloatArray, gap: FloatArray) -> float:

@@ -6,12 +6,13 @@ are given to the solver, so the size of the data costs passes and no memory.
 """
 
 import functools
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from betahat.core.arrays import BoolArray, FloatArray
+from betahat.core.arrays import BoolArray, FloatArray, IntArray
 from betahat.core.errors import DataError
 from betahat.core.tags import tagged
 from betahat.design.design import Design
@@ -49,22 +50,29 @@ def rules_out_separation(chunks: Chunks, family: Family, fit: Minimum) -> bool:
     return not chunks.summed(functools.partial(_rows_still_moving, family, fit))
 
 
+Signed = Callable[[Chunk, FloatArray], tuple[FloatArray, BoolArray]]
+"""From rows' columns to points along which a rise fits better, and which of those are at a limit."""
+
+
+def _signed(family: Family, chunk: Chunk, columns: FloatArray) -> tuple[FloatArray, BoolArray]:
+    signs = np.where(chunk.y >= family.link.mean_range[1], 1.0, -1.0)
+    return columns * signs[:, None], family.is_at_limit(chunk.y)
+
+
 class _Geometry(NamedTuple):
     """Rows as points of unit length, whose columns' units and outliers hide no overlap."""
 
-    family: Family
+    signed: Signed
     centre: FloatArray
     spread: FloatArray
     found: FloatArray  # a row for each direction; the rows that these separate are set aside
 
     def points(self, chunk: Chunk) -> tuple[FloatArray, BoolArray]:
         """The rows not yet separated, signed so that a rise fits better; and which are at a limit."""
-        points = (chunk.block[:-1].T - self.centre) / self.spread
-        lengths = np.maximum(np.linalg.norm(points, axis=1), 1e-300)
-        signs = np.where(chunk.y >= self.family.link.mean_range[1], 1.0, -1.0)
-        points *= (signs / lengths)[:, None]
+        points, is_at_limit = self.signed(chunk, (chunk.block[:-1].T - self.centre) / self.spread)
+        points *= 1 / np.maximum(np.linalg.norm(points, axis=1, keepdims=True), 1e-300)
         is_left = (points @ self.found.T <= _MARGIN).all(axis=1)
-        return points[is_left], self.family.is_at_limit(chunk.y)[is_left]
+        return points[is_left], is_at_limit[is_left]
 
     def totals(self, chunk: Chunk) -> tuple[FloatArray, FloatArray, int]:
         """The sum of the points at a limit, and the cross products and count of all."""
@@ -145,22 +153,31 @@ def _undetermined(cross: FloatArray) -> BoolArray:
     return np.asarray(np.linalg.norm(axes[:, sizes < 1e-12], axis=1) > 1e-5)
 
 
-def find_separation(chunks: Chunks, family: Family) -> Separation | None:
-    """A term is blamed only if the others cannot separate as many rows without it."""
-    rows, kept = chunks.rows, chunks.kept
-    geometry = _Geometry(family, *_typical_values(chunks), np.empty((0, kept.size)))
-    cross, count = _remaining(chunks, geometry, np.ones(kept.size, bool))
-    if count == rows.n_rows:
-        return None
+def blamed_columns(chunks: Chunks, signed: Signed, columns: IntArray) -> tuple[BoolArray, int]:
+    """Which coefficients are to blame, given each one's design column; and the points separated.
+
+    A term is blamed only if the others cannot separate as many points without it.
+    """
+    plan, is_allowed = chunks.rows.blueprint, np.ones(columns.size, bool)
+    geometry = _Geometry(signed, *_typical_values(chunks), np.empty((0, columns.size)))
+    n_points = chunks.summed(geometry.totals)[2]
+    cross, count = _remaining(chunks, geometry, is_allowed)
+    if count == n_points:
+        return ~is_allowed, 0
     is_blamed = _undetermined(cross)
-    by_term = (np.isin(kept, term.columns) for term in reversed(rows.blueprint.terms))
+    by_term = (np.isin(columns, term.columns) for term in reversed(plan.terms))
     suspects = [is_in_term for is_in_term in by_term if (is_in_term & is_blamed).any()]
-    is_allowed = np.ones(kept.size, bool)
-    for is_in_term in suspects if 1 < len(suspects) <= _MOST_TERMS_TRIED else ():
-        if _remaining(chunks, geometry, is_allowed & ~is_in_term)[1] == count:
-            is_allowed &= ~is_in_term
+    if 1 < len(suspects) <= _MOST_TERMS_TRIED:
+        for is_in_term in suspects:
+            if _remaining(chunks, geometry, is_allowed & ~is_in_term)[1] == count:
+                is_allowed &= ~is_in_term
     is_blamed &= is_allowed
-    if rows.blueprint.intercept and is_blamed[1:].any():
-        is_blamed[0] = False
-    names = rows.blueprint.column_names
-    return Separation(tuple(names[column] for column in kept[is_blamed]), rows.n_rows - count)
+    if plan.intercept and is_blamed[columns > 0].any():
+        is_blamed[columns == 0] = False
+    return is_blamed, n_points - count
+
+
+def find_separation(chunks: Chunks, family: Family) -> Separation | None:
+    is_blamed, count = blamed_columns(chunks, functools.partial(_signed, family), chunks.kept)
+    names = chunks.rows.blueprint.column_names
+    return Separation(tuple(names[i] for i in chunks.kept[is_blamed]), count) if count else None

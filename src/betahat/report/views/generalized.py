@@ -6,7 +6,8 @@ from typing import Any
 from betahat.core.caller import option
 from betahat.core.errors import DataError, abbreviate, counted
 from betahat.design.blueprint import INTERCEPT
-from betahat.linear.generalized.anova import DevianceTable
+from betahat.linear.generalized.anova import AnyGLM, DevianceTable
+from betahat.linear.generalized.likelihood_model import LikelihoodModel
 from betahat.linear.generalized.model import GLMModel
 from betahat.report.document import Block, Facts, Grid, Heading
 from betahat.report.numbers import number
@@ -29,10 +30,9 @@ def title_of(model: GLMModel) -> str:
     return f"{name} regression" + (", by Firth's method" if model.method == "firth" else "")
 
 
-def family_phrase(model: GLMModel) -> str:
-    family = model._family
+def family_phrase(model: AnyGLM) -> str:
     phrase = f"{model.family.replace('_', ' ')}, {model.link} link"
-    if family.parameter is not None:
+    if isinstance(model, GLMModel) and (family := model._family).parameter is not None:
         phrase += f", {family.parameter_name} {number(family.parameter)}"
     return phrase
 
@@ -55,7 +55,7 @@ def _ratio_grids(model: GLMModel) -> list[Grid]:
     return [Grid.of(table, MOST_ROWS)]
 
 
-def glm_fit_facts(model: GLMModel) -> Facts:
+def glm_fit_facts(model: AnyGLM) -> Facts:
     try:
         stats, test = model.stats, model.overall_test
     except DataError:
@@ -68,7 +68,7 @@ def glm_fit_facts(model: GLMModel) -> Facts:
         ),
         ("Pseudo R-squared", f"{number(stats.pseudo_r2)}, the share of deviance explained"),
     ]
-    if not model._is_binary and stats.df_resid:
+    if isinstance(model, GLMModel) and not model._is_binary and stats.df_resid:
         assumed = "" if model._family.has_dispersion else ", where the family assumes 1"
         facts.append(("Dispersion", number(stats.pearson_chi2 / stats.df_resid) + assumed))
     facts.append((test.name, test_phrase(test)))
@@ -104,6 +104,15 @@ def _absorbed_notes(model: GLMModel) -> list[str]:
     return texts
 
 
+def profile_notes(model: LikelihoodModel) -> list[str]:
+    if (profile := model._profile) is None:
+        return []
+    which = "P-values and intervals"
+    if profile.places.size < model._solution.rank:
+        which += f" of {abbreviate([model.terms[place] for place in profile.places])}"
+    return [f"{which} come from the profile of the penalised likelihood."]
+
+
 def glm_notes(model: GLMModel) -> list[str]:
     texts = _absorbed_notes(model)
     if (separation := model._separation) is not None and not model.absorbed:
@@ -113,11 +122,7 @@ def glm_notes(model: GLMModel) -> list[str]:
             " estimate. These are Firth's estimates. For such a term, trust the end of the interval"
             " nearer to zero; the data do not bound the other."
         )
-    if (profile := model._profile) is not None:
-        which = "P-values and intervals"
-        if profile.places.size < model._solution.rank:
-            which += f" of {abbreviate([model.terms[place] for place in profile.places])}"
-        texts.append(f"{which} come from the profile of the penalised likelihood.")
+    texts += profile_notes(model)
     if model.theta == math.inf:
         texts.append("The counts vary no more than Poisson's, so this is the Poisson fit.")
     if not model._df_resid:

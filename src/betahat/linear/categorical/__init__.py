@@ -1,0 +1,1 @@
+"""Multinomial and ordinal regression: likelihoods with several linear predictors to a row."""

@@ -1,0 +1,77 @@
+"""Multinomial and ordinal models."""
+
+from typing import Any
+
+import numpy as np
+
+from betahat.core.errors import abbreviate
+from betahat.linear.categorical.model import CategoricalModel
+from betahat.report.document import Block, Facts, Grid, Heading
+from betahat.report.views import describes, exports
+from betahat.report.views.core import notes
+from betahat.report.views.generalized import glm_fit_facts, profile_notes
+from betahat.report.views.linear import (
+    MOST_ROWS,
+    coefficient_grid,
+    linear_data,
+    model_facts,
+    model_notes,
+)
+
+_LINK_NAMES = {"logit": "logistic", "probit": "probit", "cloglog": "complementary log-log"}
+
+
+def _outcome_phrase(model: CategoricalModel) -> str:
+    if model._spec.layout.shares_slopes:
+        return f"{' < '.join(model.classes)}; a positive slope favours the later classes"
+    return f"each of {abbreviate(model.classes[1:])}, against {model.classes[0]!r}"
+
+
+def _ratio_grids(model: CategoricalModel) -> list[Grid]:
+    columns, shown = model._ratio_columns(), np.flatnonzero(model._is_slope)
+    shown = np.intersect1d(shown, model._solution.kept)
+    if not model._ratio_name or not shown.size:
+        return []
+    names = {"term": "term", model._ratio_name: "ratio", "ci_low": "ci_low", "ci_high": "ci_high"}
+    return [
+        Grid.of({name: [columns[key][i] for i in shown] for name, key in names.items()}, MOST_ROWS)
+    ]
+
+
+def _notes(model: CategoricalModel) -> list[str]:
+    texts = []
+    if model.separation:
+        texts.append(
+            f"Separation: {abbreviate(model.separation)} can rule out a class in some rows, so"
+            " maximum likelihood has no finite estimate. These are Firth's. For such a term, trust"
+            " the end of the interval nearer to zero; the data do not bound the other."
+        )
+    return [*texts, *profile_notes(model), *model_notes(model)]
+
+
+@describes
+def _(model: CategoricalModel) -> list[Block]:
+    title = f"{model.family.capitalize()} {_LINK_NAMES[model.link]} regression"
+    if model.method == "firth":
+        title += ", by Firth's method"
+    return [
+        Heading(f"{title}: {model.formula}"),
+        Facts([("Outcome", _outcome_phrase(model)), *model_facts(model).items]),
+        coefficient_grid(model),
+        *_ratio_grids(model),
+        glm_fit_facts(model),
+        *notes(_notes(model)),
+    ]
+
+
+@exports
+def _(model: CategoricalModel) -> dict[str, Any]:
+    return {
+        **linear_data(model),
+        "family": model.family,
+        "link": model.link,
+        "classes": model.classes,
+        "method": model.method,
+        "separation": model.separation,
+        "notes": _notes(model),
+    }
