@@ -27,7 +27,7 @@ from betahat.lstsq.solve import Solution
 
 def solution_of(estimate: FloatArray, information: FloatArray) -> Solution:
     """For coefficients that are all estimable. The bread is the inverse of `information`."""
-    count, r = estimate.size, np.linalg.cholesky(information).T.copy()
+    count, r = estimate.size, np.array(np.linalg.cholesky(information).T, np.float64)
     no_aliases = np.empty((count, 0))
     return Solution(np.zeros(count + 1), np.arange(count), r, estimate, estimate, no_aliases, 0.0)
 

@@ -42,6 +42,7 @@ def _sums(
     fourths, along = np.zeros(len(places)), np.zeros((len(places), solution.rank))
     for span in spans(working.n_rows, block_rows(len(places))):
         block, weights = working.unweighted_block(span, solution.shift)
+        assert weights is not None  # working rows always have them
         y, given = working.observed(span), prior_weights(working.untransformed, span)
         eta = solution.predict(block[:-1]) + working.offset(span)
         q = solution.orthonormal_map[:-1] @ block * np.sqrt(weights)

@@ -10,7 +10,7 @@ import numpy as np
 from betahat.core.arrays import EPSILON, FloatArray
 from betahat.core.caller import option
 from betahat.core.errors import OptionError
-from betahat.core.options import confidence_level, strict_options
+from betahat.core.options import confidence_level, flag, strict_options
 from betahat.core.results import HypothesisTest, f_test, no_test
 from betahat.core.tags import tagged
 from betahat.data.frames import Frame
@@ -137,7 +137,8 @@ class GLMModel(LikelihoodModel, CheckableModel, Classifier):
         design = super()._assemble_again(table, roles)
         if not self._sample.n_uninformative:
             return design
-        from betahat.linear.absorbed_glm.estimation import informative_rows, maximum_likelihood
+        from betahat.linear.absorbed_glm.estimation import maximum_likelihood
+        from betahat.linear.absorbed_glm.informative import informative_rows
 
         if self._separation is None:
             return informative_rows(design, self._family)
@@ -221,15 +222,18 @@ class GLMModel(LikelihoodModel, CheckableModel, Classifier):
         return self._likelihood_ratio("", rise, count)
 
     def _in_original_units(self, new: NewRows, predictions: FloatArray) -> FloatArray:
-        raise OptionError(
-            f"A glm predicts the mean of its left side as written. Remove {option('original_units')};"
-            " in place of an outcome such as log(y), fit y itself with a log link."
-        )
+        raise _no_original_units()
 
     @strict_options
     @by_parts
     def predict_interval(
-        self, data: Data, *, level: float = 0.95, kind: str | None = None, weights: Vector = None
+        self,
+        data: Data,
+        *,
+        level: float = 0.95,
+        kind: str | None = None,
+        weights: Vector = None,
+        original_units: bool = False,
     ) -> Frame:
         """Columns prediction, low and high, on the outcome's scale.
 
@@ -237,7 +241,16 @@ class GLMModel(LikelihoodModel, CheckableModel, Classifier):
         "prediction", otherwise the default, is for a new outcome, with the dispersion that the fit
         found. It needs the new rows' `weights`, after a weighted fit, or their numbers of trials.
         """
+        if flag("original_units", original_units):
+            raise _no_original_units()
         return predict_interval(self, data, confidence_level(level), kind, weights)
+
+
+def _no_original_units() -> OptionError:
+    return OptionError(
+        f"A glm predicts the mean of its left side as written. Remove {option('original_units')};"
+        " in place of an outcome such as log(y), fit y itself with a log link."
+    )
 
 
 def fit_glm(

@@ -68,7 +68,7 @@ class Restrictions:
                 return distance
             inside, outside = (distance, outside) if found < root else (inside, distance)
             slope = -(fit.point.score @ fit.point.r) @ self._path(fit, functional) / found
-            distance += (root - found) / slope if slope > 0 else math.inf
+            distance += float((root - found) / slope) if slope > 0 else math.inf
             if not inside < distance < min(outside, 3 * reached):
                 distance = min((inside + outside) / 2, 3 * reached)
         return outside
