@@ -153,6 +153,7 @@ GLM_DESIGNS = {
         "Overdispersed, uneven exposures": exposures(150, overdispersed(1)),
         "Underdispersed": plain(100, underdispersed, "poisson", 1.7, 0.1),
         "40% extra zeros": plain(150, with_zeros(0.4), "poisson", 1),
+        "5 events in 1,000": plain(1000, poisson, "poisson", -5.5),
         "10 events in 500": plain(500, poisson, "poisson", -4),
         "Rare events, 30 of 300 exposed": plain(300, poisson, "poisson", -3, 0.7, treated(30)),
         "Overdispersed, 10 of 100 exposed": plain(

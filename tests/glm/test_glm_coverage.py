@@ -12,6 +12,7 @@ from benchmarks.glm_designs import GLM_DESIGNS
         ("Two classes", "Survey weights", 1.15),
         ("Shares", "Overdispersed trials, 25 rows of 40", 1.25),
         ("Counts", "Overdispersed, 40 rows", 1.25),
+        ("Counts", "5 events in 1,000", 1.2),
         ("Counts", "10 events in 500", 1.2),
         ("Counts", "Negative binomial, 50 rows", 1.25),
         ("Dependent rows", "Counts, 8 clusters of 20", 1.7),

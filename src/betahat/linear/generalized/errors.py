@@ -19,10 +19,11 @@ from betahat.inference.error_choice import (
 from betahat.inference.from_scores import of_likelihood
 from betahat.inference.sandwich import estimate_covariance
 from betahat.inference.variability import quadratic_form
-from betahat.linear.generalized.kurtosis import kurtosis_of
+from betahat.linear.generalized.kurtosis import events_of, kurtosis_of
 from betahat.lstsq.solve import Solution
 
 _MANY_LEVELS = 50
+_FEW_EVENTS = 3  # for each coefficient; the fit passes so near to them that residuals say little
 
 
 def choose_glm_errors(
@@ -77,6 +78,12 @@ def glm_covariance(
         floor = dispersion if family.has_dispersion else max(dispersion, 1.0)
         return at_least(covariance, solution, floor, df_resid)
     if isinstance(covariance, CorrectedCovariance) and choice.kind == "HC3" and dispersion > 0:
+        is_nonnegative = family.outcome_kind in ("count", "nonnegative")
+        if (
+            is_nonnegative
+            and events_of(working, solution, dispersion) < _FEW_EVENTS * solution.rank
+        ):
+            return at_least(covariance, solution, dispersion, df_resid)
         kurtosis = kurtosis_of(working, solution, family, dispersion)
         return replace(covariance, first=replace(covariance.first, kurtosis=kurtosis))
     return covariance

@@ -57,11 +57,16 @@ def _sums(
     return fourths, along
 
 
+def events_of(working: Rows, solution: Solution, dispersion: float) -> float:
+    """The intercept's information, which for Poisson counts is their total; infinite without one."""
+    return float(solution.r[0, 0] ** 2 / dispersion) if working.blueprint.intercept else np.inf
+
+
 def kurtosis_of(
     working: Rows, solution: Solution, family: Family, dispersion: float
 ) -> Landmarks | None:
     """What each contrast adds to the inverse of its degrees of freedom."""
-    events = solution.r[0, 0] ** 2 / dispersion if working.blueprint.intercept else np.inf
+    events = events_of(working, solution, dispersion)
     is_negligible = working.n_rows > _SMALL_TABLE and events > _MANY_EVENTS * solution.rank
     if is_negligible or working.absorbed_df():
         return None
