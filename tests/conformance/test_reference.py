@@ -10,7 +10,7 @@ from support import REFERENCES, reference_path
 import betahat as bh
 
 NOT_BUILT = {
-    *("penalised_glm"),
+    "penalised_glm",
     *("quantile", "robust", "mixed", "gam", "means", "anova3", "delta"),
     *("garch", "ets", "cointegration"),
 }
