@@ -82,3 +82,22 @@ def test_a_comparison_scores_every_model_on_the_outcomes_own_scale():
     race = bh.compare("claims ~ x", DATA, {"ols": "ols", "poisson": poisson}, **BY_FOLD)
     errors = DATA.claims - out_of_fold("claims ~ x", sm.families.Poisson())
     close(race["poisson"].score, np.sqrt(np.mean(errors**2)))
+    race = bh.compare("claims ~ x + offset(log(years))", DATA, {"poisson": poisson})
+    assert "inside the log link" in race.failures["poisson"]
+
+
+def test_fitted_curves_and_the_split_of_the_error_are_on_the_outcomes_scale():
+    poisson = partial(bh.glm, family="poisson")
+    drawn = bh.fitted_curves("claims ~ x", DATA, {"poisson": poisson}).table
+    peer = smf.glm("claims ~ x", DATA, family=sm.families.Poisson()).fit(tol=1e-12)
+    close(drawn.poisson, peer.predict(drawn), 1e-7)
+    # With a coefficient for each level, every link predicts the levels' means.
+    data, options = DATA.assign(high=DATA.x > 0), {"values": [1, 2], "repeats": 2}
+    formula = "claims ~ I(high * {k})"
+    close(
+        bh.bias_variance(formula, data, poisson, **options).table.error,
+        bh.bias_variance(formula, data, "ols", **options).table.error,
+        1e-7,
+    )
+    with pytest.raises(bh.BetahatError, match="normal noise"):
+        bh.bias_variance(formula, data, poisson, truth="years", **options)

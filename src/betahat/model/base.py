@@ -94,11 +94,16 @@ class Model(RowFit):
         """What validation and importance score it by."""
         return metric_of(self._family)
 
+    @property
+    def _adds_offset(self) -> bool:
+        """Whether its linear predictor is on the outcome's own scale."""
+        return isinstance(self._family.link, Identity)
+
     def _comparable(
         self, outcomes: FloatArray, predictors: FloatArray, offsets: FloatArray | float
     ) -> tuple[FloatArray, FloatArray]:
         """Outcomes and predictions on one scale. An offset that adds to both is left out of both."""
-        if isinstance(self._family.link, Identity):
+        if self._adds_offset:
             return outcomes - offsets, predictors
         return outcomes, self._family.link.inverse(predictors + offsets)
 

@@ -72,6 +72,7 @@ _SPECS = (
         "linear",
         outcomes=("number", "binary", "count", "positive", "nonnegative"),
         compared="by name",
+        usual_setting="degree",
     ),
     ModelSpec("ridge", "penalized.fits", "penalized", usual_setting="penalty"),
     ModelSpec("lasso", "penalized.fits", "penalized", usual_setting="penalty"),

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from betahat.core.arrays import FloatArray
+from betahat.core.arrays import FloatArray, IntArray
 from betahat.core.errors import DataError, OptionError
 from betahat.core.options import number_in, strict_options, whole_number
 from betahat.core.progress import progress
@@ -14,11 +14,11 @@ from betahat.data.table import Data
 from betahat.design.design import Design
 from betahat.design.roles import Vector
 from betahat.lstsq.solve import solve
-from betahat.model.base import Model
+from betahat.model.base import Model, offsets_at
 from betahat.resampling.folds import Holdout, generator, split
 from betahat.validation.complexity import sweep
 from betahat.validation.curves import Curve
-from betahat.validation.learners import ModelOption
+from betahat.validation.learners import Learner, ModelOption
 
 _MOST_TEST_ROWS = 2_000
 
@@ -47,6 +47,18 @@ def _slopes(model: Model, design: Design) -> FloatArray:
     """Its estimates under the whole design's names; 0 for a level that its sample lacked."""
     by_term = dict(zip(model.terms, model.estimate, strict=True))  # type: ignore[attr-defined]
     return np.array([by_term.get(name, 0.0) for name in design.blueprint.column_names])
+
+
+def _errors(learner: Learner, model: Model, design: Design, test: IntArray) -> FloatArray:
+    rows = design.selection.positions[test]
+    outcomes, predictions = model._comparable(
+        design.response[rows],
+        learner.predict(model, design, test),
+        offsets_at(design.encoded, rows),
+    )
+    if predictions.ndim > 1:
+        raise OptionError("Bias and variance need one number for each row. Use two classes.")
+    return predictions - outcomes
 
 
 @strict_options
@@ -112,9 +124,13 @@ def bias_variance(
     with progress("Resampling", len(plan.learners)) as advance:
         for learner in plan.learners:
             models = [learner.fit(sample) for sample in samples]
+            if truth is not None and models[0].family != "gaussian":
+                raise OptionError(
+                    f"With truth=, outcomes are drawn with normal noise, which the {models[0].family}"
+                    " family does not describe. Remove it."
+                )
             rest, variance = _decompose(
-                np.array([learner.predict(fit, design, test) for fit in models])
-                - target.outcome_less_offset(test)
+                np.array([_errors(learner, model, target, test) for model in models])
             )
             row = (
                 {"bias2_and_noise": rest, "variance": variance}

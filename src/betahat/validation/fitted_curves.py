@@ -77,9 +77,8 @@ def fitted_curves(
     for label, learner in zip(names, learners, strict=True):
         model = learner.fit(design)
         new = NewRows.of(model._blueprint, Table.of_columns({name: Column(grid)}, grid.size))
-        columns[label] = new.spread(
-            model._predict_encoded(new.encoded, new.rows, new.count), with_offset=True
-        )
+        predictors = model._predict_encoded(new.encoded, new.rows, new.count)
+        columns[label] = model._family.link.inverse(new.spread(predictors, with_offset=True))
     points = (x, design.selection.take(design.response))
     return FittedCurves(
         f"Fitted curves of {design.blueprint.formula}",

@@ -105,13 +105,18 @@ def _with_unseen_level(fitted: Design, positions: IntArray, test: IntArray) -> s
 def run_fold(
     learner: Learner, design: Design, fold: Fold, part: Design | None, metric: Metric | None
 ) -> FoldResult:
-    """Without a `metric`, the model's own scores it."""
+    """`metric` is that of a comparison; without one, the model's own scores it."""
     (train, test), positions, weights = fold, design.selection.positions, scoring_weights(design)
     part = design.restricted(train) if part is None else part
     model = learner.fit(part)
     assert model._design is not None
     if design.selection.periods is not None:
         require_no_future(model._design)
+    if metric is not None and part.blueprint.offsets and not model._adds_offset:
+        raise DataError(
+            f"Its offset lies inside the {model._family.link.name} link, where the other models"
+            " would add it to the outcome. Test it on its own, with cross_validate."
+        )
     metric, plan = metric or model._metric, model._blueprint
     seen = train[:: train.size // _IN_SAMPLE_ROWS + 1]
     scored = np.concatenate([test, seen])
