@@ -204,3 +204,9 @@ def test_zeros_that_no_negative_binomial_explains_get_a_model_of_their_own():
     for family in ("poisson", "negative_binomial"):
         found = finding(bh.glm("y ~ x", data, family=family).check(), "excess zeros")
         assert (found.is_failed, "y > 0" in found.cure) == (True, True)
+
+
+def test_a_saturated_model_has_nothing_to_check():
+    data = {"y": [3, 5, 9], "g": ["a", "b", "c"]}
+    with pytest.raises(bh.BetahatError, match="no residuals to check"):
+        bh.glm("y ~ g", data, family="poisson", errors="classical").check()

@@ -158,6 +158,11 @@ def check(model: CheckableModel, design: Rows, lags: int | None = None) -> Check
             f"{model.formula} fits every row exactly, so there are no residuals to check. "
             "Look for a predictor that is the outcome in another form, or a constant outcome."
         )
+    if model.stats.df_resid < 1:
+        raise DataError(
+            f"{model.formula} has a coefficient for every row, so there are no residuals to check."
+            " Remove a term."
+        )
     most_lags = min(design.n_rows - 1, MAX_LAGS)
     lags = usual_lags(design) if lags is None else whole_number("lags", lags, 1, most_lags)
     if design.role_names.time:

@@ -7,6 +7,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from betahat.core.arrays import FloatArray, IntArray
+from betahat.core.errors import DataError
 from betahat.core.progress import Advance
 from betahat.design.design import Design
 from betahat.design.encoding import UNSEEN_CODE

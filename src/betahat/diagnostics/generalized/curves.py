@@ -21,6 +21,7 @@ from betahat.diagnostics.base import Examined
 from betahat.diagnostics.findings import EVIDENCE, Finding, Stage, Status, sentence
 from betahat.diagnostics.form.linearity import with_curve
 from betahat.diagnostics.generalized.observations import Bins, GLMCheck, Observations, glm_of
+from betahat.diagnostics.refits import figure
 from betahat.diagnostics.trials import FixPlan, Gauge, Trial
 from betahat.formula.grammar import parse
 from betahat.formula.syntax import quote
@@ -249,7 +250,7 @@ class Calibration(GLMCheck[Curve]):
             return Finding(self, "ok", "Low and high predictions alike match their outcomes.")
         model = glm_of(fit)
         worst = int(np.argmax(np.abs(bins.observed - bins.predicted) / bins.std_errors))
-        style = ".1%" if model._family.outcome_kind == "binary" else ",.3g"
+        shown = "{:.1%}".format if model._family.outcome_kind == "binary" else figure
         if any(
             finding.is_failed and finding.check == LinkLinearity.name for finding in fit.earlier
         ):
@@ -261,8 +262,8 @@ class Calibration(GLMCheck[Curve]):
         return Finding(
             self,
             measured.status,
-            f"Where the model predicts {bins.predicted[worst]:{style}}, the outcomes average"
-            f" {bins.observed[worst]:{style}}; {_size_of(measured, model)}.",
+            f"Where the model predicts {shown(bins.predicted[worst])}, the outcomes average"
+            f" {shown(bins.observed[worst])}; {_size_of(measured, model)}.",
             "Predictions are too high in some ranges and too low in others, and so are effects on"
             " the outcome's scale.",
             sentence(advice),
