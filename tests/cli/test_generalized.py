@@ -42,3 +42,16 @@ def test_mistakes_are_answered_with_flags(run):
     assert (code, "--family poisson" in message) == (1, True)
     code, _, message = run("fit", "counts.csv", "count ~ x", "--model", "knn", "--family", "gamma")
     assert (code, "--family does not apply to --model knn" in message) == (1, True)
+
+
+def test_several_classes_are_predicted_with_every_probability(run):
+    data = DATA.assign(grade=np.digitize(DATA.x + 3 * DATA.e, [-1, 1]))
+    data.to_csv("grades.csv", index=False)
+    run("fit", "grades.csv", "grade ~ x", "--family", "multinomial", "--save", "m.bh")
+    data.assign(x=data.x.mask(data.i == 0)).to_csv("new.csv", index=False)
+    _, output, remarks = run("predict", "m.bh", "new.csv")
+    written = pd.read_csv(io.StringIO(output))[1:]
+    chances = smf.mnlogit("grade ~ x", data).fit(disp=False).predict()[1:]
+    close(written[["p_0", "p_1", "p_2"]], chances, 1e-6)
+    assert written.prediction.tolist() == chances.argmax(axis=1).tolist()
+    assert "No prediction for 1 row" in remarks

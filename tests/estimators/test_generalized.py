@@ -37,7 +37,7 @@ def test_glm_gives_the_unpenalised_fit(family, peer):
     close(pickle.loads(pickle.dumps(ours)).predict(X), theirs.predict(X), 1e-6)
 
 
-@pytest.mark.parametrize("classes", [["no", "yes"], [10, 2], [False, True]])
+@pytest.mark.parametrize("classes", [["no", "yes"], [10, 2], [False, True], ["b", "c", "a"]])
 def test_logistic_gives_the_unpenalised_fit_for_any_labels(classes):
     noisy = ETA + np.random.default_rng(1).logistic(size=300)
     y = np.array(classes)[np.digitize(noisy, [0, 1][: len(classes) - 1])]

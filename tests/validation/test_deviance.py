@@ -7,7 +7,9 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
+from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss, mean_poisson_deviance
+from sklearn.model_selection import PredefinedSplit, cross_val_predict
 from support import close
 
 import betahat as bh
@@ -101,3 +103,21 @@ def test_fitted_curves_and_the_split_of_the_error_are_on_the_outcomes_scale():
     )
     with pytest.raises(bh.BetahatError, match="normal noise"):
         bh.bias_variance(formula, data, poisson, truth="years", **options)
+
+
+def test_several_classes_get_a_probability_each():
+    data = DATA.assign(grade=np.array(list("abc"))[np.digitize(DATA.x + DATA.noise, [-0.5, 0.7])])
+    result = bh.cross_validate("grade ~ x", data, "glm", **BY_FOLD)
+    peer = LogisticRegression(C=1e12, solver="newton-cholesky", tol=1e-12)
+    chances = cross_val_predict(
+        peer, data[["x"]], data.grade, cv=PredefinedSplit(data.fold), method="predict_proba"
+    )
+    close(result.predictions, chances, 1e-6)
+    close(result.table[["p_a", "p_b", "p_c"]], chances, 1e-6)
+    close(result.deviance, 2 * log_loss(data.grade, chances), 1e-7)
+    assert result.table.outcome.tolist() == data.grade.tolist()
+    assert list(result.scores()) == ["train_deviance", "deviance", "r2"]
+    assert result.plot().axes[0].has_data()
+    ordinal = bh.glm("grade ~ x + years", data, family="ordinal")
+    assert 0.1 < bh.cross_validate(ordinal).r2 < ordinal.stats.pseudo_r2
+    assert ordinal.importance().names[0] == "x"

@@ -7,12 +7,9 @@ from typing import Any
 import numpy as np
 
 from betahat.core.arrays import FloatArray
-from betahat.core.errors import DataError
 from betahat.core.options import flag
-from betahat.data.column import Column
 from betahat.resampling.folds import SchemeOption
 from betahat.sklearn.base import Classifier, Estimator, Regressor, parameters
-from betahat.sklearn.inputs import Features
 from betahat.trees.engine.limits import MaxFeatures
 
 RandomState = int | np.random.RandomState | None
@@ -87,17 +84,6 @@ class Logistic(Classifier, _Generalized):
         """One for each row of `coef_`."""
         estimates = self._by_class()
         return estimates[:, 0] if self._has_intercept() else np.zeros(len(estimates))
-
-    def _outcome(self, features: Features, y: Any) -> Column:
-        outcome = super()._outcome(features, y)
-        if self.classes_.size > 2:
-            raise DataError("Only binary classification is supported. Merge some classes.")
-        return outcome
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_class = False
-        return tags
 
     def _by_class(self) -> FloatArray:
         estimates = self._estimates().reshape(-1, self._fitted_model()._blueprint.width)

@@ -116,6 +116,11 @@ def bias_variance(
         ]
 
     whole = design.restricted(train)
+    if truth is not None and (family := plan.learners[0].fit(whole).family) != "gaussian":
+        raise OptionError(
+            f"With truth=, outcomes are drawn with normal noise, which the {family} family does"
+            " not describe. Remove it."
+        )
     samples = [sample for _ in range(repeats) for sample in pair()]
     spec = plan.learners[0].spec
     is_penalized = spec is not None and spec.form == "penalized"
@@ -124,11 +129,6 @@ def bias_variance(
     with progress("Resampling", len(plan.learners)) as advance:
         for learner in plan.learners:
             models = [learner.fit(sample) for sample in samples]
-            if truth is not None and models[0].family != "gaussian":
-                raise OptionError(
-                    f"With truth=, outcomes are drawn with normal noise, which the {models[0].family}"
-                    " family does not describe. Remove it."
-                )
             rest, variance = _decompose(
                 np.array([_errors(learner, model, target, test) for model in models])
             )
