@@ -55,3 +55,4 @@ def test_several_classes_are_predicted_with_every_probability(run):
     close(written[["p_0", "p_1", "p_2"]], chances, 1e-6)
     assert written.prediction.tolist() == chances.argmax(axis=1).tolist()
     assert "No prediction for 1 row" in remarks
+    assert "one for each class" in run("predict", "m.bh", "new.csv", "--level", 0.9)[2]

@@ -118,6 +118,6 @@ def test_several_classes_get_a_probability_each():
     assert result.table.outcome.tolist() == data.grade.tolist()
     assert list(result.scores()) == ["train_deviance", "deviance", "r2"]
     assert result.plot().axes[0].has_data()
-    ordinal = bh.glm("grade ~ x + years", data, family="ordinal")
+    ordinal = bh.glm("factor(grade, levels=c('a', 'b', 'c')) ~ x + years", data, family="ordinal")
     assert 0.1 < bh.cross_validate(ordinal).r2 < ordinal.stats.pseudo_r2
     assert ordinal.importance().names[0] == "x"

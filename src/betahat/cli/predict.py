@@ -109,9 +109,14 @@ def predict(
             f"{model} forecasts periods, not rows. Use betahat forecast, or"
             " bh.load(...).forecast()."
         )
-    if "level" in settings:
-        for name in settings.keys() - set(option_names(fitted.predict_interval)):
-            raise OptionError(f"{caller.option(name)} does not apply to this model. Remove it.")
+    if "level" in settings and len(getattr(fitted, "classes", ())) > 2:
+        raise OptionError(
+            "--level gives one interval for a row, and this model has one for each class. Remove"
+            " it, or use bh.load(...).predict_interval()."
+        )
+    method = fitted.predict_interval if "level" in settings else fitted.predict
+    for name in settings.keys() - set(option_names(method)):
+        raise OptionError(f"{caller.option(name)} does not apply to this model. Remove it.")
     counts = {"rows": 0, "unpredicted": 0}
 
     def frames() -> Iterator[Any]:

@@ -11,11 +11,12 @@ from betahat.core.errors import OptionError
 from betahat.core.options import number_in, strict_options
 from betahat.data.table import Data
 from betahat.model.base import Model
+from betahat.model.lazy_rows import probability_names
 
 
 def probability_columns(classes: Sequence[Any], probabilities: FloatArray) -> dict[str, Any]:
     """For a table, from a column of `probabilities` for each class."""
-    return {f"p_{label}": column for label, column in zip(classes, probabilities.T, strict=True)}
+    return dict(zip(probability_names(classes), probabilities.T, strict=True))
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)

@@ -91,7 +91,7 @@ def by_parts(method: F) -> F:
         if source.is_distributed:
             columns = needed_columns(model, source, weights)
             return cast(Any, source).lazily(
-                columns, work, _result_columns(method.__name__, options)
+                columns, work, _result_columns(model, method.__name__, options)
             )
         results = list(results_by_part(model, source, work, weights))
         if isinstance(results[0], np.ndarray):
@@ -121,7 +121,7 @@ def _beside_rows(model: Any, name: str, scan: "Scan", options: dict[str, Any]) -
             f"The results could not be matched with their rows: {NO_FIXED_ORDER} Call collect()"
             " first."
         )
-    work, kinds = _prepared(model, name, options), _result_columns(name, options)
+    work, kinds = _prepared(model, name, options), _result_columns(model, name, options)
     if taken := [column for column in kinds if column in scan.names]:
         raise DataError(
             f"The results become columns of the query, as {NO_FIXED_ORDER} It has a column"
@@ -132,7 +132,8 @@ def _beside_rows(model: Any, name: str, scan: "Scan", options: dict[str, Any]) -
         table = as_table(rows.struct.unnest())
         table.row_names = scan.row_names
         results = work(table) if len(rows) else None
-        return pl.DataFrame(results, schema=kinds).to_struct()
+        orient: Any = "row" if isinstance(results, np.ndarray) else None
+        return pl.DataFrame(results, schema=kinds, orient=orient).to_struct()
 
     inputs = pl.struct(pl.selectors.by_name(*needed_columns(model, scan, weights)))
     with collected_warnings():  # a missing column is better reported now than at collect()
@@ -145,10 +146,21 @@ def _call(model: Any, name: str, options: dict[str, Any], table: Table) -> Any:
     return getattr(model, name)(table, **options)
 
 
-def _result_columns(method: str, options: dict[str, Any]) -> dict[str, type]:
-    if method != "predict_interval":
-        return {"prediction": float} if method == "predict" else {"extrapolated": bool}
+def _result_columns(model: Any, method: str, options: dict[str, Any]) -> dict[str, type]:
+    if method == "extrapolates":
+        return {"extrapolated": bool}
+    if method == "predict":
+        classes = getattr(model, "classes", ())
+        return dict.fromkeys(
+            probability_names(classes) if len(classes) > 2 else ["prediction"], float
+        )
     names = ["prediction", "low", "high"]
-    if options.get("kind") == "confidence":
+    usual = "confidence" if model._family.outcome_kind == "binary" else "prediction"
+    if (options.get("kind") or usual) == "confidence":
         names.append("std_error")
     return dict.fromkeys(names, float)
+
+
+def probability_names(classes: Sequence[Any]) -> list[str]:
+    """Those of the columns in which a table gives each class's probability."""
+    return [f"p_{label}" for label in classes]

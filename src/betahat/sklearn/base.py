@@ -126,7 +126,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
             rows = np.delete(np.arange(new.table.n_rows), new.rows)
             where = name_rows(rows, table.row_names)
             raise DataError(f"X has missing values (NaN) in {where}. {_IMPUTE}")
-        if averages:
+        if averages or len(getattr(self, "classes_", ())) > 2:
             return model._predict_held_out(new.encoded, np.arange(new.count))
         return new.spread(model._predict_encoded(new.encoded, new.rows, new.count))
 
