@@ -17,7 +17,7 @@ from betahat.formula.syntax import Call, Node
 Accepted = Collection[OutcomeKind]
 """The outcomes that a model can take. One that takes labels alone gets numbers as labels."""
 
-NUMERIC: Accepted = ("number",)
+NUMERIC: tuple[OutcomeKind, ...] = ("number",)
 ANY_OUTCOME: Accepted = ("number", "labels", "successes")
 
 

@@ -31,7 +31,6 @@ from betahat.design.response import NUMERIC, Accepted
 from betahat.design.roles import Groups, Roles, read_roles
 from betahat.design.streaming.fitting_pass import learners_in
 from betahat.formula.terms import Terms
-from betahat.inference.parametric_model import ParametricModel
 from betahat.lstsq.size import MAX_COLUMNS, require_width
 
 _MOST_INFLATION = 1e4
@@ -43,7 +42,7 @@ class Estimator(NamedTuple):
     """What is fitted in each group, and what is kept of it."""
 
     title: str
-    fit: Callable[[Design], ParametricModel]
+    fit: Callable[[Design], Any]  # gives a model with coefficients and those stats
     stats: tuple[str, ...] = LEAST_SQUARES_STATS
     outcomes: Accepted = NUMERIC
     is_classical_ols: bool = False

@@ -199,7 +199,7 @@ class Within(Transform):
         if all(nested) or (by_jackknife and self._has_few_crossing(inner, nested)):
             return ""
         names = [
-            inner.blueprint.variables[i].name
+            inner.blueprint.effect_name(i)
             for i, inside in zip(self.factors, nested, strict=True)
             if not inside
         ]

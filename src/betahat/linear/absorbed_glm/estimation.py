@@ -164,7 +164,7 @@ class _Iteration:
             later = equation(before.eta + move)
             if math.isnan(before.deviance):  # there is only a slope to go by
                 slope = (later.weights * self.residuals(later)) @ step.move
-                is_better = slope > -0.5 * gain - 1e-12 * step.solution.rss
+                is_better = bool(slope > -0.5 * gain - 1e-12 * step.solution.rss)
             else:
                 is_better = later.deviance <= before.deviance + 1e-10 * (
                     before.deviance + step.solution.rss

@@ -32,7 +32,7 @@ def informative_rows(design: Design, family: Family) -> Design:
     low, high = family.link.mean_range
     sides = [is_off for is_off in (y > low, y < high) if not is_off.all()]
     is_kept, count = np.ones(y.size, bool), -1
-    while count != (count := np.count_nonzero(is_kept)):
+    while count != (count := int(is_kept.sum())):
         for index in plan.absorbed:
             codes = design.selection.take(design.encoded.values[index])
             for is_off_limit in sides:

@@ -159,7 +159,7 @@ class GLMModel(LikelihoodModel, CheckableModel, Classifier):
     def _restrictions(self, rows: Rows) -> Restrictions:
         if self.absorbed:
             raise OptionError(
-                f"With absorbed effects, tests use the model's errors. Remove {option('method')}."
+                "With absorbed effects there is no likelihood-ratio test. Use the Wald test."
             )
         solution = self._solution
         chunks = Chunks(rows, solution.shift, solution.kept)
