@@ -177,3 +177,13 @@ def test_the_average_slope_of_a_count_is_its_mean_times_the_coefficient():
         [column(model)[0] * mean, column(model, "std_error")[0] * mean],
         1e-4,
     )
+
+
+@pytest.mark.parametrize(("share_lost", "is_found"), [(0.0, False), (0.3, True)])
+def test_zeros_are_judged_given_each_groups_total(share_lost, is_found):
+    data, rng = panel(400, 4), np.random.default_rng(5)
+    data["n"] = rng.poisson(np.exp(data.x / 2 + np.sin(data.unit))) * (
+        rng.random(1600) >= share_lost
+    )
+    findings = bh.glm("n ~ x", data, family="poisson", absorb="unit").check().findings
+    assert next(own for own in findings if own.check == "excess zeros").is_failed == is_found

@@ -133,6 +133,12 @@ def _zeros_statistic(seen: Observations, chances: FloatArray) -> float:
     return math.copysign(max(abs(gap) - 0.5, 0.0), gap) / math.sqrt(variance)
 
 
+def _zeros_given_totals(seen: Observations, leverage: FloatArray) -> FloatArray:
+    """An effect fixes its group's total, of which a row gets a binomial share: its leverage."""
+    share = np.clip(leverage, 1e-12, 1 - 1e-12)
+    return np.exp(seen.means * seen.sizes / share * np.log1p(-share))
+
+
 def _spread_explains(seen: Observations) -> bool:
     """Whether the likeliest negative binomial with these means expects about as many zeros."""
     if seen.family.parameter is not None:
@@ -172,10 +178,15 @@ class ExcessZeros(GLMCheck[Zeros]):
             )
             return up_to - below
 
-        z = _zeros_statistic(seen, chances(0))
+        expected = [chances(count).mean() for count in shown]
+        of_zero = chances(0)
+        if fit.model.absorbed and seen.family.parameter is None:
+            of_zero = _zeros_given_totals(seen, fit.sample_influence.leverage)
+            expected[0] = of_zero.mean()
+        z = _zeros_statistic(seen, of_zero)
         return Zeros(
             np.array([np.mean(counts == count) for count in shown]),
-            np.array([chances(count).mean() for count in shown]),
+            np.array(expected),
             HypothesisTest("Excess zeros", z, float(2 * special.ndtr(-abs(z)))),
             z > 0 and _spread_explains(seen),
         )

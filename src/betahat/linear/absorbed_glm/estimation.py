@@ -13,7 +13,6 @@ from betahat.core.caller import option
 from betahat.core.errors import DataError, OptionError, abbreviate
 from betahat.design.design import Design
 from betahat.families.family import Family
-from betahat.inference.scores import residuals_of
 from betahat.linear.absorbed_glm.informative import informative_rows, limits_of_levels, without
 from betahat.linear.absorbed_glm.short_panels import UnbiasedLogit
 from betahat.linear.absorbed_glm.working import Equation, Working, WorkingRows, likelihood_equation
@@ -26,7 +25,7 @@ from betahat.lstsq.size import MAX_COLUMNS, require_width
 from betahat.lstsq.solve import Solution
 from betahat.lstsq.within import level_codes, take_out_effects
 
-_SMALL_TABLE = 20_000
+_SMALL_TABLE = 200_000  # rows up to which a further step costs too little to save
 _MOST_HALVINGS = 30
 _SEPARATED = 1e-8  # of the mean working weight
 
@@ -93,8 +92,8 @@ class _Iteration:
     def __init__(self, design: Design, family: Family) -> None:
         self.design, self.family, self.levels = design, family, level_codes(design)
         self.likelihood = _equation(design, family, corrects_bias=False)
-        # The errors keep about so many digits, and the estimates twice as many.
-        self.tolerance = 1e-8 if design.n_rows <= _SMALL_TABLE else 1e-5
+        # The errors keep about one digit more than this, and the estimates twice as many.
+        self.tolerance = 1e-8 if design.n_rows <= _SMALL_TABLE else 1e-4
         self.first_kept: np.ndarray | None = None
 
     def start(self) -> FloatArray:
@@ -117,9 +116,13 @@ class _Iteration:
         rows = self.design.with_outcome(working.response).with_weights(working.weights)
         rows = rows.transformed(take_out_effects(rows, self.levels))
         solution = slopes or solve_within_limits(rows)
-        move = residuals_of(rows, solution)
-        np.subtract(working.response, move, out=move)
-        move -= working.eta - self.design.offset()
+        move = np.empty(rows.n_rows)
+
+        def of_block(block: FloatArray, span: slice) -> None:
+            fitted = working.response[span] - solution.residual_map @ block
+            np.subtract(fitted + self.design.offset(span), working.eta[span], out=move[span])
+
+        list(rows.map_blocks(of_block, solution.shift, weighted=False))
         return Step(working, rows, solution, move)
 
     def solve(
