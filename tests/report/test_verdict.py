@@ -129,7 +129,7 @@ def test_a_peak_is_found_though_the_average_slope_is_zero(right):
         (lambda x: -((x - 12) ** 2), "rises along a curve that levels off"),
         (lambda x: -((x + 2) ** 2), "falls along a curve that steepens"),
         (lambda x: 10 * np.sin(x * 0.63), r"to a peak near [\d.]+, falls to a low near"),
-        (lambda x: x, r"^A rise in x from"),
+        (lambda x: x, r"^The curve in x has no clear bend. A rise in x from"),
     ],
 )
 def test_a_curve_is_worded_by_its_shape(curve, words):
@@ -143,6 +143,12 @@ def test_a_threshold_is_stated_by_its_jump(right):
     jump = smf.ols(f"y ~ {right}", data).fit().params["I(x >= 5)[T.True]"]
     close(analysis.conclusions["x: crossing 5"].estimate, jump, 1e-7)
     assert "Crossing 5 in x goes with" in found
+
+
+def test_a_curve_in_logs_is_judged_in_logs():
+    data = DATA.assign(size=np.exp(DATA.x), y=np.exp(DATA.x + 0.03 * DATA.x**2 + DATA.e / 5))
+    found = analysed("log(y) ~ log(size) + I(log(size)^2)", data)[1]
+    assert "rises along a curve that steepens, in relative terms" in found
 
 
 def test_a_wrong_row_is_named_and_the_effect_is_given_without_it():

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from betahat.analysis.answers.answer import Answer, claims_in
+from betahat.analysis.answers.curves import CurveAnswer
 from betahat.analysis.answers.factors import FactorAnswer
 from betahat.analysis.answers.interactions import InteractionAnswer
 from betahat.analysis.claims import Claim, by_clarity
@@ -187,6 +188,8 @@ def _choose(analysis: "Analysis", answers: list[Answer], alpha: float) -> list[A
         and covered.isdisjoint(own.columns)
         and (has_focus or own.p_value < alpha or _is_disputed(own) or len(answers) <= _FEW_ANSWERS)
     ]
+    # The user who wrote out a curve wants its shape.
+    others.sort(key=lambda own: not (isinstance(own, CurveAnswer) and own.p_value < alpha))
     # A clear interaction takes several sentences, and an unclear one a few words.
     room = _MOST_TOLD - 2 * sum(own.p_value < alpha and bool(own.claims) for own in chosen)
     return chosen + others[: max(room, 0)]

@@ -10,17 +10,20 @@ import numpy as np
 from betahat.analysis.answers.answer import Answer
 from betahat.analysis.answers.factors import difference
 from betahat.analysis.claims import Claim, inferred
+from betahat.core.arrays import FloatArray
 from betahat.data.column import Column, value_text
 from betahat.explain.contrasts import Scenarios, variables_using
 from betahat.explain.effects import Effect
 from betahat.explain.joint import joint_test
 from betahat.explain.steps import in_round_numbers, same_step
 from betahat.families.links import Identity
-from betahat.formula.syntax import Name, Operation
+from betahat.formula.catalog import traits_of
+from betahat.formula.syntax import Name, Node, Operation
+from betahat.formula.time_functions import inputs_of
 from betahat.inference.inference import Contrast
 from betahat.inference.linear_predictor import LinearPredictorModel
 
-Bend = Literal["turns", "jumps", "flattens", "steepens", "unclear"]
+Bend = Literal["turns", "jumps", "flattens", "steepens", "straight", "unclear"]
 _POINTS, _ROWS_FOR_SHAPE = 33, 1_000
 _HAIR = 1e-11
 _TRIMMED = 0.02  # of the rows at each end, where a polynomial does as it likes
@@ -34,6 +37,7 @@ class CurveAnswer(Answer):
     """
 
     bend: Bend
+    is_in_logs: bool  # whether the curve is one in the log of the column
 
 
 def _points(column: Column) -> Column:
@@ -64,12 +68,26 @@ def _clear_turns(model: LinearPredictorModel, heights: list[Contrast]) -> list[i
     return knots
 
 
+def _is_only_logged(node: Node, name: str) -> bool:
+    if name not in inputs_of(node) or traits_of(node).is_log:
+        return True
+    return bool(node.children) and all(_is_only_logged(child, name) for child in node.children)
+
+
 def _bend(
-    model: LinearPredictorModel, points: Column, heights: list[Contrast], direction: float
+    model: LinearPredictorModel, x: FloatArray, heights: list[Contrast], direction: float
 ) -> Bend:
     """Compare the mean slopes of the two halves."""
-    x, middle = points.numbers(), len(heights) // 2
-    if len(heights) < 3 or (heights[-1].estimate - heights[0].estimate) * direction <= 0:
+    if len(heights) < 3:
+        return "unclear"
+    middle, whole = len(heights) // 2, difference(heights[0], heights[-1])
+    off_the_chord = [
+        difference(Contrast(share * whole.estimate, share * whole.gradient), height)
+        for share, height in zip((x[1:-1] - x[0]) / (x[-1] - x[0]), heights[1:-1], strict=True)
+    ]
+    if joint_test(model, "bend", off_the_chord).p_value >= 1 - model.level:
+        return "straight"
+    if (heights[-1].estimate - heights[0].estimate) * direction <= 0:
         return "unclear"
     slopes = []
     for low, high in ((0, middle), (middle, -1)):
@@ -119,6 +137,9 @@ def curve_answer(everyone: Scenarios, effect: Effect, is_average: bool) -> Curve
     bend: Bend = "turns"
     plan = model._blueprint
     is_stepwise = [plan.variables[index].kind == "factor" for index in variables_using(model, name)]
+    nodes = (plan.variable_nodes[index] for index in variables_using(model, name))
+    x = points.numbers()
+    is_in_logs = bool(x.min() > 0) and all(_is_only_logged(node, name) for node in nodes)
     if jumps := _jumps(everyone, effect):
         bend, stated = "jumps", jumps if all(is_stepwise) else [*jumps, effect]
     elif len(knots) > 2:
@@ -129,10 +150,14 @@ def curve_answer(everyone: Scenarios, effect: Effect, is_average: bool) -> Curve
     elif any(is_stepwise):
         bend, stated = "unclear", [effect]
     else:
-        bend, stated = _bend(model, points, heights, effect.contrast.estimate), [effect]
+        bend, stated = (
+            _bend(model, np.log(x) if is_in_logs else x, heights, effect.contrast.estimate),
+            [effect],
+        )
     return CurveAnswer(
         columns=(name,),
         claims=inferred(model, [Claim(own, is_average=is_average) for own in stated]),
         test=joint_test(model, name, heights),
         bend=bend,
+        is_in_logs=is_in_logs,
     )

@@ -12,6 +12,7 @@ from betahat.analysis.claims import Claim
 from betahat.analysis.verdict import Told
 from betahat.explain.contrasts import partners_of
 from betahat.explain.effects import SLOPE
+from betahat.families.links import Log, ProbabilityLink
 from betahat.report.numbers import p_in_prose, supported
 from betahat.report.wording.amounts import (
     LARGEST_LOG,
@@ -183,6 +184,7 @@ class Narrator:
 
     def _curve(self, told: Told, answer: CurveAnswer) -> Iterator[str]:
         column, outcome, claims = self.label(answer.columns[0]), self.outcome, told.claims
+        link = self.analysis.model._family.link
         verbs = ["rises" if claim.estimate > 0 else "falls" for claim in claims]
         if answer.bend == "turns":
             turns = [
@@ -192,7 +194,13 @@ class Narrator:
             yield f"As {column} grows, {outcome} {', '.join(turns)} and then {verbs[-1]}."
         elif answer.bend in ("flattens", "steepens") and claims[0].is_clear:
             pace = "levels off" if answer.bend == "flattens" else "steepens"
-            yield f"As {column} grows, {outcome} {verbs[0]} along a curve that {pace}."
+            is_relative = log_outcome(self.analysis) or isinstance(link, Log)
+            scale = ", in relative terms" if is_relative or answer.is_in_logs else ""
+            if isinstance(link, ProbabilityLink):
+                scale = f", on the {link.name} scale"
+            yield f"As {column} grows, {outcome} {verbs[0]} along a curve that {pace}{scale}."
+        elif answer.bend == "straight":
+            yield f"The curve in {column} has no clear bend."
         elif told.is_clear and not any(claim.is_clear for claim in claims):
             yield f"The curve in {column} is not flat ({p_in_prose(answer.p_value)})."
         for claim in claims[:2]:

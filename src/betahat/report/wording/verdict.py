@@ -87,6 +87,8 @@ def _nothing_stated(analysis: Analysis, silence: Silence) -> str:
             )
     if analysis._decision.untested:
         return f"Of the effects that can be tested, none shows a clear association with {outcome}."
+    if analysis._decision.serious:
+        return f"As fitted, no predictor shows a clear association with {outcome}."
     return f"No predictor shows a clear association with {outcome}, beyond what chance gives."
 
 
@@ -110,7 +112,7 @@ def _the_rest(analysis: Analysis) -> Iterator[str]:
         )
     if decision.untested and decision.silence is not Silence.NONE_TESTABLE:
         untested = [question.label(claim.effect.column) for claim in decision.untested]
-        yield f"The effect of {listed(untested)} could not be tested."
+        yield f"The {'effect' if len(untested) == 1 else 'effects'} of {listed(untested)} could not be tested."
     if controls:
         yield f"This controls for {listed(controls, 4)}."
 
