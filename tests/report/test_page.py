@@ -73,7 +73,7 @@ def test_the_page_describes_the_data_and_gives_the_equation(tmp_path):
     data["y"] = 3 + 2 * data.x - 5 * (data.g == "b") + noise
     data.loc[40] = [np.nan, "a", 1.0]
     page = page_of(bh.analyze("y ~ x + g", data, labels={"x": "age"}, compare=False), tmp_path)
-    assert "y = + 3.0000 + 2.0000 x - 5.0000 [g is b]" in " ".join(page.split())
+    assert "y = 3.0000 + 2.0000 x - 5.0000 [g is b]" in " ".join(page.split())
     text = " ".join(re.sub("<[^>]*>", " ", page).split())
     assert "age (x) mean 19.5 (SD 11.7), median 19.5, from 0 to 39 1 g a 75%, b 25% 0" in text
 

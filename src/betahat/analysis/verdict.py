@@ -52,6 +52,11 @@ class Told:
     is_clear: bool
     claims: tuple[Claim, ...]
 
+    @property
+    def leading_claims(self) -> tuple[Claim, ...]:
+        """Those that set the trust and the next step, which a factor's lesser pairs do not."""
+        return self.claims[:1] if isinstance(self.answer, FactorAnswer) else self.claims
+
 
 @dataclass(frozen=True)
 class Retold:
@@ -300,7 +305,7 @@ def _trust(
     retold: tuple[Retold, ...],
     is_narrow: bool,
 ) -> Trust:
-    stated = [analysis.conclusions[claim.name] for own in told for claim in own.claims]
+    stated = [analysis.conclusions[claim.name] for own in told for claim in own.leading_claims]
     is_undermined = any(
         own.undermined_by and own.undermined_by.finding in serious for own in stated
     )
@@ -349,12 +354,10 @@ def decide(analysis: "Analysis") -> Verdict:
     serious = [finding for finding in analysis.checks.findings if finding.status == "serious"]
     if serious:  # beside which, an effect that was never claimed is a distraction
         fragile = [claim for claim in fragile if claim.is_clear]
-    narrow = _narrowest(analysis, [claim for claim in stated if claim not in fragile])
+    leading = [claim for own in told for claim in own.leading_claims]
+    narrow = _narrowest(analysis, [claim for claim in leading if claim not in fragile])
     retold = _retold(analysis, stated, claims)
-    # The lesser pairs of a factor do not set the next step.
-    lesser = [
-        claim for own in told for claim in own.claims[1:] if isinstance(own.answer, FactorAnswer)
-    ]
+    lesser = set(stated).difference(leading)
     return Verdict(
         told=tuple(told),
         also_clear=tuple(answer for answer in rest if answer.p_value < alpha),

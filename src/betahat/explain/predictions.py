@@ -17,7 +17,7 @@ from betahat.design.encoding import encode_new
 from betahat.explain.contrasts import Scenarios, Settings
 from betahat.explain.effects import MOST_ROWS
 from betahat.explain.scenarios import Population, situations
-from betahat.explain.steps import is_log_of
+from betahat.explain.steps import enters_in_logs
 from betahat.families.links import Log
 from betahat.formula.grammar import parse
 from betahat.formula.time_functions import inputs_of
@@ -175,8 +175,7 @@ def predictions(
     population = Population.of(model, data, MOST_ROWS)
     held = population.held(at)
     is_discrete = population.is_discrete(column)
-    is_logarithmic = not is_discrete and is_log_of(population, column)
-    is_logarithmic = is_logarithmic and not (population.column(column).values < 0).any()
+    is_logarithmic = not is_discrete and enters_in_logs(population, column)
     grid = held.pop(column) if column in held else _grid(population, column, is_logarithmic)
     # Absorbed effects have no covariance, and the height of the curve rests on them.
     parametric = model if isinstance(model, LinearPredictorModel) and not model.absorbed else None

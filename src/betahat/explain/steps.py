@@ -83,6 +83,20 @@ def is_log_of(population: Population, name: str) -> bool:
     return has_no_zero and _predicts_linearly(model, name, _is_log)
 
 
+def _is_only_logged(node: Node, name: str) -> bool:
+    if name not in inputs_of(node) or traits_of(node).is_log:
+        return True
+    return bool(node.children) and all(_is_only_logged(child, name) for child in node.children)
+
+
+def enters_in_logs(population: Population, name: str) -> bool:
+    """Whether the column is positive, and in every term within a log, straight or not."""
+    model, column = population.model, population.column(name)
+    nodes = [model._blueprint.variable_nodes[index] for index in variables_using(model, name)]
+    is_positive = column.kind == "number" and not (column.values <= 0).any()
+    return is_positive and all(_is_only_logged(node, name) for node in nodes)
+
+
 def in_round_numbers(values: Array, observed: Array) -> Array:
     """To two digits of the observed values' spread, where that keeps a value within their range."""
     least, low, high, most = np.quantile(observed.astype(np.float64), [0, 0.25, 0.75, 1])

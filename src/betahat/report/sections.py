@@ -75,7 +75,9 @@ def _predictors(analysis: Analysis) -> list[str]:
 
 def title_of(analysis: Analysis) -> str:
     question, outcome = analysis._question, Narrator(analysis).outcome
-    predictors = [question.label(name) for name in question.focus or _predictors(analysis)]
+    told = (name for own in analysis._decision.told for name in own.answer.columns)
+    names = question.focus or dict.fromkeys([*told, *_predictors(analysis)])
+    predictors = [question.label(name) for name in names]
     return f"How {outcome} varies with {listed(predictors, 4)}" if predictors else outcome
 
 
@@ -135,9 +137,8 @@ def _effects(analysis: Analysis) -> list[Block]:
     if not analysis._claims:
         return []
     question = analysis._question
-    introduction = (
-        f"How {Narrator(analysis).outcome} differs over each step, other predictors being equal."
-    )
+    equal = ", other predictors being equal" if len(_predictors(analysis)) > 1 else ""
+    introduction = f"How {Narrator(analysis).outcome} differs over each step{equal}."
     if question.randomized:
         assigned = listed(list(map(question.label, question.randomized)))
         introduction += f" Only the effect of {assigned}, assigned at random, is one of cause."

@@ -19,7 +19,7 @@ from betahat.report.document import Block, Grid, Paragraph
 from betahat.report.numbers import degrees, number, short_p, supported
 from betahat.report.views.core import notes
 from betahat.report.wording.amounts import in_prose, outcome_words, sized
-from betahat.report.wording.verdict import answer_name, name_of
+from betahat.report.wording.verdict import answer_name, name_of, verdict_word
 
 _MOST_RETESTED = 10
 _MOST_DESCRIBED, _MOST_LEVELS, _MOST_TERMS, _MOST_TESTS = 25, 4, 24, 12
@@ -49,7 +49,7 @@ def effect_blocks(analysis: Analysis, most: int) -> list[Block]:
         return []
 
     def row(claim: Claim) -> list[str]:
-        verdict = analysis.conclusions[claim.name].verdict
+        verdict = verdict_word(analysis, claim)
         if question.is_control(*claim.columns):
             verdict = "control"
         return [name_of(analysis, claim), sized(analysis, claim), short_p(claim.p_value), verdict]
@@ -187,11 +187,13 @@ def equation_blocks(analysis: Analysis) -> list[Block]:
     left = plan.response
     if not isinstance(link, Identity):
         left = f"{link.name}({outcome_words(analysis)})"
-    lines = [
-        f"{'-' if estimate < 0 else '+'} {number(abs(estimate), 5)} {factors}".strip()
-        for estimate, factors in zip(estimates, _factors_of_columns(plan), strict=True)
-        if not math.isnan(estimate)
-    ]
+    lines: list[str] = []
+    for estimate, factors in zip(estimates, _factors_of_columns(plan), strict=True):
+        if not math.isnan(estimate):
+            plus = "+" if lines else " "
+            lines.append(
+                f"{'-' if estimate < 0 else plus} {number(abs(estimate), 5)} {factors}".rstrip()
+            )
     if len(lines) > _MOST_TERMS:
         lines[_MOST_TERMS:] = [f"+ {len(lines) - _MOST_TERMS:,} more terms, in the appendix"]
     lines += [f"+ {offset}" for offset in plan.offsets]

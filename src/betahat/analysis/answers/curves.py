@@ -15,16 +15,15 @@ from betahat.data.column import Column, value_text
 from betahat.explain.contrasts import Scenarios, variables_using
 from betahat.explain.effects import Effect
 from betahat.explain.joint import joint_test
-from betahat.explain.steps import in_round_numbers, same_step
+from betahat.explain.steps import enters_in_logs, in_round_numbers, same_step
 from betahat.families.links import Identity
-from betahat.formula.catalog import traits_of
-from betahat.formula.syntax import Name, Node, Operation
-from betahat.formula.time_functions import inputs_of
+from betahat.formula.syntax import Name, Operation
 from betahat.inference.inference import Contrast
 from betahat.inference.linear_predictor import LinearPredictorModel
 
 Bend = Literal["turns", "jumps", "flattens", "steepens", "straight", "unclear"]
 _POINTS, _ROWS_FOR_SHAPE = 33, 1_000
+_LEAST_DF = 3
 _HAIR = 1e-11
 _TRIMMED = 0.02  # of the rows at each end, where a polynomial does as it likes
 
@@ -66,12 +65,6 @@ def _clear_turns(model: LinearPredictorModel, heights: list[Contrast]) -> list[i
             break
         knots = [knots[0], *(k for k in knots[1:-1] if k not in knots[weakest:][:2]), knots[-1]]
     return knots
-
-
-def _is_only_logged(node: Node, name: str) -> bool:
-    if name not in inputs_of(node) or traits_of(node).is_log:
-        return True
-    return bool(node.children) and all(_is_only_logged(child, name) for child in node.children)
 
 
 def _bend(
@@ -137,9 +130,7 @@ def curve_answer(everyone: Scenarios, effect: Effect, is_average: bool) -> Curve
     bend: Bend = "turns"
     plan = model._blueprint
     is_stepwise = [plan.variables[index].kind == "factor" for index in variables_using(model, name)]
-    nodes = (plan.variable_nodes[index] for index in variables_using(model, name))
-    x = points.numbers()
-    is_in_logs = bool(x.min() > 0) and all(_is_only_logged(node, name) for node in nodes)
+    x, is_in_logs = points.numbers(), enters_in_logs(everyone.population, name)
     if jumps := _jumps(everyone, effect):
         bend, stated = "jumps", jumps if all(is_stepwise) else [*jumps, effect]
     elif len(knots) > 2:
@@ -154,10 +145,13 @@ def curve_answer(everyone: Scenarios, effect: Effect, is_average: bool) -> Curve
             _bend(model, np.log(x) if is_in_logs else x, heights, effect.contrast.estimate),
             [effect],
         )
+    test = joint_test(model, name, heights)
+    # One far row can leave the joint test no df, and it must not then drown a clear step.
+    is_starved = len(test.df) == 2 and test.df[1] < _LEAST_DF
     return CurveAnswer(
         columns=(name,),
         claims=inferred(model, [Claim(own, is_average=is_average) for own in stated]),
-        test=joint_test(model, name, heights),
+        test=None if is_starved else test,
         bend=bend,
         is_in_logs=is_in_logs,
     )

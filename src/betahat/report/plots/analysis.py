@@ -15,7 +15,7 @@ from betahat.report.plots import draws
 from betahat.report.plots.canvas import AMBER, BLUE, GREY, intervals, label, single
 from betahat.report.plots.predictions import draw_predictions
 from betahat.report.wording.amounts import outcome_words
-from betahat.report.wording.verdict import name_of
+from betahat.report.wording.verdict import name_of, verdict_word
 
 
 @draws
@@ -39,7 +39,7 @@ def plot_typical_effects(analysis: Analysis, claims: Sequence[Claim]) -> Figure:
         step = f", per {rounded(span)}" if claim.effect.comparison == SLOPE else ""
         names.append(name_of(analysis, claim) + step)
         figures.append([span * claim.estimate, span * claim.ci_low, span * claim.ci_high])
-        verdict = analysis.conclusions[claim.name].verdict
+        verdict = verdict_word(analysis, claim)
         colors.append({"holds": BLUE, "fragile": AMBER}.get(verdict, GREY))
     middle, low, high = np.array(figures).T
     figure, ax = intervals(None, names, middle, low, high, colors)

@@ -17,6 +17,7 @@ _DASHES = ("-", "--", "-.", ":")
 _MARKERS = "osD^v<>p"
 _MOST_LEVELS, _MOST_IN_LEGEND = 40, 12
 _LEGEND_LETTERS = 50  # that fit across a small panel
+_FAINT_ABOVE = 100  # rows
 _GROUP_WIDTH = 0.7  # of the room between two levels
 
 
@@ -62,7 +63,13 @@ def _along_levels(ax: Axes, result: Predictions, line: Line, index: int, name: s
         jitter = np.random.default_rng(index).uniform(-0.3, 0.3, line.outcome.size)
         spread = jitter * _GROUP_WIDTH if line.is_held else shift + jitter * width
         dots = color if line.where and not line.is_held else GREY
-        points(ax, _places(levels, line.observed) + spread, line.outcome, color=dots, faint=True)
+        points(
+            ax,
+            _places(levels, line.observed) + spread,
+            line.outcome,
+            color=dots,
+            faint=line.outcome.size > _FAINT_ABOVE,
+        )
     x = np.arange(count := len(levels)) + shift
     ax.vlines(x, line.low[:count], line.high[:count], "black", lw=1.4, zorder=5)
     if line.where:  # lines that are not parallel show an interaction
@@ -82,6 +89,18 @@ def _along_levels(ax: Axes, result: Predictions, line: Line, index: int, name: s
     ax.set_xlim(-0.6, count - 0.4)
 
 
+def _keep_to_the_data(ax: Axes, result: Predictions) -> None:
+    """A band that flares where rows are few must not squeeze the rest of the picture."""
+    outcomes = [line.outcome for line in result._lines if line.outcome is not None]
+    if not outcomes:
+        return
+    values = np.concatenate([*outcomes, *(line.prediction for line in result._lines)])
+    least, most = np.nanmin(values), np.nanmax(values)
+    (bottom, top), room = ax.get_ylim(), (most - least) / 4
+    if room > 0:
+        ax.set_ylim(max(bottom, least - room), min(top, most + room))
+
+
 def draw_predictions(
     ax: Axes, result: Predictions, label_of: Callable[[str], str], outcome: str
 ) -> None:
@@ -91,6 +110,7 @@ def draw_predictions(
         name = literal(", ".join(map(value_text, line.where.values())), 24)
         # matplotlib leaves a name that begins with an underscore out of the legend.
         draw(ax, result, line, index, f" {name}")
+    _keep_to_the_data(ax, result)
     across = label_of(result.column)
     if result._is_logarithmic and np.ptp(np.log10(result._values.numbers())) > 1:
         ax.set_xscale("log")

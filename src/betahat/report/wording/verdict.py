@@ -50,6 +50,12 @@ def _the_effect(analysis: Analysis, claim: Claim) -> str:
     return f'{"interaction" if claim.across else "effect"} "{name}"'
 
 
+def verdict_word(analysis: Analysis, claim: Claim) -> str:
+    """An effect that only other errors find is first of all unclear; a sentence says the rest."""
+    evidence = analysis.conclusions[claim.name]
+    return "unclear" if evidence.is_fragile and not evidence.is_significant else evidence.verdict
+
+
 def answer_name(analysis: Analysis, answer: Answer) -> str:
     return ":".join(map(analysis._question.label, answer.columns))
 
@@ -112,7 +118,8 @@ def _the_rest(analysis: Analysis) -> Iterator[str]:
         )
     if decision.untested and decision.silence is not Silence.NONE_TESTABLE:
         untested = [question.label(claim.effect.column) for claim in decision.untested]
-        yield f"The {'effect' if len(untested) == 1 else 'effects'} of {listed(untested)} could not be tested."
+        effects = "effect" if len(untested) == 1 else "effects"
+        yield f"The {effects} of {listed(untested)} could not be tested."
     if controls:
         yield f"This controls for {listed(controls, 4)}."
 
