@@ -27,6 +27,7 @@ from betahat.lstsq.within import level_codes, take_out_effects
 
 _SMALL_TABLE = 200_000  # rows up to which a further step costs too little to save
 _MOST_HALVINGS = 30
+_LONGEST_MOVE = 10.0  # of a linear predictor in one step, unless some are larger than that already
 _SEPARATED = 1e-8  # of the mean working weight
 
 
@@ -163,15 +164,18 @@ class _Iteration:
     def _descend(self, equation: Equation, step: Step, gain: float, must_improve: bool) -> Working:
         """The step, halved until it does not overshoot."""
         before, move = step.working, step.move
+        rounding = 1e-13 * float(before.weights.sum())
+        if must_improve and not self.family.link.has_units:
+            reach = max(before.eta.max(), -before.eta.min(), _LONGEST_MOVE)
+            if (length := max(move.max(), -move.min())) > reach:
+                move = move * (reach / length)
         for _ in range(_MOST_HALVINGS):
             later = equation(before.eta + move)
             if math.isnan(before.deviance):  # there is only a slope to go by
                 slope = (later.weights * self.residuals(later)) @ step.move
-                is_better = bool(slope > -0.5 * gain - 1e-12 * step.solution.rss)
+                is_better = bool(slope > -0.5 * gain - rounding)
             else:
-                is_better = later.deviance <= before.deviance + 1e-10 * (
-                    before.deviance + step.solution.rss
-                )
+                is_better = later.deviance <= before.deviance + 1e-10 * before.deviance + rounding
             if (is_better or not must_improve) and math.isfinite(later.weights @ later.response):
                 return later
             move = move / 2
@@ -216,9 +220,9 @@ def estimate_absorbed(design: Design, family: Family, corrects_bias: bool) -> Ab
     iteration, step, separation = maximum_likelihood(design, family)
     with_effects = step
     if corrects_bias:
-        unbiased = UnbiasedLogit(iteration.design)
-        # Small groups exaggerate the predictor by about this much, and Newton's steps would overshoot.
-        step, _ = iteration.solve(unbiased, step.working.eta / unbiased.widening)
+        # From the exaggerated estimates, Newton's steps would overshoot.
+        offset = np.zeros(iteration.design.n_rows) + iteration.design.offset()
+        step, _ = iteration.solve(UnbiasedLogit(iteration.design), offset - offset.mean())
         # Predictions need the effects that go with the corrected slopes.
         with_effects, _ = iteration.solve(iteration.likelihood, step.working.eta, step.solution)
     effects = AbsorbedEffects.of(with_effects.rows, step.solution, keeps_columns=True)

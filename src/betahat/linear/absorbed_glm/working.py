@@ -14,6 +14,7 @@ from betahat.families.family import Family
 from betahat.linear.generalized.chunks import prior_weights
 
 _ROWS_AT_ONCE = 32_768
+_LARGEST_RESIDUAL = 1e6  # a larger one would swamp the digits of the other rows' working responses
 
 
 class Working(NamedTuple):
@@ -35,6 +36,8 @@ def likelihood_equation(design: Design, family: Family, eta: FloatArray) -> Work
         y, given = design.observed(span), prior_weights(design, span)
         with np.errstate(all="ignore"):  # a wild step is refused afterwards
             gradient, weights[span] = family.gradient_hessian(y, eta[span])
+            if not family.link.has_units:
+                np.maximum(weights[span], np.abs(gradient) / _LARGEST_RESIDUAL, out=weights[span])
             np.subtract(eta[span] - design.offset(span), gradient / weights[span], response[span])
             deviances = family.deviance(y, eta[span])
             if given is None:
