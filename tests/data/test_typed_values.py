@@ -127,7 +127,7 @@ def test_a_polars_categorical_is_sorted_also_by_way_of_arrow():
 def test_an_arrow_offset_of_half_an_hour_is_kept():
     times = pa.array(np.arange(N) % 2 * 86_400, pa.timestamp("s", "+05:30"))
     fits = bh.ols("y ~ x", pa.table(PLAIN | {"day": times}), by="day")
-    assert str(fits.keys["day"][0]).startswith("1970-01-01T05:30")
+    assert str(fits._keys["day"][0]).startswith("1970-01-01T05:30")
 
 
 @pytest.mark.parametrize(

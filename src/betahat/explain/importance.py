@@ -32,7 +32,7 @@ class Importance(Plottable):
     names: tuple[str, ...]
     values: FloatArray
     std_errors: FloatArray
-    frames: FrameKind
+    _frames: FrameKind
 
     @property
     def description(self) -> str:
@@ -42,14 +42,14 @@ class Importance(Plottable):
     def __getitem__(self, name: str) -> float:
         return float(self.values[self.names.index(one_of("predictor", name, self.names))])
 
-    def columns(self) -> dict[str, Any]:
+    def _columns(self) -> dict[str, Any]:
         """The columns of `table`, by name."""
         return {"predictor": self.names, "importance": self.values, "std_error": self.std_errors}
 
     @property
     def table(self) -> Frame:
         """Columns predictor, importance and std_error."""
-        return make_frame(self.columns(), self.frames)
+        return make_frame(self._columns(), self._frames)
 
 
 def _ranked(

@@ -40,7 +40,7 @@ class FactorModel(Plottable):
     """
 
     formula: str
-    returns: Returns
+    _returns: Returns
     models: dict[str, OLSModel]
     skipped: dict[str, str]
     joint_test: HypothesisTest
@@ -67,7 +67,7 @@ class FactorModel(Plottable):
             key: np.array([getattr(model.stats, key) for model in self.models.values()])
             for key in ("sigma", "r2", "nobs")
         }
-        per_year = (self.returns.frequency and self.returns.frequency.per_year) or math.nan
+        per_year = (self._returns.frequency and self._returns.frequency.per_year) or math.nan
         alpha, is_exact = (
             intercepts.pop("estimate"),
             [model.is_exact for model in self.models.values()],
@@ -87,7 +87,7 @@ class FactorModel(Plottable):
     def alphas(self) -> Frame:
         """Alpha per period with its inference, p_holm, alpha_annual, the annual information_ratio,
         sigma, r2 and nobs."""
-        return make_frame(self._alpha_columns(), self.returns.table.frames)
+        return make_frame(self._alpha_columns(), self._returns.table.frames)
 
     def _beta_columns(self, key: str = "estimate") -> dict[str, Any]:
         """One column of the assets' coefficient tables, laid out as `betas` is."""
@@ -98,12 +98,12 @@ class FactorModel(Plottable):
     @property
     def betas(self) -> Frame:
         """A row for each asset and a column for each factor."""
-        return make_frame(self._beta_columns(), self.returns.table.frames)
+        return make_frame(self._beta_columns(), self._returns.table.frames)
 
     @property
     def beta_std_errors(self) -> Frame:
         """The standard errors of `betas`, in the same layout."""
-        return make_frame(self._beta_columns("std_error"), self.returns.table.frames)
+        return make_frame(self._beta_columns("std_error"), self._returns.table.frames)
 
 
 def fit_assets(

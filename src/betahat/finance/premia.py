@@ -37,7 +37,7 @@ class Premia(Plottable):
     formula: str
     terms: tuple[str, ...]
     by_period: FloatArray
-    times: dict[str, Column]  # the time of each of those rows under its name, if there is one
+    _times: dict[str, Column]  # the time of each of those rows under its name, if there is one
     std_error: FloatArray
     df: FloatArray
     errors: str
@@ -79,7 +79,7 @@ class Premia(Plottable):
     def table(self) -> Frame:
         """A row for each period with a cross-section: its time, and the estimate of each term."""
         slopes = dict(zip(self.terms, self.by_period.T.copy(), strict=True))
-        return make_frame(self.times | slopes, self._frames)
+        return make_frame(self._times | slopes, self._frames)
 
 
 @dataclass(frozen=True)

@@ -32,13 +32,13 @@ class Bootstrap(Plottable):
     formula: str
     description: str
     level: float
-    columns: dict[str, Any]
-    frames: FrameKind
+    _columns: dict[str, Any]
+    _frames: FrameKind
 
     @property
     def table(self) -> Frame:
         """Columns term, estimate, p_value, ci_low and ci_high."""
-        return make_frame(self.columns, self.frames)
+        return make_frame(self._columns, self._frames)
 
 
 @dataclass(frozen=True, eq=False)

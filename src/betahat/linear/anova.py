@@ -41,10 +41,10 @@ class Anova(Result):
     title: str
     errors: str
     rows: tuple[AnovaRow, ...]
-    sample: str
-    frames: FrameKind
+    _sample: str
+    _frames: FrameKind
 
-    def columns(self) -> dict[str, list[object]]:
+    def _columns(self) -> dict[str, list[object]]:
         """The columns of `table`, by name."""
         return {
             "term": [row.term for row in self.rows],
@@ -58,7 +58,7 @@ class Anova(Result):
     @property
     def table(self) -> Frame:
         """Columns term, df, sum_sq, mean_sq, statistic and p_value."""
-        return make_frame(self.columns(), self.frames)
+        return make_frame(self._columns(), self._frames)
 
 
 @strict_options

@@ -37,9 +37,9 @@ class Correlations(Plottable):
     statistics: FloatArray
     p_values: FloatArray
     counts: FloatArray
-    frames: FrameKind
+    _frames: FrameKind
 
-    def columns(self) -> dict[str, Any]:
+    def _columns(self) -> dict[str, Any]:
         """The columns of `table`, by name."""
         first, second = pair = np.triu_indices(len(self.names), 1)
         estimate, count = self.estimates[pair], self.counts[pair]
@@ -61,13 +61,13 @@ class Correlations(Plottable):
     @property
     def table(self) -> Frame:
         """One row for each pair: x, y, estimate, statistic, p_value, ci_low, ci_high and nobs."""
-        return make_frame(self.columns(), self.frames)
+        return make_frame(self._columns(), self._frames)
 
     @property
     def matrix(self) -> Frame:
         """The correlations as a square table, with its rows in the order of its columns."""
         return make_frame(
-            dict(zip(self.names, self.estimates.copy(), strict=True)), self.frames, self.names
+            dict(zip(self.names, self.estimates.copy(), strict=True)), self._frames, self.names
         )
 
 

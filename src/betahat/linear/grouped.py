@@ -73,88 +73,88 @@ class GroupedFits(Plottable):
     _title: str
     _stat_names: tuple[str, ...]
     _remarks: dict[int, str]
-    key_columns: dict[str, Column]  # each group's value
-    batches: tuple[_Batch, ...]
-    reasons: dict[int, str]
+    _key_columns: dict[str, Column]  # each group's value
+    _batches: tuple[_Batch, ...]
+    _reasons: dict[int, str]
     errors: str
     level: float
     n_rows: int
     n_unassigned: int  # rows that lack a group
     missing: dict[str, int]  # by column
-    frames: FrameKind
+    _frames: FrameKind
 
     @functools.cached_property
-    def keys(self) -> dict[str, Array]:
+    def _keys(self) -> dict[str, Array]:
         """By column, each group's value."""
-        return {name: np.asarray(shown_values(key)) for name, key in self.key_columns.items()}
+        return {name: np.asarray(shown_values(key)) for name, key in self._key_columns.items()}
 
     def _keyed(self, groups: IntArray, columns: dict[str, Any], is_frame: bool) -> dict[str, Any]:
         """A frame's keys have their own types; those that are printed are plain values."""
         keys = {
             f"{name}_" if name in columns else name: key.take(groups)
             if is_frame
-            else self.keys[name][groups]
-            for name, key in self.key_columns.items()
+            else self._keys[name][groups]
+            for name, key in self._key_columns.items()
         }
         return keys | {name: values.copy() for name, values in columns.items()}
 
     @functools.cached_property
     def _coefficients(self) -> tuple[IntArray, dict[str, Any]]:
-        groups = np.concatenate([own.groups.repeat(len(own.terms)) for own in self.batches])
+        groups = np.concatenate([own.groups.repeat(len(own.terms)) for own in self._batches])
         order = np.argsort(groups, kind="stable")
         terms = np.concatenate(
-            [np.tile(np.array(own.terms, object), own.groups.size) for own in self.batches]
+            [np.tile(np.array(own.terms, object), own.groups.size) for own in self._batches]
         )
-        numbers = np.hstack([batch.numbers.reshape(len(_NUMBERS), -1) for batch in self.batches])
+        numbers = np.hstack([batch.numbers.reshape(len(_NUMBERS), -1) for batch in self._batches])
         columns = {
             "term": terms[order].tolist(),
             **dict(zip(_NUMBERS, numbers[:, order], strict=True)),
         }
         return groups[order], columns
 
-    def coefficient_columns(self) -> dict[str, Any]:
+    def _coefficient_columns(self) -> dict[str, Any]:
         """The columns of `coefficients`, by name."""
         return self._keyed(*self._coefficients, is_frame=False)
 
     @property
     def coefficients(self) -> Frame:
         """The `by` columns, and then those of a coefficient table."""
-        return make_frame(self._keyed(*self._coefficients, is_frame=True), self.frames)
+        return make_frame(self._keyed(*self._coefficients, is_frame=True), self._frames)
 
     table = coefficients
 
     def _stats(self) -> tuple[IntArray, dict[str, Any]]:
-        count = len(next(iter(self.keys.values())))
+        count = len(next(iter(self._keys.values())))
         values = np.full((len(self._stat_names), count), np.nan)
-        for batch in self.batches:
+        for batch in self._batches:
             values[:, batch.groups] = batch.stats
         columns = {
             **dict(zip(self._stat_names, values, strict=True)),
-            "failure": [self.reasons.get(group, "") for group in range(count)],
+            "failure": [self._reasons.get(group, "") for group in range(count)],
         }
         if self._remarks:
             columns["remark"] = [self._remarks.get(group, "") for group in range(count)]
         return np.arange(count), columns
 
-    def stat_columns(self) -> dict[str, Any]:
+    def _stat_columns(self) -> dict[str, Any]:
         """The columns of `stats`, by name."""
         return self._keyed(*self._stats(), is_frame=False)
 
     @property
     def stats(self) -> Frame:
         """For each group: nobs, df_resid, sigma and r2 or deviance and pseudo_r2, and any failure."""
-        return make_frame(self._keyed(*self._stats(), is_frame=True), self.frames)
+        return make_frame(self._keyed(*self._stats(), is_frame=True), self._frames)
 
     @property
     def failures(self) -> dict[Any, str]:
         """For each group without a fit, the reason."""
         keys = (
-            tuple(values[[group]].tolist()[0] for values in self.keys.values())
-            for group in self.reasons
+            tuple(values[[group]].tolist()[0] for values in self._keys.values())
+            for group in self._reasons
         )
         return {
             key[0] if len(key) == 1 else key: why
-            for key, why in zip(keys, self.reasons.values(), strict=True)
+            for key, why in zip(keys, self._reasons.values(), strict=True)
         }
 
 

@@ -46,9 +46,9 @@ class IVModel(LinearModel):
     instruments: str  # as the right side of a formula
     excluded: tuple[str, ...]  # the instruments that are not regressors
     tests: InstrumentTests
-    tss: float
+    _tss: float
     interval: str = "auto"
-    weak: WeakInference | None = None  # where p-values and intervals come from it
+    _weak: WeakInference | None = None  # where p-values and intervals come from it
 
     kind = "iv"
 
@@ -119,7 +119,7 @@ class IVModel(LinearModel):
         """
         estimable = [self.terms[column] for column in self._solution.kept]
         place = estimable.index(one_of("term", term or self.endogenous[0], estimable))
-        weak = self.weak
+        weak = self._weak
         if weak is None:
             design = self._training_design(data)
             weak = Stages(design, self.instruments).weak_inference(
@@ -135,12 +135,12 @@ class IVModel(LinearModel):
 
     def _validate(self) -> None:
         super()._validate()
-        if self.weak is not None:
-            self.weak.validate(self._solution.rank)
+        if self._weak is not None:
+            self._weak.validate(self._solution.rank)
 
     @functools.cached_property
     def _inference(self) -> Inference:
-        return replace(super()._inference, inverted_test=self.weak)
+        return replace(super()._inference, inverted_test=self._weak)
 
     @property
     def wu_hausman(self) -> HypothesisTest:
@@ -158,7 +158,7 @@ class IVModel(LinearModel):
 
     @property
     def _explained(self) -> float:
-        return self.tss - self._solution.rss
+        return self._tss - self._solution.rss
 
     def _assemble_again(self, table: Table, roles: Roles) -> Design:
         return _on_complete_rows(
@@ -193,7 +193,7 @@ def _fit(
         instruments=instruments,
         excluded=stages.excluded,
         tests=tests,
-        tss=plain.rss + float(np.square(plain.effects[int(design.blueprint.intercept) :]).sum()),
+        _tss=plain.rss + float(np.square(plain.effects[int(design.blueprint.intercept) :]).sum()),
         interval=interval,
         **fields,
     )
@@ -203,7 +203,7 @@ def _fit(
         is_ample = model._strength >= _AMPLE_STRENGTH
         if is_ample or stages.endogeneity(residuals) <= _MILD_ENDOGENEITY:
             return model
-    return replace(model, weak=stages.weak_inference(solution, residuals, choice))
+    return replace(model, _weak=stages.weak_inference(solution, residuals, choice))
 
 
 def _on_complete_rows(

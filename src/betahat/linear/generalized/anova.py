@@ -33,17 +33,17 @@ class DevianceTable(Result):
     title: str
     tests: str
     rows: tuple[DevianceRow, ...]
-    sample: str
-    frames: FrameKind
+    _sample: str
+    _frames: FrameKind
 
-    def columns(self) -> dict[str, list[Any]]:
+    def _columns(self) -> dict[str, list[Any]]:
         """The columns of `table`, by name."""
         return {name: [getattr(row, name) for row in self.rows] for name in DevianceRow._fields}
 
     @property
     def table(self) -> Frame:
         """Columns term, df, statistic and p_value."""
-        return make_frame(self.columns(), self.frames)
+        return make_frame(self._columns(), self._frames)
 
 
 def _wald(model: AnyGLM, step: Step) -> HypothesisTest:

@@ -46,18 +46,18 @@ def plot_coefficients(model: LinearModel, *, ax: Axes | None = None) -> Figure:
 
 @draws
 def plot_bootstrap(result: Bootstrap, *, ax: Axes | None = None) -> Figure:
-    return plot_slopes(ax, result.columns, result.level)[0]
+    return plot_slopes(ax, result._columns, result.level)[0]
 
 
 @draws
 def plot_grouped(fits: GroupedFits, *, term: str | None = None, ax: Axes | None = None) -> Figure:
     """The spread of one term's estimates over the groups; by default, the last term's."""
-    columns = fits.coefficient_columns()
+    columns = fits._coefficient_columns()
     term = one_of("term", term or columns["term"][-1], list(dict.fromkeys(columns["term"])))
     estimates = columns["estimate"][np.array(columns["term"]) == term]
     figure, ax = single(ax)
     ax.hist(estimates[~np.isnan(estimates)], min(estimates.size // 5 + 5, 50), color=BLUE)
-    label(ax, f"Estimates by {', '.join(fits.keys)}", term, "groups")
+    label(ax, f"Estimates by {', '.join(fits._keys)}", term, "groups")
     return figure
 
 

@@ -19,12 +19,12 @@ _MOST_PREDICTIONS = 30
 
 @describes
 def _(importance: Importance) -> list[Block]:
-    return [Heading(importance.description), Grid.of(importance.columns(), 40)]
+    return [Heading(importance.description), Grid.of(importance._columns(), 40)]
 
 
 @exports
 def _(importance: Importance) -> dict[str, Any]:
-    return {"description": importance.description, "table": records(importance.columns())}
+    return {"description": importance.description, "table": records(importance._columns())}
 
 
 @describes

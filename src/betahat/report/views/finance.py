@@ -13,7 +13,7 @@ from betahat.report.views.core import notes, test_phrase
 
 @describes
 def _(result: FactorModel) -> list[Block]:
-    alphas, returns = result._alpha_columns(), result.returns
+    alphas, returns = result._alpha_columns(), result._returns
     keys = ["asset", "alpha", "alpha_annual", "statistic", "p_value", "p_holm"]
     if not (returns.frequency and returns.frequency.per_year):
         keys.remove("alpha_annual")

@@ -167,10 +167,10 @@ def _(model: GLMModel) -> dict[str, Any]:
 
 @describes
 def _(anova: DevianceTable) -> list[Block]:
-    remark = f"{anova.tests}. Rows: {anova.sample}."
-    return [Heading(anova.title), Grid.of(anova.columns()), *notes([remark])]
+    remark = f"{anova.tests}. Rows: {anova._sample}."
+    return [Heading(anova.title), Grid.of(anova._columns()), *notes([remark])]
 
 
 @exports
 def _(anova: DevianceTable) -> dict[str, Any]:
-    return {"title": anova.title, "tests": anova.tests, "table": records(anova.columns())}
+    return {"title": anova.title, "tests": anova.tests, "table": records(anova._columns())}

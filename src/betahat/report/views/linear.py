@@ -154,12 +154,12 @@ def _(model: IVModel) -> list[Block]:
 
 
 def _weakness_notes(model: IVModel) -> list[str]:
-    if model.weak is None:
+    if model._weak is None:
         if not model.has_weak_instruments:
             return []
         return ["The instruments are weak, so these t intervals may be far too narrow."]
     method = (
-        "the conditional likelihood ratio" if model.weak.n_spare else "Anderson and Rubin's test"
+        "the conditional likelihood ratio" if model._weak.n_spare else "Anderson and Rubin's test"
     )
     texts = [f"P-values and intervals come from {method}, which holds at any strength, not from t."]
     if model.has_weak_instruments:
@@ -184,7 +184,7 @@ def _(result: Bootstrap) -> list[Block]:
     remark = f"{result.description}; {result.level * 100:g}% intervals."
     return [
         Heading(f"Bootstrap of {result.formula}"),
-        Grid.of(result.columns, MOST_ROWS),
+        Grid.of(result._columns, MOST_ROWS),
         *notes([remark]),
     ]
 
@@ -194,7 +194,7 @@ def _(result: Bootstrap) -> dict[str, Any]:
     return {
         "description": result.description,
         "level": result.level,
-        "table": records(result.columns),
+        "table": records(result._columns),
     }
 
 
@@ -216,18 +216,18 @@ def linear_data(model: "LinearModel | GLMModel") -> dict[str, Any]:
 
 @describes
 def _(anova: Anova) -> list[Block]:
-    grid = Grid.of(anova.columns())
+    grid = Grid.of(anova._columns())
     rows = [*grid.rows[:-1], [*grid.rows[-1][:-2], "", ""]]
     return [
         Heading(anova.title),
         Grid(grid.headers, rows),
-        *notes([f"F tests with {anova.errors} errors. Rows: {anova.sample}."]),
+        *notes([f"F tests with {anova.errors} errors. Rows: {anova._sample}."]),
     ]
 
 
 @exports
 def _(anova: Anova) -> dict[str, Any]:
-    return {"title": anova.title, "errors": anova.errors, "table": records(anova.columns())}
+    return {"title": anova.title, "errors": anova.errors, "table": records(anova._columns())}
 
 
 @describes
@@ -235,7 +235,7 @@ def _(correlations: Correlations) -> list[Block]:
     title = (
         f"{correlations.method.title()} correlations, with {correlations.level * 100:g}% intervals"
     )
-    return [Heading(title), Grid.of(correlations.columns(), MOST_ROWS)]
+    return [Heading(title), Grid.of(correlations._columns(), MOST_ROWS)]
 
 
 @exports
@@ -243,12 +243,12 @@ def _(correlations: Correlations) -> dict[str, Any]:
     return {
         "method": correlations.method,
         "level": correlations.level,
-        "pairs": records(correlations.columns()),
+        "pairs": records(correlations._columns()),
     }
 
 
 def _spread_of_estimates(fits: GroupedFits) -> dict[str, Any]:
-    columns = fits.coefficient_columns()
+    columns = fits._coefficient_columns()
     terms, estimates = np.array(columns["term"]), columns["estimate"]
     by_term = {
         term: estimates[(terms == term) & ~np.isnan(estimates)]
@@ -266,10 +266,10 @@ def _spread_of_estimates(fits: GroupedFits) -> dict[str, Any]:
 
 @describes
 def _(fits: GroupedFits) -> list[Block]:
-    columns, failures = fits.coefficient_columns(), fits.failures
-    used = int(np.nansum(fits.stat_columns()["nobs"]))
+    columns, failures = fits._coefficient_columns(), fits.failures
+    used = int(np.nansum(fits._stat_columns()["nobs"]))
     gaps = ", ".join(f"{count:,} missing {name}" for name, count in fits.missing.items())
-    count = len(next(iter(fits.keys.values())))
+    count = len(next(iter(fits._keys.values())))
     facts = [
         ("Groups", f"{count - len(failures):,} fitted, {len(failures):,} failed"),
         (
@@ -282,7 +282,7 @@ def _(fits: GroupedFits) -> list[Block]:
     labels = (
         {
             name: list(map(value_text, values))
-            for name, values in list(columns.items())[: len(fits.keys)]
+            for name, values in list(columns.items())[: len(fits._keys)]
         }
         if len(columns["term"]) <= MOST_ROWS
         else {}
@@ -294,7 +294,7 @@ def _(fits: GroupedFits) -> list[Block]:
         for text, count in Counter(fits._remarks.values()).items()
     ]
     return [
-        Heading(f"{fits._title} by {', '.join(fits.keys)}: {fits.formula}"),
+        Heading(f"{fits._title} by {', '.join(fits._keys)}: {fits.formula}"),
         Facts(facts),
         Grid.of(columns | labels if labels else _spread_of_estimates(fits)),
         *notes(remarks),
@@ -306,6 +306,6 @@ def _(fits: GroupedFits) -> dict[str, Any]:
     return {
         "formula": fits.formula,
         "errors": fits.errors,
-        "coefficients": records(fits.coefficient_columns()),
-        "groups": records(fits.stat_columns()),
+        "coefficients": records(fits._coefficient_columns()),
+        "groups": records(fits._stat_columns()),
     }

@@ -67,7 +67,7 @@ def _(result: Stationarity) -> list[Block]:
 def _(result: Stationarity) -> dict[str, Any]:
     rows = [
         row | {"tests": judged.tests}
-        for row, judged in zip(records(result.columns()), result.verdicts, strict=True)
+        for row, judged in zip(records(result._columns()), result.verdicts, strict=True)
     ]
     return {"series": rows, "skipped": result.skipped}
 

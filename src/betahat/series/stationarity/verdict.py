@@ -211,7 +211,7 @@ class Stationarity(Plottable):
 
     verdicts: tuple[SeriesVerdict, ...]
     skipped: Mapping[str, str]
-    frames: FrameKind
+    _frames: FrameKind
 
     def __getitem__(self, name: str) -> SeriesVerdict:
         by_name = {verdict.series: verdict for verdict in self.verdicts}
@@ -224,7 +224,7 @@ class Stationarity(Plottable):
             return self.verdicts[0].verdict
         return "; ".join(f"{own.series}: {own.verdict}" for own in self.verdicts)
 
-    def columns(self) -> dict[str, list[Any]]:
+    def _columns(self) -> dict[str, list[Any]]:
         """The columns of `table`, by name."""
         keys = ("series", "verdict", "mean", "differences", "variance", "autocovariance")
         return {key: [getattr(own, key) for own in self.verdicts] for key in keys}
@@ -232,7 +232,7 @@ class Stationarity(Plottable):
     @property
     def table(self) -> Frame:
         """A row for each series, with its verdict and the differences that it needs."""
-        return make_frame(self.columns(), self.frames)
+        return make_frame(self._columns(), self._frames)
 
 
 @strict_options
