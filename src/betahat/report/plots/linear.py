@@ -9,7 +9,6 @@ from matplotlib.figure import Figure
 from betahat.core.options import one_of
 from betahat.core.results import clearest
 from betahat.design.blueprint import INTERCEPT
-from betahat.inference.bootstrap import Bootstrap
 from betahat.linear.correlation import Correlations
 from betahat.linear.grouped import GroupedFits
 from betahat.linear.linear_model import LinearModel
@@ -42,11 +41,6 @@ def plot_coefficients(model: LinearModel, *, ax: Axes | None = None) -> Figure:
     figure, ax = plot_slopes(ax, model._coefficient_columns(), model.level)
     ax.set_xlabel(literal(model._blueprint.response))
     return figure
-
-
-@draws
-def plot_bootstrap(result: Bootstrap, *, ax: Axes | None = None) -> Figure:
-    return plot_slopes(ax, result._columns, result.level)[0]
 
 
 @draws

@@ -9,7 +9,6 @@ import numpy as np
 from betahat.core.caller import option
 from betahat.core.errors import abbreviate, counted
 from betahat.data.column import value_text
-from betahat.inference.bootstrap import Bootstrap
 from betahat.inference.linear_predictor import LinearPredictorModel
 from betahat.linear.anova import Anova
 from betahat.linear.correlation import Correlations
@@ -177,25 +176,6 @@ def _weakness_notes(model: IVModel) -> list[str]:
 @exports
 def _(model: IVModel) -> dict[str, Any]:
     return {**linear_data(model), "instruments": model.excluded, **vars(model.tests)}
-
-
-@describes
-def _(result: Bootstrap) -> list[Block]:
-    remark = f"{result.description}; {result.level * 100:g}% intervals."
-    return [
-        Heading(f"Bootstrap of {result.formula}"),
-        Grid.of(result._columns, MOST_ROWS),
-        *notes([remark]),
-    ]
-
-
-@exports
-def _(result: Bootstrap) -> dict[str, Any]:
-    return {
-        "description": result.description,
-        "level": result.level,
-        "table": records(result._columns),
-    }
 
 
 @exports(LinearModel)
