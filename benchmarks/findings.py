@@ -1,4 +1,4 @@
-"""How often `analyze` raises a serious finding on correct models, and names a planted fault."""
+"""How often `analyze` faults a correct model, names a planted fault, and says that an effect holds."""
 
 import runpy
 from pathlib import Path
@@ -28,6 +28,32 @@ def share(make, rows, is_hit):
     return f"{np.mean(hits):.1%}"
 
 
+def verdicts(make, rows, runs):
+    """The shares of analyses of "y ~ x" that have a serious finding, and in which x holds."""
+    serious, holds = [], []
+    for seed in range(runs):
+        data, options = make(rows, np.random.default_rng([2, rows, seed]))
+        analysis = bh.analyze("y ~ x", data, compare=False, **options)
+        serious.append(bool(analysis.checks.urgent))
+        holds.append(analysis.conclusions["x"].verdict == "holds")
+    return np.mean(serious), np.mean(holds)
+
+
+def _row(make, counted, shares):
+    cells = [f"{value:.1%}" for value in shares] + [""] * (len(SIZES) - len(shares))
+    return f"| {make.__name__.replace('_', ' ')} | {counted} | {' | '.join(cells)} |"
+
+
+def _conclusions():
+    sizes = list(SIZES.items())[:3]
+    for make in _SIMULATED["REAL_EFFECTS"]:
+        serious, holds = zip(*(verdicts(make, *size) for size in sizes), strict=True)
+        yield _row(make, "any serious finding", serious)
+        yield _row(make, "an effect with a t of 5 holds", holds)
+    for make in _SIMULATED["NO_EFFECT"]:
+        yield _row(make, "a false effect holds", [verdicts(make, *size)[1] for size in sizes])
+
+
 def run():
     for make in CORRECT:
         shares = (share(make, rows, lambda own: own.status == "serious") for rows in SIZES)
@@ -42,3 +68,4 @@ def run():
 
         shares = (share(make, rows, is_named) if rows >= 500 else "" for rows in SIZES)
         yield f"| {make.__name__} | {check} is named | {' | '.join(shares)} |"
+    yield from _conclusions()
