@@ -13,6 +13,7 @@ from betahat.analysis.answers.answer import Answer, claims_in
 from betahat.analysis.answers.formula import answers_of
 from betahat.analysis.calls import call_text, model_options
 from betahat.analysis.claims import Claim
+from betahat.analysis.fitting import fit_family, open_for_family
 from betahat.analysis.fixes import Fixes, regraded, try_fixes
 from betahat.analysis.question import Question, question_of
 from betahat.analysis.retests import retested
@@ -27,17 +28,15 @@ from betahat.core.results import Plottable
 from betahat.data.table import Data
 from betahat.design.assembly import build_design
 from betahat.design.design import Design
-from betahat.design.opening import open_design
 from betahat.design.roles import Vector
 from betahat.design.rows import Rows
 from betahat.diagnostics.checks import Checks, check
 from betahat.diagnostics.robustness import Adjustment, Robustness, robustness_of, slopes_of
 from betahat.explain.effects import Effects, effects
 from betahat.explain.steps import in_steps
-from betahat.inference.error_choice import ErrorChoice, choose_errors, clusters_of
-from betahat.linear.ols_model import OLSModel, fit_ols
-from betahat.lstsq.moments import count_with_moments
-from betahat.lstsq.size import MAX_COLUMNS
+from betahat.inference.error_choice import ErrorChoice, clusters_of
+from betahat.linear.generalized.model import GLMModel
+from betahat.linear.ols_model import OLSModel
 from betahat.model.registry import MODELS
 from betahat.validation.comparison import DEFAULT_MODELS, Comparison, compare_on
 from betahat.validation.learners import Learner, learners_of
@@ -59,7 +58,7 @@ class Analysis(Plottable):
     If the rows allow no `comparison`, `why_not_compared` gives the reason.
     """
 
-    model: OLSModel
+    model: OLSModel | GLMModel
     effects: Effects
     steps: Effects
     checks: Checks
@@ -67,6 +66,7 @@ class Analysis(Plottable):
     robustness: Robustness
     comparison: Comparison | None
     why_not_compared: str | None
+    why_this_family: str  # empty for least squares
     why_these_errors: str
     random_state: int
     command: str  # that gives this result again
@@ -114,6 +114,7 @@ class Analysis(Plottable):
             and design.roles.unit is None
             and design.source_rows is None
             and not self.model.absorbed
+            and isinstance(self.model, OLSModel)
         )
         if (
             not is_one_series
@@ -142,8 +143,13 @@ def _compared_rows(design: Design, random_state: int) -> Design:
     return design.restricted(sample_of(design.n_rows, _MOST_COMPARED_ROWS, random_state))
 
 
-def _rivals(model: OLSModel, design: Design) -> tuple[Design, list[Learner]]:
+def _rivals(model: OLSModel | GLMModel, design: Design) -> tuple[Design, list[Learner]]:
     """The other models get absorbed effects as factors; of many levels, only trees can take them."""
+    if isinstance(model, GLMModel):
+        raise DataError(
+            f"No other model was compared, as the rivals fit squared error, and not the"
+            f" {model.family} family."
+        )
     if not (plan := design.blueprint).absorbed:
         return design, learners_of(DEFAULT_MODELS)
     factors = [plan.variables[index].name for index in plan.absorbed]
@@ -160,6 +166,8 @@ def _why_these_errors(design: Rows, choice: ErrorChoice, was_asked: bool) -> str
     if was_asked:
         return "They are the ones that were asked for."
     roles = design.sample.roles
+    if choice.kind == "classical":
+        return "A class's probability settles its variance. They take the rows as independent."
     if choice.kind == "HC3":
         return (
             "They hold whether or not the errors' spread is constant, but take the rows as"
@@ -192,6 +200,7 @@ def analyze(
     formula: str,
     data: Data,
     *,
+    family: str | None = None,
     weights: Vector = None,
     errors: str | None = None,
     lags: int | None = None,
@@ -209,9 +218,11 @@ def analyze(
     random_state: int = 0,
     n_jobs: int | None = None,
 ) -> Analysis:
-    """Fit least squares, check it, try fixes and test whether the conclusions survive.
+    """Choose a model, check it, try fixes and test whether the conclusions survive.
 
-    The options are those of `betahat.ols`.
+    The `family` follows the outcome: logistic for two values or proportions, Poisson for counts
+    that are small or have an exposure, and otherwise "gaussian", which is least squares. Name one
+    of `betahat.glm` to override that. The other options are those of `betahat.ols`.
     Without clusters or a time, the errors are HC3, corrected for the rows' leverage.
     With `compare`, the models of `betahat.compare` are tested out of sample on up to
     20,000 rows: a random sample, or the latest if there is a time.
@@ -223,33 +234,18 @@ def analyze(
     level, compare = confidence_level(level), flag("compare", compare)
     adjust = flag("adjust", adjust)
     random_state = whole_number("random_state", random_state, 0)
-    design = open_design(
-        formula,
-        data,
-        weights=weights,
-        cluster=cluster,
-        time=time,
-        unit=unit,
-        horizon=horizon,
-        absorb=names_in("absorb", absorb),
-        n_jobs=n_jobs,
+    roles = {"weights": weights, "cluster": cluster, "time": time, "unit": unit, "horizon": horizon}
+    design, chosen = open_for_family(
+        formula, data, family, n_jobs=n_jobs, absorb=names_in("absorb", absorb), **roles
     )
-    count_with_moments(design, MAX_COLUMNS)
-    if errors is None and lags is None:
-        choice = choose_errors(design.selection, None, None, adjust=False)
-        if choice.kind == "classical":
-            choice = ErrorChoice.corrected("HC3")
-    else:
-        choice = choose_errors(design.selection, errors, lags, adjust)
-    model = fit_ols(design, choice, level)
-    if not model._sample.roles.weights:  # weights already say how the spread varies
-        model = replace(model, _interval_kind="auto")
+    model = fit_family(design, chosen.family, errors, lags, adjust, level)
     question = question_of(model, design.sampled.table, focus, randomized, labels)
     checks, found = check(model, design), effects(model)
     steps = in_steps(model, found)
     answers = answers_of(model, steps, question)
     asked = {"focus": focus, "randomized": randomized, "labels": dict(labels or {})}
     given = {
+        "family": family,
         "errors": errors,
         "lags": lags,
         "adjust": adjust or None,
@@ -285,7 +281,8 @@ def analyze(
         _test_conclusions(checks, design, claims_in(answers), options),
         comparison,
         why_not_compared,
-        _why_these_errors(design, choice, errors is not None or lags is not None),
+        chosen.reason,
+        _why_these_errors(design, model._choice, errors is not None or lags is not None),
         random_state,
         call_text("analyze", formula, every, source),
         question,

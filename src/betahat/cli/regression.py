@@ -37,6 +37,7 @@ absorb = option(
 @options.inference
 @absorb
 @options.seed
+@option("--family", help="As for glm, or gaussian for least squares [chosen from the outcome].")
 @option("--focus", multiple=True, help="A predictor of interest; the others are then controls.")
 @option("--randomized", multiple=True, help="A predictor that was assigned at random.")
 @option("--compare/--no-compare", default=True, help="Test other models out of sample [yes].")
@@ -44,7 +45,7 @@ absorb = option(
 def analyze(
     file: Path, read: Reader, formula: str, output: Path, as_json: bool, **rest: Any
 ) -> Outcome:
-    """Fit least squares, check it, and write a report.
+    """Choose a model, check it, and write a report.
 
     \b
     Example:
