@@ -89,3 +89,27 @@ def test_spurious_regressions_and_breaks_are_found():
             findings(a, a + autoregress(b, 0.5))[0]["stability"] == "ok",
         )
     assert (counts >= 17).all()
+
+
+def _garch(e):
+    returns, variance = np.empty(e.size), 1.0
+    for t, shock in enumerate(e):
+        returns[t] = shock * variance**0.5
+        variance = 0.02 + 0.1 * returns[t] ** 2 + 0.88 * variance
+    return returns
+
+
+@pytest.mark.parametrize(
+    ("make", "size", "expected"),
+    [
+        (lambda e: e + 2 * np.sin(np.arange(240) * np.pi / 6), 240, "not stationary: seasonal, with a period of 12"),
+        (lambda e: e + np.tile([2, 0, -1, 0], 25), 100, "not stationary: seasonal, with a period of 4"),
+        (lambda e: e + 3 * np.sin(np.arange(400) * np.pi / 26), 400, "seasonal, with a period of 52"),
+        (lambda e: e.cumsum() + np.tile([3, 0, -1, 0], 75), 300, "difference it once; also seasonal"),
+        (lambda e: autoregress(e, 0.3) + 4 * (np.arange(300) >= 180), 300, "a break in its level"),
+        (_garch, 3_000, "stationary, with volatility clustering"),
+    ],
+)
+def test_seasons_breaks_and_stormy_spells_are_told_from_a_unit_root(make, size, expected):
+    draws = (np.random.default_rng(seed).normal(size=size) for seed in range(10))
+    assert sum(expected in bh.stationarity(make(e)).verdict for e in draws) >= 8

@@ -1,0 +1,98 @@
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+import statsmodels.formula.api as smf
+from support import close
+
+import betahat as bh
+
+
+def table(n=400):
+    rng = np.random.default_rng(0)
+    x, exposure = rng.normal(size=n), rng.integers(20, 900, n)
+    chance, latent = 1 / (1 + np.exp(-x)), x + rng.logistic(size=n)
+    return pd.DataFrame(
+        {
+            "x": x,
+            "won": np.where(latent > 0, "yes", "no"),
+            "flag": latent > 0,
+            "coded": 1 + (latent > 0),
+            "hits": rng.binomial(10, chance),
+            "part": rng.beta(5 * chance, 5 - 5 * chance),
+            "visits": rng.poisson(np.exp(0.5 + 0.4 * x)),
+            "exposure": exposure,
+            "claims": rng.poisson(exposure * np.exp(-1 - 0.3 * x)),
+            "rating": np.clip(np.round(3 + latent / 2), 1, 5),
+            "score": np.clip(np.round(6 + latent), 0, 10),
+            "height": np.round(170 + 5 * latent),
+            "metres": 0.5 + 0.01 * latent,
+            "cost": rng.gamma(2, np.exp(0.8 * x)),
+        }
+    )
+
+
+@pytest.mark.parametrize(
+    ("formula", "family", "reason"),
+    [
+        ("won ~ x", "binomial", "two values"),
+        ("won == 'yes' ~ x", "binomial", "two values"),
+        ("flag ~ x", "binomial", "two values"),
+        ("coded ~ x", "binomial", "two values, 1 and 2"),
+        ("cbind(hits, 10 - hits) ~ x", "binomial", "successes"),
+        ("part ~ x", "binomial", "proportions"),
+        ("visits ~ x", "poisson", "small counts"),
+        ("claims ~ x + offset(log(exposure))", "poisson", "exposure"),
+        *((f"{name} ~ x", "gaussian", "") for name in ("claims", "rating", "score", "height", "metres")),
+        ("log1p(visits) ~ x", "gaussian", ""),
+    ],
+)
+def test_the_family_follows_the_outcome(formula, family, reason):
+    analysis = bh.analyze(formula, table(), compare=False)
+    assert analysis.model.family == family
+    assert reason in analysis.why_this_family
+    assert bool(analysis.why_this_family) == (family != "gaussian")
+    assert analysis.conclusions["x"].verdict == "holds"
+
+
+def test_a_yes_or_no_gets_logistic_estimates_and_no_curve(tmp_path):
+    data = table()
+    analysis = bh.analyze("won == 'yes' ~ x", data)
+    peer = smf.logit("y ~ x", data.assign(y=data.flag * 1)).fit(disp=0)
+    close(analysis.model.coefficients["estimate"], peer.params, 1e-6)
+    assert not analysis.checks.urgent
+    assert analysis.comparison is None
+    assert "binomial" in analysis.why_not_compared
+    assert analysis.to_dict()["why_this_family"] == analysis.why_this_family
+    analysis.save(tmp_path / "page.html")
+    assert "logistic" in (tmp_path / "page.html").read_text(encoding="utf-8")
+
+
+def test_counts_with_an_exposure_are_compared_by_their_rate():
+    data = table().assign(exposure=lambda d: np.where(d.x > 0, 10, 1) * d.exposure)
+    data["claims"] = np.random.default_rng(1).poisson(data.exposure * np.exp(-3 - 0.3 * data.x))
+    analysis = bh.analyze("claims ~ x + offset(log(exposure))", data)
+    peer = smf.glm("claims ~ x", data, family=sm.families.Poisson(), exposure=data.exposure).fit()
+    close(analysis.model.coefficients["estimate"], peer.params, 1e-6)
+    assert analysis.conclusions["x"].estimate < 0
+
+
+def test_the_family_can_be_named():
+    data = table()
+    linear = bh.analyze("flag ~ x", data, family="gaussian", compare=False)
+    peer = smf.ols("y ~ x", data.assign(y=data.flag * 1)).fit()
+    close(linear.model.coefficients["estimate"], peer.params)
+    assert "family='gaussian'" in linear.command
+    assert bh.analyze("cost ~ x", data, family="gamma").model.family == "gamma"
+    with pytest.raises(bh.BetahatError, match="family='binomial'"):
+        bh.analyze("flag ~ x", data, family="logit")
+
+
+@pytest.mark.parametrize(("outcome", "family"), [("cost", "gamma"), ("spend", "poisson")])
+def test_a_log_link_joins_the_fixes_for_a_skewed_outcome(outcome, family):
+    data = table().assign(spend=lambda d: d.cost * (np.arange(400) % 5 > 0))
+    remedy = bh.analyze(f"{outcome} ~ x", data, compare=False).fixes.get("constant variance")
+    (fix,) = (fix for fix in remedy.fixes if f"family={family!r}" in fix.call)
+    assert fix.reading < remedy.before.reading / 2
+    again = eval(fix.call, {"bh": bh, "data": data})
+    close(fix.estimate, again.effects.inference["estimate"][0], 1e-6)
