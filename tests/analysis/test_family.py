@@ -43,7 +43,10 @@ def table(n=400):
         ("part ~ x", "binomial", "proportions"),
         ("visits ~ x", "poisson", "small counts"),
         ("claims ~ x + offset(log(exposure))", "poisson", "exposure"),
-        *((f"{name} ~ x", "gaussian", "") for name in ("claims", "rating", "score", "height", "metres")),
+        *(
+            (f"{name} ~ x", "gaussian", "")
+            for name in ("claims", "rating", "score", "height", "metres")
+        ),
         ("log1p(visits) ~ x", "gaussian", ""),
     ],
 )
@@ -52,7 +55,7 @@ def test_the_family_follows_the_outcome(formula, family, reason):
     assert analysis.model.family == family
     assert reason in analysis.why_this_family
     assert bool(analysis.why_this_family) == (family != "gaussian")
-    assert analysis.conclusions["x"].verdict == "holds"
+    assert analysis.robustness["x"].is_significant
 
 
 def test_a_yes_or_no_gets_logistic_estimates_and_no_curve(tmp_path):
@@ -65,7 +68,7 @@ def test_a_yes_or_no_gets_logistic_estimates_and_no_curve(tmp_path):
     assert "binomial" in analysis.why_not_compared
     assert analysis.to_dict()["why_this_family"] == analysis.why_this_family
     analysis.save(tmp_path / "page.html")
-    assert "logistic" in (tmp_path / "page.html").read_text(encoding="utf-8")
+    assert "binomial" in (tmp_path / "page.html").read_text(encoding="utf-8")
 
 
 def test_counts_with_an_exposure_are_compared_by_their_rate():

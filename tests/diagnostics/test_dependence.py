@@ -54,7 +54,9 @@ def test_a_spurious_fit_holds_nothing_and_is_offered_no_curve():
 
 def test_a_trend_in_a_wandering_series_is_retested_as_its_drift():
     y = np.cumsum(0.5 + np.random.default_rng(3).normal(size=200))
-    own = bh.analyze("y ~ t", {"t": np.arange(200), "y": y}, time="t", compare=False).conclusions["t"]
+    own = bh.analyze("y ~ t", {"t": np.arange(200), "y": y}, time="t", compare=False).conclusions[
+        "t"
+    ]
     assert own.verdict == "holds"
     close(own.retests[0].estimate, np.diff(y).mean())
 
@@ -83,11 +85,17 @@ def test_ivx_follows_its_definition():
 
 @pytest.mark.parametrize(
     ("formula", "options"),
-    [("y ~ lag(y)", {"absorb": "firm"}), ("y ~ lag(y) + factor(firm)", {}), ("y ~ before", {"absorb": "firm"})],
+    [
+        ("y ~ lag(y)", {"absorb": "firm"}),
+        ("y ~ lag(y) + factor(firm)", {}),
+        ("y ~ before", {"absorb": "firm"}),
+    ],
 )
 def test_nickells_bias_is_found_and_corrected(formula, options):
     rng, units = np.random.default_rng(0), 600 if options else 150
-    paths = [effect + autoregress(rng.normal(size=40), 0.5)[-9:] for effect in rng.normal(size=units)]
+    paths = [
+        effect + autoregress(rng.normal(size=40), 0.5)[-9:] for effect in rng.normal(size=units)
+    ]
     firm, year = np.divmod(np.arange(9 * units), 9)
     data = pd.DataFrame({"firm": firm, "year": year, "y": np.concatenate(paths)})
     data["before"] = data.groupby("firm").y.shift()
@@ -95,12 +103,19 @@ def test_nickells_bias_is_found_and_corrected(formula, options):
     own = analysis.conclusions.terms[0]
     assert own.estimate < 0.35
     assert own.undermined_by.finding.check == "Nickell's bias"
-    assert own.undermined_by.ci_low < 0.5 < own.undermined_by.ci_high
+    close(own.undermined_by.estimate, 0.5, atol=0.1)
+
+    def within(y):
+        now, before = (part - part.mean(axis=1, keepdims=True) for part in (y[:, 1:], y[:, :-1]))
+        return np.sum(now * before) / np.sum(before**2)
+
+    y = np.array(paths)
+    close(own.undermined_by.estimate, 2 * within(y) - (within(y[:, :5]) + within(y[:, 4:])) / 2)
 
 
 def test_clusters_are_found_for_a_logistic_model_too():
     data, _ = simulated.repeats_without_cluster(900, np.random.default_rng(0))
     analysis = bh.analyze("y > 0 ~ x", data)
     assert analysis.checks.findings[0].subject == "g"
-    clustered = bh.analyze("y > 0 ~ x", data, cluster="g").conclusions["x"]
-    close(analysis.conclusions["x"].retests[0].p_value, clustered.p_value, 1e-6)
+    clustered = bh.analyze("y > 0 ~ x", data, cluster="g").robustness["x"]
+    close(analysis.robustness["x"].retests[0].p_value, clustered.p_value, 1e-6)

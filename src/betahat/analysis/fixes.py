@@ -105,10 +105,11 @@ class _Workshop:
         return None if best is None else best[0]
 
     def _call(self, variant: Variant) -> str:
-        changes: dict[str, object] = {"weights": variant.weights}
+        changes: dict[str, object] = {"weights": variant.weights, "family": variant.family}
         if variant.errors:
             changes = {"errors": variant.errors, "adjust": variant.adjust}
-        return call_text(self.function, variant.formula, with_changes(self.options, changes))
+        function = "glm" if variant.family and self.function == "ols" else self.function
+        return call_text(function, variant.formula, with_changes(self.options, changes))
 
     def _harm(self, trial: Trial) -> str:
         for check in self.guarded:
@@ -122,7 +123,7 @@ class _Workshop:
             self._call(variant),
             gauge.read(trial),
             new_question=variant.new_question,
-            harm=self._harm(trial) if variant.new_question else "",
+            harm=self._harm(trial) if variant.new_question or variant.family else "",
             is_errors=bool(variant.errors),
         )
         places = {

@@ -91,6 +91,20 @@ def responses(trial: Trial) -> Iterator[Variant]:
         yield variant(f"Box-Cox, power {power:g}", response, "on a power scale")
 
 
+def log_links(trial: Trial) -> Iterator[Variant]:
+    """A mean that multiplies, with a spread that grows with it, in the outcome's own units."""
+    plan, outcome = trial.model._blueprint, trial.design.outcome_less_offset()
+    is_plain = isinstance(trial.design.terms.response, Name) and not plan.offsets
+    if trial.model._family != LEAST_SQUARES or not is_plain or outcome.min() < 0:
+        return
+    if plan.has_constant and np.mean((outcome - outcome.mean()) ** 3) > 0.5 * outcome.std() ** 3:
+        is_count = bool((outcome % 1 == 0).all()) and outcome.min() < 100
+        if _is_positive(outcome):
+            yield Variant("a gamma mean", plan.formula, family="gamma")
+        if is_count or not _is_positive(outcome):
+            yield Variant("a Poisson mean", plan.formula, family="poisson")
+
+
 def curves(trial: Trial, subject: str, only_log: bool = False) -> Iterator[Variant]:
     """A curve takes the place of every smooth variable that is made from the same column alone."""
     plan = trial.model._blueprint

@@ -16,6 +16,7 @@ from betahat.diagnostics.data.duplicates import Duplicates
 from betahat.diagnostics.data.missing_codes import MissingCodes
 from betahat.diagnostics.data.outliers import Outliers
 from betahat.diagnostics.data.predictors import IdAsPredictor, OutcomeLeak
+from betahat.diagnostics.data.rows_apart import RowsApart
 from betahat.diagnostics.dependence.dynamic_panel import DynamicPanel
 from betahat.diagnostics.dependence.persistent_predictors import PersistentPredictors
 from betahat.diagnostics.dependence.serial import Autocorrelation, SerialCorrelation
@@ -24,7 +25,7 @@ from betahat.diagnostics.dependence.undeclared_clusters import UndeclaredCluster
 from betahat.diagnostics.dependence.undeclared_time import UndeclaredTime
 from betahat.diagnostics.dependence.unit_roots import Stationarity
 from betahat.diagnostics.exogeneity import Exogeneity
-from betahat.diagnostics.findings import Finding, worst_first
+from betahat.diagnostics.findings import Finding, finding_columns, worst_first
 from betahat.diagnostics.form.collinearity import Collinearity, Multicollinearity
 from betahat.diagnostics.form.influential_rows import InfluentialRows
 from betahat.diagnostics.form.linearity import Linearity
@@ -34,7 +35,7 @@ from betahat.diagnostics.generalized.curves import Calibration, LinkLinearity
 from betahat.diagnostics.generalized.quantile_residuals import QuantileResiduals
 from betahat.diagnostics.generalized.separation import Separation
 from betahat.diagnostics.influence import Influence
-from betahat.diagnostics.order import in_light_of_earlier
+from betahat.diagnostics.order import harmless_last, in_light_of_earlier
 from betahat.diagnostics.spread.normality import NormalErrors
 from betahat.diagnostics.spread.variance import ConstantVariance
 from betahat.linear.checkable import CheckableModel
@@ -49,11 +50,12 @@ CHECKS: tuple[Check[Any], ...] = (
     MissingCodes(),
     OutcomeLeak(),
     Outliers(),
+    RowsApart(),
     Duplicates(),
     IdAsPredictor(),
     DroppedRows(),
-    UndeclaredClusters(),
     UndeclaredTime(),
+    UndeclaredClusters(),
     Stationarity(),
     SharedTrend(),
     SharedSeason(),
@@ -121,10 +123,7 @@ class Checks(Plottable):
     @property
     def table(self) -> Frame:
         """One row for each finding: check, status, size, consequence and cure."""
-        keys = ("check", "status", "size", "consequence", "cure")
-        return make_frame(
-            {key: [getattr(f, key) for f in self.findings] for key in keys}, self.model._frames
-        )
+        return make_frame(finding_columns(self.findings), self.model._frames)
 
     @property
     def vif(self) -> Frame:
@@ -175,7 +174,7 @@ def check(model: CheckableModel, design: Rows, lags: int | None = None) -> Check
             tests |= each.tests(measured)
             if (finding := each.grade(fit, measured)) is not None:
                 fit.earlier.append(in_light_of_earlier(finding, fit))
-    findings = worst_first(fit.earlier)
+    findings = worst_first(harmless_last(fit.earlier))
     return Checks(
         model._with_rows(design), fit.design, findings, tests, fit.influence, measurements
     )

@@ -1,7 +1,7 @@
 """What a check concludes. A finding needs both evidence and a size that matters."""
 
 import enum
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -40,6 +40,8 @@ class Finding:
     better_errors: str = ""  # the type that allows for it, if the model's does not
     fault: str = ""
     advice: str = ""
+    example: str = ""  # a sentence on what the first refit does to one coefficient
+    is_harmless: bool = False  # whether it changes no estimate, and so yields to any that does
     is_spurious: bool = False  # whether the whole regression may be
     is_deferred: bool = False  # whether an earlier fault must be mended before this one
     # The fits under which each conclusion is tested again, and the design columns that fail anyway.
@@ -53,6 +55,10 @@ class Finding:
     @property
     def stage(self) -> Stage:
         return self._source.stage
+
+    @property
+    def consequence_and_example(self) -> str:
+        return f"{self.consequence} {self.example}".strip()
 
     @property
     def is_failed(self) -> bool:
@@ -76,3 +82,19 @@ def worst_first(findings: Iterable[Finding]) -> tuple[Finding, ...]:
 def sentence(clause: str) -> str:
     """For a clause that opens with a word of ours, and not with a column's name."""
     return f"{clause[0].upper()}{clause[1:]}."
+
+
+def in_series(items: Sequence[str]) -> str:
+    """As in "a, b and c"."""
+    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
+
+
+def finding_columns(findings: Sequence[Finding]) -> dict[str, list[str]]:
+    """Those of a table of findings."""
+    return {
+        "check": [finding.check for finding in findings],
+        "status": [finding.status for finding in findings],
+        "size": [finding.size for finding in findings],
+        "consequence": [finding.consequence_and_example for finding in findings],
+        "cure": [finding.cure for finding in findings],
+    }

@@ -40,3 +40,10 @@ def in_light_of_earlier(finding: Finding, fit: Examined) -> Finding:
         if cause.is_about_the_data or cause.is_spurious:
             return deferred
     return finding
+
+
+def harmless_last(findings: list[Finding]) -> list[Finding]:
+    """A mistake that changes no estimate must not hide a fault that does."""
+    if not any(own.status == "serious" and not own.is_harmless for own in findings):
+        return findings
+    return [replace(own, status="minor") if own.is_harmless else own for own in findings]

@@ -13,8 +13,11 @@ from betahat.design.assembly import assemble
 from betahat.design.design import Design
 from betahat.design.roles import read_roles
 from betahat.diagnostics.influence import Influence, measure_influence
+from betahat.families.catalogue import family_named
 from betahat.inference.error_choice import ErrorChoice
 from betahat.linear.checkable import CheckableModel
+from betahat.linear.generalized.model import fit_glm
+from betahat.linear.generalized.outcome import OutcomeSummary
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,7 @@ class Variant:
     weights: str = ""
     errors: str = ""
     adjust: bool = False
+    family: str = ""
     new_question: str = ""
     renamed: dict[str, str] = field(default_factory=dict, compare=False)  # predictors' new names
 
@@ -53,6 +57,10 @@ class Trial:
         design, roles = self.design, self.design.roles
         if variant.errors:
             return self.with_errors(ErrorChoice(variant.errors, adjust=variant.adjust))
+        if variant.family:
+            family, summary = family_named(variant.family), OutcomeSummary.of(design)
+            model = fit_glm(design, family, summary, self.model._choice, level=self.model.level)
+            return Trial(model, design)
         if variant.weights:
             weights = read_roles(design.table, variant.weights).weights
             roles = replace(

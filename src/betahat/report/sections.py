@@ -120,12 +120,15 @@ def _cards(analysis: Analysis, status: str) -> Iterator[Block]:
     advised = step.finding if isinstance(step, Mend) and step.fix else None
     for finding in (own for own in analysis.checks.findings if own.status == status):
         remedy, below = analysis.fixes.get(finding.check), retest_blocks(analysis, finding)
+        has_retests = bool(below)
         if remedy and finding is advised:
             below += remedy_blocks(remedy)
         elif remedy and not finding.is_deferred:
             below.append(Folded("The fixes that were tried", remedy_blocks(remedy)))
         picture = _check_picture(analysis, finding) if finding.check in drawn else None
-        yield finding_card(finding, picture, below, is_cured=finding is advised)
+        yield finding_card(
+            finding, picture, below, is_cured=finding is advised, has_example=not has_retests
+        )
 
 
 def _problems(analysis: Analysis) -> list[Block]:

@@ -104,6 +104,7 @@ class Duplicates(Check[BoolArray | None]):
     name = "duplicated rows"
     is_for_any_family = True
     stage = Stage.DATA
+    mimics_others = True
 
     def applies(self, fit: Examined) -> bool:
         """Rows of different times are no copies, and clusters already allow for any."""
@@ -123,10 +124,10 @@ class Duplicates(Check[BoolArray | None]):
             self,
             "serious" if measured.mean() >= _MANY else "minor",
             f"Other rows are repeated exactly by {rows}, which is more than chance gives.",
-            "Copies count as fresh evidence, so the intervals are too narrow."
-            f" {gravest_change(refits)[1]}".rstrip(),
+            "Copies count as fresh evidence, so the intervals are too narrow.",
             sentence(advice),
             fault=fault,
             advice=advice,
+            example=gravest_change(refits)[1],
             refits=refits,
         )

@@ -1,5 +1,7 @@
 """The check for a value such as -999, which stands for a missing one and was fitted as a number."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from betahat.core.arrays import Array, BoolArray
@@ -34,10 +36,22 @@ def _is_allowed_for(rows: BoolArray, design: Design) -> bool:
     return False
 
 
+def _code_with_decimals(values: Array) -> Spike | None:
+    """Such as 999999.4, which a format's rounding leaves of a row of nines."""
+    top = values.max()
+    if not (top >= 9_999 and top % 1):
+        return None
+    spike = find_spike(np.where(values == top, np.trunc(top), values))
+    return (
+        replace(spike, values=(float(top),)) if spike and spike.values == (np.trunc(top),) else None
+    )
+
+
 def _spikes(design: Design) -> dict[str, Spike]:
     spikes = {}
     for name in _measured_columns(design):
-        spike = find_spike(design.selection.take(design.table.raw(name).values))
+        values = design.selection.take(design.table.raw(name).values)
+        spike = find_spike(values) or _code_with_decimals(values)
         if spike and spike.rest and not _is_allowed_for(_has_code(design, {name: spike}), design):
             spikes[name] = spike
     return spikes
@@ -80,11 +94,12 @@ class MissingCodes(Check[dict[str, Spike]]):
             "serious",
             size,
             "If that is a code for a missing value, it was fitted as a real one, and the estimates"
-            f" are wrong. {gravest_change(refits)[1]}".rstrip(),
+            " are wrong.",
             sentence(advice),
             name,
             fault=fault,
             advice=advice,
+            example=gravest_change(refits)[1],
             refits=refits,
             voided=() if refits else tuple(range(fit.model._blueprint.width)),
         )

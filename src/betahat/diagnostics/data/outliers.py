@@ -15,7 +15,7 @@ from betahat.design.design import Design
 from betahat.diagnostics import candidates
 from betahat.diagnostics.base import Check, Examined
 from betahat.diagnostics.columns import naming_columns
-from betahat.diagnostics.findings import EVIDENCE, Finding, Stage, Status, sentence
+from betahat.diagnostics.findings import EVIDENCE, Finding, Stage, Status, in_series, sentence
 from betahat.diagnostics.refits import (
     ModelRefit,
     figure,
@@ -38,8 +38,11 @@ def values_in(design: Design, position: int) -> str:
     shown = []
     for name in names[:_MOST_VALUES]:
         if not (column := design.table.in_use(name).take(row)).missing()[0]:
-            shown.append(f"{name} {value_text(shown_values(column)[0])}")
-    return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
+            value = shown_values(column)[0]
+            if column.kind == "number" and value % 1:
+                value = round(value) if abs(value) >= 1_000 else float(f"{value:.4g}")
+            shown.append(f"{name} {value_text(value)}")
+    return in_series(shown)
 
 
 def without_rows(fit: Examined, positions: IntArray) -> tuple[ModelRefit, ...]:
@@ -170,20 +173,21 @@ class Outliers(Check[FarRows]):
             spreads = [figure(own.stats.sigma) for own in (fit.model, refits[0].trial.model)]
             consequence = (
                 "A mistake in the data is likelier than chance."
-                f" {refitted} The residuals' SD falls from {spreads[0]} to {spreads[1]}."
+                f" Without {pronoun}, the residuals' SD falls from {spreads[0]} to {spreads[1]}."
             )
             status: Status = "serious"
         else:
             advice = f"check {rows} against the source"
-            consequence = f"That may be a mistake, or only the end of a long tail. {refitted}"
+            consequence = "That may be a mistake, or only the end of a long tail."
             status = "minor"
         return Finding(
             self,
             status,
             sentence(fault),
-            consequence.rstrip(),
+            consequence,
             sentence(advice),
             fault=fault,
             advice=advice,
+            example=refitted,
             refits=refits,
         )

@@ -89,6 +89,10 @@ class IdAsPredictor(Check[str]):
         if not measured:
             return None
         refits, columns = _left_out(fit, measured)
+        p_values = fit.model._coefficient_columns()["p_value"][list(columns)]
+        is_harmless = not (p_values < 1 - fit.model.level).any() and not any(
+            change.is_revealed for refit in refits for change in refit.changes()
+        )
         advice = f"leave {measured} out of the formula"
         values = used_column(fit.sample, measured).values
         if np.unique(values).size <= values.size // 2 and not fit.design.selection.is_dependent:
@@ -103,6 +107,7 @@ class IdAsPredictor(Check[str]):
             measured,
             fault=f"{measured} is an id or a row number, not a measurement",
             advice=advice,
+            is_harmless=is_harmless,
             refits=refits,
             voided=columns,
         )

@@ -132,12 +132,12 @@ class DynamicPanel(Check[OwnPast | None]):
         advice = (
             "use more periods, or an estimator for short dynamic panels such as Arellano and Bond's"
         )
-        is_serious = True
+        is_serious, example = True, ""
         for refit in measured.refits:
             (before,) = Estimate.each(fit.model._infer([slopes[variable]]))
             (after,) = refit.estimates([slopes[variable]], fit.model.level)
             change = Change(variable, before, after, is_undone=False, is_revealed=False)
-            consequence += f" Fitted {refit.condition}, {change.described()}."
+            example = f"Fitted {refit.condition}, {change.described()}."
             advice = f"report the half-panel jackknife's estimate of {variable}, {figure(after.estimate)}"
             # The bias is about (1 + slope) / periods, however noisy its estimate is.
             bias = (1 + max(after.estimate, 0.0)) / measured.periods
@@ -155,6 +155,7 @@ class DynamicPanel(Check[OwnPast | None]):
             variable,
             fault=fault,
             advice=advice,
+            example=example,
             refits=measured.refits,
             voided=(fit.model.terms.index(variable),) if is_serious else (),
         )

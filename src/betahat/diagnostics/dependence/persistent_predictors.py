@@ -122,10 +122,11 @@ class PersistentPredictors(Check[tuple[list[Persistence], Refit] | None]):
             f"{term} is persistent (autocorrelation {worst.root:.2f}), and its shocks have a"
             f" correlation of {worst.correlation:.2f} with the outcome's.",
             "Least squares is then biased (Stambaugh), and finds too much predictability; IVX"
-            f" allows for that. {refitted}",
+            " allows for that.",
             sentence(advice),
             term,
             fault=f"{term} is persistent and its shocks move the outcome, which biases its slope",
             advice=advice,
+            example=refitted,
             refits=(refit,),
         )

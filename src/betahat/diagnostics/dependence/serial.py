@@ -261,6 +261,10 @@ def dynamic_fixes(finding: Finding, base: Trial) -> FixPlan:
     return FixPlan(gauge, itertools.chain(errors, candidates.dynamics(base)))
 
 
+def _is_steady(changes: FloatArray) -> bool:
+    return bool(changes.std() < 0.05 * abs(changes.mean()))
+
+
 def in_changes(fit: Examined) -> tuple[Refit, ...]:
     """The changes of the outcome on those of every design column, which keeps their coefficients."""
     if fit.whole is None:
@@ -272,7 +276,11 @@ def in_changes(fit: Examined) -> tuple[Refit, ...]:
     if not varying.size:
         return ()
     data = {f"x{column}": changes[column, is_pair] for column in varying}
-    formula = f"y ~ {' + '.join(data)}"
+    # A trend's changes are the constant, up to the months' uneven lengths, and its slope the drift.
+    drifts = [column for column in varying if _is_steady(changes[column, is_pair])]
+    for column in drifts:
+        data[f"x{column}"] = np.full(is_pair.sum(), changes[column, is_pair].mean())
+    formula = f"y ~ {'0' if drifts else '1'} + {' + '.join(data)}"
     data["y"], units = changes[-1, is_pair], design.selection.units
     try:
         if units is None:
@@ -282,8 +290,8 @@ def in_changes(fit: Examined) -> tuple[Refit, ...]:
     except DataError:
         return ()
     coefficients, covariance = np.full(width, np.nan), np.full((width, width), np.nan)
-    coefficients[varying] = model._coefficient_columns()["estimate"][1:]
-    covariance[np.ix_(varying, varying)] = model.vcov[1:, 1:]
+    coefficients[varying] = model._coefficient_columns()["estimate"][-varying.size :]
+    covariance[np.ix_(varying, varying)] = model.vcov[-varying.size :, -varying.size :]
     df = float(np.median(np.nan_to_num(model.degrees_of_freedom, nan=1.0)))
     condition = "in changes from period to period"
     return (

@@ -2,6 +2,7 @@
 
 import abc
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
@@ -12,10 +13,11 @@ from betahat.design.design import Design
 from betahat.design.roles import GIVEN
 from betahat.diagnostics.base import Check, Examined
 from betahat.diagnostics.columns import used_column
-from betahat.diagnostics.findings import Finding, Stage, sentence
+from betahat.diagnostics.findings import EVIDENCE, Finding, Stage, Status, sentence
 from betahat.diagnostics.refits import (
     Change,
     ModelRefit,
+    gravest_change,
     refit_of,
 )
 from betahat.formula.syntax import quote
@@ -26,6 +28,8 @@ from betahat.series.stationarity.verdict import FEWEST, find_break
 
 _MOSTLY, _WHOLLY = 0.8, 0.995  # of a predictor's variance
 _NOTABLE = 0.05  # of the outcome's variance
+_MUCH = 0.3  # of the residual variance
+_EVIDENT = 1e-4  # a p-value
 _FEWEST_PERIODS = 8
 
 
@@ -34,6 +38,7 @@ class Pattern:
     described: str  # as in "a trend"
     columns: FloatArray  # that fit it, one to a row
     term: str = ""  # that adds them to a formula, if one can
+    is_evident: bool = False  # whether the outcome alone leaves no doubt of it
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +48,7 @@ class Shared:
     change: Change
     p_value: float  # that the fit is no different with the pattern
     share: float  # that the pattern explains of the changed term's column
+    left_out: float  # the share of the residual variance that it explains
 
 
 def share_explained(columns: FloatArray, values: FloatArray) -> float:
@@ -82,6 +88,8 @@ class SharedPattern(Check[Shared | None]):
     """Tries the slopes again with a pattern in time among the predictors."""
 
     stage = Stage.DEPENDENCE
+    mimics_others = True
+    evidence: ClassVar[float] = 0.05  # that it changes a slope, which is lost with it
 
     @abc.abstractmethod
     def pattern(self, design: Design) -> Pattern | None:
@@ -111,32 +119,56 @@ class SharedPattern(Check[Shared | None]):
         column = design.block(slice(None), np.zeros(len(model.terms) + 1), weighted=False)[
             model.terms.index(change.term)
         ]
-        p_value = _p_value_of_change(fit, pattern, column) if change.is_undone else 1.0
-        return Shared(pattern, refits[0], change, p_value, share_explained(pattern.columns, column))
+        matters = change.is_undone or change.size >= 0.5 or change.is_revealed
+        variances = [own.influence.residuals.var() for own in (refits[0].trial, fit)]
+        by_chance = len(pattern.columns) / design.n_rows
+        return Shared(
+            pattern,
+            refits[0],
+            change,
+            _p_value_of_change(fit, pattern, column) if matters else 1.0,
+            share_explained(pattern.columns, column),
+            1 - variances[0] / variances[1] / (1 - by_chance),
+        )
 
     def grade(self, fit: Examined, measured: Shared | None) -> Finding | None:
         if measured is None:
             return None
-        pattern, change = measured.pattern, measured.change
+        pattern, change, response = measured.pattern, measured.change, fit.model._blueprint.response
         # A predictor that is nearly the pattern itself leaves no way to tell the two apart.
-        is_confounded = measured.p_value < 0.05 or _MOSTLY < measured.share < _WHOLLY
-        if not (change.is_undone and is_confounded):
-            return Finding(
-                self, "ok", f"The outcome has {pattern.described}, but no slope is owed to it."
+        is_confounded = measured.p_value < self.evidence or _MOSTLY < measured.share < _WHOLLY
+        consequence = "The slopes are measured against a noise that is mostly pattern."
+        status: Status = "serious"
+        if change.is_undone and is_confounded:
+            fault = f"{response} and {change.term} share {pattern.described}, which may be what relates them"
+            consequence = (
+                "Series that follow the same course in time go together, whether or not one has"
+                " anything to do with the other."
             )
+        elif change.is_revealed and measured.p_value < EVIDENCE:
+            fault = f"{response} has {pattern.described}, which hides the effect of {change.term}"
+        elif pattern.is_evident and measured.left_out >= _MUCH:
+            fault = (
+                f"{response} has {pattern.described}, which is {measured.left_out:.0%} of what the"
+                " model leaves unexplained"
+            )
+        elif measured.p_value < self.evidence:
+            status, fault = "minor", f"{response} and {change.term} share {pattern.described}"
+            consequence = "The slope owes something to that."
+        else:
+            size = f"The outcome has {pattern.described}, but no slope is owed to it."
+            return Finding(self, "ok", size)
         advice = f"add {pattern.term or pattern.described} to the formula"
-        response = fit.model._blueprint.response
         return Finding(
             self,
-            "serious",
-            f"{response} and {change.term} share {pattern.described}. With it in the model,"
-            f" {change.described()}.",
-            "Series that follow the same course in time go together, whether or not one has"
-            " anything to do with the other.",
+            status,
+            f"{fault}.",
+            consequence,
             sentence(advice),
             change.term,
-            fault=f"{response} and {change.term} share {pattern.described}, which may be what relates them",
+            fault=fault,
             advice=advice,
+            example=gravest_change([measured.refit])[1],
             refits=(measured.refit,),
         )
 
@@ -184,17 +216,19 @@ class SharedSeason(SharedPattern):
         described = f"a season of {season.period:g} periods"
         columns = season.columns(periods_of(design))
         if (trend := _trend(design)) is None:
-            return Pattern(described, columns, term)
+            return Pattern(described, columns, term, season.p_value < _EVIDENT)
         # Either alone would leave the other to relate the series.
         return Pattern(
             f"a trend and {described}",
             np.vstack([trend.columns, columns]),
             f"{trend.term} + {term}" if trend.term and term else "",
+            season.p_value < _EVIDENT,
         )
 
 
 class SharedShift(SharedPattern):
     name = "shared shift"
+    evidence = EVIDENCE / 5  # its date was chosen to fit the outcome
     is_for_any_family = True
 
     def pattern(self, design: Design) -> Pattern | None:

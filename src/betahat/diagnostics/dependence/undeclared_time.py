@@ -16,8 +16,8 @@ from betahat.diagnostics.columns import other_columns
 from betahat.diagnostics.dependence.persistent_predictors import PersistentPredictors
 from betahat.diagnostics.dependence.shared_patterns import SharedSeason, SharedShift, SharedTrend
 from betahat.diagnostics.dependence.unit_roots import Stationarity
-from betahat.diagnostics.findings import EVIDENCE, Finding, Stage, sentence
-from betahat.diagnostics.refits import ModelRefit, Refit, gravest_change, refit_of
+from betahat.diagnostics.findings import EVIDENCE, Finding, Stage, sentence, worst_first
+from betahat.diagnostics.refits import ModelRefit, gravest_change, refit_of
 from betahat.series.autocorrelation import autocorrelations
 
 _NOTABLE = 0.2  # a first autocorrelation
@@ -36,7 +36,7 @@ class TimeOrder:
     refit: ModelRefit
     correlation: float
     is_autocorrelated: bool
-    findings: tuple[Finding, ...]  # the serious ones that naming the time would bring
+    findings: tuple[Finding, ...]  # those that naming the time would bring, worst first
 
 
 def _time_columns(design: Design) -> Iterator[str]:
@@ -66,9 +66,9 @@ def _in_order_of(fit: Examined, name: str) -> TimeOrder | None:
     is_clear = two_sided_p(correlation * math.sqrt(residuals.size), residuals.size) < EVIDENCE
     for check in _OVER_TIME:
         with contextlib.suppress(DataError):  # dates need not be evenly spaced
-            if (finding := check.finding_on(ordered)) and finding.status == "serious":
+            if (finding := check.finding_on(ordered)) and finding.is_failed and finding.refits:
                 ordered.earlier.append(finding)
-    return TimeOrder(name, refits[0], correlation, bool(is_clear), tuple(ordered.earlier))
+    return TimeOrder(name, refits[0], correlation, bool(is_clear), worst_first(ordered.earlier))
 
 
 class UndeclaredTime(Check[TimeOrder | None]):
@@ -89,33 +89,43 @@ class UndeclaredTime(Check[TimeOrder | None]):
     def grade(self, fit: Examined, measured: TimeOrder | None) -> Finding | None:
         if measured is None:
             return None
-        name, correlation, further = measured.column, measured.correlation, measured.findings
+        name, correlation = measured.column, measured.correlation
+        # Each further refit has the time too, so its call must name it.
+        refits_of = {
+            finding: [
+                replace(refit, base=fit.model, options={"time": name, **refit.options})
+                for refit in finding.refits
+            ]
+            for finding in measured.findings
+        }
+        further = [
+            finding
+            for finding, refits in refits_of.items()
+            if finding.status == "serious" or any(own.changes()[0].is_undone for own in refits)
+        ]
         if not (further or (measured.is_autocorrelated and abs(correlation) >= _NOTABLE / 2)):
             return Finding(self, "ok", f"In the order of {name}, the residuals show no dependence.")
         fault = f"the rows follow {name} in time, but were taken as independent"
-        size = [f"The rows are a series in {name}."]
+        size, advice = (
+            [f"The rows are a series in {name}."],
+            f"fit again with {option('time', name)}",
+        )
         if measured.is_autocorrelated:
             size.append(f"Neighbouring residuals have a correlation of {correlation:.2f}.")
         if further:
-            fault = f"{fault}, and {further[0].fault}"
+            fault, advice = f"{fault}, and {further[0].fault}", f"{advice}, and {further[0].advice}"
             size.append(further[0].size)
-        # Each further refit has the time too, so its call must name it.
-        refits: list[Refit] = [measured.refit]
-        for finding in further:
-            refits += [
-                replace(own, options={"time": name, **own.options}) for own in finding.refits
-            ]
-        advice = f"fit again with {option('time', name)}"
+        refits = (*(own for finding in further for own in refits_of[finding]), measured.refit)
         return Finding(
             self,
             "serious" if further or abs(correlation) >= _NOTABLE else "minor",
             " ".join(size),
-            "The standard errors take the rows as independent, so they are wrong."
-            f" {gravest_change([measured.refit])[1]}",
+            "The standard errors take the rows as independent, so they are wrong.",
             sentence(advice),
             name,
             fault=fault,
             advice=advice,
+            example=gravest_change(refits)[1],
             is_spurious=any(finding.is_spurious for finding in further),
-            refits=tuple(refits),
+            refits=refits,
         )

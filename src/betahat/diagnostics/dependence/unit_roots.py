@@ -36,6 +36,7 @@ class UnitRoots:
     engle_granger: HypothesisTest | None = None
     is_cointegrated: bool = False
     evidence: str = ""
+    is_trend_alone: bool = False  # whether time is the only predictor that moves slowly
 
 
 def _each_series(design: Design) -> tuple[SeriesVerdict, ...]:
@@ -83,7 +84,8 @@ def _cointegration(fit: Examined, series: tuple[SeriesVerdict, ...], names: str)
             f"{names} may have unit roots. No table of the Engle-Granger test covers {beyond}, so"
             " a real long-run relation cannot be told from a chance one.",
         )
-    return UnitRoots(series, "", names, test, rejects, evidence)
+    is_trend_alone = regressors.n_series == 1 and regressors.trend in ("ct", "ctt")
+    return UnitRoots(series, "", names, test, rejects, evidence, is_trend_alone)
 
 
 class Stationarity(Check[UnitRoots]):
@@ -121,6 +123,20 @@ class Stationarity(Check[UnitRoots]):
                 "The outcome shows no unit root, so the fit is not a spurious one among wandering"
                 " series.",
             )
+        if measured.is_trend_alone:
+            if measured.is_cointegrated:
+                return Finding(self, "ok", "The outcome keeps returning to its trend.")
+            return Finding(
+                self,
+                "minor",
+                f"{fit.design.blueprint.response} may wander about its trend ({evidence}).",
+                "A line through a random walk looks far surer than it is. The mean change from"
+                " period to period is the safer measure of the trend.",
+                "Fit the changes, with diff().",
+                fault="the outcome may wander about its trend",
+                advice="fit the changes, with diff()",
+                refits=in_changes(fit),
+            )
         if measured.is_cointegrated:
             return Finding(
                 self,
@@ -136,7 +152,7 @@ class Stationarity(Check[UnitRoots]):
         return Finding(
             self,
             "serious",
-            f"{names} and the residuals all seem to wander, with no sign of cointegration"
+            f"{names} and the residuals seem to wander, with no sign of cointegration"
             f" ({evidence}).",
             "The regression may be spurious: unrelated wandering series often give a high R-squared"
             " and tiny p-values.",

@@ -10,7 +10,7 @@ from betahat.core.errors import counted
 from betahat.design.blueprint import Term
 from betahat.diagnostics import candidates
 from betahat.diagnostics.base import Check, Examined
-from betahat.diagnostics.findings import Finding, Stage, sentence
+from betahat.diagnostics.findings import Finding, Stage, in_series, sentence
 from betahat.diagnostics.trials import FixPlan, Gauge, Trial
 from betahat.linear.checkable import CheckableModel
 from betahat.linear.ols_model import OLSModel
@@ -135,7 +135,7 @@ class Multicollinearity(Check[Collinearity]):
         return Finding(self, "ok", size)
 
     def _overlap(self, model: CheckableModel, inflated: list[Inflation]) -> Finding:
-        names, worst = ", ".join(predictor.term for predictor in inflated[:4]), inflated[0]
+        names, worst = in_series([predictor.term for predictor in inflated[:4]]), inflated[0]
         is_blurred = _has_unclear_term(model, [own for own in inflated if own.gvif_adj >= 5])
         if _has_unclear_term(model, inflated):
             outcome = "so the separate effects are hard to tell apart"

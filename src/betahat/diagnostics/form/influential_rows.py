@@ -91,12 +91,12 @@ class InfluentialRows(Check[Influence]):
             "serious" if moves[worst] >= serious else "minor",
             f"On its own, {row} moves {term} by {moves[worst]:,.1f} classical standard"
             f" errors. It has {values_in(fit.design, worst)}.{remark}",
-            "That estimate depends on one row being right and belonging with the others."
-            f" {gravest_change(refits, 'without it')[1]}".rstrip(),
+            "That estimate depends on one row being right and belonging with the others.",
             sentence(advice),
             term,
             fault=f"{row} moves {term} a lot",
             advice=advice,
+            example=gravest_change(refits, "without it")[1],
             refits=refits,
         )
 

@@ -305,5 +305,7 @@ class Linearity(Check[tuple[HypothesisTest, Bend | None]]):
             names = [variable.name for variable in base.design.blueprint.variables]
             subject = finding.subject
             along = base.design.encoded.values[names.index(subject)]
-        variants = itertools.chain(candidates.curves(base, subject), candidates.responses(base))
+        variants = itertools.chain(
+            candidates.curves(base, subject), candidates.responses(base), candidates.log_links(base)
+        )
         return FixPlan(_curve_along(along), variants)

@@ -1,6 +1,7 @@
 """Whether the residuals are far enough from normal to matter."""
 
 import functools
+import itertools
 
 import numpy as np
 
@@ -77,4 +78,6 @@ class NormalErrors(Check[Shape]):
 
     def fixes(self, finding: Finding, base: Trial) -> FixPlan:
         gauge = _SKEWNESS if abs(_SKEWNESS.read(base)) >= _SKEWED else _KURTOSIS
-        return FixPlan(gauge, candidates.responses(base))
+        return FixPlan(
+            gauge, itertools.chain(candidates.responses(base), candidates.log_links(base))
+        )

@@ -207,6 +207,7 @@ class ConstantVariance(Check[Spread]):
         variants = itertools.chain(
             candidates.other_errors(base, finding.better_errors),
             candidates.responses(base),
+            candidates.log_links(base),
             candidates.weightings(base),
         )
         return FixPlan(_SD_RATIO, variants)

@@ -99,6 +99,7 @@ def _(analysis: Analysis) -> list[Block]:
 def _(analysis: Analysis) -> dict[str, Any]:
     parts = (
         "model",
+        "why_this_family",
         "why_these_errors",
         "effects",
         "steps",

@@ -25,11 +25,12 @@ def finding_card(
     *,
     is_cured: bool = False,
     is_brief: bool = False,
+    has_example: bool = True,
 ) -> Card:
     """A fix that was tried and worked takes the place of the general cure."""
     parts = [finding.size]
     if not is_brief:
-        parts.append(finding.consequence)
+        parts.append(finding.consequence_and_example if has_example else finding.consequence)
         if not is_cured:
             parts.append(finding.cure)
     return Card(
@@ -103,7 +104,7 @@ def _(checks: Checks) -> list[Block]:
 
 
 def finding_record(finding: Finding) -> dict[str, Any]:
-    keys = ("check", "status", "size", "consequence", "cure", "subject", "better_errors")
+    keys = ("check", "status", "size", "consequence", "example", "cure", "subject", "better_errors")
     return {key: getattr(finding, key) for key in keys} | {"stage": finding.stage.name.lower()}
 
 

@@ -79,7 +79,8 @@ def find_season(values: FloatArray, periods: IntArray | None = None) -> Season |
     if total < 1e-20:
         return None
 
-    def schwarz(season: Season) -> float:
+    def misfit(season: Season, penalty: float = 0.5) -> float:
+        """Schwarz's criterion, with its penalty scaled."""
         if season.has_phases:
             phases = times % int(season.period)
             sums, sizes = np.bincount(phases, screened), np.maximum(np.bincount(phases), 1)
@@ -88,7 +89,7 @@ def find_season(values: FloatArray, periods: IntArray | None = None) -> Season |
             waves = season.columns(times)
             left = float(np.square(left_by(waves[:: len(waves) // 2], screened)).sum())
             width = 4
-        return float(count * np.log(max(left, 1e-12 * total)) + width * np.log(count) / 2)
+        return float(count * np.log(max(left, 1e-12 * total)) + penalty * width * np.log(count))
 
     detrended = left_by(known[:2], target)
     open_periods = {
@@ -96,7 +97,10 @@ def find_season(values: FloatArray, periods: IntArray | None = None) -> Season |
         *(_strongest_wave(own, times) for own in (screened, detrended)),
     }
     seasons = [Season(own) for own in sorted(open_periods) if _FEWEST_CYCLES * own <= values.size]
-    season = min(seasons, key=schwarz)
+    season = min(seasons, key=misfit)
+    # Any multiple of a period fits as well, so a longer one must earn its place.
+    divisors = (own for own in seasons if season.period % own.period == 0)
+    season = min(divisors, key=lambda own: misfit(own, 0.8))
     basis = season.columns(times)
     if (df := count - len(known) - len(basis)) < 3:
         return None
