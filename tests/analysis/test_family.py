@@ -99,3 +99,34 @@ def test_a_log_link_joins_the_fixes_for_a_skewed_outcome(outcome, family):
     assert fix.reading < remedy.before.reading / 2
     again = eval(fix.call, {"bh": bh, "data": data})
     close(fix.estimate, again.effects.inference["estimate"][0], 1e-6)
+
+
+@pytest.mark.parametrize("family", ["multinomial", "ordinal"])
+def test_several_labels_are_told_by_each_classs_chance(family, tmp_path):
+    data = table()
+    grades = pd.cut(data.height, [0, 165, 175, 999], labels=["low", "mid", "top"])
+    data["grade"] = grades if family == "ordinal" else grades.astype(str)
+    analysis = bh.analyze("grade ~ x", data[["grade", "x"]])
+    assert analysis.model.family == family
+    assert family in analysis.verdict[0]
+    assert analysis.comparison is None
+    low, _, top = analysis.conclusions.terms
+    assert (low.verdict, top.verdict) == ("holds", "holds")
+    ends = [float(end.values[0]) for end in analysis.steps.effects[0].step]
+    before, after = analysis.model.predict({"x": ends})
+    close([low.estimate, top.estimate], (after - before)[[0, 2]])
+    assert "percentage points" in str(analysis)
+    assert analysis.to_dict()["verdict"]["found"] == analysis.verdict[0]
+    analysis.save(tmp_path / "page.html")
+    assert "percentage points" in (tmp_path / "page.html").read_text(encoding="utf-8")
+
+
+def test_clusters_reach_the_conclusions_on_several_labels():
+    rng = np.random.default_rng(0)
+    x, shared = rng.normal(size=(2, 40)).repeat(15, axis=1)
+    grade = np.digitize(2 * shared + rng.normal(size=600), [-1, 1])
+    data = {"school_id": np.arange(600) // 15, "x": x, "grade": grade}
+    analysis = bh.analyze("grade ~ x", data, family="ordinal")
+    clustered = bh.analyze("grade ~ x", data, family="ordinal", cluster="school_id")
+    assert "cluster='school_id'" in analysis.verdict[2]
+    close(analysis.conclusions.terms[0].retests[0].p_value, clustered.conclusions.terms[0].p_value)

@@ -13,10 +13,11 @@ from betahat.analysis.answers.answer import Answer, claims_in
 from betahat.analysis.answers.formula import answers_of
 from betahat.analysis.calls import call_text, model_options
 from betahat.analysis.claims import Claim
+from betahat.analysis.classes import ClassAnalysis, analyze_classes
 from betahat.analysis.fitting import fit_family, open_for_family
 from betahat.analysis.fixes import Fixes, regraded, try_fixes
 from betahat.analysis.question import Question, question_of
-from betahat.analysis.retests import retested
+from betahat.analysis.retests import adjustments_of, retested
 from betahat.analysis.verdict import Verdict, decide
 from betahat.core import upward
 from betahat.core.arrays import sample_of
@@ -31,10 +32,11 @@ from betahat.design.design import Design
 from betahat.design.roles import Vector
 from betahat.design.rows import Rows
 from betahat.diagnostics.checks import Checks, check
-from betahat.diagnostics.robustness import Adjustment, Robustness, robustness_of, slopes_of
+from betahat.diagnostics.robustness import Robustness, robustness_of, slopes_of
 from betahat.explain.effects import Effects, effects
 from betahat.explain.steps import in_steps
 from betahat.inference.error_choice import ErrorChoice, clusters_of
+from betahat.linear.categorical.model import CategoricalModel
 from betahat.linear.generalized.model import GLMModel
 from betahat.linear.ols_model import OLSModel
 from betahat.model.registry import MODELS
@@ -187,12 +189,10 @@ def _test_conclusions(
     """A claim takes the place of a coefficient with its name, so that a name has one meaning."""
     model = checks.model
     contrasts = slopes_of(model) | {claim.name: claim.contrast for claim in claims}
-    adjustments = {
-        claim.name: Adjustment(claim.level, claim.adjusted) for claim in claims if claim.n_means > 2
-    }
+    adjustments = adjustments_of(model, claims)
     robustness = robustness_of(model, design, contrasts, False, adjustments)
     every = model_options(model) | dict(options)
-    return retested(robustness, checks, contrasts, adjustments, every)
+    return retested(robustness, model, checks.findings, contrasts, adjustments, every)
 
 
 @strict_options
@@ -217,12 +217,13 @@ def analyze(
     compare: bool = True,
     random_state: int = 0,
     n_jobs: int | None = None,
-) -> Analysis:
+) -> Analysis | ClassAnalysis:
     """Choose a model, check it, try fixes and test whether the conclusions survive.
 
     The `family` follows the outcome: logistic for two values or proportions, Poisson for counts
-    that are small or have an exposure, and otherwise "gaussian", which is least squares. Name one
-    of `betahat.glm` to override that. The other options are those of `betahat.ols`.
+    that are small or have an exposure, multinomial or ordinal for more labels, and otherwise
+    "gaussian", which is least squares. Name one of `betahat.glm` to override that. The other
+    options are those of `betahat.ols`.
     Without clusters or a time, the errors are HC3, corrected for the rows' leverage.
     With `compare`, the models of `betahat.compare` are tested out of sample on up to
     20,000 rows: a random sample, or the latest if there is a time.
@@ -239,10 +240,6 @@ def analyze(
         formula, data, family, n_jobs=n_jobs, absorb=names_in("absorb", absorb), **roles
     )
     model = fit_family(design, chosen.family, errors, lags, adjust, level)
-    question = question_of(model, design.sampled.table, focus, randomized, labels)
-    checks, found = check(model, design), effects(model)
-    steps = in_steps(model, found)
-    answers = answers_of(model, steps, question)
     asked = {"focus": focus, "randomized": randomized, "labels": dict(labels or {})}
     given = {
         "family": family,
@@ -253,6 +250,23 @@ def analyze(
     }
     options = {name: value for name, value in given.items() if value is not None}
     options |= {name: value for name, value in asked.items() if value}
+    source = repr(name_alone(data)) if isinstance(data, str | os.PathLike) else "data"
+    every = model_options(model) | options | {"compare": compare, "random_state": random_state}
+    command = call_text("analyze", formula, every, source)
+    why_these_errors = _why_these_errors(
+        design, model._choice, errors is not None or lags is not None
+    )
+    if isinstance(model, CategoricalModel):
+        question = question_of(
+            model._on_same_columns, design.sampled.table, focus, randomized, labels
+        )
+        return analyze_classes(
+            model, design, question, options, chosen.reason, why_these_errors, command
+        )
+    question = question_of(model, design.sampled.table, focus, randomized, labels)
+    checks, found = check(model, design), effects(model)
+    steps = in_steps(model, found)
+    answers = answers_of(model, steps, question)
     fixes = try_fixes(checks, design, "analyze", options)
     checks = regraded(checks, fixes)
     comparison, why_not_compared = None, None
@@ -263,15 +277,6 @@ def analyze(
             comparison = compare_on(whole, rows, learners, None, level, random_state)
     except DataError as error:
         why_not_compared = str(error)
-    source = repr(name_alone(data)) if isinstance(data, str | os.PathLike) else "data"
-    every = (
-        model_options(model)
-        | options
-        | {
-            "compare": compare,
-            "random_state": random_state,
-        }
-    )
     return Analysis(
         model,
         found,
@@ -282,9 +287,9 @@ def analyze(
         comparison,
         why_not_compared,
         chosen.reason,
-        _why_these_errors(design, model._choice, errors is not None or lags is not None),
+        why_these_errors,
         random_state,
-        call_text("analyze", formula, every, source),
+        command,
         question,
         answers,
     )

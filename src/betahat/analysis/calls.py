@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from betahat.design.roles import GIVEN, RoleNames
 from betahat.inference.linear_predictor import LinearPredictorModel
+from betahat.linear.categorical.model import CategoricalModel
 
 
 def role_options(roles: RoleNames) -> dict[str, object]:
@@ -22,9 +23,9 @@ def with_changes(options: Mapping[str, object], changes: Mapping[str, object]) -
     return kept | {name: value for name, value in changes.items() if value}
 
 
-def model_options(model: LinearPredictorModel) -> dict[str, object]:
+def model_options(model: LinearPredictorModel | CategoricalModel) -> dict[str, object]:
     """Its roles and absorbed effects."""
-    options, absorbed = role_options(model._sample.roles), list(model.absorbed)
+    options, absorbed = role_options(model._sample.roles), list(model._blueprint.absorbed_names)
     if absorbed:
         options["absorb"] = absorbed if len(absorbed) > 1 else absorbed[0]
     return options

@@ -13,6 +13,7 @@ from betahat.formula.syntax import Name, Node, Operation
 from betahat.linear.generalized.outcome import OutcomeSummary
 
 LEAST_SQUARES = "gaussian"
+CLASS_FAMILIES = ("multinomial", "ordinal")
 _SMALL_MEDIAN, _SMALL_MEAN = 10, 20  # of counts; larger ones are as good as continuous
 _AT_CEILING = 0.05  # the share of rows at the largest value that marks a rating scale
 _SHARE_WORDS = {"prop", "proportion", "share", "frac", "fraction", "prob", "probability"}
@@ -60,10 +61,14 @@ def _for_labels(rows: Rows) -> FamilyChoice:
     name, held = rows.blueprint.response, rows.blueprint.outcome
     if len(held.classes) <= 2:
         labels = " and ".join(held.classes)
-        return FamilyChoice("binomial", f"{name} has two values, {labels}, so the model is logistic.")
+        return FamilyChoice(
+            "binomial", f"{name} has two values, {labels}, so the model is logistic."
+        )
     labels = abbreviate(held.classes, 5)
     if held.is_ordered:
-        return FamilyChoice("ordinal", f"{name} has ordered labels ({labels}), so the model is ordinal.")
+        return FamilyChoice(
+            "ordinal", f"{name} has ordered labels ({labels}), so the model is ordinal."
+        )
     reason = f"{name} has labels in no order ({labels}), so the model is multinomial."
     return FamilyChoice("multinomial", reason)
 
@@ -79,7 +84,7 @@ def choose_family(rows: Rows, asked: str | None) -> FamilyChoice:
     plan, name = rows.blueprint, rows.blueprint.response
     if asked is not None:
         is_number = plan.outcome.kind == "number"
-        as_labels = is_number and asked in ("multinomial", "ordinal")
+        as_labels = is_number and asked in CLASS_FAMILIES
         if is_number and asked == "binomial":
             outcome = OutcomeSummary.of(rows)
             as_labels = not outcome.is_binary and _two_values(rows, outcome)
@@ -99,14 +104,22 @@ def choose_family(rows: Rows, asked: str | None) -> FamilyChoice:
 
 
 def _for_numbers(rows: Rows, outcome: OutcomeSummary, sample: FloatArray) -> FamilyChoice:
-    name, node, offsets = rows.blueprint.response, _unwrapped(rows.terms.response), rows.terms.offsets
+    name, node, offsets = (
+        rows.blueprint.response,
+        _unwrapped(rows.terms.response),
+        rows.terms.offsets,
+    )
     could_count = outcome.is_whole and outcome.least >= 0
     if outcome.least == outcome.most:
         return FamilyChoice(LEAST_SQUARES)
     if offsets:
-        exposures = [own for own in offsets for part in own.walk() if getattr(part, "function", "") == "log"]
+        exposures = [
+            own for own in offsets for part in own.walk() if getattr(part, "function", "") == "log"
+        ]
         if could_count and exposures:
-            reason = f"{name} holds counts with an exposure, so the model is Poisson, for their rate."
+            reason = (
+                f"{name} holds counts with an exposure, so the model is Poisson, for their rate."
+            )
             return FamilyChoice("poisson", reason)
         if not outcome.is_binary:  # an offset in the outcome's own units
             return FamilyChoice(LEAST_SQUARES)
@@ -118,6 +131,6 @@ def _for_numbers(rows: Rows, outcome: OutcomeSummary, sample: FloatArray) -> Fam
         reason = f"{name} holds proportions, so the model is a fractional logit, which stays within 0 and 1."
         return FamilyChoice("binomial", reason)
     if could_count and _are_small_counts(sample):
-        reason = f"{name} holds small counts, so the model is Poisson, with errors that allow for any dispersion."
+        reason = f"{name} holds small counts, so the model is Poisson, with robust errors."
         return FamilyChoice("poisson", reason)
     return FamilyChoice(LEAST_SQUARES)

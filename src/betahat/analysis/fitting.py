@@ -3,13 +3,15 @@
 from dataclasses import replace
 from typing import Any
 
-from betahat.analysis.family import LEAST_SQUARES, FamilyChoice, choose_family
+from betahat.analysis.family import CLASS_FAMILIES, LEAST_SQUARES, FamilyChoice, choose_family
 from betahat.data.table import Data
 from betahat.design.opening import open_design
 from betahat.design.response import ANY_OUTCOME, NUMERIC
 from betahat.design.rows import Rows
 from betahat.families.catalogue import family_named
 from betahat.inference.error_choice import ErrorChoice, choose_errors
+from betahat.linear.categorical.model import CategoricalModel, fit_categorical
+from betahat.linear.categorical.outcome import categorical_family_for
 from betahat.linear.generalized.errors import choose_glm_errors
 from betahat.linear.generalized.model import GLMModel, fit_glm
 from betahat.linear.generalized.outcome import OutcomeSummary
@@ -22,7 +24,9 @@ def open_for_family(
     formula: str, data: Data, family: str | None, **options: Any
 ) -> tuple[Rows, FamilyChoice]:
     """The rows, with their outcome in the form that the family takes."""
-    asked = None if family is None else family_named(family).name
+    asked = family
+    if family is not None and family not in CLASS_FAMILIES:
+        asked = family_named(family).name
     outcomes = NUMERIC if asked == LEAST_SQUARES else ANY_OUTCOME
     rows = open_design(formula, data, outcomes=outcomes, **options)
     chosen = choose_family(rows, asked)
@@ -48,9 +52,14 @@ def _least_squares(
 
 def fit_family(
     rows: Rows, family: str, errors: str | None, lags: int | None, adjust: bool, level: float
-) -> OLSModel | GLMModel:
+) -> OLSModel | GLMModel | CategoricalModel:
     if family == LEAST_SQUARES:
         return _least_squares(rows, errors, lags, adjust, level)
+    if family in CLASS_FAMILIES and (
+        classes := categorical_family_for(rows.blueprint, family, None)
+    ):
+        choice = choose_glm_errors(rows, True, errors, lags, adjust)
+        return fit_categorical(rows, classes, choice, level=level)
     chosen, outcome = family_named(family), OutcomeSummary.of(rows)
     choice = choose_glm_errors(rows, outcome.is_one_class_each(rows, chosen), errors, lags, adjust)
     return fit_glm(rows, chosen, outcome, choice, level=level)

@@ -4,11 +4,39 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from betahat.analysis.calls import call_text, with_changes
-from betahat.diagnostics.checks import Checks
+from betahat.analysis.claims import Claim
 from betahat.diagnostics.findings import Finding
 from betahat.diagnostics.refits import Estimate, Refit
 from betahat.diagnostics.robustness import Adjustment, Retest, Robustness
+from betahat.explain.contrasts import Scenarios
+from betahat.explain.scenarios import Population
+from betahat.explain.steps import same_step, stated_link
+from betahat.families.links import Identity
 from betahat.inference.inference import Contrast
+from betahat.inference.linear_predictor import LinearPredictorModel
+from betahat.inference.parametric_model import ParametricModel
+
+_MOST_ROWS = 2_000
+
+
+def _on_link_scale(everyone: Scenarios, claim: Claim) -> Contrast | None:
+    if claim.across or claim.effect.where or claim.is_average:
+        return None
+    linear = same_step(everyone, claim.effect, {})
+    if not linear.estimate * claim.estimate > 0:
+        return None
+    return Contrast(claim.estimate, linear.gradient * claim.estimate / linear.estimate)
+
+
+def adjustments_of(model: LinearPredictorModel, claims: Sequence[Claim]) -> dict[str, Adjustment]:
+    """For Tukey's pairs, and for differences in a probability."""
+    found = {own.name: Adjustment(own.level, own.adjusted) for own in claims if own.n_means > 2}
+    if claims and not isinstance(stated_link(model), Identity):
+        everyone = Scenarios(model, Population.of(model, None, _MOST_ROWS), Identity())
+        for claim in claims:
+            plain = found.get(claim.name, Adjustment(model.level))
+            found[claim.name] = replace(plain, stand_in=_on_link_scale(everyone, claim))
+    return found
 
 
 def _estimates(
@@ -38,13 +66,13 @@ def _is_void(finding: Finding, contrast: Contrast) -> bool:
 
 def retested(
     robustness: Robustness,
-    checks: Checks,
+    model: ParametricModel,
+    findings: Sequence[Finding],
     contrasts: Mapping[str, Contrast],
     adjustments: Mapping[str, Adjustment],
     options: Mapping[str, object],
 ) -> Robustness:
     """A minor finding is named only beside a conclusion that it overturns."""
-    model, findings = checks.model, checks.findings
     if not contrasts or not any(finding.is_failed for finding in findings):
         return robustness
     listed, alpha = list(contrasts.values()), 1 - model.level

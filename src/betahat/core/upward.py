@@ -19,11 +19,13 @@ if TYPE_CHECKING:
     from betahat.explain.partial_fits import partial_residuals as partial_residuals
     from betahat.explain.predictions import predictions as predictions
     from betahat.model.conformal import calibrate as calibrate
+    from betahat.report.class_page import save_class_page as save_class_page
     from betahat.report.page import save_page as save_page
     from betahat.report.plots import plot as plot
     from betahat.report.views import as_data as as_data
     from betahat.report.views import as_html as as_html
     from betahat.report.views import as_text as as_text
+    from betahat.report.wording.classes import class_verdict_of as class_verdict_of
     from betahat.report.wording.verdict import verdict_of as verdict_of
     from betahat.storage.model_file import save as save
 
@@ -37,6 +39,7 @@ _HOMES = {
     "check_classes": "diagnostics.class_checks",
     "class_effects": "explain.classes",
     "class_predictions": "explain.classes",
+    "class_verdict_of": "report.wording.classes",
     "dfbetas_table": "diagnostics.influence",
     "effects": "explain.effects",
     "importance": "explain.importance",
@@ -47,6 +50,7 @@ _HOMES = {
     "predictions": "explain.predictions",
     "robustness": "diagnostics.robustness",
     "save": "storage.model_file",
+    "save_class_page": "report.class_page",
     "save_page": "report.page",
     "try_fixes": "analysis.fixes",
     "verdict_of": "report.wording.verdict",

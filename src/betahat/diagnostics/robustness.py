@@ -39,10 +39,15 @@ _SEARCH_WORK = 1.5e9  # rows times squared columns, summed over the estimates th
 
 @dataclass(frozen=True)
 class Adjustment:
-    """For one of several comparisons: the level of its interval, and its p-value from a plain one."""
+    """For one of several comparisons: the level of its interval, and its p-value from a plain one.
+
+    A contrast that is not linear in the coefficients may have a linear `stand_in` of the same
+    sign and size, which stays true however far a refit moves them.
+    """
 
     level: float
     p_value: Callable[[float], float] = float
+    stand_in: Contrast | None = None
 
 
 @dataclass(frozen=True)
@@ -289,7 +294,7 @@ def robustness_of(
                         if disagree(p, p_value, alpha) and (p > p_value or kind not in naive)
                     ),
                     is_searched,
-                    overturn(model, rows, contrast, adjusted.level)
+                    overturn(model, rows, adjusted.stand_in or contrast, adjusted.level)
                     if rows and is_searched
                     else None,
                     max(clean_count(excess[index], count), 1.0) if p_value < alpha else math.nan,

@@ -1,10 +1,12 @@
 """The report as one self-contained HTML file."""
 
+from collections.abc import Sequence
 from html import escape
 from pathlib import Path
 
 from betahat.analysis.analyze import Analysis
 from betahat.core.files import FilePath, atomic_write
+from betahat.report.document import Block
 from betahat.report.html import render_html
 from betahat.report.sections import page_blocks, title_of
 
@@ -30,12 +32,16 @@ _PAGE = """<!DOCTYPE html>
 """
 
 
-def save_page(analysis: Analysis, path: FilePath) -> None:
+def write_page(title: str, verdict: Sequence[str], blocks: Sequence[Block], path: FilePath) -> None:
     page = _PAGE.format(
-        title=escape(title_of(analysis)),
-        verdict=escape(" ".join(analysis.verdict), quote=False).replace('"', "&quot;"),
+        title=escape(title),
+        verdict=escape(" ".join(verdict), quote=False).replace('"', "&quot;"),
         style=Path(__file__).with_suffix(".css").read_text(encoding="utf-8"),
-        body=render_html(page_blocks(analysis)),
+        body=render_html(blocks),
     )
     with atomic_write(path) as stream:
         stream.write(page.encode(errors="backslashreplace"))
+
+
+def save_page(analysis: Analysis, path: FilePath) -> None:
+    write_page(title_of(analysis), analysis.verdict, page_blocks(analysis), path)

@@ -62,7 +62,7 @@ from betahat.report.wording.verdict import SIGNS, found_paragraphs, why_fragile
 _MOST_EFFECTS, _MOST_SHAPES, _MOST_LISTED = 20, 4, 300
 _MOST_REASONS = 5
 _MAIN_SIZE = (4.8, 3.9)
-_PARTS = ("What was found", "How far to trust it", "What to do next")
+PARTS = ("What was found", "How far to trust it", "What to do next")
 
 
 def _panel(result: Any, description: str, **options: Any) -> Picture:
@@ -104,7 +104,7 @@ def _opening(analysis: Analysis) -> Opening:
         f"{analysis.model.formula}, on {counted(analysis.model._sample.n_used, 'row')}",
         sign,
         status,
-        list(zip(_PARTS, [found_paragraphs(analysis), [trust], [advice]], strict=True)),
+        list(zip(PARTS, [found_paragraphs(analysis), [trust], [advice]], strict=True)),
         view and _view(analysis, view, _MAIN_SIZE),
     )
 

@@ -12,7 +12,6 @@ from betahat.core.errors import BetahatError, name_rows
 from betahat.core.results import HypothesisTest, two_sided_p
 from betahat.data.column import shown_values, value_text
 from betahat.design.design import Design
-from betahat.diagnostics import candidates
 from betahat.diagnostics.base import Check, Examined
 from betahat.diagnostics.columns import naming_columns
 from betahat.diagnostics.findings import EVIDENCE, Finding, Stage, Status, in_series, sentence
@@ -22,7 +21,8 @@ from betahat.diagnostics.refits import (
     gravest_change,
     refit_of,
 )
-from betahat.diagnostics.trials import Trial, Variant
+from betahat.diagnostics.trials import Trial
+from betahat.formula.syntax import Name
 
 _MOST_ROWS = 10
 _MOST_VALUES = 6  # that are shown of a row
@@ -94,15 +94,15 @@ def _is_ordinary_among_neighbours(fit: Examined, rest: Trial, found: FarRows) ->
 
 def _is_ordinary_in_logs(fit: Examined, found: FarRows) -> bool:
     """The tail of a skewed outcome is a matter of its scale."""
-    base, model = fit.whole, fit.model
-    if base is None or not candidates.can_take_log(base.design):
+    design, outcome = fit.design, fit.design.outcome_less_offset()
+    if not isinstance(design.terms.response, Name) or outcome.min() < 0:
         return False
+    shift = np.median(outcome[outcome > 0]) / 4 if outcome.min() == 0 else 0.0
+    logged = design.with_outcome(np.log(outcome + shift))
     with contextlib.suppress(BetahatError):
-        logged = base.vary(next(candidates.responses(base), Variant("", model.formula)))
-        size = np.nan_to_num(np.abs(logged.influence.studentized[found.positions])).max()
-        return bool(
-            _bonferroni(size, model.stats.df_resid - 1, base.design.n_rows) >= EVIDENCE / 10
-        )
+        studentized = Trial(fit.model._refit(logged), logged).influence.studentized
+        size = np.nan_to_num(np.abs(studentized[found.positions])).max()
+        return bool(_bonferroni(size, fit.model.stats.df_resid - 1, design.n_rows) >= EVIDENCE / 10)
     return False
 
 

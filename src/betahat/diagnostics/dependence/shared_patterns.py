@@ -233,7 +233,11 @@ class SharedShift(SharedPattern):
 
     def pattern(self, design: Design) -> Pattern | None:
         periods, outcome = _outcome_by_period(design)
-        if outcome.size < FEWEST or (found := find_break(outcome)) is None:
+        if (
+            outcome.size < FEWEST
+            or _has_term_in_time(design)
+            or (found := find_break(outcome)) is None
+        ):
             return None
         is_later = periods_of(design) >= periods[found[0]]
         step = is_later[None].astype(np.float64)

@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 from betahat.analysis.analyze import Analysis
+from betahat.analysis.classes import ClassAnalysis
 from betahat.analysis.fixes import Fix, Fixes, Remedy
 from betahat.analysis.verdict import Mend
 from betahat.report.document import Block, Grid, Heading, Paragraph
@@ -15,6 +16,7 @@ from betahat.report.views.core import notes
 from betahat.report.views.diagnostics import finding_card
 from betahat.report.views.linear import model_facts
 from betahat.report.views.validation import recommendation, sample_remark
+from betahat.report.wording import classes
 from betahat.report.wording.phrases import listed
 from betahat.report.wording.verdict import SIGNS
 
@@ -117,5 +119,28 @@ def _(analysis: Analysis) -> dict[str, Any]:
             name: getattr(analysis, name)
             for name in (*parts, "rolling", "sampling", "random_state", "command")
         },
+        "versions": versions(),
+    }
+
+
+@describes
+def _(analysis: ClassAnalysis) -> list[Block]:
+    failed = (finding for finding in analysis.checks.findings if finding.is_failed)
+    return [
+        Heading(analysis.model.formula),
+        *map(Paragraph, analysis.verdict),
+        *classes.effect_blocks(analysis),
+        *(finding_card(finding, is_brief=True) for finding in failed),
+        *notes([analysis.why_not_compared]),
+    ]
+
+
+@exports
+def _(analysis: ClassAnalysis) -> dict[str, Any]:
+    parts = ("model", "why_this_family", "why_these_errors", "effects", "steps", "conclusions")
+    rest = ("checks", "comparison", "why_not_compared", "command")
+    return {
+        "verdict": dict(zip(("found", "trust", "next"), analysis.verdict, strict=True)),
+        **{name: getattr(analysis, name) for name in (*parts, *rest)},
         "versions": versions(),
     }
