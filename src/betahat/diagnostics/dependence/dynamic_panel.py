@@ -128,7 +128,10 @@ class DynamicPanel(Check[OwnPast | None]):
         variable, slopes = measured.variable, slopes_of(fit.model)
         if variable not in slopes:
             return None
-        consequence = "Each unit's mean ties its past to its errors, and biases the slope down."
+        consequence = (
+            "Each unit's mean ties its past to its errors, and biases the slope down. The"
+            " half-panel jackknife corrects that."
+        )
         advice = (
             "use more periods, or an estimator for short dynamic panels such as Arellano and Bond's"
         )
