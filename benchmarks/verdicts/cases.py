@@ -257,7 +257,7 @@ TRENDS_AND_SEASONS = [
     Case(
         "mosaicData/Births78",
         "births ~ day_of_year",
-        [Warns("dependence", ("wday", "day_of_week", "week", "weekly", "weekday"))],
+        [Warns("dependence", ("wday", "day_of_week", "week", "weekly", "weekday", "season"))],
         source=OURS,
     ),
     # The month holds 83% of the residual variance.
