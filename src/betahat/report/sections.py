@@ -147,7 +147,10 @@ def _effects(analysis: Analysis) -> list[Block]:
         introduction += f" Only the effect of {assigned}, assigned at random, is one of cause."
     else:
         introduction += " These are associations: they do not say what an intervention would do."
-    fragile = analysis._decision.fragile
+    shown = leading_claims(analysis, _MOST_EFFECTS)
+    wanted = (claim for claim in shown if not question.is_control(*claim.columns))
+    fragile = [claim for claim in wanted if analysis.conclusions[claim.name].is_fragile]
+    fragile.sort(key=lambda claim: not claim.is_clear)
     blocks: list[Block] = [
         Heading("Effects"),
         Paragraph(introduction),
@@ -155,7 +158,7 @@ def _effects(analysis: Analysis) -> list[Block]:
         *(Paragraph(why_fragile(analysis, claim)) for claim in fragile[:_MOST_REASONS]),
         *joint_test_blocks(analysis),
     ]
-    drawn = [claim for claim in leading_claims(analysis, _MOST_EFFECTS) if not claim.across]
+    drawn = [claim for claim in shown if not claim.across]
     if len(drawn) > 1:
         caption = (
             "A slope is taken over the middle half of its column, so that sizes can be compared."

@@ -14,11 +14,11 @@ from betahat.design.blueprint import Blueprint
 from betahat.diagnostics.findings import Finding
 from betahat.diagnostics.robustness import Retest, Robustness
 from betahat.explain.description import LevelSummary, NumberSummary, describe_columns
-from betahat.families.links import Identity
+from betahat.families.links import Identity, Logit
 from betahat.report.document import Block, Grid, Paragraph
 from betahat.report.numbers import degrees, number, short_p, supported
 from betahat.report.views.core import notes
-from betahat.report.wording.amounts import in_prose, outcome_words, sized
+from betahat.report.wording.amounts import axis_words, in_prose, sized
 from betahat.report.wording.verdict import answer_name, name_of, verdict_word
 
 _MOST_RETESTED = 10
@@ -58,6 +58,8 @@ def effect_blocks(analysis: Analysis, most: int) -> list[Block]:
     remarks = []
     if any(claim.across for claim in claims):
         remarks.append("a:b is an interaction: how much the effect of a changes with b.")
+        if isinstance(analysis.model._family.link, Logit):
+            remarks.append("It is a ratio of odds ratios.")
     if any(claim.n_means > 2 for claim in claims):
         remarks.append("Pairs among three groups or more have Tukey's intervals and p-values.")
     if len(claims) < (count := len(analysis._claims)):
@@ -118,7 +120,11 @@ def joint_test_blocks(analysis: Analysis) -> list[Block]:
     if not rows:
         return []
     return [
-        Grid(["Overall test", "F", "df", "p_value"], rows[:_MOST_TESTS], caption="Overall tests")
+        Grid(
+            ["Overall test", "statistic", "df", "p_value"],
+            rows[:_MOST_TESTS],
+            caption="Overall tests",
+        )
     ]
 
 
@@ -186,7 +192,7 @@ def equation_blocks(analysis: Analysis) -> list[Block]:
     link, estimates = model._family.link, model._coefficient_columns()["estimate"]
     left = plan.response
     if not isinstance(link, Identity):
-        left = f"{link.name}({outcome_words(analysis)})"
+        left = f"{link.name}({axis_words(analysis)})"
     lines: list[str] = []
     for estimate, factors in zip(estimates, _factors_of_columns(plan), strict=True):
         if not math.isnan(estimate):

@@ -14,7 +14,7 @@ from betahat.report.numbers import rounded
 from betahat.report.plots import draws
 from betahat.report.plots.canvas import AMBER, BLUE, GREY, intervals, label, single
 from betahat.report.plots.predictions import draw_predictions
-from betahat.report.wording.amounts import outcome_words
+from betahat.report.wording.amounts import axis_words, outcome_words
 from betahat.report.wording.verdict import name_of, verdict_word
 
 
@@ -27,7 +27,7 @@ def plot_view(analysis: Analysis, view: View, size: tuple[float, float]) -> Figu
     figure: Figure
     figure, ax = single(None, size)
     result = analysis.model.predictions(view.column, by=view.by)
-    draw_predictions(ax, result, analysis._question.label, outcome_words(analysis))
+    draw_predictions(ax, result, analysis._question.label, axis_words(analysis))
     return figure
 
 
@@ -45,6 +45,6 @@ def plot_typical_effects(analysis: Analysis, claims: Sequence[Claim]) -> Figure:
     figure, ax = intervals(None, names, middle, low, high, colors)
     outcome = outcome_words(analysis)
     if isinstance(analysis.model._family.link, Log):
-        outcome = f"the log of the mean of {outcome}"
+        outcome = f"the log of {outcome}"
     label(ax, "", f"difference in {outcome}")
     return figure

@@ -9,12 +9,12 @@ import numpy as np
 from betahat.analysis.analyze import Analysis
 from betahat.analysis.claims import Claim
 from betahat.core.errors import BetahatError
-from betahat.data.column import value_text
+from betahat.data.column import label_of, value_text
 from betahat.diagnostics.robustness import Retest
 from betahat.explain.effects import SLOPE
 from betahat.families.links import Log, Logit, ProbabilityLink
 from betahat.formula.grammar import parse
-from betahat.formula.syntax import Call, Name
+from betahat.formula.syntax import Call, Constant, Name, Operation
 from betahat.model.original_units import BackTransform
 from betahat.report.numbers import UNDEFINED, rounded, supported
 
@@ -40,6 +40,7 @@ class Amount:
     form: Form
     outcome: str
     ratio_name: str = ""
+    noun: str = ""  # `outcome` without its article, if it has one
 
     @property
     def is_up(self) -> bool:
@@ -69,6 +70,11 @@ class Amount:
         return middle if math.isnan(self.figures[1]) else f"{middle} ({low} to {high})"
 
     @property
+    def plain(self) -> str:
+        """Signed, with its interval, and no word for its unit."""
+        return "{} ({} to {})".format(*self._texts())
+
+    @property
     def inline(self) -> str:
         """Signed, with its interval, for a place within brackets."""
         middle, low, high = self._texts()
@@ -95,33 +101,77 @@ class Amount:
 
     @property
     def more_or_less(self) -> str:
-        """As in "3 more in y" and "20% less in y"."""
+        """As in "3 more in y" and "a 20% lower rate of y". `ending` completes it."""
+        direction = "higher" if self.is_up else "lower"
         if self.form is Form.TIMES or (self.form is Form.RATIO and self.figures[0] > _TIMES_FROM):
-            outcome = self.outcome if self.ratio_name else f"the {self.outcome}"
-            return f"{self._texts()[0]} times {outcome}"
+            return f"{self._texts()[0]} times the {self.noun or self.outcome}"
+        if self.form is Form.RATIO:
+            return f"a {self.size} {direction} {self.noun}"
+        if self.form is Form.POINTS:
+            return f"a {direction} {self.noun}"
         return f"{self.size} {'more' if self.is_up else 'less'} in {self.outcome}"
+
+    @property
+    def ending(self) -> str:
+        if self.form is Form.POINTS:
+            return f", by {self.size} {self.interval}"
+        return f" {self.interval}"
+
+
+def _outcome_name(analysis: Analysis) -> str:
+    label, response = analysis._question.label, analysis.model._blueprint.response
+    if (name := label(response)) != response:
+        return name
+    if inverse := log_outcome(analysis):
+        return f"{inverse.function}({label(inverse.argument)})"
+    node = parse(response)
+    if isinstance(node, Call) and node.function == "I":
+        node = node.children[0]
+    match node:
+        case Name():
+            return label(node.name)
+        case Operation(operator="==", children=(Name() as column, Constant() as value)):
+            return f"{label(column.name)} is {label_of(value.value)}"
+    return node.text
+
+
+def outcome_noun(analysis: Analysis) -> str:
+    """What a link makes of the outcome, without an article: "rate of y". Empty if it is y itself."""
+    model, name = analysis.model, _outcome_name(analysis)
+    plan, link = model._blueprint, model._family.link
+    if isinstance(link, Log):
+        return f"rate of {name}" if _is_rate(analysis) else f"mean of {name}"
+    if not isinstance(link, ProbabilityLink):
+        return ""
+    node = parse(plan.response)
+    if plan.outcome.kind == "successes":
+        return f"share of {analysis._question.label(node.children[0].text)}"
+    if plan.outcome.classes:
+        is_condition = plan.outcome.kind == "number" and not isinstance(node, Name)
+        return (
+            f"chance that {name}"
+            if is_condition
+            else f"chance that {name} is {plan.outcome.classes[-1]}"
+        )
+    is_binary = np.isin(analysis.checks.design.observed(slice(None)), (0, 1)).all()
+    return f"chance that {name} is 1" if is_binary else f"mean of {name}"
+
+
+def _is_rate(analysis: Analysis) -> bool:
+    model = analysis.model
+    return model._family.outcome_kind == "count" or bool(model._blueprint.offsets)
 
 
 def outcome_words(analysis: Analysis) -> str:
     """What the model predicts."""
-    model, label = analysis.model, analysis._question.label
-    plan, link = model._blueprint, model._family.link
-    node = parse(plan.response)
-    name = label(node.name if isinstance(node, Name) else plan.response)
-    if isinstance(node, Call) and node.function == "I" and name == plan.response:
-        name = node.children[0].text
-    if (inverse := log_outcome(analysis)) and name == plan.response:
-        return f"{inverse.function}({label(inverse.argument)})"
-    if isinstance(link, ProbabilityLink):
-        if plan.outcome.kind == "successes":
-            return f"the share of {label(node.children[0].text)}"
-        if not isinstance(node, Name) and plan.outcome.kind == "number" and plan.outcome.classes:
-            return f"the chance that {name}"
-        if plan.outcome.classes:
-            return f"the chance that {name} is {plan.outcome.classes[-1]}"
-        is_binary = np.isin(analysis.checks.design.observed(slice(None)), (0, 1)).all()
-        return f"the chance that {name} is 1" if is_binary else name
-    return name
+    noun = outcome_noun(analysis)
+    return f"the {noun}" if noun else _outcome_name(analysis)
+
+
+def axis_words(analysis: Analysis) -> str:
+    """What a plot of the rows and their predictions shows."""
+    is_chance = isinstance(analysis.model._family.link, ProbabilityLink)
+    return outcome_noun(analysis) if is_chance else _outcome_name(analysis)
 
 
 def log_outcome(analysis: Analysis) -> BackTransform | None:
@@ -185,16 +235,15 @@ def amount_of(
     is_readable = not any(abs(own) > LARGEST_LOG for own in stepped)
     if isinstance(link, ProbabilityLink):
         if claim.across is None:
-            return Amount(stepped, Form.POINTS, outcome)
+            return Amount(stepped, Form.POINTS, outcome, noun=outcome_noun(analysis))
         if isinstance(link, Logit) and is_readable:
-            return Amount(stepped, Form.RATIO, "the odds", "ratio of odds ratios")
+            return Amount(stepped, Form.RATIO, "the odds", "ratio of odds ratios", "odds")
         return Amount(stepped, Form.UNITS, f"the {link.name} of {outcome}")
     if isinstance(link, Log):
-        is_rate = model._family.outcome_kind == "count" or bool(model._blueprint.offsets)
-        outcome = f"the rate of {outcome}" if is_rate else f"the mean of {outcome}"
         if not is_readable:
             return Amount(stepped, Form.UNITS, f"the log of {outcome}")
-        return Amount(stepped, Form.RATIO, outcome, "rate ratio" if is_rate else "ratio")
+        name = "rate ratio" if _is_rate(analysis) else "ratio"
+        return Amount(stepped, Form.RATIO, outcome, name, outcome_noun(analysis))
     inverse = log_outcome(analysis)
     if inverse is None or inverse.log_rate is None or not is_readable:
         return Amount(stepped, Form.UNITS, outcome)

@@ -103,7 +103,7 @@ class Narrator:
         if is_causal:
             verb = "raises" if amount.is_up else "lowers"
             return f"{verb} {amount.outcome} by {amount.size} {amount.interval}"
-        return f"goes with {amount.more_or_less} {amount.interval}"
+        return f"goes with {amount.more_or_less}{amount.ending}"
 
     def _levels(self, claim: Claim, opening: str = "", is_column_named: bool = False) -> str:
         """After any `opening`. Of a pair among several, the higher level comes first."""
@@ -117,13 +117,14 @@ class Narrator:
                 f"{opening}{'there' if opening else 'There'} is no clear difference in {amount.outcome}"
                 f" between {column} = {in_prose(high)} and {in_prose(low)} ({amount.inline})"
             )
+        plural, singular = ("have", "has") if amount.noun else ("average", "averages")
         if _is_a_name(low) and _is_a_name(high):
             opening = opening or ("" if is_column_named else f"By {column}, ")
-            verb = "average" if high[0].isupper() else "averages"  # "Gentoo" are many, "trt2" one
-            return f"{opening}{high} {verb} {amount.more_or_less} than {low} {amount.interval}"
+            verb = plural if high[0].isupper() else singular  # "Gentoo" are many, "trt2" one
+            return f"{opening}{high} {verb} {amount.more_or_less} than {low}{amount.ending}"
         return (
-            f"{opening}{'rows' if opening else 'Rows'} where {column} is {in_prose(high)} average"
-            f" {amount.more_or_less} than those where it is {in_prose(low)} {amount.interval}"
+            f"{opening}{'rows' if opening else 'Rows'} where {column} is {in_prose(high)} {plural}"
+            f" {amount.more_or_less} than those where it is {in_prose(low)}{amount.ending}"
         )
 
     def _compares_rows(self, claim: Claim) -> bool:
@@ -210,7 +211,7 @@ class Narrator:
         amount, across = amount_of(self.analysis, claim), claim.across
         assert across is not None
         size = (
-            f"a {amount.ratio_name} of {amount.cell}" if amount.form is Form.RATIO else amount.cell
+            f"a {amount.ratio_name} of {amount.plain}" if amount.form is Form.RATIO else amount.cell
         )
         if amount.form is Form.PERCENT:
             size += f", or {supported(*amount.figures)[0]} in logs"
