@@ -161,6 +161,31 @@ def test_a_wrong_row_is_named_and_the_effect_is_given_without_it():
     assert analysis.to_dict()["trust"] == "caution"
 
 
+def test_a_yes_or_no_outcome_is_told_in_percentage_points():
+    is_late = np.random.default_rng(1).random(360) < 0.2 + 0.4 * DATA.treated
+    analysis, found = analysed("late ~ treated", DATA.assign(late=np.where(is_late, "yes", "no")))
+    before, after = is_late.groupby(DATA.treated).mean()
+    pattern = r"have a higher chance that late is yes .*?, by ([\d.]+) percentage points"
+    assert figures(found, pattern) == pytest.approx([100 * (after - before)], abs=0.05)
+    odds_ratio = after / (1 - after) / (before / (1 - before))
+    assert figures(found, r"odds ratio of ([\d.]+)") == pytest.approx([odds_ratio], abs=0.05)
+    assert "logistic" in found
+    assert analysis.why_this_family in found
+
+
+def test_counts_with_an_exposure_are_told_as_rate_ratios(tmp_path):
+    """The larger group has more claims, and the lower rate."""
+    data = DATA.assign(holders=100 + 900 * DATA.treated)
+    data["claims"] = np.random.default_rng(1).poisson(data.holders * (0.1 - 0.04 * data.treated))
+    analysis, found = analysed("claims ~ treated + offset(log(holders))", data)
+    sums = data.groupby("treated")[["claims", "holders"]].sum()
+    before, after = sums.claims / sums.holders
+    pattern = r"% lower rate of claims .*?\(rate ratio ([\d.]+),"
+    assert figures(found, pattern) == pytest.approx([after / before], abs=0.001)
+    analysis.save(path := tmp_path / "page.html")
+    assert "poisson, log link. claims holds counts with an exposure" in path.read_text("utf-8")
+
+
 def test_a_focus_makes_the_others_controls_and_is_stated_even_if_unclear():
     analysis, found = analysed("y ~ x + z + log(x + 1)", DATA.assign(y=DATA.x + DATA.e), focus="z")
     assert found.startswith("Each extra unit of z goes with no clear difference in y")

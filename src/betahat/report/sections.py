@@ -216,7 +216,8 @@ def _fitted(analysis: Analysis) -> list[Block]:
     *rows, (label, errors) = model_facts(model).items
     facts = [*rows, (label, f"{errors}. {analysis.why_these_errors}")]
     if isinstance(model, GLMModel):
-        facts = [("Family", family_phrase(model)), *facts, *glm_fit_facts(model).items[:2]]
+        family = f"{family_phrase(model)}. {analysis.why_this_family}"
+        facts = [("Family", family), *facts, *glm_fit_facts(model).items[:2]]
         remarks = glm_notes(model)
     else:
         r2, (name, spread) = fit_facts(model).items[:2]

@@ -53,7 +53,7 @@ class Amount:
         if self.form is Form.PERCENT:
             figures, unit = 100 * np.expm1(figures), "%"
         elif self.form is Form.POINTS:
-            figures = 100 * figures
+            figures = 100 * np.clip(figures, -1, 1)  # the delta method knows no bounds
         middle, *ends = figures * sign
         size, low, high = (text + unit for text in supported(middle, *ends[::sign]))
         return size, low, high

@@ -154,6 +154,8 @@ def found_paragraphs(analysis: Analysis) -> list[str]:
     if decision.silence is not None:
         opening.append(_nothing_stated(analysis, decision.silence))
     closing = [*_the_rest(analysis), *_fit(analysis)]
+    if analysis.why_this_family:
+        closing.append(analysis.why_this_family)
     if decision.stated:
         closing.append(f"Ranges are {analysis.model.level * 100:g}% intervals.")
     paragraphs = [opening, *(list(narrator.tell(told)) for told in decision.told), closing]
