@@ -10,7 +10,8 @@ from support import close, wave
 import betahat as bh
 from betahat.model import registry
 
-QUICK_OPTIONS = {
+OPTIONS = {
+    "glm": {"family": "gaussian"},
     "ridge": {"penalty": 0.1},
     "lasso": {"penalty": 0.1},
     "elastic_net": {"penalty": 0.1},
@@ -21,7 +22,7 @@ QUICK_OPTIONS = {
     "knn": {"n_neighbors": 3},
 }
 MODELS = {
-    name: partial(spec.function, **QUICK_OPTIONS.get(name, {}))
+    name: partial(spec.function, **OPTIONS.get(name, {}))
     for name, spec in registry.MODELS.items()
     if spec.is_public and spec.predicts_rows and "number" in spec.outcomes
 } | {

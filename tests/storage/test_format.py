@@ -36,7 +36,7 @@ def test_a_fixture_answers_as_it_did_when_it_was_saved(path):
     assert_answers_as_recorded(model, path)
     assert model._blueprint.response in str(model)
     if registry.MODELS[model.kind].predicts_rows:
-        assert model.with_data(table()).residuals.size == model._sample.n_used
+        assert len(model.with_data(table()).residuals) == model._sample.n_used
 
 
 def test_the_saved_classes_keep_their_recorded_layout():
