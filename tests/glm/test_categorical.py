@@ -98,7 +98,7 @@ def test_weights_and_the_textbook_sandwiches(family):
     model = bh.glm("y ~ x + z", DATA, family=family, weights="w")
     theta, logliks, w = estimates(model), row_logliks(family, DATA), DATA.w.to_numpy()
     scores = approx_fprime(theta, logliks, centered=True) * w[:, None]
-    bread = np.linalg.inv(-approx_hess(theta, lambda theta: w @ logliks(theta)))
+    bread = np.linalg.inv(-approx_hess(theta, lambda theta: w @ logliks(theta), 1e-3))
     close(scores.sum(axis=0), 0, atol=1e-6)
     assert model.errors == "HC3"
     close(model.with_errors("HC0").vcov, bread @ scores.T @ scores @ bread, 1e-3, 1e-7)
@@ -246,6 +246,14 @@ def test_separation_depends_on_the_family_and_on_one_row():
     assert bh.glm("y ~ x", {"x": x, "y": x // 10}, family="ordinal").separation == ("x",)
     crossed = np.where(x == 9, 10.001, x)
     assert bh.glm("y ~ x", {"x": crossed, "y": x // 10}, family="ordinal").method == "ml"
+
+
+def test_complete_separation_still_has_tests_and_robust_errors():
+    x = np.arange(30.0)
+    data = {"x": x, "y": x // 6, "w": 1 + x % 2}
+    assert column(bh.glm("y ~ x", data, family="ordinal"), "p_value")[-1] < 1e-10
+    weighted = bh.glm("y ~ x", data | {"x": x**3}, family="multinomial", weights="w")
+    assert np.isfinite(weighted.vcov).all()
 
 
 def test_a_fit_that_does_not_converge_is_an_error(monkeypatch):

@@ -124,7 +124,8 @@ class ClassChecks(Result):
 
 def check_classes(model: CategoricalModel, rows: Rows) -> ClassChecks:
     checks: list[Check[Any]] = [ClassSizes(model), ProportionalOdds(model)]
-    fit, tests = Examined(model._on_same_columns, rows, lags=1), {}
+    fit = Examined(model._on_same_columns, rows, lags=1)
+    tests: dict[str, HypothesisTest] = {}
     for check in checks:
         if check.applies(fit):
             tests |= check.tests(measured := check.measure(fit))

@@ -73,13 +73,13 @@ class Multinomial(CategoricalFamily):
         return self._covariances(self.log_probabilities(eta))[:, 1:]
 
     def expected_information(self, eta: FloatArray) -> FloatArray:
-        return self._covariances(self.log_probabilities(eta)[1:])
+        return self._covariances(self.log_probabilities(eta))[1:, 1:]
 
     def derivatives(self, y: IntArray, eta: FloatArray) -> Derivatives:
         logs = self.log_probabilities(eta)
         is_observed = y == np.arange(1, len(logs))[:, None]
         score = is_observed - np.exp(logs[1:])
-        return Derivatives(logs[y, np.arange(y.size)], score, self._covariances(logs[1:]))
+        return Derivatives(logs[y, np.arange(y.size)], score, self._covariances(logs)[1:, 1:])
 
     def margins(self, position: int, n_classes: int) -> FloatArray:
         classes = np.eye(n_classes)[:, 1:]
@@ -90,7 +90,9 @@ class Multinomial(CategoricalFamily):
         """Those of the classes' indicators."""
         probabilities, each = np.exp(log_probabilities), np.arange(len(log_probabilities))
         covariances = -probabilities[:, None] * probabilities
-        covariances[each, each] += probabilities
+        # Each line sums to zero. Unlike p (1 - p), that keeps its digits where p is nearly 1.
+        covariances[each, each] = 0.0
+        covariances[each, each] = -covariances.sum(axis=1)
         return covariances
 
 

@@ -7,6 +7,7 @@ for all losses, and a new loss adds nothing to the time that the others take to 
 import ctypes
 import functools
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from numba import types
@@ -31,9 +32,9 @@ class GradientKernel:
         self._function = function
 
     @functools.cached_property
-    def _compiled(self) -> CFunc:
+    def _compiled(self) -> Any:
         options = {"nopython": True, "error_model": "numpy", "_nrt": False}
-        compiled = CFunc(self._function, _SIGNATURE, locals={}, options=options)
+        compiled: Any = CFunc(self._function, _SIGNATURE, locals={}, options=options)
         compiled._cache = cache_for(self._function)
         compiled.compile()
         return compiled

@@ -88,7 +88,7 @@ class _AtEstimates:
                 axis=(0, 1)
             )
             lower = np.linalg.cholesky(
-                information.T + (floor + 1e-200)[:, None, None] * np.eye(len(score))
+                information.T + (floor + 1e-14)[:, None, None] * np.eye(len(score))
             )
             roots.append((lower.mT @ layout.signs) * block[layout.columns].T[:, None])
             residuals.append(np.linalg.solve(lower, score.T[..., None])[..., 0])

@@ -87,8 +87,8 @@ def _class_weights(part: Design) -> FloatArray:
     return np.bincount(part.observed().astype(np.int64), part.weights(), n_classes).astype(float)
 
 
-def _start(spec: Specification, rows: Rows, class_weights: FloatArray) -> FloatArray:
-    """The same probabilities for every row, as far as any offset allows."""
+def without_slopes(spec: Specification, rows: Rows, class_weights: FloatArray) -> FloatArray:
+    """Coefficients that give every row these shares of the classes, as far as any offset allows."""
     start = np.zeros(spec.layout.size)
     if rows.blueprint.intercept:
         offset = rows.first(lambda part: float(np.mean(part.offset())))
@@ -123,7 +123,7 @@ def estimate(rows: Rows, family: CategoricalFamily, method: str) -> Estimates:
             f"None of these rows has the class {classes[class_weights.argmin()]!r}. Merge it with"
             " another."
         )
-    start, likelihood = _start(spec, rows, class_weights), CategoricalLikelihood(spec, rows)
+    start, likelihood = without_slopes(spec, rows, class_weights), CategoricalLikelihood(spec, rows)
     fit, is_blamed, penalty = None, None, 0.0
     if (point := _first_point(likelihood, start)) is not None:
         fit = minimise(likelihood, point, likelihood.tolerance, most_steps=_USUAL_STEPS)

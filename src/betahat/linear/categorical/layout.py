@@ -82,7 +82,7 @@ class Layout:
         It must leave a constant as it is. An upper triangular map stays so.
         """
         if not self.shares_slopes:
-            return np.kron(np.eye(self.depth), matrix)
+            return np.asarray(np.kron(np.eye(self.depth), matrix), np.float64)
         return np.block(
             [
                 [np.eye(self.depth), np.tile(-matrix[0, 1:], (self.depth, 1))],

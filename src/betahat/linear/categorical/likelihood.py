@@ -136,7 +136,9 @@ class CategoricalLikelihood:
 
     @property
     def tolerance(self) -> float:
-        return 1e-9 if self.chunks.rows.n_rows <= _SMALL_TABLE else 1e-6
+        if self.chunks.rows.n_rows > _SMALL_TABLE:
+            return 1e-6
+        return 1e-7 if self.penalty else 1e-9  # the penalty's slope comes from differences
 
     def __call__(self, coefficients: FloatArray) -> Point | None:
         spec, inner = self.spec, self.spec.to_inner @ coefficients

@@ -26,7 +26,7 @@ from betahat.families.metrics import CLASS_DEVIANCE, Metric
 from betahat.inference.corrected import AnyCovariance
 from betahat.inference.error_choice import ErrorChoice
 from betahat.linear.categorical.errors import categorical_covariance
-from betahat.linear.categorical.estimation import estimate
+from betahat.linear.categorical.estimation import estimate, without_slopes
 from betahat.linear.categorical.layout import Layout
 from betahat.linear.categorical.likelihood import CategoricalLikelihood, Specification
 from betahat.linear.generalized.errors import at_least, choose_glm_errors
@@ -163,7 +163,9 @@ class CategoricalModel(LikelihoodModel, Classifier):
         return super()._with_covariance(design, choice)._profiled(design)
 
     def _restrictions(self, rows: Rows) -> Restrictions:
-        return Restrictions(CategoricalLikelihood(self._spec, rows, self._penalty), self._solution)
+        likelihood = CategoricalLikelihood(self._spec, rows, self._penalty)
+        even = without_slopes(self._spec, rows, np.ones(len(self.classes)))  # thresholds must rise
+        return Restrictions(likelihood, self._solution, even)
 
     def _profiled(self, rows: Rows) -> Self:
         if not self._penalty:

@@ -23,8 +23,11 @@ _MOST_TRIALS, _MOST_FAILURES = 60, 6
 class Restrictions:
     """Of one fit. Directions and gaps are in the coordinates in which its bread is the identity."""
 
-    def __init__(self, likelihood: AnyLikelihood, solution: Solution) -> None:
-        self.likelihood, self.solution = likelihood, solution
+    def __init__(
+        self, likelihood: AnyLikelihood, solution: Solution, origin: FloatArray | float = 0.0
+    ) -> None:
+        """`origin` has coefficients at which every row has a moderate likelihood."""
+        self.likelihood, self.solution, self.origin = likelihood, solution, origin
         self.best = converged(self.likelihood, self.likelihood(solution.shifted))
 
     def rise(self, basis: FloatArray, gap: FloatArray) -> float:
@@ -37,9 +40,12 @@ class Restrictions:
         inverse, likelihood = self.solution.r_inverse, self.likelihood
         free = inverse @ null_space(basis)
         start = self.best.coefficients - inverse @ (gap @ basis)
-        # The quadratic's guess can be far off, and the allowed point nearest to zero is tame.
+        # The quadratic's guess can be far off, and the allowed point nearest to the origin is tame.
         lengths = np.linalg.norm(self.solution.r, axis=0)
-        tame = start - free @ np.linalg.lstsq(free * lengths[:, None], start * lengths)[0]
+        tame = (
+            start
+            - free @ np.linalg.lstsq(free * lengths[:, None], (start - self.origin) * lengths)[0]
+        )
         points = [point for point in map(likelihood, (start, tame)) if point is not None]
         for point in sorted(points, key=lambda point: point.value):
             fit = minimise(likelihood, point, likelihood.tolerance, free, plain_steps=1)

@@ -21,6 +21,11 @@ from betahat.report.views.linear import (
 _LINK_NAMES = {"logit": "logistic", "probit": "probit", "cloglog": "complementary log-log"}
 
 
+def _as_linear(model: CategoricalModel) -> Any:
+    """It has all that the linear models' tables and notes read."""
+    return model
+
+
 def _outcome_phrase(model: CategoricalModel) -> str:
     if model._spec.layout.shares_slopes:
         return f"{' < '.join(model.classes)}; a positive slope favours the later classes"
@@ -46,7 +51,7 @@ def _notes(model: CategoricalModel) -> list[str]:
             " maximum likelihood has no finite estimate. These are Firth's. For such a term, trust"
             " the end of the interval nearer to zero; the data do not bound the other."
         )
-    return [*texts, *profile_notes(model), *model_notes(model)]
+    return [*texts, *profile_notes(model), *model_notes(_as_linear(model))]
 
 
 @describes
@@ -56,8 +61,8 @@ def _(model: CategoricalModel) -> list[Block]:
         title += ", by Firth's method"
     return [
         Heading(f"{title}: {model.formula}"),
-        Facts([("Outcome", _outcome_phrase(model)), *model_facts(model).items]),
-        coefficient_grid(model),
+        Facts([("Outcome", _outcome_phrase(model)), *model_facts(_as_linear(model)).items]),
+        coefficient_grid(_as_linear(model)),
         *_ratio_grids(model),
         glm_fit_facts(model),
         *notes(_notes(model)),
@@ -67,7 +72,7 @@ def _(model: CategoricalModel) -> list[Block]:
 @exports
 def _(model: CategoricalModel) -> dict[str, Any]:
     return {
-        **linear_data(model),
+        **linear_data(_as_linear(model)),
         "family": model.family,
         "link": model.link,
         "classes": model.classes,
