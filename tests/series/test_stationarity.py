@@ -102,10 +102,26 @@ def _garch(e):
 @pytest.mark.parametrize(
     ("make", "size", "expected"),
     [
-        (lambda e: e + 2 * np.sin(np.arange(240) * np.pi / 6), 240, "not stationary: seasonal, with a period of 12"),
-        (lambda e: e + np.tile([2, 0, -1, 0], 25), 100, "not stationary: seasonal, with a period of 4"),
-        (lambda e: e + 3 * np.sin(np.arange(400) * np.pi / 26), 400, "seasonal, with a period of 52"),
-        (lambda e: e.cumsum() + np.tile([3, 0, -1, 0], 75), 300, "difference it once; also seasonal"),
+        (
+            lambda e: e + 2 * np.sin(np.arange(240) * np.pi / 6),
+            240,
+            "not stationary: seasonal, with a period of 12",
+        ),
+        (
+            lambda e: e + np.tile([2, 0, -1, 0], 25),
+            100,
+            "not stationary: seasonal, with a period of 4",
+        ),
+        (
+            lambda e: e + 3 * np.sin(np.arange(400) * np.pi / 26),
+            400,
+            "seasonal, with a period of 52",
+        ),
+        (
+            lambda e: e.cumsum() + np.tile([3, 0, -1, 0], 75),
+            300,
+            "difference it once; also seasonal",
+        ),
         (lambda e: autoregress(e, 0.3) + 4 * (np.arange(300) >= 180), 300, "a break in its level"),
         (_garch, 3_000, "stationary, with volatility clustering"),
     ],

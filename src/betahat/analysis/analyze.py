@@ -240,6 +240,8 @@ def analyze(
         formula, data, family, n_jobs=n_jobs, absorb=names_in("absorb", absorb), **roles
     )
     model = fit_family(design, chosen.family, errors, lags, adjust, level)
+    of_columns = model._on_same_columns if isinstance(model, CategoricalModel) else model
+    question = question_of(of_columns, design.sampled.table, focus, randomized, labels)
     asked = {"focus": focus, "randomized": randomized, "labels": dict(labels or {})}
     given = {
         "family": family,
@@ -257,13 +259,9 @@ def analyze(
         design, model._choice, errors is not None or lags is not None
     )
     if isinstance(model, CategoricalModel):
-        question = question_of(
-            model._on_same_columns, design.sampled.table, focus, randomized, labels
-        )
         return analyze_classes(
             model, design, question, options, chosen.reason, why_these_errors, command
         )
-    question = question_of(model, design.sampled.table, focus, randomized, labels)
     checks, found = check(model, design), effects(model)
     steps = in_steps(model, found)
     answers = answers_of(model, steps, question)

@@ -32,6 +32,7 @@ from betahat.linear.generalized.model import GLMModel
 from betahat.lstsq.moments import total
 
 FAR_BELOW = 1 / 3  # of the count that clean data would need
+_STEADY = 0.25  # of an estimate
 _FEW = 0.05  # of the rows or clusters
 _INDEPENDENT = ("classical", "HC1", "HC3")
 _SEARCH_WORK = 1.5e9  # rows times squared columns, summed over the estimates that are searched
@@ -94,7 +95,10 @@ class TermRobustness:
     @property
     def rests_on_few(self) -> bool:
         most = min(FAR_BELOW * self.clean_count, max(_FEW * self.n_units, 2))
-        return self.is_significant and self.removal is not None and self.removal.count <= most
+        if not self.is_significant or self.removal is None or self.removal.count > most:
+            return False
+        # In a small design, losing a row or two can end a test's power and leave the estimate alone.
+        return not abs(self.removal.estimate - self.estimate) < _STEADY * abs(self.estimate)
 
     @property
     def is_fragile(self) -> bool:

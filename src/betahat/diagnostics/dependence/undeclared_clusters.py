@@ -118,6 +118,10 @@ def _clustering(
     ):
         return None
     correlation = (between - within) / (between + (typical_size - 1) * within)
+    if not is_id:  # a few odd small groups beside some large ones tie few rows together
+        products = np.square(sizes * means).sum() - centred @ centred
+        among_pairs = products / (sizes @ (sizes - 1)) / centred.var()
+        correlation = min(correlation, max(2 * among_pairs, 0.0))
     return Clustering(name, count, float(correlation), p_value, is_id, is_missing, codes)
 
 
@@ -221,7 +225,7 @@ class UndeclaredClusters(Check[list[Clustering]]):
         is_notable, widening = found.correlation >= _NOTABLE, _widening(refits[0])
         has_changed = change is not None and (change.is_undone or change.is_revealed)
         is_serious = (
-            (widening >= _WIDER and (is_notable or found.is_id or found.p_value < 1e-6))
+            (widening >= _WIDER and (found.is_id or found.correlation >= _NOTABLE / 2))
             or (is_notable and has_changed)
             or (found.correlation >= _STRONG and (found.is_id or widening >= _SLIGHTLY_WIDER))
         )

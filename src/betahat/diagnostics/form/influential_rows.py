@@ -47,10 +47,22 @@ def _widening(fit: Examined) -> FloatArray | float:
     return np.sqrt(np.maximum(others / max(model.stats.df_resid - 1, 1), 1.0))
 
 
+def _is_in_spline(fit: Examined, name: str) -> bool:
+    """One coefficient of a spline means nothing alone, and those at its ends rest on few rows."""
+    plan, column = fit.model._blueprint, fit.model.terms.index(name)
+    term = next((term for term in plan.terms if column in term.columns), None)
+    return (
+        term is not None
+        and len(term.columns) > 2
+        and any(plan.variables[index].kind == "basis" for index in term.variables)
+    )
+
+
 class InfluentialRows(Check[Influence]):
     name = "influence"
     is_for_any_family = True
     stage = Stage.FORM
+    mimics_others = True
 
     def measure(self, fit: Examined) -> Influence:
         return fit.influence
@@ -88,7 +100,7 @@ class InfluentialRows(Check[Influence]):
         refits = without_rows(fit, np.array([worst]))
         return Finding(
             self,
-            "serious" if moves[worst] >= serious else "minor",
+            "serious" if moves[worst] >= serious and not _is_in_spline(fit, term) else "minor",
             f"On its own, {row} moves {term} by {moves[worst]:,.1f} classical standard"
             f" errors. It has {values_in(fit.design, worst)}.{remark}",
             "That estimate depends on one row being right and belonging with the others.",

@@ -237,6 +237,10 @@ class Calibration(GLMCheck[Curve]):
     name = "calibration"
     stage = Stage.FORM
 
+    def applies(self, fit: Examined) -> bool:
+        """Absorbed effects are fitted to their own few rows, and so always look too timid."""
+        return super().applies(fit) and not fit.model.absorbed
+
     def measure(self, fit: Examined) -> Curve:
         return _strongest_curve(fit, [None], "Spline in the linear predictor")
 

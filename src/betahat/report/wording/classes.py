@@ -17,7 +17,7 @@ def _points(analysis: ClassAnalysis, index: int, sign: float = 1.0) -> tuple[str
     estimate, *ends = (
         100 * sign * columns[key][index] for key in ("estimate", "ci_low", "ci_high")
     )
-    return supported(estimate, min(ends), max(ends))
+    return supported(estimate, max(min(ends), -100.0), min(max(ends), 100.0))
 
 
 def _class_of(analysis: ClassAnalysis, index: int) -> str:
