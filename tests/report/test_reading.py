@@ -70,7 +70,7 @@ def test_a_spurious_fit_gets_no_clean_bill(spurious):
 
 def test_a_fix_that_deepens_a_strong_curve_is_never_best(spurious):
     assert spurious.fixes.get("constant variance") is None  # a spurious fit is not to be bent
-    undated = bh.example("macro").select(spurious.checks.design.terms.column_names)
+    undated = bh.example("macro").select(spurious.checks._design.terms.column_names)
     remedy = bh.ols(spurious.model.formula, undated).check().fixes().get("constant variance")
     assert next(fix for fix in remedy.fixes if fix.name == "log(realcons)").harm == "linearity"
 

@@ -110,7 +110,7 @@ class Analysis(Plottable):
     @functools.cached_property
     def rolling(self) -> "Rolling | None":
         """For one time series that is long enough, the fit in windows of a quarter of it."""
-        design, width = self.checks.design, self.model._blueprint.width
+        design, width = self.checks._design, self.model._blueprint.width
         is_one_series = (
             design.roles.time is not None
             and design.roles.unit is None

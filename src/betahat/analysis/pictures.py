@@ -24,7 +24,7 @@ class View(NamedTuple):
 
 def _n_levels(analysis: "Analysis", name: str) -> int:
     """0 for a number."""
-    design = analysis.checks.design
+    design = analysis.checks._design
     column = design.input(name).take(design.selection.positions)
     is_discrete = column.is_labelled or name in design.blueprint.label_inputs
     return np.unique(column.values).size if is_discrete else 0

@@ -270,7 +270,7 @@ def _mend(analysis: "Analysis") -> Mend:
 
 
 def _looks_designed(analysis: "Analysis") -> bool:
-    design, claims = analysis.checks.design, analysis._claims
+    design, claims = analysis.checks._design, analysis._claims
     if not claims or not all(claim.effect.is_between_levels for claim in claims):
         return False
     columns = (design.input(name) for name in {claim.effect.column for claim in claims})

@@ -16,10 +16,6 @@ from betahat.core.errors import OptionError
 from betahat.model.registry import MODELS, names_where
 
 _ROW_MODELS = names_where(lambda spec: spec.is_public and spec.predicts_rows)
-family = option(
-    "--family",
-    help="binomial, poisson, negative_binomial, gamma, tweedie, gaussian, multinomial or ordinal.",
-)
 horizon = option(
     "--horizon", type=int, help="How many later periods the outcome column was made from."
 )
@@ -74,7 +70,11 @@ def analyze(
 )
 @option("--by", multiple=True, help="ols, glm: fit each of this column's groups on its own.")
 @option("--interval", help="iv: auto, wald or CLR [auto].")
-@family
+@option(
+    "--family",
+    help="glm: binomial, poisson, negative_binomial, gamma, tweedie, gaussian, multinomial or"
+    " ordinal [labels need none].",
+)
 @option("--link", help="glm: logit, probit, cloglog, log, inverse or identity [the family's own].")
 @option("--theta", type=float, help="glm: the negative binomial's theta [estimated].")
 @option("--power", type=float, help="glm: the Tweedie variance's power [1.5].")

@@ -85,7 +85,7 @@ class Checks(Plottable):
     """Verdicts, worst first, and the tests behind them; `checks["white"]` gives one test."""
 
     model: CheckableModel
-    design: Design  # the rows of `influence`; of large data, a sample and the most influential
+    _design: Design  # the rows of `influence`; of large data, a sample and the most influential
     findings: tuple[Finding, ...]
     tests: dict[str, HypothesisTest]
     influence: Influence

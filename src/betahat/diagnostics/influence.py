@@ -42,10 +42,11 @@ class Influence:
         return top[np.argsort(-distance[top], kind="stable")]
 
 
-def _dispersion(model: CheckableModel) -> float:
+def residual_sd(model: CheckableModel) -> float:
+    """That of the weighted residuals, as the model's classical errors take it to be."""
     if not model._family.has_dispersion:
         return 1.0
-    return math.nan if model.is_exact else model._solution.rss / model.stats.df_resid
+    return math.nan if model.is_exact else math.sqrt(model._solution.rss / model.stats.df_resid)
 
 
 def _deleted(
@@ -96,7 +97,7 @@ def measure_influence(model: CheckableModel, design: Design) -> Influence:
     selection = design.selection
     residuals = _raw_residuals(model, design, weighted)
     one_minus_h, studentized = _deleted(model, weighted, leverage)
-    standardized = weighted / np.sqrt(one_minus_h * _dispersion(model))
+    standardized = weighted / (np.sqrt(one_minus_h) * residual_sd(model))
     return Influence(
         rows=design.row_numbers(selection.positions),
         row_names=design.table.row_names.in_all_data,

@@ -120,8 +120,8 @@ class Robustness(Result):
     unit: str  # "row" or "cluster"
     limit: int  # the most units that were removed
     terms: tuple[TermRobustness, ...]
-    frames: FrameKind
-    row_names: RowNames
+    _frames: FrameKind
+    _row_names: RowNames
 
     def __getitem__(self, term: str) -> TermRobustness:
         for own in self.terms:
@@ -136,7 +136,7 @@ class Robustness(Result):
         """The terms that other errors, the loss of a few rows or the cure of a finding overturn."""
         return tuple(own.term for own in self.terms if own.is_fragile)
 
-    def columns(self) -> dict[str, Any]:
+    def _columns(self) -> dict[str, Any]:
         """The columns of `table`, by name."""
         terms = self.terms
         return {
@@ -164,7 +164,7 @@ class Robustness(Result):
     @property
     def table(self) -> Frame:
         """One row for each term; `as_few_as` is NaN where no small set was found."""
-        return make_frame(self.columns(), self.frames)
+        return make_frame(self._columns(), self._frames)
 
 
 def robustness_values(t: float, df: int, level: float) -> tuple[float, float, float]:

@@ -194,7 +194,7 @@ def _checks(analysis: Analysis) -> list[Block]:
 
 
 def _data(analysis: Analysis) -> list[Block]:
-    columns, design = influential_rows(analysis.checks), analysis.checks.design
+    columns, design = influential_rows(analysis.checks), analysis.checks._design
     rows, roles = columns.pop("row"), design.roles
     row_names = analysis.checks.influence.row_names
     places = rows if design.source_rows is None else design.source_rows.searchsorted(rows)
@@ -221,7 +221,7 @@ def _fitted(analysis: Analysis) -> list[Block]:
         remarks = glm_notes(model)
     else:
         r2, (name, spread) = fit_facts(model).items[:2]
-        if (weights := analysis.checks.design.selection.weights) is not None:
+        if (weights := analysis.checks._design.selection.weights) is not None:
             typical = model.stats.sigma / weights.mean() ** 0.5
             spread = f"{number(typical)} for a row of average weight"
         facts += [r2, (name, spread)]

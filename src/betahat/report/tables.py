@@ -154,7 +154,7 @@ def _numbers(summary: NumberSummary) -> str:
 
 
 def description_blocks(analysis: Analysis) -> list[Block]:
-    design, labels = analysis.checks.design, analysis._question.labels
+    design, labels = analysis.checks._design, analysis._question.labels
     missing = analysis.model._sample.missing
     summaries = describe_columns(design, _MOST_DESCRIBED + 1)
     rows = [

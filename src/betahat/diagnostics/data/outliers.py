@@ -15,6 +15,7 @@ from betahat.design.design import Design
 from betahat.diagnostics.base import Check, Examined
 from betahat.diagnostics.columns import naming_columns
 from betahat.diagnostics.findings import EVIDENCE, Finding, Stage, Status, in_series, sentence
+from betahat.diagnostics.influence import residual_sd
 from betahat.diagnostics.refits import (
     ModelRefit,
     figure,
@@ -112,9 +113,7 @@ def _looks_mistaken(fit: Examined, found: FarRows, rest: Trial, apart: float, mo
         return True
     if found.least < _FAR or apart < _APART:
         return False
-    matters = (
-        moves or apart >= 2 * _APART or rest.model.stats.sigma < 0.9 * fit.least_squares.stats.sigma
-    )
+    matters = moves or apart >= 2 * _APART or residual_sd(rest.model) < 0.9 * residual_sd(fit.model)
     return (
         matters
         and not _is_ordinary_among_neighbours(fit, rest, found)

@@ -12,6 +12,7 @@ from betahat.design.design import Design
 from betahat.diagnostics.base import Check, Examined
 from betahat.diagnostics.dependence.unit_roots import READ_IN_PARTS, is_one_series
 from betahat.diagnostics.findings import EVIDENCE, Finding, Stage, sentence
+from betahat.diagnostics.influence import residual_sd
 from betahat.diagnostics.refits import Refit, refit_of
 from betahat.inference.scores import map_orthonormal
 from betahat.linear.checkable import CheckableModel
@@ -74,7 +75,7 @@ class Stability(Check[Break | None]):
         worst = int(np.argmax(np.nan_to_num([test.statistic for test, _ in tests])))
         test, after = tests[worst]
         p_value, before = min(test.p_value * len(tests), 1.0), max(after, 1) / n_rows
-        scale = before * (1 - before) * n_rows**0.5 * model.stats.sigma
+        scale = before * (1 - before) * n_rows**0.5 * residual_sd(model)
         return Break(
             HypothesisTest(test.name, test.statistic, p_value, note=test.note),
             model.terms[model._solution.kept[worst]],

@@ -16,7 +16,7 @@ from betahat.diagnostics import candidates
 from betahat.diagnostics.auxiliary import explained
 from betahat.diagnostics.base import Check, Examined, tests_among
 from betahat.diagnostics.findings import EVIDENCE, Finding, Stage
-from betahat.diagnostics.influence import Influence
+from betahat.diagnostics.influence import Influence, residual_sd
 from betahat.diagnostics.refits import Refit, refit_of
 from betahat.diagnostics.trials import FixPlan, Gauge, Guard, Trial
 from betahat.inference.error_choice import ErrorChoice
@@ -136,7 +136,7 @@ def _robust_ratio(fit: Examined) -> float:
     """HC3 over classical, for the coefficient on which they differ most."""
     model = fit.model
     errors = fit.robust_covariance.std_error(model._solution.directions)
-    ratios = errors[int(model._blueprint.intercept) :] / model.stats.sigma
+    ratios = errors[int(model._blueprint.intercept) :] / residual_sd(model)
     ratios = ratios[ratios > 0]
     return float(ratios[np.abs(np.log(ratios)).argmax()]) if ratios.size else 1.0
 

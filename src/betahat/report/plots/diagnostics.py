@@ -65,7 +65,7 @@ def _scatter(ax: Axes, checks: Checks, x: FloatArray, y: FloatArray) -> None:
 
 def _against(checks: Checks, finding: Finding) -> tuple[FloatArray, str]:
     """The numeric variable that the finding blames, or else the fitted values."""
-    design = checks.design
+    design = checks._design
     for variable, values in zip(design.blueprint.variables, design.encoded.values, strict=True):
         if variable.name == finding.subject and variable.kind == "number":
             return design.selection.take(values).astype(np.float64), variable.name
@@ -95,7 +95,7 @@ def _by_level(
 def _spread(ax: Axes, checks: Checks, finding: Finding) -> None:
     x, name = _against(checks, finding)
     size = np.abs(checks.influence.standardized)
-    design, blamed = checks.design, finding.subject
+    design, blamed = checks._design, finding.subject
     for variable, values in zip(design.blueprint.variables, design.encoded.values, strict=True):
         if variable.name == blamed and 0 < len(variable.levels) <= _MOST_LEVELS:
             _by_level(ax, checks, design.selection.take(values), variable.levels, size)
@@ -128,7 +128,7 @@ def _normal_quantiles(ax: Axes, checks: Checks, residuals: FloatArray, name: str
         ax,
         special.ndtri((shown + 0.625) / (ordered.size + 0.25)),
         ordered[shown],
-        ordered.size if checks.design.source_rows is None else checks.model._sample.n_used,
+        ordered.size if checks._design.source_rows is None else checks.model._sample.n_used,
     )
     label(ax, "Normal Q-Q: points should follow the line", "normal quantile", name)
 
@@ -208,9 +208,9 @@ def _autocorrelations(ax: Axes, checks: Checks, finding: Finding) -> None:
 
 
 def _times(checks: Checks) -> Array:
-    time = checks.design.roles.time
+    time = checks._design.roles.time
     assert time is not None
-    return checks.design.selection.take(time.values)
+    return checks._design.selection.take(time.values)
 
 
 @panel_for(Stationarity, when=lambda checks: checks.series)
@@ -231,7 +231,7 @@ def _residuals_over_time(ax: Axes, checks: Checks, finding: Finding) -> None:
 def _running_residuals(ax: Axes, checks: Checks, finding: Finding) -> None:
     model, shown = checks.model, thinned(checks.influence.rows.size)
     term = finding.subject or model.terms[model._solution.kept[-1]]
-    scores = coefficient_scores(model, checks.design)[
+    scores = coefficient_scores(model, checks._design)[
         list(model._solution.kept).index(model.terms.index(term))
     ]
     baseline(ax)

@@ -95,8 +95,8 @@ def _(checks: Checks) -> list[Block]:
         *test_blocks(checks),
         *vif_blocks(checks, 30),
     ]
-    if checks.design.source_rows is not None:
-        count = checks.design.n_rows
+    if checks._design.source_rows is not None:
+        count = checks._design.n_rows
         blocks += notes(
             [f"Plots, and the ratio of SDs, use a seeded sample of about {count:,} rows."]
         )
@@ -194,7 +194,7 @@ def fragility_notes(result: Robustness, most: int = 5) -> list[str]:
                 if math.isnan(removal.p_value)
                 else f"it is {number(removal.estimate, 3)}, with {p_clause(removal.p_value)}"
             )
-            removed = name_rows(removal.rows, result.row_names)
+            removed = name_rows(removal.rows, result._row_names)
             if result.unit != "row":
                 removed = f"{counted(removal.count, result.unit)} of {removed}"
             if removal.rows.size > 1:

@@ -153,7 +153,7 @@ def outcome_noun(analysis: Analysis) -> str:
             if is_condition
             else f"chance that {name} is {plan.outcome.classes[-1]}"
         )
-    is_binary = np.isin(analysis.checks.design.observed(slice(None)), (0, 1)).all()
+    is_binary = np.isin(analysis.checks._design.observed(slice(None)), (0, 1)).all()
     return f"chance that {name} is 1" if is_binary else f"mean of {name}"
 
 

@@ -174,7 +174,7 @@ def _weakness(analysis: Analysis, claim: Claim) -> str:
     if evidence.rests_on_few and evidence.removal:
         rows, conclusions = evidence.removal.rows, analysis.conclusions
         if conclusions.unit == "row" and rows.size <= _MOST_NAMED_ROWS:
-            return f"rests on {name_rows(rows, conclusions.row_names)}"
+            return f"rests on {name_rows(rows, conclusions._row_names)}"
         return f"rests on {counted(evidence.removal.count, conclusions.unit)}"
     errors = listed(evidence.dissenting)
     if evidence.is_significant:
