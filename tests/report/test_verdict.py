@@ -169,6 +169,7 @@ def test_a_yes_or_no_outcome_is_told_in_percentage_points():
     assert figures(found, pattern) == pytest.approx([100 * (after - before)], abs=0.05)
     odds_ratio = after / (1 - after) / (before / (1 - before))
     assert figures(found, r"odds ratio of ([\d.]+)") == pytest.approx([odds_ratio], abs=0.05)
+    assert f"That is {after:.0%} against {before:.0%}," in found
     assert "logistic" in found
     assert analysis.why_this_family in found
 

@@ -204,6 +204,6 @@ def predictions(
         grid,
         tuple(lines),
         is_discrete or (column not in (at or {}) and grid.values.size <= 2),
-        is_logarithmic,
+        is_logarithmic and bool((grid.numbers() > 0).all()),
         model._frames,
     )

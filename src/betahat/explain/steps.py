@@ -21,6 +21,7 @@ from betahat.inference.linear_predictor import LinearPredictorModel
 from betahat.model.base import Model
 
 _SUMMARIES = ("mean", "median", "sd", "min", "max")
+_TAILS = (0.25, 0.1, 0.02, 0.0)
 _RATIOS = {2.0: "doubled", 1.1: "10% higher", 1.01: "1% higher"}
 
 
@@ -130,12 +131,15 @@ def _by_ratio(everyone: Scenarios, effect: Effect) -> Effect:
 
 
 def _across_the_middle(everyone: Scenarios, effect: Effect) -> Effect:
-    """From the lower quartile to the upper, in round numbers; or the extremes, if those are one."""
+    """From the lower quartile to the upper, in round numbers; further out, if those are one."""
     column = everyone.population.column(effect.column)
     ordered = np.sort(column.values)
-    ends = ordered[[ordered.size // 4, 3 * ordered.size // 4]]
-    if ends[0] == ends[1]:
-        ends = ordered[[0, -1]]
+    for tail in _TAILS:
+        ends = ordered[
+            [int(tail * ordered.size), min(int((1 - tail) * ordered.size), ordered.size - 1)]
+        ]
+        if ends[0] < ends[1]:
+            break
     if column.kind == "number":
         ends = in_round_numbers(ends, ordered)
     step = effect.between(*(Column(end, column.kind, column.levels) for end in ends[:, None]))

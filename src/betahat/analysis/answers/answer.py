@@ -16,6 +16,7 @@ class Answer:
     claims: tuple[Claim, ...]
     test: HypothesisTest | None = None
     log_odds: Claim | None = None  # under a logit, a lone claim again on that scale
+    chances: tuple[float, ...] = ()  # and the mean probability at each end of its step
 
     @property
     def clearest(self) -> Claim | None:

@@ -69,5 +69,8 @@ def answers_of(
     log_odds = _log_odds(everyone, plain)
     for claim in inferred(model, plain):
         name = claim.effect.column
-        answers[name] = Answer(columns=(name,), claims=(claim,), log_odds=log_odds.get(name))
+        odds = log_odds.get(name)
+        ends = claim.effect.step if odds and claim.is_clear else ()
+        chances = tuple(everyone.mean({name: end}).estimate for end in ends)
+        answers[name] = Answer(columns=(name,), claims=(claim,), log_odds=odds, chances=chances)
     return (*_interactions(everyone, effects, question), *(answers[name] for name in effects))

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import NullFormatter, StrMethodFormatter
+from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 
 from betahat.data.column import Column, shown_values, value_text
 from betahat.explain.predictions import Line, Predictions
@@ -112,8 +112,10 @@ def draw_predictions(
         draw(ax, result, line, index, f" {name}")
     _keep_to_the_data(ax, result)
     across = label_of(result.column)
-    if result._is_logarithmic and np.ptp(np.log10(result._values.numbers())) > 1:
+    if result._is_logarithmic and (decades := np.ptp(np.log10(result._values.numbers()))) > 1:
         ax.set_xscale("log")
+        if decades < 2.5:
+            ax.xaxis.set_major_locator(LogLocator(subs=(1, 3)))
         ax.xaxis.set_major_formatter(StrMethodFormatter("{x:,.12g}"))
         ax.xaxis.set_minor_formatter(NullFormatter())
         across += ", on a log scale"

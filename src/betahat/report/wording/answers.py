@@ -1,7 +1,7 @@
 """Answers in short sentences, one finding in each. Only what was randomized is said to cause."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from betahat.analysis.analyze import Analysis
@@ -38,10 +38,20 @@ def _is_a_name(level: object) -> bool:
     )
 
 
-def _odds_ratio(log_odds: Claim) -> Iterator[str]:
+def _percent(chance: float) -> str:
+    """With two digits of the chance, or of the chance against if that is the smaller."""
+    smaller = max(min(chance, 1 - chance), 1e-5)
+    return f"{chance:.{max(-1 - math.floor(math.log10(smaller)), 0)}%}"
+
+
+def _odds_ratio(log_odds: Claim, chances: Sequence[float]) -> Iterator[str]:
     figures = (log_odds.estimate, log_odds.ci_low, log_odds.ci_high)
     if all(abs(figure) < LARGEST_LOG for figure in figures):
-        yield "That is an odds ratio of {} ({} to {}).".format(*supported(*map(math.exp, figures)))
+        ratio = "an odds ratio of {} ({} to {})".format(*supported(*map(math.exp, figures)))
+        if chances:
+            low, high = map(_percent, chances)
+            ratio = f"{high} against {low}, {ratio}"
+        yield f"That is {ratio}."
 
 
 @dataclass
@@ -244,4 +254,4 @@ class Narrator:
             case _:
                 yield from self.claim(told.claims[0])
                 if (odds := told.answer.log_odds) and told.is_clear:
-                    yield from _odds_ratio(odds)
+                    yield from _odds_ratio(odds, told.answer.chances)

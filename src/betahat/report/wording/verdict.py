@@ -188,7 +188,10 @@ def why_fragile(analysis: Analysis, claim: Claim) -> str:
 
 def _retelling(analysis: Analysis, retold: Retold) -> str:
     claim, retest = retold.claim, retold.retest
-    clause = f"{retest.condition}, the {_the_effect(analysis, claim)} is"
+    first = analysis._decision.retold[0]
+    is_same_fit = retold is not first and retest.condition == first.retest.condition
+    condition = "in that fit" if is_same_fit else retest.condition
+    clause = f"{condition}, the {_the_effect(analysis, claim)} is"
     clause += f" {sized(analysis, claim, retest)}"
     if retold.is_clear != claim.is_clear and not math.isnan(retest.p_value):
         clause += ", and becomes clear" if retold.is_clear else ", and no longer clear"
