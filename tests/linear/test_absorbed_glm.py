@@ -187,3 +187,15 @@ def test_zeros_are_judged_given_each_groups_total(share_lost, is_found):
     )
     findings = bh.glm("n ~ x", data, family="poisson", absorb="unit").check().findings
     assert next(own for own in findings if own.check == "excess zeros").is_failed == is_found
+
+
+@pytest.mark.parametrize(("formula", "family"), [(COUNTS, "poisson"), ("y ~ x + z", None)])
+def test_analyze_examines_the_same_fit_on_the_rows_used(formula, family):
+    analysis = bh.analyze(formula, DATA, family=family, absorb="unit", compare=False)
+    model = bh.glm(formula, DATA, family=family, absorb="unit")
+    close(analysis.model.vcov, model.vcov)
+    sizes = [
+        {own.check: own.size for own in checks.findings}
+        for checks in (analysis.checks, model.check())
+    ]
+    assert sizes[0] == sizes[1]

@@ -240,6 +240,7 @@ def analyze(
         formula, data, family, n_jobs=n_jobs, absorb=names_in("absorb", absorb), **roles
     )
     model = fit_family(design, chosen.family, errors, lags, adjust, level)
+    design = model._training_rows()  # a fit with absorbed effects may drop rows, and cluster them
     of_columns = model._on_same_columns if isinstance(model, CategoricalModel) else model
     question = question_of(of_columns, design.sampled.table, focus, randomized, labels)
     asked = {"focus": focus, "randomized": randomized, "labels": dict(labels or {})}

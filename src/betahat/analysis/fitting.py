@@ -12,7 +12,7 @@ from betahat.families.catalogue import family_named
 from betahat.inference.error_choice import ErrorChoice, choose_errors
 from betahat.linear.categorical.model import CategoricalModel, fit_categorical
 from betahat.linear.categorical.outcome import categorical_family_for
-from betahat.linear.generalized.errors import choose_glm_errors
+from betahat.linear.generalized.errors import choose_glm_errors, clustered_by_effect
 from betahat.linear.generalized.model import GLMModel, fit_glm
 from betahat.linear.generalized.outcome import OutcomeSummary
 from betahat.linear.ols_model import OLSModel, fit_ols
@@ -61,5 +61,8 @@ def fit_family(
         choice = choose_glm_errors(rows, True, errors, lags, adjust)
         return fit_categorical(rows, classes, choice, level=level)
     chosen, outcome = family_named(family), OutcomeSummary.of(rows)
-    choice = choose_glm_errors(rows, outcome.is_one_class_each(rows, chosen), errors, lags, adjust)
+    is_binary = outcome.is_one_class_each(rows, chosen)
+    if errors is None and lags is None and not is_binary:
+        rows = clustered_by_effect(rows)
+    choice = choose_glm_errors(rows, is_binary, errors, lags, adjust)
     return fit_glm(rows, chosen, outcome, choice, level=level)

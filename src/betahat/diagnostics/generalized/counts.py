@@ -188,7 +188,8 @@ class ExcessZeros(GLMCheck[Zeros]):
             np.array([np.mean(counts == count) for count in shown]),
             np.array(expected),
             HypothesisTest("Excess zeros", z, float(2 * special.ndtr(-abs(z)))),
-            z > 0 and _spread_explains(seen),
+            # Absorbed effects take up so much of the spread that it cannot be ruled out.
+            z > 0 and (bool(fit.model.absorbed) or _spread_explains(seen)),
         )
 
     def tests(self, measured: Zeros) -> dict[str, HypothesisTest]:
