@@ -340,6 +340,17 @@ def test_a_saved_model_prints_and_predicts_alike(family, tmp_path):
     assert np.isnan(gaps).sum(axis=1).tolist() == [4, 0]
 
 
+@FAMILIES
+def test_validation_scores_the_deviance_of_the_held_out_rows(family):
+    data = DATA.head(40)
+    chances = [
+        bh.glm("y ~ x", data.drop(row), family=family).predict(data)[row, data.y[row]]
+        for row in range(40)
+    ]
+    validated = bh.cross_validate(bh.glm("y ~ x", data, family=family), cv="loo")
+    close(validated.deviance, -2 * np.log(chances).mean(), 1e-7)
+
+
 @pytest.mark.parametrize(
     ("formula", "options", "message"),
     [
