@@ -251,7 +251,7 @@ def analyze(
         "adjust": adjust or None,
         "level": None if level == 0.95 else level,
     }
-    options = {name: value for name, value in given.items() if value is not None}
+    options: dict[str, object] = {name: value for name, value in given.items() if value is not None}
     options |= {name: value for name, value in asked.items() if value}
     source = repr(name_alone(data)) if isinstance(data, str | os.PathLike) else "data"
     every = model_options(model) | options | {"compare": compare, "random_state": random_state}
