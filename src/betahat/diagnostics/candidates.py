@@ -11,6 +11,7 @@ from betahat.core.errors import DataError
 from betahat.design.design import Design
 from betahat.diagnostics.trials import Trial, Variant
 from betahat.families.gaussian import LEAST_SQUARES
+from betahat.formula.catalog import traits_of
 from betahat.formula.rewriting import rewrite
 from betahat.formula.syntax import Name, constant_node
 from betahat.formula.time_functions import inputs_of, reach_of
@@ -42,10 +43,7 @@ def has_own_past(design: Design) -> bool:
 
 def is_in_changes(design: Design) -> bool:
     """Whether the outcome is already a change from one period to another."""
-    return any(
-        getattr(node, "function", "") in ("diff", "returns", "log_returns")
-        for node in design.terms.response.walk()
-    )
+    return any(traits_of(node).is_change for node in design.terms.response.walk())
 
 
 def _box_cox_power(trial: Trial, outcome: FloatArray) -> float:

@@ -20,14 +20,13 @@ from betahat.inference.inference import Contrast
 from betahat.inference.linear_predictor import LinearPredictorModel
 from betahat.model.base import Model
 
-_SUMMARIES = ("mean", "median", "sd", "min", "max")
 _TAILS = (0.25, 0.1, 0.02, 0.0)
 _RATIOS = {2.0: "doubled", 1.1: "10% higher", 1.01: "1% higher"}
 
 
 def _varies(node: Node, name: str) -> bool:
     """Whether the node changes with the column, once the model has learned its constants."""
-    if name not in inputs_of(node) or getattr(node, "function", "") in _SUMMARIES:
+    if name not in inputs_of(node) or traits_of(node).is_summary:
         return False
     return _is_column(node, name) or any(_varies(child, name) for child in node.children)
 

@@ -27,7 +27,9 @@ def _factor(compute: Callable[..., Any]) -> Function:
 
 
 def _statistic(statistic: Callable[[Values], Any], learns: Literal["moments", "order"]) -> Function:
-    return Function(summary(statistic), learns=learns, on_second_column=_NOT_BY_GROUP)
+    return Function(
+        summary(statistic), learns=learns, is_summary=True, on_second_column=_NOT_BY_GROUP
+    )
 
 
 FUNCTIONS: dict[str, Function] = {
@@ -76,11 +78,13 @@ FUNCTIONS: dict[str, Function] = {
     "min": Function(
         summary(lambda known: known.points.min()),
         learns="extremes",
+        is_summary=True,
         on_second_column="For the smaller of two in each row, use pmin().",
     ),
     "max": Function(
         summary(lambda known: known.points.max()),
         learns="extremes",
+        is_summary=True,
         on_second_column="For the larger of two in each row, use pmax().",
     ),
     **TIME_FUNCTIONS,

@@ -74,8 +74,10 @@ _over_time = functools.partial(
 TIME_FUNCTIONS = {
     "lag": _over_time(_lag, reach="back"),
     "lead": _over_time(_lead, reach="ahead"),
-    "diff": _over_time(_diff, reach="window"),
-    "returns": _over_time(_returns, reach="window", undefined_where="was not positive"),
+    "diff": _over_time(_diff, reach="window", is_change=True),
+    "returns": _over_time(
+        _returns, reach="window", is_change=True, undefined_where="was not positive"
+    ),
     "trailing_sum": _over_time(_trailing_sum, reach="window"),
     "trailing_mean": _over_time(_trailing_mean, reach="window"),
 }

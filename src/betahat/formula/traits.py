@@ -17,6 +17,8 @@ class Traits:
         takes_text: Whether it gets a column as it was written, even if that looks like numbers.
         makes_factor: Whether each value of its column becomes a level.
         may_give_labels: Whether its result can be a factor or a flag, though it takes no text.
+        is_summary: Whether it gives one number for all the rows.
+        is_change: Whether it is the change in its column from an earlier period.
         is_log: Whether it is a logarithm, to any base.
         is_polynomial: Whether it needs moments up to the degree that it is given.
         is_spline: Whether it is a basis whose single coefficients mean nothing to a reader.
@@ -30,6 +32,8 @@ class Traits:
     takes_text: bool = False
     makes_factor: bool = False
     may_give_labels: bool = False
+    is_summary: bool = False
+    is_change: bool = False
     is_log: bool = False
     is_polynomial: bool = False
     is_spline: bool = False

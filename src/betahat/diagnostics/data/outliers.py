@@ -169,7 +169,7 @@ class Outliers(Check[FarRows]):
             advice = (
                 f"check {rows} against the source, and correct {pronoun} or leave {pronoun} out"
             )
-            spreads = [figure(own.stats.sigma) for own in (fit.model, refits[0].trial.model)]
+            spreads = [figure(residual_sd(model)) for model in (fit.model, refits[0].trial.model)]
             consequence = (
                 "A mistake in the data is likelier than chance."
                 f" Without {pronoun}, the residuals' SD falls from {spreads[0]} to {spreads[1]}."

@@ -256,7 +256,8 @@ class Calibration(GLMCheck[Curve]):
         worst = int(np.argmax(np.abs(bins.observed - bins.predicted) / bins.std_errors))
         shown = "{:.1%}".format if model._family.outcome_kind == "binary" else figure
         if any(
-            finding.is_failed and finding.check == LinkLinearity.name for finding in fit.earlier
+            finding.is_failed and isinstance(finding._source, LinkLinearity)
+            for finding in fit.earlier
         ):
             advice = "mend the curve in the predictor first"
         elif len(model._family.links) > 1:
