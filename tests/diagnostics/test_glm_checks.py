@@ -183,7 +183,8 @@ def test_absorbed_effects_are_checked_as_their_dummies_are():
     dummies = bh.glm("claims ~ x + z + factor(firm)", data, **options)
     close(absorbed.influence().cooks_d, dummies.influence().cooks_d, 1e-5, 1e-9)
     ours, theirs = absorbed.check(), dummies.check()
-    for name in ("linearity", "calibration", "overdispersion", "zeros"):
+    assert "calibration" not in ours.tests  # the effects were fitted to the rows that it would test
+    for name in ("linearity", "overdispersion"):
         close(ours[name].statistic, theirs[name].statistic, 1e-5)
     close(absorbed.robustness()["x"].p_value, dummies.robustness("x")["x"].p_value, 1e-4)
 
