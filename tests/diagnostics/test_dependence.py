@@ -119,3 +119,23 @@ def test_clusters_are_found_for_a_logistic_model_too():
     assert analysis.checks.findings[0].subject == "g"
     clustered = bh.analyze("y > 0 ~ x", data, cluster="g").robustness["x"]
     close(analysis.robustness["x"].retests[0].p_value, clustered.p_value, 1e-6)
+
+
+def test_walks_without_any_time_column_are_seen_in_the_rows_order():
+    data, _ = simulated.two_walks(200, np.random.default_rng(1))
+    analysis = bh.analyze("y ~ x", {"x": data["x"], "y": data["y"]}, compare=False)
+    assert analysis.checks.findings[0].check == "row order"
+    assert analysis.conclusions["x"].verdict != "holds"
+    x = np.sort(data["x"])
+    curve = bh.analyze("y ~ x", {"x": x, "y": x**2 + np.sin(np.arange(200))}, compare=False)
+    assert curve.checks.urgent[0].stage.name == "FORM"
+
+
+def test_a_weekly_pattern_is_named_with_the_tables_own_column():
+    days = pd.date_range("2020-01-01", periods=210)
+    x, e = np.random.default_rng(0).normal(size=(2, 210))
+    data = pd.DataFrame({"date": days, "wday": days.day_name(), "x": x})
+    data["y"] = x + e - 4 * (days.dayofweek > 4)
+    (finding,) = bh.analyze("y ~ x", data, time="date", compare=False).checks.urgent
+    assert "a weekly pattern" in finding.size
+    assert "factor(wday)" in finding.cure

@@ -32,7 +32,8 @@ from betahat.design.design import Design
 from betahat.design.roles import Vector
 from betahat.design.rows import Rows
 from betahat.diagnostics.checks import Checks, check
-from betahat.diagnostics.robustness import Robustness, robustness_of, slopes_of
+from betahat.diagnostics.refits import slopes_of
+from betahat.diagnostics.robustness import Robustness, robustness_of
 from betahat.explain.effects import Effects, effects
 from betahat.explain.steps import in_steps
 from betahat.inference.error_choice import ErrorChoice, clusters_of
@@ -244,7 +245,7 @@ def analyze(
     of_columns = model._on_same_columns if isinstance(model, CategoricalModel) else model
     question = question_of(of_columns, design.sampled.table, focus, randomized, labels)
     asked = {"focus": focus, "randomized": randomized, "labels": dict(labels or {})}
-    given = {
+    given: dict[str, object] = {
         "family": family,
         "errors": errors,
         "lags": lags,

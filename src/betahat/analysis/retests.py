@@ -20,7 +20,7 @@ _MOST_ROWS = 2_000
 
 
 def _on_link_scale(everyone: Scenarios, claim: Claim) -> Contrast | None:
-    if claim.across or claim.effect.where or claim.is_average:
+    if claim.across or claim.effect.where:
         return None
     linear = same_step(everyone, claim.effect, {})
     if not linear.estimate * claim.estimate > 0:
@@ -35,7 +35,8 @@ def adjustments_of(model: LinearPredictorModel, claims: Sequence[Claim]) -> dict
         everyone = Scenarios(model, Population.of(model, None, _MOST_ROWS), Identity())
         for claim in claims:
             plain = found.get(claim.name, Adjustment(model.level))
-            found[claim.name] = replace(plain, stand_in=_on_link_scale(everyone, claim))
+            stand_in = _on_link_scale(everyone, claim)
+            found[claim.name] = replace(plain, stand_in=stand_in, can_search=stand_in is not None)
     return found
 
 

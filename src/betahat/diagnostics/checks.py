@@ -19,6 +19,7 @@ from betahat.diagnostics.data.predictors import IdAsPredictor, OutcomeLeak
 from betahat.diagnostics.data.rows_apart import RowsApart
 from betahat.diagnostics.dependence.dynamic_panel import DynamicPanel
 from betahat.diagnostics.dependence.persistent_predictors import PersistentPredictors
+from betahat.diagnostics.dependence.row_order import RowOrder
 from betahat.diagnostics.dependence.serial import Autocorrelation, SerialCorrelation
 from betahat.diagnostics.dependence.shared_patterns import SharedSeason, SharedShift, SharedTrend
 from betahat.diagnostics.dependence.undeclared_clusters import UndeclaredClusters
@@ -56,6 +57,7 @@ CHECKS: tuple[Check[Any], ...] = (
     DroppedRows(),
     UndeclaredTime(),
     UndeclaredClusters(),
+    RowOrder(),
     Stationarity(),
     SharedTrend(),
     SharedSeason(),

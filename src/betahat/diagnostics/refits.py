@@ -17,7 +17,7 @@ from betahat.diagnostics.trials import Trial
 from betahat.inference.inference import Contrast
 from betahat.inference.linear_predictor import LinearPredictorModel
 
-_MOVED = 0.25  # of an estimate, which is then no longer the one that was reported
+_MOVED = 0.5  # of an estimate, which is then no longer the one that was reported
 _MOST_WATCHED = 20  # slopes
 
 

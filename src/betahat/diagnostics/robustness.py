@@ -49,6 +49,7 @@ class Adjustment:
     level: float
     p_value: Callable[[float], float] = float
     stand_in: Contrast | None = None
+    can_search: bool = True  # for rows that overturn it; not if it needs a stand-in and has none
 
 
 @dataclass(frozen=True)
@@ -284,7 +285,7 @@ def robustness_of(
             adjusted = (adjustments or {}).get(term, Adjustment(model.level))
             p_value = adjusted.p_value(float(own["p_value"][index]))
             others = {kind: adjusted.p_value(float(p[index])) for kind, p in p_values.items()}
-            is_searched = index in searched and not math.isnan(p_value)
+            is_searched = adjusted.can_search and index in searched and not math.isnan(p_value)
             terms.append(
                 TermRobustness(
                     term,

@@ -11,7 +11,7 @@ from betahat.core.arrays import BoolArray, FloatArray
 from betahat.design.absorbed import terms_absorbing
 from betahat.design.assembly import assemble
 from betahat.design.design import Design
-from betahat.design.roles import read_roles
+from betahat.design.roles import Vector, read_roles
 from betahat.diagnostics.influence import Influence, measure_influence
 from betahat.families.catalogue import family_named
 from betahat.inference.error_choice import ErrorChoice
@@ -77,7 +77,7 @@ class Trial:
     def with_errors(self, choice: ErrorChoice) -> "Trial":
         return Trial(self.model._with_covariance(self.design, choice), self.design)
 
-    def regrouped(self, cluster: str | None = None, time: str | None = None) -> "Trial":
+    def regrouped(self, cluster: str | None = None, time: Vector = None) -> "Trial":
         """As if the caller had named that column, with the errors that are then the default."""
         design = self.design.regrouped(["cluster", "time"], cluster, time, None)
         choice = self.model._choose_errors(design, None, None, adjust=False)

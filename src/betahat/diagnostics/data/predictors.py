@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from betahat.core.arrays import FloatArray, IntArray
+from betahat.core.arrays import Array, FloatArray, IntArray
 from betahat.core.caller import option
 from betahat.data.column import rank_values
 from betahat.data.names import is_unnamed
 from betahat.design.blueprint import Term
 from betahat.design.design import Design
-from betahat.diagnostics.base import Check, Examined
+from betahat.diagnostics.base import Check, Examined, examined
 from betahat.diagnostics.columns import is_named_as_id, used_column, words_in
 from betahat.diagnostics.findings import EVIDENCE, Finding, Stage, sentence
 from betahat.diagnostics.refits import (
@@ -78,8 +78,11 @@ class IdAsPredictor(Check[str]):
         design, plan = fit.sample, fit.model._blueprint
         written = sides_of(plan.formula)[1].column_names()
         for variable, node in zip(plan.variables, plan.variable_nodes, strict=True):
-            is_amount = variable.kind == "number" and isinstance(node, Name)
-            if is_amount and node.name != design.roles.names.time:
+            if (
+                variable.kind == "number"
+                and isinstance(node, Name)
+                and node.name != design.roles.names.time
+            ):
                 values = used_column(design, node.name).numbers()
                 if _is_id(node.name, values, node.name in written):
                     return node.name
@@ -120,7 +123,7 @@ class Leak:
     is_certain: bool = True
 
 
-def _squared_correlation(one: FloatArray, other: FloatArray) -> float:
+def _squared_correlation(one: Array, other: Array) -> float:
     one, other = one - one.mean(), other - other.mean()
     one, other = one / (np.abs(one).max() or 1.0), other / (np.abs(other).max() or 1.0)
     return float((one @ other) ** 2 / ((one @ one) * (other @ other) or 1.0))
@@ -143,7 +146,7 @@ def _is_cut_from(outcome: FloatArray, codes: IntArray) -> bool:
 def _others_lose_their_part(fit: Examined, name: str, share: float) -> bool:
     """A true cause leaves the others their effects; a copy of the outcome takes them all."""
     refits, _ = _left_out(fit, name)
-    if not refits or not refits[0].trial.model.overall_test.p_value < EVIDENCE:
+    if not refits or not examined(refits[0].trial).least_squares.overall_test.p_value < EVIDENCE:
         return False
     added = 1 - (1 - fit.model.stats.r2) / (1 - share)
     by_chance = 3 * fit.model._solution.rank / fit.rows.n_rows

@@ -12,7 +12,7 @@ from betahat.data.column import rank_values
 from betahat.design.design import Design
 from betahat.design.roles import GIVEN
 from betahat.diagnostics.base import Check, Examined
-from betahat.diagnostics.columns import used_column
+from betahat.diagnostics.columns import other_columns, used_column
 from betahat.diagnostics.findings import EVIDENCE, Finding, Stage, Status, sentence
 from betahat.diagnostics.refits import (
     Change,
@@ -30,6 +30,7 @@ _MOSTLY, _WHOLLY = 0.8, 0.995  # of a predictor's variance
 _NOTABLE = 0.05  # of the outcome's variance
 _MUCH = 0.3  # of the residual variance
 _EVIDENT = 1e-4  # a p-value
+_CYCLES = {"daily": 1, "weekly": 7, "yearly": 365.25}  # in days
 _FEWEST_PERIODS = 8
 
 
@@ -198,6 +199,15 @@ class SharedTrend(SharedPattern):
         return _trend(design)
 
 
+def _column_of_phases(design: Design, phases: IntArray) -> str:
+    """As a factor, the table's own column for the season, such as a weekday; "" if it has none."""
+    for name, column in other_columns(design).items():
+        distinct, codes = rank_values(column.values)
+        if distinct.size == phases.max() + 1 == np.unique(codes * distinct.size + phases).size:
+            return f"factor({quote(name)})"
+    return ""
+
+
 class SharedSeason(SharedPattern):
     name = "shared season"
     is_for_any_family = True
@@ -214,6 +224,17 @@ class SharedSeason(SharedPattern):
         if season.has_phases and is_counter:
             term = f"factor({quote(time)} %% {season.period:g})"
         described = f"a season of {season.period:g} periods"
+        if design.roles.time.kind == "date":
+            days = (
+                season.period
+                * np.ptp(design.selection.take(design.roles.time.numbers()))
+                / periods[-1]
+            )
+            for name, length in _CYCLES.items():
+                if abs(days / length - 1) < 0.03:
+                    described = f"a {name} pattern"
+        if season.has_phases and not term:
+            term = _column_of_phases(design, periods_of(design) % int(season.period))
         columns = season.columns(periods_of(design))
         if (trend := _trend(design)) is None:
             return Pattern(described, columns, term, season.p_value < _EVIDENT)

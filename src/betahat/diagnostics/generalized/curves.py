@@ -166,7 +166,10 @@ def _error_along(values: Array, trial: Trial) -> float:
     assert isinstance(model, GLMModel)
     seen = Observations.of(model, trial.design)
     bins = _bins(model, seen, trial.design.selection.take(values))
-    excess = np.square((bins.observed - bins.predicted) / bins.std_errors).sum() - bins.places.size
+    excess = (
+        np.square((bins.observed - bins.predicted) / np.maximum(bins.std_errors, 1e-12)).sum()
+        - bins.places.size
+    )
     return _relative_error(seen, max(excess, 0.0) * seen.dispersion(model), trial.design.n_rows)
 
 

@@ -55,7 +55,7 @@ class NormalErrors(Check[Shape]):
         if measured.skewness > 0 and candidates.can_take_log(fit.sample):
             cure += " For a long right tail, try the log of the outcome."
         if is_small := fit.model.stats.df_resid < 30:
-            largest = np.abs(fit.influence.weighted_residuals).argmax(keepdims=True)
+            largest = np.array([np.abs(fit.influence.weighted_residuals).argmax()])
             refits = without_rows(fit, largest)
             consequence = (
                 "With so few rows, p-values and intervals lean on normality and may be off."

@@ -134,7 +134,7 @@ def widest_contrast(design: Design, influence: Influence) -> tuple[float, str]:
 
 def _robust_ratio(fit: Examined) -> float:
     """HC3 over classical, for the coefficient on which they differ most."""
-    model = fit.model
+    model = fit.least_squares
     errors = fit.robust_covariance.std_error(model._solution.directions)
     ratios = errors[int(model._blueprint.intercept) :] / residual_sd(model)
     ratios = ratios[ratios > 0]

@@ -43,7 +43,7 @@ def clear_steps(analysis: ClassAnalysis) -> dict[str, list[int]]:
 
 
 def _told(analysis: ClassAnalysis, name: str, indices: list[int]) -> str:
-    terms, clauses = analysis.conclusions.terms, []
+    terms, clauses = analysis.conclusions.terms, list[str]()
     for sign, word in ((1, "higher"), (-1, "lower")):
         if own := [index for index in indices if sign * terms[index].estimate > 0]:
             index = max(own, key=lambda index: abs(terms[index].estimate))
