@@ -42,13 +42,11 @@ def model_facts(model: LinearPredictorModel) -> Facts:
     df = f"t on {degrees(first)} df" if _has_one_df(model) else "df for each term"
     if model._covariance.is_known:
         df = "z tests"
-    return Facts(
-        [
-            *sample_facts(model._sample),
-            *[("Absorbed", absorbed_levels(model))] * bool(model.absorbed),
-            ("Errors", f"{model._covariance.label}; {df}; {model.level * 100:g}% intervals"),
-        ]
-    )
+    facts = sample_facts(model._sample)
+    if model.absorbed:
+        facts.append(("Absorbed", absorbed_levels(model)))
+    facts.append(("Errors", f"{model._covariance.label}; {df}; {model.level * 100:g}% intervals"))
+    return Facts(facts)
 
 
 def coefficient_grid(model: LinearPredictorModel, most: int | None = MOST_ROWS) -> Grid:
@@ -71,13 +69,12 @@ def fit_facts(model: LinearModel) -> Facts:
         r2 += f"; within the effects, {number(vars(stats)['within_r2'])}"
     elif not model._blueprint.intercept:
         r2 += "; about zero, as there is no intercept"
+    spread = f"{number(stats.sigma)} on {stats.df_resid:,} df (RMSE {number(stats.rmse)})"
+    if model._sample.roles.weights:
+        spread += ", for a row of weight 1"
     facts = [
         ("R-squared", r2),
-        (
-            "Residual SD",
-            f"{number(stats.sigma)} on {stats.df_resid:,} df (RMSE {number(stats.rmse)})"
-            + ", for a row of weight 1" * bool(model._sample.roles.weights),
-        ),
+        ("Residual SD", spread),
         ("F test", test_phrase(model.overall_test)),
     ]
     if not math.isnan(stats.loglik):
@@ -249,14 +246,11 @@ def _(fits: GroupedFits) -> list[Block]:
     columns, failures = fits._coefficient_columns(), fits.failures
     used = int(np.nansum(fits._stat_columns()["nobs"]))
     gaps = ", ".join(f"{count:,} missing {name}" for name, count in fits.missing.items())
+    rows = f"{used:,} used, {fits.n_rows - used:,} dropped or in failed groups"
     count = len(next(iter(fits._keys.values())))
     facts = [
         ("Groups", f"{count - len(failures):,} fitted, {len(failures):,} failed"),
-        (
-            "Rows",
-            f"{used:,} used, {fits.n_rows - used:,} dropped or in failed groups"
-            + f" ({gaps})" * bool(gaps),
-        ),
+        ("Rows", f"{rows} ({gaps})" if gaps else rows),
         ("Errors", fits.errors),
     ]
     labels = (
@@ -268,7 +262,8 @@ def _(fits: GroupedFits) -> list[Block]:
         else {}
     )
     remarks = [f"{key} could not be fitted: {why}" for key, why in list(failures.items())[:3]]
-    remarks += [f"{len(failures) - 3:,} more failed; failures lists them."] * (len(failures) > 3)
+    if len(failures) > 3:
+        remarks.append(f"{len(failures) - 3:,} more failed; failures lists them.")
     remarks += [
         f"{counted(count, 'group')}: {text}"
         for text, count in Counter(fits._remarks.values()).items()
