@@ -60,7 +60,7 @@ def _range_exceeds(widths: FloatArray, n_means: int) -> FloatArray:
 def tukey_p_value(p_value: float, n_means: int, df: float) -> float:
     """A pair's p-value, allowing for all the pairs among `n_means`.
 
-    SciPy's studentized_range gives the same, but takes a hundred times as long.
+    SciPy's studentized_range gives the same, but integrates adaptively, which is slow for many pairs.
     """
     bonferroni = p_value * n_means * (n_means - 1) / 2
     if n_means < 3 or not p_value > _BONFERRONI_BELOW:
