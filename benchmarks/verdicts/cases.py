@@ -264,7 +264,7 @@ TRENDS_AND_SEASONS = [
     Case(
         "datasets/AirPassengers",
         "log(value) ~ time",
-        [Warns("dependence form", ("season", "seasons", "seasonal", "month")), States("time", 1)],
+        [Warns("dependence form", ("season", "seasonal", "yearly", "month")), States("time", 1)],
         options={"time": "time"},
         source=OURS,
     ),
