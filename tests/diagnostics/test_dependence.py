@@ -137,5 +137,5 @@ def test_a_weekly_pattern_is_named_with_the_tables_own_column():
     data = pd.DataFrame({"date": days, "wday": days.day_name(), "x": x})
     data["y"] = x + e - 4 * (days.dayofweek > 4)
     (finding,) = bh.analyze("y ~ x", data, time="date", compare=False).checks.urgent
-    assert "a weekly pattern" in finding.size
+    assert "a weekly season" in finding.size
     assert "factor(wday)" in finding.cure

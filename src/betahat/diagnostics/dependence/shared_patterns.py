@@ -232,7 +232,7 @@ class SharedSeason(SharedPattern):
             )
             for name, length in _CYCLES.items():
                 if abs(days / length - 1) < 0.03:
-                    described = f"a {name} pattern"
+                    described = f"a {name} season"
         if season.has_phases and not term:
             term = _column_of_phases(design, periods_of(design) % int(season.period))
         columns = season.columns(periods_of(design))
@@ -249,7 +249,7 @@ class SharedSeason(SharedPattern):
 
 class SharedShift(SharedPattern):
     name = "shared shift"
-    evidence = EVIDENCE / 5  # its date was chosen to fit the outcome
+    evidence = EVIDENCE  # its date was chosen to fit the outcome
     is_for_any_family = True
 
     def pattern(self, design: Design) -> Pattern | None:

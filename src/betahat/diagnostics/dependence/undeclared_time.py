@@ -21,6 +21,7 @@ from betahat.diagnostics.refits import ModelRefit, gravest_change, refit_of
 from betahat.series.autocorrelation import autocorrelations
 
 _NOTABLE = 0.2  # a first autocorrelation
+_LONG = 20_000  # rows
 _OVER_TIME: tuple[Check[Any], ...] = (
     Stationarity(),
     SharedTrend(),
@@ -64,7 +65,8 @@ def _in_order_of(fit: Examined, name: str) -> TimeOrder | None:
     residuals = ordered.influence.weighted_residuals
     correlation = float(autocorrelations(residuals, 1)[0][0])
     is_clear = two_sided_p(correlation * math.sqrt(residuals.size), residuals.size) < EVIDENCE
-    for check in _OVER_TIME:
+    # In a long series, any pattern that matters would show in that correlation.
+    for check in _OVER_TIME if is_clear or residuals.size < _LONG else ():
         with contextlib.suppress(DataError):  # dates need not be evenly spaced
             if (finding := check.finding_on(ordered)) and finding.is_failed and finding.refits:
                 ordered.earlier.append(finding)
