@@ -86,10 +86,10 @@ def reads_table(command: Command) -> Command:
         settings = given({name: options.pop(name) for name in (*_READING, "value_labels")})
 
         def read(second: Path | None = None) -> Any:
-            own = {
+            file_settings = {
                 name: v for name, v in settings.items() if not second or name not in _OF_FILE_ALONE
             }
-            path, how = second or file, ReadOptions.checked(**own)
+            path, how = second or file, ReadOptions.checked(**file_settings)
             if scheduler and not second:
                 return dask_source_at(path, how)
             if not second:

@@ -100,13 +100,13 @@ def run_team(work: Callable[..., object], arguments: Sequence[Sequence[Any]]) ->
         return
     go_ahead: Future[None] = Future()
 
-    def member(own: Sequence[Any]) -> None:
+    def member(member_arguments: Sequence[Any]) -> None:
         go_ahead.result()
-        work(*own)
+        work(*member_arguments)
 
     with ThreadPoolExecutor(len(arguments)) as pool:
         try:
-            members = [pool.submit(member, own) for own in arguments]
+            members = [pool.submit(member, member_arguments) for member_arguments in arguments]
             go_ahead.set_result(None)
         finally:
             go_ahead.cancel()  # does nothing once it is set

@@ -29,7 +29,9 @@ def terms_absorbing(
 ) -> Terms:
     """The effects take the place of the intercept, and a dot leaves their columns out."""
     effects = [_columns_in(effect, table) for effect in absorb]
-    terms = expand(formula, table.names, (*reserved, *(name for own in effects for name in own)))
+    terms = expand(
+        formula, table.names, (*reserved, *(name for effect in effects for name in effect))
+    )
     if not effects:
         return terms
     factors = map(_factor_of, effects)

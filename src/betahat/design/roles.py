@@ -56,8 +56,8 @@ class RoleNames:
         nodes += self.weight_nodes(names)
         for node in nodes:
             check_columns(node, names)
-        own = (name for node in nodes for name in node.column_names())
-        return tuple(dict.fromkeys([*columns, *own]))
+        role_columns = (name for node in nodes for name in node.column_names())
+        return tuple(dict.fromkeys([*columns, *role_columns]))
 
 
 def weight_node(weights: str, names: Sequence[str]) -> Node:
@@ -281,12 +281,12 @@ class Groups:
         for size in np.unique(sizes[sizes > 0]):
             firsts = starts[sizes == size]
             for span in spans(firsts.size, max(1, rows_at_once // size)):
-                own = firsts[span]
-                is_run = own[-1] - own[0] == size * (own.size - 1)
+                batch_starts = firsts[span]
+                is_run = batch_starts[-1] - batch_starts[0] == size * (batch_starts.size - 1)
                 batches.append(
-                    order[own[0] : own[-1] + size].reshape(-1, size)
+                    order[batch_starts[0] : batch_starts[-1] + size].reshape(-1, size)
                     if is_run
-                    else order[own[:, None] + np.arange(size)]
+                    else order[batch_starts[:, None] + np.arange(size)]
                 )
         return batches
 

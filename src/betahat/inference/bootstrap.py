@@ -85,13 +85,13 @@ class _Resampler:
             return np.where(lost, np.nan, (reach @ along[..., None])[..., 0])
 
         results = np.full((3, self.estimates.size), np.nan)
-        for index, own in enumerate((self.estimates + self._draw(moves, q.size)).T):
-            if (own := own[~np.isnan(own)]).size >= (1 - _MOST_LOST) * self.n_resamples:
-                beyond = min(np.count_nonzero(own <= 0), np.count_nonzero(own >= 0))
+        for index, draws in enumerate((self.estimates + self._draw(moves, q.size)).T):
+            if (draws := draws[~np.isnan(draws)]).size >= (1 - _MOST_LOST) * self.n_resamples:
+                beyond = min(np.count_nonzero(draws <= 0), np.count_nonzero(draws >= 0))
                 ends = np.quantile(
-                    own, [0.5 - self.level / 2, 0.5 + self.level / 2], method="weibull"
+                    draws, [0.5 - self.level / 2, 0.5 + self.level / 2], method="weibull"
                 )
-                results[:, index] = min(2 * (beyond + 1) / (own.size + 1), 1.0), *ends
+                results[:, index] = min(2 * (beyond + 1) / (draws.size + 1), 1.0), *ends
         return results
 
     def wild(self) -> FloatArray:

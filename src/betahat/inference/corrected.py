@@ -73,8 +73,8 @@ class CorrectedCovariance(Covariance):
         if not self.shows_correction:
             scale = np.sqrt(np.fmax(self.first.bias(contrasts), 1.0))
         if self.second is not None:
-            own, added = self.first.variance(contrasts), self.second.excess(contrasts)
-            df = _satterthwaite(own, df, added, self.second.df(contrasts))
+            first_variance, added = self.first.variance(contrasts), self.second.excess(contrasts)
+            df = _satterthwaite(first_variance, df, added, self.second.df(contrasts))
         return Reference(df, scale)
 
     @functools.cached_property

@@ -70,8 +70,8 @@ class LinearPredictorModel(ParametricModel):
         sizes = np.abs(recipes) * lengths[:, None]
         is_used = sizes > 1e-6 * sizes.max(axis=0)
         if self._blueprint.intercept:  # in the user's columns, the shifts add to its part
-            shifts, own = solution.shift[solution.kept], solution.shift[solution.aliased]
-            constant = recipes[0] + own - shifts @ recipes
+            shifts, aliased_shifts = solution.shift[solution.kept], solution.shift[solution.aliased]
+            constant = recipes[0] + aliased_shifts - shifts @ recipes
             noise = 1e-6 * (np.abs(shifts) @ np.abs(recipes) + sizes.max(axis=0) / lengths[0])
             is_used[0] = np.abs(constant) > noise
         return {

@@ -141,9 +141,9 @@ def _part_sums(
             low, high = int(codes.min()), int(codes.max()) + 1
             is_dense = high - low <= 4 * codes.size
             present, codes = (slice(low, high), codes - low) if is_dense else rank_values(codes)
-            own = csc_array((residuals, codes, starts)) @ rotated
-            own[:, -1] = np.bincount(codes, leverage)
-            sums.append((present, own))
+            cluster_sums = csc_array((residuals, codes, starts)) @ rotated
+            cluster_sums[:, -1] = np.bincount(codes, leverage)
+            sums.append((present, cluster_sums))
         if row_limit is None:
             return sums, ()
         frequencies = design.selection.frequencies

@@ -100,10 +100,10 @@ class GroupedFits(Plottable):
 
     @functools.cached_property
     def _coefficients(self) -> tuple[IntArray, dict[str, Any]]:
-        groups = np.concatenate([own.groups.repeat(len(own.terms)) for own in self._batches])
+        groups = np.concatenate([batch.groups.repeat(len(batch.terms)) for batch in self._batches])
         order = np.argsort(groups, kind="stable")
         terms = np.concatenate(
-            [np.tile(np.array(own.terms, object), own.groups.size) for own in self._batches]
+            [np.tile(np.array(batch.terms, object), batch.groups.size) for batch in self._batches]
         )
         numbers = np.hstack([batch.numbers.reshape(len(_NUMBERS), -1) for batch in self._batches])
         columns = {
@@ -216,7 +216,7 @@ def _all_at_once(
     except DataError:
         return []  # the fault may lie in a few groups only
     used, width = replace(groups, codes=design.selection.take(groups.codes)), design.blueprint.width
-    batches = [own for own in used.batches(2 * block_rows(width)) if own.shape[1] > width]
+    batches = [batch for batch in used.batches(2 * block_rows(width)) if batch.shape[1] > width]
     return list(
         map_ordered(functools.partial(_together, design, used.codes, level), batches, n_jobs)
     )
@@ -228,10 +228,12 @@ def _rows_of(
     def part(column: Column | None) -> Column | None:
         return column and column.take(rows)
 
-    own = Table.of_columns({name: table.in_use(name).take(rows) for name in names}, rows.size)
-    own.mixed_case, own.row_names = "keep", RowsWithin(table.row_names, rows)
+    group_table = Table.of_columns(
+        {name: table.in_use(name).take(rows) for name in names}, rows.size
+    )
+    group_table.mixed_case, group_table.row_names = "keep", RowsWithin(table.row_names, rows)
     clusters = tuple(column.take(rows) for column in roles.cluster)
-    return own, Roles(
+    return group_table, Roles(
         roles.names,
         part(roles.weights),
         clusters,
@@ -285,18 +287,18 @@ def fit_by_group(
     )
     batches = _all_at_once(terms, table, roles, groups, level, n_jobs) if is_plain else []
     remarks = {}
-    batches = [own.without(groups.count - 1) for own in batches]
+    batches = [fits.without(groups.count - 1) for fits in batches]
     is_due = np.arange(groups.count) < groups.count - 1
     for batch in batches:
         is_due[batch.groups] = False
-    kinds, reasons = {"classical"} if any(own.groups.size for own in batches) else set(), {}
+    kinds, reasons = {"classical"} if any(fits.groups.size for fits in batches) else set(), {}
 
     def alone(rows: IntArray) -> None:
         group = int(groups.codes[rows[0]])
         try:
-            own, own_roles = _rows_of(table, terms.column_names, roles, rows)
-            with naming_rows(own.row_names):
-                design = assemble(terms, own, own_roles, 1, False, estimator.outcomes)
+            group_table, group_roles = _rows_of(table, terms.column_names, roles, rows)
+            with naming_rows(group_table.row_names):
+                design = assemble(terms, group_table, group_roles, 1, False, estimator.outcomes)
             model = estimator.fit(design)
         except (DataError, OptionError) as error:
             reasons[group] = str(error)
@@ -327,7 +329,8 @@ def fit_by_group(
         *roles.named_columns(),
     ]
     is_whole = (
-        not roles.frequency_weights and sum(own.stats[0].sum() for own in batches) == table.n_rows
+        not roles.frequency_weights
+        and sum(group_table.stats[0].sum() for group_table in batches) == table.n_rows
     )
     missing = (
         {}

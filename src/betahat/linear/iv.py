@@ -215,9 +215,13 @@ def _on_complete_rows(
     n_jobs: int | None,
 ) -> Design:
     """The regressors' design, on the rows that have the instruments too."""
-    own = terms_absorbing(formula, table, roles.names.columns, absorb)
-    other = expand(f"{own.response.text} ~ {instruments}", table.names, roles.names.columns)
-    both = replace(own, text="", variables=tuple(dict.fromkeys((*own.variables, *other.variables))))
+    regressors = terms_absorbing(formula, table, roles.names.columns, absorb)
+    other = expand(f"{regressors.response.text} ~ {instruments}", table.names, roles.names.columns)
+    both = replace(
+        regressors,
+        text="",
+        variables=tuple(dict.fromkeys((*regressors.variables, *other.variables))),
+    )
     return build_design(formula, assemble(both, table, roles, n_jobs, False), absorb=absorb)
 
 

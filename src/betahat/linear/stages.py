@@ -99,9 +99,12 @@ class Stages:
         self.excluded = tuple(
             n for n in self.first.blueprint.column_names if n not in design.blueprint.column_names
         )
-        own, instruments_own = design.blueprint.column_names, set(self.first.blueprint.column_names)
+        regressor_names, first_stage_names = (
+            design.blueprint.column_names,
+            set(self.first.blueprint.column_names),
+        )
         suspects = np.array(
-            [i for i, name in enumerate(own) if name not in instruments_own], np.int64
+            [i for i, name in enumerate(regressor_names) if name not in first_stage_names], np.int64
         )
         recipes = self.coordinates[:, suspects].T @ self.space.orthonormal_map[:-1]
 
@@ -120,7 +123,7 @@ class Stages:
         self.endogenous = suspects[is_endogenous]
         self.exogenous = np.setdiff1d(kept, suspects[is_outside])
         self.values, self.unexplained = values[is_endogenous], unexplained[is_endogenous]
-        self.names = [own[column] for column in self.endogenous]
+        self.names = [regressor_names[column] for column in self.endogenous]
         self._require_enough()
         second = Instrumented(
             instruments, suspects[is_outside], unexplained[is_outside], np.zeros(is_outside.sum())
@@ -224,10 +227,14 @@ class Stages:
             return estimate_covariance(rows, replace(no_fit, rss=rss), choice).meat
 
         units = left / sizes[:, None]
-        own = [meat(errors) for errors in units]
-        meats = np.empty((len(own), len(own), solution.rank, solution.rank))
-        for i, j in itertools.combinations_with_replacement(range(len(own)), 2):
-            both = own[i] if i == j else (meat(units[i] + units[j]) - own[i] - own[j]) / 2
+        single_meats = [meat(errors) for errors in units]
+        meats = np.empty((len(single_meats), len(single_meats), solution.rank, solution.rank))
+        for i, j in itertools.combinations_with_replacement(range(len(single_meats)), 2):
+            both = (
+                single_meats[i]
+                if i == j
+                else (meat(units[i] + units[j]) - single_meats[i] - single_meats[j]) / 2
+            )
             meats[i, j] = meats[j, i] = both * sizes[i] * sizes[j]
         df_resid = self.n_free - self.space.rank
         if choice.kind == "classical":

@@ -63,14 +63,14 @@ class LevelTable:
     ) -> tuple[FloatArray, FloatArray]:
         """From the levels' sums and the columns' squares: each level's effects, and their cross products."""
         first, rest = np.split(sums, [self.sizes[0]])
-        own = weights[: self.sizes[0], None]
-        means = first / own
+        first_weights = weights[: self.sizes[0], None]
+        means = first / first_weights
         explained, net = first.T @ means, rest - self.counts.T @ means
         solved, unmet = self._solve(net, weights, squares - explained.diagonal(), squares)
         # In this form, the solver's error is squared.
         explained += solved.T @ net + unmet.T @ solved
         return (
-            np.vstack([means - self.counts @ solved / own, solved]),
+            np.vstack([means - self.counts @ solved / first_weights, solved]),
             (explained + explained.T) / 2,
         )
 
@@ -160,16 +160,18 @@ class LevelTable:
         """Exact on the second factor if its factorisation is cheap, and else a better diagonal."""
         from scipy.sparse.linalg import splu
 
-        second, own = self.sizes[1], weights[self.movers]
+        second, mover_weights = self.sizes[1], weights[self.movers]
         links = self.counts[self.movers]
         links.sum_duplicates()
-        diagonal = links.sum(axis=0) - links.power(2).T @ (1 / own)
+        diagonal = links.sum(axis=0) - links.power(2).T @ (1 / mover_weights)
         scale = 1 / np.maximum(diagonal, 1e-6 * weights[self.sizes[0] :])[:, None]
         links = links[:, :second]
         if np.square(np.diff(links.indptr), dtype=np.float64).sum() > 1e7 + 20 * links.nnz:
             return functools.partial(np.multiply, scale)
         ridge = 1e-11 * weights[self.sizes[0] :][:second]
-        matrix = sparse.diags_array(links.sum(axis=0) + ridge) - links.T @ (links / own[:, None])
+        matrix = sparse.diags_array(links.sum(axis=0) + ridge) - links.T @ (
+            links / mover_weights[:, None]
+        )
         if _factor_work(matrix.tocsr()) > _MOST_FACTOR_WORK:
             return functools.partial(np.multiply, scale)
         factor = splu(

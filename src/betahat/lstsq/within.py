@@ -98,7 +98,9 @@ class Within(Transform):
     def _lie_within(self, groups: Groups) -> list[bool]:
         if groups not in self.nesting:
             seen = np.full(len(self.effects), -1)
-            self.nesting[groups] = [is_function_of(own, groups.codes, seen) for own in self.codes]
+            self.nesting[groups] = [
+                is_function_of(factor_codes, groups.codes, seen) for factor_codes in self.codes
+            ]
         return self.nesting[groups]
 
     def absorbed_df(self, inner: Design, clusters: Sequence[Groups] = ()) -> int:

@@ -165,7 +165,7 @@ def _solve_folds(
 
     def solved(batch: range) -> list[Any]:
         parts = list(map_ordered(part, batch, design.n_jobs))
-        paths = _paths(parts[0][0], [own for _, own, _ in parts], settings, penalties)
+        paths = _paths(parts[0][0], [problem for _, problem, _ in parts], settings, penalties)
         return [
             path if squares is None else squares(path)
             for (_, _, squares), path in zip(parts, paths, strict=True)

@@ -188,6 +188,6 @@ def lasso_paths(
     while going := [walk for walk in walks if walk.done < penalties.size]:
         attempts = list(map_ordered(_Walk.attempt, going, n_jobs))
         gradients = all_gradients([walk.problem for walk in going], attempts, n_jobs)
-        for walk, (_, estimates), own in zip(going, attempts, gradients, strict=True):
-            walk.review(estimates, own)
+        for walk, (_, estimates), gradient in zip(going, attempts, gradients, strict=True):
+            walk.review(estimates, gradient)
     return [walk.path for walk in walks]

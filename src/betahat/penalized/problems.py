@@ -246,7 +246,11 @@ class Problems:
             cross = total(
                 [
                     np.zeros_like(self.cross[0]),
-                    *(own for index, own in enumerate(self.cross) if index != skipped),
+                    *(
+                        fold_cross
+                        for index, fold_cross in enumerate(self.cross)
+                        if index != skipped
+                    ),
                 ]
             )
         else:

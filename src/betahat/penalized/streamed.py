@@ -27,8 +27,8 @@ def _segment_moments(
     for span in spans(part.n_rows, max(block_rows(shift.size) // 4, _FEWEST_ROWS)):
         block = part.block(span, shift).take(np.argsort(labels[span], kind="stable"), axis=1)
         ends = np.bincount(labels[span], minlength=segments.count).cumsum()
-        for own, rows in zip(cross, np.split(block, ends, axis=1), strict=False):
-            own += block_moments(rows) if rows.size else 0.0
+        for segment_cross, rows in zip(cross, np.split(block, ends, axis=1), strict=False):
+            segment_cross += block_moments(rows) if rows.size else 0.0
     return cross, np.bincount(labels, part.selection.weights, segments.count).astype(np.float64)
 
 

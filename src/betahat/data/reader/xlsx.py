@@ -28,10 +28,14 @@ def with_plain_errors(raw: bytes) -> bytes:
 def _sheet_xml(raw: bytes, sheet: str) -> bytes:
     with zipfile.ZipFile(io.BytesIO(raw)) as book:
         sheets = ET.fromstring(book.read("xl/workbook.xml")).iterfind(".//{*}sheet")
-        entry = next(own for own in sheets if own.get("name") == sheet)
+        entry = next(element for element in sheets if element.get("name") == sheet)
         link = next(value for key, value in entry.items() if key.endswith("}id"))
         links = ET.fromstring(book.read("xl/_rels/workbook.xml.rels"))
-        target = next(own.attrib["Target"] for own in links if own.get("Id") == link)
+        target = next(
+            relationship.attrib["Target"]
+            for relationship in links
+            if relationship.get("Id") == link
+        )
         return book.read(str(PurePosixPath("xl") / target).lstrip("/"))
 
 

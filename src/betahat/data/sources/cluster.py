@@ -44,7 +44,9 @@ class Cluster:
 
     def require_room(self, size: float, what: str, cure: str) -> None:
         """Refuse what needs `size` bytes on a worker, if the smallest lacks them."""
-        limits = [own["memory_limit"] for own in self.workers.values() if own["memory_limit"]]
+        limits = [
+            worker["memory_limit"] for worker in self.workers.values() if worker["memory_limit"]
+        ]
         if limits and size > _USABLE_SHARE * min(limits):
             raise DataError(
                 f"{what} needs about {size / 1e9:.3g} GB on each worker, and one can spare only"

@@ -76,15 +76,16 @@ class _Witnesses:
     def __add__(self, other: "_Witnesses") -> "_Witnesses":
         is_new = ~np.isin(other.labels, self.labels)
         inputs = {
-            name: concatenated([own, other.inputs[name].take(np.flatnonzero(is_new))])
-            for name, own in self.inputs.items()
+            name: concatenated([column, other.inputs[name].take(np.flatnonzero(is_new))])
+            for name, column in self.inputs.items()
         }
         return _Witnesses(np.append(self.labels, other.labels[is_new]), inputs)
 
 
 def _merged(earlier: dict[Any, Any], later: dict[Any, Any]) -> dict[Any, Any]:
     return earlier | {
-        key: earlier[key] + own if key in earlier else own for key, own in later.items()
+        key: earlier[key] + statistic if key in earlier else statistic
+        for key, statistic in later.items()
     }
 
 
@@ -157,7 +158,9 @@ class _FittingPass:
                 )
             if self.keep_missing:
                 sources = [column] if column is not None else map(table.raw, node.column_names())
-                found["gaps", node.text] = sum(int((own.missing() & keep).any()) for own in sources)
+                found["gaps", node.text] = sum(
+                    int((source.missing() & keep).any()) for source in sources
+                )
         return {key: value for key, value in found.items() if value is not None}
 
 

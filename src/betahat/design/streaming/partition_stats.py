@@ -128,8 +128,8 @@ class PartitionStats:
 
     def __add__(self, other: "PartitionStats") -> "PartitionStats":
         both = {
-            role: own + other.group_counts[role]
-            for role, own in self.group_counts.items()
+            role: counts + other.group_counts[role]
+            for role, counts in self.group_counts.items()
             if other.group_counts
         }
         return PartitionStats(

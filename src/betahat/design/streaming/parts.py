@@ -33,11 +33,11 @@ class PartMaker:
     @functools.cached_property
     def _places(self) -> dict[int, tuple[Place, Any]]:
         parts = self.partition_stats.parts if self.partition_stats else ()
-        rows = itertools.accumulate((own.n_input for own in parts), initial=0)
-        used = itertools.accumulate((own.n_used for own in parts), initial=0)
+        rows = itertools.accumulate((part.n_input for part in parts), initial=0)
+        used = itertools.accumulate((part.n_used for part in parts), initial=0)
         return {
-            own.index: (Place(own.index, *starts), own)
-            for own, *starts in zip(parts, rows, used, strict=False)
+            part.index: (Place(part.index, *starts), part)
+            for part, *starts in zip(parts, rows, used, strict=False)
         }
 
     def assembled(self, table: Table, n_jobs: int | None) -> Design:

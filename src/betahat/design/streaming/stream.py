@@ -41,7 +41,7 @@ _SAMPLE_CELLS = 10_000_000
 
 
 def _merge_counted(merge: Merge[Any], earlier: Counted, later: Counted) -> Counted:
-    results = [own[0] for own in (earlier, later) if own[0] is not None]
+    results = [counted[0] for counted in (earlier, later) if counted[0] is not None]
     return (
         functools.reduce(merge, results) if results else None,
         earlier[1] + later[1],
@@ -226,9 +226,9 @@ class Stream:
         return self.collected("This needs a row for every observation").repeated()
 
     def has_rows_of(self, sample: SampleSummary) -> bool:
-        own = self.sample
-        return own.n_used == sample.n_used and math.isclose(
-            own.weights_checksum, sample.weights_checksum, rel_tol=1e-9
+        streamed = self.sample
+        return streamed.n_used == sample.n_used and math.isclose(
+            streamed.weights_checksum, sample.weights_checksum, rel_tol=1e-9
         )
 
     @functools.cached_property
@@ -310,7 +310,9 @@ class Stream:
 
     def design_of(self, pieces: list[tuple[IntArray, dict[str, Column]]]) -> Design:
         """The design of rows that `rows_of` sent back."""
-        rows, order = np.unique(np.concatenate([own for own, _ in pieces]), return_index=True)
+        rows, order = np.unique(
+            np.concatenate([piece_rows for piece_rows, _ in pieces]), return_index=True
+        )
         columns = {
             name: concatenated([piece[name] for _, piece in pieces]).take(order)
             for name in self.columns

@@ -53,7 +53,9 @@ def _ways(design: Rows, rank: int) -> list[Way]:
                 f"All the rows are in one cluster of {groups.name!r}, and clustered errors need"
                 f" several. {cure}"
             )
-    ways = [Way(own.count, functools.partial(_clusters, i)) for i, own in enumerate(clusters)]
+    ways = [
+        Way(grouping.count, functools.partial(_clusters, i)) for i, grouping in enumerate(clusters)
+    ]
     if len(ways) == 2:
         ways.append(_cells(design))
     if design.only_part is None and ways[-1].count * (rank + 1) > _MOST_CLUSTER_VALUES:

@@ -116,8 +116,14 @@ class JackknifeVariability:
         for batch in self.batches:
             for span in batch.runs(len(contrasts) * batch.scaled.shape[1]):
                 scaled, axes = batch.along(contrasts, span)
-                own, pull = (np.einsum("gca,gca->gc", scaled, other) for other in (axes, scaled))
-                added = own * own - pull * pull if self._is_coupled else own * (own + pull)
+                variance, pull = (
+                    np.einsum("gca,gca->gc", scaled, other) for other in (axes, scaled)
+                )
+                added = (
+                    variance * variance - pull * pull
+                    if self._is_coupled
+                    else variance * (variance + pull)
+                )
                 squares += added.sum(axis=0)
         if self._is_coupled:
             for span in spans(len(contrasts), len(self.light)):
@@ -133,11 +139,13 @@ class JackknifeVariability:
         for batch in self.batches:
             for span in batch.runs(count * max(count, batch.scaled.shape[1])):
                 scaled, axes = batch.along(contrasts, span)
-                own, pull = ((scaled @ other.mT).reshape(len(axes), -1) for other in (axes, scaled))
+                covariance, pull = (
+                    (scaled @ other.mT).reshape(len(axes), -1) for other in (axes, scaled)
+                )
                 if self._is_coupled:
-                    products += own.T @ own - pull.T @ pull
+                    products += covariance.T @ covariance - pull.T @ pull
                 else:
-                    bound = own.T @ (own + pull)
+                    bound = covariance.T @ (covariance + pull)
                     products += (bound + bound.T) / 2
         return products.reshape((count,) * 4) + (
             self._coupling(contrasts) if self._is_coupled else 0
@@ -162,8 +170,8 @@ class JackknifeVariability:
         for batch in self.batches:
             for span in batch.runs(len(contrasts) * batch.scaled.shape[1]):
                 scaled, axes = batch.along(contrasts, span)
-                own = axes.mT @ scaled  # it has the eigenvalues of each cluster's covariance
-                bound = own + scaled.mT @ scaled
-                traces = np.einsum("gaa->g", own) @ np.einsum("gaa->g", bound)
-                total += float(traces + np.einsum("gab,gba->", own, bound))
+                covariance = axes.mT @ scaled  # it has the eigenvalues of each cluster's covariance
+                bound = covariance + scaled.mT @ scaled
+                traces = np.einsum("gaa->g", covariance) @ np.einsum("gaa->g", bound)
+                total += float(traces + np.einsum("gab,gba->", covariance, bound))
         return total

@@ -99,8 +99,8 @@ class _Part:
         places = Landmarks.places(self.solution.directions)
         batches, without_variance, squares = [], [np.empty((0, rank))], np.zeros(len(places))
         for codes, gains, crosses in self._heavy(sums):
-            own = gains.moves[:, :rank]
-            meat = meat + own.T @ own
+            batch_moves = gains.moves[:, :rank]
+            meat = meat + batch_moves.T @ batch_moves
             expected += gains.total()[:rank, :rank]
             inside += crosses
             without_variance += [
@@ -108,7 +108,7 @@ class _Part:
                 *self._without_variance_after_refit(codes, gains),
             ]
             if codes is not None:
-                moves[codes] = own
+                moves[codes] = batch_moves
             if keeps_gains:
                 batches.append(gains)
             else:

@@ -63,7 +63,9 @@ class CosineVariability:
         """Each with an axis for the contrasts, and then one for the cosines."""
         waves = (contrasts @ self.totals.T)[:, None] * self.cosines.T
         spread = (waves.reshape(-1, len(self.between)) @ self.between).reshape(waves.shape)
-        fitted, shared = ((contrasts @ own).swapaxes(0, 1) for own in (self.fitted, self.shared))
+        fitted, shared = (
+            (contrasts @ factor).swapaxes(0, 1) for factor in (self.fitted, self.shared)
+        )
         return np.concatenate([waves, -fitted, -shared], 2), np.concatenate(
             [spread, shared, fitted], 2
         )

@@ -109,7 +109,8 @@ class Autocorrelation:
     def along(self, contrasts: FloatArray, floor: float = 0.0) -> FloatArray:
         """Zero where a combination of unit length has no more than `floor` as its sum of squares."""
         squares, lagged = (
-            ((contrasts @ own) * contrasts).sum(axis=1) for own in vars(self).values()
+            ((contrasts @ cross_products) * contrasts).sum(axis=1)
+            for cross_products in vars(self).values()
         )
         varies = squares > floor * np.square(contrasts).sum(axis=1)
         return np.divide(lagged, squares, out=np.zeros(squares.size), where=varies)

@@ -105,7 +105,9 @@ def _typical_values(chunks: Chunks) -> tuple[FloatArray, FloatArray]:
     if chunks.rows.blueprint.intercept:
         centre[1:] = np.quantile(columns[1:], 0.5, axis=1, method="nearest")
     distances = np.abs(columns - centre[:, None])
-    spread = [np.median(own[own > 0]) if own.any() else 1.0 for own in distances]
+    spread = [
+        np.median(distance[distance > 0]) if distance.any() else 1.0 for distance in distances
+    ]
     return centre, np.array(spread)
 
 
