@@ -214,3 +214,11 @@ def test_a_plain_fit_compiles_nothing():
         "assert 'numba' not in sys.modules"
     )
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+def test_a_few_residuals_that_are_small_by_chance_do_not_narrow_the_errors():
+    data = {"x": [0, 1, 2, 3, 4], "hits": [5, 8, 9, 13, 15], "misses": [15, 12, 11, 7, 5]}
+    default, classical = (
+        bh.glm("cbind(hits, misses) ~ x", data, errors=errors) for errors in (None, "classical")
+    )
+    assert (default.vcov.diagonal() >= classical.vcov.diagonal() * (1 - 1e-9)).all()

@@ -4,6 +4,7 @@ import math
 from dataclasses import replace
 
 import numpy as np
+from scipy import special
 
 from betahat.core.caller import option
 from betahat.core.errors import TooFewRowsError
@@ -23,6 +24,7 @@ from betahat.linear.generalized.kurtosis import events_of, kurtosis_of
 from betahat.lstsq.solve import Solution
 
 _MANY_LEVELS = 50
+_FEW_RESIDUALS = 6
 _FEW_EVENTS = 3  # for each coefficient; the fit passes so near to them that residuals say little
 
 
@@ -78,6 +80,8 @@ def glm_covariance(
         floor = dispersion if family.has_dispersion else max(dispersion, 1.0)
         return at_least(covariance, solution, floor, df_resid)
     if isinstance(covariance, CorrectedCovariance) and choice.kind == "HC3" and dispersion > 0:
+        if not family.has_dispersion and _is_calm_by_chance(solution.rss, df_resid):
+            return at_least(covariance, solution, 1.0, df_resid)
         is_nonnegative = family.outcome_kind in ("count", "nonnegative")
         if (
             is_nonnegative
@@ -87,6 +91,13 @@ def glm_covariance(
         kurtosis = kurtosis_of(working, solution, family, dispersion)
         return replace(covariance, first=replace(covariance.first, kurtosis=kurtosis))
     return covariance
+
+
+def _is_calm_by_chance(pearson: float, df_resid: int) -> bool:
+    """Whether a few residuals are smaller than the family expects, but not beyond belief."""
+    return (
+        df_resid < _FEW_RESIDUALS and pearson < df_resid and special.chdtr(df_resid, pearson) > 1e-3
+    )
 
 
 def at_least(
