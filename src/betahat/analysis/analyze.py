@@ -84,7 +84,7 @@ class Analysis(Plottable):
     @functools.cached_property
     def conclusions(self) -> Robustness:
         """`robustness` for the effects that the page states, and not for the other coefficients."""
-        by_name = {own.term: own for own in self.robustness.terms}
+        by_name = {term.term: term for term in self.robustness.terms}
         return replace(self.robustness, terms=tuple(by_name[claim.name] for claim in self._claims))
 
     @property

@@ -90,15 +90,17 @@ class ClassAnalysis(Plottable):
 def _in_steps(model: CategoricalModel, design: Design, average: Effects) -> Effects:
     steps: list[Effect] = []
     for name in dict.fromkeys(effect.column for effect in average.effects):
-        own = [effect for effect in average.effects if effect.column == name]
-        if own[0].comparison == SLOPE:
+        column_effects = [effect for effect in average.effects if effect.column == name]
+        if column_effects[0].comparison == SLOPE:
             column = design.input(name)
             ordered = np.sort(design.selection.take(column.values))
             ends = ordered[[ordered.size // 4, 3 * ordered.size // 4]]
             ends = ordered[[0, -1]] if ends[0] == ends[1] else ends
             ends = in_round_numbers(ends, ordered) if column.kind == "number" else ends
-            own = list(class_effects(model, name, None, None, None, ends, model.level).effects)
-        steps += own
+            column_effects = list(
+                class_effects(model, name, None, None, None, ends, model.level).effects
+            )
+        steps += column_effects
     inference = model._infer([effect.contrast for effect in steps])
     return replace(average, effects=tuple(steps), inference=inference)
 

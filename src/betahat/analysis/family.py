@@ -114,7 +114,10 @@ def _for_numbers(rows: Rows, outcome: OutcomeSummary, sample: FloatArray) -> Fam
         return FamilyChoice(LEAST_SQUARES)
     if offsets:
         exposures = [
-            own for own in offsets for part in own.walk() if getattr(part, "function", "") == "log"
+            offset
+            for offset in offsets
+            for part in offset.walk()
+            if getattr(part, "function", "") == "log"
         ]
         if could_count and exposures:
             reason = (

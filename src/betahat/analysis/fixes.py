@@ -127,8 +127,8 @@ class _Workshop:
             is_errors=bool(variant.errors),
         )
         places = {
-            (own.column, own.comparison): place
-            for place, own in enumerate(self.effects_of(trial).effects)
+            (refitted.column, refitted.comparison): place
+            for place, refitted in enumerate(self.effects_of(trial).effects)
         }
         old = self.effects_of(self.base).inference
         new = self.effects_of(trial).inference

@@ -43,13 +43,17 @@ def _view(analysis: "Analysis", answer: Answer) -> View | None:
 
 def views_of(analysis: "Analysis") -> Iterator[View]:
     """That of the answer which the verdict leads with; then those of which one number hides something."""
-    told = sorted(analysis._decision.told, key=lambda own: not own.is_clear)
-    wanted = [own for own in analysis._answers if not analysis._question.is_control(*own.columns)]
-    leading = [own.answer for own in told] + sorted(
-        wanted, key=lambda own: np.nan_to_num(own.p_value, nan=2.0)
+    told = sorted(analysis._decision.told, key=lambda telling: not telling.is_clear)
+    wanted = [
+        candidate
+        for candidate in analysis._answers
+        if not analysis._question.is_control(*candidate.columns)
+    ]
+    leading = [telling.answer for telling in told] + sorted(
+        wanted, key=lambda candidate: np.nan_to_num(candidate.p_value, nan=2.0)
     )
     # Where a clear column also interacts, the groups are what the formula asks about.
-    pairs = [own.answer for own in told if len(own.answer.columns) == 2]
+    pairs = [telling.answer for telling in told if len(telling.answer.columns) == 2]
     if pairs and leading[0].columns[0] in pairs[0].columns:
         leading.insert(0, pairs[0])
     first = next(filter(None, (_view(analysis, answer) for answer in leading)), None)

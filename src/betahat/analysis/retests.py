@@ -30,7 +30,11 @@ def _on_link_scale(everyone: Scenarios, claim: Claim) -> Contrast | None:
 
 def adjustments_of(model: LinearPredictorModel, claims: Sequence[Claim]) -> dict[str, Adjustment]:
     """For Tukey's pairs, and for differences in a probability."""
-    found = {own.name: Adjustment(own.level, own.adjusted) for own in claims if own.n_means > 2}
+    found = {
+        tested.name: Adjustment(tested.level, tested.adjusted)
+        for tested in claims
+        if tested.n_means > 2
+    }
     if claims and not isinstance(stated_link(model), Identity):
         everyone = Scenarios(model, Population.of(model, None, _MOST_ROWS), Identity())
         for claim in claims:
@@ -46,8 +50,10 @@ def _estimates(
     adjustments: Sequence[Adjustment],
 ) -> list[Estimate]:
     found = {}
-    for level in {own.level for own in adjustments}:
-        places = [place for place, own in enumerate(adjustments) if own.level == level]
+    for level in {adjustment.level for adjustment in adjustments}:
+        places = [
+            place for place, adjustment in enumerate(adjustments) if adjustment.level == level
+        ]
         estimates = of_contrasts([contrasts[place] for place in places], level)
         for place, plain in zip(places, estimates, strict=True):
             found[place] = replace(plain, p_value=adjustments[place].p_value(plain.p_value))
@@ -105,5 +111,5 @@ def retested(
     for finding in findings:
         for place, retest in under(finding):
             retests[names[place]].append(retest)
-    terms = (replace(own, retests=tuple(retests[own.term])) for own in robustness.terms)
+    terms = (replace(term, retests=tuple(retests[term.term])) for term in robustness.terms)
     return replace(robustness, terms=tuple(terms))

@@ -143,8 +143,8 @@ def _told(answer: Answer, alpha: float, is_alone: bool) -> Told:
         if not is_clear:
             return Told(answer, False, answer.differences if len(answer.differences) == 1 else ())
         if differences:
-            groups = tuple(own for own in groups if own.is_same_step(differences[0]))
-        groups = tuple(own for own in groups if not math.isnan(own.estimate))
+            groups = tuple(claim for claim in groups if claim.is_same_step(differences[0]))
+        groups = tuple(claim for claim in groups if not math.isnan(claim.estimate))
         if len(groups) > _MOST_GROUPS:
             by_size = sorted(groups, key=lambda claim: claim.estimate)
             groups = (by_size[0], by_size[-1])
@@ -152,7 +152,9 @@ def _told(answer: Answer, alpha: float, is_alone: bool) -> Told:
             differences = [claim for claim in differences if claim.is_clear]
         claims = (*groups, *differences)
     elif isinstance(answer, FactorAnswer):
-        clear = sorted((own for own in claims if own.is_clear), key=lambda own: -abs(own.estimate))
+        clear = sorted(
+            (claim for claim in claims if claim.is_clear), key=lambda claim: -abs(claim.estimate)
+        )
         # Tukey's pairs already allow for their number, so they need no leave from the joint test.
         claims = tuple(clear[: _MOST_PAIRS if is_alone else 1])
     return Told(answer, is_clear, claims)
@@ -173,8 +175,10 @@ def _stands_out(analysis: "Analysis", answers: list[Answer], alpha: float) -> bo
 def _choose(analysis: "Analysis", answers: list[Answer], alpha: float) -> list[Answer]:
     """An interaction is the point of a formula that has one, and it replaces its columns' averages."""
     has_focus = bool(analysis._question.focus)
-    answers = sorted((own for own in answers if not math.isnan(own.p_value)), key=_by_clarity)
-    interactions = [own for own in answers if isinstance(own, InteractionAnswer)]
+    answers = sorted(
+        (answer for answer in answers if not math.isnan(answer.p_value)), key=_by_clarity
+    )
+    interactions = [answer for answer in answers if isinstance(answer, InteractionAnswer)]
     if not answers:
         return []
     if not (has_focus or _stands_out(analysis, answers, alpha)):
@@ -182,21 +186,31 @@ def _choose(analysis: "Analysis", answers: list[Answer], alpha: float) -> list[A
         is_null = len(answers) - len(interactions) <= _FEW_ANSWERS and answers[0].p_value >= alpha
         return answers if is_null else []
     chosen: list[Answer] = [
-        own for own in interactions if own.p_value < alpha or len(interactions) == 1
+        answer for answer in interactions if answer.p_value < alpha or len(interactions) == 1
     ]
-    chosen = sorted(chosen, key=lambda own: -len(own.columns))[:_MOST_INTERACTIONS]
-    covered = {name for own in chosen if own.p_value < alpha and own.claims for name in own.columns}
+    chosen = sorted(chosen, key=lambda answer: -len(answer.columns))[:_MOST_INTERACTIONS]
+    covered = {
+        name
+        for answer in chosen
+        if answer.p_value < alpha and answer.claims
+        for name in answer.columns
+    }
     others = [
-        own
-        for own in answers
-        if own not in interactions
-        and covered.isdisjoint(own.columns)
-        and (has_focus or own.p_value < alpha or _is_disputed(own) or len(answers) <= _FEW_ANSWERS)
+        answer
+        for answer in answers
+        if answer not in interactions
+        and covered.isdisjoint(answer.columns)
+        and (
+            has_focus
+            or answer.p_value < alpha
+            or _is_disputed(answer)
+            or len(answers) <= _FEW_ANSWERS
+        )
     ]
     # The user who wrote out a curve wants its shape.
-    others.sort(key=lambda own: not (isinstance(own, CurveAnswer) and own.p_value < alpha))
+    others.sort(key=lambda answer: not (isinstance(answer, CurveAnswer) and answer.p_value < alpha))
     # A clear interaction takes several sentences, and an unclear one a few words.
-    room = _MOST_TOLD - 2 * sum(own.p_value < alpha and bool(own.claims) for own in chosen)
+    room = _MOST_TOLD - 2 * sum(answer.p_value < alpha and bool(answer.claims) for answer in chosen)
     return chosen + others[: max(room, 0)]
 
 
@@ -234,19 +248,21 @@ def _retold(analysis: "Analysis", stated: list[Claim], claims: list[Claim]) -> t
             # An average that survives a curve is still no description of that curve.
             if retest.overturns or finding.stage is not Stage.FORM
         ]
-        kept = [own for own in again if own.claim in stated]
+        kept = [retelling for retelling in again if retelling.claim in stated]
         kept.sort(
-            key=lambda own: (
-                not own.retest.overturns,
-                -own.shift,
-                not own.claim.is_clear,
-                not own.claim.across,
+            key=lambda retelling: (
+                not retelling.retest.overturns,
+                -retelling.shift,
+                not retelling.claim.is_clear,
+                not retelling.claim.across,
             )
         )
-        risen = [own for own in again if own.is_clear and not own.claim.is_clear]
-        risen.sort(key=lambda own: (-own.shift, own.retest.p_value))
+        risen = [
+            retelling for retelling in again if retelling.is_clear and not retelling.claim.is_clear
+        ]
+        risen.sort(key=lambda retelling: (-retelling.shift, retelling.retest.p_value))
         if chosen := [*kept[:1], *risen[:1]]:
-            return tuple({own.claim: own for own in chosen}.values())
+            return tuple({retelling.claim: retelling for retelling in chosen}.values())
     return ()
 
 
@@ -263,8 +279,10 @@ def _mend(analysis: "Analysis") -> Mend:
         if finding.is_spurious or finding.refits:  # its own cure comes before another's fix
             break
     remedy = analysis.fixes.get(urgent[0].check)
-    retests = (retest for own in analysis.conclusions.terms for retest in own.retests)
-    call = next((own.call for own in retests if own.finding is urgent[0] and own.call), "")
+    retests = (retest for term in analysis.conclusions.terms for retest in term.retests)
+    call = next(
+        (retest.call for retest in retests if retest.finding is urgent[0] and retest.call), ""
+    )
     is_curve = remedy is not None and remedy.is_share and not urgent[0].is_about_the_data
     return Mend(urgent[0], has_resisted_curves=is_curve, call=call)
 
@@ -286,13 +304,13 @@ def _next_step(analysis: "Analysis", fragile: list[Claim]) -> NextStep:
             return InspectRows(claim)
     if not analysis._question.randomized and _looks_designed(analysis):
         return DeclareExperiment()
-    comparison, own = analysis.comparison, analysis.model.kind
+    comparison, fitted_kind = analysis.comparison, analysis.model.kind
     if comparison is None or analysis._question.focus:  # then prediction is not the question
         return None
     if comparison.recommends_baseline:
         return DoNotPredict(comparison.recommended)
-    if own not in comparison.tied and own not in comparison.failures:
-        gain = 1 - comparison[comparison.recommended].rmse / comparison[own].rmse
+    if fitted_kind not in comparison.tied and fitted_kind not in comparison.failures:
+        gain = 1 - comparison[comparison.recommended].rmse / comparison[fitted_kind].rmse
         if gain >= _WORTHWHILE_GAIN:
             return PredictWith(comparison.recommended, gain)
     return None
@@ -305,42 +323,53 @@ def _trust(
     retold: tuple[Retold, ...],
     is_narrow: bool,
 ) -> Trust:
-    stated = [analysis.conclusions[claim.name] for own in told for claim in own.leading_claims]
+    stated = [
+        analysis.conclusions[claim.name] for telling in told for claim in telling.leading_claims
+    ]
     is_undermined = any(
-        own.undermined_by and own.undermined_by.finding in serious for own in stated
+        term.undermined_by and term.undermined_by.finding in serious for term in stated
     )
-    is_undermined |= any(own.is_clear != own.claim.is_clear for own in retold)
+    is_undermined |= any(retelling.is_clear != retelling.claim.is_clear for retelling in retold)
     has_unchecked_data = not retold and any(finding.is_about_the_data for finding in serious)
     if is_undermined or has_unchecked_data or any(finding.is_spurious for finding in serious):
         return Trust.UNDERMINED
     if serious:
         return Trust.CAUTION
-    if any(own.is_fragile and own.is_significant for own in stated):
+    if any(term.is_fragile and term.is_significant for term in stated):
         return Trust.FRAGILE
     if is_narrow:
         return Trust.NARROW
-    return Trust.HOLDS if any(own.is_clear for own in told) else Trust.INCONCLUSIVE
+    return Trust.HOLDS if any(telling.is_clear for telling in told) else Trust.INCONCLUSIVE
 
 
 def decide(analysis: "Analysis") -> Verdict:
     alpha, conclusions = 1 - analysis.model.level, analysis.conclusions
-    answers = [own for own in analysis._answers if not analysis._question.is_control(*own.columns)]
+    answers = [
+        answer for answer in analysis._answers if not analysis._question.is_control(*answer.columns)
+    ]
     chosen = _choose(analysis, answers, alpha)
     n_long = sum(answer.test is not None and answer.p_value < alpha for answer in chosen)
     told = [_told(answer, alpha, is_alone=n_long < 2) for answer in chosen]
     has_news = any(
-        own.is_clear or _is_disputed(own.answer) or any(claim.is_clear for claim in own.claims)
-        for own in told
+        telling.is_clear
+        or _is_disputed(telling.answer)
+        or any(claim.is_clear for claim in telling.claims)
+        for telling in told
     )
-    stated = [claim for own in told for claim in own.claims]
-    mentioned = {name for own in told if own.is_clear and own.claims for name in own.answer.columns}
+    stated = [claim for telling in told for claim in telling.claims]
+    mentioned = {
+        name
+        for telling in told
+        if telling.is_clear and telling.claims
+        for name in telling.answer.columns
+    }
     rest = [
         answer
         for answer in (sorted(answers, key=_by_clarity) if told else ())
-        if all(answer is not own.answer for own in told)
+        if all(answer is not telling.answer for telling in told)
         and (len(answer.columns) > 1 or mentioned.isdisjoint(answer.columns))
     ]
-    interacting = {name for own in answers if own.p_value < alpha for name in own.columns}
+    interacting = {name for answer in answers if answer.p_value < alpha for name in answer.columns}
     # Of a factor's many pairs, some are always near the line; that is no news.
     claims = [
         claim
@@ -354,7 +383,7 @@ def decide(analysis: "Analysis") -> Verdict:
     serious = [finding for finding in analysis.checks.findings if finding.status == "serious"]
     if serious:  # beside which, an effect that was never claimed is a distraction
         fragile = [claim for claim in fragile if claim.is_clear]
-    leading = [claim for own in told for claim in own.leading_claims]
+    leading = [claim for telling in told for claim in telling.leading_claims]
     narrow = _narrowest(analysis, [claim for claim in leading if claim not in fragile])
     retold = _retold(analysis, stated, claims)
     lesser = set(stated).difference(leading)
@@ -368,9 +397,9 @@ def decide(analysis: "Analysis") -> Verdict:
             and len(answer.columns) == 1
             and interacting.isdisjoint(answer.columns)
         ),
-        by_chance=() if told else tuple(own for own in answers if own.p_value < alpha),
+        by_chance=() if told else tuple(answer for answer in answers if answer.p_value < alpha),
         untested=tuple(
-            claim for own in answers if math.isnan(own.p_value) for claim in own.claims[:1]
+            claim for answer in answers if math.isnan(answer.p_value) for claim in answer.claims[:1]
         ),
         silence=None
         if has_news or (told and analysis._question.focus)

@@ -125,7 +125,9 @@ def curves(trial: Trial, subject: str, only_log: bool = False) -> Iterator[Varia
     if replaced == [inner] and isinstance(node, Name) and _is_positive(values):
         shapes.append(f"log({inner})")
     if not only_log:
-        width = sum(len(own.levels) or 1 for own in plan.variables if own.name in replaced)
+        width = sum(
+            len(variable.levels) or 1 for variable in plan.variables if variable.name in replaced
+        )
         shapes += [f"poly({inner}, {degree})" for degree in (2, 3) if degree > width]
         shapes.append(f"ns({inner}, {max(4, width + 2)})")
     for shape in shapes:
@@ -190,7 +192,11 @@ def dynamics(trial: Trial) -> Iterator[Variant]:
     plan = trial.model._blueprint
     if plan.offsets:
         return
-    changes = {own.name: f"diff({own.name})" for own in plan.variables if own.kind == "number"}
+    changes = {
+        variable.name: f"diff({variable.name})"
+        for variable in plan.variables
+        if variable.kind == "number"
+    }
     sources = {
         name: changes[node.text]
         for node in plan.variable_nodes
@@ -232,9 +238,9 @@ def centrings(trial: Trial) -> Iterator[Variant]:
         for index in product
     )
     changes = {
-        own.name: f"scale({own.name}, scale = FALSE)"
-        for index, own in enumerate(plan.variables)
-        if index in crossed and own.kind == "number"
+        variable.name: f"scale({variable.name}, scale = FALSE)"
+        for index, variable in enumerate(plan.variables)
+        if index in crossed and variable.kind == "number"
     }
     if changes and is_whole:
         yield Variant("centring", rewrite(plan.formula, changes))

@@ -44,6 +44,8 @@ def in_light_of_earlier(finding: Finding, fit: Examined) -> Finding:
 
 def harmless_last(findings: list[Finding]) -> list[Finding]:
     """A mistake that changes no estimate must not hide a fault that does."""
-    if not any(own.status == "serious" and not own.is_harmless for own in findings):
+    if not any(finding.status == "serious" and not finding.is_harmless for finding in findings):
         return findings
-    return [replace(own, status="minor") if own.is_harmless else own for own in findings]
+    return [
+        replace(finding, status="minor") if finding.is_harmless else finding for finding in findings
+    ]

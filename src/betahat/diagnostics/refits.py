@@ -169,7 +169,8 @@ class EstimatorRefit(Refit):
         gradients = np.array([contrast.gradient for contrast in contrasts])
         known, covariance = gradients[:, is_known], self.covariance[np.ix_(is_known, is_known)]
         constants = [
-            own.estimate - self.base._inference.estimate_of(own.gradient) for own in contrasts
+            contrast.estimate - self.base._inference.estimate_of(contrast.gradient)
+            for contrast in contrasts
         ]
         estimates = known @ self.coefficients[is_known] + constants
         estimates[gradients[:, ~is_known].any(axis=1)] = np.nan

@@ -125,34 +125,36 @@ class Robustness(Result):
     _row_names: RowNames
 
     def __getitem__(self, term: str) -> TermRobustness:
-        for own in self.terms:
-            if own.term == term:
-                return own
+        for entry in self.terms:
+            if entry.term == term:
+                return entry
         raise OptionError(
-            f"There is no term {term!r}. {suggest(term, [own.term for own in self.terms])}"
+            f"There is no term {term!r}. {suggest(term, [known.term for known in self.terms])}"
         )
 
     @property
     def fragile(self) -> tuple[str, ...]:
         """The terms that other errors, the loss of a few rows or the cure of a finding overturn."""
-        return tuple(own.term for own in self.terms if own.is_fragile)
+        return tuple(term.term for term in self.terms if term.is_fragile)
 
     def _columns(self) -> dict[str, Any]:
         """The columns of `table`, by name."""
         terms = self.terms
         return {
             **{
-                key: [getattr(own, key) for own in terms]
+                key: [getattr(term, key) for term in terms]
                 for key in ("term", "verdict", "estimate", "p_value")
             },
             **{
-                f"p_{kind}": [own.p_values[kind] for own in terms]
+                f"p_{kind}": [term.p_values[kind] for term in terms]
                 for first in terms[:1]
                 for kind in first.p_values
             },
-            "as_few_as": [float(own.removal.count) if own.removal else math.nan for own in terms],
+            "as_few_as": [
+                float(term.removal.count) if term.removal else math.nan for term in terms
+            ],
             **{
-                key: [getattr(own, key) for own in terms]
+                key: [getattr(term, key) for term in terms]
                 for key in (
                     "clean_count",
                     "partial_r2",
@@ -224,7 +226,7 @@ def _worth_searching(
     affordable = max(int(_SEARCH_WORK / (design.n_rows + 5 * rank) / (rank + 20) ** 2), 4)
     if affordable >= len(contrasts):
         return range(len(contrasts))
-    toward = model._solution.in_coordinates(np.array([own.gradient for own in contrasts]))
+    toward = model._solution.in_coordinates(np.array([contrast.gradient for contrast in contrasts]))
     toward /= np.maximum(
         np.linalg.norm(toward, axis=1, keepdims=True) * math.sqrt(model._solution.rss), 1e-300
     )
@@ -263,14 +265,16 @@ def robustness_of(
     listed = list(contrasts.values())
     alpha = 1 - model.level
     groups = units_of(model, design)
-    own, count = model._infer(listed), design.n_rows if groups is None else groups.count
+    as_fitted, count = model._infer(listed), design.n_rows if groups is None else groups.count
     p_values = {
         kind: rival._infer(listed)["p_value"]
         for kind, rival in _other_errors(model, design).items()
     }
     classical = model._with_covariance(design, ErrorChoice("classical"))._infer(listed)["statistic"]
     with np.errstate(invalid="ignore", divide="ignore"):
-        excess = (np.abs(own["estimate"]) - (own["ci_high"] - own["estimate"])) / own["std_error"]
+        excess = (
+            np.abs(as_fitted["estimate"]) - (as_fitted["ci_high"] - as_fitted["estimate"])
+        ) / as_fitted["std_error"]
     rows = design.only_part  # a search refits many times, in memory
     searched: Sequence[int] = () if rows is None else range(len(listed))
     if rows is not None and not searches_all:
@@ -283,13 +287,13 @@ def robustness_of(
     with single_threaded_blas(), progress("Testing robustness", len(listed)) as advance:
         for index, (term, contrast) in enumerate(contrasts.items()):
             adjusted = (adjustments or {}).get(term, Adjustment(model.level))
-            p_value = adjusted.p_value(float(own["p_value"][index]))
+            p_value = adjusted.p_value(float(as_fitted["p_value"][index]))
             others = {kind: adjusted.p_value(float(p[index])) for kind, p in p_values.items()}
             is_searched = adjusted.can_search and index in searched and not math.isnan(p_value)
             terms.append(
                 TermRobustness(
                     term,
-                    float(own["estimate"][index]),
+                    float(as_fitted["estimate"][index]),
                     p_value,
                     p_value < alpha,
                     others,

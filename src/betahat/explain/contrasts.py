@@ -28,8 +28,8 @@ def variables_using(model: Model, name: str) -> set[int]:
 
 
 def terms_using(model: Model, name: str) -> list[Term]:
-    own = variables_using(model, name)
-    return [term for term in model._blueprint.terms if not own.isdisjoint(term.variables)]
+    variables = variables_using(model, name)
+    return [term for term in model._blueprint.terms if not variables.isdisjoint(term.variables)]
 
 
 def partners_of(model: LinearPredictorModel, name: str) -> list[str]:

@@ -86,8 +86,8 @@ class Effect:
     @property
     def label(self) -> str:
         where = ", ".join(f"{name} = {value_text(value)}" for name, value in self.where.items())
-        own = self.column if self.comparison == SLOPE else f"{self.column}: {self.comparison}"
-        return f"{own} ({where})" if where else own
+        subject = self.column if self.comparison == SLOPE else f"{self.column}: {self.comparison}"
+        return f"{subject} ({where})" if where else subject
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -155,9 +155,9 @@ class Predictor:
     def __init__(self, everyone: Scenarios, name: str, values: Any) -> None:
         model, population = everyone.model, everyone.population
         self.name, self.column = name, population.column(name)
-        plan, own = model._blueprint, variables_using(model, name)
-        nodes = [plan.variable_nodes[index] for index in own]
-        is_stepwise = any(plan.variables[index].kind == "factor" for index in own) or any(
+        plan, variables = model._blueprint, variables_using(model, name)
+        nodes = [plan.variable_nodes[index] for index in variables]
+        is_stepwise = any(plan.variables[index].kind == "factor" for index in variables) or any(
             getattr(part, "function", getattr(part, "operator", "")) in _STEPWISE
             for node in nodes
             for part in node.walk()

@@ -152,8 +152,8 @@ class Population:
         """The rows once; each column of `settings` has one value for all, or one for each."""
         size = self.shares.size
         spread = {
-            name: replace(own, values=np.broadcast_to(own.values, size))
-            for name, own in settings.items()
+            name: replace(setting, values=np.broadcast_to(setting.values, size))
+            for name, setting in settings.items()
         }
         return Table.of_columns(self.columns | spread, size)
 

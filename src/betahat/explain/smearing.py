@@ -53,9 +53,9 @@ class Smearing:
 
     def summed(self, encoded: Encoded, shares: FloatArray) -> Smeared:
         calibration, rows = self.model._calibration, np.arange(shares.size)
-        own, scores = self.model._predict_held_out(encoded, rows), calibration.scores
-        sizes = calibration.size(encoded, rows, own)
-        predictions = own if encoded.offset is None else own + encoded.offset
+        before_offset, scores = self.model._predict_held_out(encoded, rows), calibration.scores
+        sizes = calibration.size(encoded, rows, before_offset)
+        predictions = before_offset if encoded.offset is None else before_offset + encoded.offset
         means = self.inverse.mean(predictions, sizes, scores)
         by_size = (self.inverse.mean(predictions, sizes, scores * (1 + _NUDGE)) - means) / _NUDGE
         some = sample_of(shares.size, _MOST_ROWS_BY_SCORE)
@@ -63,7 +63,7 @@ class Smearing:
         return Smeared(
             float(means @ shares),
             self.inverse.slope_of_mean(predictions, sizes, scores) * shares,
-            self._spread_columns(encoded, rows, own) @ (by_size * shares),
+            self._spread_columns(encoded, rows, before_offset) @ (by_size * shares),
             outcomes @ shares[some] * (shares.size / some.size),
         )
 

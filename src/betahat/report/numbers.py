@@ -41,7 +41,7 @@ def _to_place(value: float, place: int) -> str:
 
 def supported(estimate: float, low: float, high: float) -> tuple[str, str, str]:
     """An estimate and its interval, to the second digit of the margin of error."""
-    margins = [own for own in (estimate - low, high - estimate) if 0 < own < math.inf]
+    margins = [side for side in (estimate - low, high - estimate) if 0 < side < math.inf]
     margin = max(min(margins, default=abs(estimate) / 10), abs(estimate) * 1e-6)
     place = math.floor(math.log10(margin)) - 1 if 0 < margin < math.inf else 0
     if abs(estimate) >= 10.0 ** (place + 3) and margin >= 3 * 10.0 ** (place + 1):

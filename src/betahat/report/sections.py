@@ -75,7 +75,7 @@ def _predictors(analysis: Analysis) -> list[str]:
 
 def title_of(analysis: Analysis) -> str:
     question, outcome = analysis._question, Narrator(analysis).outcome
-    told = (name for own in analysis._decision.told for name in own.answer.columns)
+    told = (name for telling in analysis._decision.told for name in telling.answer.columns)
     names = question.focus or dict.fromkeys([*told, *_predictors(analysis)])
     predictors = [question.label(name) for name in names]
     return f"How {outcome} varies with {listed(predictors, 4)}" if predictors else outcome
@@ -118,7 +118,9 @@ def _cards(analysis: Analysis, status: str) -> Iterator[Block]:
     """Only the fixes that the verdict advises are unfolded, and they replace the general cure."""
     step, drawn = analysis._decision.next_step, panels_of(analysis.checks)
     advised = step.finding if isinstance(step, Mend) and step.fix else None
-    for finding in (own for own in analysis.checks.findings if own.status == status):
+    for finding in (
+        candidate for candidate in analysis.checks.findings if candidate.status == status
+    ):
         remedy, below = analysis.fixes.get(finding.check), retest_blocks(analysis, finding)
         has_retests = bool(below)
         if remedy and finding is advised:
@@ -182,7 +184,9 @@ def _checks(analysis: Analysis) -> list[Block]:
     quiet = [finding for finding in analysis.checks.findings if not finding.is_failed]
     drawn = panels_of(analysis.checks)
     pictures = [_check_picture(analysis, finding) for finding in quiet if finding.check in drawn]
-    details: list[Block] = [Facts([(own.check.capitalize(), own.size) for own in quiet])]
+    details: list[Block] = [
+        Facts([(finding.check.capitalize(), finding.size) for finding in quiet])
+    ]
     if pictures:
         details.append(Gallery(pictures))
     return [
@@ -249,9 +253,9 @@ def _over_time(analysis: Analysis) -> list[Block]:
         blocks += [Heading("Stationarity", 3), verdict_grid(analysis.checks.series)]
     if (rolling := analysis.rolling) is not None:
         terms = [
-            own.term
-            for own in sorted(analysis.robustness.terms, key=lambda own: own.p_value)
-            if own.term in rolling.terms
+            term.term
+            for term in sorted(analysis.robustness.terms, key=lambda term: term.p_value)
+            if term.term in rolling.terms
         ]
         blocks += [
             Heading("Rolling coefficients", 3),

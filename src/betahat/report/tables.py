@@ -37,7 +37,8 @@ def leading_claims(analysis: Analysis, most: int) -> list[Claim]:
         return question.is_control(*claim.columns)
 
     ranked = sorted(
-        analysis._claims, key=lambda own: (own not in stated, is_control(own), by_clarity(own))
+        analysis._claims,
+        key=lambda claim: (claim not in stated, is_control(claim), by_clarity(claim)),
     )
     kept = set(ranked[:most])
     return sorted((claim for claim in analysis._claims if claim in kept), key=is_control)
@@ -74,11 +75,13 @@ def retest_blocks(analysis: Analysis, finding: Finding) -> list[Block]:
     for claim in leading_claims(analysis, len(analysis._claims)):
         retests = analysis.conclusions[claim.name].retests
         if cures := {
-            own.condition: own for own in retests if own.finding is finding and own.condition
+            retest.condition: retest
+            for retest in retests
+            if retest.finding is finding and retest.condition
         }:
             found[claim] = cures
     stated = analysis._decision.stated
-    fallen = [claim for claim in found if any(own.overturns for own in found[claim].values())]
+    fallen = [claim for claim in found if any(retest.overturns for retest in found[claim].values())]
     ranked = sorted(found, key=lambda claim: (claim not in stated, claim not in fallen))
     shown = ranked[:_MOST_RETESTED]
     cures = {name: retest for claim in shown for name, retest in found[claim].items()}
@@ -147,8 +150,8 @@ def _numbers(summary: NumberSummary) -> str:
     mean, _, _ = supported(summary.mean, summary.mean - error, summary.mean + error)
     sd, _, _ = supported(summary.sd, summary.sd - error, summary.sd + error)
     least, median, most = (
-        in_prose(own) if own % 1 == 0 else supported(own, own - error, own + error)[0]
-        for own in ends
+        in_prose(value) if value % 1 == 0 else supported(value, value - error, value + error)[0]
+        for value in ends
     )
     return f"mean {mean} (SD {sd}), median {median}, from {least} to {most}"
 
@@ -181,9 +184,9 @@ def _factors_of_columns(plan: Blueprint) -> list[str]:
             variable = plan.variables[index]
             pattern = "[{} is {}]" if variable.kind == "factor" else "{}{}"
             parts.append(
-                [pattern.format(variable.name, own) for own in variable.levels[first:] or [""]]
+                [pattern.format(variable.name, level) for level in variable.levels[first:] or [""]]
             )
-        columns += [" \u00d7 ".join(own[::-1]) for own in itertools.product(*parts[::-1])]
+        columns += [" \u00d7 ".join(factors[::-1]) for factors in itertools.product(*parts[::-1])]
     return columns
 
 

@@ -150,7 +150,7 @@ def curve_answer(everyone: Scenarios, effect: Effect, is_average: bool) -> Curve
     is_starved = len(test.df) == 2 and test.df[1] < _LEAST_DF
     return CurveAnswer(
         columns=(name,),
-        claims=inferred(model, [Claim(own, is_average=is_average) for own in stated]),
+        claims=inferred(model, [Claim(step, is_average=is_average) for step in stated]),
         test=None if is_starved else test,
         bend=bend,
         is_in_logs=is_in_logs,

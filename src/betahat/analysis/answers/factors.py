@@ -70,7 +70,10 @@ def factor_answer(
     """`effects` compare each level with the first."""
     first = effects[0]
     levels = [first.step[0], *(effect.step[1] for effect in effects)]
-    contrasts = [difference(first.contrast, first.contrast), *(own.contrast for own in effects)]
+    contrasts = [
+        difference(first.contrast, first.contrast),
+        *(effect.contrast for effect in effects),
+    ]
     claims = [
         Claim(
             replace(

@@ -26,7 +26,11 @@ def _interactions(
     everyone: Scenarios, effects: dict[str, list[Effect]], question: Question
 ) -> list[Answer]:
     model = everyone.model
-    sets = [own for own in interacting(model._blueprint) if effects.keys() >= set(own)]
+    sets = [
+        column_set
+        for column_set in interacting(model._blueprint)
+        if effects.keys() >= set(column_set)
+    ]
     sets.sort(key=lambda columns: question.is_control(*columns))
     answers: list[Answer] = []
     for columns in sets[:_MOST_INTERACTIONS]:
@@ -43,7 +47,8 @@ def _log_odds(everyone: Scenarios, claims: list[Claim]) -> dict[str, Claim]:
     on_link = replace(everyone, link=Identity()).part(np.zeros(1, np.int64))
     same_in_every_row = (claim.effect for claim in claims if not claim.is_average)
     restated = [
-        Claim(replace(own, contrast=same_step(on_link, own, {}))) for own in same_in_every_row
+        Claim(replace(effect, contrast=same_step(on_link, effect, {})))
+        for effect in same_in_every_row
     ]
     return {claim.effect.column: claim for claim in inferred(everyone.model, restated)}
 
@@ -58,14 +63,14 @@ def answers_of(
     everyone = Scenarios(model, Population.of(model, None, _MOST_ROWS), stated_link(model))
     answers: dict[str, Answer] = {}
     plain = []
-    for name, own in effects.items():
+    for name, column_effects in effects.items():
         is_average = bool(partners_of(model, name))
-        if len(own) > 1:
-            answers[name] = factor_answer(model, own, is_average)
-        elif own[0].is_on_curve:
-            answers[name] = curve_answer(everyone, own[0], is_average)
+        if len(column_effects) > 1:
+            answers[name] = factor_answer(model, column_effects, is_average)
+        elif column_effects[0].is_on_curve:
+            answers[name] = curve_answer(everyone, column_effects[0], is_average)
         else:
-            plain.append(Claim(own[0], is_average=is_average))
+            plain.append(Claim(column_effects[0], is_average=is_average))
     log_odds = _log_odds(everyone, plain)
     for claim in inferred(model, plain):
         name = claim.effect.column

@@ -62,7 +62,9 @@ def interacting(plan: Blueprint) -> list[tuple[str, ...]]:
     products = [_multiplied(plan, term) for term in plan.terms]
     pairs = (pair for product in products for pair in itertools.combinations(product, 2))
     larger = (product for product in products if len(product) > 2)
-    return list({frozenset(own): own for own in itertools.chain(pairs, larger)}.values())
+    return list(
+        {frozenset(columns): columns for columns in itertools.chain(pairs, larger)}.values()
+    )
 
 
 def _coefficients(model: LinearPredictorModel, columns: Sequence[str]) -> list[Contrast]:

@@ -85,7 +85,7 @@ def _imputed(fit: Examined, gaps: dict[str, int]) -> tuple[Refit, ...]:
         formula=formula,
         by_position=True,
     )
-    return tuple(own for own in refits if own.trial.design.blueprint.width == plan.width)
+    return tuple(refit for refit in refits if refit.trial.design.blueprint.width == plan.width)
 
 
 class DroppedRows(Check[Dropped | None]):
@@ -104,7 +104,7 @@ class DroppedRows(Check[Dropped | None]):
         is_dropped[design.selection.positions] = False
         if is_dropped.sum() < max(_FEWEST, _NOTABLE * table.n_rows):
             return None
-        gaps = {name: int((own & is_dropped).sum()) for name, own in missing.items()}
+        gaps = {name: int((is_missing & is_dropped).sum()) for name, is_missing in missing.items()}
         found = [
             difference
             for name, column in columns.items()
@@ -129,14 +129,16 @@ class DroppedRows(Check[Dropped | None]):
                 self, "ok", f"{dropped}. In what is known of them, they are like the rest."
             )
         outcomes = fit.design.terms.response.column_names()
-        in_outcome = [own for own in measured.differences if own.column in outcomes]
+        in_outcome = [
+            difference for difference in measured.differences if difference.column in outcomes
+        ]
         shown = list(dict.fromkeys([*in_outcome, *measured.differences]))[:2]
-        is_serious = share >= _MANY and any(own.size >= _FAR for own in in_outcome)
+        is_serious = share >= _MANY and any(difference.size >= _FAR for difference in in_outcome)
         advice = f"find out why {gappiest} is missing, and say which rows the results are for"
         return Finding(
             self,
             "serious" if is_serious else "minor",
-            f"{dropped}. They are not like the rest: {'; '.join(own.described for own in shown)}.",
+            f"{dropped}. They are not like the rest: {'; '.join(contrast.described for contrast in shown)}.",
             "The results describe the rows that were used. If the outcome itself decides which"
             " rows are lost, they are biased too.",
             sentence(advice),

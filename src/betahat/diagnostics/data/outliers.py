@@ -145,7 +145,9 @@ class Outliers(Check[FarRows]):
                 f"The largest studentised residual is {measured.test.statistic:.1f}, which chance"
                 f" can give among {fit.rows.n_rows:,} rows.",
             )
-        if any(own.status == "serious" and own._source.mimics_others for own in fit.earlier):
+        if any(
+            finding.status == "serious" and finding._source.mimics_others for finding in fit.earlier
+        ):
             return None  # they are that fault's doing, and it says more
         rows = name_rows(influence.rows[positions], influence.row_names)
         values, refits = values_in(fit.design, positions[0]), without_rows(fit, positions)

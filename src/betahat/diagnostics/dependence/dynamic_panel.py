@@ -75,7 +75,9 @@ def _pulls(trial: Trial, owners: IntArray, count: int) -> tuple[FloatArray, Floa
         lambda q, residuals, _: solution.unshifted_r_inverse @ q * residuals,
     )
     pulls = np.zeros((len(trial.model.terms), count))
-    pulls[solution.kept] = [np.bincount(owners, own, count) for own in np.hstack(list(blocks))]
+    pulls[solution.kept] = [
+        np.bincount(owners, row_pulls, count) for row_pulls in np.hstack(list(blocks))
+    ]
     return solution.per_column(solution.estimate.copy()), pulls
 
 
@@ -89,9 +91,9 @@ def _half_panel_jackknife(base: Trial, units: Groups) -> tuple[Refit, ...]:
             half = base.without(~is_kept)
         except DataError:
             return ()
-        own_coefficients, own_pulls = _pulls(half, codes[is_kept], units.count)
-        coefficients -= is_kept.mean() * own_coefficients
-        pulls -= is_kept.mean() * own_pulls
+        half_coefficients, half_pulls = _pulls(half, codes[is_kept], units.count)
+        coefficients -= is_kept.mean() * half_coefficients
+        pulls -= is_kept.mean() * half_pulls
     plan = base.design.blueprint
     for term in plan.terms:  # a half may measure a factor's levels from another reference
         if all(plan.variables[index].kind == "factor" for index in term.variables):

@@ -55,7 +55,7 @@ def ivx(
     means = instruments.mean(axis=1)
     centred = instruments - means[:, None]
     # One period's shock enters `horizon` outcomes, so its weight is the sum of their instruments.
-    loads = np.array([np.convolve(own, np.ones(horizon)) for own in centred])
+    loads = np.array([np.convolve(column, np.ones(horizon)) for column in centred])
     shocks = np.array([_shocks(x[column], horizon)[1] for column in persistent])
     endogeneity = share_explained(shocks, residuals[:-horizon])
     noise = residuals @ residuals / (count - len(x) - 1)
@@ -97,16 +97,18 @@ class PersistentPredictors(Check[tuple[list[Persistence], Refit] | None]):
                 correlation = float(np.corrcoef(shocks, residuals[:-horizon])[0, 1])
                 found.append(Persistence(index, root, correlation))
         least = max(_ENDOGENOUS, 2.6 / math.sqrt(count))  # significant at 1%
-        if not any(abs(own.correlation) >= least for own in found):
+        if not any(abs(predictor.correlation) >= least for predictor in found):
             return None
-        slopes, covariance = ivx(x, y, residuals, [own.column for own in found], horizon)
+        slopes, covariance = ivx(
+            x, y, residuals, [predictor.column for predictor in found], horizon
+        )
         width = len(model.terms)
         coefficients, spread = np.full(width, np.nan), np.full((width, width), np.nan)
         coefficients[kept], spread[np.ix_(kept, kept)] = slopes, covariance
         df = (count - len(x) - 1) / horizon
         refit = EstimatorRefit("by IVX", model, coefficients, spread, df, spares_untestable=True)
-        found = [replace(own, column=int(kept[own.column])) for own in found]
-        return sorted(found, key=lambda own: -abs(own.correlation)), refit
+        found = [replace(predictor, column=int(kept[predictor.column])) for predictor in found]
+        return sorted(found, key=lambda predictor: -abs(predictor.correlation)), refit
 
     def grade(
         self, fit: Examined, measured: tuple[list[Persistence], Refit] | None

@@ -44,8 +44,14 @@ class RowOrder(Check[float | None]):
         kinds = {variable.kind for variable in design.blueprint.variables}
         if correlation < _DEPENDENT or kinds != {"number"}:
             return None
-        columns = (design.selection.take(own) for own in (design.response, *design.encoded.values))
-        return correlation if all(_is_a_series(own.astype(np.float64)) for own in columns) else None
+        columns = (
+            design.selection.take(values) for values in (design.response, *design.encoded.values)
+        )
+        return (
+            correlation
+            if all(_is_a_series(column.astype(np.float64)) for column in columns)
+            else None
+        )
 
     def grade(self, fit: Examined, measured: float | None) -> Finding | None:
         if measured is None:

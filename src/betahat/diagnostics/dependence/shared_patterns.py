@@ -121,7 +121,7 @@ class SharedPattern(Check[Shared | None]):
             model.terms.index(change.term)
         ]
         matters = change.is_undone or change.size >= 0.5 or change.is_revealed
-        variances = [own.influence.residuals.var() for own in (refits[0].trial, fit)]
+        variances = [compared.influence.residuals.var() for compared in (refits[0].trial, fit)]
         by_chance = len(pattern.columns) / design.n_rows
         return Shared(
             pattern,

@@ -181,9 +181,10 @@ def _clustered(fit: Examined, found: Clustering) -> tuple[ModelRefit, ...]:
 def _widening(refit: Refit) -> float:
     """The largest factor by which an interval of a slope grows, or shrinks."""
     factors = [
-        (own.after.ci_high - own.after.ci_low) / (own.before.ci_high - own.before.ci_low)
-        for own in refit.changes()
-        if own.before.ci_high > own.before.ci_low
+        (change.after.ci_high - change.after.ci_low)
+        / (change.before.ci_high - change.before.ci_low)
+        for change in refit.changes()
+        if change.before.ci_high > change.before.ci_low
     ]
     return float(np.fmax.reduce([1.0, *factors, *(1 / factor for factor in factors if factor)]))
 
@@ -206,10 +207,21 @@ class UndeclaredClusters(Check[list[Clustering]]):
         found = filter(
             None, (_clustering(fit.design, *named, residuals) for named in columns.items())
         )
-        clear = [own for own in found if own.p_value * min(len(columns), 10) < EVIDENCE]
-        if any(own.is_failed and own.stage is self.stage for own in fit.earlier):
-            clear = [own for own in clear if own.is_id]  # the months of a series are no clusters
-        return sorted(clear, key=lambda own: (not own.is_id, -round(own.correlation, 2), own.count))
+        clear = [
+            grouping for grouping in found if grouping.p_value * min(len(columns), 10) < EVIDENCE
+        ]
+        if any(finding.is_failed and finding.stage is self.stage for finding in fit.earlier):
+            clear = [
+                grouping for grouping in clear if grouping.is_id
+            ]  # the months of a series are no clusters
+        return sorted(
+            clear,
+            key=lambda grouping: (
+                not grouping.is_id,
+                -round(grouping.correlation, 2),
+                grouping.count,
+            ),
+        )
 
     def grade(self, fit: Examined, measured: list[Clustering]) -> Finding | None:
         if not measured:
@@ -235,7 +247,9 @@ class UndeclaredClusters(Check[list[Clustering]]):
             f"Rows repeat within {found.column}, in {found.count:,} groups, and the residuals of a"
             f" group move together (correlation {found.correlation:.2f})."
         )
-        if others := [own.column for own in measured[1:4] if own.correlation >= _NOTABLE]:
+        if others := [
+            grouping.column for grouping in measured[1:4] if grouping.correlation >= _NOTABLE
+        ]:
             size += f" They also do within {in_series(others)}."
         consequence = "The standard errors take the rows as independent, so they are wrong."
         advice = f"fit again with {option('cluster', found.column)}"

@@ -103,7 +103,7 @@ class UndeclaredTime(Check[TimeOrder | None]):
         further = [
             finding
             for finding, refits in refits_of.items()
-            if finding.status == "serious" or any(own.changes()[0].is_undone for own in refits)
+            if finding.status == "serious" or any(refit.changes()[0].is_undone for refit in refits)
         ]
         if not (further or (measured.is_autocorrelated and abs(correlation) >= _NOTABLE / 2)):
             return Finding(self, "ok", f"In the order of {name}, the residuals show no dependence.")
@@ -117,7 +117,7 @@ class UndeclaredTime(Check[TimeOrder | None]):
         if further:
             fault, advice = f"{fault}, and {further[0].fault}", f"{advice}, and {further[0].advice}"
             size.append(further[0].size)
-        refits = (*(own for finding in further for own in refits_of[finding]), measured.refit)
+        refits = (*(refit for finding in further for refit in refits_of[finding]), measured.refit)
         return Finding(
             self,
             "serious" if further or abs(correlation) >= _NOTABLE else "minor",

@@ -99,12 +99,12 @@ class Stationarity(Check[UnitRoots]):
         if fit.design.source_rows is not None:
             return UnitRoots(why_untested=READ_IN_PARTS)
         series, response = _each_series(fit.design), fit.design.blueprint.response
-        if response not in (own.series for own in series):
+        if response not in (verdict.series for verdict in series):
             return UnitRoots(
                 series,
                 "The outcome follows a line or its own lags exactly, so has no noise to test.",
             )
-        wandering = [own.series for own in series if own.may_wander]
+        wandering = [verdict.series for verdict in series if verdict.may_wander]
         if response not in wandering:
             return UnitRoots(series)
         return _cointegration(fit, series, ", ".join(wandering[:5]))

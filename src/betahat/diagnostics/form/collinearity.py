@@ -53,9 +53,9 @@ def _inflations(columns: FloatArray, groups: dict[str, IntArray]) -> tuple[Infla
     factor = upper_factor(columns[:, order])
     inverse, start, inflations = inverse_of(factor), 0, []
     for name, members in groups.items():
-        own = slice(start, start := start + members.size)
+        span = slice(start, start := start + members.size)
         with np.errstate(over="ignore"):
-            gvif = np.exp(_log_volume(factor[:, own]) + _log_volume(inverse[own]))
+            gvif = np.exp(_log_volume(factor[:, span]) + _log_volume(inverse[span]))
         inflations.append(Inflation(name, members.size, max(float(gvif), 1.0)))
     return tuple(inflations)
 
@@ -74,10 +74,13 @@ def check_collinearity(model: CheckableModel) -> Collinearity:
     for term in () if blueprint.has_constant else blueprint.terms:
         if term.first_levels == (0,) and blueprint.variables[term.variables[0]].kind == "factor":
             # The factor's dummies sum to a constant, which stands in for the intercept.
-            own = np.flatnonzero(np.isin(kept, term.columns))
-            constant = columns[:, own].sum(axis=1)
+            term_columns = np.flatnonzero(np.isin(kept, term.columns))
+            constant = columns[:, term_columns].sum(axis=1)
             columns = columns - np.outer(constant, constant @ columns) / (constant @ constant)
-            columns, kept = np.delete(columns, own[:1], axis=1), np.delete(kept, own[:1])
+            columns, kept = (
+                np.delete(columns, term_columns[:1], axis=1),
+                np.delete(kept, term_columns[:1]),
+            )
             break
     columns = columns / np.linalg.norm(columns, axis=0)
     by_term = {term.name: np.flatnonzero(np.isin(kept, term.columns)) for term in blueprint.terms}
@@ -117,8 +120,12 @@ class Multicollinearity(Check[Collinearity]):
         return check_collinearity(fit.model)
 
     def grade(self, fit: Examined, measured: Collinearity) -> Finding:
-        if inflated := [own for own in measured.predictors if own.gvif_adj**2 >= 10]:
-            return self._overlap(fit.model, sorted(inflated, key=lambda own: -own.gvif_adj))
+        if inflated := [
+            predictor for predictor in measured.predictors if predictor.gvif_adj**2 >= 10
+        ]:
+            return self._overlap(
+                fit.model, sorted(inflated, key=lambda predictor: -predictor.gvif_adj)
+            )
         if aliased := fit.model.aliased:
             return Finding(
                 self,
@@ -136,7 +143,9 @@ class Multicollinearity(Check[Collinearity]):
 
     def _overlap(self, model: CheckableModel, inflated: list[Inflation]) -> Finding:
         names, worst = in_series([predictor.term for predictor in inflated[:4]]), inflated[0]
-        is_blurred = _has_unclear_term(model, [own for own in inflated if own.gvif_adj >= 5])
+        is_blurred = _has_unclear_term(
+            model, [predictor for predictor in inflated if predictor.gvif_adj >= 5]
+        )
         if _has_unclear_term(model, inflated):
             outcome = "so the separate effects are hard to tell apart"
         else:

@@ -64,8 +64,8 @@ class _Powers:
         spaced = design.selection.rows(slice(None, None, design.n_rows // 5000 + 1))
         variables = [
             i
-            for i, own in enumerate(plan.variables)
-            if own.kind in ("number", "date") and own.name in plan.column_names
+            for i, variable in enumerate(plan.variables)
+            if variable.kind in ("number", "date") and variable.name in plan.column_names
         ][:_MOST_VARIABLES]
         centre, spread = _standardiser(design.outcome_less_offset() - residuals, plan.has_constant)
         fitted = (centre, spread if model._solution.rank > plan.intercept else np.inf)
@@ -124,10 +124,10 @@ def check_linearity(
     def inverse_length(squares: FloatArray, before: FloatArray) -> FloatArray:
         return np.where(squares > 1e-9 * before, squares, np.inf) ** -0.5
 
-    own = cross.diagonal()
-    square_scale = inverse_length(own[:count], sizes[:count])
+    sums_of_squares = cross.diagonal()
+    square_scale = inverse_length(sums_of_squares[:count], sizes[:count])
     overlap = cross.diagonal(count)[:count] * square_scale
-    cube_scale = inverse_length(own[count:-1] - overlap**2, sizes[count:])
+    cube_scale = inverse_length(sums_of_squares[count:-1] - overlap**2, sizes[count:])
     along_square = cross[-1, :count] * square_scale
     along = np.array([along_square, (cross[-1, count:-1] - overlap * along_square) * cube_scale])
     if not along.any() or df < 1:
@@ -216,7 +216,7 @@ def _most_curved(base: Trial) -> str:
 def _advice(base: Trial, variable: str) -> str:
     """Only what the formula does not have."""
     logs = list(candidates.curves(base, variable, only_log=True))
-    if shapes := [own.name for own in candidates.curves(base, variable) if own not in logs]:
+    if shapes := [curve.name for curve in candidates.curves(base, variable) if curve not in logs]:
         return f"try {' or '.join(dict.fromkeys([shapes[0], shapes[-1]]))}"
     if candidates.can_take_log(base.design):
         return "try the log of the outcome, or look for a missing interaction"
@@ -232,27 +232,29 @@ def with_curve(fit: Examined, variable: str) -> tuple[tuple[Refit, ...], tuple[i
         return (), ()
     design, plan = base.design, base.design.blueprint
     name = _most_curved(base) if variable == FITTED else variable
-    names = [own.name for own in plan.variables]
+    names = [planned.name for planned in plan.variables]
     if name not in names:
         return (), ()
     values = design.selection.take(design.encoded.values[names.index(name)]).astype(np.float64)
     centre, spread = _standardiser(values, centred=True)
     x, sources = (values - centre) / spread, set(parse(name).column_names())
-    own_terms = [
+    column_terms = [
         term
         for term in plan.terms
         if all(set(plan.variable_nodes[i].column_names()) == sources for i in term.variables)
     ]
     rows = design.selection.positions
-    held = np.vstack([np.ones(x.size), *(design.encoded.product(own, rows) for own in own_terms)])
+    held = np.vstack(
+        [np.ones(x.size), *(design.encoded.product(term, rows) for term in column_terms)]
+    )
     held[1:] -= held[1:].mean(axis=1, keepdims=True)
     held /= np.maximum(np.linalg.norm(held, axis=1, keepdims=True), 1e-300)
     powers = left_by(held, np.array([x * x, x * x * x]))
     powers = powers[powers.std(axis=1) > 1e-6]
     refits = refit_of(f"with a curve in {name}", base, lambda base: base.widened(powers))
-    if not refits or [term.name for term in own_terms] != [name]:
+    if not refits or [term.name for term in column_terms] != [name]:
         return refits, ()
-    column, solution = own_terms[0].columns[0], refits[0].trial.model._solution
+    column, solution = column_terms[0].columns[0], refits[0].trial.model._solution
     estimates = np.nan_to_num(solution.per_column(solution.estimate.copy()))
     curve = estimates[column] * spread * x + estimates[plan.width :] @ powers
     cubic = np.linalg.lstsq(np.vander(x, 4), curve)[0]

@@ -71,7 +71,7 @@ class Stability(Check[Break | None]):
         if fit.design.source_rows is not None:
             return None
         scores = coefficient_scores(model, fit.design)
-        tests = [mean_shift("Break in the coefficients", own) for own in scores]
+        tests = [mean_shift("Break in the coefficients", score) for score in scores]
         worst = int(np.argmax(np.nan_to_num([test.statistic for test, _ in tests])))
         test, after = tests[worst]
         p_value, before = min(test.p_value * len(tests), 1.0), max(after, 1) / n_rows

@@ -88,7 +88,7 @@ def _by_level(
     known = np.isfinite(y)
     counts, sums = np.bincount(codes[known]), np.bincount(codes[known], y[known])
     ax.plot(np.flatnonzero(counts), sums[counts > 0] / counts[counts > 0], ".-", color=RED, lw=1.5)
-    ax.set_xticks(range(len(levels)), [literal(own, 40 // len(levels)) for own in levels])
+    ax.set_xticks(range(len(levels)), [literal(level, 40 // len(levels)) for level in levels])
 
 
 @panel_for(ConstantVariance)

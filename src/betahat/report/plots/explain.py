@@ -62,8 +62,8 @@ def plot_dependence(dependence: PartialDependence, *, ax: Axes | None = None) ->
 def plot_effects(result: Effects, *, ax: Axes | None = None) -> Figure:
     """One effect along many values of a number is a line with a band; all else is a list."""
     effects, keys = result.effects, ("estimate", "ci_low", "ci_high")
-    kinds = {(own.column, own.comparison) for own in effects}
-    places = [list(own.where.values()) for own in effects]
+    kinds = {(effect.column, effect.comparison) for effect in effects}
+    places = [list(effect.where.values()) for effect in effects]
     is_one = len(kinds) == 1 and bool(places[0])
     title = f"Effects, with {result.level * 100:g}% intervals"
     if is_one:
@@ -100,17 +100,21 @@ def plot_predictions(result: Predictions, *, ax: Axes | None = None) -> Figure:
 def plot_partial_fits(result: PartialFits, *, ax: Axes | None = None) -> Figure:
     figure, axes = panels_or(ax, len(result.fits), "by naming one term")
     net = ", net of the rest" if result.is_net else ""
-    for panel, own in zip(axes, result.fits, strict=True):
-        extremes = [pick(values) for values in (own.x, own.y) for pick in (np.argmin, np.argmax)]
-        shown = thinned(own.x.size, np.array(extremes))
-        points(panel, own.x[shown], own.y[shown], own.x.size)
-        line = shown[np.argsort(own.x[shown])]
-        panel.plot(own.x[line], own.fit[line], color="black", lw=1.3)
-        trend(panel, own.x, own.y)
+    for panel, partial_fit in zip(axes, result.fits, strict=True):
+        extremes = [
+            pick(values)
+            for values in (partial_fit.x, partial_fit.y)
+            for pick in (np.argmin, np.argmax)
+        ]
+        shown = thinned(partial_fit.x.size, np.array(extremes))
+        points(panel, partial_fit.x[shown], partial_fit.y[shown], partial_fit.x.size)
+        line = shown[np.argsort(partial_fit.x[shown])]
+        panel.plot(partial_fit.x[line], partial_fit.fit[line], color="black", lw=1.3)
+        trend(panel, partial_fit.x, partial_fit.y)
         label(
             panel,
             f"{result.kind}: fit in black, means in red",
-            own.term + net,
+            partial_fit.term + net,
             result.response + (net or ", less the other terms"),
         )
     return figure

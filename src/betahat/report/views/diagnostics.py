@@ -116,8 +116,8 @@ def _(checks: Checks) -> dict[str, Any]:
         "vif": records(_vif_columns(checks)),
         "condition_number": checks.condition_number,
         "stationarity": [
-            {key: value for key, value in vars(own).items() if key != "values"}
-            for own in checks.series
+            {key: value for key, value in vars(verdict).items() if key != "values"}
+            for verdict in checks.series
         ],
         "influential_rows": records(influential_rows(checks)),
     }
@@ -134,34 +134,35 @@ def _undermining(retest: Retest) -> str:
     return retest.finding.fault
 
 
-def _few(own: TermRobustness, result: Robustness) -> str:
-    if own.removal is not None:
-        return f"{own.removal.count:,}"
-    return f"over {result.limit:,}" if own.is_searched else "not searched"
+def _few(term: TermRobustness, result: Robustness) -> str:
+    if term.removal is not None:
+        return f"{term.removal.count:,}"
+    return f"over {result.limit:,}" if term.is_searched else "not searched"
 
 
 def robustness_grid(result: Robustness, most: int) -> list[Block]:
     """Past `most` terms, the fragile ones and then the clearest."""
     ranked = sorted(
-        result.terms, key=lambda own: (not own.is_fragile, np.nan_to_num(own.p_value, nan=2))
+        result.terms, key=lambda term: (not term.is_fragile, np.nan_to_num(term.p_value, nan=2))
     )
     chosen = set(ranked[:most])
-    shown = [own for own in result.terms if own in chosen]
+    shown = [term for term in result.terms if term in chosen]
     rows = [
         [
-            own.term,
-            own.verdict,
-            p_value(own.p_value),
+            term.term,
+            term.verdict,
+            p_value(term.p_value),
             " to ".join(
                 dict.fromkeys(
-                    p_value(pick.reduce(list(own.p_values.values()))) for pick in (np.fmin, np.fmax)
+                    p_value(pick.reduce(list(term.p_values.values())))
+                    for pick in (np.fmin, np.fmax)
                 )
             ),
-            _few(own, result) if own.is_significant else "",
-            f"{own.clean_count:,.0f}" if own.is_significant and own.removal else "",
-            "" if math.isnan(own.robustness_value) else f"{own.robustness_value:.1%}",
+            _few(term, result) if term.is_significant else "",
+            f"{term.clean_count:,.0f}" if term.is_significant and term.removal else "",
+            "" if math.isnan(term.robustness_value) else f"{term.robustness_value:.1%}",
         ]
-        for own in shown
+        for term in shown
     ]
     headers = [
         "term",
@@ -175,7 +176,7 @@ def robustness_grid(result: Robustness, most: int) -> list[Block]:
     remarks = []
     if len(result.terms) > most:
         remarks.append(f"These are {most} of {len(result.terms):,} estimates.")
-    if any(own.is_significant and not own.is_searched for own in shown):
+    if any(term.is_significant and not term.is_searched for term in shown):
         remarks.append(
             "To search a term that was left out for time, name it: model.robustness(term)."
         )
@@ -184,11 +185,15 @@ def robustness_grid(result: Robustness, most: int) -> list[Block]:
 
 def fragility_notes(result: Robustness, most: int = 5) -> list[str]:
     texts = []
-    for own in sorted((own for own in result.terms if own.is_fragile), key=lambda own: own.p_value):
-        reasons = [f"{p_clause(own.p_values[kind])} with {kind} errors" for kind in own.dissenting]
-        if retest := own.undermined_by:
+    for term in sorted(
+        (entry for entry in result.terms if entry.is_fragile), key=lambda entry: entry.p_value
+    ):
+        reasons = [
+            f"{p_clause(term.p_values[kind])} with {kind} errors" for kind in term.dissenting
+        ]
+        if retest := term.undermined_by:
             reasons.insert(0, _undermining(retest))
-        if own.rests_on_few and (removal := own.removal):
+        if term.rests_on_few and (removal := term.removal):
             after = (
                 "it cannot be tested"
                 if math.isnan(removal.p_value)
@@ -201,7 +206,7 @@ def fragility_notes(result: Robustness, most: int = 5) -> list[str]:
                 removed = f"as few as {removed}"
             reasons.append(f"without {removed} {after}")
         texts.append(
-            f"{own.term} is fragile: it is {number(own.estimate, 3)}, with {p_clause(own.p_value)},"
+            f"{term.term} is fragile: it is {number(term.estimate, 3)}, with {p_clause(term.p_value)},"
             f" but {', and '.join(reasons)}."
         )
     if len(texts) > most:
@@ -221,7 +226,7 @@ def _(result: Robustness) -> list[Block]:
 @exports
 def _(result: Robustness) -> dict[str, Any]:
     terms = [
-        vars(own) | {"verdict": own.verdict, "retests": list(map(_retest_record, own.retests))}
-        for own in result.terms
+        vars(term) | {"verdict": term.verdict, "retests": list(map(_retest_record, term.retests))}
+        for term in result.terms
     ]
     return {"unit": result.unit, "limit": result.limit, "fragile": result.fragile, "terms": terms}

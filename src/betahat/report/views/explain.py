@@ -67,7 +67,7 @@ def _(result: Effects) -> dict[str, Any]:
 
 @describes
 def _(result: PartialFits) -> list[Block]:
-    terms = ", ".join(own.term for own in result.fits)
+    terms = ", ".join(fit.term for fit in result.fits)
     return [
         Heading(f"{result.kind} for {terms}"),
         *notes([f"{result.rows.size:,} points each. Draw them with plot(), or take table."]),

@@ -233,11 +233,14 @@ def _spread_of_estimates(fits: GroupedFits) -> dict[str, Any]:
     }
     quantiles = np.array(
         [
-            np.quantile(own, [0.1, 0.5, 0.9]) if own.size else [np.nan] * 3
-            for own in by_term.values()
+            np.quantile(term_estimates, [0.1, 0.5, 0.9]) if term_estimates.size else [np.nan] * 3
+            for term_estimates in by_term.values()
         ]
     )
-    counts = {"term": list(by_term), "groups": [own.size for own in by_term.values()]}
+    counts = {
+        "term": list(by_term),
+        "groups": [term_estimates.size for term_estimates in by_term.values()],
+    }
     return counts | dict(zip(("10%", "median", "90%"), quantiles.T, strict=True))
 
 

@@ -189,7 +189,7 @@ def step_size(analysis: Analysis, claim: Claim) -> float:
         return 1.0
     if effect.column in analysis.model._blueprint.date_columns and effect.span > DAYS_IN_A_YEAR:
         return DAYS_IN_A_YEAR
-    place = [own.column for own in steps.effects].index(effect.column)
+    place = [step_effect.column for step_effect in steps.effects].index(effect.column)
     per_unit = np.fmax(*(abs(steps.inference[key][place]) for key in ("estimate", "std_error")))
     is_relative = log_outcome(analysis) or isinstance(analysis.model._family.link, Log)
     if is_relative:
@@ -229,10 +229,10 @@ def amount_of(
     model, outcome = analysis.model, outcome_words(analysis)
     link, step = model._family.link, step_size(analysis, claim)
     middle, low, high = (
-        step * own for own in figures or (claim.estimate, claim.ci_low, claim.ci_high)
+        step * figure for figure in figures or (claim.estimate, claim.ci_low, claim.ci_high)
     )
     stepped = (middle, low, high)
-    is_readable = not any(abs(own) > LARGEST_LOG for own in stepped)
+    is_readable = not any(abs(figure) > LARGEST_LOG for figure in stepped)
     if isinstance(link, ProbabilityLink):
         if claim.across is None:
             return Amount(stepped, Form.POINTS, outcome, noun=outcome_noun(analysis))

@@ -75,7 +75,7 @@ class Narrator:
     def _ending(self, claim: Claim) -> str:
         partners = partners_of(self.analysis.model, claim.effect.column) if claim.is_average else []
         named = {*claim.columns, *partners}
-        has_others = any(not named.issuperset(own.columns) for own in self.analysis._answers)
+        has_others = any(not named.issuperset(answer.columns) for answer in self.analysis._answers)
         average = f", averaged over {listed(list(map(self.label, partners)))}" if partners else ""
         if self.has_said_equal or self._is_causal(claim) or not has_others:
             return f"{average}."
@@ -167,7 +167,9 @@ class Narrator:
             and claim.is_clear
             and amount.form in (Form.PERCENT, Form.TIMES, Form.RATIO)
         ):
-            middle, low, high = supported(*(own / math.log(effect.ratio) for own in amount.figures))
+            middle, low, high = supported(
+                *(figure / math.log(effect.ratio) for figure in amount.figures)
+            )
             yield f"That is an elasticity of {middle} ({low} to {high})."
 
     def _factor(self, told: Told, answer: FactorAnswer) -> Iterator[str]:

@@ -36,17 +36,19 @@ def clear_steps(analysis: ClassAnalysis) -> dict[str, list[int]]:
     for name in dict.fromkeys(
         effects[i].column for i in sorted(clear, key=lambda i: terms[i].p_value)
     ):
-        own = [index for index in clear if effects[index].column == name]
-        largest = effects[max(own, key=lambda index: abs(terms[index].estimate))].comparison
-        steps[name] = [index for index in own if effects[index].comparison == largest]
+        column_indices = [index for index in clear if effects[index].column == name]
+        largest = effects[
+            max(column_indices, key=lambda index: abs(terms[index].estimate))
+        ].comparison
+        steps[name] = [index for index in column_indices if effects[index].comparison == largest]
     return steps
 
 
 def _told(analysis: ClassAnalysis, name: str, indices: list[int]) -> str:
     terms, clauses = analysis.conclusions.terms, list[str]()
     for sign, word in ((1, "higher"), (-1, "lower")):
-        if own := [index for index in indices if sign * terms[index].estimate > 0]:
-            index = max(own, key=lambda index: abs(terms[index].estimate))
+        if with_sign := [index for index in indices if sign * terms[index].estimate > 0]:
+            index = max(with_sign, key=lambda index: abs(terms[index].estimate))
             size, low, high = _points(analysis, index, sign)
             unit = "points" if clauses else "percentage points"
             subject = "that" if clauses else "the chance"
@@ -97,10 +99,10 @@ def class_verdict_of(analysis: ClassAnalysis) -> tuple[str, str, str]:
 def effect_blocks(analysis: ClassAnalysis) -> list[Block]:
     rows = []
     for index in analysis.steps.clearest(_MOST_LISTED):
-        effect, own = analysis.steps.effects[index], analysis.conclusions.terms[index]
+        effect, term = analysis.steps.effects[index], analysis.conclusions.terms[index]
         size, low, high = _points(analysis, index)
         step = f"{analysis._question.label(effect.column)}: {effect.comparison}"
-        cells = [f"{size} ({low} to {high})", p_value(own.p_value), own.verdict]
+        cells = [f"{size} ({low} to {high})", p_value(term.p_value), term.verdict]
         rows.append([step, _class_of(analysis, index), *cells])
     headers = ["Step", "Class", "Change in percentage points", "p-value", "Verdict"]
     return [Grid(headers, rows, (0, 1, 4))] if rows else []

@@ -202,7 +202,7 @@ def _retelling(analysis: Analysis, retold: Retold) -> str:
 
 def _fragility(analysis: Analysis) -> Iterator[str]:
     """Of the claims that are not retold."""
-    retold = [own.claim for own in analysis._decision.retold]
+    retold = [retelling.claim for retelling in analysis._decision.retold]
     fragile = [claim for claim in analysis._decision.fragile if claim not in retold]
     for claim in fragile[:1]:
         yield why_fragile(analysis, claim)

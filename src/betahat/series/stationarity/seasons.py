@@ -94,13 +94,15 @@ def find_season(values: FloatArray, periods: IntArray | None = None) -> Season |
     detrended = left_by(known[:2], target)
     open_periods = {
         *_USUAL_PERIODS,
-        *(_strongest_wave(own, times) for own in (screened, detrended)),
+        *(_strongest_wave(series, times) for series in (screened, detrended)),
     }
-    seasons = [Season(own) for own in sorted(open_periods) if _FEWEST_CYCLES * own <= values.size]
+    seasons = [
+        Season(period) for period in sorted(open_periods) if _FEWEST_CYCLES * period <= values.size
+    ]
     season = min(seasons, key=misfit)
     # Any multiple of a period fits as well, so a longer one must earn its place.
-    divisors = (own for own in seasons if season.period % own.period == 0)
-    season = min(divisors, key=lambda own: misfit(own, 0.8))
+    divisors = (candidate for candidate in seasons if season.period % candidate.period == 0)
+    season = min(divisors, key=lambda candidate: misfit(candidate, 0.8))
     basis = season.columns(times)
     if (df := count - len(known) - len(basis)) < 3:
         return None

@@ -222,12 +222,12 @@ class Stationarity(Plottable):
         """The verdict in words; for several series, each after its name."""
         if len(self.verdicts) == 1:
             return self.verdicts[0].verdict
-        return "; ".join(f"{own.series}: {own.verdict}" for own in self.verdicts)
+        return "; ".join(f"{verdict.series}: {verdict.verdict}" for verdict in self.verdicts)
 
     def _columns(self) -> dict[str, list[Any]]:
         """The columns of `table`, by name."""
         keys = ("series", "verdict", "mean", "differences", "variance", "autocovariance")
-        return {key: [getattr(own, key) for own in self.verdicts] for key in keys}
+        return {key: [getattr(verdict, key) for verdict in self.verdicts] for key in keys}
 
     @property
     def table(self) -> Frame:
@@ -246,8 +246,8 @@ def stationarity(
         else False
     )
     if is_series:
-        own = read_series(data, None, time, FEWEST)
-        return Stationarity((judge_series(own.name, own.values),), {}, own.frames)
+        series = read_series(data, None, time, FEWEST)
+        return Stationarity((judge_series(series.name, series.values),), {}, series.frames)
     table = as_table(data)
     time = time_of(table, time)
     others = (name for name in table.names if name != (time if isinstance(time, str) else None))
