@@ -156,7 +156,7 @@ def _told(answer: Answer, alpha: float, is_alone: bool) -> Told:
             (claim for claim in claims if claim.is_clear), key=lambda claim: -abs(claim.estimate)
         )
         # Tukey's pairs already allow for their number, so they need no leave from the joint test.
-        claims = tuple(clear[: _MOST_PAIRS if is_alone else 1])
+        claims = tuple(clear[:_MOST_PAIRS] if is_alone else clear[:1])
     return Told(answer, is_clear, claims)
 
 

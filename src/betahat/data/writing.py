@@ -61,6 +61,6 @@ def csv_chunks(frames: Iterable[pl.DataFrame], separator: str = ",") -> Iterator
         cells = frame.with_columns(_inert(column.cast(pl.String)) for column in labels)
         # The names are written as a row, since making them inert may make two of them equal.
         names = _inert(pl.Series(frame.columns, dtype=pl.String)).to_frame().transpose()
-        for part in (names, cells)[bool(index) :]:
+        for part in [names, cells] if index == 0 else [cells]:
             part.write_csv(buffer := io.BytesIO(), include_header=False, separator=separator)
             yield buffer.getvalue()

@@ -92,7 +92,7 @@ class Within(Transform):
             np.divide(magnitude, self.left, out=np.ones(magnitude.size), where=self.left > 0)
         )
         return np.maximum(
-            inner.column_precision() * lost[:-1], _PRECISION * (len(self.factors) > 1)
+            inner.column_precision() * lost[:-1], _PRECISION if len(self.factors) > 1 else 0.0
         )
 
     def _lie_within(self, groups: Groups) -> list[bool]:

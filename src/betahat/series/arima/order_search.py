@@ -86,6 +86,7 @@ def search_order(
     }
     nobs, fits = data[constants[0]].nobs, dict[Order, ArmaFit | None]()
     is_seasonal = searches_season and base.period > 1
+    n_searched = 4 if is_seasonal else 2  # the first so many of _FIELDS
     most = [
         min(limit, nobs // (3 * step))
         for limit, step in zip(_MOST, (1, 1, base.period, base.period), strict=True)
@@ -94,7 +95,7 @@ def search_order(
         most[:2] = [min(limit, base.period - 1) for limit in most[:2]]
 
     def attempt(order: Order, near: ArmaFit | None) -> None:
-        differenced, free = data[order.constant], order.counts[: 4 if is_seasonal else 2]
+        differenced, free = data[order.constant], order.counts[:n_searched]
         if (
             order in fits
             or min(free) < 0
@@ -116,9 +117,7 @@ def search_order(
     for counts in ((2, 2, 1, 1), (0, 0, 0, 0), (1, 0, 1, 0), (0, 1, 0, 1), (1, 1, 0, 1)):
         sizes = {
             name: min(count, limit)
-            for name, count, limit in list(zip(_FIELDS, counts, most, strict=True))[
-                : 4 if is_seasonal else 2
-            ]
+            for name, count, limit in list(zip(_FIELDS, counts, most, strict=True))[:n_searched]
         }
         attempt(replace(base, constant=constants[0], **sizes), None)
     explored: set[Order] = set()
