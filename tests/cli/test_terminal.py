@@ -73,7 +73,7 @@ def test_the_format_of_standard_input_is_found(run, monkeypatch, saved):
 
 
 def test_a_second_file_shares_the_reading_options(run):
-    data = wave().assign(date=[f"01/{i % 12 + 1:02}/{2020 + i // 12}" for i in range(40)])
+    data = wave().assign(date=[f"05/{i % 12 + 1:02}/{2020 + i // 12}" for i in range(40)])
     data[["date", "y"]].to_csv("funds.csv")
     data[["date", "x"]].to_csv("market.csv")
     arguments = "factors", "funds.csv", "y ~ x", "--factors", "market.csv", "--no-check-units"

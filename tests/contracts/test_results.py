@@ -37,6 +37,7 @@ RESULTS = {
     "iv": lambda: bh.iv("y ~ I(x + e) | x + z", DATA),
     "ordinal": lambda: bh.glm("round(e) ~ x + z", DATA, family="ordinal"),
     "class_checks": lambda: made("ordinal").check(),
+    "class_analysis": lambda: bh.analyze("g ~ x + z", DATA),
     "glm": lambda: bh.glm("e > 0 ~ x + z + g", DATA),
     "deviance": lambda: bh.anova(made("glm")),
     "effects": lambda: made("ols").effects(),

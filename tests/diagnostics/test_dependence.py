@@ -135,7 +135,7 @@ def test_a_weekly_pattern_is_named_with_the_tables_own_column():
     days = pd.date_range("2020-01-01", periods=210)
     x, e = np.random.default_rng(0).normal(size=(2, 210))
     data = pd.DataFrame({"date": days, "wday": days.day_name(), "x": x})
-    data["y"] = x + e - 4 * (days.dayofweek > 4)
+    data["y"] = x + e - 4 * (days.day_of_week > 4)
     (finding,) = bh.analyze("y ~ x", data, time="date", compare=False).checks.urgent
     assert "a weekly season" in finding.size
     assert "factor(wday)" in finding.cure
