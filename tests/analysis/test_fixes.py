@@ -109,3 +109,11 @@ def test_a_slight_curve_is_graded_by_what_mending_it_changes():
 )
 def test_rewriting_keeps_the_rest_of_the_formula(formula, expected):
     assert rewrite(formula, {"x": "f(x)"}) == expected
+
+
+def test_fixes_that_are_asked_for_do_not_wait_on_an_earlier_fault():
+    firms = bh.example("grunfeld")
+    checks = bh.ols("invest ~ value", firms).check()
+    assert checks["constant variance"].is_deferred
+    assert "invest" in checks.fixes().get("constant variance").best.call
+    assert bh.analyze("invest ~ value", firms, compare=False).fixes.get("constant variance") is None

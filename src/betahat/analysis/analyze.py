@@ -267,7 +267,7 @@ def analyze(
     checks, found = check(model, design), effects(model)
     steps = in_steps(model, found)
     answers = answers_of(model, steps, question)
-    fixes = try_fixes(checks, design, "analyze", options)
+    fixes = try_fixes(checks, design, "analyze", options, skips_deferred=True)
     checks = regraded(checks, fixes)
     comparison, why_not_compared = None, None
     try:

@@ -192,7 +192,7 @@ class _Workshop:
         )
 
     def remedy(self, finding: Finding) -> Remedy | None:
-        if not finding.is_failed or finding.is_deferred:
+        if not finding.is_failed:
             return None
         if (plan := finding._source.fixes(finding, self.base)) is None:
             return None
@@ -231,10 +231,19 @@ def _best(gauge: Gauge, before: Fix, fixes: list[Fix]) -> Fix | None:
     return next(itertools.chain(errors, near), None)
 
 
-def try_fixes(checks: Checks, design: Rows, function: str, options: Mapping[str, object]) -> Fixes:
+def try_fixes(
+    checks: Checks,
+    design: Rows,
+    function: str,
+    options: Mapping[str, object],
+    skips_deferred: bool = False,
+) -> Fixes:
     """The calls name `function`, with `options` beside the model's own roles."""
+    findings = [
+        finding for finding in checks.findings if not (skips_deferred and finding.is_deferred)
+    ]
     workshop = _Workshop(checks, design.sampled, function, options)
-    return Fixes(checks.model.formula, tuple(filter(None, map(workshop.remedy, checks.findings))))
+    return Fixes(checks.model.formula, tuple(filter(None, map(workshop.remedy, findings))))
 
 
 def _graded(finding: Finding, remedy: Remedy | None) -> Finding:
