@@ -114,6 +114,7 @@ def test_rewriting_keeps_the_rest_of_the_formula(formula, expected):
 def test_fixes_that_are_asked_for_do_not_wait_on_an_earlier_fault():
     firms = bh.example("grunfeld")
     checks = bh.ols("invest ~ value", firms).check()
-    assert checks["constant variance"].is_deferred
+    assert any(f.is_deferred for f in checks.findings if f.check == "constant variance")
     assert "invest" in checks.fixes().get("constant variance").best.call
-    assert bh.analyze("invest ~ value", firms, compare=False).fixes.get("constant variance") is None
+    analysis = bh.analyze("invest ~ value", firms, errors="classical", compare=False)
+    assert analysis.fixes.get("constant variance") is None

@@ -91,7 +91,7 @@ def test_a_factor_gets_its_overall_test_and_tukeys_pairs():
     close([claim.ci_low for claim in claims], ends.low[pairs], 1e-4)
     assert f"y differs by kind (p = {stats.f_oneway(*groups).pvalue:.3f})" in found
     assert (
-        f"Cedar average 0.90 more in y than Birch ({ends.low[2, 1]:.2f} to {ends.high[2, 1]:.2f})."
+        f"Cedar averages 0.90 more in y than Birch ({ends.low[2, 1]:.2f} to {ends.high[2, 1]:.2f})."
         " No other pair differs clearly"
     ) in found
 
@@ -251,3 +251,54 @@ def test_a_p_value_near_the_line_shows_its_side():
         "0.31",
         "< 0.001",
     ]
+
+
+@pytest.mark.parametrize("tilt", [0, 1])
+def test_a_hump_that_the_formula_misses_is_told_by_its_shape(tilt):
+    data = DATA.assign(y=DATA.e + tilt * DATA.x - (DATA.x - 5) ** 2 / 2)
+    analysis, found = analysed("y ~ x", data)
+    (peak,) = figures(found, r"y rises to a peak near ([\d.]+) and then falls")
+    assert peak == pytest.approx(5 + tilt, abs=0.4)
+    assert "no clear" not in found
+    assert "no predictor" not in found
+    assert "With a curve" not in analysis.verdict[1]
+
+
+def test_a_relation_that_turns_often_is_given_a_supple_spline():
+    data = DATA.assign(y=DATA.e / 3 + np.sin(1.9 * DATA.x) - (DATA.x - 5) ** 2 / 12)
+    assert "ns(x, 8)" in analysed("y ~ x", data)[0].verdict[2]
+
+
+def test_an_influential_row_is_named_once_and_the_effect_is_given_without_it():
+    data = DATA[:30].assign(y=lambda d: d.x + d.e)
+    data.loc[7, ["x", "y"]] = 20, 16
+    analysis, _ = analysed("y ~ x", data)
+    assert analysis.checks.urgent[0].check == "influence"
+    trust = analysis.verdict[1]
+    (slope,) = figures(trust, r"Without that row, the effect of x is ([\d.]+)")
+    assert slope == pytest.approx(smf.ols("y ~ x", data.drop(7)).fit().params["x"], abs=0.006)
+    assert len(re.findall(r"row (?:labelled )?7", trust)) == 1
+
+
+def test_a_harmless_id_is_named_beside_a_graver_fault():
+    data = DATA.assign(ID=DATA.index + 1, y=DATA.x**2 + DATA.e)
+    analysis, _ = analysed("y ~ x + ID", data)
+    assert analysis.checks.urgent[0].check == "linearity"
+    assert "ID is an id or a row number" in analysis.verdict[1]
+
+
+def test_pairs_are_counted_in_full():
+    data = DATA.assign(site=(DATA.index % 7).astype(str), y=DATA.index % 7 / 2 + DATA.e)
+    peer = stats.tukey_hsd(*(rows.y for _, rows in data.groupby("site")))
+    count = (peer.pvalue < 0.05).sum() // 2
+    assert f"In all, {count} of the 21 pairs differ" in analysed("y ~ site", data)[1]
+
+
+def test_a_factor_that_sets_the_groups_of_an_interaction_is_not_forgotten():
+    data = DATA.assign(y=lambda d: (d.kind == "Cedar") * (5 + d.x / 3) + d.e)
+    assert "also a clear association for kind" in analysed("y ~ x * kind", data)[1]
+
+
+def test_a_step_is_not_told_as_a_turn():
+    found = analysed("y ~ x", DATA.assign(y=4.0 * (DATA.x > 5) + DATA.e / 2))[1]
+    assert "and then" not in found

@@ -13,6 +13,8 @@ from betahat.analysis.answers.factors import FactorAnswer
 from betahat.analysis.answers.interactions import InteractionAnswer
 from betahat.analysis.claims import Claim, by_clarity
 from betahat.analysis.fixes import Fix
+from betahat.analysis.turns import missed_turn
+from betahat.diagnostics.data.predictors import IdAsPredictor
 from betahat.diagnostics.findings import Finding, Stage
 from betahat.diagnostics.robustness import Retest
 
@@ -67,11 +69,15 @@ class Retold:
     is_clear: bool
 
     @property
-    def shift(self) -> float:
-        """How far the estimate moves, in margins of error of the retest; 0 if less than one."""
+    def move(self) -> float:
+        """How far the estimate moves, in margins of error of the retest."""
         margin = (self.retest.ci_high - self.retest.ci_low) / 2
-        move = abs(self.retest.estimate - self.claim.estimate)
-        return move / margin if move > margin > 0 else 0.0
+        return abs(self.retest.estimate - self.claim.estimate) / margin if margin > 0 else 0.0
+
+    @property
+    def shift(self) -> float:
+        """The move, or 0 if it is within the margin."""
+        return self.move if self.move > 1 else 0.0
 
 
 @dataclass(frozen=True)
@@ -111,6 +117,7 @@ NextStep = Mend | InspectRows | DeclareExperiment | DoNotPredict | PredictWith |
 @dataclass(frozen=True)
 class Verdict:
     told: tuple[Told, ...]
+    turn: CurveAnswer | None  # that the formula misses, as a spline shows it
     also_clear: tuple[Answer, ...]
     unclear: tuple[Answer, ...]
     by_chance: tuple[Answer, ...]  # significant alone, but no more so than the best of so many
@@ -118,6 +125,7 @@ class Verdict:
     silence: Silence | None
     trust: Trust
     serious: tuple[Finding, ...]
+    other_faults: tuple[Finding, ...]  # that are named after the most urgent
     retold: tuple[Retold, ...]
     fragile: tuple[Claim, ...]  # those that are stated come first
     narrow: Claim | None  # not fragile, yet a row or two end its significance
@@ -236,6 +244,27 @@ def _narrowest(analysis: "Analysis", claims: list[Claim]) -> Claim | None:
     return min(narrow, key=counts.__getitem__, default=None)
 
 
+def _is_worth_retelling(claim: Claim, retest: Retest) -> bool:
+    finding = retest.finding
+    if finding.stage is not Stage.FORM or finding.is_about_one_row:
+        return True
+    # An average that survives a curve is still no description of that curve.
+    return retest.overturns and not claim.contrast.gradient[list(finding.voided)].any()
+
+
+def _other_faults(analysis: "Analysis") -> tuple[Finding, ...]:
+    """An id among the predictors is a mistake to be told of, even where it does no harm."""
+    urgent = analysis.checks.urgent
+    ids = [
+        finding
+        for finding in analysis.checks.findings
+        if isinstance(finding._source, IdAsPredictor)
+        and finding.is_failed
+        and finding not in urgent[:2]
+    ]
+    return (*urgent[1:2], *ids)
+
+
 def _retold(analysis: "Analysis", stated: list[Claim], claims: list[Claim]) -> tuple[Retold, ...]:
     """Under the most urgent cure: a stated claim that falls, or else the leading one; and one that rises."""
     alpha, conclusions = 1 - analysis.model.level, analysis.conclusions
@@ -245,8 +274,7 @@ def _retold(analysis: "Analysis", stated: list[Claim], claims: list[Claim]) -> t
             for claim in dict.fromkeys([*stated, *claims])
             for retest in conclusions[claim.name].retests
             if retest.finding is finding and not math.isnan(retest.estimate)
-            # An average that survives a curve is still no description of that curve.
-            if retest.overturns or finding.stage is not Stage.FORM
+            if _is_worth_retelling(claim, retest)
         ]
         kept = [retelling for retelling in again if retelling.claim in stated]
         kept.sort(
@@ -255,6 +283,7 @@ def _retold(analysis: "Analysis", stated: list[Claim], claims: list[Claim]) -> t
                 -retelling.shift,
                 not retelling.claim.is_clear,
                 not retelling.claim.across,
+                -retelling.move if finding.is_about_one_row else 0.0,
             )
         )
         risen = [
@@ -350,7 +379,16 @@ def decide(analysis: "Analysis") -> Verdict:
     chosen = _choose(analysis, answers, alpha)
     n_long = sum(answer.test is not None and answer.p_value < alpha for answer in chosen)
     told = [_told(answer, alpha, is_alone=n_long < 2) for answer in chosen]
-    has_news = any(
+    turn = missed_turn(analysis.checks, analysis._question)
+    is_fitted = turn is not None and any(
+        isinstance(answer, CurveAnswer)
+        and answer.columns == turn.columns
+        and answer.bend == "turns"
+        for answer in answers
+    )
+    if turn is not None and (is_fitted or analysis._question.is_control(*turn.columns)):
+        turn = None
+    has_news = turn is not None or any(
         telling.is_clear
         or _is_disputed(telling.answer)
         or any(claim.is_clear for claim in telling.claims)
@@ -363,6 +401,14 @@ def decide(analysis: "Analysis") -> Verdict:
         if telling.is_clear and telling.claims
         for name in telling.answer.columns
     }
+    # A factor that only sets the groups of an interaction may still have the largest effect.
+    mentioned -= {
+        answer.columns[0]
+        for answer in answers
+        if isinstance(answer, FactorAnswer)
+        and all(claim.effect.column not in answer.columns for claim in stated)
+    }
+    mentioned.update(turn.columns if turn else ())
     rest = [
         answer
         for answer in (sorted(answers, key=_by_clarity) if told else ())
@@ -389,6 +435,7 @@ def decide(analysis: "Analysis") -> Verdict:
     lesser = set(stated).difference(leading)
     return Verdict(
         told=tuple(told),
+        turn=turn,
         also_clear=tuple(answer for answer in rest if answer.p_value < alpha),
         unclear=tuple(
             answer
@@ -406,6 +453,7 @@ def decide(analysis: "Analysis") -> Verdict:
         else _silence(analysis, answers, alpha),
         trust=_trust(analysis, told, serious, retold, narrow is not None),
         serious=tuple(serious),
+        other_faults=_other_faults(analysis),
         retold=retold,
         fragile=tuple(fragile),
         narrow=narrow,

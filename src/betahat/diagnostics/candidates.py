@@ -19,6 +19,7 @@ from betahat.lstsq.solve import solve
 
 _POWERS = (-1.0, -0.5, 0.0, 0.25, 0.5, 1.0, 2.0)
 _MOST_WEIGHTED_LEVELS = 8
+_SUPPLE_DF = 8  # of a spline for a relation that turns several times
 
 
 def _is_positive(values: FloatArray) -> bool:
@@ -103,7 +104,9 @@ def log_links(trial: Trial) -> Iterator[Variant]:
             yield Variant("a Poisson mean", plan.formula, family="poisson")
 
 
-def curves(trial: Trial, subject: str, only_log: bool = False) -> Iterator[Variant]:
+def curves(
+    trial: Trial, subject: str, only_log: bool = False, is_thorough: bool = False
+) -> Iterator[Variant]:
     """A curve takes the place of every smooth variable that is made from the same column alone."""
     plan = trial.model._blueprint
     node = next((node for node in plan.variable_nodes if node.text == subject), None)
@@ -130,6 +133,8 @@ def curves(trial: Trial, subject: str, only_log: bool = False) -> Iterator[Varia
         )
         shapes += [f"poly({inner}, {degree})" for degree in (2, 3) if degree > width]
         shapes.append(f"ns({inner}, {max(4, width + 2)})")
+        if is_thorough and width + 2 < _SUPPLE_DF and np.unique(values).size >= 10 * _SUPPLE_DF:
+            shapes.append(f"ns({inner}, {_SUPPLE_DF})")
     for shape in shapes:
         yield Variant(shape, rewrite(plan.formula, dict.fromkeys(replaced, shape)))
 

@@ -43,6 +43,7 @@ class Finding:
     example: str = ""  # a sentence on what the first refit does to one coefficient
     is_harmless: bool = False  # whether it changes no estimate, and so yields to any that does
     is_spurious: bool = False  # whether the whole regression may be
+    is_about_one_row: bool = False  # which `size` names, and the refit leaves out
     is_deferred: bool = False  # whether an earlier fault must be mended before this one
     # The fits under which each conclusion is tested again, and the design columns that fail anyway.
     refits: tuple["Refit", ...] = field(default=(), compare=False, repr=False)

@@ -10,7 +10,7 @@ from betahat.analysis.answers.answer import Answer
 from betahat.analysis.claims import Claim, inferred
 from betahat.core.results import HypothesisTest, clearest, disagree
 from betahat.explain.effects import Effect
-from betahat.explain.joint import joint_test
+from betahat.explain.joint import degrees_of_freedom, joint_test, tukey_p_value
 from betahat.inference.error_choice import ErrorChoice
 from betahat.inference.inference import Contrast
 from betahat.inference.linear_predictor import LinearPredictorModel
@@ -25,6 +25,7 @@ class FactorAnswer(Answer):
     """The claims are all the pairs of levels, or the clearest of them."""
 
     n_levels: int
+    n_clear_pairs: int | None  # None if there are too many pairs to test them all
     classical_p_value: float | None = None  # if only the classical F test is clear
 
     @property
@@ -50,6 +51,19 @@ def clearest_pairs(
         return pairs
     differences = [difference(from_first[low], from_first[high]) for low, high in pairs]
     return [pairs[index] for index in clearest(model._infer(differences)["statistic"], MOST_PAIRS)]
+
+
+def _count_clear_pairs(model: LinearPredictorModel, from_first: Sequence[Contrast]) -> int | None:
+    if len(from_first) > _MOST_PAIRED_LEVELS:
+        return None
+    pairs = list(itertools.starmap(difference, itertools.combinations(from_first, 2)))
+    alpha, p_values = 1 - model.level, model._infer(pairs)["p_value"]
+    # Tukey's p-value is slow, and lies between the plain one and Bonferroni's.
+    return sum(
+        bool(p * len(pairs) < alpha or tukey_p_value(float(p), len(from_first), float(df)) < alpha)
+        for p, df in zip(p_values, degrees_of_freedom(model, pairs), strict=True)
+        if p < alpha
+    )
 
 
 def _classical_dissent(
@@ -92,4 +106,5 @@ def factor_answer(
         test=test,
         classical_p_value=_classical_dissent(model, test, contrasts),
         n_levels=len(levels),
+        n_clear_pairs=_count_clear_pairs(model, contrasts),
     )

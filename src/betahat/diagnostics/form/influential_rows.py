@@ -109,6 +109,7 @@ class InfluentialRows(Check[Influence]):
             fault=f"{row} moves {term} a lot",
             advice=advice,
             example=gravest_change(refits, "without it")[1],
+            is_about_one_row=True,
             refits=refits,
         )
 

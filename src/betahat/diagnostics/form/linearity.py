@@ -308,6 +308,8 @@ class Linearity(Check[tuple[HypothesisTest, Bend | None]]):
             subject = finding.subject
             along = base.design.encoded.values[names.index(subject)]
         variants = itertools.chain(
-            candidates.curves(base, subject), candidates.responses(base), candidates.log_links(base)
+            candidates.curves(base, subject, is_thorough=bool(finding.voided)),
+            candidates.responses(base),
+            candidates.log_links(base),
         )
         return FixPlan(_curve_along(along), variants)

@@ -26,6 +26,7 @@ from betahat.report.wording.amounts import (
 from betahat.report.wording.phrases import listed
 
 _NOT_NAMES = ("yes", "true", "false", "none", "other", "low", "medium", "high", "control")
+_COLLECTIVES = ("species", "breed")  # "Gentoo" are many, and "Bedford" is one
 
 
 def _is_a_name(level: object) -> bool:
@@ -82,7 +83,7 @@ class Narrator:
         self.has_said_equal = True
         return f"{average}, other things equal."
 
-    def _step(self, claim: Claim) -> str:
+    def step(self, claim: Claim) -> str:
         """It opens with a word of ours, in lower case."""
         effect, column = claim.effect, self.label(claim.effect.column)
         if effect.comparison == SLOPE:
@@ -130,7 +131,7 @@ class Narrator:
         plural, singular = ("have", "has") if amount.noun else ("average", "averages")
         if _is_a_name(low) and _is_a_name(high):
             opening = opening or ("" if is_column_named else f"By {column}, ")
-            verb = plural if high[0].isupper() else singular  # "Gentoo" are many, "trt2" one
+            verb = plural if column.lower() in _COLLECTIVES else singular
             return f"{opening}{high} {verb} {amount.more_or_less} than {low}{amount.ending}"
         return (
             f"{opening}{'rows' if opening else 'Rows'} where {column} is {in_prose(high)} {plural}"
@@ -151,7 +152,7 @@ class Narrator:
             if claim.is_clear:
                 return f"{opening}that difference is {amount.cell}."
             return f"{opening}there is no clear difference ({amount.inline})."
-        subject = self._step(claim) if is_first else "it"
+        subject = self.step(claim) if is_first else "it"
         return f"{opening}{subject} {self._predicate(claim)}{self._ending(claim)}"
 
     def claim(self, claim: Claim, is_column_named: bool = False) -> Iterator[str]:
@@ -159,7 +160,7 @@ class Narrator:
         if self._compares_rows(claim):
             yield self._levels(claim, is_column_named=is_column_named) + self._ending(claim)
             return
-        step = self._step(claim)
+        step = self.step(claim)
         yield f"{step[0].upper()}{step[1:]} {self._predicate(claim)}{self._ending(claim)}"
         amount = amount_of(self.analysis, claim)
         if (
@@ -184,27 +185,33 @@ class Narrator:
         yield f"Overall, {self.outcome} {verb} by {column} ({p})."
         for claim in told.claims:
             yield from self.claim(claim, is_column_named=True)
-        n_clear = sum(claim.is_clear for claim in answer.claims)
+        n_clear = answer.n_clear_pairs or sum(claim.is_clear for claim in answer.claims)
+        is_exact = answer.n_clear_pairs is not None
         if told.is_clear and not n_clear:
             yield "No one pair differs clearly."
-        elif n_clear > len(told.claims) and len(answer.claims) == answer.n_pairs:
+        elif n_clear > len(told.claims) and is_exact:
             count = "All" if n_clear == answer.n_pairs else f"In all, {n_clear} of the"
             yield f"{count} {answer.n_pairs} pairs differ, by Tukey's test."
         elif n_clear > len(told.claims):
             yield f"At least {n_clear} of the {answer.n_pairs:,} pairs differ, by Tukey's test."
-        elif told.claims and len(answer.claims) == answer.n_pairs:
+        elif told.claims and is_exact:
             yield "No other pair differs clearly, by Tukey's test."
+
+    def turns(self, answer: CurveAnswer) -> str:
+        verbs = ["rises" if leg.estimate > 0 else "falls" for leg in answer.claims]
+        turns = [
+            f"{verb} to a {'peak' if verb == 'rises' else 'low'} near {in_prose(leg.effect.ends[1])}"
+            for verb, leg in zip(verbs[:-1], answer.claims, strict=False)
+        ]
+        column = self.label(answer.columns[0])
+        return f"As {column} grows, {self.outcome} {', '.join(turns)} and then {verbs[-1]}."
 
     def _curve(self, told: Told, answer: CurveAnswer) -> Iterator[str]:
         column, outcome, claims = self.label(answer.columns[0]), self.outcome, told.claims
         link = self.analysis.model._family.link
         verbs = ["rises" if claim.estimate > 0 else "falls" for claim in claims]
         if answer.bend == "turns":
-            turns = [
-                f"{verb} to a {'peak' if verb == 'rises' else 'low'} near {in_prose(leg.effect.ends[1])}"
-                for verb, leg in zip(verbs[:-1], claims, strict=False)
-            ]
-            yield f"As {column} grows, {outcome} {', '.join(turns)} and then {verbs[-1]}."
+            yield self.turns(answer)
         elif answer.bend in ("flattens", "steepens") and claims[0].is_clear:
             pace = "levels off" if answer.bend == "flattens" else "steepens"
             is_relative = log_outcome(self.analysis) or isinstance(link, Log)

@@ -18,11 +18,12 @@ from betahat.analysis.verdict import (
 )
 from betahat.core.caller import option
 from betahat.core.errors import counted, name_rows
-from betahat.diagnostics.findings import sentence
+from betahat.diagnostics.findings import Stage, sentence
+from betahat.explain.effects import SLOPE
 from betahat.linear.linear_model import LinearModel
 from betahat.report.numbers import p_in_prose, supported
 from betahat.report.views.validation import baseline_phrase
-from betahat.report.wording.amounts import outcome_words, sized
+from betahat.report.wording.amounts import in_prose, outcome_words, sized
 from betahat.report.wording.answers import Narrator
 from betahat.report.wording.phrases import listed
 
@@ -43,11 +44,24 @@ def name_of(analysis: Analysis, claim: Claim) -> str:
 
 
 def _the_effect(analysis: Analysis, claim: Claim) -> str:
-    """Without its article. A name of several words is quoted, to keep the sentence readable."""
-    name = name_of(analysis, claim)
-    if name == analysis._question.label(claim.effect.column):
-        return f"effect of {name}"
-    return f'{"interaction" if claim.across else "effect"} "{name}"'
+    """In words, without its article."""
+    label, effect = analysis._question.label, claim.effect
+    column = label(effect.column)
+    if effect.comparison == SLOPE or effect.is_indicator:
+        words = f"effect of {column}"
+    elif effect.is_between_levels:
+        low, high = map(in_prose, effect.ends)
+        words = f"difference between {column} = {high} and {low}"
+    else:
+        words = f"effect of {Narrator(analysis).step(claim)}"
+    if across := claim.across:
+        if claim.n_means == 2:
+            return f"interaction between {column} and {label(across.column)}"
+        groups = f"{label(across.column)} = {in_prose(across.high)} against {in_prose(across.low)}"
+        return f"gap in the {words}, for {groups},"
+    for other, value in effect.where.items():
+        words += f" where {label(other)} is {in_prose(value)}"
+    return f"average {words}" if claim.is_average else words
 
 
 def verdict_word(analysis: Analysis, claim: Claim) -> str:
@@ -156,9 +170,19 @@ def found_paragraphs(analysis: Analysis) -> list[str]:
     closing = [*_the_rest(analysis), *_fit(analysis)]
     if analysis.why_this_family:
         closing.append(analysis.why_this_family)
-    if decision.stated:
+    told = decision.told
+    if turn := decision.turn:
+        opening += [narrator.turns(turn), "A spline shows that, and the formula misses it."]
+        # Across a turn, a slope that is unclear or undone would only mislead.
+        told = tuple(
+            telling
+            for telling in told
+            if telling.answer.columns != turn.columns
+            or (telling.is_clear and not set(telling.claims) & set(decision.fragile))
+        )
+    if any(telling.claims for telling in told):
         closing.append(f"Ranges are {analysis.model.level * 100:g}% intervals.")
-    paragraphs = [opening, *(list(narrator.tell(told)) for told in decision.told), closing]
+    paragraphs = [opening, *(list(narrator.tell(telling)) for telling in told), closing]
     return [" ".join(sentences) for sentences in paragraphs if sentences]
 
 
@@ -168,8 +192,12 @@ def _weakness(analysis: Analysis, claim: Claim) -> str:
     if retest := evidence.undermined_by:
         if retest.p_value >= 1 - analysis.model.level:
             return f"is not clear {retest.condition}"
-        if retest.finding in analysis.checks.urgent[:1]:
-            return "does not survive that"
+        if retest.finding.is_spurious:
+            return "may be spurious"
+        if retest.finding.stage is Stage.FORM and retest.condition:
+            if claim.contrast.gradient[list(retest.finding.voided)].any():
+                return "is one slope for a relation that turns"
+            return f"is very different {retest.condition}"
         return f"is in doubt, as {retest.finding.fault}"
     if evidence.rests_on_few and evidence.removal:
         rows, conclusions = evidence.removal.rows, analysis.conclusions
@@ -191,6 +219,9 @@ def _retelling(analysis: Analysis, retold: Retold) -> str:
     first = analysis._decision.retold[0]
     is_same_fit = retold is not first and retest.condition == first.retest.condition
     condition = "in that fit" if is_same_fit else retest.condition
+    is_row_named = retest.finding.is_about_one_row and retest.finding is analysis.checks.urgent[0]
+    if is_row_named and not is_same_fit:
+        condition = "without that row"
     clause = f"{condition}, the {_the_effect(analysis, claim)} is"
     clause += f" {sized(analysis, claim, retest)}"
     if retold.is_clear != claim.is_clear and not math.isnan(retest.p_value):
@@ -213,24 +244,29 @@ def _fragility(analysis: Analysis) -> Iterator[str]:
 def _trust(analysis: Analysis) -> Iterator[str]:
     decision, unit = analysis._decision, analysis.conclusions.unit
     if decision.serious:
-        first, *others = analysis.checks.urgent
-        if first.is_about_the_data:
+        first = analysis.checks.urgent[0]
+        if first.is_about_the_data or first.is_about_one_row:
             yield f"Treat this with caution. {first.size}"
         else:
             yield f"Treat this with caution: {first.fault}."
             if not decision.retold:
                 yield first.size
         yield from (_retelling(analysis, retold) for retold in decision.retold)
-        yield from (f"Also, {finding.fault}." for finding in others[:1])
+        yield from (f"Also, {finding.fault}." for finding in decision.other_faults)
         yield from _fragility(analysis)
         return
     yield "No check found a serious problem."
     yield from _fragility(analysis)
     if decision.narrow and (removal := analysis.conclusions[decision.narrow.name].removal):
-        yield (
-            f"The {_the_effect(analysis, decision.narrow)} is only narrowly significant:"
-            f" leaving out {counted(removal.count, unit)} ends that."
-        )
+        effect = _the_effect(analysis, decision.narrow)
+        if unit == "row" and decision.narrow.p_value < (1 - analysis.model.level) / 10:
+            rows = name_rows(removal.rows, analysis.conclusions._row_names)
+            yield f"The {effect} is clear, but not without {rows}."
+        else:
+            yield (
+                f"The {effect} is only narrowly significant:"
+                f" leaving out {counted(removal.count, unit)} ends that."
+            )
     elif decision.trust is Trust.HOLDS:
         if decision.is_searched and decision.stated and not decision.fragile:
             yield f"The clear effects survive other standard errors, and the loss of a few {unit}s."
