@@ -90,14 +90,15 @@ class RowSums:
     def of(
         cls, rotated: FloatArray, leverage: FloatArray, limit: float, frequencies: FloatArray | None
     ) -> "RowSums":
+        """It overwrites `rotated`."""
         of_one = leverage if frequencies is None else leverage / frequencies
         is_heavy = of_one > limit
         residuals, heavy = np.where(is_heavy, 0.0, rotated[:, -1]), rotated[is_heavy].T
         if frequencies is not None:
             residuals /= np.sqrt(frequencies)
             heavy = copies_of(heavy, frequencies[is_heavy])
-        scores, light = rotated * residuals[:, None], np.where(is_heavy, 0.0, leverage)
-        meat = (scores.T @ scores)[:-1, :-1]
+        rotated *= residuals[:, None]
+        meat, light = (rotated.T @ rotated)[:-1, :-1], np.where(is_heavy, 0.0, leverage)
         return cls(meat, light.sum(), float(light @ of_one), [heavy] if heavy.size else [])
 
     def __add__(self, later: "RowSums") -> "RowSums":
@@ -129,12 +130,16 @@ def _part_sums(
     from scipy.sparse import csc_array
 
     ways, transform = [groups_of(design) for groups_of in groupings], solution.orthonormal_map.T
-    is_column = np.append(np.ones(solution.rank), 0.0)
 
     def on_block(block: FloatArray, span: slice) -> tuple[list[Any], tuple[RowSums, ...]]:
-        rotated = block.T @ transform
-        squares = np.square(rotated, out=block.ravel()[: rotated.size].reshape(rotated.shape))
-        leverage, residuals = squares @ is_column, rotated[:, -1].copy()
+        if ways:  # sums by group read a row at a time
+            rotated = block.T @ transform
+            squares = np.square(rotated, out=block.ravel()[: rotated.size].reshape(rotated.shape))
+            leverage = squares @ np.append(np.ones(solution.rank), 0.0)
+        else:
+            rotated = (transform.T @ block).T
+            leverage = np.einsum("ij,ij->i", rotated[:, :-1], rotated[:, :-1])
+        residuals = rotated[:, -1].copy()
         starts, sums = np.arange(residuals.size + 1), []
         for groups in ways:
             codes = groups.codes[span]
