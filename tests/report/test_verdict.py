@@ -302,3 +302,12 @@ def test_a_factor_that_sets_the_groups_of_an_interaction_is_not_forgotten():
 def test_a_step_is_not_told_as_a_turn():
     found = analysed("y ~ x", DATA.assign(y=4.0 * (DATA.x > 5) + DATA.e / 2))[1]
     assert "and then" not in found
+
+
+def test_a_very_clear_average_is_not_fragile_for_one_cell_with_few_failures():
+    cells = [(0, 0, 139, 5), (0, 1, 106, 110), (1, 0, 61, 118), (1, 1, 75, 418)]
+    rows = [(a, b, y) for a, b, ones, zeros in cells for y in [1] * ones + [0] * zeros]
+    data = pd.DataFrame(rows, columns=["a", "b", "y"])
+    analysis = bh.analyze("y ~ a * b", data, compare=False)
+    averages = [term for term in analysis.conclusions.terms if term.term.endswith("on average")]
+    assert [term.verdict for term in averages] == ["holds", "holds"]

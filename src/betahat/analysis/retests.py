@@ -20,7 +20,8 @@ _MOST_ROWS = 2_000
 
 
 def _on_link_scale(everyone: Scenarios, claim: Claim) -> Contrast | None:
-    if claim.across or claim.effect.where:
+    # An average of log odds over groups leans on the rarest outcome, and one of chances does not.
+    if claim.across or claim.effect.where or claim.is_average:
         return None
     linear = same_step(everyone, claim.effect, {})
     if not linear.estimate * claim.estimate > 0:
