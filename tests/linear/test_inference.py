@@ -45,7 +45,7 @@ def test_a_weighted_interval_never_assumes_a_weight():
     )
     close(bh.ols("y ~ x", data, weights="w").predict_interval(data)[["low", "high"]], expected)
     for weights in ("w", data.w):
-        with pytest.raises(bh.BetahatError, match="[Pp]ass weights="):
+        with pytest.raises(bh.BetahatError, match=r"[Pp]ass weights="):
             bh.ols("y ~ x", data, weights=weights).predict_interval(data[["x"]])
 
 
