@@ -20,6 +20,7 @@ from betahat.inference.variability import (
 
 _WHOLLY_INSIDE = 1 - 1e-9
 _MOST_COUPLING_VALUES, _MOST_COUPLING_WORK = 20_000_000, 300_000_000
+_MANY_FOR_EACH_COLUMN = 10
 _VALUES_AT_ONCE = 2_000_000
 
 
@@ -104,7 +105,9 @@ class JackknifeVariability:
         count = sum(len(batch.scaled) for batch in self.batches)
         width = self.batches[0].scaled.shape[2]
         values = count * width * len(self.light)
-        return values <= _MOST_COUPLING_VALUES and values * min(count, width) <= _MOST_COUPLING_WORK
+        is_minor = count > _MANY_FOR_EACH_COLUMN * width  # leverage is low, so the bound is close
+        budget = _MOST_COUPLING_WORK // 10 if is_minor else _MOST_COUPLING_WORK
+        return values <= _MOST_COUPLING_VALUES and values * min(count, width) <= budget
 
     def _pulls(self, contrasts: FloatArray) -> FloatArray:
         """Jc, indexed by contrast, cluster and column."""

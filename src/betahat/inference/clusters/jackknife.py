@@ -23,8 +23,7 @@ from betahat.inference.variance_estimator import VarianceEstimator
 from betahat.lstsq.moments import block_moments, moments, total
 from betahat.lstsq.solve import Solution
 
-_FEW_FOR_EACH_COLUMN = 50  # up to so many clusters, all are worked out
-_LIGHT = 0.005  # a leverage; twice the average counts as light too, which is 0.04 at most
+_LIGHT = 0.005  # a leverage; twice the average counts as light too
 _SMALL_ROWS, _SMALL_CLUSTERS = 20_000, 500  # here the shortcut would save little
 _MOST_KEPT_VALUES = 30_000_000
 _MILD_INFLATION = 1e3
@@ -44,6 +43,14 @@ class Jackknife:
     estimator: VarianceEstimator
     without_variance: FloatArray
     moves: FloatArray  # a row for each cluster; none where each row stands alone
+
+
+def _most_worked_out(rank: int) -> int:
+    """Past so many clusters, a light one has a leverage under 0.04.
+
+    In a wide design that is 0.08, as its leverage is then spread over many directions.
+    """
+    return min(50 * rank, max(25 * rank, 1_000))
 
 
 def jackknives(
@@ -78,7 +85,7 @@ class _Part:
     def of(cls, design: Rows, solution: Solution, way: Way, is_exact: bool) -> "_Part":
         dummies = design.crossing_dummies(way.groups_of)
         is_small = design.n_obs <= _SMALL_ROWS and way.count <= _SMALL_CLUSTERS
-        is_few = way.count <= _FEW_FOR_EACH_COLUMN * solution.rank
+        is_few = way.count <= _most_worked_out(solution.rank)
         if is_exact or is_small or is_few or dummies is not None:
             return cls(design, solution, way, dummies, -1.0)
         return cls(design, solution, way, None, max(_LIGHT, 2 * solution.rank / way.count))
