@@ -2,32 +2,38 @@
 
 import functools
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from betahat.core.arrays import FloatArray, IntArray, require_shapes
 from betahat.core.options import strict_options
-from betahat.data.frames import Frame
+from betahat.data.frames import Frame, make_frame
 from betahat.data.table import Data
 from betahat.design.encoding import Encoded, RowIndex, part_of
 from betahat.design.opening import open_design
+from betahat.design.response import NUMERIC, Accepted
 from betahat.design.roles import Vector
 from betahat.design.rows import Rows
 from betahat.model.base import FlexibleModel
 from betahat.model.new_rows import NewRows
 from betahat.trees.binning.features import Feature, feature_matrix, features_of
-from betahat.trees.engine.flat import Trees
+from betahat.trees.engine.flat import Outputs, Trees
 from betahat.trees.engine.predictor import Predictor
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class TreeModel(FlexibleModel):
-    """A prediction is `_base` plus `_scale` times the sum of the trees' values."""
+    """A prediction is `_base` plus `_scale` times the sum of the trees' values, before any link.
+
+    With `_outputs`, there is one such sum for each class or quantile.
+    """
 
     _features: tuple[Feature, ...]
     _trees: Trees
     _base: float = 0.0
     _scale: float = 1.0
+    _outputs: Outputs | None = None
 
     _keeps_missing = True
 
@@ -42,7 +48,17 @@ class TreeModel(FlexibleModel):
 
     @functools.cached_property
     def _predictor(self) -> Predictor:
-        return Predictor(self._trees, self._n_codes)
+        return Predictor(self._trees, self._n_codes, self._outputs)
+
+    @property
+    def _bases(self) -> FloatArray:
+        """For each output."""
+        return self._base + (np.zeros(1) if self._outputs is None else self._outputs.bases)
+
+    @property
+    def _output_names(self) -> dict[str, Any]:
+        """The column that tells several outputs apart in a table: its name, and its values."""
+        return {"class": self._blueprint.outcome.classes}
 
     def _validate(self) -> None:
         for feature, expected in zip(self._features, features_of(self._blueprint), strict=True):
@@ -51,12 +67,15 @@ class TreeModel(FlexibleModel):
             if feature.target_encoding is not None:
                 require_shapes((feature.target_encoding, (expected.n_codes(self._blueprint),)))
         self._trees.validate(self._n_codes)
+        if self._outputs is not None:
+            self._outputs.validate(self._trees)
 
     def _predict_encoded(self, encoded: Encoded, rows: RowIndex, count: int) -> FloatArray:
         def column(feature: int, span: slice) -> FloatArray:
             return self._features[feature].values(encoded, part_of(rows, span))
 
-        return self._base + self._scale * self._predictor(column, count, self.n_jobs)
+        sums = self._bases[:, None] + self._scale * self._predictor(column, count, self.n_jobs)
+        return sums if len(sums) > 1 else sums[0]
 
     def error_reduction(self) -> dict[str, float]:
         """The fall in training error from each feature's splits, as a share of the whole."""
@@ -73,18 +92,32 @@ class TreeModel(FlexibleModel):
     def contributions(self, data: Data) -> Frame:
         """Exact TreeSHAP values: for each row, "(Baseline)" and a column for each predictor.
 
-        They sum to the prediction. Absent predictors are averaged over as the training rows fell.
+        They sum to the prediction, which for boosting is on the scale of any link. Absent
+        predictors are averaged over as the training rows fell. With several classes or quantiles
+        there is a line for each row and each of those.
         """
-        from betahat.trees.engine.shapley import contributions
-
         new = NewRows.of(self._blueprint, data, self._keeps_missing)
         matrix = feature_matrix(self._features, new.encoded, new.rows, new.count)
-        parts = new.spread(self._scale * contributions(self._trees, matrix, self.n_jobs))
-        expected = self._base + self._scale * self._trees.values[self._trees.starts[:-1]].sum()
-        columns = {"(Baseline)": new.spread(np.full(new.count, expected), with_offset=True)}
-        return new.table.frame(
-            columns | {f.name: part for f, part in zip(self._features, parts, strict=True)}
-        )
+        expected, parts = self._shapley_values(matrix)
+        baselines = new.spread(np.repeat(expected[:, None], new.count, axis=1), with_offset=True)
+        columns = {"(Baseline)": baselines.T.ravel()}
+        for feature, part in zip(self._features, new.spread(parts), strict=True):
+            columns[feature.name] = part.T.ravel()
+        if expected.size == 1:
+            return new.table.frame(columns)
+        [(name, labels)], n_rows = self._output_names.items(), new.table.n_rows
+        keys = {"row": np.repeat(np.arange(n_rows), expected.size), name: list(labels) * n_rows}
+        keys = {f"({key})" if key in columns else key: values for key, values in keys.items()}
+        return make_frame(keys | columns, new.table.frames)
+
+    def _shapley_values(self, matrix: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """Each output's baseline; and the contributions, by feature, output and row."""
+        from betahat.trees.engine.shapley import contributions
+
+        groups = [self._trees] if self._outputs is None else self._outputs.divide(self._trees)
+        roots = np.array([trees.values[trees.starts[:-1]].sum() for trees in groups])
+        parts = np.stack([contributions(trees, matrix, self.n_jobs) for trees in groups], axis=1)
+        return self._bases + self._scale * roots, self._scale * parts
 
 
 def tree_design(
@@ -95,6 +128,7 @@ def tree_design(
     unit: Vector,
     group: Vector,
     n_jobs: int | None,
+    outcomes: Accepted = NUMERIC,
 ) -> Rows:
     """Rows that lack a predictor stay in, since each split learns where to send them."""
     return open_design(
@@ -106,4 +140,5 @@ def tree_design(
         unit=unit,
         n_jobs=n_jobs,
         keep_missing=True,
+        outcomes=outcomes,
     )

@@ -9,6 +9,7 @@ KINDS = {"absorbed": "ols", "penalized": "ridge", "no_change": "no change"}
 
 _NUMERIC_OUTCOME = {"type": "Outcome", "kind": "number", "classes": [], "is_ordered": False}
 _LINEAR_ADDITIONS = {"known": None, "absorbed_effects": None}
+_TREE_ADDITIONS = {"outputs": None}
 
 
 def _frequency(record: Record, _: dict[str, Array]) -> Record:
@@ -57,4 +58,7 @@ STEPS: Migration = {
     "Calibration": lambda record, _: record | {"df": "inf"},
     # Other models
     "ArimaModel": _arima,
+    "SingleTree": lambda record, _: record | _TREE_ADDITIONS,
+    "Forest": lambda record, _: record | _TREE_ADDITIONS,
+    "Boosted": lambda record, _: record | _TREE_ADDITIONS,
 }

@@ -1,5 +1,6 @@
 """The one format of fitted trees."""
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -124,3 +125,21 @@ class Trees:
 
     def leaves(self, matrix: FloatArray) -> IntArray:
         return self.walk(matrix, np.zeros((1, matrix.shape[1])))
+
+
+@tagged("Outputs")
+@dataclass(frozen=True, eq=False)
+class Outputs:
+    """For several classes or quantiles: output k is `bases[k]` plus the trees from `starts[k]`."""
+
+    bases: FloatArray
+    starts: IntArray
+
+    def divide(self, trees: Trees) -> list[Trees]:
+        return [trees.between(*run) for run in itertools.pairwise(self.starts)]
+
+    def validate(self, trees: Trees) -> None:
+        count = self.bases.size
+        require_shapes((self.bases, (count,)), (self.starts, (count + 1,)))
+        if self.starts[0] or self.starts[-1] != len(trees) or (np.diff(self.starts) < 0).any():
+            raise ValueError("its outputs do not divide its trees")

@@ -1,6 +1,7 @@
 """The one predictor of fitted trees."""
 
 import functools
+import itertools
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -9,7 +10,7 @@ import numpy as np
 from betahat.core.arrays import Array, FloatArray, IntArray
 from betahat.core.threads import run_all, spans, thread_count
 from betahat.trees.binning.cuts import byte_table, plain
-from betahat.trees.engine.flat import Trees
+from betahat.trees.engine.flat import Outputs, Trees
 from betahat.trees.engine.kernels.coding import code_bytes
 from betahat.trees.engine.kernels.layout import BYTE_CODES
 from betahat.trees.engine.kernels.predicting import SWEPT_ROWS, sweep_trees
@@ -25,6 +26,7 @@ class Predictor:
 
     trees: Trees
     n_codes: IntArray
+    outputs: Outputs | None = None
 
     @functools.cached_property
     def _sweep_plan(self) -> tuple[dict[int, FloatArray | None], Array] | None:
@@ -57,15 +59,22 @@ class Predictor:
     def __call__(
         self, column: Callable[[int, slice], FloatArray], count: int, n_jobs: int | None
     ) -> FloatArray:
-        """`column(feature, span)` gives one feature's values for a run of the `count` rows."""
-        trees, width, out = self.trees, self.n_codes.size, np.zeros(count)
+        """`column(feature, span)` gives one feature's values for a run of the `count` rows.
+
+        The result has a line for each output.
+        """
+        trees, width = self.trees, self.n_codes.size
+        runs = [(0, len(trees))]
+        if self.outputs is not None:
+            runs = list(itertools.pairwise(self.outputs.starts))
+        out = np.zeros((len(runs), count))
         plan = self._sweep_plan if count >= _ROWS_WORTH_SWEEPING else None
 
         def on_span(span: slice) -> None:
             if plan is None:
-                trees.walk(
-                    np.array([column(feature, span) for feature in range(width)]), out[None, span]
-                )
+                matrix = np.array([column(feature, span) for feature in range(width)])
+                for run, sums in zip(runs, out, strict=True):
+                    trees.between(*run).walk(matrix, sums[None, span])
                 return
             codes = np.empty((width, span.stop - span.start), np.uint8)
             for feature, table in plan[0].items():
@@ -74,16 +83,10 @@ class Predictor:
                 else:
                     code_bytes(plain(column(feature, span)), table, codes[feature])
             scratch = np.empty(2 * SWEPT_ROWS, np.uint8)
-            sweep_trees(
-                trees.nodes,
-                plan[1],
-                trees.values,
-                trees.subsets,
-                trees.starts,
-                codes,
-                scratch,
-                out[span],
-            )
+            for (first, last), sums in zip(runs, out, strict=True):
+                starts = trees.starts[first : last + 1]
+                arrays = trees.nodes, plan[1], trees.values, trees.subsets, starts
+                sweep_trees(*arrays, codes, scratch, sums[span])
 
         most = min(
             _STEPS_PER_TASK // max(len(trees), 1),
