@@ -7,7 +7,9 @@ from support import close, wave
 
 import betahat as bh
 from betahat.design.opening import open_design
-from betahat.resampling.segments import segments_of
+from betahat.design.response import ANY_OUTCOME
+from betahat.resampling.folds import split
+from betahat.resampling.segments import holdout_segments, segments_of
 
 
 @pytest.mark.parametrize("scheme", [bh.WalkForward(3), bh.Holdout()])
@@ -30,3 +32,17 @@ def test_gaps_are_filled_from_every_part():
     by_hand = data.fillna({"x": data.x.median(), "k": 9})
     matrix = np.column_stack([np.ones(2000), by_hand.x, *(by_hand.k == k for k in (1, 2, 9))])
     close(streamed.coefficients["estimate"], np.linalg.lstsq(matrix, data.y, rcond=None)[0])
+
+
+@pytest.mark.parametrize("cluster", [None, "firm"])
+def test_classes_are_spread_over_the_same_folds(cluster):
+    data = wave(2000).assign(firm=lambda d: d.i % 37, kind=lambda d: (d.y // 2).map("k{}".format))
+    options = {"cluster": cluster, "outcomes": ANY_OUTCOME}
+    stream = open_design("kind ~ x", pl.from_pandas(data).lazy(), **options)
+    assert stream.only_part is None
+    for scheme, find in [(bh.KFold(4), segments_of), (bh.Holdout(0.1), holdout_segments)]:
+        segments = find(stream, scheme, 3)
+        labels = np.concatenate(stream.summed(lambda part, each=segments: [each.label(part)]))
+        folds = split(open_design("kind ~ x", data, **options), scheme, 3)
+        for fold, streamed in zip(folds, segments.folds, strict=True):
+            assert np.array_equal(fold.test, np.flatnonzero(np.isin(labels, streamed.test)))

@@ -59,7 +59,7 @@ def test_labels_are_scored_by_twice_their_log_loss(model):
     result = bh.cross_validate("answer ~ x", DATA, model, **BY_FOLD)
     chances = out_of_fold("I(1.0 * (answer == 'yes')) ~ x", sm.families.Binomial())
     close(result.deviance, 2 * log_loss(DATA.answer, chances))
-    assert "deviance" in str(result)
+    assert "log_loss" in str(result)
 
 
 def test_each_trial_counts():
@@ -70,13 +70,13 @@ def test_each_trial_counts():
     close(result.deviance, total / DATA.trials.sum())
 
 
-def test_importance_and_curves_follow_the_deviance():
+def test_importance_and_curves_follow_the_log_loss():
     model = bh.glm("answer ~ x + noise", DATA)
     for importance in (model.importance(), model.importance(DATA)):
         assert importance["x"] > 0.1 > abs(importance["noise"])
-        assert "deviance" in importance.description
+        assert "log loss" in importance.description
     curve = bh.learning_curve(model, shares=[0.5, 1])
-    close(curve.table.deviance.iloc[-1], bh.cross_validate(model).deviance)
+    close(curve.table.log_loss.iloc[-1], bh.cross_validate(model).score)
 
 
 def test_a_comparison_scores_every_model_on_the_outcomes_own_scale():
@@ -116,7 +116,7 @@ def test_several_classes_get_a_probability_each():
     close(result.table[["p_a", "p_b", "p_c"]], chances, 1e-6)
     close(result.deviance, 2 * log_loss(data.grade, chances), 1e-7)
     assert result.table.outcome.tolist() == data.grade.tolist()
-    assert list(result.scores()) == ["train_deviance", "deviance", "r2"]
+    assert list(result.scores()) == ["train_log_loss", "log_loss", "r2"]
     assert result.plot().axes[0].has_data()
     ordinal = bh.glm("factor(grade, levels=c('a', 'b', 'c')) ~ x + years", data, family="ordinal")
     assert 0.1 < bh.cross_validate(ordinal).r2 < ordinal.stats.pseudo_r2

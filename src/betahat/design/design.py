@@ -390,6 +390,13 @@ class Design:
         response = self._by_table_row(outcome)
         return self._changed(response=response, response_trials=None, encoded=encoded)
 
+    def with_classes(self, classes: tuple[str, ...] = ("0", "1")) -> "Design":
+        """With zeros and ones declared to be classes, as booleans are."""
+        blueprint = replace(
+            self.blueprint, outcome=replace(self.blueprint.outcome, classes=classes)
+        )
+        return self._changed(encoded=replace(self.encoded, blueprint=blueprint))
+
     def with_weights(self, weights: FloatArray | None) -> "Design":
         """With these, which are in fitting order, in place of the caller's."""
         return self._changed(selection=replace(self.selection, weights=weights))

@@ -10,7 +10,10 @@ import numpy as np
 from betahat.core.arrays import BoolArray, FloatArray
 from betahat.families.links import Link
 
-OutcomeKind = Literal["number", "binary", "count", "positive", "nonnegative"]
+OutcomeKind = Literal[
+    "number", "binary", "classes", "share", "count", "positive", "nonnegative", "quantile"
+]
+"""What is predicted: "classes" are more than two, and a "share" is a fraction or successes in trials."""
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from betahat.core import upward
 from betahat.core.arrays import BoolArray, FloatArray, IntArray
 from betahat.core.errors import DataError, TooFewRowsError
@@ -20,9 +22,9 @@ from betahat.design.rows import Rows
 from betahat.families.family import Family
 from betahat.families.gaussian import LEAST_SQUARES
 from betahat.families.links import Identity
-from betahat.families.metrics import Metric, metric_of
+from betahat.families.metrics import Metric, metric_of, pinball
 from betahat.model.calibration import Calibration
-from betahat.model.fit_stats import FitStats, error_sums, stats_of
+from betahat.model.fit_stats import ClassStats, FitStats, error_sums, stats_of
 from betahat.model.lazy_rows import by_parts
 from betahat.model.new_rows import NewRows
 from betahat.model.original_units import BackTransform
@@ -49,7 +51,7 @@ def offsets_at(encoded: Encoded, rows: RowIndex) -> FloatArray | float:
 class Deferred:
     """Work that a plain fit does not need. It is done when first asked for, and saved."""
 
-    stats: FitStats | None = None
+    stats: FitStats | ClassStats | None = None
     ranges: dict[str, tuple[float, float]] | None = None
     calibration: Calibration | None = None
 
@@ -62,7 +64,10 @@ class Model(RowFit):
 
     @abstractmethod
     def _predict_encoded(self, encoded: Encoded, rows: RowIndex, count: int) -> FloatArray:
-        """The linear predictor, without any offset, for `count` rows that have every needed value."""
+        """The linear predictor, without any offset, for `count` rows that have every needed value.
+
+        With several classes or quantiles, each has a line.
+        """
 
     @abstractmethod
     def _refit(self, design: Design) -> "Model":
@@ -90,9 +95,23 @@ class Model(RowFit):
         return self._family.name
 
     @property
+    def _classifies(self) -> bool:
+        """Whether each row's outcome is one class, and the predictions are probabilities."""
+        return False
+
+    @property
+    def _quantiles(self) -> tuple[float, ...]:
+        """The quantiles of the outcome that it predicts; none if it predicts the mean."""
+        return ()
+
+    @property
     def _metric(self) -> Metric:
         """What validation and importance score it by."""
-        return metric_of(self._family)
+        return pinball(self._quantiles) if self._quantiles else metric_of(self._family)
+
+    def _inverse_link(self, predictors: FloatArray) -> FloatArray:
+        """Predictions, from linear predictors that have any offset added."""
+        return self._family.link.inverse(predictors)
 
     @property
     def _adds_offset(self) -> bool:
@@ -105,7 +124,7 @@ class Model(RowFit):
         """Outcomes and predictions on one scale. An offset that adds to both is left out of both."""
         if self._adds_offset:
             return outcomes - offsets, predictors
-        return outcomes, self._family.link.inverse(predictors + offsets)
+        return outcomes, self._inverse_link(predictors + offsets)
 
     @strict_options
     @by_parts
@@ -120,7 +139,7 @@ class Model(RowFit):
         predictions = self._predict_encoded(new.encoded, new.rows, new.count)
         if flag("original_units", original_units):
             return self._in_original_units(new, predictions)
-        return self._family.link.inverse(new.spread(predictions, with_offset=True))
+        return np.ascontiguousarray(self._inverse_link(new.spread(predictions, with_offset=True)).T)
 
     def _in_original_units(self, new: NewRows, predictions: FloatArray) -> FloatArray:
         inverse = BackTransform.of(self._blueprint.response)
@@ -249,14 +268,14 @@ class Model(RowFit):
         fitted = self._predict_held_out(design.encoded, design.selection.positions)
         if design.encoded.offset is not None:
             fitted += design.selection.take(design.encoded.offset)
-        return design.selection.in_input_order(self._family.link.inverse(fitted))
+        return design.selection.in_input_order(self._inverse_link(fitted)).T
 
     @property
     def residuals(self) -> FloatArray:
         """Outcome less fitted value, not weighted."""
         design = self._given_design()
         design.table.warn_if_unordered()
-        return design.selection.in_input_order(self._residuals_of(design))
+        return design.selection.in_input_order(self._residuals_of(design)).T
 
     def _residuals_of(self, design: Design) -> FloatArray:
         """Residuals in fitting order."""
@@ -267,6 +286,18 @@ class Model(RowFit):
             offsets_at(design.encoded, rows),
         )
         return outcomes - predictions
+
+    def _stats_on(self, rows: Rows) -> FitStats:
+        """How well its predictions fit the training rows."""
+        model = self._detached()
+        centre = rows.first(lambda part: float(part.outcome_less_offset().mean()))
+
+        def sums(part: Design) -> FloatArray:
+            residuals = model._residuals_of(part)
+            outcomes = part.outcome_less_offset() if model._adds_offset else part.observed()
+            return error_sums(residuals, outcomes - centre, part.selection.weights)
+
+        return stats_of(rows.summed(sums))
 
     def _complete(self) -> None:
         """Do the deferred work that a saved model cannot do without its rows."""
@@ -295,14 +326,7 @@ class FlexibleModel(Model):
     def stats(self) -> FitStats:
         """nobs, rmse and r2 on the training rows, which flatter a flexible model."""
         if self._deferred.stats is None:
-            rows, model = self._training_rows(), self._detached()
-            centre = rows.first(lambda part: float(part.outcome_less_offset().mean()))
-
-            def sums(part: Design) -> FloatArray:
-                centred = part.outcome_less_offset() - centre
-                return error_sums(model._residuals_of(part), centred, part.selection.weights)
-
-            self._deferred.stats = stats_of(rows.summed(sums))
+            self._deferred.stats = self._stats_on(self._training_rows())
         return self._deferred.stats
 
     def _complete(self) -> None:

@@ -21,6 +21,8 @@ class ModelSpec(NamedTuple):
         outcomes: The kinds of outcome whose own loss it can minimise.
         compared: How it enters a comparison.
         usual_setting: What a validation curve varies, unless it is told.
+        family_option: The option by which it is told "poisson", "gamma", "tweedie" or, for
+            shares, "binomial". Classes need none, and quantiles are `quantile`.
     """
 
     name: str
@@ -29,6 +31,7 @@ class ModelSpec(NamedTuple):
     outcomes: tuple["OutcomeKind", ...] = ("number",)
     compared: Entry = "by default"
     usual_setting: str | None = None
+    family_option: str = "family"
 
     @property
     def function(self) -> Callable[..., Any]:
@@ -61,6 +64,9 @@ class ModelSpec(NamedTuple):
         return self.form == "trees"
 
 
+CLASSES: tuple["OutcomeKind", ...] = ("binary", "classes")
+AMOUNTS: tuple["OutcomeKind", ...] = ("count", "positive", "nonnegative")
+
 # From the simplest, which is the order that settles a comparison's ties.
 _SPECS = (
     ModelSpec("no change", "series.no_change", "baseline", compared="when fitted"),
@@ -70,7 +76,7 @@ _SPECS = (
         "glm",
         "linear.generalized.glm",
         "linear",
-        outcomes=("number", "binary", "count", "positive", "nonnegative"),
+        outcomes=("number", *CLASSES, "share", *AMOUNTS),
         compared="by name",
         usual_setting="degree",
     ),

@@ -144,7 +144,8 @@ class RowFit(Fit):
 
     def _assemble_again(self, table: Table, roles: Roles) -> Design:
         """The design of this model's terms on a table."""
-        outcomes = [self._blueprint.outcome.kind]
-        return assemble(
-            self._formula_terms(), table, roles, self.n_jobs, self._keeps_missing, outcomes
+        outcome = self._blueprint.outcome
+        design = assemble(
+            self._formula_terms(), table, roles, self.n_jobs, self._keeps_missing, [outcome.kind]
         )
+        return design.with_classes(outcome.classes) if outcome.kind == "number" else design

@@ -19,8 +19,16 @@ from betahat.data.table import Table
 from betahat.design.design import Design
 from betahat.design.rows import Rows
 from betahat.formula.time_functions import reach_of
+from betahat.resampling.strata import (
+    RUN,
+    class_counts,
+    group_places,
+    row_places,
+    shuffled_places,
+    shuffled_runs,
+    strata_of,
+)
 
-_RUN = 65_536
 _MOST_FOLD_POSITIONS = 100_000_000
 
 
@@ -39,17 +47,18 @@ def shuffled_labels(
     n_splits: int, count: int, random_state: int, start: int, stop: int, repeat: int = 0
 ) -> IntArray:
     """The folds of units `start` to `stop`. Each run is shuffled on its own, so a part needs only its own."""
-    runs = _shuffled_runs(count, random_state, start, stop, repeat)
-    labels = np.concatenate([ranks + run for run, ranks in runs]) % n_splits
-    return labels[start % _RUN :][: stop - start]
+    return shuffled_places(count, random_state, start, stop, repeat) % n_splits
 
 
-def _shuffled_runs(
-    count: int, random_state: int, start: int, stop: int, repeat: int = 0
-) -> Iterator[tuple[int, IntArray]]:
-    for run in range(start // _RUN * _RUN, stop, _RUN):
-        rng = np.random.default_rng([random_state, run, repeat])
-        yield run, rng.permutation(min(_RUN, count - run))
+def _stratified_places(
+    units: IntArray, classes: IntArray, noun: str, hand: int, random_state: int, repeat: int = 0
+) -> IntArray:
+    """Each row's place, or that of its group, in an order that keeps each class together."""
+    totals = np.bincount(classes)
+    if noun == "row":
+        return row_places(classes, totals, np.zeros_like(totals), random_state, repeat)
+    counts = class_counts(units, int(units.max()) + 1, classes, totals.size)
+    return group_places(counts, hand, random_state, repeat)[units]
 
 
 def _require_units(count: int, needed: int, noun: str) -> None:
@@ -67,7 +76,7 @@ def _fold(is_test: Any) -> Fold:
 @tagged("KFold")
 @dataclass(frozen=True)
 class KFold:
-    """Shuffled folds, `repeats` times over. Groups stay whole."""
+    """Shuffled folds, `repeats` times over. Groups stay whole, and classes are spread evenly."""
 
     n_splits: int = 5
     repeats: int = 1
@@ -76,14 +85,18 @@ class KFold:
         whole_number("n_splits", self.n_splits, 2)
         whole_number("repeats", self.repeats, 1, 1000)
 
-    def folds(self, units: IntArray, noun: str, random_state: int) -> Iterator[Fold]:
+    def folds(
+        self, units: IntArray, noun: str, random_state: int, classes: IntArray | None = None
+    ) -> Iterator[Fold]:
         """The shuffled splits of every repeat, which keep each unit whole."""
-        count = int(units.max()) + 1
+        count, state = int(units.max()) + 1, seed(random_state)
         _require_units(count, self.n_splits, noun)
         for repeat in range(self.repeats):
-            fold_of = shuffled_labels(self.n_splits, count, seed(random_state), 0, count, repeat)[
-                units
-            ]
+            if classes is None:
+                places = shuffled_places(count, state, 0, count, repeat)[units]
+            else:
+                places = _stratified_places(units, classes, noun, self.n_splits, state, repeat)
+            fold_of = places % self.n_splits
             yield from (_fold(fold_of == fold) for fold in range(self.n_splits))
 
     def __str__(self) -> str:
@@ -95,7 +108,9 @@ class KFold:
 class LeaveOneOut:
     """Each row, or each group, is tested on its own."""
 
-    def folds(self, units: IntArray, noun: str, random_state: int) -> Iterator[Fold]:
+    def folds(
+        self, units: IntArray, noun: str, random_state: int, classes: IntArray | None = None
+    ) -> Iterator[Fold]:
         """A split for each unit, which tests it alone."""
         _require_units(count := int(units.max()) + 1, 2, noun)
         if count * units.size > _MOST_FOLD_POSITIONS:
@@ -123,19 +138,35 @@ class Holdout:
         """How many of `count` units are tested: at least one, and never all."""
         return min(max(round(self.share * count), 1), count - 1)
 
-    def folds(self, units: IntArray, noun: str, random_state: int) -> Iterator[Fold]:
-        """The one split, which keeps each unit whole."""
+    def folds(
+        self, units: IntArray, noun: str, random_state: int, classes: IntArray | None = None
+    ) -> Iterator[Fold]:
+        """The one split, which keeps each unit whole and takes its share of each class."""
         _require_units(count := int(units.max()) + 1, 2, noun)
-        yield _fold(self.is_tested(count, seed(random_state), 0, count)[units])
+        if classes is None:
+            yield _fold(self.is_tested(count, seed(random_state), 0, count)[units])
+        else:
+            places = _stratified_places(units, classes, noun, self.hand, seed(random_state))
+            yield _fold(self.is_dealt(count, places))
+
+    @property
+    def hand(self) -> int:
+        """About how many units there are for each one on the smaller side of the split."""
+        return round(1 / min(self.share, 1 - self.share))
+
+    def is_dealt(self, count: int, places: IntArray) -> BoolArray:
+        """Which of these places among `count` are tested, if the tested are evenly spaced."""
+        tested = self.test_count(count)
+        return (places + 1) * tested // count > places * tested // count
 
     def is_tested(self, count: int, random_state: int, start: int, stop: int) -> BoolArray:
         """For units `start` to `stop`. Each run gives its share, so a part needs only its own."""
         tested = self.test_count(count)
         marks = [
             ranks < tested * (run + ranks.size) // count - tested * run // count
-            for run, ranks in _shuffled_runs(count, random_state, start, stop)
+            for run, ranks in shuffled_runs(count, random_state, start, stop, 0)
         ]
-        return np.concatenate(marks)[start % _RUN :][: stop - start]
+        return np.concatenate(marks)[start % RUN :][: stop - start]
 
     def __str__(self) -> str:
         return f"holdout of {self.share:.0%}"
@@ -271,7 +302,7 @@ def split(design: Design, scheme: Scheme, random_state: int = 0, gap: int = 1) -
     periods = design.selection.periods
     if periods is None:
         assert not isinstance(scheme, WalkForward)
-        return list(scheme.folds(*_units(design), random_state))
+        return list(scheme.folds(*_units(design), random_state, strata_of(design)))
     require_no_future(design)
     forward = forward_scheme(scheme, periods.count, max(gap, design.timing.gap))
     return list(forward.walk(periods.codes))

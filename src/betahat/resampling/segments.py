@@ -10,6 +10,7 @@ from betahat.core.arrays import Array, IntArray
 from betahat.design.design import Design
 from betahat.design.rows import Rows
 from betahat.resampling.folds import Fold, Holdout, KFold, Scheme, forward_scheme, shuffled_labels
+from betahat.resampling.strata import class_counts, group_places, row_places, strata_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +27,39 @@ def _shuffled(label: Callable[[int, int], Array], count: int, part: Design) -> I
     if clusters := part.selection.clusters:
         return label(0, count)[clusters[0].codes]
     return label(part.place.first_used, part.place.first_used + part.n_rows)
+
+
+def _counted_classes(part: Design) -> tuple[int, list[tuple[int, IntArray]], IntArray | int]:
+    """1 if the part's outcome is not classes; its number with its counts; and those of each group."""
+    if (classes := strata_of(part)) is None:
+        return 1, [], 0
+    n_classes = max(len(part.blueprint.outcome.classes), 2)
+    totals = [(part.place.index, np.bincount(classes, minlength=n_classes))]
+    if not (clusters := part.selection.clusters):
+        return 0, totals, 0
+    return 0, totals, class_counts(clusters[0].codes, clusters[0].count, classes, n_classes)
+
+
+def _stratified(
+    stream: Rows, deal: Callable[[IntArray], Array], hand: int, random_state: int
+) -> Callable[[Design], IntArray] | None:
+    """What labels a part's rows, given how places are dealt; None unless the outcome is classes."""
+    if stream.first(lambda part: strata_of(part) is None):
+        return None
+    n_others, by_part, by_group = stream.summed(_counted_classes)
+    if n_others:
+        return None
+    if isinstance(by_group, np.ndarray):
+        labels = deal(group_places(by_group, hand, random_state, 0))
+        return lambda part: labels[part.selection.clusters[0].codes]
+    indexes, counts = zip(*by_part, strict=True)
+    earlier = dict(zip(indexes, np.cumsum(counts, axis=0) - counts, strict=True))
+    totals = np.sum(counts, axis=0)
+    return lambda part: deal(
+        row_places(
+            part.observed().astype(np.int64), totals, earlier[part.place.index], random_state, 0
+        )
+    )
 
 
 def _unit_count(stream: Rows) -> int:
@@ -61,9 +95,11 @@ def segments_of(stream: Rows, scheme: Scheme, random_state: int) -> Segments | N
     folds = list(
         scheme.folds(np.arange(scheme.n_splits if count >= scheme.n_splits else count), "group", 0)
     )
+    n_splits = scheme.n_splits
     return Segments(
-        scheme.n_splits,
-        functools.partial(
+        n_splits,
+        _stratified(stream, lambda places: places % n_splits, n_splits, random_state)
+        or functools.partial(
             _shuffled,
             functools.partial(shuffled_labels, scheme.n_splits, count, random_state),
             count,
@@ -76,7 +112,8 @@ def holdout_segments(stream: Rows, scheme: Holdout, random_state: int) -> Segmen
     if (in_time := segments_of(stream, scheme, random_state)) is not None:
         return in_time
     count = _unit_count(stream)
-    label = functools.partial(scheme.is_tested, count, random_state)
-    return Segments(
-        2, functools.partial(_shuffled, label, count), [Fold(np.array([0]), np.array([1]))]
+    deal = functools.partial(scheme.is_dealt, count)
+    label = _stratified(stream, deal, scheme.hand, random_state) or functools.partial(
+        _shuffled, functools.partial(scheme.is_tested, count, random_state), count
     )
+    return Segments(2, label, [Fold(np.array([0]), np.array([1]))])

@@ -17,7 +17,7 @@ from betahat.data.keys import keyed_frame
 from betahat.data.table import Data
 from betahat.design.design import Design
 from betahat.design.roles import GIVEN, Vector
-from betahat.families.metrics import SQUARED_ERROR
+from betahat.families.metrics import LOG_LOSS, SQUARED_ERROR
 from betahat.model.classes import probability_columns
 from betahat.resampling.folds import (
     LeaveOneOut,
@@ -73,7 +73,7 @@ class CrossValidation(Plottable):
     @property
     def deviance(self) -> float:
         """The mean deviance of the tested rows. For least squares that is `mse`."""
-        return self._mean_loss
+        return self._mean_loss * (2 if self._trial.metric == LOG_LOSS else 1)
 
     @property
     def mse(self) -> float:

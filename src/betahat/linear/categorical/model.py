@@ -22,7 +22,6 @@ from betahat.design.rows import Rows
 from betahat.families.binomial import Binomial
 from betahat.families.categorical import CategoricalFamily, categorical_family
 from betahat.families.family import Family
-from betahat.families.metrics import CLASS_DEVIANCE, Metric
 from betahat.inference.corrected import AnyCovariance
 from betahat.inference.error_choice import ErrorChoice
 from betahat.linear.categorical.errors import categorical_covariance
@@ -222,10 +221,6 @@ class CategoricalModel(LikelihoodModel, Classifier):
         self, outcomes: FloatArray, predictors: FloatArray, offsets: FloatArray | float
     ) -> tuple[FloatArray, FloatArray]:
         return outcomes, np.exp(self._spec.family.log_probabilities(predictors - offsets))
-
-    @property
-    def _metric(self) -> Metric:
-        return CLASS_DEVIANCE
 
     def _probabilities(self, encoded: Encoded, rows: RowIndex, count: int) -> FloatArray:
         """A line for each class."""

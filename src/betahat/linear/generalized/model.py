@@ -70,6 +70,10 @@ class GLMModel(LikelihoodModel, CheckableModel, Classifier):
         return FAMILIES[self._family_name](LINKS[self.link], self._parameter)
 
     @property
+    def _classifies(self) -> bool:
+        return self._is_binary
+
+    @property
     def theta(self) -> float | None:
         """That of a negative binomial, whose variance is mean + mean^2 / theta; otherwise None."""
         return self._parameter if self._family.parameter_name == "theta" else None
