@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -5,6 +7,8 @@ from analysis import simulated
 from support import close
 
 import betahat as bh
+from betahat.diagnostics.form.linearity import Linearity
+from betahat.diagnostics.trials import Variant
 from betahat.formula.rewriting import rewrite
 
 
@@ -118,3 +122,15 @@ def test_fixes_that_are_asked_for_do_not_wait_on_an_earlier_fault():
     assert "invest" in checks.fixes().get("constant variance").best.call
     analysis = bh.analyze("invest ~ value", firms, errors="classical", compare=False)
     assert analysis.fixes.get("constant variance") is None
+
+
+def test_a_variant_may_name_another_model_whose_call_keeps_the_roles(monkeypatch):
+    variants = [Variant("a GLM", "y ~ poly(x, 2) + z", "glm", (("family", "gaussian"),))]
+    fixes = Linearity.fixes
+    monkeypatch.setattr(Linearity, "fixes", lambda *args: replace(fixes(*args), variants=variants))
+    data, _ = simulated.square(400, np.random.default_rng(0))
+    data["g"] = np.arange(400) % 40
+    fix = bh.ols("y ~ x + z", data, cluster="g").check().fixes().get("linearity").best
+    assert fix.call == "bh.glm('y ~ poly(x, 2) + z', data, cluster='g', family='gaussian')"
+    pasted = eval(fix.call, {"bh": bh, "data": data})
+    close(pasted.effects("x").table["ci_low"][0], fix.ci_low)

@@ -11,14 +11,16 @@ import numpy as np
 
 from betahat.analysis.calls import call_text, model_options, with_changes
 from betahat.core.errors import BetahatError
+from betahat.core.options import option_names
 from betahat.core.results import Result, disagree
 from betahat.design.design import Design
 from betahat.design.rows import Rows
 from betahat.diagnostics.checks import Checks
 from betahat.diagnostics.findings import Finding, worst_first
-from betahat.diagnostics.trials import Gauge, Trial, Variant
-from betahat.explain.effects import Effect, Effects, effects
+from betahat.diagnostics.trials import Attempt, Gauge, Trial, Variant
+from betahat.explain.effects import Effect, Effects
 from betahat.formula.time_functions import inputs_of
+from betahat.model.registry import MODELS
 from betahat.penalized.fits import ridge
 
 _HELPS = 0.6  # the most of a fault that a fix may leave
@@ -44,6 +46,7 @@ class Fix:
     is_errors: bool = False
     overturns: bool = False  # whether a firm conclusion is among them
     has_p_values: bool = True
+    model: str = ""  # its name, if it is another kind than the user's
 
 
 @dataclass(frozen=True)
@@ -86,8 +89,8 @@ class _Workshop:
         self.options = model_options(checks.model) | dict(options)
         self.guarded = [finding._source for finding in checks.findings if finding._source.guard]
         self.guarded.sort(key=lambda check: check.stage)
-        self.effects_of: Callable[[Trial], Effects] = functools.cache(
-            lambda trial: effects(trial.model)
+        self.effects_of: Callable[[Attempt], Effects] = functools.cache(
+            lambda attempt: attempt.model.effects()
         )
 
     def watched(self, finding: Finding) -> Effect | None:
@@ -104,20 +107,32 @@ class _Workshop:
         best = max(ranked, key=lambda pair: (pair[0].column in blamed, pair[1]), default=None)
         return None if best is None else best[0]
 
+    def _call_of_other_kind(self, variant: Variant) -> str:
+        model, taken = self.base.model, option_names(MODELS[variant.model].function)
+        options = model._fit_options | model_options(model)
+        if model.level != 0.95:
+            options["level"] = model.level
+        kept = {name: value for name, value in options.items() if name in taken}
+        return call_text(variant.model, variant.formula, kept | dict(variant.options))
+
     def _call(self, variant: Variant) -> str:
+        if variant.model:
+            return self._call_of_other_kind(variant)
         changes: dict[str, object] = {"weights": variant.weights, "family": variant.family}
         if variant.errors:
             changes = {"errors": variant.errors, "adjust": variant.adjust}
         function = "glm" if variant.family and self.function == "ols" else self.function
         return call_text(function, variant.formula, with_changes(self.options, changes))
 
-    def _harm(self, trial: Trial) -> str:
+    def _harm(self, trial: Attempt) -> str:
+        if not isinstance(trial, Trial):  # the guards are of assumptions that it does not make
+            return ""
         for check in self.guarded:
             if check.guard and check.guard.is_harmed(self.base, trial):
                 return check.name
         return ""
 
-    def fix(self, variant: Variant, trial: Trial, gauge: Gauge, watched: Effect | None) -> Fix:
+    def fix(self, variant: Variant, trial: Attempt, gauge: Gauge, watched: Effect | None) -> Fix:
         fix = Fix(
             variant.name,
             self._call(variant),
@@ -125,6 +140,7 @@ class _Workshop:
             new_question=variant.new_question,
             harm=self._harm(trial) if variant.new_question or variant.family else "",
             is_errors=bool(variant.errors),
+            model=variant.model,
         )
         places = {
             (refitted.column, refitted.comparison): place
@@ -199,7 +215,7 @@ class _Workshop:
         gauge, watched, fixes = plan.gauge, self.watched(finding), []
         for variant in plan.variants:
             with contextlib.suppress(BetahatError):  # the data cannot bear this one
-                if not (trial := self.base.vary(variant)).model.is_exact:
+                if not (trial := self.base.attempt(variant)).model.is_exact:
                     fixes.append(self.fix(variant, trial, gauge, watched))
         if plan.tries_ridge and not self.base.model.absorbed:
             with contextlib.suppress(BetahatError):

@@ -4,10 +4,13 @@ import functools
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
 from betahat.core.arrays import BoolArray, FloatArray
+from betahat.core.errors import OptionError
+from betahat.core.options import option_names
 from betahat.design.absorbed import terms_absorbing
 from betahat.design.assembly import assemble
 from betahat.design.design import Design
@@ -15,17 +18,24 @@ from betahat.design.roles import Vector, read_roles
 from betahat.diagnostics.influence import Influence, measure_influence
 from betahat.families.catalogue import family_named
 from betahat.inference.error_choice import ErrorChoice
+from betahat.inference.linear_predictor import LinearPredictorModel
 from betahat.linear.checkable import CheckableModel
 from betahat.linear.generalized.model import fit_glm
 from betahat.linear.generalized.outcome import OutcomeSummary
+from betahat.model.registry import MODELS
 
 
 @dataclass(frozen=True)
 class Variant:
-    """One change to the model. `new_question` says how it changes what is being asked, if it does."""
+    """One change to the model. `new_question` says how it changes what is being asked, if it does.
+
+    `model` names another model of the registry, to be fitted with `options` and its own errors.
+    """
 
     name: str
     formula: str
+    model: str = ""
+    options: tuple[tuple[str, object], ...] = ()
     weights: str = ""
     errors: str = ""
     adjust: bool = False
@@ -35,10 +45,32 @@ class Variant:
 
 
 @dataclass(frozen=True, eq=False)
-class Trial:
-    model: CheckableModel
+class Attempt:
+    """A fit of any kind, with its rows. Arrays are in fitting order, on the outcome's scale."""
+
+    model: LinearPredictorModel
     design: Design
+
+    @functools.cached_property
+    def residuals(self) -> FloatArray:
+        return self.model._residuals_of(self.design)
+
+    @property
+    def fitted(self) -> FloatArray:
+        return self.design.observed() - self.residuals
+
+
+@dataclass(frozen=True, eq=False)
+class Trial(Attempt):
+    """A fit that can be checked, and varied in its turn."""
+
+    model: CheckableModel
     _varied: dict[Variant, "Trial"] = field(default_factory=dict)
+    _other_kinds: dict[Variant, Attempt] = field(default_factory=dict)
+
+    @functools.cached_property
+    def residuals(self) -> FloatArray:
+        return self.influence.residuals
 
     @functools.cached_property
     def influence(self) -> Influence:
@@ -49,6 +81,26 @@ class Trial:
         if variant not in self._varied:
             self._varied[variant] = self._fit(variant)
         return self._varied[variant]
+
+    def attempt(self, variant: Variant) -> Attempt:
+        """As `vary`, for a variant that may name another kind of model."""
+        if not variant.model:
+            return self.vary(variant)
+        if variant not in self._other_kinds:
+            self._other_kinds[variant] = self._fit_other_kind(variant)
+        return self._other_kinds[variant]
+
+    def _fit_other_kind(self, variant: Variant) -> Attempt:
+        """It must be able to keep all that shapes the estimates: the family, weights and effects."""
+        function, options = MODELS[variant.model].function, self.model._fit_options
+        taken = option_names(function)
+        roles = {"weights": self.design.role_names.weights, "absorb": self.model.absorbed}
+        for name, value in (options | roles).items():
+            if value and name not in taken:
+                raise OptionError(f"{variant.model} takes no {name}.")
+        options = options | {"level": self.model.level} | dict(variant.options)
+        model = function(variant.formula, self.design.untransformed, **options)
+        return Attempt(model, model._training_design())
 
     def _fitted(self, design: Design, choice: ErrorChoice) -> "Trial":
         return Trial(self.model._refit_with(design, choice), design)
@@ -96,10 +148,13 @@ class Trial:
 
 @dataclass(frozen=True)
 class Gauge:
-    """How far a fit is from meeting one assumption. A ratio is ideally 1, and all else 0."""
+    """How far a fit is from meeting one assumption. A ratio is ideally 1, and all else 0.
+
+    `read` is given a `Trial`, or a plain `Attempt` for a variant that names another model.
+    """
 
     name: str
-    read: Callable[[Trial], float]
+    read: Callable[[Any], float]
     is_ratio: bool = False
     is_share: bool = False
     slight: float = 0.0  # below this, a fault matters only if mending it moves an estimate

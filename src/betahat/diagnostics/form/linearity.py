@@ -25,7 +25,7 @@ from betahat.diagnostics.base import Check, Examined
 from betahat.diagnostics.findings import EVIDENCE, Finding, Stage, sentence
 from betahat.diagnostics.influence import Influence
 from betahat.diagnostics.refits import Refit, refit_of
-from betahat.diagnostics.trials import FixPlan, Gauge, Guard, Trial
+from betahat.diagnostics.trials import Attempt, FixPlan, Gauge, Guard, Trial
 from betahat.formula.grammar import parse
 from betahat.formula.syntax import quote
 from betahat.inference.scores import whole_leverage
@@ -182,9 +182,9 @@ def _dependent_p(model: OLSModel, design: Design, weighted_powers: FloatArray) -
     return float(np.fmin(test.p_value, 1.0))
 
 
-def curve_share(trial: Trial, along: FloatArray) -> float:
+def curve_share(trial: Attempt, along: FloatArray) -> float:
     """The share of the residual variance that their means in bins explain, less that of chance."""
-    residuals, weights = trial.influence.residuals, trial.design.relative_weights()
+    residuals, weights = trial.residuals, trial.design.relative_weights()
     edges = np.linspace(0, 1, min(_BINS, residuals.size // 4 + 1) + 1)[1:-1]
     bins = np.searchsorted(np.quantile(along[:: along.size // 50_000 + 1], edges), along)
     sizes, sums = np.bincount(bins, weights), np.bincount(bins, weights * residuals)
@@ -196,8 +196,8 @@ def curve_share(trial: Trial, along: FloatArray) -> float:
 def _curve_along(values: FloatArray | None) -> Gauge:
     """`values` has one for each row of the table; None stands for the fitted values."""
 
-    def read(trial: Trial) -> float:
-        along = trial.influence.fitted if values is None else trial.design.selection.take(values)
+    def read(trial: Attempt) -> float:
+        along = trial.fitted if values is None else trial.design.selection.take(values)
         return curve_share(trial, along)
 
     return Gauge("curve share", read, is_share=True, slight=0.05)
