@@ -24,7 +24,8 @@ if TYPE_CHECKING:
     from betahat.penalized.fits import elastic_net as elastic_net
     from betahat.penalized.fits import lasso as lasso
     from betahat.penalized.fits import ridge as ridge
-    from betahat.report.side_by_side import table as table
+    from betahat.report.publishing.describe import describe as describe
+    from betahat.report.publishing.side_by_side import table as table
     from betahat.resampling.folds import Holdout as Holdout
     from betahat.resampling.folds import KFold as KFold
     from betahat.resampling.folds import LeaveOneOut as LeaveOneOut
@@ -63,6 +64,7 @@ _HOMES = {
     "compare": "validation.comparison",
     "correlation": "linear.correlation",
     "cross_validate": "validation.cross_validation",
+    "describe": "report.publishing.describe",
     "example": "data.files",
     "factor_model": "finance.factors",
     "fama_macbeth": "finance.premia",
@@ -74,7 +76,7 @@ _HOMES = {
     "read": "data.files",
     "rolling": "series.rolling.fit",
     "stationarity": "series.stationarity.verdict",
-    "table": "report.side_by_side",
+    "table": "report.publishing.side_by_side",
     "validation_curve": "validation.curves",
 } | {name: spec.module for name, spec in _MODELS.items() if spec.is_public}
 __all__ = sorted(_HOMES)

@@ -28,6 +28,7 @@ RESULTS = {
     "partial_dependence": lambda: made("ols").partial_dependence("x"),
     "predictions": lambda: made("ols").predictions("x", by="g"),
     "table": lambda: bh.table(made("ols"), bh.ols("y ~ x", DATA)),
+    "describe": lambda: bh.describe(DATA, by="g"),
     "anova": lambda: bh.anova(made("ols")),
     "test": lambda: made("ols").test("x = 2"),
     "correlation": lambda: bh.correlation(DATA),

@@ -8,7 +8,7 @@ import warnings
 import click
 
 from betahat import __version__
-from betahat.cli import predict, regression, series
+from betahat.cli import predict, regression, series, tables
 from betahat.cli.command import Commands
 from betahat.cli.output import tell
 from betahat.core.errors import BetahatError
@@ -21,6 +21,8 @@ from betahat.core.errors import BetahatError
         regression.fit,
         regression.compare,
         predict.predict,
+        tables.table,
+        tables.describe,
         regression.demo,
         series.rolling,
         series.factors,

@@ -4,24 +4,15 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from click import Choice, option
+from click import option
 
 import betahat as bh
 from betahat.cli import options
 from betahat.cli.command import command, command_line
+from betahat.cli.fitting import absorb, estimator_for, fit_options, horizon
 from betahat.cli.options import PATH, Reader, given
 from betahat.cli.output import Outcome, check_destination, shown
-from betahat.core import caller
 from betahat.core.errors import OptionError
-from betahat.model.registry import MODELS, names_where
-
-_ROW_MODELS = names_where(lambda spec: spec.is_public and spec.predicts_rows)
-horizon = option(
-    "--horizon", type=int, help="How many later periods the outcome column was made from."
-)
-absorb = option(
-    "--absorb", multiple=True, help="A column of fixed effects, or a:b; may be repeated."
-)
 
 
 @command
@@ -56,36 +47,13 @@ def analyze(
 @command
 @options.reads_table
 @options.formula
-@option("--model", type=Choice(_ROW_MODELS), help="The kind of model [ols; glm with --family].")
 @option("--save", type=PATH, help="Where to save the model.")
-@options.rows
-@horizon
-@options.inference
-@absorb
-@option("--frequency-weights", help="ols, glm: a column of how often each row occurs.")
-@option(
-    "--bias-correction/--no-bias-correction",
-    default=None,
-    help="glm: correct a logit with absorbed effects [yes].",
-)
-@option("--by", multiple=True, help="ols, glm: fit each of this column's groups on its own.")
-@option("--interval", help="iv: auto, wald or CLR [auto].")
-@option(
-    "--family",
-    help="glm: binomial, poisson, negative_binomial, gamma, tweedie, gaussian, multinomial or"
-    " ordinal [labels need none].",
-)
-@option("--link", help="glm: logit, probit, cloglog, log, inverse or identity [the family's own].")
-@option("--theta", type=float, help="glm: the negative binomial's theta [estimated].")
-@option("--power", type=float, help="glm: the Tweedie variance's power [1.5].")
-@option("--method", help="glm: auto, ml or firth [auto].")
-@options.model_settings
+@fit_options
 @options.as_json
 def fit(
     file: Path,
     read: Reader,
     formula: str,
-    model: str | None,
     save: Path | None,
     as_json: bool,
     **rest: Any,
@@ -96,19 +64,14 @@ def fit(
     Example:
       betahat fit houses.csv 'price ~ area + rooms' --errors HC3 --save houses.bh
     """
-    from betahat.core.options import option_names
-
     check_destination(save, file)
     settings = given(rest)
-    model = model or ("glm" if "family" in settings else "ols")
-    estimator = MODELS[model].function
-    for name in settings.keys() - set(option_names(estimator)):
-        raise OptionError(f"{caller.option(name)} does not apply to --model {model}. Remove it.")
+    estimator = estimator_for(settings)
     if save is not None and "by" in settings:
         raise OptionError(
             "--by gives a table of fits, not a model to save. Use --json, or remove one of them."
         )
-    fitted = estimator(formula, read(), **settings)
+    fitted = estimator(formula, read())
     if save is not None:
         fitted.save(save)
     return shown(fitted, as_json)

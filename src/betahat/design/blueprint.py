@@ -145,18 +145,19 @@ class Blueprint:
         """The number of design columns."""
         return self.terms[-1].columns.stop if self.terms else int(self.intercept)
 
+    def levels_of(self, term: Term) -> list[tuple[str, ...]]:
+        """For each of a term's columns, the level of each of its variables; "" for a number."""
+        levels = [
+            self.variables[index].levels[first:] if self.variables[index].levels else ("",)
+            for index, first in zip(term.variables, term.first_levels, strict=True)
+        ]
+        # As in R, the first variable's levels change fastest.
+        return [chosen[::-1] for chosen in itertools.product(*levels[::-1])]
+
     @functools.cached_property
     def column_names(self) -> tuple[str, ...]:
         names = [INTERCEPT] if self.intercept else []
         for term in self.terms:
-            parts = [
-                (
-                    [variable.name + level for level in variable.levels[first:]]
-                    if (variable := self.variables[index]).levels
-                    else [variable.name]
-                )
-                for index, first in zip(term.variables, term.first_levels, strict=True)
-            ]
-            # As in R, the first variable's levels change fastest.
-            names += [":".join(labels[::-1]) for labels in itertools.product(*parts[::-1])]
+            stems = [self.variables[index].name for index in term.variables]
+            names += [":".join(map(str.__add__, stems, levels)) for levels in self.levels_of(term)]
         return tuple(names)

@@ -14,6 +14,7 @@ from betahat.formula.time_functions import inputs_of
 class NumberSummary:
     """Dates have no mean or SD."""
 
+    count: int
     mean: float
     sd: float
     least: Any
@@ -26,6 +27,19 @@ class LevelSummary:
     counts: dict[str, int]
 
 
+def summarise_numbers(column: Column) -> NumberSummary:
+    """Of the values that are present."""
+    column = column.take(np.flatnonzero(~column.missing()))
+    if not (count := column.values.size):
+        return NumberSummary(0, *[np.nan] * 5)
+    if column.kind == "date":
+        ordered = np.sort(shown_values(column))
+        return NumberSummary(count, np.nan, np.nan, ordered[0], ordered[count // 2], ordered[-1])
+    numbers = column.numbers()
+    sd = (numbers - numbers[0]).std(ddof=1) if count > 1 else np.nan  # a constant's is exactly 0
+    return NumberSummary(count, numbers.mean(), sd, *np.quantile(numbers, [0, 0.5, 1]))
+
+
 def _summary(column: Column, is_discrete: bool) -> NumberSummary | LevelSummary:
     column = column.take(np.flatnonzero(~column.missing()))
     if is_discrete or column.is_labelled or np.isin(column.numbers(), (0, 1)).all():
@@ -34,11 +48,7 @@ def _summary(column: Column, is_discrete: bool) -> NumberSummary | LevelSummary:
         return LevelSummary(
             {level: int(n) for level, n in zip(labelled.levels, counts, strict=True) if n}
         )
-    if column.kind == "date":
-        ordered = np.sort(shown_values(column))
-        return NumberSummary(np.nan, np.nan, ordered[0], ordered[ordered.size // 2], ordered[-1])
-    numbers = column.numbers()
-    return NumberSummary(numbers.mean(), numbers.std(ddof=1), *np.quantile(numbers, [0, 0.5, 1]))
+    return summarise_numbers(column)
 
 
 def describe_columns(design: Design, most: int) -> dict[str, NumberSummary | LevelSummary]:

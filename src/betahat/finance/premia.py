@@ -17,6 +17,7 @@ from betahat.data.inputs import as_table
 from betahat.data.keys import key_columns
 from betahat.data.table import Data, Table
 from betahat.design.assembly import build_design
+from betahat.design.blueprint import Blueprint
 from betahat.design.design import Design
 from betahat.design.horizon import timing_of
 from betahat.design.roles import Groups
@@ -44,6 +45,7 @@ class Premia(Plottable):
     n_skipped: int
     _sample: str
     _frames: FrameKind
+    _blueprint: Blueprint | None = None  # where the predictors are characteristics
 
     @property
     def n_periods(self) -> int:
@@ -208,6 +210,7 @@ def _on_characteristics(design: Design, time: str, errors: _Errors) -> Premia:
         len(periods) - len(estimates),
         design.sample.summary(),
         design.table.frames,
+        design.blueprint,
     )
 
 

@@ -25,6 +25,7 @@ from betahat.data.inputs import as_table
 from betahat.data.table import Data, Table
 from betahat.design.absorbed import terms_absorbing
 from betahat.design.assembly import assemble
+from betahat.design.blueprint import Blueprint
 from betahat.design.design import Design
 from betahat.design.encoding import block_rows
 from betahat.design.response import NUMERIC, Accepted
@@ -54,14 +55,18 @@ class _Batch:
     """The fits of several groups that have the same terms."""
 
     groups: IntArray
-    terms: tuple[str, ...]
+    blueprint: Blueprint
     numbers: FloatArray  # by the names in _NUMBERS, by group and by term
     stats: FloatArray  # by name, and by group
+
+    @property
+    def terms(self) -> tuple[str, ...]:
+        return self.blueprint.column_names
 
     def without(self, group: int) -> "_Batch":
         is_kept = self.groups != group
         return _Batch(
-            self.groups[is_kept], self.terms, self.numbers[:, is_kept], self.stats[:, is_kept]
+            self.groups[is_kept], self.blueprint, self.numbers[:, is_kept], self.stats[:, is_kept]
         )
 
 
@@ -202,9 +207,7 @@ def _together(design: Design, codes: IntArray, level: float, members: IntArray) 
         )
         numbers = np.array([columns[name].reshape(ones.shape) for name in _NUMBERS])
         stats = np.array([size * ones[:, 0], df * ones[:, 0], np.sqrt(rss / df), 1 - rss / tss])
-    return _Batch(
-        codes[members[is_sound, 0]], plan.column_names, numbers[:, is_sound], stats[:, is_sound]
-    )
+    return _Batch(codes[members[is_sound, 0]], plan, numbers[:, is_sound], stats[:, is_sound])
 
 
 def _all_at_once(
@@ -308,7 +311,7 @@ def fit_by_group(
         stats = np.array([[getattr(model.stats, name)] for name in estimator.stats], np.float64)
         if remark := estimator.remark_on(model):
             remarks[group] = remark
-        batches.append(_Batch(np.array([group]), model.terms, numbers[:, None], stats))
+        batches.append(_Batch(np.array([group]), model._blueprint, numbers[:, None], stats))
         kinds.add(model.errors)
 
     is_single = (

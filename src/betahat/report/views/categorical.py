@@ -1,5 +1,6 @@
 """Multinomial and ordinal models."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -7,9 +8,10 @@ import numpy as np
 from betahat.core.errors import abbreviate
 from betahat.linear.categorical.model import CategoricalModel
 from betahat.report.document import Block, Facts, Grid, Heading
+from betahat.report.publishing.estimates import Estimates, tabulates
 from betahat.report.views import describes, exports
 from betahat.report.views.core import notes
-from betahat.report.views.generalized import glm_fit_facts, profile_notes
+from betahat.report.views.generalized import glm_estimates, glm_fit_facts, profile_notes
 from betahat.report.views.linear import (
     MOST_ROWS,
     coefficient_grid,
@@ -80,3 +82,17 @@ def _(model: CategoricalModel) -> dict[str, Any]:
         "separation": model.separation,
         "notes": _notes(model),
     }
+
+
+@tabulates
+def _(model: CategoricalModel) -> list[Estimates]:
+    every = glm_estimates(model)
+    if model._spec.layout.shares_slopes:
+        return [every]
+    terms, (base, *others) = model._blueprint.column_names, model.classes
+    every = replace(every, columns={**every.columns, "term": terms * len(others)})
+    every = every.adding(remarks=[f"Each class is set against {base!r}."])
+    return [
+        every.at(slice(index * len(terms), (index + 1) * len(terms)), label)
+        for index, label in enumerate(others)
+    ]

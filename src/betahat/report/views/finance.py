@@ -1,5 +1,6 @@
 """Factor models and risk premia."""
 
+from dataclasses import replace
 from typing import Any
 
 from betahat.core.caller import option
@@ -7,6 +8,8 @@ from betahat.core.errors import abbreviate, counted
 from betahat.finance.factors import FactorModel
 from betahat.finance.premia import Premia
 from betahat.report.document import Block, Facts, Grid, Heading
+from betahat.report.publishing.estimates import Estimates, estimates_of_fit, tabulates
+from betahat.report.publishing.layout import MOST_COLUMNS, number_cell
 from betahat.report.views import describes, exports, records
 from betahat.report.views.core import notes, test_phrase
 
@@ -86,3 +89,24 @@ def _(premia: Premia) -> dict[str, Any]:
         "errors": premia.errors,
         "coefficients": records(premia._coefficient_columns()),
     }
+
+
+@tabulates
+def _(result: FactorModel) -> list[Estimates]:
+    remarks = [f"That all alphas are zero: {test_phrase(result.joint_test)}."]
+    if result.skipped:
+        remarks.append(f"No fit for {abbreviate(list(result.skipped))}.")
+    found = []
+    for asset, model in list(result.models.items())[: MOST_COLUMNS + 1]:
+        own = estimates_of_fit(model, "r2", "sigma").adding(remarks=remarks)
+        columns = {**own.columns, "term": ("Alpha", *model.terms[1:])}
+        found.append(replace(own, columns=columns, outcome="", part=asset))
+    return found
+
+
+@tabulates
+def _(premia: Premia) -> list[Estimates]:
+    setup, fit = {("Method", ""): "Fama-MacBeth"}, {("Periods", ""): number_cell(premia.n_periods)}
+    columns, blueprint = premia._coefficient_columns(), premia._blueprint
+    outcome = blueprint.response if blueprint else ""
+    return [Estimates(columns, outcome, blueprint, errors=premia.errors, setup=setup, fit=fit)]

@@ -1,6 +1,7 @@
 """Generalised linear models."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 from betahat.core.caller import option
@@ -11,6 +12,7 @@ from betahat.linear.generalized.likelihood_model import LikelihoodModel
 from betahat.linear.generalized.model import GLMModel
 from betahat.report.document import Block, Facts, Grid, Heading
 from betahat.report.numbers import number
+from betahat.report.publishing.estimates import Estimates, estimates_of_fit, statistic, tabulates
 from betahat.report.views import describes, exports, records
 from betahat.report.views.core import notes, test_phrase
 from betahat.report.views.linear import (
@@ -174,3 +176,26 @@ def _(anova: DevianceTable) -> list[Block]:
 @exports
 def _(anova: DevianceTable) -> dict[str, Any]:
     return {"title": anova.title, "tests": anova.tests, "table": records(anova._columns())}
+
+
+def glm_estimates(model: AnyGLM) -> Estimates:
+    setup = {("Family", ""): model.family.replace("_", " ").capitalize(), ("Link", ""): model.link}
+    if model.method == "firth":
+        setup["Method", ""] = "Firth"
+    remarks = profile_notes(model)
+    if model.separation:
+        remarks.append(f"{abbreviate(model.separation)} can predict some rows perfectly.")
+    found = estimates_of_fit(model, "pseudo_r2", "deviance", "aic").adding(setup, remarks=remarks)
+    return replace(found, has_ratios=bool(model._ratio_name))
+
+
+@tabulates
+def _(model: GLMModel) -> list[Estimates]:
+    found = glm_estimates(model)
+    if model._blueprint.outcome.kind == "labels":
+        found = found.adding({("Probability of", ""): model.classes[1]})
+    if (family := model._family).parameter is not None:
+        found = found.adding(
+            {(family.parameter_name.capitalize(), ""): statistic(family.parameter)}
+        )
+    return [found]

@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from betahat.core.caller import option
 from betahat.core.errors import abbreviate, counted
 from betahat.data.column import value_text
+from betahat.formula.outcomes import sides_of
 from betahat.inference.linear_predictor import LinearPredictorModel
 from betahat.linear.anova import Anova
 from betahat.linear.correlation import Correlations
@@ -17,6 +19,15 @@ from betahat.linear.iv import IVModel
 from betahat.linear.linear_model import LinearModel
 from betahat.report.document import Block, Facts, Grid, Heading
 from betahat.report.numbers import degrees, number
+from betahat.report.publishing.estimates import (
+    ROWS,
+    Estimates,
+    estimates_of_fit,
+    stat_facts,
+    statistic,
+    tabulates,
+)
+from betahat.report.publishing.layout import MOST_COLUMNS, number_cell
 from betahat.report.views import describes, exports, records
 from betahat.report.views.core import (
     notes,
@@ -287,3 +298,43 @@ def _(fits: GroupedFits) -> dict[str, Any]:
         "coefficients": records(fits._coefficient_columns()),
         "groups": records(fits._stat_columns()),
     }
+
+
+@tabulates(LinearModel)
+def _linear_columns(model: LinearModel) -> list[Estimates]:
+    return [estimates_of_fit(model, "r2", "adj_r2", "within_r2", "sigma")]
+
+
+@tabulates
+def _(model: IVModel) -> list[Estimates]:
+    # With several regressors, a plain first stage can be strong though they are not identified.
+    tests = model.first_stage if len(model.endogenous) == 1 else model.sanderson_windmeijer
+    kind = "First-stage F" if len(model.endogenous) == 1 else "Conditional first-stage F"
+    strengths = {(kind, name): statistic(test.statistic) for name, test in tests.items()}
+    instruments = f"Instruments: {', '.join(model.excluded)}."
+    return [
+        _linear_columns(model)[0].adding(
+            fit=strengths, remarks=[instruments, *_weakness_notes(model)]
+        )
+    ]
+
+
+@tabulates
+def _(fits: GroupedFits) -> list[Estimates]:
+    groups, columns = fits._coefficients
+    every = Estimates(columns, sides_of(fits.formula)[0].text, errors=fits.errors, level=fits.level)
+    stats, found = fits._stats()[1], []
+    for group in np.unique(groups)[: MOST_COLUMNS + 1]:
+        own = {name: values[group] for name, values in stats.items()}
+        name = ", ".join(value_text(values[group]) for values in fits._keys.values())
+        facts = {
+            (ROWS, ""): number_cell(own["nobs"]),
+            **stat_facts(own, "r2", "pseudo_r2", "sigma"),
+        }
+        remarks = [f"{name}: {own['remark']}"] if own.get("remark") else []
+        blueprint = next(batch.blueprint for batch in fits._batches if group in batch.groups)
+        own_columns = replace(every.at(groups == group, name), blueprint=blueprint)
+        found.append(own_columns.adding(fit=facts, remarks=remarks))
+    if fits.failures:
+        found[0] = found[0].adding(remarks=[f"No fit for {abbreviate(list(fits.failures))}."])
+    return found

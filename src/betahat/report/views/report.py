@@ -1,11 +1,17 @@
-"""Models side by side."""
+"""Tables for a paper, which lay themselves out."""
 
-from betahat.report.document import Block
-from betahat.report.side_by_side import ModelTable
-from betahat.report.views import describes
-from betahat.report.views.core import notes
+from typing import Any
+
+from betahat.report.publishing.paper_table import PaperTable
+from betahat.report.views import exports, records
 
 
-@describes
-def _(table: ModelTable) -> list[Block]:
-    return [table.grid, *notes(list(table.notes))]
+@exports
+def _(table: PaperTable) -> dict[str, Any]:
+    layout = table._layout
+    return {
+        "headers": layout.flat_headers(),
+        "rows": [list(map(str, row)) for row in layout.rows],
+        "table": records(table._columns),
+        "notes": table.notes,
+    }

@@ -1,0 +1,59 @@
+"""The options that choose and set up one model, for the commands that fit one."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from click import Choice, option
+
+from betahat.cli import options
+from betahat.core import caller
+from betahat.core.errors import OptionError
+from betahat.model.registry import MODELS, names_where
+
+_ROW_MODELS = names_where(lambda spec: spec.is_public and spec.predicts_rows)
+horizon = option(
+    "--horizon", type=int, help="How many later periods the outcome column was made from."
+)
+absorb = option(
+    "--absorb", multiple=True, help="A column of fixed effects, or a:b; may be repeated."
+)
+fit_options = options.together(
+    option("--model", type=Choice(_ROW_MODELS), help="The kind of model [ols; glm with --family]."),
+    options.rows,
+    horizon,
+    options.inference,
+    absorb,
+    option("--frequency-weights", help="ols, glm: a column of how often each row occurs."),
+    option(
+        "--bias-correction/--no-bias-correction",
+        default=None,
+        help="glm: correct a logit with absorbed effects [yes].",
+    ),
+    option("--by", multiple=True, help="ols, glm: fit each of this column's groups on its own."),
+    option("--interval", help="iv: auto, wald or CLR [auto]."),
+    option(
+        "--family",
+        help="glm: binomial, poisson, negative_binomial, gamma, tweedie, gaussian, multinomial or"
+        " ordinal [labels need none].",
+    ),
+    option(
+        "--link", help="glm: logit, probit, cloglog, log, inverse or identity [the family's own]."
+    ),
+    option("--theta", type=float, help="glm: the negative binomial's theta [estimated]."),
+    option("--power", type=float, help="glm: the Tweedie variance's power [1.5]."),
+    option("--method", help="glm: auto, ml or firth [auto]."),
+    options.model_settings,
+)
+
+
+def estimator_for(given: dict[str, Any]) -> Callable[..., Any]:
+    """The model's function, which then needs only a formula and data."""
+    from betahat.core.options import option_names
+
+    settings = dict(given)
+    model = settings.pop("model", "glm" if "family" in settings else "ols")
+    function = MODELS[model].function
+    for name in settings.keys() - set(option_names(function)):
+        raise OptionError(f"{caller.option(name)} does not apply to --model {model}. Remove it.")
+    return functools.partial(function, **settings)

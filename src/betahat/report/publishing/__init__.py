@@ -1,0 +1,1 @@
+"""Tables that go into a paper: their contents, their layout, and the files that hold them."""
