@@ -17,6 +17,8 @@ from betahat.core import progress
 from betahat.core.options import option_names
 
 ARGUMENTS = {
+    "describe": ["FILE"],
+    "table": ["FILE", "y ~ x"],
     "analyze": ("FILE", "y ~ x", "--no-compare"),
     "compare": ("FILE", "y ~ x", "--model", "ols"),
     "correlation": ("FILE",),

@@ -105,5 +105,6 @@ def test_ratios_are_the_exponentials_of_the_coefficients():
 def test_a_table_mixes_families_and_says_that_their_scales_differ():
     text = str(bh.table(bh.ols("yes ~ x", DATA), bh.glm("yes ~ x", DATA)))
     assert all(
-        part in text for part in ("Binomial", "logit", "Residual SD", "Deviance", "different scales")
+        part in text
+        for part in ("Binomial", "logit", "Residual SD", "Deviance", "different scales")
     )

@@ -4,6 +4,7 @@ import io
 from typing import Any
 
 import docx
+from docx.enum.section import WD_ORIENT
 from docx.enum.text import WD_ALIGN_PARAGRAPH, WD_TAB_ALIGNMENT
 from docx.oxml import parse_xml
 from docx.oxml.ns import nsdecls
@@ -62,7 +63,7 @@ def _fitted_font(document: Any, characters: float) -> float:
         return float(page.page_width.pt - Inches(2).pt) / (characters * _CHARACTER)
 
     if largest() < _FONT_POINTS - 2:
-        page.orientation = docx.enum.section.WD_ORIENT.LANDSCAPE
+        page.orientation = WD_ORIENT.LANDSCAPE
         page.page_width, page.page_height = page.page_height, page.page_width
     points = max(min(int(largest() * 2) / 2, _FONT_POINTS), _SMALLEST_POINTS)
     style = document.styles["Normal"]
