@@ -47,3 +47,10 @@ def test_columns_that_cannot_be_described_are_named():
         bh.describe(data, by="id")
     with pytest.raises(bh.BetahatError, match="Did you mean 'island'"):
         bh.describe(data, ["iland"])
+
+
+def test_skewed_values_in_a_small_group_are_not_taken_for_a_difference():
+    rng = np.random.default_rng(0)
+    data = {f"x{index}": rng.lognormal(size=75) for index in range(300)}
+    table = bh.describe(data | {"arm": np.repeat([0, 1], [10, 65])}, by="arm").table
+    assert (table["p_value"] < 0.05).mean() < 0.08  # Welch's own p-values give about 0.11

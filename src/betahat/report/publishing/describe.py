@@ -25,7 +25,7 @@ _MOST_GROUPS, _MOST_LEVELS, _MOST_NAMED_LEVELS = 25, 20, 1_000
 _STATISTICS = ("mean", "sd", "min", "median", "max")
 _TESTS = (
     "P-values take the rows as independent: Welch's test for numbers, and Pearson's for levels,"
-    " by simulation where counts are small."
+    " by simulation where groups are small and skewed, or counts are small."
 )
 
 
@@ -64,7 +64,7 @@ def _levels_of(name: str, column: Column, groups: Sequence[IntArray]) -> _Levels
 
 def _numbers_of(name: str, column: Column, groups: Sequence[IntArray]) -> _Numbers:
     summaries = [summarise_numbers(column.take(rows)) for rows in groups]
-    balance = balance_of_numbers(summaries)
+    balance = balance_of_numbers([column.take(rows).numbers() for rows in groups])
     if len(groups) > 1 and np.isin(column.values[~column.missing()], (0, 1)).all():
         balance = balance._replace(p_value=_levels_of(name, column, groups).balance.p_value)
     return _Numbers(name, summaries, balance)
