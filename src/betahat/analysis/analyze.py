@@ -14,7 +14,7 @@ from betahat.analysis.answers.formula import answers_of
 from betahat.analysis.calls import call_text, model_options
 from betahat.analysis.claims import Claim
 from betahat.analysis.classes import ClassAnalysis, analyze_classes
-from betahat.analysis.fitting import fit_family, open_for_family
+from betahat.analysis.fitting import first_fit
 from betahat.analysis.fixes import Fixes, regraded, try_fixes
 from betahat.analysis.question import Question, question_of
 from betahat.analysis.retests import adjustments_of, retested
@@ -237,10 +237,9 @@ def analyze(
     adjust = flag("adjust", adjust)
     random_state = whole_number("random_state", random_state, 0)
     roles = {"weights": weights, "cluster": cluster, "time": time, "unit": unit, "horizon": horizon}
-    design, chosen = open_for_family(
-        formula, data, family, n_jobs=n_jobs, absorb=names_in("absorb", absorb), **roles
-    )
-    model = fit_family(design, chosen.family, errors, lags, adjust, level)
+    of_rows = {**roles, "n_jobs": n_jobs, "absorb": names_in("absorb", absorb)}
+    of_fit = {"errors": errors, "lags": lags, "adjust": adjust, "level": level}
+    model, chosen = first_fit(formula, data, family, of_rows, of_fit)
     design = model._training_rows()  # a fit with absorbed effects may drop rows, and cluster them
     of_columns = model._on_same_columns if isinstance(model, CategoricalModel) else model
     question = question_of(of_columns, design.sampled.table, focus, randomized, labels)

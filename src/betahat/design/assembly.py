@@ -31,6 +31,7 @@ from betahat.design.screening import screen
 from betahat.design.selection import select
 from betahat.formula.catalog import traits_of
 from betahat.formula.evaluate import Evaluator
+from betahat.formula.rewriting import unsmoothed
 from betahat.formula.syntax import Name, quote
 from betahat.formula.terms import Terms
 
@@ -49,10 +50,12 @@ def build_design(
     keep_missing: bool = False,
     absorb: Sequence[str] = (),
     outcomes: Accepted = NUMERIC,
+    smooths: bool = False,
 ) -> Design:
     """`keep_missing` keeps rows that lack a predictor, for models that can route them.
 
-    `outcomes` are the kinds of left side that the model can take.
+    `outcomes` are the kinds of left side that the model can take, and `smooths` whether it can
+    take s(x). One that cannot gets x instead, if it is a rival on another model's design.
     """
     if not isinstance(formula, str):
         raise FormulaError(
@@ -71,15 +74,26 @@ def build_design(
             )
         outcome = data.blueprint.outcome
         require_accepted(data.terms.response, outcome.kind, outcome.classes, outcomes, data.table)
-        return _on_same_rows(formula, data, keep_missing, absorb)
+        formula = unsmoothed(formula) if data.terms.smooths and not smooths else formula
+        return _on_same_rows(formula, data, keep_missing, absorb, smooths)
     table = as_table(data)
     roles = read_roles(table, weights, cluster, time, unit, horizon, formula, frequency_weights)
     terms = terms_absorbing(formula, table, roles.names.columns, absorb)
+    if not smooths:
+        refuse_smooths(terms)
     return assemble(terms, table, roles, n_jobs, keep_missing, outcomes)
 
 
+def refuse_smooths(terms: Terms) -> None:
+    for node in terms.smooths:
+        raise FormulaError(
+            f"{node.text} is a smooth, which this model cannot fit. Use gam; or, for a curve of fixed"
+            f" flexibility, write ns({node.children[0].text}, df = 4)."
+        )
+
+
 def _on_same_rows(
-    formula: str, design: Design, keep_missing: bool, absorb: Sequence[str]
+    formula: str, design: Design, keep_missing: bool, absorb: Sequence[str], smooths: bool
 ) -> Design:
     """Validation passes a design as a model's data, so that every model gets the same rows."""
     has_gaps = any(variable.allows_missing for variable in design.blueprint.variables)
@@ -87,6 +101,8 @@ def _on_same_rows(
     if formula == design.blueprint.formula and has_effects and (keep_missing or not has_gaps):
         return design
     terms = terms_absorbing(formula, design.table, design.roles.names.columns, absorb)
+    if not smooths:
+        refuse_smooths(terms)
     if (terms.response, terms.offsets) != (design.terms.response, design.terms.offsets):
         raise FormulaError(
             f"{formula} must have the outcome and offsets of {design.blueprint.formula}. Change it."

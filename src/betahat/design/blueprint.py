@@ -10,6 +10,7 @@ from betahat.core.arrays import FloatArray
 from betahat.core.tags import tagged
 from betahat.formula.catalog import traits_of
 from betahat.formula.grammar import parse
+from betahat.formula.smooth import Spline
 from betahat.formula.syntax import Node
 from betahat.formula.time_functions import Clock, inputs_of
 
@@ -73,6 +74,15 @@ class Blueprint:
     @functools.cached_property
     def variable_nodes(self) -> tuple[Node, ...]:
         return tuple(parse(variable.name) for variable in self.variables)
+
+    @functools.cached_property
+    def splines(self) -> dict[int, Spline]:
+        """By variable, the basis of each s()."""
+        return {
+            index: Spline(*self.learned[variable.name])
+            for index, variable in enumerate(self.variables)
+            if variable.kind == "basis" and traits_of(self.variable_nodes[index]).is_smooth
+        }
 
     @functools.cached_property
     def inputs(self) -> dict[str, Node]:

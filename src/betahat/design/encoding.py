@@ -37,7 +37,10 @@ def part_of(rows: RowIndex, span: slice) -> RowIndex:
 
 @dataclass(frozen=True, eq=False)
 class Encoded:
-    """Values for every row of a table: numbers, a basis's rows, or positions among the levels."""
+    """Values for every row of a table: numbers, a basis's rows, or positions among the levels.
+
+    Those of s(x) are x.
+    """
 
     blueprint: Blueprint
     values: tuple[Array, ...]
@@ -88,6 +91,8 @@ class Encoded:
 
     def _part(self, index: int, first_level: int, rows: RowIndex) -> Array:
         variable, values = self.blueprint.variables[index], self.values[index][..., rows]
+        if index in self.blueprint.splines:
+            return self.blueprint.splines[index](values)
         if variable.kind != "factor":
             return np.atleast_2d(values).astype(np.float64, copy=False)
         dummies: Array = (

@@ -1,5 +1,7 @@
 """What a formula learns from the rows in use: levels, the clock, and so its blueprint."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from betahat.core.arrays import Array, BoolArray, FloatArray
@@ -10,6 +12,7 @@ from betahat.data.table import Table
 from betahat.design.blueprint import Blueprint, Outcome, Variable
 from betahat.design.encoding import UNSEEN_CODE, Encoded
 from betahat.design.roles import Roles
+from betahat.formula.catalog import traits_of
 from betahat.formula.evaluate import Evaluator
 from betahat.formula.syntax import Node
 from betahat.formula.terms import Terms
@@ -67,10 +70,17 @@ def learn_encoding(
         if terms.is_over_time
         else None
     )
-    blueprint = blueprint_of(
-        terms, outcome, tuple(variable for variable, _ in learned), evaluator, clock
+    variables = tuple(
+        _as_smooth(variable, evaluator) if traits_of(node).is_smooth else variable
+        for node, (variable, _) in zip(terms.variables, learned, strict=True)
     )
+    blueprint = blueprint_of(terms, outcome, variables, evaluator, clock)
     return Encoded(blueprint, tuple(values for _, values in learned), offset)
+
+
+def _as_smooth(variable: Variable, evaluator: Evaluator) -> Variable:
+    n_knots = evaluator.learned[variable.name].shape[1]
+    return replace(variable, kind="basis", levels=tuple(map(str, range(1, n_knots))))
 
 
 def learn_variable(

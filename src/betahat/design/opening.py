@@ -6,7 +6,7 @@ from betahat.core.caller import option
 from betahat.core.threads import thread_count
 from betahat.data.sources.opening import source_of
 from betahat.data.table import Data
-from betahat.design.assembly import build_design
+from betahat.design.assembly import build_design, refuse_smooths
 from betahat.design.response import NUMERIC, Accepted
 from betahat.design.roles import Vector, role_names
 from betahat.design.rows import Rows
@@ -45,6 +45,7 @@ def open_design(
             )
         else:
             terms = expand(formula, source.names, roles.columns)
+            refuse_smooths(terms)
             columns = roles.beside(terms.column_names, source.names)
             if not roles.time and (roles.unit or roles.horizon):
                 data = source.whole(f"Finding the time without {option('time')} needs every row")

@@ -6,7 +6,7 @@ from typing import Any, Literal
 import numpy as np
 
 from betahat.data.column import flags
-from betahat.formula import basis_functions, functions
+from betahat.formula import basis_functions, functions, smooth
 from betahat.formula.functions import elementwise, pairwise, summary
 from betahat.formula.logic import LOGIC
 from betahat.formula.summaries import Values
@@ -69,6 +69,14 @@ FUNCTIONS: dict[str, Function] = {
     "poly": Function(basis_functions.poly, learns="moments", is_polynomial=True, is_trend=True),
     "ns": Function(basis_functions.ns, learns="order", is_spline=True, is_trend=True),
     "bs": Function(basis_functions.bs, learns="order", is_spline=True, is_trend=True),
+    "s": Function(
+        smooth.s,
+        learns="order",
+        is_spline=True,
+        is_smooth=True,
+        is_trend=True,
+        on_second_column="A smooth is of one column: write s(x) + s(z), or s(x, by = z).",
+    ),
     "scale": Function(
         functions.scale, learns="moments", is_trend=True, on_second_column=_NOT_BY_GROUP
     ),

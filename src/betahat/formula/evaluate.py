@@ -52,7 +52,7 @@ _FOREIGN_FUNCTIONS = {
     "cbind": "It may only be the whole left side of a glm, as in cbind(successes, failures) ~ x.",
     "Surv": "betahat has no survival models; for a rate of events, use a Poisson glm with an offset.",
     **dict.fromkeys(
-        ("s", "te", "ti", "lo", "rcs", "cr"), "For a smooth curve, write ns(x, df = 4)."
+        ("te", "ti", "lo", "rcs", "cr"), "For a smooth curve, write ns(x, df = 4), or s(x) in gam."
     ),
     **dict.fromkeys(("i", "strata"), "For a dummy for each level, write factor(x)."),
     **dict.fromkeys(("fe", "absorb"), "Give fixed effects as the option absorb."),

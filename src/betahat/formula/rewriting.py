@@ -2,8 +2,11 @@
 
 from collections.abc import Iterator, Mapping, Set
 
+from betahat.formula.catalog import traits_of
+from betahat.formula.grammar import parse
 from betahat.formula.outcomes import sides_of
-from betahat.formula.syntax import Node, Operation, Sum, operation_node
+from betahat.formula.smooth_terms import without_by
+from betahat.formula.syntax import Call, Node, Operation, Sum, call_node, operation_node
 
 _TERM_OPERATORS = ("(", "+", "-", ":", "*", "/", "^", "%in%")
 
@@ -11,11 +14,23 @@ _TERM_OPERATORS = ("(", "+", "-", ":", "*", "/", "^", "%in%")
 def rewrite(formula: str, changes: Mapping[str, str], response: str = "", added: str = "") -> str:
     """`changes` maps a variable's text to its new text; `added` is one more term."""
     left, right = sides_of(formula)
-    hidden = changes.keys() - set(_variables(right))  # they come from the dot
+    hidden = changes.keys() - {node.text for node in variables_in(right)}  # from the dot
     terms = _rewritten(right, changes, hidden, is_outermost=True)
     if added:
         terms += f" + {added}"
     return f"{response or left.text} ~ {terms}"
+
+
+def unsmoothed(formula: str) -> str:
+    """With x in place of each s(x)."""
+    smooths = (node for node in variables_in(sides_of(formula)[1]) if traits_of(node).is_smooth)
+    changes = {node.text: as_term(node.children[0]) for node in smooths}
+    return rewrite(formula, changes) if changes else formula
+
+
+def as_term(expression: Node) -> str:
+    """Within I(), if its operator would otherwise combine terms."""
+    return f"I({expression.text})" if _joins_terms(expression) else expression.text
 
 
 def _joins_terms(node: Node) -> bool:
@@ -24,12 +39,26 @@ def _joins_terms(node: Node) -> bool:
     )
 
 
-def _variables(node: Node) -> Iterator[str]:
+def variables_in(node: Node) -> Iterator[Node]:
+    """What the terms of a right side are made of."""
     if _joins_terms(node):
         for child in node.children:
-            yield from _variables(child)
+            yield from variables_in(child)
+    elif isinstance(node, Call) and traits_of(node).is_smooth:
+        yield from filter(None, without_by(node))
     else:
-        yield node.text
+        yield node
+
+
+def _rewritten_smooth(node: Call, changes: Mapping[str, str]) -> str:
+    smooth, by = without_by(node)
+    if by is None:
+        return node.text
+    curve, by = (parse(changes.get(part.text, part.text)) for part in (smooth, by))
+    if not (isinstance(curve, Call) and traits_of(curve).is_smooth):
+        return f"({curve.text} * {as_term(by)})"
+    arguments = [*zip(curve.keywords, curve.children, strict=True), ("by", by)]
+    return call_node(curve.function, arguments).text
 
 
 def _rewritten(
@@ -37,6 +66,8 @@ def _rewritten(
 ) -> str:
     if node.text in changes:
         return changes[node.text]
+    if isinstance(node, Call) and traits_of(node).is_smooth:
+        return _rewritten_smooth(node, changes)
     if isinstance(node, Sum):
         parts = (_rewritten(child, changes, hidden, is_outermost) for child in node.children)
         signed = dict.fromkeys(

@@ -10,8 +10,10 @@ from betahat.core.caller import option
 from betahat.core.errors import FormulaError, suggest
 from betahat.data.index_levels import index_levels_of
 from betahat.data.names import is_unnamed
+from betahat.formula.catalog import traits_of
 from betahat.formula.evaluate import require_known
 from betahat.formula.grammar import check_length, parse
+from betahat.formula.smooth_terms import require_smooths_as_terms, without_by
 from betahat.formula.syntax import Call, Constant, Name, Node, Operation, Sum, name_node, quote
 from betahat.formula.time_functions import is_over_time, reach_of
 
@@ -39,6 +41,10 @@ class Terms:
     @functools.cached_property
     def is_over_time(self) -> bool:
         return any(is_over_time(part) for node in self.nodes for part in node.walk())
+
+    @functools.cached_property
+    def smooths(self) -> tuple[Node, ...]:
+        return tuple(node for node in self.variables if traits_of(node).is_smooth)
 
     @functools.cached_property
     def column_names(self) -> tuple[str, ...]:
@@ -85,6 +91,10 @@ class _Expansion:
             case Call(function="offset", children=(inner,)) if added:
                 self.offsets.append(inner)
                 return []
+            case Call() if traits_of(node).is_smooth:
+                smooth, by = without_by(node)
+                curve = self._variable(smooth)
+                return [curve] if by is None else [main := self._variable(by), curve | main]
             case Name() | Call():
                 return [self._variable(node)]
             case Operation(operator="."):
@@ -262,4 +272,5 @@ def _expand(formula: str, names: tuple[str, ...], reserved: tuple[str, ...]) -> 
     position = {node.text: index for index, node in enumerate(variables)}
     ordered = tuple(tuple(sorted(position[text] for text in term)) for term in terms)
     offsets = tuple({node.text: node for node in expansion.offsets}.values())
+    require_smooths_as_terms(variables, (response, *offsets))
     return Terms(tree.text, response, offsets, expansion.intercept, variables, ordered)

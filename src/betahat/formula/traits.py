@@ -22,6 +22,7 @@ class Traits:
         is_log: Whether it is a logarithm, to any base.
         is_polynomial: Whether it needs moments up to the degree that it is given.
         is_spline: Whether it is a basis whose single coefficients mean nothing to a reader.
+        is_smooth: Whether it is a spline whose roughness is to be penalised.
         is_trend: Whether it is a usual way to write a trend in its column.
         undefined_where: What is wrong with its argument where it has no value, for messages.
         on_second_column: What to do instead of giving it a column for a constant.
@@ -37,6 +38,7 @@ class Traits:
     is_log: bool = False
     is_polynomial: bool = False
     is_spline: bool = False
+    is_smooth: bool = False
     is_trend: bool = False
     undefined_where: str = ""
     on_second_column: str = "Write a constant there."
