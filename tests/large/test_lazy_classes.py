@@ -1,5 +1,7 @@
 """Probabilities for a Dask frame, or for a query whose rows come in any order."""
 
+from functools import partial
+
 import dask.dataframe as dd
 import numpy as np
 import polars as pl
@@ -30,3 +32,10 @@ def test_lazy_probabilities_and_their_intervals_are_the_eager_ones(lazily):
     close(lazily(several.predict), several.predict(NEW))
     assert list(lazily(two.predict_interval)) == ["prediction", "low", "high", "std_error"]
     close(lazily(two.predict_interval), two.predict_interval(NEW))
+    for model in (several, two):
+        lazy, eager = (
+            lazily(partial(model.predict_set, level=0.8)),
+            model.predict_set(NEW, level=0.8),
+        )
+        assert list(map(list, lazy["set"])) == eager["set"].tolist()
+        close(lazy.iloc[:, 1:], eager.iloc[:, 1:])

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from betahat.core.arrays import FloatArray
 from betahat.core.results import Plottable
 from betahat.data.column import shown_values
@@ -24,14 +26,23 @@ class PartialDependence(Plottable):
     predictions: FloatArray
     n_rows: int
     _frames: FrameKind
+    _lines: dict[str, tuple[Any, ...]]  # what the columns of `predictions` are, if it has several
 
     def _columns(self) -> dict[str, Any]:
         """The columns of `table`, by name."""
-        return {"value": self.values, "prediction": self.predictions}
+        if not self._lines:
+            return {"value": self.values, "prediction": self.predictions}
+        ((name, labels),), count = self._lines.items(), len(self.values)
+        is_text = isinstance(self.values, list)
+        return {
+            "value": self.values * len(labels) if is_text else np.tile(self.values, len(labels)),
+            name: [label for label in labels for _ in range(count)],
+            "prediction": self.predictions.T.ravel(),
+        }
 
     @property
     def table(self) -> Frame:
-        """Columns value and prediction."""
+        """Columns value and prediction, with class or quantile between if there are several."""
         return make_frame(self._columns(), self._frames)
 
 
@@ -40,12 +51,14 @@ def partial_dependence(model: Model, column: str, data: Data, values: Any) -> Pa
     population.column(column)
     grid = population.grid(column, _GRID) if values is None else population.chosen(column, values)
     predictions = model.predict(population.table({column: grid}, grid.values.size))
-    means = predictions.reshape(grid.values.size, population.shares.size) @ population.shares
+    means = population.shares @ predictions.reshape(grid.values.size, population.shares.size, -1)
+    lines = model._lines
     return PartialDependence(
         column,
         model._blueprint.response,
         shown_values(grid),
-        means,
+        means if lines else means[:, 0],
         population.shares.size,
         model._frames,
+        lines,
     )

@@ -15,6 +15,7 @@ from betahat.data.table import Data
 from betahat.design.blueprint import Blueprint
 from betahat.design.encoding import Encoded
 from betahat.formula.time_functions import inputs_of
+from betahat.model.absent_classes import refit_on_fold
 from betahat.model.base import Model, offsets_at
 from betahat.model.new_rows import rows_with_outcomes
 from betahat.resampling.folds import generator, inner_folds, scoring_weights
@@ -116,7 +117,7 @@ def importance(model: Model, data: Data, method: str, random_state: int) -> Impo
             outcome = part.response[rows]
             parts.append(
                 _row_rises(
-                    model._refit(part),
+                    refit_on_fold(model, part),
                     part.encoded,
                     rows,
                     outcome,

@@ -180,7 +180,7 @@ def predictions(
     # Absorbed effects have no covariance, and the height of the curve rests on them.
     parametric = model if isinstance(model, LinearPredictorModel) and not model.absorbed else None
     level = None if parametric is None else level or parametric.level
-    lines, classes = [], model._blueprint.outcome.classes
+    lines = []
     for group, settings, where in situations(population, names_in("by", by), held):
         if parametric is None or level is None:
             curves = _without_band(group, column, grid, settings)
@@ -192,7 +192,7 @@ def predictions(
         drawn = _drawn_rows(rows, column, max(int(share * _MOST_DRAWN_ROWS), 1))
         outcome = drawn.outcome if len(curves) == 1 else None
         for place, (middle, low, high) in enumerate(curves):
-            labels = where if len(curves) == 1 else where | {"class": classes[place]}
+            labels = where | {name: every[place] for name, every in model._lines.items()}
             lines.append(
                 Line(labels, middle, low, high, drawn.column(column), outcome, bool(settings))
             )

@@ -167,7 +167,9 @@ class LinearModel(LinearPredictorModel):
                 self.stats.mse / new_weights(self._sample.roles.weights, new.table, weights)
             )
             margin = np.hypot(above, critical_t(level, self.stats.df_resid) * noise)
-            return self._interval_frame(new, prediction, margin, original_units)
+            return self._interval_frame(
+                new, prediction, prediction - margin, prediction + margin, original_units
+            )
         return new.table.frame(
             {
                 "prediction": prediction,

@@ -10,7 +10,8 @@ import numpy as np
 
 from betahat.core import upward
 from betahat.core.arrays import BoolArray, FloatArray, IntArray
-from betahat.core.errors import DataError, TooFewRowsError
+from betahat.core.caller import option
+from betahat.core.errors import DataError, OptionError, TooFewRowsError
 from betahat.core.files import FilePath, as_path
 from betahat.core.options import confidence_level, flag, strict_options
 from betahat.core.tags import tagged
@@ -23,7 +24,7 @@ from betahat.families.family import Family
 from betahat.families.gaussian import LEAST_SQUARES
 from betahat.families.links import Identity
 from betahat.families.metrics import Metric, metric_of, pinball
-from betahat.model.calibration import Calibration
+from betahat.model.calibration import AnyCalibration, Calibration, SetCalibration
 from betahat.model.fit_stats import ClassStats, FitStats, error_sums, stats_of
 from betahat.model.lazy_rows import by_parts
 from betahat.model.new_rows import NewRows
@@ -53,7 +54,7 @@ class Deferred:
 
     stats: FitStats | ClassStats | None = None
     ranges: dict[str, tuple[float, float]] | None = None
-    calibration: Calibration | None = None
+    calibration: AnyCalibration | None = None
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -79,6 +80,10 @@ class Model(RowFit):
 
     def _out_of_bag_errors(self, design: Design) -> FloatArray | None:
         """Prediction less outcome for each training row, if the fit got them for free."""
+        return None
+
+    def _out_of_bag_probabilities(self, design: Design) -> FloatArray | None:
+        """The same for a classifier, with NaN for a row that was never held out."""
         return None
 
     def _out_of_bag_losses(self, design: Design, groups: list[list[int]]) -> FloatArray | None:
@@ -108,6 +113,11 @@ class Model(RowFit):
     def _metric(self) -> Metric:
         """What validation and importance score it by."""
         return pinball(self._quantiles) if self._quantiles else metric_of(self._family)
+
+    @property
+    def _lines(self) -> dict[str, tuple[Any, ...]]:
+        """If it makes several predictions for a row: what they are, with a label for each."""
+        return {"quantile": self._quantiles} if len(self._quantiles) > 1 else {}
 
     def _inverse_link(self, predictors: FloatArray) -> FloatArray:
         """Predictions, from linear predictors that have any offset added."""
@@ -142,6 +152,11 @@ class Model(RowFit):
         return np.ascontiguousarray(self._inverse_link(new.spread(predictions, with_offset=True)).T)
 
     def _in_original_units(self, new: NewRows, predictions: FloatArray) -> FloatArray:
+        if not self._adds_offset:
+            raise OptionError(
+                f"The {self.family} family predicts the mean of its left side as written. Remove"
+                f" {option('original_units')}."
+            )
         inverse = BackTransform.of(self._blueprint.response)
         sizes = self._calibration.size(new.encoded, new.rows, predictions)
         return inverse.mean(
@@ -155,23 +170,35 @@ class Model(RowFit):
     ) -> Frame:
         """Columns prediction, low and high, calibrated on rows that the model had not seen.
 
-        The intervals widen where errors are larger. Their coverage holds for rows like the
+        The intervals widen where errors are larger, and keep to what the family allows: counts
+        get whole numbers, and never a negative one. Their coverage holds for rows like the
         training rows; over time, only as long as the future resembles the past.
         """
         level = confidence_level(level)
         new = self._new_rows(data)
-        calibration = self._calibration
-        present = self._predict_encoded(new.encoded, new.rows, new.count)
-        predictions = new.spread(present, with_offset=True)
-        sizes = new.spread(calibration.size(new.encoded, new.rows, present))
-        margins = calibration.half_width(level) * sizes
-        return self._interval_frame(new, predictions, margins, original_units)
+        calibration = self._calibrated()
+        assert not isinstance(calibration, SetCalibration)
+        present = self._central(self._predict_encoded(new.encoded, new.rows, new.count))
+        predictions = self._inverse_link(new.spread(present, with_offset=True))
+        low, high = np.clip(
+            calibration.ends(level, new, present, predictions), *self._family.mean_range
+        )
+        return self._interval_frame(new, predictions, low, high, original_units)
+
+    def _central(self, predictors: FloatArray) -> FloatArray:
+        """Of several quantiles, the line of the one nearest to the median."""
+        if len(self._quantiles) < 2:
+            return predictors
+        return predictors[np.abs(np.array(self._quantiles) - 0.5).argmin()]
 
     def _interval_frame(
-        self, new: NewRows, predictions: FloatArray, margins: FloatArray, original_units: bool
+        self,
+        new: NewRows,
+        predictions: FloatArray,
+        low: FloatArray,
+        high: FloatArray,
+        original_units: bool,
     ) -> Frame:
-        """Predictions and their margins as prediction, low and high."""
-        low, high = predictions - margins, predictions + margins
         if flag("original_units", original_units):
             inverse = BackTransform.of(self._blueprint.response)
             if new.encoded.offset is not None:
@@ -180,17 +207,23 @@ class Model(RowFit):
             low, high = inverse(low), inverse(high)
         return new.table.frame({"prediction": predictions, "low": low, "high": high})
 
-    @property
-    def _calibration(self) -> Calibration:
-        """What conformal intervals rest on; worked out when first needed."""
+    def _calibrated(self) -> AnyCalibration:
+        """What conformal intervals or sets rest on; worked out when first needed."""
         if self._deferred.calibration is None:
             self._deferred.calibration = upward.calibrate(self, self._training_rows().sampled)
         return self._deferred.calibration
 
+    @property
+    def _calibration(self) -> Calibration:
+        """That of a model whose errors add to its predictions."""
+        calibration = self._calibrated()
+        assert isinstance(calibration, Calibration)
+        return calibration
+
     def _can_calibrate(self, level: float) -> bool:
         """Whether enough rows can be held out for a conformal interval at that level."""
         try:
-            return self._calibration.reaches(level)
+            return self._calibrated().reaches(level)
         except TooFewRowsError:
             return False
 
@@ -203,7 +236,7 @@ class Model(RowFit):
 
     def _needs_calibration(self, method: str, options: dict[str, Any]) -> bool:
         """Whether calling that method with those options uses `calibration`."""
-        return method == "predict_interval" or bool(options.get("original_units"))
+        return method in ("predict_interval", "predict_set") or bool(options.get("original_units"))
 
     def _new_rows(self, data: Data) -> NewRows:
         """Rows to predict, with a warning if they lack values or lie far outside the training range."""
@@ -224,7 +257,7 @@ class Model(RowFit):
     def importance(
         self, data: Data = None, *, method: str = "permutation", random_state: int = 0
     ) -> "Importance":
-        """How much the mean squared error, or deviance, rises out of sample when each predictor is shuffled.
+        """How much the model's loss rises out of sample when each predictor is shuffled.
 
         `data` is a test set; without one, the rows are those left out of bag or of a refit.
         For trees, method="error_reduction" gives each predictor's share of the training gain.
@@ -314,7 +347,7 @@ class Model(RowFit):
         if flag("calibrate", calibrate) and self._rows is not None:
             # Too few rows, or edited ones, must not cost the model.
             with contextlib.suppress(DataError):
-                self._deferred.calibration = self._calibration
+                self._calibrated()
         upward.save(self, path)
 
 

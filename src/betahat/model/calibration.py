@@ -2,16 +2,20 @@
 
 import math
 from dataclasses import dataclass
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 from scipy import special
 
-from betahat.core.arrays import Array, FloatArray
+from betahat.core.arrays import Array, BoolArray, FloatArray
 from betahat.core.caller import option
 from betahat.core.errors import DataError
 from betahat.core.tags import tagged
 from betahat.design.encoding import Encoded, RowIndex
+from betahat.model.amounts import Scatter
+
+if TYPE_CHECKING:
+    from betahat.model.new_rows import NewRows
 
 PREDICTION = -1
 Shape = Literal["rising", "outward", "tails", "power", "missing", "level"]
@@ -78,7 +82,7 @@ class Calibration:
             most = math.floor(100 * self.n_scored / (self.n_scored + 1)) / 100
             raise DataError(
                 f"Only {self.n_scored:,} rows could be held out, too few to calibrate a"
-                f" {level * 100:g}% interval. Use {option('level', most)} or less, or more rows."
+                f" {level * 100:g}% interval or set. Use {option('level', most)} or less, or more rows."
             )
         sizes = np.sort(np.abs(self.scores))
         place = math.ceil(self._rank(level) * sizes.size / self.n_scored)
@@ -88,3 +92,54 @@ class Calibration:
         place += round(sizes.size * (1 / self.df - 1 / self.n_scored) / 2)
         dependent, independent = special.stdtrit([self.df, self.n_scored], (1 + level) / 2)
         return float(sizes[min(place, sizes.size) - 1] * dependent / independent)
+
+    def ends(
+        self, level: float, new: "NewRows", predictors: FloatArray, means: FloatArray
+    ) -> tuple[FloatArray, FloatArray]:
+        """`predictors` are for the rows that can be predicted, and `means` for all."""
+        margins = self.half_width(level) * new.spread(self.size(new.encoded, new.rows, predictors))
+        return means - margins, means + margins
+
+
+@tagged("AmountCalibration")
+@dataclass(frozen=True, eq=False)
+class AmountCalibration:
+    """For an outcome that cannot be negative. The scores are those of `scatter`."""
+
+    scatter: Scatter
+    tails: Calibration
+
+    def reaches(self, level: float) -> bool:
+        return self.tails.reaches(level)
+
+    def ends(
+        self, level: float, new: "NewRows", predictors: FloatArray, means: FloatArray
+    ) -> tuple[FloatArray, FloatArray]:
+        score = self.tails.half_width(level)
+        return self.scatter.outcomes_at(-score, means), self.scatter.outcomes_at(score, means)
+
+
+@tagged("SetCalibration")
+@dataclass(frozen=True, eq=False)
+class SetCalibration:
+    """The scores are held-out rows' log losses: those of each class's rows, and of all together."""
+
+    by_class: tuple[Calibration, ...]
+    pooled: Calibration
+
+    def reaches(self, level: float) -> bool:
+        return self.pooled.reaches(level)
+
+    def members(self, lines: FloatArray, level: float, by_class: bool) -> BoolArray:
+        """Whether each class is in each row's set, given a line of probabilities for each class.
+
+        Nothing rules a class out if it has too few rows, or if the row cannot be predicted.
+        """
+        most = np.full(len(lines), self.pooled.half_width(level))
+        if by_class:
+            most[:] = [c.half_width(level) if c.reaches(level) else np.inf for c in self.by_class]
+        least = np.exp(-most) - 2 * np.finfo(np.float64).eps  # rounding must not break a tie
+        return np.asarray(~(lines < least[:, None]) | (lines == lines.max(axis=0)))
+
+
+AnyCalibration = Calibration | AmountCalibration | SetCalibration

@@ -1,6 +1,7 @@
 """Predicting for data that comes in parts."""
 
 import functools
+import types
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
@@ -107,7 +108,7 @@ def _prepared(model: Any, name: str, options: dict[str, Any]) -> Callable[[Table
     """The method, of a model that needs its own rows no more."""
     model._deferred.ranges = model._ranges
     if model._needs_calibration(name, options):
-        model._deferred.calibration = model._calibration
+        model._calibrated()
     return functools.partial(_call, model._detached(), name, options)
 
 
@@ -122,6 +123,8 @@ def _beside_rows(model: Any, name: str, scan: "Scan", options: dict[str, Any]) -
             " first."
         )
     work, kinds = _prepared(model, name, options), _result_columns(model, name, options)
+    if kinds.get("set") is object:
+        kinds["set"] = types.GenericAlias(list, type(model.classes[0]))  # type: ignore[assignment]
     if taken := [column for column in kinds if column in scan.names]:
         raise DataError(
             f"The results become columns of the query, as {NO_FIXED_ORDER} It has a column"
@@ -149,16 +152,26 @@ def _call(model: Any, name: str, options: dict[str, Any], table: Table) -> Any:
 def _result_columns(model: Any, method: str, options: dict[str, Any]) -> dict[str, type]:
     if method == "extrapolates":
         return {"extrapolated": bool}
+    if model._classifies and model._needs_calibration(method, options):
+        return {"set": object, "size": int} | dict.fromkeys(membership_names(model.classes), bool)
     if method == "predict":
         classes = getattr(model, "classes", ())
         return dict.fromkeys(
             probability_names(classes) if len(classes) > 2 else ["prediction"], float
         )
     names = ["prediction", "low", "high"]
-    usual = "confidence" if model._family.outcome_kind == "binary" else "prediction"
+    is_for_mean = model._family.outcome_kind == "binary" and not model._needs_calibration(
+        method, {}
+    )
+    usual = "confidence" if is_for_mean else "prediction"
     if (options.get("kind") or usual) == "confidence":
         names.append("std_error")
     return dict.fromkeys(names, float)
+
+
+def membership_names(classes: Sequence[Any]) -> list[str]:
+    """Those of the columns in which a table says whether each class is in a row's set."""
+    return [f"in_{label}" for label in classes]
 
 
 def probability_names(classes: Sequence[Any]) -> list[str]:

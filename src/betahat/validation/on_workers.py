@@ -88,7 +88,7 @@ def _fit(learner: Learner, sample: SampleSummary, n_jobs: int, design: Design) -
     model = learner.fit_to_predict(replace(design, n_jobs=n_jobs))
     model._complete()
     with contextlib.suppress(DataError):  # too few rows must not cost the model
-        model._deferred.calibration = model._calibration
+        model._calibrated()
     return model._detached()
 
 

@@ -98,6 +98,10 @@ class CategoricalModel(LikelihoodModel, Classifier):
         """That of each comparison of two sets of classes."""
         return Binomial(self._spec.family.link)
 
+    @property
+    def _lines(self) -> dict[str, tuple[Any, ...]]:
+        return {"class": self.classes}
+
     def _predict_encoded(self, encoded: Encoded, rows: RowIndex, count: int) -> NoReturn:
         self._refuse_single_prediction()
 
@@ -245,7 +249,8 @@ class CategoricalModel(LikelihoodModel, Classifier):
     def predict_interval(self, data: Data, *, level: float = 0.95) -> Frame:  # type: ignore[override]
         """Confidence intervals for the probabilities, with a row for each row of `data` and class.
 
-        The columns are row, class, prediction, low, high and std_error.
+        The columns are row, class, prediction, low, high and std_error. For the classes that a new
+        row may have, use `predict_set`.
         """
         level, new = confidence_level(level), self._new_rows(data)
         spec, shift, kept = self._spec, self._factor.shift, self._factor.kept
@@ -327,10 +332,6 @@ class CategoricalModel(LikelihoodModel, Classifier):
         """
         level = self.level if level is None else confidence_level(level)
         return upward.class_predictions(self, column, data, by, at, level)
-
-    def partial_dependence(self, column: str, data: Data = None, *, values: Any = None) -> NoReturn:
-        """Not for several classes, whose curves `predictions` gives."""
-        self._refuse_single_prediction()
 
     @strict_options
     def check(self, data: Data = None) -> "ClassChecks":

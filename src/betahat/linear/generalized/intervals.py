@@ -24,7 +24,10 @@ def predict_interval(
 ) -> Frame:
     link = model._family.link
     usual = "confidence" if model._family.outcome_kind == "binary" else "prediction"
-    for_mean = one_of("kind", kind or usual, ("prediction", "confidence")) == "confidence"
+    kind = one_of("kind", kind or usual, ("prediction", "confidence", "conformal"))
+    if kind == "conformal":
+        raise OptionError(f"A conformal interval takes no {option('weights')}. Remove it.")
+    for_mean = kind == "confidence"
     source = _source_of_weights(model, for_mean, weights)
     new = model._new_rows(data)
     eta, std_error, below, above = model._predict_with_margins(new, level, not for_mean)
@@ -46,7 +49,8 @@ def _source_of_weights(model: "GLMModel", for_mean: bool, weights: Vector) -> st
     if not for_mean and model._is_binary:
         raise OptionError(
             "A new outcome is one of two classes, which no interval describes. Use predict()"
-            f" for its probability, or {option('kind', 'confidence')}."
+            " for its probability, predict_set() for the classes that it may have, or"
+            f" {option('kind', 'confidence')}."
         )
     if weights is not None and (for_mean or not source):
         raise OptionError(

@@ -10,7 +10,6 @@ import numpy as np
 
 from betahat.core.arrays import require_shapes
 from betahat.core.errors import OptionError
-from betahat.core.files import FilePath
 from betahat.core.options import one_of, strict_options
 from betahat.core.results import HypothesisTest, chi2_test, no_test
 from betahat.data.frames import Frame, make_frame
@@ -122,12 +121,4 @@ class LikelihoodModel(ParametricModel):
         return self._likelihood_ratio(f" of {'; '.join(texts)}", rise, len(basis))
 
     def _needs_calibration(self, method: str, options: dict[str, Any]) -> bool:
-        return False
-
-    @strict_options
-    def save(self, path: FilePath, *, calibrate: bool = True) -> None:
-        """Write the model, without its training rows, to a file that `betahat.load` opens.
-
-        Its intervals need no refits, so `calibrate` changes nothing.
-        """
-        super().save(path, calibrate=False)
+        return method == "predict_set" or options.get("kind") == "conformal"

@@ -244,9 +244,12 @@ class GLMModel(LikelihoodModel, CheckableModel, Classifier):
         kind="confidence" is for the mean, and adds std_error; it is the default for a probability.
         "prediction", otherwise the default, is for a new outcome, with the dispersion that the fit
         found. It needs the new rows' `weights`, after a weighted fit, or their numbers of trials.
+        "conformal" is calibrated on held-out rows instead; for classes, it is `predict_set`.
         """
         if flag("original_units", original_units):
             raise _no_original_units()
+        if kind == "conformal" and weights is None:
+            return super().predict_interval(data, level=level)
         return predict_interval(self, data, confidence_level(level), kind, weights)
 
 

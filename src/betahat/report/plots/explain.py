@@ -45,7 +45,7 @@ def plot_importance(importance: Importance, *, ax: Axes | None = None) -> Figure
 def plot_dependence(dependence: PartialDependence, *, ax: Axes | None = None) -> Figure:
     figure, ax = single(ax)
     if isinstance(dependence.values, list):
-        ax.plot(dependence.predictions, "o", color=BLUE)
+        lines = ax.plot(dependence.predictions, "o")
         ax.set_xticks(
             range(len(dependence.values)),
             [literal(level, 16) for level in dependence.values],
@@ -53,7 +53,11 @@ def plot_dependence(dependence: PartialDependence, *, ax: Axes | None = None) ->
             ha="right",
         )
     else:
-        ax.plot(dependence.values, dependence.predictions, ".-", color=BLUE)
+        lines = ax.plot(dependence.values, dependence.predictions, ".-")
+    lines[0].set_color(BLUE)
+    for name, labels in dependence._lines.items():
+        texts = [f" {literal(value_text(text), 24)}" for text in labels]
+        ax.legend(lines, texts, title=name, frameon=False, fontsize=8.5)
     label(ax, "Partial dependence", dependence.column, f"mean predicted {dependence.response}")
     return figure
 
