@@ -1,7 +1,6 @@
-"""Each loss against its definition, and the engine under a loss that it has never met."""
+"""Each loss against its definition."""
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 import pytest
@@ -10,8 +9,7 @@ from support import close
 from trees import naive
 
 import betahat as bh
-from betahat.families.kernels.callback import GradientKernel
-from betahat.families.losses import LOSSES, AbsoluteError, Huber, Loss, Pinball, SquaredError
+from betahat.families.losses import AbsoluteError, Huber, Pinball, SquaredError
 from betahat.trees.boosting import blending, run
 from betahat.trees.engine.kernels.boosting import boost_rounds
 
@@ -30,30 +28,8 @@ def test_a_loss_reports_its_metric(loss, expected):
     close(loss.reported(loss.row_losses(np.zeros(3), residuals).mean()), expected)
 
 
-@GradientKernel
-def logistic(count, _, outcome, residuals, gradients, hessians, losses):
-    for row in range(count):
-        raw = outcome[row] - residuals[row]
-        chance = 1 / (1 + math.exp(-raw))
-        gradients[row], hessians[row] = outcome[row] - chance, chance * (1 - chance)
-        losses[row] = math.log1p(math.exp(raw)) - outcome[row] * raw
-
-
-@dataclass(frozen=True)
-class LogLoss(Loss):
-    name, metric_label, kernel = "logistic", "log loss", logistic
-    has_hessian, is_of_residuals = True, False
-
-    def baseline(self, outcome):
-        return float(logit(outcome.mean()))
-
-    def inverse_link(self, raw):
-        return expit(raw)
-
-
 @pytest.fixture
-def classes(monkeypatch):
-    monkeypatch.setitem(LOSSES, "logistic", LogLoss)
+def classes():
     rng = np.random.default_rng(0)
     a, b = rng.normal(size=(2, 700)).round(1)
     y = 1.0 * (rng.random(700) < expit(2 * a + np.sin(2 * b)))
@@ -61,22 +37,23 @@ def classes(monkeypatch):
 
 
 @pytest.mark.parametrize("weights", [None, "w"])
-def test_a_new_loss_takes_newtons_steps_in_the_same_compiled_engine(weights, classes):
+def test_log_loss_takes_newtons_steps_in_the_same_compiled_engine(weights, classes):
     options = {"n_estimators": 4, "learning_rate": 0.5, "max_leaf_nodes": 4, "min_samples_leaf": 5}
-    model = bh.boost("y ~ a + b", classes, loss="logistic", weights=weights, **options)
+    model = bh.boost("y ~ a + b", classes, loss="log", weights=weights, **options)
     x, y = np.column_stack([classes["a"], classes["b"]]), classes["y"]
     w = classes["w"] if weights else np.ones(y.size)
     raw = np.full(y.size, logit(np.average(y, weights=w)))
     for _ in range(4):
         hessians = expit(raw) * expit(-raw)
-        raw += 0.5 * naive.grown(x, set(), (y - expit(raw)) / hessians, w * hessians, 4, 5)
+        steps = naive.grown(x, set(), (y - expit(raw)) / hessians, w * hessians, 4, 5)
+        raw += np.clip(0.5 * steps, -1, 1)
     close(model.predict(classes), expit(raw), 1e-7)
     close(model.learning_curve["train"][-1], np.average(np.logaddexp(0, raw) - y * raw, weights=w))
     assert len(boost_rounds.signatures) == 1
 
 
-def test_a_new_loss_stops_early_and_blends(classes):
-    model = bh.boost("y ~ a + b", classes, loss="logistic")
+def test_log_loss_stops_early_and_blends(classes):
+    model = bh.boost("y ~ a + b", classes, loss="log")
     truth = expit(2 * classes["a"] + np.sin(2 * classes["b"]))
     assert np.abs(model.predict(classes) - truth).mean() < 0.06
     assert "log loss 0.4" in str(model)
@@ -87,7 +64,7 @@ def test_a_team_changes_no_digit_of_newtons_steps(classes, monkeypatch):
     monkeypatch.setattr(blending, "_CELLS_PER_THREAD", 1)
     monkeypatch.setattr(run, "_LEAST_PATIENCE", math.inf)
     alone, together = (
-        bh.boost("y ~ a + b", classes, loss="logistic", n_estimators=5, n_jobs=n_jobs)
+        bh.boost("y ~ a + b", classes, loss="log", n_estimators=5, n_jobs=n_jobs)
         for n_jobs in (1, 2)
     )
     np.testing.assert_array_equal(together.predict(classes), alone.predict(classes))

@@ -89,7 +89,14 @@ _SPECS = (
     ModelSpec("knn", "neighbors.knn", "neighbors", usual_setting="n_neighbors"),
     ModelSpec("bagging", "trees.forest.model", "trees", usual_setting="min_samples_leaf"),
     ModelSpec("forest", "trees.forest.model", "trees", usual_setting="min_samples_leaf"),
-    ModelSpec("boost", "trees.boosting.model", "trees", usual_setting="n_estimators"),
+    ModelSpec(
+        "boost",
+        "trees.boosting.model",
+        "trees",
+        outcomes=("number", *CLASSES, *AMOUNTS, "quantile"),
+        usual_setting="n_estimators",
+        family_option="loss",
+    ),
     ModelSpec("arima", "series.arima.fit", "forecaster", compared="never"),
 )
 MODELS = {spec.name: spec for spec in _SPECS}

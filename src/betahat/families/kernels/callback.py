@@ -17,15 +17,20 @@ from betahat.core.arrays import FloatArray
 from betahat.core.kernel_cache import cache_for
 
 _FLOATS = types.CPointer(types.float64)
-_SIGNATURE = (types.int64, types.float64, *[_FLOATS] * 5), types.void
+_SIGNATURE = (types.int64, types.float64, *[_FLOATS] * 5, types.int64, types.int64), types.void
 
 
 class GradientKernel:
-    """Decorates `function(count, parameter, outcome, residuals, gradients, hessians, losses)`.
+    """Decorates `function(count, parameter, outcome, residuals, gradients, hessians, losses, output, stride)`.
 
-    A residual is the outcome less the raw prediction. For each of `count` rows, the function writes
-    the *negative* gradient in the raw prediction, the Hessian if the loss has one, and the loss.
-    It may call nothing from another file, since only its own file keys the cache.
+    For each of `count` rows, the function writes the *negative* gradient in the raw prediction, the
+    Hessian if the loss has one, and the loss. `Loss` says what the residuals are.
+
+    With several outputs, `residuals` are those of number `output`, and each output's lie `stride`
+    after the last's. Then comes one more line, for the function's own use. The first output is
+    always asked for first, and only its `losses` are read.
+
+    Only the function's own file keys the cache, so it may call nothing from the loss's neighbours.
     """
 
     def __init__(self, function: Callable[..., None]) -> None:
@@ -43,11 +48,13 @@ class GradientKernel:
     def address(self) -> int:
         return int(self._compiled.address)
 
-    def row_losses(
+    def __call__(
         self, parameter: float, outcome: FloatArray, residuals: FloatArray
-    ) -> FloatArray:
+    ) -> tuple[FloatArray, FloatArray, FloatArray]:
+        """The first output's gradients and Hessians, and the losses, from every output's residuals."""
+        residuals = np.vstack([residuals, np.empty(outcome.size)])
         gradients, hessians, losses = (np.empty(outcome.size) for _ in range(3))
         arrays = [*map(np.ascontiguousarray, (outcome, residuals)), gradients, hessians, losses]
         pointers = [array.ctypes.data_as(ctypes.POINTER(ctypes.c_double)) for array in arrays]
-        self._compiled.ctypes(outcome.size, parameter, *pointers)
-        return losses
+        self._compiled.ctypes(outcome.size, parameter, *pointers, 0, outcome.size)
+        return gradients, hessians, losses

@@ -13,6 +13,8 @@ def squared(
     gradients: Pointer,
     hessians: Pointer,
     losses: Pointer,
+    output: int,
+    stride: int,
 ) -> None:
     """The `gradients` are the `residuals` themselves, in the same memory."""
     for row in range(count):
@@ -28,6 +30,8 @@ def pinball(
     gradients: Pointer,
     hessians: Pointer,
     losses: Pointer,
+    output: int,
+    stride: int,
 ) -> None:
     for row in range(count):
         residual = residuals[row]
@@ -44,6 +48,8 @@ def huber(
     gradients: Pointer,
     hessians: Pointer,
     losses: Pointer,
+    output: int,
+    stride: int,
 ) -> None:
     """The width changes from round to round, so progress is judged by absolute error."""
     for row in range(count):

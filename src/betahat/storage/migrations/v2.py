@@ -60,5 +60,7 @@ STEPS: Migration = {
     "ArimaModel": _arima,
     "SingleTree": lambda record, _: record | _TREE_ADDITIONS,
     "Forest": lambda record, _: record | _TREE_ADDITIONS,
-    "Boosted": lambda record, _: record | _TREE_ADDITIONS,
+    "Boosted": lambda record, _: record | _TREE_ADDITIONS | {"is_of_shares": False},
+    "BoostSettings": lambda record, _: record | {"power": None, "several_quantiles": []},
+    "Member": lambda record, _: record | {"output": 0},
 }

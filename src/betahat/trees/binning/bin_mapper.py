@@ -30,6 +30,7 @@ class CodedRows(NamedTuple):
     cells: IntArray  # the level and fold, for each target-encoded category
     outcome: FloatArray
     weights: FloatArray
+    offsets: FloatArray  # only if they are kept apart from the outcome
     segments: Array
 
     @classmethod
@@ -70,12 +71,12 @@ def _first_rare(earlier: list[Array], later: list[Array]) -> list[Array]:
 
 
 def _learn_edges(
-    rows: Rows, features: list[Feature], resolution: Resolution, sample: IntArray | None
+    rows: Rows, features: list[Feature], most_bins: int, sample: IntArray | None
 ) -> list[BinEdges]:
     pieces = rows.summed(functools.partial(_sampled, features, sample))
 
     def edges_of(index: int, *more: Array) -> BinEdges:
-        return BinEdges.of(np.concatenate([*(piece[index] for piece in pieces), *more]), resolution)
+        return BinEdges.of(np.concatenate([*(piece[index] for piece in pieces), *more]), most_bins)
 
     n_jobs = threads_for(rows.n_rows * len(features), rows.n_jobs)
     edges = list(map_ordered(edges_of, range(len(features)), n_jobs))
@@ -97,15 +98,22 @@ class BinMapper:
     target_encoded: tuple[int, ...]  # their codes must wait for sums over all the rows
     edges: tuple[BinEdges, ...]
     resolution: Resolution
+    most_bins: int
     n_rows: int
     sample: IntArray | None  # the rows that set the cuts; None for all
     has_weights: bool
+    n_classes: int
     random_state: int
     segment: Callable[[Design], IntArray] | None = None
+    keeps_offsets: bool = False  # apart from the outcome, as a link needs
 
     @classmethod
-    def of(cls, rows: Rows, resolution: Resolution, rng: np.random.Generator) -> "BinMapper":
+    def of(
+        cls, rows: Rows, resolution: Resolution, rng: np.random.Generator, most_bins: int = 0
+    ) -> "BinMapper":
+        """Without `most_bins`, a number has as many as the resolution allows."""
         n_rows, features = rows.n_rows, features_of(rows.blueprint)
+        most_bins = most_bins or {"bytes": BYTE_BINS, "fine": FINE_BINS}.get(resolution, n_rows)
         levels = tuple(feature.n_codes(rows.blueprint) - 1 for feature in features)
         most_levels = min(max(FEW_LEVELS, n_rows // _ROWS_PER_LEVEL), BYTE_BINS - 1)
         target_encoded = tuple(
@@ -114,12 +122,22 @@ class BinMapper:
         size = _CUT_SAMPLES.get(resolution, n_rows)
         sample = None if n_rows <= size else np.sort(rng.integers(n_rows, size=size))
         numbers = [feature for feature, count in zip(features, levels, strict=True) if count < 0]
-        learned = iter(_learn_edges(rows, numbers, resolution, sample) if numbers else [])
+        learned = iter(_learn_edges(rows, numbers, most_bins, sample) if numbers else [])
         edges = tuple(next(learned) if count < 0 else BinEdges.of_levels(count) for count in levels)
         has_weights = bool(rows.role_names.weights)
         seed = int(rng.integers(2**62)) if target_encoded else 0
         return cls(
-            features, levels, target_encoded, edges, resolution, n_rows, sample, has_weights, seed
+            features,
+            levels,
+            target_encoded,
+            edges,
+            resolution,
+            most_bins,
+            n_rows,
+            sample,
+            has_weights,
+            len(rows.blueprint.outcome.classes),
+            seed,
         )
 
     def _blank(self, count: int) -> CodedRows:
@@ -133,6 +151,7 @@ class BinMapper:
             np.empty((len(self.target_encoded), count), np.int64),
             np.empty(count),
             np.empty(count if self.has_weights else 0),
+            np.empty(count if self.keeps_offsets else 0),
             np.empty(0 if self.segment is None else count, np.uint8),
         )
 
@@ -152,7 +171,10 @@ class BinMapper:
 
         width = len(self.features)
         run_all(code, range(width), threads_for(width * part.n_rows, part.n_jobs))
-        coded.outcome[span] = part.outcome_less_offset()
+        if self.keeps_offsets:
+            coded.outcome[span], coded.offsets[span] = part.observed(), part.offset()
+        else:
+            coded.outcome[span] = part.outcome_less_offset()
         require_squarable(part.blueprint.response, coded.outcome[span])
         if self.has_weights:
             coded.weights[span] = part.selection.weights

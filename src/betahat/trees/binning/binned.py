@@ -1,6 +1,7 @@
 """The one binning: each feature as small integers in the order of its values."""
 
 import functools
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -18,6 +19,7 @@ from betahat.trees.engine.kernels.coding import transpose
 from betahat.trees.network import Network
 
 _VALUES_PER_BLOCK = 400_000
+_MOST_ENCODINGS = 16  # of one category; more classes than this share them
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,37 +53,57 @@ class BinnedFeatures:
             trees.walk(self.values(span if rows is None else rows[span]), out[None, span])
 
 
+def _encoded_outcomes(mapper: BinMapper, outcome: FloatArray) -> Iterator[FloatArray]:
+    """What a category is scored by: the outcome, or whether it is each of several classes."""
+    if mapper.n_classes <= 2:
+        yield outcome
+        return
+    for position in range(min(mapper.n_classes, _MOST_ENCODINGS)):
+        yield (outcome % _MOST_ENCODINGS == position).astype(np.float64)
+
+
 def _encode_categories(
     mapper: BinMapper, coded: CodedRows, network: Network
-) -> dict[int, tuple[Feature, BinEdges]]:
-    """Fill in the codes of the target-encoded categories, which thereby become numbers."""
-    weights = coded.weights if mapper.has_weights else np.ones(coded.outcome.size)
+) -> Iterator[tuple[int, Feature, BinEdges, Array]]:
+    """The target-encoded categories as numbers: each one's place, feature, bins and codes."""
+    weights = coded.weights if coded.weights.size else np.ones(coded.outcome.size)
     weights = weights / (network.sum(weights.sum()) / network.n_rows)
     others = [
         (coded.codes[index], edges.n_bins + 1, mapper.levels[index] >= 0)
         for index, edges in enumerate(mapper.edges)
         if index not in mapper.target_encoded
     ]
-    residuals, found = net_of(coded.outcome, weights, others, network), {}
     sample = np.arange(network.n_rows) if mapper.sample is None else mapper.sample
-    for index, cells in zip(mapper.target_encoded, coded.cells, strict=True):
-        scores, by_row = encode_levels(cells, mapper.levels[index] + 1, residuals, weights, network)
-        edges = BinEdges.of(network.gathered(by_row, sample), mapper.resolution)
-        edges.code(by_row, coded.codes[index])
-        found[index] = replace(mapper.features[index], target_encoding=scores), edges
-    return found
+    for part, outcome in enumerate(_encoded_outcomes(mapper, coded.outcome)):
+        residuals = net_of(outcome, weights, others, network)
+        for index, cells in zip(mapper.target_encoded, coded.cells, strict=True):
+            n_codes = mapper.levels[index] + 1
+            scores, by_row = encode_levels(cells, n_codes, residuals, weights, network)
+            edges = BinEdges.of(network.gathered(by_row, sample), mapper.most_bins)
+            edges.code(by_row, codes := np.empty_like(coded.codes[index]))
+            feature = replace(mapper.features[index], part=part, target_encoding=scores)
+            yield index, feature, edges, codes
 
 
 def binned_from(
     mapper: BinMapper, coded: CodedRows, n_jobs: int | None, network: Network | None = None
 ) -> BinnedFeatures:
+    """A category's encodings for further classes become features after those of the formula."""
     network, by_column = network or Network(mapper.n_rows), coded.codes
-    features = list(mapper.features)
-    edges = list(mapper.edges)
-    levels = np.array(mapper.levels)
+    features, edges, levels = list(mapper.features), list(mapper.edges), np.array(mapper.levels)
+    further_codes = []
     if mapper.target_encoded:
-        for index, (feature, bins) in _encode_categories(mapper, coded, network).items():
-            features[index], edges[index], levels[index] = feature, bins, -1
+        for index, feature, bins, codes in _encode_categories(mapper, coded, network):
+            if feature.part:
+                features.append(feature)
+                edges.append(bins)
+                further_codes.append(codes)
+            else:
+                features[index], edges[index], levels[index] = feature, bins, -1
+                by_column[index] = codes
+    if further_codes:
+        by_column = np.vstack([by_column, *further_codes])
+        levels = np.append(levels, [-1] * len(further_codes))
     by_row = np.empty(by_column.size + 8, by_column.dtype)  # kernels read whole words
     run_all(
         lambda span: transpose(by_column, by_row, span.start, span.stop),

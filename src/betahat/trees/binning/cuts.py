@@ -68,11 +68,9 @@ class BinEdges:
     highs: FloatArray
 
     @classmethod
-    def of(cls, values: FloatArray, resolution: Resolution) -> "BinEdges":
+    def of(cls, values: FloatArray, most: int) -> "BinEdges":
         distinct, counts = _runs(np.sort(values))
-        ends = _bin_ends(
-            counts, {"bytes": BYTE_BINS, "fine": FINE_BINS}.get(resolution, values.size)
-        )
+        ends = _bin_ends(counts, most)
         firsts = np.concatenate([[0], ends + 1])[:-1]
         return cls(
             *(np.concatenate([[0], distinct[bounds], [np.inf]]) for bounds in (firsts, ends))

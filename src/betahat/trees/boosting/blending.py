@@ -15,15 +15,17 @@ from betahat.core.arrays import Array, FloatArray, IntArray
 from betahat.core.progress import Advance, progress
 from betahat.core.tags import saved_as, tagged
 from betahat.core.threads import run_all, spans, thread_count
+from betahat.families.losses import MultinomialLoss, Pinball
 from betahat.trees.binning.bin_mapper import BinMapper, CodedRows
-from betahat.trees.binning.binned import binned_from
+from betahat.trees.binning.binned import BinnedFeatures, binned_from
 from betahat.trees.binning.features import Feature
 from betahat.trees.boosting.folds import Folds
+from betahat.trees.boosting.problem import Problem, as_rates
 from betahat.trees.boosting.presets import BoostSettings, Preset, default_presets, plain_preset
-from betahat.trees.boosting.run import BoostingRun, Problem
-from betahat.trees.engine.flat import Trees
+from betahat.trees.boosting.run import BoostingRun, by_output, take_off
+from betahat.trees.engine.flat import Outputs, Trees
 from betahat.trees.engine.kernels.booster import VALIDATION
-from betahat.trees.engine.workspace import Growth, integer_weights
+from betahat.trees.engine.workspace import Growth
 from betahat.trees.network import Checkpoints, Network
 
 _MOST_ROUNDS = 2_000
@@ -43,23 +45,26 @@ class Member:
     n_runs: int
     weight: float
     curve: FloatArray
+    output: int = 0  # which of several quantiles it is for
 
 
 class Blend(NamedTuple):
+    """`held_out` has each row's error, or under a link its raw prediction, from a fold without it."""
+
     features: tuple[Feature, ...]
     trees: Trees
-    base: float
+    outputs: Outputs
     scale: float
     members: tuple[Member, ...]
     validation_loss: float = np.nan
-    held_out_errors: FloatArray | None = None
+    held_out: FloatArray | None = None
 
 
 class _Grown(NamedTuple):
     """What is kept of a preset's runs, whose working memory can then go."""
 
     member: Member
-    sequences: list[tuple[float, Trees]]  # each run's base and trees
+    sequences: list[tuple[FloatArray, Trees]]  # each run's base and trees
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,37 +77,27 @@ class Job:
     rng: np.random.Generator
 
 
+@dataclass(frozen=True, eq=False)
 class _Fitter:
     """The parts of a fit that all its runs share."""
 
-    def __init__(self, job: Job, coded: CodedRows, network: Network, n_jobs: int | None) -> None:
-        self.settings, self.rng = job.settings, copy.deepcopy(job.rng)
-        if len(job.folds.roles) > 1:  # their runs go on side by side, in no order to keep
-            network = replace(network, checkpoints=Checkpoints())
-        self.network, self.n_jobs = network, n_jobs
-        self.binned, outcome = binned_from(job.mapper, coded, n_jobs, network), coded.outcome
-        self.loss, self.centre, self.spread = job.settings.objective, 0.0, 1.0
-        if self.loss.is_of_residuals:
-            # Standard units keep the sums in range; the median is not dragged off by an outlier.
-            self.centre = float(np.median(network.gathered(outcome, network.spaced(1000))))
-            outcome -= self.centre
-            self.spread = network.largest_size(outcome) or 1.0
-            outcome /= self.spread
-        weights, self.hessian_unit = None, 1.0
-        if job.mapper.has_weights or self.loss.has_hessian:
-            given = coded.weights if job.mapper.has_weights else np.ones(outcome.size)
-            weights, self.hessian_unit = integer_weights(given, network)
-        self.problem = Problem(outcome, weights, self.loss)
+    settings: BoostSettings
+    binned: BinnedFeatures
+    problem: Problem
+    dispersion: float | None
+    rng: np.random.Generator
+    n_jobs: int | None
 
     def runs(self, preset: Preset, folds: list[Array] | list[None]) -> list[BoostingRun]:
         """Several runs have a thread each; a lone one has them all."""
         growth = Growth(
             self.binned,
             preset.limits,
-            self.hessian_unit,
+            self.problem.hessian_unit,
             preset.l2,
             preset.random_cuts,
-            directions=self.settings.directions,
+            directions=self.settings.directions if any(self.settings.directions) else (),
+            dispersion=self.dispersion,
         )
         cells_per_split = growth.cells_per_tree // growth.max_leaves
         useful = cells_per_split // _CELLS_PER_THREAD + 1
@@ -122,15 +117,11 @@ class _Fitter:
         runs[0].compile()
         return runs
 
-    def reported(self, mean_loss: FloatArray) -> FloatArray:
-        """A mean loss in the outcome's units."""
-        return self.spread * self.loss.reported(mean_loss)
-
     def curve(self, runs: list[BoostingRun]) -> FloatArray:
         """The runs' joint training loss and validation loss, by round."""
         sum_weights = sum(run.sum_weights for run in runs)
         sum_losses = sum(np.concatenate(run.losses) for run in runs)
-        return self.reported(sum_losses / np.where(sum_weights, sum_weights, np.nan)).T
+        return self.problem.reported(sum_losses / np.where(sum_weights, sum_weights, np.nan)).T
 
     def on_all_rows(self, preset: Preset, rounds: int, advance: Advance) -> _Grown:
         return self.on_folds(preset, rounds, [None], advance)
@@ -166,69 +157,119 @@ class _Fitter:
             if done - best >= max(patience, best // 5) or done >= _MOST_ROUNDS:
                 return self._grown(preset, runs, best)
 
-    def held_out_errors(
-        self, sequences: list[tuple[float, Trees]], folds: list[Array]
-    ) -> FloatArray:
-        """Raw prediction less outcome, for the rows that each fold held out in turn."""
+    def held_out_errors(self, grown: _Grown, folds: list[Array]) -> FloatArray:
+        """Minus the residuals of the rows that each fold held out in turn, for each output."""
         pieces = []
-        for (base, trees), roles in zip(sequences, folds, strict=True):
+        for (base, trees), roles in zip(grown.sequences, folds, strict=True):
             rows = np.flatnonzero(roles == VALIDATION)
-            pieces.append(base - self.problem.outcome[rows])
-            self.binned.add_trees(trees, pieces[-1], rows)
-        return np.concatenate(pieces)
+            pieces.append(self.problem.residuals(base, rows))
+            take_off(trees, pieces[-1], self.binned, rows)
+        return -np.hstack(pieces)
 
     def held_out_weights(self, folds: list[Array]) -> FloatArray:
         """Of the same rows. They sum to 1."""
         rows, weights = _held_out_rows(folds), self.problem.weights
         chosen = np.ones(rows.size) if weights is None else weights[rows].astype(np.float64)
-        return chosen / self.network.sum(chosen.sum())
+        return chosen / self.problem.network.sum(chosen.sum())
 
     def mean_loss(self, errors: FloatArray, outcome: FloatArray, weights: FloatArray) -> float:
-        return float(self.network.sum(weights @ self.loss.row_losses(outcome, -errors)))
+        losses = self.problem.loss.row_losses(outcome, -errors)
+        return float(self.problem.network.sum(weights @ losses))
+
+    def finished(self, base: FloatArray, trees: Trees, members: tuple[Member, ...]) -> Blend:
+        trees, starts = by_output(trees, base.size)
+        outputs = Outputs(self.problem.centre + self.problem.spread * base, starts)
+        return Blend(self.binned.features, trees, outputs, self.problem.spread, members)
 
 
 def fit_members(job: Job, coded: CodedRows, network: Network, n_jobs: int | None) -> Blend:
     """It overwrites the outcome in `coded`."""
-    fitter, settings = _Fitter(job, coded, network, n_jobs), job.settings
-    passes = 2 if job.folds.roles else 1
-    with progress("Boosting", settings.n_estimators and passes * settings.n_estimators) as advance:
-        if job.folds.roles and settings.n_estimators is None:
-            return _blend(fitter, job.folds, coded.segments, advance)
-        member, [(base, trees)] = fitter.on_all_rows(
-            plain_preset(network.n_rows).under(settings),
-            settings.n_estimators or _ROUNDS_WITHOUT_VALIDATION,
-            advance,
+    settings, loss = job.settings, job.settings.objective
+    if job.mapper.n_classes > 2:
+        loss = MultinomialLoss(float(job.mapper.n_classes))
+    if len(job.folds.roles) > 1:  # their runs go on side by side, in no order to keep
+        network = replace(network, checkpoints=Checkpoints())
+    binned = binned_from(job.mapper, as_rates(coded, loss), n_jobs, network)
+    problem = Problem.of(coded, loss, network)
+    folds = [problem.testable(roles) for roles in job.folds.by_row(coded.segments)]
+    dispersion, rounds = problem.dispersion(), settings.n_estimators
+    passes = (2 if folds else 1) * max(len(settings.several_quantiles), 1)
+
+    def fit(settings: BoostSettings, problem: Problem, advance: Advance) -> Blend:
+        fitter = _Fitter(settings, binned, problem, dispersion, copy.deepcopy(job.rng), n_jobs)
+        if folds and rounds is None:
+            # Rows that came in parts are calibrated on a sample instead.
+            return _blend(fitter, folds, advance, keeps_held_out=job.folds.segment is None)
+        return _one_sequence(fitter, folds, advance)
+
+    with progress("Boosting", rounds and passes * rounds) as advance:
+        if not settings.several_quantiles:
+            return fit(settings, problem, advance)
+        return _side_by_side(
+            [
+                fit(replace(settings, quantile=level), replace(problem, loss=Pinball(level)), advance)
+                for level in settings.several_quantiles
+            ]
         )
-        if job.folds.roles:
-            folds = job.folds.by_row(coded.segments)
-            sequences = fitter.on_folds(member.preset, member.rounds, folds, advance).sequences
-            errors = fitter.held_out_errors(sequences, folds)
-            base += _quantile_shift(errors, fitter.held_out_weights(folds), settings.quantile)
-    base = fitter.centre + fitter.spread * base
-    return Blend(fitter.binned.features, trees, base, fitter.spread, (member,))
 
 
-def _blend(fitter: _Fitter, plan: Folds, segments: Array, advance: Advance) -> Blend:
-    binned, folds = fitter.binned, plan.by_row(segments)
-    presets = default_presets(fitter.network.n_rows, len(binned.features), fitter.settings.quantile)
+def _side_by_side(blends: list[Blend]) -> Blend:
+    """One with an output for each of these."""
+    outputs = Outputs(
+        np.concatenate([blend.outputs.bases for blend in blends]),
+        np.cumsum([0, *(len(blend.trees) for blend in blends)]),
+    )
+    members = [
+        replace(member, output=output)
+        for output, blend in enumerate(blends)
+        for member in blend.members
+    ]
+    return blends[0]._replace(
+        trees=Trees.joined([blend.trees for blend in blends]),
+        outputs=outputs,
+        members=tuple(members),
+        validation_loss=float(np.mean([blend.validation_loss for blend in blends])),
+        held_out=None,
+    )
+
+
+def _one_sequence(fitter: _Fitter, folds: list[Array], advance: Advance) -> Blend:
+    settings = fitter.settings
+    member, [(base, trees)] = fitter.on_all_rows(
+        plain_preset(fitter.problem.network.n_rows).under(settings),
+        settings.n_estimators or _ROUNDS_WITHOUT_VALIDATION,
+        advance,
+    )
+    if folds and settings.quantile != 0.5:
+        grown = fitter.on_folds(member.preset, member.rounds, folds, advance)
+        [errors] = fitter.held_out_errors(grown, folds)
+        base = base + _quantile_shift(errors, fitter.held_out_weights(folds), settings.quantile)
+    return fitter.finished(base, trees, (member,))
+
+
+def _blend(fitter: _Fitter, folds: list[Array], advance: Advance, keeps_held_out: bool) -> Blend:
+    problem, level = fitter.problem, fitter.settings.quantile
+    n_rows, n_outputs = problem.network.n_rows, problem.loss.n_outputs
+    presets = default_presets(n_rows, len(fitter.settings.directions), level)
     grown = [
         fitter.until_no_gain(preset, folds, advance)
         for preset in dict.fromkeys(preset.under(fitter.settings) for preset in presets)
     ]
-    errors = [fitter.held_out_errors(sequences, folds) for _, sequences in grown]
+    errors = np.array([fitter.held_out_errors(each, folds) for each in grown])
     row_weights = fitter.held_out_weights(folds)
-    outcome = fitter.problem.outcome[_held_out_rows(folds)]
+    outcome = problem.outcome[_held_out_rows(folds)]
     mean_loss = functools.partial(fitter.mean_loss, outcome=outcome, weights=row_weights)
-    weights = _greedy_weights(np.array(errors), mean_loss)
-    mixed, base, parts = weights @ np.array(errors), 0.0, []
-    level = fitter.settings.quantile
+    weights = _greedy_weights(errors, mean_loss)
+    mixed, base, parts = np.tensordot(weights, errors, 1), np.zeros(n_outputs), []
     if level != 0.5 and (len(folds) > 1 or mixed.size * min(level, 1 - level) >= _FEWEST_IN_TAIL):
-        base = _quantile_shift(mixed, row_weights, level)
+        base += _quantile_shift(mixed[0], row_weights, level)
         mixed += base
-    loss, held_out = float(fitter.reported(np.array(mean_loss(mixed)))), None
-    if plan.segment is None:  # rows that came in parts are calibrated on a sample instead
-        held_out = np.full(fitter.network.n_rows, np.nan)
-        held_out[_held_out_rows(folds)] = mixed * fitter.spread
+    loss, held_out = float(problem.reported(np.array(mean_loss(mixed)))), None
+    if keeps_held_out:
+        held_out = np.full((n_outputs, n_rows), np.nan)
+        held_out[:, _held_out_rows(folds)] = mixed * problem.spread
+        if problem.loss.has_link:
+            held_out += problem.centre
     del errors, row_weights, mixed, outcome, mean_loss  # the runs below need the room
     for (member, sequence), weight in zip(grown, weights, strict=True):
         if not weight:
@@ -239,18 +280,12 @@ def _blend(fitter: _Fitter, plan: Folds, segments: Array, advance: Advance) -> B
         for run_base, trees in sequence:
             base += run_base * weight / len(sequence)
             parts.append(replace(trees, values=trees.values * (weight / len(sequence))))
-    return Blend(
-        binned.features,
-        Trees.joined(parts),
-        fitter.centre + fitter.spread * base,
-        fitter.spread,
-        tuple(
-            replace(member, weight=float(weight))
-            for (member, _), weight in zip(grown, weights, strict=True)
-        ),
-        loss,
-        held_out,
+    members = tuple(
+        replace(member, weight=float(weight))
+        for (member, _), weight in zip(grown, weights, strict=True)
     )
+    blend = fitter.finished(base, Trees.joined(parts), members)
+    return blend._replace(validation_loss=loss, held_out=held_out)
 
 
 def _held_out_rows(folds: list[Array]) -> IntArray:
@@ -273,5 +308,6 @@ def _greedy_weights(errors: FloatArray, loss_of: Callable[[FloatArray], float]) 
     """Add one vote at a time, each to the member that then gives the least loss."""
     votes = np.zeros(len(errors))
     for count in range(1, _BLEND_STEPS + 1):
-        votes[np.argmin([loss_of((votes @ errors + member) / count) for member in errors])] += 1
+        so_far = np.tensordot(votes, errors, 1)
+        votes[np.argmin([loss_of((so_far + member) / count) for member in errors])] += 1
     return votes / _BLEND_STEPS

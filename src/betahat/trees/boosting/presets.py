@@ -26,12 +26,20 @@ class BoostSettings:
     quantile: float
     directions: tuple[int, ...]
     random_state: int
+    power: float | None = None
+    several_quantiles: tuple[float, ...] = ()  # fitted in turn, each in the place of `quantile`
 
     @property
     def objective(self) -> Loss:
         """The loss that `loss` names."""
         kind = LOSSES[self.loss]
-        return Pinball(self.quantile) if kind is Pinball else kind()
+        if kind is Pinball:
+            return Pinball(self.quantile)
+        return kind() if self.power is None else kind(self.power)
+
+    @property
+    def quantiles(self) -> tuple[float, ...]:
+        return self.several_quantiles or ((self.quantile,) if self.loss == "quantile" else ())
 
 
 @tagged("Recipe")

@@ -2,47 +2,25 @@
 
 import threading
 import time
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from betahat.core.arrays import Array, BoolArray, FloatArray, IntArray
+from betahat.core.arrays import Array, FloatArray, IntArray
 from betahat.core.jit import compile_for
 from betahat.core.threads import run_team, spans
-from betahat.families.losses import Loss
-from betahat.trees.engine.flat import Trees
+from betahat.trees.binning.binned import BinnedFeatures
+from betahat.trees.boosting.problem import LARGEST_STEP, Problem
+from betahat.trees.engine.flat import Outputs, Trees
 from betahat.trees.engine.kernels.booster import BLOCK, SPREAD_SAMPLE, TRAINING, VALIDATION, Booster
 from betahat.trees.engine.kernels.boosting import MOST_CARRIED, boost_rounds
 from betahat.trees.engine.team_size import team_size
 from betahat.trees.engine.workspace import Growth, collect
-from betahat.trees.network import Network
 
 _ROWS_PER_LEAF_TO_CARRY = 400
 _CELLS_PER_CALL = 5e8  # under a second, after which Ctrl-C gets through
 _LEAST_PATIENCE, _PATIENCE_PER_ROW = 5e6, 20  # ns; the first is more than an idle machine's hiccups
-
-
-@dataclass(frozen=True, eq=False)
-class Problem:
-    """The outcome in standard units, with the rows' integer weights if they have any."""
-
-    outcome: FloatArray
-    weights: IntArray | None
-    loss: Loss
-
-
-class _TrainingOutcome(NamedTuple):
-    problem: Problem
-    is_training: BoolArray
-    network: Network
-
-    def mean(self) -> float:
-        return self.network.mean(self.problem.outcome, self.problem.weights, self.is_training)
-
-    def quantile(self, level: float) -> float:
-        outcome, weights = self.problem.outcome, self.problem.weights
-        return self.network.quantile(outcome, weights, self.is_training, level)
 
 
 def _can_carry(problem: Problem, growth: Growth, subsample: float) -> bool:
@@ -50,6 +28,29 @@ def _can_carry(problem: Problem, growth: Growth, subsample: float) -> bool:
     is_additive = problem.loss.gradient_is_residual and problem.weights is None and subsample == 1
     has_large_leaves = growth.binned.network.n_rows > _ROWS_PER_LEAF_TO_CARRY * growth.max_leaves
     return is_additive and has_large_leaves and growth.limits.max_depth is None
+
+
+def by_output(trees: Trees, n_outputs: int) -> tuple[Trees, IntArray]:
+    """From rounds of a tree for each output, each output's trees together, and where those start."""
+    starts = np.arange(n_outputs + 1) * (len(trees) // n_outputs)
+    if n_outputs == 1:
+        return trees, starts
+    order = np.arange(len(trees)).reshape(-1, n_outputs).T.ravel()
+    sizes = np.diff(trees.starts)[order]
+    firsts = np.concatenate([[0], np.cumsum(sizes)])
+    nodes = np.arange(firsts[-1]) + np.repeat(trees.starts[order] - firsts[:-1], sizes)
+    taken = trees.nodes.take(nodes), trees.values[nodes], trees.covers[nodes]
+    return Trees(*taken, trees.subsets, firsts), starts
+
+
+def take_off(
+    trees: Trees, residuals: FloatArray, binned: BinnedFeatures, rows: IntArray | None = None
+) -> None:
+    """Subtract whole rounds of trees from `residuals`, which have a line for each output."""
+    trees, starts = by_output(replace(trees, values=-trees.values), len(residuals))
+    groups = Outputs(np.zeros(len(residuals)), starts).divide(trees)
+    for group, line in zip(groups, residuals, strict=True):
+        binned.add_trees(group, line, rows)
 
 
 class _Checkpoint(NamedTuple):
@@ -61,7 +62,7 @@ class _Checkpoint(NamedTuple):
 
 
 class BoostingRun:
-    """With `roles`, it learns from the rows that train and is target_encoded on those held out."""
+    """With `roles`, it learns from the rows that train and is scored on those held out."""
 
     def __init__(
         self,
@@ -78,12 +79,16 @@ class BoostingRun:
         self.growth = replace(growth, keeps_leaves=_can_carry(problem, growth, subsample))
         self.rng = np.random.default_rng(seed)
         is_training = np.ones(n_rows, bool) if roles is None else roles == TRAINING
-        self.base = loss.baseline(_TrainingOutcome(problem, is_training, network))
+        self.base, self.n_outputs = problem.baseline(is_training), loss.n_outputs
         training_weight = float(network.sum_weights(weights, is_training))
         held_weight = 0 if roles is None else network.sum_weights(weights, roles == VALIDATION)
         self.sum_weights = np.array([training_weight, held_weight])
-        residuals = problem.outcome - self.base
-        targets = residuals if loss.gradient_is_residual else np.empty(n_rows)
+        # The kernel of several outputs needs a spare line.
+        residuals = problem.residuals(np.append(self.base, 0) if self.n_outputs > 1 else self.base)
+        if loss.has_link:
+            targets = unused
+        else:
+            targets = residuals[0] if loss.gradient_is_residual else np.empty(n_rows)
         self.growers = self.growth.growers(targets, team)
         if weights is not None:
             self.growers[0].gradients[1::2] = weights
@@ -92,16 +97,16 @@ class BoostingRun:
             gradient_kernel=loss.kernel.address,
             loss_parameter=loss.parameter,
             parameter_is_relative=loss.parameter_is_relative,
-            has_hessian=loss.has_hessian,
+            n_outputs=self.n_outputs,
             leaf_quantile=loss.leaf_quantile or 0.0,
             learning_rate=rate,
+            largest_step=LARGEST_STEP if loss.has_link else np.inf,
             subsample=subsample,
             is_monotone=any(growth.directions),
             holds_out=roles is not None,
-            training_weight=training_weight,
+            is_weighted=weights is not None,
             outcome=problem.outcome,
             residuals=residuals,
-            hessians=np.empty(n_rows) if loss.has_hessian else unused,
             weights=unused if weights is None else weights.astype(np.float64),
             roles=np.empty(0, np.uint8) if roles is None else roles,
             row_numbers=network.row_numbers,
@@ -111,13 +116,17 @@ class BoostingRun:
             block_sums=np.empty(3 * (n_rows // BLOCK + 1)),
             leaf_values=np.empty(n_nodes),
             row_losses=unused,
+            row_gradients=unused,
+            row_hessians=unused,
             pairs=unused,
             bounds=unused,
         )
         n_pairs = max(n_rows if loss.leaf_quantile else 0, SPREAD_SAMPLE + 1)
         self.boosters = [
             shared._replace(
-                row_losses=np.empty(BLOCK),
+                row_losses=np.zeros(BLOCK),
+                row_gradients=np.empty(BLOCK),
+                row_hessians=np.empty(BLOCK),
                 pairs=np.empty(2 * n_pairs),
                 bounds=np.empty(2 * n_nodes),
             )
@@ -125,9 +134,9 @@ class BoostingRun:
         ]
         self.parts: list[Trees] = []
         self._skipped: list[_Checkpoint] = []  # of an earlier attempt, not yet off the residuals
-        # Summed training and held-out loss, after 0, 1, ... trees.
+        # Summed training and held-out loss, after 0, 1, ... rounds.
         self.losses: list[FloatArray] = []
-        self.rounds_per_call = max(int(_CELLS_PER_CALL / growth.cells_per_tree), 1)
+        self.rounds_per_call = max(int(_CELLS_PER_CALL / growth.cells_per_tree / self.n_outputs), 1)
 
     def compile(self) -> None:
         compile_for(
@@ -142,7 +151,7 @@ class BoostingRun:
     def extend(self, rounds: int, stop: threading.Event | None = None) -> None:
         checkpoints = self.growth.binned.network.checkpoints
         while rounds and not (stop and stop.is_set()):
-            seeds = self.rng.integers(2**62, size=min(rounds, self.rounds_per_call))
+            seeds = self.rng.integers(2**62, size=(min(rounds, self.rounds_per_call), self.n_outputs))
             if (checkpoint := next(checkpoints.earlier, None)) is None:
                 checkpoints.keep(checkpoint := self._grow(seeds))
             else:
@@ -150,13 +159,11 @@ class BoostingRun:
             # Its first losses are the last part's last.
             self.losses.append(checkpoint.losses[1:] if self.parts else checkpoint.losses)
             self.parts.append(checkpoint.trees)
-            rounds -= seeds.size
+            rounds -= len(seeds)
 
     def _catch_up(self) -> None:
         trees = Trees.joined([checkpoint.trees for checkpoint in self._skipped])
-        self.growth.binned.add_trees(
-            replace(trees, values=-trees.values), self.boosters[0].residuals
-        )
+        take_off(trees, self.boosters[0].residuals[: self.n_outputs], self.growth.binned)
         for grower in self.growers:
             grower.features[:] = self._skipped[-1].feature_order
         self._skipped.clear()
@@ -165,9 +172,9 @@ class BoostingRun:
         if self._skipped:
             self._catch_up()
         # A team that gives up loses what it has grown, so it goes a few rounds at a time.
-        size = MOST_CARRIED if len(self.growers) > 1 else seeds.size
+        size = MOST_CARRIED if len(self.growers) > 1 else len(seeds)
         trees, losses = zip(
-            *(self._grow_on_free_cores(seeds[span]) for span in spans(seeds.size, size)),
+            *(self._grow_on_free_cores(seeds[span].ravel()) for span in spans(len(seeds), size)),
             strict=True,
         )
         joined = np.concatenate([losses[0], *(later[1:] for later in losses[1:])])
@@ -207,7 +214,7 @@ class BoostingRun:
                 for rank, grower in enumerate(growers)
             ]
             run_team(boost_rounds, calls)
-        return collect(output, seeds.size), losses[0]
+        return collect(output, seeds.size), losses[0][:: self.n_outputs]
 
-    def trees(self, count: int) -> Trees:
-        return Trees.joined(self.parts).between(0, count)
+    def trees(self, rounds: int) -> Trees:
+        return Trees.joined(self.parts).between(0, rounds * self.n_outputs)

@@ -19,9 +19,13 @@ _MOST_SUBSET_WORDS = 2**24
 _MOST_HISTOGRAM_BYTES = 8 * 2**30
 
 
+def average_weight(network: Network) -> float:
+    return float(2 ** (44 - network.n_rows.bit_length()))
+
+
 def integer_weights(weights: FloatArray, network: Network) -> tuple[IntArray, float]:
     """Weights as integers that sum to under 2^44, and the integer of an average weight."""
-    unit = float(2 ** (44 - network.n_rows.bit_length()))
+    unit = average_weight(network)
     shares = weights / network.max(weights.max())
     shares *= unit / network.mean(shares, None, np.ones(shares.size, bool))
     return np.maximum(np.rint(shares), 1).astype(np.int64), unit
@@ -47,6 +51,7 @@ class Growth:
     directions: tuple[int, ...] = ()
     mixes_cuts: bool = False  # of bagged trees, those with odd seeds take random cuts
     keeps_leaves: bool = False  # their histograms, from which the next root's can be made
+    dispersion: float | None = None  # of the outcome, if the loss has a link
 
     @property
     def max_leaves(self) -> int:
@@ -64,6 +69,14 @@ class Growth:
         """The work of one shallow tree, in values read."""
         rows = self.binned.network.n_rows + _ROWS_AS_COSTLY_AS_A_SEARCH * self.max_leaves
         return rows * len(self.binned.features)
+
+    @property
+    def _max_features(self) -> int:
+        """The limit counts a category once, though it may be encoded for each class."""
+        features = self.binned.features
+        n_further = sum(each.part > 0 and each.target_encoding is not None for each in features)
+        scaled = (self.limits.max_features or len(features)) * len(features)
+        return min(scaled // (len(features) - n_further), len(features))
 
     @property
     def _subset_words(self) -> int:
@@ -97,13 +110,15 @@ class Growth:
             max_leaves=self.max_leaves,
             min_samples_leaf=min_samples_leaf,
             min_samples_split=max(limits.min_samples_split or 2, 2 * min_samples_leaf),
-            max_features=limits.max_features or n_features,
+            max_features=self._max_features,
             best_first=limits.max_leaf_nodes is not None,
             mixes_cuts=self.mixes_cuts,
             exact=self.exact,
             penalises_categories=bool((penalised_codes > _MOST_UNPENALISED_LEVELS).any()),
             keeps_leaves=self.keeps_leaves,
             n_slots=self._n_slots,
+            takes_gradients=self.dispersion is not None,
+            dispersion=self.dispersion or 0.0,
             l2=self.l2 * self.hessian_unit,
             hessian_unit=self.hessian_unit,
         )

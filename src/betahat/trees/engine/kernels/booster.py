@@ -15,19 +15,19 @@ class Booster(NamedTuple):
     gradient_kernel: int  # its address
     loss_parameter: float
     parameter_is_relative: bool
-    has_hessian: bool
+    n_outputs: int
     leaf_quantile: float  # 0 for Newton's step
     # The other settings.
     learning_rate: float
+    largest_step: float
     subsample: float
     is_monotone: bool
     holds_out: bool
-    training_weight: float
+    is_weighted: bool
     # For each row.
     outcome: Pointer
-    residuals: Pointer  # the outcome less the raw prediction
-    hessians: Pointer  # unused unless the loss has them
-    weights: Pointer  # unused with one lane
+    residuals: Pointer  # a line for each output, as `GradientKernel` describes
+    weights: Pointer  # unused unless it is weighted
     roles: Pointer  # unused unless it holds out
     row_numbers: Pointer  # among the rows of all the processes; unused in a lone one
     # Shared by the team.
@@ -38,5 +38,7 @@ class Booster(NamedTuple):
     leaf_values: Pointer
     # This thread's own.
     row_losses: Pointer  # of one block
+    row_gradients: Pointer
+    row_hessians: Pointer
     pairs: Pointer  # the values and weights of a quantile
     bounds: Pointer  # the least and greatest value that each node may have

@@ -67,10 +67,14 @@ def _set_leaf_values(
     nodes: Records,
     n_nodes: int,
     rate: float,
+    largest: float,
     quantiles: Pointer,
     has_quantiles: bool,
 ) -> None:
-    """Each leaf's step, shrunk by the learning rate and the L2 penalty."""
+    """Each leaf's step, shrunk by the learning rate and the L2 penalty.
+
+    Where the Hessians are near 0 Newton's step overshoots, so none may exceed `largest`.
+    """
     for index in range(n_nodes):
         node = nodes[index]
         if has_quantiles:
@@ -78,7 +82,8 @@ def _set_leaf_values(
         else:
             sum_gradients = sum_gradients_of(params, node.packed_sum) * node.unit
             full_step = node.centre + sum_gradients / max(node.sum_hessians, 1)
-        node.value = rate * full_step * node.sum_hessians / max(node.sum_hessians + params.l2, 1.0)
+        value = rate * full_step * node.sum_hessians / max(node.sum_hessians + params.l2, 1.0)
+        node.value = min(max(value, -largest), largest)
 
 
 @step
@@ -138,8 +143,8 @@ def boost_rounds(
     seeds: np.ndarray,
     losses: np.ndarray,
 ) -> None:
-    """A tree for each seed. `losses` gets the summed training and validation loss before the first
-    tree and after each."""
+    """A tree for each seed, for each output in turn. `losses` gets the summed training and
+    validation loss before each tree and after the last; only those between rounds mean anything."""
     grower, booster = addresses(grower_arrays), addresses(booster_arrays)
     output = addresses(output_arrays)
     params, state, team = grower.params, grower.state, grower.team
@@ -148,7 +153,8 @@ def boost_rounds(
     stop = min(n_blocks * (team.rank + 1) // team.size * BLOCK, params.n_rows)
     nodes, quantised_for = grower.nodes[team.rank], 1.0
     for tree in range(seeds.size + 1):
-        magnitude = update_gradients(grower, booster, start, stop, address(losses, 2 * tree))
+        turn = tree % booster.n_outputs
+        magnitude = update_gradients(grower, booster, start, stop, turn, address(losses, 2 * tree))
         if tree == seeds.size:
             return
         # Rounding adds up, so the gradients are quantised anew from time to time.
@@ -165,9 +171,8 @@ def boost_rounds(
             _find_leaf_quantiles(
                 grower, booster.residuals, booster.leaf_quantile, booster.pairs, booster.leaf_values
             )
-        _set_leaf_values(
-            params, nodes, n_nodes, booster.learning_rate, booster.leaf_values, has_quantiles
-        )
+        rate, largest = booster.learning_rate, booster.largest_step
+        _set_leaf_values(params, nodes, n_nodes, rate, largest, booster.leaf_values, has_quantiles)
         average_upward(nodes, n_nodes)
         if booster.is_monotone:
             _enforce_monotone(nodes, n_nodes, grower.directions, booster.bounds)
@@ -179,4 +184,4 @@ def boost_rounds(
         )
         if state.root_is_carried:
             carry_root(grower)
-        _subtract_tree(grower, booster.residuals, middle, stop)
+        _subtract_tree(grower, address(booster.residuals, turn * params.n_rows), middle, stop)

@@ -1,6 +1,5 @@
 """The start of each round of boosting: every row's gradient, and the losses so far."""
 
-import numpy as np
 from numba import int64
 
 from betahat.core.jit import inlined, step, vector_step
@@ -40,11 +39,9 @@ def _median_absolute_residual(team: Record, signals: Pointer, booster: Booster) 
 
 
 @vector_step
-def _sum_block(
-    booster: Booster, values: Pointer, first: int, count: int, is_weighted: bool
-) -> None:
+def _sum_block(booster: Booster, values: Pointer, first: int, count: int) -> None:
     """The weighted sums of the training rows' absolute `values`, and of each role's losses."""
-    values, losses = address(values, first), booster.row_losses
+    losses, is_weighted = booster.row_losses, booster.is_weighted
     magnitude = training = validation = 0.0
     if is_weighted or booster.holds_out:
         for index in range(count):
@@ -82,54 +79,46 @@ def _sum_blocks(
 
 
 @inlined
-def _weigh_by_hessians(
-    targets: Pointer, gradients: Pointer, booster: Booster, first: int, count: int, scale: float
-) -> None:
-    """Newton's step is a fit of gradient over Hessian, weighted by the Hessian."""
-    magnitude = 0.0
-    for row in range(first, first + count):
-        weight = scale * booster.weights[row]
-        hessian = max(np.rint(weight * booster.hessians[row]), 1.0)
-        if not booster.holds_out or booster.roles[row] == TRAINING:
-            magnitude += weight * abs(targets[row])
-        targets[row] *= weight / hessian
-        gradients[2 * row + 1] = int64(hessian)
-    booster.block_sums[3 * (first // BLOCK)] = magnitude
+def _weigh_block(grower: Grower, booster: Booster, first: int, count: int, unit: float) -> None:
+    """Give the grower one block's weighted gradients and Hessians. `unit` scales the weights."""
+    lanes = address(grower.gradients, 2 * first)
+    for index in range(count):
+        weight = booster.weights[first + index] if booster.is_weighted else unit
+        lanes[2 * index] = reinterpret(weight * booster.row_gradients[index])
+        lanes[2 * index + 1] = int64(weight * booster.row_hessians[index]) + 1
 
 
 @step
 def update_gradients(
-    grower: Grower, booster: Booster, start: int, stop: int, losses: Pointer
+    grower: Grower, booster: Booster, start: int, stop: int, output: int, losses: Pointer
 ) -> float:
-    """Set these rows' targets, and the training and validation `losses` of all the rows.
+    """Set these rows' gradients for one output, and the training and validation `losses` of all.
 
     Gives a bound on the sum of the training rows' absolute gradients.
     """
-    team, signals, n_rows = grower.team, grower.signals, grower.params.n_rows
+    params, team, signals = grower.params, grower.team, grower.signals
     parameter = booster.loss_parameter
     if booster.parameter_is_relative:
         parameter *= _median_absolute_residual(team, signals, booster)
-    summed = booster.hessians if booster.has_hessian else grower.targets
+    unit = 1.0 if booster.is_weighted else params.hessian_unit
     for first in range(start, stop, BLOCK):
         count = min(BLOCK, stop - first)
+        gradients = (
+            booster.row_gradients if params.takes_gradients else address(grower.targets, first)
+        )
         arguments = (
             count,
             parameter,
             address(booster.outcome, first),
-            address(booster.residuals, first),
-            address(grower.targets, first),
-            address(booster.hessians, first),
+            address(booster.residuals, output * params.n_rows + first),
+            gradients,
+            booster.row_hessians,
             booster.row_losses,
+            output,
+            params.n_rows,
         )
         call(booster.gradient_kernel, arguments)
-        _sum_block(booster, summed, first, count, grower.params.lanes == 2)
-    magnitude = _sum_blocks(team, signals, booster.block_sums, n_rows, losses)
-    if not booster.has_hessian:
-        return magnitude
-    # The Hessians are scaled to an average of 1, so the L2 penalty stays a number of rows.
-    scale = booster.training_weight / max(magnitude, 1e-30 * booster.training_weight)
-    barrier(team, signals)  # the sums may still be being read
-    for first in range(start, stop, BLOCK):
-        count = min(BLOCK, stop - first)
-        _weigh_by_hessians(grower.targets, grower.gradients, booster, first, count, scale)
-    return _sum_blocks(team, signals, booster.block_sums, n_rows, losses)
+        _sum_block(booster, gradients, first, count)
+        if params.takes_gradients:
+            _weigh_block(grower, booster, first, count, unit)
+    return unit * _sum_blocks(team, signals, booster.block_sums, params.n_rows, losses)

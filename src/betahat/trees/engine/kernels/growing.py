@@ -6,7 +6,7 @@ import numpy as np
 from numba import int64, uint32
 
 from betahat.core.jit import inlined, step
-from betahat.core.machine import address
+from betahat.core.machine import address, reinterpret
 from betahat.trees.engine.kernels.all_reduce import (
     FLOAT_MAX,
     FLOAT_SUM,
@@ -38,8 +38,11 @@ def _quantise(grower: Grower, node: Record, magnitude: float) -> None:
     for index in range(node.start, node.stop):
         row = int64(grower.rows[index])
         hessian = 1 if lanes == 1 else grower.gradients[2 * row + 1]
-        gradient = int64(np.rint((grower.targets[row] - centre) * scale * hessian))
-        grower.gradients[row * lanes] = packed = (gradient << bits) + 1
+        if params.takes_gradients:
+            gradient = reinterpret(grower.gradients[2 * row]) * scale
+        else:
+            gradient = (grower.targets[row] - centre) * scale * hessian
+        grower.gradients[row * lanes] = packed = (int64(np.rint(gradient)) << bits) + 1
         packed_sum += packed
         sum_hessians += hessian
     signals[team.rank * PADDING + 1], signals[team.rank * PADDING + 2] = packed_sum, sum_hessians
@@ -161,6 +164,8 @@ def _begin(
 
 @inlined
 def _has_faded(params: Record, node: Record) -> bool:
+    if params.takes_gradients:  # the floats are gone, and a link keeps the steps in one range
+        return False
     return node.score < _FADED * node.mean_abs_gradient**2 * count_of(params, node.packed_sum)
 
 

@@ -80,8 +80,11 @@ PARAMS = np.dtype(
         ("penalises_categories", "i8"),
         ("keeps_leaves", "i8"),  # their histograms, from which the next root's are made
         ("n_slots", "i8"),  # in the pool of histograms; 0 for the columnwise search
+        # Each row's weighted gradient awaits quantising as a float in its first lane; no `targets`.
+        ("takes_gradients", "i8"),
+        ("dispersion", "f8"),  # if so: the gradients' variance over their Hessian
         ("l2", "f8"),  # in the Hessians' units
-        ("hessian_unit", "f8"),  # the Hessian of an average row
+        ("hessian_unit", "f8"),  # an average row's weight, and so a Hessian of 1
     ],
     align=True,
 )

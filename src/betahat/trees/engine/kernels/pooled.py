@@ -31,7 +31,7 @@ def _add_words(
 ) -> None:
     """Add the gathered rows for `width` features, whose codes are bytes of one word a row.
 
-    Meanwhile the same codes of the `upcoming` rows are fetched.
+    Meanwhile the gradients and the same codes of the `upcoming` rows are fetched.
     """
     gathered = grower.gathered
     words = address(grower.gathered, 2 * CHUNK)
@@ -44,6 +44,7 @@ def _add_words(
         packed = gathered[index * lanes]
         hessian = gathered[index * lanes + lanes - 1]
         prefetch(codes, upcoming[index] * stride)
+        prefetch(grower.gradients, upcoming[index] * lanes)
         shifted = word >> 8 * skipped
         for byte in range(width):
             place = byte * BYTE_CODES + ((shifted >> 8 * byte) & 255)
@@ -63,8 +64,8 @@ def _add_chunk(
     gathered = grower.gathered
     words = address(grower.gathered, 2 * CHUNK)
     for index in range(count):
-        for lane in range(lanes):
-            gathered[index * lanes + lane] = grower.gradients[rows[index] * lanes + lane]
+        row = address(grower.gradients, rows[index] * lanes)
+        gathered[index * lanes], gathered[index * lanes + lanes - 1] = row[0], row[lanes - 1]
     upcoming = address(rows, CHUNK if count == CHUNK else 0)
     for start in range(first, last, 8):
         codes, size = address(grower.by_row, start), min(last - start, 8)
@@ -124,6 +125,8 @@ def _propose(grower: Grower, node: Record, side: int, first: int, last: int) -> 
     best = grower.proposals[grower.team.rank, side]
     variance = _VARIANCE_PER_SQUARED_MEAN_SIZE * node.mean_abs_gradient**2
     state.noise = variance * count_of(params, node.packed_sum) / node.sum_hessians
+    if params.takes_gradients:  # a rare class's gradients are nothing like normal
+        state.noise = params.dispersion * params.hessian_unit / node.unit**2
     state.random += 1
     mark = state.random  # new for each node, so old marks need no clearing
     samples = params.max_features < params.n_features

@@ -1,0 +1,90 @@
+"""The loss that suits an outcome, and the outcomes that a loss can take."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from betahat.core.arrays import IntArray
+from betahat.core.caller import option
+from betahat.core.errors import DataError, OptionError, abbreviate, name_rows
+from betahat.core.options import number_in, one_of
+from betahat.design.blueprint import Blueprint
+from betahat.design.design import Design
+from betahat.design.rows import Rows
+from betahat.families.family import Family
+from betahat.families.losses import LOSSES, LogLoss, Loss
+
+MOST_CLASSES = 1_000
+
+
+def loss_for(blueprint: Blueprint, loss: str | None, has_quantile: bool) -> str:
+    """The name of the one that the caller gave, or that the outcome calls for."""
+    outcome, name = blueprint.outcome, blueprint.response
+    if loss is None:
+        loss = "quantile" if has_quantile else "log" if outcome.classes else "squared"
+    loss = one_of("loss", loss, list(LOSSES))
+    if (loss == "quantile") != has_quantile:
+        raise OptionError(
+            f"{option('quantile')} and {option('loss', 'quantile')} go together, as in"
+            f" {option('quantile', 0.9)}. Give both or neither."
+        )
+    if outcome.kind == "labels" and loss != "log":
+        raise DataError(
+            f"{name} holds labels such as {outcome.classes[0]!r}, and {loss} loss needs numbers."
+            f" Remove {option('quantile' if has_quantile else 'loss')} to classify them."
+        )
+    if len(outcome.classes) > MOST_CLASSES:
+        raise DataError(
+            f"{name} has {len(outcome.classes):,} classes, and boosting, which grows trees for each,"
+            f" takes up to {MOST_CLASSES:,}. Merge the rare ones, or check that it is the outcome."
+        )
+    if len(outcome.classes) > 2 and blueprint.offsets:
+        raise OptionError(
+            f"An offset shifts one prediction, and {name} has one for each of"
+            f" {abbreviate(outcome.classes)}. Make it an ordinary predictor."
+        )
+    return loss
+
+
+def checked_quantiles(quantiles: Sequence[float]) -> tuple[float, ...]:
+    levels = tuple(number_in("quantile", level, 0, 1) for level in quantiles)
+    if not levels or len(set(levels)) < len(levels):
+        raise OptionError(
+            f"{option('quantile')} takes one quantile or several different ones, not {list(levels)}."
+        )
+    return levels
+
+
+def _survey(family: Family, part: Design) -> tuple[list[IntArray], list[float], int]:
+    """The rows that the family refuses, the extremes, and the count of fractions."""
+    observed = part.observed()
+    refused = part.row_numbers(part.selection.positions[~family.allows(observed)])
+    return [refused], [observed.min(), observed.max()], np.count_nonzero(observed % 1)
+
+
+def require_suitable(rows: Rows, loss: Loss) -> bool:
+    """Refuse an outcome that a loss with a link cannot fit. Gives whether it is of shares."""
+    name, outcome, family = rows.blueprint.response, rows.blueprint.outcome, loss.family
+    n_fractions = 0
+    only: Any = repr(outcome.classes[0]) if len(outcome.classes) == 1 else None
+    if outcome.kind == "number":
+        refused, extremes, n_fractions = rows.summed(functools.partial(_survey, family))
+        if (places := np.sort(np.concatenate(refused))).size:
+            need, cure = f"to be {family.support}", "Correct those rows, or choose another loss."
+            if isinstance(loss, LogLoss):
+                need = "to be labels, or from 0 to 1"
+                cure = f"If its numbers stand for classes, write factor({name})."
+            raise DataError(
+                f"{loss.name.capitalize()} loss needs {name} {need}, but it is not in"
+                f" {name_rows(places, rows.row_names)}. {cure}"
+            )
+        if min(extremes) == max(extremes) and family.is_at_limit(np.array(extremes)).all():
+            only = outcome.classes[int(extremes[0])] if outcome.classes else f"{extremes[0]:g}"
+    if only is not None and not rows.is_training_fold:
+        raise DataError(
+            f"{name} is {only} in all {rows.n_rows:,} rows used, so there is nothing to explain."
+            " Check the outcome."
+        )
+    return isinstance(loss, LogLoss) and bool(n_fractions)
