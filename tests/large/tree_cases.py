@@ -11,6 +11,9 @@ BOOSTS = [
         FORMULA,
         {"max_leaf_nodes": 4},
     ),  # few enough for each root to come from the last tree's leaves
+    ("y > 1 ~ x + firm + offset(w)", {"weights": "w"}),
+    ("factor(year %% 3) ~ y + x + firm", {"subsample": 0.8}),
+    ("abs(y) ~ x + firm + offset(w)", {"loss": "tweedie"}),
     (FORMULA, {"weights": "w", "subsample": 0.6, "max_features": 2}),
     (FORMULA, {"loss": "huber", "weights": "w", "monotone": {"x": 1}}),
     (

@@ -21,7 +21,8 @@ _SIGNATURE = (types.int64, types.float64, *[_FLOATS] * 5, types.int64, types.int
 
 
 class GradientKernel:
-    """Decorates `function(count, parameter, outcome, residuals, gradients, hessians, losses, output, stride)`.
+    """Decorates a function of `count, parameter, outcome, residuals, gradients, hessians, losses,
+    output, stride`.
 
     For each of `count` rows, the function writes the *negative* gradient in the raw prediction, the
     Hessian if the loss has one, and the loss. `Loss` says what the residuals are.

@@ -12,7 +12,7 @@ from betahat.design.design import Design
 from betahat.trees.binning.bin_mapper import FEW_LEVELS, BinMapper, CodedRows, threads_for
 from betahat.trees.binning.cuts import BinEdges, Resolution
 from betahat.trees.binning.features import Feature
-from betahat.trees.binning.target_encoding import encode_levels, net_of
+from betahat.trees.binning.target_encoding import encode_levels, is_often_tied, net_of
 from betahat.trees.engine.flat import Trees
 from betahat.trees.engine.kernels import layout
 from betahat.trees.engine.kernels.coding import transpose
@@ -74,11 +74,12 @@ def _encode_categories(
         if index not in mapper.target_encoded
     ]
     sample = np.arange(network.n_rows) if mapper.sample is None else mapper.sample
+    is_ordered = mapper.n_classes > 0 or is_often_tied(coded.outcome, network)
     for part, outcome in enumerate(_encoded_outcomes(mapper, coded.outcome)):
         residuals = net_of(outcome, weights, others, network)
         for index, cells in zip(mapper.target_encoded, coded.cells, strict=True):
             n_codes = mapper.levels[index] + 1
-            scores, by_row = encode_levels(cells, n_codes, residuals, weights, network)
+            scores, by_row = encode_levels(cells, n_codes, residuals, weights, network, is_ordered)
             edges = BinEdges.of(network.gathered(by_row, sample), mapper.most_bins)
             edges.code(by_row, codes := np.empty_like(coded.codes[index]))
             feature = replace(mapper.features[index], part=part, target_encoding=scores)

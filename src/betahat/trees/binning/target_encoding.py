@@ -3,6 +3,10 @@
 Choosing among the subsets of thousands of levels fits noise. Instead each level gets its shrunken
 mean outcome, net of the other features, and a split on that score is a split of the levels. A
 training row's score comes from other rows only, so the trees see it as they will see new data.
+
+That is not enough where outcomes are often tied, as classes are: from the exact score of all the
+other rows, trees can tell the level's total, and so the row's own outcome. There the folds have an
+order, and each is scored from earlier ones only, as in CatBoost (Prokhorenkova and others, 2018).
 """
 
 import numpy as np
@@ -12,6 +16,9 @@ from betahat.resampling.folds import shuffled_labels
 from betahat.trees.network import Network
 
 _FOLDS = 10
+_LOTS = 100  # each row draws one, which settles its fold
+_FIRST_LOTS = (1, 3, 6, 12, 20, 32, 46, 62, 80)  # of ordered folds; few rows learn from very few
+_MOST_TIES = 0.05  # the chance that two rows have the same outcome
 _COARSE_BINS = 24
 _ROUGH_PRIOR_ROWS = 10
 _SAMPLE = 200_000
@@ -48,14 +55,27 @@ def net_of(
 
 
 def cells_of(codes: IntArray, n_rows: int, first: int, random_state: int) -> IntArray:
-    """The level and the fold of each row from number `first`, as one integer."""
-    return codes * _FOLDS + shuffled_labels(_FOLDS, n_rows, random_state, first, first + codes.size)
+    """The level and the lot of each row from number `first`, as one integer."""
+    return codes * _LOTS + shuffled_labels(_LOTS, n_rows, random_state, first, first + codes.size)
+
+
+def is_often_tied(outcome: FloatArray, network: Network) -> bool:
+    counts = np.unique(network.gathered(outcome, network.spaced(1000)), return_counts=True)[1]
+    return bool(counts @ (counts - 1) > _MOST_TIES * counts.sum() ** 2)
 
 
 def encode_levels(
-    cells: IntArray, n_codes: int, residuals: FloatArray, weights: FloatArray, network: Network
+    cells: IntArray,
+    n_codes: int,
+    residuals: FloatArray,
+    weights: FloatArray,
+    network: Network,
+    is_ordered: bool,
 ) -> tuple[FloatArray, FloatArray]:
-    """Each code's score, and each training row's from the folds that it is not in."""
+    """Each code's score, and each training row's from the other folds, or from the earlier ones."""
+    lots = np.arange(_LOTS)
+    folds = np.searchsorted(_FIRST_LOTS, lots, "right") if is_ordered else lots % _FOLDS
+    cells = cells // _LOTS * _FOLDS + folds[cells % _LOTS]
     sums, fold_weights = _sums_by(cells, n_codes * _FOLDS, residuals, weights, network).reshape(
         2, -1, _FOLDS
     )
@@ -66,7 +86,11 @@ def encode_levels(
         float(network.sum(weights @ np.square(residuals))),
         network.n_rows,
     )
-    out_of_fold = (level_sums[:, None] - sums) / (level_weights[:, None] - fold_weights + prior)
+    known_sums, known_weights = (
+        (each.cumsum(axis=1) if is_ordered else each.sum(axis=1, keepdims=True)) - each
+        for each in (sums, fold_weights)
+    )
+    out_of_fold = known_sums / (known_weights + prior)
     return level_sums / (level_weights + prior), out_of_fold.ravel()[cells]
 
 

@@ -20,8 +20,8 @@ from betahat.trees.binning.bin_mapper import BinMapper, CodedRows
 from betahat.trees.binning.binned import BinnedFeatures, binned_from
 from betahat.trees.binning.features import Feature
 from betahat.trees.boosting.folds import Folds
-from betahat.trees.boosting.problem import Problem, as_rates
 from betahat.trees.boosting.presets import BoostSettings, Preset, default_presets, plain_preset
+from betahat.trees.boosting.problem import Problem, as_rates
 from betahat.trees.boosting.run import BoostingRun, by_output, take_off
 from betahat.trees.engine.flat import Outputs, Trees
 from betahat.trees.engine.kernels.booster import VALIDATION
@@ -207,7 +207,11 @@ def fit_members(job: Job, coded: CodedRows, network: Network, n_jobs: int | None
             return fit(settings, problem, advance)
         return _side_by_side(
             [
-                fit(replace(settings, quantile=level), replace(problem, loss=Pinball(level)), advance)
+                fit(
+                    replace(settings, quantile=level),
+                    replace(problem, loss=Pinball(level)),
+                    advance,
+                )
                 for level in settings.several_quantiles
             ]
         )

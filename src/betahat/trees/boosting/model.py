@@ -254,7 +254,11 @@ def fit_boost(rows: Rows, settings: BoostSettings) -> Boosted:
         folds = calibration_folds(rows, settings.random_state)
     else:
         folds = Folds([])
-    mapper = replace(BinMapper.of(rows, "bytes", rng), segment=folds.segment, keeps_offsets=loss.has_link and bool(rows.blueprint.offsets))
+    mapper = replace(
+        BinMapper.of(rows, "bytes", rng),
+        segment=folds.segment,
+        keeps_offsets=loss.has_link and bool(rows.blueprint.offsets),
+    )
     fit = functools.partial(fit_members, Job(settings, mapper, folds, rng))
     with quiet_blas(rows.n_rows):
         if cluster:

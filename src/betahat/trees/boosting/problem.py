@@ -34,7 +34,9 @@ class _TrainingOutcome(NamedTuple):
     def share(self, value: float) -> float:
         network, weights = self.problem.network, self.problem.weights
         matches = self.is_training & (self.problem.outcome == value)
-        return network.sum_weights(weights, matches) / network.sum_weights(weights, self.is_training)
+        return network.sum_weights(weights, matches) / network.sum_weights(
+            weights, self.is_training
+        )
 
     def quantile(self, level: float) -> float:
         outcome, weights = self.problem.outcome, self.problem.weights

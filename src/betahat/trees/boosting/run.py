@@ -85,10 +85,8 @@ class BoostingRun:
         self.sum_weights = np.array([training_weight, held_weight])
         # The kernel of several outputs needs a spare line.
         residuals = problem.residuals(np.append(self.base, 0) if self.n_outputs > 1 else self.base)
-        if loss.has_link:
-            targets = unused
-        else:
-            targets = residuals[0] if loss.gradient_is_residual else np.empty(n_rows)
+        n_targets = 0 if loss.has_link else n_rows
+        targets = residuals[0] if loss.gradient_is_residual else np.empty(n_targets)
         self.growers = self.growth.growers(targets, team)
         if weights is not None:
             self.growers[0].gradients[1::2] = weights
@@ -151,7 +149,9 @@ class BoostingRun:
     def extend(self, rounds: int, stop: threading.Event | None = None) -> None:
         checkpoints = self.growth.binned.network.checkpoints
         while rounds and not (stop and stop.is_set()):
-            seeds = self.rng.integers(2**62, size=(min(rounds, self.rounds_per_call), self.n_outputs))
+            seeds = self.rng.integers(
+                2**62, size=(min(rounds, self.rounds_per_call), self.n_outputs)
+            )
             if (checkpoint := next(checkpoints.earlier, None)) is None:
                 checkpoints.keep(checkpoint := self._grow(seeds))
             else:
