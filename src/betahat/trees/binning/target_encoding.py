@@ -64,6 +64,15 @@ def is_often_tied(outcome: FloatArray, network: Network) -> bool:
     return bool(counts @ (counts - 1) > _MOST_TIES * counts.sum() ** 2)
 
 
+def _apart_from(by_fold: FloatArray) -> FloatArray:
+    return np.asarray(by_fold.sum(axis=1, keepdims=True) - by_fold)
+
+
+def _before(by_fold: FloatArray) -> FloatArray:
+    """A fold's own sum is never added and taken off again: even its rounding would give it away."""
+    return np.pad(by_fold[:, :-1].cumsum(axis=1), ((0, 0), (1, 0)))
+
+
 def encode_levels(
     cells: IntArray,
     n_codes: int,
@@ -86,11 +95,8 @@ def encode_levels(
         float(network.sum(weights @ np.square(residuals))),
         network.n_rows,
     )
-    known_sums, known_weights = (
-        (each.cumsum(axis=1) if is_ordered else each.sum(axis=1, keepdims=True)) - each
-        for each in (sums, fold_weights)
-    )
-    out_of_fold = known_sums / (known_weights + prior)
+    known = _before if is_ordered else _apart_from
+    out_of_fold = known(sums) / (known(fold_weights) + prior)
     return level_sums / (level_weights + prior), out_of_fold.ravel()[cells]
 
 
