@@ -1,6 +1,6 @@
 """Solving along the penalties, and choosing one by validation."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 from betahat.core.arrays import BoolArray, FloatArray
 from betahat.core.errors import DataError, FormulaError
 from betahat.core.progress import map_showing
-from betahat.core.tags import tagged
+from betahat.core.tags import saved_as, tagged
 from betahat.core.threads import map_ordered, single_threaded_blas, spans
 from betahat.design.rows import Rows
 from betahat.lstsq.size import require_width
@@ -39,23 +39,26 @@ class PenaltySettings:
 @tagged("PenaltyPath")
 @dataclass(frozen=True, eq=False)
 class PenaltyPath:
-    """One entry for each penalty, falling. `estimates` are in the data's units."""
+    """One entry for each penalty, falling. `estimates` are in the data's units.
+
+    `scores` are the validated ones, in the model's metric.
+    """
 
     penalties: FloatArray
     estimates: FloatArray
     scales: FloatArray
-    rmse: FloatArray
-    rmse_std_error: FloatArray
+    scores: FloatArray = field(metadata=saved_as("rmse"))
+    std_errors: FloatArray = field(metadata=saved_as("rmse_std_error"))
     validation: str
 
 
 def unshifted(shifted: FloatArray, shift: FloatArray) -> FloatArray:
     estimates = shifted.copy()
-    estimates[:, 0] += shift[-1] - shifted @ shift[:-1]
+    estimates[..., 0] += shift[-1] - shifted @ shift[:-1]
     return estimates
 
 
-def _penalized(design: Rows, settings: PenaltySettings) -> BoolArray:
+def penalized_columns(design: Rows, settings: PenaltySettings) -> BoolArray:
     penalized = np.ones(design.blueprint.width, bool)
     for term in design.blueprint.terms if settings.unpenalized else ():
         penalized[term.columns] = term.name not in settings.unpenalized
@@ -65,7 +68,7 @@ def _penalized(design: Rows, settings: PenaltySettings) -> BoolArray:
 def _paths(
     design: Rows, problems: list[Problem], settings: PenaltySettings, penalties: FloatArray
 ) -> list[FloatArray]:
-    penalized = _penalized(design, settings)
+    penalized = penalized_columns(design, settings)
     if not settings.l1_ratio:
         return [RidgePath.of(problem, penalized).estimates(penalties) for problem in problems]
     from betahat.penalized.lasso_path import lasso_paths  # Numba, which ridge can do without
@@ -79,34 +82,40 @@ def _penalties(
     design: Rows, problem: Problem, settings: PenaltySettings
 ) -> tuple[FloatArray, float]:
     """The penalties to solve for, and the least one that selects nothing."""
-    penalized, top = _penalized(design, settings), np.nan
+    penalized, top = penalized_columns(design, settings), np.nan
     if settings.l1_ratio:
         from betahat.penalized.lasso_path import free_gradient
 
         top = float(np.abs(free_gradient(problem, penalized)[penalized]).max()) / settings.l1_ratio
-    if settings.penalties:
-        return np.array(sorted(set(settings.penalties), reverse=True)), top
     sizes = problem.variances[penalized & (problem.variances > 0)]
+    return penalties_from(top, sizes, design, settings), top
+
+
+def penalties_from(
+    top: float, sizes: FloatArray, design: Rows, settings: PenaltySettings
+) -> FloatArray:
+    """`top` selects nothing, and `sizes` are the loss's curvatures along the penalised columns."""
+    if settings.penalties:
+        return np.array(sorted(set(settings.penalties), reverse=True))
     sizes = sizes * max(sizes.size / design.n_rows, 1) if sizes.size else np.ones(1)
     if not settings.l1_ratio:
-        return np.geomspace(_FLATTENING * sizes.max(), 1e-6 * sizes.min(), PATH_LENGTH), top
-    path = (top or 1.0) * np.geomspace(
-        1, 1e-4 if design.n_rows > penalized.size else 1e-2, PATH_LENGTH
-    )
+        return np.geomspace(_FLATTENING * sizes.max(), 1e-6 * sizes.min(), PATH_LENGTH)
+    is_tall = design.n_rows > design.blueprint.width - design.blueprint.intercept
+    path = (top or 1.0) * np.geomspace(1, 1e-4 if is_tall else 1e-2, PATH_LENGTH)
     # The L1 part is in the outcome's units and the L2 part is not. With a large outcome, such as
     # prices in dollars, the L2 part of even the last of these would flatten the fit.
     l2_share = 1 - settings.l1_ratio
     if path[-1] * l2_share > _SLIGHT * sizes.min():
         second = min(path[1], _FLATTENING * sizes.max() / l2_share)
         path[1:] = np.geomspace(second, _SLIGHT * sizes.min() / l2_share, PATH_LENGTH - 1)
-    return path, top
+    return path
 
 
-def _require_size(design: Rows, settings: PenaltySettings) -> None:
+def require_size(design: Rows, settings: PenaltySettings) -> None:
     width = design.blueprint.width
     is_wide = width > design.n_rows and width * design.n_rows <= MAX_WIDE_VALUES
     require_width(design, MAX_COLUMNS if is_wide else MAX_TALL_COLUMNS)
-    if not _penalized(design, settings).any():
+    if not penalized_columns(design, settings).any():
         raise FormulaError(
             f"{design.blueprint.formula} has no coefficient to penalise. Add a predictor, or use"
             " ols."
@@ -177,8 +186,8 @@ def _solve_folds(
     return [result for batch in results for result in batch]
 
 
-def _pooled_error(results: list[Any]) -> tuple[FloatArray, FloatArray]:
-    """From the folds' held-out squares: the mean squared error, and its standard error."""
+def pooled_error(results: list[Any]) -> tuple[FloatArray, FloatArray]:
+    """From the folds' held-out losses and weights: the mean loss, and its standard error."""
     sums, weights = map(np.array, zip(*results, strict=True))
     mse = sums.sum(axis=0) / weights.sum()
     unit = mse.max() or 1.0  # the outcome's fourth power may be out of range
@@ -186,9 +195,16 @@ def _pooled_error(results: list[Any]) -> tuple[FloatArray, FloatArray]:
     return mse, unit * np.sqrt(variance / max(len(results) - 1, 1))
 
 
+def preferred(losses: FloatArray, std_errors: FloatArray, settings: PenaltySettings) -> int:
+    """The position of the penalty that the rule picks."""
+    least = int(np.argmin(losses))
+    allowed = losses[least] * (1 + 1e-9) + (settings.rule == "1se") * std_errors[least]
+    return int(np.argmax(losses <= allowed))
+
+
 def choose_penalty(design: Rows, settings: PenaltySettings) -> Choice:
-    _require_size(design, settings)
-    penalized, ratio = _penalized(design, settings), settings.l1_ratio
+    require_size(design, settings)
+    penalized, ratio = penalized_columns(design, settings), settings.l1_ratio
     with single_threaded_blas():
         scheme, folds, problems = _validation(design, settings)
         problem = problems.whole()
@@ -199,12 +215,10 @@ def choose_penalty(design: Rows, settings: PenaltySettings) -> Choice:
     estimates = results.pop(0) if ridge is None else ridge.estimates(penalties)
     mse, mse_error = np.full((2, penalties.size), np.nan)
     if folds:
-        mse, mse_error = _pooled_error(results)
+        mse, mse_error = pooled_error(results)
     elif scheme is not None and ridge is not None:
         mse, mse_error = ridge.leave_one_out(design, penalties)
-    least = int(np.argmin(mse))
-    allowed = mse[least] * (1 + 1e-9) + (settings.rule == "1se") * mse_error[least]
-    best = int(np.argmax(mse <= allowed))
+    best = preferred(mse, mse_error, settings)
     penalty, chosen = float(penalties[best]), estimates[best]
     shifted, rmse = problem.on_block(estimates)[:, :-1], np.sqrt(mse)
     path = PenaltyPath(

@@ -26,23 +26,60 @@ def free_gradient(problem: Problem, penalized: BoolArray) -> FloatArray:
     return problem.gradients(free, (problem.correlations[free] @ whiten.T @ whiten)[None])[0]
 
 
+def _room(size: int) -> ActiveSet:
+    square, line = (size, size), size
+    return ActiveSet(
+        size,
+        np.empty(square),
+        *np.zeros((5, line)),
+        np.zeros(line, np.int64),
+        np.empty(square),
+        np.empty(2 * line),
+    )  # type: ignore[call-arg]
+
+
+def _require_solved(count: int) -> None:
+    if count < 0:
+        raise DataError(
+            "The fit did not converge: some columns repeat others almost exactly. "
+            "Remove those, raise the penalty, or use elastic_net."
+        )
+
+
+class WarmLasso:
+    """The lasso on one positive definite Gram matrix, from `start`. `weights` scale the penalty."""
+
+    def __init__(
+        self,
+        gram: FloatArray,
+        correlations: FloatArray,
+        weights: FloatArray,
+        start: FloatArray,
+        tolerance: float,
+    ) -> None:
+        members = np.flatnonzero(start)
+        self.state = state = _room(start.size)._replace(gram=np.ascontiguousarray(gram))
+        self.count, self.tolerance = members.size, float(tolerance)
+        state.correlations[:], state.penalized[:] = correlations, weights
+        state.estimates[:], state.signs[:] = start, np.sign(start)
+        state.members[: self.count] = members
+        state.factor[: self.count, : self.count] = np.linalg.cholesky(gram[members][:, members])
+
+    def solve(self, penalty: float) -> FloatArray:
+        size = self.state.stride
+        estimates = np.empty((1, size))
+        self.count = solve_penalties(
+            self.state, size, self.count, np.array([penalty]), 0.0, self.tolerance, estimates
+        )
+        _require_solved(self.count)
+        return np.asarray(estimates[0])
+
+
 class _WorkingSet:
     def __init__(self, problem: Problem, penalized: BoolArray) -> None:
         self.problem, self.penalized, self.count = problem, penalized, 0
         self.columns: IntArray = np.empty(0, np.int64)
-        self.state = self._room(0)
-
-    @staticmethod
-    def _room(size: int) -> ActiveSet:
-        square, line = (size, size), size
-        return ActiveSet(
-            size,
-            np.empty(square),
-            *np.zeros((5, line)),
-            np.zeros(line, np.int64),
-            np.empty(square),
-            np.empty(2 * line),
-        )  # type: ignore[call-arg]
+        self.state = _room(0)
 
     @property
     def active(self) -> IntArray:
@@ -62,7 +99,7 @@ class _WorkingSet:
         places = np.concatenate([spare, self.columns.size + np.arange(new.size - spare.size)])
         before, size = self.columns.size, self.columns.size + new.size - spare.size
         if size > old.stride:
-            self.state = self._room(min(max(2 * size, 512), self.penalized.size))
+            self.state = _room(min(max(2 * size, 512), self.penalized.size))
             self.state.gram[:before, :before] = old.gram[:before, :before]
             self.state.factor[:count, :count] = old.factor[:count, :count]
             for name in ("correlations", "penalized", "estimates", "signs", "members"):
@@ -101,11 +138,7 @@ class _WorkingSet:
                 float(tolerance),
                 estimates[span],
             )
-            if self.count < 0:
-                raise DataError(
-                    "The fit did not converge: some columns repeat others almost exactly. "
-                    "Remove those, raise the penalty, or use elastic_net."
-                )
+            _require_solved(self.count)
         return estimates
 
 

@@ -12,7 +12,7 @@ from betahat.design.design import Design
 from betahat.design.encoding import Encoded, RowIndex
 from betahat.design.rows import Rows
 from betahat.model.base import FlexibleModel, attached
-from betahat.penalized.choice import PenaltyPath, PenaltySettings, choose_penalty, unshifted
+from betahat.penalized.choice import Choice, PenaltyPath, PenaltySettings, choose_penalty, unshifted
 
 
 @tagged("PenalizedModel")
@@ -41,20 +41,42 @@ class PenalizedModel(FlexibleModel):
 
     @property
     def estimate(self) -> FloatArray:
-        """The coefficients in the data's units, in the order of `terms`."""
-        return unshifted(self._shifted[None], self._shift)[0]
+        """The coefficients in the data's units, in the order of `terms`.
+
+        With more than two classes, each has a row of them.
+        """
+        return unshifted(self._shifted, self._shift)
+
+    @property
+    def _line_names(self) -> tuple[Any, ...]:
+        """The classes, if each has its own coefficients."""
+        return ()
+
+    def _coefficient_columns(self) -> dict[str, Any]:
+        if not (names := self._line_names):
+            return {"term": self.terms, "estimate": self.estimate}
+        return {
+            "class": [name for name in names for _ in self.terms],
+            "term": self.terms * len(names),
+            "estimate": self.estimate.ravel(),
+        }
+
+    @property
+    def _coefficient_names(self) -> tuple[str, ...]:
+        by_class = (f"{name}: {term}" for name in self._line_names for term in self.terms)
+        return tuple(by_class) or self.terms
 
     @property
     def coefficients(self) -> Frame:
-        """term and estimate, in the data's units."""
-        return make_frame({"term": self.terms, "estimate": self.estimate}, self._frames)
+        """term and estimate, in the data's units; for more than two classes, class comes first."""
+        return make_frame(self._coefficient_columns(), self._frames)
 
     @property
     def selected(self) -> tuple[str, ...]:
-        """The slopes that are not zero."""
+        """The slopes that are not zero, for any class."""
         return tuple(
             self.terms[index]
-            for index in np.flatnonzero(self._shifted)
+            for index in np.flatnonzero(np.atleast_2d(self._shifted).any(axis=0))
             if index >= self._blueprint.intercept
         )
 
@@ -66,27 +88,30 @@ class PenalizedModel(FlexibleModel):
     def _path_columns(self) -> dict[str, Any]:
         """The columns of `path`, by name."""
         path = self._penalty_path
-        counts = np.count_nonzero(path.estimates[:, self._blueprint.intercept :], axis=1)
+        is_used = path.estimates.reshape(path.penalties.size, -1, len(self.terms)).any(axis=1)
         return {
             "penalty": path.penalties,
-            "n_selected": counts,
-            "rmse": path.rmse,
-            "std_error": path.rmse_std_error,
+            "n_selected": is_used[:, self._blueprint.intercept :].sum(axis=1),
+            self._metric.name: path.scores,
+            "std_error": path.std_errors,
         }
 
     @property
     def path(self) -> Frame:
-        """For each penalty: penalty, n_selected, and the validated rmse with its std_error."""
+        """For each penalty: penalty, n_selected, and the validated score with its std_error.
+
+        The score is rmse for least squares, log_loss for classes, and otherwise deviance.
+        """
         return make_frame(
             {name: values.copy() for name, values in self._path_columns().items()}, self._frames
         )
 
     @property
     def coefficient_path(self) -> Frame:
-        """A column for each term, and a row for each row of `path`."""
-        return make_frame(
-            dict(zip(self.terms, self._penalty_path.estimates.T.copy(), strict=True)), self._frames
-        )
+        """A column for each term, or each "class: term", and a row for each row of `path`."""
+        path = self._penalty_path
+        columns = path.estimates.reshape(path.penalties.size, -1).T.copy()
+        return make_frame(dict(zip(self._coefficient_names, columns, strict=True)), self._frames)
 
     def _predict_encoded(self, encoded: Encoded, rows: RowIndex, count: int) -> FloatArray:
         return self._shift[-1] + encoded.map_rows(
@@ -98,23 +123,26 @@ class PenalizedModel(FlexibleModel):
 
     def _validate(self) -> None:
         width, path = self._blueprint.width, self._penalty_path
+        shape = (len(self._line_names), width) if self._line_names else (width,)
         require_shapes(
             (self._shift, (width + 1,)),
-            (self._shifted, (width,)),
-            (path.estimates, (path.penalties.size, width)),
+            (self._shifted, shape),
+            (path.estimates, (path.penalties.size, *shape)),
         )
 
 
+def fields_of(design: Rows, settings: PenaltySettings, choice: Choice) -> dict[str, Any]:
+    return attached(design) | {
+        "penalty": choice.penalty,
+        "max_penalty": choice.max_penalty,
+        "effective_df": choice.effective_df,
+        "_settings": settings,
+        "_objective_penalty": choice.objective_penalty,
+        "_shift": choice.shift,
+        "_shifted": choice.shifted,
+        "_penalty_path": choice.penalty_path,
+    }
+
+
 def fit_penalized(design: Rows, settings: PenaltySettings) -> PenalizedModel:
-    choice = choose_penalty(design, settings)
-    return PenalizedModel(
-        **attached(design),
-        penalty=choice.penalty,
-        max_penalty=choice.max_penalty,
-        effective_df=choice.effective_df,
-        _settings=settings,
-        _objective_penalty=choice.objective_penalty,
-        _shift=choice.shift,
-        _shifted=choice.shifted,
-        _penalty_path=choice.penalty_path,
-    )
+    return PenalizedModel(**fields_of(design, settings, choose_penalty(design, settings)))

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from betahat.core.arrays import FloatArray, IntArray
+from betahat.core.arrays import BoolArray, FloatArray, IntArray
 from betahat.core.threads import map_ordered, run_all, spans
 from betahat.design.design import Design
 from betahat.design.encoding import block_rows
@@ -19,6 +19,11 @@ from betahat.resampling.folds import Fold
 Columns = IntArray | slice
 Squares = Callable[[FloatArray], tuple[FloatArray, float]]
 """From rows of standard estimates to the held-out sums of squares, and their weight."""
+
+
+def is_varying(variances: FloatArray, squares: FloatArray, shift: FloatArray) -> BoolArray:
+    """Which columns vary by more than rounding, given their mean squares about `shift`."""
+    return variances > 1e-12 * squares + np.square(4e-16 * shift)
 
 
 class Problem(ABC):
@@ -39,7 +44,7 @@ class Problem(ABC):
         self.shift, self.first = shift, int(design.blueprint.intercept)
         self.means = means * self.first
         variances = squares - np.square(self.means)
-        varies = variances > 1e-12 * squares + np.square(4e-16 * shift[self.first :])
+        varies = is_varying(variances, squares, shift[self.first :])
         self.spread = float(np.sqrt(max(variances[-1], 0)))
         self.factors = (np.where(varies, variances if standardize else 1.0, np.inf) ** -0.5)[:-1]
         self.variances = (variances * varies)[:-1] * np.square(self.factors)

@@ -24,7 +24,8 @@ _NAMED, _DRAWN = 8, 200
 def plot_path(model: PenalizedModel, *, ax: Axes | None = None) -> Figure:
     """On the caller's axes, only the coefficients."""
     path, first = model._penalty_path, int(model._blueprint.intercept)
-    standard, names = path.estimates[:, first:] * path.scales, model.terms[first:]
+    standard = (path.estimates[..., first:] * path.scales).reshape(path.penalties.size, -1)
+    names = np.reshape(model._coefficient_names, (-1, len(model.terms)))[:, first:].ravel().tolist()
     order = np.argsort(-np.abs(standard).sum(axis=0), kind="stable")
     if path.penalties.size == 1:
         figure, ax = intervals(
@@ -35,20 +36,20 @@ def plot_path(model: PenalizedModel, *, ax: Axes | None = None) -> Figure:
     figure, axes = panels(2, size=(4.8, 3.5)) if ax is None else (single(ax)[0], [ax])
     axes[0].plot(path.penalties, standard[:, order[_NAMED:_DRAWN]], color=GREY, lw=0.6)
     for index in order[:_NAMED]:
-        axes[0].plot(path.penalties, standard[:, index], label=literal(names[index], 20))
+        axes[0].plot(path.penalties, standard[:, index], label=literal(names[index], 30))
     legend(axes[0])
     label(axes[0], "Coefficients", "penalty", "standardised coefficient")
     for panel in axes[1:]:
         panel.fill_between(
             path.penalties,
-            path.rmse - path.rmse_std_error,
-            path.rmse + path.rmse_std_error,
+            path.scores - path.std_errors,
+            path.scores + path.std_errors,
             color=BLUE,
             alpha=0.15,
             lw=0,
         )
-        panel.plot(path.penalties, path.rmse, color=BLUE)
-        label(panel, f"Error, {path.validation}", "penalty", "RMSE")
+        panel.plot(path.penalties, path.scores, color=BLUE)
+        label(panel, f"Error, {path.validation}", "penalty", model._metric.label)
     for panel in axes:
         panel.axvline(model.penalty, color=GREY, ls="--", lw=0.8)
         panel.set_xscale("log")

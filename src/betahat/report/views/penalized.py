@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from betahat.penalized.glm.model import PenalizedGLM
 from betahat.penalized.model import PenalizedModel
 from betahat.report.document import Block, Facts, Grid, Heading
 from betahat.report.numbers import number
@@ -11,6 +12,17 @@ from betahat.report.views import describes, exports, records
 from betahat.report.views.core import flexible_facts, notes, sample_data, sample_facts, sample_notes
 
 _TITLES = {"ridge": "Ridge", "lasso": "Lasso", "elastic_net": "Elastic net"}
+
+
+def _family_phrase(model: PenalizedGLM) -> str:
+    if model._line_names:
+        return "multinomial; only differences between the classes' estimates matter"
+    phrase = f"{model.family.replace('_', ' ')}, {model.link} link"
+    if model._parameter is not None:
+        phrase += f", {model._family.parameter_name} {number(model._parameter)}"
+    if model._blueprint.outcome.classes and model._classifies:
+        phrase += f"; it predicts the probability of {model.classes[1]}"
+    return phrase
 
 
 @describes
@@ -27,8 +39,8 @@ def _(model: PenalizedModel) -> list[Block]:
     if path.validation:
         rule = "the least error" if settings.rule == "min" else "the one-standard-error rule"
         penalty += (
-            f", by {rule} in {path.validation} validation (RMSE"
-            f" {number(path.rmse[path.penalties == model.penalty][0])})"
+            f", by {rule} in {path.validation} validation ({model._metric.label}"
+            f" {number(path.scores[path.penalties == model.penalty][0])})"
         )
     facts = [
         ("Penalty", penalty),
@@ -40,10 +52,18 @@ def _(model: PenalizedModel) -> list[Block]:
             ),
         ),
     ]
-    shown = np.flatnonzero(model.estimate)
-    grid = Grid.of(
-        {"term": [model.terms[index] for index in shown], "estimate": model.estimate[shown]}, 60
-    )
+    if isinstance(model, PenalizedGLM):
+        facts.insert(0, ("Family", _family_phrase(model)))
+        if model._has_prior:
+            remarks.append(
+                "The unpenalised terms predict some rows perfectly, so a weak prior keeps their"
+                " estimates finite. Their signs can be read, but not their sizes."
+            )
+    lines = np.atleast_2d(model.estimate)
+    shown = np.flatnonzero(lines.any(axis=0))
+    headers = [f"for {name}" for name in model._line_names] or ["estimate"]
+    estimates = dict(zip(headers, lines[:, shown], strict=True))
+    grid = Grid.of({"term": [model.terms[index] for index in shown], **estimates}, 60)
     heading = Heading(f"{_TITLES[model.kind]}: {model.formula}")
     return [
         heading,
@@ -58,11 +78,13 @@ def _(model: PenalizedModel) -> dict[str, Any]:
     figures = {
         name: getattr(model, name) for name in ("penalty", "effective_df", "selected", "stats")
     }
-    coefficients = records({"term": model.terms, "estimate": model.estimate})
+    if isinstance(model, PenalizedGLM):
+        figures |= {name: getattr(model, name) for name in ("link", "classes", "deviance")}
     return {
         "model": model.kind,
+        "family": model.family,
         **sample_data(model),
         **figures,
-        "coefficients": coefficients,
+        "coefficients": records(model._coefficient_columns()),
         "path": records(model._path_columns()),
     }

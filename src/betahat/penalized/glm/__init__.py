@@ -1,0 +1,1 @@
+"""Penalised GLMs, by Newton's method on the solvers of penalised least squares."""
