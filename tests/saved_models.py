@@ -65,6 +65,11 @@ MODELS = {
     "ridge": lambda data: bh.ridge(
         "y ~ x + lag(z) + diff(e)", data, time="month", cv=3, penalty=[1, 0.1]
     ),
+    "lasso-classes": lambda data: bh.lasso("g ~ x + z", data, cv=3, penalty=[0.1, 0.01]),
+    "ridge-logistic": lambda data: bh.ridge("I(y > 1) ~ x + g", data, penalty=0.1),
+    "elastic-net-gamma": lambda data: bh.elastic_net(
+        "exp(y / 4) ~ x + z", data, family="gamma", penalty=0.01
+    ),
     "ridge-loo": lambda data: bh.ridge("y ~ x + z", data, cv="loo", penalty=[1, 0.1]),
     "lasso": lambda data: bh.lasso("y ~ x + z + g", data, cv=3, penalty=[1, 0.1], unpenalized="x"),
     "elastic_net": lambda data: bh.elastic_net("y ~ x + z", data, cv="holdout", penalty=[1, 0.1]),

@@ -66,6 +66,7 @@ class ModelSpec(NamedTuple):
 
 CLASSES: tuple["OutcomeKind", ...] = ("binary", "classes")
 AMOUNTS: tuple["OutcomeKind", ...] = ("count", "positive", "nonnegative")
+_WITH_A_FAMILY: tuple["OutcomeKind", ...] = ("number", *CLASSES, "share", *AMOUNTS)
 
 # From the simplest, which is the order that settles a comparison's ties.
 _SPECS = (
@@ -76,14 +77,19 @@ _SPECS = (
         "glm",
         "linear.generalized.glm",
         "linear",
-        outcomes=("number", *CLASSES, "share", *AMOUNTS),
+        outcomes=_WITH_A_FAMILY,
         compared="by name",
         usual_setting="degree",
     ),
-    ModelSpec("ridge", "penalized.fits", "penalized", usual_setting="penalty"),
-    ModelSpec("lasso", "penalized.fits", "penalized", usual_setting="penalty"),
+    ModelSpec("ridge", "penalized.fits", "penalized", _WITH_A_FAMILY, usual_setting="penalty"),
+    ModelSpec("lasso", "penalized.fits", "penalized", _WITH_A_FAMILY, usual_setting="penalty"),
     ModelSpec(
-        "elastic_net", "penalized.fits", "penalized", compared="by name", usual_setting="penalty"
+        "elastic_net",
+        "penalized.fits",
+        "penalized",
+        _WITH_A_FAMILY,
+        compared="by name",
+        usual_setting="penalty",
     ),
     ModelSpec("tree", "trees.cart.model", "trees", usual_setting="max_depth"),
     ModelSpec("knn", "neighbors.knn", "neighbors", usual_setting="n_neighbors"),
