@@ -152,7 +152,7 @@ def test_penalised_fits_and_their_validation(kind, options):
         [*want.estimate, want.penalty, want.stats.r2],
         atol=1e-12,
     )
-    close(got._penalty_path.rmse, want._penalty_path.rmse)
+    close(got._penalty_path.scores, want._penalty_path.scores)
 
 
 def test_the_checks_use_every_row(monkeypatch):

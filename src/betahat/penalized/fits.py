@@ -16,7 +16,6 @@ from betahat.design.rows import Rows
 from betahat.families.binomial import LOGISTIC
 from betahat.families.catalogue import family_named
 from betahat.families.family import Family
-from betahat.families.gaussian import LEAST_SQUARES
 from betahat.linear.categorical.outcome import categorical_family_for
 from betahat.linear.generalized.outcome import OutcomeSummary, require_suitable
 from betahat.lstsq.moments import count_with_moments
@@ -48,7 +47,7 @@ def _family_for(
         )
     if len(outcome.classes) > 2 or (outcome.kind != "number" and family.name != "binomial"):
         require_suitable(design, family, OutcomeSummary.of(design))
-    return None if family == LEAST_SQUARES else family
+    return None if family.name == "gaussian" else family
 
 
 @strict_options
