@@ -1,5 +1,6 @@
 """For each kind of case, the public calls that answer it."""
 
+import re
 from dataclasses import asdict
 
 import numpy as np
@@ -79,6 +80,33 @@ def predict(formula, data, options):
 def anova(formula, data, options):
     table = bh.anova(fit(formula, data, options), type=options["type"]).table
     return renamed(table, terms="term", df="df", ss="sum_sq", f="statistic", p="p_value")
+
+
+RUNNERS["anova3"] = anova
+
+
+@runner
+def means(formula, data, options):
+    model, factor = fit(formula, data, options), options["factor"]
+    table, tukey = model.means(factor).table, model.pairs(factor).table
+    return (
+        renamed(table, levels=factor, mean="estimate", se="std_error")
+        | renamed(table, ci_low="ci_low", ci_high="ci_high")
+        | renamed(tukey, diff="estimate", diff_se="std_error", p_tukey="p_value")
+        | {
+            "df": table["df"].unique().item(),
+            "pairs": tukey.select("first", "second").rows(),
+            "tukey_half_width": tukey["ci_high"] - tukey["estimate"],
+            "p_holm": model.pairs(factor, adjust="holm").table["p_value"],
+        }
+    )
+
+
+@runner
+def delta(formula, data, options):
+    text = re.sub(r"b(\d+)", lambda match: options["terms"][int(match[1])], options["expression"])
+    row = fit(formula, data, options).estimate(text, method="delta").table.row(0, named=True)
+    return row | {"se": row["std_error"]}
 
 
 @runner

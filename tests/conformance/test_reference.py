@@ -11,7 +11,7 @@ import betahat as bh
 
 NOT_BUILT = {
     "penalised_glm",
-    *("quantile", "robust", "mixed", "gam", "means", "anova3", "delta"),
+    *("quantile", "robust", "mixed", "gam"),
     *("garch", "ets", "cointegration"),
 }
 CASES = [
@@ -33,10 +33,8 @@ def agree(got, want, tolerance, where):
                 tolerance.get("by_key", {}).get(key, tolerance),
                 f"{where}.{key}",
             )
-    elif isinstance(want, str) or (
-        isinstance(want, list) and all(isinstance(w, str) for w in want)
-    ):
-        assert (got if isinstance(want, str) else list(got)) == want, where
+    elif np.asarray(want).dtype.kind == "U":
+        assert np.asarray(got).tolist() == want, where
     else:
         got, want = np.asarray(got, float), np.asarray(want, float)
         assert got.shape == want.shape, where

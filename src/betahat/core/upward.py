@@ -18,6 +18,10 @@ if TYPE_CHECKING:
     from betahat.explain.partial_fits import added_variable as added_variable
     from betahat.explain.partial_fits import partial_residuals as partial_residuals
     from betahat.explain.predictions import predictions as predictions
+    from betahat.explain.questions.estimates import estimate as estimate
+    from betahat.explain.questions.means import means as means
+    from betahat.explain.questions.pairs import pairs as pairs
+    from betahat.explain.questions.standardized import standardized as standardized
     from betahat.model.conformal import calibrate as calibrate
     from betahat.report.class_page import save_class_page as save_class_page
     from betahat.report.page import save_page as save_page
@@ -42,8 +46,11 @@ _HOMES = {
     "class_verdict_of": "report.wording.classes",
     "dfbetas_table": "diagnostics.influence",
     "effects": "explain.effects",
+    "estimate": "explain.questions.estimates",
     "importance": "explain.importance",
     "influence_table": "diagnostics.influence",
+    "means": "explain.questions.means",
+    "pairs": "explain.questions.pairs",
     "partial_dependence": "explain.dependence",
     "partial_residuals": "explain.partial_fits",
     "plot": "report.plots",
@@ -52,6 +59,7 @@ _HOMES = {
     "save": "storage.model_file",
     "save_class_page": "report.class_page",
     "save_page": "report.page",
+    "standardized": "explain.questions.standardized",
     "try_fixes": "analysis.fixes",
     "verdict_of": "report.wording.verdict",
 }

@@ -32,7 +32,7 @@ def terms_using(model: Model, name: str) -> list[Term]:
     return [term for term in model._blueprint.terms if not variables.isdisjoint(term.variables)]
 
 
-def partners_of(model: LinearPredictorModel, name: str) -> list[str]:
+def partners_of(model: Model, name: str) -> list[str]:
     """The other columns on which this one's effect depends."""
     nodes = model._blueprint.variable_nodes
     found = (

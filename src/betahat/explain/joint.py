@@ -8,20 +8,18 @@ from scipy import special
 from betahat.core.arrays import FloatArray
 from betahat.core.results import HypothesisTest, no_test, two_sided_p
 from betahat.inference.inference import Contrast
-from betahat.inference.linear_predictor import LinearPredictorModel
+from betahat.inference.parametric_model import ParametricModel
 
 _RANK_TOLERANCE = 1e-7
 _TAIL = 1e-15  # of the distribution of an estimated SD, which the quadrature leaves out
 _BONFERRONI_BELOW = 1e-10  # further out, the quadrature loses digits and the bound is as good
 
 
-def _gradients(model: LinearPredictorModel, contrasts: Sequence[Contrast]) -> FloatArray:
+def _gradients(model: ParametricModel, contrasts: Sequence[Contrast]) -> FloatArray:
     return np.array([contrast.gradient for contrast in contrasts]).reshape(-1, len(model.terms))
 
 
-def joint_test(
-    model: LinearPredictorModel, name: str, contrasts: Sequence[Contrast]
-) -> HypothesisTest:
+def joint_test(model: ParametricModel, name: str, contrasts: Sequence[Contrast]) -> HypothesisTest:
     """Test that all the contrasts are zero. Those that repeat others or are not estimable add nothing."""
     solution, gradients = model._solution, _gradients(model, contrasts)
     coordinates = solution.in_coordinates(gradients)
@@ -39,7 +37,7 @@ def joint_test(
     return model._inference.wald(name, basis[:rank], gap, involved)
 
 
-def degrees_of_freedom(model: LinearPredictorModel, contrasts: Sequence[Contrast]) -> FloatArray:
+def degrees_of_freedom(model: ParametricModel, contrasts: Sequence[Contrast]) -> FloatArray:
     """Those of each contrast's t distribution."""
     solution, gradients = model._solution, _gradients(model, contrasts)
     involved = gradients[:, solution.kept] != 0

@@ -14,6 +14,8 @@ from betahat.formula.grammar import parse
 from betahat.formula.syntax import Constant, Name, Node, Operation, Sum, quote
 from betahat.lstsq.solve import Solution
 
+_QUOTED = r"`(?:\\.|[^`\\])*`"
+
 
 class Restriction(NamedTuple):
     """That the estimates' coordinates along the orthonormal rows of `basis` are `gap` too high."""
@@ -48,24 +50,45 @@ def linear_hypothesis(
     return Restriction(basis.T, gap, np.abs(weights).sum(axis=0) > 0)
 
 
+def _without_spaces(text: str) -> str:
+    return "".join(text.split())
+
+
+def _pattern_of(name: str) -> str:
+    """A call such as poly(x, 2) may be written with other spaces around its operators."""
+    pieces = re.split(r"\s*([-+*/^,=<>]+)\s*", name) if "(" in name else [name]
+    return r"\s*".join(map(re.escape, filter(None, pieces)))
+
+
+def with_quoted_names(text: str, names: Sequence[str]) -> str:
+    """Coefficients have names such as "poly(x, 2)1". Quoted, they parse as any other name does."""
+    spellings = {"Intercept": INTERCEPT} | {name: name for name in names}
+    packed = _without_spaces(text)
+    present = [spelling for spelling in spellings if _without_spaces(spelling) in packed]
+    present.sort(key=len, reverse=True)
+    choices = "|".join(f"({_pattern_of(spelling)})" for spelling in present) or "(?!)"
+
+    def quoted(match: re.Match[str]) -> str:
+        return quote(spellings[present[match.lastindex - 1]]) if match.lastindex else match[0]
+
+    return re.sub(rf"(?<![\w.])(?:{choices})(?![\w.(])|{_QUOTED}", quoted, text)
+
+
+def coefficient_place(name: str, names: Sequence[str]) -> int:
+    if name not in names:
+        raise FormulaError(f"The model has no coefficient {name!r}. {suggest(name, names)}")
+    return names.index(name)
+
+
 def _equations(text: str, names: Sequence[str]) -> list[FloatArray]:
     """For each equation, weights on the coefficients and a constant that together sum to zero."""
-    # Coefficients have names such as "poly(x, 2)1". Quoted, they parse as any other name does.
-    spellings = {"Intercept": INTERCEPT} | {name: name for name in names}
-    present = sorted(
-        (spelling for spelling in spellings if spelling in text), key=len, reverse=True
-    )
-    pattern = (
-        rf"(?<![\w.])({'|'.join(map(re.escape, present)) or '(?!)'})(?![\w.])|`[^`]*`|(=+)|([,;])"
-    )
 
-    def rewritten(match: re.Match[str]) -> str:
-        if match[1]:
-            return quote(spellings[match[1]])
-        return "\0=" if match[2] else "\0," if match[3] else match[0]
+    def marked(match: re.Match[str]) -> str:
+        return "\0=" if match[1] else "\0," if match[2] else match[0]
 
     equations = []
-    for equation in re.sub(pattern, rewritten, text).split("\0,"):
+    text = re.sub(rf"{_QUOTED}|(=+)|([,;])", marked, with_quoted_names(text, names))
+    for equation in text.split("\0,"):
         sides = [_linear(parse(side), names) for side in equation.split("\0=")]
         equations += [side - sides[-1] for side in sides[:-1]] or sides
     return equations
@@ -78,11 +101,7 @@ def _linear(node: Node, names: Sequence[str]) -> FloatArray:
             combination[-1] = number
             return combination
         case Name():
-            if node.name not in names:
-                raise FormulaError(
-                    f"The model has no coefficient {node.name!r}. {suggest(node.name, names)}"
-                )
-            combination[names.index(node.name)] = 1.0
+            combination[coefficient_place(node.name, names)] = 1.0
             return combination
         case Sum():
             for sign, child in zip(node.signs, node.children, strict=True):

@@ -1,12 +1,13 @@
 """What every model with coefficients and standard errors shares."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
+from betahat.core import upward
 from betahat.core.arrays import FloatArray, require_shapes
-from betahat.core.options import strict_options
+from betahat.core.options import confidence_level, strict_options
 from betahat.core.results import HypothesisTest
 from betahat.data.frames import Frame, make_frame
 from betahat.data.table import Data
@@ -18,6 +19,11 @@ from betahat.inference.inference import Contrast, Inference
 from betahat.inference.sandwich import estimate_covariance
 from betahat.lstsq.solve import Solution
 from betahat.model.base import Model
+
+if TYPE_CHECKING:
+    from betahat.explain.questions.estimates import Estimates
+    from betahat.explain.questions.means import Means
+    from betahat.explain.questions.pairs import Pairs
 
 
 def listed(hypotheses: Sequence[str | Sequence[str]]) -> list[Any]:
@@ -143,3 +149,95 @@ class ParametricModel(Model):
     def test(self, *hypotheses: str | Sequence[str]) -> HypothesisTest:
         """Test linear hypotheses jointly, with the model's errors: `test("a = b", "c + 2*d = 1")`."""
         return self._inference.test(listed(hypotheses))
+
+    def _level_or_own(self, level: float | None) -> float:
+        return self.level if level is None else confidence_level(level)
+
+    @strict_options
+    def estimate(
+        self, *functions: str | Sequence[str], method: str = "fieller", level: float | None = None
+    ) -> "Estimates":
+        """Smooth functions of the coefficients, such as "a - b" or "exp(a / b)", with intervals.
+
+        Args:
+            functions: Each is written with the names that the coefficient table shows.
+            method: "fieller" inverts the model's own tests, and holds even if a denominator is
+                weak. "delta" is the textbook interval: normal, and symmetric about the estimate.
+            level: The level of the intervals; by default, the model's.
+
+        Examples:
+            >>> import betahat as bh
+            >>> model = bh.ols("invest ~ value + capital", bh.example("grunfeld"))
+            >>> ratio = model.estimate("value / capital").table
+            >>> [round(ratio[name].item(), 2) for name in ("estimate", "ci_low", "ci_high")]
+            [0.5, 0.39, 0.67]
+        """
+        return upward.estimate(self, listed(functions), method, self._level_or_own(level))
+
+    @strict_options
+    def standardized(self, data: Data = None, *, level: float | None = None) -> "Estimates":
+        """The coefficients per SD of each number; in SDs of the outcome, unless there is a link.
+
+        Examples:
+            >>> import betahat as bh
+            >>> model = bh.ols("invest ~ value + capital", bh.example("grunfeld"))
+            >>> model.standardized().table["estimate"].round(2).to_list()
+            [0.7, 0.32]
+        """
+        return upward.standardized(self, data, self._level_or_own(level))
+
+    @strict_options
+    def means(
+        self,
+        factor: str | Sequence[str],
+        data: Data = None,
+        *,
+        by: str | Sequence[str] | None = None,
+        at: Mapping[str, Any] | None = None,
+        level: float | None = None,
+    ) -> "Means":
+        """Each level's adjusted mean: other factors count equally, and numbers are at their means.
+
+        Args:
+            factor: The column whose levels to give; several give their combinations.
+            data: The rows that supply those means; by default, the training rows.
+            by: Predictors within whose levels to give them. A continuous one is at its quartiles.
+            at: Values at which to hold predictors, as in {"age": [30, 60]}; those of `factor` too.
+            level: The level of the intervals; by default, the model's.
+
+        Examples:
+            >>> import betahat as bh
+            >>> model = bh.ols("body_mass_g ~ species + sex", bh.example("penguins"))
+            >>> model.means("species").table["estimate"].round().to_list()
+            [3706.0, 3733.0, 5084.0]
+        """
+        return upward.means(self, factor, data, by, at, self._level_or_own(level))
+
+    @strict_options
+    def pairs(
+        self,
+        factor: str | Sequence[str],
+        data: Data = None,
+        *,
+        by: str | Sequence[str] | None = None,
+        at: Mapping[str, Any] | None = None,
+        adjust: str = "tukey",
+        scale: str | None = None,
+        level: float | None = None,
+    ) -> "Pairs":
+        """Every difference between two adjusted means. The other options are those of `means`.
+
+        Args:
+            adjust: How to allow for the number of pairs in each group of `by` and `at`: "tukey",
+                "holm", "bonferroni" or "none".
+            scale: "response" for differences in the means, "link" for those in the linear
+                predictor, or "ratio" for odds ratios and ratios of means. The default is the
+                first, unless a link and absorbed effects rule it out.
+
+        Examples:
+            >>> import betahat as bh
+            >>> model = bh.ols("body_mass_g ~ species + sex", bh.example("penguins"))
+            >>> model.pairs("species").table["p_value"].round(2).to_list()
+            [0.83, 0.0, 0.0]
+        """
+        return upward.pairs(self, factor, data, by, at, adjust, scale, self._level_or_own(level))

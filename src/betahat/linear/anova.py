@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -11,6 +12,8 @@ from betahat.core.errors import OptionError
 from betahat.core.options import one_of, strict_options
 from betahat.core.results import HypothesisTest, Result, f_test, no_test
 from betahat.data.frames import Frame, FrameKind, make_frame
+from betahat.design.blueprint import INTERCEPT
+from betahat.inference.linear_predictor import LinearPredictorModel
 from betahat.inference.scores import residuals_of
 from betahat.linear.estimation import solve_within_limits
 from betahat.linear.generalized.anova import AnyGLM, DevianceTable, of_models, of_terms
@@ -21,8 +24,11 @@ from betahat.linear.nesting import (
     same_rows,
     steps_between,
     steps_of_terms,
+    type_three_notes,
 )
 from betahat.linear.ols_model import OLSModel
+
+_TYPES = {"1": "I", "2": "II", "3": "III"}
 
 
 @dataclass(frozen=True)
@@ -43,6 +49,7 @@ class Anova(Result):
     rows: tuple[AnovaRow, ...]
     _sample: str
     _frames: FrameKind
+    notes: tuple[str, ...] = ()
 
     def _columns(self) -> dict[str, list[object]]:
         """The columns of `table`, by name."""
@@ -61,44 +68,107 @@ class Anova(Result):
         return make_frame(self._columns(), self._frames)
 
 
+@dataclass(frozen=True, eq=False, repr=False)
+class WaldTable(Result):
+    """A test of each term, for a model that has no sums of squares or deviance to divide up."""
+
+    title: str
+    errors: str
+    notes: tuple[str, ...]
+    _columns: dict[str, list[Any]]
+    _sample: str
+    _frames: FrameKind
+
+    @property
+    def table(self) -> Frame:
+        """Columns term, df, df_error, statistic and p_value. The statistic is F."""
+        return make_frame(self._columns, self._frames)
+
+
 @strict_options
 def anova(
-    *models: OLSModel | AnyGLM, type: int | str | None = None, test: str | None = None
-) -> Anova | DevianceTable | HypothesisTest:
+    *models: LinearPredictorModel | AnyGLM, type: int | str | None = None, test: str | None = None
+) -> Anova | DevianceTable | WaldTable | HypothesisTest:
     """Tests of terms, each with the standard errors of the largest model.
 
-    One model gives a table of its terms: each after the earlier ones (`type=1`, the default), or
-    after all others that do not contain it (`type=2`). Two nested models give one test, and more
-    give a table of the steps between them.
+    One model gives a table of its terms: each after the earlier ones (`type=1`, the default),
+    after all others that do not contain it (`type=2`), or after all others, with each factor's
+    effects summing to zero (`type=3`). Two nested models give one test, and more give a table of
+    the steps between them.
 
     Least squares has F tests. For `betahat.glm`, `test` is "LR", the likelihood ratio, which is the
-    default under classical errors, or "wald", the default under any others.
+    default under classical errors, or "wald", the default under any others. Other models with
+    standard errors have Wald tests of their terms.
+
+    Examples:
+        >>> import betahat as bh
+        >>> model = bh.ols("body_mass_g ~ species * sex", bh.example("penguins"))
+        >>> bh.anova(model, type=3).table["statistic"][1:4].round(1).to_list()
+        [746.9, 311.8, 8.8]
     """
     if len(models) > 1 and type is not None:
         raise OptionError("type= belongs to the table of one model. Remove it to compare models.")
-    sequential = one_of("type", str(type or 1), ("1", "2", "I", "II")) in ("1", "I")
+    type = one_of("type", str(1 if type is None else type), [*_TYPES, *_TYPES.values()])
+    type = _TYPES.get(type, type)
     generalised = [model for model in models if isinstance(model, AnyGLM)]
     if models and len(generalised) == len(models):
         if len(models) == 1:
-            return of_terms(generalised[0], sequential, test)
+            return of_terms(generalised[0], type, test)
         return of_models(generalised, test)
     linear = [model for model in models if isinstance(model, OLSModel)]
-    if not models or len(linear) < len(models):
+    other = models[0] if len(models) == 1 and not linear else None
+    if not isinstance(other, LinearPredictorModel) and not 0 < len(linear) == len(models):
         raise OptionError(
-            "anova() takes one or more models, all from betahat.ols or all from betahat.glm. For"
-            " other fits, use model.test()."
+            "anova() takes one model with standard errors, or several that are all from betahat.ols"
+            " or all from betahat.glm. For other fits, use model.test()."
         )
     if test is not None:
-        raise OptionError("Least squares has only F tests. Remove test=.")
-    return _of_least_squares(linear, sequential)
+        raise OptionError(
+            f"{'Least squares' if linear else 'This model'} has only F tests. Remove test=."
+        )
+    if isinstance(other, LinearPredictorModel):
+        return _wald_table(other, type)
+    return _of_least_squares(linear, type)
 
 
-def _of_least_squares(models: list[OLSModel], sequential: bool) -> Anova | HypothesisTest:
+def _wald_table(model: LinearPredictorModel, type: str) -> WaldTable:
+    columns: dict[str, list[Any]] = {
+        key: [] for key in ("term", "df", "df_error", "statistic", "p_value")
+    }
+    for step in steps_of_terms(model, type):
+        if step.name == INTERCEPT:
+            continue
+        gap = step.basis @ _effects(model)
+        test = model._inference.wald(step.name, step.basis, gap, step.involved)
+        statistic, df_error = test.statistic, test.df[1] if len(test.df) == 2 else math.inf
+        if len(test.df) == 1:  # chi-squared
+            statistic /= test.df[0]
+        row = (
+            step.name,
+            int(test.df[0]) if test.df else gap.size,
+            float(df_error),
+            statistic,
+            test.p_value,
+        )
+        for cells, cell in zip(columns.values(), row, strict=True):
+            cells.append(cell)
+    return WaldTable(
+        f"Type {type} tests of terms: {model.formula}",
+        model._covariance.label,
+        type_three_notes(model) if type == "III" else (),
+        columns,
+        model._sample.summary(),
+        model._frames,
+    )
+
+
+def _of_least_squares(models: list[OLSModel], type: str) -> Anova | HypothesisTest:
     *smaller, largest = ordered = sorted(models, key=lambda model: model._solution.rank)
     if not smaller:
-        rows = [_test(largest, step)[1] for step in steps_of_terms(largest, sequential)]
-        title = f"Type {'I' if sequential else 'II'} analysis of variance: {largest.formula}"
-        return _table(title, largest, rows)
+        rows = [_test(largest, step)[1] for step in steps_of_terms(largest, type)]
+        title = f"Type {type} analysis of variance: {largest.formula}"
+        notes = type_three_notes(largest) if type == "III" else ()
+        return replace(_table(title, largest, rows), notes=notes)
     if len({frozenset(model.absorbed) for model in models}) > 1:
         return _of_effects(models)
     results = [_test(largest, step) for step in steps_between(ordered)]
@@ -127,7 +197,7 @@ def _test(model: OLSModel, step: Step) -> tuple[HypothesisTest, AnovaRow]:
     return test, AnovaRow(name, len(basis), float(gap @ gap), test.statistic, test.p_value)
 
 
-def _effects(model: OLSModel) -> FloatArray:
+def _effects(model: LinearPredictorModel) -> FloatArray:
     """The outcome in the coordinates of Q, with its shift put back."""
     effects = model._solution.effects
     effects[0] += model._solution.shift[-1] * model._solution.r[0, 0]

@@ -7,10 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from betahat.core.arrays import BoolArray, FloatArray
-from betahat.core.errors import DataError
+from betahat.core.errors import DataError, OptionError
 from betahat.design.design import Design
 from betahat.inference.linear_predictor import LinearPredictorModel
+from betahat.inference.parametric_model import ParametricModel
 from betahat.inference.scores import map_orthonormal
+from betahat.linear.recoding import terms_with_intercept, to_sum_coding
 
 
 class Step(NamedTuple):
@@ -47,13 +49,58 @@ def beyond(inner: FloatArray, outer: FloatArray) -> FloatArray:
     return np.asarray(axes[lengths > 1e-6])
 
 
-def steps_of_terms(model: LinearPredictorModel, sequential: bool) -> list[Step]:
-    """Each term after the earlier ones, or else after all that do not contain it."""
+def _steps_after_all_others(model: LinearPredictorModel) -> list[Step]:
+    """Type III, in which each factor's effects sum to zero whatever its reference level."""
+    solution, recoded = model._solution, to_sum_coding(model._blueprint)
+    if np.linalg.matrix_rank(recoded) < len(recoded):
+        raise OptionError(
+            "Type III tests need the terms that an interaction contains. Write a * b for a:b, or"
+            " use type II."
+        )
+    columns = _columns(model)
+    columns += np.outer(columns[:, 0], solution.shift[:-1])
+    columns, whole, steps = np.linalg.solve(recoded.T, columns.T).T, np.eye(solution.rank), []
+    for term in terms_with_intercept(model._blueprint):
+        inner = _span(np.delete(columns, term.columns, axis=1))
+        involved = recoded[np.ix_(term.columns, solution.kept)].any(axis=0)
+        if len(basis := beyond(inner, whole)):
+            steps.append(Step(term.name, inner, whole, basis, involved))
+    return steps
+
+
+def type_three_notes(model: ParametricModel) -> tuple[str, ...]:
+    """What a type III table tests, where a reader might take it to test something else."""
+    plan, notes = model._blueprint, []
+    products = {frozenset(term.variables) for term in plan.terms}
+    at_zero = dict.fromkeys(
+        plan.variables[index].name
+        for term in plan.terms
+        for index in term.variables
+        if plan.variables[index].kind != "factor"
+        and frozenset(term.variables) - {index} in products
+    )
+    if at_zero:
+        notes.append(
+            f"A term that interacts with {' or '.join(at_zero)} is tested where that is 0. Centre"
+            " it to test elsewhere, or use type II."
+        )
+    if model._solution.aliased.size:
+        notes.append(
+            "Some cells are empty, or some columns repeat others. Each test is of the part of its"
+            " term that can be estimated, and a term with none is left out. Type II tests more."
+        )
+    return tuple(notes)
+
+
+def steps_of_terms(model: LinearPredictorModel, type: str) -> list[Step]:
+    """Each term after the earlier ones ("I"), all that do not contain it ("II"), or all ("III")."""
+    if type == "III":
+        return _steps_after_all_others(model)
     solution, terms, columns = model._solution, model._blueprint.terms, _columns(model)
     whole, steps = np.eye(solution.rank), []
     for term in terms:
         involved = np.isin(solution.kept, term.columns)
-        if sequential:
+        if type == "I":
             first, last = np.searchsorted(solution.kept, [term.columns.start, term.columns.stop])
             inner, outer, basis = whole[:first], whole[:last], whole[first:last]
         else:

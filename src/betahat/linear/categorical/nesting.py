@@ -6,6 +6,7 @@ import numpy as np
 
 from betahat.core.arrays import FloatArray
 from betahat.core.errors import DataError
+from betahat.design.blueprint import INTERCEPT
 from betahat.linear import nesting
 from betahat.linear.categorical.model import CategoricalModel
 from betahat.linear.nesting import Step, beyond
@@ -26,9 +27,9 @@ def _lifted(model: CategoricalModel, step: Step) -> Step:
     return Step(step.name, inner, outer, beyond(inner, outer), step.involved[layout.columns])
 
 
-def steps_of_terms(model: CategoricalModel, sequential: bool) -> list[Step]:
-    steps = nesting.steps_of_terms(model._on_same_columns, sequential)
-    return [_lifted(model, step) for step in steps]
+def steps_of_terms(model: CategoricalModel, type: str) -> list[Step]:
+    steps = nesting.steps_of_terms(model._on_same_columns, type)
+    return [_lifted(model, step) for step in steps if step.name != INTERCEPT]
 
 
 def steps_between(ordered: Sequence[CategoricalModel]) -> list[Step]:

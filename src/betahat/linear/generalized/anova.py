@@ -11,10 +11,11 @@ from betahat.core.arrays import FloatArray
 from betahat.core.errors import DataError
 from betahat.core.results import HypothesisTest, Result
 from betahat.data.frames import Frame, FrameKind, make_frame
+from betahat.design.blueprint import INTERCEPT
 from betahat.linear.categorical import nesting as for_classes
 from betahat.linear.categorical.model import CategoricalModel
 from betahat.linear.generalized.model import GLMModel
-from betahat.linear.nesting import Step, beyond, steps_between, steps_of_terms
+from betahat.linear.nesting import Step, beyond, steps_between, steps_of_terms, type_three_notes
 
 AnyGLM = GLMModel | CategoricalModel
 
@@ -35,6 +36,7 @@ class DevianceTable(Result):
     rows: tuple[DevianceRow, ...]
     _sample: str
     _frames: FrameKind
+    notes: tuple[str, ...] = ()
 
     def _columns(self) -> dict[str, list[Any]]:
         """The columns of `table`, by name."""
@@ -85,15 +87,16 @@ def _table(
     return DevianceTable(title, described, rows, model._sample.summary(), model._frames)
 
 
-def of_terms(model: AnyGLM, sequential: bool, test: str | None) -> DevianceTable:
+def of_terms(model: AnyGLM, type: str, test: str | None) -> DevianceTable:
     if isinstance(model, CategoricalModel):
-        steps = for_classes.steps_of_terms(model, sequential)
+        steps = for_classes.steps_of_terms(model, type)
     else:
-        steps = steps_of_terms(model, sequential)
+        steps = [step for step in steps_of_terms(model, type) if step.name != INTERCEPT]
     kind = model._chosen_test("test", test, "wald" if model.absorbed else "LR")
     tests = _likelihood_ratios(model, steps) if kind == "LR" else [_wald(model, s) for s in steps]
-    title = f"Type {'I' if sequential else 'II'} analysis of deviance: {model.formula}"
-    return _table(title, model, steps, tests, kind)
+    title = f"Type {type} analysis of deviance: {model.formula}"
+    notes = type_three_notes(model) if type == "III" else ()
+    return replace(_table(title, model, steps, tests, kind), notes=notes)
 
 
 def _deviance_between(small: AnyGLM, large: AnyGLM) -> float:

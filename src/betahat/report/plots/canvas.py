@@ -130,13 +130,15 @@ def intervals(
     low: FloatArray,
     high: FloatArray,
     colors: Any = BLUE,
+    null: float | None = 0.0,
 ) -> tuple[Figure, Axes]:
-    """Named estimates with their intervals, from the top down."""
+    """Named estimates with their intervals, from the top down, and a line at `null`."""
     figure, ax = single(
         ax, (7.0 if max(map(len, names), default=0) > 36 else 6.4, 1.1 + 0.26 * len(names))
     )
     places = np.arange(len(names))
-    ax.axvline(0, color=GREY, lw=0.8)
+    if null is not None:
+        ax.axvline(null, color=GREY, lw=0.8)
     ax.hlines(places, low, high, colors, lw=1.6)
     ax.scatter(middle, places, 20, colors, zorder=3)
     ax.set_yticks(places, [literal(name, 52) for name in names])

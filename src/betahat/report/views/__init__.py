@@ -32,7 +32,9 @@ def _home(kind: type) -> str:
     if issubclass(kind, HypothesisTest):
         return "core"
     _, package, inner, *_ = kind.__module__.split(".")
-    return inner if inner in ("generalized", "categorical", "class_checks") else package
+    return (
+        inner if inner in ("generalized", "categorical", "class_checks", "questions") else package
+    )
 
 
 def import_beside(package: str, result: object) -> None:

@@ -170,7 +170,7 @@ def _(model: GLMModel) -> dict[str, Any]:
 @describes
 def _(anova: DevianceTable) -> list[Block]:
     remark = f"{anova.tests}. Rows: {anova._sample}."
-    return [Heading(anova.title), Grid.of(anova._columns()), *notes([remark])]
+    return [Heading(anova.title), Grid.of(anova._columns()), *notes([remark, *anova.notes])]
 
 
 @exports

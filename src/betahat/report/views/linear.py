@@ -12,7 +12,7 @@ from betahat.core.errors import abbreviate, counted
 from betahat.data.column import value_text
 from betahat.formula.outcomes import sides_of
 from betahat.inference.linear_predictor import LinearPredictorModel
-from betahat.linear.anova import Anova
+from betahat.linear.anova import Anova, WaldTable
 from betahat.linear.correlation import Correlations
 from betahat.linear.grouped import GroupedFits
 from betahat.linear.iv import IVModel
@@ -209,8 +209,21 @@ def _(anova: Anova) -> list[Block]:
     return [
         Heading(anova.title),
         Grid(grid.headers, rows),
-        *notes([f"F tests with {anova.errors} errors. Rows: {anova._sample}."]),
+        *notes([f"F tests with {anova.errors} errors. Rows: {anova._sample}.", *anova.notes]),
     ]
+
+
+@describes
+def _(tests: WaldTable) -> list[Block]:
+    columns = tests._columns | {"df_error": list(map(degrees, tests._columns["df_error"]))}
+    grid = Grid.of(columns)
+    remark = f"Wald tests with {tests.errors} errors. Rows: {tests._sample}."
+    return [Heading(tests.title), Grid(grid.headers, grid.rows), *notes([remark, *tests.notes])]
+
+
+@exports
+def _(tests: WaldTable) -> dict[str, Any]:
+    return {"title": tests.title, "errors": tests.errors, "table": records(tests._columns)}
 
 
 @exports
