@@ -5,7 +5,6 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from betahat.analysis.family import CLASS_FAMILIES, LEAST_SQUARES, FamilyChoice, choose_family
 from betahat.core.caller import option
 from betahat.core.errors import OptionError
 from betahat.core.options import option_names
@@ -26,6 +25,12 @@ from betahat.lstsq.moments import count_with_moments
 from betahat.lstsq.size import MAX_COLUMNS
 from betahat.model.markers import model_for
 from betahat.model.registry import ModelSpec
+from betahat.validation.family_choice import (
+    CLASS_FAMILIES,
+    LEAST_SQUARES,
+    FamilyChoice,
+    choose_family,
+)
 
 
 def open_for_family(
