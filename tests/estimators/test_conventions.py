@@ -24,7 +24,28 @@ FUNCTIONS = {
 }
 
 
-@pytest.mark.parametrize("name", FUNCTIONS)
+CLASSIFIERS = [name for name in estimators.__all__ if name.endswith("Classifier")]
+
+
+@pytest.mark.parametrize("name", CLASSIFIERS)
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_a_classifier_is_its_formula_function(name, n_classes):
+    data = wave(80).assign(y=lambda data: (data.y.rank() * n_classes / 81).astype(int) * 7)
+    model = FUNCTIONS[name.removesuffix("Classifier")]("factor(y) ~ x + g", data)
+    estimator = getattr(estimators, name)().fit(data[["x", "g"]], data.y)
+    found = estimator.predict_proba(data)
+    close(found[:, 1] if n_classes == 2 else found, model.predict(data))
+    assert list(map(str, estimator.predict(data))) == list(model.predict_class(data))
+
+
+def test_boosting_takes_every_loss():
+    data = wave(80).assign(y=lambda data: data.y**2)
+    for options in ({"loss": "tweedie", "power": 1.2}, {"quantile": [0.2, 0.8]}):
+        estimator = estimators.Boost(n_estimators=5, **options).fit(data[["x"]], data.y)
+        close(estimator.predict(data), bh.boost("y ~ x", data, n_estimators=5, **options).fitted)
+
+
+@pytest.mark.parametrize("name", [*FUNCTIONS, *CLASSIFIERS])
 def test_scikit_learns_checks_pass(name):
     results = check_estimator(
         getattr(estimators, name)(),

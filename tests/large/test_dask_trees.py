@@ -133,6 +133,16 @@ def test_each_worker_grows_some_of_a_forest(no_rows_here, monkeypatch):
     close([got.oob.rmse, got.oob.r2], [expected.rmse, expected.r2])
 
 
+def test_the_workers_votes_are_calibrated_together(no_rows_here):
+    options = {"n_estimators": 6, "max_features": 2, "min_samples_leaf": 3}
+    want = bh.forest("g ~ x + y + firm", DATA, **options)
+    expected = want.oob.log_loss
+    no_rows_here()
+    got = bh.forest("g ~ x + y + firm", partitioned(), **options)
+    close(got.predict(DATA), want.predict(DATA), 1e-6)
+    close(got.oob.log_loss, expected, 1e-6)
+
+
 def test_a_forests_pilot_draws_the_same_rows():
     data = long_table(6_000)
     same_trees(*(bh.bagging("y ~ x + g", own, n_estimators=2) for own in (partitioned(data), data)))

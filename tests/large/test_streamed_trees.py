@@ -56,6 +56,15 @@ def test_samples_and_holdouts_do_not_depend_on_the_blocks(fit, n, options, monke
     assert got.error_reduction()["rare"] > 0
 
 
+@pytest.mark.parametrize("formula", ["g ~ x + y + firm", "y > 4 ~ x + z"])
+def test_a_forest_of_classes(formula):
+    got, want = (bh.forest(formula, own, n_estimators=8, max_depth=5) for own in (lazy(), DATA))
+    same_trees(got, want)
+    close(got.predict(lazy()), want.predict(DATA), 1e-6)
+    close(got.oob_curve["log_loss"], want.oob_curve["log_loss"], 1e-6)
+    close([got.oob.brier, got.stats.brier], [want.oob.brier, want.stats.brier], 1e-6)
+
+
 def test_a_long_holdout_has_its_exact_share():
     whole = Holdout(0.1).is_tested(200_003, 5, 0, 200_003)
     assert whole.sum() == 20_000

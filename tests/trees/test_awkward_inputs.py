@@ -21,7 +21,7 @@ def test_rows_that_no_tree_left_out_are_not_scored(fit):
 @pytest.mark.parametrize(("start", "step"), [(1.7e9, 1.0), (0.0, 1e-10)])
 def test_a_split_lies_between_its_two_rows_at_any_scale(start, step):
     i = np.arange(100)
-    model = bh.tree("y ~ x", {"x": start + step * i, "y": i >= 50})
+    model = bh.tree("y ~ x", {"x": start + step * i, "y": 1.0 * (i >= 50)})
     close(model.predict({"x": start + step * np.array([49, 49.4, 49.6, 50])}), [0, 0, 1, 1])
 
 

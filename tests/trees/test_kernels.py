@@ -63,8 +63,9 @@ def test_held_out_errors_along_the_pruning_path():
     (data, _), (new, x) = awkward(300, 0), awkward(100, 1)
     tree, costs = bh.tree(FORMULA, data, min_samples_leaf=2)._trees, np.geomspace(1, 1e-4, 12)
     matrix, y, w = np.ascontiguousarray(x.T), new.y.to_numpy(), new.w.to_numpy()
-    expected = [w @ (pruning.prune(tree, cost).predict(matrix) - y) ** 2 for cost in costs]
-    close(pruning.held_out_squares(tree, matrix, y, w, costs), expected)
+    pruned = [pruning.prune(tree, cost, tree.node_values()) for cost in costs]
+    expected = [w @ (each.sums(matrix)[0, 0] - y) ** 2 for each in pruned]
+    close(pruning.held_out_squares(tree, matrix, y, w, costs), [expected])
 
 
 @pytest.mark.parametrize("fit", [bh.boost, bh.forest])

@@ -83,7 +83,7 @@ def test_threads_change_no_digit(fit):
     "feature", [1.7e9 + np.arange(100), 1e-10 * np.arange(100), 1e15 + np.arange(100) / 8]
 )
 def test_features_keep_their_full_precision(feature):
-    data = {"x": feature, "y": np.arange(100) >= 50}
+    data = {"x": feature, "y": 1.0 * (np.arange(100) >= 50)}
     assert bh.tree("y ~ x", data).n_leaves == 2
     for model in (bh.tree("y ~ x", data), bh.boost("y ~ x", data, n_estimators=1, learning_rate=1)):
         close(model.predict(data), data["y"], atol=1e-12)

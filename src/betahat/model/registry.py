@@ -66,6 +66,7 @@ class ModelSpec(NamedTuple):
 
 CLASSES: tuple["OutcomeKind", ...] = ("binary", "classes")
 AMOUNTS: tuple["OutcomeKind", ...] = ("count", "positive", "nonnegative")
+_VOTED: tuple["OutcomeKind", ...] = ("number", *CLASSES)
 _WITH_A_FAMILY: tuple["OutcomeKind", ...] = ("number", *CLASSES, "share", *AMOUNTS)
 
 # From the simplest, which is the order that settles a comparison's ties.
@@ -91,10 +92,10 @@ _SPECS = (
         compared="by name",
         usual_setting="penalty",
     ),
-    ModelSpec("tree", "trees.cart.model", "trees", usual_setting="max_depth"),
-    ModelSpec("knn", "neighbors.knn", "neighbors", usual_setting="n_neighbors"),
-    ModelSpec("bagging", "trees.forest.model", "trees", usual_setting="min_samples_leaf"),
-    ModelSpec("forest", "trees.forest.model", "trees", usual_setting="min_samples_leaf"),
+    ModelSpec("tree", "trees.cart.model", "trees", _VOTED, usual_setting="max_depth"),
+    ModelSpec("knn", "neighbors.knn", "neighbors", _VOTED, usual_setting="n_neighbors"),
+    ModelSpec("bagging", "trees.forest.model", "trees", _VOTED, usual_setting="min_samples_leaf"),
+    ModelSpec("forest", "trees.forest.model", "trees", _VOTED, usual_setting="min_samples_leaf"),
     ModelSpec(
         "boost",
         "trees.boosting.model",

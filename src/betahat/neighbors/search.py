@@ -2,6 +2,7 @@
 
 import functools
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from betahat.core.errors import DataError
 from betahat.core.tags import tagged
 from betahat.core.threads import run_all, spans, thread_count
 from betahat.neighbors.kernels import kd_tree
-from betahat.neighbors.kernels.nearest import average_neighbors
+from betahat.neighbors.kernels.nearest import LANES, average_neighbors
 from betahat.neighbors.kernels.screening import POINTS, QUERIES, search_all
 
 _ALWAYS_TREE, _NEVER_TREE = 6, 60  # dimensions
@@ -19,6 +20,24 @@ _POINTS_PER_LEAF_READ = (
 )
 _LISTED_AT_ONCE = 100_000
 _LARGEST = 1e150
+
+
+class _Lists(NamedTuple):
+    """For each query, its nearest points so far and their squared distances, in `length` places."""
+
+    distances: FloatArray
+    indices: IntArray
+    length: int
+
+    @classmethod
+    def empty(cls, count: int, length: int) -> "_Lists":
+        shape = count, -(-length // LANES) * LANES
+        return cls(np.full(shape, np.inf), np.zeros(shape, np.int64), length)
+
+
+def row_sums(outcomes: FloatArray, weights: FloatArray) -> FloatArray:
+    """For each row: 1, its weight, and its weighted outcome from each line of `outcomes`."""
+    return np.column_stack([np.ones(weights.size), weights, *(weights * outcomes)])
 
 
 class _Tree:
@@ -31,11 +50,9 @@ class _Tree:
             self.columns, self.order, self.links, self.boxes, np.empty(2 * count)
         )
 
-    def search(self, queries: FloatArray, distances: FloatArray, indices: IntArray) -> int:
+    def search(self, queries: FloatArray, lists: _Lists) -> int:
         scratch = np.empty(kd_tree.LEAF + self.size + 4)
-        return kd_tree.search_tree(
-            queries, self.columns, self.links, self.boxes, scratch, distances, indices
-        )
+        return kd_tree.search_tree(queries, self.columns, self.links, self.boxes, scratch, *lists)
 
 
 class _Screen:
@@ -56,7 +73,7 @@ class _Screen:
             padded[: len(rows)] = rows
         return np.ascontiguousarray(padded.reshape(-1, size, rows.shape[1]).swapaxes(1, 2))
 
-    def search(self, queries: FloatArray, distances: FloatArray, indices: IntArray) -> int:
+    def search(self, queries: FloatArray, lists: _Lists) -> int:
         scaled = queries * self.scale
         halves = np.einsum("ij,ij->i", scaled, scaled) / 2 * self.slack
         tiles = self._tiled(scaled, QUERIES)
@@ -73,8 +90,7 @@ class _Screen:
             self.scale**2 / 2 / self.slack,
             bars,
             np.empty(QUERIES, np.int64),
-            distances,
-            indices,
+            *lists,
         )
         return 0
 
@@ -82,15 +98,14 @@ class _Screen:
 @tagged("Neighborhood")
 @dataclass(frozen=True, eq=False)
 class Neighborhood:
-    """Distinct points, and for each its rows, their weight and their weighted outcome."""
+    """Distinct points, and for each its rows, their weight and their weighted outcomes."""
 
     points: FloatArray
     sums: FloatArray
 
     @classmethod
-    def of(cls, rows: FloatArray, outcome: FloatArray, weights: FloatArray) -> "Neighborhood":
+    def of(cls, rows: FloatArray, sums: FloatArray) -> "Neighborhood":
         """Rows that coincide become one point, or a search would have to read them all."""
-        sums = np.column_stack([np.ones(outcome.size), weights, weights * outcome])
         keys = np.einsum("ij,j->i", rows, np.random.default_rng(0).uniform(1, 2, rows.shape[1]))
         ordered = np.sort(keys)
         if (ordered[1:] == ordered[:-1]).any():
@@ -122,9 +137,7 @@ class Neighborhood:
     @staticmethod
     def _leaves_read(tree: _Tree | _Screen, points: FloatArray) -> float:
         trial = points[:: len(points) // 24 + 1].copy()
-        return tree.search(
-            trial, np.full((len(trial), 10), np.inf), np.empty((len(trial), 10), np.int64)
-        ) / len(trial)
+        return tree.search(trial, _Lists.empty(len(trial), 10)) / len(trial)
 
     def _has_structure(self) -> bool:
         """Whether a tree can skip much of a sample, before one is built for all the points."""
@@ -140,12 +153,13 @@ class Neighborhood:
         n_jobs: int | None,
         left_out: FloatArray | None = None,
     ) -> FloatArray:
-        """A row of predictions for each of the increasing `ks`."""
+        """By line of outcomes, each of the increasing `ks`, and query."""
         if np.abs(queries).max(initial=0) > _LARGEST:
             raise DataError(
                 "Some predictors are too large for their distances to be squared. Rescale them."
             )
-        (index, sums), out = self._index, np.empty((ks.size, len(queries)))
+        index, sums = self._index
+        out = np.empty((sums.shape[1] - 2, ks.size, len(queries)))
         order = np.arange(len(queries))
         if isinstance(index, _Tree) and len(queries) > 1000:
             kd_tree.locate(queries, index.links, index.boxes, order)
@@ -155,21 +169,12 @@ class Neighborhood:
             length = min(length, len(sums))
             for span in spans(rows.size, max(_LISTED_AT_ONCE // length, 1)):
                 batch = rows[span]
-                distances = np.full((batch.size, length), np.inf)
-                indices = np.zeros((batch.size, length), np.int64)
-                index.search(queries[batch], distances, indices)
+                index.search(queries[batch], lists := _Lists.empty(batch.size, length))
                 part, is_settled = np.empty((ks.size, batch.size)), np.empty(batch.size, bool)
-                average_neighbors(
-                    distances,
-                    indices,
-                    sums,
-                    np.empty((0, 2)) if left_out is None else left_out[batch],
-                    ks,
-                    by_distance,
-                    part,
-                    is_settled,
-                )
-                out[:, batch] = part
+                own = sums[:0] if left_out is None else left_out[batch]
+                for line, means in enumerate(out):
+                    average_neighbors(*lists, sums, line, own, ks, by_distance, part, is_settled)
+                    means[:, batch] = part
                 if not is_settled.all():
                     answer(batch[~is_settled], 3 * length)
 

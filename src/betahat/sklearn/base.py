@@ -222,7 +222,7 @@ class Regressor(RegressorMixin, Estimator):  # type: ignore[misc]
     def predict(self, X: Any) -> FloatArray:
         """One prediction for each row. After a fit to a frame, a frame's columns go by name."""
         predictor = self._linear_predictor(X)
-        return self._fitted_model()._family.link.inverse(predictor)
+        return self._fitted_model()._inverse_link(predictor).T
 
 
 @parameters

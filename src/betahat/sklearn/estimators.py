@@ -57,23 +57,26 @@ class _Generalized(_Linear):
 
 
 @parameters
-class GLM(Regressor, _Generalized):
-    """A generalised linear model, as `betahat.glm`. `predict` gives the outcome's mean."""
-
-    family: str = "gaussian"
+class _OfFamily(Regressor):
+    family: str | None = None
     theta: float | None = None
     power: float | None = None
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.target_tags.positive_only = self.family != "gaussian"
+        tags.target_tags.positive_only = self.family not in (None, "gaussian")
         return tags
 
 
 @parameters
-class Logistic(Classifier, _Generalized):
-    """Logistic regression with no penalty, as `betahat.glm`; Firth's where classes are separated."""
+class GLM(_OfFamily, _Generalized):
+    """A generalised linear model, as `betahat.glm`. `predict` gives the outcome's mean."""
 
+    family: str = "gaussian"
+
+
+@parameters
+class _LinearClassifier(Classifier, _Linear):
     @property
     def coef_(self) -> FloatArray:
         """As in scikit-learn: one row for two classes, and otherwise one for each class."""
@@ -86,17 +89,30 @@ class Logistic(Classifier, _Generalized):
         return estimates[:, 0] if self._has_intercept() else np.zeros(len(estimates))
 
     def _by_class(self) -> FloatArray:
-        estimates = self._estimates().reshape(-1, self._fitted_model()._blueprint.width)
+        return self._estimates().reshape(-1, self._fitted_model()._blueprint.width)
+
+    def decision_function(self, X: Any) -> FloatArray:
+        """The linear predictor: of the second class, or of each of more than two."""
+        return self._linear_predictor(X).T
+
+
+@parameters
+class Logistic(_LinearClassifier, _Generalized):
+    """Logistic regression with no penalty, as `betahat.glm`; Firth's where classes are separated."""
+
+    def _by_class(self) -> FloatArray:
+        estimates = super()._by_class()
         return estimates if len(estimates) == 1 else np.insert(estimates, 0, 0.0, axis=0)
 
     def decision_function(self, X: Any) -> FloatArray:
         """The linear predictor: of the second class, or of each of more than two against the first."""
-        predictor = self._linear_predictor(X)
-        return predictor if predictor.ndim == 1 else np.insert(predictor, 0, 0.0, axis=0).T
+        predictor = super().decision_function(X)
+        return predictor if predictor.ndim == 1 else np.insert(predictor, 0, 0.0, axis=1)
 
 
 @parameters
-class _Penalized(Regressor, _Linear):
+class _Penalized(_Linear):
+    link: str | None = None
     penalty: float | Sequence[float] | None = None
     cv: SchemeOption = None
     rule: str = "min"
@@ -114,21 +130,21 @@ class _Penalized(Regressor, _Linear):
 
 
 @parameters
-class Ridge(_Penalized):
+class Ridge(_OfFamily, _Penalized):
     """Ridge regression, as `betahat.ridge`. Without a `penalty`, validation chooses it."""
 
     _function = "ridge"
 
 
 @parameters
-class Lasso(_Penalized):
+class Lasso(_OfFamily, _Penalized):
     """The lasso, as `betahat.lasso`. Without a `penalty`, validation chooses it."""
 
     _function = "lasso"
 
 
 @parameters
-class ElasticNet(_Penalized):
+class ElasticNet(_OfFamily, _Penalized):
     """The elastic net, as `betahat.elastic_net`. Without a `penalty`, validation chooses it."""
 
     l1_ratio: float = 0.5
@@ -137,7 +153,30 @@ class ElasticNet(_Penalized):
 
 
 @parameters
-class _Trees(Regressor):
+class RidgeClassifier(_LinearClassifier, _Penalized):
+    """Logistic regression with the ridge penalty, as `betahat.ridge` of labels."""
+
+    _function = "ridge"
+
+
+@parameters
+class LassoClassifier(_LinearClassifier, _Penalized):
+    """Logistic regression with the lasso's penalty, as `betahat.lasso` of labels."""
+
+    _function = "lasso"
+
+
+@parameters
+class ElasticNetClassifier(_LinearClassifier, _Penalized):
+    """Logistic regression with both penalties, as `betahat.elastic_net` of labels."""
+
+    l1_ratio: float = 0.5
+
+    _function = "elastic_net"
+
+
+@parameters
+class _Trees(Estimator):
     max_depth: int | None = None
     max_leaf_nodes: int | None = None
     min_samples_leaf: int | None = None
@@ -160,13 +199,21 @@ class _Trees(Regressor):
 
 
 @parameters
-class Tree(_Trees):
-    """One tree, as `betahat.tree`. Without a limit on its size, validation prunes it."""
-
+class _SingleTree(_Trees):
     prune: bool | None = None
     ccp_alpha: float | None = None
 
     _function = "tree"
+
+
+@parameters
+class Tree(Regressor, _SingleTree):
+    """One tree, as `betahat.tree`. Without a limit on its size, validation prunes it."""
+
+
+@parameters
+class TreeClassifier(Classifier, _SingleTree):
+    """One tree for classes, as `betahat.tree`. Without a limit on its size, validation prunes it."""
 
 
 @parameters
@@ -176,41 +223,60 @@ class _Ensemble(_Trees):
 
 
 @parameters
-class Bagging(_Ensemble):
-    """Bagged trees, as `betahat.bagging`."""
-
-    subsample: float = 1.0
-
-    _function = "bagging"
-
-
-@parameters
-class Forest(_Ensemble):
-    """A random forest, as `betahat.forest`."""
-
+class _Forest(_Ensemble):
     subsample: float = 1.0
 
     _function = "forest"
 
 
 @parameters
-class Boost(_Ensemble):
-    """Gradient boosting, as `betahat.boost`. Without `n_estimators`, validation stops it."""
+class Bagging(Regressor, _Forest):
+    """Bagged trees, as `betahat.bagging`."""
 
+    _function = "bagging"
+
+
+@parameters
+class Forest(Regressor, _Forest):
+    """A random forest, as `betahat.forest`."""
+
+
+@parameters
+class ForestClassifier(Classifier, _Forest):
+    """A random forest for classes, as `betahat.forest`, with calibrated probabilities."""
+
+
+@parameters
+class _Boosting(_Ensemble):
     learning_rate: float | None = None
     subsample: float | None = None
     l2_regularization: float | None = None
-    loss: str | None = None
-    quantile: float | None = None
     monotone: Mapping[str, int] | None = None
 
     _function = "boost"
 
 
 @parameters
-class KNN(Regressor):
-    """Nearest neighbours, as `betahat.knn`, whose `weighting` is `weights` here."""
+class Boost(Regressor, _Boosting):
+    """Gradient boosting, as `betahat.boost`. Without `n_estimators`, validation stops it."""
 
+    loss: str | None = None
+    quantile: float | Sequence[float] | None = None
+    power: float | None = None
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.positive_only = self.loss in ("poisson", "gamma", "tweedie")
+        return tags
+
+
+@parameters
+class BoostClassifier(Classifier, _Boosting):
+    """Gradient boosting of the log loss, as `betahat.boost`."""
+
+
+@parameters
+class _Neighbors(Estimator):
     n_neighbors: int | None = None
     weights: str = "uniform"
     standardize: bool = True
@@ -227,3 +293,13 @@ class KNN(Regressor):
     def n_neighbors_(self) -> int:
         """The number of neighbours, as given or as chosen."""
         return self._fitted_model().n_neighbors
+
+
+@parameters
+class KNN(Regressor, _Neighbors):
+    """Nearest neighbours, as `betahat.knn`, whose `weighting` is `weights` here."""
+
+
+@parameters
+class KNNClassifier(Classifier, _Neighbors):
+    """Nearest neighbours for classes, as `betahat.knn`, with calibrated probabilities."""

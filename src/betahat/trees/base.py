@@ -1,7 +1,7 @@
 """What the four tree models share once fitted."""
 
 import functools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -61,11 +61,16 @@ class TreeModel(FlexibleModel):
         return {"class": self._blueprint.outcome.classes}
 
     def _validate(self) -> None:
-        for feature, expected in zip(self._features, features_of(self._blueprint), strict=True):
-            if (feature.variable, feature.part) != (expected.variable, expected.part):
-                raise ValueError("its features are not those of its formula")
-            if feature.target_encoding is not None:
-                require_shapes((feature.target_encoding, (expected.n_codes(self._blueprint),)))
+        own = [(feature.variable, feature.part) for feature in features_of(self._blueprint)]
+        if [(feature.variable, feature.part) for feature in self._features[: len(own)]] != own:
+            raise ValueError("its features are not those of its formula")
+        for place, feature in enumerate(self._features):
+            # Those beyond the formula's encode a category for further classes.
+            if place >= len(own) or feature.target_encoding is not None:
+                if (feature.variable, 0) not in own:
+                    raise ValueError("its features are not those of its formula")
+                n_codes = replace(feature, target_encoding=None).n_codes(self._blueprint)
+                require_shapes((np.asarray(feature.target_encoding), (n_codes,)))
         self._trees.validate(self._n_codes)
         if self._outputs is not None:
             self._outputs.validate(self._trees)
@@ -82,11 +87,15 @@ class TreeModel(FlexibleModel):
         gains = np.bincount(
             self._trees.nodes["test"] >> 2, self._trees.gains(), len(self._features)
         )
-        shares = gains / (gains.sum() or 1.0)
-        return {
-            feature.name: float(share)
-            for feature, share in zip(self._features, shares, strict=True)
-        }
+        shares = self._by_name(gains / (gains.sum() or 1.0))
+        return {name: float(share) for name, share in shares.items()}
+
+    def _by_name(self, by_feature: FloatArray) -> dict[str, FloatArray]:
+        """Summed, where a category has a feature for each class."""
+        sums: dict[str, FloatArray] = {}
+        for feature, values in zip(self._features, by_feature, strict=True):
+            sums[feature.name] = sums.get(feature.name, 0.0) + values
+        return sums
 
     @strict_options
     def contributions(self, data: Data) -> Frame:
@@ -101,8 +110,7 @@ class TreeModel(FlexibleModel):
         expected, parts = self._shapley_values(matrix)
         baselines = new.spread(np.repeat(expected[:, None], new.count, axis=1), with_offset=True)
         columns = {"(Baseline)": baselines.T.ravel()}
-        for feature, part in zip(self._features, new.spread(parts), strict=True):
-            columns[feature.name] = part.T.ravel()
+        columns |= {name: part.T.ravel() for name, part in self._by_name(new.spread(parts)).items()}
         if expected.size == 1:
             return new.table.frame(columns)
         [(name, labels)], n_rows = self._output_names.items(), new.table.n_rows
@@ -115,9 +123,9 @@ class TreeModel(FlexibleModel):
         from betahat.trees.engine.shapley import contributions
 
         groups = [self._trees] if self._outputs is None else self._outputs.divide(self._trees)
-        roots = np.array([trees.values[trees.starts[:-1]].sum() for trees in groups])
-        parts = np.stack([contributions(trees, matrix, self.n_jobs) for trees in groups], axis=1)
-        return self._bases + self._scale * roots, self._scale * parts
+        roots = np.concatenate([trees.root_sums() for trees in groups])
+        parts = np.concatenate([contributions(trees, matrix, self.n_jobs) for trees in groups])
+        return self._bases + self._scale * roots, self._scale * parts.swapaxes(0, 1)
 
 
 def tree_design(

@@ -132,14 +132,15 @@ def search_tree(
     scratch: FloatArray,
     distances: FloatArray,
     indices: IntArray,
+    length: int,
 ) -> int:
     """Fill each query's list, and give the number of leaves read. `columns` is padded by a leaf."""
-    width, length, visited = len(columns), distances.shape[1], 0
+    width, room, visited = len(columns), distances.shape[1], 0
     found, pending = address(scratch, 0), address(scratch, LEAF)
     for row in range(len(queries)):
         query = address(queries, row * width)
-        nearest = address(distances, row * length)
-        members = address(indices, row * length)
+        nearest = address(distances, row * room)
+        members = address(indices, row * room)
         bound, depth, node = np.inf, 0, 0
         while True:
             left = links[node, LEFT]
@@ -160,9 +161,8 @@ def search_tree(
                 )
                 while near:
                     index, near = lowest_bit(near), near & (near - 1)
-                    if found[index] < bound:
-                        insert(nearest, members, length, found[index], start + index)
-                        bound = nearest[length - 1]
+                    insert(nearest, members, room, found[index], start + index)
+                bound = nearest[length - 1]
             while depth and pending[depth - 2] >= bound:
                 depth -= 2
             if not depth:

@@ -102,9 +102,10 @@ def search_all(
     marks: IntArray,
     distances: FloatArray,
     indices: IntArray,
+    length: int,
 ) -> None:
     """Tiles hold scaled coordinates by axis; a point tile's last axis is -|x|^2 / 2."""
-    width, length = points.shape[1], distances.shape[1]
+    width, room = points.shape[1], distances.shape[1]
     for first in range(0, len(point_tiles), _TILES_IN_CACHE):
         for group in range(len(query_tiles)):
             query_tile = address(query_tiles, group * width * QUERIES)
@@ -119,12 +120,12 @@ def search_all(
                 ):
                     continue
                 for row in range(group * QUERIES, min((group + 1) * QUERIES, len(queries))):
-                    passed, nearest = marks[row - group * QUERIES], address(distances, row * length)
+                    passed, nearest = marks[row - group * QUERIES], address(distances, row * room)
                     while passed:
                         point, passed = tile * POINTS + lowest_bit(passed), passed & (passed - 1)
                         distance = 0.0 if point < len(points) else np.inf
                         for axis in range(width if point < len(points) else 0):
                             distance += (points[point, axis] - queries[row, axis]) ** 2
                         if distance < nearest[length - 1]:
-                            insert(nearest, address(indices, row * length), length, distance, point)
+                            insert(nearest, address(indices, row * room), room, distance, point)
                             bars[row] = half_norms[row] - nearest[length - 1] * half_scale

@@ -1,5 +1,6 @@
 """The choice of k, or the fit if k was given."""
 
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -12,9 +13,17 @@ from betahat.report.plots.canvas import BLUE, GREY, against_outcome, label, sing
 def plot_knn(model: KnnModel, *, ax: Axes | None = None) -> Figure:
     figure, ax = single(ax)
     if not model._tried.size:
-        against_outcome(ax, model.fitted, model.fitted + model.residuals, "Fitted values")
+        fitted, outcomes = model.fitted.ravel(), (model.fitted + model.residuals).ravel()
+        if model.classes:  # the share of outcomes that came true, in each tenth of probability
+            tenths = np.minimum(10 * fitted, 9).astype(np.int64)
+            counts = np.bincount(tenths)
+            fitted, outcomes = (
+                np.bincount(tenths, each)[counts > 0] / counts[counts > 0]
+                for each in (fitted, outcomes)
+            )
+        against_outcome(ax, fitted, outcomes, "Fitted values")
         return figure
-    ax.semilogx(model._tried, model._tried_rmse, ".-", color=BLUE)
+    ax.semilogx(model._tried, model._tried_scores, ".-", color=BLUE)
     ax.axvline(model.n_neighbors, color=GREY, ls="--", lw=0.8)
-    label(ax, "Validation error by k", "neighbours", "RMSE")
+    label(ax, "Validation error by k", "neighbours", model._metric.label)
     return figure

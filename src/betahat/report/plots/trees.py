@@ -8,9 +8,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from betahat.core.options import whole_number
-from betahat.report.numbers import number
 from betahat.report.plots import draws
 from betahat.report.plots.canvas import BLUE, GREY, RED, label, legend, literal, single
+from betahat.report.views.trees import node_value
 from betahat.trees.boosting.model import Boosted
 from betahat.trees.cart.model import SingleTree
 from betahat.trees.forest.model import Forest
@@ -35,7 +35,8 @@ def plot_tree(model: SingleTree, *, max_depth: int | None = None, ax: Axes | Non
         across[node] = (across[lefts[node]] + across[lefts[node] + 1]) / 2
     deepest = max(levels.values())
     figure, ax = single(ax, (max(1.35 * len(tips), 4), 1.15 * deepest + 1.3))
-    values = tree.values[list(levels)]
+    depths = book.values.max(axis=0) if len(model.classes) > 2 else book.values[-1]  # of colour
+    values = depths[list(levels)]
     for node, level in levels.items():
         if node:
             parent = int(book.parents[node])
@@ -47,14 +48,14 @@ def plot_tree(model: SingleTree, *, max_depth: int | None = None, ax: Axes | Non
                 zorder=0,
             )
         shade = colormaps["Blues"](
-            0.05 + 0.45 * (tree.values[node] - values.min()) / (np.ptp(values) or 1)
+            0.05 + 0.45 * (depths[node] - values.min()) / (np.ptp(values) or 1)
         )
         lines = [
             literal(line)
             for line in textwrap.wrap(book.condition(node), 20, max_lines=3, placeholder="…")
         ]
         more = " …" if level == depth and not is_leaf[node] else ""
-        lines.append(f"{number(tree.values[node])} (n {tree.covers[node]:,.0f}){more}")
+        lines.append(f"{literal(node_value(book, node))} (n {tree.covers[node]:,.0f}){more}")
         box = {
             "boxstyle": "round,pad=0.3",
             "facecolor": shade,
@@ -65,7 +66,13 @@ def plot_tree(model: SingleTree, *, max_depth: int | None = None, ax: Axes | Non
         )
     ax.set(xlim=(-0.6, len(tips) - 0.4), ylim=(-deepest - 0.4, 0.4))
     ax.set_axis_off()
-    label(ax, f"Mean {model._blueprint.response} in each node")
+    response, classes = model._blueprint.response, model.classes
+    if len(classes) > 2:
+        label(ax, f"Likeliest {response} in each node, and its probability")
+    elif classes:
+        label(ax, f"Probability that {response} is {classes[1]}, in each node")
+    else:
+        label(ax, f"Mean {response} in each node")
     return figure
 
 
@@ -73,8 +80,8 @@ def plot_tree(model: SingleTree, *, max_depth: int | None = None, ax: Axes | Non
 def plot_forest(model: Forest, *, ax: Axes | None = None) -> Figure:
     figure, ax = single(ax)
     curve = model.oob_curve
-    ax.plot(np.asarray(curve["n_estimators"]), np.asarray(curve["rmse"]), color=BLUE)
-    label(ax, "Out-of-bag error as trees are added", "trees", "RMSE")
+    ax.plot(np.asarray(curve["n_estimators"]), np.asarray(curve[model._metric.name]), color=BLUE)
+    label(ax, "Out-of-bag error as trees are added", "trees", model._metric.label)
     return figure
 
 

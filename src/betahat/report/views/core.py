@@ -4,9 +4,11 @@ import math
 from collections.abc import Iterable
 from typing import Any
 
+from betahat.core.errors import abbreviate
 from betahat.core.results import HypothesisTest
 from betahat.design.selection import SampleSummary
 from betahat.model.base import FlexibleModel, Model
+from betahat.model.fit_stats import ClassStats, FitStats
 from betahat.report.document import Block, Grid, Paragraph
 from betahat.report.numbers import degrees, number, p_clause, p_value
 from betahat.report.views import describes
@@ -78,8 +80,28 @@ def notes(texts: Iterable[str]) -> list[Block]:
     return [Paragraph(text, "note") for text in texts if text]
 
 
+def fit_phrase(stats: FitStats) -> str:
+    if isinstance(stats, ClassStats):
+        return (
+            f"log loss {number(stats.log_loss)}, Brier score {number(stats.brier)}, accuracy"
+            f" {number(stats.accuracy)}"
+        )
+    return f"RMSE {number(stats.rmse)}, R-squared {number(stats.r2)}"
+
+
+def class_data(model: Model) -> dict[str, Any]:
+    return {"classes": model.classes} if model._classifies else {}  # type: ignore[attr-defined]
+
+
+def class_facts(model: Model) -> list[tuple[str, str]]:
+    if not (classes := class_data(model).get("classes")):
+        return []
+    predicted = "each" if len(classes) > 2 else repr(classes[1])
+    return [("Classes", f"{abbreviate(classes)}; it predicts the probability of {predicted}")]
+
+
 def flexible_facts(model: FlexibleModel) -> list[tuple[str, str]]:
-    facts = [("In sample", f"RMSE {number(model.stats.rmse)}, R-squared {number(model.stats.r2)}")]
+    facts = [("In sample", fit_phrase(model.stats))]
     if model._sample.roles.time:
         facts.append(
             (

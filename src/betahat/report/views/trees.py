@@ -7,11 +7,21 @@ from betahat.core.errors import counted
 from betahat.report.document import Block, Facts, Grid, Heading, Paragraph
 from betahat.report.numbers import number
 from betahat.report.views import describes, exports, records
-from betahat.report.views.core import flexible_facts, notes, sample_data, sample_facts, sample_notes
+from betahat.report.views.core import (
+    class_data,
+    class_facts,
+    fit_phrase,
+    flexible_facts,
+    notes,
+    sample_data,
+    sample_facts,
+    sample_notes,
+)
 from betahat.trees.base import TreeModel
 from betahat.trees.boosting.model import Boosted
 from betahat.trees.boosting.presets import Preset
 from betahat.trees.cart.model import SingleTree
+from betahat.trees.cart.rules import RuleBook
 from betahat.trees.engine.limits import Limits
 from betahat.trees.forest.model import Forest
 
@@ -30,7 +40,9 @@ def _summary(
     if routed:
         others = " and others" if len(routed) > 8 else ""
         remarks.append(f"Rows that lack {', '.join(routed[:8])}{others} were kept.")
-    all_facts = Facts([*sample_facts(model._sample), *facts, *flexible_facts(model)])
+    all_facts = Facts(
+        [*sample_facts(model._sample), *class_facts(model), *facts, *flexible_facts(model)]
+    )
     return [
         Heading(f"{title}: {model.formula}"),
         all_facts,
@@ -51,35 +63,44 @@ def _data(model: TreeModel, **details: Any) -> dict[str, Any]:
     return {
         "model": model.kind,
         **sample_data(model),
+        **class_data(model),
         "n_estimators": model.n_estimators,
         "stats": model.stats,
         **details,
     }
 
 
+def node_value(book: RuleBook, node: int) -> str:
+    """Its mean, the second class's probability, or the likeliest of more classes with its own."""
+    values = book.values[:, node]
+    if len(book.classes) <= 2:
+        return number(values[-1])
+    return f"{book.classes[values.argmax()]} {number(values.max())}"
+
+
 @describes
 def _(model: SingleTree) -> list[Block]:
     book, tree = model._rule_book, model._trees
     size = f"{model.n_leaves:,} {'leaf' if model.n_leaves == 1 else 'leaves'}"
-    if model._curve is not None:
+    if (curve := model._curve) is not None:
+        score = curve.scores[curve.ccp_alpha == model.ccp_alpha].min()
         size += (
-            f", pruned by cross-validation (ccp_alpha {number(model.ccp_alpha)}, RMSE"
-            f" {number(model._curve.rmse.min())})"
+            f", pruned by cross-validation (ccp_alpha {number(model.ccp_alpha)},"
+            f" {model._metric.label} {number(score)})"
         )
     depth = book.depth_that_fits(_MOST_RULE_LINES)
     lines, is_leaf = [], tree.is_leaf
     for node, level in book.in_reading_order(depth):
         ending = " *" if is_leaf[node] else " ..." if level == depth else ""
-        condition = book.condition(node).replace("\n", "\\n")
-        lines.append(
-            f"{'  ' * level}{condition}: {number(tree.values[node])} ({tree.covers[node]:,.0f}"
-            f" rows){ending}"
-        )
+        step = f"{book.condition(node)}: {node_value(book, node)}".replace("\n", "\\n")
+        lines.append(f"{'  ' * level}{step} ({tree.covers[node]:,.0f} rows){ending}")
     legend = "* marks a leaf."
+    if len(model.classes) > 2:
+        legend += " Each line gives the likeliest class and its probability."
     if len(lines) < tree.nodes.size:
         legend += " Deeper splits are in model.rules."
     return _summary(
-        "Regression tree",
+        "Classification tree" if model.classes else "Regression tree",
         model,
         [("Size", size)],
         [Paragraph("\n".join(lines), "code"), *notes([legend])],
@@ -99,7 +120,7 @@ def _(model: SingleTree) -> dict[str, Any]:
 @describes
 def _(model: Forest) -> list[Block]:
     oob, roles = model.oob, model._sample.roles
-    score = f"RMSE {number(oob.rmse)}, R-squared {number(oob.r2)}, on {counted(oob.nobs, 'row')}"
+    score = f"{fit_phrase(oob)}, on {counted(oob.nobs, 'row')}"
     if roles.time or roles.cluster:
         score += "; optimistic, since related rows are in the bag"
     trees = f"{model.n_estimators:,}, with {_limits(model.limits)}"

@@ -58,8 +58,10 @@ STEPS: Migration = {
     "Calibration": lambda record, _: record | {"df": "inf"},
     # Other models
     "ArimaModel": _arima,
-    "SingleTree": lambda record, _: record | _TREE_ADDITIONS,
-    "Forest": lambda record, _: record | _TREE_ADDITIONS,
+    "Trees": lambda record, _: record | {"shares": None},
+    "SingleTree": lambda record, _: record | _TREE_ADDITIONS | {"vote_calibration": None},
+    "Forest": lambda record, _: record | _TREE_ADDITIONS | {"vote_calibration": None},
+    "KnnModel": lambda record, _: record | {"vote_calibration": None},
     "Boosted": lambda record, _: record | _TREE_ADDITIONS | {"is_of_shares": False},
     "BoostSettings": lambda record, _: record | {"power": None, "several_quantiles": []},
     "Member": lambda record, _: record | {"output": 0},

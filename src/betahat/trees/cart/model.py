@@ -1,36 +1,42 @@
-"""One regression tree: exact CART splits, pruned by cross-validation."""
+"""One tree, for numbers or classes: exact CART splits, pruned by cross-validation."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from betahat.core.arrays import FloatArray, IntArray
 from betahat.core.caller import option
-from betahat.core.errors import OptionError
-from betahat.core.jit import compile_for
+from betahat.core.errors import DataError, OptionError
 from betahat.core.options import flag, number_in, strict_options
 from betahat.core.progress import map_showing
-from betahat.core.tags import tagged
+from betahat.core.tags import saved_as, tagged
 from betahat.data.frames import Frame, make_frame
 from betahat.data.sources.opening import source_of
 from betahat.data.table import Data
 from betahat.design.design import Design
 from betahat.design.roles import Vector
+from betahat.families.metrics import LOG_LOSS, SQUARED_ERROR
 from betahat.model.base import attached
 from betahat.model.new_rows import NewRows
-from betahat.resampling.folds import Fold, generator, inner_folds
-from betahat.trees.base import TreeModel, tree_design
+from betahat.model.votes import NUMBERS_OR_LABELS, require_classifiable
+from betahat.resampling.folds import generator, inner_folds
+from betahat.trees.base import tree_design
 from betahat.trees.binning.binned import bin_features
 from betahat.trees.binning.features import feature_matrix
 from betahat.trees.cart import pruning
 from betahat.trees.cart.rules import RuleBook
+from betahat.trees.cart.shrinking import SHRINKAGES, shrunken_shares
+from betahat.trees.engine.bagged import BaggedGrower
 from betahat.trees.engine.flat import Trees
-from betahat.trees.engine.kernels.bagging import grow_on_samples
 from betahat.trees.engine.limits import Limits, check_limits
-from betahat.trees.engine.workspace import Growth, collect, integer_weights
+from betahat.trees.engine.workspace import Growth, integer_weights
+from betahat.trees.voting import VotingTrees
 
 _MOST_COSTS = 200
+_AS_GOOD = (
+    1.005  # of the least log loss: once shrunken, useless splits cost too little to be pruned
+)
+_MOST_SHARES = 50_000_000  # leaves times classes
 
 
 @tagged("TreeSettings")
@@ -47,12 +53,12 @@ class TreeSettings:
 class PruningCurve:
     ccp_alpha: FloatArray
     n_leaves: IntArray
-    rmse: FloatArray
+    scores: FloatArray = field(metadata=saved_as("rmse"))
 
 
 @tagged("SingleTree")
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class SingleTree(TreeModel):
+class SingleTree(VotingTrees):
     """A white box: it prints as rules, draws itself, and explains any prediction by its path."""
 
     _settings: TreeSettings
@@ -72,27 +78,33 @@ class SingleTree(TreeModel):
     @property
     def _rule_book(self) -> RuleBook:
         """What puts the tree's splits into words."""
-        return RuleBook(self._blueprint, self._features, self._trees)
+        return RuleBook(self._blueprint, self._features, self._trees, self.classes)
 
     @property
     def nodes(self) -> Frame:
-        """One row for each node, from the root: node, depth, condition, rows, value, and its node_costs
+        """One row for each node, from the root: node, depth, condition, rows and value, and its
         split's feature, threshold, left and right."""
         return make_frame(self._rule_book.node_columns(), self._frames)
 
     @property
     def rules(self) -> Frame:
-        """One row for each leaf: rule, rows and prediction."""
+        """One row for each leaf: rule, rows and prediction.
+
+        For classes, it has the likeliest class. With more than two, each one's probability stands
+        in place of the prediction, here and in `nodes` and `path`.
+        """
         return make_frame(self._rule_book.leaf_columns(), self._frames)
 
     @property
     def pruning(self) -> Frame:
-        """The sizes that cross-validation compared: ccp_alpha, n_leaves and rmse."""
+        """The sizes that cross-validation compared: ccp_alpha, n_leaves, and rmse or log_loss."""
         if self._curve is None:
             raise OptionError(
                 "This tree was not pruned by cross-validation. Fit it with prune=True."
             )
-        return make_frame(vars(self._curve), self._frames)
+        curve = self._curve
+        sizes = {"ccp_alpha": curve.ccp_alpha, "n_leaves": curve.n_leaves}
+        return make_frame(sizes | {self._metric.name: curve.scores}, self._frames)
 
     @strict_options
     def path(self, data: Data) -> Frame:
@@ -123,16 +135,25 @@ def tree(
     random_state: int = 0,
     n_jobs: int | None = None,
 ) -> SingleTree:
-    """Fit one regression tree, with exact splits on squared error.
+    """Fit one tree, with exact splits: on squared error, or for labels or booleans on Gini impurity.
 
     With no option on its size, it is grown in full and pruned by cross-validation. Given any, it
     is grown to exactly those limits, unless `prune=True`. `ccp_alpha` prunes at a stated cost.
     `time`, `unit` and `group` shape the validation, as in `betahat.cross_validate`.
+    A small leaf's probabilities lean on the nodes above it, as far as cross-validation finds best.
+
+    Examples:
+        >>> import betahat as bh
+        >>> penguins = bh.example("penguins")
+        >>> model = bh.tree("species ~ flipper_length_mm + bill_length_mm", penguins, max_depth=2)
+        >>> model.predict_class({"flipper_length_mm": [220], "bill_length_mm": [48]}).tolist()
+        ['Gentoo']
     """
     need = "One tree's exact splits need every value of each predictor"
     if (source := source_of(data)) is not None:  # so that no pass is spent on its parts
         data = source.whole(need)
-    design = tree_design(formula, data, weights, time, unit, group, n_jobs).collected(need)
+    rows = tree_design(formula, data, weights, time, unit, group, n_jobs, NUMBERS_OR_LABELS)
+    require_classifiable(design := rows.collected(need))
     limits = check_limits(0, None, max_depth, max_leaf_nodes, min_samples_leaf, min_samples_split)
     if ccp_alpha is not None:
         ccp_alpha = number_in("ccp_alpha", ccp_alpha, 0, ends="[)")
@@ -152,52 +173,48 @@ def fit_tree(design: Design, settings: TreeSettings) -> SingleTree:
     if settings.prune:  # pruning would remove tiny leaves anyway, and they attract outliers
         limits = limits.filled(Limits(min_samples_leaf=min(max(n_rows // 20 + 1, 2), 5)))
     growth = Growth(binned, limits, hessian_unit, exact=True)
-    folds = (
-        inner_folds(design, 10 if n_rows < 5000 else 5, settings.random_state)
-        if settings.prune
-        else []
-    )
+    n_classes = len(design.blueprint.outcome.classes)
+    if n_classes * growth.max_leaves > _MOST_SHARES:
+        raise DataError(
+            f"A tree of up to {growth.max_leaves:,} leaves for {n_classes:,} classes is too large."
+            f" Raise {option('min_samples_leaf')}, or use a forest."
+        )
+    folds = []
+    if settings.prune or n_classes:
+        folds = inner_folds(design, 10 if n_rows < 5000 else 5, settings.random_state)
 
-    def arguments(train: IntArray | slice) -> tuple[Any, ...]:
+    def grown(train: IntArray | slice, n_trees: int = 1) -> Trees:
         counts = np.zeros((1, n_rows), np.uint8)
         counts[0, train] = 1
-        return (
-            growth.growers(outcome)[0],
-            growth.output(1),
-            np.zeros(1, np.int64),
-            counts,
-            hessians,
-            float(outcome.mean()),
-        )
-
-    def grown(train: IntArray | slice) -> Trees:
-        grow_on_samples(*(given := arguments(train)))
-        return collect(given[1], 1)
+        grower = BaggedGrower(growth, outcome, n_classes, hessians, n_trees)
+        return grower.grow(np.zeros(n_trees, np.int64), counts)
 
     if folds:
-        compile_for(grow_on_samples, *arguments(slice(0)))
+        grown(slice(0), n_trees=0)  # compiles where Ctrl-C can reach
     samples: list[IntArray | slice] = [slice(None), *(fold.train for fold in folds)]
-    trees = map_showing("Growing a tree", grown, samples, design.n_jobs)
-    cost, curve = settings.ccp_alpha or 0.0, None
+    whole, *rivals = map_showing("Growing a tree", grown, samples, design.n_jobs)
+    cost, shrinkage, curve = settings.ccp_alpha or 0.0, 1.0, None
     if folds:
-
-        def squares(tree: Trees, fold: Fold, costs: FloatArray) -> FloatArray:
-            matrix = binned.values(fold.test)
-            return pruning.held_out_squares(
-                tree, matrix, outcome[fold.test], weights[fold.test], costs
-            )
-
-        costs, sizes = _candidate_costs(trees[0])
-        errors = sum(
-            squares(tree, fold, costs) for tree, fold in zip(trees[1:], folds, strict=True)
+        costs, sizes = _candidate_costs(whole) if settings.prune else (np.array([cost]), None)
+        held_out = pruning.held_out_log_losses if n_classes else pruning.held_out_squares
+        losses = sum(
+            held_out(rival, binned.values(test), outcome[test], weights[test], costs)
+            for rival, (_, test) in zip(rivals, folds, strict=True)
         )
-        rmse = np.sqrt(np.maximum(errors, 0) / sum(weights[fold.test].sum() for fold in folds))
-        curve = PruningCurve(costs, sizes, rmse)
-        cost = float(costs[np.argmax(rmse <= rmse.min() * (1 + 1e-6))])
+        metric = LOG_LOSS if n_classes else SQUARED_ERROR
+        by_shrinkage = metric.score(losses / sum(weights[fold.test].sum() for fold in folds))
+        scores = by_shrinkage.min(axis=0)
+        best = np.argmax(scores <= scores.min() * (_AS_GOOD if n_classes else 1 + 1e-6))
+        cost, shrinkage = float(costs[best]), SHRINKAGES[by_shrinkage[:, best].argmin()]
+        curve = None if sizes is None else PruningCurve(costs, sizes, scores)
+    if n_classes:
+        whole = pruning.prune(whole, cost, shrunken_shares(whole, whole.node_values(), shrinkage))
+    elif cost:
+        whole = pruning.prune(whole, cost, whole.node_values())
     return SingleTree(
         **attached(design),
         _features=binned.features,
-        _trees=pruning.prune(trees[0], cost) if cost else trees[0],
+        _trees=whole,
         _settings=settings,
         ccp_alpha=cost,
         _curve=curve,

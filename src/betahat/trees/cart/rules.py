@@ -1,14 +1,16 @@
 """A single tree in words."""
 
 import functools
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from betahat.core.arrays import IntArray
+from betahat.core.arrays import FloatArray, IntArray
 from betahat.data.column import number_label, show_time
 from betahat.design.blueprint import Blueprint
+from betahat.model.classes import probability_columns
 from betahat.trees.binning.features import Feature
 from betahat.trees.engine.flat import Trees
 from betahat.trees.engine.kernels.layout import BY_SUBSET, MISSING_RIGHT
@@ -30,6 +32,21 @@ class RuleBook:
     blueprint: Blueprint
     features: tuple[Feature, ...]
     tree: Trees
+    classes: tuple[Any, ...]
+
+    @functools.cached_property
+    def values(self) -> FloatArray:
+        """One line of the nodes' means, or a line of probabilities for each class."""
+        return self.tree.node_values()
+
+    def _value_columns(self, name: str, nodes: Sequence[int]) -> dict[str, Any]:
+        lines = self.values[:, nodes]
+        if not self.classes:
+            return {name: lines[0]}
+        likeliest = {"class": np.array(self.classes)[lines.argmax(axis=0)]}
+        if len(self.classes) == 2:
+            return {name: lines[1]} | likeliest
+        return probability_columns(self.classes, lines.T) | likeliest
 
     @functools.cached_property
     def parents(self) -> IntArray:
@@ -118,7 +135,7 @@ class RuleBook:
             "depth": [depths[node] for node in range(tree.nodes.size)],
             "condition": [self.condition(node) for node in range(tree.nodes.size)],
             "rows": tree.covers.copy(),
-            "value": tree.values.copy(),
+            **self._value_columns("value", range(tree.nodes.size)),
             "feature": [
                 None if leaf else self.features[test >> 2].name for (_, test, _), leaf in splits
             ],
@@ -137,7 +154,7 @@ class RuleBook:
         return {
             "rule": rules,
             "rows": self.tree.covers[leaves],
-            "prediction": self.tree.values[leaves],
+            **self._value_columns("prediction", leaves),
         }
 
     def path_columns(self, rows: IntArray, leaves: IntArray) -> dict[str, Any]:
@@ -148,5 +165,5 @@ class RuleBook:
             "row": np.repeat(rows, [len(path) for path in paths]),
             "condition": list(map(condition, steps)),
             "rows": self.tree.covers[steps],
-            "value": self.tree.values[steps],
+            **self._value_columns("value", steps),
         }

@@ -1,19 +1,41 @@
 """The one format of fitted trees."""
 
 import itertools
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from betahat.core.arrays import Array, BoolArray, FloatArray, IntArray, require_shapes
 from betahat.core.tags import tagged
-from betahat.trees.engine.kernels.layout import BY_SUBSET, NODE
+from betahat.trees.engine.kernels.layout import BY_SUBSET, NODE, SHARE
 from betahat.trees.engine.kernels.predicting import WALKERS, walk_trees
+from betahat.trees.engine.kernels.pruning import sum_upward
 from betahat.trees.engine.kernels.validating import FAULTS, find_fault
 
 _NOTHING_SKIPPED = np.empty((0, 0), np.uint8)
+
+
+@tagged("ClassShares")
+@dataclass(frozen=True, eq=False)
+class ClassShares:
+    """Each leaf's classes and their shares, as a run of `entries`. Most leaves have few."""
+
+    n_classes: int
+    entries: NDArray[np.void]
+
+    def validate(self, places: FloatArray) -> None:
+        """`places` are those of the nodes' first entries."""
+        entries, size = self.entries, self.entries.size
+        require_shapes((entries, (size,)))
+        if (
+            entries.dtype != SHARE
+            or not ((places >= 0) & (places < size)).all()
+            or (entries["label"] >= self.n_classes).any()
+            or (entries["count"] > np.arange(size, 0, -1)).any()
+        ):
+            raise ValueError("a leaf's classes are outside the file")
 
 
 @tagged("Trees")
@@ -26,9 +48,20 @@ class Trees:
     covers: FloatArray  # the training rows in each node, by weight
     subsets: IntArray
     starts: IntArray
+    shares: ClassShares | None = None  # with these, a leaf's value is the place of its first entry
 
     def __len__(self) -> int:
         return self.starts.size - 1
+
+    @property
+    def n_classes(self) -> int:
+        """Those whose shares the leaves hold; 0 if they hold numbers."""
+        return 0 if self.shares is None else self.shares.n_classes
+
+    @property
+    def n_lines(self) -> int:
+        """The values that a leaf stands for."""
+        return self.n_classes or 1
 
     @classmethod
     def joined(cls, parts: Sequence["Trees"]) -> "Trees":
@@ -46,13 +79,54 @@ class Trees:
             np.concatenate([getattr(p, name) for p in parts])
             for name in ("values", "covers", "subsets")
         )
-        return cls(nodes, values, covers, subsets, np.concatenate([*starts, offsets[-1:]]))
+        trees = cls(nodes, values, covers, subsets, np.concatenate([*starts, offsets[-1:]]))
+        if not (entries := [part.shares.entries for part in parts if part.shares is not None]):
+            return trees
+        for index, earlier in enumerate(np.cumsum([some.size for some in entries[:-1]]), 1):
+            values[offsets[index] : offsets[index + 1]] += earlier
+        joined = np.concatenate([some.view(np.int64) for some in entries]).view(SHARE)
+        return replace(trees, shares=ClassShares(parts[0].n_classes, joined))
 
     def between(self, first: int, last: int) -> "Trees":
         """Trees `first` up to `last`, sharing this one's memory."""
         span = slice(self.starts[first], self.starts[last])
         starts = self.starts[first : last + 1] - span.start
-        return Trees(self.nodes[span], self.values[span], self.covers[span], self.subsets, starts)
+        arrays = self.nodes[span], self.values[span], self.covers[span]
+        return Trees(*arrays, self.subsets, starts, self.shares)
+
+    def each(self) -> Iterator["Trees"]:
+        return (self.between(index, index + 1) for index in range(len(self)))
+
+    def node_values(self) -> FloatArray:
+        """Of a single tree: one line of its nodes' means, or a line of shares for each class."""
+        if self.shares is None:
+            return self.values[None]
+        leaves = np.flatnonzero(self.is_leaf)
+        firsts = self.values[leaves].astype(np.int64)
+        counts = self.shares.entries["count"][firsts].astype(np.int64)
+        places = np.repeat(firsts - np.cumsum(counts) + counts, counts) + np.arange(counts.sum())
+        entries, owners = self.shares.entries[places], np.repeat(leaves, counts)
+        weights = np.zeros((self.n_classes, self.nodes.size))
+        weights[entries["label"], owners] = entries["share"] * self.covers[owners]
+        sum_upward(self.nodes, weights)
+        return weights / self.covers
+
+    def root_sums(self) -> FloatArray:
+        """For each line, the sum of the trees' means."""
+        if self.shares is None:
+            return np.array([self.values[self.starts[:-1]].sum()])
+        return np.sum([tree.node_values()[:, 0] for tree in self.each()], axis=0)
+
+    def with_node_values(self, lines: FloatArray) -> "Trees":
+        """The single tree of which `node_values` would give these."""
+        if self.shares is None:
+            return replace(self, values=lines[0])
+        leaves, n_classes = np.flatnonzero(self.is_leaf), len(lines)
+        entries, places = np.empty((leaves.size, n_classes), SHARE), np.zeros(self.nodes.size)
+        entries["share"], entries["label"] = lines[:, leaves].T, np.arange(n_classes)
+        entries["count"] = n_classes - entries["label"]
+        places[leaves] = np.arange(leaves.size) * n_classes
+        return replace(self, values=places, shares=ClassShares(n_classes, entries.ravel()))
 
     @property
     def words(self) -> IntArray:
@@ -69,11 +143,13 @@ class Trees:
         return self.lefts == np.arange(self.nodes.size)
 
     def gains(self) -> FloatArray:
-        """The fall in squared error at each node; 0 at leaves."""
-        inner = np.flatnonzero(~self.is_leaf)
+        """The fall in squared error, or in Gini impurity, at each node; 0 at leaves."""
+        if self.shares is not None and len(self) > 1:
+            return np.concatenate([tree.gains() for tree in self.each()])
+        inner, lines = np.flatnonzero(~self.is_leaf), self.node_values()
         left, gains = self.lefts[inner], np.zeros(self.nodes.size)
         balance = self.covers[left] * self.covers[left + 1] / self.covers[inner]
-        gains[inner] = balance * np.square(self.values[left] - self.values[left + 1])
+        gains[inner] = balance * np.square(lines[:, left] - lines[:, left + 1]).sum(axis=0)
         return gains
 
     def validate(self, n_codes: IntArray) -> None:
@@ -91,6 +167,8 @@ class Trees:
         has_parent = np.zeros(count, bool)
         if fault := find_fault(self.nodes, self.starts, n_codes, self.subsets.size, has_parent):
             raise ValueError(FAULTS[fault - 1])
+        if self.shares is not None:
+            self.shares.validate(self.values)
 
     def walk(
         self,
@@ -107,8 +185,10 @@ class Trees:
         walk_trees(
             self.nodes,
             self.values,
+            None if self.shares is None else self.shares.entries,
             self.words,
             self.starts,
+            len(out) // self.n_lines,
             matrix,
             is_plain,
             skipped,
@@ -117,14 +197,16 @@ class Trees:
         )
         return scratch[WALKERS:]
 
-    def predict(self, matrix: FloatArray) -> FloatArray:
-        """The sum of the trees' values, for each column of `matrix`."""
-        out = np.zeros((1, matrix.shape[1]))
-        self.walk(matrix, out)
-        return out[0]
+    def sums(
+        self, matrix: FloatArray, skipped: Array = _NOTHING_SKIPPED, by_tree: bool = False
+    ) -> FloatArray:
+        """The trees' values by line, tree and column of `matrix`; unless `by_tree`, as one tree."""
+        out = np.zeros((self.n_lines, len(self) if by_tree else 1, matrix.shape[1]))
+        self.walk(matrix, out.reshape(self.n_lines * out.shape[1], out.shape[2]), skipped)
+        return out
 
     def leaves(self, matrix: FloatArray) -> IntArray:
-        return self.walk(matrix, np.zeros((1, matrix.shape[1])))
+        return self.walk(matrix, np.zeros((self.n_lines, matrix.shape[1])))
 
 
 @tagged("Outputs")

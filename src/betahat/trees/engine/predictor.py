@@ -34,6 +34,7 @@ class Predictor:
         trees = self.trees
         if (
             len(trees) < 8
+            or trees.shares is not None
             or np.diff(trees.starts).max() > BYTE_CODES
             or self.n_codes.max() > BYTE_CODES
         ):
@@ -61,20 +62,19 @@ class Predictor:
     ) -> FloatArray:
         """`column(feature, span)` gives one feature's values for a run of the `count` rows.
 
-        The result has a line for each output.
+        The result has a line for each output, or for each class that the leaves hold.
         """
         trees, width = self.trees, self.n_codes.size
         runs = [(0, len(trees))]
         if self.outputs is not None:
             runs = list(itertools.pairwise(self.outputs.starts))
-        out = np.zeros((len(runs), count))
+        out = np.zeros((len(runs) * trees.n_lines, count))
         plan = self._sweep_plan if count >= _ROWS_WORTH_SWEEPING else None
 
         def on_span(span: slice) -> None:
             if plan is None:
                 matrix = np.array([column(feature, span) for feature in range(width)])
-                for run, sums in zip(runs, out, strict=True):
-                    trees.between(*run).walk(matrix, sums[None, span])
+                out[:, span] = np.vstack([trees.between(*run).sums(matrix)[:, 0] for run in runs])
                 return
             codes = np.empty((width, span.stop - span.start), np.uint8)
             for feature, table in plan[0].items():

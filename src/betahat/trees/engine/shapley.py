@@ -36,13 +36,15 @@ def _add_tree(tree: Trees, matrix: FloatArray, out: FloatArray) -> None:
     credits = ((gap / factor)[:, [0, 1, 1]] - (gap / factor)[before]) * weights
     tables = np.ascontiguousarray(factors), np.ascontiguousarray(credits)
     states, products = np.empty(size, np.uint8), np.empty((size, points.size))
-    add_contributions(
-        tree.nodes, tree.values, tree.words, earlier, *tables, matrix, states, products, out
-    )
+    lines = tree.node_values()
+    for values, parts in list(zip(lines, out, strict=True))[1 if tree.n_classes else 0 :]:
+        add_contributions(
+            tree.nodes, values, tree.words, earlier, *tables, matrix, states, products, parts
+        )
 
 
 def contributions(trees: Trees, matrix: FloatArray, n_jobs: int | None) -> FloatArray:
-    """A row for each feature. With the trees' root values, they sum to the trees' total."""
+    """By line, feature and row. With the trees' root values, they sum to the trees' total."""
     n_rows = matrix.shape[1]
     rows_at_once = max(_STEPS_PER_CALL // int(np.diff(trees.starts).max(initial=1)), 1)
     trees_at_once = min(max(rows_at_once // max(n_rows, 1), 1), 32)
@@ -54,14 +56,16 @@ def contributions(trees: Trees, matrix: FloatArray, n_jobs: int | None) -> Float
 
     def of_task(task: tuple[slice, slice]) -> FloatArray:
         block = matrix[:, task[0]].copy()
-        part = np.zeros_like(block)
+        part = np.zeros((trees.n_lines, *block.shape))
         for index in range(task[1].start, task[1].stop):
             _add_tree(trees.between(index, index + 1), block, part)
         return part
 
-    out = np.zeros_like(matrix)
+    out = np.zeros((trees.n_lines, *matrix.shape))
     with progress("Explaining", len(tasks)) as advance:
         for (rows, _), part in zip(tasks, map_ordered(of_task, tasks, n_jobs), strict=True):
-            out[:, rows] += part
+            out[..., rows] += part
             advance(1)
+    if trees.n_classes:  # what the other classes gain, the first loses
+        out[0] = -out[1:].sum(axis=0)
     return out

@@ -14,7 +14,6 @@ from betahat.trees.engine.limits import Limits
 from betahat.trees.network import Network
 
 _ROWS_AS_COSTLY_AS_A_SEARCH = 600
-_MOST_UNPENALISED_LEVELS = 8  # the best subset of so few finds no more in noise than a cut does
 _MOST_SUBSET_WORDS = 2**24
 _MOST_HISTOGRAM_BYTES = 8 * 2**30
 
@@ -97,7 +96,6 @@ class Growth:
         binned, limits = self.binned, self.limits
         (n_features, local_rows), n_rows = binned.by_column.shape, binned.network.n_rows
         min_samples_leaf = limits.min_samples_leaf or 1
-        penalised_codes = binned.n_codes[binned.kinds == layout.PENALISED_CATEGORY]
         return _record(
             layout.PARAMS,
             n_rows=local_rows,
@@ -114,7 +112,6 @@ class Growth:
             best_first=limits.max_leaf_nodes is not None,
             mixes_cuts=self.mixes_cuts,
             exact=self.exact,
-            penalises_categories=bool((penalised_codes > _MOST_UNPENALISED_LEVELS).any()),
             keeps_leaves=self.keeps_leaves,
             n_slots=self._n_slots,
             takes_gradients=self.dispersion is not None,
@@ -152,7 +149,7 @@ class Growth:
             "nodes": np.empty((team, 2 * self.max_leaves + 1), layout.GROWING_NODE),
             "proposals": np.zeros((team, 2), layout.SPLIT),
             "proposed_subsets": np.empty(2 * team * self._subset_words, np.int64),
-            "histograms": np.zeros(histogram_size if n_slots else 2 * most_codes, np.int64),
+            "histograms": np.zeros(histogram_size if n_slots else 2 * most_codes + 128, np.int64),
         }
         return [
             Grower(

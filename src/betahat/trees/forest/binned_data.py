@@ -22,6 +22,7 @@ class ForestPlan(NamedTuple):
     limits: Limits
     draws: int  # in each tree's sample
     mixes_cuts: bool  # whether half the trees cut at random
+    n_classes: int  # 0 for numbers
 
 
 class BinnedData(NamedTuple):
@@ -39,7 +40,7 @@ class BinnedData(NamedTuple):
     def grow(self, plan: ForestPlan, seeds: IntArray, n_jobs: int | None) -> Trees:
         hessians, hessian_unit = integer_weights(self.weights, self.binned.network)
         growth = Growth(self.binned, plan.limits, hessian_unit, mixes_cuts=plan.mixes_cuts)
-        return grow_bag(growth, self.outcome, hessians, seeds, plan.draws, n_jobs)
+        return grow_bag(growth, self.outcome, plan.n_classes, hessians, seeds, plan.draws, n_jobs)
 
     def bag(self, trees: Trees, seeds: IntArray, draws: int, n_jobs: int | None) -> Bag:
         return Bag(trees, seeds, draws, self.binned.values, self.outcome, self.weights, n_jobs)

@@ -1,8 +1,9 @@
 """Bagging and the random forest, which is bagging with a random few features at each split."""
 
 import functools
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -11,38 +12,55 @@ from betahat.core.errors import DataError
 from betahat.core.options import number_in, strict_options, takes_options_of, whole_number
 from betahat.core.results import NOT_SAVED
 from betahat.core.tags import tagged
-from betahat.core.threads import quiet_blas
 from betahat.data.frames import Frame, make_frame
 from betahat.data.table import Data
 from betahat.design.design import Design
 from betahat.design.roles import Vector
 from betahat.design.rows import Rows
+from betahat.families.metrics import Metric
 from betahat.model.base import attached
-from betahat.model.fit_stats import FitStats
+from betahat.model.fit_stats import (
+    ClassStats,
+    FitStats,
+    class_stats_of,
+    class_sums,
+    error_sums,
+    stats_of,
+)
+from betahat.model.votes import (
+    NUMBERS_OR_LABELS,
+    VoteCalibration,
+    as_predictions,
+    require_classifiable,
+)
 from betahat.resampling.folds import generator
-from betahat.trees.base import TreeModel, tree_design
+from betahat.trees.base import tree_design
 from betahat.trees.binning.bin_mapper import BinMapper
-from betahat.trees.binning.features import Feature, feature_matrix, features_of
+from betahat.trees.binning.features import feature_matrix, features_of
 from betahat.trees.engine.flat import Trees
 from betahat.trees.engine.limits import MAX_TREES, Limits, MaxFeatures, check_limits
 from betahat.trees.forest.binned_data import BinnedData, ForestPlan, on_binned_data
+from betahat.trees.forest.growing import grow_forest
 from betahat.trees.forest.out_of_bag import Bag
-from betahat.trees.forest.pilot import ForestSettings, choose_limits, plan_of
+from betahat.trees.forest.pilot import ForestSettings, plan_of
+from betahat.trees.voting import VotingTrees
+
+T = TypeVar("T")
 
 
 @tagged("OutOfBag")
 @dataclass(eq=False)
 class OutOfBag:
-    """Worked out when first asked for, and saved without the rows' own errors."""
+    """Worked out when first asked for, and saved without the rows' own predictions."""
 
-    stats: FitStats | None = None
+    stats: FitStats | ClassStats | None = None
     curve: FloatArray | None = None
-    errors: FloatArray | None = field(default=None, metadata=NOT_SAVED)
+    predictions: FloatArray | None = field(default=None, metadata=NOT_SAVED)
 
 
 @tagged("Forest")
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Forest(TreeModel):
+class Forest(VotingTrees):
     """The mean of many deep trees."""
 
     _settings: ForestSettings
@@ -53,19 +71,20 @@ class Forest(TreeModel):
     @property
     def kind(self) -> str:  # type: ignore[override]
         """Bagging if every feature is tried at each split, and otherwise forest."""
-        return "bagging" if self._settings.limits.max_features == len(self._features) else "forest"
+        n_features = len(features_of(self._blueprint))
+        return "bagging" if self._settings.limits.max_features == n_features else "forest"
 
     @property
     def _plan(self) -> ForestPlan:
         """How the trees were grown: their limits, their samples' size, and the kind of cuts."""
-        return plan_of(self._settings, self.limits, self._sample.n_used)
+        return plan_of(self._settings, self.limits, self._sample.n_used, len(self.classes))
 
     def _refit(self, design: Design) -> "Forest":
         return fit_forest(design, self._settings)
 
     def _complete(self) -> None:
         super()._complete()
-        self._out_of_bag.stats = self.oob
+        self._out_of_bag.stats, self._out_of_bag.curve = self.oob, self._curve
 
     def _bag(self, design: Design) -> Bag:
         draws = self._plan.draws
@@ -89,50 +108,53 @@ class Forest(TreeModel):
             design.n_jobs,
         )
 
-    def _oob_errors(self, design: Design) -> FloatArray:
+    def _oob_predictions(self, design: Design) -> FloatArray:
+        """In fitting order, and without any offset."""
         kept = self._out_of_bag
-        if kept.errors is None:
-            kept.stats, kept.curve, kept.errors = _scores(self._bag(design))
-        return kept.errors
+        if kept.predictions is None:
+            kept.stats, kept.predictions = _scores(self._vote_calibration, self._bag(design))
+        return kept.predictions
 
-    def _score_out_of_bag(self) -> None:
+    def _on_bag(self, work: Callable[[Bag], T]) -> T:
+        """`work`, wherever the training rows are."""
         rows = self._training_rows()
         if rows.only_part is not None:
-            self._oob_errors(rows.only_part)
-            return
+            return work(self._bag(rows.only_part))
         mapper = BinMapper.of(rows, "fine", generator(self._settings.random_state))
-        work = functools.partial(_binned_scores, self._trees, self._plan.draws)
-        [(self._out_of_bag.stats, self._out_of_bag.curve)] = on_binned_data(
-            rows, mapper, work, self._seeds, 1
-        )
+        on_data = functools.partial(_on_binned_bag, work, self._trees, self._plan.draws)
+        return on_binned_data(rows, mapper, on_data, self._seeds, 1)[0]
 
     @property
     def oob(self) -> FitStats:
-        """rmse and r2 out of bag, over the `nobs` rows that at least one tree left out."""
+        """The figures of `stats` out of bag, over the `nobs` rows that at least one tree left out."""
         if self._out_of_bag.stats is None:
-            self._score_out_of_bag()
+            if self._is_in_parts:
+                work = functools.partial(_stats, self._vote_calibration)
+                self._out_of_bag.stats = self._on_bag(work)
+            else:
+                self._oob_predictions(self._training_design())
         assert self._out_of_bag.stats is not None
         return self._out_of_bag.stats
 
     @property
     def oob_predictions(self) -> FloatArray:
-        """For each row used, the mean of the trees that left it out; NaN if none did."""
+        """For each row used, what the trees that left it out predict; NaN if none did."""
         design = self._training_design()
-        return design.selection.in_input_order(
-            design.selection.take(design.response) + self._oob_errors(design)
-        )
+        return design.selection.in_input_order(self._oob_predictions(design) + design.offset()).T
+
+    @property
+    def _curve(self) -> FloatArray:
+        if self._out_of_bag.curve is None:
+            work = functools.partial(_curve, self._metric, self._vote_calibration)
+            self._out_of_bag.curve = self._on_bag(work)
+        return self._out_of_bag.curve
 
     @property
     def oob_curve(self) -> Frame:
-        """The out-of-bag error as trees are added: n_estimators and rmse."""
-        if self._out_of_bag.curve is None:
-            self._score_out_of_bag()
+        """The out-of-bag error as trees are added: n_estimators, and rmse or log_loss."""
+        sizes = np.arange(self._seeds.size) + 1
         return make_frame(
-            {
-                "n_estimators": np.arange(self._seeds.size) + 1,
-                "rmse": np.array(self._out_of_bag.curve),
-            },
-            self._frames,
+            {"n_estimators": sizes, self._metric.name: self._curve.copy()}, self._frames
         )
 
     def _can_judge(self, design: Design) -> bool:
@@ -140,7 +162,12 @@ class Forest(TreeModel):
         return not self._is_in_parts and not design.selection.is_dependent
 
     def _out_of_bag_errors(self, design: Design) -> FloatArray | None:
-        return self._oob_errors(design) if self._can_judge(design) else None
+        if not self._can_judge(design):
+            return None
+        return self._oob_predictions(design) - design.outcome_less_offset()
+
+    def _out_of_bag_probabilities(self, design: Design) -> FloatArray | None:
+        return self._oob_predictions(design) if self._can_judge(design) else None
 
     def _out_of_bag_losses(self, design: Design, groups: list[list[int]]) -> FloatArray | None:
         if not self._can_judge(design):
@@ -148,46 +175,58 @@ class Forest(TreeModel):
         members = [
             [i for i, f in enumerate(self._features) if f.variable in group] for group in groups
         ]
-        return self._bag(design).permutation_losses(members, self._metric)
+        if not self.classes:
+            return self._bag(design).rises_by_tree(members, self._metric)
+        # One tree's votes are nearly all 0 or 1, and its log loss would say little.
+        finish = functools.partial(_predictions, self._vote_calibration)
+        return self._bag(design).rises_by_row(members, self._metric, finish)
 
 
-def _grown(
-    plan: ForestPlan, data: BinnedData, seeds: IntArray, n_jobs: int | None
-) -> tuple[tuple[Feature, ...], Trees]:
-    return data.binned.features, data.grow(plan, seeds, n_jobs)
+def _predictions(calibration: VoteCalibration | None, means: FloatArray) -> FloatArray:
+    return means[0] if calibration is None else as_predictions(calibration(means))
 
 
-def _scores(bag: Bag) -> tuple[FitStats, FloatArray, FloatArray]:
-    found = bag.out_of_bag_errors()
-    return found.stats(bag.outcome, bag.weights), found.curve, found.errors
+def _scores(calibration: VoteCalibration | None, bag: Bag) -> tuple[FitStats, FloatArray]:
+    outcome, weights = bag.outcome, bag.weights
+    predictions = _predictions(calibration, bag.means(np.arange(outcome.size)))
+    if calibration is not None:
+        return class_stats_of(class_sums(outcome, predictions, weights)), predictions
+    sums = error_sums(predictions - outcome, outcome - outcome.mean(), weights)
+    return stats_of(sums), predictions
 
 
-def _binned_scores(
-    trees: Trees, draws: int, data: BinnedData, seeds: IntArray, n_jobs: int | None
-) -> tuple[FitStats, FloatArray]:
-    return _scores(data.bag(trees, seeds, draws, n_jobs))[:2]
+def _stats(calibration: VoteCalibration | None, bag: Bag) -> FitStats:
+    return _scores(calibration, bag)[0]
+
+
+def _curve(metric: Metric, calibration: VoteCalibration | None, bag: Bag) -> FloatArray:
+    return bag.curve(metric, functools.partial(_predictions, calibration))
+
+
+def _on_binned_bag(
+    work: Callable[[Bag], T],
+    trees: Trees,
+    draws: int,
+    data: BinnedData,
+    seeds: IntArray,
+    n_jobs: int | None,
+) -> T:
+    return work(data.bag(trees, seeds, draws, n_jobs))
 
 
 def fit_forest(rows: Rows, settings: ForestSettings) -> Forest:
     if rows.n_rows < 2:
         raise DataError("Bootstrap samples need two rows or more, and there is one. Add rows.")
-    rng = generator(settings.random_state)
-    mapper = BinMapper.of(rows, "fine", rng)
-    seeds = rng.integers(
-        2**62, size=settings.n_estimators or (300 if rows.n_rows < 20_000 else 100)
-    )
-    with quiet_blas(rows.n_rows):
-        limits = choose_limits(rows, settings, len(mapper.features), rng)
-        work = functools.partial(_grown, plan_of(settings, limits, rows.n_rows))
-        shares = on_binned_data(rows, mapper, work, seeds, seeds.size)
+    grown = grow_forest(rows, settings)
     return Forest(
         **attached(rows),
-        _features=shares[0][0],
-        _trees=Trees.joined([trees for _, trees in shares]),
-        _scale=1 / seeds.size,
+        _features=grown.features,
+        _trees=grown.trees,
+        _scale=1 / grown.seeds.size,
+        _vote_calibration=grown.calibration,
         _settings=settings,
-        limits=limits,
-        _seeds=seeds,
+        limits=grown.limits,
+        _seeds=grown.seeds,
     )
 
 
@@ -215,8 +254,16 @@ def forest(
     Unless given, `max_features` and `min_samples_leaf` are chosen by out-of-bag error, and there
     are 300 trees (100 from 20,000 rows). `subsample` is the size of each sample, as a share.
     No leaf has a single row unless `min_samples_leaf=1`, since it would hold that row's outcome.
+    For labels or booleans, the trees' votes are calibrated out of bag, to give probabilities.
+
+    Examples:
+        >>> import betahat as bh
+        >>> model = bh.forest("species ~ .", bh.example("penguins"))
+        >>> model.classes, round(model.oob.accuracy, 1)
+        (('Adelie', 'Chinstrap', 'Gentoo'), 1.0)
     """
-    design = tree_design(formula, data, weights, time, unit, group, n_jobs)
+    design = tree_design(formula, data, weights, time, unit, group, n_jobs, NUMBERS_OR_LABELS)
+    require_classifiable(design)
     limits = check_limits(
         len(features_of(design.blueprint)),
         max_features,

@@ -1,25 +1,28 @@
 """Growing many trees on bootstrap samples, and what the rows left out of each say about them."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
-from betahat.core.arrays import Array, FloatArray, IntArray
-from betahat.core.jit import compile_for
+from betahat.core.arrays import Array, FloatArray, IntArray, sample_of
 from betahat.core.progress import map_showing
-from betahat.core.threads import map_ordered, spans
+from betahat.core.threads import map_ordered, run_all, spans
 from betahat.families.metrics import Metric
-from betahat.model.fit_stats import FitStats, error_sums, stats_of
+from betahat.trees.engine.bagged import BaggedGrower
 from betahat.trees.engine.flat import Trees
-from betahat.trees.engine.kernels.bagging import draw_samples, grow_on_samples, sum_out_of_bag
-from betahat.trees.engine.workspace import Growth, collect
+from betahat.trees.engine.kernels.bagging import draw_samples
+from betahat.trees.engine.workspace import Growth
 
 _ROWS_PER_TASK = 20_000
 _PERMUTED_ROWS = 4_000
-_ROWS_AT_ONCE, _TREES_AT_ONCE = 8192, 50
+_VALUES_AT_ONCE, _TREES_AT_ONCE = 8192, 50
+_VALUES_IN_CURVE = 500_000
 _MOST_COUNTS = 200_000_000
+
+Finish = Callable[[FloatArray], FloatArray]
+"""From the trees' mean, with a line for each class or one for a number, to predictions."""
 
 
 def bootstrap(seeds: IntArray, n_rows: int, draws: int) -> Array:
@@ -32,60 +35,32 @@ def bootstrap(seeds: IntArray, n_rows: int, draws: int) -> Array:
 def grow_bag(
     growth: Growth,
     outcome: FloatArray,
+    n_classes: int,
     hessians: IntArray,
     seeds: IntArray,
     draws: int,
     n_jobs: int | None,
 ) -> Trees:
-    n_rows, centre, scratch = outcome.size, float(outcome.mean()), threading.local()
+    n_rows, scratch = outcome.size, threading.local()
     batch = min(max(_ROWS_PER_TASK // n_rows, 1), -(-seeds.size // 4))
-    compile_for(
-        grow_on_samples,
-        growth.growers(outcome)[0],
-        growth.output(0),
-        seeds,
-        np.empty((0, 0), np.uint8),
-        hessians,
-        centre,
-    )
 
     def grow_batch(span: slice) -> Trees:
         if not hasattr(scratch, "grower"):
-            scratch.grower, scratch.output = growth.growers(outcome)[0], growth.output(batch)
-        grow_on_samples(
-            scratch.grower,
-            scratch.output,
-            seeds[span],
-            bootstrap(seeds[span], n_rows, draws),
-            hessians,
-            centre,
-        )
-        return collect(scratch.output, span.stop - span.start)
+            scratch.grower = BaggedGrower(growth, outcome, n_classes, hessians, batch)
+        trees: Trees = scratch.grower.grow(seeds[span], bootstrap(seeds[span], n_rows, draws))
+        return trees
 
+    grow_batch(slice(0))  # compiles where Ctrl-C can reach
     return Trees.joined(map_showing("Growing trees", grow_batch, spans(seeds.size, batch), n_jobs))
 
 
-@dataclass(frozen=True, eq=False)
-class OutOfBagErrors:
-    """For each row, the count, sum and sum of squares of its out-of-bag errors; and the RMSE,
-    over the rows left out so far, after each tree."""
+def _mean(sums: FloatArray, counts: Array) -> FloatArray:
+    return sums / np.where(counts > 0, counts, np.nan)
 
-    sums: FloatArray
-    curve: FloatArray
 
-    @property
-    def errors(self) -> FloatArray:
-        return self.sums[1] / np.where(self.sums[0] > 0, self.sums[0], np.nan)
-
-    def stats(self, outcome: FloatArray, weights: FloatArray) -> FitStats:
-        """Over the rows that some tree left out."""
-        return stats_of(error_sums(self.errors, outcome - outcome.mean(), weights))
-
-    def limiting_error(self, weights: FloatArray) -> float:
-        """The mean squared error of endlessly many such trees: a few add noise of their block_counts."""
-        count, total, squares = self.sums[:, (paired := self.sums[0] > 1)]
-        products = (np.square(total) - squares) / (count * (count - 1))
-        return float(np.average(products, weights=weights[paired])) if paired.any() else np.inf
+def means_of(sums: FloatArray) -> FloatArray:
+    """From what `Bag.sums` gives."""
+    return _mean(sums[:-1], sums[-1])
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,35 +75,84 @@ class Bag:
     weights: FloatArray
     n_jobs: int | None
 
-    def out_of_bag_errors(self) -> OutOfBagErrors:
+    def _batches(self) -> Iterator[tuple[Trees, Array]]:
+        """A few trees at a time, with the times that each drew each row."""
         n_rows = self.outcome.size
-        batch = min(_MOST_COUNTS // n_rows + 1, _TREES_AT_ONCE)
-        sums = np.zeros((3, n_rows))
-        totals = np.zeros((2, self.seeds.size))
-        blocks = spans(n_rows, _ROWS_AT_ONCE)
-        for run in spans(self.seeds.size, batch):
-            trees = self.trees.between(run.start, run.stop)
+        for run in spans(self.seeds.size, min(_MOST_COUNTS // n_rows + 1, _TREES_AT_ONCE)):
             counts = bootstrap(self.seeds[run], n_rows, self.draws)
+            yield self.trees.between(run.start, run.stop), counts
 
-            def of_block(rows: slice, trees: Trees = trees, counts: Array = counts) -> FloatArray:
-                block_counts, block_sums = counts[:, rows].copy(), sums[:, rows].copy()
-                predictions, part = np.zeros(block_counts.shape), np.empty((2, len(block_counts)))
-                trees.walk(self.values(rows), predictions, block_counts)
-                sum_out_of_bag(
-                    predictions,
-                    block_counts,
-                    self.outcome[rows].copy(),
-                    self.weights[rows],
-                    block_sums,
-                    part,
-                )
-                sums[:, rows] = block_sums
-                return part
+    def sums(self, rows: IntArray, values: FloatArray | None = None) -> FloatArray:
+        """Over the trees that left each row out: the sum in each line, and last their number.
 
-            totals[:, run] = sum(map_ordered(of_block, blocks, self.n_jobs))
-        return OutOfBagErrors(sums, np.sqrt(totals[0] / np.where(totals[1], totals[1], np.nan)))
+        `values` stand in for the rows' own features.
+        """
+        sums = np.zeros((self.trees.n_lines + 1, rows.size))
+        blocks = spans(rows.size, min(_VALUES_AT_ONCE, max(-(-rows.size // 2), 1000)))
+        for trees, counts in self._batches():
 
-    def permutation_losses(self, groups: list[list[int]], metric: Metric) -> FloatArray:
+            def add(span: slice, trees: Trees = trees, counts: Array = counts) -> None:
+                matrix = self.values(rows[span]) if values is None else values[:, span].copy()
+                drawn = counts.take(rows[span], axis=1)
+                sums[:-1, span] += trees.sums(matrix, drawn)[:, 0]
+                sums[-1, span] += (drawn == 0).sum(axis=0)
+
+            run_all(add, blocks, self.n_jobs)
+        return sums
+
+    def means(self, rows: IntArray, values: FloatArray | None = None) -> FloatArray:
+        """NaN for a row that no tree left out."""
+        return means_of(self.sums(rows, values))
+
+    def curve(self, metric: Metric, finish: Finish) -> FloatArray:
+        """The score after each tree, over the rows left out so far, or a sample if they are many."""
+        n_lines = self.trees.n_lines
+        rows = sample_of(self.outcome.size, _VALUES_IN_CURVE // n_lines)
+        sums, totals = np.zeros((n_lines + 1, rows.size)), []
+        for trees, counts in self._batches():
+
+            def of_block(span: slice, trees: Trees = trees, counts: Array = counts) -> FloatArray:
+                block = rows[span]
+                drawn = counts.take(block, axis=1)
+                steps = np.concatenate([trees.sums(self.values(block), drawn, True), [drawn == 0]])
+                steps[:, 0] += sums[:, span]
+                np.cumsum(steps, axis=1, out=steps)
+                sums[:, span] = steps[:, -1]
+                means = (steps[:-1] / np.maximum(steps[-1], 1)).reshape(n_lines, -1)
+                losses = metric.loss(np.tile(self.outcome[block], len(trees)), finish(means))
+                counted = (steps[-1] > 0) * self.weights[block]
+                return np.array([(losses.reshape(counted.shape) * counted).sum(1), counted.sum(1)])
+
+            blocks = spans(rows.size, _VALUES_AT_ONCE // n_lines)
+            totals.append(np.sum(list(map_ordered(of_block, blocks, self.n_jobs)), axis=0))
+        return np.asarray(metric.score(_mean(*np.hstack(totals))))
+
+    def limiting_error(self) -> float:
+        """The mean squared error of endlessly many such trees: a few add noise of their own."""
+        drawn = bootstrap(self.seeds, self.outcome.size, self.draws)
+        errors = self.trees.sums(self.values(slice(None)), drawn, True)[0]
+        errors -= self.outcome * (drawn == 0)
+        count = (drawn == 0).sum(axis=0)
+        products = np.square(errors.sum(axis=0)) - np.einsum("ij,ij->j", errors, errors)
+        weights = self.weights * (count > 1)
+        products /= np.maximum(count * (count - 1), 1)
+        return float(np.average(products, weights=weights)) if weights.any() else np.inf
+
+    def rises_by_row(self, groups: list[list[int]], metric: Metric, finish: Finish) -> FloatArray:
+        """For each row and group of features, the rise in its out-of-bag loss once they are shuffled."""
+        rng = np.random.default_rng(self.seeds[0])
+        rows = sample_of(self.outcome.size, 2 * _PERMUTED_ROWS, rng)
+        block = self.values(rows)
+
+        def losses(group: list[int]) -> FloatArray:
+            shuffled = block.copy()
+            shuffled[group] = block[group][:, rng.permutation(rows.size)]
+            return metric.loss(self.outcome[rows], finish(self.means(rows, shuffled)))
+
+        found = np.array(map_showing("Shuffling predictors", losses, [[], *groups], 1))
+        return np.asarray((found[1:] - found[0]) * self.weights[rows] / self.weights[rows].mean()).T
+
+    def rises_by_tree(self, groups: list[list[int]], metric: Metric) -> FloatArray:
         """For each tree and group of features, the rise in its out-of-bag error once they are shuffled."""
 
         def of_tree(index: int) -> FloatArray:

@@ -9,6 +9,8 @@ from betahat.core.arrays import sample_of
 from betahat.core.tags import tagged
 from betahat.design.design import Design
 from betahat.design.rows import Rows
+from betahat.families.metrics import LOG_LOSS
+from betahat.model.votes import VoteCalibration
 from betahat.trees.binning.bin_mapper import BinMapper, drawn_from
 from betahat.trees.engine.limits import Limits
 from betahat.trees.forest.binned_data import BinnedData, ForestPlan
@@ -27,12 +29,12 @@ class ForestSettings:
     random_state: int
 
 
-def plan_of(settings: ForestSettings, limits: Limits, n_rows: int) -> ForestPlan:
+def plan_of(settings: ForestSettings, limits: Limits, n_rows: int, n_classes: int) -> ForestPlan:
     """Leaves of two rows are coarser than leaves of one. Where the pilot wants them that small,
     larger samples and random cuts in half the trees make up for it."""
     is_finest = not _is_sized(settings.limits) and limits.min_samples_leaf == _LEAST_LEAF
     share = _FINEST_SAMPLE if is_finest and settings.subsample == 1 else settings.subsample
-    return ForestPlan(limits, max(round(share * n_rows), 1), mixes_cuts=is_finest)
+    return ForestPlan(limits, max(round(share * n_rows), 1), is_finest, n_classes)
 
 
 def _is_sized(given: Limits) -> bool:
@@ -50,7 +52,7 @@ def choose_limits(
     rows: Rows, settings: ForestSettings, n_features: int, rng: np.random.Generator
 ) -> Limits:
     """The leaf size and features per split that the caller left out, by small pilot forests."""
-    given = settings.limits
+    given, n_classes = settings.limits, len(rows.blueprint.outcome.classes)
     shares = [-(-n_features // 3), -(-2 * n_features // 3), n_features]
     pairs = itertools.product(shares, [_LEAST_LEAF] if _is_sized(given) else [5, _LEAST_LEAF, 20])
     candidates = list(
@@ -65,8 +67,12 @@ def choose_limits(
     seeds = rng.integers(2**62, size=_PILOT_TREES)
 
     def error(limits: Limits) -> float:
-        plan = plan_of(settings, limits, pilot.n_rows)
+        plan = plan_of(settings, limits, pilot.n_rows, n_classes)
         bag = data.bag(data.grow(plan, seeds, rows.n_jobs), seeds, plan.draws, rows.n_jobs)
-        return bag.out_of_bag_errors().limiting_error(data.weights)
+        if not n_classes:
+            return bag.limiting_error()
+        votes = bag.means(np.arange(pilot.n_rows))
+        probabilities = VoteCalibration.of(votes, data.outcome, data.weights)(votes)
+        return float(np.nansum(data.weights * LOG_LOSS.loss(data.outcome, probabilities)))
 
     return min(candidates, key=error)

@@ -1,11 +1,12 @@
 """Deep trees, each on its own sample of the rows."""
 
-from betahat.core.arrays import Array, FloatArray, IntArray
-from betahat.core.jit import kernel, step, vector_kernel
+from betahat.core.arrays import Array, IntArray
+from betahat.core.jit import kernel, step
 from betahat.core.machine import addresses
+from betahat.trees.engine.kernels.class_scores import set_leaf_shares, set_root_classes
 from betahat.trees.engine.kernels.finishing import average_upward, write_flat_tree
 from betahat.trees.engine.kernels.growing import grow
-from betahat.trees.engine.kernels.layout import Grower, Output
+from betahat.trees.engine.kernels.layout import ClassWork, Grower, Output
 from betahat.trees.engine.kernels.sampling import random_below
 
 
@@ -39,9 +40,13 @@ def grow_on_samples(
     seeds: IntArray,
     counts: Array,
     weights: IntArray,
-    centre: float,
+    centre: float | None,
+    classes: ClassWork | None,
 ) -> None:
-    """A tree for each row of `counts`, which say how many times each row of the data is in it."""
+    """A tree for each row of `counts`, which say how many times each row of the data is in it.
+
+    Numbers have a `centre`, and `classes` have none. The code for the other is not compiled.
+    """
     grower, output = addresses(grower_arrays), addresses(output_arrays)
     for tree in range(seeds.size):
         used = 0
@@ -53,33 +58,12 @@ def grow_on_samples(
         grower.state.random_cuts = grower.params.mixes_cuts & seeds[tree]
         for feature in range(grower.params.n_features):
             grower.features[feature] = feature
-        grow(grower, 0, used, centre, 0.0, None, True)
-        _set_leaf_means(grower)
-        average_upward(grower.nodes[0], grower.state.n_nodes)
+        if centre is not None:
+            grow(grower, 0, used, centre, 0.0, None, True)
+            _set_leaf_means(grower)
+            average_upward(grower.nodes[0], grower.state.n_nodes)
+        if classes is not None:
+            set_root_classes(grower, used)
+            grow(grower, 0, used, 0.0, 0.0, None, True, addresses(classes))
+            set_leaf_shares(grower, addresses(classes))
         write_flat_tree(grower, output, tree)
-
-
-@vector_kernel
-def sum_out_of_bag(
-    predictions: FloatArray,
-    counts: Array,
-    outcome: FloatArray,
-    weights: FloatArray,
-    sums: FloatArray,
-    curve: FloatArray,
-) -> None:
-    """Add each tree's errors on the rows that it left out to those rows' count, sum and sum of squares.
-
-    `curve` gets the squared error and the weight, after each tree, of the rows left out so far.
-    """
-    for tree in range(len(predictions)):
-        squares = weight = 0.0
-        for row in range(outcome.size):
-            is_out = counts[tree, row] == 0
-            error = (predictions[tree, row] - outcome[row]) * is_out
-            sums[0, row] += is_out
-            sums[1, row] += error
-            sums[2, row] += error * error
-            squares += weights[row] * (sums[1, row] / max(sums[0, row], 1.0)) ** 2
-            weight += weights[row] * min(sums[0, row], 1.0)
-        curve[0, tree], curve[1, tree] = squares, weight

@@ -7,14 +7,20 @@ from numba import int32, int64, uint32
 
 from betahat.core.jit import inlined, step
 from betahat.core.machine import Pointer, add_pair, address, bit_length, lowest_bit
-from betahat.trees.engine.kernels.layout import NUMERIC, Grower, Record
+from betahat.trees.engine.kernels.layout import NUMERIC, PENALISED_CATEGORY, Grower, Record
 from betahat.trees.engine.kernels.packing import sum_gradients_of
 from betahat.trees.engine.kernels.sampling import draw_feature
-from betahat.trees.engine.kernels.splitting import split_category, split_number, take_best_split
+from betahat.trees.engine.kernels.splitting import (
+    MOST_UNPENALISED_LEVELS,
+    split_category,
+    split_number,
+    take_best_split,
+)
 
-_ALL_BITS = 32
+ALL_BITS = 32
 _SPARSE = 24  # a node with under one row in so many reads its codes by row
 _ROWS_TO_REFINE = 64
+_ROWS_TO_SPREAD = 128
 
 
 @inlined
@@ -37,12 +43,22 @@ def codes_of(grower: Grower, feature: int, count: int) -> tuple[Pointer, int]:
 
 @inlined
 def _fill_buckets(
-    grower: Grower, count: int, lift: int, shift: int, summary: Pointer, marks_all: bool
+    grower: Grower,
+    count: int,
+    lift: int,
+    shift: int,
+    spread: int,
+    summary: Pointer,
+    marks_all: bool,
 ) -> int:
-    """Gives the marks of the first 64 buckets; `marks_all` also sets those of any number."""
+    """Gives the marks of the first 64 buckets; `marks_all` also sets those of any number.
+
+    With a `spread` of 48, the rows take turns among four copies of 16 buckets.
+    """
     codes, gathered, touched = grower.gathered_codes, grower.gathered, 0
     for index in range((count + 7) & ~7):
-        codes[index] = uint32(max(int32(codes[index] + lift), int32(0))) >> uint32(shift)
+        bucket = uint32(max(int32(codes[index] + lift), int32(0))) >> uint32(shift)
+        codes[index] = bucket | (uint32(index << 4) & uint32(spread))
     bucket, following = codes[0], codes[1]
     for index in range(count):
         after_that = codes[index + 2]
@@ -67,7 +83,7 @@ def _move_marked(
 
 
 @inlined
-def _list_bins(
+def list_bins(
     grower: Grower, rows: Pointer, count: int, feature: int, bits: int
 ) -> tuple[int, int]:
     """List the sums of up to 2^bits buckets, after the missing values'; give their count and width."""
@@ -90,7 +106,14 @@ def _list_bins(
     n_buckets = ((highest + lift) >> shift) + 1
     summary = address(marks, (n_buckets >> 6) + 1)  # a bit for each word of marks
     if n_buckets <= max(64, 2 * count):
-        touched = _fill_buckets(grower, count, lift, shift, summary, False)
+        # Among few buckets, each addition would wait for the last one to the same bucket.
+        spread = 48 * ((n_buckets <= 16) & (count >= _ROWS_TO_SPREAD))
+        touched = _fill_buckets(grower, count, lift, shift, spread, summary, False)
+        for bucket in range(16, 16 + spread):
+            sums = address(grower.histograms, 2 * bucket)
+            add_pair(grower.histograms, 2 * (bucket & 15), sums[0], sums[1])
+            touched = (touched & ~(1 << bucket)) | ((touched >> bucket) & 1) << (bucket & 15)
+            sums[0] = sums[1] = 0
         if n_buckets <= 64:
             n_bins = _move_marked(grower, touched & ~1, 0, base, shift, 1)
         else:
@@ -98,7 +121,7 @@ def _list_bins(
                 _move(grower, bucket, base + (bucket << shift), bucket)
             n_bins = n_buckets
     else:
-        _fill_buckets(grower, count, lift, shift, summary, True)
+        _fill_buckets(grower, count, lift, shift, 0, summary, True)
         marks[0] &= ~1
         for top in range((n_buckets >> 12) + 1):
             words, summary[top] = summary[top], 0
@@ -143,23 +166,21 @@ def _bucket_bits(count: int) -> int:
     return 8 if count < 2048 else 10
 
 
-@step
-def search_columnwise(grower: Grower, node: Record) -> None:
-    params, gathered, best = grower.params, grower.gathered, grower.proposals[0, 0]
-    rows, count = address(grower.rows, node.start), node.stop - node.start
-    for index in range(count):
+@inlined
+def gather_rows(grower: Grower, node: Record) -> None:
+    gathered, rows = grower.gathered, address(grower.rows, node.start)
+    for index in range(node.stop - node.start):
         lanes = address(grower.gradients, 2 * int64(rows[index]))
         gathered[2 * index], gathered[2 * index + 1] = lanes[0], lanes[1]
-    if params.penalises_categories:
-        mean, squares = sum_gradients_of(params, node.packed_sum) / node.sum_hessians, 0.0
-        for index in range(count):
-            gradient, hessian = (
-                sum_gradients_of(params, gathered[2 * index]),
-                gathered[2 * index + 1],
-            )
-            squares += (gradient - mean * hessian) ** 2 / hessian
-        grower.state.noise = squares / (count - 1)
-    bits = _ALL_BITS if params.exact else _bucket_bits(count)
+
+
+@step
+def search_columnwise(grower: Grower, node: Record) -> None:
+    """Of a node whose rows have been gathered."""
+    params, gathered, best = grower.params, grower.gathered, grower.proposals[0, 0]
+    rows, count = address(grower.rows, node.start), node.stop - node.start
+    grower.state.noise = 0.0
+    bits = ALL_BITS if params.exact else _bucket_bits(count)
     best.score, best.feature, drawn, is_final = -1.0, -1, 0, False
     packed_sum = sum_hessians = width = missing_right = 0
     while not is_final:
@@ -171,18 +192,27 @@ def search_columnwise(grower: Grower, node: Record) -> None:
             count, packed_sum, sum_hessians = _rows_near_cut(grower, best, rows, count, width)
             rows = grower.spare_rows
             feature = best.feature
-            bits = _ALL_BITS
+            bits = ALL_BITS
             is_final = True
             missing_right = best.missing_right
         else:
             break
         is_number = grower.kinds[feature] == NUMERIC
-        n_bins, bucket_width = _list_bins(
-            grower, rows, count, feature, bits if is_number else _ALL_BITS
+        n_bins, bucket_width = list_bins(
+            grower, rows, count, feature, bits if is_number else ALL_BITS
         )
         if n_bins == 0:  # the feature is constant here
             continue
         if not is_number:
+            is_penalised = grower.kinds[feature] == PENALISED_CATEGORY
+            has_many = n_bins - 1 + (grower.bins[0] != 0) > MOST_UNPENALISED_LEVELS
+            if is_penalised & has_many & (grower.state.noise == 0):
+                mean, squares = sum_gradients_of(params, node.packed_sum) / node.sum_hessians, 0.0
+                for index in range(count):
+                    gradient = sum_gradients_of(params, gathered[2 * index])
+                    hessian = gathered[2 * index + 1]
+                    squares += (gradient - mean * hessian) ** 2 / hessian
+                grower.state.noise = squares / (count - 1)
             split_category(grower, node, 0, grower.bins, n_bins, feature)
             continue
         position = split_number(

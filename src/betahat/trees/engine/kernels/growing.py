@@ -16,7 +16,8 @@ from betahat.trees.engine.kernels.all_reduce import (
     rounded_up,
 )
 from betahat.trees.engine.kernels.barrier import barrier
-from betahat.trees.engine.kernels.columnwise import codes_of, search_columnwise
+from betahat.trees.engine.kernels.class_scores import score_classes
+from betahat.trees.engine.kernels.columnwise import codes_of, gather_rows, search_columnwise
 from betahat.trees.engine.kernels.layout import PADDING, Grower, Record
 from betahat.trees.engine.kernels.packing import count_of, hessian_of, sum_gradients_of
 from betahat.trees.engine.kernels.pooled import search_pooled
@@ -178,11 +179,12 @@ def grow(
     magnitude: float,
     pooled: Any,
     columnwise: Any,
+    classes: Any = None,
 ) -> None:
     """Grow a tree on `rows[start:stop]` and the rest of the team's, into this thread's nodes.
 
     One of `pooled` and `columnwise` is None, and that search is not even compiled.
-    A `magnitude` of 0 is worked out here.
+    A `magnitude` of 0 is worked out here. `classes` is a `ClassWork`, if the targets are classes.
     """
     params, state = grower.params, grower.state
     nodes, free = grower.nodes[grower.team.rank], grower.free_slots
@@ -213,7 +215,9 @@ def grow(
                     continue
                 node = nodes[index]
                 if columnwise is not None and _may_split(params, node):
-                    search_columnwise(grower, node)
+                    gather_rows(grower, node)
+                    if classes is None or score_classes(grower, node, classes):
+                        search_columnwise(grower, node)
                 has_faded = large >= 0 and _has_faded(params, node)
                 if node.feature >= 0 and (has_faded or node.gain > 0 or pooled is None):
                     if has_faded:

@@ -29,6 +29,8 @@ PADDING = 16  # int64s between values that different threads write, to keep thei
 # `test` is feature * 4 + BY_SUBSET + MISSING_RIGHT; for a subset, `threshold` is its first word.
 NODE = np.dtype([("threshold", "<f8"), ("test", "<u4"), ("left", "<u4")])
 MISSING_RIGHT, BY_SUBSET = 1, 2
+# One class's share of a leaf. `count` is of the leaf's entries from this one on.
+SHARE = np.dtype([("share", "<f8"), ("label", "<u4"), ("count", "<u4")])
 
 _SPLIT_FIELDS = [
     ("score", "f8"),  # see `splitting.split_score`
@@ -77,7 +79,6 @@ PARAMS = np.dtype(
         ("best_first", "i8"),
         ("mixes_cuts", "i8"),  # bagged trees with odd seeds take random cuts
         ("exact", "i8"),  # every distinct value is tried as a cut
-        ("penalises_categories", "i8"),
         ("keeps_leaves", "i8"),  # their histograms, from which the next root's are made
         ("n_slots", "i8"),  # in the pool of histograms; 0 for the columnwise search
         # Each row's weighted gradient awaits quantising as a float in its first lane; no `targets`.
@@ -155,6 +156,23 @@ class Grower(NamedTuple):
     scores: Pointer
     sort_keys: Pointer
     sort_order: Pointer
+
+
+class ClassWork(NamedTuple):
+    """One thread's memory for an outcome of classes."""
+
+    n_classes: int
+    # For each class: its score, and its weight in the node and on the left of a split.
+    scores: Pointer
+    totals: Pointer
+    lefts: Pointer
+    # For the exact search: the node's rows as a linked list for each code, and an order of codes.
+    first_rows: Pointer
+    next_rows: Pointer
+    order: Pointer
+    # Room for the finished leaves' classes, and the count written so far.
+    shares: Records
+    used: Pointer
 
 
 class Output(NamedTuple):

@@ -63,16 +63,19 @@ def _walk(
 def walk_trees(
     nodes: Records,
     values: FloatArray,
+    shares: Records | None,
     subsets: IntArray,
     starts: IntArray,
+    n_sums: int,
     matrix: FloatArray,
     is_plain: bool,
     skipped: Array,
     scratch: IntArray,
     out: FloatArray,
 ) -> None:
-    """Add each tree's values to `out`: to its one row, or to the tree's tree_nodes if it has several.
+    """Add each tree's values to `out`: to its one row, or to the tree's own if `n_sums` is more.
 
+    With `shares`, `out` has such rows for each class in turn.
     `matrix` has a row for each feature. If `skipped` has rows, it marks what each tree leaves out.
     `is_plain` promises no subsets and no missing values. `scratch[WALKERS:]` gets the last tree's leaves.
     """
@@ -82,7 +85,7 @@ def walk_trees(
             nodes[starts[tree] : starts[tree + 1]],
             address(values, starts[tree]),
         )
-        sums = address(out, tree * n_rows if len(out) > 1 else 0)
+        sums = address(out, tree * n_rows if n_sums > 1 else 0)
         for first in range(0, n_rows, WALKERS):
             count, last = 0, min(first + WALKERS, n_rows)
             for row in range(first, last):
@@ -92,8 +95,17 @@ def walk_trees(
                 _walk(tree_nodes, address(subsets, 0), matrix, walkers, count, leaves, True)
             else:
                 _walk(tree_nodes, address(subsets, 0), matrix, walkers, count, leaves, False)
-            for row in range(first, last):
-                sums[row] += tree_values[leaves[row]]
+            if shares is None:
+                for row in range(first, last):
+                    is_out = len(skipped) == 0 or skipped[tree, row] == 0
+                    sums[row] += tree_values[leaves[row]] * is_out
+            else:
+                stride = n_sums * n_rows
+                for row in range(first, last):
+                    if len(skipped) == 0 or skipped[tree, row] == 0:
+                        place = int64(tree_values[leaves[row]])
+                        for entry in shares[place : place + shares[place].count]:
+                            sums[entry.label * stride + row] += entry.share
 
 
 @kernel

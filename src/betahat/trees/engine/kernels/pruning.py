@@ -57,3 +57,13 @@ def sum_upward(nodes: Records, sums: FloatArray) -> None:
         left = int64(nodes[index].left)
         for row in range(len(sums) if left != index else 0):
             sums[row, index] = sums[row, left] + sums[row, left + 1]
+
+
+@kernel
+def sum_downward(nodes: Records, sums: FloatArray) -> None:
+    """Add to each node all those above it, in each row of `sums`."""
+    for row in range(len(sums)):
+        for index in range(nodes.size):
+            left = int64(nodes[index].left)
+            for child in range(left, left + 2 * (left != index)):
+                sums[row, child] += sums[row, index]

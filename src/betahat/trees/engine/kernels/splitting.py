@@ -13,6 +13,7 @@ CLEARLY_MORE = 1 + 1e-9
 # Among L levels of pure noise, the best subset gains about 2/pi (L - 1) variances, and the best
 # cut of a number about 5. A penalised category pays the difference.
 _NOISE_PER_LEVEL, _NOISE_OF_A_NUMBER = 0.6366, 5.0
+MOST_UNPENALISED_LEVELS = 8  # the best subset of so few finds no more in noise than a cut does
 
 
 @inlined
@@ -160,7 +161,7 @@ def split_number(
 
 
 @inlined
-def _sort(keys: Pointer, order: Pointer, count: int) -> None:
+def shell_sort(keys: Pointer, order: Pointer, count: int) -> None:
     """Shell's sort of `keys`, moving `order` along."""
     gap = 1
     while gap < count // 9:
@@ -192,7 +193,7 @@ def split_category(
             present += 1
     if present < 2 or state.n_subset_words + 2 * params.subset_words > params.subset_room:
         return
-    _sort(keys, order, present)
+    shell_sort(keys, order, present)
     packed_sum = sum_hessians = 0
     for place in range(present):
         packed_sum += bins[order[place] * lanes]
