@@ -16,6 +16,8 @@ SUITES = (
     "interval_coverage",
     "glm_coverage",
     "class_coverage",
+    "smooths",
+    "smooth_coverage",
     "findings",
     "glm_checks",
     "verdicts",

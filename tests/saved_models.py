@@ -53,6 +53,7 @@ MODELS = {
     ),
     "absorbed": lambda data: bh.ols("y ~ x + z", data, absorb=["firm", "g"], cluster="firm"),
     "iv": lambda data: bh.iv("y ~ I(x + e) + z | x + g + z", data, errors="HC1"),
+    "gam": lambda data: bh.gam("y ~ s(x, k = 6) + s(z, by = g, k = 4)", data),
     "multinomial": lambda data: bh.glm("g ~ x + z", data, cluster="firm"),
     "ordinal": lambda data: bh.glm(
         "sign(round(y)) ~ x + g", data, family="ordinal", method="firth"

@@ -39,6 +39,7 @@ RESULTS = {
     "ordinal": lambda: bh.glm("round(e) ~ x + z", DATA, family="ordinal"),
     "class_checks": lambda: made("ordinal").check(),
     "class_analysis": lambda: bh.analyze("g ~ x + z", DATA),
+    "gam": lambda: bh.gam("y ~ s(x) + z + g", DATA),
     "glm": lambda: bh.glm("e > 0 ~ x + z + g", DATA),
     "deviance": lambda: bh.anova(made("glm")),
     "effects": lambda: made("ols").effects(),

@@ -25,6 +25,7 @@ def test_a_column_in_the_place_of_a_constant_is_an_error(name):
     columns = ", ".join(["x"] * ROW_BY_ROW.get(name, 1))
     constants = parameters_of(name)[ROW_BY_ROW.get(name, 1) :]
     required = {own.name: REQUIRED[own.name] for own in constants if own.default is own.empty}
+    fit, formula = (bh.gam, "y ~ {}") if FUNCTIONS[name].is_smooth else (bh.ols, "y ~ I(e - {})")
     for other in ("z", "g"):
         calls = [f"{name}({columns}, {other})"]
         for own in constants:
@@ -32,7 +33,7 @@ def test_a_column_in_the_place_of_a_constant_is_an_error(name):
             calls.append(f"{name}({columns}, {', '.join(named)})")
         for call in calls:
             with pytest.raises(bh.BetahatError, match=r"given a column|too many positional"):
-                bh.ols(f"y ~ I(e - {call})", wave(), time="i")
+                fit(formula.format(call), wave(), time="i")
 
 
 @pytest.mark.parametrize(

@@ -31,7 +31,10 @@ class Outcome:
 @tagged("Variable")
 @dataclass(frozen=True)
 class Variable:
-    """One expression of the right side. `levels` are a factor's labels or a basis's suffixes."""
+    """One expression of the right side. `levels` are a factor's labels or a basis's suffixes.
+
+    s(x) is a number, as its values are x, that has the suffixes of its basis.
+    """
 
     name: str
     kind: Literal["number", "date", "factor", "basis"]
@@ -81,7 +84,7 @@ class Blueprint:
         return {
             index: Spline(*self.learned[variable.name])
             for index, variable in enumerate(self.variables)
-            if variable.kind == "basis" and traits_of(self.variable_nodes[index]).is_smooth
+            if variable.kind == "number" and variable.levels
         }
 
     @functools.cached_property

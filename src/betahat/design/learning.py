@@ -80,7 +80,7 @@ def learn_encoding(
 
 def _as_smooth(variable: Variable, evaluator: Evaluator) -> Variable:
     n_knots = evaluator.learned[variable.name].shape[1]
-    return replace(variable, kind="basis", levels=tuple(map(str, range(1, n_knots))))
+    return replace(variable, levels=tuple(map(str, range(1, n_knots))))
 
 
 def learn_variable(

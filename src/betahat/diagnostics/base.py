@@ -11,6 +11,7 @@ from betahat.design.rows import Rows
 from betahat.diagnostics.findings import Finding, Stage
 from betahat.diagnostics.influence import Influence, extreme_rows, measure_influence
 from betahat.diagnostics.trials import FixPlan, Guard, Trial
+from betahat.families.gaussian import LEAST_SQUARES
 from betahat.inference.covariance import Covariance
 from betahat.inference.error_choice import ErrorChoice
 from betahat.linear.checkable import CheckableModel
@@ -84,9 +85,12 @@ class Check(abc.ABC, Generic[Measured]):
     stage: ClassVar[Stage]
     guard: ClassVar[Guard | None] = None  # against harm from the fixes of other checks
     is_for_any_family: ClassVar[bool] = False  # or else for least squares alone
+    is_for_smooths: ClassVar[bool] = False  # whether penalised least squares will do
     mimics_others: ClassVar[bool] = False  # whether its fault can make later checks fail
 
     def suits(self, model: CheckableModel) -> bool:
+        if self.is_for_smooths and model._blueprint.splines:
+            return model._family == LEAST_SQUARES
         return self.is_for_any_family or isinstance(model, OLSModel)
 
     def applies(self, fit: Examined) -> bool:

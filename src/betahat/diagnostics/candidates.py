@@ -12,6 +12,7 @@ from betahat.design.design import Design
 from betahat.diagnostics.trials import Trial, Variant
 from betahat.families.gaussian import LEAST_SQUARES
 from betahat.formula.catalog import traits_of
+from betahat.formula.grammar import parse
 from betahat.formula.rewriting import rewrite
 from betahat.formula.syntax import Name, constant_node
 from betahat.formula.time_functions import inputs_of, reach_of
@@ -137,6 +138,19 @@ def curves(
             shapes.append(f"ns({inner}, {_SUPPLE_DF})")
     for shape in shapes:
         yield Variant(shape, rewrite(plan.formula, dict.fromkeys(replaced, shape)))
+
+
+def curves_and_smooth(trial: Trial, subject: str, is_thorough: bool = False) -> list[Variant]:
+    """A smooth finds its own flexibility, so it comes before the splines that need theirs given."""
+    variants = list(curves(trial, subject, is_thorough=is_thorough))
+    splines = [variant for variant in variants if traits_of(parse(variant.name)).is_spline]
+    if splines and trial.design.source_rows is None:
+        spline, smooth = splines[0], f"s({parse(splines[0].name).children[0].text})"
+        formula = rewrite(spline.formula, {spline.name: smooth})
+        other_kind = "" if trial.model.kind == "gam" else "gam"
+        name = f"{smooth} in a gam" if other_kind else smooth
+        variants.insert(variants.index(spline), Variant(name, formula, other_kind))
+    return variants
 
 
 def _weight_rules(design: Design, logs: FloatArray) -> Iterator[tuple[FloatArray, int, str]]:

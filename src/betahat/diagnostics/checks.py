@@ -27,6 +27,7 @@ from betahat.diagnostics.dependence.undeclared_time import UndeclaredTime
 from betahat.diagnostics.dependence.unit_roots import Stationarity
 from betahat.diagnostics.exogeneity import Exogeneity
 from betahat.diagnostics.findings import Finding, finding_columns, worst_first
+from betahat.diagnostics.form.basis_size import BasisSize
 from betahat.diagnostics.form.collinearity import Collinearity, Multicollinearity
 from betahat.diagnostics.form.influential_rows import InfluentialRows
 from betahat.diagnostics.form.linearity import Linearity
@@ -68,6 +69,7 @@ CHECKS: tuple[Check[Any], ...] = (
     Separation(),
     InfluentialRows(),
     Linearity(),
+    BasisSize(),
     LinkLinearity(),
     Calibration(),
     Stability(),

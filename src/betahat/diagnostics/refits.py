@@ -28,10 +28,10 @@ def figure(value: float) -> str:
 
 def slopes_of(model: LinearPredictorModel) -> dict[str, Contrast]:
     solution, width = model._solution, model._blueprint.width
-    first = int(model._blueprint.intercept and solution.rank > 1)
+    estimates = solution.per_column(solution.estimate)
     return {
-        model.terms[column]: Contrast(float(estimate), np.eye(1, width, column)[0])
-        for column, estimate in zip(solution.kept[first:], solution.estimate[first:], strict=True)
+        name: Contrast(float(estimates[column]), np.eye(1, width, column)[0])
+        for name, column in model._watched_columns().items()
     }
 
 

@@ -243,6 +243,21 @@ def _worth_searching(
     return np.argsort(-urgency, kind="stable")[:affordable].tolist()
 
 
+def _rows_in_reach(model: CheckableModel, design: Design, contrasts: list[Contrast]) -> FloatArray:
+    """A smooth is local, so only the rows near a step bear on it. This is how many act as if all did."""
+    toward = model._solution.in_coordinates(np.array([contrast.gradient for contrast in contrasts]))
+
+    def powers(q: FloatArray, *_: object) -> FloatArray:
+        squares = np.square(toward @ q)
+        return np.array([squares.sum(axis=1), np.vecdot(squares, squares)])
+
+    second, fourth = total(
+        map_orthonormal(model._estimating_design(design), model._solution, powers, len(contrasts))
+    )
+    # Normal weights, which `clean_count` assumes, have a kurtosis of 3.
+    return np.minimum(3 * np.square(second) / np.maximum(fourth, 1e-300), design.n_rows)
+
+
 def _overdispersion(model: CheckableModel) -> float:
     """The factor by which counts vary more than classical errors take them to."""
     if not isinstance(model, GLMModel) or not model._can_be_overdispersed:
@@ -279,6 +294,9 @@ def robustness_of(
     searched: Sequence[int] = () if rows is None else range(len(listed))
     if rows is not None and not searches_all:
         searched = _worth_searching(model, rows, listed, excess)
+    reach = np.full(len(listed), float(count))
+    if rows is not None and groups is None and listed and model._blueprint.splines:
+        reach = _rows_in_reach(model, rows, listed)
     # Errors that deny a dependence among the rows are expected to find too much.
     naive: tuple[str, ...] = _INDEPENDENT if design.selection.is_dependent else ()
     if (overdispersion := _overdispersion(model)) > 1:  # and so are those that deny this
@@ -289,6 +307,7 @@ def robustness_of(
             adjusted = (adjustments or {}).get(term, Adjustment(model.level))
             p_value = adjusted.p_value(float(as_fitted["p_value"][index]))
             others = {kind: adjusted.p_value(float(p[index])) for kind, p in p_values.items()}
+            n_units = max(round(reach[index]), 1)
             is_searched = adjusted.can_search and index in searched and not math.isnan(p_value)
             terms.append(
                 TermRobustness(
@@ -306,8 +325,8 @@ def robustness_of(
                     overturn(model, rows, adjusted.stand_in or contrast, adjusted.level)
                     if rows and is_searched
                     else None,
-                    max(clean_count(excess[index], count), 1.0) if p_value < alpha else math.nan,
-                    count,
+                    max(clean_count(excess[index], n_units), 1.0) if p_value < alpha else math.nan,
+                    n_units,
                     *robustness_values(float(classical[index]), model.stats.df_resid, model.level),
                 )
             )

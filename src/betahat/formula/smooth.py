@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 USUAL_SIZE = 20
 _LEAST_USUAL_SIZE, _ROWS_PER_KNOT = 5, 4
+_LEAST_SHARE = 0.8  # of the knots that quantiles would give a stretch of values
 _FAR = 5  # times the range of the middle 90%; values further out are left out of the centring
 
 
@@ -93,20 +94,21 @@ def overlaps(gaps: FloatArray) -> FloatArray:
 
 
 def _place_knots(distinct: FloatArray, count: int) -> FloatArray:
-    """As dense as the root of the values' density: between even steps and quantiles.
+    """Between quantiles and even steps, so that dense stretches and long tails both get some.
 
     No gap in the data gets more than one step, so an outlier costs one knot.
     """
     if distinct.size > count:
-        shares = np.sqrt(np.diff(distinct))
+        shares = np.cbrt(np.diff(distinct))
         while shares.max() > 1.001 * (step := shares.sum() / (count - 1)):
             np.minimum(shares, step, out=shares)
+        np.maximum(shares, _LEAST_SHARE * shares.mean(), out=shares)
         totals = shares.cumsum()
         places = np.searchsorted(totals - shares / 2, np.linspace(0, totals[-1], count))
         distinct = distinct[np.unique(places)]
     # Values that differ only by rounding are one knot.
     gaps = np.diff(distinct)
-    least = np.maximum(1e-12 * np.abs(distinct[1:]), 1e-9 * np.quantile(gaps, 0.75, method="lower"))
+    least = np.maximum(1e-14 * np.abs(distinct[1:]), 1e-9 * np.quantile(gaps, 0.75, method="lower"))
     is_apart = (gaps > least) | (gaps == gaps.max())
     return distinct[np.r_[True, is_apart]]
 

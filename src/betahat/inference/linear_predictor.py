@@ -10,6 +10,7 @@ from betahat.core import upward
 from betahat.core.arrays import FloatArray, IntArray
 from betahat.core.errors import OptionError, counted
 from betahat.core.options import confidence_level, flag, strict_options
+from betahat.core.results import HypothesisTest
 from betahat.core.warning import warn
 from betahat.data.frames import Frame, make_frame
 from betahat.data.table import Data
@@ -78,6 +79,16 @@ class LinearPredictorModel(ParametricModel):
             self.terms[column]: tuple(self.terms[k] for k in solution.kept[used])
             for column, used in zip(solution.aliased, is_used.T, strict=True)
         }
+
+    def _watched_columns(self) -> dict[str, int]:
+        """The coefficients whose fate the checks follow, by name: all but the intercept."""
+        solution = self._solution
+        first = int(self._blueprint.intercept and solution.rank > 1)
+        return {self.terms[column]: int(column) for column in solution.kept[first:]}
+
+    def _test_of(self, name: str) -> HypothesisTest | None:
+        """The model's own test that a column has no effect, if that is no plain Wald test."""
+        return None
 
     def design_matrix(self, data: Data = None) -> Frame:
         """The design columns, not weighted: of the rows used, or of the rows of `data`."""

@@ -51,6 +51,16 @@ class Solution:
         return self.kept.size
 
     @property
+    def n_parameters(self) -> int:
+        """Those that the residuals lose. A penalty makes them fewer than the columns."""
+        return self.rank
+
+    @property
+    def gram(self) -> FloatArray:
+        """Q'Q, which is the identity unless R holds a penalty."""
+        return np.eye(self.rank)
+
+    @property
     def aliased(self) -> IntArray:
         return np.delete(np.arange(self.shift.size - 1), self.kept)
 

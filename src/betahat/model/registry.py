@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 if TYPE_CHECKING:
     from betahat.families.family import OutcomeKind
 
-Form = Literal["baseline", "linear", "penalized", "neighbors", "trees", "forecaster"]
+Form = Literal["baseline", "linear", "penalized", "smooth", "neighbors", "trees", "forecaster"]
 Entry = Literal["by default", "by name", "when fitted", "never"]
 
 
@@ -92,6 +92,7 @@ _SPECS = (
         compared="by name",
         usual_setting="penalty",
     ),
+    ModelSpec("gam", "smooths.gam", "smooth", ("number", "binary", "share", *AMOUNTS)),
     ModelSpec("tree", "trees.cart.model", "trees", _VOTED, usual_setting="max_depth"),
     ModelSpec("knn", "neighbors.knn", "neighbors", _VOTED, usual_setting="n_neighbors"),
     ModelSpec("bagging", "trees.forest.model", "trees", _VOTED, usual_setting="min_samples_leaf"),

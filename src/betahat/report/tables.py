@@ -18,8 +18,11 @@ from betahat.families.links import Identity, Logit
 from betahat.report.document import Block, Grid, Paragraph
 from betahat.report.numbers import degrees, number, short_p, supported
 from betahat.report.views.core import notes
+from betahat.report.views.smooths import smooth_blocks
 from betahat.report.wording.amounts import axis_words, in_prose, sized
 from betahat.report.wording.verdict import answer_name, name_of, verdict_word
+from betahat.smooths.model import GAMModel
+from betahat.smooths.smooth import parametric_columns, smooths_of
 
 _MOST_RETESTED = 10
 _MOST_DESCRIBED, _MOST_LEVELS, _MOST_TERMS, _MOST_TESTS = 25, 4, 24, 12
@@ -197,7 +200,8 @@ def equation_blocks(analysis: Analysis) -> list[Block]:
     if not isinstance(link, Identity):
         left = f"{link.name}({axis_words(analysis)})"
     lines: list[str] = []
-    for estimate, factors in zip(estimates, _factors_of_columns(plan), strict=True):
+    products = _factors_of_columns(plan)
+    for estimate, factors in ((estimates[i], products[i]) for i in parametric_columns(plan)):
         if not math.isnan(estimate):
             plus = "+" if lines else " "
             lines.append(
@@ -205,6 +209,7 @@ def equation_blocks(analysis: Analysis) -> list[Block]:
             )
     if len(lines) > _MOST_TERMS:
         lines[_MOST_TERMS:] = [f"+ {len(lines) - _MOST_TERMS:,} more terms, in the appendix"]
+    lines += [f"+ {smooth.name}" for smooth in smooths_of(plan)]
     lines += [f"+ {offset}" for offset in plan.offsets]
     lines += [f"+ an effect for each {name}" for name in model.absorbed]
     has_dummies = any(variable.kind == "factor" for variable in plan.variables)
@@ -215,15 +220,16 @@ def equation_blocks(analysis: Analysis) -> list[Block]:
             if has_dummies
             else []
         ),
+        *(smooth_blocks(model) if isinstance(model, GAMModel) else ()),
     ]
 
 
 def coefficient_blocks(analysis: Analysis) -> list[Block]:
     columns = analysis.model._coefficient_columns()
     keys = ("term", "estimate", "ci_low", "ci_high", "std_error", "p_value")
-    rows = []
+    rows, shown = [], parametric_columns(analysis.model._blueprint)
     for term, estimate, low, high, error, p_value in zip(
-        *(columns[key] for key in keys), strict=True
+        *(np.asarray(columns[key])[shown] for key in keys), strict=True
     ):
         size = "{} ({} to {})".format(*supported(estimate, low, high))
         if np.isnan(estimate):

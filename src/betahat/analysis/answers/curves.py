@@ -39,7 +39,7 @@ class CurveAnswer(Answer):
     is_in_logs: bool  # whether the curve is one in the log of the column
 
 
-def _points(column: Column) -> Column:
+def points_along(column: Column) -> Column:
     """Values spread both by rank and by distance, as a skewed column needs."""
     if (distinct := np.unique(column.values)).size <= _POINTS:
         return Column(distinct, column.kind, column.levels)
@@ -121,7 +121,7 @@ def _jumps(everyone: Scenarios, effect: Effect) -> list[Effect]:
 def curve_answer(everyone: Scenarios, effect: Effect, is_average: bool) -> CurveAnswer:
     """`effect` is the step across the middle half of the column."""
     model, name = everyone.model, effect.column
-    points = _points(everyone.population.column(name))
+    points = points_along(everyone.population.column(name))
     values = [points.take(np.array([index])) for index in range(points.values.size)]
     # A link bends every line, so the shape is the linear predictor's.
     some = replace(everyone, link=Identity()).enough_for(name, _ROWS_FOR_SHAPE)
@@ -145,7 +145,7 @@ def curve_answer(everyone: Scenarios, effect: Effect, is_average: bool) -> Curve
             _bend(model, np.log(x) if is_in_logs else x, heights, effect.contrast.estimate),
             [effect],
         )
-    test = joint_test(model, name, heights)
+    test = model._test_of(name) or joint_test(model, name, heights)
     # One far row can leave the joint test no df, and it must not then drown a clear step.
     is_starved = len(test.df) == 2 and test.df[1] < _LEAST_DF
     return CurveAnswer(

@@ -7,12 +7,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from betahat.analysis.answers.answer import Answer
+from betahat.analysis.answers.curves import points_along
 from betahat.analysis.answers.factors import MOST_PAIRS, clearest_pairs, difference
 from betahat.analysis.claims import Across, Claim, by_clarity, inferred
 from betahat.core.results import clearest
 from betahat.data.column import Column, shown_values
 from betahat.design.blueprint import Blueprint, Term
-from betahat.explain.contrasts import Scenarios
+from betahat.explain.contrasts import Scenarios, variables_using
 from betahat.explain.effects import Effect
 from betahat.explain.joint import joint_test
 from betahat.explain.steps import in_round_numbers, same_step
@@ -94,6 +95,22 @@ def _groups(everyone: Scenarios, name: str) -> list[Column]:
     return [values.take(np.array([index])) for index in range(values.values.size)]
 
 
+def _is_smoothed(model: LinearPredictorModel, name: str) -> bool:
+    return not variables_using(model, name).isdisjoint(model._blueprint.splines)
+
+
+def _gaps_between_curves(everyone: Scenarios, name: str, moderator: str) -> list[Contrast]:
+    """Each group has a curve of its own, so their coefficients are no differences."""
+    anyone, points = everyone.part(np.zeros(1, np.int64)), everyone.population.column(name)
+    points = points_along(points)
+    first, *later = (points.take(np.array([index])) for index in range(points.values.size))
+    base, *others = (
+        [anyone.contrast(name, {name: first, moderator: g}, {name: x, moderator: g}) for x in later]
+        for g in _groups(everyone, moderator)
+    )
+    return [difference(*pair) for rises in others for pair in zip(base, rises, strict=True)]
+
+
 def _oriented(
     pair: Sequence[str],
     effects: Mapping[str, Sequence[Effect]],
@@ -145,7 +162,10 @@ def interaction_answer(
             )
             for low, high in clearest_pairs(model, contrasts)
         ]
-    if any(effects[column][0].is_on_curve for column in columns):  # one step misses most of a curve
+    if smoothed := [column for column in columns if _is_smoothed(model, column)]:
+        (other,) = set(columns) - {smoothed[0]}
+        tested = _gaps_between_curves(on_link, smoothed[0], other)
+    elif any(effects[column][0].is_on_curve for column in columns):  # a step misses most of a curve
         tested = _coefficients(model, columns)
     if len(differences) > MOST_PAIRS:
         statistics = model._infer([claim.contrast for claim in differences])["statistic"]

@@ -123,6 +123,7 @@ def _looks_mistaken(fit: Examined, found: FarRows, rest: Trial, apart: float, mo
 
 class Outliers(Check[FarRows]):
     name = "outliers"
+    is_for_smooths = True
     stage = Stage.DATA
     mimics_others = True
 

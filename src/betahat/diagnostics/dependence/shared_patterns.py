@@ -118,7 +118,7 @@ class SharedPattern(Check[Shared | None]):
             return None
         change = refits[0].changes()[0]
         column = design.block(slice(None), np.zeros(len(model.terms) + 1), weighted=False)[
-            model.terms.index(change.term)
+            model._watched_columns()[change.term]
         ]
         matters = change.is_undone or change.size >= 0.5 or change.is_revealed
         variances = [compared.influence.residuals.var() for compared in (refits[0].trial, fit)]

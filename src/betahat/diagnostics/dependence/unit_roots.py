@@ -90,6 +90,7 @@ def _cointegration(fit: Examined, series: tuple[SeriesVerdict, ...], names: str)
 
 class Stationarity(Check[UnitRoots]):
     name = "stationarity"
+    is_for_smooths = True
     stage = Stage.DEPENDENCE
 
     def applies(self, fit: Examined) -> bool:

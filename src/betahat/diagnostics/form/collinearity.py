@@ -15,6 +15,7 @@ from betahat.diagnostics.trials import FixPlan, Gauge, Trial
 from betahat.linear.checkable import CheckableModel
 from betahat.linear.ols_model import OLSModel
 from betahat.lstsq.moments import inverse_of, upper_factor
+from betahat.smooths.smooth import smooths_of
 
 
 @dataclass(frozen=True)
@@ -66,6 +67,20 @@ def source_of(model: CheckableModel, term: Term) -> str:
     return ", ".join(names) if len(term.variables) == 1 else ""
 
 
+def _with_curves_as_columns(
+    model: CheckableModel, columns: FloatArray, kept: IntArray
+) -> tuple[FloatArray, IntArray]:
+    """A smooth counts as its fitted curve, since its many idle columns would hide any overlap."""
+    estimates = model._solution.per_column(model._solution.estimate)
+    for smooth in smooths_of(model._blueprint):
+        if (places := np.flatnonzero(np.isin(kept, smooth.columns))).size:
+            curve = columns[:, places] @ estimates[kept[places]]
+            columns, kept = np.delete(columns, places[1:], axis=1), np.delete(kept, places[1:])
+            if curve.any():
+                columns[:, places[0]] = curve
+    return columns, kept
+
+
 def check_collinearity(model: CheckableModel) -> Collinearity:
     """Columns are centred if the model has a constant, and scaled to unit length."""
     blueprint, solution = model._blueprint, model._solution
@@ -82,6 +97,7 @@ def check_collinearity(model: CheckableModel) -> Collinearity:
                 np.delete(kept, term_columns[:1]),
             )
             break
+    columns, kept = _with_curves_as_columns(model, columns, kept)
     columns = columns / np.linalg.norm(columns, axis=0)
     by_term = {term.name: np.flatnonzero(np.isin(kept, term.columns)) for term in blueprint.terms}
     by_source: dict[str, list[IntArray]] = {}

@@ -54,7 +54,7 @@ def _is_in_spline(fit: Examined, name: str) -> bool:
     return (
         term is not None
         and len(term.columns) > 2
-        and any(plan.variables[index].kind == "basis" for index in term.variables)
+        and any(plan.variables[i].kind == "basis" or i in plan.splines for i in term.variables)
     )
 
 

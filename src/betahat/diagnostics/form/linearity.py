@@ -308,7 +308,7 @@ class Linearity(Check[tuple[HypothesisTest, Bend | None]]):
             subject = finding.subject
             along = base.design.encoded.values[names.index(subject)]
         variants = itertools.chain(
-            candidates.curves(base, subject, is_thorough=bool(finding.voided)),
+            candidates.curves_and_smooth(base, subject, is_thorough=bool(finding.voided)),
             candidates.responses(base),
             candidates.log_links(base),
         )

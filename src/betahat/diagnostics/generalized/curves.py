@@ -22,7 +22,7 @@ from betahat.diagnostics.findings import EVIDENCE, Finding, Stage, Status, sente
 from betahat.diagnostics.form.linearity import with_curve
 from betahat.diagnostics.generalized.observations import Bins, GLMCheck, Observations, glm_of
 from betahat.diagnostics.refits import figure
-from betahat.diagnostics.trials import FixPlan, Gauge, Trial
+from betahat.diagnostics.trials import Attempt, FixPlan, Gauge, Trial
 from betahat.formula.grammar import parse
 from betahat.formula.syntax import quote
 from betahat.linear.generalized.model import GLMModel
@@ -160,7 +160,7 @@ def _strongest_curve(fit: Examined, variables: Sequence[int | None], name: str) 
     )
 
 
-def _error_along(values: Array, trial: Trial) -> float:
+def _error_along(values: Array, trial: Attempt) -> float:
     """By the mean outcomes in bins of `values`, which has one for each row of the table."""
     model = trial.model
     assert isinstance(model, GLMModel)
@@ -212,6 +212,8 @@ class LinkLinearity(GLMCheck[Curve]):
         if len(sources) == 1 and quote(sources[0]) in model.terms:
             subject = quote(sources[0])  # for x + I(x^2), blame x
         advice = f"try ns({subject}, 4) or poly({subject}, 2)"
+        if model.kind == "gam":
+            advice = f"try s({subject})"
         refits, voided = with_curve(fit, subject)
         return Finding(
             self,
@@ -233,7 +235,7 @@ class LinkLinearity(GLMCheck[Curve]):
         along = base.design.encoded.values[names.index(finding.subject)]
         read = functools.partial(_error_along, along)
         gauge = Gauge("typical error", read, is_share=True, slight=_SERIOUS_ERROR)
-        return FixPlan(gauge, candidates.curves(base, finding.subject))
+        return FixPlan(gauge, candidates.curves_and_smooth(base, finding.subject))
 
 
 class Calibration(GLMCheck[Curve]):

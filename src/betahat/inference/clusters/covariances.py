@@ -111,7 +111,7 @@ def corrected_jackknife(
 
 
 def df_resid(design: Rows, solution: Solution) -> int:
-    return design.n_obs - solution.rank - design.absorbed_df()
+    return design.n_obs - solution.n_parameters - design.absorbed_df()
 
 
 def _panel(design: Rows, solution: Solution, units: Way, periods: Way) -> AnyCovariance:
@@ -135,7 +135,7 @@ def _two_way(design: Rows, solution: Solution, ways: list[Way]) -> AnyCovariance
 
 
 def _cr1(design: Rows, solution: Solution, ways: list[Way]) -> AnyCovariance:
-    parameters = solution.rank + design.absorbed_df(clusters_of(design.selection))
+    parameters = solution.n_parameters + design.absorbed_df(clusters_of(design.selection))
     inflation = (design.n_obs - 1) / (design.n_obs - parameters)
     sums = group_scores(design, solution, [way.groups_of for way in ways if way.groups_of])
     meats = [part.T @ part * (inflation * len(part) / (len(part) - 1)) for part in sums]

@@ -121,8 +121,9 @@ class _Part:
             else:
                 squares += JackknifeVariability((gains,), 0 * meat, False).squares(places)
 
-        outside = np.eye(rank) - inside if light.count else np.zeros((rank, rank))
-        cr1 = count / (count - 1) * (n_rows - 1) / (n_rows - rank)
+        gram, df_resid = self.solution.gram, n_rows - self.solution.n_parameters
+        outside = gram - inside if light.count else np.zeros((rank, rank))
+        cr1 = count / (count - 1) * (n_rows - 1) / df_resid
         expected += outside / cr1
         exact = JackknifeVariability(tuple(batches), outside / cr1 * light.unevenness)
         # Effects that are not refitted take their share of every cluster's variance.
@@ -132,9 +133,9 @@ class _Part:
         estimator = VarianceEstimator(
             meat,
             expected,
-            None if kept == 1 else np.eye(rank) / kept,
+            None if kept == 1 and np.array_equal(gram, np.eye(rank)) else gram / kept,
             self.solution.directions,
-            float(min(count - 1, n_rows - rank)),
+            float(min(count - 1, df_resid)),
             None
             if keeps_gains
             else Landmarks.of(self.solution.directions, squares + exact.squares(places), expected),

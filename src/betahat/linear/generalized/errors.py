@@ -61,7 +61,7 @@ def clustered_by_effect(rows: Rows) -> Rows:
 def glm_covariance(
     working: Rows, solution: Solution, family: Family, choice: ErrorChoice, is_penalised: bool
 ) -> AnyCovariance:
-    df_resid = working.n_obs - solution.rank - working.absorbed_df()
+    df_resid = working.n_obs - solution.n_parameters - working.absorbed_df()
     if choice.kind == "classical" and not family.has_dispersion:
         return TextbookCovariance.with_df("classical", "classical", np.eye(solution.rank), math.inf)
     if df_resid < 1:
@@ -70,7 +70,7 @@ def glm_covariance(
             f" errors. Use {option('errors', 'classical')}, which trusts the family's variance."
         )
     covariance = of_likelihood(
-        estimate_covariance(working, solution, choice), working, solution.rank
+        estimate_covariance(working, solution, choice), working, solution.n_parameters
     )
     is_by_row = choice.kind in (*HETEROSCEDASTIC, "HAC") and working.selection.units is None
     if isinstance(covariance, TextbookCovariance) and is_by_row and not family.has_dispersion:

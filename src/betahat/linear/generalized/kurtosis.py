@@ -24,7 +24,7 @@ _MANY_EVENTS = 100  # for each coefficient; with more, the loss is not worth a p
 _STEP = 1e-3
 
 
-def _shape(
+def shape_of(
     family: Family, mean: FloatArray, dispersion: FloatArray
 ) -> tuple[FloatArray, FloatArray]:
     """Skewness and excess kurtosis, which follow from the variance and its derivatives."""
@@ -46,7 +46,7 @@ def _sums(
         y, given = working.observed(span), prior_weights(working.untransformed, span)
         eta = solution.predict(block[:-1]) + working.offset(span)
         q = solution.orthonormal_map[:-1] @ block * np.sqrt(weights)
-        skewness, kurtosis = _shape(
+        skewness, kurtosis = shape_of(
             family,
             family.link.inverse(eta),
             dispersion / (np.ones(y.size) if given is None else given),

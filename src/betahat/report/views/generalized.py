@@ -39,7 +39,7 @@ def family_phrase(model: AnyGLM) -> str:
     return phrase
 
 
-def _outcome_facts(model: GLMModel) -> list[tuple[str, str]]:
+def outcome_facts(model: GLMModel) -> list[tuple[str, str]]:
     facts = [("Family", family_phrase(model))]
     if model._blueprint.outcome.kind == "labels":
         other, success = model.classes
@@ -144,7 +144,7 @@ def glm_notes(model: GLMModel) -> list[str]:
 def _(model: GLMModel) -> list[Block]:
     return [
         Heading(f"{title_of(model)}: {model.formula}"),
-        Facts([*_outcome_facts(model), *model_facts(model).items]),
+        Facts([*outcome_facts(model), *model_facts(model).items]),
         coefficient_grid(model),
         *_ratio_grids(model),
         glm_fit_facts(model),
@@ -189,8 +189,8 @@ def glm_estimates(model: AnyGLM) -> Estimates:
     return replace(found, has_ratios=bool(model._ratio_name))
 
 
-@tabulates
-def _(model: GLMModel) -> list[Estimates]:
+@tabulates(GLMModel)
+def glm_columns(model: GLMModel) -> list[Estimates]:
     found = glm_estimates(model)
     if model._blueprint.outcome.kind == "labels":
         found = found.adding({("Probability of", ""): model.classes[1]})

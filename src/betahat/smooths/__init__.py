@@ -1,0 +1,1 @@
+"""Generalised additive models: penalised splines, as smooth as REML says."""
