@@ -10,7 +10,7 @@ import betahat as bh
 from betahat.formula.catalog import FUNCTIONS
 from betahat.formula.time_functions import TIME_FUNCTIONS
 
-ROW_BY_ROW = {"pmin": 2, "pmax": 2, "interaction": 2, "ifelse": 3}  # the others take one column
+ROW_BY_ROW = {"pmin": 2, "pmax": 2, "interaction": 2, "ifelse": 3, "event": 3}  # others take one
 REQUIRED = {"breaks": "c(-2, 0, 2)", "ref": "'a'", "k": "2", "per_year": "4"}
 
 

@@ -19,6 +19,7 @@ CALLS = {
     "is.na": "is.na(ifelse(x > 2, lag(x, 10), x))",
     "years": "years(1950 + t, 1)",
     "bs": "bs(x, 4)",
+    "event": "event(t, 30, z > 0, window = c(-1, 0))",
     "ifelse": "ifelse(x > median(x), x, 0)",
     "relevel": 'relevel(g, "c")',
     "interaction": "interaction(g, x > 1)",

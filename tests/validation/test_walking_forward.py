@@ -32,6 +32,7 @@ CALLS = {name: f"{name}(p)" for name in FUNCTIONS} | {
     "lead": "lag(lead(p))",
     "ns": "ns(p, 3)",
     "bs": "bs(p, 4)",
+    "event": "event(i, 10, x > 0, window = c(-1, 0))",
 }
 LABELS_OR_BASES = (
     "factor",
@@ -44,6 +45,7 @@ LABELS_OR_BASES = (
     "ns",
     "bs",
     "is.na",
+    "event",
 )
 
 

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from betahat.explain.partial_fits import partial_residuals as partial_residuals
     from betahat.explain.predictions import predictions as predictions
     from betahat.explain.questions.estimates import estimate as estimate
+    from betahat.explain.questions.event_study import event_study_of as event_study_of
     from betahat.explain.questions.means import means as means
     from betahat.explain.questions.pairs import pairs as pairs
     from betahat.explain.questions.standardized import standardized as standardized
@@ -47,6 +48,7 @@ _HOMES = {
     "dfbetas_table": "diagnostics.influence",
     "effects": "explain.effects",
     "estimate": "explain.questions.estimates",
+    "event_study_of": "explain.questions.event_study",
     "importance": "explain.importance",
     "influence_table": "diagnostics.influence",
     "means": "explain.questions.means",

@@ -22,6 +22,7 @@ from betahat.diagnostics.dependence.persistent_predictors import PersistentPredi
 from betahat.diagnostics.dependence.row_order import RowOrder
 from betahat.diagnostics.dependence.serial import Autocorrelation, SerialCorrelation
 from betahat.diagnostics.dependence.shared_patterns import SharedSeason, SharedShift, SharedTrend
+from betahat.diagnostics.dependence.staggered_adoption import StaggeredAdoption
 from betahat.diagnostics.dependence.undeclared_clusters import UndeclaredClusters
 from betahat.diagnostics.dependence.undeclared_time import UndeclaredTime
 from betahat.diagnostics.dependence.unit_roots import Stationarity
@@ -65,6 +66,7 @@ CHECKS: tuple[Check[Any], ...] = (
     SharedShift(),
     PersistentPredictors(),
     DynamicPanel(),
+    StaggeredAdoption(),
     Autocorrelation(),
     Separation(),
     InfluentialRows(),

@@ -6,7 +6,7 @@ from typing import Any, Literal
 import numpy as np
 
 from betahat.data.column import flags
-from betahat.formula import basis_functions, functions, smooth
+from betahat.formula import basis_functions, events, functions, smooth
 from betahat.formula.functions import elementwise, pairwise, summary
 from betahat.formula.logic import LOGIC
 from betahat.formula.summaries import Values
@@ -65,6 +65,7 @@ FUNCTIONS: dict[str, Function] = {
     "relevel": _factor(functions.relevel),
     "addNA": _factor(functions.add_na),
     "cut": Function(functions.cut, may_give_labels=True),
+    "event": Function(events.event, learns="order", may_give_labels=True),
     "impute": Function(functions.impute, learns="order"),
     "poly": Function(basis_functions.poly, learns="moments", is_polynomial=True, is_trend=True),
     "ns": Function(basis_functions.ns, learns="order", is_spline=True, is_trend=True),

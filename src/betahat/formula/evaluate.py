@@ -25,7 +25,7 @@ from betahat.formula.functions import (
     wrap,
 )
 from betahat.formula.logic import LOGIC, among, apply_logic
-from betahat.formula.syntax import Call, Constant, Name, Node, Operation, Sum
+from betahat.formula.syntax import Call, Constant, Name, Node, Operation, Sum, is_event
 from betahat.formula.time_functions import inputs_of, is_over_time
 
 _ARITHMETIC: dict[str, Any] = {
@@ -161,7 +161,8 @@ class Evaluator:
 
     def _is_supplied(self, node: Node) -> bool:
         """New data may hold a column named "lag(x, 1)" in place of the history behind it."""
-        return self.training is None and is_over_time(node) and node.text in self.table
+        is_input = is_over_time(node) or is_event(node)
+        return self.training is None and is_input and node.text in self.table
 
     def _function(self, node: Call) -> Callable[..., Value]:
         require_known(node)
@@ -219,6 +220,8 @@ class Evaluator:
                 return np.zeros(self.table.n_rows, bool)
             return self.table.raw(getattr(source, "name", source.text)).missing()
         assert isinstance(source, Call)
+        if is_event(source):  # a missing start means that there is none
+            return self.column(source).missing() & counts_cells
         inner = [
             self.lacking(node, counts_cells)
             for child in source.children

@@ -16,7 +16,16 @@ from betahat.formula.summaries import TransformState, Values
 from betahat.formula.syntax import Call, constant_node
 
 Value = Column | float | str | bool | tuple[Any, ...]
-COLUMN_ARGUMENTS = ("x", "y", "test", "yes", "no")  # every other argument is a constant
+COLUMN_ARGUMENTS = (
+    "x",
+    "y",
+    "test",
+    "yes",
+    "no",
+    "time",
+    "start",
+    "treated",
+)  # every other argument is a constant
 
 
 @dataclass(frozen=True)

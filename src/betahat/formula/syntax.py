@@ -106,3 +106,8 @@ def call_node(function: str, arguments: list[tuple[str, Node]]) -> Call:
     listed = ", ".join(f"{key} = {node.text}" if key else node.text for key, node in arguments)
     children = tuple(node for _, node in arguments)
     return Call(f"{function}({listed})", children, function, tuple(key for key, _ in arguments))
+
+
+def is_event(node: Node) -> bool:
+    """Whether it counts periods since a treatment, whose time and start mean nothing apart."""
+    return isinstance(node, Call) and node.function == "event"

@@ -18,7 +18,7 @@ from betahat.data.calendar.timeline import Timeline
 from betahat.data.column import Column
 from betahat.data.table import Table
 from betahat.formula.functions import Site, Value, whole
-from betahat.formula.syntax import Call, Constant, Name, Node
+from betahat.formula.syntax import Call, Constant, Name, Node, is_event
 from betahat.formula.traits import Function
 
 _MOST_PERIODS = 1_000_000
@@ -92,7 +92,7 @@ def inputs_of(node: Node) -> dict[str, Node]:
     """What a node is computed from, row by row: columns, and whole calls such as lag(x)."""
     if isinstance(node, Name):
         return {node.name: node}
-    if is_over_time(node):
+    if is_over_time(node) or is_event(node):
         return {node.text: node}
     return {name: found for child in node.children for name, found in inputs_of(child).items()}
 

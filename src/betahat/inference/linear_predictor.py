@@ -21,6 +21,7 @@ from betahat.model.new_rows import NewRows
 
 if TYPE_CHECKING:
     from betahat.explain.effects import Effects
+    from betahat.explain.questions.event_study import EventStudy
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -195,3 +196,16 @@ class LinearPredictorModel(ParametricModel):
         return upward.effects(
             self, column, data, by, at, values, level, flag("original_units", original_units)
         )
+
+    @strict_options
+    def event_study(self, data: Data = None, *, level: float | None = None) -> "EventStudy":
+        """The coefficients of the event() term by period, with a test of those before treatment.
+
+        Examples:
+            >>> import betahat as bh
+            >>> formula = "log(invest) ~ event(year, 1945, firm != 'IBM', window = c(-3, 1))"
+            >>> model = bh.ols(formula, bh.example("grunfeld"), absorb=["firm", "year"], cluster="firm")
+            >>> model.event_study().table["period"].to_list()
+            [-3, -2, 0, 1]
+        """
+        return upward.event_study_of(self, data, self._level_or_own(level))

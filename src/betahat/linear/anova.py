@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 
@@ -110,33 +110,42 @@ def anova(
         raise OptionError("type= belongs to the table of one model. Remove it to compare models.")
     type = one_of("type", str(1 if type is None else type), [*_TYPES, *_TYPES.values()])
     type = _TYPES.get(type, type)
+    if len(models) == 1 and _has_only_wald_tests(only := models[0]):
+        if test is not None:
+            one_of("test", test, ["wald"])
+        return _wald_table(only, type)
     generalised = [model for model in models if isinstance(model, AnyGLM)]
     if models and len(generalised) == len(models):
         if len(models) == 1:
             return of_terms(generalised[0], type, test)
         return of_models(generalised, test)
     linear = [model for model in models if isinstance(model, OLSModel)]
-    other = models[0] if len(models) == 1 and not linear else None
-    if not isinstance(other, LinearPredictorModel) and not 0 < len(linear) == len(models):
+    if not models or len(linear) < len(models):
         raise OptionError(
-            "anova() takes one model with standard errors, or several that are all from betahat.ols"
-            " or all from betahat.glm. For other fits, use model.test()."
+            "anova() takes one model with standard errors and one set of slopes, or several that"
+            " are all from betahat.ols or all from betahat.glm. For other fits, use model.test()."
         )
     if test is not None:
-        raise OptionError(
-            f"{'Least squares' if linear else 'This model'} has only F tests. Remove test=."
-        )
-    if isinstance(other, LinearPredictorModel):
-        return _wald_table(other, type)
+        raise OptionError("Least squares has only F tests. Remove test=.")
     return _of_least_squares(linear, type)
 
 
+def _has_only_wald_tests(model: object) -> TypeGuard[LinearPredictorModel]:
+    if not isinstance(model, LinearPredictorModel):
+        return False
+    return bool(model._blueprint.splines) or not isinstance(model, OLSModel | AnyGLM)
+
+
 def _wald_table(model: LinearPredictorModel, type: str) -> WaldTable:
+    plan, notes = model._blueprint, type_three_notes(model) if type == "III" else ()
+    smooths = [term.name for term in plan.terms if plan.splines.keys() & set(term.variables)]
+    if smooths:
+        notes += ("The smooths are left out: the model's own table of them has their tests.",)
     columns: dict[str, list[Any]] = {
         key: [] for key in ("term", "df", "df_error", "statistic", "p_value")
     }
     for step in steps_of_terms(model, type):
-        if step.name == INTERCEPT:
+        if step.name in (INTERCEPT, *smooths):
             continue
         gap = step.basis @ _effects(model)
         test = model._inference.wald(step.name, step.basis, gap, step.involved)
@@ -155,7 +164,7 @@ def _wald_table(model: LinearPredictorModel, type: str) -> WaldTable:
     return WaldTable(
         f"Type {type} tests of terms: {model.formula}",
         model._covariance.label,
-        type_three_notes(model) if type == "III" else (),
+        notes,
         columns,
         model._sample.summary(),
         model._frames,

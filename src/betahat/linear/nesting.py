@@ -59,10 +59,11 @@ def _steps_after_all_others(model: LinearPredictorModel) -> list[Step]:
         )
     columns = _columns(model)
     columns += np.outer(columns[:, 0], solution.shift[:-1])
-    columns, whole, steps = np.linalg.solve(recoded.T, columns.T).T, np.eye(solution.rank), []
+    columns = np.asarray(np.linalg.solve(recoded.T, columns.T).T, np.float64)
+    whole, steps = np.eye(solution.rank), []
     for term in terms_with_intercept(model._blueprint):
         inner = _span(np.delete(columns, term.columns, axis=1))
-        involved = recoded[np.ix_(term.columns, solution.kept)].any(axis=0)
+        involved = np.asarray(recoded[term.columns].any(axis=0))[solution.kept]
         if len(basis := beyond(inner, whole)):
             steps.append(Step(term.name, inner, whole, basis, involved))
     return steps
@@ -77,6 +78,7 @@ def type_three_notes(model: ParametricModel) -> tuple[str, ...]:
         for term in plan.terms
         for index in term.variables
         if plan.variables[index].kind != "factor"
+        and index not in plan.splines
         and frozenset(term.variables) - {index} in products
     )
     if at_zero:

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -49,8 +50,8 @@ def recoding(
                 # The first variable's levels change fastest.
                 indices = sorted({*new.variables, *old.variables}, reverse=True)
                 parts = (part(index, new, old) for index in indices)
-                block = functools.reduce(np.kron, parts, np.ones((1, 1)))
-                matrix[np.ix_(new.columns, old.columns)] = block
+                product: Any = np.ones((1, 1))
+                matrix[np.ix_(new.columns, old.columns)] = functools.reduce(np.kron, parts, product)
     return matrix
 
 

@@ -33,9 +33,9 @@ class Fieller:
     level: float
 
     def contrast(self, estimate: float, gradient: FloatArray) -> Contrast:
-        return Contrast(
-            estimate, np.bincount(self.function.places, gradient, len(self.model.terms))
-        )
+        whole = np.zeros(len(self.model.terms))
+        whole[list(self.function.places)] = gradient
+        return Contrast(estimate, whole)
 
     def _linear(self, estimate: float, gradient: FloatArray) -> dict[str, Any]:
         columns = self.model._infer([self.contrast(estimate, gradient)], self.level)
@@ -93,7 +93,7 @@ class Fieller:
         for _ in range(_MOST_STEPS):
             if not 0 < (variance := gradient @ self.vcov @ gradient) < math.inf:
                 return math.nan, math.nan
-            gap = value + gradient @ (self.estimates - point)
+            gap = value + float(gradient @ (self.estimates - point))
             distance = abs(gap) / math.sqrt(variance)
             if abs(distance - last) <= _SETTLED * distance:
                 break

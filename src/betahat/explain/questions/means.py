@@ -70,16 +70,20 @@ class Cells:
         model, rows, offsets = grid.model, grid.design_rows(), grid.offsets()
         if isinstance(model, CategoricalModel):
             return cls._of_classes(grid, model, rows, offsets)
+        labels = grid.labels()
+        if (count := len(model._quantiles)) > 1:  # each has its own run of coefficients
+            labels = _for_each("quantile", model._quantiles, labels)
+            rows, offsets = np.kron(np.eye(count), rows), np.tile(offsets, count)
         estimates = rows[:, model._solution.kept] @ model._solution.estimate + offsets
         estimates += _mean_of_absorbed(model)
-        return cls(grid, model._family.link, grid.labels(), estimates, np.nan_to_num(rows))
+        return cls(grid, model._family.link, labels, estimates, np.nan_to_num(rows))
 
     @classmethod
     def _of_classes(
         cls, grid: ReferenceGrid, model: CategoricalModel, rows: FloatArray, offsets: FloatArray
     ) -> "Cells":
         """Each class is a further group, whose mean is its probability."""
-        family, classes = model._spec.family, model.classes
+        family = model._spec.family
         eta = model._predictors((rows - model._factor.shift[:-1]).T, offsets)
         chances = np.clip(np.exp(family.log_probabilities(eta)).ravel(), 1e-300, 1 - 1e-16)
         by_class = [
@@ -87,8 +91,7 @@ class Cells:
             for slopes in family.probability_slopes(eta)
         ]
         gradients = np.vstack(by_class) / (chances * (1 - chances))[:, None]
-        labels = {name: list(cells) * len(classes) for name, cells in grid.labels().items()}
-        labels["class_" if "class" in labels else "class"] = np.repeat(classes, len(rows)).tolist()
+        labels = _for_each("class", model.classes, grid.labels())
         return cls(grid, LINKS["logit"], labels, special.logit(chances), np.nan_to_num(gradients))
 
     @property
@@ -99,7 +102,14 @@ class Cells:
     def response(self) -> str:
         model = self.grid.model
         response = model._blueprint.response
-        return f"probability of {response}" if isinstance(model, CategoricalModel) else response
+        if model._quantiles:
+            which = f"{model._quantiles[0]:g} " if len(model._quantiles) == 1 else ""
+            return f"the {which}quantile of {response}"
+        if isinstance(model, CategoricalModel):
+            return f"the probability of {response}"
+        if model._blueprint.outcome.kind == "labels":
+            return f"the probability that {response} is {model._blueprint.outcome.classes[1]}"
+        return response
 
     def notes(self) -> list[str]:
         """How the other predictors were made equal, and where that hides something."""
@@ -126,6 +136,13 @@ class Cells:
                     f" these may describe no group. See them by {partners[0]}."
                 )
         return [*notes, *caveats(grid.model)]
+
+
+def _for_each(name: str, values: Sequence[Any], labels: dict[str, Any]) -> dict[str, Any]:
+    """The cells again for each of the values, which a further column names."""
+    count = len(next(iter(labels.values())))
+    repeated = {key: list(cells) * len(values) for key, cells in labels.items()}
+    return repeated | {f"{name}_" if name in labels else name: np.repeat(values, count).tolist()}
 
 
 def _mean_of_absorbed(model: ParametricModel) -> float:

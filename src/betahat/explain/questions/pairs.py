@@ -76,9 +76,10 @@ def _ratio_name(cells: Cells) -> str:
     response = parse(cells.grid.model._blueprint.response)
     is_log = isinstance(response, Call) and response.function == "log"
     if is_log and len(response.children) == 1 and isinstance(cells.link, Identity):
-        return f"ratio of geometric means of {response.children[0].text}"
-    names = {"log": "ratio of means", "logit": "odds ratio"}
-    return f"{names[cells.link.name]} of {cells.response}" if cells.link.name in names else ""
+        centres = "quantiles" if cells.grid.model._quantiles else "geometric means"
+        return f"ratio of {centres} of {response.children[0].text}"
+    names = {"log": "ratio of means of", "logit": "odds ratio for"}
+    return f"{names[cells.link.name]} {cells.response}" if cells.link.name in names else ""
 
 
 def _chosen_scale(cells: Cells, scale: str | None) -> str:

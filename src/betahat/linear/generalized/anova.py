@@ -96,7 +96,6 @@ def _refuse_smooths(models: Sequence[AnyGLM]) -> None:
 
 
 def of_terms(model: AnyGLM, type: str, test: str | None) -> DevianceTable:
-    _refuse_smooths([model])
     if isinstance(model, CategoricalModel):
         steps = for_classes.steps_of_terms(model, type)
     else:

@@ -10,8 +10,10 @@ from matplotlib.figure import Figure
 from betahat.core.results import clearest
 from betahat.data.column import value_text
 from betahat.explain.questions.estimates import Estimates
+from betahat.explain.questions.event_study import EventStudy
 from betahat.explain.questions.means import CellTable, Means
 from betahat.explain.questions.pairs import Pairs
+from betahat.formula.events import period_of
 from betahat.report.plots import draws
 from betahat.report.plots.canvas import (
     AMBER,
@@ -19,8 +21,10 @@ from betahat.report.plots.canvas import (
     GREEN,
     GREY,
     RED,
+    baseline,
     intervals,
     label,
+    legend,
     literal,
     single,
 )
@@ -43,7 +47,7 @@ def _listed(
     shown = clearest(numbers.get("statistic", numbers["estimate"]), _MOST_SHOWN)
     middle, low, high = (numbers[key][shown] for key in _ENDS)
     figure, ax = intervals(ax, [names[row] for row in shown], middle, low, high, null=null)
-    for place in np.flatnonzero(np.isinf(high - low)):
+    for place in np.flatnonzero(np.isinf(high - low)).tolist():
         ax.axhline(place, color=BLUE, lw=1.2, ls=":")
     return figure, ax, f" ({shown.size} of {len(names):,})" if shown.size < len(names) else ""
 
@@ -101,4 +105,35 @@ def plot_means(result: Means, *, ax: Axes | None = None) -> Figure:
     if result.groups:
         ax.legend(title=literal(", ".join(result.groups)), frameon=False, fontsize=8.5)
     label(ax, title, ", ".join(result.factors), result.measure)
+    return figure
+
+
+@draws
+def plot_event_study(study: EventStudy, *, ax: Axes | None = None) -> Figure:
+    """The periods before treatment are grey, and the reference is a ring at zero."""
+    figure, ax = single(ax)
+    columns = study._columns()
+    periods, references = np.array(columns["period"]), list(map(period_of, study.reference))
+    middle, low, high = (columns[key] for key in _ENDS)
+    colors = [GREY if period < 0 else BLUE for period in periods]
+    baseline(ax)
+    ax.axvline(-0.5, color=GREY, lw=0.8, ls="--")
+    ax.vlines(periods, low, high, colors, lw=1.6)
+    lacks_interval = np.isnan(low) & ~np.isnan(middle)
+    ax.scatter(periods, np.where(lacks_interval, np.nan, middle), 20, colors, zorder=3)
+    if lacks_interval.any():  # a bare point would look exact
+        ax.plot(
+            periods[lacks_interval], middle[lacks_interval], "x", color=RED, label="no interval"
+        )
+        legend(ax)
+    ax.plot(references, np.zeros(len(references)), "o", ms=5, color=GREY, mfc="white")
+    levels = sorted([*study._levels, *study.reference], key=period_of)
+    step = -(-len(levels) // _MOST_LEVELS_ACROSS)
+    ticks = [level for level in levels if period_of(level) % step == 0]
+    ax.set_xticks(
+        list(map(period_of, ticks)),
+        [t.replace("<=", "\u2264").replace(">=", "\u2265") for t in ticks],
+    )
+    title = f"Event study, with {study.level * 100:g}% intervals"
+    label(ax, title, "periods since treatment", f"effect on {study.outcome}")
     return figure

@@ -5,10 +5,14 @@ from typing import Any
 
 from betahat.data.column import value_text
 from betahat.explain.questions.estimates import Estimates
+from betahat.explain.questions.event_study import PRE_TEST, EventStudy
 from betahat.explain.questions.means import CellTable
-from betahat.report.document import Block, Grid, Heading
+from betahat.report.document import Block, Facts, Grid, Heading
+from betahat.report.numbers import degrees
+from betahat.report.publishing import estimates as tables
+from betahat.report.publishing.layout import number_cell
 from betahat.report.views import describes, exports, records
-from betahat.report.views.core import notes
+from betahat.report.views.core import notes, sample_facts, test_phrase
 
 _MOST_ROWS = 60
 
@@ -29,9 +33,13 @@ def _dfs(numbers: dict[str, Any]) -> set[float]:
     return {round(df, 1) for df in numbers.get("df", ()) if not math.isnan(df)}
 
 
-def _errors(result: Estimates | CellTable, numbers: dict[str, Any]) -> str:
+def _shared_df(numbers: dict[str, Any]) -> str:
     dfs = _dfs(numbers)
-    shared = f", on {max(dfs):,g} df" if len(dfs) == 1 and math.inf not in dfs else ""
+    return f", on {degrees(max(dfs))} df" if len(dfs) == 1 and math.inf not in dfs else ""
+
+
+def _errors(result: Estimates | CellTable, numbers: dict[str, Any]) -> str:
+    shared = _shared_df(numbers)
     return f"Intervals are at {result.level * 100:g}%, from {result.errors} errors{shared}."
 
 
@@ -50,8 +58,27 @@ def _(result: Estimates) -> list[Block]:
     return [Heading(result.title), grid, *notes([_errors(result, numbers), *result.notes])]
 
 
-def _data(result: Estimates | CellTable, columns: dict[str, Any]) -> dict[str, Any]:
-    facts = {key: getattr(result, key) for key in ("title", "level", "errors", "notes")}
+@describes
+def _(study: EventStudy) -> list[Block]:
+    facts = [
+        ("Method", study.method),
+        *sample_facts(study._sample),
+        ("Errors", f"{study.errors}{_shared_df(study._numbers)}; {study.level * 100:g}% intervals"),
+    ]
+    earlier = [("Earlier periods", test_phrase(study.pre_test))]
+    if study.reference:
+        earlier.insert(0, ("Reference period", ", ".join(study.reference)))
+    return [
+        Heading(f"Event study: {study.formula}"),
+        Facts(facts),
+        _grid({"period": ["overall", *study._levels]}, study._numbers),
+        Facts(earlier),
+        *notes(study.notes),
+    ]
+
+
+def _data(result: Estimates | CellTable | EventStudy, columns: dict[str, Any]) -> dict[str, Any]:
+    facts = {key: getattr(result, key) for key in ("level", "errors", "notes")}
     return facts | {"table": records(columns)}
 
 
@@ -63,3 +90,25 @@ def _(result: CellTable) -> dict[str, Any]:
 @exports
 def _(result: Estimates) -> dict[str, Any]:
     return _data(result, result._columns)
+
+
+@exports
+def _(study: EventStudy) -> dict[str, Any]:
+    facts = {key: getattr(study, key) for key in ("formula", "method", "reference", "pre_test")}
+    return facts | {"overall": records(study._numbers)[0]} | _data(study, study._columns())
+
+
+@tables.tabulates
+def _(study: EventStudy) -> list[tables.Estimates]:
+    return [
+        tables.Estimates(
+            study._coefficient_columns(),
+            study.outcome,
+            sample=study._sample,
+            errors=study.errors,
+            level=study.level,
+            setup={("Method", ""): study.method.capitalize()},
+            fit={(tables.ROWS, ""): number_cell(study._sample.n_obs)},
+            remarks=[f"{PRE_TEST}: {test_phrase(study.pre_test)}."],
+        )
+    ]
