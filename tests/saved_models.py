@@ -59,6 +59,7 @@ MODELS = {
         "sign(round(y)) ~ x + g", data, family="ordinal", method="firth"
     ),
     "glm": lambda data: bh.glm("(y > 0) & (g != 'a') ~ x + g", data, cluster="firm"),
+    "mixed": lambda data: bh.mixed("y ~ x + g + (x | firm) + (1 | period)", data),
     "panel": lambda data: bh.ols("y ~ x + z", data, time="period", unit="firm"),
     "series": lambda data: bh.ols("y ~ x", data, time="month", horizon=3),
     "weak-iv": lambda data: bh.iv("y ~ e + z | x + g + z", data, errors="HC1"),

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from betahat.linear.correlation import correlation as correlation
     from betahat.linear.generalized.glm import glm as glm
     from betahat.linear.iv import iv as iv
+    from betahat.linear.mixed.fit import mixed as mixed
     from betahat.linear.ols import ols as ols
     from betahat.neighbors.knn import knn as knn
     from betahat.penalized.fits import elastic_net as elastic_net

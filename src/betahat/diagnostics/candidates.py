@@ -16,6 +16,7 @@ from betahat.formula.grammar import parse
 from betahat.formula.rewriting import rewrite
 from betahat.formula.syntax import Name, constant_node
 from betahat.formula.time_functions import inputs_of, reach_of
+from betahat.linear.mixed.model import MixedModel
 from betahat.lstsq.solve import solve
 
 _POWERS = (-1.0, -0.5, 0.0, 0.25, 0.5, 1.0, 2.0)
@@ -54,11 +55,10 @@ def _box_cox_power(trial: Trial, outcome: FloatArray) -> float:
     misfit = {}
     for power in _POWERS:
         with contextlib.suppress(DataError), np.errstate(over="ignore"):
-            misfit[power] = solve(
-                trial.model._estimating_design(
-                    trial.design.with_outcome(np.expm1(power * logs) / power if power else logs)
-                )
-            ).rss
+            design = trial.design.with_outcome(np.expm1(power * logs) / power if power else logs)
+            if not isinstance(trial.model, MixedModel):  # whose effects suit one outcome alone
+                design = trial.model._estimating_design(design)
+            misfit[power] = solve(design).rss
     return min(misfit, key=misfit.__getitem__)
 
 

@@ -15,9 +15,11 @@ from betahat.core.errors import DataError
 from betahat.design.design import Design
 from betahat.design.roles import Groups
 from betahat.design.rows import Rows
+from betahat.diagnostics.mixed.robustness import by_support, outer_groups
 from betahat.inference.error_choice import CLUSTERED, clusters_of
 from betahat.inference.inference import Contrast
 from betahat.linear.checkable import CheckableModel
+from betahat.linear.mixed.model import MixedModel
 
 _MOST_UNITS = 1_000
 
@@ -34,6 +36,8 @@ class Removal:
 
 def units_of(model: CheckableModel, design: Rows) -> Groups | None:
     """The clusters that the model's errors treat as independent; None if those are rows."""
+    if isinstance(model, MixedModel):
+        return outer_groups(model, design.sampled)
     return clusters_of(design.selection)[0] if model.errors in CLUSTERED else None
 
 
@@ -92,8 +96,19 @@ class _Search:
             ] = True
         return np.flatnonzero(chosen[self.codes])
 
+    def _rank_groups(self, model: MixedModel, groups: Groups) -> tuple[IntArray, int | None]:
+        order, support = by_support(model, self.design, groups, self.toward)
+        left = abs(self.contrast.estimate) - np.cumsum(support[: self.limit])
+        share = 1 - np.arange(1, left.size + 1) / groups.count
+        margins = self.margin * self.std_error / np.sqrt(share)
+        if (is_enough := left <= margins).any():
+            return order[: self.limit], int(is_enough.argmax()) + 1
+        return order[: self.limit], self.limit if left[-1] <= 2 * margins[-1] else None
+
     def rank(self) -> tuple[IntArray, int | None]:
         """Units in the order of their removal, and how many seem to be enough."""
+        if isinstance(self.model, MixedModel) and (groups := units_of(self.model, self.design)):
+            return self._rank_groups(self.model, groups)
         pool, solution = self._pool(), self.model._solution
         rotated = solution.orthonormal_map @ self.estimating.block(pool, solution.shift)
         q, residuals = rotated[:-1], rotated[-1]

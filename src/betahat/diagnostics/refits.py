@@ -193,3 +193,14 @@ def gravest_change(refits: Sequence[Refit], condition: str = "") -> tuple[Change
     if not refits or not (changes := refits[0].changes()):
         return None, ""
     return changes[0], f"Fitted {condition or refits[0].condition}, {changes[0].described()}."
+
+
+def widening_by(refit: Refit) -> float:
+    """The largest factor by which an interval of a slope grows, or shrinks."""
+    factors = [
+        (change.after.ci_high - change.after.ci_low)
+        / (change.before.ci_high - change.before.ci_low)
+        for change in refit.changes()
+        if change.before.ci_high > change.before.ci_low
+    ]
+    return float(np.fmax.reduce([1.0, *factors, *(1 / factor for factor in factors if factor)]))

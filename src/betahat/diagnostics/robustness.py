@@ -19,6 +19,7 @@ from betahat.data.frames import Frame, FrameKind, make_frame
 from betahat.design.design import Design
 from betahat.design.rows import Rows
 from betahat.diagnostics.findings import Finding
+from betahat.diagnostics.mixed.robustness import can_search, rival_errors
 from betahat.diagnostics.overturning import Removal, clean_count, overturn, search_limit, units_of
 from betahat.diagnostics.refits import slopes_of
 from betahat.inference.corrected import AnyCovariance
@@ -29,6 +30,7 @@ from betahat.inference.over_time.long_run import fixed_b
 from betahat.inference.scores import map_orthonormal
 from betahat.linear.checkable import CheckableModel
 from betahat.linear.generalized.model import GLMModel
+from betahat.linear.mixed.model import MixedModel
 from betahat.lstsq.moments import total
 
 FAR_BELOW = 1 / 3  # of the count that clean data would need
@@ -203,7 +205,9 @@ def _rival_covariance(model: CheckableModel, design: Rows, kind: str) -> AnyCova
 
 def _other_errors(model: CheckableModel, design: Rows) -> dict[str, CheckableModel]:
     kinds = list(_INDEPENDENT)
-    if clusters_of(design.selection):
+    if isinstance(model, MixedModel):
+        kinds = rival_errors(model, design.sampled)
+    elif clusters_of(design.selection):
         kinds += CLUSTERED
     elif design.selection.periods is not None:
         kinds += SERIAL
@@ -291,6 +295,9 @@ def robustness_of(
             np.abs(as_fitted["estimate"]) - (as_fitted["ci_high"] - as_fitted["estimate"])
         ) / as_fitted["std_error"]
     rows = design.only_part  # a search refits many times, in memory
+    df_resid = model.stats.df_resid
+    if isinstance(model, MixedModel):  # the values for an omitted variable need independent rows
+        rows, df_resid = rows if can_search(model, design.sampled) else None, 0
     searched: Sequence[int] = () if rows is None else range(len(listed))
     if rows is not None and not searches_all:
         searched = _worth_searching(model, rows, listed, excess)
@@ -327,7 +334,7 @@ def robustness_of(
                     else None,
                     max(clean_count(excess[index], n_units), 1.0) if p_value < alpha else math.nan,
                     n_units,
-                    *robustness_values(float(classical[index]), model.stats.df_resid, model.level),
+                    *robustness_values(float(classical[index]), df_resid, model.level),
                 )
             )
             advance(1)

@@ -22,6 +22,8 @@ from betahat.inference.linear_predictor import LinearPredictorModel
 from betahat.linear.checkable import CheckableModel
 from betahat.linear.generalized.model import fit_glm
 from betahat.linear.generalized.outcome import OutcomeSummary
+from betahat.linear.mixed.groupings import mixed_design
+from betahat.linear.mixed.model import MixedModel
 from betahat.model.registry import MODELS
 
 
@@ -84,6 +86,8 @@ class Trial(Attempt):
 
     def attempt(self, variant: Variant) -> Attempt:
         """As `vary`, for a variant that may name another kind of model."""
+        if isinstance(self.model, MixedModel) and (variant.model or variant.family):
+            raise OptionError("Only a mixed model takes random terms.")
         if not variant.model:
             return self.vary(variant)
         if variant not in self._other_kinds:
@@ -118,6 +122,9 @@ class Trial(Attempt):
             roles = replace(
                 roles, weights=weights, names=replace(roles.names, weights=variant.weights)
             )
+        if isinstance(self.model, MixedModel):
+            varied = mixed_design(variant.formula, design.table, roles, design.n_jobs)
+            return self._fitted(varied, self.model._choice)
         terms = terms_absorbing(
             variant.formula, design.table, roles.names.columns, design.blueprint.absorbed_names
         )

@@ -32,7 +32,7 @@ _GRAMMAR = rf"""
 argument: (NAME "=")? either
 
 TILDE: "~"
-OR: "|"
+OR: "||" | "|"
 AND: "&"
 NOT: "!"
 COMPARE.2: "==" | "!=" | "<=" | ">=" | "<" | ">"

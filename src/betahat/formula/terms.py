@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from betahat.core.caller import option
+from betahat.core.caller import has_flag, option
 from betahat.core.errors import FormulaError, suggest
 from betahat.data.index_levels import index_levels_of
 from betahat.data.names import is_unnamed
@@ -100,6 +100,8 @@ class _Expansion:
             case Operation(operator="."):
                 self._count(len(self.dot))
                 return [self._variable(name_node(name)) for name in self.dot]
+            case Operation(operator="(", children=(Operation(operator="|" | "||") as bar,)):
+                raise _random_term(bar)
             case Operation(operator="(" | "+", children=(inner,)):
                 return self.terms(inner, added)
             case Operation(operator="-", children=(inner,)):
@@ -113,7 +115,7 @@ class _Expansion:
                 )
             case Operation(operator="<" | "<=" | ">" | ">=" | "==" | "!=" | "!" | "&"):
                 return [self._variable(node)]
-            case Operation(operator="|"):
+            case Operation(operator="|" | "||"):
                 raise _bar(node)
             case Constant(value=str(name)):
                 raise FormulaError(f"{node.text} is text, not a column. Write `{name}`.")
@@ -181,8 +183,16 @@ class _Expansion:
         return terms
 
 
+def _random_term(bar: Node) -> FormulaError:
+    use = option("model", "mixed") if has_flag("model") else "mixed"
+    return FormulaError(
+        f"({bar.text}) is a random term, which this model does not take. Use {use} with this"
+        f" formula. For a logical or, write I({bar.children[0].text} | {bar.children[1].text})."
+    )
+
+
 def _bar(node: Node) -> FormulaError:
-    """Other tools put fixed effects, or a random effect's groups, after a bar."""
+    """Other tools put fixed effects or instruments after a bar."""
     first = node
     while getattr(first.children[0], "operator", "") == "|":
         first = first.children[0]
@@ -190,8 +200,8 @@ def _bar(node: Node) -> FormulaError:
     absorb = option("absorb", names[0] if len(names) == 1 else names)
     return FormulaError(
         f"This model does not take '|' in its formula ({node.text}). For fixed effects, leave that"
-        f" part out and give ols or glm {absorb}. For instruments, use iv; for a logical or, write"
-        f" I({node.text})."
+        f" part out and give ols or glm {absorb}. For instruments, use iv; for random effects,"
+        f" use mixed, with each such term in brackets; for a logical or, write I({node.text})."
     )
 
 

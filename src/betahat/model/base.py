@@ -91,6 +91,11 @@ class Model(RowFit):
         return None
 
     @property
+    def _other_columns(self) -> list[str]:
+        """Those that a prediction reads beside the blueprint's."""
+        return []
+
+    @property
     def _family(self) -> Family:
         return LEAST_SQUARES
 

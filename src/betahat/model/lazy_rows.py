@@ -22,7 +22,8 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 
 def _inputs(model: Any) -> list[str]:
-    return [name for node in model._blueprint.inputs.values() for name in node.column_names()]
+    names = [name for node in model._blueprint.inputs.values() for name in node.column_names()]
+    return [*names, *model._other_columns]
 
 
 def needed_columns(

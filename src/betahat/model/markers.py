@@ -2,6 +2,7 @@
 
 from betahat.core.errors import FormulaError
 from betahat.formula.grammar import parse
+from betahat.formula.random_terms import has_random_terms
 from betahat.formula.rewriting import variables_in
 from betahat.model.registry import MODELS, ModelSpec
 
@@ -15,6 +16,8 @@ def model_for(formula: str) -> ModelSpec | None:
         sides = parse(formula).children
     except FormulaError:  # the model that knows the data's columns can say more of it
         return None
+    if has_random_terms(formula):
+        return MODELS["mixed"]
     for node in (node for side in sides for node in variables_in(side)):
         marker = getattr(node, "function", getattr(node, "operator", ""))
         if spec := MODELS.get(_MARKED.get(marker, "")):

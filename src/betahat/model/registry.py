@@ -82,6 +82,7 @@ _SPECS = (
         compared="by name",
         usual_setting="degree",
     ),
+    ModelSpec("mixed", "linear.mixed.fit", "linear", compared="by name"),
     ModelSpec("ridge", "penalized.fits", "penalized", _WITH_A_FAMILY, usual_setting="penalty"),
     ModelSpec("lasso", "penalized.fits", "penalized", _WITH_A_FAMILY, usual_setting="penalty"),
     ModelSpec(

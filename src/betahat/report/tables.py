@@ -15,6 +15,7 @@ from betahat.diagnostics.findings import Finding
 from betahat.diagnostics.robustness import Retest, Robustness
 from betahat.explain.description import LevelSummary, NumberSummary, describe_columns
 from betahat.families.links import Identity, Logit
+from betahat.formula.random_terms import has_random_terms, split_random
 from betahat.report.document import Block, Grid, Paragraph
 from betahat.report.numbers import degrees, number, short_p, supported
 from betahat.report.views.core import notes
@@ -212,6 +213,8 @@ def equation_blocks(analysis: Analysis) -> list[Block]:
     lines += [f"+ {smooth.name}" for smooth in smooths_of(plan)]
     lines += [f"+ {offset}" for offset in plan.offsets]
     lines += [f"+ an effect for each {name}" for name in model.absorbed]
+    if has_random_terms(plan.formula):
+        lines += [f"+ random effects {term.text}" for term in split_random(plan.formula)[1]]
     has_dummies = any(variable.kind == "factor" for variable in plan.variables)
     return [
         Paragraph("\n    ".join([f"{left} =", *lines]), "code"),

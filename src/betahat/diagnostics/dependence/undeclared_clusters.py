@@ -12,14 +12,16 @@ from betahat.design.design import Design
 from betahat.diagnostics.base import Check, Examined
 from betahat.diagnostics.columns import is_named_as_id, other_columns
 from betahat.diagnostics.findings import EVIDENCE, Finding, Stage, in_series, sentence
+from betahat.diagnostics.mixed.offer import plan_for
 from betahat.diagnostics.refits import (
     ModelRefit,
-    Refit,
     gravest_change,
     refit_of,
+    widening_by,
 )
-from betahat.diagnostics.trials import Trial, Variant
+from betahat.diagnostics.trials import FixPlan, Trial, Variant
 from betahat.formula.syntax import quote
+from betahat.linear.ols_model import OLSModel
 from betahat.series.stationarity.seasons import left_by
 
 _FEWEST_GROUPS = 10  # for clustered errors to have any power
@@ -93,7 +95,7 @@ def _looks_like_units(
     )
 
 
-def _clustering(
+def clustering_by(
     design: Design, name: str, column: Column, residuals: FloatArray
 ) -> Clustering | None:
     """By a one-way analysis of variance."""
@@ -178,17 +180,6 @@ def _clustered(fit: Examined, found: Clustering) -> tuple[ModelRefit, ...]:
     )
 
 
-def _widening(refit: Refit) -> float:
-    """The largest factor by which an interval of a slope grows, or shrinks."""
-    factors = [
-        (change.after.ci_high - change.after.ci_low)
-        / (change.before.ci_high - change.before.ci_low)
-        for change in refit.changes()
-        if change.before.ci_high > change.before.ci_low
-    ]
-    return float(np.fmax.reduce([1.0, *factors, *(1 / factor for factor in factors if factor)]))
-
-
 class UndeclaredClusters(Check[list[Clustering]]):
     name = "undeclared clusters"
     is_for_any_family = True
@@ -205,7 +196,7 @@ class UndeclaredClusters(Check[list[Clustering]]):
         residuals = fit.influence.weighted_residuals
         residuals = np.clip(residuals / residuals.std(), -_CLIP, _CLIP)
         found = filter(
-            None, (_clustering(fit.design, *named, residuals) for named in columns.items())
+            None, (clustering_by(fit.design, *named, residuals) for named in columns.items())
         )
         clear = [
             grouping for grouping in found if grouping.p_value * min(len(columns), 10) < EVIDENCE
@@ -234,7 +225,7 @@ class UndeclaredClusters(Check[list[Clustering]]):
         if not refits:
             return None
         change, example = gravest_change(refits)
-        is_notable, widening = found.correlation >= _NOTABLE, _widening(refits[0])
+        is_notable, widening = found.correlation >= _NOTABLE, widening_by(refits[0])
         has_changed = change is not None and (change.is_undone or change.is_revealed)
         is_serious = (
             (widening >= _WIDER and (found.is_id or found.correlation >= _NOTABLE / 2))
@@ -261,15 +252,21 @@ class UndeclaredClusters(Check[list[Clustering]]):
                 f" A slope also differs within each {found.column} from that across them."
             )
             advice += f", and with {option('absorb', found.column)} to compare each with itself"
+        cure = sentence(advice)
+        if isinstance(fit.model, OLSModel) and not fit.model.absorbed:
+            cure += f" To model the groups, add (1 | {quote(found.column)}) and use mixed."
         return Finding(
             self,
             "serious" if is_serious else "minor",
             size,
             consequence,
-            sentence(advice),
+            cure,
             found.column,
             fault=f"rows repeat within {found.column}, but were taken as independent",
             advice=advice,
             example=example,
             refits=refits,
         )
+
+    def fixes(self, finding: Finding, base: Trial) -> FixPlan | None:
+        return plan_for(base, finding.subject) if isinstance(base.model, OLSModel) else None

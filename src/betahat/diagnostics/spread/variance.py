@@ -141,7 +141,7 @@ def _robust_ratio(fit: Examined) -> float:
     return float(ratios[np.abs(np.log(ratios)).argmax()]) if ratios.size else 1.0
 
 
-_SD_RATIO = Gauge(
+SD_RATIO = Gauge(
     "SD ratio", lambda trial: widest_contrast(trial.design, trial.influence)[0], is_ratio=True
 )
 
@@ -149,7 +149,7 @@ _SD_RATIO = Gauge(
 class ConstantVariance(Check[Spread]):
     name = "constant variance"
     stage = Stage.SPREAD
-    guard = Guard(_SD_RATIO, least=math.log(1.5))
+    guard = Guard(SD_RATIO, least=math.log(1.5))
 
     def measure(self, fit: Examined) -> Spread:
         return check_spread(fit.least_squares, fit.rows, fit.sample, fit.sample_influence)
@@ -210,4 +210,4 @@ class ConstantVariance(Check[Spread]):
             candidates.log_links(base),
             candidates.weightings(base),
         )
-        return FixPlan(_SD_RATIO, variants)
+        return FixPlan(SD_RATIO, variants)

@@ -24,6 +24,8 @@ from betahat.diagnostics.generalized.counts import ExcessZeros, Overdispersion
 from betahat.diagnostics.generalized.curves import Calibration, LinkLinearity
 from betahat.diagnostics.generalized.observations import Bins
 from betahat.diagnostics.generalized.quantile_residuals import QuantileResiduals
+from betahat.diagnostics.mixed.effects import OutlyingGroup
+from betahat.diagnostics.mixed.residuals import MixedLinearity, MixedVariance
 from betahat.diagnostics.spread.normality import NormalErrors
 from betahat.diagnostics.spread.variance import ConstantVariance
 from betahat.report.plots import draws
@@ -72,6 +74,7 @@ def _against(checks: Checks, finding: Finding) -> tuple[FloatArray, str]:
     return checks.influence.fitted, "fitted value"
 
 
+@panel_for(MixedLinearity)
 @panel_for(Linearity)
 def _residuals(ax: Axes, checks: Checks, finding: Finding) -> None:
     x, name = _against(checks, finding)
@@ -91,6 +94,7 @@ def _by_level(
     ax.set_xticks(range(len(levels)), [literal(level, 40 // len(levels)) for level in levels])
 
 
+@panel_for(MixedVariance)
 @panel_for(ConstantVariance)
 def _spread(ax: Axes, checks: Checks, finding: Finding) -> None:
     x, name = _against(checks, finding)
@@ -116,6 +120,14 @@ def _quantiles(ax: Axes, checks: Checks, finding: Finding) -> None:
 def _quantile_residuals(ax: Axes, checks: Checks, finding: Finding) -> None:
     _normal_quantiles(
         ax, checks, checks._measured_by(QuantileResiduals).values, "quantile residual"
+    )
+
+
+@panel_for(OutlyingGroup)
+def _group_quantiles(ax: Axes, checks: Checks, finding: Finding) -> None:
+    levels = checks._measured_by(OutlyingGroup)[0]
+    _normal_quantiles(
+        ax, checks, levels.standardized, f"standardised effect of {levels.groups.name}"
     )
 
 

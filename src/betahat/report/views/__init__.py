@@ -33,7 +33,9 @@ def _home(kind: type) -> str:
         return "core"
     _, package, inner, *_ = kind.__module__.split(".")
     return (
-        inner if inner in ("generalized", "categorical", "class_checks", "questions") else package
+        inner
+        if inner in ("generalized", "categorical", "mixed", "class_checks", "questions")
+        else package
     )
 
 

@@ -120,7 +120,7 @@ def model_notes(model: LinearPredictorModel) -> list[str]:
             f"Robust errors would change the conclusion on {abbreviate(reversed_terms)}; see them"
             f" with {robust}."
         )
-    if (model._covariance.of_coefficients.scale != 1).any():
+    if model.errors != "classical" and (model._covariance.of_coefficients.scale != 1).any():
         texts.append(
             "P-values and intervals use Hansen's scale and degrees of freedom for each term."
         )
