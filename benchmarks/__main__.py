@@ -25,6 +25,7 @@ SUITES = (
     "busy",
     "accuracy",
     "prediction",
+    "penalized_glm",
     "series",
     "estimators",
     "interfaces",

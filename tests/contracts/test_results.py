@@ -54,6 +54,8 @@ RESULTS = {
     "fixes": lambda: bh.ols("exp(y) ~ x", DATA).check().fixes(),
     "ridge": lambda: bh.ridge(FORMULA, DATA, penalty=1),
     "lasso": lambda: bh.lasso(FORMULA, DATA),
+    "lasso of classes": lambda: bh.lasso("g ~ x + z", DATA, cv=3),
+    "gamma ridge": lambda: bh.ridge("exp(y) ~ x + z", DATA, family="gamma", penalty=0.1),
     "elastic_net": lambda: bh.elastic_net(FORMULA, DATA, penalty=0.1),
     "tree": lambda: bh.tree(FORMULA, DATA, min_samples_leaf=1),
     "bagging": lambda: bh.bagging(FORMULA, DATA, n_estimators=5),
