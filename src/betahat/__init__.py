@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from betahat.core.errors import BetahatWarning as BetahatWarning
     from betahat.data.files import example as example
     from betahat.data.files import read as read
+    from betahat.explain.questions.staggered import event_study as event_study
     from betahat.finance.factors import factor_model as factor_model
     from betahat.finance.premia import fama_macbeth as fama_macbeth
     from betahat.linear.anova import anova as anova
@@ -66,6 +67,7 @@ _HOMES = {
     "correlation": "linear.correlation",
     "cross_validate": "validation.cross_validation",
     "describe": "report.publishing.describe",
+    "event_study": "explain.questions.staggered",
     "example": "data.files",
     "factor_model": "finance.factors",
     "fama_macbeth": "finance.premia",

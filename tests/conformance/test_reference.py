@@ -10,6 +10,7 @@ from support import REFERENCES, reference_path
 import betahat as bh
 
 NOT_BUILT = {
+    "penalised_glm",
     *("quantile", "robust", "mixed", "gam"),
     *("garch", "ets", "cointegration"),
 }

@@ -125,3 +125,11 @@ def test_a_bad_request_is_refused(factor, options, message):
     model = bh.ols("body_mass_g ~ species + bill_depth_mm", PENGUINS, absorb="island")
     with pytest.raises(bh.BetahatError, match=message):
         model.pairs(factor, **options)
+
+
+def test_a_gam_has_the_means_of_mgcv_and_tests_of_its_other_terms():
+    model = bh.gam("body_mass_g ~ s(flipper_length_mm) + species * sex", PENGUINS)
+    assert_allclose(model.means("species").table["estimate"], [3928, 3838, 4746], atol=5)  # R
+    table = bh.anova(model, type=3).table
+    assert table["term"].to_list() == ["species", "sex", "species:sex"]
+    assert table["p_value"][1] == pytest.approx(model.pairs("sex").table["p_value"][0])
