@@ -148,6 +148,7 @@ def test_a_dot_leaves_out_the_groups():
 @pytest.mark.parametrize(
     ("formula", "message"),
     [
+        ("y ~ s(x) + (1 | g)", r"write ns\(x"),
         ("y ~ x", "no random term"),
         ("y ~ x + 1 | g", "no random term"),
         ("y ~ x:(1 | g)", "term of its own"),

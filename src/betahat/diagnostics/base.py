@@ -15,6 +15,7 @@ from betahat.families.gaussian import LEAST_SQUARES
 from betahat.inference.covariance import Covariance
 from betahat.inference.error_choice import ErrorChoice
 from betahat.linear.checkable import CheckableModel
+from betahat.linear.mixed.model import MixedModel
 from betahat.linear.ols_model import OLSModel
 
 Measured = TypeVar("Measured")
@@ -91,7 +92,7 @@ class Check(abc.ABC, Generic[Measured]):
     def suits(self, model: CheckableModel) -> bool:
         if self.is_for_smooths and model._blueprint.splines:
             return model._family == LEAST_SQUARES
-        return self.is_for_any_family or isinstance(model, OLSModel)
+        return self.is_for_any_family or isinstance(model, OLSModel | MixedModel)
 
     def applies(self, fit: Examined) -> bool:
         return True

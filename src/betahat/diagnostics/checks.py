@@ -38,10 +38,14 @@ from betahat.diagnostics.generalized.curves import Calibration, LinkLinearity
 from betahat.diagnostics.generalized.quantile_residuals import QuantileResiduals
 from betahat.diagnostics.generalized.separation import Separation
 from betahat.diagnostics.influence import Influence
+from betahat.diagnostics.mixed.effects import CorrelatedEffects, OutlyingGroup, SingularFit
+from betahat.diagnostics.mixed.missing_terms import MissingGrouping, MissingSlope
+from betahat.diagnostics.mixed.residuals import MixedLinearity, MixedVariance
 from betahat.diagnostics.order import harmless_last, in_light_of_earlier
 from betahat.diagnostics.spread.normality import NormalErrors
 from betahat.diagnostics.spread.variance import ConstantVariance
 from betahat.linear.checkable import CheckableModel
+from betahat.linear.mixed.model import MixedModel
 from betahat.series.stationarity.verdict import SeriesVerdict
 
 if TYPE_CHECKING:
@@ -84,6 +88,25 @@ CHECKS: tuple[Check[Any], ...] = (
     Exogeneity(),
 )
 """In the order in which they run, and within one stage are listed."""
+MIXED_CHECKS: tuple[Check[Any], ...] = (
+    MissingCodes(),
+    Outliers(),
+    Duplicates(),
+    IdAsPredictor(),
+    DroppedRows(),
+    MissingGrouping(),
+    InfluentialRows(),
+    MixedLinearity(),
+    MissingSlope(),
+    CorrelatedEffects(),
+    Multicollinearity(),
+    MixedVariance(),
+    NormalErrors(),
+    OutlyingGroup(),
+    SingularFit(),
+    Exogeneity(),
+)
+"""A mixed model's, whose rows are not independent."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -174,7 +197,7 @@ def check(model: CheckableModel, design: Rows, lags: int | None = None) -> Check
         design.require_time_order()
     fit, measurements = Examined.of(model, design, lags), {}
     tests: dict[str, HypothesisTest] = {}
-    for each in CHECKS:
+    for each in MIXED_CHECKS if isinstance(model, MixedModel) else CHECKS:
         if each.suits(model) and each.applies(fit):
             measurements[type(each)] = measured = each.measure(fit)
             tests |= each.tests(measured)

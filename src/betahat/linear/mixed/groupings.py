@@ -57,6 +57,11 @@ def mixed_design(formula: str, table: Table, roles: Roles, n_jobs: int | None) -
     """The design of the fixed effects, on the rows that have all that the random terms need too."""
     fixed = fixed_terms(formula, table.names, roles.names.columns)
     every = with_groups(formula, table, roles.names.columns)
+    for node in every.smooths:
+        raise FormulaError(
+            f"{node.text} is a smooth, and no model takes both smooths and random terms. For a curve"
+            f" in a mixed model, write ns({node.children[0].text}, df = 4)."
+        )
     whole = assemble(every, table, roles, n_jobs, False, ANY_OUTCOME)
     count = len(fixed.variables)
     blueprint = replace(whole.blueprint, variables=whole.blueprint.variables[:count])
