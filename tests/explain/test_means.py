@@ -133,3 +133,10 @@ def test_a_gam_has_the_means_of_mgcv_and_tests_of_its_other_terms():
     table = bh.anova(model, type=3).table
     assert table["term"].to_list() == ["species", "sex", "species:sex"]
     assert table["p_value"][1] == pytest.approx(model.pairs("sex").table["p_value"][0])
+
+
+def test_the_pair_of_a_mixed_model_is_the_paired_t_test():
+    firms = bh.example("grunfeld").filter(pl.col("year").is_in([1940, 1950]))
+    row = bh.mixed("log(invest) ~ factor(year) + (1 | firm)", firms).pairs("year").table
+    paired = stats.ttest_rel(*(firms.filter(year=year)["invest"].log() for year in (1940, 1950)))
+    assert_allclose(row.select("statistic", "p_value", "df").row(0), [*paired, 10], rtol=1e-4)

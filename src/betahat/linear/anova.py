@@ -98,7 +98,8 @@ def anova(
 
     Least squares has F tests. For `betahat.glm`, `test` is "LR", the likelihood ratio, which is the
     default under classical errors, or "wald", the default under any others. Other models with
-    standard errors have Wald tests of their terms.
+    standard errors have Wald tests of their terms. Nested mixed models have a likelihood ratio, and
+    are refitted by ML where their fixed terms differ.
 
     Examples:
         >>> import betahat as bh
@@ -114,6 +115,10 @@ def anova(
         if test is not None:
             one_of("test", test, ["wald"])
         return _wald_table(only, type)
+    if len(models) > 1 and any(getattr(model, "kind", "") == "mixed" for model in models):
+        from betahat.linear.mixed.anova import of_nested  # which least squares need not load
+
+        return of_nested(models, test)
     generalised = [model for model in models if isinstance(model, AnyGLM)]
     if models and len(generalised) == len(models):
         if len(models) == 1:
@@ -123,7 +128,7 @@ def anova(
     if not models or len(linear) < len(models):
         raise OptionError(
             "anova() takes one model with standard errors and one set of slopes, or several that"
-            " are all from betahat.ols or all from betahat.glm. For other fits, use model.test()."
+            " are all from betahat.ols, glm or mixed. For other fits, use model.test()."
         )
     if test is not None:
         raise OptionError("Least squares has only F tests. Remove test=.")

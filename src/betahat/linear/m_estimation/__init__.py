@@ -1,1 +1,0 @@
-"""What robust and quantile regression share: each solves sum(x * score(residual)) = 0."""

@@ -1,1 +1,0 @@
-"""Regression for quantiles of the outcome."""

@@ -1,1 +1,0 @@
-"""Regression that discounts the rows far from its fit."""
