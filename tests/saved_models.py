@@ -60,6 +60,11 @@ MODELS = {
     ),
     "glm": lambda data: bh.glm("(y > 0) & (g != 'a') ~ x + g", data, cluster="firm"),
     "mixed": lambda data: bh.mixed("y ~ x + g + (x | firm) + (1 | period)", data),
+    "robust_regression": lambda data: bh.robust_regression("y ~ x + z + g", data),
+    "quantile_regression": lambda data: bh.quantile_regression("y ~ x + z", data, quantile=0.8),
+    "quantiles": lambda data: bh.quantile_regression(
+        "y ~ x + z + I(2 * z)", data, quantile=[0.25, 0.75], cluster="firm"
+    ),
     "panel": lambda data: bh.ols("y ~ x + z", data, time="period", unit="firm"),
     "series": lambda data: bh.ols("y ~ x", data, time="month", horizon=3),
     "weak-iv": lambda data: bh.iv("y ~ e + z | x + g + z", data, errors="HC1"),

@@ -452,3 +452,20 @@ def ordinal(formula, data, options):
     answers, count = class_answers(model), len(model.classes) - 1
     thresholds = {"thresholds": answers["coef"][:count], "thresholds_se": answers["se"][:count]}
     return answers | thresholds | {key: answers[key][count:] for key in ("terms", "coef", "se")}
+
+
+@runner
+def quantile(formula, data, options):
+    model = bh.quantile_regression(
+        formula, data, quantile=options["tau"], weights=options.get("weights")
+    )
+    return coefficients(model) | asdict(model.stats)
+
+
+@runner
+def robust(formula, data, options):
+    model = bh.robust_regression(
+        formula, data, method=options["method"], tuning=options["tuning"], errors="classical"
+    )
+    n_downweighted = np.sum(model.robustness_weights < 1)
+    return coefficients(model) | asdict(model.stats) | {"n_downweighted": n_downweighted}

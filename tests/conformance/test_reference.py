@@ -11,7 +11,7 @@ import betahat as bh
 
 NOT_BUILT = {
     "penalised_glm",
-    *("quantile", "robust", "mixed", "gam"),
+    *("mixed", "gam"),
     *("garch", "ets", "cointegration"),
 }
 CASES = [

@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from betahat.diagnostics.class_checks import check_classes as check_classes
     from betahat.diagnostics.influence import dfbetas_table as dfbetas_table
     from betahat.diagnostics.influence import influence_table as influence_table
+    from betahat.diagnostics.m_estimates import check_m_estimate as check_m_estimate
     from betahat.diagnostics.robustness import robustness as robustness
     from betahat.explain.classes import class_effects as class_effects
     from betahat.explain.classes import class_predictions as class_predictions
@@ -42,6 +43,7 @@ _HOMES = {
     "calibrate": "model.conformal",
     "check": "diagnostics.checks",
     "check_classes": "diagnostics.class_checks",
+    "check_m_estimate": "diagnostics.m_estimates",
     "class_effects": "explain.classes",
     "class_predictions": "explain.classes",
     "class_verdict_of": "report.wording.classes",

@@ -83,6 +83,20 @@ _SPECS = (
         usual_setting="degree",
     ),
     ModelSpec("mixed", "linear.mixed.fit", "linear", compared="by name"),
+    ModelSpec(
+        "robust_regression",
+        "linear.robust.fit",
+        "linear",
+        compared="by name",
+        usual_setting="degree",
+    ),
+    ModelSpec(
+        "quantile_regression",
+        "linear.quantile.fit",
+        "linear",
+        outcomes=("quantile",),
+        usual_setting="degree",
+    ),
     ModelSpec("ridge", "penalized.fits", "penalized", _WITH_A_FAMILY, usual_setting="penalty"),
     ModelSpec("lasso", "penalized.fits", "penalized", _WITH_A_FAMILY, usual_setting="penalty"),
     ModelSpec(

@@ -34,7 +34,16 @@ def _home(kind: type) -> str:
     _, package, inner, *_ = kind.__module__.split(".")
     return (
         inner
-        if inner in ("generalized", "categorical", "mixed", "class_checks", "questions")
+        if inner
+        in (
+            "generalized",
+            "categorical",
+            "robust",
+            "quantile",
+            "mixed",
+            "class_checks",
+            "questions",
+        )
         else package
     )
 

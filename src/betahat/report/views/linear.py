@@ -40,6 +40,8 @@ from betahat.report.views.core import (
 
 if TYPE_CHECKING:
     from betahat.linear.generalized.model import GLMModel
+    from betahat.linear.quantile.model import QuantileModel
+    from betahat.linear.robust.model import RobustModel
 
 MOST_ROWS = 60
 
@@ -187,7 +189,7 @@ def _(model: IVModel) -> dict[str, Any]:
 
 
 @exports(LinearModel)
-def linear_data(model: "LinearModel | GLMModel") -> dict[str, Any]:
+def linear_data(model: "LinearModel | GLMModel | RobustModel | QuantileModel") -> dict[str, Any]:
     return {
         "model": model.kind,
         **sample_data(model),
