@@ -27,7 +27,9 @@ def table(rows, family="gaussian", is_skewed=False):
     uniform = rng.uniform(size=(rows, 4))
     a, b, c, _ = uniform.T
     truth = np.sin(6 * a) + np.square(2 * b - 1) + np.exp(c) - 2
-    frame = pd.DataFrame(np.exp(special.ndtri(uniform)) if is_skewed else uniform, columns=[*"abcd"])
+    frame = pd.DataFrame(
+        np.exp(special.ndtri(uniform)) if is_skewed else uniform, columns=[*"abcd"]
+    )
     if family == "binomial":
         return frame.assign(truth=truth, y=rng.binomial(1, special.expit(truth)))
     return frame.assign(truth=truth, y=truth + rng.normal(size=rows))

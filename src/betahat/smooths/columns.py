@@ -10,7 +10,7 @@ import numpy as np
 from betahat.core.arrays import FloatArray, IntArray
 from betahat.core.threads import map_ordered
 from betahat.design.design import Design
-from betahat.lstsq.moments import inverse_of
+from betahat.lstsq.moments import inverse_of, upper_factor
 from betahat.smooths.smooth import Smooth, parametric_columns
 
 if TYPE_CHECKING:
@@ -59,7 +59,7 @@ class _BinnedBasis:
         return cls(spline.powers(pieces, along), bins, table)
 
     def sums(self, values: FloatArray) -> FloatArray:
-        return np.bincount(self.bins, values, len(self.table))
+        return np.asarray(np.bincount(self.bins, values, len(self.table)), np.float64)
 
 
 class Binned:
@@ -130,7 +130,7 @@ class Binned:
         """As if the terms were unrelated. In a long table only a row far out in one has any."""
 
         def root(columns: IntArray) -> FloatArray:
-            return inverse_of(np.linalg.qr(r[:, columns], mode="r"))
+            return inverse_of(upper_factor(r[:, columns]))
 
         q = np.dot(root(self.parametric).T, self.lines)
         leverage = np.einsum("ij,ij->j", q, q)

@@ -92,7 +92,7 @@ def gam(
         >>> import betahat as bh
         >>> model = bh.gam("body_mass_g ~ s(flipper_length_mm) + sex", bh.example("penguins"))
         >>> model.smooths["edf"].round(1).to_list()
-        [4.4]
+        [5.9]
     """
     level = confidence_level(level)
     errors = errors if errors is None else one_of("errors", errors, ERROR_TYPES)

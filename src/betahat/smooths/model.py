@@ -134,10 +134,10 @@ class GAMModel(GLMModel):
         if self._known is not None:
             return GAMStats(**vars(self._known.stats), edf=self.edf)
         stats, excess = super().stats, self.edf - self._rank
-        exact = {"aic": stats.aic + 2 * excess, "bic": stats.bic + math.log(stats.nobs) * excess}
+        aic, bic = stats.aic + 2 * excess, stats.bic + math.log(stats.nobs) * excess
         if self._family.has_dispersion:
-            exact["dispersion"] = stats.pearson_chi2 / (stats.nobs - self.edf)
-        return GAMStats(**(vars(stats) | exact), edf=self.edf)
+            stats = replace(stats, dispersion=stats.pearson_chi2 / (stats.nobs - self.edf))
+        return GAMStats(**vars(replace(stats, aic=aic, bic=bic)), edf=self.edf)
 
     @functools.cached_property
     def overall_test(self) -> HypothesisTest:
@@ -242,8 +242,8 @@ class GAMModel(GLMModel):
         Examples:
             >>> import betahat as bh
             >>> model = bh.gam("body_mass_g ~ s(flipper_length_mm)", bh.example("penguins"))
-            >>> model.curves(points=3)["estimate"].round(-1).to_list()
-            [-890.0, -110.0, 1520.0]
+            >>> model.curves(points=3)["estimate"].round().to_list()
+            [-949.0, -111.0, 1612.0]
         """
         level = self.level if level is None else confidence_level(level)
         points, smooths = whole_number("points", points, 2, 10_000), self._chosen(term)

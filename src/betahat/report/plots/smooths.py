@@ -32,7 +32,7 @@ def _draw_rows(ax: Axes, model: GAMModel, smooth: Smooth, design: Design) -> Non
     shown = design.narrowed(used[thinned(used.size)])
     x = shown.selection.take(shown.encoded.values[smooth.variable])
     if not model._adds_offset or (multiplier is not None and (multiplier[used] != 1).any()):
-        rug = {"color": GREY, "alpha": 0.4, "transform": ax.get_xaxis_transform()}
+        rug: dict[str, Any] = {"color": GREY, "alpha": 0.4, "transform": ax.get_xaxis_transform()}
         ax.plot(_on_axis(model, smooth, x), np.full(x.size, 0.02), "|", rasterized=True, **rug)
         return
     estimates = np.nan_to_num(model._solution.per_column(model._solution.estimate))
