@@ -10,6 +10,7 @@ from betahat.data.frames import Frame, make_frame
 from betahat.design.rows import Rows
 from betahat.diagnostics.base import Check, Examined
 from betahat.diagnostics.findings import EVIDENCE, Finding, Stage, worst_first
+from betahat.inference.parametric_model import ParametricModel
 from betahat.linear.categorical.estimation import class_counts
 from betahat.linear.categorical.model import CategoricalModel
 from betahat.linear.categorical.parallel_slopes import ParallelSlopes, parallel_slopes
@@ -105,7 +106,7 @@ class ProportionalOdds(Check[ParallelSlopes]):
 class ClassChecks(Result):
     """Verdicts, worst first, and the tests behind them, as in `checks["proportional_odds"]`."""
 
-    model: CategoricalModel
+    model: ParametricModel
     findings: tuple[Finding, ...]
     tests: dict[str, HypothesisTest]
 

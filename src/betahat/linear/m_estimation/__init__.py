@@ -1,0 +1,1 @@
+"""What robust and quantile regression share: each solves sum(x * score(residual)) = 0."""

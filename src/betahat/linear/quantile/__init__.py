@@ -1,0 +1,1 @@
+"""Regression for quantiles of the outcome."""

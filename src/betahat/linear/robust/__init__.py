@@ -1,0 +1,1 @@
+"""Regression that discounts the rows far from its fit."""
