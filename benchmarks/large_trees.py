@@ -14,8 +14,11 @@ from benchmarks.harness import Row
 
 ROWS, COLUMNS, GROUP = 20_000_000, 20, 125_000
 LIMIT_MB = 2_000
-MOST_ROUNDS = 20  # left alone, each kind of tree goes on for hundreds, in the same working memory
-FITS = {"100 trees": {"n_estimators": 100}, f"defaults cut off at {MOST_ROUNDS} rounds": {}}
+FITS = {
+    "100 trees": {"n_estimators": 100},
+    "defaults": {},
+    "defaults, two classes": {"formula": "y > 14 ~ ."},
+}
 
 
 def write_table(path):
@@ -57,11 +60,9 @@ def run():
 
 def _fit(path, options):
     import betahat as bh
-    from betahat.trees.boosting import blending
 
-    blending._MOST_ROUNDS = MOST_ROUNDS
     start = time.perf_counter()
-    model = bh.boost("y ~ .", path, **json.loads(options))
+    model = bh.boost(data=path, **{"formula": "y ~ ."} | json.loads(options))
     seconds, peak = time.perf_counter() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     print(
         json.dumps(

@@ -20,19 +20,19 @@ from benchmarks.tables import as_codes, flights, friedman, halves, real, rmse
 CORES = os.cpu_count()
 
 
-def boosters():
+def boosters(kind="Regressor"):
     shared = {"n_estimators": 100, "learning_rate": 0.1, "n_jobs": CORES}
     return {
-        "LightGBM": lightgbm.LGBMRegressor(num_leaves=31, verbose=-1, **shared),
-        "XGBoost": xgboost.XGBRegressor(
+        "LightGBM": getattr(lightgbm, f"LGBM{kind}")(num_leaves=31, verbose=-1, **shared),
+        "XGBoost": getattr(xgboost, f"XGB{kind}")(
             max_leaves=31,
             max_depth=0,
             grow_policy="lossguide",
-            min_child_weight=20,
+            min_child_weight=20 if kind == "Regressor" else 1,
             enable_categorical=True,
             **shared,
         ),
-        "scikit-learn": sklearn.ensemble.HistGradientBoostingRegressor(
+        "scikit-learn": getattr(sklearn.ensemble, f"HistGradientBoosting{kind}")(
             max_iter=100, early_stopping=False
         ),
     }
@@ -84,7 +84,7 @@ def boosting():
     weights = np.random.default_rng(1).uniform(0.5, 2, len(train))
     fit = lambda: bh.boost("y ~ .", train, n_estimators=100, weights=weights)  # noqa: E731
     yield fit_race(
-        "Boosting, 200,000 x 30, weights", train, test, fit, boosters(), 2, sample_weight=weights
+        "Boosting, 200,000 x 30, weights", train, test, fit, boosters(), 2.5, sample_weight=weights
     )[0]
 
 

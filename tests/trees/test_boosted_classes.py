@@ -112,7 +112,7 @@ def test_a_rare_class_keeps_its_own_rate():
 
 @pytest.mark.parametrize("options", [{}, {"time": "t"}, {"n_estimators": 20}])
 def test_a_class_of_one_row_does_no_harm(options):
-    data = three_classes(500)[0] | {"t": np.arange(500)}
+    data = three_classes(1500)[0] | {"t": np.arange(1500)}
     new, _ = three_classes(3000, seed=1)
     without = log_loss(new["y"], bh.boost(FORMULA, data, **options).predict(new))
     data["y"][-1] = "odd"

@@ -106,7 +106,7 @@ def test_byte_codes_are_a_binary_search():
 
 def test_fine_codes_are_a_search_among_the_sampled_bins():
     rng = np.random.default_rng(0)
-    edges, values = BinEdges.of(np.arange(1_000.0), 1_000), rng.uniform(-5, 1_005, 3_000).round(1)
+    edges, values = BinEdges.of(np.arange(1_000.0), "fine"), rng.uniform(-5, 1_005, 3_000).round(1)
     edges.code(np.append(values, np.nan), codes := np.empty(3_001, np.uint16))
     assert list(codes) == [*(1 + np.searchsorted(np.arange(999) + 0.5, values)), 0]
 

@@ -40,6 +40,12 @@ def require_classifiable(rows: Rows) -> None:
             f"offset() cannot be added to the votes for the classes of {plan.response}. Make it a"
             " predictor, or use glm or boost."
         )
+    require_plausible_classes(rows)
+
+
+def require_plausible_classes(rows: Rows) -> None:
+    """Refuse labels that are all the same, or that were not meant as classes."""
+    plan, classes = rows.blueprint, rows.blueprint.outcome.classes
     if len(classes) == 1:
         raise DataError(
             f"{plan.response} is {classes[0]!r} in all {rows.n_rows:,} rows used, so there is"

@@ -88,11 +88,15 @@ def plot_forest(model: Forest, *, ax: Axes | None = None) -> Figure:
 @draws
 def plot_boosting(model: Boosted, *, ax: Axes | None = None) -> Figure:
     figure, ax = single(ax)
-    member = max(model._members, key=lambda member: member.weight)
-    ax.plot(member.curve[0], color=BLUE, label="training")
-    if not np.isnan(member.curve[1, 0]):
-        ax.plot(member.curve[1], color=RED, label="validation")
-        ax.axvline(member.rounds, color=GREY, lw=0.8, ls="--", label="stopped")
+    for member in model._leading_members:  # one for each of several quantiles
+        hidden = "_" if member.output else ""  # such a label stays out of the legend
+        ax.plot(member.curve[0], color=BLUE, label=f"{hidden}training")
+        if not np.isnan(member.curve[1, 0]):
+            ax.plot(member.curve[1], color=RED, label=f"{hidden}validation")
+            ax.axvline(member.rounds, color=GREY, lw=0.8, ls="--", label=f"{hidden}stopped")
+        if levels := model._settings.several_quantiles:
+            end = member.curve.shape[1] - 1
+            ax.text(end, member.curve[0, end], f" {levels[member.output]:g}", va="center")
     legend(ax)
     label(ax, "Learning curve", "rounds", model._settings.objective.metric_label)
     return figure

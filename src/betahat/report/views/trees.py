@@ -3,6 +3,8 @@
 import math
 from typing import Any
 
+import numpy as np
+
 from betahat.core.errors import counted
 from betahat.report.document import Block, Facts, Grid, Heading, Paragraph
 from betahat.report.numbers import number
@@ -18,6 +20,7 @@ from betahat.report.views.core import (
     sample_notes,
 )
 from betahat.trees.base import TreeModel
+from betahat.trees.boosting.blending import Member
 from betahat.trees.boosting.model import Boosted
 from betahat.trees.boosting.presets import Preset
 from betahat.trees.cart.model import SingleTree
@@ -146,11 +149,18 @@ def _kind_of_tree(preset: Preset) -> str:
     return f"{limits}, random cuts" if preset.random_cuts else limits
 
 
+def _rates(member: Member) -> str:
+    first, last = member.preset.rates(np.array([0, max(member.rounds - 1, 0)]))
+    return f"{first:g}" if first == last else f"{first:g} to {last:.2g}"
+
+
 def _members(model: Boosted) -> dict[str, list[Any]]:
     members = [member for member in model._members if member.weight]
-    return {
+    levels = model._settings.several_quantiles
+    columns = {"quantile": [f"{levels[m.output]:g}" for m in members]} if levels else {}
+    return columns | {
         "trees": [_kind_of_tree(m.preset) for m in members],
-        "rate": [f"{m.preset.rate:g}" for m in members],
+        "rate": [_rates(m) for m in members],
         "rounds": [m.rounds for m in members],
         "weight": [f"{m.weight:g}" for m in members],
     }
@@ -159,7 +169,8 @@ def _members(model: Boosted) -> dict[str, list[Any]]:
 @describes
 def _(model: Boosted) -> list[Block]:
     loss = model._settings.objective
-    facts = [("Trees", f"{model.n_estimators:,}, on {loss.label} loss"), _main_predictors(model)]
+    name = loss.name if model._settings.several_quantiles else loss.label
+    facts = [("Trees", f"{model.n_estimators:,}, on {name} loss"), _main_predictors(model)]
     if not math.isnan(model.validation_loss):
         rows = "latest rows" if model._sample.roles.time else "held-out rows"
         facts.append(
@@ -180,6 +191,7 @@ def _(model: Boosted) -> dict[str, Any]:
     return _data(
         model,
         loss=model._settings.loss,
+        quantiles=list(model._quantiles),
         validation_loss=model.validation_loss,
         members=members,
         error_reduction=model.error_reduction(),

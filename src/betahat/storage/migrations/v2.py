@@ -64,5 +64,6 @@ STEPS: Migration = {
     "KnnModel": lambda record, _: record | {"vote_calibration": None},
     "Boosted": lambda record, _: record | _TREE_ADDITIONS | {"is_of_shares": False},
     "BoostSettings": lambda record, _: record | {"power": None, "several_quantiles": []},
+    "Recipe": lambda record, _: record | {"steady_rounds": None},
     "Member": lambda record, _: record | {"output": 0},
 }

@@ -71,12 +71,12 @@ def _first_rare(earlier: list[Array], later: list[Array]) -> list[Array]:
 
 
 def _learn_edges(
-    rows: Rows, features: list[Feature], most_bins: int, sample: IntArray | None
+    rows: Rows, features: list[Feature], resolution: Resolution, sample: IntArray | None
 ) -> list[BinEdges]:
     pieces = rows.summed(functools.partial(_sampled, features, sample))
 
     def edges_of(index: int, *more: Array) -> BinEdges:
-        return BinEdges.of(np.concatenate([*(piece[index] for piece in pieces), *more]), most_bins)
+        return BinEdges.of(np.concatenate([*(piece[index] for piece in pieces), *more]), resolution)
 
     n_jobs = threads_for(rows.n_rows * len(features), rows.n_jobs)
     edges = list(map_ordered(edges_of, range(len(features)), n_jobs))
@@ -98,7 +98,6 @@ class BinMapper:
     target_encoded: tuple[int, ...]  # their codes must wait for sums over all the rows
     edges: tuple[BinEdges, ...]
     resolution: Resolution
-    most_bins: int
     n_rows: int
     sample: IntArray | None  # the rows that set the cuts; None for all
     has_weights: bool
@@ -108,12 +107,8 @@ class BinMapper:
     keeps_offsets: bool = False  # apart from the outcome, as a link needs
 
     @classmethod
-    def of(
-        cls, rows: Rows, resolution: Resolution, rng: np.random.Generator, most_bins: int = 0
-    ) -> "BinMapper":
-        """Without `most_bins`, a number has as many as the resolution allows."""
+    def of(cls, rows: Rows, resolution: Resolution, rng: np.random.Generator) -> "BinMapper":
         n_rows, features = rows.n_rows, features_of(rows.blueprint)
-        most_bins = most_bins or {"bytes": BYTE_BINS, "fine": FINE_BINS}.get(resolution, n_rows)
         levels = tuple(feature.n_codes(rows.blueprint) - 1 for feature in features)
         most_levels = min(max(FEW_LEVELS, n_rows // _ROWS_PER_LEVEL), BYTE_BINS - 1)
         target_encoded = tuple(
@@ -122,7 +117,7 @@ class BinMapper:
         size = _CUT_SAMPLES.get(resolution, n_rows)
         sample = None if n_rows <= size else np.sort(rng.integers(n_rows, size=size))
         numbers = [feature for feature, count in zip(features, levels, strict=True) if count < 0]
-        learned = iter(_learn_edges(rows, numbers, most_bins, sample) if numbers else [])
+        learned = iter(_learn_edges(rows, numbers, resolution, sample) if numbers else [])
         edges = tuple(next(learned) if count < 0 else BinEdges.of_levels(count) for count in levels)
         has_weights = bool(rows.role_names.weights)
         seed = int(rng.integers(2**62)) if target_encoded else 0
@@ -132,7 +127,6 @@ class BinMapper:
             target_encoded,
             edges,
             resolution,
-            most_bins,
             n_rows,
             sample,
             has_weights,

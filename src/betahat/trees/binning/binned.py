@@ -80,7 +80,7 @@ def _encode_categories(
         for index, cells in zip(mapper.target_encoded, coded.cells, strict=True):
             n_codes = mapper.levels[index] + 1
             scores, by_row = encode_levels(cells, n_codes, residuals, weights, network, is_ordered)
-            edges = BinEdges.of(network.gathered(by_row, sample), mapper.most_bins)
+            edges = BinEdges.of(network.gathered(by_row, sample), mapper.resolution)
             edges.code(by_row, codes := np.empty_like(coded.codes[index]))
             feature = replace(mapper.features[index], part=part, target_encoding=scores)
             yield index, feature, edges, codes

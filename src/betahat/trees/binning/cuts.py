@@ -27,6 +27,9 @@ def _bin_ends(counts: IntArray, most: int) -> IntArray:
     """Which distinct values end a bin."""
     if counts.size <= most:
         return np.arange(counts.size)
+    if counts.max() == 1:  # the same ends, without a search
+        ends = np.ceil(_bin_quantiles(most) * counts.size).astype(np.int64) - 1
+        return _distinct(np.append(ends, counts.size - 1))
     shares = counts
     for _ in range(3):  # a common value fills one bin, and must not use up the others
         shares = np.minimum(shares, -(-shares.sum() // most))
@@ -35,6 +38,10 @@ def _bin_ends(counts: IntArray, most: int) -> IntArray:
         np.searchsorted(running, np.ceil(_bin_quantiles(most) * running[-1]).astype(np.int64)),
         counts.size - 1,
     )
+    return _distinct(ends)
+
+
+def _distinct(ends: IntArray) -> IntArray:
     return ends[np.diff(ends, prepend=-1) > 0]
 
 
@@ -68,9 +75,11 @@ class BinEdges:
     highs: FloatArray
 
     @classmethod
-    def of(cls, values: FloatArray, most: int) -> "BinEdges":
+    def of(cls, values: FloatArray, resolution: Resolution) -> "BinEdges":
         distinct, counts = _runs(np.sort(values))
-        ends = _bin_ends(counts, most)
+        ends = _bin_ends(
+            counts, {"bytes": BYTE_BINS, "fine": FINE_BINS}.get(resolution, values.size)
+        )
         firsts = np.concatenate([[0], ends + 1])[:-1]
         return cls(
             *(np.concatenate([[0], distinct[bounds], [np.inf]]) for bounds in (firsts, ends))

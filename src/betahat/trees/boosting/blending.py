@@ -19,6 +19,7 @@ from betahat.families.losses import MultinomialLoss, Pinball
 from betahat.trees.binning.bin_mapper import BinMapper, CodedRows
 from betahat.trees.binning.binned import BinnedFeatures, binned_from
 from betahat.trees.binning.features import Feature
+from betahat.trees.boosting.budget import Budget, Plan
 from betahat.trees.boosting.folds import Folds
 from betahat.trees.boosting.presets import BoostSettings, Preset, default_presets, plain_preset
 from betahat.trees.boosting.problem import Problem, as_rates
@@ -28,7 +29,8 @@ from betahat.trees.engine.kernels.booster import VALIDATION
 from betahat.trees.engine.workspace import Growth
 from betahat.trees.network import Checkpoints, Network
 
-_MOST_ROUNDS = 2_000
+_MOST_ROUNDS = 2_000  # at a learning rate that the caller gave
+_ROUNDS_TO_JUDGE = 100
 _ROUNDS_WITHOUT_VALIDATION = 100
 _CELLS_PER_THREAD = 20_000  # of one split; with fewer, barriers cost more than threads save
 _BLEND_STEPS = 10
@@ -75,6 +77,7 @@ class Job:
     mapper: BinMapper
     folds: Folds
     rng: np.random.Generator
+    is_over_time: bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,7 +91,12 @@ class _Fitter:
     rng: np.random.Generator
     n_jobs: int | None
 
-    def runs(self, preset: Preset, folds: list[Array] | list[None]) -> list[BoostingRun]:
+    def seeds(self, count: int) -> list[int]:
+        return [int(self.rng.integers(2**62)) for _ in range(count)]
+
+    def runs(
+        self, preset: Preset, folds: list[Array] | list[None], seeds: list[int]
+    ) -> list[BoostingRun]:
         """Several runs have a thread each; a lone one has them all."""
         growth = Growth(
             self.binned,
@@ -103,16 +111,8 @@ class _Fitter:
         useful = cells_per_split // _CELLS_PER_THREAD + 1
         team = min(thread_count(self.n_jobs), useful) if len(folds) == 1 else 1
         runs = [
-            BoostingRun(
-                self.problem,
-                growth,
-                preset.rate,
-                preset.subsample,
-                fold,
-                int(self.rng.integers(2**62)),
-                team,
-            )
-            for fold in folds
+            BoostingRun(self.problem, growth, preset, fold, seed, team)
+            for fold, seed in zip(folds, seeds, strict=True)
         ]
         runs[0].compile()
         return runs
@@ -129,7 +129,7 @@ class _Fitter:
     def on_folds(
         self, preset: Preset, rounds: int, folds: list[Array] | list[None], advance: Advance
     ) -> _Grown:
-        runs = self.runs(preset, folds)
+        runs = self.runs(preset, folds, self.seeds(len(folds)))
         for span in spans(max(rounds, 1), runs[0].rounds_per_call):
             self._extend(runs, span.stop - span.start)
             advance(span.stop - span.start)
@@ -143,19 +143,47 @@ class _Fitter:
         member = Member(preset, rounds, len(runs), 1.0, self.curve(runs))
         return _Grown(member, [(run.base, run.trees(rounds)) for run in runs])
 
-    def until_no_gain(self, preset: Preset, folds: list[Array], advance: Advance) -> _Grown:
-        """The runs up to the round at which their joint validation loss was least."""
-        runs, done = self.runs(preset, folds), 0
+    def _until_no_gain(
+        self, runs: list[BoostingRun], most: int, rival: float, advance: Advance
+    ) -> _Grown:
+        """The runs up to the round at which their joint validation loss was least.
+
+        They also stop once they have no prospect of nearing the `rival` loss.
+        """
+        preset, done = runs[0].preset, 0
         patience = int(min(3 / preset.rate, 300))
         while True:
-            more = min(max(patience, done // 4), _MOST_ROUNDS - done)
+            more = min(max(patience, done // 4), most - done)
             self._extend(runs, more)
             done += more
             advance(more)
             loss = self.curve(runs)[1]
             best = int(np.argmax(loss <= loss.min() * (1 + 5e-4)))
-            if done - best >= max(patience, best // 5) or done >= _MOST_ROUNDS:
+            # As if each of four more doublings of the rounds gained as much as the last did.
+            prospect = loss[best] - 4 * (loss[: done // 2 + 1].min() - loss[best])
+            is_beaten = done >= _ROUNDS_TO_JUDGE and prospect > 1.02 * rival
+            if done - best >= max(patience, best // 5) or done >= most or is_beaten:
                 return self._grown(preset, runs, best)
+
+    def race(
+        self, budget: Budget, plan: Plan, folds: list[Array], advance: Advance
+    ) -> list[_Grown]:
+        """Each preset in turn, from the largest trees. Work that one leaves goes to the rest."""
+        seeds = {preset: self.seeds(len(folds)) for preset in plan.presets}
+        waiting = sorted(plan.presets, key=functools.partial(budget.per_round, plan))
+        grown, work, rival = {}, budget.total, np.inf
+        while waiting:
+            costs = [budget.per_round(plan, preset) for preset in waiting]
+            preset = waiting.pop()
+            paced, most = preset, _MOST_ROUNDS
+            if self.settings.learning_rate is None:
+                paced, most = budget.paced(plan, preset, work * costs[-1] / sum(costs))
+            grown[preset] = self._until_no_gain(
+                self.runs(paced, folds, seeds[preset]), most, rival, advance
+            )
+            losses = grown[preset].member.curve[1]
+            work, rival = work - costs[-1] * (losses.size - 1), min(rival, losses.min())
+        return [grown[preset] for preset in plan.presets]
 
     def held_out_errors(self, grown: _Grown, folds: list[Array]) -> FloatArray:
         """Minus the residuals of the rows that each fold held out in turn, for each output."""
@@ -198,8 +226,7 @@ def fit_members(job: Job, coded: CodedRows, network: Network, n_jobs: int | None
     def fit(settings: BoostSettings, problem: Problem, advance: Advance) -> Blend:
         fitter = _Fitter(settings, binned, problem, dispersion, copy.deepcopy(job.rng), n_jobs)
         if folds and rounds is None:
-            # Rows that came in parts are calibrated on a sample instead.
-            return _blend(fitter, folds, advance, keeps_held_out=job.folds.segment is None)
+            return _blend(fitter, job, folds, advance)
         return _one_sequence(fitter, folds, advance)
 
     with progress("Boosting", rounds and passes * rounds) as advance:
@@ -251,14 +278,23 @@ def _one_sequence(fitter: _Fitter, folds: list[Array], advance: Advance) -> Blen
     return fitter.finished(base, trees, (member,))
 
 
-def _blend(fitter: _Fitter, folds: list[Array], advance: Advance, keeps_held_out: bool) -> Blend:
-    problem, level = fitter.problem, fitter.settings.quantile
-    n_rows, n_outputs = problem.network.n_rows, problem.loss.n_outputs
-    presets = default_presets(n_rows, len(fitter.settings.directions), level)
-    grown = [
-        fitter.until_no_gain(preset, folds, advance)
-        for preset in dict.fromkeys(preset.under(fitter.settings) for preset in presets)
-    ]
+def _blend(fitter: _Fitter, job: Job, folds: list[Array], advance: Advance) -> Blend:
+    problem, settings, level = fitter.problem, fitter.settings, fitter.settings.quantile
+    n_rows, n_outputs, n_codes = (
+        problem.network.n_rows,
+        problem.loss.n_outputs,
+        fitter.binned.n_codes,
+    )
+    presets = default_presets(n_rows, len(job.mapper.features), settings, fitter.dispersion)
+    budget = Budget(n_rows, n_codes.size, int(n_codes.sum()), n_outputs)
+    plan = budget.plan(
+        [preset.under(settings) for preset in presets],
+        len(folds),
+        job.is_over_time,
+        resizes=settings.limits.max_leaf_nodes is None and settings.limits.max_depth is None,
+    )
+    plan, folds = plan._replace(presets=list(dict.fromkeys(plan.presets))), folds[: plan.n_folds]
+    grown = fitter.race(budget, plan, folds, advance)
     errors = np.array([fitter.held_out_errors(each, folds) for each in grown])
     row_weights = fitter.held_out_weights(folds)
     outcome = problem.outcome[_held_out_rows(folds)]
@@ -269,7 +305,7 @@ def _blend(fitter: _Fitter, folds: list[Array], advance: Advance, keeps_held_out
         base += _quantile_shift(mixed[0], row_weights, level)
         mixed += base
     loss, held_out = float(problem.reported(np.array(mean_loss(mixed)))), None
-    if keeps_held_out:
+    if job.folds.segment is None:  # rows that came in parts are calibrated on a sample instead
         held_out = np.full((n_outputs, n_rows), np.nan)
         held_out[:, _held_out_rows(folds)] = mixed * problem.spread
         if problem.loss.has_link:
@@ -278,7 +314,7 @@ def _blend(fitter: _Fitter, folds: list[Array], advance: Advance, keeps_held_out
     for (member, sequence), weight in zip(grown, weights, strict=True):
         if not weight:
             continue
-        if len(folds) == 1:
+        if plan.refits:
             # The held-out rows, the latest perhaps, are too good to waste.
             sequence = fitter.on_all_rows(member.preset, member.rounds, advance).sequences
         for run_base, trees in sequence:

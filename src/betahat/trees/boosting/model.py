@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from betahat.core.arrays import FloatArray, require_shapes
+from betahat.core.arrays import FloatArray, IntArray, require_shapes
 from betahat.core.caller import is_command, option
 from betahat.core.errors import OptionError, suggest
 from betahat.core.options import number_in, strict_options, whole_number
@@ -24,6 +24,7 @@ from betahat.families.family import Family
 from betahat.families.losses import LOSSES
 from betahat.model.base import attached
 from betahat.model.classes import Classifier
+from betahat.model.votes import NUMBERS_OR_LABELS, require_plausible_classes
 from betahat.resampling.folds import generator
 from betahat.trees.base import TreeModel, tree_design
 from betahat.trees.binning.bin_mapper import BinMapper
@@ -81,8 +82,14 @@ class Boosted(TreeModel, Classifier):
         predictors = super()._predict_encoded(encoded, rows, count)
         if len(self._quantiles) < 2:
             return predictors
-        # Sorting never raises the quantiles' joint loss (Chernozhukov and others, 2010).
-        return np.sort(predictors, axis=0)[np.argsort(np.argsort(self._quantiles))]
+        return np.take_along_axis(predictors, self._uncrossed(predictors), axis=0)
+
+    def _uncrossed(self, predictors: FloatArray) -> IntArray:
+        """For each quantile and row, the output that has its rank.
+
+        Such sorting never raises the quantiles' joint loss (Chernozhukov and others, 2010).
+        """
+        return np.argsort(predictors, axis=0)[np.argsort(np.argsort(self._quantiles))]
 
     def _out_of_bag_errors(self, design: Design) -> FloatArray | None:
         if self._held_out is None:
@@ -149,6 +156,7 @@ def boost(
     Given `n_estimators`, it fits exactly that many rounds: by default of 31 leaves at rate 0.1,
     with no sampling. Otherwise it blends several kinds of tree, each stopped early by validation
     (on the latest rows if there is a `time`); any option that is given holds for all of them.
+    The work that this may take follows from the table's size.
     With three classes or more, each round has a tree for each class.
 
     Args:
@@ -164,8 +172,15 @@ def boost(
         l2_regularization: Shrinks each leaf as that many rows with a residual of 0 would.
             Under log loss it is added to the leaf's sum of p (1 - p).
         monotone: 1 or -1 by predictor, for predictions that never fall or never rise with it.
+
+    Examples:
+        >>> import betahat as bh
+        >>> model = bh.boost("species ~ flipper_length_mm + bill_length_mm", bh.example("penguins"))
+        >>> model.predict_class({"flipper_length_mm": [220], "bill_length_mm": [48]}).tolist()
+        ['Gentoo']
     """
-    design = tree_design(formula, data, weights, time, unit, group, n_jobs, ("number", "labels"))
+    design = tree_design(formula, data, weights, time, unit, group, n_jobs, NUMBERS_OR_LABELS)
+    require_plausible_classes(design)
     loss = loss_for(design.blueprint, loss, quantile is not None)
     if power is not None and loss != "tweedie":
         raise OptionError(f"{option('power')} needs {option('loss', 'tweedie')}.")
@@ -245,7 +260,7 @@ def _directions(design: Rows, monotone: Mapping[str, int]) -> tuple[int, ...]:
 def fit_boost(rows: Rows, settings: BoostSettings) -> Boosted:
     rng, cluster = generator(settings.random_state), cluster_of(rows)
     loss = settings.objective
-    is_of_shares = loss.has_link and require_suitable(rows, loss)
+    is_of_shares = require_suitable(rows, loss)
     if cluster:
         require_mergeable(loss)
     if settings.n_estimators is None:
@@ -259,7 +274,9 @@ def fit_boost(rows: Rows, settings: BoostSettings) -> Boosted:
         segment=folds.segment,
         keeps_offsets=loss.has_link and bool(rows.blueprint.offsets),
     )
-    fit = functools.partial(fit_members, Job(settings, mapper, folds, rng))
+    fit = functools.partial(
+        fit_members, Job(settings, mapper, folds, rng, rows.selection.periods is not None)
+    )
     with quiet_blas(rows.n_rows):
         if cluster:
             # Only a few thousand rows get several folds, and sharing those out would gain nothing.

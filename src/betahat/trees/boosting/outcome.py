@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -15,8 +14,6 @@ from betahat.design.design import Design
 from betahat.design.rows import Rows
 from betahat.families.family import Family
 from betahat.families.losses import LOSSES, LogLoss, Loss
-
-MOST_CLASSES = 1_000
 
 
 def loss_for(blueprint: Blueprint, loss: str | None, has_quantile: bool) -> str:
@@ -34,11 +31,6 @@ def loss_for(blueprint: Blueprint, loss: str | None, has_quantile: bool) -> str:
         raise DataError(
             f"{name} holds labels such as {outcome.classes[0]!r}, and {loss} loss needs numbers."
             f" Remove {option('quantile' if has_quantile else 'loss')} to classify them."
-        )
-    if len(outcome.classes) > MOST_CLASSES:
-        raise DataError(
-            f"{name} has {len(outcome.classes):,} classes, and boosting, which grows trees for each,"
-            f" takes up to {MOST_CLASSES:,}. Merge the rare ones, or check that it is the outcome."
         )
     if len(outcome.classes) > 2 and blueprint.offsets:
         raise OptionError(
@@ -61,28 +53,31 @@ def _survey(family: Family, part: Design) -> tuple[list[IntArray], list[float], 
     """The rows that the family refuses, the extremes, and the count of fractions."""
     observed = part.observed()
     refused = part.row_numbers(part.selection.positions[~family.allows(observed)])
-    return [refused], [observed.min(), observed.max()], np.count_nonzero(observed % 1)
+    return (
+        [refused],
+        [observed.min(), observed.max()],
+        np.count_nonzero(observed != np.rint(observed)),
+    )
 
 
 def require_suitable(rows: Rows, loss: Loss) -> bool:
-    """Refuse an outcome that a loss with a link cannot fit. Gives whether it is of shares."""
+    """Refuse numbers that a loss with a link cannot fit. Gives whether they are shares."""
     name, outcome, family = rows.blueprint.response, rows.blueprint.outcome, loss.family
-    n_fractions = 0
-    only: Any = repr(outcome.classes[0]) if len(outcome.classes) == 1 else None
-    if outcome.kind == "number":
-        refused, extremes, n_fractions = rows.summed(functools.partial(_survey, family))
-        if (places := np.sort(np.concatenate(refused))).size:
-            need, cure = f"to be {family.support}", "Correct those rows, or choose another loss."
-            if isinstance(loss, LogLoss):
-                need = "to be labels, or from 0 to 1"
-                cure = f"If its numbers stand for classes, write factor({name})."
-            raise DataError(
-                f"{loss.name.capitalize()} loss needs {name} {need}, but it is not in"
-                f" {name_rows(places, rows.row_names)}. {cure}"
-            )
-        if min(extremes) == max(extremes) and family.is_at_limit(np.array(extremes)).all():
-            only = outcome.classes[int(extremes[0])] if outcome.classes else f"{extremes[0]:g}"
-    if only is not None and not rows.is_training_fold:
+    if outcome.kind == "labels" or not loss.has_link:
+        return False
+    refused, extremes, n_fractions = rows.summed(functools.partial(_survey, family))
+    if (places := np.sort(np.concatenate(refused))).size:
+        need, cure = f"to be {family.support}", "Correct those rows, or choose another loss."
+        if isinstance(loss, LogLoss):
+            need = "to be labels, or from 0 to 1"
+            cure = f"If its numbers stand for classes, write factor({name})."
+        raise DataError(
+            f"{loss.name.capitalize()} loss needs {name} {need}, but it is not in"
+            f" {name_rows(places, rows.row_names)}. {cure}"
+        )
+    is_constant = min(extremes) == max(extremes) and not rows.is_training_fold
+    if is_constant and family.is_at_limit(np.array(extremes)).all():
+        only = outcome.classes[int(extremes[0])] if outcome.classes else f"{extremes[0]:g}"
         raise DataError(
             f"{name} is {only} in all {rows.n_rows:,} rows used, so there is nothing to explain."
             " Check the outcome."

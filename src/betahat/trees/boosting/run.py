@@ -11,6 +11,7 @@ from betahat.core.arrays import Array, FloatArray, IntArray
 from betahat.core.jit import compile_for
 from betahat.core.threads import run_team, spans
 from betahat.trees.binning.binned import BinnedFeatures
+from betahat.trees.boosting.presets import Preset
 from betahat.trees.boosting.problem import LARGEST_STEP, Problem
 from betahat.trees.engine.flat import Outputs, Trees
 from betahat.trees.engine.kernels.booster import BLOCK, SPREAD_SAMPLE, TRAINING, VALIDATION, Booster
@@ -68,16 +69,15 @@ class BoostingRun:
         self,
         problem: Problem,
         growth: Growth,
-        rate: float,
-        subsample: float,
+        preset: Preset,
         roles: Array | None,
         seed: int,
         team: int,
     ) -> None:
         loss, weights, network = problem.loss, problem.weights, growth.binned.network
         n_rows, n_nodes, unused = problem.outcome.size, 2 * growth.max_leaves, np.empty(0)
-        self.growth = replace(growth, keeps_leaves=_can_carry(problem, growth, subsample))
-        self.rng = np.random.default_rng(seed)
+        self.growth = replace(growth, keeps_leaves=_can_carry(problem, growth, preset.subsample))
+        self.preset, self.rng, self.rounds = preset, np.random.default_rng(seed), 0
         is_training = np.ones(n_rows, bool) if roles is None else roles == TRAINING
         self.base, self.n_outputs = problem.baseline(is_training), loss.n_outputs
         training_weight = float(network.sum_weights(weights, is_training))
@@ -97,9 +97,8 @@ class BoostingRun:
             parameter_is_relative=loss.parameter_is_relative,
             n_outputs=self.n_outputs,
             leaf_quantile=loss.leaf_quantile or 0.0,
-            learning_rate=rate,
             largest_step=LARGEST_STEP if loss.has_link else np.inf,
-            subsample=subsample,
+            subsample=preset.subsample,
             is_monotone=any(growth.directions),
             holds_out=roles is not None,
             is_weighted=weights is not None,
@@ -143,6 +142,7 @@ class BoostingRun:
             self.boosters[0],
             self.growth.output(0),
             np.empty(0, np.int64),
+            np.empty(0),
             np.empty((0, 2)),
         )
 
@@ -160,6 +160,7 @@ class BoostingRun:
             self.losses.append(checkpoint.losses[1:] if self.parts else checkpoint.losses)
             self.parts.append(checkpoint.trees)
             rounds -= len(seeds)
+            self.rounds += len(seeds)
 
     def _catch_up(self) -> None:
         trees = Trees.joined([checkpoint.trees for checkpoint in self._skipped])
@@ -173,32 +174,36 @@ class BoostingRun:
             self._catch_up()
         # A team that gives up loses what it has grown, so it goes a few rounds at a time.
         size = MOST_CARRIED if len(self.growers) > 1 else len(seeds)
+        rates = self.preset.rates(self.rounds + np.arange(len(seeds)))
         trees, losses = zip(
-            *(self._grow_on_free_cores(seeds[span].ravel()) for span in spans(len(seeds), size)),
+            *(
+                self._grow_on_free_cores(seeds[span].ravel(), rates[span])
+                for span in spans(len(seeds), size)
+            ),
             strict=True,
         )
         joined = np.concatenate([losses[0], *(later[1:] for later in losses[1:])])
         return _Checkpoint(Trees.joined(trees), joined, self.growers[0].features.copy())
 
-    def _grow_on_free_cores(self, seeds: IntArray) -> tuple[Trees, FloatArray]:
+    def _grow_on_free_cores(self, seeds: IntArray, rates: FloatArray) -> tuple[Trees, FloatArray]:
         size, network = len(self.growers), self.growth.binned.network
         if not network.is_alone:  # other processes could not go back with this one
-            return self._grow_in_team(seeds, size, np.inf)
+            return self._grow_in_team(seeds, rates, size, np.inf)
         residuals, feature_order = self.boosters[0].residuals, self.growers[0].features
         # On many rows, an uneven share of one split's work is a long wait even on idle cores.
         patience = max(_LEAST_PATIENCE, _PATIENCE_PER_ROW * network.n_rows)
         while (size := team_size.allowed(size)) > 1:
             started, before = time.monotonic(), (residuals.copy(), feature_order.copy())
             try:
-                return self._grow_in_team(seeds, size, patience)
+                return self._grow_in_team(seeds, rates, size, patience)
             except TimeoutError:
                 residuals[:], feature_order[:] = before
                 team_size.note_stall(size, time.monotonic() - started)
                 size //= 2
-        return self._grow_in_team(seeds, 1, patience)
+        return self._grow_in_team(seeds, rates, 1, patience)
 
     def _grow_in_team(
-        self, seeds: IntArray, size: int, patience: float
+        self, seeds: IntArray, rates: FloatArray, size: int, patience: float
     ) -> tuple[Trees, FloatArray]:
         growers, output = self.growers[:size], self.growth.output(seeds.size)
         losses = [np.empty((seeds.size + 1, 2)) for _ in growers]
@@ -210,7 +215,7 @@ class BoostingRun:
                 team["channel"], team["size"], team["patience"] = channel, size, patience
                 team["waited_until"] = team["lateness"] = 0
             calls = [
-                (grower, self.boosters[rank], output, seeds, losses[rank])
+                (grower, self.boosters[rank], output, seeds, rates, losses[rank])
                 for rank, grower in enumerate(growers)
             ]
             run_team(boost_rounds, calls)

@@ -18,7 +18,6 @@ class Booster(NamedTuple):
     n_outputs: int
     leaf_quantile: float  # 0 for Newton's step
     # The other settings.
-    learning_rate: float
     largest_step: float
     subsample: float
     is_monotone: bool

@@ -141,10 +141,14 @@ def boost_rounds(
     booster_arrays: Booster,
     output_arrays: Output,
     seeds: np.ndarray,
+    rates: np.ndarray,
     losses: np.ndarray,
 ) -> None:
-    """A tree for each seed, for each output in turn. `losses` gets the summed training and
-    validation loss before each tree and after the last; only those between rounds mean anything."""
+    """A tree for each seed, for each output in turn, with a learning rate for each round.
+
+    `losses` gets the summed training and validation loss before each tree and after the last. Only
+    those between rounds mean anything.
+    """
     grower, booster = addresses(grower_arrays), addresses(booster_arrays)
     output = addresses(output_arrays)
     params, state, team = grower.params, grower.state, grower.team
@@ -171,7 +175,7 @@ def boost_rounds(
             _find_leaf_quantiles(
                 grower, booster.residuals, booster.leaf_quantile, booster.pairs, booster.leaf_values
             )
-        rate, largest = booster.learning_rate, booster.largest_step
+        rate, largest = rates[tree // booster.n_outputs], booster.largest_step
         _set_leaf_values(params, nodes, n_nodes, rate, largest, booster.leaf_values, has_quantiles)
         average_upward(nodes, n_nodes)
         if booster.is_monotone:
