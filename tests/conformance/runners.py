@@ -204,6 +204,7 @@ def penalised(formula, data, options):
     model = bh.elastic_net(
         formula,
         data,
+        family=options.get("family"),
         penalty=options["lambda"],
         l1_ratio=options["l1_ratio"],
         standardize=options["standardize"],
@@ -213,7 +214,13 @@ def penalised(formula, data, options):
         "n_nonzero": len(model.selected),
         "objective": model.objective,
         "lambda_max": model.max_penalty,
+        "deviance": getattr(model, "deviance", None),
     }
+
+
+@runner
+def penalised_glm(formula, data, options):
+    return penalised(formula, data, options)
 
 
 @runner

@@ -1,8 +1,9 @@
 """What every fit of a formula shares, whether it predicts rows or forecasts periods."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from betahat.core.results import NOT_SAVED, Plottable
 from betahat.data.frames import FrameKind
@@ -22,6 +23,8 @@ class Fit(Plottable, ABC):
     _blueprint: Blueprint
     _sample: SampleSummary
     _rows: Rows | None = field(default=None, metadata=NOT_SAVED)
+    # If a search chose its formula, that search, which validation must repeat in each fold.
+    _chooser: Callable[[Design], Any] | None = field(default=None, metadata=NOT_SAVED)
 
     kind: ClassVar[str]
 

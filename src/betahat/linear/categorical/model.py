@@ -372,4 +372,4 @@ def fit_categorical(
         _asked_method=method,
         _penalty=penalty,
     )
-    return model._profiled(rows)
+    return model if rows.is_training_fold else model._profiled(rows)

@@ -12,13 +12,14 @@ from betahat.core.threads import jobs_for, map_ordered, single_threaded_blas, sp
 from betahat.design.design import Design
 from betahat.design.rows import Rows
 from betahat.families.metrics import Metric
-from betahat.lstsq.moments import choose_shift
+from betahat.lstsq.moments import choose_shift, sum_blocks
 from betahat.lstsq.size import MAX_COLUMNS
 from betahat.penalized.choice import (
     MAX_WIDE_VALUES,
     Choice,
     PenaltyPath,
     PenaltySettings,
+    penalized_columns,
     penalties_from,
     pooled_error,
     preferred,
@@ -26,7 +27,7 @@ from betahat.penalized.choice import (
     unshifted,
 )
 from betahat.penalized.glm.deviances import Deviance
-from betahat.penalized.glm.pieces import Piece, Pieces
+from betahat.penalized.glm.pieces import FEW_SEGMENTS, Piece, Pieces
 from betahat.penalized.glm.solver import Solver
 from betahat.penalized.glm.training import Training, rotated, trainings
 from betahat.penalized.glm.walk import (
@@ -74,10 +75,24 @@ def _segments(rows: Rows, scheme: Scheme | None, random_state: int) -> tuple[Row
     return design, _in_memory(design, split(design, scheme, random_state))
 
 
+def _is_tall(rows: Rows, n_lines: int) -> bool:
+    width = rows.blueprint.width
+    return rows.n_rows >= _TALL * n_lines * width and rows.n_rows * width > _SMALL_TABLE
+
+
+def _centres(rows: Rows) -> FloatArray:
+    """The columns' exact means, so that the steps do not depend on how the rows are divided."""
+    shift = choose_shift(rows).copy()
+    if rows.blueprint.intercept:
+        sums = sum_blocks(rows, lambda block, _: block.sum(axis=1), shift, weighted=False)
+        shift[1:] += sums[1:] / rows.n_rows
+    shift[-1] = 0.0
+    return shift
+
+
 def _pieces(rows: Rows, segments: Segments, n_lines: int, most_held: int) -> Pieces:
-    shift, width = np.append(choose_shift(rows)[:-1], 0.0), rows.blueprint.width
-    size, n_coefficients = rows.n_rows * width, n_lines * width
-    is_tall = rows.n_rows >= _TALL * n_coefficients and size > _SMALL_TABLE
+    shift, width = _centres(rows), rows.blueprint.width
+    size, n_coefficients, is_tall = rows.n_rows * width, n_lines * width, _is_tall(rows, n_lines)
     if (design := rows.only_part) is not None and not is_tall and size <= MAX_WIDE_VALUES:
         return Pieces.as_one(design, shift, segments)
     if n_coefficients > MAX_COLUMNS:
@@ -156,6 +171,15 @@ def _step_cost(training: Training) -> float:
     return n_rows * min(training.start.size, n_rows * n_lines) ** 2
 
 
+def _can_lead(leader: Walk) -> bool:
+    """Whether each fold leaves out one of a few segments, from many rows."""
+    pieces, n_lines = leader.training.pieces, leader.training.sample.deviance.n_lines
+    count, folds = pieces.segments.count, pieces.segments.folds
+    leaves_one_out = count == len(folds) and all(fold.train.size == count - 1 for fold in folds)
+    is_rough = leader.tolerance == ROUGH
+    return is_rough and leaves_one_out and count <= FEW_SEGMENTS and _is_tall(pieces.rows, n_lines)
+
+
 def _validated(leader: Walk, folds: list[Walk], metric: Metric) -> tuple[FloatArray, FloatArray]:
     """The mean held-out loss and its standard error. A costly path ends once they have turned."""
     pieces, count = leader.training.pieces, leader.penalties.size
@@ -169,8 +193,7 @@ def _validated(leader: Walk, folds: list[Walk], metric: Metric) -> tuple[FloatAr
         size = _STAGE if is_costly else count
     elif all(fold.training.pieces is pieces for fold in folds):
         batches = [tests]
-        leaves_one_out = all(fold.train.size == len(folds) - 1 for fold in segments.folds)
-        if leader.tolerance == ROUGH and leaves_one_out and 1 < segments.count == len(folds) <= 50:
+        if _can_lead(leader):
             walk_leading(leader, folds)
     errors = np.empty((2, 0))
     with progress("Validating penalties", count * len(folds)) as advance:
@@ -216,16 +239,35 @@ def _effective_df(whole: Training, coefficients: FloatArray, penalty: float) -> 
     return float(np.trace(np.linalg.solve(gram + np.diag(ridges + 1e-10 * whole.curvature), gram)))
 
 
+def _identified(training: Training, path: FloatArray) -> FloatArray:
+    """Adding the same to every class changes no prediction, so what the penalty leaves open is fixed.
+
+    Free coefficients sum to zero. The lasso is content with a zero anywhere between the middle two.
+    """
+    _, n_lines, width = path.shape
+    if n_lines == 1:
+        return path[:, 0]
+    middle = np.sort(path, axis=1)[:, (n_lines - 1) // 2] if training.l1_ratio == 1 else 0.0
+    is_free = training.penalty_weights[:width] == 0
+    path = path - np.where(is_free, path.mean(axis=1), middle)[:, None]
+    if training.pieces.rows.blueprint.intercept:  # in the data's units
+        path[..., 0] -= unshifted(path, training.pieces.shift)[..., 0].mean(axis=1, keepdims=True)
+    return path
+
+
 def choose_glm_penalty(
     rows: Rows, deviance: Deviance, metric: Metric, settings: PenaltySettings
 ) -> tuple[Choice, bool]:
     """The fit, and whether its free slopes separate the outcome."""
-    require_size(rows, settings)
+    if rows.is_training_fold and not penalized_columns(rows, settings).any():
+        settings = replace(settings, penalties=(1.0,))  # as for validation's baseline
+    else:
+        require_size(rows, settings)
     scheme = None if len(settings.penalties) == 1 else choose_scheme(rows, settings.scheme, 10)
     with single_threaded_blas():
         rows, segments = _segments(rows, scheme, settings.random_state)
         plain, *folds = _trainings(rows, segments, deviance, settings)
-        null = solved(plain, np.inf, EXACT, plain.start)
+        null = solved(plain, np.array([np.inf]), EXACT, plain.start[None])[0]
         penalties, top = _penalties(plain, null, settings)
         for fold in folds:
             fold.curvature, fold.has_prior = plain.curvature, plain.has_prior
@@ -239,18 +281,13 @@ def choose_glm_penalty(
         best, penalties = preferred(loss, loss_error, settings), penalties[: loss.size]
         walk_together([leader], penalties.size)
         path = np.array([leader.solutions[index] for index in range(penalties.size)])
-        is_cheap = whole.pieces.only_piece is not None and _step_cost(whole) <= _CHEAP_STEP
-        for index in range(penalties.size) if is_cheap and not rows.is_training_fold else ():
-            path[index] = solved(whole, penalties[index], CLOSE, path[index])
+        is_cheap = not _is_tall(rows, deviance.n_lines) and _step_cost(whole) <= _CHEAP_STEP
+        if is_cheap and tolerance == ROUGH and not rows.is_training_fold:
+            path = solved(whole, penalties, CLOSE, path)
         penalty = float(penalties[best])
-        path[best] = solved(whole, penalty, EXACT, path[best])
+        path[[best]] = solved(whole, penalties[[best]], EXACT, path[[best]])
         df = _effective_df(whole, path[best], penalty)
-    shifted, shift = whole.on_design(path), whole.pieces.shift
-    if deviance.n_lines == 1:
-        shifted = shifted[:, 0]
-    else:
-        is_free = plain.penalty_weights[: shift.size - 1] == 0
-        shifted[..., is_free] -= shifted[..., is_free].mean(axis=1, keepdims=True)
+    shifted, shift = _identified(plain, whole.on_design(path)), whole.pieces.shift
     slopes = slice(int(rows.blueprint.intercept), shift.size - 1)
     scales = plain.scales[slopes] if settings.standardize else 1.0 * (plain.scales[slopes] > 0)
     found = PenaltyPath(

@@ -16,7 +16,7 @@ from betahat.linear.generalized.chunks import prior_weights
 from betahat.resampling.segments import Segments
 
 T = TypeVar("T")
-_FEW_SEGMENTS = 50
+FEW_SEGMENTS = 50
 
 
 class Piece(NamedTuple):
@@ -51,7 +51,7 @@ def _over_part(
 ) -> T:
     """Where segments are few, each piece lies in one, so that a fold skips whole pieces."""
     labels, groups = segments.label(part), [np.arange(part.n_rows)]
-    if 1 < segments.count <= _FEW_SEGMENTS:
+    if 1 < segments.count <= FEW_SEGMENTS:
         groups = [np.flatnonzero(labels == segment) for segment in range(segments.count)]
     runs = [group[span] for group in groups for span in spans(group.size, block_rows(shift.size))]
     results = map_ordered(lambda run: work(_piece(part, shift, labels, run)), runs, part.n_jobs)

@@ -23,9 +23,10 @@ from betahat.penalized.glm.solver import Solver
 from betahat.penalized.glm.training import Training
 
 # The root mean square of the change in the linear predictors that a last step may make.
-ROUGH, CLOSE, EXACT = 0.15, 1e-3, 1e-6
+ROUGH, CLOSE, EXACT = 0.1, 1e-3, 1e-6
 _LARGEST_SHIFT = 0.3  # that one column may make at its reach, however few rows lie there
-_LONGEST_STEP = 5.0
+_FOLLOWING = 2.5  # a fold may lie further off, as errors in random directions cancel
+_LONGEST_STEP = 5.0  # as such a shift, at first; it doubles whenever it binds
 _MOST_STEPS = 200
 _NO_GAIN = 1e-8  # relative to the curvature at the start
 
@@ -40,7 +41,7 @@ class Walk:
         self.anchor, self.pending = start, list(range(penalties.size))
         self.solutions: dict[int, FloatArray] = {}
         self._origin: tuple[FloatArray, float, float] | None = None  # with its value, and the aim
-        self._n_steps = 0
+        self._n_steps, self._longest_step = 0, _LONGEST_STEP
 
     def _objective(self, coefficients: FloatArray, value: float, penalty: float) -> float:
         return value + self.training.cost(coefficients, 0.0 if penalty == np.inf else penalty)
@@ -81,7 +82,7 @@ class Walk:
             )
         if self._has_overshot(value):
             assert self._origin is not None
-            self.anchor = (self.anchor + self._origin[0]) / 2
+            self.anchor, self._longest_step = (self.anchor + self._origin[0]) / 2, _LONGEST_STEP
             return []
         training.curvature = training.curvature or quadratic.total_curvature / training.weight
         solver, settled = Solver(training, quadratic, self.anchor), []
@@ -101,8 +102,9 @@ class Walk:
         if settled and distance < 2:
             aim, solution = self._further(solver, aim, solution)
         self._origin, move = (self.anchor, value, aim), solution - self.anchor
-        if (shift := self._largest_shift(move)) > _LONGEST_STEP:
-            solution = self.anchor + move * max(_LONGEST_STEP / shift, 1e-3 * self._n_steps)
+        if (shift := self._largest_shift(move)) > self._longest_step:
+            solution = self.anchor + move * (self._longest_step / shift)
+            self._longest_step *= 2
         self.anchor = solution
         return settled
 
@@ -135,13 +137,12 @@ class Walk:
         self.anchor, self._origin, self._n_steps = self.training.start, None, 0
 
 
-def quadratics_at(requests: Iterable[tuple[Training, FloatArray]]) -> list[Quadratic]:
+def quadratics_at(requests: list[tuple[Training, FloatArray]]) -> Iterable[Quadratic]:
     """From one pass, for trainings on the same pieces."""
-    requests = list(requests)
     pieces = requests[0][0].pieces
     samples = [(training.sample, anchor) for training, anchor in requests]
     if (piece := pieces.only_piece) is not None:
-        return [RowQuadratic(piece, *request) for request in samples]
+        return (RowQuadratic(piece, *request) for request in samples)
     sums = pieces.summed(functools.partial(quadratic_sums, samples))
     return [SummedQuadratic(np.asarray(each)) for each in sums]
 
@@ -149,14 +150,18 @@ def quadratics_at(requests: Iterable[tuple[Training, FloatArray]]) -> list[Quadr
 def walk_together(walks: list[Walk], stop: float = math.inf) -> None:
     """Settle the first `stop` penalties of walks on the same pieces."""
     while going := [walk for walk in walks if walk.pending and walk.pending[0] < stop]:
-        quadratics = quadratics_at((walk.training, walk.anchor) for walk in going)
+        quadratics = quadratics_at([(walk.training, walk.anchor) for walk in going])
         for walk, quadratic in zip(going, quadratics, strict=True):
             walk.advance(quadratic)
 
 
-def solved(training: Training, penalty: float, tolerance: float, start: FloatArray) -> FloatArray:
-    walk_together([walk := Walk(training, np.array([penalty]), tolerance, start)])
-    return walk.solutions[0]
+def solved(
+    training: Training, penalties: FloatArray, tolerance: float, starts: FloatArray
+) -> FloatArray:
+    """Each penalty's solution, from a start of its own."""
+    pairs = zip(penalties[:, None], starts, strict=True)
+    walk_together(walks := [Walk(training, penalty, tolerance, start) for penalty, start in pairs])
+    return np.array([walk.solutions[0] for walk in walks])
 
 
 def walk_leading(leader: Walk, folds: list[Walk]) -> None:
@@ -184,7 +189,7 @@ def walk_leading(leader: Walk, folds: list[Walk]) -> None:
             solver = Solver(fold.training, SummedQuadratic(sums - parts[index]), anchor)
             for position in settled:
                 solution = solver.solve(float(leader.penalties[position]))
-                if fold.distance(solver, solution - anchor) <= 2:
+                if fold.distance(solver, solution - anchor) <= _FOLLOWING:
                     fold.settle(position, solution)
     for fold in followers.values():
         if fold.pending:

@@ -11,7 +11,6 @@ from betahat.report.plots.canvas import (
     GREY,
     intervals,
     label,
-    legend,
     literal,
     panels,
     single,
@@ -35,9 +34,9 @@ def plot_path(model: PenalizedModel, *, ax: Axes | None = None) -> Figure:
         return figure
     figure, axes = panels(2, size=(4.8, 3.5)) if ax is None else (single(ax)[0], [ax])
     axes[0].plot(path.penalties, standard[:, order[_NAMED:_DRAWN]], color=GREY, lw=0.6)
-    for index in order[:_NAMED]:
+    for index in order[: np.clip(standard.any(axis=0).sum(), 1, _NAMED)]:
         axes[0].plot(path.penalties, standard[:, index], label=literal(names[index], 30))
-    legend(axes[0])
+    axes[0].legend(frameon=False, fontsize=7, labelspacing=0.25, handlelength=1.2)
     label(axes[0], "Coefficients", "penalty", "standardised coefficient")
     for panel in axes[1:]:
         panel.fill_between(

@@ -1,5 +1,6 @@
 """Ridge, the lasso and the elastic net."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ from betahat.penalized.glm.model import PenalizedGLM
 from betahat.penalized.model import PenalizedModel
 from betahat.report.document import Block, Facts, Grid, Heading
 from betahat.report.numbers import number
+from betahat.report.publishing.estimates import Estimates, estimates_of_fit, statistic, tabulates
 from betahat.report.views import describes, exports, records
 from betahat.report.views.core import flexible_facts, notes, sample_data, sample_facts, sample_notes
 
@@ -88,3 +90,20 @@ def _(model: PenalizedModel) -> dict[str, Any]:
         "coefficients": records(model._coefficient_columns()),
         "path": records(model._path_columns()),
     }
+
+
+@tabulates
+def _(model: PenalizedModel) -> list[Estimates]:
+    found = estimates_of_fit(model).adding(
+        {("Method", ""): _TITLES[model.kind], ("Penalty", ""): statistic(model.penalty)}
+    )
+    if not isinstance(model, PenalizedGLM):
+        return [found]
+    family = model.family.replace("_", " ").capitalize()
+    found = found.adding({("Family", ""): family, ("Link", ""): model.link})
+    has_ratios = model.link in ("log", "logit") and not model._line_names
+    found, width = replace(found, link=model.link, has_ratios=has_ratios), len(model.terms)
+    return [
+        found.at(slice(index * width, (index + 1) * width), str(name))
+        for index, name in enumerate(model._line_names)
+    ] or [found]
