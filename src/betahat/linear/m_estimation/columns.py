@@ -6,15 +6,17 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from betahat.core.arrays import EPSILON, BoolArray, FloatArray
+from betahat.core.threads import spans
 from betahat.design.design import Design
 from betahat.linear.estimation import solve_within_limits
-from betahat.lstsq.moments import upper_factor
+from betahat.lstsq.moments import total, upper_factor
 from betahat.lstsq.size import require_width
 from betahat.lstsq.solve import Solution
 from betahat.model.fit_stats import FitStats, error_sums, stats_of
 
 MAX_COLUMNS = 1_000
 _SPACED_ROWS = 2_000
+_CACHED_VALUES = 50_000
 _ROUNDING = 1e4 * EPSILON
 
 
@@ -32,7 +34,8 @@ def typical_size(values: FloatArray) -> float:
 
 def gram(q: FloatArray, weights: FloatArray) -> FloatArray:
     """The weighted cross products; a stack of them, for a stack of weights."""
-    return np.asarray((q * weights[..., None, :]) @ q.T)
+    runs = spans(q.shape[1], max(_CACHED_VALUES // len(q), 1_000))
+    return total((q[:, run] * weights[..., None, run]) @ q[:, run].T for run in runs)
 
 
 def with_ridge(matrix: FloatArray) -> FloatArray:

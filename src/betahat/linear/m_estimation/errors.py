@@ -51,7 +51,7 @@ class WorkingRows(Transform):
     def _whitening(self) -> FloatArray:
         return inverse_of(np.linalg.cholesky(self.cross).T).T
 
-    @property
+    @functools.cached_property
     def leverage(self) -> FloatArray:
         return leverage_of(self._whitening @ self.q)
 

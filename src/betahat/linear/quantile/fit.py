@@ -64,7 +64,7 @@ def quantile_regression(
         ...     "invest ~ value", bh.example("grunfeld"), quantile=[0.1, 0.9], cluster="firm"
         ... )
         >>> model[0.9].coefficients["estimate"].round(3).to_list()
-        []
+        [21.048, 0.207]
     """
     level, quantiles = confidence_level(level), _quantiles_in(quantile)
     roles = {"weights": weights, "cluster": cluster, "time": time, "unit": unit}

@@ -16,7 +16,7 @@ from betahat.linear.m_estimation.columns import gram, typical_size, with_ridge
 
 _MOST_STEPS = 300
 _GAP = 1e-11  # for each row, in typical residuals
-_ROUGH_GAP = 1e-4
+_ROUGH_GAP = 1e-3
 _TO_BOUNDARY = 0.9995
 _FEWEST_TO_MERGE = 4_000
 _FLAT = 1e-5  # a move to a vertex, in typical residuals, that shows other fits to be as good

@@ -52,9 +52,9 @@ def robust_regression(
         >>> import betahat as bh
         >>> model = bh.robust_regression("body_mass_g ~ flipper_length_mm", bh.example("penguins"))
         >>> model.coefficients["estimate"].round(1).to_list()
-        []
+        [-5797.6, 49.7]
         >>> model.discounted["row"].to_list()
-        []
+        [39, 169, 165, 314, 93]
     """
     level, method = confidence_level(level), one_of("method", method, tuple(LOSSES))
     loss, random_state = LOSSES[method](), seed(random_state)
