@@ -11,6 +11,7 @@ import numpy as np
 from betahat.core.arrays import FloatArray, IntArray, require_shapes, sample_of
 from betahat.core.errors import DataError, FormulaError, abbreviate
 from betahat.core.tags import tagged
+from betahat.core.threads import single_threaded_blas
 from betahat.design.response import Accepted
 from betahat.design.rows import Rows
 
@@ -136,14 +137,15 @@ class VoteCalibration:
             loss = gaps @ gaps / 2 - weights @ np.log(chances)
             return loss * floor, (gradient + gaps / sds) * floor
 
-        found = optimize.minimize(
-            loss_and_gradient,
-            means,
-            jac=True,
-            method="L-BFGS-B",
-            bounds=np.repeat(_BOUNDS, counts, axis=0),
-            options={"maxiter": 60, "ftol": 1e-7, "gtol": floor / 20},
-        )
+        with single_threaded_blas():  # whose threads would take longer to wake than to work
+            found = optimize.minimize(
+                loss_and_gradient,
+                means,
+                jac=True,
+                method="L-BFGS-B",
+                bounds=np.repeat(_BOUNDS, counts, axis=0),
+                options={"maxiter": 60, "ftol": 1e-7, "gtol": floor / 20},
+            )
         return at(found.x)
 
     def _strengths(self, votes: FloatArray) -> FloatArray:

@@ -50,9 +50,17 @@ class _Tree:
             self.columns, self.order, self.links, self.boxes, np.empty(2 * count)
         )
 
-    def search(self, queries: FloatArray, lists: _Lists) -> int:
-        scratch = np.empty(kd_tree.LEAF + self.size + 4)
-        return kd_tree.search_tree(queries, self.columns, self.links, self.boxes, scratch, *lists)
+    def places(self, queries: FloatArray) -> IntArray:
+        """Searched in the order of these, queries share their work."""
+        kd_tree.locate(queries, self.links, self.boxes, places := np.empty(len(queries), np.int64))
+        return places
+
+    def search(self, queries: FloatArray, places: IntArray, lists: _Lists) -> int:
+        scratch = np.zeros(kd_tree.LEAF + kd_tree.PACKET * (len(self.columns) + 1))
+        pending = np.empty(self.size + 2, np.int64)
+        return kd_tree.search_tree(
+            queries, places, self.columns, self.links, self.boxes, scratch, pending, *lists
+        )
 
 
 class _Screen:
@@ -73,7 +81,10 @@ class _Screen:
             padded[: len(rows)] = rows
         return np.ascontiguousarray(padded.reshape(-1, size, rows.shape[1]).swapaxes(1, 2))
 
-    def search(self, queries: FloatArray, lists: _Lists) -> int:
+    def places(self, queries: FloatArray) -> IntArray:
+        return np.arange(len(queries))
+
+    def search(self, queries: FloatArray, places: IntArray, lists: _Lists) -> int:
         scaled = queries * self.scale
         halves = np.einsum("ij,ij->i", scaled, scaled) / 2 * self.slack
         tiles = self._tiled(scaled, QUERIES)
@@ -132,12 +143,12 @@ class Neighborhood:
         ):
             index = None
         index = index or _Screen(self.points)
-        return index, self.sums[index.order]
+        return index, self.sums.take(index.order, axis=0)
 
     @staticmethod
     def _leaves_read(tree: _Tree | _Screen, points: FloatArray) -> float:
         trial = points[:: len(points) // 24 + 1].copy()
-        return tree.search(trial, _Lists.empty(len(trial), 10)) / len(trial)
+        return tree.search(trial, tree.places(trial), _Lists.empty(len(trial), 10)) / len(trial)
 
     def _has_structure(self) -> bool:
         """Whether a tree can skip much of a sample, before one is built for all the points."""
@@ -160,16 +171,14 @@ class Neighborhood:
             )
         index, sums = self._index
         out = np.empty((sums.shape[1] - 2, ks.size, len(queries)))
-        order = np.arange(len(queries))
-        if isinstance(index, _Tree) and len(queries) > 1000:
-            kd_tree.locate(queries, index.links, index.boxes, order)
-            order = np.argsort(order)
+        order = np.argsort(places := index.places(queries))
 
         def answer(rows: IntArray, length: int) -> None:
             length = min(length, len(sums))
             for span in spans(rows.size, max(_LISTED_AT_ONCE // length, 1)):
                 batch = rows[span]
-                index.search(queries[batch], lists := _Lists.empty(batch.size, length))
+                lists = _Lists.empty(batch.size, length)
+                index.search(queries.take(batch, axis=0), places[batch], lists)
                 part, is_settled = np.empty((ks.size, batch.size)), np.empty(batch.size, bool)
                 own = sums[:0] if left_out is None else left_out[batch]
                 for line, means in enumerate(out):

@@ -14,6 +14,7 @@ from betahat.core.machine import Pointer, address, lowest_bit, splat
 from betahat.neighbors.kernels.nearest import insert
 
 LEAF = 32
+PACKET = 16  # queries that go through the tree together, one in each lane of a vector
 START, STOP, LEFT, AXIS = range(4)
 
 
@@ -74,14 +75,26 @@ def _permute(values: Pointer, places: Pointer, spare: Pointer, count: int) -> No
         values[index] = spare[index]
 
 
-@inlined
-def _to_box(query: Pointer, box: Pointer, width: int) -> float:
-    total = 0.0
-    for axis in range(width):
-        below, above = box[axis] - query[axis], query[axis] - box[width + axis]
-        gap = below if below > above else above
-        total += (gap + abs(gap)) ** 2
-    return total / 4
+def _box_distances(_: Any, packet: Any, box: Any, width: Any, bounds: Any) -> Any:
+    """The queries of a packet that are nearer to the box than their bounds, as bits."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        packet, box, width, bounds = values
+        vector = ir.VectorType(ir.DoubleType(), PACKET)
+        sums = cgutils.alloca_once_value(builder, vector(None))
+        with cgutils.for_range(builder, width) as loop:
+            axis = builder.gep(builder.bitcast(packet, vector.as_pointer()), [loop.index])
+            nearest = queries = builder.load(axis, align=8)
+            for beyond, place in (("<", loop.index), (">", builder.add(loop.index, width))):
+                side = splat(builder, builder.load(builder.gep(box, [place])), PACKET)
+                nearest = builder.select(builder.fcmp_ordered(beyond, nearest, side), side, nearest)
+            gaps = builder.fsub(nearest, queries)
+            builder.store(builder.fadd(builder.load(sums), builder.fmul(gaps, gaps)), sums)
+        limits = builder.load(builder.bitcast(bounds, vector.as_pointer()), align=8)
+        is_near = builder.fcmp_ordered("<", builder.load(sums), limits)
+        return builder.zext(builder.bitcast(is_near, ir.IntType(PACKET)), ir.IntType(64))
+
+    return types.int64(packet, box, types.int64, bounds), generate
 
 
 def _leaf_distances(
@@ -109,64 +122,78 @@ def _leaf_distances(
     return types.int64(corner, types.int64, query, types.int64, types.float64, found), generate
 
 
+_reaching: Any = intrinsic(_box_distances)
 _near: Any = intrinsic(_leaf_distances)
 
 
 @kernel
 def locate(queries: FloatArray, links: IntArray, boxes: FloatArray, places: IntArray) -> None:
-    """Where each query would stand among the points. Searched in that order, queries share cache lines."""
-    for query in range(len(queries)):
-        node = 0
-        while links[node, LEFT]:
-            left, axis = links[node, LEFT], links[node, AXIS]
-            node = left + (queries[query, axis] > boxes[left, 1, axis])
-        places[query] = links[node, START]
+    """Where each query would stand among the points: at the start of its leaf."""
+    for first in range(0, len(queries), 64):  # a level at a time, so that the waits overlap
+        last, is_moving = min(first + 64, len(queries)), True
+        for query in range(first, last):
+            places[query] = 0
+        while is_moving:
+            is_moving = False
+            for query in range(first, last):
+                node = places[query]
+                left, axis = links[node, LEFT], links[node, AXIS]
+                child = left + (queries[query, axis] > boxes[left, 1, axis])
+                places[query] = child if left else node
+                is_moving |= left > 0
+        for query in range(first, last):
+            places[query] = links[places[query], START]
 
 
 @kernel
 def search_tree(
     queries: FloatArray,
+    places: IntArray,
     columns: FloatArray,
     links: IntArray,
     boxes: FloatArray,
     scratch: FloatArray,
+    pending: IntArray,
     distances: FloatArray,
     indices: IntArray,
     length: int,
 ) -> int:
-    """Fill each query's list, and give the number of leaves read. `columns` is padded by a leaf."""
-    width, room, visited = len(columns), distances.shape[1], 0
-    found, pending = address(scratch, 0), address(scratch, LEAF)
-    for row in range(len(queries)):
-        query = address(queries, row * width)
-        nearest = address(distances, row * room)
-        members = address(indices, row * room)
-        bound, depth, node = np.inf, 0, 0
-        while True:
-            left = links[node, LEFT]
+    """Fill each query's list, and give the number of leaves read. `columns` is padded by a leaf.
+
+    Consecutive queries in one place need much the same nodes, so they share the walk.
+    """
+    width, room, visited, first = len(columns), distances.shape[1], 0, 0
+    found, bounds = address(scratch, 0), address(scratch, LEAF)
+    packet = address(bounds, PACKET)
+    while first < len(queries):
+        count = 1
+        while count < min(PACKET, len(queries) - first) and places[first + count] == places[first]:
+            count += 1
+        for lane in range(PACKET):
+            bounds[lane] = np.inf if lane < count else 0.0
+        for lane in range(count):
+            for axis in range(width):
+                packet[axis * PACKET + lane] = queries[first + lane, axis]
+        depth, pending[0] = 1, 0
+        while depth:
+            depth -= 1
+            node = pending[depth]
+            lanes = _reaching(packet, address(boxes, 2 * node * width), width, bounds)
+            left, axis, start = links[node, LEFT], links[node, AXIS], links[node, START]
             if left:
-                first = _to_box(query, address(boxes, 2 * left * width), width)
-                second = _to_box(query, address(boxes, 2 * (left + 1) * width), width)
-                is_right = second < first
-                pending[depth], pending[depth + 1] = max(first, second), left + (not is_right)
-                depth += 2 * (max(first, second) < bound)
-                node = left + is_right
-                if min(first, second) < bound:
-                    continue
-            else:
-                start, visited = links[node, START], visited + 1
-                corner = address(columns, start)
-                near = _near(corner, columns.shape[1], query, width, bound, found) & (
-                    (1 << links[node, STOP] - start) - 1
-                )
+                is_right = queries[first, axis] > boxes[left, 1, axis]
+                pending[depth], pending[depth + 1] = left + 1 - is_right, left + is_right
+                depth += 2 * (lanes != 0)
+                continue
+            corner, points = address(columns, start), (1 << links[node, STOP] - start) - 1
+            while lanes:
+                lane, lanes, visited = lowest_bit(lanes), lanes & (lanes - 1), visited + 1
+                row = first + lane
+                query, nearest = address(queries, row * width), address(distances, row * room)
+                near = _near(corner, columns.shape[1], query, width, bounds[lane], found) & points
                 while near:
                     index, near = lowest_bit(near), near & (near - 1)
-                    insert(nearest, members, room, found[index], start + index)
-                bound = nearest[length - 1]
-            while depth and pending[depth - 2] >= bound:
-                depth -= 2
-            if not depth:
-                break
-            depth -= 2
-            node = int(pending[depth + 1])
+                    insert(nearest, address(indices, row * room), room, found[index], start + index)
+                bounds[lane] = nearest[length - 1]
+        first += count
     return visited

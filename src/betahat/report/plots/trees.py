@@ -55,7 +55,8 @@ def plot_tree(model: SingleTree, *, max_depth: int | None = None, ax: Axes | Non
             for line in textwrap.wrap(book.condition(node), 20, max_lines=3, placeholder="…")
         ]
         more = " …" if level == depth and not is_leaf[node] else ""
-        lines.append(f"{literal(node_value(book, node))} (n {tree.covers[node]:,.0f}){more}")
+        value, size = literal(node_value(book, node)), f"(n {tree.covers[node]:,.0f}){more}"
+        lines += [value, size] if len(model.classes) > 2 else [f"{value} {size}"]
         box = {
             "boxstyle": "round,pad=0.3",
             "facecolor": shade,

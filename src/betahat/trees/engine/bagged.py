@@ -23,9 +23,12 @@ class BaggedGrower:
         self.classes: ClassWork | None = None
         if n_classes:
             n_codes = self.grower.labels.size
+            room = n_classes + 8  # the excess keeps threads' cache lines apart
             self.classes = ClassWork(
                 n_classes,
-                *np.zeros((3, n_classes + 8)),  # the excess keeps threads' cache lines apart
+                scores=np.zeros(room),
+                totals=np.zeros(room),
+                lefts=np.zeros(room),
                 first_rows=np.empty(n_codes, np.int64),
                 next_rows=np.empty(outcome.size, np.int64),
                 order=np.empty(n_codes, np.int64),

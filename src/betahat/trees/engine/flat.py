@@ -1,7 +1,7 @@
 """The one format of fitted trees."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -15,6 +15,32 @@ from betahat.trees.engine.kernels.pruning import sum_upward
 from betahat.trees.engine.kernels.validating import FAULTS, find_fault
 
 _NOTHING_SKIPPED = np.empty((0, 0), np.uint8)
+
+
+class _Pile:
+    """An array that `count` pieces of about one size are added to. Room that stays unused is free."""
+
+    def __init__(self, count: int) -> None:
+        self.to_come, self.size = count, 0
+        self.room: Array | None = None
+
+    @property
+    def whole(self) -> Array:
+        assert self.room is not None
+        return self.room[: self.size]
+
+    def add(self, piece: Array) -> Array:
+        """Gives the piece in its new place."""
+        stop = self.size + piece.size
+        if self.room is None or stop > self.room.size:
+            room = np.empty((self.size + piece.size * self.to_come) * 5 // 4, piece.dtype)
+            if self.room is not None:
+                room[: self.size].view(np.int64)[:] = self.whole.view(np.int64)
+            self.room = room
+        place = self.room[self.size : stop]
+        place.view(np.int64)[:] = piece.view(np.int64)  # records copy several times faster so
+        self.to_come, self.size = self.to_come - 1, stop
+        return place
 
 
 @tagged("ClassShares")
@@ -64,28 +90,29 @@ class Trees:
         return self.n_classes or 1
 
     @classmethod
-    def joined(cls, parts: Sequence["Trees"]) -> "Trees":
-        if len(parts) == 1:
-            return parts[0]
-        # As plain integers the records copy several times faster.
-        nodes = np.concatenate([part.nodes.view(np.int64) for part in parts]).view(NODE)
-        offsets = np.cumsum([0, *(part.nodes.size for part in parts)])
-        if any(part.subsets.size for part in parts):
-            words = np.cumsum([0, *(part.subsets.size for part in parts[:-1])])
-            by_subset = nodes["test"] & BY_SUBSET > 0
-            nodes["threshold"][by_subset] += np.repeat(words, np.diff(offsets))[by_subset]
-        starts = [part.starts[:-1] + offset for part, offset in zip(parts, offsets, strict=False)]
-        values, covers, subsets = (
-            np.concatenate([getattr(p, name) for p in parts])
-            for name in ("values", "covers", "subsets")
-        )
-        trees = cls(nodes, values, covers, subsets, np.concatenate([*starts, offsets[-1:]]))
-        if not (entries := [part.shares.entries for part in parts if part.shares is not None]):
-            return trees
-        for index, earlier in enumerate(np.cumsum([some.size for some in entries[:-1]]), 1):
-            values[offsets[index] : offsets[index + 1]] += earlier
-        joined = np.concatenate([some.view(np.int64) for some in entries]).view(SHARE)
-        return replace(trees, shares=ClassShares(parts[0].n_classes, joined))
+    def joined(cls, parts: Iterable["Trees"], count: int | None = None) -> "Trees":
+        """Given their `count`, the parts are copied as they come, and need not all exist at once."""
+        count = len(parts := list(parts)) if count is None else count
+        if count == 1:
+            [only] = parts
+            return only
+        nodes, values, covers, subsets, entries = (_Pile(count) for _ in range(5))
+        starts, n_classes = [], 0
+        for part in parts:
+            starts.append(part.starts[:-1] + nodes.size)
+            added = nodes.add(part.nodes)
+            if part.subsets.size:
+                added["threshold"] += subsets.size * (added["test"] & BY_SUBSET > 0)
+            subsets.add(part.subsets)
+            covers.add(part.covers)
+            places = values.add(part.values)
+            if part.shares is not None:
+                places += entries.size
+                entries.add(part.shares.entries)
+                n_classes = part.n_classes
+        shares = ClassShares(n_classes, entries.whole) if n_classes else None
+        ends = np.concatenate([*starts, [nodes.size]])
+        return cls(nodes.whole, values.whole, covers.whole, subsets.whole, ends, shares)
 
     def between(self, first: int, last: int) -> "Trees":
         """Trees `first` up to `last`, sharing this one's memory."""

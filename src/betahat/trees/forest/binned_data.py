@@ -13,7 +13,7 @@ from betahat.trees.distributed.partitions import cluster_of, on_copies
 from betahat.trees.engine.flat import Trees
 from betahat.trees.engine.limits import Limits
 from betahat.trees.engine.workspace import Growth, integer_weights
-from betahat.trees.forest.out_of_bag import Bag, grow_bag
+from betahat.trees.forest.out_of_bag import Bag, Tally, grow_bag
 
 T = TypeVar("T")
 
@@ -37,10 +37,14 @@ class BinnedData(NamedTuple):
         weights = coded.weights if mapper.has_weights else np.ones(mapper.n_rows)
         return cls(binned_from(mapper, coded, n_jobs), coded.outcome, weights / weights.mean())
 
-    def grow(self, plan: ForestPlan, seeds: IntArray, n_jobs: int | None) -> Trees:
+    def grow(
+        self, plan: ForestPlan, seeds: IntArray, n_jobs: int | None, tally: Tally | None = None
+    ) -> Trees:
         hessians, hessian_unit = integer_weights(self.weights, self.binned.network)
         growth = Growth(self.binned, plan.limits, hessian_unit, mixes_cuts=plan.mixes_cuts)
-        return grow_bag(growth, self.outcome, plan.n_classes, hessians, seeds, plan.draws, n_jobs)
+        return grow_bag(
+            growth, self.outcome, plan.n_classes, hessians, seeds, plan.draws, n_jobs, tally
+        )
 
     def bag(self, trees: Trees, seeds: IntArray, draws: int, n_jobs: int | None) -> Bag:
         return Bag(trees, seeds, draws, self.binned.values, self.outcome, self.weights, n_jobs)

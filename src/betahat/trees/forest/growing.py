@@ -16,7 +16,7 @@ from betahat.trees.binning.features import Feature, feature_matrix
 from betahat.trees.engine.flat import Trees
 from betahat.trees.engine.limits import Limits
 from betahat.trees.forest.binned_data import BinnedData, ForestPlan, on_binned_data
-from betahat.trees.forest.out_of_bag import means_of
+from betahat.trees.forest.out_of_bag import Tally, means_of
 from betahat.trees.forest.pilot import ForestSettings, choose_limits, plan_of
 
 _FOLDS, _TREES_PER_FOLD, _ROWS_PER_FOLD = 5, 30, 2_000
@@ -41,12 +41,12 @@ class _Ballot(NamedTuple):
 def _grown(
     plan: ForestPlan, data: BinnedData, seeds: IntArray, n_jobs: int | None
 ) -> tuple[tuple[Feature, ...], Trees, _Ballot | None]:
-    trees, ballot = data.grow(plan, seeds, n_jobs), None
-    if plan.n_classes:
-        rows, weights = calibration_rows(data.outcome, data.weights)
-        sums = data.bag(trees, seeds, plan.draws, n_jobs).sums(rows)
-        ballot = _Ballot(sums, data.outcome[rows], weights)
-    return data.binned.features, trees, ballot
+    if not plan.n_classes:
+        return data.binned.features, data.grow(plan, seeds, n_jobs), None
+    rows, weights = calibration_rows(data.outcome, data.weights)
+    tally = Tally(rows, data.binned.values(rows), np.zeros((plan.n_classes + 1, rows.size)))
+    trees = data.grow(plan, seeds, n_jobs, tally)
+    return data.binned.features, trees, _Ballot(tally.sums, data.outcome[rows], weights)
 
 
 def _held_out_ballot(

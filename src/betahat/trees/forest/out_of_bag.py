@@ -3,11 +3,12 @@
 import threading
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from betahat.core.arrays import Array, FloatArray, IntArray, sample_of
-from betahat.core.progress import map_showing
+from betahat.core.progress import Advance, map_showing, progress
 from betahat.core.threads import map_ordered, run_all, spans
 from betahat.families.metrics import Metric
 from betahat.trees.engine.bagged import BaggedGrower
@@ -25,6 +26,14 @@ Finish = Callable[[FloatArray], FloatArray]
 """From the trees' mean, with a line for each class or one for a number, to predictions."""
 
 
+class Tally(NamedTuple):
+    """Some rows and their features, with their out-of-bag sums in each line, and last their number."""
+
+    rows: IntArray
+    matrix: FloatArray
+    sums: FloatArray
+
+
 def bootstrap(seeds: IntArray, n_rows: int, draws: int) -> Array:
     """For each seed, the times that each row is drawn."""
     counts = np.zeros((seeds.size, n_rows), np.uint8)
@@ -40,18 +49,34 @@ def grow_bag(
     seeds: IntArray,
     draws: int,
     n_jobs: int | None,
+    tally: Tally | None,
 ) -> Trees:
+    """A `tally` gets the trees' votes while they and their samples are at hand."""
     n_rows, scratch = outcome.size, threading.local()
     batch = min(max(_ROWS_PER_TASK // n_rows, 1), -(-seeds.size // 4))
 
-    def grow_batch(span: slice) -> Trees:
+    def grow_batch(span: slice) -> tuple[Trees, FloatArray | None]:
         if not hasattr(scratch, "grower"):
             scratch.grower = BaggedGrower(growth, outcome, n_classes, hessians, batch)
-        trees: Trees = scratch.grower.grow(seeds[span], bootstrap(seeds[span], n_rows, draws))
-        return trees
+        trees = scratch.grower.grow(seeds[span], counts := bootstrap(seeds[span], n_rows, draws))
+        return trees, tally and _sums(trees, tally.matrix, counts.take(tally.rows, axis=1))
+
+    def parts(advance: Advance) -> Iterator[Trees]:
+        for trees, sums in map_ordered(grow_batch, batches, n_jobs):
+            if tally and sums is not None:
+                tally.sums[:] += sums
+            advance(1)
+            yield trees
 
     grow_batch(slice(0))  # compiles where Ctrl-C can reach
-    return Trees.joined(map_showing("Growing trees", grow_batch, spans(seeds.size, batch), n_jobs))
+    batches = spans(seeds.size, batch)
+    with progress("Growing trees", len(batches)) as advance:
+        return Trees.joined(parts(advance), len(batches))
+
+
+def _sums(trees: Trees, matrix: FloatArray, drawn: Array) -> FloatArray:
+    """Over the trees that left each row out: the sum in each line, and last their number."""
+    return np.vstack([trees.sums(matrix, drawn)[:, 0], (drawn == 0).sum(axis=0)])
 
 
 def _mean(sums: FloatArray, counts: Array) -> FloatArray:
@@ -59,7 +84,7 @@ def _mean(sums: FloatArray, counts: Array) -> FloatArray:
 
 
 def means_of(sums: FloatArray) -> FloatArray:
-    """From what `Bag.sums` gives."""
+    """From sums whose last line is their number; NaN where that is 0."""
     return _mean(sums[:-1], sums[-1])
 
 
@@ -82,27 +107,18 @@ class Bag:
             counts = bootstrap(self.seeds[run], n_rows, self.draws)
             yield self.trees.between(run.start, run.stop), counts
 
-    def sums(self, rows: IntArray, values: FloatArray | None = None) -> FloatArray:
-        """Over the trees that left each row out: the sum in each line, and last their number.
-
-        `values` stand in for the rows' own features.
-        """
+    def means(self, rows: IntArray, values: FloatArray | None = None) -> FloatArray:
+        """Over the trees that left each row out. `values` stand in for the rows' own features."""
         sums = np.zeros((self.trees.n_lines + 1, rows.size))
         blocks = spans(rows.size, min(_VALUES_AT_ONCE, max(-(-rows.size // 2), 1000)))
         for trees, counts in self._batches():
 
             def add(span: slice, trees: Trees = trees, counts: Array = counts) -> None:
                 matrix = self.values(rows[span]) if values is None else values[:, span].copy()
-                drawn = counts.take(rows[span], axis=1)
-                sums[:-1, span] += trees.sums(matrix, drawn)[:, 0]
-                sums[-1, span] += (drawn == 0).sum(axis=0)
+                sums[:, span] += _sums(trees, matrix, counts.take(rows[span], axis=1))
 
             run_all(add, blocks, self.n_jobs)
-        return sums
-
-    def means(self, rows: IntArray, values: FloatArray | None = None) -> FloatArray:
-        """NaN for a row that no tree left out."""
-        return means_of(self.sums(rows, values))
+        return means_of(sums)
 
     def curve(self, metric: Metric, finish: Finish) -> FloatArray:
         """The score after each tree, over the rows left out so far, or a sample if they are many."""
@@ -128,12 +144,22 @@ class Bag:
         return np.asarray(metric.score(_mean(*np.hstack(totals))))
 
     def limiting_error(self) -> float:
-        """The mean squared error of endlessly many such trees: a few add noise of their own."""
-        drawn = bootstrap(self.seeds, self.outcome.size, self.draws)
-        errors = self.trees.sums(self.values(slice(None)), drawn, True)[0]
-        errors -= self.outcome * (drawn == 0)
+        """The mean squared error, or Brier score, of endlessly many such trees.
+
+        A few add noise of their own, which products of two different trees' errors do not have.
+        """
+        n_rows, classes = self.outcome.size, np.arange(self.trees.n_classes)[:, None]
+        drawn, products = bootstrap(self.seeds, n_rows, self.draws), np.empty(n_rows)
+
+        def fill(rows: slice) -> None:
+            outcomes = self.outcome[rows] == classes if classes.size else self.outcome[None, rows]
+            errors = self.trees.sums(self.values(rows), drawn[:, rows].copy(), True)
+            errors -= outcomes[:, None] * (drawn[:, rows] == 0)
+            squares = np.einsum("ltr,ltr->r", errors, errors)
+            products[rows] = np.square(errors.sum(axis=1)).sum(axis=0) - squares
+
+        run_all(fill, spans(n_rows, _VALUES_AT_ONCE // self.trees.n_lines), self.n_jobs)
         count = (drawn == 0).sum(axis=0)
-        products = np.square(errors.sum(axis=0)) - np.einsum("ij,ij->j", errors, errors)
         weights = self.weights * (count > 1)
         products /= np.maximum(count * (count - 1), 1)
         return float(np.average(products, weights=weights)) if weights.any() else np.inf

@@ -1,6 +1,7 @@
 """A forest's settings, and the small pilot forests that choose those that are left out."""
 
 import itertools
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,8 +10,6 @@ from betahat.core.arrays import sample_of
 from betahat.core.tags import tagged
 from betahat.design.design import Design
 from betahat.design.rows import Rows
-from betahat.families.metrics import LOG_LOSS
-from betahat.model.votes import VoteCalibration
 from betahat.trees.binning.bin_mapper import BinMapper, drawn_from
 from betahat.trees.engine.limits import Limits
 from betahat.trees.forest.binned_data import BinnedData, ForestPlan
@@ -54,6 +53,9 @@ def choose_limits(
     """The leaf size and features per split that the caller left out, by small pilot forests."""
     given, n_classes = settings.limits, len(rows.blueprint.outcome.classes)
     shares = [-(-n_features // 3), -(-2 * n_features // 3), n_features]
+    if n_classes:  # calibration makes up for the timid votes that few features give
+        root = math.isqrt(n_features)
+        shares = [root, min(2 * root, n_features), max(min(2 * root, n_features), shares[0])]
     pairs = itertools.product(shares, [_LEAST_LEAF] if _is_sized(given) else [5, _LEAST_LEAF, 20])
     candidates = list(
         dict.fromkeys(
@@ -69,10 +71,6 @@ def choose_limits(
     def error(limits: Limits) -> float:
         plan = plan_of(settings, limits, pilot.n_rows, n_classes)
         bag = data.bag(data.grow(plan, seeds, rows.n_jobs), seeds, plan.draws, rows.n_jobs)
-        if not n_classes:
-            return bag.limiting_error()
-        votes = bag.means(np.arange(pilot.n_rows))
-        probabilities = VoteCalibration.of(votes, data.outcome, data.weights)(votes)
-        return float(np.nansum(data.weights * LOG_LOSS.loss(data.outcome, probabilities)))
+        return bag.limiting_error()
 
     return min(candidates, key=error)

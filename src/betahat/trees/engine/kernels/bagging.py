@@ -19,9 +19,8 @@ def _set_leaf_means(grower: Grower) -> None:
             first, total = grower.targets[grower.rows[node.start]], 0.0
             for place in range(node.start, node.stop):
                 row = grower.rows[place]
-                share = grower.gradients[2 * row + 1] / node.sum_hessians
-                total += (grower.targets[row] - first) * share
-            node.value = first + total
+                total += (grower.targets[row] - first) * grower.gradients[2 * row + 1]
+            node.value = first + total / node.sum_hessians
 
 
 @kernel

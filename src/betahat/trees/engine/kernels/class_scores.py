@@ -43,10 +43,12 @@ def _draw_scores(grower: Grower, classes: ClassWork, count: int) -> bool:
         second = gathered[2 * place]
         if second != first:
             break
+    if second == first:
+        return False
     for label in range(classes.n_classes):
         classes.scores[label] = _SCORE * (2 * (random_bits(state.random - label - 1) & 1) - 1)
     classes.scores[first], classes.scores[second] = _SCORE, -_SCORE
-    return second != first
+    return True
 
 
 @step
@@ -140,11 +142,14 @@ def _find_gini_scores(grower: Grower, node: Record, classes: ClassWork) -> None:
 
 
 @step
-def score_classes(grower: Grower, node: Record, classes: ClassWork) -> bool:
-    """Turn the gathered rows' classes into packed gradients. False if they are all of one class."""
+def score_classes(grower: Grower, node: Record, classes: ClassWork) -> float:
+    """Turn the gathered rows' classes into packed gradients.
+
+    Gives the score of a perfect split, which ends the search; 0 if the rows are of one class.
+    """
     gathered, count, bits = grower.gathered, node.stop - node.start, grower.params.count_bits & 63
     if not _draw_scores(grower, classes, count):
-        return False
+        return 0.0
     if grower.params.exact:
         _find_gini_scores(grower, node, classes)
     scale, packed_sum = float(1 << (62 - bits)) / node.sum_hessians, 0
@@ -154,7 +159,10 @@ def score_classes(grower: Grower, node: Record, classes: ClassWork) -> bool:
         packed_sum += packed
     # With no mean size, it never seems to need quantising anew.
     node.packed_sum, node.unit, node.mean_abs_gradient = packed_sum, 1 / scale, 0.0
-    return True
+    if grower.params.exact:
+        return math.inf
+    # The gradients were rounded toward 0, by under 1 each.
+    return (_SCORE * scale * node.sum_hessians - 2 * count) ** 2 - float(packed_sum >> bits) ** 2
 
 
 @step
@@ -179,6 +187,13 @@ def set_leaf_shares(grower: Grower, classes: ClassWork) -> None:
         node, first = grower.nodes[0, index], used
         node.value = 0 if node.left else first
         if node.left:
+            continue
+        label, differences = grower.gradients[2 * int64(grower.rows[node.start])], 0
+        for place in range(node.start, node.stop):
+            differences |= label ^ grower.gradients[2 * int64(grower.rows[place])]
+        if not differences:  # as in most leaves
+            entry, used = classes.shares[used], used + 1
+            entry.share, entry.label, entry.count = 1.0, label, 1
             continue
         for place in range(node.start, node.stop):
             lanes = address(grower.gradients, 2 * int64(grower.rows[place]))

@@ -57,13 +57,13 @@ def _fill_buckets(
     """
     codes, gathered, touched = grower.gathered_codes, grower.gathered, 0
     for index in range((count + 7) & ~7):
-        bucket = uint32(max(int32(codes[index] + lift), int32(0))) >> uint32(shift)
+        bucket = uint32(max(int32(codes[index] + lift), int32(0))) >> uint32(shift & 31)
+        touched |= 1 << (bucket & 63)
         codes[index] = bucket | (uint32(index << 4) & uint32(spread))
     bucket, following = codes[0], codes[1]
     for index in range(count):
         after_that = codes[index + 2]
         add_pair(grower.histograms, 2 * bucket, gathered[2 * index], gathered[2 * index + 1])
-        touched |= 1 << (bucket & 63)
         if marks_all:
             grower.marks[bucket >> 6] |= 1 << (bucket & 63)
             summary[bucket >> 12] |= 1 << ((bucket >> 6) & 63)
@@ -89,8 +89,8 @@ def list_bins(
     """List the sums of up to 2^bits buckets, after the missing values'; give their count and width."""
     column, stride = codes_of(grower, feature, count)
     codes, marks = grower.gathered_codes, grower.marks
-    for index in range(count):
-        codes[index] = column[rows[index] * stride]
+    for index in range(count):  # written so that the compiler makes a loop with no multiplying
+        codes[index] = column[rows[index]] if stride == 1 else column[rows[index] * stride]
     for index in range(8):  # so that the next loop runs in whole vectors
         codes[count + index] = codes[0]
     lowest, top = uint32(0xFFFFFFFF), uint32(0)
@@ -112,7 +112,6 @@ def list_bins(
         for bucket in range(16, 16 + spread):
             sums = address(grower.histograms, 2 * bucket)
             add_pair(grower.histograms, 2 * (bucket & 15), sums[0], sums[1])
-            touched = (touched & ~(1 << bucket)) | ((touched >> bucket) & 1) << (bucket & 15)
             sums[0] = sums[1] = 0
         if n_buckets <= 64:
             n_bins = _move_marked(grower, touched & ~1, 0, base, shift, 1)
@@ -175,8 +174,8 @@ def gather_rows(grower: Grower, node: Record) -> None:
 
 
 @step
-def search_columnwise(grower: Grower, node: Record) -> None:
-    """Of a node whose rows have been gathered."""
+def search_columnwise(grower: Grower, node: Record, enough: float) -> None:
+    """Of a node whose rows have been gathered. No score can be clearly more than `enough`."""
     params, gathered, best = grower.params, grower.gathered, grower.proposals[0, 0]
     rows, count = address(grower.rows, node.start), node.stop - node.start
     grower.state.noise = 0.0
@@ -184,7 +183,8 @@ def search_columnwise(grower: Grower, node: Record) -> None:
     best.score, best.feature, drawn, is_final = -1.0, -1, 0, False
     packed_sum = sum_hessians = width = missing_right = 0
     while not is_final:
-        if drawn < params.n_features and (drawn < params.max_features or best.feature < 0):
+        wants_more = ((drawn < params.max_features) & (best.score < enough)) | (best.feature < 0)
+        if wants_more & (drawn < params.n_features):
             feature = draw_feature(params, grower.state, grower.features, drawn)
             drawn += 1
         elif width > 1 and best.subset < 0 and count >= _ROWS_TO_REFINE:

@@ -216,8 +216,11 @@ def grow(
                 node = nodes[index]
                 if columnwise is not None and _may_split(params, node):
                     gather_rows(grower, node)
-                    if classes is None or score_classes(grower, node, classes):
-                        search_columnwise(grower, node)
+                    enough = np.inf
+                    if classes is not None:
+                        enough = score_classes(grower, node, classes)
+                    if enough:
+                        search_columnwise(grower, node, enough)
                 has_faded = large >= 0 and _has_faded(params, node)
                 if node.feature >= 0 and (has_faded or node.gain > 0 or pooled is None):
                     if has_faded:
