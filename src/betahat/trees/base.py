@@ -108,18 +108,20 @@ class TreeModel(FlexibleModel):
         new = NewRows.of(self._blueprint, data, self._keeps_missing)
         matrix = feature_matrix(self._features, new.encoded, new.rows, new.count)
         expected, parts = self._shapley_values(matrix)
-        baselines = new.spread(np.repeat(expected[:, None], new.count, axis=1), with_offset=True)
+        n_outputs = len(expected)
+        by_row = expected if expected.ndim > 1 else expected[:, None]
+        baselines = new.spread(np.broadcast_to(by_row, parts.shape[1:]), with_offset=True)
         columns = {"(Baseline)": baselines.T.ravel()}
         columns |= {name: part.T.ravel() for name, part in self._by_name(new.spread(parts)).items()}
-        if expected.size == 1:
+        if n_outputs == 1:
             return new.table.frame(columns)
         [(name, labels)], n_rows = self._output_names.items(), new.table.n_rows
-        keys = {"row": np.repeat(np.arange(n_rows), expected.size), name: list(labels) * n_rows}
+        keys = {"row": np.repeat(np.arange(n_rows), n_outputs), name: list(labels) * n_rows}
         keys = {f"({key})" if key in columns else key: values for key, values in keys.items()}
         return make_frame(keys | columns, new.table.frames)
 
     def _shapley_values(self, matrix: FloatArray) -> tuple[FloatArray, FloatArray]:
-        """Each output's baseline; and the contributions, by feature, output and row."""
+        """Each output's baseline, perhaps by row; and the contributions, by feature, output and row."""
         from betahat.trees.engine.shapley import contributions
 
         groups = [self._trees] if self._outputs is None else self._outputs.divide(self._trees)
