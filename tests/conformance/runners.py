@@ -476,3 +476,28 @@ def robust(formula, data, options):
     )
     n_downweighted = np.sum(model.robustness_weights < 1)
     return coefficients(model) | asdict(model.stats) | {"n_downweighted": n_downweighted}
+
+
+@runner
+def mixed(formula, data, options):
+    model = bh.mixed(formula, data, method=options["method"])
+    components, effects = {}, {}
+    for name in model.n_groups:
+        own = model.variance_components.filter(group=name)
+        correlations = [row[-1] for row in model.correlations.rows() if row[0] == name]
+        components[name] = renamed(own, terms="term", sd="sd") | {"corr": correlations}
+        predicted = model.random_effects.filter(group=name)
+        first = predicted.pivot("term", index="level", values="estimate").sort("level").head(5)
+        effects[name] = {"levels": first["level"], "values": first.drop("level").to_numpy()}
+    shown = np.round(np.linspace(0, model.stats.nobs - 1, 8)).astype(int)
+    return coefficients(model) | {
+        "df": model.degrees_of_freedom,
+        "nobs": model.stats.nobs,
+        "sigma": model.stats.sigma,
+        "criterion": model.stats.deviance,
+        "singular": model.is_singular,
+        "components": components,
+        "effects": effects,
+        "rows": model.rows[shown],
+        "fitted": model.fitted[shown],
+    }

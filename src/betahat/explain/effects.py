@@ -252,6 +252,11 @@ class Predictor:
 
 
 def _smearing(model: LinearPredictorModel) -> Smearing:
+    if not isinstance(model, LinearModel) and model._adds_offset:
+        raise OptionError(
+            "Effects in original units are for least squares. Remove original_units=, and read the"
+            " effects on the scale of the formula's left side."
+        )
     if not isinstance(model, LinearModel):
         raise OptionError(
             "This model's effects are already in the outcome's own units. Remove original_units=."

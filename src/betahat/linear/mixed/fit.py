@@ -35,6 +35,17 @@ def require_numbers(design: Design) -> None:
     )
 
 
+def _noting_two_values(design: Design) -> Design:
+    outcome = design.observed()
+    if not np.isin(outcome, (outcome.min(), outcome.max())).all():
+        return design
+    note = (
+        f"{design.blueprint.response} has two values, so this is a linear model of a probability,"
+        " whose prediction intervals mean little. For odds, use glm with clusters."
+    )
+    return replace(design, sample=replace(design.sample, notes=(*design.sample.notes, note)))
+
+
 def _on_same_rows(formula: str, design: Design) -> Design:
     """Validation and fixes pass a design as the data, so that every model gets the same rows."""
     whole = mixed_design(formula, design.table, design.roles, design.n_jobs)
@@ -54,16 +65,15 @@ def _on_same_rows(formula: str, design: Design) -> Design:
 
 
 def open_mixed(formula: str, data: Data, weights: Vector, n_jobs: int | None) -> Design:
-    fixed, random = split_random(formula)
+    split_random(formula)  # a faulty formula is told of before any file is read
     thread_count(n_jobs)
     if isinstance(data, Design):
         design = _on_same_rows(formula, data)
     else:
         table = as_table(data)
-        inputs = " + ".join([fixed, *(f"({term.effects})" for term in random)])
-        design = mixed_design(formula, table, read_roles(table, weights, formula=inputs), n_jobs)
+        design = mixed_design(formula, table, read_roles(table, weights), n_jobs)
     require_numbers(design)
-    return design
+    return _noting_two_values(design)
 
 
 @strict_options

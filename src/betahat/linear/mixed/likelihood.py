@@ -169,7 +169,7 @@ class Likelihood:
             raise np.linalg.LinAlgError
         return Evaluation(
             factors,
-            deviance,
+            float(deviance),
             gradients,
             root[:-1, :-1],
             root_inverse[:-1, :-1] @ root[:-1, -1],
