@@ -26,6 +26,7 @@ SUITES = (
     "accuracy",
     "prediction",
     "penalized_glm",
+    "selection",
     "series",
     "estimators",
     "interfaces",

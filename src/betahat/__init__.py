@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from betahat.resampling.folds import KFold as KFold
     from betahat.resampling.folds import LeaveOneOut as LeaveOneOut
     from betahat.resampling.folds import WalkForward as WalkForward
+    from betahat.selection.select import select as select
     from betahat.series.arima.fit import arima as arima
     from betahat.series.autocorrelation import acf as acf
     from betahat.series.rolling.fit import rolling as rolling
@@ -78,6 +79,7 @@ _HOMES = {
     "phillips_perron": "series.stationarity.unit_root",
     "read": "data.files",
     "rolling": "series.rolling.fit",
+    "select": "selection.select",
     "stationarity": "series.stationarity.verdict",
     "table": "report.publishing.side_by_side",
     "validation_curve": "validation.curves",

@@ -56,6 +56,8 @@ RESULTS = {
     "lasso": lambda: bh.lasso(FORMULA, DATA),
     "lasso of classes": lambda: bh.lasso("g ~ x + z", DATA, cv=3),
     "gamma ridge": lambda: bh.ridge("exp(y) ~ x + z", DATA, family="gamma", penalty=0.1),
+    "select": lambda: bh.select(FORMULA, DATA),
+    "select from a list": lambda: bh.select(["y ~ x", FORMULA], DATA, cv=3),
     "elastic_net": lambda: bh.elastic_net(FORMULA, DATA, penalty=0.1),
     "tree": lambda: bh.tree(FORMULA, DATA, min_samples_leaf=1),
     "bagging": lambda: bh.bagging(FORMULA, DATA, n_estimators=5),

@@ -18,6 +18,16 @@ horizon = option(
 absorb = option(
     "--absorb", multiple=True, help="A column of fixed effects, or a:b; may be repeated."
 )
+family_options = options.together(
+    option(
+        "--family",
+        help="binomial, poisson, negative_binomial, gamma, tweedie, gaussian, multinomial or"
+        " ordinal [labels need none].",
+    ),
+    option("--link", help="logit, probit, cloglog, log, inverse or identity [the family's own]."),
+    option("--theta", type=float, help="The negative binomial's theta [estimated]."),
+    option("--power", type=float, help="The Tweedie variance's power [1.5]."),
+)
 fit_options = options.together(
     option("--model", type=Choice(_ROW_MODELS), help="The kind of model [ols; glm with --family]."),
     options.rows,
@@ -32,16 +42,7 @@ fit_options = options.together(
     ),
     option("--by", multiple=True, help="ols, glm: fit each of this column's groups on its own."),
     option("--interval", help="iv: auto, wald or CLR [auto]."),
-    option(
-        "--family",
-        help="glm: binomial, poisson, negative_binomial, gamma, tweedie, gaussian, multinomial or"
-        " ordinal [labels need none].",
-    ),
-    option(
-        "--link", help="glm: logit, probit, cloglog, log, inverse or identity [the family's own]."
-    ),
-    option("--theta", type=float, help="glm: the negative binomial's theta [estimated]."),
-    option("--power", type=float, help="glm: the Tweedie variance's power [1.5]."),
+    family_options,
     option("--method", help="glm: auto, ml or firth [auto]."),
     options.model_settings,
 )
