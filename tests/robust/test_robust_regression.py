@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
+from scipy import stats
 from support import close
 
 import betahat as bh
@@ -131,3 +132,37 @@ def test_intervals_for_new_outcomes_allow_for_wild_ones():
 def test_bad_options_are_refused(options, message):
     with pytest.raises(bh.BetahatError, match=message):
         bh.robust_regression("y ~ x", line(20), **options)
+
+
+def one_wild_outcome(data):
+    return data.assign(y=data.y + 40 * (data.index == 7))
+
+
+def a_block_in_other_units(data):
+    return data.assign(y=data.y + 60 * data.x.between(0.3, 1.0))
+
+
+def heavy_tails(data):
+    tails = stats.t(2.5).ppf((np.random.default_rng(0).permutation(len(data)) + 0.5) / len(data))
+    return data.assign(y=1 + 2 * data.x - data.z + tails)
+
+
+def a_long_left_tail(data):
+    tail = stats.expon.ppf((np.random.default_rng(0).permutation(len(data)) + 0.5) / len(data))
+    return data.assign(y=2 * data.x - data.z - tail)
+
+
+@pytest.mark.parametrize(
+    ("spoil", "check", "model"),
+    [
+        (one_wild_outcome, "outliers", "robust_regression"),
+        (a_block_in_other_units, "rows apart", "robust_regression"),
+        (heavy_tails, "normal errors", "robust_regression"),
+        (a_long_left_tail, "normal errors", "quantile_regression"),
+    ],
+)
+def test_analyze_offers_a_call_that_withstands_the_fault(spoil, check, model):
+    data = spoil(line(200))
+    fix = bh.analyze("y ~ x + z", data, compare=False).fixes.get(check).best
+    assert fix.call == f"bh.{model}('y ~ x + z', data)"
+    close(estimates(eval(fix.call, {"bh": bh, "data": data}))[1:], [2, -1], atol=0.25)

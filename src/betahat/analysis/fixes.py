@@ -47,6 +47,7 @@ class Fix:
     overturns: bool = False  # whether a firm conclusion is among them
     has_p_values: bool = True
     model: str = ""  # its name, if it is another kind than the user's
+    is_last_resort: bool = False
 
 
 @dataclass(frozen=True)
@@ -141,6 +142,7 @@ class _Workshop:
             harm=self._harm(trial) if variant.new_question or variant.family else "",
             is_errors=bool(variant.errors),
             model=variant.model,
+            is_last_resort=variant.is_last_resort,
         )
         places = {
             (refitted.column, refitted.comparison): place
@@ -241,10 +243,12 @@ def _best(gauge: Gauge, before: Fix, fixes: list[Fix]) -> Fix | None:
     helpful = [
         fix for fix in fixes if not fix.harm and gauge.distance(fix.reading) < _HELPS * fault
     ]
+    helpful = [fix for fix in helpful if not fix.is_last_resort] or helpful[:1]
+    unassuming = (fix for fix in fixes if fix.is_last_resort and math.isnan(fix.reading))
     least = min((gauge.distance(fix.reading) for fix in helpful), default=0.0)
     near = (fix for fix in helpful if gauge.distance(fix.reading) <= least + _AS_GOOD * fault)
     errors = (fix for fix in fixes if fix.is_errors and fault <= gauge.beyond_errors)
-    return next(itertools.chain(errors, near), None)
+    return next(itertools.chain(errors, near, unassuming), None)
 
 
 def try_fixes(
@@ -264,6 +268,8 @@ def try_fixes(
 
 def _graded(finding: Finding, remedy: Remedy | None) -> Finding:
     if remedy is None or (best := remedy.best) is None or best.new_question:
+        return finding
+    if best.is_last_resort:  # it may differ because the errors are skewed, which is no fault
         return finding
     before = remedy.before
     has_moved = not abs(best.estimate - before.estimate) < (before.ci_high - before.ci_low) / 4

@@ -43,6 +43,7 @@ class Variant:
     adjust: bool = False
     family: str = ""
     new_question: str = ""
+    is_last_resort: bool = False  # chosen only if no other variant helps
     renamed: dict[str, str] = field(default_factory=dict, compare=False)  # predictors' new names
 
 
@@ -157,7 +158,8 @@ class Trial(Attempt):
 class Gauge:
     """How far a fit is from meeting one assumption. A ratio is ideally 1, and all else 0.
 
-    `read` is given a `Trial`, or a plain `Attempt` for a variant that names another model.
+    `read` is given a `Trial`, or a plain `Attempt` for a variant that names another model. NaN
+    says that such a model does not make the assumption.
     """
 
     name: str

@@ -12,6 +12,7 @@ from betahat.core.errors import BetahatError, name_rows
 from betahat.core.results import HypothesisTest, two_sided_p
 from betahat.data.column import shown_values, value_text
 from betahat.design.design import Design
+from betahat.diagnostics import resistant
 from betahat.diagnostics.base import Check, Examined
 from betahat.diagnostics.columns import naming_columns
 from betahat.diagnostics.findings import EVIDENCE, Finding, Stage, Status, in_series, sentence
@@ -22,7 +23,7 @@ from betahat.diagnostics.refits import (
     gravest_change,
     refit_of,
 )
-from betahat.diagnostics.trials import Trial
+from betahat.diagnostics.trials import FixPlan, Trial
 from betahat.formula.syntax import Name
 
 _MOST_ROWS = 10
@@ -193,3 +194,6 @@ class Outliers(Check[FarRows]):
             example=refitted,
             refits=refits,
         )
+
+    def fixes(self, finding: Finding, base: Trial) -> FixPlan | None:
+        return resistant.plan_against(finding, base)

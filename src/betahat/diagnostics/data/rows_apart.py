@@ -1,17 +1,22 @@
 """A few rows far out in a predictor that drag the fit to themselves, and so leave no large residual.
 
 They are found from a fit of the central rows, as in a forward search (Atkinson and Riani, 2000).
+A large group hides itself wherever it lies, and is found from a robust fit.
 """
 
 import numpy as np
 
 from betahat.core.arrays import BoolArray, FloatArray, IntArray
 from betahat.core.errors import name_rows
+from betahat.diagnostics import resistant
 from betahat.diagnostics.base import Check, Examined, examined
 from betahat.diagnostics.data.outliers import values_in, without_rows
 from betahat.diagnostics.findings import Finding, Stage, sentence
 from betahat.diagnostics.form.linearity import Linearity
 from betahat.diagnostics.refits import gravest_change
+from betahat.diagnostics.trials import FixPlan, Trial
+from betahat.linear.robust.estimation import estimate
+from betahat.linear.robust.losses import Bisquare
 
 _FEWEST_ROWS, _MOST_ROWS, _MOST_COLUMNS = 20, 20_000, 12
 _CENTRAL = 0.8  # the share of the rows, by leverage, that the search starts from
@@ -19,6 +24,8 @@ _MOST_APART = 0.12  # of the rows
 _ORDINARY, _FAR = 3.0, 4.5  # in SDs of a prediction's error
 _GAP = 1.5  # between the nearest of the group and the farthest of the rest
 _STEPS = 6
+_MOST_SEARCHED_ROWS = 2_000  # for a large group
+_VERY_FAR, _WIDE_GAP = 10.0, 4.0  # for a large group, which the tail of a skewed outcome is not
 
 
 def _distances(x: FloatArray, y: FloatArray, is_fitted: BoolArray) -> FloatArray | None:
@@ -48,6 +55,21 @@ def _group_apart(x: FloatArray, y: FloatArray, leverage: FloatArray) -> IntArray
     return order[: gaps.argmax() + 1] if gaps.max() >= _GAP else None
 
 
+def _large_group_apart(fit: Examined) -> IntArray | None:
+    if fit.design.n_rows > _MOST_SEARCHED_ROWS or fit.design.selection.is_dependent:
+        return None
+    columns, effects, scale, _ = estimate(fit.design, Bisquare(), 0)
+    if not scale:
+        return None
+    distances = np.abs(columns.residuals(effects)) / scale
+    order = np.argsort(-distances, kind="stable")
+    sizes = distances[order]
+    is_gap = (sizes[:-1] >= _VERY_FAR) & (sizes[:-1] >= _WIDE_GAP * sizes[1:])
+    counts = np.flatnonzero(is_gap) + 1
+    is_large = counts.size and counts[-1] > _MOST_APART * sizes.size
+    return np.sort(order[: counts[-1]]) if is_large else None
+
+
 class RowsApart(Check[IntArray | None]):
     name = "rows apart"
     stage = Stage.DATA
@@ -70,7 +92,7 @@ class RowsApart(Check[IntArray | None]):
         is_remote = (
             group is not None and group.size > 1 and leverage[group].min() > 2 * leverage.mean()
         )
-        return np.sort(group) if group is not None and is_remote else None
+        return np.sort(group) if group is not None and is_remote else _large_group_apart(fit)
 
     def grade(self, fit: Examined, measured: IntArray | None) -> Finding | None:
         if measured is None or not (refits := without_rows(fit, measured)):
@@ -81,7 +103,8 @@ class RowsApart(Check[IntArray | None]):
             return None
         # The far end of a true curve looks the same, but then the other rows bend too.
         curve = Linearity().finding_on(examined(rest, fit.lags))
-        if curve is not None and curve.is_failed:
+        is_small = measured.size <= _MOST_APART * fit.design.n_rows
+        if is_small and curve is not None and curve.is_failed:
             return None
         rows = name_rows(fit.influence.rows[measured], fit.influence.row_names)
         fault = (
@@ -100,3 +123,6 @@ class RowsApart(Check[IntArray | None]):
             example=example,
             refits=refits,
         )
+
+    def fixes(self, finding: Finding, base: Trial) -> FixPlan | None:
+        return resistant.plan_against(finding, base)

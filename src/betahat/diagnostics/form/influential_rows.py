@@ -6,7 +6,7 @@ import numpy as np
 
 from betahat.core.arrays import FloatArray
 from betahat.core.errors import counted, name_rows
-from betahat.diagnostics import candidates
+from betahat.diagnostics import candidates, resistant
 from betahat.diagnostics.base import Check, Examined
 from betahat.diagnostics.data.outliers import values_in, without_rows
 from betahat.diagnostics.findings import Finding, Stage, sentence
@@ -20,7 +20,9 @@ _FAULT = "one row moves an estimate a lot"
 _SERIOUS_MOVE, _SERIOUS_MOVE_IF_SKEWED = 1.5, 2.0
 _PULL = Gauge(
     "largest dfbetas",
-    lambda trial: float(np.nan_to_num(np.abs(trial.influence.largest_dfbetas)).max()),
+    resistant.as_weighted(
+        lambda trial: float(np.nan_to_num(np.abs(trial.influence.largest_dfbetas)).max())
+    ),
 )
 
 
@@ -115,4 +117,6 @@ class InfluentialRows(Check[Influence]):
 
     def fixes(self, finding: Finding, base: Trial) -> FixPlan:
         logs = candidates.curves(base, finding.subject, only_log=True)
-        return FixPlan(_PULL, itertools.chain(logs, candidates.responses(base)))
+        return FixPlan(
+            _PULL, itertools.chain(logs, candidates.responses(base), resistant.robust_fit(base))
+        )

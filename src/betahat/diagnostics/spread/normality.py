@@ -1,14 +1,13 @@
 """Whether the residuals are far enough from normal to matter."""
 
 import functools
-import itertools
 
 import numpy as np
 
 from betahat.core.arrays import FloatArray
 from betahat.core.results import HypothesisTest
 from betahat.design.design import Design
-from betahat.diagnostics import candidates
+from betahat.diagnostics import candidates, resistant
 from betahat.diagnostics.base import Check, Examined, tests_among
 from betahat.diagnostics.data.outliers import without_rows
 from betahat.diagnostics.findings import EVIDENCE, Finding, Stage
@@ -19,10 +18,16 @@ from betahat.inference.scores import residuals_of
 from betahat.lstsq.solve import Solution
 
 _SKEWED, _HEAVY_TAILED = 0.75, 1.5
-_SKEWNESS = Gauge("skewness", lambda trial: jarque_bera(trial.influence.weighted_residuals)[1])
-_KURTOSIS = Gauge(
-    "excess kurtosis", lambda trial: jarque_bera(trial.influence.weighted_residuals)[2]
-)
+
+
+def _moment(name: str, place: int) -> Gauge:
+    def read(trial: Trial) -> float:
+        return float(jarque_bera(trial.influence.weighted_residuals)[1:][place])
+
+    return Gauge(name, resistant.as_weighted(read))
+
+
+_SKEWNESS, _KURTOSIS = _moment("skewness", 0), _moment("excess kurtosis", 1)
 
 
 def _power_sums(solution: Solution, sigma: float, part: Design) -> FloatArray:
@@ -77,7 +82,9 @@ class NormalErrors(Check[Shape]):
         )
 
     def fixes(self, finding: Finding, base: Trial) -> FixPlan:
-        gauge = _SKEWNESS if abs(_SKEWNESS.read(base)) >= _SKEWED else _KURTOSIS
-        return FixPlan(
-            gauge, itertools.chain(candidates.responses(base), candidates.log_links(base))
-        )
+        variants = [*candidates.responses(base), *candidates.log_links(base)]
+        if abs(_SKEWNESS.read(base)) >= _SKEWED:
+            # A robust fit would cut off the long tail, and so estimate neither mean nor median.
+            return FixPlan(_SKEWNESS, [*variants, *resistant.median_fit(base)])
+        resisting = [*resistant.robust_fit(base), *resistant.median_fit(base)]
+        return FixPlan(_KURTOSIS, [*variants, *resisting])

@@ -32,9 +32,14 @@ def typical_size(values: FloatArray) -> float:
     return float(np.median(sizes)) if sizes.size else float(np.abs(values).max()) or 1.0
 
 
+def _run_length(rank: int) -> int:
+    """Rows to work on at once, which then stay in the cache."""
+    return max(_CACHED_VALUES // rank, 1_000)
+
+
 def gram(q: FloatArray, weights: FloatArray) -> FloatArray:
     """The weighted cross products; a stack of them, for a stack of weights."""
-    runs = spans(q.shape[1], max(_CACHED_VALUES // len(q), 1_000))
+    runs = spans(q.shape[1], _run_length(len(q)))
     return total((q[:, run] * weights[..., None, run]) @ q[:, run].T for run in runs)
 
 
@@ -66,9 +71,12 @@ class Columns:
             if design.blueprint.intercept:  # wild outcomes would drag a mean, and cost digits
                 middle = np.quantile(spaced(design.outcome_less_offset()), 0.5, method="lower")
                 frame = replace(frame, shift=np.append(frame.shift[:-1], middle))
-        block, weights = design.block(slice(None), frame.shift), design.selection.weights
+        rows, weights = np.empty((frame.rank + 1, design.n_rows)), design.selection.weights
+        for span in spans(design.n_rows, _run_length(frame.rank)):
+            block = design.block(span, frame.shift)
+            rows[:-1, span], rows[-1, span] = frame.orthonormal_map[:-1] @ block, block[-1]
         roots = None if weights is None else np.sqrt(weights)
-        return cls(frame.orthonormal_map[:-1] @ block, block[-1].copy(), roots, frame)
+        return cls(rows[:-1], rows[-1], roots, frame)
 
     @property
     def rank(self) -> int:

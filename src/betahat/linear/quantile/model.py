@@ -10,7 +10,6 @@ from betahat.core.tags import tagged
 from betahat.data.frames import Frame
 from betahat.data.table import Data
 from betahat.design.design import Design
-from betahat.families.metrics import pinball
 from betahat.inference.error_choice import ErrorChoice
 from betahat.linear.m_estimation.columns import Columns
 from betahat.linear.m_estimation.errors import WorkingRows
@@ -112,9 +111,8 @@ class QuantileModel(MEstimate, OfQuantiles):
 
 
 def _objective(residuals: FloatArray, quantile: float, weights: FloatArray | None) -> float:
-    return pinball(quantile).of(residuals, np.zeros(1), weights) * (
-        residuals.size if weights is None else float(weights.sum())
-    )
+    weighted = residuals if weights is None else residuals * weights
+    return float(weighted @ (quantile - (weighted < 0)))
 
 
 def fit_quantile(

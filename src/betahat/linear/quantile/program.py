@@ -103,7 +103,7 @@ def _pilot(
     """The fit to a sample that favours high leverage, and so holds the rows of every rare dummy."""
     chances = np.minimum(count / 2 * (leverage / leverage.sum() + 1 / y.size), 1.0)
     rows = np.flatnonzero(np.random.default_rng(0).random(y.size) < chances)
-    sample, outcome = q[:, rows] / chances[rows], y[rows] / chances[rows]
+    sample, outcome = q.take(rows, axis=1) / chances[rows], y[rows] / chances[rows]
     effects = np.zeros(len(q))
     for _ in range(3):
         unit = typical_size(outcome - effects @ sample)
@@ -122,8 +122,8 @@ def _with_merged(
     rows = np.flatnonzero(is_kept)
     is_above = y > 0
     pulls = np.array([quantiles * (is_above & ~is_kept), (1 - quantiles) * ~(is_above | is_kept)])
-    merged = np.hstack([q[:, rows], 2 * q @ pulls.T])
-    outcome = np.append(y[rows], 2 * pulls @ y)
+    merged = np.hstack([q.take(rows, axis=1), 2 * (q @ pulls.T)])
+    outcome = np.append(y[rows], 2 * (pulls @ y))
     return _exactly(merged, outcome, np.append(quantiles[rows], [0.5, 0.5]), unit)
 
 
