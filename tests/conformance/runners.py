@@ -431,6 +431,12 @@ def glm_effects(formula, data, options):
     }
 
 
+@runner
+def gam(formula, data, options):
+    model = bh.gam(formula, data, family=options["family"])
+    return {"nobs": model.stats.nobs, "fitted": model.predict(options["newdata"]), "edf": model.edf}
+
+
 def class_answers(model):
     answers = glm_answers(model)
     return answers | {"levels": model.classes, "prob": answers["fitted"]}

@@ -10,7 +10,7 @@ from support import REFERENCES, reference_path
 import betahat as bh
 
 NOT_BUILT = {
-    *("gam"),
+    "gam",
     *("garch", "ets", "cointegration"),
 }
 CASES = [
