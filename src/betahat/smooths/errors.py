@@ -27,6 +27,9 @@ from betahat.smooths.smooth import smooths_of
 from betahat.smooths.solution import SmoothVariance
 
 _TESTED_RANKS = (1, 3, 7, 19)
+# Curves are smoother than the prior's, and with all of its bias 95% bands cover nearly 98%. Dependent
+# rows need it all, as their correlation is estimated too. benchmarks/smooth_coverage.py measures it.
+_BIAS_SHARE = 0.6
 
 
 def _by_chance(
@@ -92,9 +95,10 @@ class Errors:
         solution, biases = estimates.solution, []
         unit = dispersion = solution.rss / max(design.n_obs - solution.edf, 1.0)
         doubt = np.zeros((solution.rank, solution.rank))
+        share = 1.0 if design.selection.is_dependent else _BIAS_SHARE
         for smooth, penalty in zip(estimates.problem.smooths, estimates.penalties, strict=True):
             inverse = solution.r_inverse[smooth.places]
-            biases.append(penalty.dispersion * inverse.T @ penalty.matrix @ inverse)
+            biases.append(share * penalty.dispersion * inverse.T @ penalty.matrix @ inverse)
             following = np.linalg.pinv(inverse)  # the other terms move with the smooth
             doubt += following @ penalty.doubt @ following.T
             if choice.kind in CLUSTERED:
