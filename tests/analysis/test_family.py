@@ -64,8 +64,7 @@ def test_a_yes_or_no_gets_logistic_estimates_and_no_curve(tmp_path):
     peer = smf.logit("y ~ x", data.assign(y=data.flag * 1)).fit(disp=0)
     close(analysis.model.coefficients["estimate"], peer.params, 1e-6)
     assert not analysis.checks.urgent
-    assert analysis.comparison is None
-    assert "binomial" in analysis.why_not_compared
+    assert analysis.comparison.metric == "log_loss"
     assert analysis.to_dict()["why_this_family"] == analysis.why_this_family
     analysis.save(tmp_path / "page.html")
     assert "binomial" in (tmp_path / "page.html").read_text(encoding="utf-8")
@@ -109,7 +108,7 @@ def test_several_labels_are_told_by_each_classs_chance(family, tmp_path):
     analysis = bh.analyze("grade ~ x", data[["grade", "x"]])
     assert analysis.model.family == family
     assert family in analysis.verdict[0]
-    assert analysis.comparison is None
+    assert analysis.comparison.metric == "log_loss"
     low, _, top = analysis.conclusions.terms
     assert (low.verdict, top.verdict) == ("holds", "holds")
     ends = [float(end.values[0]) for end in analysis.steps.effects[0].step]

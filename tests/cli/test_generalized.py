@@ -55,4 +55,42 @@ def test_several_classes_are_predicted_with_every_probability(run):
     close(written[["p_0", "p_1", "p_2"]], chances, 1e-6)
     assert written.prediction.tolist() == chances.argmax(axis=1).tolist()
     assert "No prediction for 1 row" in remarks
-    assert "one for each class" in run("predict", "m.bh", "new.csv", "--level", 0.9)[2]
+    options = ("--level", 0.8, "--pooled", "--costs", "1=50")
+    written = pd.read_csv(io.StringIO(run("predict", "m.bh", "grades.csv", *options)[1]))
+    members = written[["in_0", "in_1", "in_2"]].to_numpy()
+    close(members[np.arange(90), data.grade].mean(), 0.8, atol=0.08)
+    assert (
+        written.prediction == (written[["p_0", "p_1", "p_2"]] * [1, 50, 1]).to_numpy().argmax(1)
+    ).all()
+
+
+def test_classes_are_compared_and_the_best_predicts_them(run):
+    DATA.to_csv("answers.csv", index=False)
+    options = (
+        "--model",
+        "glm",
+        "--metric",
+        "brier",
+        "--save",
+        "m.bh",
+        "--predictions",
+        "tests.csv",
+    )
+    found = json.loads(run("compare", "answers.csv", "answer ~ x", *options, "--json")[1])
+    tests = pd.read_csv("tests.csv")
+    close(found["leaderboard"][0]["brier"], np.mean((tests.glm - (tests.outcome == "yes")) ** 2))
+    assert sum(row["as_no"] + row["as_yes"] for row in found["confusion"]) == 90
+    options = ("--threshold", 0.3, "--sets", "--level", 0.8)
+    written = pd.read_csv(io.StringIO(run("predict", "m.bh", "answers.csv", *options)[1]))
+    assert (written["class"] == np.where(written.prediction > 0.3, "yes", "no")).all()
+    assert (written["size"] == written[["in_no", "in_yes"]].sum(axis=1)).all()
+    run("fit", "answers.csv", "x ~ e", "--save", "m.bh")
+    assert "does not apply" in run("predict", "m.bh", "answers.csv", "--threshold", 0.3)[2]
+
+
+def test_several_quantiles_get_a_column_each(run):
+    DATA.to_csv("data.csv", index=False)
+    options = ("--model", "quantile_regression", "--quantile", "0.1,0.9", "--save", "m.bh")
+    assert run("fit", "data.csv", "y ~ x", *options)[0] == 0
+    written = pd.read_csv(io.StringIO(run("predict", "m.bh", "data.csv")[1]))
+    close(DATA.y.between(written["q_0.1"], written["q_0.9"]).mean(), 0.8, atol=0.15)

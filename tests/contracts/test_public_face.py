@@ -18,7 +18,10 @@ EVERY_MODEL = EVERY_FIT | {
     *("predict_interval", "predictions", "rows", "with_data"),
 }
 FACES = {
-    "knn": (lambda: bh.knn("y ~ x", wave()), EVERY_MODEL | {"n_neighbors", "validation"}),
+    "knn": (
+        lambda: bh.knn("y ~ x", wave()),
+        EVERY_MODEL | {"n_neighbors", "validation"} | {"classes", "predict_class", "predict_set"},
+    ),
     "ridge": (
         lambda: bh.ridge("y ~ x", wave()),
         EVERY_MODEL
@@ -34,7 +37,8 @@ FACES = {
         lambda: bh.compare("y ~ x", wave(), ["ols"]),
         EVERY_RESULT
         | {"benchmark", "best", "clark_west", "diebold_mariano", "failures", "leader", "level"}
-        | {"leaderboard", "recommended", "recommends_baseline", "scheme", "tied", "timing"},
+        | {"leaderboard", "recommended", "recommends_baseline", "scheme", "tied", "timing"}
+        | {"confusion", "metric", "predictions"},
     ),
 }
 

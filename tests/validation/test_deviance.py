@@ -79,13 +79,18 @@ def test_importance_and_curves_follow_the_log_loss():
     close(curve.table.log_loss.iloc[-1], bh.cross_validate(model).score)
 
 
-def test_a_comparison_scores_every_model_on_the_outcomes_own_scale():
-    poisson = partial(bh.glm, family="poisson")
-    race = bh.compare("claims ~ x", DATA, {"ols": "ols", "poisson": poisson}, **BY_FOLD)
-    errors = DATA.claims - out_of_fold("claims ~ x", sm.families.Poisson())
-    close(race["poisson"].score, np.sqrt(np.mean(errors**2)))
-    race = bh.compare("claims ~ x + offset(log(years))", DATA, {"poisson": poisson})
-    assert "inside the log link" in race.failures["poisson"]
+def test_a_comparison_takes_the_deviance_of_its_models_family():
+    models = {"ols": "ols", "poisson": partial(bh.glm, family="poisson")}
+    means = out_of_fold("claims ~ x", sm.families.Poisson())
+    race = bh.compare("claims ~ x", DATA, models, **BY_FOLD)
+    close(race["poisson"].score, mean_poisson_deviance(DATA.claims, means))
+    assert race["ols"].predictions.min() > 0
+    race = bh.compare("claims ~ x", DATA, models, metric="rmse", **BY_FOLD)
+    close(race["poisson"].score, np.sqrt(np.mean((DATA.claims - means) ** 2)))
+    race = bh.compare("claims ~ x + offset(log(years))", DATA, models, **BY_FOLD)
+    assert "add the offset to the outcome" in race.failures["ols"]
+    means = out_of_fold("claims ~ 1", sm.families.Poisson(), np.log(DATA.years))
+    close(race["mean"].predictions, means, 1e-7)
 
 
 def test_fitted_curves_and_the_split_of_the_error_are_on_the_outcomes_scale():
@@ -94,7 +99,7 @@ def test_fitted_curves_and_the_split_of_the_error_are_on_the_outcomes_scale():
     peer = smf.glm("claims ~ x", DATA, family=sm.families.Poisson()).fit(tol=1e-12)
     close(drawn.poisson, peer.predict(drawn), 1e-7)
     # With a coefficient for each level, every link predicts the levels' means.
-    data, options = DATA.assign(high=DATA.x > 0), {"values": [1, 2], "repeats": 2}
+    data, options = DATA.assign(high=DATA.x > 0), {"values": [1, 2], "repeats": 2, "metric": "rmse"}
     formula = "claims ~ I(high * {k})"
     close(
         bh.bias_variance(formula, data, poisson, **options).table.error,
@@ -102,7 +107,7 @@ def test_fitted_curves_and_the_split_of_the_error_are_on_the_outcomes_scale():
         1e-7,
     )
     with pytest.raises(bh.BetahatError, match="normal noise"):
-        bh.bias_variance(formula, data, poisson, truth="years", **options)
+        bh.bias_variance(formula, data, poisson, truth="years", values=[1, 2])
 
 
 def test_several_classes_get_a_probability_each():
@@ -116,7 +121,7 @@ def test_several_classes_get_a_probability_each():
     close(result.table[["p_a", "p_b", "p_c"]], chances, 1e-6)
     close(result.deviance, 2 * log_loss(data.grade, chances), 1e-7)
     assert result.table.outcome.tolist() == data.grade.tolist()
-    assert list(result.scores()) == ["train_log_loss", "log_loss", "r2"]
+    assert list(result.scores()) == ["train_log_loss", "log_loss", "brier", "auc", "accuracy", "r2"]
     assert result.plot().axes[0].has_data()
     ordinal = bh.glm("factor(grade, levels=c('a', 'b', 'c')) ~ x + years", data, family="ordinal")
     assert 0.1 < bh.cross_validate(ordinal).r2 < ordinal.stats.pseudo_r2

@@ -83,7 +83,7 @@ def require_no_look_ahead(formula, models):
 def test_later_rows_change_no_earlier_result_of_any_function(name):
     call = CALLS[name]
     require_no_look_ahead(f"y ~ z + {call}", ["ols", "ridge"])
-    if name not in (*LABELS_OR_BASES, "as.logical"):
+    if name not in (*LABELS_OR_BASES, "as.logical", "s"):
         require_no_look_ahead(f"y ~ z + offset({call})", ["ols"])
         require_no_look_ahead(f"I(y + {call}) ~ z", ["ols"])
 
@@ -234,3 +234,37 @@ def test_no_change_keeps_within_units_and_bridges_gaps():
     close(tested[["t", "firm", "outcome"]], panel.loc[tested.index, ["t", "firm", "y"]])
     close(tested.prediction[[14, 16, 36, 59]], panel.y[[13, 14, 34, 58]])
     close(tested.prediction[58], panel.y[panel.t < 18].mean())
+
+
+MONTHS = pd.DataFrame({"month": pd.date_range("2000-01-31", periods=60, freq="ME")}).assign(
+    x=np.sin(np.arange(60)), y=np.cos(np.arange(60) * 2.0)
+)
+
+
+@pytest.mark.parametrize(
+    "start", ["2003", "2003-01", "2003Q1", "2003-01-31", 2003, pd.Timestamp("2003-01-15")]
+)
+def test_testing_begins_at_the_start_and_refits_at_each_step(start):
+    scheme = bh.WalkForward(start=start, step=10)
+    result = bh.cross_validate("y ~ lag(x, 3)", MONTHS, cv=scheme, time="month")
+    assert result.table.month.tolist() == MONTHS.month[36:].tolist()
+    assert result.folds.n_test.tolist() == [10, 10, 4]
+    line = np.polyfit(MONTHS.x[:31], MONTHS.y[3:34], 1)  # three periods before the first test
+    close(result.predictions[36:46], np.polyval(line, MONTHS.x[33:43]))
+    assert scheme.get_n_splits(MONTHS, groups=MONTHS.month) == 3
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"start": "2010"}, "after the last"),
+        ({"start": "1990"}, "not after the first"),
+        ({"start": "soon"}, "a date such as"),
+        ({"start": "2000-03", "gap": 2}, "nothing to train on"),
+        ({"start": "2003", "min_train": 5}, "Give one"),
+        ({"step": 3, "n_splits": 2}, "Give one"),
+    ],
+)
+def test_a_start_that_cannot_be_kept_is_refused(options, message):
+    with pytest.raises(bh.BetahatError, match=message):
+        bh.cross_validate("y ~ x", MONTHS, cv=bh.WalkForward(**options), time="month")

@@ -7,8 +7,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from betahat.analysis.answers.answer import Answer, claims_in
 from betahat.analysis.answers.formula import answers_of
 from betahat.analysis.calls import call_text, model_options
@@ -18,17 +16,15 @@ from betahat.analysis.fitting import first_fit
 from betahat.analysis.fixes import Fixes, regraded, try_fixes
 from betahat.analysis.question import Question, question_of
 from betahat.analysis.retests import adjustments_of, retested
+from betahat.analysis.rivals import compare_rivals
 from betahat.analysis.verdict import Verdict, decide
 from betahat.core import upward
-from betahat.core.arrays import sample_of
 from betahat.core.errors import DataError
 from betahat.core.files import FilePath, name_alone
 from betahat.core.names import names_in
 from betahat.core.options import confidence_level, flag, strict_options, whole_number
 from betahat.core.results import Plottable
 from betahat.data.table import Data
-from betahat.design.assembly import build_design
-from betahat.design.design import Design
 from betahat.design.roles import Vector
 from betahat.design.rows import Rows
 from betahat.diagnostics.checks import Checks, check
@@ -40,15 +36,11 @@ from betahat.inference.error_choice import ErrorChoice, clusters_of
 from betahat.linear.categorical.model import CategoricalModel
 from betahat.linear.generalized.model import GLMModel
 from betahat.linear.ols_model import OLSModel
-from betahat.model.registry import MODELS
-from betahat.validation.comparison import DEFAULT_MODELS, Comparison, compare_on
-from betahat.validation.learners import Learner, learners_of
+from betahat.validation.comparison import Comparison
 
 if TYPE_CHECKING:
     from betahat.series.rolling.fit import Rolling
 
-_MOST_COMPARED_ROWS = 20_000
-_MOST_COMPARED_DUMMIES = 300
 _MOST_ROLLING_WORK = 2e8  # rows times squared columns
 
 
@@ -137,34 +129,6 @@ class Analysis(Plottable):
         upward.save_page(self, path)
 
 
-def _compared_rows(design: Design, random_state: int) -> Design:
-    if design.n_rows <= _MOST_COMPARED_ROWS:
-        return design
-    if (periods := design.selection.periods) is not None:
-        first = np.partition(periods.codes, -_MOST_COMPARED_ROWS - 1)[-_MOST_COMPARED_ROWS - 1]
-        return design.restricted(np.flatnonzero(periods.codes > min(first, periods.count - 21)))
-    return design.restricted(sample_of(design.n_rows, _MOST_COMPARED_ROWS, random_state))
-
-
-def _rivals(model: OLSModel | GLMModel, design: Design) -> tuple[Design, list[Learner]]:
-    """The other models get absorbed effects as factors; of many levels, only trees can take them."""
-    if isinstance(model, GLMModel):
-        raise DataError(
-            f"No other model was compared, as the rivals fit squared error, and not the"
-            f" {model.family} family."
-        )
-    if not (plan := design.blueprint).absorbed:
-        return design, learners_of(DEFAULT_MODELS)
-    factors = [plan.variables[index].name for index in plan.absorbed]
-    is_wide = sum(model.absorbed.values()) > _MOST_COMPARED_DUMMIES
-    entrants = [
-        model if name == "ols" else name
-        for name in DEFAULT_MODELS
-        if not is_wide or name not in MODELS or name == "ols" or MODELS[name].form == "trees"
-    ]
-    return build_design(" + ".join([plan.formula, *factors]), design), learners_of(entrants)
-
-
 def _why_these_errors(design: Rows, choice: ErrorChoice, was_asked: bool) -> str:
     if was_asked:
         return "They are the ones that were asked for."
@@ -226,8 +190,8 @@ def analyze(
     "gaussian", which is least squares. Name one of `betahat.glm` to override that. The other
     options are those of `betahat.ols`.
     Without clusters or a time, the errors are HC3, corrected for the rows' leverage.
-    With `compare`, the models of `betahat.compare` are tested out of sample on up to
-    20,000 rows: a random sample, or the latest if there is a time.
+    With `compare`, the models of `betahat.compare` that take this outcome are tested out of sample
+    on up to 20,000 rows: a random sample, or the latest if there is a time.
 
     `focus` names the predictors of interest, and makes the others controls. `randomized` names
     those that were assigned at random, or is True for the focus; the verdict then speaks of cause.
@@ -259,23 +223,19 @@ def analyze(
     why_these_errors = _why_these_errors(
         design, model._choice, errors is not None or lags is not None
     )
+    comparison, why_not_compared = None, None
+    if compare:
+        comparison, why_not_compared = compare_rivals(model, design.sampled, level, random_state)
     if isinstance(model, CategoricalModel):
-        return analyze_classes(
+        found_in_classes = analyze_classes(
             model, design, question, options, chosen.reason, why_these_errors, command
         )
+        return replace(found_in_classes, comparison=comparison, why_not_compared=why_not_compared)
     checks, found = check(model, design), effects(model)
     steps = in_steps(model, found)
     answers = answers_of(model, steps, question)
     fixes = try_fixes(checks, design, "analyze", options, skips_deferred=True)
     checks = regraded(checks, fixes)
-    comparison, why_not_compared = None, None
-    try:
-        if compare:
-            whole, learners = _rivals(model, design.sampled)
-            rows = _compared_rows(whole, random_state)
-            comparison = compare_on(whole, rows, learners, None, level, random_state)
-    except DataError as error:
-        why_not_compared = str(error)
     return Analysis(
         model,
         found,

@@ -34,6 +34,7 @@ from betahat.families.binomial import LOGISTIC
 from betahat.linear.categorical.model import CategoricalModel
 from betahat.linear.generalized.model import fit_glm
 from betahat.linear.generalized.outcome import OutcomeSummary
+from betahat.validation.comparison import Comparison
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -58,9 +59,8 @@ class ClassAnalysis(Plottable):
     why_these_errors: str
     command: str  # that gives this result again
     _question: Question
-
-    comparison = None
-    why_not_compared = "No other model was compared, as the rivals do not take classes."
+    comparison: Comparison | None = None
+    why_not_compared: str | None = None
 
     @property
     def robustness(self) -> Robustness:

@@ -20,6 +20,7 @@ from betahat.diagnostics.robustness import Retest
 
 if TYPE_CHECKING:
     from betahat.analysis.analyze import Analysis
+    from betahat.analysis.classes import ClassAnalysis
 
 _MOST_TOLD, _MOST_INTERACTIONS, _MOST_PAIRS, _MOST_GROUPS = 3, 2, 2, 4
 _FEW_ANSWERS = 2  # of so few, each is told on its own merits, clear or not
@@ -104,6 +105,7 @@ class DoNotPredict:
 class PredictWith:
     model: str
     gain: float
+    loss: str
 
 
 @dataclass(frozen=True)
@@ -333,15 +335,20 @@ def _next_step(analysis: "Analysis", fragile: list[Claim]) -> NextStep:
             return InspectRows(claim)
     if not analysis._question.randomized and _looks_designed(analysis):
         return DeclareExperiment()
+    return prediction_advice(analysis)
+
+
+def prediction_advice(analysis: "Analysis | ClassAnalysis") -> DoNotPredict | PredictWith | None:
     comparison, fitted_kind = analysis.comparison, analysis.model.kind
     if comparison is None or analysis._question.focus:  # then prediction is not the question
         return None
     if comparison.recommends_baseline:
         return DoNotPredict(comparison.recommended)
     if fitted_kind not in comparison.tied and fitted_kind not in comparison.failures:
-        gain = 1 - comparison[comparison.recommended].rmse / comparison[fitted_kind].rmse
+        gain = 1 - comparison[comparison.recommended].score / comparison[fitted_kind].score
         if gain >= _WORTHWHILE_GAIN:
-            return PredictWith(comparison.recommended, gain)
+            loss = "error" if comparison.metric == "rmse" else comparison._metric.loss_name
+            return PredictWith(comparison.recommended, gain, loss)
     return None
 
 

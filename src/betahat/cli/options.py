@@ -136,6 +136,13 @@ def _directions(text: str) -> dict[str, int]:
     }
 
 
+def _quantiles(text: str) -> float | list[float]:
+    return [float(level) for level in text.split(",")] if "," in text else float(text)
+
+
+quantile = option(
+    "--quantile", type=_quantiles, metavar="Q,Q", help="The quantile, or quantiles, to predict."
+)
 group = option("--group", help="A column whose groups validation keeps whole.")
 folds = option(
     "--cv", type=_count_or_share, metavar="N", help="Folds: a number, loo, holdout or walk-forward."
@@ -157,8 +164,11 @@ model_settings = together(
     option("--ccp-alpha", type=float, help="One tree: the cost at which to prune."),
     option("--learning-rate", type=float, help="Boosting: the size of each step."),
     option("--l2-regularization", type=float, help="Boosting: the penalty on leaves."),
-    option("--loss", help="Boosting: squared, absolute, huber or quantile."),
-    option("--quantile", type=float, help="Boosting: the quantile to predict."),
+    option(
+        "--loss",
+        help="Boosting: squared, absolute, huber, quantile, log, poisson, gamma or tweedie.",
+    ),
+    quantile,
     option(
         "--monotone", type=_directions, metavar="A=1,B=-1", help="Boosting: directions to keep to."
     ),

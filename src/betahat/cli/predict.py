@@ -4,6 +4,7 @@ import datetime
 import functools
 import json
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -24,33 +25,74 @@ def _key_names(model: Any) -> list[str]:
     return [name for name in dict.fromkeys([roles.time, roles.unit, *roles.cluster]) if name]
 
 
-def _class_columns(model: Any, table: Any, **settings: Any) -> dict[str, Any]:
-    """Of two classes, the second's probability; of more, the likeliest and every probability."""
-    import numpy as np
-
-    from betahat.data.column import MISSING_CODE, Column
-    from betahat.model.classes import probability_columns
-
-    probabilities = np.asarray(model.predict(table, **settings))
-    if probabilities.ndim == 1:
-        return {"prediction": probabilities}
-    codes = np.where(np.isnan(probabilities[:, 0]), MISSING_CODE, probabilities.argmax(axis=1))
-    likeliest = Column(codes, "category", tuple(map(str, model.classes)))
-    return {"prediction": likeliest} | probability_columns(model.classes, probabilities)
+def _costs(text: str) -> dict[str, float]:
+    pairs = (item.rpartition("=") for item in text.split(","))
+    return {label.strip(): float(cost) for label, _, cost in pairs}
 
 
-def _predictions(model: Any, settings: dict[str, Any], table: Any) -> Any:
+@dataclass(frozen=True)
+class _Request:
+    """The command's options, sorted by the method that takes them; None where it is not called."""
+
+    prediction: dict[str, Any]
+    interval: dict[str, Any] | None
+    decision: dict[str, Any]
+    sets: dict[str, Any] | None
+
+    @classmethod
+    def of(cls, model: Any, settings: dict[str, Any]) -> "_Request":
+        from betahat.core.options import option_names
+
+        def taken(*names: str) -> dict[str, Any]:
+            return {name: rest.pop(name) for name in names if name in rest}
+
+        rest, decision, sets = dict(settings), {}, None
+        if model._classifies:
+            decision = taken("threshold", "costs")
+            # Only the probability of a linear model of two classes has an interval of its own.
+            has_interval = not model._lines and not model._needs_calibration("predict_interval", {})
+            if (
+                rest.pop("sets", False)
+                or "by_class" in rest
+                or ("level" in rest and not has_interval)
+            ):
+                sets = taken("level", "by_class")
+        method = model.predict_interval if "level" in rest else model.predict
+        for name in rest.keys() - set(option_names(method)):
+            raise OptionError(f"{caller.option(name)} does not apply to this model. Remove it.")
+        return cls({}, rest, decision, sets) if "level" in rest else cls(rest, None, decision, sets)
+
+
+def _columns(model: Any, request: _Request, table: Any) -> dict[str, Any]:
+    """Of two classes, the prediction is the second's probability; of more, it is the class."""
+    from betahat.data.column import Column
+    from betahat.model.columns import line_names
+    from betahat.model.decisions import decide
+
+    if request.interval is not None:
+        columns = model.predict_interval(table, **request.interval).to_dict()
+        predicted = columns["prediction"].to_numpy()
+    else:
+        predicted = model.predict(table, **request.prediction).T
+        names = line_names(model._lines) or ["prediction"]
+        columns = dict(zip(names, predicted.reshape(len(names), -1), strict=True))
+    if not model._classifies:
+        return dict(columns)
+    places = decide(predicted, model.classes, *map(request.decision.get, ("threshold", "costs")))
+    chosen = Column(places, "category", tuple(map(str, model.classes)))
+    columns = {"prediction": chosen} | columns if model._lines else columns | {"class": chosen}
+    if request.sets is not None:  # a CSV file cannot hold the lists
+        columns |= model.predict_set(table, **request.sets).drop("set").to_dict()
+    return dict(columns)
+
+
+def _predictions(model: Any, request: _Request, table: Any) -> Any:
     import polars as pl
 
     from betahat.data.keys import keyed_frame
 
     table.frames = "polars"
-    if "level" in settings:
-        frame = model.predict_interval(table, **settings)
-    elif getattr(model, "classes", ()):
-        frame = table.frame(_class_columns(model, table, **settings))
-    else:
-        frame = table.frame({"prediction": model.predict(table, **settings)})
+    frame = table.frame(_columns(model, request, table))
     frame = frame.fill_nan(None).with_columns(extrapolated=model.extrapolates(table))
     keys = [(name, table.raw(name)) for name in _key_names(model) if name in table]
     # As text, since each part of a large file may have categories of its own.
@@ -78,8 +120,23 @@ def _as_json(frames: Iterator[Any]) -> Iterator[bytes]:
 @option(
     "--level",
     type=float,
-    help="Add an interval at this level; for a probability, that of the mean.",
+    help="Add an interval at this level; for classes, the set that a row may have.",
 )
+@option(
+    "--sets",
+    is_flag=True,
+    default=None,
+    help="Add sets of classes, also where --level would give a probability's interval.",
+)
+@option(
+    "--pooled",
+    "by_class",
+    flag_value=False,
+    default=None,
+    help="Smaller sets, which may miss a rare class.",
+)
+@option("--threshold", type=float, help="Of two classes, the probability that picks the second.")
+@option("--costs", type=_costs, metavar="A=5,B=1", help="The cost of missing each class [1].")
 @option("--weights", help="The new rows' weights or numbers of trials, for their interval.")
 @option(
     "--original-units", is_flag=True, default=None, help="For log(y) or sqrt(y), predict y itself."
@@ -96,8 +153,8 @@ def predict(
     Example:
       betahat predict houses.bh new.csv --level 0.9 -o predictions.csv
     """
-    from betahat.core.options import option_names
     from betahat.data.writing import csv_chunks, write_frames
+    from betahat.model.columns import line_names
     from betahat.model.lazy_rows import results_by_part
 
     check_destination(output, file, model)
@@ -109,22 +166,16 @@ def predict(
             f"{model} forecasts periods, not rows. Use betahat forecast, or"
             " bh.load(...).forecast()."
         )
-    if "level" in settings and len(getattr(fitted, "classes", ())) > 2:
-        raise OptionError(
-            "--level gives one interval for a row, and this model has one for each class. Remove"
-            " it, or use bh.load(...).predict_interval()."
-        )
-    method = fitted.predict_interval if "level" in settings else fitted.predict
-    for name in settings.keys() - set(option_names(method)):
-        raise OptionError(f"{caller.option(name)} does not apply to this model. Remove it.")
+    request = _Request.of(fitted, settings)
+    checked = "prediction" if request.interval else [*line_names(fitted._lines), "prediction"][0]
     counts = {"rows": 0, "unpredicted": 0}
 
     def frames() -> Iterator[Any]:
-        work = functools.partial(_predictions, fitted, settings)
+        work = functools.partial(_predictions, fitted, request)
         weights, keys = settings.get("weights"), _key_names(fitted)
         for frame in results_by_part(fitted, read(), work, weights, keys=keys):
             counts["rows"] += frame.height
-            counts["unpredicted"] += frame["prediction"].null_count()
+            counts["unpredicted"] += frame[checked].null_count()
             yield frame
 
     if output is None:

@@ -84,14 +84,24 @@ def fit(
     "--model",
     "models",
     multiple=True,
-    help="A model to enter, by name or formula; may be repeated [all].",
+    help="A model to enter, by name or formula; may be repeated [all that suit].",
 )
 @option("--save", type=PATH, help="Where to save the recommended model.")
+@option("--predictions", type=PATH, help="Where to write every model's out-of-fold predictions.")
+@option("--family", help="As for glm: fit and score by its deviance [chosen from the outcome].")
+@options.quantile
+@option("--metric", help="rmse, mae, deviance, pinball, log_loss, brier, auc or accuracy [suited].")
 @options.rows
 @horizon
 @options.together(options.folds, options.group, options.seed, options.as_json)
 def compare(
-    file: Path, read: Reader, formula: str, save: Path | None, as_json: bool, **rest: Any
+    file: Path,
+    read: Reader,
+    formula: str,
+    save: Path | None,
+    predictions: Path | None,
+    as_json: bool,
+    **rest: Any,
 ) -> Outcome:
     """Test many models out of sample, and recommend the simplest of the best.
 
@@ -99,8 +109,14 @@ def compare(
     Example:
       betahat compare houses.csv 'log(price) ~ .' --save best.bh
     """
+    from betahat.data.writing import write_frames
+
     check_destination(save, file)
+    check_destination(predictions)
     comparison = bh.compare(formula, read(), **given(rest))
+    if predictions is not None:
+        comparison._design.table.frames = "polars"  # as a Dask frame's is not
+        write_frames(iter([comparison.predictions]), predictions)
     if save is not None:
         comparison.best.save(save)
     return shown(comparison, as_json)

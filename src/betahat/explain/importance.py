@@ -105,7 +105,8 @@ def importance(model: Model, data: Data, method: str, random_state: int) -> Impo
     elif (
         by_tree := model._out_of_bag_losses(design := model._training_rows().sampled, members)
     ) is not None:
-        rises, where = by_tree[~np.isnan(by_tree).any(axis=1)].T, "for each tree, out of bag"
+        rises = by_tree[~np.isnan(by_tree).any(axis=1)].T
+        where = "out of bag" if model._classifies else "for each tree, out of bag"
     else:
         folds = inner_folds(design, 5, random_state)
         parts = []

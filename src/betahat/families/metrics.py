@@ -130,6 +130,10 @@ def _log_loss(classes: FloatArray, probabilities: FloatArray) -> FloatArray:
     return -np.log(np.maximum(probability_of(classes, probabilities), _LEAST_PROBABILITY))
 
 
+def _class_deviance(classes: FloatArray, probabilities: FloatArray) -> FloatArray:
+    return 2 * _log_loss(classes, probabilities)
+
+
 def _brier(classes: FloatArray, probabilities: FloatArray) -> FloatArray:
     if probabilities.ndim == 1:
         return _squared_error(classes, probabilities)
@@ -145,14 +149,15 @@ def _misranked(
 ) -> FloatArray:
     """Losses whose mean is 1 less the AUC, and whose spread gives DeLong's standard error.
 
-    For several classes, it is the mean AUC of each against the rest. It is NaN for one class.
+    For several classes, it is the mean AUC of each against the rest, without any class of one row,
+    which no fit could both learn and be tested on. It is NaN for one class.
     """
     weights = np.ones(classes.size) if weights is None else weights
     lines = {1: probabilities} if probabilities.ndim == 1 else dict(enumerate(probabilities))
     by_class = []
     for position, line in lines.items():
         is_member, ranks = classes == position, np.unique(line, return_inverse=True)[1]
-        if is_member.all() or not is_member.any():
+        if is_member.all() or is_member.sum() < min(len(lines), 2):
             continue
         members, others = (np.bincount(ranks, weights * side) for side in (is_member, ~is_member))
         # The share of its pairs with the other side that a row has in the wrong order. Ties are half.
@@ -176,4 +181,5 @@ LOG_LOSS = Metric("log_loss", "log loss", "log loss", _log_loss)
 BRIER = Metric("brier", "Brier score", "squared error of the probabilities", _brier)
 ACCURACY = Metric("accuracy", "accuracy", "error rate", _misclassified, _complement)
 AUC = _Ranking("auc", "AUC", "share of misranked pairs", _misranked, _complement)
+CLASS_DEVIANCE = Metric("deviance", "mean deviance", "deviance", _class_deviance)
 CLASS_METRICS = (LOG_LOSS, BRIER, AUC, ACCURACY)

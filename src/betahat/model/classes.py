@@ -26,9 +26,10 @@ from betahat.families.family import Family
 from betahat.families.metrics import LOG_LOSS, Metric, class_lines
 from betahat.model.base import Model, offsets_at
 from betahat.model.calibration import SetCalibration
+from betahat.model.columns import line_names, membership_names
 from betahat.model.decisions import Costs, decide
 from betahat.model.fit_stats import FitStats, class_stats_of, class_sums
-from betahat.model.lazy_rows import by_parts, membership_names, probability_names
+from betahat.model.lazy_rows import by_parts
 from betahat.model.new_rows import columns_read
 
 
@@ -41,7 +42,7 @@ def classes_of(outcome: Outcome) -> tuple[Any, ...]:
 
 def probability_columns(classes: Sequence[Any], probabilities: FloatArray) -> dict[str, Any]:
     """For a table, from a column of `probabilities` for each class."""
-    return dict(zip(probability_names(classes), probabilities.T, strict=True))
+    return dict(zip(line_names({"class": classes}), probabilities.T, strict=True))
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)

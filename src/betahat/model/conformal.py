@@ -38,6 +38,7 @@ _MOST_TERMS, _MOST_VARIABLES, _MOST_LEVELS = 10, 100, 20
 _SPELLS, _FEWEST_FOR_A_SIZE = 10, 100
 _FEWEST_ACCEPTED = 19  # for a 95% interval
 _ENOUGH_OF_A_CLASS = 500
+_LEAST_SIGNAL = 0.02
 
 
 def _has_new_level(design: Design, fold: Fold) -> BoolArray:
@@ -223,6 +224,10 @@ def _with_sizes(
     else:
         predictions = model._central(model._predict_held_out(design.encoded, rows))
     candidates = _candidates(design, rows, predictions)
+    if (
+        predictions.std() < _LEAST_SIGNAL * errors.std()
+    ):  # they differ by little but their folds' luck
+        candidates = [(term, column) for term, column in candidates if term.variable != PREDICTION]
     selection = design.selection.subset(scored)
     if selection.is_dependent and effective_size(errors, selection) < _FEWEST_FOR_A_SIZE:
         # What varies only between a few groups or spells would be fitted to their luck.

@@ -14,6 +14,7 @@ from betahat.data.sources.base import Source
 from betahat.data.sources.opening import source_of
 from betahat.data.table import NO_FIXED_ORDER, Data, Table
 from betahat.design.roles import GIVEN, weight_node
+from betahat.model.columns import line_names, membership_names
 
 if TYPE_CHECKING:
     from betahat.data.sources.scan import Scan
@@ -156,25 +157,11 @@ def _result_columns(model: Any, method: str, options: dict[str, Any]) -> dict[st
     if model._classifies and model._needs_calibration(method, options):
         return {"set": object, "size": int} | dict.fromkeys(membership_names(model.classes), bool)
     if method == "predict":
-        classes = getattr(model, "classes", ())
-        return dict.fromkeys(
-            probability_names(classes) if len(classes) > 2 else ["prediction"], float
-        )
+        return dict.fromkeys(line_names(model._lines) or ["prediction"], float)
     names = ["prediction", "low", "high"]
-    is_for_mean = model._family.outcome_kind == "binary" and not model._needs_calibration(
-        method, {}
-    )
+    is_conformal = model._needs_calibration(method, options)
+    is_for_mean = model._family.outcome_kind == "binary" and not is_conformal
     usual = "confidence" if is_for_mean else "prediction"
     if (options.get("kind") or usual) == "confidence":
         names.append("std_error")
     return dict.fromkeys(names, float)
-
-
-def membership_names(classes: Sequence[Any]) -> list[str]:
-    """Those of the columns in which a table says whether each class is in a row's set."""
-    return [f"in_{label}" for label in classes]
-
-
-def probability_names(classes: Sequence[Any]) -> list[str]:
-    """Those of the columns in which a table gives each class's probability."""
-    return [f"p_{label}" for label in classes]

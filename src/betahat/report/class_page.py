@@ -9,7 +9,7 @@ from betahat.core.errors import counted
 from betahat.core.files import FilePath
 from betahat.report.document import Block, Folded, Heading, Opening, Paragraph, Picture
 from betahat.report.page import write_page
-from betahat.report.sections import PARTS
+from betahat.report.sections import PARTS, prediction_section
 from betahat.report.views import blocks_of
 from betahat.report.views.core import notes
 from betahat.report.views.diagnostics import finding_card
@@ -46,8 +46,9 @@ def save_class_page(analysis: ClassAnalysis, path: FilePath) -> None:
         *effect_blocks(analysis),
         Heading("Checks"),
         *map(finding_card, analysis.checks.findings),
+        *prediction_section(analysis),
         Heading("Appendix"),
-        *notes([analysis.why_these_errors, analysis.why_not_compared]),
+        *notes([analysis.why_these_errors]),
         Folded("The model", blocks_of(analysis.model)),
         Folded("How to reproduce this", [Paragraph(analysis.command, "code")]),
     ]

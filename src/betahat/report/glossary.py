@@ -66,12 +66,21 @@ GLOSSARY = {
         " flatters it."
     ),
     "rmse": "The root of the mean squared error on rows that the model had not seen.",
-    "r2": (
-        "The share of the mean's squared error that the model removes, on rows that it had not"
-        " seen."
+    "train_log_loss": "The log loss on the rows that the model was fitted to, which flatters it.",
+    "log_loss": (
+        "Minus the mean log of the probability given to the class that came, on rows that the model"
+        " had not seen. Less is better."
     ),
-    "gap_low": "The least by which the model's RMSE is behind the leader's, with confidence.",
-    "gap_high": "The most by which the model's RMSE may be behind the leader's.",
+    "brier": "The mean squared error of the probabilities. Less is better.",
+    "auc": "How often a row of a class gets a higher probability than another row. Chance is 0.5.",
+    "accuracy": "The share of the rows whose own class was the likeliest.",
+    "recall": "Of the rows of this class, the share that were called so.",
+    "precision": "Of the rows that were called this class, the share that were of it.",
+    "train_deviance": "The mean deviance on the rows that the model was fitted to, which flatters it.",
+    "deviance": "The family's own measure of error. Less is better.",
+    "r2": "The share of the mean's loss that the model removes, on rows that it had not seen.",
+    "gap_low": "The least by which the model's score is behind the leader's, with confidence.",
+    "gap_high": "The most by which the model's score may be behind the leader's.",
     "hit_rate": "How often the forecast has the right sign.",
     "p_diebold_mariano": (
         "Tests whether the model's forecasts are more accurate than the historical mean's."
@@ -136,6 +145,16 @@ HEADINGS = {
     "model": "Model",
     "train_rmse": "Error on its own rows",
     "rmse": "Error on new rows",
+    "train_log_loss": "Log loss on its own rows",
+    "log_loss": "Log loss on new rows",
+    "brier": "Brier score",
+    "auc": "AUC",
+    "accuracy": "Accuracy",
+    "actual": "Actual class",
+    "recall": "Recall",
+    "precision": "Precision",
+    "train_deviance": "Deviance on its own rows",
+    "deviance": "Deviance",
     "r2": "R-squared on new rows",
     "gap_low": "Behind by at least",
     "gap_high": "Behind by at most",

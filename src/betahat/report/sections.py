@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from betahat.analysis.analyze import Analysis
+from betahat.analysis.classes import ClassAnalysis
 from betahat.analysis.pictures import View, views_of
 from betahat.analysis.verdict import Mend
 from betahat.core.errors import counted
@@ -62,6 +63,11 @@ from betahat.report.wording.verdict import SIGNS, found_paragraphs, why_fragile
 _MOST_EFFECTS, _MOST_SHAPES, _MOST_LISTED = 20, 4, 300
 _MOST_REASONS = 5
 _MAIN_SIZE = (4.8, 3.9)
+_CLASS_CURVES = {
+    "calibration": "How often each class came, against the probability that it was given",
+    "roc": "The rate of true positives against that of false ones",
+    "precision_recall": "Precision against recall",
+}
 PARTS = ("What was found", "How far to trust it", "What to do next")
 
 
@@ -238,10 +244,17 @@ def _fitted(analysis: Analysis) -> list[Block]:
     ]
 
 
-def _prediction(analysis: Analysis) -> list[Block]:
+def prediction_section(analysis: Analysis | ClassAnalysis) -> list[Block]:
     heading = Heading("Prediction out of sample")
-    if analysis.comparison is not None:
-        return [heading, *leaderboard_blocks(analysis.comparison)]
+    if (comparison := analysis.comparison) is not None:
+        blocks = [heading, *leaderboard_blocks(comparison)]
+        if comparison[comparison.leader].classes and not comparison.recommends_baseline:
+            pictures = [
+                Picture(functools.partial(comparison.plot, kind=kind), description)
+                for kind, description in _CLASS_CURVES.items()
+            ]
+            blocks.append(Gallery(pictures))
+        return blocks
     return [heading, Paragraph(analysis.why_not_compared)] if analysis.why_not_compared else []
 
 
@@ -304,6 +317,6 @@ def _appendix(analysis: Analysis, above: list[Block]) -> list[Block]:
 
 def page_blocks(analysis: Analysis) -> list[Block]:
     blocks: list[Block] = [_opening(analysis)]
-    for section in (_problems, _effects, _checks, _data, _fitted, _prediction, _over_time):
+    for section in (_problems, _effects, _checks, _data, _fitted, prediction_section, _over_time):
         blocks += section(analysis)
     return [*blocks, *_appendix(analysis, blocks)]

@@ -13,12 +13,13 @@ from betahat.core.errors import DataError, FormulaError, OptionError, counted, n
 from betahat.core.options import number_in, one_of, seed, whole_number
 from betahat.core.tags import tagged
 from betahat.data.calendar.finding import time_column
-from betahat.data.column import rank_values
+from betahat.data.column import Column, rank_values
 from betahat.data.convert import is_instance
 from betahat.data.table import Table
 from betahat.design.design import Design
 from betahat.design.rows import Rows
 from betahat.formula.time_functions import reach_of
+from betahat.resampling.start import periods_before
 from betahat.resampling.strata import (
     RUN,
     class_counts,
@@ -177,29 +178,59 @@ class Holdout:
 class WalkForward:
     """Test on successive runs of periods, each after training on earlier ones only.
 
-    Training starts with `min_train` periods, by default half of them (or `window`), and expands
-    unless `window` makes it slide. `gap` periods are skipped before each test. It also serves
-    as a `cv=` in scikit-learn, where `groups` may give each row's date.
+    Testing begins at `start`, a date or number as the time column has them, or else after
+    `min_train` periods: by default half of them, or `window`. The model is refitted every `step`
+    periods, or else `n_splits` times. Training expands unless `window` makes it slide. `gap`
+    periods are skipped before each test. It also serves as a `cv=` in scikit-learn, where `groups`
+    may give each row's date.
+
+    Examples:
+        >>> import betahat as bh
+        >>> yearly = bh.WalkForward(start="1995-01", step=12)
+        >>> result = bh.cross_validate("y10 ~ lag(y1)", bh.example("treasury"), cv=yearly)
+        >>> result.folds["n_test"].to_list()
+        [12, 12, 12, 12, 9]
     """
 
     n_splits: int = 5
     window: int | None = None
     gap: int = 0
     min_train: int | None = None
+    start: str | None = None  # whatever is given is kept as text
+    step: int | None = None
 
     def __post_init__(self) -> None:
         whole_number("n_splits", self.n_splits, 1)
         whole_number("gap", self.gap, 0)
-        for name in ("window", "min_train"):
+        for name in ("window", "min_train", "step"):
             if getattr(self, name) is not None:
                 whole_number(name, getattr(self, name), 1)
+        if self.start is not None and self.min_train is not None:
+            raise OptionError("start= and min_train= both say when testing begins. Give one.")
+        if self.step is not None and self.n_splits != WalkForward.n_splits:
+            raise OptionError("step= and n_splits= both say how often to refit. Give one.")
+        if self.start is not None:
+            object.__setattr__(self, "start", str(self.start))
+
+    def started(self, times: Column, periods: IntArray) -> "WalkForward":
+        """With `start` turned into a number of periods, given each row's time and period."""
+        if self.start is None:
+            return self
+        if (earlier := periods_before(self.start, times, periods)) <= self.gap:
+            raise DataError(
+                f"start={self.start!r} leaves nothing to train on, after a gap of"
+                f" {counted(self.gap, 'period')}. Start later."
+            )
+        return replace(self, start=None, min_train=earlier - self.gap)
 
     def steps(self, count: int) -> Iterator[tuple[int, int, int, int]]:
         """For each fold, where its training periods start and stop, and where its test periods do."""
         gap = self.gap
         first = (self.min_train or self.window or max((count - gap) // 2, 1)) + gap
-        _require_units(count, first + self.n_splits, "period")
+        _require_units(count, first + (1 if self.step else self.n_splits), "period")
         edges = first + (count - first) * np.arange(self.n_splits + 1) // self.n_splits
+        if self.step is not None:
+            edges = np.append(np.arange(first, count, self.step), count)
         for start, stop in itertools.pairwise(edges.tolist()):
             yield 0 if self.window is None else start - gap - self.window, start - gap, start, stop
 
@@ -215,13 +246,14 @@ class WalkForward:
         """`groups` gives each row's time; without it, the rows are taken to be in time order."""
         count = X.shape[0] if hasattr(X, "shape") else len(X)
         if groups is None:
-            return self.walk(np.arange(count))
+            return self.started(Column(np.arange(count)), np.arange(count)).walk(np.arange(count))
         rows = Table.of_columns({}, count)
         rows.index = groups.index if is_instance(groups, "pandas", "Series") else None
         times = time_column(rows, groups)
         if (undated := np.flatnonzero(times.missing())).size:
             raise DataError(f"groups= has no time for {name_rows(undated)}. Drop such rows.")
-        return self.walk(rank_values(times.values)[1])
+        periods = rank_values(times.values)[1]
+        return self.started(times, periods).walk(periods)
 
     def get_metadata_routing(self) -> Any:
         """Asks scikit-learn for `groups`, where its metadata routing is switched on."""
@@ -233,13 +265,20 @@ class WalkForward:
 
     def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
         """The number of splits, as scikit-learn asks of a `cv=`."""
-        return self.n_splits
+        if self.step is None:
+            return self.n_splits
+        if X is None:
+            raise OptionError("With step=, the number of splits depends on the rows. Pass X.")
+        return sum(1 for _ in self.split(X, y, groups))
 
     def __str__(self) -> str:
         kind = (
             "expanding" if self.window is None else f"sliding over {counted(self.window, 'period')}"
         )
-        text = f"walk-forward in {counted(self.n_splits, 'step')}, {kind}"
+        steps = counted(self.n_splits, "step")
+        if self.step is not None:
+            steps = f"steps of {counted(self.step, 'period')}"
+        text = f"walk-forward in {steps}, {kind}"
         return f"{text}, gap {self.gap}" if self.gap else text
 
 
@@ -284,8 +323,18 @@ def choose_scheme(design: Rows, cv: SchemeOption, default_splits: int = 5, gap: 
             f" {option('cv', 'walk-forward')}."
         )
     if periods is not None and isinstance(cv, WalkForward):
-        return forward_scheme(cv, periods.count, gap)
+        return _started(forward_scheme(cv, periods.count, gap), design)
     return cv
+
+
+def _started(scheme: WalkForward, rows: Rows) -> WalkForward:
+    if scheme.start is None:
+        return scheme
+    design = rows.collected("Finding the period of start= needs every row")
+    time, periods = design.roles.time, design.selection.periods
+    assert time is not None
+    assert periods is not None
+    return scheme.started(time.take(design.selection.positions), periods.codes)
 
 
 def require_no_future(design: Design) -> None:

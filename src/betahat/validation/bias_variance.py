@@ -1,4 +1,4 @@
-"""Squared error split into bias, variance and noise, across one setting."""
+"""The loss split into bias, variance and noise, across one setting."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -7,18 +7,23 @@ from typing import Any
 import numpy as np
 
 from betahat.core.arrays import FloatArray, IntArray
+from betahat.core.caller import option
 from betahat.core.errors import DataError, OptionError
 from betahat.core.options import number_in, strict_options, whole_number
 from betahat.core.progress import progress
 from betahat.data.table import Data
 from betahat.design.design import Design
 from betahat.design.roles import Vector
+from betahat.families.metrics import SQUARED_ERROR
 from betahat.lstsq.solve import solve
-from betahat.model.base import Model, offsets_at
-from betahat.resampling.folds import Holdout, generator, split
+from betahat.model.base import Model
+from betahat.resampling.folds import Holdout, generator, scoring_weights, split
+from betahat.resampling.strata import strata_of
 from betahat.validation.complexity import sweep
 from betahat.validation.curves import Curve
 from betahat.validation.learners import Learner, ModelOption
+from betahat.validation.target import Quantiles, Target
+from betahat.validation.trials import scored_pairs, target_of
 
 _MOST_TEST_ROWS = 2_000
 
@@ -29,6 +34,8 @@ class BiasVariance(Curve):
 
     Penalised models add coefficient_bias2 and coefficient_variance, summed over standardised slopes.
     """
+
+    _loss_name: str = "squared error"
 
 
 def _true_values(design: Design, data: Data, truth: Any) -> FloatArray:
@@ -49,26 +56,47 @@ def _slopes(model: Model, design: Design) -> FloatArray:
     return np.array([by_term.get(name, 0.0) for name in design.blueprint.column_names])
 
 
-def _errors(learner: Learner, model: Model, design: Design, test: IntArray) -> FloatArray:
-    rows = design.selection.positions[test]
-    outcomes, predictions = model._comparable(
-        design.response[rows],
-        learner.predict(model, design, test),
-        offsets_at(design.encoded, rows),
-    )
-    if predictions.ndim > 1:
-        raise OptionError("Bias and variance need one number for each row. Use two classes.")
-    return predictions - outcomes
+def _split_loss(
+    target: Target, learner: Learner, models: list[Model], design: Design, test: IntArray
+) -> tuple[float, float]:
+    """The variance is twice what the mean of two independent fits saves, as under squared error."""
+    metric, weights = target.metric, scoring_weights(design)[test]
+    if metric.more_is_better:
+        raise OptionError(
+            f"The {metric.label} does not split into bias and variance. Remove {option('metric')}."
+        )
+    alone, together = [], []
+    for pair in zip(models[0::2], models[1::2], strict=True):
+        (outcomes, first), (_, second) = (
+            scored_pairs(target, learner, model, design, design, test) for model in pair
+        )
+        alone += [metric.loss(outcomes, first), metric.loss(outcomes, second)]
+        together.append(metric.loss(outcomes, (first + second) / 2))
+    error, least = (np.average(np.mean(x, axis=0), weights=weights) for x in (alone, together))
+    variance = max(2 * float(error - least), 0.0)
+    return max(float(error) - variance, 0.0), variance
+
+
+def _halves(design: Design, train: IntArray, rng: np.random.Generator) -> list[IntArray]:
+    """Each has half of every class."""
+    order = rng.permutation(train)
+    if (classes := strata_of(design)) is None:
+        return np.array_split(order, 2)
+    order = order[np.argsort(classes[order], kind="stable")]
+    return [order[0::2], order[1::2]]
 
 
 @strict_options
 def bias_variance(
     formula: str,
     data: Data,
-    model: ModelOption = "ols",
+    model: ModelOption = None,
     *,
     setting: str | None = None,
     values: Sequence[float] | None = None,
+    family: str | None = None,
+    quantile: Quantiles = None,
+    metric: str | None = None,
     truth: Vector | Callable[[Data], Any] = None,
     noise: float | None = None,
     repeats: int = 20,
@@ -80,9 +108,10 @@ def bias_variance(
     `truth` is the true mean of the outcome: a column, an array or a function of `data`. Outcomes
     are then drawn afresh around it, with SD `noise` (by default the data's own), and all three
     parts are separated. Without it, pairs of models are fitted on disjoint halves of the other
-    rows, and bias cannot be told from noise.
+    rows, and bias cannot be told from noise. The loss is that of `cross_validate`.
     """
-    plan = sweep(formula, data, model, setting, values, group=None, n_jobs=n_jobs)
+    aim = {"family": family, "quantile": quantile, "metric": metric}
+    plan = sweep(formula, data, model, setting, values, group=None, n_jobs=n_jobs, **aim)
     design = plan.design
     rng = generator(random_state)
     repeats = whole_number("repeats", repeats, 2, 10_000)
@@ -91,12 +120,10 @@ def bias_variance(
     train, test = split(design, Holdout(min(0.25, _MOST_TEST_ROWS / design.n_rows)), random_state)[
         0
     ]
-    target = (
-        design if truth is None else replace(design, response=_true_values(design, data, truth))
-    )
+    true = design if truth is None else replace(design, response=_true_values(design, data, truth))
     spread = (
         float(
-            np.sqrt(np.mean(np.square(design.outcome_less_offset() - target.outcome_less_offset())))
+            np.sqrt(np.mean(np.square(design.outcome_less_offset() - true.outcome_less_offset())))
         )
         if noise is None
         else number_in("noise", noise, 0, ends="[)")
@@ -104,34 +131,30 @@ def bias_variance(
 
     def pair() -> list[Design]:
         if truth is None:
-            return [
-                design.restricted(np.sort(half))
-                for half in np.array_split(rng.permutation(train), 2)
-            ]
+            return [design.restricted(np.sort(half)) for half in _halves(design, train, rng)]
         return [
-            replace(
-                whole, response=target.response + spread * rng.normal(size=target.response.size)
-            )
+            replace(whole, response=true.response + spread * rng.normal(size=true.response.size))
             for _ in range(2)
         ]
 
     whole = design.restricted(train)
-    if truth is not None and (family := plan.learners[0].fit(whole).family) != "gaussian":
+    first = plan.learners[0]
+    target = first.target if truth is None else target_of(first, first.fit_fold(whole))
+    if truth is not None and target.metric != SQUARED_ERROR:
         raise OptionError(
-            f"With truth=, outcomes are drawn with normal noise, which the {family} family does"
-            " not describe. Remove it."
+            "With truth=, outcomes are drawn with normal noise and scored by squared error, not by"
+            f" {target.metric.loss_name}. Remove it."
         )
     samples = [sample for _ in range(repeats) for sample in pair()]
     spec = plan.learners[0].spec
-    is_penalized = spec is not None and spec.form == "penalized"
+    is_penalized = spec is not None and spec.form == "penalized" and target.kind == "number"
     has_least_squares = design.blueprint.width < design.n_rows
-    rows, true_slopes = [], _standard_truth(target) if is_penalized and has_least_squares else None
+    rows, true_slopes = [], _standard_truth(true) if is_penalized and has_least_squares else None
     with progress("Resampling", len(plan.learners)) as advance:
         for learner in plan.learners:
-            models = [learner.fit(sample) for sample in samples]
-            rest, variance = _decompose(
-                np.array([_errors(learner, model, target, test) for model in models])
-            )
+            models = [learner.fit_fold(sample) for sample in samples]
+            target = target_of(learner, models[0])
+            rest, variance = _split_loss(target, learner, models, true, test)
             row = (
                 {"bias2_and_noise": rest, "variance": variance}
                 if truth is None
@@ -148,8 +171,8 @@ def bias_variance(
             rows.append(row)
             advance(1)
     note = f"Each fit has {samples[0].n_rows:,} rows. " + (
-        "On real data bias cannot be told from noise; the bias of coefficients is against least"
-        " squares."
+        "On real data bias cannot be told from noise"
+        + ("." if true_slopes is None else "; the bias of coefficients is against least squares.")
         if truth is None
         else "Outcomes are drawn afresh around the true function."
     )
@@ -161,6 +184,7 @@ def bias_variance(
         design.table.frames,
         design.sample,
         note,
+        target.metric.loss_name,
     )
 
 

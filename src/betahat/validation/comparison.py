@@ -20,28 +20,26 @@ from betahat.data.sources.opening import source_of
 from betahat.data.table import Data
 from betahat.design.design import Design
 from betahat.design.roles import Vector
+from betahat.families.metrics import Metric
 from betahat.model.base import Model
+from betahat.model.decisions import Costs
 from betahat.model.dependence import effective_size
-from betahat.model.registry import names_where
 from betahat.resampling.folds import Scheme, SchemeOption, choose_scheme, split
 from betahat.series.no_change import NO_CHANGE
 from betahat.validation import forecasts
-from betahat.validation.cross_validation import CrossValidation
+from betahat.validation.aiming import Entrants, with_stated
+from betahat.validation.allowance import is_close
+from betahat.validation.cross_validation import CrossValidation, tests_frame
 from betahat.validation.field import Field
 from betahat.validation.gaps import mean_and_covariance, simultaneous_margins
 from betahat.validation.learners import MEAN, Learner, learners_of
 from betahat.validation.on_workers import RemoteDesign
 from betahat.validation.shared_rows import shared_design, with_fitted_roles, with_time
+from betahat.validation.target import Quantiles, Target
 from betahat.validation.trials import Trial, attempt, run_trial
 
 BASELINE = MEAN
-DEFAULT_MODELS = names_where(lambda spec: spec.compared == "by default")
 _SAME_ERROR = 1e-9
-# What simplicity is worth, as a share of the least score. benchmarks/picks.py measures the result.
-_LEAST_ALLOWANCE, _MOST_ALLOWANCE = 0.01, 0.05
-# The shares that a model may gain by luck, times the number of rows. On noise, the leader gains
-# more on the mean in about one table in ten.
-_LINEAR_LUCK, _FLEXIBLE_LUCK, _LUCK_BETWEEN_MODELS = 1.5, 3.0, 0.7
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,16 +59,6 @@ class Entry:
     def complexity(self) -> tuple[int, int]:
         """By the kind of model, and within a kind by the size of its formula."""
         return self.learner.complexity, self.result._trial.n_parameters
-
-    def allowance(self, leader: "Entry", n_rows: float) -> float:
-        """By what share its score may exceed the leader's, for it still to be preferred."""
-        if self.learner.is_baseline:
-            luck = _FLEXIBLE_LUCK if leader.learner.is_flexible else _LINEAR_LUCK
-            return max(luck / n_rows, _LEAST_ALLOWANCE)
-        allowance = max(_LUCK_BETWEEN_MODELS / n_rows, _LEAST_ALLOWANCE)
-        # As in Akaike's criterion, a parameter is worth about 1 / n of the mean squared error.
-        saved = max(leader.result._trial.n_parameters - self.result._trial.n_parameters, 0)
-        return min(allowance + saved / (2 * n_rows), _MOST_ALLOWANCE)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -93,8 +81,17 @@ class Comparison(Plottable):
 
     @property
     def leader(self) -> str:
-        """The name of the model with the least RMSE out of sample."""
+        """The name of the model with the best score out of sample."""
         return self._entries[0].learner.name
+
+    @property
+    def metric(self) -> str:
+        """The column of `leaderboard` that ranks the models."""
+        return self._metric.name
+
+    @property
+    def _metric(self) -> Metric:
+        return self._entries[0].result._trial.metric
 
     @property
     def tied(self) -> list[str]:
@@ -103,7 +100,7 @@ class Comparison(Plottable):
 
     @property
     def benchmark(self) -> str:
-        """The name of the baseline with the least RMSE: the mean or, over time, no change."""
+        """The name of the baseline with the best score: the mean or, over time, no change."""
         return next(
             (entry.learner.name for entry in self._entries if entry.learner.is_baseline), BASELINE
         )
@@ -112,14 +109,14 @@ class Comparison(Plottable):
     def _simplest(self) -> Learner:
         """A tie is not enough, since in few rows nearly everything ties."""
         leader = self._entries[0]
-        errors = leader.result._by_position(leader.result._trial.errors)
+        errors = leader.result._by_position(leader.result._trial.first_errors)
         tested = np.flatnonzero(~np.isnan(errors))
         n_rows = effective_size(errors[tested], self._design.selection.subset(tested))
         close = [
             entry
             for entry in self._entries
             if entry.is_tied
-            and not entry.result.score > leader.result.score * (1 + entry.allowance(leader, n_rows))
+            and is_close((entry.learner, entry.result), (leader.learner, leader.result), n_rows)
         ]
         return min(close, key=lambda entry: entry.complexity).learner
 
@@ -151,7 +148,7 @@ class Comparison(Plottable):
         return self[model], self[against or self.benchmark]
 
     def diebold_mariano(self, model: str, against: str | None = None) -> HypothesisTest:
-        """Two-sided, for the squared errors of `benchmark`; positive if `model` has smaller ones."""
+        """Two-sided, for the losses of `benchmark`; positive if `model` has smaller ones."""
         return forecasts.diebold_mariano(*self._over_time(model, against))
 
     def clark_west(self, model: str, against: str = BASELINE) -> HypothesisTest:
@@ -166,7 +163,7 @@ class Comparison(Plottable):
             row = {
                 "model": name,
                 **result.scores(),
-                "gap": result.score - least,
+                "gap": abs(result.score - least),
                 "gap_low": entry.gap_low,
                 "gap_high": entry.gap_high,
             }
@@ -185,16 +182,40 @@ class Comparison(Plottable):
 
     @property
     def leaderboard(self) -> Frame:
-        """model, train_rmse, rmse, mae, r2, correlation, the gap with its interval, tied and note."""
+        """model, its `scores`, the gap to the leader with its interval, tied and note."""
         return make_frame(self._columns(), self._design.table.frames)
+
+    @property
+    def predictions(self) -> Frame:
+        """For each test of a row: row, fold, any time, unit and group, outcome, and a column for each model.
+
+        `row` is the position in the data. With several classes or quantiles a model has a column
+        for each, as in "boost:p_a" or "boost:q_0.9".
+
+        Examples:
+            >>> import betahat as bh
+            >>> race = bh.compare("sex ~ body_mass_g", bh.example("penguins"), ["glm"])
+            >>> race.predictions.columns
+            ['row', 'fold', 'outcome', 'glm', 'mean']
+        """
+        return tests_frame([entry.result for entry in self._entries])
+
+    def confusion(
+        self, model: str | None = None, *, threshold: float | None = None, costs: Costs = None
+    ) -> Frame:
+        """That of `CrossValidation.confusion`, for one model: by default, the recommended."""
+        return self[model or self.recommended].confusion(threshold=threshold, costs=costs)
 
 
 @strict_options
 def compare(
     formula: str,
     data: Data,
-    models: Any = DEFAULT_MODELS,
+    models: Any = None,
     *,
+    family: str | None = None,
+    quantile: Quantiles = None,
+    metric: str | None = None,
     cv: SchemeOption = None,
     weights: Vector = None,
     time: Vector = None,
@@ -209,21 +230,28 @@ def compare(
 
     Over time, no change and no change from last season are baselines too.
 
-    `models` is a list, or a dict that names them. Each is the name of a model's function, such as
-    "lasso" or "boost", a formula for least squares, a function such as
-    `functools.partial(bh.forest, max_depth=4)`, a fitted model or a scikit-learn estimator. The
-    other options are those of `cross_validate`.
+    `models` is a list, or a dict that names them; by default, those that suit the outcome. Each is
+    the name of a model's function, such as "lasso" or "boost", a formula for a linear model, a
+    function such as `functools.partial(bh.forest, max_depth=4)`, a fitted model or a scikit-learn
+    estimator. The other options are those of `cross_validate`.
+
+    Examples:
+        >>> import betahat as bh
+        >>> race = bh.compare("species ~ bill_length_mm", bh.example("penguins"), ["glm", "knn"])
+        >>> race.metric, race.recommended
+        ('log_loss', 'glm')
     """
-    learners, level = learners_of(models), confidence_level(level)
+    learners, level = None if models is None else learners_of(models), confidence_level(level)
+    target = with_stated(Target.asked(family, quantile, metric), learners)
     roles = {"weights": weights, "cluster": group, "time": time, "unit": unit, "horizon": horizon}
     roles = with_fitted_roles(roles, learners)
     source = source_of(data) if isinstance(formula, str) else None
     if source is None or not source.is_distributed:
         data, roles = with_time(source or data, roles, cv)
-        design = shared_design(formula, data, learners, roles, n_jobs)
-        return compare_on(design, design, learners, cv, level, random_state)
-    remote = RemoteDesign.of(source, formula, learners, roles, n_jobs)
-    design, field, scheme, trials = remote.trials(learners, cv, random_state)
+        design = shared_design(formula, data, learners, roles, n_jobs, target)
+        return compare_on(design, design, learners, target, cv, level, random_state)
+    remote = RemoteDesign.of(source, formula, learners, target, roles, n_jobs)
+    design, field, scheme, trials = remote.trials(learners, target, cv, random_state)
     return replace(_ranked(design, design, scheme, field, trials, level), _remote=remote)
 
 
@@ -244,12 +272,13 @@ def _boosting_compiled(
 def compare_on(
     whole: Design,
     design: Design,
-    learners: list[Learner],
+    entrants: Entrants,
+    target: Target,
     cv: SchemeOption,
     level: float,
     random_state: int,
 ) -> Comparison:
-    field = Field.of(design, learners)
+    field = Field.of(design, entrants, target)
     scheme = choose_scheme(design, cv, gap=field.gap)
     learners, folds = field.learners, split(design, scheme, random_state, field.gap)
     parts = [design.restricted(fold.train) for fold in folds] if len(folds) <= 20 else None
@@ -262,9 +291,7 @@ def compare_on(
         for learner in learners:
             if learner.kind == "boost":
                 wait()
-            work = functools.partial(
-                run_trial, learner, design, folds, parts, advance, field.metric
-            )
+            work = functools.partial(run_trial, learner, design, folds, parts, advance)
             trials.append(attempt(learner, work))
     return _ranked(whole, design, scheme, field, trials, level)
 
@@ -285,6 +312,10 @@ def _ranked(
             entries.append(Entry(learner, CrossValidation(learner.name, scheme, design, trial)))
     if BASELINE in failures:
         raise DataError(f"There are too few rows to compare models on. {failures[BASELINE]}")
+    if math.isnan(entries[0].result._mean_loss):
+        raise DataError(
+            f"The tested rows are all of one class, so they have no AUC. Remove {option('metric')}."
+        )
     entries.sort(key=lambda entry: entry.result._mean_loss)
     ranked = _with_gaps(design, scheme, entries, level)
     return Comparison(design, scheme, level, ranked, failures, whole, field.timing)
@@ -297,7 +328,8 @@ def _with_gaps(
     means, covariance, df = mean_and_covariance(design, scheme, losses - losses[0])
     margins, leader = simultaneous_margins(covariance, df, level), entries[0].result
     ends = leader._mean_loss + means + np.array([-margins, margins])
-    lows, highs = leader._trial.metric.score(ends) - leader.score
+    metric = leader._trial.metric
+    lows, highs = (metric.score(ends) - leader.score) * (-1 if metric.more_is_better else 1)
     return tuple(
         Entry(entry.learner, entry.result, float(low), float(high))
         for entry, low, high in zip(entries, lows, highs, strict=True)

@@ -20,6 +20,7 @@ from betahat.validation.cross_validation import CrossValidation
 from betahat.validation.gaps import mean_and_covariance
 from betahat.validation.learners import ModelOption
 from betahat.validation.shared_rows import design_and_learner
+from betahat.validation.target import Quantiles
 from betahat.validation.trials import run_trial
 
 
@@ -42,7 +43,7 @@ class Curve(Plottable):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class ErrorCurve(Curve):
-    """Columns train_rmse and rmse, or for a GLM train_deviance and deviance.
+    """Columns train_rmse and rmse, or the same of the metric that suits the outcome.
 
     Against complexity it also has fit: "underfit", "good" or "overfit".
     """
@@ -52,7 +53,8 @@ class ErrorCurve(Curve):
     @property
     def best(self) -> Any:
         """The value with the least error out of sample."""
-        return self._columns[self.setting][int(np.argmin(self._columns[self._metric.name]))]
+        pick = np.argmax if self._metric.more_is_better else np.argmin
+        return self._columns[self.setting][int(pick(self._columns[self._metric.name]))]
 
 
 def _errors(results: list[CrossValidation]) -> dict[str, Any]:
@@ -73,10 +75,13 @@ def _fit_of(index: int, best: int, is_worse: bool) -> str:
 def validation_curve(
     formula: str,
     data: Data,
-    model: ModelOption = "ols",
+    model: ModelOption = None,
     *,
     setting: str | None = None,
     values: Sequence[float] | None = None,
+    family: str | None = None,
+    quantile: Quantiles = None,
+    metric: str | None = None,
     cv: SchemeOption = None,
     weights: Vector = None,
     time: Vector = None,
@@ -90,7 +95,8 @@ def validation_curve(
 
     The setting is any option of the model, or a name in braces in the formula, as in
     "y ~ ns(x, {df})". By default it is the polynomial degree, penalty, n_neighbors, max_depth,
-    min_samples_leaf or n_estimators, as the model calls for.
+    min_samples_leaf or n_estimators, as the model calls for. The other options are those of
+    `cross_validate`.
     """
     plan = sweep(
         formula,
@@ -98,6 +104,9 @@ def validation_curve(
         model,
         setting,
         values,
+        family=family,
+        quantile=quantile,
+        metric=metric,
         cv=cv,
         weights=weights,
         time=time,
@@ -115,16 +124,14 @@ def validation_curve(
             )
             for learner in plan.learners
         ]
-    metric = results[0]._trial.metric
+    used = results[0]._trial.metric
     best = int(np.argmin([result._mean_loss for result in results]))
     losses = np.array([result._losses_by_position() for result in results])
     gaps, covariance, _ = mean_and_covariance(design, scheme, losses - losses[best])
     is_worse = (gaps > np.sqrt(covariance.diagonal())) | (gaps > 0.1 * results[best]._mean_loss)
     fits = [_fit_of(index, best, worse) for index, worse in enumerate(is_worse)]
     columns = {plan.setting: plan.values, **_errors(results), "fit": fits}
-    note = (
-        f"A good fit is within one standard error, and 10%, of the least mean {metric.loss_name}."
-    )
+    note = f"A good fit is within one standard error, and 10%, of the least mean {used.loss_name}."
     return ErrorCurve(
         f"Errors of {results[0].name} by {plan.setting}, {scheme}",
         plan.setting,
@@ -132,7 +139,7 @@ def validation_curve(
         design.table.frames,
         design.sample,
         note,
-        metric,
+        used,
     )
 
 
@@ -143,6 +150,9 @@ def learning_curve(
     model: ModelOption = None,
     *,
     shares: Sequence[float] = (0.1, 0.2, 0.35, 0.5, 0.75, 1.0),
+    family: str | None = None,
+    quantile: Quantiles = None,
+    metric: str | None = None,
     cv: SchemeOption = None,
     weights: Vector = None,
     time: Vector = None,
@@ -158,6 +168,9 @@ def learning_curve(
         data,
         model,
         cv,
+        family=family,
+        quantile=quantile,
+        metric=metric,
         weights=weights,
         time=time,
         unit=unit,

@@ -3,32 +3,47 @@
 import contextlib
 from dataclasses import dataclass, replace
 
-from betahat.core.errors import BetahatError
+from betahat.core.errors import BetahatError, DataError
 from betahat.design.assembly import build_design
 from betahat.design.design import Design
 from betahat.design.horizon import timing_of
-from betahat.families.metrics import SQUARED_ERROR, Metric
+from betahat.design.response import ANY_OUTCOME
+from betahat.formula.catalog import traits_of
 from betahat.formula.rewriting import rewrite
 from betahat.formula.syntax import Call, Node, call_node
+from betahat.model.registry import AMOUNTS, MODELS
+from betahat.validation.aiming import Entrants, settled
 from betahat.validation.forecasts import ForecastTiming
-from betahat.validation.learners import MEAN, Fitted, Learner, learner_of
+from betahat.validation.learners import MEAN, Fitted, Learner, learner_of, learners_of
 from betahat.validation.no_change import no_change_baselines
+from betahat.validation.target import Target
+
+_MOST_CLASSES = 100  # that the baseline, a multinomial model, can take
 
 
 @dataclass(frozen=True)
 class Field:
     """`timing` is that of the latest predictor of any model; `gap` is the longest that one needs.
 
-    One `metric` scores them all, whatever each was fitted by.
+    The metric of one `target` scores them all, whatever each was fitted by.
     """
 
     learners: list[Learner]
-    timing: ForecastTiming | None = None
-    gap: int = 1
-    metric: Metric = SQUARED_ERROR
+    timing: ForecastTiming | None
+    gap: int
 
     @classmethod
-    def of(cls, design: Design, learners: list[Learner]) -> "Field":
+    def of(cls, design: Design, entrants: Entrants, target: Target) -> "Field":
+        target = replace(settled(target, design, entrants), is_assumed=False)
+        _ = target.metric  # one that does not suit is the caller's error, and no model's
+        if (count := len(design.blueprint.outcome.classes)) > _MOST_CLASSES:
+            raise DataError(
+                f"{design.blueprint.response} has {count:,} classes, and a comparison takes"
+                f" {_MOST_CLASSES}. Merge some or, if it is an amount, make it a number."
+            )
+        if entrants is None:
+            entrants = learners_of(default_models(design, target))
+        learners = [learner.aimed_at(target) for learner in entrants]
         baselines, timing, gap = [learner_of(MEAN)], None, 1
         if design.selection.periods is not None:
             timings = []
@@ -38,18 +53,38 @@ class Field:
                         timings.append(timing_of(learner.terms(design), design.sample.roles))
             timings = timings or [design.timing]
             timing, gap = ForecastTiming.of(timings), max(each.gap for each in timings)
-            baselines += no_change_baselines(design, timing)
+            if target.kind == "number" or (target.kind in AMOUNTS and not design.terms.offsets):
+                baselines += no_change_baselines(design, timing)
         if design.keeps_missing:
             learners = [_with_gaps_filled(learner, design) for learner in learners]
         names = {learner.name for learner in learners}
-        added = [baseline for baseline in baselines if baseline.name not in names]
+        added = [baseline.aimed_at(target) for baseline in baselines if baseline.name not in names]
         return cls(added + learners, timing, gap)
+
+
+def default_models(design: Design, target: Target) -> list[str]:
+    """Those that can be fitted to the target.
+
+    Trees and neighbours estimate a mean whatever their loss, and stay within the outcome's range.
+    So they take counts, amounts and shares too, unless an offset or a number of trials matters.
+    """
+    plan = design.blueprint
+    is_plain = plan.outcome.kind == "number" and not plan.offsets and not target.quantiles
+    return [
+        spec.name
+        for spec in MODELS.values()
+        if spec is target.linear_model
+        or (
+            spec.compared == "by default"
+            and (target.kind in spec.outcomes or (is_plain and spec.is_flexible))
+        )
+    ]
 
 
 def _filled(node: Node, kind: str) -> str:
     if kind == "factor":
         return f"addNA({node.text})"
-    if kind == "basis":
+    if kind == "basis" or traits_of(node).is_smooth:
         assert isinstance(node, Call)
         arguments = [
             (keyword, call_node("impute", [("", child)]) if child.column_names() else child)
@@ -65,7 +100,11 @@ def _with_gaps_filled(learner: Learner, design: Design) -> Learner:
         return learner
     try:
         plan = build_design(
-            learner.formula or design.blueprint.formula, design, keep_missing=True
+            learner.formula or design.blueprint.formula,
+            design,
+            keep_missing=True,
+            outcomes=ANY_OUTCOME,
+            smooths=learner.has_smooths,
         ).blueprint
     except BetahatError:  # its trial will give the reason
         return learner

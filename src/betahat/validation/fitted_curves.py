@@ -78,7 +78,12 @@ def fitted_curves(
         model = learner.fit(design)
         new = NewRows.of(model._blueprint, Table.of_columns({name: Column(grid)}, grid.size))
         predictors = model._predict_encoded(new.encoded, new.rows, new.count)
-        columns[label] = model._family.link.inverse(new.spread(predictors, with_offset=True))
+        if model._lines:
+            raise FormulaError(
+                f"Fitted curves need one prediction for each row, and {label} gives several. Use"
+                " partial_dependence."
+            )
+        columns[label] = model._inverse_link(new.spread(predictors, with_offset=True))
     points = (x, design.selection.take(design.response))
     return FittedCurves(
         f"Fitted curves of {design.blueprint.formula}",

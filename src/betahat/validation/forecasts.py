@@ -11,6 +11,7 @@ from betahat.core.arrays import FloatArray
 from betahat.core.errors import counted
 from betahat.core.results import HypothesisTest, no_test, two_sided_p
 from betahat.design.horizon import Timing
+from betahat.families.metrics import SQUARED_ERROR
 from betahat.resampling.folds import scoring_weights
 from betahat.validation.cross_validation import CrossValidation
 from betahat.validation.gaps import mean_and_covariance
@@ -79,15 +80,17 @@ def diebold_mariano(model: CrossValidation, benchmark: CrossValidation) -> Hypot
 
 def clark_west(model: CrossValidation, benchmark: CrossValidation) -> HypothesisTest:
     """It gives the larger model back the noise of estimating what the smaller one sets to zero."""
-    noise = np.square(model._trial.errors - benchmark._trial.errors)
     name = f"Clark-West test of {model.name} against {benchmark.name}"
+    if model._trial.metric != SQUARED_ERROR:
+        return no_test(name, "it is for squared errors")
+    noise = np.square(model._trial.errors - benchmark._trial.errors)
     return _mean_test(name, model, _gains(model, benchmark) + noise, one_sided=True)
 
 
 def hit_rate(result: CrossValidation) -> float:
     """The share of outcomes whose sign the prediction had right; NaN if they all have one sign."""
     signs = np.sign(result._trial.outcomes)
-    if not signs.min() < 0 < signs.max():
+    if result._trial.target.quantiles or not signs.min() < 0 < signs.max():
         return math.nan
     return float(np.mean((np.sign(result._trial.predictions) == signs)[signs != 0]))
 

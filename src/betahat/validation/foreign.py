@@ -5,13 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from betahat.core.arrays import FloatArray
+from betahat.core.arrays import Array, FloatArray
 from betahat.core.errors import OptionError
 from betahat.core.files import FilePath
 from betahat.design.assembly import build_design
 from betahat.design.design import Design
 from betahat.design.encoding import Encoded, RowIndex
 from betahat.model.base import FlexibleModel, attached
+from betahat.model.classes import Classifier
 
 
 def _matrix(encoded: Encoded, rows: RowIndex, count: int) -> FloatArray:
@@ -20,7 +21,7 @@ def _matrix(encoded: Encoded, rows: RowIndex, count: int) -> FloatArray:
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class ForeignModel(FlexibleModel):
+class ForeignModel(FlexibleModel, Classifier):
     """A scikit-learn estimator that was fitted to a formula's columns."""
 
     estimator: Any
@@ -28,11 +29,16 @@ class ForeignModel(FlexibleModel):
     kind = "scikit-learn"
 
     def _predict_encoded(self, encoded: Encoded, rows: RowIndex, count: int) -> FloatArray:
-        return (
-            np.ravel(self.estimator.predict(_matrix(encoded, rows, count))).astype(np.float64)
-            if count
-            else np.empty(0)
-        )
+        matrix, n_classes = _matrix(encoded, rows, count), len(self.classes)
+        if not n_classes:
+            return np.ravel(self.estimator.predict(matrix) if count else []).astype(np.float64)
+        lines = np.zeros((n_classes, count))
+        if count:
+            lines[self.estimator.classes_] = self.estimator.predict_proba(matrix).T
+        return lines if n_classes > 2 else lines[1]
+
+    def _inverse_link(self, predictors: FloatArray) -> FloatArray:
+        return predictors
 
     def _refit(self, design: Design) -> "ForeignModel":
         return fit_foreign(self.estimator, self.formula, design)
@@ -46,15 +52,42 @@ class ForeignModel(FlexibleModel):
         )
 
 
+def is_classifier(estimator: Any) -> bool:
+    from sklearn import base
+
+    return isinstance(estimator, base.BaseEstimator) and bool(base.is_classifier(estimator))
+
+
+def _as_classes(template: Any, formula: str, design: Design) -> Design:
+    design = build_design(formula, design, outcomes=("number", "labels"))
+    if not design.blueprint.outcome.classes or design.blueprint.offsets:
+        raise OptionError(
+            f"{type(template).__name__} needs an outcome of classes, and no offset. Use a regressor."
+        )
+    if not hasattr(template, "predict_proba"):
+        raise OptionError(
+            f"{type(template).__name__} gives no probabilities. Wrap it in scikit-learn's"
+            " CalibratedClassifierCV."
+        )
+    return design
+
+
 def fit_foreign(template: Any, formula: str, design: Design, **options: Any) -> ForeignModel:
     from sklearn.base import clone
 
-    design, weights = build_design(formula, design), design.selection.weights
+    outcome: Array
+    if is_classifier(template):
+        design = _as_classes(template, formula, design)
+        outcome = design.observed().astype(np.int64)
+    else:
+        design = build_design(formula, design).with_classes(())
+        outcome = design.outcome_less_offset()
+    weights = design.selection.weights
     matrix = _matrix(design.encoded, design.selection.rows(slice(None)), design.n_rows)
     estimator = clone(template).set_params(**options)
     estimator.fit(
         matrix,
-        design.outcome_less_offset(),
+        outcome,
         **({} if weights is None else {"sample_weight": weights}),
     )
     return ForeignModel(**attached(design), estimator=estimator)

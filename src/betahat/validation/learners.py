@@ -14,8 +14,10 @@ from betahat.core.errors import DataError, FormulaError, OptionError, counted
 from betahat.core.options import one_of
 from betahat.data.column import Column
 from betahat.design.design import Design
-from betahat.design.response import ANY_OUTCOME, NUMERIC, Accepted
 from betahat.design.roles import GIVEN, read_roles
+from betahat.families.catalogue import FAMILIES
+from betahat.families.categorical import CATEGORICAL_FAMILIES
+from betahat.families.family import OutcomeKind
 from betahat.formula.outcomes import sides_of
 from betahat.formula.syntax import Node
 from betahat.formula.terms import Terms, expand
@@ -24,9 +26,12 @@ from betahat.inference.error_choice import ordered_for
 from betahat.inference.parametric_model import ParametricModel
 from betahat.linear.iv import IVModel
 from betahat.linear.ols_model import OLSModel
+from betahat.model.absent_classes import fit_present_classes
 from betahat.model.base import Model
+from betahat.model.markers import model_for
 from betahat.model.registry import MODELS, ModelSpec, names_where
-from betahat.validation.foreign import fit_foreign
+from betahat.validation.foreign import fit_foreign, is_classifier
+from betahat.validation.target import Target
 
 MEAN = "mean"
 ModelOption = Any
@@ -43,6 +48,10 @@ class Learner:
     function: Callable[..., Model]
     formula: str | None = None  # if it has its own
     options: dict[str, Any] = field(default_factory=dict)
+    stated: Target | None = None  # what its own options have it predict, unless that is the mean
+    has_own_loss: bool = False  # so that a target must not change its options
+    is_linear_model: bool = False  # whichever the target calls for
+    target: Target = field(default_factory=Target.asked)
 
     @property
     def spec(self) -> ModelSpec | None:
@@ -69,9 +78,26 @@ class Learner:
         return self.spec is not None and self.spec.keeps_missing
 
     @property
-    def outcomes(self) -> Accepted:
-        """The left sides that it can take."""
-        return ANY_OUTCOME if self.spec is not None and "binary" in self.spec.outcomes else NUMERIC
+    def has_smooths(self) -> bool:
+        return self.spec is not None and self.spec.form == "smooth"
+
+    def takes(self, kind: OutcomeKind) -> bool:
+        """Whether it can be fitted by the loss of such an outcome. A caller's function may be."""
+        if self.has_own_loss:
+            return self.stated is not None and (
+                self.stated.has_classes or self.stated.kind in (kind, "share")
+            )
+        return self.is_linear_model or self.spec is None or kind in self.spec.outcomes
+
+    def aimed_at(self, target: Target) -> "Learner":
+        aimed, spec = replace(self, target=target), self.spec
+        if self.is_linear_model:
+            spec = target.linear_model
+            kind = MEAN if self.kind == MEAN else spec.name
+            aimed = replace(aimed, name=self.name or kind, kind=kind, function=spec.function)
+        if spec is None or self.has_own_loss:
+            return aimed
+        return aimed.with_options(**target.options_for(spec))
 
     def terms(self, design: Design) -> Terms:
         """Its formula's, in a validation on that design."""
@@ -117,6 +143,10 @@ class Learner:
             )
         return model
 
+    def fit_fold(self, part: Design) -> Model:
+        """On some of the rows, which may lack some of the classes."""
+        return fit_present_classes(self.fit, part) if self.target.has_classes else self.fit(part)
+
     def fit_to_predict(self, design: Design) -> Model:
         """With intervals that rest on held-out errors, whatever the kind of model."""
         model = self.fit(design)
@@ -145,11 +175,14 @@ class Fitted(Learner):
         clusters = roles.cluster if roles is not None and GIVEN in roles.names.cluster else ()
         detached = model._detached()
         refit = functools.partial(_refit, detached, weights)
+        target = Target.of_model(model)
         return cls(
             name or model.kind,
             model.kind,
             refit,
             model.formula,
+            stated=None if target.kind == "number" else target,
+            has_own_loss=True,
             model=detached,
             given_clusters=clusters,
         )
@@ -189,6 +222,13 @@ class Fitted(Learner):
             and node.column_names() == self.model._sample.roles.cluster[:1]
             for variable, node in zip(plan.variables, plan.variable_nodes, strict=True)
         )
+
+    def splittable(self, design: Design) -> Design:
+        """Its own rows, without groups that it could not predict if they were held out whole."""
+        if not self.knows_its_groups:
+            return design
+        roles = design.roles
+        return design.with_roles(replace(roles, names=replace(roles.names, cluster=()), cluster=()))
 
     def fit_to_predict(self, design: Design) -> Model:
         """With its own standard errors too, which the fits for validation do without."""
@@ -239,9 +279,9 @@ def with_terms(design: Design, terms: Terms, keeps_missing: bool = False) -> Des
 
 def _refit(model: Model, given_weights: FloatArray | None, formula: str, design: Design) -> Model:
     design = with_terms(design, model._formula_terms(), model._keeps_missing)
-    name = model._sample.roles.weights
+    name, refit = model._sample.roles.weights, model._chooser or model._refit
     if not name:
-        return model._refit(design)
+        return refit(design)
     if name == GIVEN and given_weights is None:
         raise OptionError("A saved model lacks weights that were an array. Call with_data() first.")
     weights = read_roles(design.table, given_weights if name == GIVEN else name).weights
@@ -252,27 +292,54 @@ def _refit(model: Model, given_weights: FloatArray | None, formula: str, design:
             + advice("Give them to the validation too, as {weights}.", "Drop those rows.")
         )
     names = replace(design.roles.names, weights=name)
-    return model._refit(design.with_roles(replace(design.roles, names=names, weights=weights)))
+    return refit(design.with_roles(replace(design.roles, names=names, weights=weights)))
+
+
+def linear_learner(formula: object, name: str | None = None) -> Learner:
+    """The model that a formula's own syntax calls for, or else the linear one that suits the target."""
+    if isinstance(formula, str) and (spec := model_for(formula)) is not None:
+        return learner_of(spec.name, name)
+    return Learner(name or "", "ols", MODELS["ols"].function, is_linear_model=True)
+
+
+def _with_own_loss(learner: Learner, keywords: Mapping[str, Any]) -> Learner:
+    """With what the keywords of one of our functions say that it predicts."""
+    if (spec := learner.spec) is None:
+        return learner
+    family, quantile = keywords.get(spec.family_option), keywords.get("quantile")
+    if quantile is not None:
+        return replace(learner, stated=Target.asked(quantile=quantile), has_own_loss=True)
+    if family is None:
+        return learner
+    stated = None
+    if family in (*FAMILIES, *CATEGORICAL_FAMILIES) and family != "gaussian":
+        stated = Target.of_family(family, keywords.get("power"))
+    elif family == "log":
+        stated = Target("classes")
+    return replace(learner, stated=stated, has_own_loss=True)
 
 
 def learner_of(option: ModelOption, name: str | None = None) -> Learner:
     if isinstance(option, Learner):
         return option
     if isinstance(option, str) and "~" in option:
-        return replace(learner_of("ols", name or option), formula=option)
+        return replace(linear_learner(option, name or option), formula=option)
     if isinstance(option, str):
-        kind = one_of("model", option, _BY_NAME)
-        return Learner(name or kind, kind, MODELS["ols" if kind == MEAN else kind].function)
+        if (kind := one_of("model", option, _BY_NAME)) == MEAN:
+            return replace(linear_learner(None, name or kind), kind=MEAN)
+        return Learner(name or kind, kind, MODELS[kind].function)
     if isinstance(option, Model):
         return Fitted.of(option, name)
     if hasattr(option, "fit") and hasattr(option, "get_params"):
-        return Learner(name or type(option).__name__, "", functools.partial(fit_foreign, option))
+        fit = functools.partial(fit_foreign, option)
+        stated = Target("classes") if is_classifier(option) else None
+        return Learner(name or type(option).__name__, "", fit, stated=stated, has_own_loss=True)
     if callable(option):
         kind = getattr(getattr(option, "func", option), "__name__", "model")
-        settings = ", ".join(
-            f"{key}={value}" for key, value in getattr(option, "keywords", {}).items()
-        )
-        return Learner(name or (f"{kind}({settings})" if settings else kind), kind, option)
+        keywords = getattr(option, "keywords", {})
+        settings = ", ".join(f"{key}={value}" for key, value in keywords.items())
+        name = name or (f"{kind}({settings})" if settings else kind)
+        return _with_own_loss(Learner(name, kind, option), keywords)
     raise OptionError(
         f"{option!r} is not a model. Give a name such as 'forest', a formula, a function or an"
         " estimator."

@@ -14,24 +14,25 @@ from betahat.data.table import Table
 from betahat.design.design import Design
 from betahat.design.roles import GIVEN, RoleNames, weight_node
 from betahat.design.selection import SampleSummary
-from betahat.families.metrics import Metric
 from betahat.formula.evaluate import Evaluator
 from betahat.formula.terms import expand
 from betahat.model.base import Model
 from betahat.resampling.folds import Fold, Scheme, SchemeOption, choose_scheme, split
+from betahat.validation.aiming import Entrants
 from betahat.validation.field import Field
 from betahat.validation.learners import Fitted, Learner
 from betahat.validation.shared_rows import shared_design
+from betahat.validation.target import Target
 from betahat.validation.trials import FoldResult, Trial, attempt, run_fold
 
 _COPIES_FOR_A_FIT = 2  # of the table, roughly, in the working memory of the hungriest models
 
 
 def _columns(
-    names: tuple[str, ...], formula: str, learners: list[Learner], roles: dict[str, Any]
+    names: tuple[str, ...], formula: str, learners: Entrants, roles: dict[str, Any]
 ) -> list[str]:
     columns = list(expand(formula, names, ()).column_names)
-    for learner in learners:
+    for learner in learners or ():
         if isinstance(learner, Fitted):
             used = (name for node in learner.variables for name in node.column_names())
             fitted = learner.model._sample.roles
@@ -50,7 +51,8 @@ def _columns(
 
 def _design(
     formula: str,
-    learners: list[Learner],
+    learners: Entrants,
+    target: Target,
     roles: dict[str, Any],
     names: tuple[str, ...],
     prepare: Any,
@@ -60,12 +62,16 @@ def _design(
 
     table = table_of(partition, prepare)
     table.names = names  # a formula may name a column only to leave it out
-    return shared_design(formula, table, learners, roles, 1)  # a worker runs several folds at once
+    # One thread, since a worker runs several folds at once.
+    return shared_design(formula, table, learners, roles, 1, target)
 
 
 def _without_predictors(design: Design) -> Design:
     """Enough to score predictions: each row's outcome, weight, time and group."""
-    table = Table(None, list(design.table.names), design.table.n_rows, "pandas")
+    roles, whole = design.role_names, design.table
+    keys = (name for name in (roles.time, roles.unit, *roles.cluster) if name in whole)
+    table = Table.of_columns({name: whole.raw(name) for name in keys}, whole.n_rows)
+    table.frames = "pandas"
     encoded, evaluator = replace(design.encoded, values=()), Evaluator(table, {}, slice(None))
     return replace(design, table=table, encoded=encoded, evaluator=evaluator)
 
@@ -76,11 +82,9 @@ def _with_folds(
     return design, split(design, scheme, random_state, gap)
 
 
-def _run_fold(
-    learner: Learner, metric: Metric, index: int, held: tuple[Design, list[Fold]]
-) -> FoldResult | str:
+def _run_fold(learner: Learner, index: int, held: tuple[Design, list[Fold]]) -> FoldResult | str:
     design, folds = held
-    return attempt(learner, lambda: run_fold(learner, design, folds[index], None, metric))
+    return attempt(learner, lambda: run_fold(learner, design, folds[index], None))
 
 
 def _fit(learner: Learner, sample: SampleSummary, n_jobs: int, design: Design) -> Model:
@@ -105,7 +109,8 @@ class RemoteDesign:
         cls,
         source: Any,
         formula: str,
-        learners: list[Learner],
+        learners: Entrants,
+        target: Target,
         roles: dict[str, Any],
         n_jobs: int | None,
     ) -> "RemoteDesign":
@@ -128,7 +133,9 @@ class RemoteDesign:
         )
         (partition,) = frame.repartition(npartitions=1).to_delayed()
         assemble = shared(
-            functools.partial(_design, formula, learners, roles, source.names, source.prepare)
+            functools.partial(
+                _design, formula, learners, target, roles, source.names, source.prepare
+            )
         )
         return cls(cluster, dask.delayed(operator.call)(assemble, partition), n_jobs)
 
@@ -136,17 +143,19 @@ class RemoteDesign:
         return self.cluster.client.submit(work, design, pure=False)
 
     def trials(
-        self, learners: list[Learner], cv: SchemeOption, random_state: int
+        self, learners: Entrants, target: Target, cv: SchemeOption, random_state: int
     ) -> tuple[Design, Field, Scheme, list[Trial | str]]:
         """The design without its predictors, the field, the scheme, and each trial or its failure."""
         whole = self.cluster.client.compute(self.assembly)
         design = self._submit(_without_predictors, whole).result()
-        field = self._submit(functools.partial(Field.of, learners=learners), whole).result()
+        field = self._submit(
+            functools.partial(Field.of, entrants=learners, target=target), whole
+        ).result()
         scheme = choose_scheme(design, cv, gap=field.gap)
         folds = split(design, scheme, random_state, field.gap)
         held = self._submit(functools.partial(_with_folds, scheme, random_state, field.gap), whole)
         works = [
-            functools.partial(_run_fold, learner, field.metric, index)
+            functools.partial(_run_fold, learner, index)
             for learner in field.learners
             for index in range(len(folds))
         ]

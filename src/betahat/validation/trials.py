@@ -1,5 +1,6 @@
 """Fitting one model on each fold, and predicting the rows that the fold held out."""
 
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NamedTuple, TypeVar
@@ -7,25 +8,30 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from betahat.core.arrays import FloatArray, IntArray
+from betahat.core.caller import option
 from betahat.core.errors import DataError
 from betahat.core.progress import Advance
 from betahat.design.design import Design
 from betahat.design.encoding import UNSEEN_CODE
 from betahat.families.gaussian import LEAST_SQUARES
-from betahat.families.metrics import SQUARED_ERROR, Metric
+from betahat.families.metrics import AUC, Metric
 from betahat.formula.catalog import traits_of
 from betahat.formula.grammar import parse
+from betahat.inference.parametric_model import ParametricModel
 from betahat.linear.ols_model import OLSModel
+from betahat.model.absent_classes import class_weights, with_absent
 from betahat.model.base import Model, offsets_at
 from betahat.resampling.folds import Fold, require_no_future, scoring_weights
-from betahat.validation.learners import MEAN, Learner, with_terms
+from betahat.validation.learners import MEAN, Learner, learner_of, with_terms
+from betahat.validation.target import Target
 
 T = TypeVar("T")
 _IN_SAMPLE_ROWS = 5_000
 
 
 class FoldResult(NamedTuple):
-    metric: Metric
+    target: Target
+    weights: FloatArray
     predictions: FloatArray
     outcomes: FloatArray
     offsets: FloatArray
@@ -43,8 +49,9 @@ class Trial:
     its own outcomes and offsets, since a formula may learn them from the training rows.
     """
 
-    metric: Metric
+    target: Target
     tested: IntArray
+    weights: FloatArray
     predictions: FloatArray
     outcomes: FloatArray
     offsets: FloatArray
@@ -54,27 +61,51 @@ class Trial:
     n_parameters: int  # the design's columns and absorbed levels
     n_unseen: int = 0
 
+    @functools.cached_property
+    def metric(self) -> Metric:
+        return self.target.metric
+
     @property
-    def has_classes(self) -> bool:
-        """Whether the predictions have a line for each of several classes."""
+    def has_lines(self) -> bool:
+        """Whether the predictions have a line for each of several classes or quantiles."""
         return self.predictions.ndim > 1
 
     @property
     def errors(self) -> FloatArray:
-        """Prediction less outcome; NaN among several classes, which have no distance."""
-        if self.has_classes:
+        """Prediction less outcome; NaN where there are several predictions for a row."""
+        if self.has_lines:
             return np.full(self.outcomes.size, np.nan)
         return self.predictions - self.outcomes
 
     @property
+    def first_errors(self) -> FloatArray:
+        """`errors`, or else those of the first line."""
+        outcomes = self.outcomes == 0 if self.target.kind == "classes" else self.outcomes
+        return np.asarray(np.atleast_2d(self.predictions)[0] - outcomes)
+
+    @functools.cached_property
+    def ranked_predictions(self) -> FloatArray:
+        """Those by which rows are ranked. The training means differ, but only by their folds' luck."""
+        firsts = np.repeat(np.cumsum(self.fold_sizes) - self.fold_sizes, self.fold_sizes)
+        if np.allclose(self.predictions, self.baselines[..., firsts], atol=0):
+            mean = self.predictions.mean(axis=-1, keepdims=True)
+            return np.broadcast_to(mean, self.predictions.shape)
+        return self.predictions
+
+    def losses_by(self, metric: Metric) -> FloatArray:
+        predictions = self.ranked_predictions if metric == AUC else self.predictions
+        return metric.losses(self.outcomes, predictions, self.weights)
+
+    @functools.cached_property
     def losses(self) -> FloatArray:
-        return self.metric.loss(self.outcomes, self.predictions)
+        return self.losses_by(self.metric)
 
     @classmethod
     def of(cls, folds: list[Fold], results: list[FoldResult]) -> "Trial":
         return cls(
-            results[0].metric,
+            results[0].target,
             np.concatenate([fold.test for fold in folds]),
+            np.concatenate([result.weights for result in results]),
             np.concatenate([result.predictions for result in results], axis=-1),
             np.concatenate([result.outcomes for result in results]),
             np.concatenate([result.offsets for result in results]),
@@ -86,13 +117,71 @@ class Trial:
         )
 
 
-def _baselines(model: Model, part: Design, rows: IntArray, weights: FloatArray) -> FloatArray:
+def _as_scored(target: Target, predictions: FloatArray) -> FloatArray:
+    """Two classes have one line, even from a multinomial model."""
+    return predictions[1] if target.kind == "binary" and predictions.ndim > 1 else predictions
+
+
+def _baselines(
+    target: Target, model: Model, part: Design, rows: IntArray, weights: FloatArray
+) -> FloatArray:
     """For rows of the table, the predictions of a fit to `part` that has no predictors."""
-    if model._family == LEAST_SQUARES:
-        return np.full(rows.size, np.average(part.outcome_less_offset(), weights=weights))
-    empty = with_terms(part, replace(part.terms, intercept=True, variables=(), terms=()))
-    predictors = model._refit(empty)._predict_held_out(empty.encoded, rows)
-    return model._comparable(part.response[rows], predictors, offsets_at(part.encoded, rows))[1]
+    if part.blueprint.offsets and not model._adds_offset:
+        empty = with_terms(part, replace(part.terms, intercept=True, variables=(), terms=()))
+        mean = learner_of(MEAN).aimed_at(target)
+        fit = model._refit(empty) if isinstance(model, ParametricModel) else mean.fit_fold(empty)
+        predictors = fit._predict_held_out(empty.encoded, rows)
+        found = fit._comparable(part.response[rows], predictors, offsets_at(part.encoded, rows))[1]
+        return _as_scored(target, found)
+    if target.has_classes:
+        totals = class_weights(part)
+        lines = np.repeat(totals[totals > 0, None] / totals.sum(), rows.size, axis=1)
+        return with_absent(lines, totals > 0, part.n_rows)
+    outcomes = part.outcome_less_offset()
+    if not target.quantiles:
+        return np.full(rows.size, np.average(outcomes, weights=weights))
+    order = np.argsort(outcomes)
+    places = np.searchsorted(np.cumsum(weights[order]) / weights.sum(), target.quantiles)
+    lines = np.repeat(outcomes[order[np.minimum(places, order.size - 1)], None], rows.size, axis=1)
+    return lines if len(lines) > 1 else lines[0]
+
+
+def target_of(learner: Learner, model: Model) -> Target:
+    """The learner's, once it is certain that its model's predictions can be scored for that."""
+    target = learner.target
+    if target.is_assumed:
+        return replace(Target.of_model(model), metric_name=target.metric_name)
+    if model._blueprint.offsets and model._adds_offset and not target.adds_offset:
+        raise DataError(
+            "It would add the offset to the outcome, where the other models have it inside their"
+            " link. Leave this model out."
+        )
+    if model._blueprint.offsets and target.adds_offset and not model._adds_offset:
+        raise DataError(
+            f"Its offset lies inside the {model._family.link.name} link, where the other models"
+            f" would add it to the outcome. Give them all its {option('family')}."
+        )
+    is_as_a_mean = model._quantiles == (0.5,) and not target.quantiles
+    is_chosen = len(model._quantiles) == 1 and target.metric_name is not None
+    if model._quantiles not in ((), target.quantiles) and not (is_as_a_mean or is_chosen):
+        levels = model._quantiles if len(model._quantiles) > 1 else model._quantiles[0]
+        raise DataError(
+            f"It predicts quantiles that are not being scored. Add {option('quantile', levels)}."
+        )
+    return target
+
+
+def scored_pairs(
+    target: Target, learner: Learner, model: Model, design: Design, part: Design, tested: IntArray
+) -> tuple[FloatArray, FloatArray]:
+    """For some of a design's rows, the outcomes as `part` has them, and the model's predictions."""
+    rows = design.selection.positions[tested]
+    outcomes, predictions = model._comparable(
+        part.response[rows], learner.predict(model, design, tested), offsets_at(part.encoded, rows)
+    )
+    if model._family == LEAST_SQUARES and not target.adds_offset:
+        predictions = target.within_range(predictions, float(part.observed().mean()))
+    return outcomes, _as_scored(target, predictions)
 
 
 def _with_unseen_level(fitted: Design, positions: IntArray, test: IntArray) -> set[int]:
@@ -103,35 +192,26 @@ def _with_unseen_level(fitted: Design, positions: IntArray, test: IntArray) -> s
     return unseen
 
 
-def run_fold(
-    learner: Learner, design: Design, fold: Fold, part: Design | None, metric: Metric | None
-) -> FoldResult:
-    """`metric` is that of a comparison; without one, the model's own scores it."""
+def run_fold(learner: Learner, design: Design, fold: Fold, part: Design | None) -> FoldResult:
     (train, test), positions, weights = fold, design.selection.positions, scoring_weights(design)
     part = design.restricted(train) if part is None else part
-    model = learner.fit(part)
+    model = learner.fit_fold(part)
     assert model._design is not None
     if design.selection.periods is not None:
         require_no_future(model._design)
-    if metric is not None and part.blueprint.offsets and not model._adds_offset:
-        raise DataError(
-            f"Its offset lies inside the {model._family.link.name} link, where the other models"
-            " would add it to the outcome. Test it on its own, with cross_validate."
-        )
-    metric, plan = metric or model._metric, model._blueprint
+    target, plan = target_of(learner, model), model._blueprint
     seen = train[:: train.size // _IN_SAMPLE_ROWS + 1]
     scored = np.concatenate([test, seen])
     rows, n_test = positions[scored], test.size
-    outcomes, predictions = model._comparable(
-        part.response[rows], learner.predict(model, design, scored), offsets_at(part.encoded, rows)
-    )
-    train_losses = metric.loss(outcomes[n_test:], predictions[..., n_test:])
+    outcomes, predictions = scored_pairs(target, learner, model, design, part, scored)
+    train_losses = target.metric.losses(outcomes[n_test:], predictions[..., n_test:], weights[seen])
     return FoldResult(
-        metric,
+        target,
+        weights[test],
         predictions[..., :n_test],
         outcomes[:n_test],
         (part.response[rows] - outcomes)[:n_test],
-        _baselines(model, part, rows[:n_test], weights[train]),
+        _baselines(target, model, part, rows[:n_test], weights[train]),
         float(np.average(train_losses, weights=weights[seen])),
         plan.width + sum(len(plan.variables[index].levels) for index in plan.absorbed),
         _with_unseen_level(model._design, positions, test),
@@ -154,13 +234,12 @@ def run_trial(
     folds: list[Fold],
     parts: list[Design] | None,
     advance: Advance,
-    metric: Metric | None = None,
 ) -> Trial:
     """`parts` are the folds' training designs, if the caller has them already."""
     results = []
     for index, fold in enumerate(folds):
         part = None if parts is None else parts[index]
-        results.append(run_fold(learner, design, fold, part, metric))
+        results.append(run_fold(learner, design, fold, part))
         advance(1)
     return Trial.of(folds, results)
 
@@ -168,6 +247,8 @@ def run_trial(
 def leave_one_out_at_once(learner: Learner, design: Design) -> Trial | None:
     """For least squares, from the leverages, unless something would be learned anew in each fold."""
     if learner.kind not in ("ols", MEAN) or design.selection.is_dependent:
+        return None
+    if learner.target.kind != "number" or learner.target.metric_name not in (None, "rmse"):
         return None
     model = learner.fit(design)
     # Knots and medians move the fit when a row is left out; a new centre or scale does not.
@@ -187,8 +268,9 @@ def leave_one_out_at_once(learner: Learner, design: Design) -> Trial | None:
     train_mse = (weights @ np.square(residuals) + weights * residuals * errors) / others
     everyone = np.arange(design.n_rows)
     return Trial(
-        SQUARED_ERROR,
+        Target(),
         everyone,
+        weights,
         outcome + errors,
         outcome,
         design.selection.take(design.response) - outcome,

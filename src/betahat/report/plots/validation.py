@@ -26,6 +26,7 @@ from betahat.report.plots.canvas import (
     thinned,
     trend,
 )
+from betahat.report.plots.classification import CURVES, draw_curves
 from betahat.validation.bias_variance import BiasVariance
 from betahat.validation.comparison import BASELINE, Comparison
 from betahat.validation.cross_validation import CrossValidation
@@ -34,24 +35,30 @@ from betahat.validation.fitted_curves import FittedCurves
 from betahat.validation.forecasts import cumulative_gain
 from betahat.validation.foreign import ForeignModel
 
+_MOST_CURVES = 4
+
 
 @draws
-def plot_validation(result: CrossValidation, *, ax: Axes | None = None) -> Figure:
+def plot_validation(
+    result: CrossValidation, *, kind: str | None = None, ax: Axes | None = None
+) -> Figure:
+    """For classes, `kind` is "calibration", the default, "roc" or "precision_recall"."""
+    if kind is not None or result.classes:
+        return draw_curves([result], one_of("kind", kind or "calibration", list(CURVES)), ax)
     figure, ax = single(ax)
-    predictions, outcomes = result._trial.predictions, result._trial.outcomes
-    if result._trial.has_classes:  # each class's probability, against whether it came
-        outcomes = (outcomes == np.arange(len(predictions))[:, None]).astype(np.float64).ravel()
-        predictions = predictions.ravel()
-    against_outcome(ax, predictions, outcomes, "Out-of-fold predictions")
+    lines, outcomes = np.atleast_2d(result._trial.predictions), result._trial.outcomes
+    against_outcome(ax, lines[len(lines) // 2], outcomes, "Out-of-fold predictions")
     if np.isin(outcomes, (0, 1)).all():
-        trend(ax, predictions, outcomes)
+        trend(ax, lines[0], outcomes)
     return figure
 
 
 @draws
 def plot_fitted(model: ForeignModel, *, ax: Axes | None = None) -> Figure:
     figure, ax = single(ax)
-    against_outcome(ax, model.fitted, model.fitted + model.residuals, "Fitted values")
+    against_outcome(
+        ax, model.fitted.ravel(), (model.fitted + model.residuals).ravel(), "Fitted values"
+    )
     return figure
 
 
@@ -59,17 +66,27 @@ def plot_fitted(model: ForeignModel, *, ax: Axes | None = None) -> Figure:
 def plot_comparison(
     comparison: Comparison, *, kind: str = "gaps", ax: Axes | None = None
 ) -> Figure:
-    """kind="gain" draws, over time, each model's cumulative gain on the best baseline."""
-    entries = comparison._entries
-    if one_of("kind", kind, ("gaps", "gain")) == "gaps":
+    """kind="gain" draws, over time, each model's cumulative gain on the best baseline.
+
+    For classes there are "calibration", "roc" and "precision_recall": of the recommended model and,
+    for two classes, the best of the others.
+    """
+    entries, kind = comparison._entries, one_of("kind", kind, ("gaps", "gain", *CURVES))
+    leader, metric = entries[0].result, entries[0].result._trial.metric
+    if kind in CURVES:
+        names = [entry.learner.name for entry in entries if not entry.learner.is_baseline]
+        if not comparison.recommends_baseline or not names:
+            names = list(dict.fromkeys([comparison.recommended, *names]))
+        return draw_curves([comparison[name] for name in names[:_MOST_CURVES]], kind, ax)
+    if kind == "gaps":
         gaps = np.array(
-            [(e.result.rmse - entries[0].result.rmse, e.gap_low, e.gap_high) for e in entries]
+            [(abs(e.result.score - leader.score), e.gap_low, e.gap_high) for e in entries]
         ).T
         figure, ax = intervals(ax, [entry.learner.name for entry in entries], *gaps)
         label(
             ax,
             "Gap to the leader: an interval that reaches 0 is a tie",
-            "RMSE out of sample, less the leader's",
+            f"{metric.label} out of sample, behind the leader's",
         )
         return figure
     if comparison.timing is None:
@@ -86,7 +103,7 @@ def plot_comparison(
         )
     legend(ax)
     benchmark = "the historical mean" if comparison.benchmark == BASELINE else comparison.benchmark
-    label(ax, f"Cumulative gain on {benchmark}: rising is better", "", "squared error saved")
+    label(ax, f"Cumulative gain on {benchmark}: rising is better", "", f"{metric.loss_name} saved")
     return figure
 
 
@@ -142,7 +159,7 @@ def plot_bias_variance(curve: BiasVariance, *, ax: Axes | None = None) -> Figure
         "variance": ("variance", GREEN),
     }
     _lines(axes[0], curve, parts | {"noise": ("noise", GREY), "error": ("total", RED)})
-    label(axes[0], curve.title, curve.setting, "squared error")
+    label(axes[0], curve.title, curve.setting, curve._loss_name)
     for panel in axes[1:]:
         _lines(panel, curve, {f"coefficient_{name}": style for name, style in parts.items()})
         label(panel, "Of the standardised coefficients", curve.setting, "summed over the slopes")

@@ -73,18 +73,18 @@ def _(fixes: Fixes) -> list[Block]:
     ]
 
 
+def _prediction_remarks(analysis: Analysis | ClassAnalysis) -> list[str]:
+    if (comparison := analysis.comparison) is None:
+        return [analysis.why_not_compared or ""]
+    advice = f"{recommendation(comparison)} {sample_remark(comparison)}"
+    return [advice, str(comparison.timing or "")]
+
+
 @describes
 def _(analysis: Analysis) -> list[Block]:
     failed = [finding for finding in analysis.checks.findings if finding.is_failed]
     step = analysis._decision.next_step
     calls = [step.call] if isinstance(step, Mend) and step.call else []
-    comparison = analysis.comparison
-    prediction = (
-        analysis.why_not_compared
-        if comparison is None
-        else f"{recommendation(comparison)} {sample_remark(comparison)}"
-    )
-    timing = str(comparison.timing or "") if comparison else ""
     return [
         Heading(f"{SIGNS[analysis._decision.trust][0]}: {analysis.model.formula}"),
         *map(Paragraph, analysis.verdict),
@@ -93,7 +93,7 @@ def _(analysis: Analysis) -> list[Block]:
         *joint_test_blocks(analysis),
         *(finding_card(finding, is_brief=True) for finding in failed),
         *(Paragraph(f"Try: {call}", "code") for call in calls),
-        *notes([prediction or "", timing, analysis.sampling]),
+        *notes([*_prediction_remarks(analysis), analysis.sampling]),
     ]
 
 
@@ -131,7 +131,7 @@ def _(analysis: ClassAnalysis) -> list[Block]:
         *map(Paragraph, analysis.verdict),
         *classes.effect_blocks(analysis),
         *(finding_card(finding, is_brief=True) for finding in failed),
-        *notes([analysis.why_not_compared]),
+        *notes(_prediction_remarks(analysis)),
     ]
 
 

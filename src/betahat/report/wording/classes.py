@@ -3,11 +3,13 @@
 from collections.abc import Iterator
 
 from betahat.analysis.classes import ClassAnalysis
+from betahat.analysis.verdict import prediction_advice
 from betahat.core.errors import counted
 from betahat.diagnostics.findings import Finding
 from betahat.report.document import Block, Grid
 from betahat.report.numbers import p_value, supported
 from betahat.report.wording.phrases import listed
+from betahat.report.wording.verdict import prediction_step
 
 _MOST_TOLD, _MOST_LISTED = 3, 60
 
@@ -93,6 +95,8 @@ def class_verdict_of(analysis: ClassAnalysis) -> tuple[str, str, str]:
     else:
         trust = "None of this shows cause."
     advice = "Report the effects on each class with their intervals."
+    if (step := prediction_advice(analysis)) is not None:
+        advice = prediction_step(step)
     return found, f"No check found a serious problem. {trust}", advice
 
 

@@ -300,6 +300,18 @@ def _mending(step: Mend) -> str:
     return f"Next, {step.finding.advice}."
 
 
+def prediction_step(step: DoNotPredict | PredictWith) -> str:
+    if isinstance(step, DoNotPredict):
+        return (
+            "Report the intervals, but do not predict with this model. Out of sample, it does not"
+            f" clearly beat {baseline_phrase(step.baseline)}."
+        )
+    return (
+        f"Report the effects as associations. To predict, use {step.model}, whose {step.loss} out of"
+        f" sample is {step.gain:.0%} lower."
+    )
+
+
 def _next(analysis: Analysis) -> str:
     decision = analysis._decision
     match step := decision.next_step:
@@ -315,16 +327,8 @@ def _next(analysis: Analysis) -> str:
                 "Report the differences with their intervals. If the groups were assigned at random,"
                 f" say so with {option('randomized')}, and they can be read as causes."
             )
-        case DoNotPredict(baseline):
-            return (
-                "Report the intervals, but do not predict with this model. Out of sample, it does"
-                f" not clearly beat {baseline_phrase(baseline)}."
-            )
-        case PredictWith(model, gain):
-            return (
-                f"Report the effects as associations. To predict, use {model}, whose error out of"
-                f" sample is {gain:.0%} lower."
-            )
+        case DoNotPredict() | PredictWith() as step:
+            return prediction_step(step)
     if decision.trust is Trust.INCONCLUSIVE:
         return "Report the intervals, which show how large an effect the data leave room for."
     if analysis._question.randomized:

@@ -48,6 +48,7 @@ STEPS: Migration = {
     "Blueprint": lambda record, _: record | {"outcome": _NUMERIC_OUTCOME},
     "Sample": lambda record, _: record | {"n_uninformative": 0, "total_frequency": 0},
     "Frequency": _frequency,
+    "WalkForward": lambda record, _: record | {"start": None, "step": None},
     # Linear models
     "OLSModel": lambda record, _: record | _LINEAR_ADDITIONS,
     "AbsorbedModel": _absorbed_model,

@@ -1,0 +1,63 @@
+"""The analysed model's rivals, out of sample."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from betahat.core.arrays import sample_of
+from betahat.core.errors import DataError
+from betahat.design.assembly import build_design
+from betahat.design.design import Design
+from betahat.design.response import ANY_OUTCOME
+from betahat.model.base import Model
+from betahat.model.registry import MODELS
+from betahat.validation.aiming import Entrants, with_classes_if
+from betahat.validation.comparison import Comparison, compare_on
+from betahat.validation.field import default_models
+from betahat.validation.learners import Fitted, learners_of
+from betahat.validation.target import Target
+
+_MOST_COMPARED_ROWS = 20_000
+_MOST_COMPARED_DUMMIES = 300
+
+
+def _compared_rows(design: Design, random_state: int) -> Design:
+    if design.n_rows <= _MOST_COMPARED_ROWS:
+        return design
+    if (periods := design.selection.periods) is not None:
+        first = np.partition(periods.codes, -_MOST_COMPARED_ROWS - 1)[-_MOST_COMPARED_ROWS - 1]
+        return design.restricted(np.flatnonzero(periods.codes > min(first, periods.count - 21)))
+    return design.restricted(sample_of(design.n_rows, _MOST_COMPARED_ROWS, random_state))
+
+
+def _rivals(model: Model, design: Design, target: Target) -> tuple[Design, Entrants]:
+    """The other models get absorbed effects as factors; of many levels, only trees can take them."""
+    if not (plan := design.blueprint).absorbed:
+        return design, None
+    effects = [plan.variables[index] for index in plan.absorbed]
+    is_wide = sum(len(effect.levels) for effect in effects) > _MOST_COMPARED_DUMMIES
+    own = Fitted.of(model, None)
+    entrants = [
+        own if name == model.kind else name
+        for name in default_models(design, target)
+        if not is_wide or name == model.kind or MODELS[name].form == "trees"
+    ]
+    formula = " + ".join([plan.formula, *(effect.name for effect in effects)])
+    return build_design(formula, own.splittable(design), outcomes=ANY_OUTCOME), learners_of(
+        entrants
+    )
+
+
+def compare_rivals(
+    model: Model, design: Design, level: float, random_state: int
+) -> tuple[Comparison | None, str | None]:
+    """Models of the same outcome, scored by this one's loss; or else why there is no comparison."""
+    target = Target.of_model(model)
+    if target.kind == "classes":
+        target = replace(target, family=model.family)
+    try:
+        whole, entrants = _rivals(model, with_classes_if(target.has_classes, design), target)
+        rows = _compared_rows(whole, random_state)
+        return compare_on(whole, rows, entrants, target, None, level, random_state), None
+    except DataError as error:
+        return None, str(error)
