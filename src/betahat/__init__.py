@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     from betahat.linear.iv import iv as iv
     from betahat.linear.mixed.fit import mixed as mixed
     from betahat.linear.ols import ols as ols
+    from betahat.linear.quantile.fit import quantile_regression as quantile_regression
+    from betahat.linear.robust.fit import robust_regression as robust_regression
     from betahat.neighbors.knn import knn as knn
     from betahat.penalized.fits import elastic_net as elastic_net
     from betahat.penalized.fits import lasso as lasso

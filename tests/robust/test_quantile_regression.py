@@ -123,3 +123,20 @@ def test_default_intervals_cover(kind, name):
     coverage, width = measure(DESIGNS[kind][name], 150)
     assert 0.88 < coverage < 1
     assert width < 1.7
+
+
+def test_several_quantiles_have_the_means_of_each_alone():
+    formula, data = "body_mass_g ~ bill_depth_mm + species", bh.example("penguins")
+    model = bh.quantile_regression(formula, data, quantile=[0.25, 0.75])
+    every = model.means("species").table.filter(quantile=0.75)
+    one = model[0.75].means("species").table
+    close(every["estimate"], one["estimate"])
+    close(every["std_error"], one["std_error"], 0.01)  # by the joint covariance
+
+
+def test_pseudo_r2_is_against_the_best_constant():
+    data = line(57)
+    model = bh.quantile_regression("y ~ x", data, quantile=0.3)
+    gaps = np.subtract.outer(data.y.to_numpy(), data.y.to_numpy())
+    least = (gaps * (0.3 - (gaps < 0))).sum(axis=0).min()
+    close(model.stats.pseudo_r2, 1 - model.stats.objective / least)

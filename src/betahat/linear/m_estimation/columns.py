@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from betahat.core.arrays import EPSILON, BoolArray, FloatArray
+from betahat.core.arrays import EPSILON, Array, BoolArray, FloatArray
 from betahat.core.threads import spans
 from betahat.design.design import Design
 from betahat.linear.estimation import solve_within_limits
@@ -20,7 +20,7 @@ _CACHED_VALUES = 50_000
 _ROUNDING = 1e4 * EPSILON
 
 
-def spaced(values: FloatArray) -> FloatArray:
+def spaced(values: Array) -> Array:
     """Enough of the rows, which run along the last axis, to show a typical value."""
     return values[..., :: values.shape[-1] // _SPACED_ROWS + 1]
 

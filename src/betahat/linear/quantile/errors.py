@@ -90,18 +90,15 @@ class _Band(NamedTuple):
     @classmethod
     def of(cls, residuals: FloatArray, rank: int, quantile: float) -> "_Band":
         """The fit passes through `rank` rows by construction, and they tell nothing of a density."""
-        below, above = -residuals[residuals < 0], residuals[residuals > 0]
         count = residuals.size - rank
         wanted = max(round(_BAND * hall_sheather(quantile, residuals.size) * count), 2)
-        ends = [
-            float(np.partition(side, place := min(wanted, side.size) - 1)[place])
-            if side.size
-            else 0.0
-            for side in (below, above)
-        ]
-        is_inside = (residuals >= -ends[0]) & (residuals <= ends[1])
-        gaps = max(np.count_nonzero(is_inside) - rank, 1)
-        return cls(is_inside, gaps / (count + 1) / sum(ends), gaps, gaps / count)
+        first = max(int(np.count_nonzero(residuals < 0)) - wanted, 0)
+        last = min(int(np.count_nonzero(residuals <= 0)) + wanted, residuals.size) - 1
+        ordered = np.partition(residuals, first)
+        low, high = ordered[first], np.partition(ordered[first:], last - first)[last - first]
+        is_inside = (residuals >= low) & (residuals <= high)
+        gaps = max(int(np.count_nonzero(is_inside)) - rank, 1)
+        return cls(is_inside, gaps / (count + 1) / float(high - low), gaps, gaps / count)
 
 
 def _relative_counts(fit: _Fit, band: _Band) -> FloatArray:
@@ -114,7 +111,8 @@ def _relative_counts(fit: _Fit, band: _Band) -> FloatArray:
 
 def _is_coarse(fit: _Fit, band: _Band) -> bool:
     """Whether many of the rows near the fit share an outcome."""
-    near = spaced((fit.columns.y / fit.roots)[band.is_inside]).astype(np.float32)
+    rows = spaced(np.flatnonzero(band.is_inside))
+    near = (fit.columns.y[rows] / fit.roots[rows]).astype(np.float32)
     return fit.has_ties or np.unique(near).size < 0.5 * near.size
 
 

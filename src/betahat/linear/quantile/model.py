@@ -115,6 +115,14 @@ def _objective(residuals: FloatArray, quantile: float, weights: FloatArray | Non
     return float(weighted @ (quantile - (weighted < 0)))
 
 
+def _constant(outcome: FloatArray, quantile: float, weights: FloatArray | None) -> float:
+    """The best fit without predictors."""
+    if weights is not None:
+        return float(np.quantile(outcome, quantile, weights=weights, method="inverted_cdf"))
+    place = int(quantile * outcome.size)
+    return float(np.partition(outcome, place)[place])
+
+
 def fit_quantile(
     design: Design, columns: Columns, quantile: float, choice: ErrorChoice, level: float
 ) -> tuple[QuantileModel, WorkingRows | None]:
@@ -124,11 +132,10 @@ def fit_quantile(
     solution, residuals = columns.solution(effects), columns.residuals(effects)
     residuals[columns.is_on_fit(effects, residuals)] = 0.0
     outcome = design.outcome_less_offset()
-    constant = np.quantile(outcome, quantile, weights=weights, method="inverted_cdf")
     stats = QuantileStats.of(
         columns.fit_stats(residuals),
         _objective(residuals, quantile, columns.root_weights),
-        _objective(outcome - constant, quantile, weights),
+        _objective(outcome - _constant(outcome, quantile, weights), quantile, weights),
         design.n_rows - columns.rank,
     )
     errors, working = quantile_errors(design, columns, solution, quantile, choice)

@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, NoReturn, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -215,25 +215,11 @@ class QuantileModels(OfQuantiles):
         )
         return replace(found[0], _lines=lines)
 
-    def _for_one_quantile(self, call: str) -> NoReturn:
-        raise OptionError(
-            f"This is for one quantile at a time, as in model[{self.quantiles[-1]:g}].{call}."
-        )
-
     def _interval_of_fit(self, data: Data, level: float) -> Frame:
-        self._for_one_quantile("predict_interval(data, kind='confidence')")
-
-    def means(self, *_: Any, **__: Any) -> NoReturn:
-        """Ask one quantile for these, as in `model[0.9].means("g")`."""
-        self._for_one_quantile("means(factor)")
-
-    def pairs(self, *_: Any, **__: Any) -> NoReturn:
-        """Ask one quantile for these, as in `model[0.9].pairs("g")`."""
-        self._for_one_quantile("pairs(factor)")
-
-    def standardized(self, *_: Any, **__: Any) -> NoReturn:
-        """Ask one quantile for these, as in `model[0.9].standardized()`."""
-        self._for_one_quantile("standardized()")
+        raise OptionError(
+            "A confidence interval is for one quantile at a time, as in"
+            f" model[{self.quantiles[-1]:g}].predict_interval(data, kind='confidence')."
+        )
 
     @property
     def _label(self) -> str:
