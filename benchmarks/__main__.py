@@ -16,6 +16,7 @@ SUITES = (
     "interval_coverage",
     "glm_coverage",
     "class_coverage",
+    "question_coverage",
     "smooths",
     "smooth_coverage",
     "findings",

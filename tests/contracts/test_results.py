@@ -47,7 +47,7 @@ RESULTS = {
     "pairs": lambda: made("ols").pairs("g", at={"x": [0, 1]}),
     "estimate": lambda: made("ols").estimate("x / z"),
     "wald_table": lambda: bh.anova(made("iv"), type=3),
-    "event_term": lambda: bh.ols("y ~ event(i %/% 30, 5, e > 0)", DATA).event_study(),
+    "event_study": lambda: bh.ols("y ~ event(i %/% 30, 5, e > 0)", DATA).event_study(),
     "added_variable": lambda: made("ols").added_variable("x"),
     "robustness": lambda: made("ols").robustness(),
     "bootstrap": lambda: made("ols").bootstrap(n_resamples=99),

@@ -140,3 +140,15 @@ def test_the_pair_of_a_mixed_model_is_the_paired_t_test():
     row = bh.mixed("log(invest) ~ factor(year) + (1 | firm)", firms).pairs("year").table
     paired = stats.ttest_rel(*(firms.filter(year=year)["invest"].log() for year in (1940, 1950)))
     assert_allclose(row.select("statistic", "p_value", "df").row(0), [*paired, 10], rtol=1e-4)
+
+
+@pytest.mark.parametrize("fit", [bh.robust_regression, bh.quantile_regression])
+def test_a_resistant_fit_answers_with_its_own_errors(fit):
+    model = fit("body_mass_g ~ flipper_length_mm + sex", PENGUINS, cluster="bill_depth_mm")
+    want = model.coefficients.row(2, named=True)
+    assert model.pairs("sex").table["ci_low"][0] == pytest.approx(-want["ci_high"])
+    assert model.estimate("exp(sexmale / 100)").table["ci_low"][0] == pytest.approx(
+        np.exp(want["ci_low"] / 100)
+    )
+    assert model.standardized().table["p_value"][1] == pytest.approx(want["p_value"])
+    assert bh.anova(model, type=3).table["statistic"][1] == pytest.approx(want["statistic"] ** 2)

@@ -8,7 +8,7 @@ import warnings
 import click
 
 from betahat import __version__
-from betahat.cli import predict, regression, selection, series, tables
+from betahat.cli import predict, questions, regression, selection, series, tables
 from betahat.cli.command import Commands
 from betahat.cli.output import tell
 from betahat.core.errors import BetahatError
@@ -20,6 +20,7 @@ from betahat.core.errors import BetahatError
         regression.analyze,
         regression.fit,
         regression.compare,
+        questions.event_study,
         selection.select,
         predict.predict,
         tables.table,

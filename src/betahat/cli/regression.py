@@ -12,6 +12,7 @@ from betahat.cli.command import command, command_line
 from betahat.cli.fitting import absorb, estimator_for, fit_options, horizon
 from betahat.cli.options import PATH, Reader, given
 from betahat.cli.output import Outcome, check_destination, shown
+from betahat.cli.questions import QUESTIONS, questions, with_answers
 from betahat.core.errors import OptionError
 
 
@@ -49,6 +50,7 @@ def analyze(
 @options.formula
 @option("--save", type=PATH, help="Where to save the model.")
 @fit_options
+@questions
 @options.as_json
 def fit(
     file: Path,
@@ -65,6 +67,7 @@ def fit(
       betahat fit houses.csv 'price ~ area + rooms' --errors HC3 --save houses.bh
     """
     check_destination(save, file)
+    asked = given({name: rest.pop(name) for name in QUESTIONS})
     settings = given(rest)
     estimator = estimator_for(settings)
     if save is not None and "by" in settings:
@@ -72,9 +75,10 @@ def fit(
             "--by gives a table of fits, not a model to save. Use --json, or remove one of them."
         )
     fitted = estimator(formula, read())
+    outcome = with_answers(fitted, asked, as_json)
     if save is not None:
         fitted.save(save)
-    return shown(fitted, as_json)
+    return outcome
 
 
 @command
