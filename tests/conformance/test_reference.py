@@ -10,7 +10,6 @@ from support import REFERENCES, reference_path
 import betahat as bh
 
 NOT_BUILT = {
-    "gam",
     *("garch", "ets", "cointegration"),
 }
 CASES = [

@@ -264,9 +264,9 @@ def test_a_hump_that_the_formula_misses_is_told_by_its_shape(tilt):
     assert "With a curve" not in analysis.verdict[1]
 
 
-def test_a_relation_that_turns_often_is_given_a_supple_spline():
+def test_a_relation_that_turns_often_is_given_a_smooth():
     data = DATA.assign(y=DATA.e / 3 + np.sin(1.9 * DATA.x) - (DATA.x - 5) ** 2 / 12)
-    assert "ns(x, 8)" in analysed("y ~ x", data)[0].verdict[2]
+    assert "s(x) in a gam" in analysed("y ~ x", data)[0].verdict[2]
 
 
 def test_an_influential_row_is_named_once_and_the_effect_is_given_without_it():
