@@ -2,10 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
-from betahat.core.arrays import BoolArray, FloatArray, IntArray
+from betahat.core.arrays import BoolArray, FloatArray
 from betahat.design.design import Design
 from betahat.design.encoding import Encoded, RowIndex
 from betahat.families.binomial import LOGISTIC
@@ -18,7 +19,8 @@ from betahat.model.classes import Classifier
 def class_weights(design: Design) -> FloatArray:
     """Of labels, booleans, or zeros and ones."""
     n_classes = max(len(design.blueprint.outcome.classes), 2)
-    return np.bincount(design.observed().astype(np.int64), design.relative_weights(), n_classes)
+    classes = design.observed().astype(np.int64)
+    return np.bincount(classes, design.relative_weights(), n_classes).astype(np.float64)
 
 
 def with_absent(lines: FloatArray, is_present: BoolArray, n_rows: int) -> FloatArray:
@@ -27,7 +29,7 @@ def with_absent(lines: FloatArray, is_present: BoolArray, n_rows: int) -> FloatA
     The absent classes share the probability of half a row, as under Jeffreys's prior.
     """
     spare = 0.0 if is_present.all() else 0.5 / (n_rows + 1)
-    every = np.full((is_present.size, lines.shape[1]), spare / max(np.sum(~is_present), 1))
+    every = np.full((is_present.size, lines.shape[1]), spare / max(int(np.sum(~is_present)), 1))
     every[is_present] = lines * (1 - spare)
     return every if len(every) > 2 else every[1]
 
@@ -46,11 +48,9 @@ class _PartialClassifier(Classifier):
         return LOGISTIC
 
     def _predict_encoded(self, encoded: Encoded, rows: RowIndex, count: int) -> FloatArray:
-        raise NotImplementedError
-
-    def _predict_held_out(self, encoded: Encoded, rows: IntArray) -> FloatArray:
         if self._inner is None:
-            return np.zeros(rows.size)
+            return np.zeros(count)
+        assert not isinstance(rows, slice)
         return self._inner._predict_held_out(encoded, rows)
 
     def _comparable(
@@ -62,7 +62,7 @@ class _PartialClassifier(Classifier):
         return outcomes, with_absent(lines, self._is_present, self._sample.n_used)
 
     def _refit(self, design: Design) -> Model:
-        raise NotImplementedError
+        raise TypeError("the fit of a fold is never refitted")
 
     def _validate(self) -> None:
         raise ValueError("no model file holds the fit of a fold")
@@ -86,7 +86,9 @@ def fit_present_classes(fit: Callable[[Design], Model], part: Design) -> Model:
         )
     )
     assert inner._rows is not None
-    fields = attached(inner._rows) | {"_blueprint": replace(inner._blueprint, outcome=plan.outcome)}
+    fields: dict[str, Any] = attached(inner._rows) | {
+        "_blueprint": replace(inner._blueprint, outcome=plan.outcome)
+    }
     return _PartialClassifier(**fields, _inner=inner, _is_present=is_present)
 
 

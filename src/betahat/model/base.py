@@ -331,7 +331,7 @@ class Model(RowFit):
         centre = rows.first(lambda part: float(part.outcome_less_offset().mean()))
 
         def sums(part: Design) -> FloatArray:
-            residuals = model._residuals_of(part)
+            residuals = model._central(model._residuals_of(part))
             outcomes = part.outcome_less_offset() if model._adds_offset else part.observed()
             return error_sums(residuals, outcomes - centre, part.selection.weights)
 

@@ -151,7 +151,7 @@ class Procedure:
                 part, sums = design.restricted(fold.train), np.full(len(candidates), np.nan)
                 for index, fitter in enumerate(self._fitters(candidates)):
                     try:
-                        tested = run_fold(Learner("", self.kind, fitter), design, fold, part, None)
+                        tested = run_fold(Learner("", self.kind, fitter), design, fold, part)
                     except DataError as error:  # too large for this fold's rows
                         failure = error
                         continue

@@ -287,7 +287,7 @@ def tests_frame(results: list[CrossValidation]) -> Frame:
     rows, folds = positions[order], np.repeat(np.arange(trial.fold_sizes.size), trial.fold_sizes)
     numbers = {"row": design.row_numbers(rows), "fold": folds[order]}
     outcome = {"outcome": results[0]._labelled((trial.outcomes + trial.offsets)[order])}
-    columns = {}
+    columns: dict[str, FloatArray] = {}
     for result in results:
         names = [f"{result.name}:{line}" for line in result._line_names()]
         if not result._trial.has_lines:
