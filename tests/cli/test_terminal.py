@@ -22,6 +22,7 @@ ARGUMENTS = {
     "analyze": ("FILE", "y ~ x", "--no-compare"),
     "compare": ("FILE", "y ~ x", "--model", "ols"),
     "correlation": ("FILE",),
+    "event-study": ("FILE", "y ~ x", "--unit", "g", "--time", "t", "--treated", "on"),
     "factors": ("FILE", "cbind(y, e) ~ x", "--no-check-units"),
     "fit": ("FILE", "y ~ x + I(2 * x)"),
     "forecast": ("FILE", "e", "--order", "1,0,0"),
@@ -52,7 +53,10 @@ def test_standard_input_strict_json_and_exit_codes(run, monkeypatch, name):
         return run(name, *(file if a == "FILE" else a for a in ARGUMENTS[name]), "--json")
 
     bh.ols("y ~ x", wave()).save("m.bh")
-    pipe(monkeypatch, wave().to_csv(sep=";", decimal=",").encode("utf-16"))
+    data = wave()
+    if name == "event-study":
+        data = data.assign(t=data.i // 4, on=(data.i >= 20) & (data.g < "c"))
+    pipe(monkeypatch, data.to_csv(sep=";", decimal=",").encode("utf-16"))
     code, output, errors = on("-")
     assert (code, errors.strip()) in [(0, ""), (0, "Wrote report.html")]
     assert json.loads(output, parse_constant=pytest.fail)

@@ -73,7 +73,8 @@ class Cells:
         labels = grid.labels()
         if (count := len(model._quantiles)) > 1:  # each has its own run of coefficients
             labels = _for_each("quantile", model._quantiles, labels)
-            rows, offsets = np.kron(np.eye(count), rows), np.tile(offsets, count)
+            rows = np.asarray(np.kron(np.eye(count), rows), np.float64)
+            offsets = np.tile(offsets, count)
         estimates = rows[:, model._solution.kept] @ model._solution.estimate + offsets
         estimates += _mean_of_absorbed(model)
         return cls(grid, model._family.link, labels, estimates, np.nan_to_num(rows))

@@ -41,7 +41,8 @@ def standardized(model: ParametricModel, data: Data, level: float) -> Estimates:
         columns, signs = model._full_layout.columns, model._full_layout.signs
         gradients = gradients[np.ix_(columns, columns)] * (signs.T @ signs > 0)
     elif (count := len(model._quantiles)) > 1:
-        gradients, columns = np.kron(np.eye(count), gradients), np.tile(columns, count)
+        gradients = np.asarray(np.kron(np.eye(count), gradients), np.float64)
+        columns = np.tile(columns, count)
     scale = f"on the scale of the {model._family.link.name} link"
     if isinstance(model._family.link, Identity):
         gradients /= _mean_and_sd(design, design.observed()[None])[1][0] or np.nan
