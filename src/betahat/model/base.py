@@ -191,10 +191,11 @@ class Model(RowFit):
         return self._interval_frame(new, predictions, low, high, original_units)
 
     def _central(self, predictors: FloatArray) -> FloatArray:
-        """Of several quantiles, the line of the one nearest to the median."""
+        """Of several quantiles, their lines interpolated at the median."""
         if len(self._quantiles) < 2:
             return predictors
-        return predictors[np.abs(np.array(self._quantiles) - 0.5).argmin()]
+        weights = [np.interp(0.5, self._quantiles, one) for one in np.eye(len(self._quantiles))]
+        return np.asarray(weights @ predictors)
 
     def _interval_frame(
         self,

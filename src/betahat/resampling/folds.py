@@ -330,6 +330,8 @@ def choose_scheme(design: Rows, cv: SchemeOption, default_splits: int = 5, gap: 
 def _started(scheme: WalkForward, rows: Rows) -> WalkForward:
     if scheme.start is None:
         return scheme
+    if rows.is_training_fold:  # a model's own scheme, on rows that may end before its start
+        return replace(scheme, start=None)
     design = rows.collected("Finding the period of start= needs every row")
     time, periods = design.roles.time, design.selection.periods
     assert time is not None
