@@ -37,6 +37,8 @@ if TYPE_CHECKING:
     from betahat.selection.select import select as select
     from betahat.series.arima.fit import arima as arima
     from betahat.series.autocorrelation import acf as acf
+    from betahat.series.comovement.granger import granger as granger
+    from betahat.series.comovement.relation import cointegration as cointegration
     from betahat.series.rolling.fit import rolling as rolling
     from betahat.series.stationarity.unit_root import adf as adf
     from betahat.series.stationarity.unit_root import kpss as kpss
@@ -66,6 +68,7 @@ _HOMES = {
     "analyze": "analysis.analyze",
     "anova": "linear.anova",
     "bias_variance": "validation.bias_variance",
+    "cointegration": "series.comovement.relation",
     "compare": "validation.comparison",
     "correlation": "linear.correlation",
     "cross_validate": "validation.cross_validation",
@@ -75,6 +78,7 @@ _HOMES = {
     "factor_model": "finance.factors",
     "fama_macbeth": "finance.premia",
     "fitted_curves": "validation.fitted_curves",
+    "granger": "series.comovement.granger",
     "kpss": "series.stationarity.unit_root",
     "learning_curve": "validation.curves",
     "load": "storage.model_file",

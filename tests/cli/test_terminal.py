@@ -17,6 +17,8 @@ from betahat.core import progress
 from betahat.core.options import option_names
 
 ARGUMENTS = {
+    "cointegration": ["FILE", "I(i + e) ~ I(i + y)"],
+    "granger": ["FILE", "y ~ e"],
     "describe": ["FILE"],
     "table": ["FILE", "y ~ x"],
     "analyze": ("FILE", "y ~ x", "--no-compare"),

@@ -507,3 +507,14 @@ def mixed(formula, data, options):
         "rows": model.rows[shown],
         "fitted": model.fitted[shown],
     }
+
+
+@runner
+def cointegration(formula, data, options):
+    test = bh.cointegration(formula, data, **options)
+    return {
+        "n_series": test.n_series,
+        "stat": test.statistic,
+        "p": test.p_value,
+        "crit": test.critical_values,
+    }

@@ -10,7 +10,7 @@ from support import REFERENCES, reference_path
 import betahat as bh
 
 NOT_BUILT = {
-    *("garch", "ets", "cointegration"),
+    *("garch", "ets"),
 }
 CASES = [
     case | {"folder": folder}

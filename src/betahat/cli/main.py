@@ -29,6 +29,8 @@ from betahat.core.errors import BetahatError
         series.rolling,
         series.factors,
         series.stationarity,
+        series.cointegration,
+        series.granger,
         series.forecast,
         series.correlation,
     ],

@@ -174,3 +174,40 @@ def correlation(file: Path, read: Reader, as_json: bool, **rest: Any) -> Outcome
       betahat correlation houses.csv price area rooms --method spearman
     """
     return shown(bh.correlation(read(), **given(rest)), as_json)
+
+
+@command
+@options.reads_table
+@options.formula
+@option("--trend", help="c for a constant, or ct for a line in time too [c].")
+@option("--lags", type=int, help="The lags of the test [chosen].")
+@options.together(time, output, options.as_json)
+def cointegration(
+    file: Path, read: Reader, formula: str, output: Path | None, as_json: bool, **rest: Any
+) -> Outcome:
+    """Test whether wandering series keep together; '. ~ .' scans every pair.
+
+    \b
+    Example:
+      betahat cointegration prices.csv 'log(a) ~ log(b)' -o spread.csv
+    """
+    check_destination(output, file)
+    result = bh.cointegration(formula, read(), **given(rest))
+    _write(result.table, output)
+    return shown(result, as_json)
+
+
+@command
+@options.reads_table
+@options.formula
+@option("--lags", type=int, help="How many past periods count [chosen].")
+@option("--given", multiple=True, help="A series whose past is allowed for; may be repeated.")
+@options.together(time, options.as_json)
+def granger(file: Path, read: Reader, formula: str, as_json: bool, **rest: Any) -> Outcome:
+    """Test whether the past of the right side helps to predict the left.
+
+    \b
+    Example:
+      betahat granger macro.csv 'investment ~ consumption' --lags 4
+    """
+    return shown(bh.granger(formula, read(), **given(rest)), as_json)

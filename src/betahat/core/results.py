@@ -7,6 +7,7 @@ import numpy as np
 from scipy import special
 
 from betahat.core import upward
+from betahat.core.arrays import FloatArray
 from betahat.core.tags import tagged
 
 if TYPE_CHECKING:
@@ -74,6 +75,16 @@ def disagree(one: float, other: float, alpha: float) -> bool:
     """Whether p-values lie on either side of `alpha`. A hair does not count: they must differ twofold."""
     low, high = sorted([one, other])
     return bool(low < alpha <= high and high >= 2 * low)
+
+
+def holm(p_values: FloatArray) -> FloatArray:
+    """Adjusted for testing them all; NaN is left out."""
+    order = np.argsort(p_values)[: (count := int(np.isfinite(p_values).sum()))]
+    adjusted = np.full(p_values.size, np.nan)
+    adjusted[order] = np.minimum(
+        np.maximum.accumulate(p_values[order] * (count - np.arange(count))), 1
+    )
+    return adjusted
 
 
 def clearest(statistics: Any, count: int) -> Any:

@@ -9,7 +9,7 @@ import numpy as np
 from betahat.core.arrays import FloatArray, IntArray
 from betahat.core.errors import DataError, FormulaError, TooFewRowsError
 from betahat.core.options import flag, one_of, strict_options
-from betahat.core.results import HypothesisTest, Plottable, f_test, no_test
+from betahat.core.results import HypothesisTest, Plottable, f_test, holm, no_test
 from betahat.data.calendar.finding import time_column
 from betahat.data.calendar.timeline import dated_rows
 from betahat.data.frames import Frame, make_frame
@@ -20,16 +20,6 @@ from betahat.finance.returns import Returns, read_returns
 from betahat.inference.error_choice import choose_errors
 from betahat.linear.ols_model import OLSModel, fit_ols
 from betahat.lstsq.moments import upper_factor
-
-
-def holm(p_values: FloatArray) -> FloatArray:
-    """Adjusted for testing them all; NaN is left out."""
-    order = np.argsort(p_values)[: (count := int(np.isfinite(p_values).sum()))]
-    adjusted = np.full(p_values.size, np.nan)
-    adjusted[order] = np.minimum(
-        np.maximum.accumulate(p_values[order] * (count - np.arange(count))), 1
-    )
-    return adjusted
 
 
 @dataclass(frozen=True, eq=False, repr=False)

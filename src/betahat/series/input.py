@@ -14,6 +14,7 @@ from betahat.data.frames import FrameKind
 from betahat.data.inputs import as_table
 from betahat.data.table import Data, Table
 from betahat.design.assembly import build_design
+from betahat.design.design import Design
 from betahat.design.roles import Vector
 from betahat.formula.syntax import quote
 
@@ -48,9 +49,14 @@ def series_in(table: Table, series: str, time: Vector, fewest: int) -> Series:
         require_usable(series, values, fewest)
         return Series(series, values, table.frames)
     expression = quote(series) if series in table else series
-    design = build_design(
-        f"{expression} ~ 1", table, time=np.arange(table.n_rows) if time is None else time
-    )
+    design = unbroken_design(f"{expression} ~ 1", table, time, series)
+    require_usable(series, values := design.outcome_less_offset(), fewest)
+    return Series(series, values, table.frames)
+
+
+def unbroken_design(formula: str, table: Table, time: Vector, name: str = "") -> Design:
+    """Its rows are consecutive periods. `name` is what a message calls them."""
+    design = build_design(formula, table, time=np.arange(table.n_rows) if time is None else time)
     rows = design.selection.positions
     if (holes := np.flatnonzero(np.diff(design.periods()) > 1)).size:
         assert design.roles.time is not None
@@ -60,11 +66,10 @@ def series_in(table: Table, series: str, time: Vector, fewest: int) -> Series:
             else time_text(design.roles.time, rows[holes[0]])
         )
         raise DataError(
-            f"{series} has a gap after {after}. Fill it, or pass the longest unbroken stretch;"
-            " arima() allows gaps."
+            f"{name or formula} has a gap after {after}. Fill it, or pass the longest unbroken"
+            " stretch; arima() allows gaps."
         )
-    require_usable(series, values := design.outcome_less_offset(), fewest)
-    return Series(series, values, table.frames)
+    return design
 
 
 def is_constant(values: FloatArray, size: float = 0.0) -> bool:

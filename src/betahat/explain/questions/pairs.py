@@ -10,6 +10,7 @@ from betahat.core.arrays import FloatArray, IntArray
 from betahat.core.caller import option
 from betahat.core.errors import OptionError
 from betahat.core.options import one_of
+from betahat.core.results import holm
 from betahat.data.column import value_text
 from betahat.data.frames import Frame, make_frame
 from betahat.data.table import Data
@@ -45,12 +46,6 @@ class Pairs(CellTable):
         return make_frame(self._columns(), self._frames)
 
 
-def _holm(p_values: FloatArray) -> FloatArray:
-    order = np.argsort(p_values)
-    stepped = np.maximum.accumulate(p_values[order] * np.arange(p_values.size, 0, -1))
-    return np.asarray(np.minimum(stepped, 1.0)[np.argsort(order)])
-
-
 def _tukey_levels(level: float, n_means: int, df: FloatArray) -> FloatArray:
     nodes = np.unique(inverse := 1 / np.minimum(df, 1e9))
     if nodes.size > _MOST_EXACT_DF:
@@ -68,7 +63,7 @@ def _adjusted(
         adjusted = [tukey_p_value(p, n_means, each) for p, each in zip(p_values, df, strict=True)]
         return np.array(adjusted), _tukey_levels(level, n_means, df)
     bonferroni = np.minimum(p_values * p_values.size, 1.0)
-    return _holm(p_values) if adjust == "holm" else bonferroni, 1 - (1 - level) / p_values.size
+    return holm(p_values) if adjust == "holm" else bonferroni, 1 - (1 - level) / p_values.size
 
 
 def _ratio_name(cells: Cells) -> str:

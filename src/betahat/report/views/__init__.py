@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import importlib
+import importlib.util
 import math
 from collections.abc import Mapping
 from typing import Any
@@ -28,24 +29,13 @@ describes = _blocks.register
 exports = _fields.register
 
 
+@functools.cache
 def _home(kind: type) -> str:
+    """The innermost of its package's names that a module here has."""
     if issubclass(kind, HypothesisTest):
         return "core"
     _, package, inner, *_ = kind.__module__.split(".")
-    return (
-        inner
-        if inner
-        in (
-            "generalized",
-            "categorical",
-            "robust",
-            "quantile",
-            "mixed",
-            "class_checks",
-            "questions",
-        )
-        else package
-    )
+    return inner if importlib.util.find_spec(f"{__name__}.{inner}") else package
 
 
 def import_beside(package: str, result: object) -> None:

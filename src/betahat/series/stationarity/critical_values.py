@@ -43,6 +43,15 @@ def cointegration_p(statistic: float, trend: str, nobs: int, n_series: int) -> t
     ), bound
 
 
+def small_sample_p(statistic: float, trend: str, nobs: int, n_series: int) -> float:
+    """The p-value for `nobs` rows, by the line that takes their critical points to the limit's."""
+    points = dickey_fuller_critical(trend, nobs, n_series)
+    limits = [row[0] for row in CRITICAL_POINTS[trend, n_series]]
+    slope = (limits[1] - limits[0]) / (points[1] - points[0])
+    in_limit = limits[1] + slope * (statistic - points[1])
+    return cointegration_p(in_limit, trend, 10**9, n_series)[0]
+
+
 def kpss_p(statistic: float, trend: str) -> tuple[float, str]:
     points = _KPSS[trend]
     bound = ">" if statistic < points[0] else "<" if statistic > points[-1] else ""

@@ -43,7 +43,7 @@ def _trend_columns(trend: str, count: int) -> FloatArray:
     return np.array([np.ones(count), np.linspace(-1, 1, count)])[: TRENDS.index(trend)]
 
 
-def _take_off_trend(values: FloatArray, trend: str) -> None:
+def take_off_trend(values: FloatArray, trend: str) -> None:
     if trend != "n":
         values -= values.sum() / values.size
     if trend == "ct":
@@ -53,7 +53,7 @@ def _take_off_trend(values: FloatArray, trend: str) -> None:
 
 def _detrended(values: FloatArray, trend: str) -> FloatArray:
     """Scaled, and less whatever the test's own regression would take off."""
-    _take_off_trend(rest := values / max(values.max(), -values.min()), trend)
+    take_off_trend(rest := values / max(values.max(), -values.min()), trend)
     if rest @ rest <= 1e-27 * rest.size:
         raise _deterministic()
     return rest
@@ -174,7 +174,7 @@ def phillips_perron(
     lags = _short_lags(count) if lags is None else lags
     slope, error, sigma = _level_t(_dickey_fuller_factor(level, trend, 0), trend, count)
     residuals = np.diff(level) - slope * level[:-1]
-    _take_off_trend(residuals, trend)
+    take_off_trend(residuals, trend)
     short, long = long_run_variance(residuals, 0), long_run_variance(residuals, lags)
     scale = count * error / sigma
     statistic = math.sqrt(short / long) * slope / error - scale * (long - short) / (
