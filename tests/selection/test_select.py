@@ -166,6 +166,21 @@ def test_validation_repeats_the_search_in_each_fold():
     close(choice.table.rmse[1], np.sqrt(np.mean(errors**2)))
 
 
+def test_validating_the_chosen_model_repeats_the_choice():
+    data, groups, errors = noise(3, 60, 8), np.arange(60) % 3, np.empty(60)
+    for train in groups != np.arange(3)[:, None]:
+        fit = smf.ols(bh.select("y ~ .", data[train], criterion="aic").formula, data[train]).fit()
+        errors[~train] = (data.y - fit.predict(data))[~train]
+    best = bh.select("y ~ .", data, criterion="aic", cluster=groups).best
+    close(bh.cross_validate(best, cv="loo").rmse, np.sqrt(np.mean(errors**2)))
+
+
+def test_a_class_with_one_row_does_not_stop_validation():
+    data = table(0).assign(g=lambda d: d.g.where(d.index > 0, "once"))
+    choice = bh.select(["g ~ 1", "g ~ y"], data, cv=3)
+    assert np.isfinite(choice.table.log_loss).all()
+
+
 def test_more_columns_than_rows_are_searched_forward_and_validated():
     data = noise(2, 30, 40)
     data["y"] += 3 * data.x5

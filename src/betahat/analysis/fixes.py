@@ -187,7 +187,8 @@ class _Workshop:
     def _ridge(self, watched: Effect | None) -> Fix:
         """Its inflation is that of Marquardt (1970), at the penalty that validation chooses."""
         model = self.base.model
-        shrunk, first = ridge(model.formula, self.base.design), int(model._blueprint.intercept)
+        shrunk = ridge(model.formula, self.base.design, family="gaussian")
+        first = int(model._blueprint.intercept)
         columns = model._solution.r[first:, first:]
         _, lengths, axes = np.linalg.svd(columns / np.linalg.norm(columns, axis=0))
         inflation = np.square(lengths / (np.square(lengths) + shrunk.penalty)) @ np.square(axes)
@@ -197,6 +198,8 @@ class _Workshop:
             for key, value in self.options.items()
             if key in kept and isinstance(value, str)
         }
+        if model._blueprint.outcome.classes:  # booleans would be fitted as classes
+            options["family"] = "gaussian"
         estimate = (
             math.nan if watched is None else float(watched.contrast.gradient @ shrunk.estimate)
         )

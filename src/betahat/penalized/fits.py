@@ -24,6 +24,8 @@ from betahat.penalized.glm.model import fit_penalized_glm
 from betahat.penalized.model import PenalizedModel, fit_penalized
 from betahat.resampling.folds import SchemeOption, choose_scheme
 
+_LABELS: Accepted = ("labels",)
+
 
 def _family_for(
     design: Rows, name: str | None, link: str | None, **parameters: float | None
@@ -99,7 +101,7 @@ def elastic_net(
     """
     name = family.lower() if isinstance(family, str) else family
     roles: dict[str, Any] = {"weights": weights, "cluster": group, "time": time, "unit": unit}
-    outcomes: Accepted = ("labels",) if name == "multinomial" else ANY_OUTCOME
+    outcomes = _LABELS if name == "multinomial" else ANY_OUTCOME
     design = open_design(formula, data, n_jobs=n_jobs, outcomes=outcomes, **roles)
     chosen = _family_for(design, name, link, theta=theta, power=power)
     if chosen is None:

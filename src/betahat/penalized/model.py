@@ -88,10 +88,10 @@ class PenalizedModel(FlexibleModel):
     def _path_columns(self) -> dict[str, Any]:
         """The columns of `path`, by name."""
         path = self._penalty_path
-        is_used = path.estimates.reshape(path.penalties.size, -1, len(self.terms)).any(axis=1)
+        lines = path.estimates.reshape(path.penalties.size, -1, len(self.terms))
         return {
             "penalty": path.penalties,
-            "n_selected": is_used[:, self._blueprint.intercept :].sum(axis=1),
+            "n_selected": lines[..., self._blueprint.intercept :].any(axis=1).sum(axis=-1),
             self._metric.name: path.scores,
             "std_error": path.std_errors,
         }

@@ -162,11 +162,11 @@ class Procedure:
         is_scored = ~np.isnan([sums for sums, _ in results]).any(axis=0)
         if failure is not None and not is_scored.any():
             raise failure
-        loss, error = np.full((2, len(candidates)), np.nan)
-        loss[is_scored], error[is_scored] = pooled_error(
+        loss, spread = np.full((2, len(candidates)), np.nan)
+        loss[is_scored], spread[is_scored] = pooled_error(
             [(sums[is_scored], weight) for sums, weight in results]
         )
-        margin = (metric.score(loss + error) - metric.score(loss - error)) / 2
+        margin = (metric.score(loss + spread) - metric.score(loss - spread)) / 2
         return Validated(str(scheme), metric.name, metric.label, metric.score(loss), margin)
 
     def contest(self, design: Design) -> Contest:

@@ -28,15 +28,14 @@ from betahat.penalized.choice import (
 )
 from betahat.penalized.glm.deviances import Deviance
 from betahat.penalized.glm.pieces import FEW_SEGMENTS, Piece, Pieces
-from betahat.penalized.glm.solver import Solver
 from betahat.penalized.glm.training import Training, rotated, trainings
 from betahat.penalized.glm.walk import (
     CLOSE,
     EXACT,
     ROUGH,
     Walk,
-    quadratics_at,
     solved,
+    solver_at,
     walk_leading,
     walk_together,
 )
@@ -198,7 +197,8 @@ def _validated(leader: Walk, folds: list[Walk], metric: Metric) -> tuple[FloatAr
     errors = np.empty((2, 0))
     with progress("Validating penalties", count * len(folds)) as advance:
         for span in spans(count, size):
-            stage, results = range(count)[span], []
+            stage = range(count)[span]
+            results: list[tuple[FloatArray, float]] = []
             work = functools.partial(_tested, metric, stage)
             for batch in map_ordered(work, batches, n_jobs):
                 results += batch
@@ -220,7 +220,7 @@ def _penalties(
     is_penalized, top = whole.penalty_weights > 0, np.nan
     weights = whole.penalty_weights[is_penalized]
     if settings.l1_ratio:
-        gradient = Solver(whole, *quadratics_at([(whole, null)]), null).gradient[is_penalized]
+        gradient = solver_at(whole, null).gradient[is_penalized]
         top = float(np.abs(gradient / weights).max(initial=0)) / settings.l1_ratio
     sizes = whole.curvature / np.square(weights[: weights.size // whole.sample.deviance.n_lines])
     return penalties_from(top, sizes, whole.pieces.rows, settings), top
@@ -234,8 +234,7 @@ def _effective_df(whole: Training, coefficients: FloatArray, penalty: float) -> 
         return float(ridges.size - repeated)
     if ridges.size > _MOST_FOR_DF:
         return np.nan
-    solver = Solver(whole, *quadratics_at([(whole, coefficients)]), coefficients)
-    gram = solver.gram(np.flatnonzero(is_active))
+    gram = solver_at(whole, coefficients).gram(np.flatnonzero(is_active))
     return float(np.trace(np.linalg.solve(gram + np.diag(ridges + 1e-10 * whole.curvature), gram)))
 
 
@@ -289,7 +288,7 @@ def choose_glm_penalty(
         df = _effective_df(whole, path[best], penalty)
     shifted, shift = _identified(plain, whole.on_design(path)), whole.pieces.shift
     slopes = slice(int(rows.blueprint.intercept), shift.size - 1)
-    scales = plain.scales[slopes] if settings.standardize else 1.0 * (plain.scales[slopes] > 0)
+    scales = plain.scales[slopes] if settings.standardize else np.sign(plain.scales[slopes])
     found = PenaltyPath(
         penalties, unshifted(shifted, shift), scales, loss, loss_error, str(scheme or "")
     )

@@ -31,7 +31,7 @@ class Piece(NamedTuple):
     def only(self, wanted: BoolArray) -> "Piece":
         """Its rows in the wanted segments."""
         is_wanted = wanted[self.segments]
-        return self if is_wanted.all() else Piece(*(part[..., is_wanted] for part in self))
+        return self if is_wanted.all() else Piece._make(part[..., is_wanted] for part in self)
 
 
 def _piece(part: Design, shift: FloatArray, segments: IntArray, positions: IntArray) -> Piece:

@@ -114,7 +114,9 @@ def trainings(
                 count,
                 weight,
                 start.ravel(),
-                *(np.tile(each, n_lines) for each in (scales, reaches, weights * is_penalized)),
+                np.tile(scales, n_lines),
+                np.tile(reaches, n_lines),
+                np.tile(weights * is_penalized, n_lines),
                 settings.l1_ratio,
             )
         )

@@ -147,6 +147,11 @@ def quadratics_at(requests: list[tuple[Training, FloatArray]]) -> Iterable[Quadr
     return [SummedQuadratic(np.asarray(each)) for each in sums]
 
 
+def solver_at(training: Training, anchor: FloatArray) -> Solver:
+    (quadratic,) = quadratics_at([(training, anchor)])
+    return Solver(training, quadratic, anchor)
+
+
 def walk_together(walks: list[Walk], stop: float = math.inf) -> None:
     """Settle the first `stop` penalties of walks on the same pieces."""
     while going := [walk for walk in walks if walk.pending and walk.pending[0] < stop]:
@@ -181,7 +186,7 @@ def walk_leading(leader: Walk, folds: list[Walk]) -> None:
         anchor = leader.anchor
         requests = [(segment, anchor) for segment in alone]
         parts = whole.pieces.summed(functools.partial(quadratic_sums, requests))
-        sums = np.sum(parts, axis=0)
+        sums = np.array(parts).sum(axis=0)
         settled = leader.advance(SummedQuadratic(sums))
         for index, fold in followers.items() if settled else ():
             if anchor[fold.training.scales == 0].any():  # a column that only its test rows have
