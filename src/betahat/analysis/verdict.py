@@ -89,6 +89,7 @@ class Mend:
     fix: Fix | None = None
     has_resisted_curves: bool = False
     call: str = ""  # that applies the cure, if one call can
+    otherwise: Fix | None = None  # for rows that cannot be corrected
 
 
 @dataclass(frozen=True)
@@ -310,6 +311,8 @@ def _mend(analysis: "Analysis") -> Mend:
         if finding.is_spurious or finding.refits:  # its own cure comes before another's fix
             break
     remedy = analysis.fixes.get(urgent[0].check)
+    if remedy and remedy.best and remedy.best.is_last_resort and urgent[0].is_about_the_data:
+        return Mend(urgent[0], call=remedy.best.call, otherwise=remedy.best)
     retests = (retest for term in analysis.conclusions.terms for retest in term.retests)
     call = next(
         (retest.call for retest in retests if retest.finding is urgent[0] and retest.call), ""

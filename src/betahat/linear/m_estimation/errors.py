@@ -49,7 +49,7 @@ class WorkingRows(Transform):
 
     @functools.cached_property
     def _whitening(self) -> FloatArray:
-        return inverse_of(np.linalg.cholesky(self.cross).T).T
+        return inverse_of(np.asarray(np.linalg.cholesky(self.cross).T, np.float64)).T
 
     @functools.cached_property
     def leverage(self) -> FloatArray:

@@ -27,8 +27,8 @@ _BEYOND_STEP = 1.02  # so that an interval holds the next value, and does not me
 _MANY_TIES = 0.05  # of the rows
 _Z = 1.96
 _BY_ROW = ("classical", *HETEROSCEDASTIC)
-# These two were set by simulation. The full band overstates a tail's sparsity, and the df of the
-# sandwich already allow for most of a count's noise.
+# These two were set by simulation. The full band overstates a tail's sparsity, and the df of a
+# sandwich by row already allow for the noise of a density.
 _BAND = 0.7  # of Hall and Sheather's
 _NOISE = 0.5  # over the rows in the band, what the inverse of the df gains
 
@@ -61,7 +61,7 @@ class _Fit:
 
     @property
     def has_ties(self) -> bool:
-        return np.count_nonzero(self.is_on_fit) > self.columns.rank + 1
+        return int(np.count_nonzero(self.is_on_fit)) > self.columns.rank + 1
 
     @property
     def meat(self) -> FloatArray:
@@ -84,7 +84,7 @@ class _Band(NamedTuple):
 
     is_inside: BoolArray
     density: float
-    count: int
+    n_rows: int
     share: float  # of the rows that are off the fit
 
     @classmethod
@@ -185,7 +185,9 @@ def quantile_errors(
         inverse = np.linalg.inv(working.bread)
         covariance = working.classical(inverse @ fit.meat @ inverse, design.n_rows - rank)
     else:
-        covariance = with_noisy_bread(working.covariance(design, choice), _NOISE / band.count)
+        covariance = working.covariance(design, choice)
+    if choice.kind not in _BY_ROW:
+        covariance = with_noisy_bread(covariance, _NOISE / band.n_rows)
     fields = {"_solution": working.solution, "_covariance": covariance}
     is_stepped = across is not None and bool(fit.is_on_fit.mean() > _MANY_TIES)
     return fields | {"_is_stepped": is_stepped}, working

@@ -86,7 +86,7 @@ def _to_vertex(q: FloatArray, y: FloatArray, effects: FloatArray, unit: float) -
         residuals = residuals - rates * (residuals[row] / rates[row])
         axis = free @ (free @ q[:, row])
         free -= np.outer(axis, axis / (axis @ axis))
-    return Vertex(np.linalg.solve(q[:, rows].T, y[rows]), is_unique)
+    return Vertex(np.asarray(np.linalg.solve(q[:, rows].T, y[rows]), np.float64), is_unique)
 
 
 def _exactly(q: FloatArray, y: FloatArray, quantiles: FloatArray, unit: float) -> Vertex:

@@ -159,11 +159,13 @@ class QuantileModels(OfQuantiles):
         if self.is_exact or not chosen:
             return no_test(name, "the fit is exact" if chosen else "the model has no slopes")
         picks = np.eye(len(first.terms))[[first.terms.index(term) for term in chosen]]
-        differences = np.kron(np.diff(np.eye(len(self._fits)), axis=0), picks)
+        steps = np.diff(np.eye(len(self._fits)), axis=0)
+        differences = np.asarray(np.kron(steps, picks), np.float64)
         solution = self._solution
+        involved = np.asarray(differences[:, solution.kept].any(axis=0))
         basis, triangle = np.linalg.qr(solution.in_coordinates(differences).T)
         gap = np.linalg.solve(triangle.T, differences[:, solution.kept] @ solution.estimate)
-        return self._inference.wald(name, basis.T, gap, differences[:, solution.kept].any(axis=0))
+        return self._inference.wald(name, basis.T, gap, involved)
 
     @strict_options
     def effects(

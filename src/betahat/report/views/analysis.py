@@ -33,6 +33,8 @@ def remedy_blocks(remedy: Remedy) -> list[Block]:
     def row(fix: Fix) -> list[str]:
         size, low, high = supported(fix.estimate, fix.ci_low, fix.ci_high)
         reading = f"{fix.reading:.1%}" if remedy.is_share else f"{fix.reading:,.2f}"
+        if math.isnan(fix.reading):
+            reading = "not assumed"
         name = f"{fix.name}*" if fix.new_question else fix.name
         return [
             name,

@@ -78,12 +78,12 @@ def _(model: QuantileModels) -> list[Block]:
 @exports
 def _(model: QuantileModel) -> dict[str, Any]:
     remarks = [*_remarks([model]), *model_notes(model)]
-    return linear_data(model) | {"quantile": model.quantile, "notes": remarks}
+    return dict(linear_data(model)) | {"quantile": model.quantile, "notes": remarks}
 
 
 @exports
 def _(model: QuantileModels) -> dict[str, Any]:
-    return linear_data(model._central_fit) | {
+    return dict(linear_data(model._central_fit)) | {
         "quantiles": model.quantiles,
         "coefficients": records(model._coefficient_columns() | {"df": model.degrees_of_freedom}),
         "stats": model.stats,

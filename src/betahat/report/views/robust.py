@@ -75,7 +75,7 @@ def _(model: RobustModel) -> list[Block]:
 
 @exports
 def _(model: RobustModel) -> dict[str, Any]:
-    return linear_data(model) | {
+    return dict(linear_data(model)) | {
         "method": model.method,
         "tuning": model.tuning,
         "discounted": None if model._design is None else _discounted_rows(model),

@@ -297,6 +297,8 @@ def _mending(step: Mend) -> str:
             f"Next, look at the plot for {step.finding.check}. None of the curves that were tried"
             " mends it, so a predictor or an interaction may be missing."
         )
+    if step.otherwise is not None:
+        return f"Next, {step.finding.advice}. Failing that, fit {step.otherwise.name}."
     return f"Next, {step.finding.advice}."
 
 
