@@ -44,6 +44,7 @@ if TYPE_CHECKING:
     from betahat.series.stationarity.unit_root import kpss as kpss
     from betahat.series.stationarity.unit_root import phillips_perron as phillips_perron
     from betahat.series.stationarity.verdict import stationarity as stationarity
+    from betahat.smooths.gam import gam as gam
     from betahat.storage.model_file import load as load
     from betahat.trees.boosting.model import boost as boost
     from betahat.trees.cart.model import tree as tree

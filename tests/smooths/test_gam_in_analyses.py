@@ -59,6 +59,11 @@ def test_a_curve_is_cured_by_a_call_of_gam(outcome):
     assert eval(fix.call, {"bh": bh, "data": DATA}).smooths["edf"][0] > 5
 
 
+def test_the_rivals_of_a_smooth_get_its_column():
+    race = bh.compare("y ~ s(x, by = g) + z", DATA, ["ols", "gam"])
+    assert (race.failures, race.best.formula) == ({}, "y ~ s(x, by = g) + z")
+
+
 def test_a_comparison_smooths_the_numbers_with_enough_values():
     race = bh.compare("y ~ .", DATA | {"score": np.arange(400) % 4}, ["ols", "gam"])
     assert race.best.formula == "y ~ s(x, k = 10) + s(z, k = 10) + g + score"

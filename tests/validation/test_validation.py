@@ -108,7 +108,7 @@ def test_in_few_rows_a_tie_does_not_excuse_a_far_larger_error():
 def test_the_simplest_of_the_best_is_recommended(tmp_path):
     data = noise(0, 300)
     race = bh.compare("y ~ .", data.assign(y=data.a + 0.5 * data.y))
-    assert (race.recommended, race.best.stats.nobs, len(race.leaderboard)) == ("ols", 300, 9)
+    assert (race.recommended, race.best.stats.nobs, len(race.leaderboard)) == ("ols", 300, 10)
     assert "mean" not in race.tied
     race = bh.compare("y ~ .", data.assign(y=np.sin(2 * data.a) + data.b**2 + 0.3 * data.y))
     assert not {"mean", "ols", "ridge", "lasso"} & set(race.tied)

@@ -29,7 +29,11 @@ family_options = options.together(
     option("--power", type=float, help="The Tweedie variance's power [1.5]."),
 )
 fit_options = options.together(
-    option("--model", type=Choice(_ROW_MODELS), help="The kind of model [ols; glm with --family]."),
+    option(
+        "--model",
+        type=Choice(_ROW_MODELS),
+        help="The kind of model [ols; glm with --family; gam for s(x); mixed for (1 | g)].",
+    ),
     options.rows,
     horizon,
     options.inference,
@@ -49,13 +53,15 @@ fit_options = options.together(
 )
 
 
-def estimator_for(given: dict[str, Any]) -> Callable[..., Any]:
-    """The model's function, which then needs only a formula and data."""
+def estimator_for(formula: str, given: dict[str, Any]) -> Callable[..., Any]:
+    """The model's function, which then needs only data."""
     from betahat.core.options import option_names
+    from betahat.model.markers import model_for
 
     settings = dict(given)
-    model = settings.pop("model", "glm" if "family" in settings else "ols")
+    usual = model_for(formula) or MODELS["glm" if "family" in settings else "ols"]
+    model = settings.pop("model", usual.name)
     function = MODELS[model].function
     for name in settings.keys() - set(option_names(function)):
         raise OptionError(f"{caller.option(name)} does not apply to --model {model}. Remove it.")
-    return functools.partial(function, **settings)
+    return functools.partial(function, formula, **settings)

@@ -69,12 +69,12 @@ def fit(
     check_destination(save, file)
     asked = given({name: rest.pop(name) for name in QUESTIONS})
     settings = given(rest)
-    estimator = estimator_for(settings)
+    estimator = estimator_for(formula, settings)
     if save is not None and "by" in settings:
         raise OptionError(
             "--by gives a table of fits, not a model to save. Use --json, or remove one of them."
         )
-    fitted = estimator(formula, read())
+    fitted = estimator(read())
     outcome = with_answers(fitted, asked, as_json)
     if save is not None:
         fitted.save(save)

@@ -99,8 +99,8 @@ def table(
         if not formulas:
             raise OptionError("Give one or more formulas after FILE, each in quotes.")
         _plan(output, file)
-        estimator, data = estimator_for(settings), read()
-        models = [estimator(formula, data) for formula in formulas]
+        estimators, data = [estimator_for(formula, settings) for formula in formulas], read()
+        models = [estimator(data) for estimator in estimators]
     return _delivered(bh.table(*models, **style), output, as_json)
 
 
