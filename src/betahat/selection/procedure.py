@@ -25,6 +25,7 @@ from betahat.selection.scores import MomentScorer, Score, Scorer, score_of, uses
 from betahat.selection.searches import Found, best_of_each_size, stepwise
 from betahat.selection.space import Space
 from betahat.validation.learners import Learner, with_terms
+from betahat.validation.target import Target
 from betahat.validation.trials import run_fold
 
 SELECTION_NOTE = (
@@ -143,15 +144,15 @@ class Procedure:
     def _validated(self, design: Design, candidates: list[Candidate]) -> Validated:
         scheme = choose_scheme(design, self.cv, 10)
         folds, weights = split(design, scheme, self.random_state), scoring_weights(design)
-        # One metric for all, since a negative binomial's deviance depends on each fit's theta.
-        largest = max(candidates, key=lambda each: each.score.rank)
-        metric, results, failure = self.trial_fit(largest.terms, design)._metric, [], None
+        target = Target.of_model(self.trial_fit(candidates[0].terms, design))
+        metric, results, failure = target.metric, [], None
         with progress("Validating formulas", len(folds)) as advance:
             for fold in folds:
                 part, sums = design.restricted(fold.train), np.full(len(candidates), np.nan)
                 for index, fitter in enumerate(self._fitters(candidates)):
+                    learner = Learner("", self.kind, fitter, target=target)
                     try:
-                        tested = run_fold(Learner("", self.kind, fitter), design, fold, part)
+                        tested = run_fold(learner, design, fold, part)
                     except DataError as error:  # too large for this fold's rows
                         failure = error
                         continue

@@ -67,6 +67,8 @@ def _remarks(choice: FormulaChoice) -> list[str]:
             )
     if validated:
         remarks.append("The least of several scores is a little flattering.")
+        if any(map(math.isnan, validated.scores)):
+            remarks.append("A formula that some fold could not fit has no score.")
     else:
         if (choice._columns()["delta"] < _NEAR).sum() > 1:
             remarks.append(f"Formulas with a delta under {_NEAR} fit about as well as the best.")
