@@ -9,8 +9,9 @@ from betahat.core.caller import option
 from betahat.core.errors import OptionError
 from betahat.core.options import flag, number_in, one_of, seed, strict_options, takes_options_of
 from betahat.data.table import Data
+from betahat.design.blueprint import OutcomeKind
 from betahat.design.opening import open_design
-from betahat.design.response import ANY_OUTCOME, Accepted
+from betahat.design.response import ANY_OUTCOME
 from betahat.design.roles import Vector
 from betahat.design.rows import Rows
 from betahat.families.binomial import LOGISTIC
@@ -24,7 +25,7 @@ from betahat.penalized.glm.model import fit_penalized_glm
 from betahat.penalized.model import PenalizedModel, fit_penalized
 from betahat.resampling.folds import SchemeOption, choose_scheme
 
-_LABELS: Accepted = ("labels",)
+_LABELS: tuple[OutcomeKind, ...] = ("labels",)
 
 
 def _family_for(
