@@ -21,6 +21,8 @@ from betahat.trees.engine.workspace import Growth, collect
 
 _ROWS_PER_LEAF_TO_CARRY = 400
 _CELLS_PER_CALL = 5e8  # under a second, after which Ctrl-C gets through
+# With more, a split takes longer than a turn on a busy core, and a copy of the residuals is dear.
+_MOST_ROWS_TO_GO_BACK = 10_000_000
 _LEAST_PATIENCE, _PATIENCE_PER_ROW = 5e6, 20  # ns; the first is more than an idle machine's hiccups
 
 
@@ -187,7 +189,8 @@ class BoostingRun:
 
     def _grow_on_free_cores(self, seeds: IntArray, rates: FloatArray) -> tuple[Trees, FloatArray]:
         size, network = len(self.growers), self.growth.binned.network
-        if not network.is_alone:  # other processes could not go back with this one
+        # Other processes could not go back with this one.
+        if not network.is_alone or network.n_rows > _MOST_ROWS_TO_GO_BACK:
             return self._grow_in_team(seeds, rates, size, np.inf)
         residuals, feature_order = self.boosters[0].residuals, self.growers[0].features
         # On many rows, an uneven share of one split's work is a long wait even on idle cores.
