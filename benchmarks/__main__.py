@@ -25,6 +25,8 @@ SUITES = (
     "trees",
     "busy",
     "accuracy",
+    "boosted_losses",
+    "boosted_classes",
     "prediction",
     "penalized_glm",
     "selection",

@@ -87,6 +87,13 @@ MODELS = {
         "y ~ x + gappy + g", data, n_estimators=8, max_depth=2, monotone={"x": 1}
     ),
     "knn": lambda data: bh.knn("y ~ x + z", data, weighting="distance"),
+    "boost_of_classes": lambda data: bh.boost("g ~ x + many", data, n_estimators=3, max_depth=2),
+    "boost_of_amounts": lambda data: bh.boost(
+        "exp(y / 9) ~ x + offset(z)", data, loss="tweedie", power=1.2, n_estimators=3
+    ),
+    "boost_of_quantiles": lambda data: bh.boost(
+        "y ~ x + g", data, quantile=[0.2, 0.8], n_estimators=3
+    ),
     "tree_of_classes": lambda data: bh.tree("g ~ x + gappy", data, max_depth=2),
     "forest_of_classes": lambda data: bh.forest("y > 1 ~ x + g", data, n_estimators=4, max_depth=3),
     "knn_of_classes": lambda data: bh.knn("g ~ x + z", data),

@@ -189,3 +189,26 @@ def test_quantiles_never_cross_and_each_has_its_share():
 def test_refusals(formula, options, message):
     with pytest.raises(bh.BetahatError, match=message):
         bh.boost(formula, three_classes(50)[0], **options)
+
+
+def test_quantiles_are_explained_as_they_are_sorted():
+    _, data = predictors(200)
+    model = bh.boost("size ~ a + b", data, quantile=[0.51, 0.5, 0.49], n_estimators=20)
+    sums = model.contributions(data).drop("row", "quantile").to_numpy().sum(axis=1)
+    close(sums.reshape(200, 3), model.predict(data))
+
+
+def test_the_total_of_skewed_amounts_is_predicted_in_full():
+    ratios = []
+    for seed in range(4):
+        rng, data = predictors(3000, seed)
+        data["y"] = (rng.random(3000) < 0.15 * expit(data["a"])) * rng.lognormal(0, 1.3, 3000)
+        model = bh.boost("y ~ .", data, loss="tweedie")
+        ratios.append(model.predict(predictors(5000, 99)[1]).mean() / data["y"].mean())
+    close(np.mean(ratios), 1, atol=0.04)
+
+
+def test_a_class_that_only_the_latest_rows_have_does_not_stop_the_learning():
+    _, data = predictors(300)
+    data |= {"t": np.arange(300), "y": LABELS[np.where(np.arange(300) >= 240, 2, data["a"] > 0)]}
+    assert bh.boost(FORMULA, data, time="t").stats.accuracy > 0.75

@@ -32,6 +32,7 @@ from betahat.trees.network import Checkpoints, Network
 _MOST_ROUNDS = 2_000  # at a learning rate that the caller gave
 _ROUNDS_TO_JUDGE = 100
 _ROUNDS_WITHOUT_VALIDATION = 100
+_L2_WITHOUT_VALIDATION = 2.0  # or a few rows would give probabilities near 0 and 1
 _CELLS_PER_THREAD = 20_000  # of one split; with fewer, barriers cost more than threads save
 _BLEND_STEPS = 10
 _FEWEST_IN_TAIL = 5  # held-out rows; a shift from fewer is noisier than early stopping is biased
@@ -219,7 +220,8 @@ def fit_members(job: Job, coded: CodedRows, network: Network, n_jobs: int | None
         network = replace(network, checkpoints=Checkpoints())
     binned = binned_from(job.mapper, as_rates(coded, loss), n_jobs, network)
     problem = Problem.of(coded, loss, network)
-    folds = [problem.testable(roles) for roles in job.folds.by_row(coded.segments)]
+    testable = map(problem.testable, job.folds.by_row(coded.segments))
+    folds = [roles for roles in testable if roles is not None]
     dispersion, rounds = problem.dispersion(), settings.n_estimators
     passes = (2 if folds else 1) * max(len(settings.several_quantiles), 1)
 
@@ -266,8 +268,11 @@ def _side_by_side(blends: list[Blend]) -> Blend:
 
 def _one_sequence(fitter: _Fitter, folds: list[Array], advance: Advance) -> Blend:
     settings = fitter.settings
+    preset = plain_preset(fitter.problem.network.n_rows)
+    if settings.n_estimators is None and settings.loss == "log":
+        preset = replace(preset, l2=_L2_WITHOUT_VALIDATION)
     member, [(base, trees)] = fitter.on_all_rows(
-        plain_preset(fitter.problem.network.n_rows).under(settings),
+        preset.under(settings),
         settings.n_estimators or _ROUNDS_WITHOUT_VALIDATION,
         advance,
     )
@@ -303,7 +308,9 @@ def _blend(fitter: _Fitter, job: Job, folds: list[Array], advance: Advance) -> B
     mixed, base, parts = np.tensordot(weights, errors, 1), np.zeros(n_outputs), []
     if level != 0.5 and (len(folds) > 1 or mixed.size * min(level, 1 - level) >= _FEWEST_IN_TAIL):
         base += _quantile_shift(mixed[0], row_weights, level)
-        mixed += base
+    elif problem.loss.has_link and n_outputs == 1 and len(folds) > 1:
+        base += problem.balancing_shift(outcome, mixed[0], row_weights)
+    mixed += base[:, None]
     loss, held_out = float(problem.reported(np.array(mean_loss(mixed)))), None
     if job.folds.segment is None:  # rows that came in parts are calibrated on a sample instead
         held_out = np.full((n_outputs, n_rows), np.nan)

@@ -84,6 +84,13 @@ class Boosted(TreeModel, Classifier):
             return predictors
         return np.take_along_axis(predictors, self._uncrossed(predictors), axis=0)
 
+    def _shapley_values(self, matrix: FloatArray) -> tuple[FloatArray, FloatArray]:
+        expected, parts = super()._shapley_values(matrix)
+        if len(self._quantiles) < 2:
+            return expected, parts
+        outputs = self._uncrossed(expected[:, None] + parts.sum(axis=0))
+        return expected[outputs], np.take_along_axis(parts, outputs[None], axis=1)
+
     def _uncrossed(self, predictors: FloatArray) -> IntArray:
         """For each quantile and row, the output that has its rank.
 

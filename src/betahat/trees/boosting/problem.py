@@ -125,20 +125,33 @@ class Problem:
         gradients, hessians, _ = self.loss.kernel(self.loss.parameter, self.outcome, residuals)
         return everyone.mean_of(np.square(gradients)) / max(everyone.mean_of(hessians), 1e-12)
 
-    def testable(self, roles: Array) -> Array:
-        """Less the held-out rows of any class that the training rows lack, if that leaves some.
+    def balancing_shift(self, outcome: FloatArray, raw: FloatArray, weights: FloatArray) -> float:
+        """What brings these rows' mean prediction to their mean outcome, under a link.
+
+        Trees overfit the many small outcomes of a skewed amount, so new totals would fall short.
+        """
+        link = self.loss.family.link
+        means = self.network.sum(np.array([outcome, link.inverse(raw)]) @ weights)
+        if self.loss.family.is_at_limit(means).any():
+            return 0.0
+        return float(np.subtract(*link(means)))
+
+    def testable(self, roles: Array) -> Array | None:
+        """Less the held-out rows of any class that the training rows lack; None if that is all.
 
         No tree could predict those, and their losses would drown the others'.
         """
         if not isinstance(self.loss, LogLoss):
             return roles
-        classes, n_classes = self.outcome.astype(np.int16), max(self.loss.n_outputs, 2)
+        classes, n_classes = np.rint(self.outcome).astype(np.int16), max(self.loss.n_outputs, 2)
         trained, tested = (
             self.network.sum(np.bincount(classes[roles == role], minlength=n_classes))
             for role in (TRAINING, VALIDATION)
         )
-        if trained.all() or not tested[trained > 0].any():
+        if trained.all():
             return roles
+        if not tested[trained > 0].any():
+            return None
         return np.where(trained[classes] > 0, roles, UNUSED).astype(np.uint8)
 
 
