@@ -10,7 +10,7 @@ HEADER = (
     "| Design | Singular | Intercept | Slope | Group-level term | Width | Known group | New group |"
     " Predicted effects |\n|---|--:|--:|--:|--:|--:|--:|--:|--:|"
 )
-REPEATS = 400
+REPEATS = 800
 
 
 @dataclass(frozen=True)

@@ -36,6 +36,7 @@ RESULTS = {
     "absorbed": lambda: bh.ols("y ~ x + z", DATA, absorb="g"),
     "grouped": lambda: bh.ols("y ~ x + z", DATA, by="g"),
     "iv": lambda: bh.iv("y ~ I(x + e) | x + z", DATA),
+    "mixed": lambda: bh.mixed("y ~ x + z + (x | g)", DATA),
     "ordinal": lambda: bh.glm("round(e) ~ x + z", DATA, family="ordinal"),
     "class_checks": lambda: made("ordinal").check(),
     "class_analysis": lambda: bh.analyze("g ~ x + z", DATA),

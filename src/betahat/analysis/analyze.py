@@ -32,9 +32,11 @@ from betahat.diagnostics.refits import slopes_of
 from betahat.diagnostics.robustness import Robustness, robustness_of
 from betahat.explain.effects import Effects, effects
 from betahat.explain.steps import in_steps
+from betahat.formula.random_terms import has_random_terms
 from betahat.inference.error_choice import ErrorChoice, clusters_of
 from betahat.linear.categorical.model import CategoricalModel
 from betahat.linear.generalized.model import GLMModel
+from betahat.linear.mixed.model import MixedModel
 from betahat.linear.ols_model import OLSModel
 from betahat.validation.comparison import Comparison
 
@@ -53,7 +55,7 @@ class Analysis(Plottable):
     If the rows allow no `comparison`, `why_not_compared` gives the reason.
     """
 
-    model: OLSModel | GLMModel
+    model: OLSModel | GLMModel | MixedModel
     effects: Effects
     steps: Effects
     checks: Checks
@@ -133,6 +135,8 @@ def _why_these_errors(design: Rows, choice: ErrorChoice, was_asked: bool) -> str
     if was_asked:
         return "They are the ones that were asked for."
     roles = design.sample.roles
+    if has_random_terms(design.blueprint.formula):
+        return "They allow for the groups, as far as the random terms describe them."
     if choice.kind == "classical":
         return "A class's probability settles its variance. They take the rows as independent."
     if choice.kind == "HC3":

@@ -9,12 +9,14 @@ from betahat.core.errors import DataError
 from betahat.design.assembly import build_design
 from betahat.design.design import Design
 from betahat.design.response import ANY_OUTCOME
+from betahat.linear.mixed.model import MixedModel
 from betahat.model.base import Model
 from betahat.model.registry import MODELS
 from betahat.validation.aiming import Entrants, with_classes_if
 from betahat.validation.comparison import Comparison, compare_on
 from betahat.validation.field import default_models
 from betahat.validation.learners import Fitted, learners_of
+from betahat.validation.random_terms import with_mixed
 from betahat.validation.target import Target
 
 _MOST_COMPARED_ROWS = 20_000
@@ -32,6 +34,10 @@ def _compared_rows(design: Design, random_state: int) -> Design:
 
 def _rivals(model: Model, design: Design, target: Target) -> tuple[Design, Entrants]:
     """The other models get absorbed effects as factors; of many levels, only trees can take them."""
+    if isinstance(model, MixedModel):
+        rivals = learners_of([model, *default_models(design, target)])
+        fixed, learners = with_mixed(model.formula, rivals)
+        return build_design(fixed, design), learners
     if not (plan := design.blueprint).absorbed:
         return design, None
     effects = [plan.variables[index] for index in plan.absorbed]

@@ -16,6 +16,8 @@ from betahat.analysis.fixes import Fix
 from betahat.analysis.turns import missed_turn
 from betahat.diagnostics.data.predictors import IdAsPredictor
 from betahat.diagnostics.findings import Finding, Stage
+from betahat.diagnostics.mixed.effects import CorrelatedEffects
+from betahat.diagnostics.mixed.missing_terms import MissingSlope
 from betahat.diagnostics.robustness import Retest
 
 if TYPE_CHECKING:
@@ -249,7 +251,8 @@ def _narrowest(analysis: "Analysis", claims: list[Claim]) -> Claim | None:
 
 def _is_worth_retelling(claim: Claim, retest: Retest) -> bool:
     finding = retest.finding
-    if finding.stage is not Stage.FORM or finding.is_about_one_row:
+    is_about_groups = isinstance(finding._source, MissingSlope | CorrelatedEffects)
+    if finding.stage is not Stage.FORM or finding.is_about_one_row or is_about_groups:
         return True
     # An average that survives a curve is still no description of that curve.
     return retest.overturns and not claim.contrast.gradient[list(finding.voided)].any()

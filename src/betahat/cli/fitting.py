@@ -47,7 +47,11 @@ fit_options = options.together(
     option("--by", multiple=True, help="ols, glm: fit each of this column's groups on its own."),
     option("--interval", help="iv: auto, wald or CLR [auto]."),
     family_options,
-    option("--method", help="glm: auto, ml or firth [auto]. robust_regression: MM or huber [MM]."),
+    option(
+        "--method",
+        help="glm: auto, ml or firth [auto]. robust_regression: MM or huber [MM]."
+        " mixed: REML or ML [REML].",
+    ),
     option("--tuning", type=float, help="robust_regression: its constant [4.685; huber 1.345]."),
     options.model_settings,
 )

@@ -14,6 +14,7 @@ from betahat.data.column import shown_values, value_text
 from betahat.diagnostics.findings import Finding
 from betahat.explain.predictions import has_exposure
 from betahat.linear.generalized.model import GLMModel
+from betahat.linear.mixed.model import MixedModel
 from betahat.report.document import (
     Block,
     Facts,
@@ -55,6 +56,7 @@ from betahat.report.views.diagnostics import (
 )
 from betahat.report.views.generalized import family_phrase, glm_fit_facts, glm_notes
 from betahat.report.views.linear import fit_facts, model_facts, model_notes
+from betahat.report.views.mixed import group_levels, mixed_fit_facts, mixed_notes, variance_grid
 from betahat.report.views.validation import leaderboard_blocks
 from betahat.report.wording.answers import Narrator
 from betahat.report.wording.phrases import listed
@@ -221,11 +223,23 @@ def _data(analysis: Analysis) -> list[Block]:
     ]
 
 
+def _variances(model: MixedModel) -> list[Block]:
+    pictures = [
+        Picture(functools.partial(model.plot, group=name), f"The predicted effects of each {name}")
+        for name in list(model.n_groups)[:_MOST_SHAPES]
+    ]
+    return [variance_grid(model), Folded("The groups' predicted effects", pictures)]
+
+
 def _fitted(analysis: Analysis) -> list[Block]:
     model = analysis.model
     *rows, (label, errors) = model_facts(model).items
     facts = [*rows, (label, f"{errors}. {analysis.why_these_errors}")]
-    if isinstance(model, GLMModel):
+    variances: list[Block] = []
+    if isinstance(model, MixedModel):
+        facts += [("Groups", group_levels(model)), *mixed_fit_facts(model).items[:2]]
+        remarks, variances = [*mixed_notes(model), *model_notes(model)], _variances(model)
+    elif isinstance(model, GLMModel):
         family = f"{family_phrase(model)}. {analysis.why_this_family}"
         facts = [("Family", family), *facts, *glm_fit_facts(model).items[:2]]
         remarks = glm_notes(model)
@@ -240,6 +254,7 @@ def _fitted(analysis: Analysis) -> list[Block]:
         Heading("What was fitted"),
         *equation_blocks(analysis),
         Facts(facts),
+        *variances,
         *notes([*remarks, analysis.sampling]),
     ]
 
@@ -288,7 +303,10 @@ def _over_time(analysis: Analysis) -> list[Block]:
 def _appendix(analysis: Analysis, above: list[Block]) -> list[Block]:
     model, checks = analysis.model, analysis.checks
     software = ", ".join(f"{name} {number}" for name, number in versions().items())
-    statistics = glm_fit_facts(model) if isinstance(model, GLMModel) else fit_facts(model)
+    if isinstance(model, MixedModel):
+        statistics = mixed_fit_facts(model)
+    else:
+        statistics = glm_fit_facts(model) if isinstance(model, GLMModel) else fit_facts(model)
     folds = [
         Folded("Every coefficient", [*coefficient_blocks(analysis), statistics]),
         Folded(

@@ -87,6 +87,8 @@ def _(analysis: Analysis) -> list[Block]:
     failed = [finding for finding in analysis.checks.findings if finding.is_failed]
     step = analysis._decision.next_step
     calls = [step.call] if isinstance(step, Mend) and step.call else []
+    if isinstance(step, Mend) and (remedy := analysis.fixes.get(step.finding.check)):
+        calls += [fix.call for fix in [remedy.best] if fix and fix.model and fix.call not in calls]
     return [
         Heading(f"{SIGNS[analysis._decision.trust][0]}: {analysis.model.formula}"),
         *map(Paragraph, analysis.verdict),

@@ -21,6 +21,7 @@ from betahat.core.errors import counted, name_rows
 from betahat.diagnostics.findings import Stage, sentence
 from betahat.explain.effects import SLOPE
 from betahat.linear.linear_model import LinearModel
+from betahat.linear.mixed.model import MixedModel
 from betahat.report.numbers import p_in_prose, supported
 from betahat.report.views.validation import baseline_phrase
 from betahat.report.wording.amounts import in_prose, outcome_words, sized
@@ -143,6 +144,11 @@ def _fit(analysis: Analysis) -> Iterator[str]:
     model = analysis.model
     if not analysis._answers or analysis._question.focus or not model._blueprint.has_constant:
         return
+    if isinstance(model, MixedModel):
+        yield (
+            f"The predictors account for {model.stats.r2_marginal:.0%} of the variance, and"
+            f" differences by {listed(list(model.n_groups))} for {model.icc:.0%} of the rest."
+        )
     if isinstance(model, LinearModel):
         r2, within = model.stats.r2, ""
         if model.absorbed:
@@ -256,6 +262,8 @@ def _trust(analysis: Analysis) -> Iterator[str]:
         yield from _fragility(analysis)
         return
     yield "No check found a serious problem."
+    if isinstance(analysis.model, MixedModel) and analysis.model.is_singular:
+        yield "The fit is singular, so do not rely on its variances."
     yield from _fragility(analysis)
     if decision.narrow and (removal := analysis.conclusions[decision.narrow.name].removal):
         effect = _the_effect(analysis, decision.narrow)
