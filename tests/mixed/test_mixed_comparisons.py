@@ -40,3 +40,15 @@ def test_a_variance_of_zero_gains_nothing_on_least_squares():
 def test_models_that_are_not_nested_are_refused(other):
     with pytest.raises(bh.BetahatError, match="not a restriction"):
         bh.anova(SMALL, bh.mixed(other, DATA))
+
+
+def test_a_formula_with_random_terms_is_validated_as_a_mixed_model():
+    data = DATA.assign(g=DATA.g.mask(DATA.index == 5))
+    rmse = bh.cross_validate(bh.mixed(LARGE.formula, data)).rmse
+    assert bh.cross_validate(LARGE.formula, data).rmse == pytest.approx(rmse)
+    assert bh.cross_validate(LARGE.formula, data, group="g").rmse > 1.15 * rmse
+    race = bh.compare(LARGE.formula, data, ["ols", SMALL.formula.replace("x", "w")])
+    assert not race.failures
+    race = bh.compare(LARGE.formula, data, ["ols"])
+    assert race["mixed"].rmse == pytest.approx(rmse)
+    assert race.best.formula == LARGE.formula

@@ -34,6 +34,7 @@ from betahat.validation.field import Field
 from betahat.validation.gaps import mean_and_covariance, simultaneous_margins
 from betahat.validation.learners import MEAN, Learner, learners_of
 from betahat.validation.on_workers import RemoteDesign
+from betahat.validation.random_terms import with_mixed
 from betahat.validation.shared_rows import shared_design, with_fitted_roles, with_time
 from betahat.validation.target import Quantiles, Target
 from betahat.validation.trials import Trial, attempt, run_trial
@@ -242,6 +243,7 @@ def compare(
         ('log_loss', 'glm')
     """
     learners, level = None if models is None else learners_of(models), confidence_level(level)
+    formula, learners = with_mixed(formula, learners)
     target = with_stated(Target.asked(family, quantile, metric), learners)
     roles = {"weights": weights, "cluster": group, "time": time, "unit": unit, "horizon": horizon}
     roles = with_fitted_roles(roles, learners)

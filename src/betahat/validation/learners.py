@@ -19,12 +19,15 @@ from betahat.families.catalogue import FAMILIES
 from betahat.families.categorical import CATEGORICAL_FAMILIES
 from betahat.families.family import OutcomeKind
 from betahat.formula.outcomes import sides_of
+from betahat.formula.random_terms import has_random_terms
 from betahat.formula.syntax import Node
 from betahat.formula.terms import Terms, expand
 from betahat.formula.time_functions import inputs_of, is_over_time
 from betahat.inference.error_choice import ordered_for
 from betahat.inference.parametric_model import ParametricModel
 from betahat.linear.iv import IVModel
+from betahat.linear.mixed.groupings import with_groups
+from betahat.linear.mixed.model import MixedModel
 from betahat.linear.ols_model import OLSModel
 from betahat.model.absent_classes import fit_present_classes
 from betahat.model.base import Model
@@ -103,6 +106,8 @@ class Learner:
         """Its formula's, in a validation on that design."""
         if self.formula is None:
             return design.terms
+        if has_random_terms(self.formula):
+            return with_groups(self.formula, design.table, design.roles.names.columns)
         return expand(self.formula, design.table.names, design.roles.names.columns)
 
     def required(self, design: Design) -> tuple[Node, ...]:
@@ -201,6 +206,8 @@ class Fitted(Learner):
         return self.model._formula_terms()
 
     def required(self, design: Design) -> tuple[Node, ...]:
+        if isinstance(self.model, MixedModel):
+            return super().terms(design).variables
         return inputs_over_time(self.variables) if self.keeps_missing else self.variables
 
     def roles(self) -> dict[str, Any]:

@@ -4,10 +4,16 @@ from dataclasses import replace
 from typing import Any
 
 from betahat.formula.random_terms import has_random_terms, split_random
-from betahat.validation.learners import Learner, learner_of
+from betahat.model.registry import names_where
+from betahat.validation.aiming import Entrants
+from betahat.validation.learners import Learner, learner_of, learners_of
+
+_USUAL_RIVALS = names_where(
+    lambda spec: spec.compared == "by default" and "number" in spec.outcomes
+)
 
 
-def with_mixed(formula: Any, learners: list[Learner]) -> tuple[Any, list[Learner]]:
+def with_mixed(formula: Any, learners: Entrants) -> tuple[Any, Entrants]:
     """The formula of the shared rows, and the learners with a mixed model among them.
 
     Trees get the groups as factors. The other rivals get the fixed terms alone.
@@ -16,6 +22,8 @@ def with_mixed(formula: Any, learners: list[Learner]) -> tuple[Any, list[Learner
         return formula, learners
     fixed, random = split_random(formula)
     with_factors = " + ".join(dict.fromkeys([fixed, *(term.factor.text for term in random)]))
+    if learners is None:
+        learners = learners_of(_USUAL_RIVALS)
     if all(learner.kind != "mixed" for learner in learners):
         learners = [learner_of("mixed"), *learners]
 

@@ -25,6 +25,7 @@ from betahat.validation.learners import (
     learner_of,
     linear_learner,
 )
+from betahat.validation.random_terms import with_mixed
 from betahat.validation.target import Target
 
 
@@ -97,7 +98,10 @@ def design_and_learner(
         learner = linear_learner(formula) if model is None else learner_of(model)
         n_jobs, target = rows.pop("n_jobs", None), with_stated(asked, [learner])
         data, roles = with_time(data, with_fitted_roles(rows, [learner]), cv)
-        if isinstance(learner, Fitted):
+        if learner.kind == "mixed":
+            formula, entrants = with_mixed(formula, [learner])
+            learner = entrants[0] if entrants else learner
+        if learner.kind == "mixed" or isinstance(learner, Fitted):
             design = shared_design(formula, data, [learner], roles, n_jobs, target)
         else:
             options = {"keep_missing": learner.keeps_missing, "smooths": learner.has_smooths}
