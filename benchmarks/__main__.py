@@ -16,6 +16,8 @@ SUITES = (
     "interval_coverage",
     "glm_coverage",
     "class_coverage",
+    "class_picks",
+    "sets",
     "question_coverage",
     "smooths",
     "smooth_coverage",
