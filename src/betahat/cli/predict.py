@@ -26,7 +26,9 @@ def _key_names(model: Any) -> list[str]:
 
 
 def _costs(text: str) -> dict[str, float]:
-    pairs = (item.rpartition("=") for item in text.split(","))
+    pairs = [item.rpartition("=") for item in text.split(",")]
+    if not all(label for label, _, _ in pairs):
+        raise ValueError("give each class with its cost, as in fraud=20")
     return {label.strip(): float(cost) for label, _, cost in pairs}
 
 
