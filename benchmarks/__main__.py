@@ -21,6 +21,8 @@ SUITES = (
     "question_coverage",
     "smooths",
     "smooth_coverage",
+    "robust",
+    "robust_coverage",
     "findings",
     "glm_checks",
     "verdicts",

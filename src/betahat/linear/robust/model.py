@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from betahat.core.arrays import FloatArray, IntArray
+from betahat.core.errors import name_rows
 from betahat.core.results import critical_t
 from betahat.core.tags import tagged
 from betahat.data.frames import Frame
@@ -22,6 +23,7 @@ from betahat.lstsq.solve import Solution
 from betahat.model.base import Model, attached
 from betahat.model.fit_stats import FitStats
 
+_MOST_KEPT = 100
 DISCOUNTED = 0.5  # a weight; about 1 row in 100 falls below it by chance, if errors are normal
 
 
@@ -48,6 +50,8 @@ class RobustModel(MEstimate):
     tuning: float
     stats: RobustStats
     _seed: int
+    _farthest: IntArray  # the first of the discounted rows, by position in the data
+    _named_rows: str  # all of them, in a phrase
     _scaled_by: Solution  # the fit whose residuals set the scale
 
     kind = "robust_regression"
@@ -93,9 +97,7 @@ class RobustModel(MEstimate):
 
     def _discounted_on(self, design: Design) -> IntArray:
         """Positions in fitting order, the farthest first."""
-        residuals, weights = self._weights_on(design)
-        positions = np.flatnonzero(weights < DISCOUNTED)
-        return positions[np.argsort(-np.abs(residuals[positions]), kind="stable")]
+        return _farthest_first(*self._weights_on(design))
 
     @property
     def robustness_weights(self) -> FloatArray:
@@ -123,6 +125,11 @@ class RobustModel(MEstimate):
         return design.table.frame(columns, rows)
 
 
+def _farthest_first(residuals: FloatArray, weights: FloatArray) -> IntArray:
+    positions = np.flatnonzero(weights < DISCOUNTED)
+    return positions[np.argsort(-np.abs(residuals[positions]), kind="stable")]
+
+
 def fit_robust(
     design: Design, method: str, loss: Loss, choice: ErrorChoice, level: float, seed: int
 ) -> RobustModel:
@@ -130,12 +137,13 @@ def fit_robust(
     solution = columns.solution(effects)
     scaled_by = solution if start is None else columns.solution(start)
     residuals, weights = weights_of(columns, solution, loss, scale)
+    rows = design.row_numbers(design.selection.positions[_farthest_first(residuals, weights)])
     stats = RobustStats(
         **vars(columns.fit_stats(residuals)),
         scale=scale,
         robust_r2=columns.fit_stats(residuals, weights).r2,
         df_resid=design.n_rows - columns.rank,
-        n_discounted=int(np.count_nonzero(weights < DISCOUNTED)),
+        n_discounted=rows.size,
     )
     return RobustModel(
         **attached(design),
@@ -146,5 +154,7 @@ def fit_robust(
         tuning=loss.tuning,
         stats=stats,
         _seed=seed,
+        _farthest=rows[:_MOST_KEPT].astype(np.int64),
+        _named_rows=name_rows(rows, design.row_names) if rows.size else "",
         _scaled_by=scaled_by,
     )

@@ -1,9 +1,7 @@
 """Robust fits."""
 
-import contextlib
 from typing import Any
 
-from betahat.core.errors import DataError, counted, name_rows
 from betahat.linear.robust.model import RobustModel
 from betahat.report.document import Block, Facts, Heading
 from betahat.report.numbers import number
@@ -17,19 +15,10 @@ _NAMES = {"MM": "MM", "huber": "Huber"}
 _MANY_DISCOUNTED = 0.2
 
 
-def _discounted_rows(model: RobustModel) -> list[int]:
-    """Positions in the data; none if the rows are gone, or were edited."""
-    with contextlib.suppress(DataError):
-        return list(map(int, model.discounted["row"]))
-    return []
-
-
 def _discounted_phrase(model: RobustModel) -> str:
-    if not (count := model.stats.n_discounted):
+    if not model.stats.n_discounted:
         return "none; every row counts for half or more"
-    if model._design is None or not (rows := _discounted_rows(model)):
-        return f"{counted(count, 'row')}, with a weight under 0.5"
-    return f"{name_rows(rows, model._design.row_names)}, with a weight under 0.5"
+    return f"{model._named_rows}, with a weight under 0.5"
 
 
 def _remarks(model: RobustModel) -> list[str]:
@@ -78,7 +67,7 @@ def _(model: RobustModel) -> dict[str, Any]:
     return dict(linear_data(model)) | {
         "method": model.method,
         "tuning": model.tuning,
-        "discounted": None if model._design is None else _discounted_rows(model),
+        "most_discounted": model._farthest,
         "notes": _notes(model),
     }
 
