@@ -27,6 +27,8 @@ SUITES = (
     "glm_checks",
     "verdicts",
     "trees",
+    "forests",
+    "vote_calibration",
     "busy",
     "accuracy",
     "boosted_losses",

@@ -104,7 +104,10 @@ def design_and_learner(
         if learner.kind == "mixed" or isinstance(learner, Fitted):
             design = shared_design(formula, data, [learner], roles, n_jobs, target)
         else:
-            options = {"keep_missing": learner.keeps_missing, "smooths": learner.has_smooths}
+            options: dict[str, Any] = {
+                "keep_missing": learner.keeps_missing,
+                "smooths": learner.has_smooths,
+            }
             build = functools.partial(build_design, formula, data, **options, **roles)
             design = design_for(
                 target, [learner], lambda kinds: build(n_jobs=n_jobs, outcomes=kinds)
