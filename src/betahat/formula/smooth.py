@@ -76,7 +76,8 @@ class Spline:
 
         values, places = np.empty((along.size, 4)), np.empty((along.size, 4), np.int32)
         squares, first = along * along, (4 * pieces).astype(np.int32)
-        for power, column in enumerate((1.0, along, squares, squares * along)):
+        columns: tuple[FloatArray | float, ...] = (1.0, along, squares, squares * along)
+        for power, column in enumerate(columns):
             values[:, power], places[:, power] = column, first + power
         starts = np.arange(0, values.size + 1, 4, dtype=np.int32)
         shape = (along.size, len(self.polynomials))

@@ -53,7 +53,7 @@ def with_smooths(design: Design) -> str:
         terms = tuple(terms[index] for index in np.argsort(-_promise(design, terms), kind="stable"))
     crossed = {index for term in terms if len(term.variables) > 1 for index in term.variables}
     uses = Counter(name for node in plan.variable_nodes for name in node.column_names())
-    kept, smooths = set(), {}
+    kept, smooths = set[str](), dict[str, str]()
     for term in terms:
         if len(term.columns) > most_columns:
             continue

@@ -150,8 +150,8 @@ class Problem:
         criteria, edf, estimates = profile(logs)
         # The smooths must leave some of the rows for the residuals.
         most = edf[0] + max(self.df / (len(self.smooths) + 1), _STRAIGHT)
-        n_straight = np.count_nonzero(edf < edf[0] + _STRAIGHT)
-        allowed = slice(n_straight - 1, np.count_nonzero(edf <= most))
+        n_straight = int(np.count_nonzero(edf < edf[0] + _STRAIGHT))
+        allowed = slice(n_straight - 1, int(np.count_nonzero(edf <= most)))
         if n_straight == edf.size:  # the data says nothing of any bend
             allowed = slice(edf.size // 3, edf.size // 3 + 1)
         logs, criteria, edf, estimates = (

@@ -86,13 +86,14 @@ def _smooths_in(plan: Blueprint, term: Term) -> list[Smooth]:
     sizes = [len(of_variable) for of_variable in labels]
     # The first variable's levels change fastest.
     columns = np.moveaxis(np.reshape(term.columns, sizes, order="F"), place, 0)
+    columns = columns.reshape(len(columns), -1, order="F")
     del parts[place], labels[place], sizes[place]
     by = Term("", tuple(i for i, _ in parts), tuple(first for _, first in parts), range(0))
     smooths = []
-    for by_column in range(columns[0].size):
+    for by_column in range(columns.shape[1]):
         levels = np.unravel_index(by_column, sizes, order="F")
         label = ":".join([name, *(some[level] for some, level in zip(labels, levels, strict=True))])
-        smooths.append(Smooth(label, index, spline, columns[(..., *levels)], by, by_column))
+        smooths.append(Smooth(label, index, spline, columns[:, by_column], by, by_column))
     return smooths
 
 
