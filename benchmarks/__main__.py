@@ -23,6 +23,8 @@ SUITES = (
     "smooth_coverage",
     "robust",
     "robust_coverage",
+    "mixed",
+    "mixed_coverage",
     "findings",
     "glm_checks",
     "verdicts",

@@ -277,7 +277,9 @@ def _trust(analysis: Analysis) -> Iterator[str]:
             )
     elif decision.trust is Trust.HOLDS:
         if decision.is_searched and decision.stated and not decision.fragile:
-            yield f"The clear effects survive other standard errors, and the loss of a few {unit}s."
+            has_rivals = len(analysis.conclusions.terms[0].p_values) > 1
+            errors = "other standard errors, and " if has_rivals else ""
+            yield f"The clear effects survive {errors}the loss of a few {unit}s."
         yield _cause(analysis)
     elif decision.silence is Silence.NONE_TESTABLE:
         yield "But the effects have no intervals to trust."
