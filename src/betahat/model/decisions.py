@@ -38,7 +38,7 @@ def _cost_matrix(costs: Costs, classes: Sequence[Any]) -> FloatArray:
             else:
                 matrix[_position(key, classes)] *= cost
         return matrix
-    if hasattr(costs, "reindex") and np.ndim(costs) == 2:  # a pandas table goes by its labels
+    if hasattr(costs, "reindex") and hasattr(costs, "columns"):  # a pandas table goes by its labels
         return _cost_matrix(costs.stack().to_dict(), classes)  # type: ignore[union-attr]
     try:
         given = np.asarray(costs, np.float64)

@@ -7,7 +7,7 @@ import numpy as np
 
 from betahat.core.arrays import BoolArray, IntArray
 from betahat.core.errors import DataError, OptionError
-from betahat.data.calendar.finding import as_time
+from betahat.data.calendar.spelling import as_time
 from betahat.data.column import Column
 from betahat.data.convert import to_column
 
