@@ -181,6 +181,12 @@ def test_separation_leaves_finite_estimates_and_a_note():
     assert "Separation" in str(model)
 
 
+def test_a_level_of_one_row_gets_a_flat_curve():
+    data = curved()
+    model = bh.gam("y ~ s(x, by = g)", data | {"g": np.r_[["q"], data["g"][1:]]})
+    assert model.coefficients["std_error"][3] == pytest.approx(model.stats.rmse, rel=0.15)
+
+
 def test_a_line_beside_its_smooth_changes_no_prediction():
     data = curved()
     both, alone = bh.gam("y ~ x + s(x)", data), bh.gam("y ~ s(x)", data)

@@ -24,6 +24,7 @@ _MOST_SWEEPS = 20
 # The share that bands take of the variance that lighter penalties would add. With none they miss
 # weak curves, and with all they are too wide for lines; benchmarks/smooth_coverage.py measures it.
 _WIDENING = 0.75
+_UNSEEN = 1e-8  # the information below which the data says nothing of any bend
 _HANDICAP = 4.0  # in the criterion, by which another shape must beat the usual one
 
 
@@ -152,8 +153,8 @@ class Problem:
         most = edf[0] + max(self.df / (len(self.smooths) + 1), _STRAIGHT)
         n_straight = int(np.count_nonzero(edf < edf[0] + _STRAIGHT))
         allowed = slice(n_straight - 1, int(np.count_nonzero(edf <= most)))
-        if n_straight == edf.size:  # the data says nothing of any bend
-            allowed = slice(edf.size // 3, edf.size // 3 + 1)
+        if spectrum.information[-rank:].max() < _UNSEEN:
+            allowed = slice(0, 1)
         logs, criteria, edf, estimates = (
             each[allowed] for each in (logs, criteria, edf, estimates)
         )
