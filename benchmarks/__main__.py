@@ -39,6 +39,7 @@ SUITES = (
     "penalized_glm",
     "selection",
     "series",
+    "comovement",
     "estimators",
     "interfaces",
     "commands",

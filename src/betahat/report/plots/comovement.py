@@ -1,5 +1,7 @@
 """Cointegrated series, and their spread."""
 
+from typing import Any
+
 from matplotlib.figure import Figure
 
 from betahat.data.calendar.spacing import shown_times
@@ -24,7 +26,7 @@ def plot_cointegration(result: Cointegration) -> Figure:
     assert design.roles.time is not None
     times, outcome = design.selection.take(shown_times(design.roles.time)), result._series.values[0]
     figure, (levels, gaps) = panels(2, size=(5.0, 3.0))
-    style = {"lw": 0.9, "rasterized": spread.size > MOST_POINTS}
+    style: dict[str, Any] = {"lw": 0.9, "rasterized": spread.size > MOST_POINTS}
     levels.plot(times, outcome, color=BLUE, label=literal(result._series.names[0]), **style)
     levels.plot(times, outcome - spread, color=RED, label="its long-run fit", **style)
     label(levels, result.formula)

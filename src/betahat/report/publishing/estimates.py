@@ -108,7 +108,9 @@ def estimates_of_fit(model: Any, *stats: str) -> Estimates:
         setup["Weights", ""] = sample.roles.weights
     fit = {(ROWS, ""): number_cell(sample.n_obs), **stat_facts(vars(model.stats), *stats)}
     columns = {name: frame[name].to_numpy() for name in frame.columns}
-    found = Estimates(columns, blueprint.response, blueprint, sample, setup=setup, fit=fit)
+    found = Estimates(
+        columns, blueprint.response, blueprint, sample, setup=setup, fit=fit, remarks=sample.notes
+    )
     if not isinstance(model, ParametricModel):
         return found
     groupings = sample.roles.cluster or (sample.roles.unit, sample.roles.time)

@@ -30,17 +30,16 @@ exports = _fields.register
 
 
 @functools.cache
-def _home(kind: type) -> str:
-    """The innermost of its package's names that a module here has."""
-    if issubclass(kind, HypothesisTest):
-        return "core"
-    _, package, inner, *_ = kind.__module__.split(".")
+def _home(module: str) -> str:
+    """The inner of a module's first two names that a module here has."""
+    _, package, inner, *_ = module.split(".")
     return inner if importlib.util.find_spec(f"{__name__}.{inner}") else package
 
 
 def import_beside(package: str, result: object) -> None:
     """Load the module of `package` that serves `result`, and no other: some are slow to import."""
-    importlib.import_module(f"{package}.{_home(type(result))}")
+    home = "core" if isinstance(result, HypothesisTest) else _home(type(result).__module__)
+    importlib.import_module(f"{package}.{home}")
 
 
 def blocks_of(result: object) -> list[Block]:

@@ -13,6 +13,7 @@ from betahat.data.inputs import as_table
 from betahat.data.table import Data
 from betahat.design.roles import Vector
 from betahat.formula.syntax import quote
+from betahat.lstsq.moments import upper_factor
 from betahat.series.comovement.aligned import FEWEST, Aligned, lag_terms, unit_root_p
 
 _MOST_CHOSEN, _ROWS_PER_TERM = 12, 6
@@ -34,7 +35,7 @@ def _chosen_lags(values: FloatArray) -> int:
     scaled = (values - values.mean(axis=1, keepdims=True)) / values.std(axis=1, keepdims=True)
     lagged = [scaled[:, most - lag : length - lag] for lag in (*range(1, most + 1), 0)]
     count = length - most
-    effects = np.linalg.qr(np.vstack([np.ones(count), *lagged]).T, mode="r")[:, -n_series:]
+    effects = upper_factor(np.vstack([np.ones(count), *lagged]).T)[:, -n_series:]
 
     def criterion(lags: int) -> float:
         rest = effects[1 + lags * n_series :]
