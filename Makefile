@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PYTEST := --quiet --numprocesses auto --maxprocesses 4
 
-.PHONY: setup demo test test-install test-newest test-lowest fixtures lint bench
+.PHONY: setup demo test test-install test-newest test-lowest fixtures examples lint bench
 
 setup: $(VENV)/.has-test
 
@@ -40,6 +40,10 @@ test-lowest:
 # Writes the saved-model fixtures that are missing. Those of a release are never written again.
 fixtures: setup
 	PYTHONPATH=tests $(BIN)/python -m saved_models
+
+# Rewrites the outputs and pictures of the manual's examples. ONLY= names the pages.
+examples: setup
+	PYTHONPATH=tests $(BIN)/python -m doc_examples $(ONLY)
 
 lint: setup $(VENV)/.has-lint
 	$(BIN)/ruff check .

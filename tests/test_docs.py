@@ -1,30 +1,76 @@
-"""Each page's examples run, in order, as a reader would paste them."""
+"""The examples in the pages and the docstrings run as a reader would paste them, and print what they show."""
 
+import ast
+import doctest
 import re
-from pathlib import Path
 
 import pytest
+from doc_examples import EXAMPLE, PAGES, ROOT, run, same_output
+from matplotlib.figure import Figure
 
-ROOT = Path(__file__).parents[1]
-EXAMPLES = {
-    page.name: blocks
-    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-    if (blocks := re.findall(r"(?s)```python\n(.*?)```", page.read_text(encoding="utf-8")))
-}
+SOURCE = ROOT / "src" / "betahat"
+WITH_EXAMPLES = [page for page in PAGES if "```python" in page.read_text("utf-8")]
+WITH_DOCTESTS = [file for file in sorted(SOURCE.rglob("*.py")) if ">>> " in file.read_text("utf-8")]
 
 
-@pytest.mark.parametrize("page", EXAMPLES)
-def test_examples_run(page, tmp_path, monkeypatch):
+class OutputChecker(doctest.OutputChecker):
+    def check_output(self, want, got, optionflags):
+        return same_output(want.replace("<BLANKLINE>", ""), got)
+
+
+@pytest.mark.parametrize("page", WITH_EXAMPLES, ids=lambda page: page.name)
+def test_a_pages_examples_give_what_it_shows(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     scope = {}
-    for block in EXAMPLES[page]:
-        exec(block, scope)
+    for example in EXAMPLE.finditer(page.read_text("utf-8")):
+        printed, value = run(example["code"], scope)
+        if example["output"] is not None:
+            assert same_output(example["output"], printed), (
+                f"{example['code']}\nnow prints\n\n{printed}\nIf that is right, run `make examples`."
+            )
+        if example["picture"]:
+            assert isinstance(value, Figure)
     assert "bh" in scope
 
 
-def test_links_lead_somewhere_and_the_readme_lists_every_page():
-    pages = sorted(ROOT.glob("docs/*.md"))
-    for page in [ROOT / "README.md", *pages]:
+@pytest.mark.parametrize(
+    "file", WITH_DOCTESTS, ids=lambda file: file.relative_to(SOURCE).as_posix()
+)
+def test_docstring_examples_give_what_they_show(file, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    runner = doctest.DocTestRunner(OutputChecker(), verbose=False)
+    for node in ast.walk(ast.parse(file.read_text("utf-8"))):
+        if isinstance(node, ast.FunctionDef | ast.ClassDef) and (text := ast.get_docstring(node)):
+            runner.run(
+                doctest.DocTestParser().get_doctest(text, {}, node.name, str(file), node.lineno)
+            )
+    assert runner.tries > 0
+    assert runner.failures == 0
+
+
+@pytest.mark.parametrize(
+    ("shown", "printed", "is_same"),
+    [
+        ("x  0.125\n-----\n", "x 0.126\n---\n", True),
+        ("x 0.125", "x 0.127", False),
+        ("x 0.125", "x -0.125", False),
+        ("x 0.125", "y 0.125", False),
+        ("4,202 2.2e-14", "4,201 2.3e-14", True),
+        ("2.2e-14", "2.2e-13", False),
+        ("1.0", "1.04", False),
+        ("333 rows", "334 rows", False),
+        ("a", "a\nb", False),
+        ("a\nb", "a", False),
+        ("a\n...\nd\n", "a\nb\nd\nc\nd\n", True),
+        ("...\nc\n...\nb\n...\n", "a\nb\nc\nd\n", False),
+    ],
+)
+def test_outputs_may_differ_only_in_spacing_and_a_last_digit(shown, printed, is_same):
+    assert same_output(shown, printed) == is_same
+
+
+def test_links_lead_somewhere():
+    for page in PAGES:
         for file, anchor in re.findall(r"\]\(([\w./-]*)(?:#([\w-]+))?\)", page.read_text("utf-8")):
             target = page.parent / file if file else page
             assert target.exists(), f"{page.name} links to {file}"
@@ -32,5 +78,9 @@ def test_links_lead_somewhere_and_the_readme_lists_every_page():
                 headings = re.findall(r"(?m)^#+ (.*)", target.read_text("utf-8").lower())
                 anchors = [re.sub(r"[^\w -]", "", text).replace(" ", "-") for text in headings]
                 assert anchor in anchors, f"{page.name} links to {file}#{anchor}"
+
+
+def test_the_readme_lists_every_page():
     readme = (ROOT / "README.md").read_text("utf-8")
-    assert [page.name for page in pages if f"](docs/{page.name}) |" not in readme] == []
+    pages = {page.name for page in PAGES} - {"README.md", "index.md"}
+    assert [name for name in pages if f"](docs/{name})" not in readme] == []

@@ -200,6 +200,14 @@ def analyze(
     `focus` names the predictors of interest, and makes the others controls. `randomized` names
     those that were assigned at random, or is True for the focus; the verdict then speaks of cause.
     `labels` gives words for columns, beside those of a Stata, SPSS or SAS file.
+
+    Examples:
+        >>> import betahat as bh
+        >>> penguins = bh.example("penguins")
+        >>> analysis = bh.analyze("body_mass_g ~ species * sex", penguins, compare=False)
+        >>> analysis.to_dict()["trust"]
+        'holds'
+        >>> analysis.save("penguins.html")
     """
     level, compare = confidence_level(level), flag("compare", compare)
     adjust = flag("adjust", adjust)

@@ -28,7 +28,7 @@ from betahat.data.text.case import case_clash
 from betahat.data.text.interpret import is_iso_date
 from betahat.data.variable_labels import remember_labels
 
-EXAMPLES = ("grunfeld", "macro", "nile", "penguins", "treasury")
+EXAMPLES = ("election", "grunfeld", "macro", "nile", "penguins", "treasury")
 
 
 def _repeat_doubt(name: str, places: dict[str, int]) -> str:
@@ -158,6 +158,13 @@ def read(
     - `repeated`: "number" calls two columns named x "x.1" and "x.2".
     - `text`: columns to keep exactly as written, such as ids.
     - `value_labels`: False gives the codes of a Stata, SPSS or SAS file.
+
+    Examples:
+        >>> import betahat as bh
+        >>> from pathlib import Path
+        >>> _ = Path("sales.csv").write_text("day;amount\\n03/04/2024;1.234,5\\n")
+        >>> bh.read("sales.csv", dates="dmy").row(0)
+        (datetime.date(2024, 4, 3), 1234.5)
     """
     options = ReadOptions.checked(**{name: v for name, v in locals().items() if name != "path"})
     if files_at(path) != [as_path(path)] and isinstance(source := source_at(path, options), Scan):
@@ -175,5 +182,11 @@ def example_path(name: str) -> Path:
 
 
 def example(name: str) -> pl.DataFrame:
-    """A bundled data set: "penguins", "grunfeld", "macro", "treasury" or "nile"."""
+    """A bundled data set: "penguins", "election", "grunfeld", "macro", "treasury" or "nile".
+
+    Examples:
+        >>> import betahat as bh
+        >>> bh.example("grunfeld").columns
+        ['firm', 'year', 'invest', 'value', 'capital']
+    """
     return read(example_path(name))

@@ -84,6 +84,12 @@ def correlation(
 
     `method` is "pearson", "spearman" or "kendall" (tau-b). A pair with a constant column, or with
     fewer than three rows, gets NaN.
+
+    Examples:
+        >>> import betahat as bh
+        >>> result = bh.correlation(bh.example("penguins"), ["body_mass_g", "flipper_length_mm"])
+        >>> round(result.table["estimate"].item(), 2)
+        0.87
     """
     method = one_of("method", method, METHODS)
     level = confidence_level(level)

@@ -262,6 +262,12 @@ def iv(
     of `betahat.ols`, and the tests of the instruments use the same type of errors. Where the
     instruments are weak, p-values and intervals come from a test that stays valid, and an interval
     may be unbounded; interval="CLR" always uses that test, and "wald" never does.
+
+    Examples:
+        >>> import betahat as bh
+        >>> model = bh.iv("infl ~ unemp | lag(unemp)", bh.example("macro"), time="date")
+        >>> model.coefficients["estimate"].round(2).to_list(), model.has_weak_instruments
+        ([3.1, 0.15], False)
     """
     level = confidence_level(level)
     interval = one_of("interval", interval, ("auto", "wald", "CLR"))

@@ -55,6 +55,14 @@ def ols(
         by: Columns whose groups are each fitted on their own; the result is one table.
         level: The level of the coefficients' confidence intervals.
         n_jobs: Threads to use; all cores by default. It changes no digit of the result.
+
+    Examples:
+        >>> import betahat as bh
+        >>> model = bh.ols("invest ~ value + capital", bh.example("grunfeld"), cluster="firm")
+        >>> model.coefficients["estimate"].round(3).to_list()
+        [-38.41, 0.115, 0.228]
+        >>> round(model.stats.r2, 2)
+        0.82
     """
     level = confidence_level(level)
     roles = {

@@ -79,7 +79,13 @@ class Correlogram(Plottable):
 def acf(
     series: SeriesOption, data: Data = None, *, lags: int | None = None, time: Vector = None
 ) -> Correlogram:
-    """Autocorrelations and partial autocorrelations, with the Ljung-Box test of them all."""
+    """Autocorrelations and partial autocorrelations, with the Ljung-Box test of them all.
+
+    Examples:
+        >>> import betahat as bh
+        >>> bh.acf("volume", bh.example("nile"), lags=3).acf.round(2).tolist()
+        [0.5, 0.38, 0.33]
+    """
     observed = read_series(series, data, time, 4)
     count = observed.values.size
     lags = (

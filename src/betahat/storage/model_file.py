@@ -39,7 +39,14 @@ def save(model: Fit, path: FilePath) -> None:
 
 
 def load(path: FilePath) -> Any:
-    """Open a model that this or an earlier release saved. Nothing in the file is ever run."""
+    """Open a model that this or an earlier release saved. Nothing in the file is ever run.
+
+    Examples:
+        >>> import betahat as bh
+        >>> bh.ols("body_mass_g ~ flipper_length_mm", bh.example("penguins")).save("mass.bh")
+        >>> bh.load("mass.bh").predict({"flipper_length_mm": [200]}).round().tolist()
+        [4156.0]
+    """
     with open_archive(path) as archive:
         header = archive.header
         if header["format"] != "betahat":

@@ -109,6 +109,13 @@ def bias_variance(
     are then drawn afresh around it, with SD `noise` (by default the data's own), and all three
     parts are separated. Without it, pairs of models are fitted on disjoint halves of the other
     rows, and bias cannot be told from noise. The loss is that of `cross_validate`.
+
+    Examples:
+        >>> import betahat as bh
+        >>> penguins = bh.example("penguins")
+        >>> parts = bh.bias_variance("body_mass_g ~ bill_length_mm", penguins, "knn", values=[30, 1])
+        >>> parts.table["variance"].sqrt().round_sig_figs(2).to_list()
+        [110.0, 570.0]
     """
     aim = {"family": family, "quantile": quantile, "metric": metric}
     plan = sweep(formula, data, model, setting, values, group=None, n_jobs=n_jobs, **aim)

@@ -97,6 +97,12 @@ def validation_curve(
     "y ~ ns(x, {df})". By default it is the polynomial degree, penalty, n_neighbors, max_depth,
     min_samples_leaf or n_estimators, as the model calls for. The other options are those of
     `cross_validate`.
+
+    Examples:
+        >>> import betahat as bh
+        >>> formula = "body_mass_g ~ flipper_length_mm"
+        >>> bh.validation_curve(formula, bh.example("penguins"), "knn", values=[100, 20, 1]).best
+        20
     """
     plan = sweep(
         formula,
@@ -162,7 +168,15 @@ def learning_curve(
     random_state: int = 0,
     n_jobs: int | None = None,
 ) -> ErrorCurve:
-    """Both errors when each fold trains on only these `shares` of its rows: the latest, given a time."""
+    """Both errors when each fold trains on only these `shares` of its rows: the latest, given a time.
+
+    Examples:
+        >>> import betahat as bh
+        >>> formula = "body_mass_g ~ flipper_length_mm + species"
+        >>> curve = bh.learning_curve(formula, bh.example("penguins"), "ols", shares=[0.1, 1])
+        >>> curve.table["rmse"].round().to_list()
+        [383.0, 378.0]
+    """
     design, learner = design_and_learner(
         formula,
         data,

@@ -39,6 +39,13 @@ def fitted_curves(
     """For one predictor, the curves of several `models`, or of one at several `values` of a setting.
 
     They run `beyond` the data's range by that share of it, where models differ most.
+
+    Examples:
+        >>> import betahat as bh
+        >>> formula = "body_mass_g ~ flipper_length_mm"
+        >>> curves = bh.fitted_curves(formula, bh.example("penguins"), ["ols", "knn"])
+        >>> curves.table.columns
+        ['flipper_length_mm', 'ols', 'knn']
     """
     if values is None and setting is None:
         design, learners = build_design(formula, data), learners_of(models)

@@ -85,6 +85,14 @@ def glm(
         by: Columns whose groups are each fitted on their own; the result is one table.
         level: The level of the coefficients' confidence intervals.
         n_jobs: Threads to use; all cores by default. It changes no digit of the result.
+
+    Examples:
+        >>> import betahat as bh
+        >>> model = bh.glm("vote ~ ideology + age", bh.example("election"))
+        >>> model.classes
+        ('Clinton', 'Dole')
+        >>> model.predict({"ideology": [2, 6], "age": [40, 40]}).round(2).tolist()
+        [0.03, 0.81]
     """
     level, method = confidence_level(level), one_of("method", method, METHODS)
     errors = errors if errors is None else one_of("errors", errors, ERROR_TYPES)

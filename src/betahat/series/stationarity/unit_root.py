@@ -150,6 +150,12 @@ def adf(
 
     `trend` is "n" (none), "c" (a constant) or "ct" (and a line). Unless given, `lags` is chosen by
     AIC from 0 to `max_lags`.
+
+    Examples:
+        >>> import betahat as bh
+        >>> test = bh.adf("y10", bh.example("treasury"))
+        >>> round(test.statistic, 2), round(test.p_value, 2)
+        (-1.85, 0.36)
     """
     lags, max_lags = _lags("lags", lags), _lags("max_lags", max_lags)
     if lags is not None and max_lags is not None:
@@ -167,7 +173,14 @@ def phillips_perron(
     lags: int | None = None,
     time: Vector = None,
 ) -> UnitRootTest:
-    """The Phillips-Perron test, with the null and options of `adf`; `lags` is Newey-West's."""
+    """The Phillips-Perron test, with the null and options of `adf`; `lags` is Newey-West's.
+
+    Examples:
+        >>> import betahat as bh
+        >>> test = bh.phillips_perron("y10", bh.example("treasury"))
+        >>> round(test.statistic, 2), round(test.p_value, 2)
+        (-1.78, 0.39)
+    """
     trend, lags = one_of("trend", trend, TRENDS), _lags("lags", lags)
     level = _detrended(read_series(series, data, time, max(FEWEST, (lags or 0) + 3)).values, trend)
     count = level.size - 1
@@ -217,7 +230,14 @@ def kpss(
     lags: int | None = None,
     time: Vector = None,
 ) -> UnitRootTest:
-    """The KPSS test. A small p-value is evidence against stationarity about a mean ("c") or a line ("ct")."""
+    """The KPSS test. A small p-value is evidence against stationarity about a mean ("c") or a line ("ct").
+
+    Examples:
+        >>> import betahat as bh
+        >>> test = bh.kpss("diff(y10)", bh.example("treasury"))
+        >>> round(test.statistic, 2), test.p_bound, test.p_value
+        (0.18, '>', 0.1)
+    """
     lags = _lags("lags", lags)
     return kpss_of(
         read_series(series, data, time, max(FEWEST, (lags or 0) + 2)).values,

@@ -239,7 +239,13 @@ class Stationarity(Plottable):
 def stationarity(
     data: Data, columns: str | Sequence[str] | None = None, *, time: Vector = None
 ) -> Stationarity:
-    """Judge one series, or a table's `columns` (names or expressions; by default all numeric ones)."""
+    """Judge one series, or a table's `columns` (names or expressions; by default all numeric ones).
+
+    Examples:
+        >>> import betahat as bh
+        >>> bh.stationarity(bh.example("treasury"), "y10").verdict
+        'not stationary: difference it once'
+    """
     is_series = (
         isinstance(data, list | tuple) or np.ndim(data) == 1
         if not isinstance(data, Mapping | str) and not hasattr(data, "columns")

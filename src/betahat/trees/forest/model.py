@@ -281,6 +281,13 @@ def forest(
 
 @takes_options_of(forest)
 def bagging(formula: str, data: Data, **options: Any) -> Forest:
-    """Fit bagged trees: a `forest` that by default tries every feature at each split."""
+    """Fit bagged trees: a `forest` that by default tries every feature at each split.
+
+    Examples:
+        >>> import betahat as bh
+        >>> model = bh.bagging("body_mass_g ~ flipper_length_mm + sex", bh.example("penguins"))
+        >>> round(model.oob.r2, 1)
+        0.8
+    """
     options["max_features"] = options.get("max_features") or "all"
     return forest(formula, data, **options)
