@@ -34,14 +34,19 @@ TABLES = [
 ]
 
 
-def cat_boost(train, test):
+def for_cat_boost(train, test):
+    """The names of the categories, and the two tables' predictors with no gap in those."""
     labelled = list(train.select_dtypes("category"))
-    x, new = (
+    return labelled, *(
         f.drop(columns="y")
         .astype(dict.fromkeys(labelled, object))
         .fillna(dict.fromkeys(labelled, "?"))
         for f in (train, test)
     )
+
+
+def cat_boost(train, test):
+    labelled, x, new = for_cat_boost(train, test)
     start = time.perf_counter()
     model = catboost.CatBoostRegressor(
         verbose=0, cat_features=labelled, allow_writing_files=False
@@ -57,19 +62,16 @@ def ours(train, test):
     return rmse(model.predict(test), test), seconds
 
 
-def splits(frame):
-    """Three splits of a small table, one of a large."""
-    for seed in range(3 if len(frame) < 2000 else 1):
-        yield halves(frame, seed, 0.75)
-
-
-def run():
-    ours(*halves(real(*TABLES[0])))  # loads the kernels
+def report(tables, load, fits, most_rows_to_repeat):
+    """A line for each table, with three splits of a small one. `fits` are ours and the peer's."""
+    for table in tables[:3]:  # loads the kernels
+        fits[0](*halves(load(*table)))
     ratios, seconds = [], np.zeros(2)
-    for table in TABLES:
-        frame = real(*table)
+    for table in tables:
+        frame = load(*table)
+        seeds = range(3 if len(frame) < most_rows_to_repeat else 1)
         own, peer = np.mean(
-            [[fit(*pair) for fit in (ours, cat_boost)] for pair in splits(frame)], axis=0
+            [[fit(*halves(frame, seed, 0.75)) for fit in fits] for seed in seeds], axis=0
         )
         ratios.append(own[0] / peer[0])
         seconds += own[1], peer[1]
@@ -78,6 +80,11 @@ def run():
             f" {own[1]:.2f} | {peer[1]:.2f} |"
         )
     summary = (
-        f"median {np.median(ratios):.3f}, geometric mean {np.exp(np.mean(np.log(ratios))):.3f}"
+        f"median {np.median(ratios):.3f}, geometric mean {np.exp(np.mean(np.log(ratios))):.3f},"
+        f" worst {max(ratios):.3f}"
     )
     yield f"| All | | | {summary} | {seconds[0]:.1f} | {seconds[1]:.1f} |"
+
+
+def run():
+    return report(TABLES, real, (ours, cat_boost), 2000)

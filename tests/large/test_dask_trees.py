@@ -202,3 +202,11 @@ def test_what_cannot_fit_on_a_worker_is_refused(fit, monkeypatch):
     monkeypatch.setattr(clusters, "_USABLE_SHARE", 1e-9)
     with pytest.raises(bh.BetahatError, match=r"GB on each worker, and one can spare only"):
         fit("y ~ x", partitioned())
+
+
+def test_boosting_of_classes_stops_on_the_same_rows():
+    options = {"learning_rate": 1, "max_leaf_nodes": 2, "time": "t"}
+    formula = "cut(y, c(-99, 0, 2, 99)) ~ z"
+    got, want = (bh.boost(formula, data, **options) for data in (partitioned(), DATA))
+    close(got.validation_loss, want.validation_loss)
+    same_trees(got, want)

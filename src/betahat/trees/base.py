@@ -2,7 +2,6 @@
 
 import functools
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
@@ -54,11 +53,6 @@ class TreeModel(FlexibleModel):
     def _bases(self) -> FloatArray:
         """For each output."""
         return self._base + (np.zeros(1) if self._outputs is None else self._outputs.bases)
-
-    @property
-    def _output_names(self) -> dict[str, Any]:
-        """The column that tells several outputs apart in a table: its name, and its values."""
-        return {"class": self._blueprint.outcome.classes}
 
     def _validate(self) -> None:
         own = [(feature.variable, feature.part) for feature in features_of(self._blueprint)]
@@ -115,7 +109,7 @@ class TreeModel(FlexibleModel):
         columns |= {name: part.T.ravel() for name, part in self._by_name(new.spread(parts)).items()}
         if n_outputs == 1:
             return new.table.frame(columns)
-        [(name, labels)], n_rows = self._output_names.items(), new.table.n_rows
+        [(name, labels)], n_rows = self._lines.items(), new.table.n_rows
         keys = {"row": np.repeat(np.arange(n_rows), n_outputs), name: list(labels) * n_rows}
         keys = {f"({key})" if key in columns else key: values for key, values in keys.items()}
         return make_frame(keys | columns, new.table.frames)

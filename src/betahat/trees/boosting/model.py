@@ -3,7 +3,6 @@
 import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
 
@@ -73,10 +72,6 @@ class Boosted(TreeModel, Classifier):
     @property
     def _quantiles(self) -> tuple[float, ...]:
         return self._settings.quantiles
-
-    @property
-    def _output_names(self) -> dict[str, Any]:
-        return {"quantile": self._quantiles} if self._quantiles else super()._output_names
 
     def _predict_encoded(self, encoded: Encoded, rows: RowIndex, count: int) -> FloatArray:
         predictors = super()._predict_encoded(encoded, rows, count)

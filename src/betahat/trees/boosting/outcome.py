@@ -56,7 +56,7 @@ def _survey(family: Family, part: Design) -> tuple[list[IntArray], list[float], 
     return (
         [refused],
         [observed.min(), observed.max()],
-        np.count_nonzero(observed != np.rint(observed)),
+        int((observed != np.rint(observed)).sum()),
     )
 
 

@@ -78,7 +78,9 @@ def boost_on_workers(
 ) -> T:
     """`fit` on each worker's rows. If one is lost, Dask codes those again and the fit resumes."""
     cluster.require_room(
-        mapper.n_rows / len(cluster.workers) * (3 * len(mapper.features) + BYTES_PER_ROW),
+        mapper.n_rows
+        / len(cluster.workers)
+        * (3 * len(mapper.features) + 8 * mapper.n_classes + BYTES_PER_ROW),
         "Boosting on these rows",
         "Add workers, or give them more memory.",
     )
