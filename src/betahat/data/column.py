@@ -13,6 +13,7 @@ Kind = Literal["number", "date", "flag", "text", "category", "basis"]
 MISSING_CODE = -1
 LARGEST_EXACT = 2**53  # float64 skips integers beyond it
 FLAG_LEVELS = ("FALSE", "TRUE")
+_FEWEST_TO_COUNT = 2_000  # dates; fewer are sorted as quickly
 _DAY = np.timedelta64(1, "D")
 _EPOCH = np.datetime64("1970-01-01")
 
@@ -158,10 +159,20 @@ def flags(truth: Array, missing: BoolArray | None = None) -> Column:
     return Column(codes, "flag", FLAG_LEVELS)
 
 
+def _rank_ticks(ticks: IntArray) -> tuple[IntArray, IntArray]:
+    """Dates in microseconds are mostly whole days apart, and as days they can be counted."""
+    if ticks.size > _FEWEST_TO_COUNT:
+        step = int(np.gcd.reduce(np.append(ticks[:100], ticks[:: ticks.size // 100]) - ticks[0]))
+        if step > 1 and ((steps := ticks // step) * step + ticks[0] % step == ticks).all():
+            distinct, positions = rank_values(steps)
+            return distinct * step + ticks[0] % step, positions
+    return rank_values(ticks)
+
+
 def rank_values(values: Array) -> tuple[Array, IntArray]:
     """The distinct values in order, and each value's position among them."""
     if values.dtype.kind == "M":
-        ticks, positions = rank_values(values.view(np.int64))
+        ticks, positions = _rank_ticks(values.view(np.int64))
         return ticks.view(values.dtype), positions
     if values.size > 1 and (values[1:] > values[:-1]).all():
         return values, np.arange(values.size)
