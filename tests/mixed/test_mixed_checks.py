@@ -75,3 +75,11 @@ def test_a_conclusion_that_rests_on_one_group_is_found_to():
     data = CLEAN.assign(trait=trait, y=CLEAN.y + 7 * (CLEAN.g == 0))
     removal = bh.mixed("y ~ x + trait + (1 | g)", data).robustness("trait")["trait"].removal
     assert removal.rows.tolist() == np.flatnonzero(data.g == 0).tolist()
+
+
+def test_a_trait_of_the_groups_is_never_offered_as_a_random_slope():
+    data = SLOPES.assign(arm=SLOPES.g % 3)
+    for formula in ("y ~ x * factor(arm)", "y ~ factor(arm)/x"):
+        findings = bh.mixed(f"{formula} + (1 | g)", data).check().findings
+        (found,) = (one for one in findings if one.check == "random slopes")
+        assert [refit.formula for refit in found.refits] == [f"{formula} + (x | g)"]

@@ -4,6 +4,8 @@ Residuals point to a few candidates, and the likelihood ratio of a refit decides
 """
 
 import functools
+import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,7 +13,7 @@ from scipy import special
 
 from betahat.core.arrays import FloatArray
 from betahat.core.results import HypothesisTest
-from betahat.design.blueprint import INTERCEPT
+from betahat.design.blueprint import INTERCEPT, Term
 from betahat.design.roles import Groups
 from betahat.diagnostics.findings import EVIDENCE
 from betahat.diagnostics.mixed.groups import as_mixed, group_means, groups_of
@@ -56,7 +58,7 @@ def confirmed(base: Trial, candidates: list[tuple[str, str, str]], count: int) -
             test = variance_test(as_mixed(base), as_mixed(refit.trial))
             if test.p_value * min(count, 5) < EVIDENCE * 2:
                 found.append(AddedTerm(effect, grouping, refit, test))
-    return sorted(found, key=lambda added: -added.test.statistic)
+    return sorted(found, key=lambda added: (added.test.p_value, -added.test.statistic))
 
 
 def _slope_evidence(base: Trial, columns: FloatArray, groups: Groups) -> float:
@@ -82,16 +84,41 @@ def _with_slope(formula: str, effect: str, grouping: str) -> str:
     )
 
 
+def _within_groups(base: Trial, groups: Groups) -> Iterator[Term]:
+    """Each fixed term, less the groups' own traits: only time, of time:arm, can vary by subject."""
+    plan, encoded, rows = (
+        base.model._blueprint,
+        base.design.encoded,
+        base.design.selection.positions,
+    )
+    first_rows = np.unique(groups.codes, return_index=True)[1]
+
+    @functools.cache
+    def varies(index: int) -> bool:
+        values = encoded.values[index][..., rows]
+        return not np.array_equal(values, values[..., first_rows[groups.codes]])
+
+    for term in plan.terms[:_MOST_TERMS]:
+        if variables := tuple(filter(varies, term.variables)):
+            parts = [plan.variables[index] for index in variables]
+            if (
+                math.prod(max(len(p.levels) - (p.kind == "factor"), 1) for p in parts)
+                <= _WIDEST_TERM
+            ):
+                first_levels = tuple(int(part.kind == "factor") for part in parts)
+                yield Term(":".join(part.name for part in parts), variables, first_levels, range(0))
+
+
 def missing_slopes(base: Trial) -> list[AddedTerm] | None:
     """The clearest first; None if no fixed term that could vary is left."""
     model, design, ranked = as_mixed(base), base.design, []
     for effects, groups in zip(model._random.groups, groups_of(base), strict=True):
         varying = {term.name for part in effects.grouping.parts for term in part.blueprint.terms}
-        for term in model._blueprint.terms[:_MOST_TERMS]:
-            if term.name not in varying and len(term.columns) <= _WIDEST_TERM:
+        for name, term in {term.name: term for term in _within_groups(base, groups)}.items():
+            if name not in varying:
                 columns = design.encoded.product(term, design.selection.positions).astype(float)
                 if not np.isnan(p_value := _slope_evidence(base, columns, groups)):
-                    ranked.append((p_value, term.name, groups.name))
+                    ranked.append((p_value, name, groups.name))
     candidates = [
         (name, grouping, _with_slope(model.formula, name, grouping))
         for p_value, name, grouping in sorted(ranked, key=lambda entry: entry[0])
