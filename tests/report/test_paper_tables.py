@@ -233,3 +233,15 @@ def test_bad_arguments_name_the_cure(data, tmp_path):
         bh.table(model, model, names="ab")
     with pytest.raises(bh.BetahatError, match=r"\.docx"):
         bh.table(model).save(tmp_path / "table.doc")
+
+
+def test_a_choice_of_formula_is_shown_as_its_best_model_with_the_warning():
+    choice = bh.select("bill_depth_mm ~ species + sex + year", PENGUINS)
+    assert str(bh.table(choice)) == str(bh.table(choice.best))
+    assert "chosen on these same rows" in str(bh.table(choice))
+
+
+@pytest.mark.parametrize("method", ["REML", "ML"])
+def test_a_restricted_likelihood_is_said_not_to_compare(method):
+    model = bh.mixed("invest ~ value + (1 | firm)", FIRMS, method=method)
+    assert ("only among REML fits" in str(bh.table(model))) == (method == "REML")

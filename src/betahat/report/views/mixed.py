@@ -137,10 +137,14 @@ def _(model: MixedModel) -> list[Estimates]:
             pair = "intercepts" if terms[first] == INTERCEPT else terms[first]
             facts[f"Correlation of {pair} and {terms[second]}", name] = number_cell(value, 2)
     facts["Intraclass correlation", ""] = number_cell(model.icc, 3)
-    singular = [
+    remarks = [
         f"Singular fit: {singular_sentence(group)}."
         for group in model._random.groups
         if group.is_singular
     ]
+    if model.method == "REML":
+        remarks.append(
+            "Log likelihood and AIC compare only among REML fits of the same fixed terms."
+        )
     column = estimates_of_fit(model, "sigma", "loglik", "aic")
-    return [column.adding({("Method", ""): model.method}, facts, singular)]
+    return [column.adding({("Method", ""): model.method}, facts, remarks)]

@@ -6,6 +6,7 @@ from typing import Any
 from betahat.core.caller import option
 from betahat.report.document import Block, Facts, Grid, Heading
 from betahat.report.numbers import number
+from betahat.report.publishing.estimates import Estimates, columns_of, tabulates
 from betahat.report.views import describes, exports, records
 from betahat.report.views.core import notes, sample_facts
 from betahat.selection.procedure import SELECTION_NOTE
@@ -110,3 +111,8 @@ def _(choice: FormulaChoice) -> dict[str, Any]:
         "best": choice.best,
         "notes": _remarks(choice),
     }
+
+
+@tabulates
+def _(choice: FormulaChoice) -> list[Estimates]:
+    return columns_of(choice.best)
