@@ -131,8 +131,8 @@ def test_a_gam_has_the_means_of_mgcv_and_tests_of_its_other_terms():
     model = bh.gam("body_mass_g ~ s(flipper_length_mm) + species * sex", PENGUINS)
     assert_allclose(model.means("species").table["estimate"], [3928, 3838, 4746], atol=5)  # R
     table = bh.anova(model, type=3).table
-    assert table["term"].to_list() == ["species", "sex", "species:sex"]
-    assert table["p_value"][1] == pytest.approx(model.pairs("sex").table["p_value"][0])
+    assert table["term"].to_list() == ["s(flipper_length_mm)", "species", "sex", "species:sex"]
+    assert table["statistic"][2] == pytest.approx(model.pairs("sex").table["statistic"][0] ** 2)
 
 
 def test_the_pair_of_a_mixed_model_is_the_paired_t_test():
@@ -152,3 +152,10 @@ def test_a_resistant_fit_answers_with_its_own_errors(fit):
     )
     assert model.standardized().table["p_value"][1] == pytest.approx(want["p_value"])
     assert bh.anova(model, type=3).table["statistic"][1] == pytest.approx(want["statistic"] ** 2)
+
+
+def test_multinomial_means_have_the_errors_of_emmeans():
+    """R's are for mass in kg. In grams, nnet's pseudo-inverse drops directions and gives 0.031."""
+    table = bh.glm("island ~ sex + body_mass_g", bh.example("penguins")).means("sex").table
+    want = [0.04776736, 0.04893938, 0.03974365, 0.05025880, 0.02418958, 0.03778885]
+    assert table["std_error"].to_list() == pytest.approx(want, rel=1e-5)

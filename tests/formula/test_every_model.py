@@ -27,6 +27,7 @@ MODELS = {
     if spec.is_public and spec.predicts_rows and "number" in spec.outcomes
 } | {
     "absorbed": lambda formula, data: bh.ols(formula.replace(" + g", ""), data, absorb="g"),
+    "mixed": lambda formula, data: bh.mixed(f"{formula} + (1 | I(i %% 5))", data),
     "iv": lambda formula, data: bh.iv(f"{formula} | . - z + I(z^3)", data),
 }
 RESULTS = MODELS | {
@@ -42,7 +43,7 @@ FORMULA = "y ~ x + z + g"
 
 @pytest.mark.parametrize("name", [name for name in MODELS if name not in TREES])
 def test_new_rows_go_by_name_and_a_missing_one_keeps_its_place(name):
-    model, new = MODELS[name](FORMULA, wave()), wave(3)[["g", "z", "x"]]
+    model, new = MODELS[name](FORMULA, wave()), wave(3)[["g", "z", "i", "x"]]
     new.loc[1, "x"] = np.nan
     with pytest.warns(bh.BetahatWarning, match="lacks 'x', and is NaN, in row 1"):
         close(model.predict(new), expected := model.predict(wave(3)) * [1, np.nan, 1])
@@ -63,7 +64,9 @@ def test_trees_predict_a_gap_that_training_lacked_as_validation_does(name):
         model.predict(data.assign(x=np.nan, z=np.nan, g=None))
 
 
-@pytest.mark.parametrize("name", [name for name in MODELS if name not in ("absorbed", "iv")])
+@pytest.mark.parametrize(
+    "name", [name for name in MODELS if name not in ("absorbed", "iv", "mixed")]
+)
 def test_lags_need_their_earlier_rows(name):
     panel = wave(120).assign(firm=lambda d: d.i % 6, t=lambda d: d.i // 6)
     model = MODELS[name]("y ~ lag(x) + trailing_mean(z, 3)", panel, time="t", unit="firm")

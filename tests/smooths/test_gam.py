@@ -225,3 +225,10 @@ def test_what_cannot_be_fitted_is_named(formula, message):
 def test_other_models_point_to_gam(name):
     with pytest.raises(bh.BetahatError, match="Use gam"):
         getattr(bh, name)("y ~ s(x)", curved())
+
+
+def test_the_band_of_a_straight_curve_does_not_pinch_where_it_crosses_zero():
+    x = np.linspace(-1, 1, 100)
+    model = bh.gam("y ~ s(x)", {"x": x, "y": x + np.resize([0.5, -0.5], 100)})
+    # The mean of all the rows has an error of 0.05, and no point is known much better.
+    assert model.curves(points=101)["std_error"].min() > 0.04

@@ -289,4 +289,4 @@ def check_m_estimate(model: SandwichModel, design: Design) -> ClassChecks:
                 size = where + finding.size if finding.is_failed else finding.size
                 findings.append(replace(finding, size=size, example="", refits=()))
     worst = {finding.check: finding for finding in reversed(worst_first(findings))}
-    return ClassChecks(model, worst_first(reversed(worst.values())), tests)
+    return ClassChecks(model._with_rows(design), worst_first(reversed(worst.values())), tests)

@@ -91,6 +91,10 @@ class LinearPredictorModel(ParametricModel):
         """The model's own test that a column has no effect, if that is no plain Wald test."""
         return None
 
+    def _test_without(self, columns: IntArray) -> HypothesisTest | None:
+        """The same, for the test that these coefficients are all zero."""
+        return None
+
     def design_matrix(self, data: Data = None) -> Frame:
         """The design columns, not weighted: of the rows used, or of the rows of `data`."""
         no_shift = np.zeros(len(self.terms))

@@ -2,18 +2,15 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Any, TypeGuard
 
 import numpy as np
 
-from betahat.core.arrays import FloatArray
 from betahat.core.caller import option
 from betahat.core.errors import OptionError
 from betahat.core.options import one_of, strict_options
 from betahat.core.results import HypothesisTest, Result, f_test, no_test
 from betahat.data.frames import Frame, FrameKind, make_frame
-from betahat.design.blueprint import INTERCEPT
-from betahat.inference.linear_predictor import LinearPredictorModel
+from betahat.inference.parametric_model import ParametricModel
 from betahat.inference.scores import residuals_of
 from betahat.linear.estimation import solve_within_limits
 from betahat.linear.generalized.anova import AnyGLM, DevianceTable, of_models, of_terms
@@ -25,8 +22,10 @@ from betahat.linear.nesting import (
     steps_between,
     steps_of_terms,
     type_three_notes,
+    unshifted_effects,
 )
 from betahat.linear.ols_model import OLSModel
+from betahat.linear.wald_tests import WaldTable, wald_of_models, wald_of_terms
 
 _TYPES = {"1": "I", "2": "II", "3": "III"}
 
@@ -68,26 +67,9 @@ class Anova(Result):
         return make_frame(self._columns(), self._frames)
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class WaldTable(Result):
-    """A test of each term, for a model that has no sums of squares or deviance to divide up."""
-
-    title: str
-    errors: str
-    notes: tuple[str, ...]
-    _columns: dict[str, list[Any]]
-    _sample: str
-    _frames: FrameKind
-
-    @property
-    def table(self) -> Frame:
-        """Columns term, df, df_error, statistic and p_value. The statistic is F."""
-        return make_frame(self._columns, self._frames)
-
-
 @strict_options
 def anova(
-    *models: LinearPredictorModel | AnyGLM, type: int | str | None = None, test: str | None = None
+    *models: ParametricModel, type: int | str | None = None, test: str | None = None
 ) -> Anova | DevianceTable | WaldTable | HypothesisTest:
     """Tests of terms, each with the standard errors of the largest model.
 
@@ -98,7 +80,7 @@ def anova(
 
     Least squares has F tests. For `betahat.glm`, `test` is "LR", the likelihood ratio, which is the
     default under classical errors, or "wald", the default under any others. Other models with
-    standard errors have Wald tests of their terms. Nested mixed models have a likelihood ratio, and
+    standard errors have Wald tests. Nested mixed models have a likelihood ratio, and
     are refitted by ML where their fixed terms differ.
 
     Examples:
@@ -111,14 +93,14 @@ def anova(
         raise OptionError("type= belongs to the table of one model. Remove it to compare models.")
     type = one_of("type", str(1 if type is None else type), [*_TYPES, *_TYPES.values()])
     type = _TYPES.get(type, type)
-    if len(models) == 1 and _has_only_wald_tests(only := models[0]):
-        if test is not None:
-            one_of("test", test, ["wald"])
-        return _wald_table(only, type)
     if len(models) > 1 and any(getattr(model, "kind", "") == "mixed" for model in models):
         from betahat.linear.mixed.anova import of_nested  # which least squares need not load
 
         return of_nested(models, test)
+    if any(map(_has_only_wald_tests, models)):
+        if test is not None:
+            one_of("test", test, ["wald"])
+        return wald_of_terms(models[0], type) if len(models) == 1 else wald_of_models(models)
     generalised = [model for model in models if isinstance(model, AnyGLM)]
     if models and len(generalised) == len(models):
         if len(models) == 1:
@@ -127,53 +109,18 @@ def anova(
     linear = [model for model in models if isinstance(model, OLSModel)]
     if not models or len(linear) < len(models):
         raise OptionError(
-            "anova() takes one model with standard errors and one set of slopes, or several that"
-            " are all from betahat.ols, glm or mixed. For other fits, use model.test()."
+            "anova() takes one model with standard errors, or several that are of one kind."
         )
     if test is not None:
         raise OptionError("Least squares has only F tests. Remove test=.")
     return _of_least_squares(linear, type)
 
 
-def _has_only_wald_tests(model: object) -> TypeGuard[LinearPredictorModel]:
-    if not isinstance(model, LinearPredictorModel):
+def _has_only_wald_tests(model: object) -> bool:
+    """It has neither sums of squares nor a deviance to divide up."""
+    if not isinstance(model, ParametricModel):
         return False
     return bool(model._blueprint.splines) or not isinstance(model, OLSModel | AnyGLM)
-
-
-def _wald_table(model: LinearPredictorModel, type: str) -> WaldTable:
-    plan, notes = model._blueprint, type_three_notes(model) if type == "III" else ()
-    smooths = [term.name for term in plan.terms if plan.splines.keys() & set(term.variables)]
-    if smooths:
-        notes += ("The smooths are left out: the model's own table of them has their tests.",)
-    columns: dict[str, list[Any]] = {
-        key: [] for key in ("term", "df", "df_error", "statistic", "p_value")
-    }
-    for step in steps_of_terms(model, type):
-        if step.name in (INTERCEPT, *smooths):
-            continue
-        gap = step.basis @ _effects(model)
-        test = model._inference.wald(step.name, step.basis, gap, step.involved)
-        statistic, df_error = test.statistic, test.df[1] if len(test.df) == 2 else math.inf
-        if len(test.df) == 1:  # chi-squared
-            statistic /= test.df[0]
-        row = (
-            step.name,
-            int(test.df[0]) if test.df else gap.size,
-            float(df_error),
-            statistic,
-            test.p_value,
-        )
-        for cells, cell in zip(columns.values(), row, strict=True):
-            cells.append(cell)
-    return WaldTable(
-        f"Type {type} tests of terms: {model.formula}",
-        model._covariance.label,
-        notes,
-        columns,
-        model._sample.summary(),
-        model._frames,
-    )
 
 
 def _of_least_squares(models: list[OLSModel], type: str) -> Anova | HypothesisTest:
@@ -202,20 +149,13 @@ def _table(title: str, model: OLSModel, rows: list[AnovaRow]) -> Anova:
 
 def _test(model: OLSModel, step: Step) -> tuple[HypothesisTest, AnovaRow]:
     name, basis, involved = step.name, step.basis, step.involved
-    gap = basis @ _effects(model)
+    gap = basis @ unshifted_effects(model)
     test = (
         no_test(name, "the fit is exact")
         if model.is_exact
         else model._covariance.wald(name, basis, gap, involved)
     )
     return test, AnovaRow(name, len(basis), float(gap @ gap), test.statistic, test.p_value)
-
-
-def _effects(model: LinearPredictorModel) -> FloatArray:
-    """The outcome in the coordinates of Q, with its shift put back."""
-    effects = model._solution.effects
-    effects[0] += model._solution.shift[-1] * model._solution.r[0, 0]
-    return effects
 
 
 def _of_effects(models: list[OLSModel]) -> HypothesisTest:

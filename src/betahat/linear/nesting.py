@@ -34,6 +34,18 @@ def _columns(model: LinearPredictorModel) -> FloatArray:
     return columns
 
 
+def unshifted_columns(model: LinearPredictorModel) -> FloatArray:
+    """Every design column in the coordinates of Q, with its shift put back."""
+    columns = _columns(model)
+    return columns + np.outer(columns[:, 0], model._solution.shift[:-1])
+
+
+def unshifted_effects(model: LinearPredictorModel) -> FloatArray:
+    """The outcome in the coordinates of Q, with its shift put back."""
+    solution = model._solution
+    return np.asarray(solution.effects + solution.shift[-1] * solution.r[:, 0])
+
+
 def _span(columns: FloatArray) -> FloatArray:
     """Orthonormal rows that span the columns."""
     sizes = np.linalg.norm(columns, axis=0)
@@ -57,9 +69,7 @@ def _steps_after_all_others(model: LinearPredictorModel) -> list[Step]:
             "Type III tests need the terms that an interaction contains. Write a * b for a:b, or"
             " use type II."
         )
-    columns = _columns(model)
-    columns += np.outer(columns[:, 0], solution.shift[:-1])
-    columns = np.asarray(np.linalg.solve(recoded.T, columns.T).T, np.float64)
+    columns = np.asarray(np.linalg.solve(recoded.T, unshifted_columns(model).T).T, np.float64)
     whole, steps = np.eye(solution.rank), []
     for term in terms_with_intercept(model._blueprint):
         inner = _span(np.delete(columns, term.columns, axis=1))

@@ -144,14 +144,23 @@ class GAMModel(GLMModel):
         """That no term matters: the tests of the smooths and of the slopes, by Simes's rule."""
         if self._known is not None:
             return self._known.overall_test
-        solution, tests = self._solution, list(self._tests)
-        is_slope = np.isin(solution.kept, self._parametric[int(self._blueprint.intercept) :])
+        slopes = np.arange(int(self._blueprint.intercept), len(self.terms))
+        test = combined("Test of all terms", self._tests_among(slopes))
+        return replace(test, note=f"{self._covariance.label} errors")
+
+    def _tests_among(self, columns: IntArray) -> list[HypothesisTest]:
+        """One for each smooth among the columns, and one for all the parametric ones."""
+        solution, pairs = self._solution, zip(self._smooths, self._tests, strict=True)
+        tests = [test for smooth, test in pairs if np.isin(smooth.columns, columns).all()]
+        is_slope = np.isin(solution.kept, np.intersect1d(self._parametric, columns))
         if is_slope.any() and not self.is_exact:
             basis = np.linalg.qr(solution.r_inverse[is_slope].T)[0].T
             tests.append(self._inference.wald("", basis, basis @ solution.effects, is_slope))
-        return replace(
-            combined("Test of all terms", tests), note=f"{self._covariance.label} errors"
-        )
+        return tests
+
+    def _test_without(self, columns: IntArray) -> HypothesisTest | None:
+        is_parametric = np.isin(columns, self._parametric).all()
+        return None if is_parametric else combined("", self._tests_among(columns))
 
     def _test_of(self, name: str) -> HypothesisTest | None:
         """That of the one smooth through which a column enters, if that is the only way."""
@@ -210,9 +219,18 @@ class GAMModel(GLMModel):
         return [Contrast(self._inference.estimate_of(row), row) for row in gradients]
 
     def _curve(self, smooth: Smooth, x: FloatArray, level: float) -> dict[str, Any]:
-        columns = self._infer(self._heights(smooth, x), level)
-        ends = {"low": columns["ci_low"], "high": columns["ci_high"]}
-        return {"x": x, "estimate": columns["estimate"], "std_error": columns["std_error"], **ends}
+        """A centred curve that is nearly straight has no variance where it crosses zero.
+
+        The truth may bend there, so the band is nowhere narrower than at the median knot.
+        """
+        columns = self._infer(self._heights(smooth, np.append(x, smooth.spline.knots)), level)
+        heights = columns["estimate"][: x.size]
+        errors, margins = (
+            np.maximum(sizes[: x.size], np.median(np.nan_to_num(sizes[x.size :])))
+            for sizes in (columns["std_error"], columns["ci_high"] - columns["estimate"])
+        )
+        ends = {"low": heights - margins, "high": heights + margins}
+        return {"x": x, "estimate": heights, "std_error": errors, **ends}
 
     def _chosen(self, term: object) -> list[Smooth]:
         """By their names in `smooths`, or by their column."""

@@ -72,6 +72,11 @@ def _row(model: ParametricModel, text: str, method: str, level: float) -> tuple[
     if method == "delta":
         row = inference_columns([text], row["estimate"], row["std_error"], math.inf, level)
     row = {key: values[0] for key, values in row.items()}
+    if math.isnan(row["estimate"]):
+        return (
+            row,
+            f"{text} is not estimable, as other columns repeat one of its terms. Drop those.",
+        )
     if math.isnan(row["std_error"]):
         return row, f"{text} rests on a single row or cluster, so it has no standard error."
     if method == "delta" or not row["std_error"]:

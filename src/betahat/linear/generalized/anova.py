@@ -87,14 +87,6 @@ def _table(
     return DevianceTable(title, described, rows, model._sample.summary(), model._frames)
 
 
-def _refuse_smooths(models: Sequence[AnyGLM]) -> None:
-    if any(model._blueprint.splines for model in models):
-        raise DataError(
-            "Each gam chooses its own penalties, so none is a restriction of another. Its smooths"
-            " and coefficients have a test of each term; compare gams by their AIC, or out of sample."
-        )
-
-
 def of_terms(model: AnyGLM, type: str, test: str | None) -> DevianceTable:
     if isinstance(model, CategoricalModel):
         steps = for_classes.steps_of_terms(model, type)
@@ -115,7 +107,6 @@ def _deviance_between(small: AnyGLM, large: AnyGLM) -> float:
 
 
 def of_models(models: Sequence[AnyGLM], test: str | None) -> DevianceTable | HypothesisTest:
-    _refuse_smooths(models)
     if len({(model.family, model.link, model._given_parameter) for model in models}) > 1:
         raise DataError(
             "The models differ in their family or link, so neither is a restriction of the other."

@@ -15,18 +15,14 @@ from betahat.core.results import HypothesisTest, chi2_test
 from betahat.inference.error_choice import ErrorChoice
 from betahat.linear.generalized.anova import DevianceRow, DevianceTable
 from betahat.linear.mixed.model import MixedModel, fit_mixed
-from betahat.linear.nesting import not_nested, same_rows, steps_between
-from betahat.linear.ols_model import OLSModel, fit_ols
+from betahat.linear.nesting import not_nested, same_rows
+from betahat.linear.ols_model import OLSModel
+from betahat.linear.wald_tests import added_terms_test
 
 Nestable = MixedModel | OLSModel
 _CLASSICAL = ErrorChoice("classical")
 _ROUNDING = 1e-8  # of a deviance
 _FEW_DF = 100  # with fewer, a likelihood ratio finds fixed effects too often
-
-
-def _least_squares(model: Nestable) -> OLSModel:
-    """Of its fixed columns."""
-    return fit_ols(model._training_design(), _CLASSICAL)
 
 
 def _parameters(model: Nestable) -> set[tuple[frozenset[str], frozenset[str]]]:
@@ -54,19 +50,6 @@ def _deviance(model: Nestable, method: str) -> float:
     return float(fit + log_determinant - model._log_weights)
 
 
-def _added_terms(small: Nestable, large: MixedModel) -> HypothesisTest | None:
-    """The F test, in the large model, of the fixed columns that the small one lacks."""
-    if set(small.terms) == set(large.terms):
-        same_rows(small, large)
-        return None
-    inner, outer = _least_squares(small), _least_squares(large)
-    (step,) = steps_between([inner, outer])
-    contrasts = step.basis @ outer._solution.r @ large._solution.r_inverse
-    basis, solution = np.linalg.qr(contrasts.T)[0].T, large._solution
-    gap = basis @ (solution.effects + solution.shift[-1] * solution.r[:, 0])
-    return large._inference.wald("", basis, gap, step.involved)
-
-
 def _at_boundary(test: HypothesisTest) -> HypothesisTest:
     """A variance cannot fall below zero (Stram and Lee, 1994). For several, this is cautious."""
     (df,) = test.df
@@ -86,7 +69,9 @@ def _between(small: Nestable, large: Nestable, test: str | None) -> HypothesisTe
     inner, outer = _parameters(small), _parameters(large)
     if isinstance(large, OLSModel) or small.absorbed or not inner <= outer:
         raise not_nested(small, large)
-    fixed, added = _added_terms(small, large), outer - inner
+    same_rows(small, large)
+    fixed = None if set(small.terms) == set(large.terms) else added_terms_test(small, large)
+    added = outer - inner
     if fixed is None and not added:
         raise not_nested(small, large)
     names = f"{small.formula} against {large.formula}"

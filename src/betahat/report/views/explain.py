@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from betahat.core.arrays import FloatArray
 from betahat.data.column import value_text
 from betahat.explain.dependence import PartialDependence
 from betahat.explain.effects import Effects
@@ -41,6 +42,14 @@ def _(dependence: PartialDependence) -> dict[str, Any]:
     return {"column": dependence.column, "table": records(dependence._columns())}
 
 
+def _not_estimable(estimates: FloatArray) -> list[str]:
+    if not np.isnan(estimates).any():
+        return []
+    return [
+        "n/a is not estimable: other terms repeat the column, or no rows have such a combination."
+    ]
+
+
 @describes
 def _(result: Effects) -> list[Block]:
     columns = {
@@ -52,7 +61,8 @@ def _(result: Effects) -> list[Block]:
         f"Averaged over {rows}. Intervals are at {result.level * 100:g}%, from {result.errors}"
         " errors."
     )
-    return [Heading(f"Effects on {result.response}"), Grid.of(columns, 60), *notes([remark])]
+    remarks = [remark, *_not_estimable(result.inference["estimate"])]
+    return [Heading(f"Effects on {result.response}"), Grid.of(columns, 60), *notes(remarks)]
 
 
 @exports
@@ -96,6 +106,7 @@ def _(result: Predictions) -> list[Block]:
         remarks.append(f"The band is for the mean, at {result.level * 100:g}%.")
     if shown.size < count:
         remarks.append(f"These are {shown.size} of the table's {count:,} rows.")
+    remarks += _not_estimable(columns["prediction"])
     title = f"Predictions of {result.response} along {result.column}"
     return [Heading(title), Grid.of(cells), *notes([" ".join(remarks)])]
 

@@ -12,11 +12,12 @@ from betahat.core.errors import abbreviate, counted
 from betahat.data.column import value_text
 from betahat.formula.outcomes import sides_of
 from betahat.inference.linear_predictor import LinearPredictorModel
-from betahat.linear.anova import Anova, WaldTable
+from betahat.linear.anova import Anova
 from betahat.linear.correlation import Correlations
 from betahat.linear.grouped import GroupedFits
 from betahat.linear.iv import IVModel
 from betahat.linear.linear_model import LinearModel
+from betahat.linear.wald_tests import WaldTable
 from betahat.report.document import Block, Facts, Grid, Heading
 from betahat.report.numbers import degrees, number
 from betahat.report.publishing.estimates import (
@@ -218,6 +219,8 @@ def _(anova: Anova) -> list[Block]:
 @describes
 def _(tests: WaldTable) -> list[Block]:
     columns = tests._columns | {"df_error": list(map(degrees, tests._columns["df_error"]))}
+    if "quantile" in columns:
+        columns["quantile"] = [f"{level:g}" for level in columns["quantile"]]
     grid = Grid.of(columns)
     remark = f"Wald tests with {tests.errors} errors. Rows: {tests._sample}."
     return [Heading(tests.title), Grid(grid.headers, grid.rows), *notes([remark, *tests.notes])]
