@@ -7,8 +7,8 @@ from typing import Any
 
 from betahat.analysis.analyze import Analysis
 from betahat.analysis.classes import ClassAnalysis
+from betahat.analysis.next_step import Mend
 from betahat.analysis.pictures import View, views_of
-from betahat.analysis.verdict import Mend
 from betahat.core.errors import counted
 from betahat.data.column import shown_values, value_text
 from betahat.diagnostics.findings import Finding

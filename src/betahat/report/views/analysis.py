@@ -6,7 +6,7 @@ from typing import Any
 from betahat.analysis.analyze import Analysis
 from betahat.analysis.classes import ClassAnalysis
 from betahat.analysis.fixes import Fix, Fixes, Remedy
-from betahat.analysis.verdict import Mend
+from betahat.analysis.next_step import Mend
 from betahat.report.document import Block, Grid, Heading, Paragraph
 from betahat.report.numbers import supported
 from betahat.report.tables import effect_blocks, joint_test_blocks

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from betahat.analysis.classes import ClassAnalysis
-from betahat.analysis.verdict import prediction_advice
+from betahat.analysis.next_step import prediction_advice
 from betahat.core.errors import counted
 from betahat.diagnostics.findings import Finding
 from betahat.report.document import Block, Grid

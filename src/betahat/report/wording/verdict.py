@@ -6,16 +6,14 @@ from collections.abc import Iterator
 from betahat.analysis.analyze import Analysis
 from betahat.analysis.answers.answer import Answer
 from betahat.analysis.claims import Claim
-from betahat.analysis.verdict import (
+from betahat.analysis.next_step import (
     DeclareExperiment,
     DoNotPredict,
     InspectRows,
     Mend,
     PredictWith,
-    Retold,
-    Silence,
-    Trust,
 )
+from betahat.analysis.verdict import Retold, Silence, Trust
 from betahat.core.caller import option
 from betahat.core.errors import counted, name_rows
 from betahat.diagnostics.findings import Stage, sentence
