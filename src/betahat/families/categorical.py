@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
 import numpy as np
-from scipy import special
 
 from betahat.core.arrays import FloatArray, IntArray
 from betahat.core.options import one_of
@@ -49,6 +48,13 @@ class CategoricalFamily(ABC):
     def expected_information(self, eta: FloatArray) -> FloatArray: ...
 
     @abstractmethod
+    def information_slopes(self, eta: FloatArray, weights: FloatArray) -> FloatArray:
+        """The slope in each linear predictor of the expected information, summed with `weights`.
+
+        Those are a symmetric matrix for each row.
+        """
+
+    @abstractmethod
     def derivatives(self, y: IntArray, eta: FloatArray) -> Derivatives:
         """With the observed information."""
 
@@ -67,13 +73,20 @@ class Multinomial(CategoricalFamily):
         return np.asarray(np.log(shares[1:] / shares[0]))
 
     def log_probabilities(self, eta: FloatArray) -> FloatArray:
-        return np.asarray(special.log_softmax(np.insert(eta, 0, 0.0, axis=0), axis=0))
+        scores = np.concatenate([np.zeros_like(eta[:1]), eta])
+        scores -= scores.max(axis=0)  # SciPy's log_softmax is far slower on few rows
+        return np.asarray(scores - np.log(np.exp(scores).sum(axis=0)))
 
     def probability_slopes(self, eta: FloatArray) -> FloatArray:
         return self._covariances(self.log_probabilities(eta))[:, 1:]
 
     def expected_information(self, eta: FloatArray) -> FloatArray:
         return self._covariances(self.log_probabilities(eta))[1:, 1:]
+
+    def information_slopes(self, eta: FloatArray, weights: FloatArray) -> FloatArray:
+        logs = self.log_probabilities(eta)
+        by_probability = weights.diagonal().T - 2 * (weights * np.exp(logs[1:])).sum(axis=1)
+        return np.asarray((self._covariances(logs)[1:, 1:] * by_probability).sum(axis=1))
 
     def derivatives(self, y: IntArray, eta: FloatArray) -> Derivatives:
         logs = self.log_probabilities(eta)
@@ -130,6 +143,13 @@ class Ordinal(CategoricalFamily):
         beside = -np.exp(log_density[:-1] + log_density[1:] - logs[1:-1])
         information[cuts[:-1], cuts[1:]] = information[cuts[1:], cuts[:-1]] = beside
         return np.nan_to_num(information, nan=0.0)  # as where a density has underflowed
+
+    def information_slopes(self, eta: FloatArray, weights: FloatArray) -> FloatArray:
+        slopes = np.empty(eta.shape)
+        for line, step in enumerate(_DIFFERENCE * np.eye(len(eta))[:, :, None]):
+            change = self.expected_information(eta + step) - self.expected_information(eta - step)
+            slopes[line] = np.einsum("jli,jli->i", weights, change) / (2 * _DIFFERENCE)
+        return slopes
 
     def derivatives(self, y: IntArray, eta: FloatArray) -> Derivatives:
         log_likelihood = self.log_probabilities(eta)[y, np.arange(y.size)]

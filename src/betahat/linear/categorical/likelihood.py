@@ -23,7 +23,6 @@ from betahat.lstsq.solve import Solution
 T = TypeVar("T")
 _VALUES_AT_ONCE = 2_000_000
 _SMALL_TABLE = 20_000  # rows up to which a further pass costs too little to save
-_DIFFERENCE = 1e-5
 
 
 class Batch(NamedTuple):
@@ -115,10 +114,7 @@ def _jeffreys_score(
     layout, eta = spec.layout, spec.predictors(inner, batch)
     roots = (r_inverse.T * layout.signs[:, None]) @ batch.block[layout.columns]
     covariances = np.einsum("jki,lki->jli", roots, roots)  # of each row's linear predictors
-    slopes = np.empty(eta.shape)
-    for line, step in enumerate(_DIFFERENCE * np.eye(layout.depth)[:, :, None]):
-        above, below = (spec.family.expected_information(eta + side * step) for side in (1, -1))
-        slopes[line] = np.einsum("jli,jli->i", covariances, above - below) / (4 * _DIFFERENCE)
+    slopes = spec.family.information_slopes(eta, covariances) / 2
     return layout.gradient(slopes * batch.weights, batch.block)
 
 
@@ -138,7 +134,7 @@ class CategoricalLikelihood:
     def tolerance(self) -> float:
         if self.chunks.rows.n_rows > _SMALL_TABLE:
             return 1e-6
-        return 1e-7 if self.penalty else 1e-9  # the penalty's slope comes from differences
+        return 1e-7 if self.penalty else 1e-9  # an ordinal penalty's slope is from differences
 
     def __call__(self, coefficients: FloatArray) -> Point | None:
         spec, inner = self.spec, self.spec.to_inner @ coefficients

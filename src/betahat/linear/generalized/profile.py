@@ -75,6 +75,8 @@ class Restrictions:
             inside, outside = (distance, outside) if found < root else (inside, distance)
             slope = -(fit.point.score @ fit.point.r) @ self._path(fit, functional) / found
             distance += float((root - found) / slope) if slope > 0 else math.inf
+            if abs(found / root - 1) < 1e-4 and abs(distance / reached - 1) < 1e-3:
+                return distance  # Newton's last step leaves about the square of that error
             if not inside < distance < min(outside, 3 * reached):
                 distance = min((inside + outside) / 2, 3 * reached)
         return outside
@@ -91,7 +93,7 @@ class Restrictions:
         start = self.likelihood(fit.coefficients + change * self._path(fit, functional))
         if start is None:
             return None
-        moved = minimise(self.likelihood, start, 1e-6, free, most_steps=50, plain_steps=0)
+        moved = minimise(self.likelihood, start, 1e-5, free, most_steps=50, plain_steps=0)
         return moved if moved.has_converged else None
 
 
