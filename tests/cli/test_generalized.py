@@ -30,10 +30,21 @@ def test_a_family_is_fitted_saved_and_predicted_on_the_outcomes_scale(run):
 
 def test_labels_need_no_family_and_are_predicted_as_probabilities(run):
     DATA.to_csv("answers.csv", index=False)
-    run("fit", "answers.csv", "answer ~ x", "--model", "glm", "--link", "probit", "--save", "m.bh")
+    run("fit", "answers.csv", "answer ~ x", "--link", "probit", "--save", "m.bh")
     peer = smf.probit("I(1 * (answer == 'yes')) ~ x", DATA).fit(disp=False)
     written = pd.read_csv(io.StringIO(run("predict", "m.bh", "answers.csv")[1]))
     close(written.prediction, peer.predict(DATA), 1e-6)
+
+
+def test_labels_need_no_model(run):
+    DATA.to_csv("answers.csv", index=False)
+    peer = smf.logit("I(1 * (answer == 'yes')) ~ x", DATA).fit(disp=False)
+    code, output, _ = run("fit", "answers.csv", "answer ~ x", "--json")
+    assert code == 0
+    close([row["estimate"] for row in json.loads(output)["coefficients"]], peer.params, 1e-6)
+    assert run("table", "answers.csv", "answer ~ x", "count ~ x")[0] == 0
+    code, _, message = run("fit", "answers.csv", "answer ~ x", "--model", "ols")
+    assert (code, "use glm" in message) == (1, True)
 
 
 def test_mistakes_are_answered_with_flags(run):

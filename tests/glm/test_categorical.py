@@ -62,7 +62,7 @@ def test_labels_choose_the_family():
         assert model.terms == ("low|mid", "mid|high", "high|top", "x")
         close(estimates(model), estimates(bh.glm("y ~ x", DATA, family="ordinal")))
     numbers = bh.glm("y ~ x", DATA.assign(y=np.array([-3, 2, 10, 100])[DATA.y]), family="ordinal")
-    assert numbers.classes == ("-3", "2", "10", "100")
+    assert numbers.classes == (-3, 2, 10, 100)
 
 
 def test_multinomial_agrees_with_statsmodels():
@@ -74,11 +74,11 @@ def test_multinomial_agrees_with_statsmodels():
     close([model.stats.aic, model.stats.pseudo_r2], [peer.aic, peer.prsquared], 1e-6)
     close(model.overall_test.statistic, peer.llr, 1e-6)
     close(model.ratios()["ratio"], np.exp(peer.params.to_numpy().T.ravel()), 1e-8)
-    assert list(model.predict_class(DATA)) == list(map(str, peer.predict().argmax(axis=1)))
+    assert list(model.predict_class(DATA)) == list(peer.predict().argmax(axis=1))
     effects, margins = model.effects().table, peer.get_margeff()
     close(effects["estimate"], margins.margeff.ravel(), 1e-6)
     close(effects["std_error"], margins.margeff_se.ravel(), 1e-5)
-    assert list(effects["class"]) == list("01230123")
+    assert list(effects["class"]) == [0, 1, 2, 3] * 2
 
 
 @pytest.mark.parametrize(
@@ -174,7 +174,7 @@ def test_tests_between_and_within_models(family):
     )
     with pytest.raises(bh.BetahatError, match="not a restriction"):
         bh.anova(small, without_x)
-    assert family in str(bh.table(small, large, ratios=True))
+    assert family.capitalize() in str(bh.table(small, large, ratios=True))
 
 
 @FAMILIES
@@ -357,7 +357,7 @@ def test_validation_scores_the_deviance_of_the_held_out_rows(family):
         ("g ~ x", {"family": "ordinal"}, "declares none"),
         ("relevel(g, 'b') ~ x", {"family": "ordinal"}, "declares none"),
         ("y ~ x - 1", {"family": "ordinal"}, "thresholds are its intercepts"),
-        ("x ~ z", {"family": "ordinal"}, "300 classes"),
+        ("x ~ z", {"family": "ordinal"}, "300 different labels"),
         ("y > 9 ~ z", {"family": "multinomial"}, "nothing to explain"),
         ("cbind(y, f) ~ x", {"family": "multinomial"}, "one column of classes"),
         ("g ~ x + offset(z)", {}, "to which it adds"),

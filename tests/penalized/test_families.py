@@ -239,7 +239,7 @@ def test_numbers_stay_least_squares_unless_a_family_is_named():
     assert bh.lasso("zero_one ~ x", data).family == "gaussian"
     assert bh.lasso("flag ~ x", data, family="gaussian").family == "gaussian"
     assert bh.lasso("flag ~ x", data).classes == (False, True)
-    assert bh.lasso("round(y) ~ x", data, family="multinomial", penalty=0.1).classes[0] == "-1"
+    assert bh.lasso("round(y) ~ x", data, family="multinomial", penalty=0.1).classes[0] == -1
 
 
 @pytest.mark.parametrize(

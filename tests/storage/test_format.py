@@ -13,6 +13,7 @@ from support import close
 import betahat as bh
 from betahat.core import tags
 from betahat.model import registry
+from betahat.model.absent_classes import _PartialClassifier
 from betahat.model.fit import Fit
 from betahat.storage import migrations
 from betahat.storage.archive import open_archive, write_archive
@@ -66,7 +67,7 @@ def test_every_class_of_model_is_a_kind_of_file():
     for kind in classes:
         classes += kind.__subclasses__()
     concrete = {kind for kind in classes if not inspect.isabstract(kind)}
-    assert concrete - model_classes() == {ForeignModel}
+    assert concrete - model_classes() == {ForeignModel, _PartialClassifier}
 
 
 def test_a_record_opens_after_its_class_and_its_fields_are_renamed(monkeypatch):

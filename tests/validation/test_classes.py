@@ -90,8 +90,8 @@ def test_a_metric_that_rises_ranks_from_the_top():
         ("grade ~ x", {"family": "binomial"}, "two classes"),
         ("y ~ x", {"family": "gamma", "quantile": 0.5}, "not both"),
         ("y ~ x", {"quantile": 90}, "quantile must be"),
-        ("factor(i) ~ x", {}, "200 classes"),
-        ("factor(0 * i) ~ x", {}, "nothing to predict"),
+        ("factor(i) ~ x", {}, "200 different labels"),
+        ("factor(0 * i) ~ x", {}, "nothing to explain"),
     ],
 )
 def test_an_aim_that_does_not_suit_is_refused(formula, options, message):
@@ -126,7 +126,7 @@ def test_foreign_classifiers_take_part():
     assert "CalibratedClassifierCV" in race.failures["a"]
     assert "labels" in race.failures["b"]
     best = bh.compare("I(2 + bit) ~ x", DATA, [unpenalised]).best
-    assert set(best.predict_class(DATA)) == {"2", "3"}
+    assert set(best.predict_class(DATA)) == {2, 3}
     assert best.predict_interval(DATA, level=0.8)["size"].between(1, 2).all()
 
 

@@ -1,5 +1,6 @@
 """The options that choose and set up one model, for the commands that fit one."""
 
+import contextlib
 import functools
 from collections.abc import Callable
 from typing import Any
@@ -8,7 +9,7 @@ from click import Choice, option
 
 from betahat.cli import options
 from betahat.core import caller
-from betahat.core.errors import OptionError
+from betahat.core.errors import LabelsError, OptionError
 from betahat.model.registry import MODELS, names_where
 
 _ROW_MODELS = names_where(lambda spec: spec.is_public and spec.predicts_rows)
@@ -32,7 +33,7 @@ fit_options = options.together(
     option(
         "--model",
         type=Choice(_ROW_MODELS),
-        help="The kind of model [ols; glm with --family; gam for s(x); mixed for (1 | g)].",
+        help="The kind of model [ols; glm for labels or with --family; gam for s(x); mixed for (1 | g)].",
     ),
     options.rows,
     horizon,
@@ -57,14 +58,30 @@ fit_options = options.together(
 )
 
 
-def estimator_for(formula: str, given: dict[str, Any]) -> Callable[..., Any]:
+def estimator_for(formula: str, given: dict[str, Any]) -> Callable[[Any], Any]:
     """The model's function, which then needs only data."""
-    from betahat.core.options import option_names
     from betahat.model.markers import model_for
 
-    settings = dict(given)
-    usual = model_for(formula) or MODELS["glm" if "family" in settings else "ols"]
-    model = settings.pop("model", usual.name)
+    if "model" in given:
+        return _estimator(formula, **given)
+    if marked := model_for(formula):
+        return _estimator(formula, marked.name, **given)
+    if given.keys() & {"family", "link"}:
+        return _estimator(formula, "glm", **given)
+
+    least_squares = _estimator(formula, "ols", **given)
+
+    def by_outcome(data: Any) -> Any:
+        with contextlib.suppress(LabelsError):
+            return least_squares(data)
+        return _estimator(formula, "glm", **given)(data)
+
+    return by_outcome
+
+
+def _estimator(formula: str, model: str, **settings: Any) -> Callable[[Any], Any]:
+    from betahat.core.options import option_names
+
     function = MODELS[model].function
     for name in settings.keys() - set(option_names(function)):
         raise OptionError(f"{caller.option(name)} does not apply to --model {model}. Remove it.")

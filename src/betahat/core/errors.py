@@ -24,6 +24,10 @@ class TooFewRowsError(DataError):
     """There are not enough rows or periods for the request."""
 
 
+class LabelsError(DataError):
+    """The outcome is labels, and the model needs numbers."""
+
+
 class OptionError(BetahatError):
     """An option is unknown, out of range or at odds with another."""
 

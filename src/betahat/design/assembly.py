@@ -143,7 +143,7 @@ def assemble(
     columns, keep, sample = screen(terms, roles, evaluator, n_jobs, keep_missing, labelled)
     sample.require_rows()
     require_accepted(node, kind_of(node, columns[0]), columns[0].levels, outcomes, table)
-    outcome = learn_outcome(node, columns[0], keep)
+    outcome = learn_outcome(evaluator, node, columns[0], keep)
     if doubts := _doubts_about_periods(terms, table):
         sample = replace(sample, notes=(*sample.notes, *doubts))
     with naming_rows(table.row_names):

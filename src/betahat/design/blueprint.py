@@ -16,16 +16,21 @@ from betahat.formula.time_functions import Clock, inputs_of
 
 INTERCEPT = "(Intercept)"
 OutcomeKind = Literal["number", "labels", "successes"]
+LabelSource = Literal["text", "number", "flag"]
 
 
 @tagged("Outcome")
 @dataclass(frozen=True)
 class Outcome:
-    """What the left side holds. TRUE and FALSE count as the numbers 1 and 0, and are classes too."""
+    """What the left side holds. TRUE and FALSE count as the numbers 1 and 0, and are classes too.
+
+    Classes are held as text. `labels_from` says what the user's column held, and so gets back.
+    """
 
     kind: OutcomeKind = "number"
     classes: tuple[str, ...] = ()
     is_ordered: bool = False
+    labels_from: LabelSource = "text"
 
 
 @tagged("Variable")

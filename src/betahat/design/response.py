@@ -6,19 +6,20 @@ from typing import NamedTuple
 import numpy as np
 
 from betahat.core.arrays import BoolArray, FloatArray
-from betahat.core.errors import DataError, FormulaError, name_rows
+from betahat.core.errors import DataError, FormulaError, LabelsError, name_rows
 from betahat.data.column import Column
 from betahat.data.table import Table
-from betahat.design.blueprint import Outcome, OutcomeKind, Variable
+from betahat.design.blueprint import LabelSource, Outcome, OutcomeKind, Variable
 from betahat.design.encoding import as_variable
 from betahat.formula.evaluate import Evaluator
-from betahat.formula.syntax import Call, Node
+from betahat.formula.syntax import Call, Name, Node
 
 Accepted = Collection[OutcomeKind]
 """The outcomes that a model can take. One that takes labels alone gets numbers as labels."""
 
 NUMERIC: tuple[OutcomeKind, ...] = ("number",)
 ANY_OUTCOME: Accepted = ("number", "labels", "successes")
+FACTOR_FUNCTIONS = ("factor", "as.factor", "C")
 
 
 class Response(NamedTuple):
@@ -76,26 +77,43 @@ def require_accepted(
         raise DataError(f"This model cannot take {node.text} as a number. Make it a factor().")
     from betahat.data.files import advice_on_labels  # which imports polars
 
-    raise DataError(
+    raise LabelsError(
         f"The outcome {node.text} must be one numeric column, but it holds labels such as"
         f" {classes[0]!r}. To model the labels, use glm; for one label's share, compare with ==."
         + advice_on_labels(table, node.text)
     )
 
 
-def learn_outcome(node: Node, column: Column, keep: BoolArray | None) -> Outcome:
+def learn_outcome(
+    evaluator: Evaluator, node: Node, column: Column, keep: BoolArray | None
+) -> Outcome:
     """The classes are those of the rows in use, sorted unless the column declares an order."""
     kind = kind_of(node, column)
     if kind != "labels":
         return Outcome(kind, column.levels if column.kind == "flag" else ())
     codes = column.values if keep is None else column.values[keep]
     present = np.flatnonzero(np.bincount(codes[codes >= 0]))
-    return Outcome(kind, tuple(column.levels[code] for code in present), is_ordered(column))
+    return labelled_outcome(evaluator, node, tuple(column.levels[code] for code in present))
 
 
-def is_ordered(column: Column) -> bool:
-    """Whether the column is an ordered pandas category or a polars Enum."""
-    return bool(getattr(column.dtype, "ordered", False)) or type(column.dtype).__name__ == "Enum"
+def labelled_outcome(evaluator: Evaluator, node: Node, classes: tuple[str, ...]) -> Outcome:
+    """An ordered pandas category and a polars Enum have an order, which factor() takes away."""
+    source = node
+    while isinstance(source, Call) and source.function in FACTOR_FUNCTIONS:
+        source = source.children[0]
+    column = (
+        evaluator.table.raw(source.name) if isinstance(source, Name) else evaluator.column(source)
+    )
+    is_ordered = getattr(column.dtype, "ordered", False) or type(column.dtype).__name__ == "Enum"
+    return Outcome("labels", classes, source is node and bool(is_ordered), _label_source(column))
+
+
+def _label_source(column: Column) -> LabelSource:
+    categories = getattr(column.dtype, "categories", None)  # pandas allows them any type
+    held = getattr(getattr(categories, "dtype", None), "kind", "O")
+    if column.kind == "flag" or held == "b":
+        return "flag"
+    return "number" if column.kind == "number" or held in "iuf" else "text"
 
 
 def response_of(outcome: Outcome, node: Node, column: Column, keep: BoolArray | None) -> Response:

@@ -34,10 +34,15 @@ from betahat.model.new_rows import columns_read
 
 
 def classes_of(outcome: Outcome) -> tuple[Any, ...]:
-    """Of labels, booleans, or zeros and ones."""
-    if outcome.kind == "labels":
-        return outcome.classes
-    return (False, True) if outcome.classes == FLAG_LEVELS else (0, 1)
+    """Of labels, booleans, or zeros and ones, in the type that the user's column had."""
+    if outcome.kind != "labels":
+        return (False, True) if outcome.classes == FLAG_LEVELS else (0, 1)
+    if outcome.labels_from == "flag":
+        return tuple(label == FLAG_LEVELS[1] for label in outcome.classes)
+    if outcome.labels_from == "number":
+        are_whole = all(label.lstrip("-").isdecimal() for label in outcome.classes)
+        return tuple(map(int if are_whole else float, outcome.classes))
+    return outcome.classes
 
 
 def probability_columns(classes: Sequence[Any], probabilities: FloatArray) -> dict[str, Any]:
@@ -117,9 +122,10 @@ class Classifier(Model):
 
     def _require_classes(self) -> None:
         if not self.classes:
+            name = self._blueprint.response
             raise OptionError(
-                f"{self._blueprint.response} was fitted as a number, so it has no classes. Use"
-                " predict()."
+                f"{name} was fitted as a number, so it has no classes. Use predict() or, if its"
+                f" numbers stand for classes, fit factor({name})."
             )
 
     @strict_options

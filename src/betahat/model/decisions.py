@@ -9,6 +9,7 @@ from betahat.core.arrays import FloatArray, IntArray
 from betahat.core.caller import option
 from betahat.core.errors import OptionError, abbreviate
 from betahat.core.options import number_in
+from betahat.data.column import label_of
 from betahat.families.metrics import class_lines
 
 Costs = Mapping[Any, float] | Sequence[Sequence[float]] | FloatArray | None
@@ -18,7 +19,7 @@ Costs = Mapping[Any, float] | Sequence[Sequence[float]] | FloatArray | None
 def _position(label: object, classes: Sequence[Any]) -> int:
     """A command gives every label as text."""
     for position, known in enumerate(classes):
-        if label == known or str(label) == str(known):
+        if label == known or str(label) in (str(known), label_of(known)):
             return position
     raise OptionError(
         f"{option('costs')} names {label!r}, which is no class. The classes are"

@@ -9,28 +9,19 @@ from dataclasses import dataclass
 import numpy as np
 
 from betahat.core.arrays import FloatArray, IntArray, require_shapes, sample_of
-from betahat.core.errors import DataError, FormulaError, abbreviate
+from betahat.core.errors import FormulaError
 from betahat.core.tags import tagged
 from betahat.core.threads import single_threaded_blas
 from betahat.design.response import Accepted
 from betahat.design.rows import Rows
+from betahat.model.class_limits import require_plausible_classes
 
 NUMBERS_OR_LABELS: Accepted = ("number", "labels")
-MAX_CLASSES = 1_000
-_FEW_CLASSES = 30  # more than these, with under two rows each, are ids or free text
 _CALIBRATION_ROWS = 8_000
 # Normal priors for the logs of the power and the smoothing, and for each bias: they hold a
 # calibration on few rows near the votes themselves.
 _PRIOR_MEANS, _PRIOR_SDS = (0.0, math.log(0.03), 0.0), (0.5, 2.0, 0.5)
 _BOUNDS = (-3.0, 2.0), (-10.0, 7.0), (-20.0, 20.0)
-
-
-def _is_number(label: str) -> bool:
-    try:
-        float(label)
-    except ValueError:
-        return False
-    return True
 
 
 def require_classifiable(rows: Rows) -> None:
@@ -42,28 +33,6 @@ def require_classifiable(rows: Rows) -> None:
             " predictor, or use glm or boost."
         )
     require_plausible_classes(rows)
-
-
-def require_plausible_classes(rows: Rows) -> None:
-    """Refuse labels that are all the same, or that were not meant as classes."""
-    plan, classes = rows.blueprint, rows.blueprint.outcome.classes
-    if len(classes) == 1:
-        raise DataError(
-            f"{plan.response} is {classes[0]!r} in all {rows.n_rows:,} rows used, so there is"
-            " nothing to explain. Check the outcome."
-        )
-    words = [label for label in classes if not _is_number(label)]
-    if len(classes) > _FEW_CLASSES and 0 < 10 * len(words) < len(classes):
-        raise DataError(
-            f"The outcome {plan.response} looks like numbers, but it also holds"
-            f" {abbreviate(words)}. Make those missing, and the column numeric."
-        )
-    if len(classes) > min(max(_FEW_CLASSES, rows.n_rows // 2), MAX_CLASSES):
-        raise DataError(
-            f"The outcome {plan.response} has {len(classes):,} different labels in"
-            f" {rows.n_rows:,} rows. Classes may number {MAX_CLASSES:,}, and need two rows each on"
-            " average. Merge some or, if it is an amount, make the column numeric."
-        )
 
 
 def as_predictions(probabilities: FloatArray) -> FloatArray:

@@ -4,11 +4,12 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from betahat.core.caller import option
-from betahat.core.errors import DataError, OptionError
+from betahat.core.errors import OptionError
 from betahat.design.design import Design
 from betahat.design.response import ANY_OUTCOME, NUMERIC, Accepted
 from betahat.families.catalogue import family_named
 from betahat.linear.generalized.outcome import OutcomeSummary, require_suitable
+from betahat.model.class_limits import require_plausible_classes
 from betahat.model.registry import AMOUNTS
 from betahat.validation.family_choice import choose_family
 from betahat.validation.learners import Learner
@@ -61,11 +62,7 @@ def design_for(target: Target, learners: Entrants, build: Callable[[Accepted], D
         if not target.has_classes or is_share:
             return with_classes_if(False, design)
         design = build(["labels"])
-    if len(classes := design.blueprint.outcome.classes) == 1:
-        raise DataError(
-            f"{design.blueprint.response} is {classes[0]!r} in all {design.n_rows:,} rows used, so"
-            " there is nothing to predict. Check the outcome."
-        )
+    require_plausible_classes(design)
     return design
 
 

@@ -3,7 +3,7 @@
 import contextlib
 from dataclasses import dataclass, replace
 
-from betahat.core.errors import BetahatError, DataError
+from betahat.core.errors import BetahatError
 from betahat.design.assembly import build_design
 from betahat.design.design import Design
 from betahat.design.horizon import timing_of
@@ -11,14 +11,13 @@ from betahat.design.response import ANY_OUTCOME
 from betahat.formula.catalog import traits_of
 from betahat.formula.rewriting import rewrite
 from betahat.formula.syntax import Call, Node, call_node
+from betahat.model.class_limits import MOST_LINEAR_CLASSES, require_plausible_classes
 from betahat.model.registry import AMOUNTS, MODELS
 from betahat.validation.aiming import Entrants, settled
 from betahat.validation.forecasts import ForecastTiming
 from betahat.validation.learners import MEAN, Fitted, Learner, learner_of, learners_of
 from betahat.validation.no_change import no_change_baselines
 from betahat.validation.target import Target
-
-_MOST_CLASSES = 100  # that the baseline, a multinomial model, can take
 
 
 @dataclass(frozen=True)
@@ -36,11 +35,7 @@ class Field:
     def of(cls, design: Design, entrants: Entrants, target: Target) -> "Field":
         target = replace(settled(target, design, entrants), is_assumed=False)
         _ = target.metric  # one that does not suit is the caller's error, and no model's
-        if (count := len(design.blueprint.outcome.classes)) > _MOST_CLASSES:
-            raise DataError(
-                f"{design.blueprint.response} has {count:,} classes, and a comparison takes"
-                f" {_MOST_CLASSES}. Merge some or, if it is an amount, make it a number."
-            )
+        require_plausible_classes(design, MOST_LINEAR_CLASSES)  # as the baseline is linear
         if entrants is None:
             entrants = learners_of(default_models(design, target))
         learners = [learner.aimed_at(target) for learner in entrants]

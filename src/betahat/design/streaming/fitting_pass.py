@@ -14,13 +14,13 @@ from betahat.data.sources.base import Source
 from betahat.data.sources.periods import distinct_periods, likely_periods
 from betahat.data.table import Table
 from betahat.design.assembly import trend_names
-from betahat.design.blueprint import Blueprint, Outcome, Variable
+from betahat.design.blueprint import Blueprint, Variable
 from betahat.design.learning import blueprint_of, learn_variable
 from betahat.design.response import (
     NUMERIC,
     Accepted,
-    is_ordered,
     kind_of,
+    labelled_outcome,
     learn_outcome,
     require_accepted,
     response_column,
@@ -231,14 +231,15 @@ def learn_blueprint(
         found = source.reduce(columns, fitting_pass.summarise, _merged) or {}
         state.summaries |= {call.text: found.get(("summary", call.text)) for call in due}
     empty = Table.of_columns(no_rows, 0)
-    response = response_column(Evaluator(empty, state, None), terms.response)
+    evaluator = Evaluator(empty, state, None)
+    response = response_column(evaluator, terms.response)
     if terms.response in factors:
         classes = _variable(terms.response, found, empty, state, notes, source.mixed_case).levels
-        outcome = Outcome("labels", classes, is_ordered(response))
+        outcome = labelled_outcome(evaluator, terms.response, classes)
     else:
-        outcome = learn_outcome(terms.response, response, None)
+        outcome = learn_outcome(evaluator, terms.response, response, None)
     for node in terms.offsets:
-        Evaluator(empty, state, None).column(node)
+        evaluator.column(node)
     variables = tuple(
         _variable(node, found, empty, state, notes, source.mixed_case) for node in terms.variables
     )

@@ -21,8 +21,9 @@ from betahat.linear.generalized.estimation import converged
 from betahat.linear.generalized.newton import Minimum, Point, minimise
 from betahat.linear.generalized.stats import GLMStats
 from betahat.lstsq.solve import Solution
+from betahat.model.class_limits import MOST_LINEAR_CLASSES, require_plausible_classes
 
-_MOST_CLASSES, _MOST_COEFFICIENTS = 100, 2_000
+_MOST_COEFFICIENTS = 2_000
 _USUAL_STEPS = 15  # a fit that needs more is searched for separation
 _SAMPLE = 20_000  # rows whose fit starts that of many more
 
@@ -47,16 +48,7 @@ def _require_supported(rows: Rows, family: CategoricalFamily) -> None:
             f"The {family.name} family needs one column of classes, and {plan.response} has two."
             f" Use {option('family', 'binomial')}."
         )
-    if len(classes) < 2:
-        raise DataError(
-            f"{plan.response} is {classes[0]!r} in all {rows.n_rows:,} rows used, so there is"
-            " nothing to explain. Check the outcome."
-        )
-    if len(classes) > _MOST_CLASSES:
-        raise DataError(
-            f"{plan.response} has {len(classes):,} classes, and the {family.name} family takes"
-            f" {_MOST_CLASSES}. Merge some or, if it is an amount, choose another family."
-        )
+    require_plausible_classes(rows, MOST_LINEAR_CLASSES)
     if family.shares_slopes and not plan.intercept:
         raise FormulaError(
             "An ordinal model's thresholds are its intercepts, and cannot be left out. Remove the"

@@ -115,7 +115,9 @@ class CategoricalModel(LikelihoodModel, Classifier):
     @functools.cached_property
     def terms(self) -> tuple[str, ...]:
         """The names of the coefficients: "class:term", or the thresholds and then the slopes."""
-        return self._full_layout.names(self.classes, self._blueprint.column_names)
+        return self._full_layout.names(
+            self._blueprint.outcome.classes, self._blueprint.column_names
+        )
 
     @property
     def _is_slope(self) -> BoolArray:

@@ -5,6 +5,7 @@ import itertools
 from betahat.core.caller import option
 from betahat.core.errors import DataError, OptionError, abbreviate
 from betahat.design.blueprint import Blueprint
+from betahat.design.response import FACTOR_FUNCTIONS
 from betahat.families.categorical import CATEGORICAL_FAMILIES, CategoricalFamily, categorical_family
 from betahat.formula.grammar import parse
 from betahat.formula.syntax import Call, Node
@@ -38,7 +39,7 @@ def _lists_levels(node: Node) -> bool:
     match node:
         case Call(function="cut"):
             return True
-        case Call(function="factor" | "as.factor" | "C", keywords=keywords):
+        case Call(function=function, keywords=keywords) if function in FACTOR_FUNCTIONS:
             return "levels" in keywords or keywords[1:2] == ("",)
     return False
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from betahat.core.arrays import FloatArray
 from betahat.core.caller import option
-from betahat.core.errors import DataError, FormulaError, OptionError
+from betahat.core.errors import FormulaError, OptionError
 from betahat.core.tags import tagged
 from betahat.design.design import Design
 from betahat.design.rows import Rows
@@ -21,14 +21,13 @@ from betahat.families.negative_binomial import NegativeBinomial
 from betahat.linear.generalized.chunks import Chunks, prior_weights
 from betahat.linear.generalized.outcome import OutcomeSummary, require_suitable
 from betahat.linear.generalized.theta import best_theta
+from betahat.model.class_limits import MOST_LINEAR_CLASSES, require_plausible_classes
 from betahat.model.classes import Classifier
 from betahat.model.new_rows import NewRows
 from betahat.penalized.choice import PenaltySettings
 from betahat.penalized.glm.choice import choose_glm_penalty
 from betahat.penalized.glm.deviances import Deviance, FamilyDeviance, SoftmaxDeviance
 from betahat.penalized.model import PenalizedModel, fields_of
-
-MAX_CLASSES = 100
 
 
 @tagged("PenalizedGLM")
@@ -83,19 +82,6 @@ class PenalizedGLM(PenalizedModel, Classifier):
             raise ValueError("its family has no such link")
 
 
-def _require_classes(rows: Rows) -> None:
-    plan = rows.blueprint
-    if plan.offsets:
-        raise FormulaError("An offset would add the same to every class. Remove it.")
-    count = len(plan.outcome.classes)
-    if count > MAX_CLASSES or (count > max(rows.n_rows / 2, 10) and not rows.is_training_fold):
-        raise DataError(
-            f"{plan.response} has {count:,} labels in {rows.n_rows:,} rows, too many to be classes:"
-            f" the limit is {MAX_CLASSES}, with two rows for each on average. Merge the rare"
-            " ones or, if they are meant as numbers, convert the column."
-        )
-
-
 def _deviance_sums(
     deviance: Deviance, shift: FloatArray, shifted: FloatArray, part: Design
 ) -> FloatArray:
@@ -113,7 +99,9 @@ def fit_penalized_glm(rows: Rows, family: Family, settings: PenaltySettings) -> 
     outcome, n_classes = OutcomeSummary.of(rows), len(rows.blueprint.outcome.classes)
     has_classes = n_classes > 2 and family.name == "binomial"
     if has_classes:
-        _require_classes(rows)
+        if rows.blueprint.offsets:
+            raise FormulaError("An offset would add the same to every class. Remove it.")
+        require_plausible_classes(rows, MOST_LINEAR_CLASSES)
     elif not (rows.is_training_fold and outcome.least == outcome.most):  # a fold may lack a class
         require_suitable(rows, family, outcome)
     is_binary = not has_classes and outcome.is_one_class_each(rows, family)

@@ -30,7 +30,7 @@ def _as_linear(model: CategoricalModel) -> Any:
 
 def _outcome_phrase(model: CategoricalModel) -> str:
     if model._spec.layout.shares_slopes:
-        return f"{' < '.join(model.classes)}; a positive slope favours the later classes"
+        return f"{' < '.join(map(str, model.classes))}; a positive slope favours the later classes"
     return f"each of {abbreviate(model.classes[1:])}, against {model.classes[0]!r}"
 
 
@@ -89,7 +89,7 @@ def _(model: CategoricalModel) -> list[Estimates]:
     every = glm_estimates(model)
     if model._spec.layout.shares_slopes:
         return [every]
-    terms, (base, *others) = model._blueprint.column_names, model.classes
+    terms, (base, *others) = model._blueprint.column_names, model._blueprint.outcome.classes
     every = replace(every, columns={**every.columns, "term": terms * len(others)})
     every = every.adding(remarks=[f"Each class is set against {base!r}."])
     return [

@@ -193,7 +193,7 @@ def glm_estimates(model: AnyGLM) -> Estimates:
 def glm_columns(model: GLMModel) -> list[Estimates]:
     found = glm_estimates(model)
     if model._blueprint.outcome.kind == "labels":
-        found = found.adding({("Probability of", ""): model.classes[1]})
+        found = found.adding({("Probability of", ""): model._blueprint.outcome.classes[1]})
     if (family := model._family).parameter is not None:
         found = found.adding(
             {(family.parameter_name.capitalize(), ""): statistic(family.parameter)}

@@ -7,7 +7,13 @@ from betahat.storage.migrations.records import Migration, Record
 KINDS = {"absorbed": "ols", "penalized": "ridge", "no_change": "no change"}
 """For the kinds that format 1 named otherwise, one in the registry that has their class."""
 
-_NUMERIC_OUTCOME = {"type": "Outcome", "kind": "number", "classes": [], "is_ordered": False}
+_NUMERIC_OUTCOME = {
+    "type": "Outcome",
+    "kind": "number",
+    "classes": [],
+    "is_ordered": False,
+    "labels_from": "text",
+}
 _LINEAR_ADDITIONS = {"known": None, "absorbed_effects": None}
 _TREE_ADDITIONS = {"outputs": None}
 

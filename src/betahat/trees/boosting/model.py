@@ -22,8 +22,9 @@ from betahat.design.rows import Rows
 from betahat.families.family import Family
 from betahat.families.losses import LOSSES
 from betahat.model.base import attached
+from betahat.model.class_limits import require_plausible_classes
 from betahat.model.classes import Classifier
-from betahat.model.votes import NUMBERS_OR_LABELS, require_plausible_classes
+from betahat.model.votes import NUMBERS_OR_LABELS
 from betahat.resampling.folds import generator
 from betahat.trees.base import TreeModel, tree_design
 from betahat.trees.binning.bin_mapper import BinMapper
