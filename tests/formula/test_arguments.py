@@ -11,19 +11,21 @@ from betahat.formula.catalog import FUNCTIONS
 from betahat.formula.time_functions import TIME_FUNCTIONS
 
 ROW_BY_ROW = {"pmin": 2, "pmax": 2, "interaction": 2, "ifelse": 3, "event": 3}  # others take one
+ROW_BY_ROW |= {"rank": 2, "demean": 2}  # the second makes the groups
+ROW_BY_ROW |= {"trend": 0, "season": 0, "phase": 0}
 REQUIRED = {"breaks": "c(-2, 0, 2)", "ref": "'a'", "k": "2", "per_year": "4"}
 
 
 def parameters_of(name):
-    if name in TIME_FUNCTIONS:
-        return list(inspect.signature(TIME_FUNCTIONS[name].compute).parameters.values())[2:]
+    if name in TIME_FUNCTIONS or FUNCTIONS[name].is_calendar:
+        return list(inspect.signature(FUNCTIONS[name].compute).parameters.values())[2:]
     return list(inspect.signature(FUNCTIONS[name].compute).parameters.values())[1:]
 
 
 @pytest.mark.parametrize("name", FUNCTIONS)
 def test_a_column_in_the_place_of_a_constant_is_an_error(name):
     columns = ", ".join(["x"] * ROW_BY_ROW.get(name, 1))
-    constants = parameters_of(name)[ROW_BY_ROW.get(name, 1) :]
+    constants = [own for own in parameters_of(name)[ROW_BY_ROW.get(name, 1) :] if own.name != "by"]
     required = {own.name: REQUIRED[own.name] for own in constants if own.default is own.empty}
     fit, formula = (bh.gam, "y ~ {}") if FUNCTIONS[name].is_smooth else (bh.ols, "y ~ I(e - {})")
     for other in ("z", "g"):
@@ -31,8 +33,10 @@ def test_a_column_in_the_place_of_a_constant_is_an_error(name):
         for own in constants:
             named = (f"{key} = {text}" for key, text in (required | {own.name: other}).items())
             calls.append(f"{name}({columns}, {', '.join(named)})")
-        for call in calls:
-            with pytest.raises(bh.BetahatError, match=r"given a column|too many positional"):
+        for call in (call.replace("(, ", "(") for call in calls):
+            with pytest.raises(
+                bh.BetahatError, match=r"given a column|too many positional|one plain number"
+            ):
                 fit(formula.format(call), wave(), time="i")
 
 

@@ -14,6 +14,10 @@ CALLS = {
     **{name: f"I(x - {name}(x))" for name in ("mean", "median", "min", "max")},
     **{name: f"{name}(g)" for name in ("factor", "as.factor", "C", "addNA")},
     **{name: f"{name}(x, 3)" for name in ("poly", "ns", "pmin", "pmax", *TIME_FUNCTIONS)},
+    **{name: f"{name}(day)" for name in ("year", "quarter", "month", "weekday", "hour")},
+    **{name: f"I({name}(day) == '2')" for name in ("week", "day")},
+    **{name: f"{name}(4)" for name in ("season", "phase", "fourier")},
+    "trend": "scale(trend())",
     "sd": "I(x / sd(x))",
     "as.logical": "as.logical(floor(x))",
     "is.na": "is.na(ifelse(x > 2, lag(x, 10), x))",
@@ -26,7 +30,7 @@ CALLS = {
     "cut": "cut(-x, c(-Inf, -12, -3, Inf))",
 }
 FORMULAS = [
-    *(f"y ~ z + {CALLS.get(name, f'{name}(x)')}" for name in FUNCTIONS),
+    *(f"y ~ z + {CALLS.get(name, f'{name}(x)')}" for name in FUNCTIONS if name != "s"),  # for gam
     "y ~ g * z",
     "y ~ 0 + g + z",
     "y ~ I(x > median(x))",
@@ -43,6 +47,7 @@ def drifting():
     labels = np.where(t < EARLY, rng.choice(["b", "c"], ALL), rng.choice(["a", "b", "d"], ALL))
     x = rng.uniform(0.5, 5, ALL) + 10 * (t >= EARLY)
     data = pd.DataFrame({"t": t, "x": x, "z": rng.normal(size=ALL), "g": labels})
+    data["day"] = pd.date_range("2020-01-01", periods=ALL, freq="180h")
     return data.assign(y=x + rng.normal(size=ALL), z=data.z.mask(t == 40))
 
 

@@ -115,10 +115,10 @@ def evaluator_for(blueprint: Blueprint, table: Table) -> Evaluator:
     @functools.cache
     def timeline() -> Timeline:
         nodes = (parse(blueprint.response), *blueprint.inputs.values())
-        names = (name for node in nodes for name in node.column_names())
+        names = (name for node in nodes for name in node.measured_names())
         return new_timeline(blueprint.clock, table, names)
 
-    return Evaluator(table, blueprint.learned, None, timeline)
+    return Evaluator(table, blueprint.learned, None, timeline, blueprint.clock)
 
 
 def encode_new(

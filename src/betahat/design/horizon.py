@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from betahat.design.roles import RoleNames
 from betahat.formula.terms import Terms
-from betahat.formula.time_functions import Window, inputs_of, window_of
+from betahat.formula.time_functions import Window, inputs_of, is_known_ahead, window_of
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ def timing_of(terms: Terms, roles: RoleNames) -> Timing:
         name: window_of(source).last
         for node in (*terms.offsets, *terms.variables)
         for name, source in inputs_of(node).items()
-        if name not in (roles.time, roles.unit)  # the calendar is always known
+        if name != roles.unit and not is_known_ahead(source, roles.time)
     }
     return Timing(
         outcome,

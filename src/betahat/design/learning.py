@@ -22,7 +22,8 @@ from betahat.formula.time_functions import Clock, LazyTimeline
 def timeline_of(terms: Terms, table: Table, roles: Roles) -> LazyTimeline | None:
     if roles.time is None:
         return None
-    measured = [name for name in terms.column_names if name not in roles.names.columns]
+    names = dict.fromkeys(name for node in terms.nodes for name in node.measured_names())
+    measured = [name for name in names if name not in roles.names.columns]
     return LazyTimeline(table, measured, roles.time, roles.unit)
 
 
@@ -67,7 +68,7 @@ def learn_encoding(
     ]
     clock = (
         Clock(roles.names.time, roles.names.unit, evaluator.timeline().frequency)
-        if terms.is_over_time
+        if terms.is_over_time or (terms.needs_time and roles.time is not None)
         else None
     )
     variables = tuple(

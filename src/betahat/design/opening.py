@@ -51,6 +51,10 @@ def open_design(
                 data = source.whole(f"Finding the time without {option('time')} needs every row")
             elif terms.is_over_time:
                 data = source.whole("A lag or a window needs rows of other partitions")
+            elif terms.needs_time:
+                data = source.whole("A term such as trend() needs the times of all the partitions")
+            elif terms.has_groups:
+                data = source.whole("A function with by = needs rows of other partitions")
             elif learners := learners_in(roles.weight_nodes(source.names)):
                 data = source.whole(f"The weight {learners[0].text} needs a summary of every row")
             elif (data := source.if_small(columns)) is None:

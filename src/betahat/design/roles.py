@@ -114,7 +114,7 @@ def read_roles(
     if time is None and (
         unit is not None
         or horizon is not None
-        or (formula is not None and expand(formula, table.names).is_over_time)
+        or (formula is not None and expand(formula, table.names).needs_time)
     ):
         time = time_of(table, None, unit)
     if horizon is not None and time is None:

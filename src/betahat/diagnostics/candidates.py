@@ -38,7 +38,7 @@ def has_own_past(design: Design) -> bool:
     """Whether an earlier value of the outcome is among the predictors."""
     response = design.terms.response
     return any(
-        set(node.column_names()) & set(response.column_names())
+        set(node.measured_names()) & set(response.measured_names())
         and reach_of(node) < reach_of(response)
         for node in design.terms.variables
     )

@@ -19,7 +19,7 @@ from betahat.explain.smearing import Smearing
 from betahat.families.links import Link
 from betahat.formula.catalog import traits_of
 from betahat.formula.syntax import Call, Name, Node, Operation
-from betahat.formula.time_functions import inputs_of, is_over_time
+from betahat.formula.time_functions import inputs_of, is_whole_input
 from betahat.inference.inference import Contrast
 from betahat.inference.linear_predictor import LinearPredictorModel
 from betahat.linear.linear_model import LinearModel
@@ -30,6 +30,7 @@ MOST_ROWS = 1_000_000
 _STEP = 1e-5
 _STEPWISE = {
     "floor",
+    "rank",
     "ceiling",
     "round",
     "sign",
@@ -161,10 +162,11 @@ class Predictor:
             getattr(part, "function", getattr(part, "operator", "")) in _STEPWISE
             for node in nodes
             for part in node.walk()
-            if name in inputs_of(part)
+            if name in inputs_of(part) and not is_whole_input(part)
         )
         is_straight = (
-            all(isinstance(node, Name) or is_over_time(node) for node in nodes) and len(nodes) == 1
+            all(isinstance(node, Name) or is_whole_input(node) for node in nodes)
+            and len(nodes) == 1
         )
         self.bends_at_zero = any(_is_singular(part, name) for node in nodes for part in node.walk())
         self.is_straight = is_straight and everyone.is_linear and not plan.offsets

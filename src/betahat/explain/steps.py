@@ -57,7 +57,7 @@ def _is_linear(node: Node, name: str, is_unit: Callable[[Node, str], bool]) -> b
     if not _varies(node, name) or is_unit(node, name):
         return True
     match node:
-        case Sum() | Operation(operator="(" | "+" | "-") | Call(function="I" | "scale"):
+        case Sum() | Operation(operator="(" | "+" | "-") | Call(function="I" | "scale" | "demean"):
             keeps_lines = True
         case Operation(operator="*"):
             keeps_lines = len(varying) == 1

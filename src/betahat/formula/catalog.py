@@ -1,20 +1,23 @@
 """The functions that a formula may call. There are no others: a formula never runs Python."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
 
 from betahat.data.column import flags
-from betahat.formula import basis_functions, events, functions, smooth
+from betahat.formula import basis_functions, events, functions, smooth, within
+from betahat.formula.calendar_terms import CALENDAR_FUNCTIONS
 from betahat.formula.functions import elementwise, pairwise, summary
 from betahat.formula.logic import LOGIC
 from betahat.formula.summaries import Values
-from betahat.formula.syntax import Call, Node, Operation
+from betahat.formula.syntax import Call, Node, Operation, by_of
 from betahat.formula.time_functions import TIME_FUNCTIONS
 from betahat.formula.traits import Function, Traits
 
-_NOT_BY_GROUP = "It does not work by group: make that column in the data."
+_NOT_BY_GROUP = "It does not work by group: for that, use demean(x, by = g) or scale(x, by = g)."
+_NAME_BY = "To work within its groups, write by = before it."
 _ARITHMETIC = Traits()
 
 
@@ -78,9 +81,10 @@ FUNCTIONS: dict[str, Function] = {
         is_trend=True,
         on_second_column="A smooth is of one column: write s(x) + s(z), or s(x, by = z).",
     ),
-    "scale": Function(
-        functions.scale, learns="moments", is_trend=True, on_second_column=_NOT_BY_GROUP
-    ),
+    "scale": Function(within.scale, learns="moments", is_trend=True, on_second_column=_NAME_BY),
+    "demean": Function(within.demean, learns="moments", is_trend=True),
+    "rank": Function(within.rank, learns="order"),
+    "winsorize": Function(within.winsorize, learns="order", on_second_column=_NAME_BY),
     "mean": _statistic(Values.mean, "moments"),
     "sd": _statistic(lambda known: known.spread(known.mean()), "moments"),
     "median": _statistic(lambda known: np.median(known.points), "order"),
@@ -97,12 +101,15 @@ FUNCTIONS: dict[str, Function] = {
         on_second_column="For the larger of two in each row, use pmax().",
     ),
     **TIME_FUNCTIONS,
+    **CALENDAR_FUNCTIONS,
 }
 
 
 def traits_of(node: Node) -> Traits:
     """Those of the function that the node calls; anything else has the defaults."""
-    return FUNCTIONS.get(node.function, _ARITHMETIC) if isinstance(node, Call) else _ARITHMETIC
+    traits = FUNCTIONS.get(node.function, _ARITHMETIC) if isinstance(node, Call) else _ARITHMETIC
+    # A group's constants move the fit, as knots do and one centre or scale for all does not.
+    return traits if by_of(node) is None else replace(traits, learns="order", is_trend=False)
 
 
 def may_give_labels(node: Node) -> bool:

@@ -11,10 +11,13 @@ import numpy as np
 from betahat.core.arrays import BoolArray, FloatArray
 from betahat.core.caller import advice
 from betahat.core.errors import DataError, FormulaError, OptionError, name_rows, suggest
+from betahat.data.calendar.finding import time_of
 from betahat.data.calendar.timeline import Timeline
 from betahat.data.column import Column, flags
+from betahat.data.ids import require_unrounded
 from betahat.data.table import Table
 from betahat.formula import bases
+from betahat.formula.calendar_terms import Calendar, Times
 from betahat.formula.catalog import FUNCTIONS, traits_of
 from betahat.formula.functions import (
     COLUMN_ARGUMENTS,
@@ -24,9 +27,29 @@ from betahat.formula.functions import (
     numeric,
     wrap,
 )
+from betahat.formula.grouping import Grouping, parts_of
 from betahat.formula.logic import LOGIC, among, apply_logic
-from betahat.formula.syntax import Call, Constant, Name, Node, Operation, Sum, is_event
-from betahat.formula.time_functions import inputs_of, is_over_time
+from betahat.formula.syntax import (
+    Call,
+    Constant,
+    Name,
+    Node,
+    Operation,
+    Sum,
+    is_calendar,
+    is_event,
+    measured_in,
+    place_of_by,
+)
+from betahat.formula.time_functions import (
+    Clock,
+    LazyTimeline,
+    has_short_history,
+    inputs_of,
+    is_over_time,
+    is_whole_input,
+    new_times,
+)
 
 _ARITHMETIC: dict[str, Any] = {
     "+": np.add,
@@ -81,7 +104,11 @@ def _require_constants(call: Call, arguments: dict[str, Value]) -> None:
 
 
 class Evaluator:
-    """While fitting, `training` picks the rows that transforms learn from; later it is None."""
+    """While fitting, `training` picks the rows that transforms learn from; later it is None.
+
+    `clock` is that of the model, for new rows. `computed` keeps the values of calls that read other
+    rows, by their text, as they are slow and are asked for again.
+    """
 
     def __init__(
         self,
@@ -89,11 +116,15 @@ class Evaluator:
         learned: dict[str, FloatArray],
         training: BoolArray | slice | None,
         timeline: Callable[[], Timeline] | None = None,
+        clock: Clock | None = None,
     ) -> None:
         self.table = table
         self.learned = learned
         self.training = training
         self.timeline = timeline or _no_timeline
+        self.clock = clock
+        self.computed: dict[str, Value] = {}
+        self._groupings: dict[str, Grouping] = {}
 
     def column(self, node: Node) -> Column:
         if isinstance(node, Name):
@@ -125,6 +156,10 @@ class Evaluator:
                 return node.value
             case Call() if self._is_supplied(node):
                 return self.table.column(node.text)
+            case Call() if node.text in self.computed:
+                return self.computed[node.text]
+            case Call() if is_whole_input(node):
+                return self.computed.setdefault(node.text, self._call(node))
             case Call():
                 return self._call(node)
             case Sum():
@@ -161,14 +196,46 @@ class Evaluator:
 
     def _is_supplied(self, node: Node) -> bool:
         """New data may hold a column named "lag(x, 1)" in place of the history behind it."""
-        is_input = is_over_time(node) or is_event(node)
-        return self.training is None and is_input and node.text in self.table
+        return self.training is None and is_whole_input(node) and node.text in self.table
+
+    def grouping(self, by: Node) -> Grouping:
+        if by.text not in self._groupings:
+            columns = list(map(self._group_labels, parts_of(by)))
+            time = self.timeline.time if isinstance(self.timeline, LazyTimeline) else None
+            is_fitting = self.training is not None
+            self._groupings[by.text] = Grouping.of(by, columns, self.learned, time, is_fitting)
+        return self._groupings[by.text]
+
+    def _group_labels(self, part: Node) -> Column:
+        if isinstance(part, Name):
+            require_unrounded(column := self.table.settled(part.name), part.name)
+            return column
+        if not part.is_column() or (column := self.column(part)).kind == "basis":
+            raise FormulaError(
+                f"by takes columns, as in by = date or by = c(date, sector), and not {part.text}."
+            )
+        return column
+
+    def _times(self) -> Times | None:
+        if isinstance(self.timeline, LazyTimeline):
+            return Times(self.timeline.time, self.timeline().frequency, self.timeline().order)
+        if self.clock is None:
+            if self.training is not None and (time := time_of(self.table, None)) is not None:
+                raise FormulaError(
+                    f"This fit has no time for a term such as trend(). Write years({time}, 12) for"
+                    f" a trend, or month({time}) for a season."
+                )
+            return None
+        return Times(new_times(self.clock, self.table), self.clock.frequency)
 
     def _function(self, node: Call) -> Callable[..., Value]:
         require_known(node)
         function = FUNCTIONS[node.function]
         if function.reach:
             return functools.partial(function.compute, self.timeline())
+        if function.is_calendar:
+            calendar = Calendar(self.table.n_rows, self._times, self.numbers)
+            return functools.partial(function.compute, calendar)
         return function.compute
 
     def _call(self, node: Call, stand_in: Column | None = None) -> Value:
@@ -181,9 +248,9 @@ class Evaluator:
         function = self._function(node)
         signature = inspect.signature(function)
         known = list(signature.parameters)[1:]
-        positional: list[Value] = []
-        named: dict[str, Value] = {}
-        for keyword, child in zip(node.keywords, node.children, strict=True):
+        positional: list[Value | Grouping] = []
+        named: dict[str, Value | Grouping] = {}
+        for place, (keyword, child) in enumerate(zip(node.keywords, node.children, strict=True)):
             key = keyword.lower().replace(".", "_")
             if key and key not in known:
                 raise FormulaError(
@@ -191,8 +258,10 @@ class Evaluator:
                 )
             if key in named:
                 raise FormulaError(f"{node.text} gives {keyword} twice. Remove one.")
-            if stand_in is not None and child.column_names():
-                value: Value = stand_in
+            if place == place_of_by(node):
+                value: Value | Grouping = self.grouping(child)
+            elif stand_in is not None and child.is_column():
+                value = stand_in
             elif traits_of(node).takes_text and isinstance(child, Name):
                 value = self.table.raw(child.name)
             else:
@@ -220,14 +289,19 @@ class Evaluator:
                 return np.zeros(self.table.n_rows, bool)
             return self.table.raw(getattr(source, "name", source.text)).missing()
         assert isinstance(source, Call)
-        if is_event(source):  # a missing start means that there is none
+        if is_event(source) or is_calendar(source):  # a missing start means that there is none
             return self.column(source).missing() & counts_cells
         inner = [
             self.lacking(node, counts_cells)
             for child in source.children
             for node in inputs_of(child).values()
         ]
-        traced = self._call(source, Column(np.where(np.any(inner, axis=0), np.nan, 1.0)))
+        is_lacking: BoolArray = functools.reduce(np.logical_or, inner)
+        if not is_over_time(source):
+            return is_lacking
+        if traits_of(source).has_long_memory and not counts_cells:
+            return is_lacking | has_short_history(self.timeline(), source)
+        traced = self._call(source, Column(np.where(is_lacking, np.nan, 1.0)))
         assert isinstance(traced, Column)
         return traced.missing()
 
@@ -250,7 +324,7 @@ class Evaluator:
         if not faulty.any():
             return
         # Blame the innermost part that fails in those rows.
-        for child in () if is_over_time(node) else node.children:
+        for child in () if is_over_time(node) else measured_in(node):
             if child.column_names() and not (
                 isinstance(child, Name) and self.table.raw(child.name).is_labelled
             ):

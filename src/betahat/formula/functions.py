@@ -43,14 +43,17 @@ class Site:
         if text not in self.learned:
             if isinstance(self.learned, TransformState):
                 values = self.learned.values_for(text)
-            elif self.training is None:
-                raise FormulaError(f"The model has no constants for {text}. Fit it again.")
             else:
-                values = Values((sample := x[self.training])[np.isfinite(sample)])
+                values = Values((sample := x[self.rows_to_learn_from()])[np.isfinite(sample)])
             if not values.points.size or (must_vary and np.ptp(values.points) == 0):
                 raise DataError(f"{text} needs values that vary, and has none. Remove it.")
             self.learned[text] = estimate(values)
         return self.learned[text]
+
+    def rows_to_learn_from(self) -> BoolArray | slice:
+        if self.training is None:
+            raise FormulaError(f"The model has no constants for {self.node.text}. Fit it again.")
+        return self.training
 
     def column(self, value: Value) -> Column:
         if not isinstance(value, Column) or value.kind == "basis":

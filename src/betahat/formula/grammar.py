@@ -93,7 +93,11 @@ class _Builder(lark.Transformer[lark.Token, Node]):
         return (str(items[0]) if len(items) == 2 else ""), items[-1]
 
     def call(self, items: list[Any]) -> Node:
-        return syntax.call_node(str(items[0]), items[1:])
+        function, arguments = str(items[0]), items[1:]
+        for place, (keyword, node) in enumerate(arguments if function in syntax.GROUPED else ()):
+            if keyword == "by" and isinstance(name := getattr(node, "value", None), str):
+                arguments[place] = keyword, syntax.name_node(name)  # as Python's options spell it
+        return syntax.call_node(function, arguments)
 
 
 @functools.cache

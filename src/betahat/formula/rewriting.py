@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Set
 
 from betahat.formula.catalog import traits_of
 from betahat.formula.grammar import parse
+from betahat.formula.lag_ranges import spelt_out
 from betahat.formula.outcomes import sides_of
 from betahat.formula.smooth_terms import without_by
 from betahat.formula.syntax import Call, Node, Operation, Sum, call_node, operation_node
@@ -44,10 +45,12 @@ def variables_in(node: Node) -> Iterator[Node]:
     if _joins_terms(node):
         for child in node.children:
             yield from variables_in(child)
-    elif isinstance(node, Call) and traits_of(node).is_smooth:
-        yield from filter(None, without_by(node))
     else:
-        yield node
+        for one in spelt_out(node):
+            if isinstance(one, Call) and traits_of(one).is_smooth:
+                yield from filter(None, without_by(one))
+            else:
+                yield one
 
 
 def _rewritten_smooth(node: Call, changes: Mapping[str, str]) -> str:
@@ -66,6 +69,10 @@ def _rewritten(
 ) -> str:
     if node.text in changes:
         return changes[node.text]
+    if not _joins_terms(node) and (several := spelt_out(node)) != [node]:
+        texts = [_rewritten(one, changes, hidden) for one in several]
+        is_same = texts == [one.text for one in several]
+        return node.text if is_same else f"({' + '.join(texts)})"
     if isinstance(node, Call) and traits_of(node).is_smooth:
         return _rewritten_smooth(node, changes)
     if isinstance(node, Sum):

@@ -15,6 +15,9 @@ CONSTANTS: dict[str, bool | float] = {
     "True": True,
     "False": False,
 }
+GROUPED = ("rank", "demean", "scale", "winsorize")  # the functions that take `by`
+_CALENDAR = ("year", "quarter", "month", "week", "day", "weekday", "hour")
+_COUNTED_IN_PERIODS = ("trend", "season", "phase", "fourier")
 _TIGHT_OPERATORS = ("^", ":", "/", "%%", "%/%")
 
 
@@ -41,6 +44,17 @@ class Node:
 
     def column_names(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(node.name for node in self.walk() if isinstance(node, Name)))
+
+    def is_column(self) -> bool:
+        """Whether it has a value for each row, as a constant has not."""
+        return any(isinstance(node, Name) or is_calendar(node) for node in self.walk())
+
+    def measured_names(self) -> tuple[str, ...]:
+        """Its columns, but for those that only make groups."""
+        if isinstance(self, Name):
+            return (self.name,)
+        names = (name for child in measured_in(self) for name in child.measured_names())
+        return tuple(dict.fromkeys(names))
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,3 +125,46 @@ def call_node(function: str, arguments: list[tuple[str, Node]]) -> Call:
 def is_event(node: Node) -> bool:
     """Whether it counts periods since a treatment, whose time and start mean nothing apart."""
     return isinstance(node, Call) and node.function == "event"
+
+
+def is_calendar(node: Node) -> bool:
+    return isinstance(node, Call) and node.function in (*_CALENDAR, *_COUNTED_IN_PERIODS)
+
+
+def reads_time(node: Node) -> bool:
+    """Whether it names no column and takes the fit's time, as trend() and month() do."""
+    return is_calendar(node) and not node.column_names()
+
+
+def phase_of(fourier: Call) -> Call:
+    """phase(12) for fourier(12, 2): the one number of which its waves are functions."""
+    arguments = zip(fourier.keywords, fourier.children, strict=True)
+    periods = [("", child) for keyword, child in arguments if keyword.lower() != "k"]
+    return call_node("phase", periods[:1])
+
+
+def place_of_by(node: Node) -> int | None:
+    """Which argument makes the groups, in a call such as rank(x, by = date)."""
+    if not isinstance(node, Call) or node.function not in GROUPED:
+        return None
+    if "by" in node.keywords:
+        return node.keywords.index("by")
+    return 1 if node.function in ("rank", "demean") and node.keywords == ("", "") else None
+
+
+def by_of(node: Node) -> Node | None:
+    return None if (place := place_of_by(node)) is None else node.children[place]
+
+
+def measured_in(node: Node) -> list[Node]:
+    """Its children, but for one that makes groups."""
+    by = place_of_by(node)
+    return [child for place, child in enumerate(node.children) if place != by]
+
+
+def with_children(node: Node, children: list[Node]) -> Node:
+    if isinstance(node, Call):
+        return call_node(node.function, list(zip(node.keywords, children, strict=True)))
+    if isinstance(node, Sum):
+        return sum_node(list(node.signs), children)
+    return operation_node(node.operator, *children) if isinstance(node, Operation) else node

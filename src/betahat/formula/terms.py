@@ -13,8 +13,20 @@ from betahat.data.names import is_unnamed
 from betahat.formula.catalog import traits_of
 from betahat.formula.evaluate import require_known
 from betahat.formula.grammar import check_length, parse
+from betahat.formula.lag_ranges import spelt_out
 from betahat.formula.smooth_terms import require_smooths_as_terms, without_by
-from betahat.formula.syntax import Call, Constant, Name, Node, Operation, Sum, name_node, quote
+from betahat.formula.syntax import (
+    Call,
+    Constant,
+    Name,
+    Node,
+    Operation,
+    Sum,
+    by_of,
+    name_node,
+    quote,
+    reads_time,
+)
 from betahat.formula.time_functions import is_over_time, reach_of
 
 MAX_TERMS = 200_000
@@ -41,6 +53,16 @@ class Terms:
     @functools.cached_property
     def is_over_time(self) -> bool:
         return any(is_over_time(part) for node in self.nodes for part in node.walk())
+
+    @functools.cached_property
+    def needs_time(self) -> bool:
+        """For lags, or for a term such as trend()."""
+        return self.is_over_time or any(any(map(reads_time, node.walk())) for node in self.nodes)
+
+    @functools.cached_property
+    def has_groups(self) -> bool:
+        """Whether a call works within groups, as rank(x, by = date) does."""
+        return any(any(map(by_of, node.walk())) for node in self.nodes)
 
     @functools.cached_property
     def smooths(self) -> tuple[Node, ...]:
@@ -91,6 +113,9 @@ class _Expansion:
             case Call(function="offset", children=(inner,)) if added:
                 self.offsets.append(inner)
                 return []
+            case Call() if (several := spelt_out(node)) != [node]:
+                self._count(len(several))
+                return _unique(term for one in several for term in self.terms(one, added))
             case Call() if traits_of(node).is_smooth:
                 smooth, by = without_by(node)
                 curve = self._variable(smooth)
@@ -114,7 +139,7 @@ class _Expansion:
                     node.operator, self._factor(left, node), self._factor(right, node)
                 )
             case Operation(operator="<" | "<=" | ">" | ">=" | "==" | "!=" | "!" | "&"):
-                return [self._variable(node)]
+                return [self._variable(one) for one in spelt_out(node)]
             case Operation(operator="|" | "||"):
                 raise _bar(node)
             case Constant(value=str(name)):
@@ -122,7 +147,7 @@ class _Expansion:
         raise _arithmetic(node)
 
     def _variable(self, node: Node) -> _Term:
-        if not node.column_names():
+        if not node.is_column():
             if isinstance(node, Call):
                 require_known(node)
             raise FormulaError(f"{node.text} uses no column of the data. Remove it.")
@@ -206,7 +231,7 @@ def _bar(node: Node) -> FormulaError:
 
 
 def _arithmetic(node: Node) -> FormulaError:
-    if not node.column_names():
+    if not node.is_column():
         return FormulaError(
             f"{node.text} is not a term; only 0 and 1, for the intercept, may stand alone. "
             f"If it is a column, write `{node.text}`."

@@ -14,6 +14,8 @@ class Traits:
             summarised accordingly, and a rolling fit learns it again in each window.
         reach: For a function over time, the periods that it reads: k "back", k "ahead", or the
             "window" of k that ends with the row's own.
+        has_long_memory: Whether it reads all the earlier periods, and gives a value without them.
+        is_calendar: Whether the time alone settles it, so that its future is known.
         takes_text: Whether it gets a column as it was written, even if that looks like numbers.
         makes_factor: Whether each value of its column becomes a level.
         may_give_labels: Whether its result can be a factor or a flag, though it takes no text.
@@ -30,6 +32,8 @@ class Traits:
 
     learns: Literal["moments", "extremes", "order"] | None = None
     reach: Literal["back", "ahead", "window"] | None = None
+    has_long_memory: bool = False
+    is_calendar: bool = False
     takes_text: bool = False
     makes_factor: bool = False
     may_give_labels: bool = False
@@ -46,6 +50,6 @@ class Traits:
 
 @dataclass(frozen=True)
 class Function(Traits):
-    """`compute` takes a `Site`, then the call's arguments; over time, a timeline comes first."""
+    """`compute` takes a `Site`, then the call's arguments; a timeline or a calendar comes first."""
 
     compute: Callable[..., Any]

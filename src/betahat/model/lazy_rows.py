@@ -14,6 +14,7 @@ from betahat.data.sources.base import Source
 from betahat.data.sources.opening import source_of
 from betahat.data.table import NO_FIXED_ORDER, Data, Table
 from betahat.design.roles import GIVEN, weight_node
+from betahat.formula.syntax import by_of
 from betahat.model.columns import line_names, membership_names
 
 if TYPE_CHECKING:
@@ -25,6 +26,12 @@ F = TypeVar("F", bound=Callable[..., Any])
 def _inputs(model: Any) -> list[str]:
     names = [name for node in model._blueprint.inputs.values() for name in node.column_names()]
     return [*names, *model._other_columns]
+
+
+def _reads_other_rows(model: Any) -> bool:
+    plan = model._blueprint
+    parts = (part for node in plan.inputs.values() for part in node.walk())
+    return plan.clock is not None or any(map(by_of, parts))
 
 
 def needed_columns(
@@ -45,8 +52,8 @@ def _noting(work: Callable[[Table], Any], table: Table, index: int) -> tuple[Any
 def _in_parts(model: Any, data: Data, weights: Any, keys: Sequence[str] = ()) -> Source | Table:
     if (source := source_of(data, [*_inputs(model), *keys])) is None:
         return as_table(data, [*_inputs(model), *keys])
-    if model._blueprint.clock is not None or np.ndim(weights):
-        return source.whole("Lags, or weights that are no column, need all the rows")
+    if _reads_other_rows(model) or np.ndim(weights):
+        return source.whole("Lags, groups, or weights that are no column, need all the rows")
     return source.if_small(needed_columns(model, source, weights, keys)) or source
 
 
@@ -119,7 +126,7 @@ def _beside_rows(model: Any, name: str, scan: "Scan", options: dict[str, Any]) -
     import polars as pl
 
     weights: Any = options.get("weights")
-    if model._blueprint.clock is not None or np.ndim(weights):
+    if _reads_other_rows(model) or np.ndim(weights):
         raise DataError(
             f"The results could not be matched with their rows: {NO_FIXED_ORDER} Call collect()"
             " first."

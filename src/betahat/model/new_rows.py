@@ -14,7 +14,7 @@ from betahat.design.blueprint import Blueprint
 from betahat.design.encoding import Encoded, RowIndex, encode_new, evaluator_for
 from betahat.design.response import Response, response_column, response_of
 from betahat.formula.grammar import parse
-from betahat.formula.time_functions import is_over_time, reach_of
+from betahat.formula.time_functions import has_lags, reach_of
 
 
 def columns_read(blueprint: Blueprint) -> list[str]:
@@ -31,7 +31,7 @@ def _without_history(blueprint: Blueprint, table: Table) -> dict[str, BoolArray]
     lacking = {
         name: evaluator.lacking(node, counts_cells=False)
         for name, node in blueprint.inputs.items()
-        if is_over_time(node)
+        if has_lags(node)
     }
     return {name: rows for name, rows in lacking.items() if rows.any()}
 

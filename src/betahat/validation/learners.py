@@ -22,7 +22,7 @@ from betahat.formula.outcomes import sides_of
 from betahat.formula.random_terms import has_random_terms
 from betahat.formula.syntax import Node
 from betahat.formula.terms import Terms, expand
-from betahat.formula.time_functions import inputs_of, is_over_time
+from betahat.formula.time_functions import has_lags, inputs_of
 from betahat.inference.error_choice import ordered_for
 from betahat.inference.parametric_model import ParametricModel
 from betahat.linear.iv import IVModel
@@ -266,9 +266,7 @@ class Fitted(Learner):
 
 def inputs_over_time(variables: tuple[Node, ...]) -> tuple[Node, ...]:
     """The calls such as lag(x) among their inputs."""
-    return tuple(
-        call for node in variables for call in inputs_of(node).values() if is_over_time(call)
-    )
+    return tuple(call for node in variables for call in inputs_of(node).values() if has_lags(call))
 
 
 def with_terms(design: Design, terms: Terms, keeps_missing: bool = False) -> Design:

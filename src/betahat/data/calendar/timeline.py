@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from betahat.core.arrays import Array, BoolArray, FloatArray, IntArray
+from betahat.core.arrays import Array, BoolArray, IntArray
 from betahat.core.caller import advice
 from betahat.core.errors import DataError, name_rows
 from betahat.data.calendar.frequency import Frequency
@@ -165,11 +165,15 @@ class Timeline:
 
     def earlier(self, periods: int) -> IntArray:
         """For each row, its unit's row that many periods before; -1 if there is none."""
-        places = np.minimum(np.searchsorted(self.keys, self.keys - periods), self.keys.size - 1)
+        wanted = self.keys - periods
+        # It lies as many places back, unless a period between them is missing.
+        places = np.arange(-periods, self.keys.size - periods)
+        astray = np.flatnonzero(self.keys.take(places, mode="clip") != wanted)
+        places[astray] = np.searchsorted(self.keys, wanted[astray])
+        found = self.order.take(places, mode="clip")
+        found[astray[self.keys.take(places[astray], mode="clip") != wanted[astray]]] = -1
         rows = np.full(self.n_rows, -1)
-        rows[self.order] = np.where(
-            self.keys[places] == self.keys - periods, self.order[places], -1
-        )
+        rows[self.order] = found
         if periods > 0:
             rows[self.holidays] = rows[self.reopenings]
         return rows
@@ -187,24 +191,6 @@ class Timeline:
         )
         values[rows < 0] = MISSING_CODE if column.is_labelled else None
         return replace(column, values=values, dtype=None)
-
-    def trailing_sum(self, values: FloatArray, periods: int) -> FloatArray:
-        """From sums over 1, 2, 4, ... periods. Nothing is subtracted, so an outlier leaves no trace."""
-        run = values[self.order]
-        total = np.zeros(self.order.size)
-        length = 1
-        covered = 0
-        while length <= periods:
-            if periods & length:
-                total[covered:] += run[: max(run.size - covered, 0)]
-                covered += length
-            run = np.concatenate([run[:length], run[length:] + run[:-length]])
-            length *= 2
-        first = np.arange(total.size) - (periods - 1)
-        is_whole = (first >= 0) & (self.keys - self.keys[np.maximum(first, 0)] == periods - 1)
-        sums = np.full(self.n_rows, np.nan)
-        sums[self.order[is_whole]] = total[is_whole]
-        return sums
 
 
 def _closed_days(times: Array, blank: BoolArray, follows: BoolArray) -> BoolArray:

@@ -57,7 +57,7 @@ def _lagged_outcome(design: Design, units: Groups) -> str:
     ):
         if variable.kind != "number":
             continue
-        is_own = set(node.column_names()) & set(response.column_names())
+        is_own = set(node.measured_names()) & set(response.measured_names())
         matches = np.isclose(design.selection.take(stored)[1:], outcome[:-1])[follows]
         if (is_own and reach_of(node) < reach_of(response)) or (
             matches.size and matches.mean() > 0.95

@@ -20,7 +20,8 @@ from betahat.diagnostics.refits import (
     gravest_change,
     refit_of,
 )
-from betahat.formula.syntax import quote
+from betahat.formula.calendar_terms import TREND
+from betahat.formula.syntax import is_calendar, quote
 from betahat.formula.time_functions import is_over_time
 from betahat.series.stationarity.cointegration import periods_of
 from betahat.series.stationarity.seasons import find_season, left_by
@@ -74,7 +75,10 @@ def _has_term_in_time(design: Design) -> bool:
     """Whether the formula already has a trend, by the time's own column or one that counts it."""
     line = _line(design)
     for node in design.terms.variables:
-        for name in () if is_over_time(node) else node.column_names():
+        if TREND in node.walk():
+            return True
+        is_cycle = any(map(is_calendar, node.walk())) and getattr(node, "function", "") != "year"
+        for name in () if is_over_time(node) or is_cycle else node.measured_names():
             column = used_column(design, name)
             if column.is_labelled or column.missing().any():
                 continue

@@ -63,7 +63,7 @@ def _inflations(columns: FloatArray, groups: dict[str, IntArray]) -> tuple[Infla
 
 def source_of(model: CheckableModel, term: Term) -> str:
     """The data's columns behind a main effect; "" for an interaction."""
-    names = model._blueprint.variable_nodes[term.variables[0]].column_names()
+    names = model._blueprint.variable_nodes[term.variables[0]].measured_names()
     return ", ".join(names) if len(term.variables) == 1 else ""
 
 

@@ -232,9 +232,10 @@ def rolling(
                 "Lags need the rows' times, to tell where periods are missing. Name them with"
                 f" {option('time')}."
             )
-        # Only lags need the design to know the order, which is slow to set up for a large panel.
+        # Few terms need the design to know the order, which is slow to set up for a large panel.
+        is_timed = time is not None and (terms.needs_time or terms.has_groups)
         design = assemble(
-            terms, table, roles if terms.is_over_time else read_roles(table, weights), n_jobs, False
+            terms, table, roles if is_timed else read_roles(table, weights), n_jobs, False
         )
         outcomes[name or terms.response.text] = _fit_outcome(
             design, layout, timing_of(terms, roles.names), min_rows, errors, lags

@@ -5,6 +5,7 @@ reference level must be the same throughout, and so is one that the first window
 """
 
 import functools
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -15,6 +16,7 @@ from betahat.core.errors import DataError, FormulaError
 from betahat.core.progress import map_showing
 from betahat.core.threads import spans
 from betahat.data.calendar.timeline import Timeline
+from betahat.data.column import Column
 from betahat.data.table import Table
 from betahat.design.blueprint import Variable
 from betahat.design.design import Design
@@ -23,8 +25,9 @@ from betahat.design.roles import GIVEN, weight_node
 from betahat.design.streaming.fitting_pass import learners_in
 from betahat.formula.catalog import traits_of
 from betahat.formula.evaluate import Evaluator
-from betahat.formula.syntax import Call, Node
-from betahat.formula.time_functions import is_over_time, window_of
+from betahat.formula.grouping import Extent, record_name
+from betahat.formula.syntax import Call, Node, by_of, reads_time
+from betahat.formula.time_functions import is_over_time, is_whole_input, window_of
 from betahat.series.rolling.errors import WindowErrors
 from betahat.series.rolling.predictions import columns_at, fitted_within, predicted_beyond
 from betahat.series.rolling.windows import CompleteRows, fit_run
@@ -37,9 +40,32 @@ def _weight_nodes(design: Design) -> list[Node]:
     return [] if weights in ("", GIVEN) else [weight_node(weights, design.table.names)]
 
 
+def _is_cross_section(design: Design, node: Node) -> bool:
+    by = by_of(node)
+    return by is not None and design.evaluator.grouping(by).extent == Extent.ONE_TIME
+
+
+def _learns(design: Design, node: Node) -> bool:
+    return not all(_is_cross_section(design, call) for call in learners_in([node]))
+
+
 def learning_nodes(design: Design) -> list[Node]:
-    """The outcome, offsets, variables and weights whose values depend on other rows'."""
-    return [node for node in (*design.terms.nodes, *_weight_nodes(design)) if learners_in([node])]
+    """The outcome, offsets, variables and weights whose values depend on other periods' rows."""
+    return [node for node in (*design.terms.nodes, *_weight_nodes(design)) if _learns(design, node)]
+
+
+def _settled_calls(design: Design, node: Node) -> Iterator[Node]:
+    """Those within it that need rows outside a window, and are the same in every window."""
+    if (is_whole_input(node) or reads_time(node)) and not _learns(design, node):
+        yield node
+    elif _is_cross_section(design, node):
+        raise FormulaError(
+            f"{node.text} compares rows of one time, but a part of it would be learned anew in each"
+            " window. Give that part the same by, or use a trailing function such as trailing_mean."
+        )
+    else:
+        for child in node.children:
+            yield from _settled_calls(design, child)
 
 
 def _names_reference(node: Node) -> bool:
@@ -78,7 +104,7 @@ def with_early_levels(design: Design, complete: CompleteRows) -> Design:
     for index, (variable, node) in enumerate(zip(variables, design.terms.variables, strict=True)):
         if variable.kind != "factor":
             continue
-        if learners_in([node]):
+        if _learns(design, node):
             variables[index], values[index] = _with_every_level(design, variable, node)
         elif not _names_reference(node) and (first := int(values[index][early].min())):
             variables[index], values[index] = _with_reference(variable, values[index], first)
@@ -134,6 +160,17 @@ class _Learner:
         periods[timeline.order] = timeline.keys
         return periods
 
+    @functools.cached_property
+    def settled(self) -> dict[str, Column]:
+        calls = (call for node in self.nodes for call in _settled_calls(self.design, node))
+        return {call.text: self.design.evaluator.column(call) for call in calls}
+
+    @functools.cached_property
+    def group_records(self) -> dict[str, FloatArray]:
+        """How the groups lie in time, which one window may not show."""
+        groups = (by for node in self.nodes for part in node.walk() if (by := by_of(part)))
+        return {name: self.design.evaluator.learned[name] for name in map(record_name, groups)}
+
     def _evaluator(self, rows: IntArray, training: slice) -> Evaluator:
         names = {name for node in self.nodes for name in node.column_names()}
         columns = {name: self.design.table.in_use(name).take(rows) for name in names}
@@ -144,7 +181,10 @@ class _Learner:
             frequency = self.design.evaluator.timeline().frequency
             return Timeline(rows.size, order, keys, frequency, no_rows, no_rows)
 
-        return Evaluator(Table.of_columns(columns, rows.size), {}, training, timeline)
+        table = Table.of_columns(columns, rows.size)
+        evaluator = Evaluator(table, dict(self.group_records), training, timeline)
+        evaluator.computed |= {text: column.take(rows) for text, column in self.settled.items()}
+        return evaluator
 
     def _columns(self, evaluator: Evaluator, rows: IntArray) -> FloatArray:
         design, terms = self.design, self.design.terms

@@ -8,6 +8,7 @@ from betahat.core.arrays import FloatArray, IntArray
 from betahat.data.calendar.timeline import period_numbers
 from betahat.design.blueprint import Term
 from betahat.design.design import Design
+from betahat.formula.time_functions import inputs_of
 from betahat.series.stationarity import critical_values
 from betahat.series.stationarity.unit_root import UnitRootTest, dickey_fuller
 
@@ -51,8 +52,8 @@ def _is_curve_in_time(design: Design, term: Term) -> bool:
     """Whether the term is made of columns that count the periods, and is not a factor."""
     if any(design.blueprint.variables[index].kind == "factor" for index in term.variables):
         return False
-    names = {name for i in term.variables for name in design.terms.variables[i].column_names()}
-    columns = [design.table.in_use(name) for name in names]
+    names = {name for i in term.variables for name in inputs_of(design.terms.variables[i])}
+    columns = list(map(design.input, names))
     if any(column.is_labelled for column in columns):
         return False
     sources = np.array([design.selection.take(column.numbers()) for column in columns])
