@@ -166,3 +166,15 @@ def test_analyze_offers_a_call_that_withstands_the_fault(spoil, check, model):
     fix = bh.analyze("y ~ x + z", data, compare=False).fixes.get(check).best
     assert fix.call == f"bh.{model}('y ~ x + z', data)"
     close(estimates(eval(fix.call, {"bh": bh, "data": data}))[1:], [2, -1], atol=0.25)
+
+
+@pytest.mark.parametrize("seed", [26, 124, 3])
+def test_a_spline_is_fitted_as_an_orthonormal_basis_of_it_is(seed):
+    """Its columns are nearly zero in most rows, which must not make the other rows seem wild."""
+    rng = np.random.default_rng(seed)
+    x = rng.uniform(size=60)
+    data = pd.DataFrame({"x": x, "y": np.sin(6 * x) + 0.2 * rng.standard_t(2, 60)})
+    spline = bh.robust_regression("y ~ ns(x, 8)", data)
+    basis = np.linalg.qr(spline.design_matrix().to_numpy())[0][:, 1:]
+    mixed = pd.DataFrame(basis @ np.linalg.qr(rng.normal(size=(8, 8)))[0]).add_prefix("b")
+    close(spline.fitted, bh.robust_regression("y ~ .", mixed.assign(y=data.y)).fitted, atol=1e-3)

@@ -15,6 +15,7 @@ from betahat.linear.robust.s_estimate import is_dummy, remoteness, s_estimate
 _MOST_STEPS = 2_000
 _SETTLED = 1e-6  # a step, in standard errors
 _STEADY = 1e-2  # a step, in scales for each row, after which the cross products hardly change
+_LEAST_TRUST = 1e-6  # in a row that the fit keeps; with less, its cross products swamp the others'
 
 
 class Estimate(NamedTuple):
@@ -62,17 +63,32 @@ def _on_exact_rows(found: Estimate) -> Estimate:
     return Estimate(columns, found.effects + move, 0.0)
 
 
+def _start(design: Design, plain: Columns, loss: Loss, seed: int) -> Estimate:
+    """The S-estimate, in coordinates that suit the rows that it keeps."""
+    values = design.block(slice(None), np.zeros(plain.frame.shift.size), weighted=False)
+    values = values[plain.frame.kept]
+    has_levels = is_dummy(values)
+
+    def search(trust: FloatArray) -> Estimate:
+        columns = plain.orthonormal_under(trust)
+        return Estimate(columns, *s_estimate(columns, trust, has_levels, seed))
+
+    found = search(trust := remoteness(values[~has_levels]) ** -2)
+    is_kept = np.abs(found.columns.residuals(found.effects)) < loss.tuning * found.scale
+    # Where a column is nearly zero in most rows, as a spline's is, the others only seem wild.
+    if (trust[is_kept] < _LEAST_TRUST).any():
+        return search(np.where(is_kept, 1.0, trust))
+    return found
+
+
 def estimate(design: Design, loss: Loss, seed: int) -> Estimate:
     columns = Columns.of(design)
     if isinstance(loss, Huber):
         found = _reweighted(columns, loss, columns.q @ columns.y, None)
         return found if found.scale else _on_exact_rows(found)
-    values = design.block(slice(None), np.zeros(columns.frame.shift.size), weighted=False)
-    values = values[columns.frame.kept]
-    has_levels = is_dummy(values)
-    trust = remoteness(values[~has_levels]) ** -2
-    columns = columns.orthonormal_under(trust)
-    effects, scale = s_estimate(columns, trust, has_levels, seed)
-    if not scale:
-        return Estimate(columns, effects, 0.0)
-    return _reweighted(columns, loss, effects, scale)._replace(start=effects)
+    start = _start(design, columns, loss, seed)
+    if not start.scale:
+        return start
+    return _reweighted(start.columns, loss, start.effects, start.scale)._replace(
+        start=start.effects
+    )
