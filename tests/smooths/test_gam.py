@@ -232,3 +232,11 @@ def test_the_band_of_a_straight_curve_does_not_pinch_where_it_crosses_zero():
     model = bh.gam("y ~ s(x)", {"x": x, "y": x + np.resize([0.5, -0.5], 100)})
     # The mean of all the rows has an error of 0.05, and no point is known much better.
     assert model.curves(points=101)["std_error"].min() > 0.04
+
+
+def test_a_level_with_fewer_rows_than_knots_still_gets_a_test():
+    rng = np.random.default_rng(3)
+    x = rng.lognormal(size=20) ** 3
+    y = np.sin(np.log(x)) + 0.2 * rng.standard_t(2, 20)
+    data = {"x": x, "y": y, "g": rng.choice(list("abc"), 20, p=[0.6, 0.3, 0.1])}
+    assert bh.gam("y ~ s(x, by = g) + exp(-20 * x)", data).smooths["p_value"].is_between(0, 1).all()

@@ -27,6 +27,7 @@ from betahat.smooths.smooth import smooths_of
 from betahat.smooths.solution import SmoothVariance
 
 _TESTED_RANKS = (1, 3, 7, 19)
+_ROUNDING = 1e-9  # of a wiggle's information, where a level has fewer rows than wiggles
 # Curves are smoother than the prior's, and with all of its bias 95% bands cover nearly 98%. Dependent
 # rows need it all, as their correlation is estimated too. benchmarks/smooth_coverage.py measures it.
 _BIAS_SHARE = 0.6
@@ -161,12 +162,14 @@ class Errors:
             covariance.reference(wiggles, np.tile(involved, (len(wiggles), 1))).df.max()
         )
         ranks = {min(rank, len(wiggles)) for rank in _TESTED_RANKS}
+        informed = wiggles @ solution.gram @ wiggles.T
         tests = [
             covariance.wald(name, wiggles[:rank], wiggles[:rank] @ solution.effects, involved)
             for rank in sorted(ranks)
             if rank <= max(most_df / 2, _TESTED_RANKS[1])  # more would be beyond the errors
+            if np.linalg.eigvalsh(informed[:rank, :rank])[0] > _ROUNDING
         ]
-        return combined(name, tests)
+        return combined(name, tests) if tests else no_test(name, "the other terms repeat it")
 
 
 def combined(name: str, tests: list[HypothesisTest]) -> HypothesisTest:

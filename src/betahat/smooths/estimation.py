@@ -245,5 +245,6 @@ def estimate(design: Design, family: Family, mean: float, has_known_dispersion: 
             break
     raise DataError(
         f"The {family.name} fit of {design.blueprint.formula} did not converge, so it has no"
-        " estimates. Look for extreme values in the predictors and any offset, or use fewer terms."
+        " estimates. Look for extreme values in the predictors and any offset, take the log of"
+        " one that spans many orders of magnitude, or use fewer terms."
     )
