@@ -1,4 +1,4 @@
-"""What every classifier does alike with the user's labels."""
+"""What every classifier does alike with the user's labels and counts."""
 
 import functools
 import re
@@ -50,6 +50,19 @@ def test_numbers_come_back_from_parts_sets_and_validation():
     assert model.predict_set({"x": [-1.0]}, level=0.8)["set"].to_list() == [[0]]
     assert model.predict_class(ENDS, costs={5: 1e6}).tolist() == [5, 5]
     assert bh.cross_validate(model).confusion()["actual"].to_list() == [0, 5, 10]
+
+
+def test_a_new_first_class_stays_a_number():
+    assert bh.glm("relevel(factor(y), '1') ~ x", {"x": X, "y": PLACES}).classes == (1, 0, 2)
+
+
+@pytest.mark.parametrize("name", [name for name in CLASSIFIERS if name != "glm"])
+def test_counts_with_an_exposure_are_not_fitted_as_amounts_in_silence(name):
+    data = {"x": X, "y": PLACES, "years": 1.0 + np.arange(X.size)}
+    with pytest.warns(UserWarning, match="For a rate, .*poisson") as caught:
+        CLASSIFIERS[name]("y ~ x + offset(log(years))", data)
+    assert len(caught) == 1
+    CLASSIFIERS[name]("log(y + 2) ~ x + offset(log(years))", data)  # a warning would be an error
 
 
 def test_a_table_names_a_class_that_is_a_number():

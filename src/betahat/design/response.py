@@ -99,7 +99,7 @@ def learn_outcome(
 def labelled_outcome(evaluator: Evaluator, node: Node, classes: tuple[str, ...]) -> Outcome:
     """An ordered pandas category and a polars Enum have an order, which factor() takes away."""
     source = node
-    while isinstance(source, Call) and source.function in FACTOR_FUNCTIONS:
+    while isinstance(source, Call) and source.function in (*FACTOR_FUNCTIONS, "relevel"):
         source = source.children[0]
     column = (
         evaluator.table.raw(source.name) if isinstance(source, Name) else evaluator.column(source)

@@ -9,12 +9,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from betahat.core.arrays import FloatArray, IntArray, require_shapes, sample_of
+from betahat.core.caller import option
 from betahat.core.errors import FormulaError
 from betahat.core.tags import tagged
 from betahat.core.threads import single_threaded_blas
 from betahat.design.response import Accepted
 from betahat.design.rows import Rows
 from betahat.model.class_limits import require_plausible_classes
+from betahat.model.exposure import warn_of_added_exposure
 
 NUMBERS_OR_LABELS: Accepted = ("number", "labels")
 _CALIBRATION_ROWS = 8_000
@@ -24,8 +26,8 @@ _PRIOR_MEANS, _PRIOR_SDS = (0.0, math.log(0.03), 0.0), (0.5, 2.0, 0.5)
 _BOUNDS = (-3.0, 2.0), (-10.0, 7.0), (-20.0, 20.0)
 
 
-def require_classifiable(rows: Rows) -> None:
-    """Refuse an outcome of classes that votes cannot serve, or that was not meant as classes."""
+def check_outcome(rows: Rows) -> None:
+    """Refuse classes that votes cannot serve, and warn of counts that means cannot."""
     plan, classes = rows.blueprint, rows.blueprint.outcome.classes
     if classes and plan.offsets:
         raise FormulaError(
@@ -33,6 +35,7 @@ def require_classifiable(rows: Rows) -> None:
             " predictor, or use glm or boost."
         )
     require_plausible_classes(rows)
+    warn_of_added_exposure(rows, f"use boost with {option('loss', 'poisson')}")
 
 
 def as_predictions(probabilities: FloatArray) -> FloatArray:

@@ -27,7 +27,7 @@ from betahat.model.votes import (
     VoteCalibration,
     as_predictors,
     calibration_rows,
-    require_classifiable,
+    check_outcome,
 )
 from betahat.neighbors.search import Neighborhood, row_sums
 from betahat.resampling.folds import generator, held_out_outcome, inner_folds
@@ -177,7 +177,7 @@ def knn(
         n_jobs=n_jobs,
         outcomes=NUMBERS_OR_LABELS,
     )
-    require_classifiable(design)
+    check_outcome(design)
     count = (
         None if n_neighbors is None else whole_number("n_neighbors", n_neighbors, 1, design.n_rows)
     )

@@ -20,6 +20,7 @@ from betahat.families.family import Family
 from betahat.linear.categorical.outcome import categorical_family_for
 from betahat.linear.generalized.outcome import OutcomeSummary, require_suitable
 from betahat.lstsq.moments import count_with_moments
+from betahat.model.exposure import warn_of_added_exposure
 from betahat.penalized.choice import MAX_TALL_COLUMNS, PenaltySettings
 from betahat.penalized.glm.model import fit_penalized_glm
 from betahat.penalized.model import PenalizedModel, fit_penalized
@@ -105,6 +106,8 @@ def elastic_net(
     outcomes = _LABELS if name == "multinomial" else ANY_OUTCOME
     design = open_design(formula, data, n_jobs=n_jobs, outcomes=outcomes, **roles)
     chosen = _family_for(design, name, link, theta=theta, power=power)
+    if chosen is None and family is None:
+        warn_of_added_exposure(design, f"add {option('family', 'poisson')}")
     if chosen is None:
         count_with_moments(design, MAX_TALL_COLUMNS)
     listed = () if penalty is None else np.ravel(np.array(penalty, object))

@@ -11,6 +11,7 @@ from betahat.design.rows import Rows
 from betahat.diagnostics.columns import words_in
 from betahat.formula.syntax import Name, Node, Operation
 from betahat.linear.generalized.outcome import OutcomeSummary
+from betahat.model.exposure import has_exposure
 
 LEAST_SQUARES = "gaussian"
 CLASS_FAMILIES = ("multinomial", "ordinal")
@@ -113,13 +114,7 @@ def _for_numbers(rows: Rows, outcome: OutcomeSummary, sample: FloatArray) -> Fam
     if outcome.least == outcome.most:
         return FamilyChoice(LEAST_SQUARES)
     if offsets:
-        exposures = [
-            offset
-            for offset in offsets
-            for part in offset.walk()
-            if getattr(part, "function", "") == "log"
-        ]
-        if could_count and exposures:
+        if could_count and has_exposure(rows.terms):
             reason = (
                 f"{name} holds counts with an exposure, so the model is Poisson, for their rate."
             )

@@ -24,6 +24,7 @@ from betahat.families.losses import LOSSES
 from betahat.model.base import attached
 from betahat.model.class_limits import require_plausible_classes
 from betahat.model.classes import Classifier
+from betahat.model.exposure import warn_of_added_exposure
 from betahat.model.votes import NUMBERS_OR_LABELS
 from betahat.resampling.folds import generator
 from betahat.trees.base import TreeModel, tree_design
@@ -184,6 +185,8 @@ def boost(
     """
     design = tree_design(formula, data, weights, time, unit, group, n_jobs, NUMBERS_OR_LABELS)
     require_plausible_classes(design)
+    if loss is None and quantile is None and not design.blueprint.outcome.classes:
+        warn_of_added_exposure(design, f"add {option('loss', 'poisson')}")
     loss = loss_for(design.blueprint, loss, quantile is not None)
     if power is not None and loss != "tweedie":
         raise OptionError(f"{option('power')} needs {option('loss', 'tweedie')}.")

@@ -18,7 +18,7 @@ from betahat.design.roles import Vector
 from betahat.families.metrics import LOG_LOSS, SQUARED_ERROR
 from betahat.model.base import attached
 from betahat.model.new_rows import NewRows
-from betahat.model.votes import NUMBERS_OR_LABELS, require_classifiable
+from betahat.model.votes import NUMBERS_OR_LABELS, check_outcome
 from betahat.resampling.folds import generator, inner_folds
 from betahat.trees.base import tree_design
 from betahat.trees.binning.binned import bin_features
@@ -153,7 +153,7 @@ def tree(
     if (source := source_of(data)) is not None:  # so that no pass is spent on its parts
         data = source.whole(need)
     rows = tree_design(formula, data, weights, time, unit, group, n_jobs, NUMBERS_OR_LABELS)
-    require_classifiable(design := rows.collected(need))
+    check_outcome(design := rows.collected(need))
     limits = check_limits(0, None, max_depth, max_leaf_nodes, min_samples_leaf, min_samples_split)
     if ccp_alpha is not None:
         ccp_alpha = number_in("ccp_alpha", ccp_alpha, 0, ends="[)")

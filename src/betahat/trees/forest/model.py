@@ -31,7 +31,7 @@ from betahat.model.votes import (
     NUMBERS_OR_LABELS,
     VoteCalibration,
     as_predictions,
-    require_classifiable,
+    check_outcome,
 )
 from betahat.resampling.folds import generator
 from betahat.trees.base import tree_design
@@ -263,7 +263,7 @@ def forest(
         (('Adelie', 'Chinstrap', 'Gentoo'), 1.0)
     """
     design = tree_design(formula, data, weights, time, unit, group, n_jobs, NUMBERS_OR_LABELS)
-    require_classifiable(design)
+    check_outcome(design)
     limits = check_limits(
         len(features_of(design.blueprint)),
         max_features,
