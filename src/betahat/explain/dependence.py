@@ -10,7 +10,7 @@ from betahat.core.results import Plottable
 from betahat.data.column import shown_values
 from betahat.data.frames import Frame, FrameKind, make_frame
 from betahat.data.table import Data
-from betahat.explain.scenarios import Population
+from betahat.explain.scenarios import Population, what_is_predicted
 from betahat.model.base import Model
 
 _MOST_ROWS, _GRID = 1_000, 40
@@ -55,7 +55,7 @@ def partial_dependence(model: Model, column: str, data: Data, values: Any) -> Pa
     lines = model._lines
     return PartialDependence(
         column,
-        model._blueprint.response,
+        what_is_predicted(model),
         shown_values(grid),
         means if lines else means[:, 0],
         population.shares.size,

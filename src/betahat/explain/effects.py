@@ -14,7 +14,7 @@ from betahat.data.column import Column, shown_values, value_text
 from betahat.data.frames import Frame, FrameKind, make_frame
 from betahat.data.table import Data
 from betahat.explain.contrasts import Scenarios, Settings, variables_using
-from betahat.explain.scenarios import FEW_VALUES, Population, situations
+from betahat.explain.scenarios import FEW_VALUES, Population, situations, what_is_predicted
 from betahat.explain.smearing import Smearing
 from betahat.families.links import Link
 from betahat.formula.catalog import traits_of
@@ -317,7 +317,7 @@ def effects(
     inference = model._infer([effect.contrast for effect in found], level)
     response = model._blueprint.response
     return Effects(
-        BackTransform.of(response).argument if original_units else response,
+        BackTransform.of(response).argument if original_units else what_is_predicted(model),
         tuple(found),
         inference,
         level,

@@ -16,7 +16,7 @@ from betahat.data.table import Data
 from betahat.design.encoding import encode_new
 from betahat.explain.contrasts import Scenarios, Settings
 from betahat.explain.effects import MOST_ROWS
-from betahat.explain.scenarios import Population, situations
+from betahat.explain.scenarios import Population, situations, what_is_predicted
 from betahat.explain.steps import enters_in_logs
 from betahat.families.links import Log
 from betahat.formula.grammar import parse
@@ -198,7 +198,7 @@ def predictions(
             )
     return Predictions(
         column,
-        model._blueprint.response,
+        what_is_predicted(model),
         level,
         population.shares.size,
         grid,

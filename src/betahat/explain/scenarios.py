@@ -204,3 +204,16 @@ def situations(
                 {name: chosen[name] for name in held},
                 {name: shown_values(column)[0] for name, column in chosen.items()},
             )
+
+
+def what_is_predicted(model: Model) -> str:
+    """Words for a model's predictions, which say the class or the quantile that they are of."""
+    response, outcome = model._blueprint.response, model._blueprint.outcome
+    if model._quantiles:
+        which = f"{model._quantiles[0]:g} " if len(model._quantiles) == 1 else ""
+        return f"the {which}quantile of {response}"
+    if outcome.kind != "labels":
+        return response
+    if len(outcome.classes) == 2:
+        return f"the probability that {response} is {outcome.classes[1]}"
+    return f"the probability of each class of {response}"

@@ -17,6 +17,7 @@ from betahat.explain.contrasts import partners_of
 from betahat.explain.joint import degrees_of_freedom
 from betahat.explain.questions.estimates import caveats
 from betahat.explain.questions.grid import ReferenceGrid
+from betahat.explain.scenarios import what_is_predicted
 from betahat.families.links import LINKS, Identity, Link, Reciprocal
 from betahat.inference.inference import Contrast
 from betahat.inference.linear_predictor import LinearPredictorModel
@@ -102,15 +103,9 @@ class Cells:
     @property
     def response(self) -> str:
         model = self.grid.model
-        response = model._blueprint.response
-        if model._quantiles:
-            which = f"{model._quantiles[0]:g} " if len(model._quantiles) == 1 else ""
-            return f"the {which}quantile of {response}"
         if isinstance(model, CategoricalModel):
-            return f"the probability of {response}"
-        if model._blueprint.outcome.kind == "labels":
-            return f"the probability that {response} is {model._blueprint.outcome.classes[1]}"
-        return response
+            return f"the probability of {model._blueprint.response}"
+        return what_is_predicted(model)
 
     def notes(self) -> list[str]:
         """How the other predictors were made equal, and where that hides something."""

@@ -58,7 +58,7 @@ def plot_dependence(dependence: PartialDependence, *, ax: Axes | None = None) ->
     for name, labels in dependence._lines.items():
         texts = [f" {literal(value_text(text), 24)}" for text in labels]
         ax.legend(lines, texts, title=name, frameon=False, fontsize=8.5)
-    label(ax, "Partial dependence", dependence.column, f"mean predicted {dependence.response}")
+    label(ax, "Partial dependence: the mean prediction", dependence.column, dependence.response)
     return figure
 
 
