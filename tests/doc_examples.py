@@ -14,8 +14,6 @@ import tempfile
 from decimal import Decimal
 from pathlib import Path
 
-from PIL import Image
-
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 EXAMPLE = re.compile(
@@ -71,14 +69,6 @@ def same_output(shown, printed):
     return len(found) in ends
 
 
-def save_picture(figure, path):
-    """A palette keeps the file to a third of its size."""
-    figure.savefig(drawn := io.BytesIO(), dpi=100)
-    Image.open(drawn).convert("RGB").quantize(96, Image.Quantize.FASTOCTREE).save(
-        path, optimize=True
-    )
-
-
 def refresh(page):
     """Draw a page's pictures again, and write in full each output that has changed."""
     scope = {}
@@ -86,7 +76,7 @@ def refresh(page):
     def refreshed(example):
         printed, value = run(example["code"], scope)
         if example["picture"]:
-            save_picture(value, page.parent / example["picture"])
+            value.savefig(page.parent / example["picture"], dpi=90, metadata={"Software": None})
         if example["output"] is None or same_output(example["output"], printed):
             return example[0]
         print(f"{page.name}: an output has changed, so reread the text around it.\n{printed}")
