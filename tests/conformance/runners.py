@@ -60,7 +60,7 @@ def ols(formula, data, options):
     return (
         coefficients(model)
         | asdict(model.stats)
-        | {"aliased": model.aliased, "f_df": model.stats.f_df or None}
+        | {"aliased": list(model.aliased), "f_df": model.stats.f_df or None}
     )
 
 
@@ -382,7 +382,7 @@ def glm_answers(model):
 def glm(formula, data, options):
     model = fit_glm(formula, data, options)
     return glm_answers(model) | {
-        "aliased": model.aliased,
+        "aliased": list(model.aliased),
         "theta": model.theta,
         "n_clusters": model._covariance.n_clusters,
     }
@@ -439,7 +439,7 @@ def gam(formula, data, options):
 
 def class_answers(model):
     answers = glm_answers(model)
-    return answers | {"levels": model.classes, "prob": answers["fitted"]}
+    return answers | {"levels": list(map(str, model.classes)), "prob": answers["fitted"]}
 
 
 @runner
