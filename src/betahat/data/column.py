@@ -66,7 +66,7 @@ class Column:
     def numbers(self) -> FloatArray:
         """As float64: dates count days since 1970, and labels give their positions."""
         if self.kind == "date":
-            return np.asarray((self.values - _EPOCH) / _DAY, dtype=np.float64)
+            return _days(self.values)
         if self.is_labelled:
             return np.where(self.values < 0, np.nan, self.values.astype(np.float64))
         return self.values.astype(np.float64, copy=False)
@@ -99,6 +99,15 @@ class Column:
         lookup = [*(position.get(level, absent) for level in self.levels), MISSING_CODE]
         recoded: Array = np.array(lookup, np.int32)[self.values]
         return recoded
+
+
+def _days(dates: Array) -> FloatArray:
+    """NumPy's own arithmetic on dates gives the same, but slowly."""
+    since = dates.astype(np.promote_types(dates.dtype, _EPOCH.dtype), copy=False)
+    ticks_per_day = (_EPOCH + _DAY).astype(since.dtype).astype(np.int64)
+    days: FloatArray = since.view(np.int64) / ticks_per_day
+    days[np.isnat(since)] = np.nan
+    return days
 
 
 def concatenated(columns: Sequence[Column]) -> Column:

@@ -27,7 +27,7 @@ from betahat.formula.functions import (
     numeric,
     wrap,
 )
-from betahat.formula.grouping import Grouping, parts_of
+from betahat.formula.grouping import Extent, Grouping, parts_of
 from betahat.formula.logic import LOGIC, among, apply_logic
 from betahat.formula.syntax import (
     Call,
@@ -36,6 +36,7 @@ from betahat.formula.syntax import (
     Node,
     Operation,
     Sum,
+    by_of,
     is_calendar,
     is_event,
     measured_in,
@@ -101,6 +102,10 @@ def _require_constants(call: Call, arguments: dict[str, Value]) -> None:
                 f"In {call.text}, {name.replace('_', '.')} is given a column, and must be the same"
                 f" for every row. {cure}"
             )
+
+
+class TableOfInputs(Table):
+    """Part of a table, with the values of calls that needed all of it, under their own text."""
 
 
 class Evaluator:
@@ -196,7 +201,14 @@ class Evaluator:
 
     def _is_supplied(self, node: Node) -> bool:
         """New data may hold a column named "lag(x, 1)" in place of the history behind it."""
-        return self.training is None and is_whole_input(node) and node.text in self.table
+        may_hold = self.training is None or isinstance(self.table, TableOfInputs)
+        return may_hold and is_whole_input(node) and node.text in self.table
+
+    def is_cross_section(self, node: Node) -> bool:
+        """Whether it is a call such as rank(x, by = date), whose groups each lie at one time."""
+        if (by := by_of(node)) is None:
+            return False
+        return self._is_supplied(node) or self.grouping(by).extent == Extent.ONE_TIME
 
     def grouping(self, by: Node) -> Grouping:
         if by.text not in self._groupings:

@@ -80,7 +80,7 @@ def _along(
     """`work` reads the values in time order, and writes its results in that order."""
     rows, ordered = as_slice(timeline.order), np.empty(timeline.order.size)
     # One type of array, so that a kernel is compiled once.
-    work(np.require(values[rows], np.float64, "CW"), ordered)
+    work(np.require(values[rows], np.float64, ["C", "W"]), ordered)
     if isinstance(rows, slice) and ordered.size == timeline.n_rows:
         return ordered
     results = np.full(timeline.n_rows, np.nan)

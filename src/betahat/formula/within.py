@@ -35,7 +35,10 @@ def _by_constants(
     constants: Callable[[FloatArray, IntArray], FloatArray],
     change: Callable[..., FloatArray],
 ) -> _Transform:
-    """`constants` has a column for each group, whose entries `change` takes after the values."""
+    """`constants` has a column for each group, whose entries `change` takes after the values.
+
+    It gets them row by row, in arrays that it may overwrite.
+    """
 
     def learn(values: FloatArray, codes: IntArray, keys: FloatArray) -> FloatArray:
         present = np.flatnonzero(np.bincount(codes))
@@ -45,20 +48,25 @@ def _by_constants(
         return np.column_stack([pooled, np.where(np.isnan(own), pooled[:, None], own)])
 
     def apply(values: FloatArray, keys: FloatArray, lesson: FloatArray) -> FloatArray:
-        return change(values, *lesson[1:].take(np.searchsorted(lesson[0], keys), axis=1))
+        places = np.searchsorted(lesson[0], keys)
+        return change(values, *(row.take(places) for row in lesson[1:]))
 
     def among(values: FloatArray, codes: IntArray) -> FloatArray:
-        return change(values, *constants(values, codes).take(codes, axis=1))
+        return change(values, *(row.take(codes) for row in constants(values, codes)))
 
     return _Transform(among, learn, apply)
 
 
-def _means(values: FloatArray, codes: IntArray) -> FloatArray:
+def _means(values: FloatArray, codes: IntArray, sizes: IntArray) -> FloatArray:
     """Summed about one of the group's own values, so that a large mean costs no digits."""
-    sizes = np.bincount(codes)
     origins = np.zeros(sizes.size)
     origins[codes] = values
-    return np.asarray(origins + np.bincount(codes, values - origins[codes]) / sizes)
+    return np.asarray(origins + np.bincount(codes, _less(values, origins.take(codes))) / sizes)
+
+
+def _less(values: FloatArray, spare: FloatArray) -> FloatArray:
+    """Written over `spare`, since on a large panel fresh memory costs more than the arithmetic."""
+    return np.subtract(values, spare, out=spare)
 
 
 def _quantiles(values: FloatArray, codes: IntArray, shares: FloatArray) -> FloatArray:
@@ -170,19 +178,20 @@ def scale(
     is_centred, is_scaled = flag("center", center), flag("scale", scale)
 
     def constants(values: FloatArray, codes: IntArray) -> FloatArray:
-        means = _means(values, codes) if is_centred else np.zeros(codes.max() + 1)
+        sizes = np.bincount(codes)
+        means = _means(values, codes, sizes) if is_centred else np.zeros(sizes.size)
         if not is_scaled:
             return means[None]
-        squares = np.bincount(codes, np.square(values - means[codes]))
-        spreads = np.sqrt(squares / (np.bincount(codes) - 1))
-        return np.array(
-            [means, np.where((spreads > 0) & (np.bincount(codes) > 1), spreads, np.nan)]
-        )
+        gaps = _less(values, means.take(codes))
+        spreads = np.sqrt(np.bincount(codes, np.square(gaps, out=gaps)) / (sizes - 1))
+        return np.array([means, np.where((spreads > 0) & (sizes > 1), spreads, np.nan)])
 
     def change(values: FloatArray, mean: FloatArray, sd: FloatArray | None = None) -> FloatArray:
-        if sd is None:
-            return values - mean
-        return np.where(np.isnan(sd), 0.0, (values - mean) / sd)  # a group that does not vary
+        gaps = _less(values, mean)
+        if sd is not None:
+            gaps /= sd
+            gaps[np.isnan(sd)] = 0.0  # in a group that does not vary
+        return gaps
 
     return _within(site, _by_constants(constants, change), x, by)
 

@@ -6,18 +6,17 @@ group gets an ordinary fit on its own rows, so that each result is what that gro
 
 import functools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from betahat.core.arrays import Array, BoolArray, FloatArray, IntArray, as_slice
+from betahat.core.arrays import Array, BoolArray, FloatArray, IntArray
 from betahat.core.caller import option
 from betahat.core.errors import DataError, OptionError
 from betahat.core.progress import map_showing
-from betahat.core.results import Plottable, inference_columns
-from betahat.core.rows import RowsWithin, naming_rows
-from betahat.core.threads import map_ordered
+from betahat.core.results import Plottable
+from betahat.core.rows import naming_rows
 from betahat.data.column import Column, shown_values
 from betahat.data.frames import Frame, FrameKind, make_frame
 from betahat.data.ids import require_unrounded
@@ -25,18 +24,20 @@ from betahat.data.inputs import as_table
 from betahat.data.table import Data, Table
 from betahat.design.absorbed import terms_absorbing
 from betahat.design.assembly import assemble
-from betahat.design.blueprint import Blueprint
 from betahat.design.design import Design
-from betahat.design.encoding import block_rows
 from betahat.design.response import NUMERIC, Accepted
 from betahat.design.roles import Groups, Roles, read_roles
 from betahat.design.streaming.fitting_pass import learners_in
-from betahat.formula.terms import Terms
-from betahat.lstsq.size import MAX_COLUMNS, require_width
+from betahat.linear.grouped_batches import NUMBERS, Batch, all_at_once, refuse_saturated
+from betahat.linear.grouped_rows import (
+    GroupRows,
+    cross_sections,
+    evaluator_of_all,
+    group_table,
+    members_of,
+)
 
-_MOST_INFLATION = 1e4
 LEAST_SQUARES_STATS = ("nobs", "df_resid", "sigma", "r2")
-_NUMBERS = ("estimate", "std_error", "statistic", "p_value", "ci_low", "ci_high")
 
 
 class Estimator(NamedTuple):
@@ -50,26 +51,6 @@ class Estimator(NamedTuple):
     remark_on: Callable[[Any], str] = lambda _: ""
 
 
-@dataclass(frozen=True, eq=False)
-class _Batch:
-    """The fits of several groups that have the same terms."""
-
-    groups: IntArray
-    blueprint: Blueprint
-    numbers: FloatArray  # by the names in _NUMBERS, by group and by term
-    stats: FloatArray  # by name, and by group
-
-    @property
-    def terms(self) -> tuple[str, ...]:
-        return self.blueprint.column_names
-
-    def without(self, group: int) -> "_Batch":
-        is_kept = self.groups != group
-        return _Batch(
-            self.groups[is_kept], self.blueprint, self.numbers[:, is_kept], self.stats[:, is_kept]
-        )
-
-
 @dataclass(frozen=True, eq=False, repr=False)
 class GroupedFits(Plottable):
     """`failures` gives the reason for each group that could not be fitted."""
@@ -79,7 +60,7 @@ class GroupedFits(Plottable):
     _stat_names: tuple[str, ...]
     _remarks: dict[int, str]
     _key_columns: dict[str, Column]  # each group's value
-    _batches: tuple[_Batch, ...]
+    _batches: tuple[Batch, ...]
     _reasons: dict[int, str]
     errors: str
     level: float
@@ -87,6 +68,21 @@ class GroupedFits(Plottable):
     n_unassigned: int  # rows that lack a group
     missing: dict[str, int]  # by column
     _frames: FrameKind
+    _rows: GroupRows
+
+    @property
+    def fitted(self) -> FloatArray:
+        """For every row of the data, in its order, from its own group's fit; NaN if that did not use it."""
+        return self._rows.training(wants_residuals=False)
+
+    @property
+    def residuals(self) -> FloatArray:
+        """The outcome less `fitted`, for every row of the data."""
+        return self._rows.training(wants_residuals=True)
+
+    def predict(self, data: Data) -> FloatArray:
+        """Each row's prediction by its own group's fit. A group that was not in the data is an error."""
+        return self._rows.predict(data)
 
     @functools.cached_property
     def _keys(self) -> dict[str, Array]:
@@ -110,10 +106,10 @@ class GroupedFits(Plottable):
         terms = np.concatenate(
             [np.tile(np.array(batch.terms, object), batch.groups.size) for batch in self._batches]
         )
-        numbers = np.hstack([batch.numbers.reshape(len(_NUMBERS), -1) for batch in self._batches])
+        numbers = np.hstack([batch.numbers.reshape(len(NUMBERS), -1) for batch in self._batches])
         columns = {
             "term": terms[order].tolist(),
-            **dict(zip(_NUMBERS, numbers[:, order], strict=True)),
+            **dict(zip(NUMBERS, numbers[:, order], strict=True)),
         }
         return groups[order], columns
 
@@ -163,80 +159,12 @@ class GroupedFits(Plottable):
         }
 
 
-def _together(design: Design, codes: IntArray, level: float, members: IntArray) -> _Batch:
-    """Of groups of one size, those that their moments solve to nearly full precision."""
-    (count, size), plan = members.shape, design.blueprint
-    first, width = int(plan.intercept), plan.width
-    block = design.block(as_slice(members.ravel()), np.zeros(width + 1), weighted=False).reshape(
-        -1, count, size
-    )
-    shift = block[:, :, 0] * first
-    shift[0] = 0.0
-    block[first:] -= shift[first:, :, None]
-    if design.selection.weights is not None:
-        block *= np.sqrt(design.selection.weights[members])
-    stacked = block.swapaxes(0, 1)
-    with np.errstate(all="ignore"):
-        cross = stacked @ stacked.mT
-        lengths = np.sqrt(np.diagonal(cross, axis1=1, axis2=2))
-        cosines = np.nan_to_num(
-            cross / lengths[:, None] / lengths[..., None], posinf=0.0, neginf=0.0
-        )
-        is_sound = (np.linalg.slogdet(cosines)[1] > -30 - width) & (
-            (lengths > 1e-100) & (lengths < 1e100)
-        ).all(axis=1)
-        cosines[~is_sound] = np.eye(width + 1)
-        inverse = np.linalg.inv(cosines)  # with the outcome, so that its last row holds the fit
-        left = 1 / inverse[:, -1, -1]
-        slopes = -inverse[:, -1, :-1] * left[:, None]
-        spread = inverse[:, :-1, :-1] - slopes[:, None] * slopes[..., None] / left[:, None, None]
-        inflation = np.diagonal(inverse, axis1=1, axis2=2)
-        is_sound &= (inflation.min(axis=1) > 0.99) & (inflation.max(axis=1) < _MOST_INFLATION)
-        estimate, rss = slopes * lengths[:, -1:] / lengths[:, :-1], left * np.square(lengths[:, -1])
-        variance = np.diagonal(spread, axis1=1, axis2=2) / np.square(lengths[:, :-1])
-        tss = cross[:, -1, -1] - first * np.square(cross[:, 0, -1]) / cross[:, 0, 0]
-        if first:
-            origin = np.vstack([np.ones(count), -shift[1:-1]]).T
-            estimate[:, 0] = shift[-1] + np.vecdot(origin, estimate)
-            origin /= lengths[:, :-1]
-            variance[:, 0] = np.vecdot(origin, (spread @ origin[..., None])[..., 0])
-        df, ones = size - width, np.ones(estimate.shape)
-        errors = np.sqrt(variance * (rss / df)[:, None]).ravel()
-        columns = inference_columns(
-            None, estimate.ravel(), errors, df * ones.ravel(), level, ones.ravel()
-        )
-        numbers = np.array([columns[name].reshape(ones.shape) for name in _NUMBERS])
-        stats = np.array([size * ones[:, 0], df * ones[:, 0], np.sqrt(rss / df), 1 - rss / tss])
-    return _Batch(codes[members[is_sound, 0]], plan, numbers[:, is_sound], stats[:, is_sound])
-
-
-def _all_at_once(
-    terms: Terms, table: Table, roles: Roles, groups: Groups, level: float, n_jobs: int | None
-) -> list[_Batch]:
-    try:
-        design = assemble(terms, table, roles, n_jobs, False)
-        require_width(design, MAX_COLUMNS)
-    except DataError:
-        return []  # the fault may lie in a few groups only
-    used, width = replace(groups, codes=design.selection.take(groups.codes)), design.blueprint.width
-    batches = [batch for batch in used.batches(2 * block_rows(width)) if batch.shape[1] > width]
-    return list(
-        map_ordered(functools.partial(_together, design, used.codes, level), batches, n_jobs)
-    )
-
-
-def _rows_of(
-    table: Table, names: tuple[str, ...], roles: Roles, rows: IntArray
-) -> tuple[Table, Roles]:
+def _roles_of(roles: Roles, rows: IntArray) -> Roles:
     def part(column: Column | None) -> Column | None:
         return column and column.take(rows)
 
-    group_table = Table.of_columns(
-        {name: table.in_use(name).take(rows) for name in names}, rows.size
-    )
-    group_table.mixed_case, group_table.row_names = "keep", RowsWithin(table.row_names, rows)
     clusters = tuple(column.take(rows) for column in roles.cluster)
-    return group_table, Roles(
+    return Roles(
         roles.names,
         part(roles.weights),
         clusters,
@@ -285,12 +213,15 @@ def fit_by_group(
     terms = terms_absorbing(formula, table, (*roles.names.columns, *by), absorb)
     table.preload([*terms.column_names, *by])
     groups, keys, is_lacking = _groups_by(table, by)
+    everyone = evaluator_of_all(table, terms.nodes, roles.time, roles.unit or Column(groups.codes))
+    learns = not all(map(everyone.is_cross_section, learners_in(terms.nodes)))
     is_plain = estimator.is_classical_ols and not (
-        absorb or roles.cluster or roles.time or roles.frequency_weights or learners_in(terms.nodes)
+        absorb or roles.cluster or roles.time or roles.frequency_weights or learns
     )
-    batches = _all_at_once(terms, table, roles, groups, level, n_jobs) if is_plain else []
-    remarks = {}
-    batches = [fits.without(groups.count - 1) for fits in batches]
+    batches, together = (
+        all_at_once(terms, table, roles, groups, level, n_jobs) if is_plain else ([], None)
+    )
+    remarks, models, inputs = {}, {}, dict[str, Column]()
     is_due = np.arange(groups.count) < groups.count - 1
     for batch in batches:
         is_due[batch.groups] = False
@@ -299,19 +230,19 @@ def fit_by_group(
     def alone(rows: IntArray) -> None:
         group = int(groups.codes[rows[0]])
         try:
-            group_table, group_roles = _rows_of(table, terms.column_names, roles, rows)
-            with naming_rows(group_table.row_names):
-                design = assemble(terms, group_table, group_roles, 1, False, estimator.outcomes)
-            model = estimator.fit(design)
+            part = group_table(table, inputs, rows)
+            with naming_rows(part.row_names):
+                design = assemble(terms, part, _roles_of(roles, rows), 1, False, estimator.outcomes)
+            models[group] = model = estimator.fit(design)
         except (DataError, OptionError) as error:
             reasons[group] = str(error)
             return
         columns = model._coefficient_columns()
-        numbers = np.array([columns[name] for name in _NUMBERS])
+        numbers = np.array([columns[name] for name in NUMBERS])
         stats = np.array([[getattr(model.stats, name)] for name in estimator.stats], np.float64)
         if remark := estimator.remark_on(model):
             remarks[group] = remark
-        batches.append(_Batch(np.array([group]), model._blueprint, numbers[:, None], stats))
+        batches.append(Batch(np.array([group]), model._blueprint, numbers[:, None], stats))
         kinds.add(model.errors)
 
     is_single = (
@@ -319,12 +250,12 @@ def fit_by_group(
     )
     for group in np.flatnonzero(is_due & is_single).tolist():
         is_due[group], reasons[group] = False, "It has only one row, and a fit needs more."
+    if together is not None:
+        refuse_saturated(together.design, groups, is_due, reasons)
     if is_due.any():
-        due = np.flatnonzero(is_due[groups.codes])
-        members = (
-            rows for batch in Groups.of("", groups.codes[due]).batches(due.size) for rows in batch
-        )
-        map_showing("Fitting groups", alone, [due[rows] for rows in members], 1)
+        inputs |= cross_sections(everyone, terms.nodes)
+        inputs |= {name: table.in_use(name) for name in terms.column_names}
+        map_showing("Fitting groups", alone, list(members_of(groups.codes, is_due)), 1)
     if not kinds:
         raise DataError(f"No group could be fitted. For the first: {reasons[min(reasons)]}")
     named = [
@@ -333,7 +264,7 @@ def fit_by_group(
     ]
     is_whole = (
         not roles.frequency_weights
-        and sum(group_table.stats[0].sum() for group_table in batches) == table.n_rows
+        and sum(batch.stats[0].sum() for batch in batches) == table.n_rows
     )
     missing = (
         {}
@@ -356,4 +287,14 @@ def fit_by_group(
         int(is_lacking.sum()),
         missing,
         table.frames,
+        GroupRows(
+            table,
+            terms.nodes[1:],
+            roles.names,
+            keys,
+            groups.codes,
+            together,
+            models,
+            everyone.learned,
+        ),
     )

@@ -1,6 +1,6 @@
 """Which rows each rolling window holds."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from betahat.data.calendar.spans import Span
 from betahat.data.calendar.timeline import dated_rows, shared_times
 from betahat.data.column import Column, rank_values
 from betahat.design.roles import Roles
+from betahat.series.rolling.decay import Decay, Halflife
 
 
 @dataclass(frozen=True)
@@ -65,6 +66,19 @@ class Layout:
     starts: IntArray
     is_full: BoolArray
     description: str
+    decay: Decay | None = None
+
+    def decaying(self, halflife: Halflife, is_unbounded: bool) -> "Layout":
+        """With weights that fall with age. `is_unbounded` says that the caller gave no window."""
+        assert self.roles.time is not None
+        decay = halflife.decay_along(self.roles.time, self.order)
+        shape = "all earlier rows" if is_unbounded else self.description
+        return replace(
+            self,
+            starts=np.maximum(self.starts, decay.earliest()),
+            description=f"{shape}, weighted with a half-life of {halflife.text}",
+            decay=decay,
+        )
 
 
 def layout_of(roles: Roles, window: Window, expanding: bool) -> Layout:

@@ -24,6 +24,7 @@ from betahat.formula.outcomes import split_outcomes
 from betahat.formula.terms import expand
 from betahat.lstsq.size import require_width
 from betahat.series.rolling.bounds import Layout, Window, layout_of
+from betahat.series.rolling.decay import Halflife
 from betahat.series.rolling.errors import WindowErrors
 from betahat.series.rolling.learning import (
     Relearned,
@@ -125,7 +126,7 @@ class Rolling(Plottable):
 
     @property
     def stats(self) -> Frame:
-        """sigma, r2 and nobs."""
+        """sigma, r2 and nobs; with a half-life, that is the number of equal rows worth as much."""
         return self._frame(_STATS, 2 * len(self.terms))
 
     @property
@@ -192,6 +193,7 @@ def rolling(
     *,
     window: int | str | None = None,
     expanding: bool = False,
+    halflife: float | str | None = None,
     min_rows: int | None = None,
     weights: Vector = None,
     time: Vector = None,
@@ -206,6 +208,8 @@ def rolling(
     Args:
         window: A number of rows, or a calendar length such as "90D", "6mo" or "5Y".
         expanding: Keep every earlier row; `window` is then the size of the first fit.
+        halflife: Rows, or a calendar length, over which a row's weight halves. Without `window`,
+            every earlier row is kept, and the first fit comes after one half-life.
         min_rows: The fewest complete rows that a window needs. By default a window must be full
             in span, and at least half of its rows must be complete.
         time: The column that orders the rows; by default the table's only time column, or
@@ -214,16 +218,29 @@ def rolling(
         horizon: For an outcome that was made elsewhere, how many periods ahead it reaches.
         errors: By default, robust to autocorrelation and uneven spread. Or "classical", "HC0" to
             "HC3", or "HAC" with `lags` for Newey-West.
+
+    Examples:
+        >>> import betahat as bh
+        >>> macro = bh.example("macro")
+        >>> fits = bh.rolling("diff(unemp) ~ infl", macro, halflife=20, time="date")
+        >>> round(fits.estimates["infl"][-1], 3)
+        -0.041
     """
     table, expanding = as_table(data), flag("expanding", expanding)
-    if window is None and not expanding:
+    if window is None and halflife is None and not expanding:
         raise OptionError(
-            f"Give the window's length, as in {option('window', 60)}, or pass {option('expanding', True)}."
+            f"Give the window's length, as in {option('window', 60)}, or pass {option('expanding', True)}"
+            f" or {option('halflife')}."
         )
     time = time_of(table, time, by)
     order = np.arange(table.n_rows) if time is None else time
     roles = read_roles(table, weights, None, order, by, horizon)
-    layout = layout_of(roles, Window.of(2 if window is None else window, roles.time), expanding)
+    halving = None if halflife is None else Halflife.of(halflife, roles.time)
+    first_window = 2 if halving is None else halving.first_window
+    length = Window.of(first_window if window is None else window, roles.time)
+    layout = layout_of(roles, length, expanding or window is None)
+    if halving is not None:
+        layout = layout.decaying(halving, window is None)
     outcomes = {}
     for name, text in (split_outcomes(formula) or {"": formula}).items():
         terms = expand(text, table.names, roles.names.columns)

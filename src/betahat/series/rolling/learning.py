@@ -25,7 +25,7 @@ from betahat.design.roles import GIVEN, weight_node
 from betahat.design.streaming.fitting_pass import learners_in
 from betahat.formula.catalog import traits_of
 from betahat.formula.evaluate import Evaluator
-from betahat.formula.grouping import Extent, record_name
+from betahat.formula.grouping import record_name
 from betahat.formula.syntax import Call, Node, by_of, reads_time
 from betahat.formula.time_functions import is_over_time, is_whole_input, window_of
 from betahat.series.rolling.errors import WindowErrors
@@ -40,13 +40,8 @@ def _weight_nodes(design: Design) -> list[Node]:
     return [] if weights in ("", GIVEN) else [weight_node(weights, design.table.names)]
 
 
-def _is_cross_section(design: Design, node: Node) -> bool:
-    by = by_of(node)
-    return by is not None and design.evaluator.grouping(by).extent == Extent.ONE_TIME
-
-
 def _learns(design: Design, node: Node) -> bool:
-    return not all(_is_cross_section(design, call) for call in learners_in([node]))
+    return not all(map(design.evaluator.is_cross_section, learners_in([node])))
 
 
 def learning_nodes(design: Design) -> list[Node]:
@@ -58,7 +53,7 @@ def _settled_calls(design: Design, node: Node) -> Iterator[Node]:
     """Those within it that need rows outside a window, and are the same in every window."""
     if (is_whole_input(node) or reads_time(node)) and not _learns(design, node):
         yield node
-    elif _is_cross_section(design, node):
+    elif design.evaluator.is_cross_section(node):
         raise FormulaError(
             f"{node.text} compares rows of one time, but a part of it would be learned anew in each"
             " window. Give that part the same by, or use a trailing function such as trailing_mean."
@@ -126,6 +121,7 @@ class _WindowColumns(NamedTuple):
     place: int
     complete: FloatArray  # the window's complete rows, with the offset taken off the outcome
     weights: FloatArray
+    places: IntArray  # of the complete rows, in the layout
     last: FloatArray
     ahead: FloatArray  # the row that it predicts
 
@@ -232,7 +228,8 @@ class _Learner:
         if not (np.isfinite(complete).all() and np.isfinite(weights).all() and weights.min() > 0):
             return None
         later = np.full(len(columns), np.nan) if target < 0 else columns[:, target - low].copy()
-        return _WindowColumns(place, complete, weights, columns[:, place - low].copy(), later)
+        last = columns[:, place - low].copy()
+        return _WindowColumns(place, complete, weights, low + used, last, later)
 
 
 def roll_relearning(
@@ -256,11 +253,17 @@ def roll_relearning(
     def of_run(span: slice) -> None:
         if not (windows := list(filter(None, map(learner.window, wanted[span])))):
             return
-        places, blocks, weights, lasts, aheads = zip(*windows, strict=True)
+        places, blocks, weights, members, lasts, aheads = zip(*windows, strict=True)
         edges = np.cumsum([0, *map(len, weights)])
         bounds = (edges[:-1], edges[1:], np.ones(len(windows), bool))
         columns = np.ascontiguousarray(np.hstack(blocks))
-        fits = fit_run(columns, np.concatenate(weights), bounds, design.blueprint.intercept, errors)
+        decay, intercept = complete.layout.decay, design.blueprint.intercept
+        factors = (
+            None
+            if decay is None
+            else np.concatenate([decay.factors(own, own[-1]) for own in members])
+        )
+        fits = fit_run(columns, np.concatenate(weights), bounds, intercept, errors, factors)
         ends, last, ahead = np.array(places), np.array(lasts).T, np.array(aheads).T
         results[:, order[ends]] = fits
         residuals[order[ends]] = last[width] - fitted_within(fits, last[:width])

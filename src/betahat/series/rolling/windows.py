@@ -17,6 +17,7 @@ from betahat.series.rolling.kernels.state import (
     LANES,
     SANDWICH,
     SERIAL,
+    Decaying,
     Sandwich,
     Serial,
     Windows,
@@ -54,6 +55,15 @@ class CompleteRows:
         counted = np.concatenate([[0], np.cumsum(is_complete[order])])
         return cls(layout, order[is_complete[order]], counted, fewest, min_rows is None)
 
+    @property
+    def places(self) -> IntArray:
+        """Those of `rows` in the layout."""
+        return (
+            np.arange(self.rows.size)
+            if self.counted is None
+            else np.flatnonzero(np.diff(self.counted))
+        )
+
     def windows(self, span: slice) -> tuple[IntArray, IntArray, BoolArray]:
         """For those that end in `span`: where they start and stop in `rows`, and if they count."""
         starts, stops = self.layout.starts[span], np.arange(span.start, span.stop) + 1
@@ -66,11 +76,12 @@ class CompleteRows:
         return starts, stops, is_wanted
 
 
-def _serial_room(width: int, longest: int, overlap: int) -> Serial:
+def _serial_room(width: int, longest: int, overlap: int, decays: bool) -> Serial:
     size, cuts = width * (width + 1) // 2, BLOCKS - 1
     n_prefixes = min(longest, _MOST_PREFIX_VALUES // max(size, 1))
     return Serial(
         overlap,
+        fading=2.0 if decays else 1.0,
         lag_suffixes=np.empty(size * (longest + 1)),
         lag_prefix=np.empty(size),
         n_prefixes=n_prefixes,
@@ -94,13 +105,23 @@ def fit_run(
     windows: tuple[IntArray, IntArray, BoolArray],
     intercept: bool,
     errors: WindowErrors,
+    factors: FloatArray | None = None,
 ) -> FloatArray:
     """Rows of estimates, standard errors, sigma, R-squared and nobs, with a column for each window.
 
-    `columns` are the design's and then the outcome, each in a row.
+    `columns` are the design's and then the outcome, each in a row. `factors` multiply the weights,
+    and say how much each row counts, not how precise it is.
     """
     (starts, stops, is_wanted), width, method = windows, len(columns), errors.method
     size, longest = width * (width + 1) // 2, int((stops - starts).max())
+    sizes, scales, totals = (stops - starts).astype(np.float64), np.empty(0), np.empty(0)
+    if factors is not None:
+        totals, squares = (np.append(0.0, np.cumsum(factors**power)) for power in (1, 2))
+        total = totals[stops] - totals[starts]
+        scales = total / np.where(stops > starts, squares[stops] - squares[starts], 1.0)
+        sizes, weights = scales * total, weights * factors  # Kish's effective number of rows
+        method = SERIAL if method == CLASSICAL else method  # which knows of the decay
+    decays = factors is not None and method == SERIAL
     state = Windows(
         width,
         weights.size,
@@ -119,12 +140,32 @@ def fit_run(
         rotated_span=np.empty(2, np.int64),
         bread=np.empty(0 if method == CLASSICAL else width * width * LANES),
     )
-    serial = _serial_room(width if method == SERIAL else 0, longest, errors.overlap)
+    serial = _serial_room(width if method == SERIAL else 0, longest, errors.overlap, decays)
     scores = np.empty(width * (longest + 1) if method == SANDWICH else 0)
     sandwich = Sandwich(errors.lags or 0, errors.leverage_power, errors.kind == "HC1", scores)
     out = np.empty((2 * width + 1, starts.size))
-    fit_windows(state, serial, sandwich, starts, stops, is_wanted, np.zeros(LANES), out)
-    out[-1] = stops - starts
+    decaying = Decaying(
+        decays,
+        errors.method == CLASSICAL,
+        width,
+        weights.size,
+        columns,
+        weights if factors is None else weights * factors,
+        state.row,
+        state.origin,
+        suffixes=np.empty(decays * size * (longest + 1)),
+        prefix=np.empty(size),
+        meat=np.zeros(decays * size * LANES),
+        scales=scales,
+        totals=totals,
+        cuts=np.zeros(BLOCKS - 1, np.int64),
+    )
+    fit_windows(
+        state, serial, sandwich, decaying, starts, stops, sizes * is_wanted, np.zeros(LANES), out
+    )
+    out[-1] = sizes
+    if factors is not None:
+        out[-3] *= np.sqrt(scales)  # sigma, whose weights were of any size
     return out
 
 
@@ -137,18 +178,26 @@ def roll(design: Design, complete: CompleteRows, errors: WindowErrors) -> FloatA
     if order.size < design.table.n_rows:
         results[:] = np.nan
 
+    places = None if layout.decay is None else complete.places
+
     def of_span(span: slice) -> None:
         starts, stops, is_wanted = complete.windows(span)
         rows = complete.rows[starts[0] : stops[-1]]
-        given = design.roles.weights
+        given, factors = design.roles.weights, None
+        if layout.decay is not None and places is not None:
+            factors = layout.decay.factors(places[starts[0] : stops[-1]], span.start)
         results[:, as_slice(order[span])] = fit_run(
             everyone.block(as_slice(rows), np.zeros(width), weighted=False),
             np.ones(rows.size) if given is None else given.values[rows],
             (starts - starts[0], stops - starts[0], is_wanted),
             design.blueprint.intercept,
             errors,
+            factors,
         )
 
     longest = int((np.arange(order.size) - layout.starts).max(initial=0))
-    run_all(of_span, spans(order.size, max(_WINDOWS_PER_TASK, 8 * longest)), design.n_jobs)
+    tasks = spans(order.size, max(_WINDOWS_PER_TASK, 8 * longest))
+    if layout.decay is not None:
+        tasks = [run for span in tasks for run in layout.decay.runs(span)]
+    run_all(of_span, tasks, design.n_jobs)
     return results

@@ -33,9 +33,16 @@ def _leverage(state: Windows, lane: int, weight: float) -> float:
 
 @step
 def sandwich_errors(
-    state: Windows, sandwich: Sandwich, lane: int, start: int, stop: int, out: Pointer, stride: int
+    state: Windows,
+    sandwich: Sandwich,
+    lane: int,
+    start: int,
+    stop: int,
+    size: float,
+    out: Pointer,
+    stride: int,
 ) -> None:
-    """Replace the classical errors in `out`, which starts at this window."""
+    """Replace the classical errors in `out`, which starts at this window, of `size` effective rows."""
     last, count, running = state.width - 1, stop - start, sandwich.running_scores
     errors, sigma = address(out, last * stride), out[2 * last * stride]
     for term in range(last):
@@ -59,7 +66,7 @@ def sandwich_errors(
             if leverage > _FULL_LEVERAGE and share > 1e-14:
                 errors[term * stride] = np.nan
     df_resid = entry_of(state.triangle, last, last)[lane] / sigma**2
-    factor = (count / df_resid if sandwich.counts_df else 1.0) / (sandwich.lags + 1)
+    factor = (size / df_resid if sandwich.counts_df else 1.0) / (sandwich.lags + 1)
     for term in range(last):  # Bartlett's weights are those of the overlap of two moving sums
         total = 0.0
         for end in range(1, count + sandwich.lags + 1):

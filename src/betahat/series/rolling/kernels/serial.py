@@ -9,9 +9,11 @@ import math
 
 from betahat.core.jit import inlined, step
 from betahat.core.machine import Pointer, address
+from betahat.series.rolling.kernels.decaying import cut_by_weight, sandwich_variance
 from betahat.series.rolling.kernels.state import (
     BLOCKS,
     LANES,
+    Decaying,
     Serial,
     Windows,
     add_row,
@@ -66,7 +68,7 @@ def extend_serial(state: Windows, serial: Serial, row: int, pivot: int) -> None:
 
 @step
 def gather_serial(
-    state: Windows, serial: Serial, lane: int, start: int, stop: int, pivot: int
+    state: Windows, serial: Serial, decaying: Decaying, lane: int, start: int, stop: int, pivot: int
 ) -> None:
     """Put one window's lag products and partial moments in its lane."""
     size = state.width * (state.width + 1) // 2
@@ -79,6 +81,8 @@ def gather_serial(
     whole = address(state.suffixes, (pivot - start) * size)
     for cut in range(BLOCKS - 1):
         end = start + (cut + 1) * (stop - start) // BLOCKS
+        if decaying.is_used:
+            end = cut_by_weight(decaying, cut, start, stop)
         moments = address(serial.partial_moments, (cut * LANES + lane) * size)
         if end <= pivot:
             rest = address(state.suffixes, (pivot - end) * size)
@@ -191,7 +195,7 @@ def _sum_absorbed(state: Windows, serial: Serial, counts: Pointer, rho: Pointer)
         persistence = address(serial.persistence, term * LANES)
         pivot, is_constant = entry_of(state.triangle, term, term), state.intercept and term == 0
         for lane in range(LANES):
-            column_rho = 1 - 1 / counts[lane] if is_constant else persistence[lane]
+            column_rho = 1 - serial.fading / counts[lane] if is_constant else persistence[lane]
             share = (pivot[lane] != 0) / (1 - rho[lane] * column_rho)
             squares[lane] += (1 + rho[lane] * column_rho) * share
             products[lane] += (rho[lane] + column_rho) * share
@@ -203,13 +207,13 @@ def _fit_autocorrelation(state: Windows, serial: Serial, counts: Pointer, rho: P
     observed = address(serial.persistence, (state.width - 1) * LANES)
     squares, products = serial.work, address(serial.work, LANES)
     for lane in range(LANES):
-        most = 1 - 2 / counts[lane]
+        most = max(1 - 2 * serial.fading / counts[lane], 0.0)
         rho[lane] = max(min(observed[lane], most), -most)
     for _ in range(2):
         _sum_absorbed(state, serial, counts, rho)
         for lane in range(LANES):
             bias = (observed[lane] * squares[lane] - products[lane] - 2 * rho[lane]) / counts[lane]
-            most = 1 - 2 / counts[lane]
+            most = max(1 - 2 * serial.fading / counts[lane], 0.0)
             rho[lane] = max(min(observed[lane] - bias, most), -most)
     # Overlapping sums forget twice as fast as their first autocorrelation suggests. An AR(1) has
     # their long-run variance at this value.
@@ -221,7 +225,13 @@ def _fit_autocorrelation(state: Windows, serial: Serial, counts: Pointer, rho: P
 
 @step
 def serial_errors(
-    state: Windows, serial: Serial, counts: Pointer, count: int, out: Pointer, stride: int
+    state: Windows,
+    serial: Serial,
+    decaying: Decaying,
+    counts: Pointer,
+    count: int,
+    out: Pointer,
+    stride: int,
 ) -> None:
     """Replace the classical errors in `out`."""
     last = state.width - 1
@@ -248,6 +258,16 @@ def serial_errors(
             persistence[lane] = (
                 max(min(persistence[lane], most), -most) if has_digits[lane] else most
             )
+        if decaying.is_used:
+            sandwich_variance(state, decaying, term, scratch)
+            for lane in range(count):
+                persistence[lane] *= 1 - (serial.fading - 1) / counts[lane]
+                if has_digits[lane] and error[lane] > 0:
+                    error[lane] = sigma[lane] * math.sqrt(scratch[lane])
+    if decaying.is_used and decaying.is_classical:
+        return
+    # Blocks of equal weight hold unequal shares of the variance, and so are worth fewer.
+    excess_widening = _widening(BLOCKS - 3 if decaying.is_used else BLOCKS - 1)
     _fit_autocorrelation(state, serial, counts, rho)
     _sum_absorbed(state, serial, counts, rho)
     for lane in range(count):  # the errors' variance, over its classical estimate
@@ -269,5 +289,5 @@ def serial_errors(
             clustered = scratch[lane] * BLOCKS / (BLOCKS - 1) * (counts[lane] - 1) / df_resid[lane]
             is_known = has_digits[lane] * residuals_have_digits[lane]
             excess = max(clustered - variance, 0.0) if is_known else 0.0
-            widened = math.sqrt(variance * _widening(df) + excess * _widening(BLOCKS - 1))
+            widened = math.sqrt(variance * _widening(df) + excess * excess_widening)
             error[lane] = widened if error[lane] > 0 else error[lane]

@@ -37,6 +37,9 @@ class Serial(NamedTuple):
     """What the default errors need besides. Lag products are those of each row with the next."""
 
     overlap: int
+    # What the weights take off a column's autocorrelation, times the window's size: 1 for a
+    # window's ends, and 2 for a decay. A measured autocorrelation has lost 1 of that already.
+    fading: float
     lag_suffixes: Pointer
     lag_prefix: Pointer
     n_prefixes: int
@@ -52,6 +55,25 @@ class Serial(NamedTuple):
     cut_scores: Pointer
     persistence: Pointer  # the first autocorrelation of what each row of the bread gives
     work: Pointer
+
+
+class Decaying(NamedTuple):
+    """For weights that decay. It has what `add_row` reads, with the decay squared in `weights`."""
+
+    is_used: bool
+    is_classical: bool  # whether the errors are taken as independent, and of one spread
+    width: int
+    n_rows: int
+    columns: Pointer
+    weights: Pointer
+    row: Pointer
+    origin: Pointer
+    suffixes: Pointer
+    prefix: Pointer
+    meat: Pointer  # in lanes, times the window's scale
+    scales: Pointer  # by window, what makes its decay sum to its effective number of rows
+    totals: Pointer  # of the decay, before each row
+    cuts: Pointer  # where the last window's blocks ended
 
 
 class Sandwich(NamedTuple):
@@ -74,7 +96,7 @@ def bread_at(state: Windows, row: int, column: int) -> Pointer:
 
 
 @inlined
-def add_row(state: Windows, row: int, before: Pointer, after: Pointer) -> None:
+def add_row(state: Windows | Decaying, row: int, before: Pointer, after: Pointer) -> None:
     """Add one row's moments about the origin, and leave the row itself in `state.row`."""
     place, weight = 0, state.weights[row]
     for first in range(state.width):

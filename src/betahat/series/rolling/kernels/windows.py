@@ -12,6 +12,7 @@ import numpy as np
 from betahat.core.arrays import FloatArray, IntArray
 from betahat.core.jit import inlined, kernel, step
 from betahat.core.machine import Pointer, address, addresses
+from betahat.series.rolling.kernels.decaying import gather_decaying, restart_decaying
 from betahat.series.rolling.kernels.sandwich import sandwich_errors
 from betahat.series.rolling.kernels.serial import (
     extend_serial,
@@ -24,6 +25,7 @@ from betahat.series.rolling.kernels.state import (
     LANES,
     SANDWICH,
     SERIAL,
+    Decaying,
     Sandwich,
     Serial,
     Windows,
@@ -221,25 +223,27 @@ def fit_windows(
     arrays: Windows,
     serial_arrays: Serial,
     sandwich_arrays: Sandwich,
+    decaying_arrays: Decaying,
     starts: IntArray,
     stops: IntArray,
-    is_wanted: np.ndarray,
+    sizes: FloatArray,
     counts: FloatArray,
     out: FloatArray,
 ) -> None:
-    """Windows' starts and stops never fall. `out` has a column for each, NaN where it is not wanted."""
+    """Windows' starts and stops never fall. `out` has a column for each, NaN where its size is 0."""
     state, serial, sandwich = (
         addresses(arrays),
         addresses(serial_arrays),
         addresses(sandwich_arrays),
     )
+    decaying = addresses(decaying_arrays)
     size, pivot, reached = state.width * (state.width + 1) // 2, -1, 0
     state.rotated_span[0] = -1
     for first in range(0, starts.size, LANES):
         count = min(LANES, starts.size - first)
         for lane in range(count):
             start, stop = starts[first + lane], stops[first + lane]
-            counts[lane] = stop - start if is_wanted[first + lane] else 0
+            counts[lane] = sizes[first + lane]
             if not counts[lane]:
                 for place in range(size):
                     state.triangle[place * LANES + lane] = 0.0
@@ -258,17 +262,23 @@ def fit_windows(
                     )
                 if state.method == SERIAL:
                     restart_serial(state, serial, start, pivot)
+                if decaying.is_used:
+                    restart_decaying(decaying, start, pivot)
             for row in range(reached, stop):
                 add_row(state, row, state.prefix, state.prefix)
                 if state.method == SERIAL:
                     extend_serial(state, serial, row, pivot)
+                if decaying.is_used:
+                    add_row(decaying, row, decaying.prefix, decaying.prefix)
             reached, suffix = stop, address(state.suffixes, (pivot - start) * size)
             for place in range(size):
                 state.triangle[place * LANES + lane] = suffix[place] + state.prefix[place]
             for column in range(state.width):
                 state.shifts[column * LANES + lane] = state.origin[column]
             if state.method == SERIAL:
-                gather_serial(state, serial, lane, start, stop, pivot)
+                gather_serial(state, serial, decaying, lane, start, stop, pivot)
+            if decaying.is_used:
+                gather_decaying(decaying, lane, start, pivot, decaying.scales[first + lane])
         _factorise(state)
         for lane in range(count):
             if state.work[lane] and counts[lane]:
@@ -276,11 +286,24 @@ def fit_windows(
         _finish(state, address(counts, 0), count, address(out, first), out.shape[1])
         if state.method == SERIAL:
             serial_errors(
-                state, serial, address(counts, 0), count, address(out, first), out.shape[1]
+                state,
+                serial,
+                decaying,
+                address(counts, 0),
+                count,
+                address(out, first),
+                out.shape[1],
             )
         for lane in range(count if state.method == SANDWICH else 0):
             if counts[lane]:
                 start, stop = starts[first + lane], stops[first + lane]
                 sandwich_errors(
-                    state, sandwich, lane, start, stop, address(out, first + lane), out.shape[1]
+                    state,
+                    sandwich,
+                    lane,
+                    start,
+                    stop,
+                    counts[lane],
+                    address(out, first + lane),
+                    out.shape[1],
                 )
