@@ -67,6 +67,17 @@ def test_a_cross_section_takes_in_the_other_groups(errors):
     close(fits.predict(data), expected)
 
 
+@pytest.mark.filterwarnings("ignore:The prediction")
+def test_fits_by_date_take_their_lags_from_the_other_dates():
+    data = panel().dropna(subset="date")
+    earlier = data.assign(date=data.date + pd.offsets.MonthBegin()).set_index(["firm", "date"])
+    data = data.join(earlier["size"].rename("made"), on=["firm", "date"])
+    fits = bh.ols("y ~ lag(size)", data, by="date", time="date", unit="firm")
+    expected = one_at_a_time(bh.ols, "y ~ made", data.dropna(), "date").reindex(data.index)
+    close(fits.fitted, expected)
+    close(fits.predict(data), expected)
+
+
 def test_new_rows_need_a_group_that_was_fitted():
     data = panel().dropna()
     fits = bh.ols("y ~ size", data, by=["date", "sector"])

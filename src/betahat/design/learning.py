@@ -68,7 +68,7 @@ def learn_encoding(
     ]
     clock = (
         Clock(roles.names.time, roles.names.unit, evaluator.timeline().frequency)
-        if terms.is_over_time or (terms.needs_time and roles.time is not None)
+        if terms.needs_time and evaluator.has_read_time
         else None
     )
     variables = tuple(

@@ -131,6 +131,11 @@ class Evaluator:
         self.computed: dict[str, Value] = {}
         self._groupings: dict[str, Grouping] = {}
 
+    @property
+    def has_read_time(self) -> bool:
+        """Not if the fit has none, nor if the table held the values of all its lags."""
+        return isinstance(self.timeline, LazyTimeline) and self.timeline.timeline is not None
+
     def column(self, node: Node) -> Column:
         if isinstance(node, Name):
             return self.table.column(node.name)

@@ -31,10 +31,10 @@ from betahat.design.streaming.fitting_pass import learners_in
 from betahat.linear.grouped_batches import NUMBERS, Batch, all_at_once, refuse_saturated
 from betahat.linear.grouped_rows import (
     GroupRows,
-    cross_sections,
     evaluator_of_all,
     group_table,
     members_of,
+    shared_inputs,
 )
 
 LEAST_SQUARES_STATS = ("nobs", "df_resid", "sigma", "r2")
@@ -253,7 +253,7 @@ def fit_by_group(
     if together is not None:
         refuse_saturated(together.design, groups, is_due, reasons)
     if is_due.any():
-        inputs |= cross_sections(everyone, terms.nodes)
+        inputs |= shared_inputs(everyone, terms.nodes, roles.names.time in by)
         inputs |= {name: table.in_use(name) for name in terms.column_names}
         map_showing("Fitting groups", alone, list(members_of(groups.codes, is_due)), 1)
     if not kinds:

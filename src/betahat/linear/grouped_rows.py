@@ -21,9 +21,9 @@ from betahat.design.design import Design
 from betahat.design.encoding import Encoded, block_rows
 from betahat.design.roles import RoleNames
 from betahat.formula.evaluate import Evaluator, TableOfInputs
-from betahat.formula.syntax import Node
+from betahat.formula.syntax import Node, reads_time
 from betahat.formula.terms import check_columns
-from betahat.formula.time_functions import LazyTimeline, inputs_of
+from betahat.formula.time_functions import LazyTimeline, has_lags, inputs_of
 from betahat.model.new_rows import NewRows
 
 
@@ -50,7 +50,7 @@ def evaluator_of_all(
     unit: Column,
     learned: dict[str, FloatArray] | None = None,
 ) -> Evaluator:
-    """For cross-sections, which take in the rows of every group. `learned` is for new rows."""
+    """For the calls that take in the rows of every group. `learned` is for new rows."""
     names = dict.fromkeys(name for node in nodes for name in node.measured_names() if name in table)
     timeline = None if time is None else LazyTimeline(table, list(names), time, unit)
     if learned is None:
@@ -58,16 +58,23 @@ def evaluator_of_all(
     return Evaluator(table, learned, None, timeline)
 
 
-def cross_sections(evaluator: Evaluator, nodes: Sequence[Node]) -> dict[str, Column]:
-    """By their text, the values of the outermost calls such as rank(x, by = date)."""
+def shared_inputs(
+    evaluator: Evaluator, nodes: Sequence[Node], is_by_time: bool
+) -> dict[str, Column]:
+    """By their text, the values of calls that need other groups' rows.
+
+    Those are cross-sections, as in rank(x, by = date); and lags, if each group has only one time.
+    """
     found = {}
-    for node in nodes:
-        if evaluator.is_cross_section(node):
-            found[node.text] = column = evaluator.column(node)
+    for name, call in (pair for node in nodes for pair in inputs_of(node).items()):
+        if evaluator.is_cross_section(call) or (
+            is_by_time and (has_lags(call) or reads_time(call))
+        ):
+            found[name] = column = evaluator.column(call)
             with naming_rows(evaluator.table.row_names):
-                evaluator.require_defined(node, column)
+                evaluator.require_defined(call, column)
         else:
-            found |= cross_sections(evaluator, node.children)
+            found |= shared_inputs(evaluator, call.children, is_by_time)
     return found
 
 
@@ -101,7 +108,7 @@ class GroupRows:
     codes: IntArray
     together: Together | None
     models: dict[int, Any]  # those fitted alone, by group
-    learned: dict[str, FloatArray]  # for the cross-sections
+    learned: dict[str, FloatArray]  # for the shared inputs
 
     @property
     def count(self) -> int:
@@ -164,7 +171,7 @@ class GroupRows:
         time = time_column(table, roles.time) if roles.time in columns else None
         unit = columns.get(roles.unit) or Column(codes)
         evaluator = evaluator_of_all(table, self.predictors, time, unit, dict(self.learned))
-        return columns | cross_sections(evaluator, self.predictors)
+        return columns | shared_inputs(evaluator, self.predictors, roles.time in self.keys)
 
     def predict(self, data: Data) -> FloatArray:
         table = as_table(data)
