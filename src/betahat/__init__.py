@@ -39,6 +39,8 @@ if TYPE_CHECKING:
     from betahat.series.autocorrelation import acf as acf
     from betahat.series.comovement.granger import granger as granger
     from betahat.series.comovement.relation import cointegration as cointegration
+    from betahat.series.ets.model import ets as ets
+    from betahat.series.forecasting.forecast import forecast as forecast
     from betahat.series.rolling.fit import rolling as rolling
     from betahat.series.stationarity.unit_root import adf as adf
     from betahat.series.stationarity.unit_root import kpss as kpss

@@ -518,3 +518,10 @@ def cointegration(formula, data, options):
         "p": test.p_value,
         "crit": test.critical_values,
     }
+
+
+@runner
+def ets(formula, data, options):
+    settings = {name: value for name, value in options.items() if name != "horizon"}
+    model = bh.ets(f"{formula.lstrip('~ ')} ~ 1", data, **settings)
+    return asdict(model.stats) | {"forecast": model.forecast(options["horizon"])["prediction"]}

@@ -112,7 +112,7 @@ def test_a_loaded_model_shows_the_same_and_takes_its_rows_back(name, models, tmp
     (model := models[name]).save(tmp_path / "m.bh")
     loaded = bh.load(tmp_path / "m.bh")
     assert (str(loaded), loaded._repr_html_()) == (str(model), model._repr_html_())
-    if name != "arima":
+    if hasattr(model, "with_data"):
         close(loaded.with_data(table()).residuals, model.residuals, 0)
 
 

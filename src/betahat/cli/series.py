@@ -11,6 +11,7 @@ from betahat.cli import options
 from betahat.cli.command import command
 from betahat.cli.options import PATH, Reader, given
 from betahat.cli.output import Outcome, check_destination, shown
+from betahat.core.errors import OptionError
 
 time = option("--time", help="The column of dates or periods [the table's only one].")
 output = option(
@@ -109,15 +110,17 @@ def stationarity(file: Path, read: Reader, as_json: bool, **rest: Any) -> Outcom
 @options.reads_table
 @options.formula
 @option("--steps", type=int, help="Periods ahead [12].")
-@option("--order", type=_integers, metavar="P,D,Q", help="The order [chosen].")
+@option("--by", multiple=True, help="A column whose groups are each a series; may be repeated.")
+@option("--order", type=_integers, metavar="P,D,Q", help="Fit ARIMA, of this order.")
 @option(
     "--seasonal-order", type=_integers, metavar="P,D,Q,M", help="The seasonal order and period."
 )
 @option("--period", type=int, help="The length of the season [from the dates].")
-@option("--drift/--no-drift", default=None, help="Whether a once-differenced series has a trend.")
+@option("--drift/--no-drift", default=None, help="Fit ARIMA, with a drift or without.")
 @option("--future", type=PATH, help="A file with the regressors' future values.")
 @option("--level", type=float, default=0.95, help="The level of the intervals [0.95].")
 @option("--save", type=PATH, help="Where to save the model.")
+@option("--n-jobs", type=int, help="The cores that many series are shared among [all].")
 @options.together(time, output, options.as_json)
 def forecast(
     file: Path,
@@ -128,30 +131,51 @@ def forecast(
     as_json: bool,
     **rest: Any,
 ) -> Outcome:
-    """Fit ARIMA and forecast. FORMULA may be just a column's name.
+    """Forecast a series, or many. FORMULA may be just a column's name.
+
+    Several methods are weighed, unless an ARIMA order or one series' regressors are given.
 
     \b
     Example:
       betahat forecast macro.csv unemp --time date --steps 8
     """
-    from betahat.data.inputs import as_table
     from betahat.formula.syntax import quote
+    from betahat.formula.terms import expand
+
+    for path in (output, save):
+        check_destination(path, file, *filter(None, [rest["future"]]))
+    data = read()
+    if "~" not in formula:
+        formula = f"{quote(formula) if formula in data.names else formula} ~ 1"
+    rest["future"] = rest["future"] and read(rest["future"])
+    orders = {name: rest.pop(name) for name in ("order", "seasonal_order", "drift")}
+    if rest["by"] and (save or given(orders)):
+        raise OptionError("--save and ARIMA's options are for one series. Remove them, or --by.")
+    if not rest["by"] and (given(orders) or expand(formula, data.names).variables):
+        return _forecast_by_arima(formula, data, rest | orders, output, save, as_json)
+    result: Any = bh.forecast(formula, data, **given(rest))
+    _write(result.table, output)
+    if save is not None:
+        result.save(save)
+    return shown(result, as_json)
+
+
+def _forecast_by_arima(
+    formula: str,
+    data: Any,
+    rest: dict[str, Any],
+    output: Path | None,
+    save: Path | None,
+    as_json: bool,
+) -> Outcome:
     from betahat.report.document import Grid
     from betahat.report.text import render_text
     from betahat.report.views import as_data, records
 
-    steps, future, level = (rest.pop(name) for name in ("steps", "future", "level"))
-    for path in (output, save):
-        check_destination(path, file, *filter(None, [future]))
-    table = as_table(read())
-    model = bh.arima(
-        formula if "~" in formula else f"{quote(formula) if formula in table else formula} ~ 1",
-        table,
-        **given(rest),
-    )
-    ahead = future and as_table(read(future))
-    columns = model._forecast_columns(steps, ahead, level)
-    _write(model.forecast(steps, ahead, level=level), output)
+    steps, future, level, _ = (rest.pop(name) for name in ("steps", "future", "level", "n_jobs"))
+    model = bh.arima(formula, data, **given(rest))
+    columns = model._forecast_columns(steps, future, level)
+    _write(model.forecast(steps, future, level=level), output)
     if save is not None:
         model.save(save)
     return Outcome(

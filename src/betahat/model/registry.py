@@ -120,6 +120,8 @@ _SPECS = (
         usual_setting="n_estimators",
         family_option="loss",
     ),
+    ModelSpec("ets", "series.ets.model", "forecaster", compared="never"),
+    ModelSpec("forecast", "series.forecasting.forecast", "forecaster", compared="never"),
     ModelSpec("arima", "series.arima.fit", "forecaster", compared="never"),
 )
 MODELS = {spec.name: spec for spec in _SPECS}

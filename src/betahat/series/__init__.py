@@ -1,1 +1,1 @@
-"""Time series: rolling fits, stationarity and ARIMA."""
+"""Time series: rolling fits, stationarity and forecasts."""

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from betahat.core.arrays import FloatArray, IntArray
-from betahat.core.caller import is_command, option
-from betahat.core.errors import DataError, OptionError
+from betahat.core.caller import has_option, is_command, option
+from betahat.core.errors import DataError, OptionError, counted
 from betahat.core.options import confidence_level, strict_options, whole_number
 from betahat.core.results import NOT_SAVED
 from betahat.core.rows import naming_rows
@@ -20,21 +20,32 @@ from betahat.data.calendar.spacing import shown_times
 from betahat.data.calendar.timeline import dated_rows, number_series, time_text
 from betahat.data.column import Column, concatenated
 from betahat.data.frames import Frame, make_frame
-from betahat.data.table import Data
+from betahat.data.inputs import as_table
+from betahat.data.table import Data, Table
 from betahat.data.zones import zone_info
 from betahat.design.design import Design
 from betahat.families.metrics import SQUARED_ERROR
+from betahat.formula.time_functions import is_known_ahead
 from betahat.model.base import attached
 from betahat.model.fit import Fit
-from betahat.model.new_rows import NewRows
+from betahat.model.new_rows import NewRows, columns_read
 from betahat.series.grid import Grid, grid_of
+from betahat.series.known_ahead import with_calendar
 from betahat.series.no_change import no_change_forecast
 
-MAX_STEPS = 100_000
+MAX_STEPS, USUAL_STEPS = 100_000, 12
 
 
 def _future_option() -> str:
-    return option("future" if is_command() else "data")
+    return option("future" if is_command() or has_option("future") else "data")
+
+
+class Future(NamedTuple):
+    """The periods ahead: a row for each regressor, the offset, and the times."""
+
+    regressors: FloatArray
+    offset: FloatArray
+    times: Column
 
 
 class Predictive(NamedTuple):
@@ -77,6 +88,16 @@ class Forecaster(Fit):
     _zone: str | None  # None in a file of the first format, whose calendar is that of UTC
     _innovations: FloatArray | None = field(default=None, metadata=NOT_SAVED)  # by period
 
+    @property
+    def _title(self) -> str:
+        """What a chart calls it."""
+        return self.kind
+
+    @property
+    def _subject(self) -> str:
+        """What its forecasts are of."""
+        return self._blueprint.response
+
     @abstractmethod
     def _predictive(self, regressors: FloatArray, level: float) -> Predictive:
         """For as many periods as `regressors` has columns."""
@@ -116,6 +137,11 @@ class Forecaster(Fit):
         design = self._training_design()
         return design.response[np.sort(design.selection.positions)] - self.residuals
 
+    def _history(self) -> FloatArray:
+        """The series in time order and in the units of its forecasts."""
+        design = self._training_design()
+        return design.selection.take(design.response)
+
     def _last(self) -> Column:
         assert self._frequency is not None
         if self._frequency.unit == "number":
@@ -137,22 +163,28 @@ class Forecaster(Fit):
     def _forecast(
         self, steps: int | None, data: Data, level: float
     ) -> tuple[Column, dict[str, FloatArray]]:
-        steps = None if steps is None else whole_number("steps", steps, 1, MAX_STEPS)
-        if not self._blueprint.inputs:
-            if data is not None:
-                raise OptionError(
-                    f"{_future_option()} holds future regressors, and this model has none. Remove it."
-                )
-            regressors, offset, times = np.empty((0, steps or 12)), 0.0, None
-        else:
-            regressors, offset, times = self._future_regressors(steps, data)
-        predictive = self._predictive(regressors, confidence_level(level))
-        return times or self._future_times(regressors.shape[1]), {
-            "prediction": predictive.means + offset,
+        future = self._future(steps, data)
+        predictive = self._predictive(future.regressors, confidence_level(level))
+        return future.times, {
+            "prediction": predictive.means + future.offset,
             "std_error": predictive.std_errors,
-            "low": predictive.lows + offset,
-            "high": predictive.highs + offset,
+            "low": predictive.lows + future.offset,
+            "high": predictive.highs + future.offset,
         }
+
+    def _future(self, steps: int | None, data: Data) -> Future:
+        steps = None if steps is None else whole_number("steps", steps, 1, MAX_STEPS)
+        if inputs := self._blueprint.inputs.values():
+            is_calendar = all(is_known_ahead(node, self._sample.roles.time) for node in inputs)
+            if data is None and is_calendar:
+                data = Table.of_columns({}, steps or USUAL_STEPS)
+            return self._known_future(steps) if data is None else self._given_future(steps, data)
+        if data is not None:
+            raise OptionError(
+                f"{_future_option()} holds future regressors, and this model has none. Remove it."
+            )
+        steps = steps or USUAL_STEPS
+        return Future(np.empty((0, steps)), np.zeros(steps), self._future_times(steps))
 
     def _future_rows(self, time: Column) -> IntArray:
         """Those of the periods after the series, in order. Earlier rows may supply lags."""
@@ -176,39 +208,104 @@ class Forecaster(Fit):
             return replace(self._last(), values=time.values)
         return self._last().at_wall_times(time.wall_times())
 
-    def _future_regressors(
-        self, steps: int | None, data: Data
-    ) -> tuple[FloatArray, Any, Column | None]:
-        """The regressors, the offset, and the times if the data knows them better."""
-        if data is None:
+    def _with_history(self, later: Table, time: Column) -> Table:
+        """Those rows, which are at `time`, under the series' earlier ones, which lags reach into."""
+        name, parts = self._sample.roles.time, [(later, time, np.arange(later.n_rows))]
+        if self._design is not None and self._frequency is not None:
+            design, starts = self._training_design(), self._frequency.starts
+            own = design.roles.time
+            assert own is not None
+            rows = dated_rows(own, None)
+            first = starts(time.take(dated_rows(time, None)[:1]))
+            parts.insert(0, (design.table, own, rows[starts(own.take(rows)) < first]))
+        columns = {name: concatenated([times.take(rows) for _, times, rows in parts])}
+        for read in {*columns_read(self._blueprint), *later.names} - {name}:
+            if any(read in table for table, _, _ in parts):
+                columns[read] = concatenated(
+                    [
+                        table.raw(read).take(rows) if read in table else Column(rows * np.nan)
+                        for table, _, rows in parts
+                    ]
+                )
+        return Table.of_columns(columns, columns[name].values.size)
+
+    def _known_future(self, steps: int | None) -> Future:
+        """From the calendar, lags that are known already, and the table's rows after the series."""
+        count, future = steps or USUAL_STEPS, None
+        if self._frequency is not None:
+            times = self._future_times(count)
+            later = self._own_later_rows(times)
+            if all(name in later for name in columns_read(self._blueprint)):
+                future = self._future_in(later, count)
+        known = 0 if future is None else future.offset.size
+        if future is None or known < (steps or 1):
+            needed = ", ".join(
+                name
+                for name, node in self._blueprint.inputs.items()
+                if not is_known_ahead(node, self._sample.roles.time)
+            )
+            if not known:
+                raise OptionError(
+                    f"A forecast needs the future values of {needed}. Pass them as"
+                    f" {_future_option()}."
+                )
             raise OptionError(
-                f"A forecast needs the future values of {', '.join(self._blueprint.inputs)}. Pass"
-                f" them as {_future_option()}."
+                f"The values of {needed} are known for only {counted(known, 'period')} ahead. Lower"
+                f" {option('steps')}, or pass the rest as {_future_option()}."
             )
-        new, name = NewRows.of(self._blueprint, data), self._sample.roles.time
-        rows, times = np.arange(new.table.n_rows), None
-        if self._frequency is not None and name in new.table:
-            time = time_column(new.table, name, self._frequency)
-            if self._zone is None:
-                time = Column(time.values, time.kind)
-            with naming_rows(new.table.row_names):
-                rows = self._future_rows(time)
-            if self._frequency.unit == "weekdays":  # it shows the holidays to come
-                times = stamped_like(self._last(), local_days(time.take(rows[:steps])))
-        rows = rows[:steps]
-        if (
-            rows.size < (steps or 1)
-            or not np.isin(rows, np.arange(new.table.n_rows)[new.rows]).all()
-        ):
+        return future
+
+    def _own_later_rows(self, times: Column) -> Table:
+        """The fitted table, if it is at hand, carried on with empty rows to the last of `times`."""
+        assert self._frequency is not None
+        starts = self._frequency.starts
+        if self._design is not None and (own := self._design.roles.time) is not None:
+            last = starts(own.take(dated_rows(own, None)[-1:]))
+            if not (beyond := np.flatnonzero(starts(times) > last)).size:
+                return self._training_design().table
+            times = times.take(beyond)
+        return self._with_history(Table.of_columns({}, times.values.size), times)
+
+    def _time_in(self, table: Table) -> Column | None:
+        if self._frequency is None or self._sample.roles.time not in table:
+            return None
+        time = time_column(table, self._sample.roles.time, self._frequency)
+        return Column(time.values, time.kind) if self._zone is None else time
+
+    def _given_future(self, steps: int | None, data: Data) -> Future:
+        table = as_table(data, columns_read(self._blueprint))
+        if (time := self._time_in(table)) is None:
+            times = self._future_times(table.n_rows)
+            table = with_calendar(self._blueprint, table, self._sample.roles.time, times)
+        elif self._blueprint.clock is not None and self._design is not None:
+            with naming_rows(table.row_names):
+                self._future_rows(time)  # so that a fault is named by its own row
+            table = self._with_history(table, self._on_own_clock(time))
+        future = self._future_in(table, steps)
+        time = self._time_in(table)
+        wanted = steps or (table.n_rows if time is None else self._future_rows(time).size)
+        if future.offset.size < max(wanted, 1):
             raise DataError(
-                f"{_future_option()} lacks regressors for some of the {steps or rows.size} periods"
-                f" ahead. Fill them in, or lower {option('steps')}."
+                f"{_future_option()} lacks regressors for some of the {wanted} periods ahead. Fill"
+                f" them in, or lower {option('steps')}."
             )
-        matrix = new.encoded.map_rows(
-            np.asarray, rows, rows.size, np.zeros(self._blueprint.width), 1
-        )
-        offset = 0.0 if new.encoded.offset is None else new.encoded.offset[rows]
-        return matrix[self._blueprint.intercept :], offset, times
+        return future
+
+    def _future_in(self, table: Table, most: int | None) -> Future:
+        """The periods ahead, up to the first that lacks a regressor."""
+        new, time = NewRows.of(self._blueprint, table), self._time_in(table)
+        every = np.arange(table.n_rows)
+        with naming_rows(table.row_names):
+            rows = (every if time is None else self._future_rows(time))[:most]
+        rows = rows[np.logical_and.accumulate(np.isin(rows, every[new.rows]))]
+        matrix = np.empty((self._blueprint.width, rows.size))
+        new.encoded.fill(rows, matrix, np.zeros(self._blueprint.width))
+        offset = np.zeros(rows.size) if new.encoded.offset is None else new.encoded.offset[rows]
+        if time is not None and self._frequency and self._frequency.unit == "weekdays":
+            times = stamped_like(self._last(), local_days(time.take(rows)))  # it shows the holidays
+        else:
+            times = self._future_times(rows.size)
+        return Future(matrix[self._blueprint.intercept :], offset, times)
 
     @strict_options
     def forecast(
@@ -216,8 +313,10 @@ class Forecaster(Fit):
     ) -> Frame:
         """time, prediction, std_error, low and high for the next `steps` periods (12 by default).
 
-        `data` holds the regressors' future values. `std_error` takes the estimates as exact, as
-        R's does. The intervals also allow for their error, and for that of a chosen order.
+        `data` holds the regressors' future values, unless they follow from the calendar, are lags
+        that are known already, or stand in the fitted table's later rows. `std_error` takes the
+        estimates as exact, as R's does. The intervals also allow for their error, and for that of a
+        chosen order.
         """
         times, columns = self._forecast(steps, data, level)
         return make_frame({"time": times} | columns, self._frames)

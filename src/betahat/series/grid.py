@@ -18,6 +18,11 @@ class Grid:
     outcome: FloatArray
     regressors: FloatArray
 
+    @classmethod
+    def of(cls, values: FloatArray) -> "Grid":
+        """One with no regressors."""
+        return cls(values, np.empty((0, values.size)))
+
     def head(self, count: int) -> "Grid":
         return Grid(self.outcome[:count], self.regressors[:, :count])
 
@@ -28,6 +33,18 @@ class Grid:
             if present.all()
             else np.interp(places, places[present], self.outcome[present])
         )
+
+
+def about_moving_average(values: FloatArray, period: int) -> FloatArray:
+    """The values less their centred mean over a period, with a row for each cycle.
+
+    The first is that of `values[period // 2]`, and NaN pads the last row.
+    """
+    window = np.convolve(np.ones(period), np.ones(2 - period % 2))
+    rest = values[period // 2 : values.size - period // 2] - np.convolve(
+        values, window / window.sum(), "valid"
+    )
+    return np.append(rest, np.full(-rest.size % period, np.nan)).reshape(-1, period)
 
 
 def grid_of(design: Design) -> Grid:

@@ -2,9 +2,10 @@
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.dates import ConciseDateFormatter, DateLocator
 from matplotlib.figure import Figure
 
-from betahat.core.errors import OptionError
+from betahat.core.errors import BetahatError, OptionError
 from betahat.core.options import one_of
 from betahat.data.calendar.spacing import shown_times
 from betahat.data.table import Data
@@ -21,8 +22,8 @@ from betahat.report.plots.canvas import (
     panels,
     single,
 )
-from betahat.series.arima.model import ArimaModel
 from betahat.series.autocorrelation import Correlogram
+from betahat.series.forecaster import Forecaster
 from betahat.series.no_change import NoChangeModel
 from betahat.series.rolling.fit import Rolling
 from betahat.series.stationarity.verdict import Stationarity
@@ -110,30 +111,33 @@ def plot_rolling(result: Rolling, *, term: str | None = None, ax: Axes | None = 
 
 @draws
 def plot_forecast(
-    model: ArimaModel, *, steps: int | None = None, data: Data = None, ax: Axes | None = None
+    model: Forecaster, *, steps: int | None = None, data: Data = None, ax: Axes | None = None
 ) -> Figure:
     """The recent past, and a fan of 50%, 80% and 95% intervals if the future can be forecast."""
     figure, ax = single(ax, (7.2, 3.6))
-    can_forecast = data is not None or not model._blueprint.inputs
-    for level in (0.95, 0.8, 0.5) if can_forecast else ():
-        ahead = model._forecast_columns(steps, data, level)
+    try:
+        fans = [model._forecast_columns(steps, data, level) for level in (0.95, 0.8, 0.5)]
+    except BetahatError:
+        if steps is not None or data is not None:
+            raise
+        fans = []
+    for ahead in fans:
         ax.fill_between(ahead["time"], ahead["low"], ahead["high"], color=RED, alpha=0.13, lw=0)
-    if can_forecast:
-        ax.plot(ahead["time"], ahead["prediction"], color=RED, lw=1.4)
+    if fans:
+        ax.plot(fans[0]["time"], fans[0]["prediction"], color=RED, lw=1.4)
     if model._design is not None:
-        design, recent = model._training_design(), slice(-max(150, 4 * (steps or 12)), None)
+        design = model._training_design()
+        recent = slice(-max(150, 4 * len(fans[0]["time"]) if fans else 0), None)
         times = (
             design.periods() + 1
             if design.roles.time is None
-            else design.selection.take(design.roles.time.values)
+            else shown_times(design.roles.time.take(design.selection.positions))
         )
-        ax.plot(times[recent], design.selection.take(design.response)[recent], color=BLUE, lw=1)
-    label(
-        ax,
-        f"{model.order}: 50%, 80% and 95% intervals" if can_forecast else str(model.order),
-        "",
-        model._blueprint.response,
-    )
+        ax.plot(times[recent], model._history()[recent], color=BLUE, lw=1)
+    if isinstance(ticks := ax.xaxis.get_major_locator(), DateLocator):
+        ax.xaxis.set_major_formatter(ConciseDateFormatter(ticks))
+    title = f"{model._title}: 50%, 80% and 95% intervals" if fans else model._title
+    label(ax, title, "", model._subject)
     return figure
 
 

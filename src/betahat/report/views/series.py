@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from betahat.core.results import HypothesisTest
 from betahat.report.document import Block, Facts, Grid, Heading
 from betahat.report.numbers import number, p_value
 from betahat.report.views import describes, exports, records
@@ -117,6 +118,21 @@ def _(result: Rolling) -> dict[str, Any]:
     }
 
 
+def likelihood_fact(stats: Any) -> tuple[str, str]:
+    criteria = f"AIC {stats.aic:,.2f}, AICc {stats.aicc:,.2f}, BIC {stats.bic:,.2f}"
+    return "Likelihood", f"log {stats.loglik:,.2f}, {criteria}"
+
+
+def residual_remarks(tests: dict[str, HypothesisTest], cure: str) -> list[str]:
+    """`cure` is for autocorrelation."""
+    warnings = {
+        "ljung_box": f"The residuals are still autocorrelated: {cure}.",
+        "arch_lm": "The residuals' variance clusters, so intervals are too narrow in rough spells.",
+        "jarque_bera": "The residuals are not normal, so intervals at high levels may be off.",
+    }
+    return [warnings[key] for key, test in tests.items() if test.p_value < 0.01]
+
+
 @describes
 def _(model: ArimaModel) -> list[Block]:
     stats, missing = model.stats, model._n_periods - model._sample.n_used
@@ -127,20 +143,9 @@ def _(model: ArimaModel) -> list[Block]:
         *sample_facts(model._sample),
         ("Order", order),
         ("Variance", number(stats.sigma2)),
-        (
-            "Likelihood",
-            (
-                f"log {stats.loglik:,.2f}, AIC {stats.aic:,.2f}, AICc {stats.aicc:,.2f}, BIC"
-                f" {stats.bic:,.2f}"
-            ),
-        ),
+        likelihood_fact(stats),
     ]
-    warnings = {
-        "ljung_box": "The residuals are still autocorrelated: try another order.",
-        "arch_lm": "The residuals' variance clusters, so intervals are too narrow in rough spells.",
-        "jarque_bera": "The residuals are not normal, so intervals at high levels may be off.",
-    }
-    remarks = [text for key, text in warnings.items() if model.tests[key].p_value < 0.01]
+    remarks = residual_remarks(model.tests, "try another order")
     if np.isnan(model.vcov).any():
         remarks.append(
             "Some standard errors are undefined: the maximum is on a boundary or a ridge, so a"

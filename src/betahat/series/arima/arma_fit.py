@@ -1,10 +1,10 @@
 """Fitting one ARIMA order to a series on a regular grid."""
 
+import itertools
 import math
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.polynomial import polynomial
 
 from betahat.core.arrays import Array, FloatArray
 from betahat.core.errors import DataError
@@ -13,6 +13,7 @@ from betahat.series.arima.kernels.arma import Arma, deviances, maximise
 from betahat.series.autocorrelation import autocorrelations, partial_autocorrelations
 from betahat.series.grid import Grid
 from betahat.series.input import is_constant
+from betahat.series.likelihood import aicc
 
 
 def _times(polynomials: FloatArray, terms: FloatArray, spacing: int) -> FloatArray:
@@ -53,13 +54,14 @@ class Order:
         return [*names, self.constant_name] if self.constant else names
 
     def parts(self, coefficients: FloatArray) -> list[FloatArray]:
-        return np.split(coefficients, np.cumsum(self.counts))[:4]
+        ends = itertools.accumulate(self.counts, initial=0)
+        return [coefficients[..., start:end] for start, end in itertools.pairwise(ends)]
 
     def differencing(self) -> FloatArray:
-        seasonal = np.concatenate([[1.0], np.zeros(self.period - 1), [-1.0]])
-        return np.convolve(
-            polynomial.polypow([1.0, -1.0], self.d), polynomial.polypow(seasonal, self.seasonal_d)
-        )
+        product = np.ones((1, 1))
+        for lag in [1] * self.d + [self.period] * self.seasonal_d:
+            product = _times(product, -np.ones((1, 1)), lag)
+        return np.asarray(product[0])
 
     @property
     def n_first_forecasts(self) -> int:
@@ -69,10 +71,9 @@ class Order:
 
     def polynomials(self, coefficients: FloatArray) -> tuple[FloatArray, FloatArray]:
         """For each row: the whole AR side, differences included, and the whole MA side, from lag 0."""
-        ar, ma, seasonal_ar, seasonal_ma = np.split(coefficients, np.cumsum(self.counts)[:3], 1)
-        differencing = np.tile(self.differencing(), (len(coefficients), 1))
-        whole_ar = _times(_times(differencing, -ar, 1), -seasonal_ar, self.period)
-        return whole_ar, _times(np.insert(ma, 0, 1, axis=1), seasonal_ma, self.period)
+        ar, ma, seasonal_ar, seasonal_ma = self.parts(coefficients)
+        whole_ar = _times(_times(self.differencing()[None], -ar, 1), -seasonal_ar, self.period)
+        return whole_ar, _times(_times(np.ones((1, 1)), ma, 1), seasonal_ma, self.period)
 
     def regression_columns(self, periods: Array, regressors: FloatArray) -> FloatArray:
         """A row for each slope. `periods` count from 1."""
@@ -224,10 +225,7 @@ class ArmaFit:
 
     @property
     def aicc(self) -> float:
-        return (
-            2 * self.n_parameters * self.data.nobs / (self.data.nobs - self.n_parameters - 1)
-            - 2 * self.loglik
-        )
+        return aicc(self.loglik, self.n_parameters, self.data.nobs)
 
     def smallest_root(self) -> float:
         """The least modulus among the roots; near 1, forecasts are unstable.

@@ -5,28 +5,23 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from betahat.core.arrays import FloatArray
 from betahat.core.caller import option
 from betahat.core.errors import OptionError
 from betahat.core.options import flag, strict_options, whole_number
-from betahat.core.results import HypothesisTest
 from betahat.data.calendar.finding import time_of
 from betahat.data.inputs import as_table
 from betahat.data.table import Data
 from betahat.design.assembly import build_design
 from betahat.design.design import Design
 from betahat.design.roles import Vector
-from betahat.inference.normality import jarque_bera
 from betahat.lstsq.size import require_width
-from betahat.series.arima.arma_fit import Order
 from betahat.series.arima.inference import Outlook, estimates_and_covariance
 from betahat.series.arima.model import ArimaModel, ArimaStats
 from betahat.series.arima.order_search import ArimaSettings, choose_fit
-from betahat.series.autocorrelation import autocorrelations, ljung_box
 from betahat.series.forecaster import timed
 from betahat.series.grid import grid_of
 from betahat.series.input import require_usable
-from betahat.series.stationarity.changes import arch_lm
+from betahat.series.likelihood import residual_tests
 
 _MOST_ORDER, _MOST_PERIOD, _MOST_REGRESSORS = 30, 400, 200
 
@@ -68,6 +63,12 @@ def arima(
         drift: Whether a series differenced once has a trend: by default no, or chosen with the order.
         time: The column of dates or periods; by default the table's time index or only time
             column. Without one, the rows are consecutive.
+
+    Examples:
+        >>> import betahat as bh
+        >>> model = bh.arima("unemp ~ 1", bh.example("macro"), order=(1, 1, 0))
+        >>> model.forecast(3)["prediction"].round(1).to_list()
+        [9.9, 10.1, 10.2]
     """
     table = as_table(data)
     time = time_of(table, time)
@@ -99,20 +100,6 @@ def arima(
     )
 
 
-def residual_tests(residuals: FloatArray, order: Order) -> dict[str, HypothesisTest]:
-    fitted = sum(order.counts)
-    lags = min(
-        max(min(2 * order.period if order.period > 1 else 10, residuals.size // 5), fitted + 3),
-        residuals.size - 1,
-    )
-    scaled = residuals / np.abs(residuals).max()
-    return {
-        "ljung_box": ljung_box(*autocorrelations(scaled, lags), scaled.size, fitted),
-        "arch_lm": arch_lm(scaled),
-        "jarque_bera": jarque_bera(scaled)[0],
-    }
-
-
 def fit_arima(design: Design, settings: ArimaSettings) -> ArimaModel:
     require_usable(design.blueprint.response, design.outcome_less_offset(), 6)
     grid = grid_of(design)
@@ -137,7 +124,9 @@ def fit_arima(design: Design, settings: ArimaSettings) -> ArimaModel:
         estimate=estimates,
         vcov=covariance,
         stats=stats,
-        tests=residual_tests(innovations[~np.isnan(innovations)], fit.order),
+        tests=residual_tests(
+            innovations[~np.isnan(innovations)], fit.order.period, sum(fit.order.counts)
+        ),
         _outlook=Outlook.of(grid, fit.order, estimates),
         _posterior=None,
         _fit=fit,

@@ -55,6 +55,10 @@ class ArimaModel(Forecaster):
 
     kind = "arima"
 
+    @property
+    def _title(self) -> str:
+        return str(self.order)
+
     def _coefficient_columns(self) -> dict[str, Any]:
         """The columns of `coefficients`, by name."""
         return inference_columns(

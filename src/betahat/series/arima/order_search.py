@@ -14,7 +14,7 @@ from betahat.core.caller import option
 from betahat.core.errors import DataError, OptionError
 from betahat.core.tags import tagged
 from betahat.series.arima.arma_fit import ArmaFit, Differenced, Order, climb, fit_order
-from betahat.series.grid import Grid
+from betahat.series.grid import Grid, about_moving_average
 from betahat.series.stationarity.unit_root import kpss_of
 
 _MOST = (5, 5, 2, 2)
@@ -26,21 +26,17 @@ _ROUGH = 1e-2  # in log likelihood, which is enough to rank orders
 
 def _seasonal_strength(values: FloatArray, period: int) -> float:
     """The share of the variance about a moving average that a slowly changing season explains."""
-    window = np.convolve(np.ones(period), np.ones(2 - period % 2))
-    rest = values[window.size // 2 : values.size - window.size // 2] - np.convolve(
-        values, window / window.sum(), "valid"
-    )
-    cycles = np.pad(rest, (0, -rest.size % period), constant_values=np.nan).reshape(-1, period)
+    cycles = about_moving_average(values, period)
     nearby = np.lib.stride_tricks.sliding_window_view(
         np.pad(cycles, ((4, 4), (0, 0)), constant_values=np.nan), 9, axis=0
     )
     counts = np.isfinite(nearby).sum(axis=2)
-    if counts.min() < 2 or not rest.var():
+    if counts.min() < 2 or not (variance := np.nanvar(cycles)):
         return 0.0
     return float(
         1
         - np.nanmean(np.square(cycles - np.nanmean(nearby, axis=2)) * counts / (counts - 1))
-        / rest.var()
+        / variance
     )
 
 
@@ -81,9 +77,11 @@ def search_order(
     grid: Grid, base: Order, constants: tuple[bool, ...], searches_season: bool
 ) -> ArmaFit:
     """`base` has the differences and the period, and the seasonal order if that is not searched."""
-    data = {
-        constant: Differenced.of(grid, replace(base, constant=constant)) for constant in constants
-    }
+    data = {constants[-1]: Differenced.of(grid, replace(base, constant=constants[-1]))}
+    for constant in constants[:-1]:
+        with contextlib.suppress(DataError):  # a trend among the regressors is the drift already
+            data[constant] = Differenced.of(grid, replace(base, constant=constant))
+    constants = tuple(constant for constant in constants if constant in data)
     nobs, fits = data[constants[0]].nobs, dict[Order, ArmaFit | None]()
     is_seasonal = searches_season and base.period > 1
     n_searched = 4 if is_seasonal else 2  # the first so many of _FIELDS

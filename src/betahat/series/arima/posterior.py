@@ -16,6 +16,7 @@ from betahat.series.arima.arma_fit import ArmaFit, Differenced, Order
 from betahat.series.arima.inference import continued, impulse_responses, shock_covariances
 from betahat.series.arima.order_search import ArimaSettings, rival_fits
 from betahat.series.grid import Grid
+from betahat.series.likelihood import akaike_weights
 
 _DRAWS, _PROPOSALS, _ROUNDS = 64, 384, 3
 _LONG_SERIES = 1_000  # values, beyond which the ARMA coefficients' error adds too little to show
@@ -47,7 +48,7 @@ def _to_partials(weights: FloatArray) -> FloatArray:
 
 
 def _coefficients(order: Order, partials: FloatArray) -> FloatArray:
-    parts = np.split(partials, np.cumsum(order.counts)[:3], axis=1)
+    parts = order.parts(partials)
     return np.hstack(
         [sign * _from_partials(part) for sign, part in zip((1, -1, 1, -1), parts, strict=True)]
     )
@@ -183,7 +184,7 @@ class Posterior:
         scores = [
             rival.aicc + 2 * rival.loglik * (1 - fit.data.nobs / rival.data.nobs) for rival in fits
         ]
-        shares = _normalised(-np.array(scores) / 2)
+        shares = akaike_weights(scores)
         kept = [0, *(place for place in range(1, len(fits)) if shares[place] > _LEAST_SHARE)]
         draws = tuple(Draws.of(grid, fits[place].order, fits[place].coefficients) for place in kept)
         return cls(draws, shares[kept] / shares[kept].sum())
