@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PYTEST := --quiet --numprocesses auto --maxprocesses 4
 
-.PHONY: setup demo test test-install test-newest test-lowest fixtures examples lint bench
+.PHONY: setup demo test test-install test-newest test-lowest fixtures examples docs lint bench
 
 setup: $(VENV)/.has-test
 
@@ -44,6 +44,10 @@ fixtures: setup
 # Rewrites the outputs and pictures of the manual's examples. ONLY= names the pages.
 examples: setup
 	PYTHONPATH=tests $(BIN)/python -m doc_examples $(ONLY)
+
+# The manual and the API reference, as a site in site/. A broken link fails it.
+docs: $(VENV)/.has-docs
+	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build
 
 lint: setup $(VENV)/.has-lint
 	$(BIN)/ruff check .
