@@ -88,6 +88,7 @@ def test_fit_passes_a_models_own_options(run):
             "leaderboard",
         ),
         (("rolling", "y ~ x", "--window", 10, "-o", "out.csv"), "estimates"),
+        (("rolling", "y ~ x", "--halflife", 7.5, "-o", "out.csv"), "estimates"),
         (("factors", "cbind(y, e) ~ x", "--no-check-units", "-o", "out.csv"), "grs"),
         (("stationarity", "e", "diff(y)"), "series"),
         (("forecast", "e", "--order", "1,0,0", "--steps", 3, "-o", "out.csv"), "forecast"),

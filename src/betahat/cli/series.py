@@ -40,6 +40,12 @@ def _integers(text: str) -> tuple[int, ...]:
     help="Rows, or a length such as 90D or 5Y.",
 )
 @option("--expanding", is_flag=True, help="Keep every earlier row.")
+@option(
+    "--halflife",
+    type=lambda text: text if text[-1:].isalpha() else float(text),
+    metavar="N",
+    help="Rows, or a length such as 90D, over which a row's weight halves.",
+)
 @option("--min-rows", type=int, help="The fewest complete rows that a window needs.")
 @option("--by", help="A column whose groups each have their own windows.")
 @option(

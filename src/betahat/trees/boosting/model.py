@@ -254,9 +254,9 @@ def _directions(design: Rows, monotone: Mapping[str, int]) -> tuple[int, ...]:
                 f"{option('monotone')} names {name!r}, which is no numeric predictor."
                 f" {suggest(str(name), numeric)}"
             )
-        sources = set(nodes[names.index(name)].column_names())
+        sources = set(nodes[names.index(name)].measured_names())
         for other, node in zip(names, nodes, strict=True):
-            if other not in monotone and sources & set(node.column_names()):
+            if other not in monotone and sources & set(node.measured_names()):
                 raise OptionError(
                     f"{other} could undo the constraint on {name}. Remove it, or constrain it too."
                 )
