@@ -40,6 +40,8 @@ SUITES = (
     "selection",
     "series",
     "comovement",
+    "volatility",
+    "volatility_coverage",
     "estimators",
     "interfaces",
     "commands",

@@ -97,6 +97,7 @@ MODELS = {
     "tree_of_classes": lambda data: bh.tree("g ~ x + gappy", data, max_depth=2),
     "forest_of_classes": lambda data: bh.forest("y > 1 ~ x + g", data, n_estimators=4, max_depth=3),
     "knn_of_classes": lambda data: bh.knn("g ~ x + z", data),
+    "garch": lambda data: bh.garch("e ~ lag(e)", {"e": np.tile(data.e, 2)}, time=np.arange(480)),
     "arima": lambda data: bh.arima(
         "y ~ 1", data, order=(1, 1, 1), seasonal_order=(1, 0, 0, 12), time="month"
     ),

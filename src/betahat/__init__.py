@@ -41,6 +41,7 @@ if TYPE_CHECKING:
     from betahat.series.comovement.relation import cointegration as cointegration
     from betahat.series.ets.model import ets as ets
     from betahat.series.forecasting.forecast import forecast as forecast
+    from betahat.series.garch.fit import garch as garch
     from betahat.series.rolling.fit import rolling as rolling
     from betahat.series.stationarity.unit_root import adf as adf
     from betahat.series.stationarity.unit_root import kpss as kpss

@@ -28,6 +28,7 @@ ARGUMENTS = {
     "factors": ("FILE", "cbind(y, e) ~ x", "--no-check-units"),
     "fit": ("FILE", "y ~ x + I(2 * x)"),
     "forecast": ("FILE", "e", "--order", "1,0,0"),
+    "garch": ("FILE", "e", "--distribution", "normal"),
     "predict": ("m.bh", "FILE"),
     "rolling": ("FILE", "y ~ x", "--window", 10),
     "stationarity": ("FILE", "e"),
@@ -55,7 +56,7 @@ def test_standard_input_strict_json_and_exit_codes(run, monkeypatch, name):
         return run(name, *(file if a == "FILE" else a for a in ARGUMENTS[name]), "--json")
 
     bh.ols("y ~ x", wave()).save("m.bh")
-    data = wave()
+    data = wave(300) if name == "garch" else wave()
     if name == "event-study":
         data = data.assign(t=data.i // 4, on=(data.i >= 20) & (data.g < "c"))
     pipe(monkeypatch, data.to_csv(sep=";", decimal=",").encode("utf-16"))

@@ -525,3 +525,16 @@ def ets(formula, data, options):
     settings = {name: value for name, value in options.items() if name != "horizon"}
     model = bh.ets(f"{formula.lstrip('~ ')} ~ 1", data, **settings)
     return asdict(model.stats) | {"forecast": model.forecast(options["horizon"])["prediction"]}
+
+
+@runner
+def garch(formula, data, options):
+    model = bh.garch(formula, data, model=options["model"], distribution=options["distribution"])
+    return (
+        coefficients(model)
+        | asdict(model.stats)
+        | {
+            "last_variance": model.volatility[-1] ** 2,
+            "variance_forecast": model.forecast(options["horizon"])["volatility"] ** 2,
+        }
+    )

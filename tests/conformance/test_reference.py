@@ -9,9 +9,6 @@ from support import REFERENCES, reference_path
 
 import betahat as bh
 
-NOT_BUILT = {
-    *("garch", "ets"),
-}
 CASES = [
     case | {"folder": folder}
     for folder in REFERENCES
@@ -45,8 +42,6 @@ def test_the_folder_has_cases():
 
 @pytest.mark.parametrize("case", CASES, ids=[case["id"] for case in CASES])
 def test_case(case):
-    if case["kind"] in NOT_BUILT:
-        pytest.skip(f"betahat has no {case['kind']} yet")
     got = RUNNERS[case["kind"]](
         case["formula"], bh.read(reference_path(case["data"], case["folder"])), case["options"]
     )

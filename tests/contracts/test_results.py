@@ -89,6 +89,8 @@ RESULTS = {
     "phillips_perron": lambda: bh.phillips_perron(DATA.e),
     "stationarity": lambda: bh.stationarity(DATA.e),
     "arima": lambda: bh.arima("e ~ 1", DATA, order=(1, 0, 0)),
+    "garch": lambda: bh.garch("e ~ 1", DATA),
+    "risk_backtest": lambda: made("garch").backtest(refit=100),
     "factor_model": lambda: bh.factor_model("cbind(y, e) ~ x", DATA, check_units=False),
     "fama_macbeth": lambda: bh.fama_macbeth("invest ~ value", bh.example("grunfeld"), time="year"),
 }

@@ -75,6 +75,16 @@ class Analysis(Plottable):
         """Three parts: what was found, how far to trust it, and what to do next."""
         return upward.verdict_of(self)
 
+    @property
+    def _offered_calls(self) -> dict[str, str]:
+        """By check, the call of the other kind of model that its finding points to."""
+        time = self.model._sample.roles.time
+        return {
+            finding.check: call_text(kind, self.model.formula, {"time": time} if time else {})
+            for finding in self.checks.findings
+            if (kind := finding.offered_model) and not finding.is_deferred
+        }
+
     @functools.cached_property
     def conclusions(self) -> Robustness:
         """`robustness` for the effects that the page states, and not for the other coefficients."""

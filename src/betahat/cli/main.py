@@ -8,7 +8,7 @@ import warnings
 import click
 
 from betahat import __version__
-from betahat.cli import predict, questions, regression, selection, series, tables
+from betahat.cli import predict, questions, regression, selection, series, tables, volatility
 from betahat.cli.command import Commands
 from betahat.cli.output import tell
 from betahat.core.errors import BetahatError
@@ -32,6 +32,7 @@ from betahat.core.errors import BetahatError
         series.cointegration,
         series.granger,
         series.forecast,
+        volatility.garch,
         series.correlation,
     ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},

@@ -44,6 +44,7 @@ from betahat.diagnostics.mixed.residuals import MixedLinearity, MixedVariance
 from betahat.diagnostics.order import harmless_last, in_light_of_earlier
 from betahat.diagnostics.spread.normality import NormalErrors
 from betahat.diagnostics.spread.variance import ConstantVariance
+from betahat.diagnostics.spread.volatility import VolatilityClustering
 from betahat.linear.checkable import CheckableModel
 from betahat.linear.mixed.model import MixedModel
 from betahat.series.stationarity.verdict import SeriesVerdict
@@ -81,6 +82,7 @@ CHECKS: tuple[Check[Any], ...] = (
     Stability(),
     Multicollinearity(),
     ConstantVariance(),
+    VolatilityClustering(),
     NormalErrors(),
     Overdispersion(),
     ExcessZeros(),

@@ -38,6 +38,7 @@ class Finding:
     cure: str = ""
     subject: str = ""  # the variable or term at fault
     better_errors: str = ""  # the type that allows for it, if the model's does not
+    offered_model: str = ""  # a function that takes the same formula and time, and models the fault
     fault: str = ""
     advice: str = ""
     example: str = ""  # a sentence on what the first refit does to one coefficient

@@ -123,6 +123,7 @@ _SPECS = (
     ModelSpec("ets", "series.ets.model", "forecaster", compared="never"),
     ModelSpec("forecast", "series.forecasting.forecast", "forecaster", compared="never"),
     ModelSpec("arima", "series.arima.fit", "forecaster", compared="never"),
+    ModelSpec("garch", "series.garch.fit", "forecaster", compared="never"),
 )
 MODELS = {spec.name: spec for spec in _SPECS}
 

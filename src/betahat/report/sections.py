@@ -135,6 +135,8 @@ def _cards(analysis: Analysis, status: str) -> Iterator[Block]:
             below += remedy_blocks(remedy)
         elif remedy and not finding.is_deferred:
             below.append(Folded("The fixes that were tried", remedy_blocks(remedy)))
+        if call := analysis._offered_calls.get(finding.check):
+            below.append(Paragraph(call, "code"))
         picture = _check_picture(analysis, finding) if finding.check in drawn else None
         yield finding_card(
             finding, picture, below, is_cured=finding is advised, has_example=not has_retests

@@ -89,6 +89,7 @@ def _(analysis: Analysis) -> list[Block]:
     calls = [step.call] if isinstance(step, Mend) and step.call else []
     if isinstance(step, Mend) and (remedy := analysis.fixes.get(step.finding.check)):
         calls += [fix.call for fix in [remedy.best] if fix and fix.model and fix.call not in calls]
+    calls += analysis._offered_calls.values()
     return [
         Heading(f"{SIGNS[analysis._decision.trust][0]}: {analysis.model.formula}"),
         *map(Paragraph, analysis.verdict),

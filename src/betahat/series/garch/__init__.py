@@ -1,0 +1,1 @@
+"""GARCH and GJR: a variance that follows its own past."""
