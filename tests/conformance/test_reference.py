@@ -48,4 +48,7 @@ def test_case(case):
     expect = dict(case["expect"])
     if "p_g1" in expect:  # clustered p-values have G - 1 degrees of freedom
         expect["p"] = expect.pop("p_g1")
+    if "loglik_at_least" in expect:  # the reference may stop short of the maximum
+        tolerance = case["tolerance"].get("by_key", {}).get("loglik_at_least", case["tolerance"])
+        assert got["loglik"] >= expect.pop("loglik_at_least") - tolerance["atol"]
     agree(got, expect, case["tolerance"], case["id"])
