@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from betahat.core.arrays import Array, BoolArray, IntArray
+from betahat.core.arrays import Array, BoolArray, IntArray, as_slice
 from betahat.core.caller import advice
 from betahat.core.errors import DataError, name_rows
 from betahat.data.calendar.frequency import Frequency
@@ -25,11 +25,11 @@ def dated_rows(time: Column, unit: Column | None) -> IntArray:
 
 def in_time_order(index: IntArray, time: Column, unit: Column | None) -> IntArray:
     """These rows by unit and time, which together must not repeat."""
-    if unit is not None and ((units := unit.ids[index])[1:] < units[:-1]).any():
+    if unit is not None and ((units := unit.ids[as_slice(index)])[1:] < units[:-1]).any():
         codes = rank_values(units)[1]
         index = index[np.argsort(codes.astype(np.min_scalar_type(codes.max())), kind="stable")]
         units = unit.ids[index]
-    keys = time.values[index]
+    keys = time.values[as_slice(index)]
     if ((keys[1:] > keys[:-1]) | (unit is not None and units[1:] != units[:-1])).all():
         return index
     if unit is not None:  # one integer key sorts far faster than two
@@ -54,7 +54,7 @@ def in_time_order(index: IntArray, time: Column, unit: Column | None) -> IntArra
 
 
 def _follows(unit: Column | None, rows: IntArray) -> BoolArray:
-    ids = np.zeros(rows.size, bool) if unit is None else unit.ids[rows]
+    ids = np.zeros(rows.size, bool) if unit is None else unit.ids[as_slice(rows)]
     return np.asarray(ids[1:] == ids[:-1])
 
 
@@ -73,9 +73,14 @@ def number_series(time: Column, frequency: Frequency | None = None) -> tuple[Int
     return numbers[moments], frequency
 
 
+def _first_length(follows: BoolArray) -> int:
+    """The rows of the first unit."""
+    return follows.size + 1 if follows.all() else int(follows.argmin()) + 1
+
+
 def _is_balanced(time: Column, follows: BoolArray) -> bool:
     """Whether every unit has the same times."""
-    size = follows.size + 1 if follows.all() else int(follows.argmin()) + 1
+    size = _first_length(follows)
     return bool((time.values[size:] == time.values[:-size]).all())
 
 
@@ -88,16 +93,21 @@ def _number_panel(
             return _numbered(time, follows, frequency)
         except DataError:
             with contextlib.suppress(DataError):
-                return _on_one_calendar(time, follows, frequency)
+                return _on_one_calendar(time, follows, frequency, time.values.size)
             raise
-    return _on_one_calendar(time, follows, frequency)
+    first = np.arange(min(_first_length(follows), time.values.size))
+    return _on_one_calendar(time.take(first), follows, frequency, time.values.size)
 
 
 def _on_one_calendar(
-    time: Column, follows: BoolArray, frequency: Frequency | None
+    time: Column, follows: BoolArray, frequency: Frequency | None, n_rows: int
 ) -> tuple[IntArray, Frequency]:
+    """If `time` has fewer than `n_rows`, they repeat, as in a balanced panel."""
     numbers, frequency = number_series(time, frequency)
-    numbers[1:] += np.cumsum(~follows) * (numbers.max(initial=0) + BREAK)
+    starts = np.flatnonzero(~follows) + 1
+    shifts = np.arange(starts.size + 1) * (numbers.max(initial=0) + BREAK)
+    numbers = np.resize(numbers, n_rows)
+    numbers += shifts.repeat(np.diff(starts, prepend=0, append=n_rows))
     return numbers, frequency
 
 
