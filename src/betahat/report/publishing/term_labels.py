@@ -50,7 +50,7 @@ class TermName:
 
 
 def _factor_heading(node: Node, labels: Labels) -> str:
-    if isinstance(node, Name) or traits_of(node).makes_factor:
+    if (isinstance(node, Name) or traits_of(node).makes_factor) and node.column_names():
         return labels.of(node.text, labels.of_factor(node.column_names()[0]))
     return labels.of_expression(node)
 

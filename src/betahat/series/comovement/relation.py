@@ -25,6 +25,7 @@ from betahat.series.comovement.spread import Spread, fit_spread
 from betahat.series.stationarity import critical_values
 
 _PLAINLY_STATIONARY = 1e-4
+_MOST_DYNAMIC_LAGS = 100
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -99,11 +100,14 @@ class Cointegration(Plottable):
     def _long_run(self) -> OLSModel:
         """Stock and Watson's (1993) dynamic least squares, with leads and lags of the changes."""
         outcome, *regressors = self._series.values
-        reach = min(int(outcome.size ** (1 / 3) / 1.5), outcome.size // (10 * len(regressors)))
-        periods = np.arange(reach + 1, outcome.size - reach)
+        most = outcome.size // (10 * len(regressors))
+        leads = min(int(outcome.size ** (1 / 3) / 1.5), most)
+        # A change in a regressor stays in the spread for as long as any other shock does.
+        lags = int(max(min(3 * self.half_life, most, _MOST_DYNAMIC_LAGS), leads))
+        periods = np.arange(lags + 1, outcome.size - leads)
         columns = [series[periods] for series in regressors]
         for changes in np.diff(regressors, prepend=np.nan):
-            columns += [changes[periods + shift] for shift in range(-reach, reach + 1)]
+            columns += [changes[periods + shift] for shift in range(-lags, leads + 1)]
         if self.trend == "ct":
             columns.append(periods.astype(np.float64))
         data = {"y": outcome[periods]} | {f"x{index}": x for index, x in enumerate(columns)}
