@@ -39,6 +39,8 @@ SUITES = (
     "penalized_glm",
     "selection",
     "series",
+    "signals",
+    "signal_coverage",
     "comovement",
     "volatility",
     "volatility_coverage",

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from betahat.explain.questions.staggered import event_study as event_study
     from betahat.finance.factors import factor_model as factor_model
     from betahat.finance.premia import fama_macbeth as fama_macbeth
+    from betahat.finance.signals.study import signal as signal
     from betahat.linear.anova import anova as anova
     from betahat.linear.correlation import correlation as correlation
     from betahat.linear.generalized.glm import glm as glm
@@ -90,6 +91,7 @@ _HOMES = {
     "read": "data.files",
     "rolling": "series.rolling.fit",
     "select": "selection.select",
+    "signal": "finance.signals.study",
     "stationarity": "series.stationarity.verdict",
     "table": "report.publishing.side_by_side",
     "validation_curve": "validation.curves",

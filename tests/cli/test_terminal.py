@@ -31,6 +31,7 @@ ARGUMENTS = {
     "garch": ("FILE", "e", "--distribution", "normal"),
     "predict": ("m.bh", "FILE"),
     "rolling": ("FILE", "y ~ x", "--window", 10),
+    "signal": ("FILE", "lead(e) ~ x", "--unit", "g", "--time", "t"),
     "stationarity": ("FILE", "e"),
 }
 
@@ -57,7 +58,7 @@ def test_standard_input_strict_json_and_exit_codes(run, monkeypatch, name):
 
     bh.ols("y ~ x", wave()).save("m.bh")
     data = wave(300) if name == "garch" else wave()
-    if name == "event-study":
+    if name in ("event-study", "signal"):
         data = data.assign(t=data.i // 4, on=(data.i >= 20) & (data.g < "c"))
     pipe(monkeypatch, data.to_csv(sep=";", decimal=",").encode("utf-16"))
     code, output, errors = on("-")

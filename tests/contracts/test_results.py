@@ -17,6 +17,7 @@ from support import wave
 import betahat as bh
 from betahat.core import jit, kernel_cache
 from betahat.core.results import Plottable, Result
+from betahat.model.absent_classes import _PartialClassifier
 
 DATA = wave(300)  # enough that a view with a line for each row would not pass
 FORMULA = "y ~ x + z + g"
@@ -92,6 +93,10 @@ RESULTS = {
     "garch": lambda: bh.garch("e ~ 1", DATA),
     "risk_backtest": lambda: made("garch").backtest(refit=100),
     "factor_model": lambda: bh.factor_model("cbind(y, e) ~ x", DATA, check_units=False),
+    "signal": lambda: bh.signal(
+        "lead(returns(value)) ~ capital", bh.example("grunfeld"), unit="firm"
+    ),
+    "signals": lambda: bh.signal("lead(returns(value)) ~ .", bh.example("grunfeld"), unit="firm"),
     "fama_macbeth": lambda: bh.fama_macbeth("invest ~ value", bh.example("grunfeld"), time="year"),
 }
 
@@ -130,7 +135,9 @@ def test_the_list_has_every_function_and_class_of_result():
     def leaves(kind):
         return {leaf for child in kind.__subclasses__() for leaf in leaves(child)} or {kind}
 
-    assert leaves(Result) - {type(made(name)) for name in RESULTS} == set()
+    assert leaves(Result) - {type(made(name)) for name in RESULTS} == {
+        _PartialClassifier
+    }  # only ever a fold's fit
 
 
 @pytest.mark.parametrize("in_notebook", [False, True])

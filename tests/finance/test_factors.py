@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+import statsmodels.api as sm
 from scipy.signal import lfilter
 from statsmodels.stats.multitest import multipletests
 from support import close, column
@@ -162,3 +163,73 @@ def test_each_periods_slopes_carry_their_time():
     rows = data[data.month == MONTHS[10]]
     close(table.x[table.month == MONTHS[10]], np.polyfit(rows.x, rows.y, 1)[:1])
     assert list(bh.fama_macbeth(". ~ m", panel()[::-1]).table.date) == list(MONTHS)
+
+
+@pytest.mark.parametrize("periods", [12, 120, 1300])
+@pytest.mark.parametrize("errors", [None, "classical"])
+def test_assets_solved_together_match_their_own_fits(periods, errors):
+    returns, (m, s) = simulated_returns(1, 4, rho=0.5, periods=periods)
+    data = pd.DataFrame(returns.T / 100).add_prefix("a").assign(m=m / 100, s=s / 100, rf=0.001)
+    data = data.assign(t=np.arange(periods), a1=data.a1.mask(data.index < 3))[::-1]
+    result = bh.factor_model(". ~ m + s", data, rf="rf", errors=errors)
+    for index, row in result.alphas.iterrows():
+        own = bh.ols(f"I({row.asset} - rf) ~ m + s", data, time="t", errors=errors)
+        close(row["alpha":"ci_high"], own.coefficients.iloc[0, 1:], 1e-8)
+        close(row["sigma":], [own.stats.sigma, own.stats.r2, own.stats.nobs], 1e-8)
+        close(result.beta_std_errors.iloc[index, 1:], column(own, "std_error")[1:], 1e-8)
+
+
+def test_an_edit_in_place_is_noticed_when_a_fit_is_asked_for():
+    data = {name: values.to_numpy().copy() for name, values in panel().items()}
+    result = bh.factor_model(". ~ m", data)
+    data["a3"] *= 2
+    with pytest.raises(bh.BetahatError, match="edited"):
+        result["a3"]
+
+
+def test_prices_are_refused_until_they_are_made_returns():
+    data = panel().set_index("date")
+    prices = 30 * (1 + data).cumprod()
+    for function in (bh.factor_model, bh.fama_macbeth):
+        with pytest.raises(bh.BetahatError, match="looks like prices"):
+            function(". ~ m", prices)
+    with pytest.raises(bh.BetahatError, match="looks like prices"):
+        bh.fama_macbeth("price ~ x", characteristics(0).eval("price = 50 + y"), time="t")
+    gross = bh.factor_model(". - 1 ~ m", (1 + data).assign(m=data.m))
+    close(gross.alphas.alpha, bh.factor_model(". ~ m", data).alphas.alpha, 1e-8)
+    made = bh.factor_model("returns(.) ~ m", prices.assign(m=data.m))
+    close(made.alphas.alpha, bh.factor_model(". ~ m", data[1:]).alphas.alpha, 1e-8)
+    with pytest.raises(bh.BetahatError, match="'m' looks like percent"):
+        bh.factor_model("returns(.) ~ m", prices.assign(m=100 * data.m))
+
+
+def test_factors_and_rates_are_not_assets_and_an_unused_rate_is_pointed_out():
+    data = panel().assign(SMB=FACTORS.m[::-1].to_numpy(), RF=FACTORS.rf)
+    with pytest.warns(bh.BetahatWarning, match="rf='RF'"):
+        result = bh.factor_model(". ~ m", data)
+    assert list(result.alphas.asset) == [f"a{index}" for index in range(8)]
+    assert "'SMB', 'RF'" in str(result)
+    with pytest.warns(bh.BetahatWarning, match="rf='rf'"):
+        assert bh.factor_model("r ~ .", ASSET, FACTORS).factors == ("m",)
+    assert (
+        "RF"
+        in bh.factor_model(". ~ m", panel().rename(columns={"a0": "RF"}).eval("RF = RF - m")).models
+    )
+    with pytest.raises(bh.BetahatError, match="both an asset and a factor"):
+        bh.factor_model("cbind(a0, m) ~ m", data, rf="RF")
+
+
+@pytest.mark.parametrize("start", ["", "0 + "])
+def test_weighted_cross_sections_with_and_without_an_intercept(start):
+    def slopes(x, y, weights):
+        return sm.WLS(y, x if start else sm.add_constant(x), weights).fit().params
+
+    data = characteristics(0, periods=10).eval("w = 1 + unit")
+    premia = bh.fama_macbeth(f"y ~ {start}x", data, time="t", weights="w")
+    close(premia.by_period, [slopes(rows.x, rows.y, rows.w) for _, rows in data.groupby("t")])
+
+    returns, weights = panel().filter(regex=r"a\d"), {f"a{i}": i + 1 for i in range(8)}
+    betas = np.polyfit(panel().m, returns, 1)[0]
+    premia = bh.fama_macbeth(f". ~ {start}m", panel(), weights=weights)
+    close(premia.by_period, [slopes(betas, row, np.arange(1, 9)) for row in returns.to_numpy()])
+    assert len(premia.terms) == premia.std_error.size == (1 if start else 2)

@@ -8,7 +8,16 @@ import warnings
 import click
 
 from betahat import __version__
-from betahat.cli import predict, questions, regression, selection, series, tables, volatility
+from betahat.cli import (
+    predict,
+    questions,
+    regression,
+    selection,
+    series,
+    signals,
+    tables,
+    volatility,
+)
 from betahat.cli.command import Commands
 from betahat.cli.output import tell
 from betahat.core.errors import BetahatError
@@ -28,6 +37,7 @@ from betahat.core.errors import BetahatError
         regression.demo,
         series.rolling,
         series.factors,
+        signals.signal,
         series.stationarity,
         series.cointegration,
         series.granger,

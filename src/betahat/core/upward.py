@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from betahat.report.class_page import save_class_page as save_class_page
     from betahat.report.page import save_page as save_page
     from betahat.report.plots import plot as plot
+    from betahat.report.signal_page import save_signal_page as save_signal_page
     from betahat.report.views import as_data as as_data
     from betahat.report.views import as_html as as_html
     from betahat.report.views import as_text as as_text
@@ -63,6 +64,7 @@ _HOMES = {
     "save": "storage.model_file",
     "save_class_page": "report.class_page",
     "save_page": "report.page",
+    "save_signal_page": "report.signal_page",
     "standardized": "explain.questions.standardized",
     "try_fixes": "analysis.fixes",
     "verdict_of": "report.wording.verdict",

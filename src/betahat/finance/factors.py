@@ -1,24 +1,21 @@
 """Alphas and betas of many assets on the same factors."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from betahat.core.arrays import FloatArray, IntArray
-from betahat.core.errors import DataError, FormulaError, TooFewRowsError
+from betahat.core.arrays import FloatArray
 from betahat.core.options import flag, one_of, strict_options
 from betahat.core.results import HypothesisTest, Plottable, f_test, holm, no_test
-from betahat.data.calendar.finding import time_column
-from betahat.data.calendar.timeline import dated_rows
 from betahat.data.frames import Frame, make_frame
 from betahat.data.table import Data
-from betahat.design.assembly import build_design
+from betahat.finance.assets import AssetFits, fit_assets
 from betahat.finance.joint_alphas import joint_alpha_test
 from betahat.finance.returns import Returns, read_returns
-from betahat.inference.error_choice import choose_errors
-from betahat.linear.ols_model import OLSModel, fit_ols
+from betahat.linear.ols_model import OLSModel
 from betahat.lstsq.moments import upper_factor
 
 
@@ -31,43 +28,41 @@ class FactorModel(Plottable):
 
     formula: str
     _returns: Returns
-    models: dict[str, OLSModel]
-    skipped: dict[str, str]
+    _fits: AssetFits
     joint_test: HypothesisTest
     grs: HypothesisTest
 
     def __getitem__(self, asset: str) -> OLSModel:
-        return self.models[one_of("asset", asset, list(self.models))]
+        is_spelt_so = asset in self.models
+        return self.models[asset if is_spelt_so else one_of("asset", asset, list(self.models))]
+
+    @property
+    def models(self) -> Mapping[str, OLSModel]:
+        """Each asset's full fit, which is made when first asked for."""
+        return self._fits.models
+
+    @property
+    def skipped(self) -> dict[str, str]:
+        """The reason for each asset that has no fit."""
+        return self._fits.skipped
 
     @property
     def factors(self) -> tuple[str, ...]:
         """The factors' names, in the formula's order."""
-        return next(iter(self.models.values())).terms[1:]
-
-    def _stacked(self, key: str) -> FloatArray:
-        return np.array([model._coefficient_columns()[key] for model in self.models.values()]).T
+        return self._fits.first.terms[1:]
 
     def _alpha_columns(self) -> dict[str, Any]:
         """The columns of `alphas`, by name."""
-        tables = [model._coefficient_columns() for model in self.models.values()]
-        intercepts = {
-            key: np.array([table[key][0] for table in tables]) for key in list(tables[0])[1:]
-        }
-        stats = {
-            key: np.array([getattr(model.stats, key) for model in self.models.values()])
-            for key in ("sigma", "r2", "nobs")
-        }
+        columns, alpha = dict(self._fits.columns), self._fits.estimates[:, 0]
+        is_exact = columns.pop("is_exact")
+        stats = {key: columns.pop(key) for key in ("sigma", "r2", "nobs")}
         per_year = (self._returns.frequency and self._returns.frequency.per_year) or math.nan
-        alpha, is_exact = (
-            intercepts.pop("estimate"),
-            [model.is_exact for model in self.models.values()],
-        )
         ratio = alpha / np.where(is_exact, np.nan, stats["sigma"]) * math.sqrt(per_year)
         return {
             "asset": tuple(self.models),
             "alpha": alpha,
-            **intercepts,
-            "p_holm": holm(intercepts["p_value"]),
+            **columns,
+            "p_holm": holm(columns["p_value"]),
             "alpha_annual": alpha * per_year,
             "information_ratio": ratio,
             **stats,
@@ -79,11 +74,10 @@ class FactorModel(Plottable):
         sigma, r2 and nobs."""
         return make_frame(self._alpha_columns(), self._returns.table.frames)
 
-    def _beta_columns(self, key: str = "estimate") -> dict[str, Any]:
-        """One column of the assets' coefficient tables, laid out as `betas` is."""
-        return {"asset": tuple(self.models)} | dict(
-            zip(self.factors, self._stacked(key)[1:].copy(), strict=True)
-        )
+    def _beta_columns(self, by_asset: FloatArray | None = None) -> dict[str, Any]:
+        """The estimates, or other values for each coefficient, laid out as `betas` is."""
+        values = (self._fits.estimates if by_asset is None else by_asset).T[1:].copy()
+        return {"asset": tuple(self.models)} | dict(zip(self.factors, values, strict=True))
 
     @property
     def betas(self) -> Frame:
@@ -93,53 +87,8 @@ class FactorModel(Plottable):
     @property
     def beta_std_errors(self) -> Frame:
         """The standard errors of `betas`, in the same layout."""
-        return make_frame(self._beta_columns("std_error"), self._returns.table.frames)
-
-
-def fit_assets(
-    returns: Returns, errors: str | None, lags: int | None
-) -> tuple[dict[str, OLSModel], dict[str, str]]:
-    models, skipped = {}, {}
-    for asset, formula in returns.formulas.items():
-        try:
-            design = build_design(formula, returns.table, time=returns.time)
-            if not design.blueprint.intercept:
-                raise FormulaError(
-                    "The intercept is the alpha, so the formula must keep it. Remove the 0 or -1."
-                )
-            is_default = errors is None and lags is None
-            choice = choose_errors(design.selection, errors or "HAC", lags, adjust=is_default)
-            models[asset] = fit_ols(design, choice)
-        except TooFewRowsError as error:
-            skipped[asset] = str(error)
-    if not models:
-        raise DataError(next(iter(skipped.values())))
-    if aliased := [name for name, model in models.items() if model.aliased]:
-        raise DataError(
-            f"For {aliased[0]}, the factor {next(iter(models[aliased[0]].aliased))} repeats the"
-            " others. Remove it."
-        )
-    return models, skipped
-
-
-def excess_returns(models: dict[str, OLSModel]) -> tuple[FloatArray, FloatArray]:
-    """A row for each asset and one for each factor, over the table's rows; NaN where unknown."""
-    designs = [model._design for model in models.values() if model._design is not None]
-    outcomes = np.full((len(designs), designs[0].table.n_rows), np.nan)
-    n_rows = designs[0].table.n_rows
-    for row, design in zip(outcomes, designs, strict=True):
-        row[design.selection.positions] = design.outcome_less_offset()
-    factors = designs[0].encoded.map_rows(
-        np.asarray, slice(0, n_rows), n_rows, np.zeros(designs[0].blueprint.width), 1
-    )
-    return outcomes, factors[1:]
-
-
-def returns_order(returns: Returns) -> IntArray:
-    """The table's rows in time order."""
-    if returns.time is None:
-        return np.arange(returns.table.n_rows)
-    return dated_rows(time_column(returns.table, returns.time), None)
+        errors = [model._coefficient_columns()["std_error"] for model in self.models.values()]
+        return make_frame(self._beta_columns(np.array(errors)), self._returns.table.frames)
 
 
 def _grs(outcomes: FloatArray, factors: FloatArray) -> HypothesisTest:
@@ -180,19 +129,24 @@ def factor_model(
     """Regress each asset's return on the factors, over its own history.
 
     Args:
-        formula: "cbind(a, b) ~ Mkt + SMB", or ". ~ Mkt" for every other numeric column of `data`.
+        formula: "cbind(a, b) ~ Mkt + SMB", or ". ~ Mkt" for the numeric columns of `data` that are
+            neither factors nor a risk-free rate.
         factors: A second table with the factors, joined to `data` on the dates.
         rf: The risk-free rate's column, taken off the assets only: factors are excess returns.
         time: The date column, if there is not exactly one.
         errors: As in `betahat.ols`; autocorrelation-robust by default. `lags` gives Newey-West.
-        check_units: Refuse columns that look like a mix of percent and decimals.
+        check_units: Refuse columns that look like prices, or like a mix of percent and decimals.
+
+    Examples:
+        >>> import betahat as bh
+        >>> growth = bh.factor_model(
+        ...     "returns(cbind(realcons, realinv)) ~ returns(realgdp)", bh.example("macro")
+        ... )
+        >>> growth.betas["returns(realgdp)"].round(2).to_list()
+        [0.52, 4.3]
     """
     returns = read_returns(formula, data, factors, rf, time, flag("check_units", check_units))
-    models, skipped = fit_assets(returns, errors, lags)
-    outcomes, known = excess_returns(models)
-    order, overlap = (
-        returns_order(returns),
-        next(iter(models.values()))._training_design().timing.overlap,
-    )
-    joint_test = joint_alpha_test(outcomes[:, order], known[:, order], overlap)
-    return FactorModel(formula, returns, models, skipped, joint_test, _grs(outcomes, known))
+    fits = fit_assets(returns, errors, lags)
+    overlap = fits.first._training_design().timing.overlap
+    joint_test = joint_alpha_test(fits.outcomes, fits.factors, overlap)
+    return FactorModel(formula, returns, fits, joint_test, _grs(fits.outcomes, fits.factors))

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from betahat.core.arrays import FloatArray, IntArray
+from betahat.core.arrays import BoolArray, FloatArray, IntArray
 from betahat.core.results import HypothesisTest, no_test
 
 _NAME = "Robust test that all alphas are zero"
@@ -20,6 +20,14 @@ _MOST_CORRELATED = 200  # with more assets, their correlations play no part in t
 _FEWEST_SPARE = 5  # periods outside a pair, beyond one for each beta, for an asset to count in it
 _RIDGE = 1e-6  # for a factor that is zero outside a pair
 _FLIPS = 9_999
+
+
+def histories(is_known: BoolArray) -> list[IntArray]:
+    """The assets, in groups that have returns in the same periods."""
+    groups: dict[bytes, list[int]] = {}
+    for asset, row in enumerate(is_known):
+        groups.setdefault(row.tobytes(), []).append(asset)
+    return list(map(np.array, groups.values()))
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,12 +47,11 @@ class _Blocks:
     @classmethod
     def of(cls, outcomes: FloatArray, factors: FloatArray, starts: IntArray) -> "_Blocks":
         is_known = ~np.isnan(outcomes)
-        patterns: dict[bytes, int] = {}
-        history = np.array([patterns.setdefault(row.tobytes(), len(patterns)) for row in is_known])
+        history = np.empty(len(outcomes), np.int64)
         scores, moments = np.zeros(outcomes.shape), []
         factor_sums, beta_scores = np.zeros((2, starts.size, len(outcomes), len(factors)))
-        for index in range(len(patterns)):
-            known = is_known[(assets := np.flatnonzero(history == index))[0]]
+        for index, assets in enumerate(histories(is_known)):
+            known, history[assets] = is_known[assets[0]], index
             basis = np.linalg.qr(np.where(known, factors, 0).T)[0]
             weights = known * (1 - basis @ basis.sum(axis=0))
             weights *= np.sqrt(known.sum() / (weights @ weights))

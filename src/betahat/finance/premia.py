@@ -1,5 +1,6 @@
 """Fama and MacBeth's risk premia: a cross-section in each period, and the mean over periods."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -7,27 +8,30 @@ import numpy as np
 
 from betahat.core.arrays import FloatArray, IntArray
 from betahat.core.caller import option
-from betahat.core.errors import DataError, OptionError
-from betahat.core.options import flag, one_of, strict_options, whole_number
+from betahat.core.errors import DataError, OptionError, abbreviate
+from betahat.core.options import flag, number_in, one_of, strict_options, whole_number
 from betahat.core.results import Plottable, disagree, inference_columns
 from betahat.data.calendar.finding import time_column, time_of
 from betahat.data.column import Column
 from betahat.data.frames import Frame, FrameKind, make_frame
 from betahat.data.inputs import as_table
 from betahat.data.keys import key_columns
+from betahat.data.names import words_of
 from betahat.data.table import Data, Table
 from betahat.design.assembly import build_design
 from betahat.design.blueprint import Blueprint
 from betahat.design.design import Design
 from betahat.design.horizon import timing_of
 from betahat.design.roles import Groups
-from betahat.finance.factors import excess_returns, fit_assets, returns_order
-from betahat.finance.returns import Returns, read_returns
-from betahat.formula.outcomes import split_outcomes
+from betahat.finance.assets import fit_assets
+from betahat.finance.returns import Returns, as_levels, read_returns, require_no_prices
+from betahat.formula.outcomes import sides_of, split_outcomes
+from betahat.formula.syntax import Node, Sum
 from betahat.inference.over_time.cosines import mean_variance
 from betahat.lstsq.moments import choose_shift
 from betahat.series.autocorrelation import long_run_variance
 
+_PRICE_WORDS = {"price", "close", "prc"}
 _FEWEST_SERIAL = 4  # periods, for errors that allow for autocorrelation
 
 
@@ -46,6 +50,8 @@ class Premia(Plottable):
     _sample: str
     _frames: FrameKind
     _blueprint: Blueprint | None = None  # where the predictors are characteristics
+    _weights: str = ""
+    _notes: tuple[str, ...] = ()
 
     @property
     def n_periods(self) -> int:
@@ -156,6 +162,7 @@ def fama_macbeth(
     rf: str | None = None,
     time: str | None = None,
     unit: str | None = None,
+    weights: Any = None,
     horizon: int | None = None,
     errors: str | None = None,
     lags: int | None = None,
@@ -169,22 +176,40 @@ def fama_macbeth(
     betas being estimates. With one outcome, `data` is a panel with a row for each asset and `time`,
     and the predictors are the assets' own characteristics; `unit` names the assets.
 
+    `weights` makes each cross-section weighted least squares: in a panel, a column or expression;
+    for two passes, a dict by asset. "0 +" in the formula takes the intercept out of them.
+
     The errors allow for autocorrelation if `unit` is named, or if the formula shows or `horizon`
     states an overlap; otherwise they are Fama and MacBeth's own. errors="HAC" or "classical" settles
     that, and `lags` gives Newey-West's.
+
+    Examples:
+        >>> import betahat as bh
+        >>> premia = bh.fama_macbeth("invest ~ value", bh.example("grunfeld"), time="year")
+        >>> premia.coefficients["estimate"].round(3).to_list()
+        [-4.026, 0.136]
     """
     choice = _Errors.of(errors, lags, horizon)
     if split_outcomes(formula, [""]):
-        returns = read_returns(formula, data, factors, rf, time, flag("check_units", check_units))
-        return _on_betas(formula, returns, choice, flag("shanken", shanken))
+        left, right = sides_of(formula)
+        first_pass, has_intercept = _with_intercept(right)
+        returns = read_returns(
+            f"{left.text} ~ {first_pass}", data, factors, rf, time, flag("check_units", check_units)
+        )
+        return _on_betas(formula, returns, choice, flag("shanken", shanken), has_intercept, weights)
     table = as_table(data)
     if factors is not None or rf is not None or (time := time_of(table, time, unit)) is None:
         raise OptionError(
             f"With one outcome the data is a panel, which needs {option('time')} and takes no"
             f" {option('factors')} or {option('rf')}. For two passes, write cbind(a, b, ...)."
         )
+    if flag(
+        "check_units", check_units
+    ):  # a panel's outcome need not be a return, so only by its name
+        names = as_levels(sides_of(formula)[0])
+        require_no_prices(table, [name for name in names if _PRICE_WORDS & {*words_of(name)}])
     roles: dict[str, Any] = {"cluster": time} if unit is None else {"time": time, "unit": unit}
-    return _on_characteristics(build_design(formula, table, **roles), time, choice)
+    return _on_characteristics(build_design(formula, table, weights=weights, **roles), time, choice)
 
 
 def _on_characteristics(design: Design, time: str, errors: _Errors) -> Premia:
@@ -211,36 +236,61 @@ def _on_characteristics(design: Design, time: str, errors: _Errors) -> Premia:
         design.sample.summary(),
         design.table.frames,
         design.blueprint,
+        design.roles.names.weights,
     )
 
 
-def _on_betas(formula: str, returns: Returns, errors: _Errors, shanken: bool) -> Premia:
-    models, _ = fit_assets(returns, "classical", None)
-    first, order = next(iter(models.values())), returns_order(returns)
-    outcomes, factors = (series[:, order] for series in excess_returns(models))
-    loadings = np.array([[1.0, *model._solution.estimate[1:]] for model in models.values()]).T
+def _with_intercept(right: Node) -> tuple[str, bool]:
+    """The right side without any 0 or -1, since betas need an intercept; and whether it had none."""
+    if not isinstance(right, Sum):
+        return right.text, True
+    parts = [f"{sign} {node.text}" for sign, node in zip(right.signs, right.children, strict=True)]
+    kept = [part for part in parts if part not in ("+ 0", "- 1", "+ -1")]
+    return " ".join(kept).removeprefix("+ "), len(kept) == len(parts)
+
+
+def _asset_weights(weights: Any, assets: list[str]) -> FloatArray:
+    if weights is None:
+        return np.ones(len(assets))
+    if not isinstance(weights, Mapping) and not hasattr(weights, "to_dict"):
+        raise OptionError(
+            f"With several assets on the left, {option('weights')} is a dict with a number for each."
+        )
+    if lacking := [asset for asset in assets if asset not in weights]:
+        raise OptionError(f"{option('weights')} has none for {abbreviate(lacking)}. Add them.")
+    return np.array([number_in(f"The weight of {a}", weights[a], 0, ends="[)") for a in assets])
+
+
+def _on_betas(
+    formula: str, returns: Returns, errors: _Errors, shanken: bool, intercept: bool, weights: Any
+) -> Premia:
+    fits, start = fit_assets(returns, "classical", None), 0 if intercept else 1
+    roots, terms = np.sqrt(_asset_weights(weights, list(fits.models))), fits.first.terms[start:]
+    loadings = np.vstack([np.ones(roots.size), fits.estimates.T[1:]])[start:] * roots
     sections = [
-        _cross_section(loadings[:, (known := ~np.isnan(period))], period[known])
-        for period in outcomes.T
+        _cross_section(loadings[:, (known := ~np.isnan(period) & (roots > 0))], period[known])
+        for period in fits.outcomes.T * roots
     ]
     estimates, is_fitted = _stacked(sections), [section is not None for section in sections]
-    design = first._training_design()
+    design = fits.first._training_design()
     variances, df, label = errors.of_means(estimates.T, design)
     if shanken:
-        used, premia = factors[:, is_fitted], estimates[:, 1:].mean(axis=0)
-        of_factors = np.concatenate([[0], errors.of_means(used, design)[0]])
+        used, premia = fits.factors[:, is_fitted], estimates[:, 1 - start :].mean(axis=0)
+        of_factors = np.concatenate([[0], errors.of_means(used, design)[0]])[start:]
         inflation = float(premia @ np.linalg.solve(np.atleast_2d(np.cov(used)), premia))
         variances = variances + inflation * np.maximum(variances - of_factors, 0)
         label += ", with Shanken's correction"
     return Premia(
         formula,
-        first.terms,
+        terms,
         estimates,
-        _times(returns.table, returns.time, order[is_fitted], first.terms),
+        _times(returns.table, returns.time, returns.order[is_fitted], terms),
         np.sqrt(variances),
         df,
         label,
         len(sections) - len(estimates),
         f"{returns.table.n_rows:,} periods; each cross-section has the assets with a return",
         returns.table.frames,
+        _weights="" if weights is None else "given for each asset",
+        _notes=returns.notes,
     )

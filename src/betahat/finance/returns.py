@@ -1,45 +1,79 @@
 """Assets' returns and factors, joined on their dates and checked for mixed units."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
 
-from betahat.core.arrays import FloatArray
+from betahat.core.arrays import FloatArray, IntArray
 from betahat.core.caller import option
 from betahat.core.errors import DataError, FormulaError, OptionError, abbreviate
 from betahat.core.rows import naming_rows
+from betahat.core.warning import warn
 from betahat.data.calendar.finding import time_column, time_of
 from betahat.data.calendar.frequency import Frequency
 from betahat.data.calendar.join import match_periods
-from betahat.data.calendar.timeline import Timeline
-from betahat.data.column import Column
+from betahat.data.calendar.timeline import Timeline, dated_rows
 from betahat.data.inputs import as_table
 from betahat.data.table import Data, Table
+from betahat.finance.units import (
+    PERCENT_RATIO,
+    is_risk_free,
+    known,
+    looks_like_prices,
+    published_factors,
+)
 from betahat.formula.outcomes import sides_of, split_outcomes
-from betahat.formula.syntax import quote
+from betahat.formula.syntax import Call, Name, Node, Sum, name_node, quote
+from betahat.formula.terms import check_columns, expand
+
+
+def _numbers(table: Table, name: str) -> FloatArray:
+    """None of them, unless the column is numeric."""
+    is_numeric = name in table and table.raw(name).kind == "number"
+    return table.column(name).numbers() if is_numeric else np.zeros(0)
 
 
 @dataclass(frozen=True, eq=False)
 class Returns:
-    """One table in time order, and each asset's formula on it, the risk-free rate taken off."""
+    """One table, and each asset's formula on it, the risk-free rate taken off.
+
+    `subtracted` is None unless each outcome is just its asset's column less those that it lists.
+    """
 
     table: Table
     formulas: dict[str, str]
     time: str | None
     frequency: Frequency | None
     rf: str | None
+    subtracted: tuple[str, ...] | None
+    notes: tuple[str, ...]
+
+    @property
+    def order(self) -> IntArray:
+        """The table's rows in time order."""
+        if self.time is None:
+            return np.arange(self.table.n_rows)
+        return dated_rows(time_column(self.table, self.time), None)
+
+    def plain_outcome(self, asset: str) -> FloatArray | None:
+        """For each row, if it can be had without the formula."""
+        if self.subtracted is None:
+            return None
+        own, *rates = (_numbers(self.table, name) for name in (asset, *self.subtracted))
+        return own - sum(rates) if own.size and all(rate.size for rate in rates) else None
 
 
-def _timeline(table: Table, time: str) -> Timeline:
+def timeline_of(table: Table, time: str) -> Timeline:
     with naming_rows(table.row_names):
         return Timeline.of(time_column(table, time), None)
 
 
 def _join(
-    left: Table, right: Table, times: tuple[str, str], needed: list[str]
+    left: Table, right: Table, times: tuple[str, str], needed: Collection[str]
 ) -> tuple[Table, Frequency]:
     columns = time_column(left, times[0]), time_column(right, times[1])
-    lines = _timeline(left, times[0]), _timeline(right, times[1])
+    lines = timeline_of(left, times[0]), timeline_of(right, times[1])
     matched, other = match_periods(columns, lines, ("returns", "factors"))
     if matched.size < 3:
         raise DataError(
@@ -57,6 +91,54 @@ def _join(
     return table, lines[0].frequency
 
 
+def _subtracted(left: Node) -> tuple[str, ...] | None:
+    """The columns that are taken off the assets, if the left side does nothing else to them."""
+    assets, *rates = left.children if isinstance(left, Sum) else (left,)
+    is_list = assets.text == "." or (isinstance(assets, Call) and assets.function == "cbind")
+    if not (is_list or isinstance(assets, Name)) or "+" in getattr(left, "signs", ())[1:]:
+        return None
+    if not all(isinstance(node, Name) for node in (*assets.children, *rates)):
+        return None
+    return tuple(name for rate in rates for name in rate.column_names())
+
+
+def as_levels(node: Node) -> list[str]:
+    """The columns, or the dot, that are used in their own units."""
+    if isinstance(node, Name) or node.text == ".":
+        return [getattr(node, "name", ".")]
+    if isinstance(node, Sum):  # one with a constant, or with a column twice, is a change
+        parts = [name for child in node.children for name in as_levels(child)]
+        is_change = len(set(parts)) < len(parts) or "1" in (child.text for child in node.children)
+        return [] if is_change else parts
+    keeps_units = getattr(node, "operator", "") in ("(", ":") or getattr(node, "function", "") in (
+        "I",
+        "cbind",
+        "lag",
+        "lead",
+        "log",
+    )
+    return [name for child in node.children for name in as_levels(child)] if keeps_units else []
+
+
+def _rates_in(table: Table) -> list[str]:
+    return [name for name in table.names if is_risk_free(name, table)]
+
+
+def _dotted_assets(
+    table: Table, names: list[str], factors: Collection[str]
+) -> tuple[list[str], str]:
+    """The numeric columns among `names` that are no factors, and a note on any that are."""
+    numeric = table.numeric_names(names)
+    others = {*factors, *published_factors(numeric), *_rates_in(table)}
+    note = ""
+    if left_out := [name for name in numeric if name in others]:
+        note = (
+            f"Taken for factors or rates, not assets: {abbreviate(left_out)}. To choose the assets"
+            " yourself, list them in cbind()."
+        )
+    return [name for name in numeric if name not in others], note
+
+
 def read_returns(
     formula: str, data: Data, factors: Data, rf: str | None, time: str | None, check_units: bool
 ) -> Returns:
@@ -64,101 +146,129 @@ def read_returns(
     other, other_time = None if factors is None else as_table(factors), None
     if other is not None and time is not None and time in other:
         time, other_time = time if time in table else None, time
-    time = time_of(table, time)
-    frequency = None
-    factor_names = list(right.column_names())
+    time, on_left = time_of(table, time), dict.fromkeys(left.column_names())
+    factor_names, assets, rates = list(right.column_names()), table.names, _rates_in(table)
+    frequency: Frequency | None
     if other is not None:
-        other_time = time_of(other, other_time)
+        other_time, rates = time_of(other, other_time), [*rates, *_rates_in(other)]
         if time is None or other_time is None:
             raise OptionError(
                 "Returns and factors are joined on their dates, so both need a date column. Name it"
                 f" with {option('time')}."
             )
         if right.text == ".":
-            factor_names = [
-                name for name in other.names if name not in (other_time, rf, *left.column_names())
-            ]
+            unwanted = {other_time, rf, *rates, *on_left}
+            factor_names = [name for name in other.names if name not in unwanted]
             formula = f"{left.text} ~ {' + '.join(map(quote, factor_names))}"
-        assets = table.names
-        table, frequency = _join(
-            table,
-            other,
-            (time, other_time),
-            [*factor_names, *left.column_names(), *filter(None, [rf])],
-        )
+            right = sides_of(formula)[1]
+        needed = dict.fromkeys([*factor_names, *on_left, *filter(None, [rf])])
+        for name in set(needed).difference(table.names, other.names):
+            check_columns(name_node(name), (*table.index_names, *table.names, *other.names))
+        table, frequency = _join(table, other, (time, other_time), needed)
     elif right.text == ".":
         raise FormulaError(
             "With one table, the dot cannot tell factors from assets. List the factors."
         )
     else:
-        assets = table.names
-        frequency = None if time is None else _timeline(table, time).frequency
-    taken = {time, rf, *factor_names, *left.column_names()}
-    others = (
-        table.numeric_names(name for name in assets if name not in taken)
-        if any(node.text == "." for node in left.walk())
-        else []
-    )
-    formulas = split_outcomes(formula, others) or {getattr(left, "name", left.text): formula}
+        frequency = None if time is None else timeline_of(table, time).frequency
+
+    others, notes = list[str](), []
+    if any(node.text == "." for node in left.walk()):
+        taken = {time, rf, *factor_names, *on_left}
+        free = [name for name in assets if name not in taken]
+        others, note = _dotted_assets(table, free, other.names if other else ())
+        notes.append(note)
+    formulas = split_outcomes(formula, others) or {
+        getattr(left, "name", left.text): f"{left.text} ~ {right.text}"
+    }
+    expand(next(iter(formulas.values())), table.names)  # among all the names, to find any slip
+    check_columns(left, table.names)
+    same_period = (node.name for node in (right, *right.children) if isinstance(node, Name))
+    if not isinstance(right, Call) and (both := [name for name in same_period if name in formulas]):
+        raise FormulaError(f"{both[0]} is both an asset and a factor. Remove it from one side.")
+    subtracted = _subtracted(left)
     if rf is not None:
-        if rf in left.column_names():
+        if rf in on_left:
             raise OptionError(
-                f"The formula already takes {rf} off the assets, and {option('rf')} would do so again. Remove"
-                " one."
+                f"The formula already takes {rf} off the assets, and {option('rf')} would do so"
+                " again. Remove one."
             )
+        check_columns(name_node(rf), table.names)
         formulas = {
-            name: f"{sides_of(text)[0].text} - {quote(rf)} ~ {sides_of(text)[1].text}"
+            name: f"{text.removesuffix(f' ~ {right.text}')} - {quote(rf)} ~ {right.text}"
             for name, text in formulas.items()
         }
+        subtracted = None if subtracted is None else (*subtracted, rf)
+    elif unused := [name for name in rates if name not in (*on_left, *factor_names)]:
+        notes.append(
+            f"{unused[0]} looks like the risk-free rate, and is not used. Unless the assets' returns"
+            f" are already in excess of it, their alphas include it: pass {option('rf', unused[0])}."
+        )
+        warn(notes[-1])
     if check_units:
-        subtracted = (
-            [rf]
-            if rf
-            else [
-                name for name in left.column_names() if name not in formulas and len(formulas) > 1
-            ]
+        _check_units(table, formula, list(formulas), rf, frequency)
+    return Returns(table, formulas, time, frequency, rf, subtracted, tuple(filter(None, notes)))
+
+
+def require_no_prices(table: Table, names: list[str]) -> None:
+    if prices := [name for name in names if looks_like_prices(known(_numbers(table, name)))]:
+        raise DataError(
+            f"{abbreviate(prices)} is never negative, so it looks like prices, not returns. Put it"
+            f" inside returns(), as in returns({quote(prices[0])}); from gross returns, subtract 1."
+            f" If it is right as it is, pass {option('check_units', False)}."
         )
-        _require_one_unit(
-            table, [name for name in formulas if name in table], factor_names, subtracted, frequency
-        )
-    return Returns(table, formulas, time, frequency, rf)
+
+
+def _check_units(
+    table: Table, formula: str, assets: list[str], rf: str | None, frequency: Frequency | None
+) -> None:
+    left, right = sides_of(formula)
+    terms = right.children if isinstance(right, Sum) else (right,)
+    factors = [name for term in terms for name in as_levels(term)]
+    on_left, listed = as_levels(left), set(assets)
+    own = [name for name in on_left if name in listed] + (assets if "." in on_left else [])
+    require_no_prices(table, [*own, *factors])
+    series = {name: known(_numbers(table, name)) for name in (*own, *factors)}
+    series |= _made_from_prices(table, left, assets)
+    rates = [rf] if rf else [name for name in on_left if name not in listed and len(assets) > 1]
+    _require_one_unit(table, series, rates, frequency)
+
+
+def _made_from_prices(table: Table, left: Node, assets: list[str]) -> dict[str, FloatArray]:
+    """Roughly, the returns of a few assets, if the left side is returns() and so in decimals."""
+    call = left.children[0] if isinstance(left, Sum) else left
+    if not (isinstance(call, Call) and call.function == "returns"):
+        return {}
+    names = assets[:20] if assets[0] in table else call.column_names()
+    prices = {name: known(_numbers(table, name)) for name in names}
+    return {f"returns({n})": np.diff(p) / p[:-1] for n, p in prices.items() if (p > 0).all()}
 
 
 def _require_one_unit(
-    table: Table,
-    assets: list[str],
-    factors: list[str],
-    rates: list[str],
-    frequency: Frequency | None,
+    table: Table, returns: dict[str, FloatArray], rates: list[str], frequency: Frequency | None
 ) -> None:
     def present(name: str) -> FloatArray:
-        column: Column = table.column(name)
-        values = column.numbers() if column.kind == "number" else np.zeros(0)
-        return values[np.isfinite(values)]
+        return known(_numbers(table, name))
 
     series = {
-        name: values
-        for name in (*assets, *factors)
-        if (values := present(name)).size > 2 and np.ptp(values)
+        name: values for name, values in returns.items() if values.size > 2 and np.ptp(values)
     }
     # A simple return cannot fall below -1, so one that does, or that swings by 75 points, is in percent.
     percent = {
         name: values.std()
         for name, values in series.items()
-        if values.min() < -1 or np.median(np.abs(values)) > 0.5
+        if values.min() < -1 or 2 * np.count_nonzero(np.abs(values) > 0.5) > values.size
     }
-    decimal = {name: values.std() for name, values in series.items() if name not in percent}
     cure = f"Divide the percent columns by 100; if they are not returns, pass {option('check_units', False)}."
-    if percent and decimal and np.median(list(percent.values())) > 20 * min(decimal.values()):
-        small = [
-            name
-            for name, spread in decimal.items()
-            if np.median(list(percent.values())) > 20 * spread
-        ]
-        raise DataError(
-            f"{abbreviate(list(percent))} looks like percent, and {abbreviate(small)} like"
-            f" decimals. {cure}"
-        )
+    if percent:
+        limit = np.median(list(percent.values())) / PERCENT_RATIO
+        if small := [
+            n for n, values in series.items() if n not in percent and values.std() < limit
+        ]:
+            raise DataError(
+                f"{abbreviate(list(percent))} looks like percent, and {abbreviate(small)} like"
+                f" decimals. {cure}"
+            )
     per_year = frequency.per_year if frequency else None
     for name in rates if per_year else ():
         rate = np.abs(present(name)) * (per_year or 1)

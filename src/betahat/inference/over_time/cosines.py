@@ -31,7 +31,7 @@ _MOST_BINS, _FEWEST_BINS = 512, 16
 _MOST_BIN_VALUES = 8_000_000
 _ENOUGH_COSINES = 64  # more would narrow an interval by under 2%, and allow for less persistence
 _FEWEST_COSINES = 7
-_REFERENCE_SHARE = 0.03
+REFERENCE_SHARE = 0.03
 Pass = Callable[[Callable[[FloatArray, int], Any]], Any]
 """Runs work on each run of rows, given its first row's number, and adds up the results in order."""
 
@@ -94,22 +94,34 @@ class CosineVariability:
         return joint_from_squares(self.squares(contrasts))
 
 
-def _between_bins(autocorrelations: FloatArray, size: int, count: int) -> FloatArray:
-    from scipy.linalg import toeplitz
-
+def bin_averages(autocorrelations: FloatArray, size: int, count: int) -> FloatArray:
+    """The mean correlation between the rows of two bins, by their distance; zero for one bin."""
     reached = -(-autocorrelations.size // size)
-    by_bin = np.pad(autocorrelations, (0, reached * size - autocorrelations.size)).reshape(-1, size)
+    by_bin = np.zeros((reached, size))
+    by_bin.flat[: autocorrelations.size] = autocorrelations
     further = np.arange(size) / size  # the share of the pairs at a lag that lie one bin further
     averages = np.zeros(max(count, reached + 1))
     averages[:reached] += by_bin @ (1 - further)
     averages[1 : reached + 1] += by_bin @ further
     averages[0] = 0.0
-    return np.asarray(toeplitz(averages[:count] / size))
+    return averages[:count] / size
+
+
+def binned_cosines(n_rows: int, width: int, rank: int) -> tuple[int, FloatArray]:
+    """The rows in a bin, and each cosine's value on each bin."""
+    size = -(-n_rows // int(np.clip(_MOST_BIN_VALUES // width**2, _FEWEST_BINS, _MOST_BINS)))
+    n_bins = -(-n_rows // size)
+    count = max(cosine_count(n_rows), min(_FEWEST_COSINES, n_rows // 3))
+    count = min(count, max(_ENOUGH_COSINES, 2 * rank), n_bins // 2)
+    angles = np.outer(np.arange(n_bins) + 0.5, np.arange(1, count + 1)) * (np.pi / n_bins)
+    return size, np.cos(angles) * np.sqrt(2 / count)
 
 
 def _estimator(
     each: Pass, n_rows: int, rss: float, directions: FloatArray, overlap: int
 ) -> VarianceEstimator:
+    from scipy.linalg import toeplitz
+
     lagged, rank = each(LagProducts.of).products, len(directions)
     width = len(lagged) - 1
     smoothness = np.linalg.eigvalsh(lagged[:-1, :-1] + lagged[:-1, :-1].T) / 2
@@ -117,15 +129,11 @@ def _estimator(
     persistence = Persistence.of_residuals(observed, smoothness, n_rows, overlap)
     autocorrelations = persistence.autocorrelations(n_rows)
 
-    size = -(-n_rows // int(np.clip(_MOST_BIN_VALUES // width**2, _FEWEST_BINS, _MOST_BINS)))
+    size, cosines = binned_cosines(n_rows, width, rank)
     sums = BinSums.joined(each(Binning(n_rows, size, autocorrelations[:size]).of).whole)
-    n_bins = len(sums.scores)
-    count = max(cosine_count(n_rows), min(_FEWEST_COSINES, n_rows // 3))
-    count = min(count, max(_ENOUGH_COSINES, 2 * rank), n_bins // 2)
-    angles = np.outer(np.arange(n_bins) + 0.5, np.arange(1, count + 1)) * (np.pi / n_bins)
-    cosines = np.cos(angles) * np.sqrt(2 / count)
+    n_bins, count = cosines.shape
 
-    between = _between_bins(autocorrelations, size, n_bins)
+    between = toeplitz(bin_averages(autocorrelations, size, n_bins))
     with_effects = sums.covariances + sums.totals[:, :, None] * (between @ sums.totals)[:, None]
     actual = with_effects.sum(axis=0)
     fitted = np.tensordot(cosines.T, sums.moments, 1)
@@ -135,8 +143,8 @@ def _estimator(
     # The residuals of a short event hardly show its variance, so the reference has a small say.
     error_variance = rss / max(n_rows - actual.trace(), 1.0)
     actual = actual[:rank, :rank]
-    meat = waves.T @ waves + _REFERENCE_SHARE * error_variance * actual
-    expected = exact.expected()[:rank, :rank] + _REFERENCE_SHARE * actual
+    meat = waves.T @ waves + REFERENCE_SHARE * error_variance * actual
+    expected = exact.expected()[:rank, :rank] + REFERENCE_SHARE * actual
     return VarianceEstimator(meat, expected, actual, directions, float(count), exact=exact)
 
 

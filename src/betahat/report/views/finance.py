@@ -1,7 +1,10 @@
 """Factor models and risk premia."""
 
 from dataclasses import replace
+from itertools import islice
 from typing import Any
+
+import numpy as np
 
 from betahat.core.caller import option
 from betahat.core.errors import abbreviate, counted
@@ -28,19 +31,21 @@ def _(result: FactorModel) -> list[Block]:
     )
     facts = [
         ("Returns", f"{assets}, less {returns.rf}" if returns.rf else assets),
-        ("Errors", next(iter(result.models.values()))._covariance.label),
+        ("Errors", result._fits.first._covariance.label),
         ("All alphas zero", test_phrase(result.joint_test)),
         ("GRS test", test_phrase(result.grs)),
     ]
     remarks = [
         "p_holm allows for testing every alpha.",
         "The GRS test assumes independent normal errors, and the test above it does not.",
-        *[
-            f"{name}: {model._sample.dropped_summary()}."
-            for name, model in result.models.items()
-            if model._sample.n_dropped
-        ][:5],
-        *(f"{name} was left out. {why}" for name, why in result.skipped.items()),
+        *returns.notes,
+        *(
+            f"{name}: {result[name]._sample.dropped_summary()}."
+            for name in np.array(alphas["asset"])[alphas["nobs"] < returns.table.n_rows][
+                :5
+            ].tolist()
+        ),
+        *(f"{name} was left out. {why}" for name, why in list(result.skipped.items())[:10]),
     ]
     return [
         Heading(f"Factor model: {', '.join(result.factors)}"),
@@ -66,9 +71,10 @@ def _(premia: Premia) -> list[Block]:
     facts = [
         ("Periods", f"{premia.n_periods:,} used, {premia.n_skipped:,} with too few assets"),
         ("Rows", premia._sample),
+        *([("Weights", premia._weights)] if premia._weights else []),
         ("Errors", premia.errors),
     ]
-    remarks = []
+    remarks = list(premia._notes)
     if reversed_terms := premia._robust_reversals:
         remarks.append(
             f"Errors robust to autocorrelation would change the conclusion on"
@@ -97,7 +103,7 @@ def _(result: FactorModel) -> list[Estimates]:
     if result.skipped:
         remarks.append(f"No fit for {abbreviate(list(result.skipped))}.")
     found = []
-    for asset, model in list(result.models.items())[: MOST_COLUMNS + 1]:
+    for asset, model in islice(result.models.items(), MOST_COLUMNS + 1):
         own = estimates_of_fit(model, "r2", "sigma").adding(remarks=remarks)
         columns = {**own.columns, "term": ("Alpha", *model.terms[1:])}
         found.append(replace(own, columns=columns, outcome="", part=asset))
