@@ -51,6 +51,13 @@ def rolling():
     )
 
 
+def given_order(order, y):
+    ours, theirs = lambda: bh.arima("y ~ 1", {"y": y}, order=order), lambda: ARIMA(order).fit(y)
+    remark = f"log likelihood {ours().stats.loglik - theirs().model_['loglik']:+.0e}"
+    work = f"ARIMA({','.join(map(str, order))}), {y.size // 1000}k"
+    return race(work, ours, {"statsforecast": theirs}, 10, remark)
+
+
 def automatic(name, series, period):
     bh.arima("y ~ 1", {"y": series[0]}, period=period)
     seconds, gaps = np.zeros(2), []
@@ -78,13 +85,9 @@ def run():
         {"arch": lambda: ADF(walk).pvalue},
         10,
     )
-    y = 5 + lfilter([1, 0.4], [1, -0.6, 0.2], rng.normal(size=5000))
-    ours, theirs = (
-        lambda: bh.arima("y ~ 1", {"y": y}, order=(2, 0, 1)),
-        lambda: ARIMA((2, 0, 1)).fit(y),
-    )
-    remark = f"log likelihood {ours().stats.loglik - theirs().model_['loglik']:+.0e}"
-    yield race("ARIMA(2,0,1), 5k", ours, {"statsforecast": theirs}, 10, remark)
+    yield given_order((2, 0, 1), 5 + lfilter([1, 0.4], [1, -0.6, 0.2], rng.normal(size=5000)))
+    shocks = np.random.default_rng(0).normal(size=4000)
+    yield given_order((1, 0, 2), 5 + lfilter([1, 0.4, 0.2], [1, -0.6], shocks))
     real = [
         column.to_numpy()
         for name in ("macro", "treasury", "nile")

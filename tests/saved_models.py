@@ -98,6 +98,11 @@ MODELS = {
     "forest_of_classes": lambda data: bh.forest("y > 1 ~ x + g", data, n_estimators=4, max_depth=3),
     "knn_of_classes": lambda data: bh.knn("g ~ x + z", data),
     "garch": lambda data: bh.garch("e ~ lag(e)", {"e": np.tile(data.e, 2)}, time=np.arange(480)),
+    "ets": lambda data: bh.ets("y ~ 1", data, time="month", damped=True, seasonal="additive"),
+    "forecast": lambda data: bh.forecast("log(y + 20) ~ 1", data[:60], time="month"),
+    "forecast_of_a_long_season": lambda data: bh.forecast(
+        "y ~ lag(x, 6)", data[:100], time="month", period=30
+    ),
     "arima": lambda data: bh.arima(
         "y ~ 1", data, order=(1, 1, 1), seasonal_order=(1, 0, 0, 12), time="month"
     ),

@@ -135,7 +135,7 @@ def plot_forecast(
         )
         ax.plot(times[recent], model._history()[recent], color=BLUE, lw=1)
     if isinstance(ticks := ax.xaxis.get_major_locator(), DateLocator):
-        ax.xaxis.set_major_formatter(ConciseDateFormatter(ticks))
+        ax.xaxis.set_major_formatter(ConciseDateFormatter(ticks))  # type: ignore[no-untyped-call]
     title = f"{model._title}: 50%, 80% and 95% intervals" if fans else model._title
     label(ax, title, "", model._subject)
     return figure

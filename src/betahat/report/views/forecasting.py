@@ -71,14 +71,19 @@ def _plain(columns: Mapping[str, Any]) -> dict[str, Any]:
     return {name: _shown(values) for name, values in columns.items()}
 
 
+def _labelled(result: Forecasts, columns: dict[str, Any]) -> dict[str, Any]:
+    """A key that is a number is a name, and no amount."""
+    return _plain(columns | {name: columns[name].categorical() for name in result._keys})
+
+
 @describes
 def _(result: Forecasts) -> list[Block]:
     made, weights = result._made.values(), Counter[str]()
     for one in made:
         weights.update(one.weights)
-    problems = records(_plain(result._problem_columns()))
+    problems = records(_labelled(result, result._problem_columns()))
     remarks = [
-        f"{', '.join(str(row[name]) for name in result._keys)}: {row['problem']}"
+        f"{', '.join(row[name] for name in result._keys)}: {row['problem']}"
         for row in sorted(problems, key=lambda row: row["has_forecast"])[:_MOST_PROBLEMS]
     ]
     if len(problems) > len(remarks):
@@ -92,7 +97,7 @@ def _(result: Forecasts) -> list[Block]:
     return [
         Heading(f"Forecasts: {result.formula}"),
         Facts(facts),
-        Grid.of(_plain(result._table_columns), _MOST_ROWS),
+        Grid.of(_labelled(result, result._table_columns), _MOST_ROWS),
         *notes(remarks),
     ]
 

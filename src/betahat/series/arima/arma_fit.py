@@ -288,10 +288,12 @@ def fit_order(data: Differenced, order: Order, starts: list[FloatArray] | None =
     if order.p and order.q:
         starts.append(zeros)
     # Starts with two nearly cancelling roots.
-    for sign in (1, -1) if order.p and order.q and data.series.size < 2_000 else ():
+    is_short = data.series.size < 2_000
+    for sign in (1, -1) if order.p and order.q and is_short else ():
         starts.append(zeros.copy())
         starts[-1][[0, order.p]] = sign * 1.2, sign * -0.7
-    fits = [fit for start in starts if (fit := climb(data, order, start))]
+    tolerance = 1e-5 if is_short else 1e-2  # a long series' maxima lie far apart
+    fits = [fit for start in starts if (fit := climb(data, order, start, tolerance))]
     if not fits:
         raise DataError(
             f"The likelihood of {order} has no maximum that could be found. Difference the series,"

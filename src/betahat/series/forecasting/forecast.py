@@ -1,6 +1,7 @@
 """`forecast`: the front door, for one series or many."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from betahat.core.caller import option
 from betahat.core.errors import OptionError
@@ -62,11 +63,11 @@ def forecast(
         None if period is None else number_in("period", period, 1, MOST_PERIOD, "[]"),
         confidence_level(level),
     )
-    if by is None:
+    if by is None or not isinstance(formula, str):  # which `build_design` refuses
         table = as_table(data)
         task = Task.of(request, build_design(formula, table, time=time_of(table, time)))
         return task.finished(combine(*task.arguments), future)
-    names = list(by) if isinstance(by, list | tuple) else [by]
+    names: list[Any] = list(by) if isinstance(by, list | tuple) else [by]
     if not names or not all(isinstance(name, str) for name in names):
         raise OptionError(f"{option('by')} takes a column's name, or a list of them.")
     source = source_of(data)

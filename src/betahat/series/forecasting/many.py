@@ -174,8 +174,8 @@ class Job:
         roles = (*self.by, *([time] if isinstance(time, str) else []))
         terms = expand(self.request.formula, table.names, roles)
         table.preload(terms.column_names)
-        for name in terms.column_names:
-            table.column(name)  # a column that cannot be read is no one series' fault
+        for used in terms.column_names:
+            table.column(used)  # a column that cannot be read is no one series' fault
         columns = {name: table.raw(name) for name in terms.column_names}
         name = None if time is None else time if isinstance(time, str) else "(time)"
         if name is not None and name not in columns:

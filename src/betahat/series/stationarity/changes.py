@@ -40,14 +40,14 @@ def arch_lm(values: FloatArray, lags: int | None = None) -> HypothesisTest:
     """Engle's test of whether earlier squares predict the present one."""
     lags = min(max(values.size // 10, 1), 5) if lags is None else lags
     squares = np.square((values - values.mean()) / values.std())
-    windows = np.lib.stride_tricks.sliding_window_view(squares, lags + 1)
-    centred = windows - windows.mean(axis=0)
-    if not np.ptp(windows[:, -1]) > 1e-10:
+    # A row for each lag, and the last for the present.
+    lagged = np.lib.stride_tricks.sliding_window_view(squares, count := squares.size - lags)
+    if not np.ptp(lagged[-1]) > 1e-10:
         return no_test("ARCH-LM", "the squares do not vary")
-    fitted = centred[:, :-1] @ np.linalg.lstsq(centred[:, :-1], centred[:, -1])[0]
-    return chi2_test(
-        "ARCH-LM", len(windows) * (fitted @ fitted) / (centred[:, -1] @ centred[:, -1]), lags
-    )
+    centred = lagged - lagged.mean(axis=1, keepdims=True)
+    cross = centred @ centred.T
+    explained = cross[-1, :-1] @ np.linalg.lstsq(cross[:-1, :-1], cross[-1, :-1])[0]
+    return chi2_test("ARCH-LM", count * explained / cross[-1, -1], lags)
 
 
 def level_shift(values: FloatArray) -> tuple[int, FloatArray]:
