@@ -39,6 +39,8 @@ SUITES = (
     "penalized_glm",
     "selection",
     "series",
+    "forecasts",
+    "forecast_intervals",
     "signals",
     "signal_coverage",
     "comovement",

@@ -1,7 +1,6 @@
 """Forecasts of real series two years ahead, and the time of automatic ETS and of many series."""
 
-import os
-import pickle
+import json
 import tempfile
 import time
 from pathlib import Path
@@ -15,28 +14,21 @@ from benchmarks.harness import Row, best_time, race
 from benchmarks.seasonal_series import cases
 
 PEERS = (AutoETS, AutoARIMA, AutoTheta)
-CACHE = Path(os.environ.get("BETAHAT_BENCH_CACHE", tempfile.gettempdir()))
+CACHE = Path(tempfile.gettempdir()) / f"betahat-statsforecast-{statsforecast.__version__}.json"
 
 
 def theirs(series):
     """By peer and series: the forecast, its bounds and the seconds. AutoARIMA's take minutes, once."""
-    path = CACHE / f"betahat-statsforecast-{statsforecast.__version__}.pickle"
-    known = pickle.loads(path.read_bytes()) if path.exists() else {}
+    known = json.loads(CACHE.read_text()) if CACHE.exists() else {}
     for peer in PEERS:
-        for case in series:
-            if (peer.__name__, case.name) not in known:
-                start = time.process_time()
-                ahead = peer(season_length=case.period).forecast(
-                    case.past, case.future.size, level=[95]
-                )
-                seconds = time.process_time() - start
-                known[peer.__name__, case.name] = (
-                    ahead["mean"],
-                    ahead["lo-95"],
-                    ahead["hi-95"],
-                    seconds,
-                )
-    path.write_bytes(pickle.dumps(known))
+        own = known.setdefault(peer.__name__, {})
+        for case in (case for case in series if case.name not in own):
+            start = time.process_time()
+            model = peer(season_length=case.period)
+            ahead = model.forecast(case.past, case.future.size, level=[95])
+            columns = [ahead[name].tolist() for name in ("mean", "lo-95", "hi-95")]
+            own[case.name] = [*columns, time.process_time() - start]
+    CACHE.write_text(json.dumps(known))
     return known
 
 
@@ -55,7 +47,7 @@ def accuracy(series):
     known = theirs(series)
     own = np.array([scores(case, *ours(case)) for case in series])
     peers = {
-        name: np.array([scores(case, *known[name, case.name]) for case in series])
+        name: np.array([scores(case, *known[name][case.name]) for case in series])
         for name in (peer.__name__ for peer in PEERS)
     }
     sources = np.array([case.source for case in series])
