@@ -67,6 +67,12 @@ MODELS = {
     ),
     "panel": lambda data: bh.ols("y ~ x + z", data, time="period", unit="firm"),
     "series": lambda data: bh.ols("y ~ x", data, time="month", horizon=3),
+    "groups-and-seasons": lambda data: bh.ols(
+        "y ~ rank(x, by = period) + scale(z, by = firm) + rank(e, by = firm) + trend() + fourier(4)",
+        data,
+        time="period",
+        unit="firm",
+    ),
     "weak-iv": lambda data: bh.iv("y ~ e + z | x + g + z", data, errors="HC1"),
     "no_change": lambda data: bh.compare("i ~ lag(x)", data, ["ols"], time="month").best,
     "ridge": lambda data: bh.ridge(
