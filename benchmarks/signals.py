@@ -100,7 +100,9 @@ def run():
         polars = stocks(n_stocks, n_days)
         peers = ("pandas", in_pandas, polars.to_pandas()), ("polars", in_polars, polars)
         for (name, study, data), target in zip(peers, targets, strict=True):
-            np.testing.assert_allclose(in_betahat(data)[:3], study(data), rtol=1e-6, atol=2e-6)
+            # The study in polars does not charge for selling a stock that has left.
+            slack = 1e-5 if name == "polars" else 0
+            np.testing.assert_allclose(in_betahat(data)[:3], study(data), rtol=1e-6, atol=slack)
             ours, theirs = (
                 best_time(lambda call=call, data=data: call(data), 1.0, 1)
                 for call in (in_betahat, study)

@@ -119,7 +119,8 @@ def test_percent_and_log_returns_give_the_same_study():
 
 @pytest.mark.parametrize("names", ["{field}_{id}", "{id}_{field}"])
 def test_a_column_for_each_unit(names):
-    table = RAGGED.pivot(index="date", columns="id", values=["price", "x"])
+    fields = RAGGED.rename(columns={"cap": "adj_price"})
+    table = fields.pivot(index="date", columns="id", values=["price", "adj_price", "x"])
     table.columns = [names.format(field=field, id=unit) for field, unit in table.columns]
     formula = "lead(returns(price)) ~ x"
     close(bh.signal(formula, table).table.iloc[:, 1:], signal(formula, RAGGED).table.iloc[:, 1:])

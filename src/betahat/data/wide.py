@@ -13,9 +13,17 @@ UNIT = "unit"
 def _columns_by_unit(table: Table, field: str) -> dict[str, str]:
     """Those such as Close_AAA, or else such as AAA_Close."""
     before, after = f"{field}_", f"_{field}"
-    return {name.removeprefix(before): name for name in table.names if name.startswith(before)} or {
+    found = {name.removeprefix(before): name for name in table.names if name.startswith(before)}
+    found = found or {
         name.removesuffix(after): name for name in table.names if name.endswith(after)
     }
+    # AAA_Adj_Close is not the Close of a unit AAA_Adj, if every unit has such a twin.
+    twins = {
+        unit for unit in found if {unit.partition("_")[2], unit.rpartition("_")[0]} & found.keys()
+    }
+    if 2 * len(twins) < len(found):
+        return found
+    return {unit: name for unit, name in found.items() if unit not in twins}
 
 
 def fields_of(table: Table) -> list[str]:
