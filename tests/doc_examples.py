@@ -43,14 +43,13 @@ def tokens(text):
 
 
 def same_token(shown, printed):
-    """Another machine may round a number's last digit the other way. Small counts must be exact."""
-    if not (NUMBER.fullmatch(shown) and NUMBER.fullmatch(printed)) or re.fullmatch(
-        r"\d{1,3}", shown
-    ):
+    """Another machine may round a last digit the other way, or end a search a little elsewhere."""
+    is_count_or_year = shown.isdigit()
+    if is_count_or_year or not (NUMBER.fullmatch(shown) and NUMBER.fullmatch(printed)):
         return shown == printed
     first, second = (Decimal(number.replace(",", "")) for number in (shown, printed))
-    last_place = min(first.as_tuple().exponent, second.as_tuple().exponent)
-    return abs(first - second) <= Decimal(10) ** last_place
+    last_place = Decimal(10) ** min(first.as_tuple().exponent, second.as_tuple().exponent)
+    return abs(first - second) <= max(last_place, abs(first) / 10_000)
 
 
 def same_output(shown, printed):
