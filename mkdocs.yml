@@ -83,7 +83,9 @@ nav:
   - Work with time:
       - time-series.md
       - forecasting.md
+      - volatility.md
       - pairs.md
+      - signals.md
   - Put it to work:
       - files.md
       - large-data.md

@@ -48,6 +48,11 @@ def test_docstring_examples_give_what_they_show(file, tmp_path, monkeypatch):
     assert runner.failures == 0
 
 
+def test_every_public_function_has_an_example():
+    functions = [name for name in bh.__all__ if inspect.isfunction(getattr(bh, name))]
+    assert [name for name in functions if ">>> " not in getattr(bh, name).__doc__] == []
+
+
 @pytest.mark.parametrize(
     ("shown", "printed", "is_same"),
     [
