@@ -37,8 +37,11 @@ def result_classes():
     for package in (views, plots):
         for module in pkgutil.iter_modules(package.__path__, f"{package.__name__}."):
             importlib.import_module(module.name)
-    public = (kind for kind in {Result, *descendants(Result)} if not kind.__name__.startswith("_"))
-    return sorted(public, key=lambda kind: (inspect.isabstract(kind), kind.__name__.lower()))
+    public = (kind for kind in descendants(Result) if not kind.__name__.startswith("_"))
+    with_bases = {base for kind in public for base in kind.__mro__ if issubclass(base, Result)}
+    return sorted(
+        with_bases, key=lambda kind: (inspect.isabstract(kind), kind.__name__.lstrip("_").lower())
+    )
 
 
 def is_documented(member):

@@ -2,11 +2,14 @@
 
 import ast
 import doctest
+import inspect
 import re
 
 import pytest
 from doc_examples import EXAMPLE, PAGES, ROOT, run, same_output
 from matplotlib.figure import Figure
+
+import betahat as bh
 
 SOURCE = ROOT / "src" / "betahat"
 WITH_EXAMPLES = [page for page in PAGES if "```python" in page.read_text("utf-8")]
