@@ -108,3 +108,28 @@ def test_a_handful_of_clusters_gets_webbs_six_weights():
         [row.p_value, 0.2, 0.2],
         atol=0.005,
     )
+
+
+@pytest.mark.parametrize("formula", ["y ~ x + h", "y ~ h", "y ~ x + I(i == 7) + h", "y ~ x:h"])
+@pytest.mark.parametrize("cluster", [None, "c"])
+def test_pairs_with_many_levels_equal_refits_of_the_same_draws(formula, cluster):
+    rng, size = np.random.default_rng(2), 99
+    data = pd.DataFrame(rng.normal(size=(400, 2)), columns=["x", "y"]).assign(
+        i=np.arange(400),
+        c=np.arange(400) // 4,
+        h=[f"h{level:02}" for level in [24, *rng.integers(24, size=399)]],
+        w=rng.uniform(0.5, 2, 400),
+    )
+    model = bh.ols(formula, data, cluster=cluster, weights="w")
+    table = model.bootstrap(method="pairs", n_resamples=size, level=0.8, random_state=3).table
+    units = data[cluster or "i"].to_numpy()
+    x, refits = np.asarray(model.design_matrix()), []
+    for drawn in np.random.default_rng([3, 0]).integers(units[-1] + 1, size=(size, units[-1] + 1)):
+        roots = np.sqrt(np.bincount(drawn, minlength=drawn.size)[units] * data.w.to_numpy())
+        solver = np.linalg.pinv(x * roots[:, None], rcond=1e-10)
+        is_estimable = np.isclose(np.diag(solver @ (x * roots[:, None])), 1)
+        refits.append(np.where(is_estimable, solver @ (data.y * roots), np.nan))
+    ends = np.nanquantile(refits, [0.1, 0.9], axis=0, method="weibull")
+    ends[:, np.isnan(refits).mean(axis=0) > 0.1] = np.nan
+    assert 0 < np.isnan(ends[0]).sum() <= 2
+    close(table[["ci_low", "ci_high"]].T, ends, 1e-8)

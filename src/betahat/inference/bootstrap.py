@@ -23,6 +23,7 @@ _DRAWS_PER_TASK = 2_000_000
 _FEW_FOR_SIGNS = 12  # clusters below which plain signs give too few distinct samples
 _SIX_POINTS = np.sqrt([0.5, 1.0, 1.5] * 2) * np.repeat([-1, 1], 3)  # Webb's
 _MOST_LOST = 0.1
+_MANY_LEVELS = 20  # from which a factor is worth keeping apart from the other columns
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -67,25 +68,45 @@ class _Resampler:
     def _by_group(self, values: FloatArray) -> FloatArray:
         return np.array([np.bincount(self.groups.codes, row, self.groups.count) for row in values])
 
-    def pairs(self) -> FloatArray:
-        """Percentile intervals from rows, or whole clusters, drawn with replacement."""
-        q, count = self.q, self.groups.count
+    def pairs(self, indicators: Any) -> FloatArray:
+        """Percentile intervals from rows, or whole clusters, drawn with replacement.
+
+        `indicators` are sparse orthonormal columns that the design spans, with no row in common.
+        Their cross products stay diagonal in any resample, so only the other columns are factored.
+        """
+        count, n_levels = self.groups.count, indicators.shape[1]
+        basis = np.linalg.qr(self.q @ indicators, mode="complete")[0][:, n_levels:]
+        others = np.vstack([basis.T @ self.q, self.residuals])
+        on_levels, on_others = self.directions @ (self.q @ indicators), self.directions @ basis
+        squared = indicators.power(2)
 
         def moves(rng: np.random.Generator, size: int) -> FloatArray:
             drawn = rng.integers(count, size=(size, count)) + count * np.arange(size)[:, None]
             copies = np.bincount(drawn.ravel(), minlength=drawn.size).reshape(size, count)
-            weighted = q * copies[:, None, self.groups.codes]
-            shares, axes = np.linalg.eigh(weighted @ q.T)
+            copies = copies[:, self.groups.codes].astype(np.float64)
+            weighted = others * copies[:, None]
+            cross, reach = weighted @ others.T, on_others
+            move = lost = np.zeros((size, len(reach)))
+            if n_levels:
+                held = copies @ squared
+                sums = (weighted.reshape(-1, copies.shape[1]) @ indicators).reshape(
+                    size, -1, n_levels
+                )
+                means = sums / np.where(held == 0, np.inf, held)[:, None]
+                cross -= sums @ means.mT
+                through_levels = on_levels @ means.mT
+                move, reach = through_levels[..., -1], reach - through_levels[..., :-1]
+                lost = (held == 0) @ np.square(on_levels).T
+            shares, axes = np.linalg.eigh(cross[:, :-1, :-1])
             is_lost = shares < 1e-10
-            along = ((weighted @ self.residuals)[:, None] @ axes)[:, 0] / np.where(
-                is_lost, np.inf, shares
-            )
-            reach = self.directions @ axes
-            lost = (np.square(reach) @ is_lost[..., None])[..., 0] > 1e-12
-            return np.where(lost, np.nan, (reach @ along[..., None])[..., 0])
+            along = (cross[:, -1:, :-1] @ axes)[:, 0] / np.where(is_lost, np.inf, shares)
+            reach = reach @ axes
+            lost = lost + (np.square(reach) @ is_lost[..., None])[..., 0]
+            return np.where(lost > 1e-12, np.nan, move + (reach @ along[..., None])[..., 0])
 
+        cost = max(len(others) - 1, 1) * self.residuals.size
         results = np.full((3, self.estimates.size), np.nan)
-        for index, draws in enumerate((self.estimates + self._draw(moves, q.size)).T):
+        for index, draws in enumerate((self.estimates + self._draw(moves, cost)).T):
             if (draws := draws[~np.isnan(draws)]).size >= (1 - _MOST_LOST) * self.n_resamples:
                 beyond = min(np.count_nonzero(draws <= 0), np.count_nonzero(draws >= 0))
                 ends = np.quantile(
@@ -175,6 +196,23 @@ def _units(design: Design) -> Groups | None:
     return groups
 
 
+def _indicators(design: Design, q: FloatArray) -> Any:
+    """The weighted indicators, of unit length, of the largest factor whose levels `q` spans."""
+    from scipy.sparse import csr_array
+
+    rows, variables = design.selection.rows(slice(None)), design.blueprint.variables
+    roots = design.weigh(np.ones(design.n_rows), slice(None))
+    factors = [index for index, variable in enumerate(variables) if variable.kind == "factor"]
+    for index in sorted(factors, key=lambda index: -len(variables[index].levels)):
+        levels, codes = np.unique(design.encoded.values[index][rows], return_inverse=True)
+        if _MANY_LEVELS <= levels.size <= len(q):
+            values = roots / np.sqrt(np.bincount(codes, np.square(roots)))[codes]
+            indicators = csr_array((values, codes, np.arange(codes.size + 1)))
+            if np.allclose(np.square(q @ indicators).sum(axis=0), 1, rtol=0, atol=1e-12):
+                return indicators
+    return csr_array((design.n_rows, 0))
+
+
 def bootstrap(
     design: Design,
     solution: Solution,
@@ -201,7 +239,9 @@ def bootstrap(
         whole_number("random_state", random_state, 0),
         design.n_jobs,
     )
-    p_value, low, high = resampler.pairs() if method == "pairs" else resampler.wild()
+    p_value, low, high = (
+        resampler.pairs(_indicators(design, resampler.q)) if method == "pairs" else resampler.wild()
+    )
     values = {
         "estimate": solution.estimate.copy(),
         "p_value": p_value,
