@@ -116,3 +116,24 @@ def test_correlations_use_the_rows_of_each_pair(method):
     )
     peer = getattr(stats, {"kendall": "kendalltau"}.get(method, method + "r"))(data.z, data.y)
     close(result.table.set_index(["x", "y"]).p_value["z", "y"], peer.pvalue)
+
+
+def test_a_pair_whose_rows_lie_far_off_centre_keeps_its_digits():
+    data = wave(60).assign(
+        x=lambda d: d.x + 1e9 * (d.i < 30), y=lambda d: d.y.where(d.i >= 30), none=np.nan
+    )
+    table = bh.correlation(data, ["x", "y", "z", "none"]).table.set_index(["x", "y"])
+    for name in ("x", "z"):
+        peer = stats.pearsonr(data[name][30:], data.y[30:])
+        row = table.loc[tuple(sorted([name, "y"]))]
+        close([row.estimate, row.p_value, row.nobs], [peer.statistic, peer.pvalue, 30], 1e-10)
+    assert np.isnan(table.estimate["x", "none"])
+
+
+@pytest.mark.parametrize(
+    ("count", "method", "limit"),
+    [(5_001, "pearson", "5,000 columns"), (1_001, "kendall", "500,000")],
+)
+def test_too_many_correlations_are_refused(count, method, limit):
+    with pytest.raises(bh.BetahatError, match=f"the limit is {limit}"):
+        bh.correlation({f"x{k}": np.arange(4.0) for k in range(count)}, method=method)

@@ -1,6 +1,5 @@
 """Pearson, Spearman and Kendall correlations, with their tests."""
 
-import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from betahat.core.arrays import FloatArray
+from betahat.core.arrays import BoolArray, FloatArray
 from betahat.core.errors import DataError
 from betahat.core.options import confidence_level, one_of, strict_options
 from betahat.core.results import Plottable, two_sided_p
@@ -21,6 +20,8 @@ from betahat.formula.evaluate import Evaluator
 from betahat.formula.syntax import name_node
 
 METHODS = ("pearson", "spearman", "kendall")
+MOST_COLUMNS = 5_000
+MOST_SINGLE_PAIRS = 500_000  # of those that are ranked one pair at a time
 _EXACT_KENDALL_ROWS = 50  # R's rule
 # Fisher's z has variance c / (n - d): Fieller, Hartley and Pearson (1957) for the rank methods.
 _FISHER_VARIANCE = {"pearson": (1.0, 3), "spearman": (1.06, 3), "kendall": (0.437, 4)}
@@ -83,7 +84,8 @@ def correlation(
     """Correlations between `columns`, by default all numeric ones, with tests and intervals.
 
     `method` is "pearson", "spearman" or "kendall" (tau-b). A pair with a constant column, or with
-    fewer than three rows, gets NaN.
+    fewer than three rows, gets NaN. The limit is 5,000 columns, and 500,000 pairs that must each be
+    ranked on their own: all of Kendall's, and those of Spearman's that have gaps.
 
     Examples:
         >>> import betahat as bh
@@ -102,17 +104,27 @@ def correlation(
             f"Correlations need two numeric columns and three rows, and there are {len(names)} "
             f"and {table.n_rows}. Check that the numbers were read as numbers."
         )
+    if len(names) > MOST_COLUMNS:
+        raise DataError(
+            f"{len(names):,} columns make {math.comb(len(names), 2):,} pairs, and the limit is"
+            f" {MOST_COLUMNS:,} columns. Name the columns that you need."
+        )
     values = np.array([_finite_numbers(table, name) for name in names])
     present = ~np.isnan(values)
     complete = present.all(axis=1)
+    if method == "kendall" or (method == "spearman" and not complete.all()):
+        _require_few_pairs(len(names), int(complete.sum()) if method == "spearman" else 0)
     # estimate, statistic, p-value, count
-    cells = np.full((4, len(names), len(names)), np.nan)
-    pairs = list(itertools.combinations(range(len(names)), 2))
-    if method != "kendall" and complete.any():
-        cells[np.ix_(np.arange(4), complete, complete)] = _product_moment(values[complete], method)
-        pairs = [
-            (first, second) for first, second in pairs if not (complete[first] and complete[second])
-        ]
+    if method != "kendall" and complete.all():
+        cells, is_done = _product_moment(values, method), np.outer(complete, complete)
+    elif method == "pearson":
+        cells, is_done = _pearson_with_gaps(values, present)
+    else:
+        cells = np.full((4, len(names), len(names)), np.nan)
+        is_done = np.outer(complete, complete) & (method == "spearman")
+        if is_done.any():
+            cells[:, is_done] = _product_moment(values[complete], method).reshape(4, -1)
+    pairs = list(map(tuple, np.argwhere(np.triu(~is_done, 1)).tolist()))
 
     def of_pair(pair: tuple[int, int]) -> FloatArray:
         both = values[list(pair)][:, present[pair[0]] & present[pair[1]]]
@@ -124,6 +136,14 @@ def correlation(
         cells[:, first, second] = cells[:, second, first] = cell
     np.fill_diagonal(cells[0], 1.0)
     return Correlations(method, names, level, cells[0], cells[1], cells[2], cells[3], table.frames)
+
+
+def _require_few_pairs(n_columns: int, ranked_together: int) -> None:
+    if (count := math.comb(n_columns, 2) - math.comb(ranked_together, 2)) > MOST_SINGLE_PAIRS:
+        raise DataError(
+            f"{count:,} pairs would each be ranked on their own, and the limit is"
+            f" {MOST_SINGLE_PAIRS:,}. Name fewer columns, or use Pearson's correlation."
+        )
 
 
 def _finite_numbers(table: Table, name: str) -> FloatArray:
@@ -144,9 +164,36 @@ def _product_moment(values: FloatArray, method: str) -> FloatArray:
     with np.errstate(divide="ignore", invalid="ignore"):
         centred /= np.maximum(centred.max(axis=1), -centred.min(axis=1))[:, None]
         cross = centred @ centred.T
-        r = np.clip(cross / np.sqrt(np.outer(cross.diagonal(), cross.diagonal())), -1, 1)
-        t = r * np.sqrt((count - 2) / ((1 - r) * (1 + r)))
-    return np.array([r, t, two_sided_p(t, count - 2), np.full_like(r, count)])
+        return _tested(cross / np.sqrt(np.outer(cross.diagonal(), cross.diagonal())), count)
+
+
+def _pearson_with_gaps(values: FloatArray, present: BoolArray) -> tuple[FloatArray, BoolArray]:
+    """Every pair at once, and which of them kept their digits: a pair's rows may lie far off centre."""
+    marks = present.astype(np.float64)
+    first = values[np.arange(len(values)), present.argmax(axis=1)]
+    centred = np.where(present, values - first[:, None], 0.0)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        centred -= marks * (centred.sum(axis=1) / marks.sum(axis=1))[:, None]
+        centred /= np.abs(centred).max(axis=1, keepdims=True)
+        is_flat = np.isnan(centred[:, 0])
+        counts, sums, squares = marks @ marks.T, centred @ marks.T, np.square(centred) @ marks.T
+        spread = squares - np.square(sums) / counts
+        r = (centred @ centred.T - sums * sums.T / counts) / np.sqrt(spread * spread.T)
+        is_sound = spread > 0.01 * squares
+        is_undefined = (counts < 3) | is_flat | is_flat[:, None]
+        cells = _tested(np.where(is_undefined, np.nan, r), counts)
+    return cells, is_undefined | (is_sound & is_sound.T)
+
+
+def _tested(r: FloatArray, counts: FloatArray | int) -> FloatArray:
+    """The estimates, statistics, p-values and counts."""
+    cells = np.empty((4, *r.shape))
+    r, cells[3] = np.clip(r, -1, 1, out=cells[0]), counts
+    cells[1] = r * np.sqrt((counts - 2) / ((1 - r) * (1 + r)))
+    for row in range(len(r)):  # the p-values take most of the time, and are symmetric
+        _, t, _, count = cells[:, row, row:]
+        cells[2, row, row:] = cells[2, row:, row] = two_sided_p(t, count - 2)
+    return cells
 
 
 def _kendall(x: FloatArray, y: FloatArray) -> FloatArray:
