@@ -60,7 +60,7 @@ def large():
         "1M x 50, nearly collinear",
         ours(formula, frame),
         fixest(formula, frame),
-        remark="ours: two more passes",
+        remark="ours: one more pass",
     )
 
 

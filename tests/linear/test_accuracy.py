@@ -151,3 +151,33 @@ def test_memory_follows_the_rows_and_a_design_too_large_takes_none():
     finally:
         tracemalloc.stop()
     assert peak < 50e6  # the hat matrix would take 3.2 GB, and the dummies half of that
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("offset", [0.0, 1e3])
+@pytest.mark.parametrize("gap", [1e-2, 1e-5])
+def test_nearly_collinear_columns_of_a_large_table_keep_their_digits(
+    gap, offset, weighted, intercept
+):
+    rng, repeats = np.random.default_rng(7), 1000
+    x = rng.normal(size=(40, 7))
+    outcome = x @ rng.normal(size=7) + rng.normal(size=40)
+    x[:, 2] = 0.3 * x[:, 0] - 1.7 * x[:, 1] + gap * x[:, 2]
+    x[:, 5] = x[:, 4] + gap * x[:, 5]
+    x += offset
+    weights = rng.uniform(0.1, 3, 40) if weighted else np.ones(40)
+    data = {f"x{k}": np.tile(x[:, k], repeats) for k in range(7)}
+    model = bh.ols(
+        "y ~ ." if intercept else "y ~ 0 + .",
+        data | {"y": np.tile(outcome, repeats)},
+        weights=np.tile(weights, repeats) if weighted else None,
+    )
+    matrix = np.column_stack([np.ones(40), x]) if intercept else x
+    estimates, rss = exact_solution(matrix, outcome, weights)
+    close(column(model), estimates, 1e-11)
+    close(model.stats.rss, rss * repeats, 1e-11)
+    # A coefficient's variance is the errors' over the RSS of its column on the others.
+    left = exact_solution(np.delete(matrix, -2, axis=1), matrix[:, -2], weights)[1]
+    variance = rss / left / (40 * repeats - matrix.shape[1])
+    close(column(model, "std_error")[-2], variance**0.5, max(1e-9, 1e-15 * offset / gap))

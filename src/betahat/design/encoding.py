@@ -86,6 +86,7 @@ class Encoded:
         parts = map(self._part, term.variables, term.first_levels, [rows] * len(term.variables))
         product = next(parts)
         for part in parts:
+            part, product = (np.asarray(each, np.float64) for each in (part, product))
             product = (part[:, None] * product).reshape(len(part) * len(product), product.shape[1])
         return product
 

@@ -1,7 +1,8 @@
 """The least-squares solution, by the cheapest method that keeps its digits.
 
 Cholesky on the moments serves well-conditioned designs, and a QR factor the rest. Either is followed by
-iterative refinement where an estimate of the rounding error calls for it.
+iterative refinement where an estimate of the rounding error calls for it. On a large table, turning
+the few weak columns usually does the work of both in one light pass.
 """
 
 import functools
@@ -20,12 +21,15 @@ from betahat.design.rows import Rows
 from betahat.lstsq.compensated import residual_products
 from betahat.lstsq.moments import choose_shift, inverse_of, moments, triangular_factor
 from betahat.lstsq.rank import drop_aliased
+from betahat.lstsq.turning import is_light, turn, weak_columns
 from betahat.lstsq.units import require_ordinary_units
 
 _CHOLESKY_INFLATION = 1e6  # variance inflation at which standard errors would keep only 10 digits
 _REFINE_INFLATION = 1e4
+_TURN_INFLATION = 1e12  # beyond which the moments no longer show how to turn a column
 _SMALL_TABLE = 20_000  # rows up to which a further pass costs too little to save
 _MAX_REFINEMENTS = 8
+_SHALLOW_CANCELLATION = 1e5  # up to which residuals of 23 digits do as well as those of 30
 
 
 @tagged("Solution")
@@ -148,15 +152,18 @@ def solve(design: Rows) -> Solution:
     squares = cross.diagonal()
     require_ordinary_units(design, shift, squares)
     solution = _by_cholesky(cross, shift)
-    if solution is None or (inflation := _inflation(solution, squares)) > _CHOLESKY_INFLATION:
-        solution = _by_qr(design, shift, cross)
-        inflation = _inflation(solution, squares)
-        condition = math.sqrt(inflation)
-    else:
-        condition = inflation
-    if inflation > _REFINE_INFLATION or _rounding_shows(solution, squares, design.n_rows):
-        solution = _refine(design, solution, condition)
-    return solution
+    if solution is not None:
+        if _is_accurate(solution, squares, design.n_rows):
+            return solution
+        may_turn = design.n_rows > _SMALL_TABLE and not design.transforms
+        if may_turn and (turned := _by_turning(design, solution, cross)):
+            return turned
+        if (inflation := _inflation(solution, squares)) <= _CHOLESKY_INFLATION:
+            return _refine(design, solution, inflation)
+    solution = _by_qr(design, shift, cross)
+    if _is_accurate(solution, squares, design.n_rows):
+        return solution
+    return _refine(design, solution, math.sqrt(_inflation(solution, squares)))
 
 
 def _solution(
@@ -196,23 +203,74 @@ def _by_qr(design: Rows, shift: FloatArray, cross: FloatArray) -> Solution:
     )
 
 
+def _by_turning(design: Rows, rough: Solution, cross: FloatArray) -> Solution | None:
+    """None if it takes a QR factor, or if refinement alone would cost no more."""
+    shift, inflation = rough.shift, _inflation(rough, cross.diagonal())
+    if inflation > _TURN_INFLATION or not cross[-1, -1]:
+        return None
+    factor = np.zeros_like(cross)
+    factor[:-1] = np.column_stack([rough.r, rough.effects])
+    factor[-1, -1] = math.sqrt(max(rough.rss, EPSILON * cross[-1, -1]))
+    weak, recipes = weak_columns(cross, factor)
+    if inflation > _CHOLESKY_INFLATION:
+        kept = drop_aliased(factor, shift, design.column_precision())[0]
+        if kept.size < rough.rank:
+            return None
+    elif not is_light(recipes):
+        return None
+    turned = turn(design, shift, cross, weak, recipes)
+    inner, squares = _by_cholesky(turned.cross, np.zeros_like(shift)), np.square(turned.sizes)
+    if inner is None or (inner_inflation := _inflation(inner, squares)) > _CHOLESKY_INFLATION:
+        return None
+    combination = -inner.residual_map
+    solution = replace(
+        rough,
+        r=lapack.dtrtrs(turned.of_shifted[:-1, :-1], inner.r.T, trans=1)[0].T,
+        shifted=turned.of_shifted[:-1] @ combination,
+        estimate=turned.of_unshifted[:-1] @ combination,
+        rss=inner.rss,
+    )
+    summed = np.abs(turned.of_unshifted[:-1]) @ np.abs(combination)
+    if _rounding_shows(solution, inner, squares, summed, design.n_rows):
+        return _refine(design, solution, max(math.sqrt(inflation), inner_inflation))
+    return solution
+
+
+def _inflations(solution: Solution, squares: FloatArray) -> FloatArray:
+    return np.asarray(np.square(solution.r_inverse).sum(axis=1) * squares[solution.kept])
+
+
 def _inflation(solution: Solution, squares: FloatArray) -> float:
-    return float((np.square(solution.r_inverse).sum(axis=1) * squares[solution.kept]).max())
+    return float(_inflations(solution, squares).max())
 
 
-def _rounding_shows(solution: Solution, squares: FloatArray, n_rows: int) -> bool:
-    """Whether rounding could reach an estimate's 13th digit (11th in large tables), or the RSS."""
+def _is_accurate(solution: Solution, squares: FloatArray, n_rows: int) -> bool:
+    if _inflation(solution, squares) > _REFINE_INFLATION:
+        return False
+    shift, summed = solution.shift, np.zeros(solution.rank)
+    summed[0] = abs(shift[-1]) + np.abs(shift[solution.kept] * solution.shifted).sum()
+    return not _rounding_shows(solution, solution, squares, summed, n_rows)
+
+
+def _rounding_shows(
+    solution: Solution, solved: Solution, squares: FloatArray, summed: FloatArray, n_rows: int
+) -> bool:
+    """Whether rounding could reach an estimate's 13th digit (11th in large tables), or the RSS.
+
+    `solved` is the same fit in the columns whose moments were factored, and `squares` are theirs.
+    `summed` is the size of the terms that were added to get each estimate from it.
+    """
     if solution.rss <= 1e-4 * squares[-1]:
         return True
     kept_squares, inverse = squares[solution.kept], solution.unshifted_r_inverse
-    disturbance = math.sqrt(kept_squares @ np.square(solution.shifted) + squares[-1])
-    sensitivity = inverse @ (solution.r_inverse.T * np.sqrt(kept_squares))
-    error = np.sqrt(np.square(sensitivity).sum(axis=1)) * disturbance
-    error[0] += (
-        abs(solution.shift[-1]) + np.abs(solution.shift[solution.kept] * solution.shifted).sum()
-    )
-    # An estimate that is zero within its standard error has no digits to lose.
+    disturbance = math.sqrt(kept_squares @ np.square(solved.shifted) + squares[-1])
+    sensitivity = inverse @ (solved.r_inverse.T * np.sqrt(kept_squares))
+    error = np.sqrt(np.square(sensitivity).sum(axis=1)) * disturbance + summed
+    # An estimate that is zero within its standard error has no digits to lose. Those of nearly
+    # collinear columns are held to their own size, since their errors are so wide.
     std_error = np.sqrt(np.square(inverse).sum(axis=1) * (solution.rss / n_rows))
+    if solved is not solution:
+        std_error[_inflations(solution, np.square(solution.r).sum(axis=0)) > _REFINE_INFLATION] = 0
     tolerance = 5e-14 if n_rows <= _SMALL_TABLE else 5e-12
     return bool(
         (EPSILON * error > tolerance * np.maximum(np.abs(solution.estimate), std_error)).any()
@@ -229,9 +287,9 @@ def _refine(design: Rows, solution: Solution, condition: float) -> Solution:
         moved = sum(s * b for s, b in zip(shift, shifted, strict=True))
         return [shifted[0] + outcome_shift - moved, *shifted[1:]]
 
-    last_size = math.inf
+    last_size, depth = math.inf, _depth(solution, design.n_rows)
     for _ in range(_MAX_REFINEMENTS):
-        gradient, rss = _gradient(design, solution.kept, estimates())
+        gradient, rss = _gradient(design, solution.kept, estimates(), depth)
         centred = [float(g - s * gradient[0]) for g, s in zip(gradient, shift, strict=True)]
         gap = lapack.dtrtrs(solution.r, centred, trans=1)[0]
         step = lapack.dtrtrs(solution.r, gap)[0]
@@ -251,26 +309,37 @@ def _refine(design: Rows, solution: Solution, condition: float) -> Solution:
     return replace(solution, shifted=np.array(shifted, np.float64), estimate=estimate, rss=rss)
 
 
+def _depth(solution: Solution, n_rows: int) -> int:
+    """That of the compensated arithmetic, from how much cancels in the unshifted columns."""
+    if n_rows <= _SMALL_TABLE or solution.rss <= 0:
+        return 2
+    offsets = np.abs(solution.shift[solution.kept] * solution.r[0, 0])
+    lengths = np.linalg.norm(solution.r, axis=0) + offsets
+    in_columns = (np.linalg.norm(solution.unshifted_r_inverse, axis=1) * lengths).max()
+    in_residuals = 1 + np.abs(solution.estimate) @ lengths / math.sqrt(solution.rss)
+    return 1 if in_columns * in_residuals <= _SHALLOW_CANCELLATION else 2
+
+
 def _gradient(
-    design: Rows, kept: IntArray, estimates: list[Fraction]
+    design: Rows, kept: IntArray, estimates: list[Fraction], depth: int
 ) -> tuple[list[Fraction], float]:
     """X'Wr for the unshifted columns, to about twice the working precision, and r'Wr."""
     high, low = np.zeros((2, design.blueprint.width + 1))
     high[kept] = [-float(b) for b in estimates]
     low[kept] = [-float(b - Fraction(float(b))) for b in estimates]
     high[-1] = 1.0
-    gradient, rss = design.summed(functools.partial(_part_gradient, kept, high, low))
+    gradient, rss = design.summed(functools.partial(_part_gradient, kept, high, low, depth))
     return gradient.tolist(), rss
 
 
 def _part_gradient(
-    kept: IntArray, high: FloatArray, low: FloatArray, part: Design
+    kept: IntArray, high: FloatArray, low: FloatArray, depth: int, part: Design
 ) -> tuple[Array, float]:
     def of_block(block: FloatArray, span: slice) -> tuple[FloatArray, float]:
-        return residual_products(block, part.weights(span), high, low)
+        return residual_products(block, part.weights(span), high, low, depth)
 
     results = list(
-        part.map_blocks(of_block, np.zeros(high.size), weighted=False, width=4 * high.size)
+        part.map_blocks(of_block, np.zeros(high.size), weighted=False, width=2 * depth * high.size)
     )
     gradient = []
     for pieces in np.hstack([pieces for pieces, _ in results])[kept].tolist():
