@@ -1,6 +1,7 @@
 """A long CSV file as a polars query, if both its ends show it to be plain."""
 
 import io
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -25,6 +26,8 @@ from betahat.data.text.missing import MISSING_SPELLINGS
 
 _END_BYTES = 100_000  # shared among the files
 _FEWEST_END_BYTES = 5_000
+_FEW_LABELS = 1_000
+_TIDY = re.compile(r"[!-~]([ -~]*[!-~])?")
 
 
 def advice_on_cells() -> str:
@@ -47,6 +50,13 @@ def _require_exact(cells: pl.Series, numbers: pl.Series) -> pl.Series:
     return numbers
 
 
+def _require_short(numbers: pl.Series) -> pl.Series:
+    """Only its text can show whether a long number is an id."""
+    if numbers.dtype == pl.Float64 and (numbers.abs() >= LARGEST_EXACT).any():
+        raise pl.exceptions.ComputeError("a number may have lost digits")
+    return numbers
+
+
 @dataclass(frozen=True)
 class CsvPlan:
     """How to read the file as text, and then to give each column its type."""
@@ -64,11 +74,10 @@ class CsvPlan:
         cells, kind = pl.selectors.by_name(name).as_expr(), self.types[name]
         if kind.is_numeric():
             return cells.map_batches(self._numbers, kind, is_elementwise=True)
-        absent = self.missing_labels if kind == pl.String else self.missing
-        text = tidied(cells)
-        text = pl.when(~text.is_in(absent)).then(text) if absent else text
         if kind == pl.String:
-            return text.map_batches(self._settled, pl.String, is_elementwise=True)
+            return cells.map_batches(self._labels, pl.String, is_elementwise=True)
+        text = tidied(cells)
+        text = pl.when(~text.is_in(self.missing)).then(text)
         if kind == pl.Boolean:
             return text.str.to_lowercase().replace_strict({"true": True, "false": False})
         return text.str.to_date("%F")
@@ -82,7 +91,16 @@ class CsvPlan:
         text = cells.to_frame().select(tidied(pl.first())).to_series()
         return _require_exact(cells, without(text, self.missing).cast(kind))
 
-    def _settled(self, labels: pl.Series) -> pl.Series:
+    def _labels(self, cells: pl.Series) -> pl.Series:
+        """Most blocks hold a few labels many times, and those need no tidying."""
+        distinct = cells.unique().drop_nulls()
+        if len(distinct) <= _FEW_LABELS:
+            special = {*self.missing_labels, *self.doubtful_labels}
+            if all(_TIDY.fullmatch(label) and label not in special for label in distinct.to_list()):
+                return cells
+        labels = without(
+            cells.to_frame().select(tidied(pl.first())).to_series(), self.missing_labels
+        )
         if found := labels.filter(labels.is_in(self.doubtful_labels)).head(1).to_list():
             raise DataError(
                 f"Column {labels.name!r} has {found[0]!r}, which may be a label or mean missing."
@@ -95,17 +113,37 @@ class CsvPlan:
         return cells.select(map(self._typed, cells.collect_schema()))
 
     def cells(self, file: Path) -> pl.LazyFrame:
+        return self._parsed(file, {})
+
+    def _parsed(
+        self, file: Path, types: Mapping[str, Any], missing: Sequence[str] = ()
+    ) -> pl.LazyFrame:
         return pl.scan_csv(
             file,
             separator=self.separator,
             skip_lines=self.skipped,
             has_header=False,
-            schema=dict.fromkeys(self.types, pl.String),
+            schema={name: types.get(name, pl.String) for name in self.types},
+            null_values=list(missing) or None,
             glob=False,
         )
 
     def scan(self, file: Path) -> pl.LazyFrame:
         return self.typed(self.cells(file))
+
+    def quick_scan(self, file: Path) -> pl.LazyFrame:
+        """As `scan`, in half the time, but polars raises at any number that is out of the ordinary."""
+        if self.missing != MISSING_SPELLINGS:
+            return self.scan(file)
+        numbers = {name: kind for name, kind in self.types.items() if kind.is_numeric()}
+        return self._parsed(file, numbers, self.missing_labels).select(
+            pl.selectors.by_name(name)
+            .as_expr()
+            .map_batches(_require_short, kind, is_elementwise=True)
+            if name in numbers
+            else self._typed(name)
+            for name, kind in self.types.items()
+        )
 
     def from_pandas(self, cells: Any, key_types: Mapping[str, Any]) -> Table:
         """Some of the file's columns and of its folders' keys, all as text."""

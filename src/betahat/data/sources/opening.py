@@ -114,8 +114,9 @@ def _scan_at(path: FilePath, options: ReadOptions) -> Source | None:
         return Scan(parts.query(), files, mixed_case=mixed_case, declared=parts.declared)
     if is_large and (plan := _csv_plan(files, options)):
         keys = folder_keys(place, files, plan.types)
-        query = pl.concat(
-            plan.scan(file).with_columns(constants(keys, index)) for index, file in enumerate(files)
+        query, quick_query = (
+            pl.concat(scan(file).with_columns(constants(keys, i)) for i, file in enumerate(files))
+            for scan in (plan.scan, plan.quick_scan)
         )
         row_names = line_names(plan, files)
         return Scan(
@@ -126,6 +127,7 @@ def _scan_at(path: FilePath, options: ReadOptions) -> Source | None:
             plan.likely_rows,
             row_names=row_names,
             code_check=plan.code_check,
+            quick_query=quick_query,
         )
     if is_one:
         return None

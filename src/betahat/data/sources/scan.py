@@ -4,7 +4,7 @@ import shutil
 import tempfile
 import weakref
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -62,6 +62,7 @@ class Scan(Source):
     row_names: RowNames = BY_POSITION
     faults: dict[str, str] = field(default_factory=dict)  # as in `Table`
     code_check: CodeCheck | None = None
+    quick_query: pl.LazyFrame | None = None  # gives the same rows sooner, unless it fails
     _stamps: list[tuple[int, int] | None] = field(init=False)
     _copies: list["_Copy"] = field(default_factory=list, init=False)
 
@@ -85,6 +86,7 @@ class Scan(Source):
         return replace(
             self,
             query=self.query.rename(matches),
+            quick_query=None if self.quick_query is None else self.quick_query.rename(matches),
             declared={matches.get(name, name): levels for name, levels in self.declared.items()},
             faults={matches.get(name, name): fault for name, fault in self.faults.items()},
             code_check=self.code_check and self.code_check.renamed(matches),
@@ -161,6 +163,10 @@ class Scan(Source):
 
     def collect(self, columns: Sequence[str], most: int | None = None) -> pl.DataFrame:
         with self._reading():
+            if self.quick_query is not None:
+                with suppress(pl.exceptions.PolarsError):
+                    chosen = self.quick_query.select(pl.selectors.by_name(*columns))
+                    return chosen.slice(0, most).collect(engine="streaming")
             frame = self._selected(columns).slice(0, most).collect(engine="streaming")
             return with_levels(frame, self.declared)
 
