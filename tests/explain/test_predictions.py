@@ -8,7 +8,7 @@ from scipy import stats
 from support import close, wave
 
 import betahat as bh
-from betahat.explain.joint import tukey_level, tukey_p_value
+from betahat.explain.joint import tukey_level, tukey_p_value, tukey_p_values
 
 DATA = wave(240)
 
@@ -86,3 +86,9 @@ def test_tukeys_allowance_is_the_studentized_range(n_means, df):
         close(tukey_p_value(2 * stats.t.sf(t, df), n_means, df), expected, 1e-4)
     critical = stats.t.ppf(0.5 + tukey_level(0.95, n_means, df) / 2, df)
     close(stats.studentized_range.cdf(critical * np.sqrt(2), n_means, df), 0.95, 1e-5)
+
+
+def test_many_tukey_p_values_at_once_match_the_studentized_range():
+    t, df = np.linspace(0.5, 7, 300), np.linspace(8, 500, 300)
+    adjusted = tukey_p_values(2 * stats.t.sf(t, df), 25, df)
+    close(adjusted[::50], stats.studentized_range.sf(2**0.5 * t[::50], 25, df[::50]), 1e-5)

@@ -13,6 +13,7 @@ from betahat.inference.parametric_model import ParametricModel
 _RANK_TOLERANCE = 1e-7
 _TAIL = 1e-15  # of the distribution of an estimated SD, which the quadrature leaves out
 _BONFERRONI_BELOW = 1e-10  # further out, the quadrature loses digits and the bound is as good
+_TABULATED_WIDTHS = np.linspace(0, 16, 10_000)  # between which six digits can be interpolated
 
 
 def _gradients(model: ParametricModel, contrasts: Sequence[Contrast]) -> FloatArray:
@@ -55,21 +56,33 @@ def _range_exceeds(widths: FloatArray, n_means: int) -> FloatArray:
     return np.asarray(any_far_below @ density * step / np.sqrt(2 * np.pi))
 
 
-def tukey_p_value(p_value: float, n_means: int, df: float) -> float:
-    """A pair's p-value, allowing for all the pairs among `n_means`.
+def tukey_p_values(p_values: FloatArray, n_means: int, df: FloatArray) -> FloatArray:
+    """Pairs' p-values, allowing for all the pairs among `n_means`.
 
     SciPy's studentized_range gives the same, but integrates adaptively, which is slow for many pairs.
     """
-    bonferroni = p_value * n_means * (n_means - 1) / 2
-    if n_means < 3 or not p_value > _BONFERRONI_BELOW:
-        return bonferroni if n_means > 2 else p_value
-    df = min(df, 1e6)
-    t = -special.stdtrit(df, p_value / 2)
+    if n_means < 3:
+        return p_values
+    adjusted = p_values * n_means * (n_means - 1) / 2  # Bonferroni's
+    near = p_values > _BONFERRONI_BELOW
+    p_values, df = p_values[near], np.minimum(df[near], 1e6)[:, None]
+    t = -special.stdtrit(df, p_values[:, None] / 2)
     ends = np.log(special.chdtri(df, [1 - _TAIL, _TAIL]) / df) / 2
-    log_sd = np.linspace(ends[0], ends[1], 200)
+    log_sd = np.linspace(ends[:, 0], ends[:, 1], 200, axis=1)
     density = np.exp(df * (log_sd - np.expm1(2 * log_sd) / 2))
-    chance = _range_exceeds(np.sqrt(2) * t * np.exp(log_sd), n_means) @ density / density.sum()
-    return float(np.clip(chance, p_value, min(bonferroni, 1.0)))
+    widths = np.sqrt(2) * t * np.exp(log_sd)
+    if widths.size <= _TABULATED_WIDTHS.size:
+        exceeds = _range_exceeds(widths.ravel(), n_means).reshape(widths.shape)
+    else:
+        table = np.log(_range_exceeds(_TABULATED_WIDTHS, n_means))
+        exceeds = np.exp(np.interp(widths, _TABULATED_WIDTHS, table))
+    chance = np.vecdot(exceeds, density) / density.sum(axis=1)
+    adjusted[near] = np.clip(chance, p_values, np.minimum(adjusted[near], 1.0))
+    return adjusted
+
+
+def tukey_p_value(p_value: float, n_means: int, df: float) -> float:
+    return float(tukey_p_values(np.array([p_value]), n_means, np.array([df]))[0])
 
 
 def tukey_level(level: float, n_means: int, df: float) -> float:

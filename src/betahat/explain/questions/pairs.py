@@ -14,7 +14,7 @@ from betahat.core.results import holm
 from betahat.data.column import value_text
 from betahat.data.frames import Frame, make_frame
 from betahat.data.table import Data
-from betahat.explain.joint import tukey_level, tukey_p_value
+from betahat.explain.joint import tukey_level, tukey_p_values
 from betahat.explain.questions.grid import ReferenceGrid
 from betahat.explain.questions.means import Cells, CellTable, gap_notes, inferred, through
 from betahat.families.links import LINKS, Identity
@@ -60,8 +60,7 @@ def _adjusted(
     if adjust == "none":
         return p_values, level
     if adjust == "tukey":
-        adjusted = [tukey_p_value(p, n_means, each) for p, each in zip(p_values, df, strict=True)]
-        return np.array(adjusted), _tukey_levels(level, n_means, df)
+        return tukey_p_values(p_values, n_means, df), _tukey_levels(level, n_means, df)
     bonferroni = np.minimum(p_values * p_values.size, 1.0)
     return holm(p_values) if adjust == "holm" else bonferroni, 1 - (1 - level) / p_values.size
 
