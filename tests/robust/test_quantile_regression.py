@@ -140,3 +140,11 @@ def test_pseudo_r2_is_against_the_best_constant():
     gaps = np.subtract.outer(data.y.to_numpy(), data.y.to_numpy())
     least = (gaps * (0.3 - (gaps < 0))).sum(axis=0).min()
     close(model.stats.pseudo_r2, 1 - model.stats.objective / least)
+
+
+@pytest.mark.parametrize("quantiles", [[0.9, 0.5, 0.1], [0.5, 0.9, 0.1]], ids=str)
+def test_an_interval_is_about_the_median_in_whatever_order_the_quantiles_come(quantiles):
+    data = spreading(200)
+    model = bh.quantile_regression("y ~ x + z", data, quantile=quantiles)
+    median = bh.quantile_regression("y ~ x + z", data)
+    close(model.predict_interval(data).prediction, median.predict(data))

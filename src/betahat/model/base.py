@@ -194,8 +194,9 @@ class Model(RowFit):
         """Of several quantiles, their lines interpolated at the median."""
         if len(self._quantiles) < 2:
             return predictors
-        weights = [np.interp(0.5, self._quantiles, one) for one in np.eye(len(self._quantiles))]
-        return np.asarray(weights @ predictors)
+        order, rising = np.argsort(self._quantiles), np.sort(self._quantiles)
+        weights = [np.interp(0.5, rising, one) for one in np.eye(order.size)]
+        return np.asarray(weights @ predictors[order])
 
     def _interval_frame(
         self,
