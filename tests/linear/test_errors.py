@@ -180,3 +180,12 @@ def test_the_jackknifes_degrees_of_freedom_with_fewer_clusters_than_terms():
     forms = np.einsum("gtn,htn->tgh", moves, moves)
     df = np.einsum("tgg->t", forms) ** 2 / np.square(forms).sum(axis=(1, 2))
     close(bh.ols("y ~ x + z + i", data, cluster="c").degrees_of_freedom, df.clip(max=3 - 1), 1e-7)
+
+
+def test_units_that_are_named_afterwards_go_with_the_time_of_the_table_or_of_the_fit():
+    data = wave().assign(firm=np.arange(40) // 5, step=np.arange(40) % 5)
+    data["date"] = np.datetime64("2020-01-01") + data.step.to_numpy()
+    want = column(bh.ols("y ~ x", data, time="step", unit="firm"), "std_error")
+    close(column(bh.ols("y ~ x", data).with_errors(unit="firm"), "std_error"), want)
+    undated = bh.ols("y ~ x", data.drop(columns="date"), time="step", unit="firm", errors="HC1")
+    close(column(undated.with_errors(unit="firm"), "std_error"), want)

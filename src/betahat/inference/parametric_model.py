@@ -11,7 +11,7 @@ from betahat.core.options import confidence_level, strict_options
 from betahat.core.results import HypothesisTest
 from betahat.data.frames import Frame, make_frame
 from betahat.data.table import Data
-from betahat.design.roles import Vector
+from betahat.design.roles import GIVEN, Vector
 from betahat.design.rows import Rows, SameRows
 from betahat.inference.corrected import AnyCovariance
 from betahat.inference.error_choice import CLUSTERED, ErrorChoice, choose_errors, ordered_for
@@ -122,7 +122,9 @@ class ParametricModel(Model):
     ) -> Self:
         """The same estimates with other standard errors. The options are those of `betahat.ols`."""
         is_unclustered = errors is not None and str(errors).upper() not in map(str.upper, CLUSTERED)
-        changed = [] if time is None else ["time", "unit"]
+        if unit is not None and time is None and self._sample.roles.time not in ("", GIVEN):
+            time = self._sample.roles.time
+        changed = [] if time is None and unit is None else ["time", "unit"]
         if cluster is not None or lags is not None or is_unclustered:
             changed.append("cluster")
         design = self._given_rows(data).regrouped(changed, cluster, time, unit)

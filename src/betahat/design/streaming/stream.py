@@ -10,7 +10,7 @@ from typing import Any, TypeVar, cast
 import numpy as np
 
 from betahat.core.arrays import FloatArray, IntArray
-from betahat.core.caller import advice
+from betahat.core.caller import advice, option
 from betahat.core.errors import DataError
 from betahat.core.rows import RowNames, RowsWithin
 from betahat.data.column import Column, concatenated
@@ -297,6 +297,9 @@ class Stream:
     ) -> "Stream | Design":
         if (names := role_names(None, cluster, time, unit)) is None:
             whole = self.collected("Values for each row must be matched with it")
+            return whole.regrouped(changed, cluster, time, unit)
+        if names.unit and not names.time:
+            whole = self.collected(f"Finding the time without {option('time')} needs every row")
             return whole.regrouped(changed, cluster, time, unit)
         roles = refilled(self.roles, names, changed)
         other = self if roles == self.roles else replace(self, roles=roles, _learned=_Learned())
