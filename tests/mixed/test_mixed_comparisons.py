@@ -1,5 +1,7 @@
 """Mixed models against each other, in tests and out of sample."""
 
+import functools
+
 import pytest
 from mixed.grouped_data import study
 from scipy import stats
@@ -52,3 +54,9 @@ def test_a_formula_with_random_terms_is_validated_as_a_mixed_model():
     race = bh.compare(LARGE.formula, data, ["ols"])
     assert race["mixed"].rmse == pytest.approx(rmse)
     assert race.best.formula == LARGE.formula
+
+
+def test_weights_of_its_own_are_refused_in_a_validation_and_not_ignored():
+    weighted = functools.partial(bh.mixed, weights="exp(x)")
+    with pytest.raises(bh.BetahatError, match="to the validation itself"):
+        bh.cross_validate("y ~ x + (1 | g)", DATA, model=weighted)

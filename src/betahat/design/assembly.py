@@ -65,13 +65,7 @@ def build_design(
     if n_jobs is not None:
         thread_count(n_jobs)
     if isinstance(data, Design):
-        if any(
-            vector is not None
-            for vector in (weights, frequency_weights, cluster, time, unit, horizon)
-        ):
-            raise OptionError(
-                "Give weights, time, unit and group to the validation itself, not to a model in it."
-            )
+        require_no_roles(weights, frequency_weights, cluster, time, unit, horizon)
         outcome = data.blueprint.outcome
         require_accepted(data.terms.response, outcome.kind, outcome.classes, outcomes, data.table)
         formula = unsmoothed(formula) if data.terms.smooths and not smooths else formula
@@ -82,6 +76,21 @@ def build_design(
     if not smooths:
         refuse_smooths(terms)
     return assemble(terms, table, roles, n_jobs, keep_missing, outcomes)
+
+
+def require_no_roles(*vectors: Vector) -> None:
+    """For a model whose data is a design, which has its roles already."""
+    if any(vector is not None for vector in vectors):
+        raise OptionError(
+            "Give weights, time, unit and group to the validation itself, not to a model in it."
+        )
+
+
+def require_same_outcome(formula: str, terms: Terms, design: Design) -> None:
+    if (terms.response, terms.offsets) != (design.terms.response, design.terms.offsets):
+        raise FormulaError(
+            f"{formula} must have the outcome and offsets of {design.blueprint.formula}. Change it."
+        )
 
 
 def refuse_smooths(terms: Terms) -> None:
@@ -103,10 +112,7 @@ def _on_same_rows(
     terms = terms_absorbing(formula, design.table, design.roles.names.columns, absorb)
     if not smooths:
         refuse_smooths(terms)
-    if (terms.response, terms.offsets) != (design.terms.response, design.terms.offsets):
-        raise FormulaError(
-            f"{formula} must have the outcome and offsets of {design.blueprint.formula}. Change it."
-        )
+    require_same_outcome(formula, terms, design)
     outcome = design.blueprint.outcome
     whole = assemble(terms, design.table, design.roles, design.n_jobs, keep_missing, [outcome.kind])
     places = np.full(design.table.n_rows, -1)

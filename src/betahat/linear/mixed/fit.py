@@ -5,11 +5,12 @@ from dataclasses import replace
 import numpy as np
 
 from betahat.core.caller import option
-from betahat.core.errors import DataError, FormulaError
+from betahat.core.errors import DataError
 from betahat.core.options import confidence_level, one_of, strict_options
 from betahat.core.threads import thread_count
 from betahat.data.inputs import as_table
 from betahat.data.table import Data
+from betahat.design.assembly import require_no_roles, require_same_outcome
 from betahat.design.design import Design
 from betahat.design.roles import Vector, read_roles
 from betahat.formula.random_terms import split_random
@@ -49,10 +50,7 @@ def _noting_two_values(design: Design) -> Design:
 def _on_same_rows(formula: str, design: Design) -> Design:
     """Validation and fixes pass a design as the data, so that every model gets the same rows."""
     whole = mixed_design(formula, design.table, design.roles, design.n_jobs)
-    if (whole.terms.response, whole.terms.offsets) != (design.terms.response, design.terms.offsets):
-        raise FormulaError(
-            f"{formula} must have the outcome and offsets of {design.blueprint.formula}. Change it."
-        )
+    require_same_outcome(formula, whole.terms, design)
     chosen = np.flatnonzero(np.isin(whole.selection.positions, design.selection.positions))
     if chosen.size < design.n_rows:
         raise DataError(
@@ -68,6 +66,7 @@ def open_mixed(formula: str, data: Data, weights: Vector, n_jobs: int | None) ->
     split_random(formula)  # a faulty formula is told of before any file is read
     thread_count(n_jobs)
     if isinstance(data, Design):
+        require_no_roles(weights)
         design = _on_same_rows(formula, data)
     else:
         table = as_table(data)
