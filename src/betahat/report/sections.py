@@ -3,7 +3,7 @@
 import functools
 import itertools
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from betahat.analysis.analyze import Analysis
 from betahat.analysis.classes import ClassAnalysis
@@ -55,8 +55,8 @@ from betahat.report.views.diagnostics import (
     vif_blocks,
 )
 from betahat.report.views.generalized import family_phrase, glm_fit_facts, glm_notes
-from betahat.report.views.linear import fit_facts, model_facts, model_notes
-from betahat.report.views.mixed import group_levels, mixed_fit_facts, mixed_notes, variance_grid
+from betahat.report.views.linear import fit_facts, level_counts, model_facts, model_notes
+from betahat.report.views.mixed import mixed_fit_facts, mixed_notes, variance_grid
 from betahat.report.views.validation import leaderboard_blocks
 from betahat.report.wording.answers import Narrator
 from betahat.report.wording.phrases import listed
@@ -233,30 +233,43 @@ def _variances(model: MixedModel) -> list[Block]:
     return [variance_grid(model), Folded("The groups' predicted effects", pictures)]
 
 
-def _fitted(analysis: Analysis) -> list[Block]:
+class _OfKind(NamedTuple):
+    """What the page says of one kind of model and not of another."""
+
+    facts: list[tuple[str, str]]
+    blocks: list[Block]
+    remarks: list[str]
+    statistics: Facts  # for the appendix
+
+
+def _of_kind(analysis: Analysis) -> _OfKind:
     model = analysis.model
     *rows, (label, errors) = model_facts(model).items
     facts = [*rows, (label, f"{errors}. {analysis.why_these_errors}")]
-    variances: list[Block] = []
     if isinstance(model, MixedModel):
-        facts += [("Groups", group_levels(model)), *mixed_fit_facts(model).items[:2]]
-        remarks, variances = [*mixed_notes(model), *model_notes(model)], _variances(model)
-    elif isinstance(model, GLMModel):
+        statistics, remarks = mixed_fit_facts(model), [*mixed_notes(model), *model_notes(model)]
+        facts += [("Groups", level_counts(model.n_groups)), *statistics.items[:2]]
+        return _OfKind(facts, _variances(model), remarks, statistics)
+    if isinstance(model, GLMModel):
+        statistics = glm_fit_facts(model)
         family = f"{family_phrase(model)}. {analysis.why_this_family}"
-        facts = [("Family", family), *facts, *glm_fit_facts(model).items[:2]]
-        remarks = glm_notes(model)
-    else:
-        r2, (name, spread) = fit_facts(model).items[:2]
-        if (weights := analysis.checks._design.selection.weights) is not None:
-            typical = model.stats.sigma / weights.mean() ** 0.5
-            spread = f"{number(typical)} for a row of average weight"
-        facts += [r2, (name, spread)]
-        remarks = model_notes(model)
+        facts = [("Family", family), *facts, *statistics.items[:2]]
+        return _OfKind(facts, [], glm_notes(model), statistics)
+    statistics = fit_facts(model)
+    r2, (name, spread) = statistics.items[:2]
+    if (weights := analysis.checks._design.selection.weights) is not None:
+        typical = model.stats.sigma / weights.mean() ** 0.5
+        spread = f"{number(typical)} for a row of average weight"
+    return _OfKind([*facts, r2, (name, spread)], [], model_notes(model), statistics)
+
+
+def _fitted(analysis: Analysis) -> list[Block]:
+    facts, blocks, remarks, _ = _of_kind(analysis)
     return [
         Heading("What was fitted"),
         *equation_blocks(analysis),
         Facts(facts),
-        *variances,
+        *blocks,
         *notes([*remarks, analysis.sampling]),
     ]
 
@@ -303,12 +316,8 @@ def _over_time(analysis: Analysis) -> list[Block]:
 
 
 def _appendix(analysis: Analysis, above: list[Block]) -> list[Block]:
-    model, checks = analysis.model, analysis.checks
+    statistics, checks = _of_kind(analysis).statistics, analysis.checks
     software = ", ".join(f"{name} {number}" for name, number in versions().items())
-    if isinstance(model, MixedModel):
-        statistics = mixed_fit_facts(model)
-    else:
-        statistics = glm_fit_facts(model) if isinstance(model, GLMModel) else fit_facts(model)
     folds = [
         Folded("Every coefficient", [*coefficient_blocks(analysis), statistics]),
         Folded(

@@ -10,7 +10,7 @@ from betahat.analysis.analyze import Analysis
 from betahat.analysis.answers.factors import FactorAnswer
 from betahat.analysis.claims import Claim, by_clarity
 from betahat.data.column import value_text
-from betahat.design.blueprint import Blueprint
+from betahat.design.blueprint import Blueprint, Variable
 from betahat.diagnostics.findings import Finding
 from betahat.diagnostics.robustness import Retest, Robustness
 from betahat.explain.description import LevelSummary, NumberSummary, describe_columns
@@ -179,18 +179,18 @@ def description_blocks(analysis: Analysis) -> list[Block]:
     return [Grid(headers, rows, (0, 1), "The data"), *notes([remark])]
 
 
+def _factor(variable: Variable, level: str) -> str:
+    return f"[{variable.name} is {level}]" if variable.kind == "factor" else variable.name + level
+
+
 def _factors_of_columns(plan: Blueprint) -> list[str]:
     """Each design column as a product; a dummy is a condition in square brackets."""
     columns = [""] if plan.intercept else []
     for term in plan.terms:
-        parts = []
-        for index, first in zip(term.variables, term.first_levels, strict=True):
-            variable = plan.variables[index]
-            pattern = "[{} is {}]" if variable.kind == "factor" else "{}{}"
-            parts.append(
-                [pattern.format(variable.name, level) for level in variable.levels[first:] or [""]]
-            )
-        columns += [" \u00d7 ".join(factors[::-1]) for factors in itertools.product(*parts[::-1])]
+        variables = [plan.variables[index] for index in term.variables]
+        columns += [
+            " \u00d7 ".join(map(_factor, variables, levels)) for levels in plan.levels_of(term)
+        ]
     return columns
 
 

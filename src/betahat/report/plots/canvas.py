@@ -59,11 +59,16 @@ def single(ax: Axes | None, size: tuple[float, float] = (6.0, 3.8)) -> tuple[Any
     return figure, ax
 
 
-def panels_or(ax: Axes | None, count: int, how: str) -> tuple[Any, list[Axes]]:
-    """The caller's axes if one panel will do, or else new ones. `how` says how to choose one."""
-    if ax is not None and count > 1:
+def panels_or(
+    ax: Axes | None, count: int, how: str = "", size: tuple[float, float] = PANEL_SIZE
+) -> tuple[Any, list[Axes]]:
+    """New panels, or the caller's axes as the first and only one.
+
+    Where the first will not do for several, `how` says how to choose one.
+    """
+    if ax is not None and count > 1 and how:
         raise OptionError(f"ax= holds one panel. Choose it {how}.")
-    return panels(count) if ax is None else (ax.figure, [ax])
+    return panels(count, size=size) if ax is None else (ax.figure, [ax])
 
 
 def label(ax: Axes, title: str, x: str = "", y: str = "") -> None:

@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 from betahat.core.options import one_of
 from betahat.core.results import clearest
 from betahat.design.blueprint import INTERCEPT
+from betahat.inference.parametric_model import ParametricModel
 from betahat.linear.correlation import Correlations
 from betahat.linear.grouped import GroupedFits
 from betahat.linear.linear_model import LinearModel
@@ -36,11 +37,16 @@ def plot_slopes(ax: Axes | None, columns: dict[str, Any], level: float) -> tuple
     return figure, ax
 
 
+def plot_model_slopes(model: ParametricModel, ax: Axes | None, scale: str = "") -> Figure:
+    """`scale` says what they are measured on, if that is not the outcome itself."""
+    figure, ax = plot_slopes(ax, model._coefficient_columns(), model.level)
+    ax.set_xlabel(literal(scale or model._blueprint.response))
+    return figure
+
+
 @draws
 def plot_coefficients(model: LinearModel, *, ax: Axes | None = None) -> Figure:
-    figure, ax = plot_slopes(ax, model._coefficient_columns(), model.level)
-    ax.set_xlabel(literal(model._blueprint.response))
-    return figure
+    return plot_model_slopes(model, ax)
 
 
 @draws

@@ -10,8 +10,8 @@ from betahat.core.errors import OptionError
 from betahat.core.options import one_of
 from betahat.linear.mixed.model import MixedModel
 from betahat.report.plots import draws
-from betahat.report.plots.canvas import BLUE, GREY, label, literal, panels, single
-from betahat.report.plots.linear import plot_slopes
+from betahat.report.plots.canvas import BLUE, GREY, label, literal, panels_or
+from betahat.report.plots.linear import plot_model_slopes
 
 _MOST_NAMED, _MOST_DRAWN = 40, 300
 
@@ -39,17 +39,13 @@ def plot_mixed(
     if group is None:
         if term is not None:
             raise OptionError("term= picks one of a grouping's effects. Name that with group=.")
-        figure, ax = plot_slopes(ax, model._coefficient_columns(), model.level)
-        ax.set_xlabel(literal(model._blueprint.response))
-        return figure
+        return plot_model_slopes(model, ax)
     names = list(model.n_groups)
     index = names.index(one_of("group", group, names))
     grouping = model._random.groups[index].grouping
     terms = grouping.terms if term is None else (one_of("term", term, grouping.terms),)
-    if ax is not None and len(terms) > 1:
-        raise OptionError(f"ax= holds one panel. Choose it with term=, as in term={terms[-1]!r}.")
     size = (4.6, 1.3 + 0.17 * grouping.n_levels if grouping.n_levels <= _MOST_NAMED else 3.8)
-    figure, axes = panels(len(terms), size=size) if ax is None else (single(ax)[0], [ax])
+    figure, axes = panels_or(ax, len(terms), f"with term=, as in term={terms[-1]!r}", size)
     for panel, name in zip(axes, terms, strict=True):
         _caterpillar(panel, model._effect_columns(index, grouping.terms.index(name)), model.level)
     return figure

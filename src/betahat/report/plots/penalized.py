@@ -12,8 +12,7 @@ from betahat.report.plots.canvas import (
     intervals,
     label,
     literal,
-    panels,
-    single,
+    panels_or,
 )
 
 _NAMED, _DRAWN = 8, 200
@@ -32,7 +31,7 @@ def plot_path(model: PenalizedModel, *, ax: Axes | None = None) -> Figure:
         )
         label(ax, f"Coefficients at penalty {model.penalty:.3g}", "standardised coefficient")
         return figure
-    figure, axes = panels(2, size=(4.8, 3.5)) if ax is None else (single(ax)[0], [ax])
+    figure, axes = panels_or(ax, 2, size=(4.8, 3.5))
     axes[0].plot(path.penalties, standard[:, order[_NAMED:_DRAWN]], color=GREY, lw=0.6)
     for index in order[: np.clip(standard.any(axis=0).sum(), 1, _NAMED)]:
         axes[0].plot(path.penalties, standard[:, index], label=literal(names[index], 30))

@@ -12,17 +12,17 @@ from betahat.linear.quantile.model import QuantileModel
 from betahat.linear.quantile.several import QuantileModels
 from betahat.lstsq.solve import solve
 from betahat.report.plots import draws
-from betahat.report.plots.canvas import BLUE, RED, baseline, label, legend, literal, panels_or
-from betahat.report.plots.linear import plot_slopes
+from betahat.report.plots.canvas import BLUE, RED, baseline, label, legend, panels_or
+from betahat.report.plots.linear import plot_model_slopes
 
 _MOST_PANELS = 8
 
 
 @draws
 def plot_quantile(model: QuantileModel, *, ax: Axes | None = None) -> Figure:
-    figure, ax = plot_slopes(ax, model._coefficient_columns(), model.level)
-    ax.set_xlabel(literal(f"the {model.quantile:g} quantile of {model._blueprint.response}"))
-    return figure
+    return plot_model_slopes(
+        model, ax, f"the {model.quantile:g} quantile of {model._blueprint.response}"
+    )
 
 
 @draws

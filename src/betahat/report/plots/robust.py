@@ -8,7 +8,7 @@ from betahat.core.options import one_of
 from betahat.linear.robust.model import RobustModel
 from betahat.report.plots import draws
 from betahat.report.plots.canvas import RED, baseline, label, literal, points, single, thinned
-from betahat.report.plots.linear import plot_slopes
+from betahat.report.plots.linear import plot_model_slopes
 
 _MOST_NAMED, _MOST_MARKED = 6, 1_000
 
@@ -18,9 +18,7 @@ def plot_robust(model: RobustModel, *, kind: str | None = None, ax: Axes | None 
     """The "residuals", with the discounted rows marked; without its rows, the "coefficients"."""
     usual = "coefficients" if model._design is None else "residuals"
     if one_of("kind", kind or usual, ("residuals", "coefficients")) == "coefficients":
-        figure, ax = plot_slopes(ax, model._coefficient_columns(), model.level)
-        ax.set_xlabel(literal(model._blueprint.response))
-        return figure
+        return plot_model_slopes(model, ax)
     design = model._given_design()
     residuals, far = model._residuals_of(design), model._discounted_on(design)
     fitted, marked = design.observed() - residuals, far[:_MOST_MARKED]

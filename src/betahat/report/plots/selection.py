@@ -5,7 +5,14 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from betahat.report.plots import draws
-from betahat.report.plots.canvas import BLUE, RED, intervals, label, literal, panels, single
+from betahat.report.plots.canvas import (
+    BLUE,
+    RED,
+    intervals,
+    label,
+    literal,
+    panels_or,
+)
 from betahat.selection.select import FormulaChoice
 from betahat.selection.space import term_text
 
@@ -47,7 +54,7 @@ def plot_choice(choice: FormulaChoice, *, ax: Axes | None = None) -> Figure:
     is_by_size = bool(validated) or choice.search == "subsets"
     places = columns["n_coefficients"] if is_by_size else np.arange(values.size)
     height = max(3.4, 1 + 0.16 * min(len(choice._procedure.space.names), _MOST_NAMES))
-    figure, axes = panels(2, size=(4.8, height)) if ax is None else (single(ax)[0], [ax])
+    figure, axes = panels_or(ax, 2, size=(4.8, height))
     winner, across = choice._contest.winner, "coefficients" if is_by_size else "step"
     axes[0].errorbar(places, values, margins, color=BLUE, marker="o", ms=3.5, elinewidth=0.7)
     axes[0].plot(places[winner], values[winner], "o", color=RED, ms=7, zorder=3)

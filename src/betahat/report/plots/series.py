@@ -20,6 +20,7 @@ from betahat.report.plots.canvas import (
     legend,
     literal,
     panels,
+    panels_or,
     single,
 )
 from betahat.series.autocorrelation import Correlogram
@@ -51,7 +52,7 @@ def plot_stationarity(result: Stationarity, *, ax: Axes | None = None) -> Figure
     if ax is not None and len(result.verdicts) > 1:
         raise OptionError("ax= has room for one series. Test one at a time, or remove ax=.")
     count = min(len(result.verdicts), _MOST_PANELS)
-    figure, axes = panels(count, size=_WIDE) if ax is None else (single(ax)[0], [ax])
+    figure, axes = panels_or(ax, count, size=_WIDE)
     for panel, verdict in zip(axes, result.verdicts, strict=False):
         panel.plot(
             verdict.values, color=BLUE, lw=0.9, rasterized=verdict.values.size > _MOST_POINTS
@@ -69,7 +70,7 @@ def plot_rolling(result: Rolling, *, term: str | None = None, ax: Axes | None = 
         if term
         else list(result.terms[-1:] if ax else result.terms[:_MOST_PANELS])
     )
-    figure, axes = panels(len(terms), size=_WIDE) if ax is None else (single(ax)[0], [ax])
+    figure, axes = panels_or(ax, len(terms), size=_WIDE)
     groups = np.split(layout.order, np.unique(layout.firsts)[1 : _MOST_LINES + 1])[:_MOST_LINES]
     time, unit = layout.roles.time, layout.roles.unit and layout.roles.unit.categorical()
     assert time is not None

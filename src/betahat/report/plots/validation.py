@@ -20,7 +20,7 @@ from betahat.report.plots.canvas import (
     label,
     legend,
     literal,
-    panels,
+    panels_or,
     points,
     single,
     thinned,
@@ -151,8 +151,10 @@ def plot_errors(curve: ErrorCurve, *, ax: Axes | None = None) -> Figure:
 
 @draws
 def plot_bias_variance(curve: BiasVariance, *, ax: Axes | None = None) -> Figure:
-    has_two = ax is None and "coefficient_variance" in curve._columns
-    figure, axes = panels(2, size=(4.8, 3.5)) if has_two else ((pair := single(ax))[0], [pair[1]])
+    if "coefficient_variance" in curve._columns:
+        figure, axes = panels_or(ax, 2, size=(4.8, 3.5))
+    else:
+        figure, *axes = single(ax)
     parts = {
         "bias2": ("squared bias", AMBER),
         "bias2_and_noise": ("squared bias and noise", AMBER),

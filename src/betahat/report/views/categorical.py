@@ -7,13 +7,17 @@ import numpy as np
 
 from betahat.core.errors import abbreviate
 from betahat.linear.categorical.model import CategoricalModel
-from betahat.report.document import Block, Facts, Grid, Heading
+from betahat.report.document import Block, Facts, Heading
 from betahat.report.publishing.estimates import Estimates, tabulates
 from betahat.report.views import describes, exports
 from betahat.report.views.core import notes
-from betahat.report.views.generalized import glm_estimates, glm_fit_facts, profile_notes
+from betahat.report.views.generalized import (
+    glm_estimates,
+    glm_fit_facts,
+    profile_notes,
+    ratio_grids,
+)
 from betahat.report.views.linear import (
-    MOST_ROWS,
     coefficient_grid,
     linear_data,
     model_facts,
@@ -34,17 +38,6 @@ def _outcome_phrase(model: CategoricalModel) -> str:
     return f"each of {abbreviate(model.classes[1:])}, against {model.classes[0]!r}"
 
 
-def _ratio_grids(model: CategoricalModel) -> list[Grid]:
-    columns, shown = model._ratio_columns(), np.flatnonzero(model._is_slope)
-    shown = np.intersect1d(shown, model._solution.kept)
-    if not model._ratio_name or not shown.size:
-        return []
-    names = {"term": "term", model._ratio_name: "ratio", "ci_low": "ci_low", "ci_high": "ci_high"}
-    return [
-        Grid.of({name: [columns[key][i] for i in shown] for name, key in names.items()}, MOST_ROWS)
-    ]
-
-
 def _notes(model: CategoricalModel) -> list[str]:
     texts = []
     if model.separation:
@@ -61,11 +54,12 @@ def _(model: CategoricalModel) -> list[Block]:
     title = f"{model.family.capitalize()} {_LINK_NAMES[model.link]} regression"
     if model.method == "firth":
         title += ", by Firth's method"
+    slopes = np.intersect1d(np.flatnonzero(model._is_slope), model._solution.kept).tolist()
     return [
         Heading(f"{title}: {model.formula}"),
         Facts([("Outcome", _outcome_phrase(model)), *model_facts(_as_linear(model)).items]),
         coefficient_grid(_as_linear(model)),
-        *_ratio_grids(model),
+        *ratio_grids(model, slopes),
         glm_fit_facts(model),
         *notes(_notes(model)),
     ]

@@ -80,6 +80,13 @@ def notes(texts: Iterable[str]) -> list[Block]:
     return [Paragraph(text, "note") for text in texts if text]
 
 
+def likelihood_fact(stats: Any, kind: str = "log") -> tuple[str, str]:
+    """With the AICc, for a model that has one."""
+    corrected = f"AICc {stats.aicc:,.2f}, " if hasattr(stats, "aicc") else ""
+    criteria = f"AIC {stats.aic:,.2f}, {corrected}BIC {stats.bic:,.2f}"
+    return "Likelihood", f"{kind} {stats.loglik:,.2f}, {criteria}"
+
+
 def fit_phrase(stats: FitStats) -> str:
     if isinstance(stats, ClassStats):
         return (

@@ -5,8 +5,8 @@ from typing import Any
 from betahat.report.document import Block, Facts, Heading
 from betahat.report.numbers import number
 from betahat.report.views import describes, exports, records
-from betahat.report.views.core import notes, rows_data, sample_facts, test_grid
-from betahat.report.views.series import likelihood_fact, residual_remarks
+from betahat.report.views.core import likelihood_fact, notes, rows_data, sample_facts, test_grid
+from betahat.report.views.series import residual_remarks
 from betahat.series.ets.model import EtsModel
 
 _RUNNERS_UP = 2

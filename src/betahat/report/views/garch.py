@@ -13,7 +13,7 @@ from betahat.report.numbers import number, rounded
 from betahat.report.publishing.estimates import Estimates, estimates_of_fit, tabulates
 from betahat.report.publishing.layout import number_cell
 from betahat.report.views import describes, exports, records
-from betahat.report.views.core import notes, rows_data, sample_facts, test_grid
+from betahat.report.views.core import likelihood_fact, notes, rows_data, sample_facts, test_grid
 from betahat.series.garch.backtest import RiskBacktest
 from betahat.series.garch.model import GarchModel
 
@@ -96,7 +96,7 @@ def _(model: GarchModel) -> list[Block]:
         ("Errors", _errors(model)),
         ("Volatility", volatility),
         ("Persistence", _persistence(model)),
-        ("Likelihood", f"log {stats.loglik:,.2f}, AIC {stats.aic:,.2f}, BIC {stats.bic:,.2f}"),
+        likelihood_fact(stats),
     ]
     return [
         Heading(f"{model._settings}: {model.formula}"),

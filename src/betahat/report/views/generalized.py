@@ -1,6 +1,7 @@
 """Generalised linear models."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -14,7 +15,7 @@ from betahat.report.document import Block, Facts, Grid, Heading
 from betahat.report.numbers import number
 from betahat.report.publishing.estimates import Estimates, estimates_of_fit, statistic, tabulates
 from betahat.report.views import describes, exports, records
-from betahat.report.views.core import notes, test_phrase
+from betahat.report.views.core import likelihood_fact, notes, test_phrase
 from betahat.report.views.linear import (
     MOST_ROWS,
     coefficient_grid,
@@ -47,9 +48,9 @@ def outcome_facts(model: GLMModel) -> list[tuple[str, str]]:
     return facts
 
 
-def _ratio_grids(model: GLMModel) -> list[Grid]:
+def ratio_grids(model: LikelihoodModel, shown: Sequence[int]) -> list[Grid]:
+    """The odds or rate ratios of the terms in these places, if the link gives any."""
     columns = model._ratio_columns()
-    shown = [i for i, term in enumerate(model.terms) if term not in (INTERCEPT, *model.aliased)]
     if not model._ratio_name or not shown:
         return []
     names = {"term": "term", model._ratio_name: "ratio", "ci_low": "ci_low", "ci_high": "ci_high"}
@@ -75,9 +76,7 @@ def glm_fit_facts(model: AnyGLM) -> Facts:
         facts.append(("Dispersion", number(stats.pearson_chi2 / stats.df_resid) + assumed))
     facts.append((test.name, test_phrase(test)))
     if not math.isnan(stats.loglik):
-        facts.append(
-            ("Likelihood", f"log {stats.loglik:,.2f}, AIC {stats.aic:,.2f}, BIC {stats.bic:,.2f}")
-        )
+        facts.append(likelihood_fact(stats))
     return Facts(facts)
 
 
@@ -142,11 +141,12 @@ def glm_notes(model: GLMModel) -> list[str]:
 
 @describes
 def _(model: GLMModel) -> list[Block]:
+    slopes = [i for i, term in enumerate(model.terms) if term not in (INTERCEPT, *model.aliased)]
     return [
         Heading(f"{title_of(model)}: {model.formula}"),
         Facts([*outcome_facts(model), *model_facts(model).items]),
         coefficient_grid(model),
-        *_ratio_grids(model),
+        *ratio_grids(model, slopes),
         glm_fit_facts(model),
         *notes(glm_notes(model)),
     ]

@@ -1,16 +1,11 @@
 """The bootstrap."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from betahat.inference.bootstrap import Bootstrap
 from betahat.report.document import Block, Grid, Heading
 from betahat.report.views import describes, exports, records
-from betahat.report.views.core import (
-    notes,
-)
-
-if TYPE_CHECKING:
-    pass
+from betahat.report.views.core import notes
 from betahat.report.views.linear import MOST_ROWS
 
 

@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -31,6 +32,7 @@ from betahat.report.publishing.estimates import (
 from betahat.report.publishing.layout import MOST_COLUMNS, number_cell
 from betahat.report.views import describes, exports, records
 from betahat.report.views.core import (
+    likelihood_fact,
     notes,
     sample_data,
     sample_facts,
@@ -58,7 +60,7 @@ def model_facts(model: LinearPredictorModel) -> Facts:
         df = "z tests"
     facts = sample_facts(model._sample)
     if model.absorbed:
-        facts.append(("Absorbed", absorbed_levels(model)))
+        facts.append(("Absorbed", level_counts(model.absorbed)))
     facts.append(("Errors", f"{model._covariance.label}; {df}; {model.level * 100:g}% intervals"))
     return Facts(facts)
 
@@ -92,14 +94,12 @@ def fit_facts(model: LinearModel) -> Facts:
         ("F test", test_phrase(model.overall_test)),
     ]
     if not math.isnan(stats.loglik):
-        facts.append(
-            ("Likelihood", f"log {stats.loglik:,.2f}, AIC {stats.aic:,.2f}, BIC {stats.bic:,.2f}")
-        )
+        facts.append(likelihood_fact(stats))
     return Facts(facts)
 
 
-def absorbed_levels(model: LinearPredictorModel) -> str:
-    return ", ".join(f"{name} ({count:,} levels)" for name, count in model.absorbed.items())
+def level_counts(counts: Mapping[str, int]) -> str:
+    return ", ".join(f"{name} ({count:,} levels)" for name, count in counts.items())
 
 
 def model_notes(model: LinearPredictorModel) -> list[str]:

@@ -21,8 +21,14 @@ from betahat.report.numbers import number
 from betahat.report.publishing.estimates import Estimates, estimates_of_fit, statistic, tabulates
 from betahat.report.publishing.layout import number_cell
 from betahat.report.views import describes, exports, records
-from betahat.report.views.core import notes, test_phrase
-from betahat.report.views.linear import coefficient_grid, linear_data, model_facts, model_notes
+from betahat.report.views.core import likelihood_fact, notes, test_phrase
+from betahat.report.views.linear import (
+    coefficient_grid,
+    level_counts,
+    linear_data,
+    model_facts,
+    model_notes,
+)
 
 _FEW_LEVELS, _FEW_FOR_ML = 5, 30
 
@@ -45,10 +51,6 @@ def variance_grid(model: MixedModel) -> Grid:
     return Grid(headers[:count], [row[:count] for row in rows], (0, 1))
 
 
-def group_levels(model: MixedModel) -> str:
-    return ", ".join(f"{name} ({count:,} levels)" for name, count in model.n_groups.items())
-
-
 def mixed_fit_facts(model: MixedModel) -> Facts:
     stats, icc = model.stats, number(model.icc, 3)
     if len(model.n_groups) > 1:
@@ -61,10 +63,7 @@ def mixed_fit_facts(model: MixedModel) -> Facts:
             ("Intraclass correlation", icc),
             ("R-squared", f"{r2}, {number(stats.r2_conditional, 3)} with the groups"),
             ("F test", test_phrase(model.overall_test)),
-            (
-                "Likelihood",
-                f"{likelihood} {stats.loglik:,.2f}, AIC {stats.aic:,.2f}, BIC {stats.bic:,.2f}",
-            ),
+            likelihood_fact(stats, likelihood),
         ]
     )
 
@@ -102,7 +101,7 @@ def _(model: MixedModel) -> list[Block]:
     *rows, errors = model_facts(model).items
     return [
         Heading(f"Mixed model by {model.method}: {model.formula}"),
-        Facts([*rows, ("Groups", group_levels(model)), errors]),
+        Facts([*rows, ("Groups", level_counts(model.n_groups)), errors]),
         coefficient_grid(model),
         variance_grid(model),
         mixed_fit_facts(model),

@@ -10,6 +10,7 @@ from betahat.report.numbers import number, p_value
 from betahat.report.views import describes, exports, records
 from betahat.report.views.core import (
     flexible_facts,
+    likelihood_fact,
     notes,
     rows_data,
     sample_facts,
@@ -116,11 +117,6 @@ def _(result: Rolling) -> dict[str, Any]:
         "std_errors": result._columns(result.terms, width),
         "stats": result._columns(("sigma", "r2", "nobs"), 2 * width),
     }
-
-
-def likelihood_fact(stats: Any) -> tuple[str, str]:
-    criteria = f"AIC {stats.aic:,.2f}, AICc {stats.aicc:,.2f}, BIC {stats.bic:,.2f}"
-    return "Likelihood", f"log {stats.loglik:,.2f}, {criteria}"
 
 
 def residual_remarks(tests: dict[str, HypothesisTest], cure: str) -> list[str]:
