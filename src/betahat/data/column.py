@@ -75,6 +75,10 @@ class Column:
         integers = None if self.integers is None else self.integers[rows]
         return Column(self.values[..., rows], self.kind, self.levels, self.dtype, integers)
 
+    def each(self) -> list["Column"]:
+        """A column for each single value."""
+        return [self.take(np.array([row])) for row in range(self.values.size)]
+
     def missing(self) -> BoolArray:
         missing = self.values < 0 if self.is_labelled else np.isnan(self.values)
         return missing[0] if self.kind == "basis" else missing

@@ -8,14 +8,12 @@ import numpy as np
 from scipy import special
 
 from betahat.core.arrays import FloatArray
-from betahat.core.errors import OptionError
-from betahat.core.names import names_in
 from betahat.core.threads import spans
 from betahat.data.table import Data
 from betahat.design.encoding import block_rows
 from betahat.explain.contrasts import Scenarios, Settings
-from betahat.explain.effects import MOST_ROWS, Effect, Effects, Predictor, predictors_of
-from betahat.explain.predictions import Line, Predictions
+from betahat.explain.effects import MOST_ROWS, Effect, Effects, effects_in
+from betahat.explain.predictions import Line, Predictions, groupings_beside
 from betahat.explain.scenarios import Population, situations
 from betahat.families.links import LINKS
 from betahat.inference.inference import Contrast
@@ -86,23 +84,12 @@ def class_effects(
     level: float,
 ) -> Effects:
     everyone = _ClassScenarios.of(model, data)
-    population, known = everyone.population, predictors_of(everyone.model)
-    names = names_in("column", column, known) or tuple(known)
-    if values is not None and (len(names) != 1 or np.isscalar(values) or len(values) < 2):
-        raise OptionError("values= compares two values or more of one column. Name it.")
-    by, at = names_in("by", by, list(model._blueprint.inputs)), population.held(at)
-    cases, found = list(situations(population, by, at)), []
-    for predictor in (Predictor(everyone, name, values) for name in names):
-        if predictor.values is not None and predictor.name in (*at, *by):
-            if column is None:
-                continue
-            raise OptionError(
-                f"by= or at= cannot fix {predictor.name!r}, whose values are compared."
-            )
-        for group, held, where in cases:
-            for effect in predictor.effects(replace(everyone, population=group), held, where):
-                found += _for_each_class(model, effect)
-    n_rows = population.shares.size
+    found = [
+        of_class
+        for effect in effects_in(everyone, column, by, at, values)
+        for of_class in _for_each_class(model, effect)
+    ]
+    n_rows = everyone.population.shares.size
     return Effects(
         f"the probability of each class of {model._blueprint.response}",
         tuple(found),
@@ -133,18 +120,15 @@ def class_predictions(
     at: Mapping[str, Any] | None,
     level: float,
 ) -> Predictions:
-    everyone, inputs = _ClassScenarios.of(model, data), list(model._blueprint.inputs)
-    population, by = everyone.population, names_in("by", by, inputs)
-    if len(names_in("column", column, inputs)) != 1 or not isinstance(column, str) or column in by:
-        raise OptionError("predictions() follows one column. Name it, and only others in by=.")
+    by, everyone = groupings_beside(model, column, by), _ClassScenarios.of(model, data)
+    population = everyone.population
     held, is_discrete = population.held(at), population.is_discrete(column)
     grid = held.pop(column) if column in held else population.grid(column, _POINTS)
     lines = []
     for group, settings, where in situations(population, by, held):
         some = replace(everyone, population=group.sampled(_ROWS_FOR_A_POINT))
         points = [
-            some.sums({**settings, column: grid.take(np.array([index]))}, some.population.shares)
-            for index in range(grid.values.size)
+            some.sums({**settings, column: value}, some.population.shares) for value in grid.each()
         ]
         chances, gradients = (np.stack(part, axis=1) for part in zip(*points, strict=True))
         for position, label in enumerate(model.classes):

@@ -134,10 +134,6 @@ def predictors_of(model: LinearPredictorModel) -> list[str]:
     return [name for name in names if name not in model.absorbed]
 
 
-def _one(column: Column, position: int) -> Column:
-    return column.take(np.array([position]))
-
-
 def _is_singular(node: Node, name: str) -> bool:
     """Whether the node takes a log, root or reciprocal of something made from the column."""
     match node:
@@ -204,7 +200,7 @@ class Predictor:
         """The quartiles, or the extremes if the model makes nothing of the step between those."""
         order = np.argsort(numbers, kind="stable")
         quartiles = self.column.take(order[[order.size // 4, 3 * order.size // 4]])
-        low, high = ({self.name: _one(quartiles, index)} for index in range(2))
+        low, high = ({self.name: quartile} for quartile in quartiles.each())
         differs = everyone.contrast(self.name, low, high).gradient.any()
         return quartiles if differs else self.column.take(order[[0, -1]])
 
@@ -237,8 +233,8 @@ class Predictor:
             yield Effect(name, SLOPE, where, self.slope(scenarios, held), self.span)
             return
         n_levels = values.values.size if self.is_discrete else 0
-        for index in range(1, values.values.size):
-            low, high = _one(values, 0), _one(values, index)
+        low, *others = values.each()
+        for high in others:
             contrast = scenarios.contrast(name, {**held, name: low}, {**held, name: high})
             yield Effect(
                 name,
@@ -272,29 +268,18 @@ def _smearing(model: LinearPredictorModel) -> Smearing:
     return Smearing(model, inverse)
 
 
-def effects(
-    model: LinearPredictorModel,
-    column: Any = None,
-    data: Data = None,
-    by: Any = None,
-    at: Mapping[str, Any] | None = None,
-    values: Any = None,
-    level: float | None = None,
-    original_units: bool = False,
-    link: Link | None = None,
-) -> Effects:
-    """`link` takes the place of the model's own; the identity gives the linear predictor's effects."""
-    known, level = predictors_of(model), level or model.level
+def effects_in(
+    everyone: Scenarios, column: Any, by: Any, at: Mapping[str, Any] | None, values: Any
+) -> list[Effect]:
+    """Those that the caller's options ask for."""
+    known, population = predictors_of(everyone.model), everyone.population
     names = names_in("column", column, known) or tuple(known)
     if values is not None and (len(names) != 1 or np.isscalar(values) or len(values) < 2):
         raise OptionError(
             "values= compares two values or more of one column, as in effects('area', values=[50,"
             " 80])."
         )
-    by = names_in("by", by, list(model._blueprint.inputs))
-    population = Population.of(model, data, MOST_ROWS)
-    smearing = _smearing(model) if original_units else None
-    everyone = Scenarios(model, population, link or model._family.link, smearing)
+    by = names_in("by", by, list(everyone.model._blueprint.inputs))
     at, anyone = population.held(at), everyone.part(np.zeros(1, np.int64))
     cases = [
         (everyone if group is population else replace(everyone, population=group), held, where)
@@ -314,6 +299,26 @@ def effects(
             found += predictor.effects(
                 anyone if predictor.is_same_everywhere else scenarios, held, where
             )
+    return found
+
+
+def effects(
+    model: LinearPredictorModel,
+    column: Any = None,
+    data: Data = None,
+    by: Any = None,
+    at: Mapping[str, Any] | None = None,
+    values: Any = None,
+    level: float | None = None,
+    original_units: bool = False,
+    link: Link | None = None,
+) -> Effects:
+    """`link` takes the place of the model's own; the identity gives the linear predictor's effects."""
+    level = level or model.level
+    population = Population.of(model, data, MOST_ROWS)
+    smearing = _smearing(model) if original_units else None
+    everyone = Scenarios(model, population, link or model._family.link, smearing)
+    found = effects_in(everyone, column, by, at, values)
     inference = model._infer([effect.contrast for effect in found], level)
     response = model._blueprint.response
     return Effects(

@@ -100,7 +100,7 @@ def _grid(population: Population, name: str, is_logarithmic: bool) -> Column:
 def _with_band(
     scenarios: Scenarios, name: str, grid: Column, held: Settings, level: float
 ) -> list[FloatArray]:
-    settings = [{**held, name: grid.take(np.array([index]))} for index in range(grid.values.size)]
+    settings = [{**held, name: value} for value in grid.each()]
     some = scenarios.enough_for(name, _ROWS_WITH_BAND)
     if scenarios.is_linear:  # the height is taken over all the rows, and the shape over enough
         start = scenarios.mean(settings[0])
@@ -158,6 +158,17 @@ def _at_mean_exposure(population: Population) -> Population:
     )
 
 
+def groupings_beside(model: Model, column: str, by: Any) -> tuple[str, ...]:
+    """The names in `by`, once it is certain that `column` is one other input of the model."""
+    inputs = list(model._blueprint.inputs)
+    if not isinstance(column, str):
+        raise OptionError("predictions() follows one column. Name it, and any others in by=.")
+    names_in("column", column, inputs)
+    if column in (groupings := names_in("by", by, inputs)):
+        raise OptionError(f"{column!r} is the column that varies, so by= cannot group by it.")
+    return groupings
+
+
 def predictions(
     model: Model,
     column: str,
@@ -166,12 +177,7 @@ def predictions(
     at: Mapping[str, Any] | None = None,
     level: float | None = None,
 ) -> Predictions:
-    inputs = list(model._blueprint.inputs)
-    if not isinstance(column, str):
-        raise OptionError("predictions() follows one column. Name it, and any others in by=.")
-    names_in("column", column, inputs)
-    if column in names_in("by", by, inputs):
-        raise OptionError(f"{column!r} is the column that varies, so by= cannot group by it.")
+    by = groupings_beside(model, column, by)
     population = Population.of(model, data, MOST_ROWS)
     held = population.held(at)
     is_discrete = population.is_discrete(column)
@@ -181,7 +187,7 @@ def predictions(
     parametric = model if isinstance(model, LinearPredictorModel) and not model.absorbed else None
     level = None if parametric is None else level or parametric.level
     lines = []
-    for group, settings, where in situations(population, names_in("by", by), held):
+    for group, settings, where in situations(population, by, held):
         if parametric is None or level is None:
             curves = _without_band(group, column, grid, settings)
         else:

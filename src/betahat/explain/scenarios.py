@@ -188,11 +188,8 @@ def situations(
             f"by= and at= make {count:,.0f} combinations, and the limit is {_MOST_SITUATIONS:,}. Use"
             " fewer."
         )
-    for places in itertools.product(*map(range, sizes)):
-        chosen = {
-            name: column.take(np.array([place]))
-            for (name, column), place in zip(axes.items(), places, strict=True)
-        }
+    for values in itertools.product(*(column.each() for column in axes.values())):
+        chosen = dict(zip(axes, values, strict=True))
         members = [
             population.column(name).values == chosen[name].values
             for name in groups.keys() - held.keys()

@@ -122,7 +122,7 @@ def curve_answer(everyone: Scenarios, effect: Effect, is_average: bool) -> Curve
     """`effect` is the step across the middle half of the column."""
     model, name = everyone.model, effect.column
     points = points_along(everyone.population.column(name))
-    values = [points.take(np.array([index])) for index in range(points.values.size)]
+    values = points.each()
     # A link bends every line, so the shape is the linear predictor's.
     some = replace(everyone, link=Identity()).enough_for(name, _ROWS_FOR_SHAPE)
     heights = [some.contrast(name, {name: values[0]}, {name: value}) for value in values]

@@ -92,7 +92,7 @@ def _groups(everyone: Scenarios, name: str) -> list[Column]:
             values = population.quantiles(name, [0.0, 1 - 1e-9])
         if column.kind == "number":
             values = Column(in_round_numbers(values.values, column.values))
-    return [values.take(np.array([index])) for index in range(values.values.size)]
+    return values.each()
 
 
 def _is_smoothed(model: LinearPredictorModel, name: str) -> bool:
@@ -102,8 +102,7 @@ def _is_smoothed(model: LinearPredictorModel, name: str) -> bool:
 def _gaps_between_curves(everyone: Scenarios, name: str, moderator: str) -> list[Contrast]:
     """Each group has a curve of its own, so their coefficients are no differences."""
     anyone, points = everyone.part(np.zeros(1, np.int64)), everyone.population.column(name)
-    points = points_along(points)
-    first, *later = (points.take(np.array([index])) for index in range(points.values.size))
+    first, *later = points_along(points).each()
     base, *others = (
         [anyone.contrast(name, {name: first, moderator: g}, {name: x, moderator: g}) for x in later]
         for g in _groups(everyone, moderator)
