@@ -10,6 +10,7 @@ from betahat.design.design import Design
 from betahat.design.rows import Rows
 from betahat.diagnostics.findings import Finding, Stage
 from betahat.diagnostics.influence import Influence, extreme_rows, measure_influence
+from betahat.diagnostics.refits import Refit, refit_of
 from betahat.diagnostics.trials import FixPlan, Guard, Trial
 from betahat.families.gaussian import LEAST_SQUARES
 from betahat.inference.covariance import Covariance
@@ -121,6 +122,16 @@ class Check(abc.ABC, Generic[Measured]):
 def examined(trial: Trial, lags: int | None = None) -> Examined:
     """A refit, for the checks to run on."""
     return Examined.of(trial.model, trial.design, lags or usual_lags(trial.design))
+
+
+def with_robust_errors(fit: Examined) -> tuple[Refit, ...]:
+    return refit_of(
+        "with robust errors",
+        fit.whole,
+        lambda base: base.with_errors(ErrorChoice.corrected("HC3")),
+        formula=fit.model.formula,
+        options={"errors": "HC3", "adjust": True},
+    )
 
 
 def usual_lags(rows: Rows) -> int:

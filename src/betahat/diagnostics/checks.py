@@ -159,10 +159,7 @@ class Checks(Plottable):
     @property
     def vif(self) -> Frame:
         """One row for each term: term, gvif, df and gvif_adj, the factor on its standard errors."""
-        keys, terms = ("term", "gvif", "df", "gvif_adj"), self.collinearity.terms
-        return make_frame(
-            {key: [getattr(term, key) for term in terms] for key in keys}, self.model._frames
-        )
+        return make_frame(self.collinearity._columns(), self.model._frames)
 
     @property
     def condition_number(self) -> float:

@@ -9,7 +9,7 @@ from betahat.core.results import HypothesisTest, Result
 from betahat.data.frames import Frame, make_frame
 from betahat.design.rows import Rows
 from betahat.diagnostics.base import Check, Examined
-from betahat.diagnostics.findings import EVIDENCE, Finding, Stage, worst_first
+from betahat.diagnostics.findings import EVIDENCE, Finding, Stage, finding_columns, worst_first
 from betahat.inference.parametric_model import ParametricModel
 from betahat.linear.categorical.estimation import class_counts
 from betahat.linear.categorical.model import CategoricalModel
@@ -118,9 +118,7 @@ class ClassChecks(Result):
     @property
     def table(self) -> Frame:
         """One row for each finding: check, status, size, consequence and cure."""
-        keys = ("check", "status", "size", "consequence", "cure")
-        columns = {key: [getattr(finding, key) for finding in self.findings] for key in keys}
-        return make_frame(columns, self.model._frames)
+        return make_frame(finding_columns(self.findings), self.model._frames)
 
 
 def check_classes(model: CategoricalModel, rows: Rows) -> ClassChecks:

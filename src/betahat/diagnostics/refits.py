@@ -108,6 +108,13 @@ class Refit(abc.ABC):
             return False
         return before.is_undone_by(after, alpha)
 
+    def change_in(self, term: str) -> Change:
+        """Of one slope, with no judgment of whether it survives."""
+        slope = [slopes_of(self.base)[term]]
+        (before,) = Estimate.each(self.base._infer(slope))
+        (after,) = self.estimates(slope, self.base.level)
+        return Change(term, before, after, is_undone=False, is_revealed=False)
+
     def changes(self) -> list[Change]:
         """Of the clearest slopes, with the gravest change first."""
         slopes, level = slopes_of(self.base), self.base.level

@@ -15,8 +15,6 @@ from betahat.design.roles import Groups
 from betahat.diagnostics.base import Check, Examined
 from betahat.diagnostics.findings import Finding, Stage, sentence
 from betahat.diagnostics.refits import (
-    Change,
-    Estimate,
     EstimatorRefit,
     Refit,
     figure,
@@ -127,8 +125,7 @@ class DynamicPanel(Check[OwnPast | None]):
     def grade(self, fit: Examined, measured: OwnPast | None) -> Finding | None:
         if measured is None:
             return None
-        variable, slopes = measured.variable, slopes_of(fit.model)
-        if variable not in slopes:
+        if (variable := measured.variable) not in slopes_of(fit.model):
             return None
         consequence = (
             "Each unit's mean ties its past to its errors, and biases the slope down. The"
@@ -139,9 +136,8 @@ class DynamicPanel(Check[OwnPast | None]):
         )
         is_serious, example = True, ""
         for refit in measured.refits:
-            (before,) = Estimate.each(fit.model._infer([slopes[variable]]))
-            (after,) = refit.estimates([slopes[variable]], fit.model.level)
-            change = Change(variable, before, after, is_undone=False, is_revealed=False)
+            change = refit.change_in(variable)
+            before, after = change.before, change.after
             example = f"Fitted {refit.condition}, {change.described()}."
             advice = f"report the half-panel jackknife's estimate of {variable}, {figure(after.estimate)}"
             # The bias is about (1 + slope) / periods, however noisy its estimate is.

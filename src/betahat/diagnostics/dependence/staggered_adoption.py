@@ -13,7 +13,7 @@ from betahat.core.caller import is_command
 from betahat.core.errors import DataError
 from betahat.diagnostics.base import Check, Examined
 from betahat.diagnostics.findings import Finding, Stage, sentence
-from betahat.diagnostics.refits import Change, Estimate, EstimatorRefit, Refit, slopes_of
+from betahat.diagnostics.refits import EstimatorRefit, Refit, slopes_of
 from betahat.linear.events.adoption import Adoption, event_terms, staggered_adoption
 from betahat.linear.events.imputation import USUAL_LAST_PERIOD, Imputation, Panel
 from betahat.linear.ols_model import OLSModel
@@ -64,8 +64,8 @@ class StaggeredAdoption(Check[Staggering | None]):
         if measured is None:
             return None
         adoption, model, plan = measured.adoption, fit.model, fit.design.blueprint
-        column, slopes = adoption.term.columns.start, slopes_of(model)
-        if (term := model.terms[column]) not in slopes:
+        column = adoption.term.columns.start
+        if (term := model.terms[column]) not in slopes_of(model):
             return None
         unit, time = plan.effect_name(adoption.unit), plan.effect_name(adoption.time)
         call = f"betahat.event_study with unit={unit!r} and time={time!r}"
@@ -76,9 +76,7 @@ class StaggeredAdoption(Check[Staggering | None]):
             advice = "give each group of adopters an effect of its own in each treated period"
         is_serious, example = False, ""
         for refit in measured.refits:
-            (before,) = Estimate.each(model._infer([slopes[term]]))
-            (after,) = refit.estimates([slopes[term]], model.level)
-            change = Change(term, before, after, is_undone=False, is_revealed=False)
+            change = refit.change_in(term)
             example = f"Fitted {refit.condition}, {change.described()}."
             is_serious = change.size > 1
         fault = (

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -38,6 +39,10 @@ class Collinearity:
     # Among the data's own columns, leaving out the overlap that powers and interactions build in.
     predictors: tuple[Inflation, ...]
     condition_number: float
+
+    def _columns(self) -> dict[str, list[Any]]:
+        keys = ("term", "gvif", "df", "gvif_adj")
+        return {key: [getattr(term, key) for term in self.terms] for key in keys}
 
 
 def _log_volume(vectors: FloatArray) -> float:

@@ -46,6 +46,16 @@ class Bend:
     p_value: float  # robust to unequal variances, and multiplied by the number of bends tried
 
 
+def numeric_variables(design: Design) -> list[int]:
+    """The places of those in which to look for a curve: numbers that are columns on their own."""
+    plan = design.blueprint
+    return [
+        index
+        for index, variable in enumerate(plan.variables)
+        if variable.kind in ("number", "date") and variable.name in plan.column_names
+    ][:_MOST_VARIABLES]
+
+
 def _standardiser(values: FloatArray, centred: bool) -> tuple[float, float]:
     centre = float(values.mean()) if centred else 0.0
     return centre, float(np.sqrt(np.mean(np.square(values - centre)))) or 1.0
@@ -62,11 +72,7 @@ class _Powers:
     def of(cls, model: OLSModel, design: Design, residuals: FloatArray) -> "_Powers":
         plan = design.blueprint
         spaced = design.selection.rows(slice(None, None, design.n_rows // 5000 + 1))
-        variables = [
-            i
-            for i, variable in enumerate(plan.variables)
-            if variable.kind in ("number", "date") and variable.name in plan.column_names
-        ][:_MOST_VARIABLES]
+        variables = numeric_variables(design)
         centre, spread = _standardiser(design.outcome_less_offset() - residuals, plan.has_constant)
         fitted = (centre, spread if model._solution.rank > plan.intercept else np.inf)
         return cls(

@@ -9,14 +9,9 @@ from scipy import optimize, special
 from betahat.core.arrays import FloatArray
 from betahat.core.caller import option
 from betahat.core.results import HypothesisTest
-from betahat.diagnostics.base import Examined
+from betahat.diagnostics.base import Examined, with_robust_errors
 from betahat.diagnostics.findings import EVIDENCE, Finding, Stage, sentence
-from betahat.diagnostics.generalized.observations import (
-    GLMCheck,
-    Observations,
-    glm_of,
-    with_robust_errors,
-)
+from betahat.diagnostics.generalized.observations import GLMCheck, Observations, glm_of
 from betahat.families.negative_binomial import NegativeBinomial
 
 _MINOR_DISPERSION, _SERIOUS_DISPERSION = 1.2, 1.5

@@ -19,7 +19,7 @@ from betahat.diagnostics import candidates
 from betahat.diagnostics.auxiliary import ExtraColumns, beyond_model, explained
 from betahat.diagnostics.base import Examined
 from betahat.diagnostics.findings import EVIDENCE, Finding, Stage, Status, sentence
-from betahat.diagnostics.form.linearity import with_curve
+from betahat.diagnostics.form.linearity import numeric_variables, with_curve
 from betahat.diagnostics.generalized.observations import Bins, GLMCheck, Observations, glm_of
 from betahat.diagnostics.refits import figure
 from betahat.diagnostics.trials import Attempt, FixPlan, Gauge, Trial
@@ -30,7 +30,7 @@ from betahat.linear.ols_model import test_added
 
 _KNOT_SHARES = (0.05, 0.35, 0.65, 0.95)  # Harrell's, for four knots
 _N_COLUMNS = len(_KNOT_SHARES) - 2
-_MOST_VARIABLES, _MOST_BINS = 200, 12
+_MOST_BINS = 12
 # How far the fit is typically off, as a share of the odds or of the mean.
 _MINOR_ERROR, _SERIOUS_ERROR = 0.05, 0.15
 # The same as a share of the residual variance, as for least squares.
@@ -182,24 +182,15 @@ def _size_of(curve: Curve, model: GLMModel) -> str:
     return f"the fitted {subject} typically off by {math.expm1(curve.error):.0%}"
 
 
-def _numeric_variables(design: Design) -> list[int]:
-    plan = design.blueprint
-    return [
-        index
-        for index, variable in enumerate(plan.variables)
-        if variable.kind in ("number", "date") and variable.name in plan.column_names
-    ][:_MOST_VARIABLES]
-
-
 class LinkLinearity(GLMCheck[Curve]):
     name = "linearity"
     stage = Stage.FORM
 
     def applies(self, fit: Examined) -> bool:
-        return bool(_numeric_variables(fit.sample))
+        return bool(numeric_variables(fit.sample))
 
     def measure(self, fit: Examined) -> Curve:
-        return _strongest_curve(fit, _numeric_variables(fit.sample), "Spline in a predictor")
+        return _strongest_curve(fit, numeric_variables(fit.sample), "Spline in a predictor")
 
     def tests(self, measured: Curve) -> dict[str, HypothesisTest]:
         return {"linearity": measured.test}

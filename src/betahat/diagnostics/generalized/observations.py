@@ -7,9 +7,7 @@ import numpy as np
 from betahat.core.arrays import FloatArray
 from betahat.design.design import Design
 from betahat.diagnostics.base import Check, Examined, Measured
-from betahat.diagnostics.refits import Refit, refit_of
 from betahat.families.family import Family
-from betahat.inference.error_choice import ErrorChoice
 from betahat.linear.checkable import CheckableModel
 from betahat.linear.generalized.model import GLMModel
 
@@ -22,16 +20,6 @@ class GLMCheck(Check[Measured]):
 def glm_of(fit: Examined) -> GLMModel:
     assert isinstance(fit.model, GLMModel)
     return fit.model
-
-
-def with_robust_errors(fit: Examined) -> tuple[Refit, ...]:
-    return refit_of(
-        "with robust errors",
-        fit.whole,
-        lambda base: base.with_errors(ErrorChoice.corrected("HC3")),
-        formula=fit.model.formula,
-        options={"errors": "HC3", "adjust": True},
-    )
 
 
 def _are_whole(values: FloatArray) -> bool:

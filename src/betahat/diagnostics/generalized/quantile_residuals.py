@@ -8,14 +8,9 @@ from scipy import special
 
 from betahat.core.arrays import FloatArray
 from betahat.core.results import HypothesisTest
-from betahat.diagnostics.base import Examined
+from betahat.diagnostics.base import Examined, with_robust_errors
 from betahat.diagnostics.findings import EVIDENCE, Finding, Stage, sentence
-from betahat.diagnostics.generalized.observations import (
-    GLMCheck,
-    Observations,
-    glm_of,
-    with_robust_errors,
-)
+from betahat.diagnostics.generalized.observations import GLMCheck, Observations, glm_of
 from betahat.inference.normality import Shape, check_shape
 
 _SKEWED, _HEAVY_TAILED, _WIDER = 0.4, 1.0, 1.2

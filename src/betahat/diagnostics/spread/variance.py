@@ -14,10 +14,10 @@ from betahat.design.design import Design
 from betahat.design.rows import Rows
 from betahat.diagnostics import candidates
 from betahat.diagnostics.auxiliary import explained
-from betahat.diagnostics.base import Check, Examined, tests_among
+from betahat.diagnostics.base import Check, Examined, tests_among, with_robust_errors
 from betahat.diagnostics.findings import EVIDENCE, Finding, Stage
 from betahat.diagnostics.influence import Influence, residual_sd
-from betahat.diagnostics.refits import Refit, refit_of
+from betahat.diagnostics.refits import Refit
 from betahat.diagnostics.trials import FixPlan, Gauge, Guard, Trial
 from betahat.inference.error_choice import ErrorChoice
 from betahat.linear.ols_model import OLSModel, fit_ols
@@ -177,13 +177,7 @@ class ConstantVariance(Check[Spread]):
         refits: tuple[Refit, ...] = ()
         if is_exposed := fit.model.errors == "classical":
             consequence += ", which this model uses."
-            refits = refit_of(
-                "with robust errors",
-                fit.whole,
-                lambda base: base.with_errors(ErrorChoice.corrected("HC3")),
-                formula=fit.model.formula,
-                options={"errors": "HC3", "adjust": True},
-            )
+            refits = with_robust_errors(fit)
             advice = f"use {option('errors', 'HC3')}"
             cure = f"Use {option('errors', 'HC3')}. {cure}"
         else:

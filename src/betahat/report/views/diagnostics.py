@@ -56,18 +56,11 @@ def test_blocks(checks: Checks) -> list[Block]:
     return blocks
 
 
-def _vif_columns(checks: Checks) -> dict[str, list[Any]]:
-    return {
-        key: [getattr(term, key) for term in checks.collinearity.terms]
-        for key in ("term", "gvif", "df", "gvif_adj")
-    }
-
-
 def vif_blocks(checks: Checks, most: int | None) -> list[Block]:
     if len(checks.collinearity.terms) < 2:
         return []
     return [
-        Grid.of(_vif_columns(checks), most),
+        Grid.of(checks.collinearity._columns(), most),
         *notes([f"The condition number is {number(checks.condition_number, 3)}."]),
     ]
 
@@ -113,7 +106,7 @@ def _(checks: Checks) -> dict[str, Any]:
     return {
         "findings": list(map(finding_record, checks.findings)),
         "tests": checks.tests,
-        "vif": records(_vif_columns(checks)),
+        "vif": records(checks.collinearity._columns()),
         "condition_number": checks.condition_number,
         "stationarity": [
             {key: value for key, value in vars(verdict).items() if key != "values"}
