@@ -10,11 +10,12 @@ from betahat.core import upward
 from betahat.core.arrays import FloatArray, IntArray
 from betahat.core.errors import OptionError, counted
 from betahat.core.options import confidence_level, flag, strict_options
-from betahat.core.results import HypothesisTest
+from betahat.core.results import HypothesisTest, critical_t
 from betahat.core.warning import warn
 from betahat.data.frames import Frame, make_frame
 from betahat.data.table import Data
 from betahat.design.encoding import Encoded, RowIndex
+from betahat.design.roles import Vector, new_weights
 from betahat.inference.parametric_model import ParametricModel
 from betahat.lstsq.absorbing import AbsorbedEffects
 from betahat.model.new_rows import NewRows
@@ -172,6 +173,23 @@ class LinearPredictorModel(ParametricModel):
         self._warn_if_not_estimable(parts[0])
         margins = new.spread(np.where(np.isnan(parts[0]), np.nan, parts[1:]))
         return new.spread(parts[0], with_offset=True), *margins
+
+    def _interval_of_fit(self, data: Data, level: float) -> Frame:
+        """The confidence interval of each row's linear predictor."""
+        new = self._new_rows(data)
+        middle, std_error, below, above = self._predict_with_margins(new, level)
+        ends = {"low": middle + below, "high": middle + above}
+        return new.table.frame({"prediction": middle, **ends, "std_error": std_error})
+
+    def _normal_interval(
+        self, data: Data, level: float, sd: float, df: int, weights: Vector, original_units: bool
+    ) -> Frame:
+        """That of a new outcome, if its error is normal, with `sd` at a weight of 1."""
+        new = self._new_rows(data)
+        middle, _, _, above = self._predict_with_margins(new, level, for_new_outcome=True)
+        noise = sd / np.sqrt(new_weights(self._sample.roles.weights, new.table, weights))
+        margin = np.hypot(above, critical_t(level, df) * noise)
+        return self._interval_frame(new, middle, middle - margin, middle + margin, original_units)
 
     @strict_options
     def effects(

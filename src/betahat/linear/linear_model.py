@@ -10,13 +10,13 @@ from betahat.core.arrays import EPSILON, FloatArray
 from betahat.core.caller import option
 from betahat.core.errors import DataError, OptionError
 from betahat.core.options import confidence_level, one_of, strict_options
-from betahat.core.results import HypothesisTest, critical_t, disagree
+from betahat.core.results import HypothesisTest, disagree
 from betahat.core.tags import tagged
 from betahat.data.frames import Frame
 from betahat.data.table import Data
 from betahat.design.blueprint import INTERCEPT
 from betahat.design.design import Design
-from betahat.design.roles import Vector, new_weights
+from betahat.design.roles import Vector
 from betahat.design.rows import Rows
 from betahat.inference.bootstrap import Bootstrap, bootstrap
 from betahat.inference.error_choice import ErrorChoice
@@ -24,6 +24,7 @@ from betahat.inference.linear_predictor import LinearPredictorModel
 from betahat.inference.scores import residuals_of
 from betahat.linear.fit_stats import AbsorbedStats, OLSStats, ols_stats
 from betahat.model.base import Model
+from betahat.model.interval_options import require_interval_options
 from betahat.model.lazy_rows import by_parts
 
 
@@ -148,36 +149,13 @@ class LinearModel(LinearPredictorModel):
         kind = one_of(
             "kind", kind or self._interval_kind, ("prediction", "confidence", "conformal")
         )
-        for_mean = kind == "confidence"
-        if for_mean and original_units:
-            raise OptionError(
-                "A confidence interval is for the mean of the left side as written. Remove"
-                " original_units=."
-            )
-        if weights is not None and (kind != "prediction" or not self._sample.roles.weights):
-            raise OptionError(
-                f"{option('weights')} belongs to the prediction interval of a weighted fit. Remove it."
-            )
+        require_interval_options(kind, original_units, weights, bool(self._sample.roles.weights))
         if kind == "conformal":
             return super().predict_interval(data, level=level, original_units=original_units)
-        new = self._new_rows(data)
-        prediction, std_error, below, above = self._predict_with_margins(new, level, not for_mean)
-        if not for_mean:
-            noise = np.sqrt(
-                self.stats.mse / new_weights(self._sample.roles.weights, new.table, weights)
-            )
-            margin = np.hypot(above, critical_t(level, self.stats.df_resid) * noise)
-            return self._interval_frame(
-                new, prediction, prediction - margin, prediction + margin, original_units
-            )
-        return new.table.frame(
-            {
-                "prediction": prediction,
-                "low": prediction + below,
-                "high": prediction + above,
-                "std_error": std_error,
-            }
-        )
+        if kind == "confidence":
+            return self._interval_of_fit(data, level)
+        sd, df = self.stats.sigma, self.stats.df_resid
+        return self._normal_interval(data, level, sd, df, weights, original_units)
 
     def _needs_calibration(self, method: str, options: dict[str, Any]) -> bool:
         is_conformal = bool(self.absorbed) or (options.get("kind") or self._interval_kind) in (

@@ -14,6 +14,7 @@ from betahat.data.frames import Frame
 from betahat.data.table import Data
 from betahat.design.roles import GIVEN, Vector, new_weights
 from betahat.families.tweedie import Tweedie
+from betahat.model.interval_options import require_interval_options
 
 if TYPE_CHECKING:
     from betahat.linear.generalized.model import GLMModel
@@ -28,7 +29,7 @@ def predict_interval(
     if kind == "conformal":
         raise OptionError(f"A conformal interval takes no {option('weights')}. Remove it.")
     for_mean = kind == "confidence"
-    source = _source_of_weights(model, for_mean, weights)
+    source = _source_of_weights(model, kind, weights)
     new = model._new_rows(data)
     eta, std_error, below, above = model._predict_with_margins(new, level, not for_mean)
     mean, slope = link.inverse(eta), np.abs(link.inverse_derivative(eta))
@@ -42,21 +43,18 @@ def predict_interval(
     return new.table.frame({"prediction": mean, "low": low, "high": high})
 
 
-def _source_of_weights(model: "GLMModel", for_mean: bool, weights: Vector) -> str:
+def _source_of_weights(model: "GLMModel", kind: str, weights: Vector) -> str:
     """As `new_weights` takes it, once it is certain that such an interval can be made."""
     has_trials = model._blueprint.outcome.kind == "successes"
     source = GIVEN if has_trials else model._sample.roles.weights
-    if not for_mean and model._is_binary:
+    if kind == "prediction" and model._is_binary:
         raise OptionError(
             "A new outcome is one of two classes, which no interval describes. Use predict()"
             " for its probability, predict_set() for the classes that it may have, or"
             f" {option('kind', 'confidence')}."
         )
-    if weights is not None and (for_mean or not source):
-        raise OptionError(
-            f"{option('weights')} belongs to the prediction interval of a weighted fit. Remove it."
-        )
-    if has_trials and not for_mean and weights is None:
+    require_interval_options(kind, weights=weights, is_weighted=bool(source))
+    if has_trials and kind == "prediction" and weights is None:
         raise OptionError(f"Give each new row's number of trials as {option('weights')}.")
     return source
 

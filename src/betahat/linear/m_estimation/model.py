@@ -6,8 +6,6 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Self
 
 from betahat.core import upward
-from betahat.core.caller import option
-from betahat.core.errors import OptionError
 from betahat.core.options import confidence_level, one_of, strict_options
 from betahat.core.results import HypothesisTest
 from betahat.data.frames import Frame
@@ -18,6 +16,7 @@ from betahat.inference.error_choice import ErrorChoice
 from betahat.inference.linear_predictor import LinearPredictorModel
 from betahat.inference.parametric_model import ParametricModel
 from betahat.linear.m_estimation.errors import choose_sandwich
+from betahat.model.interval_options import require_interval_options
 from betahat.model.lazy_rows import by_parts
 
 if TYPE_CHECKING:
@@ -67,14 +66,11 @@ class SandwichModel(ParametricModel):
         rows were; it is conformal. "confidence" is for the fitted value itself, and adds std_error.
         """
         level = confidence_level(level)
-        if one_of("kind", kind, ("prediction", "conformal", "confidence")) != "confidence":
-            return self._interval_of_outcome(data, level, original_units)
-        if original_units:
-            raise OptionError(
-                "A confidence interval is for the left side as written. Remove"
-                f" {option('original_units')}."
-            )
-        return self._interval_of_fit(data, level)
+        kind = one_of("kind", kind, ("prediction", "conformal", "confidence"))
+        require_interval_options(kind, original_units)
+        if kind == "confidence":
+            return self._interval_of_fit(data, level)
+        return self._interval_of_outcome(data, level, original_units)
 
     def _needs_calibration(self, method: str, options: dict[str, Any]) -> bool:
         return options.get("kind") != "confidence" and super()._needs_calibration(method, options)
@@ -86,16 +82,10 @@ class SandwichModel(ParametricModel):
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class MEstimate(SandwichModel, LinearPredictorModel):
+class MEstimate(LinearPredictorModel, SandwichModel):
     """One linear predictor, whose coefficients make the rows' scores sum to zero."""
 
     @functools.cached_property
     def overall_test(self) -> HypothesisTest:
         """The test that all slopes are zero."""
         return self._inference.overall_test(self._blueprint.intercept)
-
-    def _interval_of_fit(self, data: Data, level: float) -> Frame:
-        new = self._new_rows(data)
-        middle, std_error, below, above = self._predict_with_margins(new, level)
-        ends = {"low": middle + below, "high": middle + above}
-        return new.table.frame({"prediction": middle, **ends, "std_error": std_error})

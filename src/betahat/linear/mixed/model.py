@@ -37,6 +37,7 @@ from betahat.linear.mixed.stats import (
     variance_columns,
 )
 from betahat.model.base import attached
+from betahat.model.interval_options import require_interval_options
 from betahat.model.lazy_rows import by_parts
 from betahat.model.new_rows import NewRows, columns_read
 from betahat.model.original_units import BackTransform
@@ -288,16 +289,9 @@ class MixedModel(CheckableModel):
         std_error. Both take the effects and the errors to be normal. `groups` is as in `predict`.
         """
         level = confidence_level(level)
-        for_mean = one_of("kind", kind, ("prediction", "confidence")) == "confidence"
-        if for_mean and original_units:
-            raise OptionError(
-                "A confidence interval is for the mean of the left side as written. Remove"
-                f" {option('original_units')}."
-            )
-        if weights is not None and (for_mean or not self._sample.roles.weights):
-            raise OptionError(
-                f"{option('weights')} belongs to the prediction interval of a weighted fit. Remove it."
-            )
+        kind = one_of("kind", kind, ("prediction", "confidence"))
+        require_interval_options(kind, original_units, weights, bool(self._sample.roles.weights))
+        for_mean = kind == "confidence"
         new, rows = self._new_groups(data, groups)
         predictions = self._predict_new(new, rows)
         noise = np.zeros(new.table.n_rows)

@@ -7,12 +7,10 @@ import numpy as np
 
 from betahat.core.arrays import FloatArray, IntArray
 from betahat.core.errors import name_rows
-from betahat.core.results import critical_t
 from betahat.core.tags import tagged
 from betahat.data.frames import Frame
 from betahat.data.table import Data
 from betahat.design.design import Design
-from betahat.design.roles import new_weights
 from betahat.inference.error_choice import ErrorChoice
 from betahat.linear.m_estimation.columns import Columns
 from betahat.linear.m_estimation.model import MEstimate
@@ -84,11 +82,8 @@ class RobustModel(MEstimate):
         """Where too few rows can be held out, it takes the errors to be normal, with the robust SD."""
         if self._can_calibrate(level):
             return Model.predict_interval(self, data, level=level, original_units=original_units)
-        new = self._new_rows(data)
-        middle, _, _, above = self._predict_with_margins(new, level, for_new_outcome=True)
-        noise = self.stats.scale / np.sqrt(new_weights(self._sample.roles.weights, new.table, None))
-        margin = np.hypot(above, critical_t(level, self.stats.df_resid) * noise)
-        return self._interval_frame(new, middle, middle - margin, middle + margin, original_units)
+        sd, df = self.stats.scale, self.stats.df_resid
+        return self._normal_interval(data, level, sd, df, None, original_units)
 
     def _weights_on(self, design: Design) -> tuple[FloatArray, FloatArray]:
         """In fitting order, the residuals times the roots of the caller's weights, and the fit's own."""

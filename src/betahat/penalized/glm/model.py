@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 
 from betahat.core.arrays import FloatArray
-from betahat.core.caller import option
-from betahat.core.errors import FormulaError, OptionError
+from betahat.core.errors import FormulaError
 from betahat.core.tags import tagged
 from betahat.design.design import Design
 from betahat.design.rows import Rows
@@ -23,7 +22,6 @@ from betahat.linear.generalized.outcome import OutcomeSummary, require_suitable
 from betahat.linear.generalized.theta import best_theta
 from betahat.model.class_limits import MOST_LINEAR_CLASSES, require_plausible_classes
 from betahat.model.classes import Classifier
-from betahat.model.new_rows import NewRows
 from betahat.penalized.choice import PenaltySettings
 from betahat.penalized.glm.choice import choose_glm_penalty
 from betahat.penalized.glm.deviances import Deviance, FamilyDeviance, SoftmaxDeviance
@@ -65,12 +63,6 @@ class PenalizedGLM(PenalizedModel, Classifier):
     @property
     def _line_names(self) -> tuple[Any, ...]:
         return self.classes if len(self.classes) > 2 else ()
-
-    def _in_original_units(self, new: NewRows, predictions: FloatArray) -> FloatArray:
-        raise OptionError(
-            f"The {self.family} family predicts the mean of its left side as written. Remove"
-            f" {option('original_units')}."
-        )
 
     def _refit(self, design: Design) -> "PenalizedGLM":
         family = replace(self._family, parameter=self._given_parameter)
