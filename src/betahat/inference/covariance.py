@@ -1,7 +1,6 @@
 """The uncertainty of the estimates, in one form whatever the type of errors."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
@@ -11,9 +10,6 @@ from betahat.core.arrays import BoolArray, FloatArray, require_shapes
 from betahat.core.results import HypothesisTest, chi2_test, f_test, no_test
 from betahat.core.tags import saved_as, tagged
 from betahat.inference.variability import quadratic_form
-
-Wald = Callable[[str, FloatArray, FloatArray, BoolArray], HypothesisTest]
-"""A joint test, as `Covariance.wald` makes it."""
 
 
 class Reference(NamedTuple):

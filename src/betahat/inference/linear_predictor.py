@@ -1,5 +1,6 @@
 """What the models share whose coefficients make one linear predictor from the design's columns."""
 
+import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -9,7 +10,7 @@ import numpy as np
 from betahat.core import upward
 from betahat.core.arrays import FloatArray, IntArray
 from betahat.core.errors import OptionError, counted
-from betahat.core.options import confidence_level, flag, strict_options
+from betahat.core.options import flag, strict_options
 from betahat.core.results import HypothesisTest, critical_t
 from betahat.core.warning import warn
 from betahat.data.frames import Frame, make_frame
@@ -81,6 +82,11 @@ class LinearPredictorModel(ParametricModel):
             self.terms[column]: tuple(self.terms[k] for k in solution.kept[used])
             for column, used in zip(solution.aliased, is_used.T, strict=True)
         }
+
+    @functools.cached_property
+    def overall_test(self) -> HypothesisTest:
+        """The test that all slopes are zero."""
+        return self._inference.overall_test(self._blueprint.intercept)
 
     def _watched_columns(self) -> dict[str, int]:
         """The coefficients whose fate the checks follow, by name: all but the intercept."""
@@ -214,7 +220,7 @@ class LinearPredictorModel(ParametricModel):
             level: The level of the intervals; by default, the model's.
             original_units: For an outcome such as log(y), the effect on the mean of y.
         """
-        level = self.level if level is None else confidence_level(level)
+        level = self._level_or_own(level)
         return upward.effects(
             self, column, data, by, at, values, level, flag("original_units", original_units)
         )

@@ -14,7 +14,6 @@ from betahat.inference.error_choice import ErrorChoice
 from betahat.inference.linear_predictor import LinearPredictorModel
 
 if TYPE_CHECKING:
-    from betahat.core.results import HypothesisTest
     from betahat.diagnostics.checks import Checks
     from betahat.diagnostics.robustness import Robustness
     from betahat.linear.fit_stats import OLSStats
@@ -29,9 +28,6 @@ class CheckableModel(LinearPredictorModel):
 
         @property
         def stats(self) -> "OLSStats | GLMStats": ...
-
-        @property
-        def overall_test(self) -> "HypothesisTest": ...
 
     @abstractmethod
     def _refit_with(self, design: Design, choice: ErrorChoice) -> Self:

@@ -23,10 +23,14 @@ def estimate(design: Rows, choice: ErrorChoice, level: float) -> dict[str, Any]:
     }
 
 
-def solve_within_limits(design: Rows) -> Solution:
+def require_solvable_size(design: Rows) -> None:
     require_width(design, MAX_COLUMNS)
     if design.blueprint.width >= max(design.n_obs, 300):  # hopeless, and slow to find out
         raise too_few_rows(design)
+
+
+def solve_within_limits(design: Rows) -> Solution:
+    require_solvable_size(design)
     solution = solve(design)
     if solution.rank + design.absorbed_df() >= design.n_obs:
         raise too_few_rows(design)

@@ -129,7 +129,7 @@ class IVModel(LinearModel):
             self._covariance,
             self._solution.unshifted_r_inverse[place],
             float(self._solution.estimate[place]),
-            self.level if level is None else confidence_level(level),
+            self._level_or_own(level),
             is_conditional=one_of("method", method, ("CLR", "AR")) == "CLR",
         )
 

@@ -56,9 +56,7 @@ class LinearModel(LinearPredictorModel):
     @functools.cached_property
     def overall_test(self) -> HypothesisTest:
         """The test that all slopes are zero."""
-        if self._known is not None:
-            return self._known.overall_test
-        return self._inference.overall_test(self._blueprint.intercept)
+        return super().overall_test if self._known is None else self._known.overall_test
 
     @functools.cached_property
     def _robust_reversals(self) -> tuple[str, ...]:
@@ -181,5 +179,5 @@ class LinearModel(LinearPredictorModel):
                 " its predictors."
             )
         design = self._estimating_design(self._training_design(data))
-        level = self.level if level is None else confidence_level(level)
+        level = self._level_or_own(level)
         return bootstrap(design, self._solution, method, n_resamples, level, random_state)

@@ -4,10 +4,8 @@ from betahat.core.errors import FormulaError
 from betahat.formula.grammar import parse
 from betahat.formula.random_terms import has_random_terms
 from betahat.formula.rewriting import variables_in
+from betahat.formula.syntax import Call
 from betahat.model.registry import MODELS, ModelSpec
-
-# By the function or operator of a term, the model's name in the registry.
-_MARKED = {"s": "gam"}
 
 
 def model_for(formula: str) -> ModelSpec | None:
@@ -18,8 +16,6 @@ def model_for(formula: str) -> ModelSpec | None:
         return None
     if has_random_terms(formula):
         return MODELS["mixed"]
-    for node in (node for side in sides for node in variables_in(side)):
-        marker = getattr(node, "function", getattr(node, "operator", ""))
-        if spec := MODELS.get(_MARKED.get(marker, "")):
-            return spec
-    return None
+    variables = (node for side in sides for node in variables_in(side))
+    has_smooth = any(isinstance(node, Call) and node.function == "s" for node in variables)
+    return MODELS["gam"] if has_smooth else None

@@ -263,7 +263,7 @@ class GAMModel(GLMModel):
             >>> model.curves(points=3)["estimate"].round().to_list()
             [-949.0, -111.0, 1612.0]
         """
-        level = self.level if level is None else confidence_level(level)
+        level = self._level_or_own(level)
         points, smooths = whole_number("points", points, 2, 10_000), self._chosen(term)
         curves = [self._curve(smooth, smooth.grid(points), level) for smooth in smooths]
         columns = {key: np.concatenate([curve[key] for curve in curves]) for key in curves[0]}

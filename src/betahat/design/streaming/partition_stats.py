@@ -101,7 +101,7 @@ class PartitionStats:
 
     @classmethod
     def of(cls, part: Design, index: int) -> "PartitionStats":
-        sample, roles, weights = part.sample, part.roles, part.selection.weights
+        sample, roles = part.sample, part.roles
         times = (
             ()
             if roles.time is None or not part.n_rows
@@ -117,7 +117,7 @@ class PartitionStats:
             sample.n_zero_weight,
             sample.total_frequency,
             part.log_weights(),
-            part.n_rows if weights is None else float(weights.sum()),
+            part.total_weight(),
             part.column_precision(),
             {
                 role: GroupCounts.of(names[role], column)

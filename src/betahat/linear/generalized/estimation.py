@@ -14,6 +14,7 @@ from betahat.design.rows import Rows, SameRows
 from betahat.design.transforms import Reweighted
 from betahat.families.family import Family
 from betahat.families.negative_binomial import NegativeBinomial
+from betahat.linear.estimation import require_solvable_size
 from betahat.linear.generalized.chunks import Chunks
 from betahat.linear.generalized.likelihood import AnyLikelihood, Likelihood
 from betahat.linear.generalized.newton import MOST_STEPS, Minimum, Point, minimise
@@ -22,7 +23,7 @@ from betahat.linear.generalized.separation import Separation, find_separation, r
 from betahat.linear.generalized.theta import best_theta
 from betahat.linear.generalized.warm_start import warm_start
 from betahat.lstsq.moments import choose_shift
-from betahat.lstsq.size import MAX_COLUMNS, require_width, too_few_rows
+from betahat.lstsq.size import too_few_rows
 from betahat.lstsq.solve import Solution, solve
 
 METHODS = ("auto", "ml", "firth")
@@ -115,10 +116,8 @@ def _not_converged(likelihood: AnyLikelihood) -> DataError:
 
 def _start(rows: Rows, family: Family, mean: float) -> tuple[Likelihood, FloatArray, FloatArray]:
     """The likelihood of the columns that repeat no others, a guess, and the alias matrix."""
-    require_width(rows, MAX_COLUMNS)
+    require_solvable_size(rows)
     width = rows.blueprint.width
-    if width >= max(rows.n_obs, 300):  # hopeless, and slow to find out
-        raise too_few_rows(rows)
     shift = np.append(choose_shift(rows)[:-1], 0.0)
     likelihood = Likelihood(Chunks(rows, shift, np.arange(width)), family)
     alias_matrix, guess = np.empty((width, 0)), warm_start(likelihood, mean)

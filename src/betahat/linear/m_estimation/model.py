@@ -1,13 +1,11 @@
 """What a robust fit and the fit of a quantile share."""
 
-import functools
 from abc import abstractmethod
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Self
 
 from betahat.core import upward
 from betahat.core.options import confidence_level, one_of, strict_options
-from betahat.core.results import HypothesisTest
 from betahat.data.frames import Frame
 from betahat.data.table import Data
 from betahat.design.design import Design
@@ -84,8 +82,3 @@ class SandwichModel(ParametricModel):
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class MEstimate(LinearPredictorModel, SandwichModel):
     """One linear predictor, whose coefficients make the rows' scores sum to zero."""
-
-    @functools.cached_property
-    def overall_test(self) -> HypothesisTest:
-        """The test that all slopes are zero."""
-        return self._inference.overall_test(self._blueprint.intercept)

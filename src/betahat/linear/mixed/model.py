@@ -13,7 +13,7 @@ from betahat.core.caller import advice, option
 from betahat.core.errors import OptionError, abbreviate, name_rows
 from betahat.core.files import FilePath
 from betahat.core.options import confidence_level, flag, one_of, strict_options
-from betahat.core.results import HypothesisTest, critical_t
+from betahat.core.results import critical_t
 from betahat.core.tags import tagged
 from betahat.core.warning import warn
 from betahat.data.frames import Frame, make_frame
@@ -75,11 +75,6 @@ class MixedModel(CheckableModel):
     def stats(self) -> MixedStats:  # type: ignore[override]
         """The fit's statistics, such as `sigma`, `r2_marginal`, `loglik` and `aic`."""
         return self._stats
-
-    @functools.cached_property
-    def overall_test(self) -> HypothesisTest:
-        """The test that all fixed slopes are zero."""
-        return self._inference.overall_test(self._blueprint.intercept)
 
     @property
     def n_groups(self) -> dict[str, int]:
