@@ -3,7 +3,8 @@
 import functools
 import itertools
 import math
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from betahat.core.arrays import FloatArray
@@ -122,6 +123,19 @@ class Blueprint:
     @property
     def absorbed_names(self) -> tuple[str, ...]:
         return tuple(map(self.effect_name, self.absorbed))
+
+    def learns(self, node: Node) -> bool:
+        """Whether `node` takes constants from the data, as scale() does."""
+        return any(part.text in self.learned for part in node.walk())
+
+    def with_numbers(self, names: Sequence[str]) -> "Blueprint":
+        """With a further numeric column for each name, at the end."""
+        first = len(self.variables)
+        return replace(
+            self,
+            variables=(*self.variables, *(Variable(name, "number") for name in names)),
+            products=(*self.products, *((first + i,) for i in range(len(names)))),
+        )
 
     def effect_name(self, index: int) -> str:
         """An absorbed variable as `absorb=` names it."""

@@ -9,23 +9,21 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from betahat.core.arrays import EPSILON, FloatArray, IntArray
-from betahat.core.errors import DataError
 from betahat.core.rows import RowNames
 from betahat.core.threads import jobs_for, map_ordered, spans
 from betahat.data.calendar.finding import time_of
-from betahat.data.checksums import same_checksum, scan
 from betahat.data.column import Column
 from betahat.data.frames import FrameKind
 from betahat.data.table import Table
-from betahat.design.blueprint import Blueprint, Variable
+from betahat.design.blueprint import Blueprint
 from betahat.design.encoding import Encoded, block_rows, offset_of
 from betahat.design.horizon import Timing, timing_of
 from betahat.design.learning import learn_encoding, timeline_of
 from betahat.design.roles import Groups, RoleNames, Roles, Vector, read_roles, refilled
 from betahat.design.selection import SampleSummary, Selection, select
 from betahat.design.transforms import Block, Columns, ShiftedMoments, Transform
+from betahat.design.verifying import require_same_columns
 from betahat.formula.evaluate import Evaluator
-from betahat.formula.syntax import Node
 from betahat.formula.terms import Terms
 
 T = TypeVar("T")
@@ -259,17 +257,10 @@ class Design:
         )
 
     def log_weights(self) -> float:
-        weights, frequencies = self.selection.weights, self.selection.frequencies
-        if weights is None:
-            return 0.0
-        if frequencies is None:
-            return float(np.log(weights).sum())
-        return float(frequencies @ np.log(weights / frequencies))
+        return self.selection.log_weights()
 
     def total_weight(self) -> float:
-        return (
-            self.n_rows if self.selection.weights is None else float(self.selection.weights.sum())
-        )
+        return self.selection.total_weight()
 
     @property
     def shifted_moments(self) -> ShiftedMoments | None:
@@ -325,25 +316,7 @@ class Design:
 
     def require_unchanged(self, sample: SampleSummary) -> None:
         """Raise unless the table still holds the values from which `sample` was recorded."""
-        columns = [self.table.raw(name) for name in sample.checksums]
-        now, _ = scan(columns, self.n_jobs)
-        for (name, then), column, checksum in zip(
-            sample.checksums.items(), columns, now, strict=True
-        ):
-            if not same_checksum(column, checksum, then):
-                raise DataError(
-                    f"Column {name!r} has changed since the model was fitted, so this result "
-                    "would be wrong. Fit the model again, or pass the original table as data=."
-                )
-
-    def require_same_weights(self, sample: SampleSummary) -> None:
-        weights = self.roles.weights or self.roles.frequency_weights or Column(np.zeros(0))
-        is_same = same_checksum(weights, self.sample.weights_checksum, sample.weights_checksum)
-        if not is_same or self.n_rows != sample.n_used:
-            raise DataError(
-                "The weights, or the rows that have a cluster and a time, are not those that "
-                "the model was fitted with. Pass the original ones, or fit the model again."
-            )
+        require_same_columns(self.table, sample, self.n_jobs)
 
     def restricted(self, positions: IntArray) -> "Design":
         """Some of the rows, with levels and transforms learned from those alone.
@@ -351,15 +324,19 @@ class Design:
         The other rows are still encoded, so that a model of these can be tested on them.
         The classes of the outcome stay those of all the rows, and no transform is kept.
         """
-        part, keep = self.untransformed.narrowed(positions), np.zeros(self.table.n_rows, bool)
-        keep[part.selection.positions] = True
+        part = self.untransformed.narrowed(positions)
+        keep = part.selection.marks(self.table.n_rows)
         evaluator = Evaluator(self.table, {}, keep, self.evaluator.timeline)
         columns = [evaluator.column(node) for node in self.terms.variables]
         response, offset, offsets = self.response, self.encoded.offset, self.terms.offsets
-        if any(map(self.learns, offsets)):
+        if any(map(self.blueprint.learns, offsets)):
             offset = offset_of(offsets, [evaluator.column(node) for node in offsets])
         is_number = self.blueprint.outcome.kind == "number"
-        if is_number and self.selection.periods is not None and self.learns(self.terms.response):
+        if (
+            is_number
+            and self.selection.periods is not None
+            and self.blueprint.learns(self.terms.response)
+        ):
             response = evaluator.numbers(self.terms.response)  # or it would know the future
         encoded = learn_encoding(
             self.terms,
@@ -373,16 +350,8 @@ class Design:
         )
         return replace(part, encoded=encoded, response=response)
 
-    def learns(self, node: Node) -> bool:
-        """Whether `node` takes constants from the data, as scale() does."""
-        return any(part.text in self.blueprint.learned for part in node.walk())
-
     def _by_table_row(self, values: FloatArray) -> FloatArray:
-        if self.selection.index is None:
-            return values
-        spread = np.full(self.table.n_rows, np.nan)
-        spread[self.selection.rows(slice(None))] = values
-        return spread
+        return self.selection.spread(values, self.table.n_rows)
 
     def with_outcome(self, outcome: FloatArray) -> "Design":
         """For an auxiliary regression of `outcome`, which is in fitting order."""
@@ -403,25 +372,15 @@ class Design:
 
     def with_columns(self, columns: dict[str, FloatArray]) -> "Design":
         """For an auxiliary regression with more columns at the end, which are in fitting order."""
-        plan, values = self.blueprint, map(self._by_table_row, columns.values())
-        blueprint = replace(
-            plan,
-            variables=(*plan.variables, *(Variable(name, "number") for name in columns)),
-            products=(*plan.products, *((len(plan.variables) + i,) for i in range(len(columns)))),
-        )
+        blueprint = self.blueprint.with_numbers(list(columns))
+        values = map(self._by_table_row, columns.values())
         encoded = Encoded(blueprint, (*self.encoded.values, *values), self.encoded.offset)
         return self._changed(encoded=encoded)
 
     def with_roles(self, roles: Roles) -> "Design":
         """The same rows, grouped or ordered in another way."""
-        used = np.zeros(self.table.n_rows, bool)
-        used[self.selection.positions] = True
-        for name, column in roles.named_columns():
-            if count := np.count_nonzero(column.missing() & used):
-                raise DataError(
-                    f"{name!r} is missing in {count:,} of the rows that the model used. "
-                    "Fill it in, or pass it when fitting so that those rows are left out."
-                )
+        used = self.selection.marks(self.table.n_rows)
+        roles.require_present(used)
         selection = select(used.size, None if used.all() else used, roles)
         sample = replace(self.sample, roles=roles.names)
         evaluator = self.evaluator

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from betahat.core.arrays import FloatArray, IntArray
+from betahat.core.arrays import BoolArray, FloatArray, IntArray
 from betahat.core.caller import advice, option
 from betahat.core.errors import DataError, OptionError, name_rows
 from betahat.core.options import number_in, whole_number
@@ -89,6 +89,15 @@ class Roles:
         return [
             (role if n == GIVEN else n, column) for role, n, column in filled if column is not None
         ]
+
+    def require_present(self, is_used: BoolArray) -> None:
+        """For roles that are filled after the fit, when no row can be dropped any more."""
+        for name, column in self.named_columns():
+            if count := np.count_nonzero(column.missing() & is_used):
+                raise DataError(
+                    f"{name!r} is missing in {count:,} of the rows that the model used. "
+                    "Fill it in, or pass it when fitting so that those rows are left out."
+                )
 
 
 R = TypeVar("R", Roles, RoleNames)

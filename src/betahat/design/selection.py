@@ -114,6 +114,31 @@ class Selection:
         """Whether rows are tied to each other, so that leaving single ones out proves nothing."""
         return bool(self.clusters) or self.periods is not None
 
+    def total_weight(self) -> float:
+        return self.count if self.weights is None else float(self.weights.sum())
+
+    def log_weights(self) -> float:
+        """Summed over the observations that the rows stand for."""
+        if self.weights is None:
+            return 0.0
+        if self.frequencies is None:
+            return float(np.log(self.weights).sum())
+        return float(self.frequencies @ np.log(self.weights / self.frequencies))
+
+    def marks(self, n_rows: int) -> BoolArray:
+        """For each of the table's `n_rows`, whether it is used."""
+        is_used = np.zeros(n_rows, bool)
+        is_used[self.positions] = True
+        return is_used
+
+    def spread(self, values: FloatArray, n_rows: int) -> FloatArray:
+        """From fitting order to the table's `n_rows`, with NaN in those that are not used."""
+        if self.index is None:
+            return values
+        by_row = np.full(n_rows, np.nan)
+        by_row[self.index] = values
+        return by_row
+
     def subset(self, part: IntArray) -> "Selection":
         def narrowed(groups: Groups) -> Groups:
             return Groups.of(groups.name, groups.codes[part])

@@ -16,6 +16,7 @@ from betahat.design.design import Design
 from betahat.design.roles import GIVEN, Roles, Vector, read_roles
 from betahat.design.rows import Rows
 from betahat.design.streaming.stream import Stream
+from betahat.design.verifying import require_same_weights
 from betahat.formula.grammar import parse
 from betahat.formula.terms import Terms
 from betahat.model.fit import Fit
@@ -108,7 +109,7 @@ class RowFit(Fit):
         roles = read_roles(table, **vectors, horizon=self._sample.roles.horizon or None)
         design = self._assemble_again(table, roles)
         design.require_unchanged(self._sample)
-        design.require_same_weights(self._sample)
+        require_same_weights(design.roles, design.sample, self._sample)
         return self._with_rows(design)
 
     def _with_stream(self, data: Data) -> Self:

@@ -231,8 +231,7 @@ def _require_enough(name: str, n_levels: int, width: int, design: Design) -> Non
 
 
 def _learn_grouping(terms: Sequence[RandomTerm], design: Design) -> tuple[Grouping, GroupRows]:
-    keep = np.zeros(design.table.n_rows, bool)
-    keep[design.selection.positions] = True
+    keep = design.selection.marks(design.table.n_rows)
     evaluator = Evaluator(design.table, {}, keep, design.evaluator.timeline)
     name, node = terms[0].grouping, terms[0].factor
     factor, codes = learn_variable(node, evaluator.labels(node), keep, False)
