@@ -275,6 +275,10 @@ class Groups:
     def sizes(self) -> IntArray:
         return np.bincount(self.codes, minlength=self.count)
 
+    def sums(self, lines: FloatArray) -> FloatArray:
+        """Of each line, over each group's rows."""
+        return np.array([np.bincount(self.codes, line, self.count) for line in lines])
+
     def batches(self, rows_at_once: int) -> list[IntArray]:
         """Matrices of row positions, each with one row for each of several groups of one size."""
         sizes, codes = self.sizes, self.codes

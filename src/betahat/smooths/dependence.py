@@ -29,7 +29,7 @@ class _SharedInGroups:
 
     def __init__(self, lines: FloatArray, moments: FloatArray, groups: Groups) -> None:
         self.moments, self.sizes = moments, groups.sizes
-        self.totals = np.array([np.bincount(groups.codes, line, groups.count) for line in lines])
+        self.totals = groups.sums(lines)
 
     def _variance(self, strength: float) -> float:
         return math.expm1(strength) / float(self.sizes.mean())

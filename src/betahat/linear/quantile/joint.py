@@ -71,7 +71,7 @@ def _summed_scores(rows: Sequence[WorkingRows], groups: Groups | None) -> FloatA
     for working in rows:
         scores = working.q * working.residuals
         if groups is not None:
-            scores = np.array([np.bincount(groups.codes, line, groups.count) for line in scores])
+            scores = groups.sums(scores)
         sums.append(working.to_coordinates @ scores)
     return np.vstack(sums)
 
