@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from betahat.core.arrays import EPSILON, FloatArray, IntArray
+from betahat.core.arrays import FloatArray, IntArray
 from betahat.core.rows import RowNames
 from betahat.core.threads import jobs_for, map_ordered, spans
 from betahat.data.calendar.finding import time_of
@@ -19,6 +19,7 @@ from betahat.design.blueprint import Blueprint
 from betahat.design.encoding import Encoded, block_rows, offset_of
 from betahat.design.horizon import Timing, timing_of
 from betahat.design.learning import learn_encoding, timeline_of
+from betahat.design.magnitudes import stored_precision
 from betahat.design.roles import Groups, RoleNames, Roles, Vector, read_roles, refilled
 from betahat.design.selection import SampleSummary, Selection, select
 from betahat.design.transforms import Block, Columns, ShiftedMoments, Transform
@@ -307,12 +308,7 @@ class Design:
         """The relative rounding error that each design column brings from the table."""
         if self.transforms:
             return self.transforms[-1].column_precision(self._inner)
-        precision = np.full(self.blueprint.width, EPSILON)
-        for term in self.blueprint.terms[: len(self.terms.terms)]:
-            names = (n for i in term.variables for n in self.terms.variables[i].column_names())
-            if any(self.table.raw(name).values.dtype == np.float32 for name in names):
-                precision[term.columns] = np.finfo(np.float32).eps / 16
-        return precision
+        return stored_precision(self.terms, self.blueprint, self.table)
 
     def require_unchanged(self, sample: SampleSummary) -> None:
         """Raise unless the table still holds the values from which `sample` was recorded."""
@@ -350,13 +346,10 @@ class Design:
         )
         return replace(part, encoded=encoded, response=response)
 
-    def _by_table_row(self, values: FloatArray) -> FloatArray:
-        return self.selection.spread(values, self.table.n_rows)
-
     def with_outcome(self, outcome: FloatArray) -> "Design":
         """For an auxiliary regression of `outcome`, which is in fitting order."""
         encoded = replace(self.encoded, offset=None)
-        response = self._by_table_row(outcome)
+        response = self.selection.spread(outcome, self.table.n_rows)
         return self._changed(response=response, response_trials=None, encoded=encoded)
 
     def with_classes(self, classes: tuple[str, ...] = ("0", "1")) -> "Design":
@@ -373,7 +366,7 @@ class Design:
     def with_columns(self, columns: dict[str, FloatArray]) -> "Design":
         """For an auxiliary regression with more columns at the end, which are in fitting order."""
         blueprint = self.blueprint.with_numbers(list(columns))
-        values = map(self._by_table_row, columns.values())
+        values = (self.selection.spread(column, self.table.n_rows) for column in columns.values())
         encoded = Encoded(blueprint, (*self.encoded.values, *values), self.encoded.offset)
         return self._changed(encoded=encoded)
 

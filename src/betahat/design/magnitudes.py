@@ -1,9 +1,12 @@
-"""The refusal of values whose squares leave the range of floating point."""
+"""The limits of floating point: values too large or small to square, and the digits of each column."""
 
 import numpy as np
 
-from betahat.core.arrays import FloatArray
+from betahat.core.arrays import EPSILON, FloatArray
 from betahat.core.errors import DataError
+from betahat.data.table import Table
+from betahat.design.blueprint import Blueprint
+from betahat.formula.terms import Terms
 
 SQUARES_RANGE = (1e-250, 1e250)
 
@@ -20,3 +23,13 @@ def require_squarable(name: str, values: FloatArray) -> None:
     size = max(values.max(initial=0), -values.min(initial=0))
     if size > most or 0 < size < least:
         raise unsquarable(name, is_small=size < least)
+
+
+def stored_precision(terms: Terms, blueprint: Blueprint, table: Table) -> FloatArray:
+    """The relative rounding error that each design column brings from the table."""
+    precision = np.full(blueprint.width, EPSILON)
+    for term in blueprint.terms[: len(terms.terms)]:
+        names = (name for i in term.variables for name in terms.variables[i].column_names())
+        if any(table.raw(name).values.dtype == np.float32 for name in names):
+            precision[term.columns] = np.finfo(np.float32).eps / 16
+    return precision
