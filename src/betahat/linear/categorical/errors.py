@@ -19,11 +19,12 @@ from betahat.design.transforms import Block, Transform
 from betahat.families.categorical import Derivatives
 from betahat.inference.corrected import AnyCovariance
 from betahat.inference.covariance import TextbookCovariance
-from betahat.inference.error_choice import CLUSTERED, HETEROSCEDASTIC, ErrorChoice
+from betahat.inference.error_choice import CLUSTERED, ErrorChoice
 from betahat.inference.from_scores import covariance_of_scores, of_likelihood, solution_of
 from betahat.inference.sandwich import estimate_covariance
 from betahat.linear.categorical.likelihood import Specification
 from betahat.linear.generalized.chunks import Chunk
+from betahat.linear.generalized.errors import with_normal_reference
 from betahat.lstsq.solve import Solution
 
 T = TypeVar("T")
@@ -190,10 +191,7 @@ def categorical_covariance(
         )
     inner = _InnerSolution.of(spec, solution)
     covariance = _sandwich(rows, _AtEstimates(spec, inner.estimate, is_expected), inner, choice)
-    is_by_row = choice.kind in (*HETEROSCEDASTIC, "HAC") and rows.selection.units is None
-    if isinstance(covariance, TextbookCovariance) and is_by_row:
-        return replace(covariance, df=np.full(rank, math.inf))
-    return covariance
+    return with_normal_reference(covariance, rows, choice)
 
 
 def _sandwich(

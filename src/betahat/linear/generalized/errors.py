@@ -72,9 +72,8 @@ def glm_covariance(
     covariance = of_likelihood(
         estimate_covariance(working, solution, choice), working, solution.n_parameters
     )
-    is_by_row = choice.kind in (*HETEROSCEDASTIC, "HAC") and working.selection.units is None
-    if isinstance(covariance, TextbookCovariance) and is_by_row and not family.has_dispersion:
-        covariance = replace(covariance, df=np.full(solution.rank, math.inf))
+    if not family.has_dispersion:
+        covariance = with_normal_reference(covariance, working, choice)
     dispersion = solution.rss / df_resid
     if is_penalised and choice.kind != "classical":
         floor = dispersion if family.has_dispersion else max(dispersion, 1.0)
@@ -90,6 +89,16 @@ def glm_covariance(
             return at_least(covariance, solution, dispersion, df_resid)
         kurtosis = kurtosis_of(working, solution, family, dispersion)
         return replace(covariance, first=replace(covariance.first, kurtosis=kurtosis))
+    return covariance
+
+
+def with_normal_reference(
+    covariance: AnyCovariance, rows: Rows, choice: ErrorChoice
+) -> AnyCovariance:
+    """Where no dispersion is estimated, the textbook errors by row go with z, and not with t."""
+    is_by_row = choice.kind in (*HETEROSCEDASTIC, "HAC") and rows.selection.units is None
+    if isinstance(covariance, TextbookCovariance) and is_by_row:
+        return replace(covariance, df=np.full(covariance.df.size, math.inf))
     return covariance
 
 
