@@ -1,13 +1,16 @@
 """An editor offers, on each result, only what a user may rely on."""
 
+import ast
 import dataclasses
 import importlib
+import inspect
 import pkgutil
 
 import pytest
 from support import wave
 
 import betahat as bh
+from betahat.core import upward
 from betahat.core.results import Result
 
 PLUMBING = {"blueprint", "columns", "design", "frames", "row_names", "sample", "settings"}
@@ -61,3 +64,11 @@ def test_no_class_of_result_shows_its_plumbing():
             if name in PLUMBING or (name.endswith("_columns") and not name.startswith("_")):
                 shown.add(f"{result.__module__}:{result.__name__}.{name}")
     assert not shown, sorted(shown)
+
+
+@pytest.mark.parametrize("module", [bh, upward], ids=["betahat", "upward"])
+def test_an_editor_sees_the_same_lazy_names_as_a_program_does(module):
+    statements = ast.parse(inspect.getsource(module)).body
+    (for_editors,) = (node.body for node in statements if isinstance(node, ast.If))
+    seen = {alias.name: line.module for line in for_editors for alias in line.names}
+    assert seen == {name: f"betahat.{home}" for name, home in module._HOMES.items()}
