@@ -251,11 +251,9 @@ class Design:
 
     def row_numbers(self, positions: IntArray) -> IntArray:
         """Positions in this table, as positions in the user's data."""
-        return (
-            positions + self.place.first_row
-            if self.source_rows is None
-            else self.source_rows[positions]
-        )
+        if self.source_rows is None:
+            return positions + self.place.first_row
+        return self.source_rows[positions]
 
     def log_weights(self) -> float:
         return self.selection.log_weights()
