@@ -12,11 +12,13 @@ from typing import Any, NoReturn, TypeVar, cast
 
 import numba
 
+from betahat.core.compiler import KernelCompiler, StepCompiler
 from betahat.core.errors import OptionError
 from betahat.core.kernel_cache import cache_for
 
 F = TypeVar("F", bound=Callable[..., Any])
 _REGROUPING = {"reassoc", "contract", "nsz"}
+_SHAPING = ("bundles", "compiler", "jit", "machine", "typing_context", "vectors")  # every kernel
 _COMMON = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
@@ -24,7 +26,7 @@ _COMMON = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 def _digest(folder: Path) -> str:
     sources = [
         *sorted(folder.glob("*.py")),
-        *(Path(__file__).with_name(f"{name}.py") for name in ("jit", "machine", "vectors")),
+        *(Path(__file__).with_name(f"{name}.py") for name in _SHAPING),
     ]
     return f"{zlib.crc32(b''.join(source.read_bytes() for source in sources)):08x}"
 
@@ -44,7 +46,7 @@ def kernel(function: F, **options: Any) -> F:
         return cast(F, _refuse_uncompiled)
     # Numba checks only a kernel's own file, so its name must change with its neighbours' too.
     function.__qualname__ += "_" + _digest(Path(function.__code__.co_filename).parent)
-    compiled = numba.njit(_nrt=False, **_COMMON, **options)(function)
+    compiled = numba.njit(pipeline_class=KernelCompiler, _nrt=False, **_COMMON, **options)(function)
     compiled._cache = cache_for(function)
     return cast(F, compiled)
 
@@ -57,7 +59,7 @@ def vector_kernel(function: F) -> F:
 def _inner(function: F, **options: Any) -> F:
     if numba.config.DISABLE_JIT:
         return function
-    compiled = numba.njit(_nrt=False, no_cpython_wrapper=True, **_COMMON, **options)(function)
+    compiled = numba.njit(pipeline_class=StepCompiler, _nrt=False, no_cpython_wrapper=True, **_COMMON, **options)(function)
     # Numba would compile it again for each constant passed to it, though LLVM folds those anyway.
     resolve = compiled.get_call_template
     compiled.get_call_template = lambda kinds, named: resolve(

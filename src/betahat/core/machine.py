@@ -7,6 +7,7 @@ from typing import Any
 from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
+from numba.core.datamodel import default_manager
 from numba.extending import intrinsic
 
 Pointer = Any
@@ -31,40 +32,24 @@ def splat(builder: Any, value: Any, lanes: int) -> Any:
     return builder.shuffle_vector(first, first, ir.VectorType(_I32, lanes)([0] * lanes))
 
 
-def _as_pointer(kind: Any) -> Any:
+def pointer_type(kind: Any) -> Any:
     is_plain = isinstance(kind, types.Array) and not isinstance(kind.dtype, types.Record)
     return types.CPointer(kind.dtype) if is_plain and kind.is_contig else kind
 
 
-def _data(context: Any, builder: Any, kind: Any, value: Any) -> Any:
-    return (
-        value
-        if _as_pointer(kind) == kind
-        else context.make_array(kind)(context, builder, value).data
-    )
+def data_of(builder: Any, kind: Any, value: Any) -> Any:
+    """For writers of intrinsics: `value` as its `pointer_type`."""
+    if pointer_type(kind) == kind:
+        return value
+    return builder.extract_value(value, default_manager[kind].get_field_position("data"))
 
 
 @intrinsic
 def _address(_: Any, array: Any, offset: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.gep(_data(context, builder, array, values[0]), [values[1]])
+        return builder.gep(data_of(builder, array, values[0]), [values[1]])
 
-    return _as_pointer(array)(array, types.int64), generate
-
-
-@intrinsic
-def _addresses(_: Any, bundle: Any) -> Any:
-    result = types.BaseTuple.from_types(
-        [_as_pointer(kind) for kind in bundle], bundle.instance_class
-    )
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        members = zip(bundle, cgutils.unpack_tuple(builder, values[0]), strict=True)
-        return context.make_tuple(
-            builder, result, [_data(context, builder, *member) for member in members]
-        )
-
-    return result(bundle), generate
+    return pointer_type(array)(array, types.int64), generate
 
 
 @intrinsic
@@ -166,9 +151,6 @@ def _nanoseconds(_: Any) -> Any:
 
 
 address: Any = _address  # (array or pointer, offset)
-addresses: Any = (
-    _addresses  # a named tuple, with pointers for its arrays of numbers: cheap to pass on
-)
 prefetch: Any = _prefetch  # (pointer, index)
 add_pair: Any = _add_pair  # (pointer, index, a, b): adds to two neighbouring int64s at once
 add_eight: Any = _add_eight  # (pointer, multiple, pointer): eight float64s at once

@@ -14,6 +14,7 @@ from numba import types
 from numba.core.ccallback import CFunc
 
 from betahat.core.arrays import FloatArray
+from betahat.core.compiler import KernelCompiler
 from betahat.core.kernel_cache import cache_for
 
 _FLOATS = types.CPointer(types.float64)
@@ -40,7 +41,7 @@ class GradientKernel:
     @functools.cached_property
     def _compiled(self) -> Any:
         options = {"nopython": True, "error_model": "numpy", "_nrt": False}
-        compiled: Any = CFunc(self._function, _SIGNATURE, locals={}, options=options)
+        compiled: Any = CFunc(self._function, _SIGNATURE, {}, options, KernelCompiler)
         compiled._cache = cache_for(self._function)
         compiled.compile()
         return compiled

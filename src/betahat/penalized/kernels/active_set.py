@@ -8,8 +8,9 @@ import math
 from typing import NamedTuple
 
 from betahat.core.arrays import FloatArray
+from betahat.core.bundles import addresses
 from betahat.core.jit import inlined, kernel, step
-from betahat.core.machine import Pointer, address, addresses
+from betahat.core.machine import Pointer, address
 from betahat.core.vectors import dot, subtract
 
 _SMALLEST_PIVOT = 1e-13

@@ -12,8 +12,9 @@ from typing import NamedTuple
 import numpy as np
 
 from betahat.core.arrays import FloatArray
+from betahat.core.bundles import addresses
 from betahat.core.jit import inlined, kernel, step
-from betahat.core.machine import Pointer, address, addresses
+from betahat.core.machine import Pointer, address
 from betahat.core.vectors import dot, subtract
 
 _SETTLED = 1e-13

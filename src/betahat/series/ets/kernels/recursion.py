@@ -10,8 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from betahat.core.arrays import FloatArray
+from betahat.core.bundles import addresses
 from betahat.core.jit import kernel, step
-from betahat.core.machine import Pointer, address, addresses
+from betahat.core.machine import Pointer, address
 from betahat.core.vectors import dot, subtract
 
 # The places in a point. Beta is held as a share of alpha, and gamma of 1 - alpha, so that the usual

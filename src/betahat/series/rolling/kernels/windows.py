@@ -10,8 +10,9 @@ import math
 import numpy as np
 
 from betahat.core.arrays import FloatArray, IntArray
+from betahat.core.bundles import addresses
 from betahat.core.jit import inlined, kernel, step
-from betahat.core.machine import Pointer, address, addresses
+from betahat.core.machine import Pointer, address
 from betahat.series.rolling.kernels.decaying import gather_decaying, restart_decaying
 from betahat.series.rolling.kernels.sandwich import sandwich_errors
 from betahat.series.rolling.kernels.serial import (

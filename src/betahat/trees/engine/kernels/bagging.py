@@ -1,8 +1,8 @@
 """Deep trees, each on its own sample of the rows."""
 
 from betahat.core.arrays import Array, IntArray
+from betahat.core.bundles import addresses
 from betahat.core.jit import kernel, step
-from betahat.core.machine import addresses
 from betahat.trees.engine.kernels.class_scores import set_leaf_shares, set_root_classes
 from betahat.trees.engine.kernels.finishing import average_upward, write_flat_tree
 from betahat.trees.engine.kernels.growing import grow

@@ -3,8 +3,9 @@
 import numpy as np
 from numba import int64
 
+from betahat.core.bundles import addresses
 from betahat.core.jit import inlined, kernel, step
-from betahat.core.machine import Pointer, address, addresses
+from betahat.core.machine import Pointer, address
 from betahat.trees.engine.kernels.barrier import barrier
 from betahat.trees.engine.kernels.booster import BLOCK, TRAINING, Booster
 from betahat.trees.engine.kernels.finishing import average_upward, write_flat_tree
