@@ -53,7 +53,9 @@ FIRST_RUNS = (
     "forecast t.csv y",
     "compare t.csv {f}",
     "analyze t.csv {f}",
+    "compile",
 )
+MOST_FIRST_SECONDS = {"analyze t.csv {f}": 6.5, "fit --model boost t.csv {f}": 8.0}
 
 
 def python(folder, *arguments, cache=None):
@@ -84,3 +86,5 @@ def run():
                 later = best_time(partial(command, folder, line, cache), 0, 1)
             work = f"`betahat {line.partition(' t.csv')[0]}`, first run"
             yield Row(work, "our own later runs", first, later, None)
+            if line in MOST_FIRST_SECONDS:
+                yield Row(work, "the aim", first, MOST_FIRST_SECONDS[line], 1)

@@ -12,10 +12,12 @@ import pytest
 from support import BASE_ESTIMATES, printed, wave
 
 import betahat as bh
+from betahat.analysis.rivals import compare_rivals
 from betahat.cli.main import betahat
 from betahat.core import progress
 from betahat.core.options import option_names
 
+WITHOUT_A_FILE = {"compile", "demo"}
 ARGUMENTS = {
     "cointegration": ["FILE", "I(i + e) ~ I(i + y)"],
     "granger": ["FILE", "y ~ e"],
@@ -46,12 +48,12 @@ def test_help_has_an_example_that_parses_and_the_reading_options(run, name):
     example = shlex.split(output.partition("Example:")[2].strip().splitlines()[0])
     assert (code, example[:2], "--json" in output) == (0, ["betahat", name], True)
     betahat.commands[name].make_context(name, example[2:])
-    for option in option_names(bh.read)[1:] if name != "demo" else ():
+    for option in option_names(bh.read)[1:] if name not in WITHOUT_A_FILE else ():
         assert f"--{option.replace('_', '-')} " in output
     assert run(name, "--no-such-option")[:2] == (2, "")
 
 
-@pytest.mark.parametrize("name", sorted(betahat.commands.keys() - {"demo"}))
+@pytest.mark.parametrize("name", sorted(betahat.commands.keys() - WITHOUT_A_FILE))
 def test_standard_input_strict_json_and_exit_codes(run, monkeypatch, name):
     def on(file):
         return run(name, *(file if a == "FILE" else a for a in ARGUMENTS[name]), "--json")
@@ -126,3 +128,18 @@ def test_a_slow_step_without_a_bar_shows_the_time_and_wipes_it(monkeypatch):
         screen.has_text.wait()
     first, *_, last, _ = screen.getvalue().split("\r")
     assert (first[:8], last.isspace()) == ("Working:", True)
+
+
+@pytest.mark.parametrize("formula", ["y ~ x", "y ~ z", "g ~ x"])
+def test_the_verdict_is_printed_before_the_comparison_and_only_once(run, monkeypatch, formula):
+    def compare_after_a_mark(*arguments):
+        print("COMPARING", end="", flush=True)
+        return compare_rivals(*arguments)
+
+    expected = bh.analyze(formula, "wave.csv")
+    monkeypatch.setattr("betahat.analysis.analyze.compare_rivals", compare_after_a_mark)
+    before, after = run("analyze", "wave.csv", formula)[1].split("COMPARING")
+    assert " ".join(expected.verdict[:2]) in " ".join(before.split())
+    # A command and a call name options differently, so only the paragraphs are counted.
+    assert (before + after).count("\n\n") == str(expected).count("\n\n")
+    assert run("analyze", "wave.csv", formula, "--json")[1].startswith("COMPARING{")

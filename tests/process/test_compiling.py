@@ -1,14 +1,18 @@
 """Numba's cache when it is damaged, and Numba's other users."""
 
 import errno
+import math
 import os
 import runpy
+import shutil
 import subprocess
 import sys
 
 import numba
 import pytest
-from numba.core.caching import IndexDataCacheFile
+from numba.core.caching import IndexDataCacheFile, _CacheLocator
+
+from betahat.core import jit, kernel_cache
 
 SOURCE = "from betahat.core.jit import kernel\n@kernel\ndef double(x):\n    return 2 * x\n"
 
@@ -52,6 +56,61 @@ def test_a_cache_that_cannot_be_written_costs_only_time(new_run, tmp_path, monke
     assert new_run() == 0
     next(tmp_path.rglob("*.nbi")).write_bytes(b"")
     assert new_run() == 0
+
+
+@pytest.mark.parametrize("is_beside_the_source", [True, False])
+@pytest.mark.parametrize("has_own_cache", [True, False])
+def test_a_cache_is_still_read_once_it_is_read_only(
+    new_run, tmp_path, monkeypatch, is_beside_the_source, has_own_cache
+):
+    def refuse(locator):
+        if not (has_own_cache and type(locator).__name__ == "UserWideCacheLocator"):
+            raise OSError(errno.EROFS, "Read-only file system")
+
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "home"))
+    monkeypatch.setattr(numba.config, "CACHE_LOCATOR_CLASSES", "", raising=False)
+    if is_beside_the_source:
+        monkeypatch.setattr(numba.config, "CACHE_DIR", "")
+    assert new_run() == 0
+    os.utime(tmp_path / "doubling.py", (0, 0))  # as the layers of an image may do
+    monkeypatch.setattr(_CacheLocator, "ensure_cache_path", refuse)
+    assert new_run() == 1
+
+
+def test_a_change_to_a_neighbouring_file_compiles_again(new_run, tmp_path):
+    assert (new_run(), new_run()) == (0, 1)
+    shutil.copy(tmp_path / "doubling.py", tmp_path / "neighbour.py")
+    kernel_cache._digest.cache_clear()
+    assert new_run() == 0
+
+
+@pytest.mark.parametrize("pair", [(1, 2.5), (math.nan, 1.0), (1.0, math.nan), (0.0, -0.0)])
+def test_min_and_max_are_pythons(pair):
+    namespace = {}
+    exec("def ends(a, b): return min(a, b), max(a, b), min(a, b, 0.5)", namespace)
+    expected = tuple(map(float, namespace["ends"](*pair)))
+    assert repr(jit.kernel(namespace["ends"])(*pair)) == repr(expected)
+
+
+LEFT_OUT = """
+import importlib, pkgutil, betahat as bh
+from betahat.cli.rehearsals import REHEARSALS, rehearse
+from betahat.core.kernel_cache import KernelCache
+for name in REHEARSALS:
+    rehearse(name)
+for module in pkgutil.walk_packages(bh.__path__, "betahat."):
+    if ".kernels." in module.name:
+        for name, each in vars(importlib.import_module(module.name)).items():
+            if isinstance(getattr(each, "_cache", None), KernelCache):
+                print(name, bool(getattr(each, "signatures", None) or "_compiled" in vars(each)))
+"""
+
+
+def test_the_rehearsals_of_betahat_compile_leave_out_no_kernel():
+    output = subprocess.check_output([sys.executable, "-c", LEFT_OUT], text=True)
+    kernels = [line.split() for line in output.splitlines()]
+    assert ["boost_rounds", "True"] in kernels
+    assert [name for name, is_compiled in kernels if is_compiled != "True"] == []
 
 
 def test_other_peoples_generated_functions_compile(new_run):

@@ -23,6 +23,7 @@ from betahat.core.errors import DataError
 from betahat.core.files import FilePath, name_alone
 from betahat.core.names import names_in
 from betahat.core.options import confidence_level, flag, strict_options, whole_number
+from betahat.core.progress import preview
 from betahat.core.results import Plottable
 from betahat.data.table import Data
 from betahat.design.roles import Vector
@@ -39,6 +40,7 @@ from betahat.linear.generalized.model import GLMModel
 from betahat.linear.mixed.model import MixedModel
 from betahat.linear.ols_model import OLSModel
 from betahat.validation.comparison import Comparison
+from betahat.validation.meanwhile import compiling_boosting
 
 if TYPE_CHECKING:
     from betahat.series.rolling.fit import Rolling
@@ -174,6 +176,38 @@ def _test_conclusions(
     return retested(robustness, model, checks.findings, contrasts, adjustments, every)
 
 
+def _checked(
+    model: OLSModel | GLMModel | MixedModel,
+    design: Rows,
+    question: Question,
+    options: dict[str, object],
+    reasons: tuple[str, str],
+    random_state: int,
+    command: str,
+) -> Analysis:
+    """All but the comparison. The `reasons` are for the family and for the errors."""
+    checks, found = check(model, design), effects(model)
+    steps = in_steps(model, found)
+    answers = answers_of(model, steps, question)
+    fixes = try_fixes(checks, design, "analyze", options, skips_deferred=True)
+    checks = regraded(checks, fixes)
+    return Analysis(
+        model,
+        found,
+        steps,
+        checks,
+        fixes,
+        _test_conclusions(checks, design, claims_in(answers), options),
+        None,
+        None,
+        *reasons,
+        random_state,
+        command,
+        question,
+        answers,
+    )
+
+
 @strict_options
 def analyze(
     formula: str,
@@ -245,32 +279,15 @@ def analyze(
     why_these_errors = _why_these_errors(
         design, model._choice, errors is not None or lags is not None
     )
-    comparison, why_not_compared = None, None
-    if compare:
+    reasons = chosen.reason, why_these_errors
+    with compiling_boosting(compare, n_jobs):
+        analysis: Analysis | ClassAnalysis
+        if isinstance(model, CategoricalModel):
+            analysis = analyze_classes(model, design, question, options, *reasons, command)
+        else:
+            analysis = _checked(model, design, question, options, reasons, random_state, command)
+        if not compare:
+            return analysis
+        preview(analysis)
         comparison, why_not_compared = compare_rivals(model, design.sampled, level, random_state)
-    if isinstance(model, CategoricalModel):
-        found_in_classes = analyze_classes(
-            model, design, question, options, chosen.reason, why_these_errors, command
-        )
-        return replace(found_in_classes, comparison=comparison, why_not_compared=why_not_compared)
-    checks, found = check(model, design), effects(model)
-    steps = in_steps(model, found)
-    answers = answers_of(model, steps, question)
-    fixes = try_fixes(checks, design, "analyze", options, skips_deferred=True)
-    checks = regraded(checks, fixes)
-    return Analysis(
-        model,
-        found,
-        steps,
-        checks,
-        fixes,
-        _test_conclusions(checks, design, claims_in(answers), options),
-        comparison,
-        why_not_compared,
-        chosen.reason,
-        why_these_errors,
-        random_state,
-        command,
-        question,
-        answers,
-    )
+    return replace(analysis, comparison=comparison, why_not_compared=why_not_compared)

@@ -9,6 +9,7 @@ import click
 
 from betahat import __version__
 from betahat.cli import (
+    compiling,
     predict,
     questions,
     regression,
@@ -44,6 +45,7 @@ from betahat.core.errors import BetahatError
         series.forecast,
         volatility.garch,
         series.correlation,
+        compiling.compile,
     ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )

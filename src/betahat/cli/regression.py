@@ -1,5 +1,6 @@
 """The commands that fit, check and predict. Each imports the numerics only when it runs."""
 
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ from betahat.cli import options
 from betahat.cli.command import command, command_line
 from betahat.cli.fitting import absorb, estimator_for, fit_options, horizon
 from betahat.cli.options import PATH, Reader, given
-from betahat.cli.output import Outcome, check_destination, shown
+from betahat.cli.output import Outcome, check_destination, deliver, shown
 from betahat.cli.questions import QUESTIONS, questions, with_answers
 from betahat.core.errors import OptionError
 
@@ -39,10 +40,30 @@ def analyze(
     Example:
       betahat analyze houses.csv 'log(price) ~ log(area) * air' -o houses.html
     """
+    from betahat.core.progress import previews
+    from betahat.validation.meanwhile import compiling_boosting
+
     check_destination(output, file)
-    analysis = replace(bh.analyze(formula, read(), **given(rest)), command=command_line())
+    n_shown = 0
+
+    def show_verdict(uncompared: Any) -> None:
+        nonlocal n_shown
+        if not as_json:
+            n_shown = n_settled_blocks(uncompared)
+            with suppress(BrokenPipeError):  # the page is still wanted
+                deliver(Outcome(render_text(blocks_of(uncompared)[:n_shown]) + "\n"))
+
+    with compiling_boosting(rest["compare"], rest["n_jobs"]), previews(show_verdict):
+        from betahat.report.text import render_text
+        from betahat.report.views import blocks_of
+        from betahat.report.views.analysis import n_settled_blocks
+
+        analysis = replace(bh.analyze(formula, read(), **given(rest)), command=command_line())
     analysis.save(output)
-    return shown(analysis, as_json, f"\nWrote {output}")
+    wrote = f"\nWrote {output}"
+    if as_json:
+        return shown(analysis, as_json, wrote)
+    return Outcome(render_text(blocks_of(analysis)[n_shown:]), (wrote,))
 
 
 @command

@@ -1,42 +1,29 @@
 """The decorators of all compiled code. Importing this loads Numba, so plain OLS never does."""
 
-import functools
 import os
 import subprocess
 import sys
-import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any, NoReturn, TypeVar, cast
 
 import numba
 
 from betahat.core.compiler import KernelCompiler, StepCompiler
 from betahat.core.errors import OptionError
-from betahat.core.kernel_cache import cache_for
+from betahat.core.kernel_cache import KernelCache
 
 F = TypeVar("F", bound=Callable[..., Any])
 _REGROUPING = {"reassoc", "contract", "nsz"}
-_SHAPING = ("bundles", "compiler", "jit", "machine", "typing_context", "vectors")  # every kernel
-_COMMON = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
-
-
-@functools.cache
-def _digest(folder: Path) -> str:
-    sources = [
-        *sorted(folder.glob("*.py")),
-        *(Path(__file__).with_name(f"{name}.py") for name in _SHAPING),
-    ]
-    return f"{zlib.crc32(b''.join(source.read_bytes() for source in sources)):08x}"
+_COMMON = {"_nrt": False, "nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
 def _refuse_uncompiled(*_: Any) -> NoReturn:
     """Kernels work on raw addresses, which Python cannot."""
     raise OptionError(
         "This needs compiled code, which NUMBA_DISABLE_JIT turns off. Trees, kNN, the lasso and"
-        " elastic net, absorbed effects, rolling fits and ARIMA cannot run without it. Unset"
-        " NUMBA_DISABLE_JIT."
+        " elastic net, absorbed effects, trailing windows in formulas, rolling fits, forecasts and"
+        " GARCH cannot run without it. Unset NUMBA_DISABLE_JIT."
     )
 
 
@@ -44,10 +31,8 @@ def kernel(function: F, **options: Any) -> F:
     """Compile a function that Python calls, and cache it on disk. It may not allocate."""
     if numba.config.DISABLE_JIT:
         return cast(F, _refuse_uncompiled)
-    # Numba checks only a kernel's own file, so its name must change with its neighbours' too.
-    function.__qualname__ += "_" + _digest(Path(function.__code__.co_filename).parent)
-    compiled = numba.njit(pipeline_class=KernelCompiler, _nrt=False, **_COMMON, **options)(function)
-    compiled._cache = cache_for(function)
+    compiled = numba.njit(pipeline_class=KernelCompiler, **_COMMON, **options)(function)
+    compiled._cache = KernelCache(function)
     return cast(F, compiled)
 
 
@@ -59,7 +44,9 @@ def vector_kernel(function: F) -> F:
 def _inner(function: F, **options: Any) -> F:
     if numba.config.DISABLE_JIT:
         return function
-    compiled = numba.njit(pipeline_class=StepCompiler, _nrt=False, no_cpython_wrapper=True, **_COMMON, **options)(function)
+    compiled = numba.njit(
+        pipeline_class=StepCompiler, no_cpython_wrapper=True, **_COMMON, **options
+    )(function)
     # Numba would compile it again for each constant passed to it, though LLVM folds those anyway.
     resolve = compiled.get_call_template
     compiled.get_call_template = lambda kinds, named: resolve(
@@ -69,7 +56,7 @@ def _inner(function: F, **options: Any) -> F:
 
 
 def step(function: F) -> F:
-    """Compile a function that only compiled code calls."""
+    """Compile a function that only compiled code calls. If it has a loop, it is never inlined."""
     return _inner(function)
 
 
@@ -93,8 +80,7 @@ def compile_for(function: Any, *arguments: Any) -> None:
 def _awaits_caching(function: Any) -> bool:
     if function is _refuse_uncompiled or function.signatures:
         return False
-    folder, name = function.stats.cache_path, function.py_func.__qualname__
-    return bool(folder) and not any(Path(folder).glob(f"*{name}*.nbi"))
+    return bool(function._cache.cache_path and function._cache.is_empty())
 
 
 @contextmanager

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from threading import Event, Thread, current_thread, main_thread
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from betahat.core.threads import map_ordered
 
@@ -16,6 +16,8 @@ Advance = Callable[[float], None]
 _QUIET_SECONDS = 1.5
 _is_nested = ContextVar("is_nested", default=False)
 _has_bar = Event()
+_previewer: ContextVar[Callable[[Any], None] | None] = ContextVar("previewer", default=None)
+_WIPE = " " * len("Working: 10000 s")
 
 
 def is_watched() -> bool:
@@ -63,7 +65,7 @@ def ticking() -> Iterator[None]:
                 line = f"Working: {time.monotonic() - started:.0f} s"
                 print(line, end="\r", file=sys.stderr, flush=True)
         if line:
-            print(" " * len(line), end="\r", file=sys.stderr, flush=True)
+            print(_WIPE, end="\r", file=sys.stderr, flush=True)
 
     clock = Thread(target=tick, daemon=True)
     if is_shown := is_watched():
@@ -74,6 +76,23 @@ def ticking() -> Iterator[None]:
         ended.set()
         if is_shown:
             clock.join()
+
+
+@contextmanager
+def previews(show: Callable[[Any], None]) -> Iterator[None]:
+    """Have `show` called with a result that is worth reading before its slow last part is done."""
+    token = _previewer.set(show)
+    try:
+        yield
+    finally:
+        _previewer.reset(token)
+
+
+def preview(result: object) -> None:
+    if (show := _previewer.get()) is not None:
+        if is_watched():
+            print(_WIPE, end="\r", file=sys.stderr, flush=True)
+        show(result)
 
 
 def map_showing(

@@ -2,8 +2,6 @@
 
 import functools
 import math
-from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -14,7 +12,7 @@ from betahat.core.errors import DataError, OptionError
 from betahat.core.options import confidence_level, one_of, strict_options
 from betahat.core.progress import progress
 from betahat.core.results import HypothesisTest, Plottable
-from betahat.core.threads import quiet_blas, thread_count
+from betahat.core.threads import quiet_blas
 from betahat.data.frames import Frame, make_frame
 from betahat.data.sources.opening import source_of
 from betahat.data.table import Data
@@ -33,6 +31,7 @@ from betahat.validation.cross_validation import CrossValidation, tests_frame
 from betahat.validation.field import Field
 from betahat.validation.gaps import mean_and_covariance, simultaneous_margins
 from betahat.validation.learners import MEAN, Learner, learners_of
+from betahat.validation.meanwhile import compiling_boosting
 from betahat.validation.on_workers import RemoteDesign
 from betahat.validation.random_terms import with_mixed
 from betahat.validation.shared_rows import shared_design, with_fitted_roles, with_time
@@ -257,20 +256,6 @@ def compare(
     return replace(_ranked(design, design, scheme, field, trials, level), _remote=remote)
 
 
-def _boosting_compiled(
-    learners: list[Learner], n_jobs: int | None
-) -> AbstractContextManager[Callable[[], object]]:
-    """After an install, boosting compiles on a spare core while the other trees do here."""
-    trees = [learner.kind for learner in learners if learner.keeps_missing]
-    if "boost" not in trees or trees[0] == "boost" or thread_count(n_jobs) < 2:
-        return nullcontext(lambda: None)
-    from betahat.core.jit import compiling_meanwhile
-    from betahat.trees.engine.kernels.boosting import boost_rounds
-
-    script = "import betahat; betahat.boost('y ~ x', dict(x=[1, 2], y=[1, 2]), n_estimators=1)"
-    return compiling_meanwhile(boost_rounds, script)
-
-
 def compare_on(
     whole: Design,
     design: Design,
@@ -284,10 +269,11 @@ def compare_on(
     scheme = choose_scheme(design, cv, gap=field.gap)
     learners, folds = field.learners, split(design, scheme, random_state, field.gap)
     parts = [design.restricted(fold.train) for fold in folds] if len(folds) <= 20 else None
+    trees = [learner.kind for learner in learners if learner.keeps_missing]
     trials = []
     with (
         progress("Comparing models", len(folds) * len(learners)) as advance,
-        _boosting_compiled(learners, design.n_jobs) as wait,
+        compiling_boosting("boost" in trees[1:], design.n_jobs) as wait,
         quiet_blas(design.n_rows),
     ):
         for learner in learners:

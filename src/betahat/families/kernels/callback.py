@@ -15,7 +15,7 @@ from numba.core.ccallback import CFunc
 
 from betahat.core.arrays import FloatArray
 from betahat.core.compiler import KernelCompiler
-from betahat.core.kernel_cache import cache_for
+from betahat.core.kernel_cache import KernelCache
 
 _FLOATS = types.CPointer(types.float64)
 _SIGNATURE = (types.int64, types.float64, *[_FLOATS] * 5, types.int64, types.int64), types.void
@@ -31,18 +31,16 @@ class GradientKernel:
     With several outputs, `residuals` are those of number `output`, and each output's lie `stride`
     after the last's. Then comes one more line, for the function's own use. The first output is
     always asked for first, and only its `losses` are read.
-
-    Only the function's own file keys the cache, so it may call nothing from the loss's neighbours.
     """
 
     def __init__(self, function: Callable[..., None]) -> None:
-        self._function = function
+        self._function, self._cache = function, KernelCache(function)
 
     @functools.cached_property
     def _compiled(self) -> Any:
         options = {"nopython": True, "error_model": "numpy", "_nrt": False}
         compiled: Any = CFunc(self._function, _SIGNATURE, {}, options, KernelCompiler)
-        compiled._cache = cache_for(self._function)
+        compiled._cache = self._cache
         compiled.compile()
         return compiled
 

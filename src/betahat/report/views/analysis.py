@@ -75,6 +75,15 @@ def _(fixes: Fixes) -> list[Block]:
     ]
 
 
+def n_settled_blocks(analysis: Analysis | ClassAnalysis) -> int:
+    """How many of its first blocks no comparison can change.
+
+    They are the heading and the verdict, less a next step that may yet become advice on prediction.
+    """
+    has_step = isinstance(analysis, Analysis) and analysis._decision.next_step is not None
+    return 4 if has_step else 3
+
+
 def _prediction_remarks(analysis: Analysis | ClassAnalysis) -> list[str]:
     if (comparison := analysis.comparison) is None:
         return [analysis.why_not_compared or ""]
