@@ -28,6 +28,7 @@ from betahat.formula.time_functions import inputs_of
 from betahat.inference.corrected import AnyCovariance
 from betahat.inference.error_choice import ErrorChoice
 from betahat.inference.inference import Contrast, Inference
+from betahat.linear.generalized.family_model import family_fields
 from betahat.linear.generalized.model import GLMModel, RowResults
 from betahat.linear.generalized.outcome import OutcomeSummary, require_suitable
 from betahat.linear.generalized.profile import Restrictions
@@ -104,8 +105,7 @@ class GAMModel(GLMModel):
         return replace(super()._as_saved(), _known=RowResults(GLMStats(**stats), self.overall_test))
 
     def _refit_with(self, design: Design, choice: ErrorChoice) -> "GAMModel":
-        family = replace(self._family, parameter=self._given_parameter)
-        return fit_gam(design, family, choice, self.level)
+        return fit_gam(design, self._given_family, choice, self.level)
 
     def _with_covariance(self, design: Rows, choice: ErrorChoice) -> Any:
         """Clusters and a time change how smooth the curves should be, so this is a new fit."""
@@ -343,12 +343,8 @@ def fit_gam(design: Design, family: Family, choice: ErrorChoice, level: float) -
             _choice=choice,
             _covariance=errors.covariance(design.blueprint),
             level=level,
-            _family_name=family.name,
-            link=family.link.name,
-            _given_parameter=family.parameter,
-            _parameter=estimates.family.parameter,
+            **family_fields(family, estimates.family, is_binary),
             _asked_method="auto",
-            _is_binary=is_binary,
             _is_whole=outcome.is_whole,
             _penalty=0.0,
             _separation=None,

@@ -18,15 +18,14 @@ from betahat.data.table import Data, Table
 from betahat.design.design import Design
 from betahat.design.roles import Roles, Vector
 from betahat.design.rows import Rows, SameRows
-from betahat.families.catalogue import FAMILIES
 from betahat.families.family import Family
-from betahat.families.links import LINKS
 from betahat.inference.corrected import AnyCovariance
 from betahat.inference.error_choice import ErrorChoice
 from betahat.linear.checkable import CheckableModel
 from betahat.linear.generalized.chunks import Chunks
 from betahat.linear.generalized.errors import choose_glm_errors, glm_covariance
 from betahat.linear.generalized.estimation import estimate, working_rows
+from betahat.linear.generalized.family_model import FamilyModel, family_fields
 from betahat.linear.generalized.intervals import predict_interval
 from betahat.linear.generalized.likelihood import Likelihood
 from betahat.linear.generalized.likelihood_model import LikelihoodModel
@@ -35,7 +34,6 @@ from betahat.linear.generalized.profile import Restrictions
 from betahat.linear.generalized.separation import Separation
 from betahat.linear.generalized.stats import GLMStats, glm_stats
 from betahat.model.base import attached
-from betahat.model.classes import Classifier
 from betahat.model.lazy_rows import by_parts
 from betahat.model.new_rows import NewRows
 
@@ -51,13 +49,9 @@ class RowResults:
 
 @tagged("GLMModel")
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class GLMModel(LikelihoodModel, CheckableModel, Classifier):
+class GLMModel(LikelihoodModel, CheckableModel, FamilyModel):
     """A generalised linear model with its inference. `betahat.glm` makes one."""
 
-    _family_name: str
-    _given_parameter: float | None
-    _parameter: float | None
-    _is_binary: bool  # whether each row's outcome is one of two classes
     _is_whole: bool  # whether every outcome is a whole number
     _separation: Separation | None
     _corrects_bias: bool = False  # that of absorbed effects
@@ -65,18 +59,9 @@ class GLMModel(LikelihoodModel, CheckableModel, Classifier):
 
     kind = "glm"
 
-    @functools.cached_property
-    def _family(self) -> Family:
-        return FAMILIES[self._family_name](LINKS[self.link], self._parameter)
-
     @property
     def _classifies(self) -> bool:
         return self._is_binary
-
-    @property
-    def theta(self) -> float | None:
-        """That of a negative binomial, whose variance is mean + mean^2 / theta; otherwise None."""
-        return self._parameter if self._family.parameter_name == "theta" else None
 
     @property
     def separation(self) -> tuple[str, ...]:
@@ -97,17 +82,21 @@ class GLMModel(LikelihoodModel, CheckableModel, Classifier):
 
     def _validate(self) -> None:
         super()._validate()
-        if self.link not in FAMILIES[self._family_name].links:
-            raise ValueError("its family has no such link")
+        self._validate_link()
 
     def _as_saved(self) -> Self:
         return replace(super()._as_saved(), _known=RowResults(self.stats, self.overall_test))
 
     def _refit_with(self, design: Design, choice: ErrorChoice) -> "GLMModel":
-        family = replace(self._family, parameter=self._given_parameter)
         outcome = OutcomeSummary.of(design)
         return fit_glm(
-            design, family, outcome, choice, self._asked_method, self.level, self._corrects_bias
+            design,
+            self._given_family,
+            outcome,
+            choice,
+            self._asked_method,
+            self.level,
+            self._corrects_bias,
         )
 
     @property
@@ -293,12 +282,8 @@ def fit_glm(
         _choice=choice,
         _covariance=glm_covariance(working, solution, fitted, choice, bool(penalty)),
         level=level,
-        _family_name=family.name,
-        link=family.link.name,
-        _given_parameter=family.parameter,
-        _parameter=fitted.parameter,
+        **family_fields(family, fitted, is_binary),
         _asked_method=method,
-        _is_binary=is_binary,
         _is_whole=outcome.is_whole,
         _absorbed_effects=effects,
         _corrects_bias=corrects_bias,

@@ -12,16 +12,14 @@ from betahat.core.errors import FormulaError
 from betahat.core.tags import tagged
 from betahat.design.design import Design
 from betahat.design.rows import Rows
-from betahat.families.catalogue import FAMILIES
 from betahat.families.family import Family
-from betahat.families.links import LINKS
 from betahat.families.metrics import LOG_LOSS, metric_of
 from betahat.families.negative_binomial import NegativeBinomial
 from betahat.linear.generalized.chunks import Chunks, prior_weights
+from betahat.linear.generalized.family_model import FamilyModel, family_fields
 from betahat.linear.generalized.outcome import OutcomeSummary, require_suitable
 from betahat.linear.generalized.theta import best_theta
 from betahat.model.class_limits import MOST_LINEAR_CLASSES, require_plausible_classes
-from betahat.model.classes import Classifier
 from betahat.penalized.choice import PenaltySettings
 from betahat.penalized.glm.choice import choose_glm_penalty
 from betahat.penalized.glm.deviances import Deviance, FamilyDeviance, SoftmaxDeviance
@@ -30,30 +28,16 @@ from betahat.penalized.model import PenalizedModel, fields_of
 
 @tagged("PenalizedGLM")
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class PenalizedGLM(PenalizedModel, Classifier):
+class PenalizedGLM(PenalizedModel, FamilyModel):
     """With more than two classes, each has a line of coefficients."""
 
-    link: str
-    _family_name: str
-    _given_parameter: float | None
-    _parameter: float | None
-    _is_binary: bool  # whether each row's outcome is one of two classes
     _has_prior: bool  # whether the unpenalised terms separate the outcome
     _mean_deviance: float
     deviance: float
 
-    @functools.cached_property
-    def _family(self) -> Family:
-        return FAMILIES[self._family_name](LINKS[self.link], self._parameter)
-
     @property
     def _classifies(self) -> bool:
         return self._is_binary or len(self.classes) > 2
-
-    @property
-    def theta(self) -> float | None:
-        """That of a negative binomial, whose variance is mean + mean^2 / theta; otherwise None."""
-        return self._parameter if self._family.parameter_name == "theta" else None
 
     @property
     def objective(self) -> float:
@@ -65,13 +49,11 @@ class PenalizedGLM(PenalizedModel, Classifier):
         return self.classes if len(self.classes) > 2 else ()
 
     def _refit(self, design: Design) -> "PenalizedGLM":
-        family = replace(self._family, parameter=self._given_parameter)
-        return fit_penalized_glm(design, family, self._settings)
+        return fit_penalized_glm(design, self._given_family, self._settings)
 
     def _validate(self) -> None:
         super()._validate()
-        if self.link not in FAMILIES[self._family_name].links:
-            raise ValueError("its family has no such link")
+        self._validate_link()
 
 
 def _deviance_sums(
@@ -113,11 +95,7 @@ def fit_penalized_glm(rows: Rows, family: Family, settings: PenaltySettings) -> 
     )
     return PenalizedGLM(
         **fields_of(rows, settings, choice),
-        link=family.link.name,
-        _family_name=family.name,
-        _given_parameter=family.parameter,
-        _parameter=fitted.parameter,
-        _is_binary=is_binary,
+        **family_fields(family, fitted, is_binary),
         _has_prior=has_prior,
         _mean_deviance=float(total / weight),
         deviance=float(total),
