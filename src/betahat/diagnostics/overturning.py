@@ -14,9 +14,7 @@ from betahat.core.arrays import IntArray
 from betahat.core.errors import DataError
 from betahat.design.design import Design
 from betahat.design.roles import Groups
-from betahat.design.rows import Rows
-from betahat.diagnostics.mixed.robustness import by_support, outer_groups
-from betahat.inference.error_choice import CLUSTERED, clusters_of
+from betahat.diagnostics.mixed.robustness import by_support
 from betahat.inference.inference import Contrast
 from betahat.linear.checkable import CheckableModel
 from betahat.linear.mixed.model import MixedModel
@@ -32,13 +30,6 @@ class Removal:
     rows: IntArray  # positions in the data
     estimate: float
     p_value: float
-
-
-def units_of(model: CheckableModel, design: Rows) -> Groups | None:
-    """The clusters that the model's errors treat as independent; None if those are rows."""
-    if isinstance(model, MixedModel):
-        return outer_groups(model, design.sampled)
-    return clusters_of(design.selection)[0] if model.errors in CLUSTERED else None
 
 
 def search_limit(count: int) -> int:
@@ -68,7 +59,7 @@ class _Search:
         self.alpha, columns = 1 - level, model._infer([contrast], level)
         self.std_error = columns["std_error"][0]
         self.is_significant = columns["p_value"][0] < self.alpha
-        groups, self.is_robust = units_of(model, design), model.errors != "classical"
+        groups, self.is_robust = model._independent_groups(design), model.errors != "classical"
         self.codes = np.arange(design.n_rows) if groups is None else groups.codes
         self.limit = search_limit(design.n_rows if groups is None else groups.count)
         self.toward = (
@@ -107,7 +98,9 @@ class _Search:
 
     def rank(self) -> tuple[IntArray, int | None]:
         """Units in the order of their removal, and how many seem to be enough."""
-        if isinstance(self.model, MixedModel) and (groups := units_of(self.model, self.design)):
+        if isinstance(self.model, MixedModel) and (
+            groups := self.model._independent_groups(self.design)
+        ):
             return self._rank_groups(self.model, groups)
         pool, solution = self._pool(), self.model._solution
         rotated = solution.orthonormal_map @ self.estimating.block(pool, solution.shift)

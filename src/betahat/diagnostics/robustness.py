@@ -19,16 +19,16 @@ from betahat.data.frames import Frame, FrameKind, make_frame
 from betahat.design.design import Design
 from betahat.design.rows import Rows
 from betahat.diagnostics.findings import Finding
-from betahat.diagnostics.mixed.robustness import can_search, rival_errors
-from betahat.diagnostics.overturning import Removal, clean_count, overturn, search_limit, units_of
+from betahat.diagnostics.mixed.robustness import can_search
+from betahat.diagnostics.overturning import Removal, clean_count, overturn, search_limit
 from betahat.diagnostics.refits import slopes_of
 from betahat.inference.corrected import AnyCovariance
 from betahat.inference.covariance import TextbookCovariance
-from betahat.inference.error_choice import CLUSTERED, SERIAL, ErrorChoice, clusters_of
+from betahat.inference.error_choice import ErrorChoice
 from betahat.inference.inference import Contrast
 from betahat.inference.over_time.long_run import fixed_b
 from betahat.inference.scores import map_orthonormal
-from betahat.linear.checkable import CheckableModel
+from betahat.linear.checkable import INDEPENDENT, CheckableModel
 from betahat.linear.generalized.model import GLMModel
 from betahat.linear.mixed.model import MixedModel
 from betahat.lstsq.moments import total
@@ -36,7 +36,6 @@ from betahat.lstsq.moments import total
 FAR_BELOW = 1 / 3  # of the count that clean data would need
 _STEADY = 0.25  # of an estimate
 _FEW = 0.05  # of the rows or clusters
-_INDEPENDENT = ("classical", "HC1", "HC3")
 _SEARCH_WORK = 1.5e9  # rows times squared columns, summed over the estimates that are searched
 
 
@@ -193,7 +192,7 @@ def robustness_values(t: float, df: int, level: float) -> tuple[float, float, fl
 
 def _rival_covariance(model: CheckableModel, design: Rows, kind: str) -> AnyCovariance:
     if kind != "HAC":
-        choice = ErrorChoice(kind) if kind in _INDEPENDENT else ErrorChoice.corrected(kind)
+        choice = ErrorChoice(kind) if kind in INDEPENDENT else ErrorChoice.corrected(kind)
         return model._estimate_covariance(design, choice)
     # So many lags need critical values of their own (Lazarus, Lewis, Stock and Watson, 2018).
     lags = min(int(1.3 * math.sqrt(design.n_rows)), design.n_rows - 1)
@@ -204,15 +203,8 @@ def _rival_covariance(model: CheckableModel, design: Rows, kind: str) -> AnyCova
 
 
 def _other_errors(model: CheckableModel, design: Rows) -> dict[str, CheckableModel]:
-    kinds = list(_INDEPENDENT)
-    if isinstance(model, MixedModel):
-        kinds = rival_errors(model, design.sampled)
-    elif clusters_of(design.selection):
-        kinds += CLUSTERED
-    elif design.selection.periods is not None:
-        kinds += SERIAL
     rivals = {}
-    for kind in kinds:
+    for kind in model._rival_errors(design):
         with contextlib.suppress(DataError):
             rivals[kind] = (
                 model
@@ -283,7 +275,7 @@ def robustness_of(
         )
     listed = list(contrasts.values())
     alpha = 1 - model.level
-    groups = units_of(model, design)
+    groups = model._independent_groups(design)
     as_fitted, count = model._infer(listed), design.n_rows if groups is None else groups.count
     p_values = {
         kind: rival._infer(listed)["p_value"]
@@ -305,7 +297,7 @@ def robustness_of(
     if rows is not None and groups is None and listed and model._blueprint.splines:
         reach = _rows_in_reach(model, rows, listed)
     # Errors that deny a dependence among the rows are expected to find too much.
-    naive: tuple[str, ...] = _INDEPENDENT if design.selection.is_dependent else ()
+    naive: tuple[str, ...] = INDEPENDENT if design.selection.is_dependent else ()
     if (overdispersion := _overdispersion(model)) > 1:  # and so are those that deny this
         naive, classical = (*naive, "classical"), classical / math.sqrt(overdispersion)
     terms = []

@@ -11,8 +11,6 @@ import numpy as np
 from betahat.core.arrays import BoolArray, FloatArray
 from betahat.core.errors import OptionError
 from betahat.core.options import option_names
-from betahat.design.absorbed import terms_absorbing
-from betahat.design.assembly import assemble
 from betahat.design.design import Design
 from betahat.design.roles import Vector, read_roles
 from betahat.diagnostics.influence import Influence, measure_influence
@@ -22,7 +20,6 @@ from betahat.inference.linear_predictor import LinearPredictorModel
 from betahat.linear.checkable import CheckableModel
 from betahat.linear.generalized.model import fit_glm
 from betahat.linear.generalized.outcome import OutcomeSummary
-from betahat.linear.mixed.groupings import mixed_design
 from betahat.linear.mixed.model import MixedModel
 from betahat.model.registry import MODELS
 
@@ -123,15 +120,7 @@ class Trial(Attempt):
             roles = replace(
                 roles, weights=weights, names=replace(roles.names, weights=variant.weights)
             )
-        if isinstance(self.model, MixedModel):
-            varied = mixed_design(variant.formula, design.table, roles, design.n_jobs)
-            return self._fitted(varied, self.model._choice)
-        terms = terms_absorbing(
-            variant.formula, design.table, roles.names.columns, design.blueprint.absorbed_names
-        )
-        varied = assemble(
-            terms, design.table, roles, design.n_jobs, False, [design.blueprint.outcome.kind]
-        )
+        varied = self.model._design_of(variant.formula, design, roles)
         return self._fitted(varied, self.model._choice)
 
     def with_errors(self, choice: ErrorChoice) -> "Trial":

@@ -9,8 +9,12 @@ from betahat.core import upward
 from betahat.core.options import strict_options
 from betahat.data.frames import Frame
 from betahat.data.table import Data
+from betahat.design.absorbed import terms_absorbing
+from betahat.design.assembly import assemble
 from betahat.design.design import Design
-from betahat.inference.error_choice import ErrorChoice
+from betahat.design.roles import Groups, Roles
+from betahat.design.rows import Rows
+from betahat.inference.error_choice import CLUSTERED, SERIAL, ErrorChoice, clusters_of
 from betahat.inference.linear_predictor import LinearPredictorModel
 
 if TYPE_CHECKING:
@@ -18,6 +22,9 @@ if TYPE_CHECKING:
     from betahat.diagnostics.robustness import Robustness
     from betahat.linear.fit_stats import OLSStats
     from betahat.linear.generalized.stats import GLMStats
+
+
+INDEPENDENT = ("classical", "HC1", "HC3")  # the rival errors that take the rows to be so
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -36,6 +43,22 @@ class CheckableModel(LinearPredictorModel):
     def _refit(self, design: Design) -> Self:
         """With classical errors, as only its predictions are wanted."""
         return self._refit_with(design, ErrorChoice("classical"))
+
+    def _design_of(self, formula: str, design: Design, roles: Roles) -> Design:
+        """That of another formula for this kind of model, on the table and effects of `design`."""
+        plan, table = design.blueprint, design.table
+        terms = terms_absorbing(formula, table, roles.names.columns, plan.absorbed_names)
+        return assemble(terms, table, roles, design.n_jobs, False, [plan.outcome.kind])
+
+    def _independent_groups(self, rows: Rows) -> Groups | None:
+        """The clusters that its errors treat as independent; None if there are none."""
+        return clusters_of(rows.selection)[0] if self.errors in CLUSTERED else None
+
+    def _rival_errors(self, rows: Rows) -> tuple[str, ...]:
+        """The types of errors that a conclusion on these rows must survive."""
+        if clusters_of(rows.selection):
+            return (*INDEPENDENT, *CLUSTERED)
+        return INDEPENDENT if rows.selection.periods is None else (*INDEPENDENT, *SERIAL)
 
     @property
     def _fit_options(self) -> dict[str, object]:

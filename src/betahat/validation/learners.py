@@ -27,7 +27,6 @@ from betahat.inference.error_choice import ordered_for
 from betahat.inference.parametric_model import ParametricModel
 from betahat.linear.iv import IVModel
 from betahat.linear.mixed.groupings import with_groups
-from betahat.linear.mixed.model import MixedModel
 from betahat.linear.ols_model import OLSModel
 from betahat.model.absent_classes import fit_present_classes
 from betahat.model.base import Model
@@ -83,6 +82,10 @@ class Learner:
     @property
     def has_smooths(self) -> bool:
         return self.spec is not None and self.spec.form == "smooth"
+
+    @property
+    def takes_random_terms(self) -> bool:
+        return self.kind == "mixed"
 
     def takes(self, kind: OutcomeKind) -> bool:
         """Whether it can be fitted by the loss of such an outcome. A caller's function may be."""
@@ -206,7 +209,7 @@ class Fitted(Learner):
         return self.model._formula_terms()
 
     def required(self, design: Design) -> tuple[Node, ...]:
-        if isinstance(self.model, MixedModel):
+        if self.takes_random_terms:
             return super().terms(design).variables
         return inputs_over_time(self.variables) if self.keeps_missing else self.variables
 

@@ -24,11 +24,11 @@ def with_mixed(formula: Any, learners: Entrants) -> tuple[Any, Entrants]:
     with_factors = " + ".join(dict.fromkeys([fixed, *(term.factor.text for term in random)]))
     if learners is None:
         learners = learners_of(_USUAL_RIVALS)
-    if all(learner.kind != "mixed" for learner in learners):
+    if not any(learner.takes_random_terms for learner in learners):
         learners = [learner_of("mixed"), *learners]
 
     def with_formula(learner: Learner) -> Learner:
-        if learner.formula is None and learner.kind == "mixed":
+        if learner.formula is None and learner.takes_random_terms:
             return replace(learner, formula=formula)
         if learner.formula is None and learner.keeps_missing:
             return replace(learner, formula=with_factors)

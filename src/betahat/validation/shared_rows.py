@@ -98,10 +98,10 @@ def design_and_learner(
         learner = linear_learner(formula) if model is None else learner_of(model)
         n_jobs, target = rows.pop("n_jobs", None), with_stated(asked, [learner])
         data, roles = with_time(data, with_fitted_roles(rows, [learner]), cv)
-        if learner.kind == "mixed":
+        if learner.takes_random_terms:
             formula, entrants = with_mixed(formula, [learner])
             learner = entrants[0] if entrants else learner
-        if learner.kind == "mixed" or isinstance(learner, Fitted):
+        if learner.takes_random_terms or isinstance(learner, Fitted):
             design = shared_design(formula, data, [learner], roles, n_jobs, target)
         else:
             options: dict[str, Any] = {

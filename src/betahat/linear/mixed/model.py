@@ -21,12 +21,12 @@ from betahat.data.inputs import as_table
 from betahat.data.table import Data, Table
 from betahat.design.design import Design
 from betahat.design.encoding import Encoded
-from betahat.design.roles import Roles, Vector, new_weights
+from betahat.design.roles import Groups, Roles, Vector, new_weights
 from betahat.design.rows import Rows, SameRows
 from betahat.inference.error_choice import ErrorChoice
 from betahat.inference.satterthwaite import SatterthwaiteCovariance
 from betahat.linear.checkable import CheckableModel
-from betahat.linear.mixed.deletion import NetOfGroups, group_jackknife
+from betahat.linear.mixed.deletion import NetOfGroups, group_jackknife, independent_groups
 from betahat.linear.mixed.effects import RandomEffects, Uncertainty
 from betahat.linear.mixed.estimation import estimate_mixed
 from betahat.linear.mixed.groupings import GroupRows, learn_groupings, mixed_design
@@ -43,6 +43,7 @@ from betahat.model.new_rows import NewRows, columns_read
 from betahat.model.original_units import BackTransform
 
 ERROR_TYPES = ("classical", "jackknife")
+_FEWEST_FOR_A_JACKKNIFE = 10  # groups; with fewer it has too little power to dispute anything
 _NEED = "A mixed model needs every row"
 _NORMAL_SCORES = special.ndtri((np.arange(9_999) + 0.5) / 9_999)
 
@@ -169,6 +170,17 @@ class MixedModel(CheckableModel):
 
     def _assemble_again(self, table: Table, roles: Roles) -> Design:
         return mixed_design(self.formula, table, roles, self.n_jobs)
+
+    def _design_of(self, formula: str, design: Design, roles: Roles) -> Design:
+        return mixed_design(formula, design.table, roles, design.n_jobs)
+
+    def _independent_groups(self, rows: Rows) -> Groups | None:
+        return independent_groups(rows.sampled, self._net_of_groups(rows.sampled))
+
+    def _rival_errors(self, rows: Rows) -> tuple[str, ...]:
+        groups = self._independent_groups(rows)
+        has_enough = groups is not None and groups.count >= _FEWEST_FOR_A_JACKKNIFE
+        return ERROR_TYPES if has_enough or self.errors == "jackknife" else ("classical",)
 
     def _refit_with(self, design: Design, choice: ErrorChoice) -> "MixedModel":
         return fit_mixed(design, self.method, choice, self.level)
