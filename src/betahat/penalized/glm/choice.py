@@ -43,7 +43,7 @@ from betahat.resampling.folds import Fold, Scheme, choose_scheme, split
 from betahat.resampling.segments import Segments, segments_of
 
 _TALL = 100  # rows for each coefficient, from which the folds' fits are near that of all the rows
-_SMALL_TABLE, _MOST_HELD = 200_000, 50_000_000  # values
+_SMALL_TABLE, _MOST_HELD = 50_000, 50_000_000  # values
 _CHEAP_STEP, _COSTLY_STEP = 2e7, 5e8  # multiplications for one Hessian
 _STAGE, _PAST_THE_BEST, _CLEARLY_WORSE = 5, 10, 1.02
 _MOST_FOR_DF = 4_000

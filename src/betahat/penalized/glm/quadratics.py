@@ -55,7 +55,7 @@ class RowQuadratic:
 
     def _cross(self, columns: IntArray, roots: FloatArray, lines: IntArray | int) -> FloatArray:
         """The cross products of these columns, each times its line of `roots`."""
-        is_all = self._n_lines == 1 and columns.size == len(self._block)
+        is_all = np.ndim(lines) == 0 and columns.size == len(self._block)
         block, chosen = self._block, slice(None) if is_all else columns
         return total(
             block_moments(block[chosen, span] * roots[lines, span])
@@ -68,6 +68,8 @@ class RowQuadratic:
         if self._n_lines == 1:
             return self._cross(indexes, roots, 0)
         lines, columns = np.divmod(indexes, len(self._block))
+        if lines.size and lines[0] == lines[-1]:
+            return self._cross(columns, roots * np.sqrt(1 - self._curvature), lines[0])
         hessian = -self._cross(columns, self._curvature * np.sqrt(self._weights), lines)
         for line in np.unique(lines):
             within = slice(*np.searchsorted(lines, [line, line + 1]))

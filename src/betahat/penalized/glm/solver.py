@@ -56,16 +56,19 @@ class Solver:
             return float(move @ self._times(move))
         return float(move[self._working] @ self._gram @ move[self._working])
 
-    def solve(self, penalty: float) -> FloatArray:
-        """The coefficients. An infinite penalty leaves only the free ones."""
+    def solve(self, penalty: float, is_guess: bool = False) -> FloatArray:
+        """The coefficients. An infinite penalty leaves only the free ones.
+
+        A guess serves only as an anchor, so it may stop early, or keep to the working set.
+        """
         training = self.training
         if penalty == np.inf:
             self._work_on(np.flatnonzero((training.penalty_weights == 0) & (training.scales > 0)))
             self._last = self._ridge(training.ridges(0.0))
         elif training.l1_ratio:
-            self._last = self._sparse(penalty * training.l1_ratio, training.ridges(penalty))
+            self._last = self._sparse(penalty * training.l1_ratio, training.ridges(penalty), is_guess)
         elif self._is_iterative:
-            self._last = self._iterated_ridge(training.ridges(penalty))
+            self._last = self._iterated_ridge(training.ridges(penalty), is_guess)
         else:
             if not self._working.size:
                 self._work_on(np.flatnonzero(training.scales))
@@ -86,7 +89,7 @@ class Solver:
         is_large = self._anchor.size > _DIRECT_UP_TO
         return has_classes and is_large and isinstance(self.quadratic, RowQuadratic)
 
-    def _iterated_ridge(self, ridges: FloatArray) -> FloatArray:
+    def _iterated_ridge(self, ridges: FloatArray, is_guess: bool) -> FloatArray:
         """By conjugate gradients, with each class's own Hessian as the preconditioner."""
         from scipy.sparse.linalg import LinearOperator, cg
 
@@ -109,13 +112,13 @@ class Solver:
             LinearOperator((size, size), lambda move: self._times(move) + ridges * move, dtype="d"),
             -centred((self.gradient + ridges * self._anchor)[by_class]).ravel(),
             self._last - self._anchor,
-            rtol=1e-3,
+            rtol=3e-2 if is_guess else 1e-3,
             maxiter=_MOST_ITERATIONS,
             M=LinearOperator((size, size), preconditioned, dtype="d"),
         )
         return np.asarray(self._anchor + move)
 
-    def _sparse(self, lasso: float, ridges: FloatArray) -> FloatArray:
+    def _sparse(self, lasso: float, ridges: FloatArray, is_guess: bool) -> FloatArray:
         """On a working set, which grows until no other coefficient would leave zero."""
         training = self.training
         usable = np.flatnonzero(training.scales)
@@ -129,7 +132,7 @@ class Solver:
             estimates = np.zeros(self._anchor.size)
             if self._working.size:
                 estimates[self._working] = self._on_working_set(lasso, ridges[self._working])
-            if self._working.size == usable.size:
+            if is_guess or self._working.size == usable.size:
                 return estimates
             self._later_gradient = self.gradient + self._times(estimates - self._anchor)
             excess = np.abs(self._later_gradient) - lasso * training.penalty_weights * (1 + 1e-10)

@@ -112,7 +112,7 @@ class Walk:
         """The last penalty, and its solution, from which the `nearest` one would be in reach."""
         furthest = nearest
         for penalty in self.penalties[self.pending[1:]].tolist():
-            solution = solver.solve(penalty)
+            solution = solver.solve(penalty, is_guess=True)
             if not self.distance(solver, solution - nearest) <= 0.8:
                 break
             aim, furthest = penalty, solution
