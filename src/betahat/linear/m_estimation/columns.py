@@ -39,6 +39,8 @@ def _run_length(rank: int) -> int:
 
 def gram(q: FloatArray, weights: FloatArray) -> FloatArray:
     """The weighted cross products; a stack of them, for a stack of weights."""
+    if weights.ndim == 2 and len(weights) > 2 * len(q):  # one product then serves the whole stack
+        return (weights @ (q[:, None] * q).reshape(-1, q.shape[1]).T).reshape(-1, len(q), len(q))
     runs = spans(q.shape[1], _run_length(len(q)))
     return total((q[:, run] * weights[..., None, run]) @ q[:, run].T for run in runs)
 

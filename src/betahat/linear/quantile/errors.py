@@ -75,7 +75,7 @@ class _Fit:
         scores = (self.quantile - (self.residuals < 0)) * self.roots
         scores[self.is_on_fit] = 0.0
         on_fit = self.columns.q[:, self.is_on_fit]
-        scores[self.is_on_fit] = np.linalg.lstsq(on_fit, -self.columns.q @ scores)[0]
+        scores[self.is_on_fit] = np.linalg.lstsq(on_fit, -(self.columns.q @ scores))[0]
         return np.asarray(scores)
 
 
@@ -169,7 +169,8 @@ def quantile_errors(
     working = WorkingRows(columns, fitted, q, scores, identity, identity)
     sizes = np.ones(design.n_rows)
     if not is_classical:
-        sizes = expected_sizes(q / fit.roots, fit.residuals, ~fit.is_on_fit)
+        unweighted = q if columns.root_weights is None else q / fit.roots
+        sizes = expected_sizes(unweighted, fit.residuals, ~fit.is_on_fit)
     band = _Band.of(fit.residuals / sizes, rank, quantile)
     densities = band.density / sizes
     across = None

@@ -120,9 +120,10 @@ def _with_merged(
 ) -> Vertex:
     """The other rows become one row above the fit and one below, each with their summed slope."""
     rows = np.flatnonzero(is_kept)
-    is_above = y > 0
-    pulls = np.array([quantiles * (is_above & ~is_kept), (1 - quantiles) * ~(is_above | is_kept)])
-    merged = np.hstack([q.take(rows, axis=1), 2 * (q @ pulls.T)])
+    is_above, pulls = y > 0, np.empty((2, y.size))
+    np.multiply(quantiles, is_above & ~is_kept, out=pulls[0])
+    np.multiply(1 - quantiles, ~(is_above | is_kept), out=pulls[1])
+    merged = np.hstack([q.take(rows, axis=1), 2 * np.column_stack([q @ pull for pull in pulls])])
     outcome = np.append(y[rows], 2 * (pulls @ y))
     return _exactly(merged, outcome, np.append(quantiles[rows], [0.5, 0.5]), unit)
 
