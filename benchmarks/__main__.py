@@ -52,6 +52,8 @@ SUITES = (
     "interfaces",
     "commands",
     "growth",
+    "features",
+    "feature_growth",
     "files",
     "large",
     "large_trees",

@@ -66,7 +66,9 @@ class Solver:
             self._work_on(np.flatnonzero((training.penalty_weights == 0) & (training.scales > 0)))
             self._last = self._ridge(training.ridges(0.0))
         elif training.l1_ratio:
-            self._last = self._sparse(penalty * training.l1_ratio, training.ridges(penalty), is_guess)
+            self._last = self._sparse(
+                penalty * training.l1_ratio, training.ridges(penalty), is_guess
+            )
         elif self._is_iterative:
             self._last = self._iterated_ridge(training.ridges(penalty), is_guess)
         else:
