@@ -288,3 +288,22 @@ def test_the_command_and_its_page(run):
     close(estimates, signal(factors=FACTORS, cost=0.001).estimates.estimate)
     page = Path("page.html").read_text(encoding="utf-8")
     assert (code, "Holds up" in page, "<b>" in page, page.count("<img")) == (0, True, False, 5)
+
+
+@pytest.mark.parametrize(
+    ("formula", "cure"),
+    [
+        ("lead(2000 * r) ~ x", "divide basis points"),
+        ("lead(r) ~ trend()", "same for every unit"),
+        ("lead(returns(price, 3)) ~ x", r"Write lead\(returns\(price, 3\), 3\) on"),
+        ("lag(r, -1) ~ x", r"lead\(x, k\) ahead"),
+    ],
+)
+def test_slips_of_units_and_of_time_name_their_cure(formula, cure):
+    with pytest.raises(bh.BetahatError, match=cure):
+        signal(formula)
+
+
+def test_changes_in_price_are_not_quietly_taken_for_percent():
+    with pytest.warns(UserWarning, match="own units"):
+        assert signal("lead(diff(price)) ~ x").doubts

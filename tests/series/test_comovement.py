@@ -101,3 +101,23 @@ def test_granger_holds_its_size_for_walks_with_a_drift():
         ).p_value
 
     assert np.mean([p_value(seed) < 0.05 for seed in range(120)]) < 0.1
+
+
+def test_markets_with_different_holidays_are_compared_on_the_days_that_both_have():
+    data = pair().assign(date=pd.bdate_range("2020-01-06", periods=300))
+    data.loc[[20, 21, 150], "x"], data.loc[[60, 200], "y"] = np.nan, np.nan
+    both, shuffled = data.dropna(), data.sample(frac=1, random_state=0)
+    expected = coint(both.y, both.x, maxlag=1, autolag=None)[0]
+    assert bh.cointegration("y ~ x", shuffled, lags=1).statistic == pytest.approx(expected)
+    best = bh.cointegration(". ~ .", shuffled).table.iloc[0]
+    assert best.nobs == 295
+    assert best.hedge_ratio == pytest.approx(np.polyfit(both[best.x], both[best.y], 1)[0])
+    data.loc[100:120, "x"] = np.nan
+    with pytest.raises(bh.BetahatError, match="has a gap"):
+        bh.cointegration("y ~ x", data)
+
+
+@pytest.mark.parametrize("formula", ["y ~ lead(x)", "lag(y) ~ x"])
+def test_granger_refuses_a_cause_from_a_later_period(formula):
+    with pytest.raises(bh.BetahatError, match="is later than"):
+        bh.granger(formula, pair())

@@ -7,7 +7,7 @@ import pytest
 from support import close
 
 import betahat as bh
-from betahat.series.forecasting import many
+from betahat.series.forecasting import job
 
 RNG, MONTHS = np.random.default_rng(4), np.arange(132)
 TRUTH = (100 + MONTHS) * (1 + 0.3 * np.sin(MONTHS * np.pi / 6))
@@ -138,7 +138,7 @@ def test_a_bad_series_is_reported_and_the_rest_are_forecast_as_if_alone():
 def test_processes_and_dask_change_no_digit(monkeypatch):
     expected = by_shop(panel(), n_jobs=1).table
     pd.testing.assert_frame_equal(by_shop(dd.from_pandas(panel(), 3)).table, expected, rtol=0)
-    monkeypatch.setattr(many, "_SERIES_WORTH_PROCESSES", 2)
+    monkeypatch.setattr(job, "_SERIES_WORTH_PROCESSES", 2)
     pd.testing.assert_frame_equal(by_shop(panel()).table, expected, rtol=0)
 
 
@@ -163,3 +163,40 @@ def test_the_command_weighs_methods_unless_told_an_order(run):
     status, _, remarks = run("forecast", "shops.csv", "y", "--by", "shop", "-o", "all.csv")
     assert (status, "3 of the 7 series" in remarks) == (0, True)
     assert bh.read("all.csv").height == 4 * 12
+
+
+@pytest.mark.parametrize(
+    ("outcome", "plain"), [("log(y + 1)", "log1p(y)"), ("I(100 * log(2 * y) - 3)", "log(y)")]
+)
+def test_constants_about_a_log_are_undone_with_it(outcome, plain):
+    data = dated(5 + X[:40])
+    found, expected = (bh.forecast(f"{each} ~ 1", data, steps=2).table for each in (outcome, plain))
+    close(found.prediction, expected.prediction, 0.02)
+
+
+def test_counts_under_a_shifted_log_get_no_negative_bound():
+    counts = dated(np.random.default_rng(0).poisson(0.5, 40))
+    assert bh.forecast("log(y + 0.1) ~ 1", counts, steps=2).table.low.min() == 0
+
+
+@pytest.mark.parametrize(("right", "stop"), [("1", "2021-12-29"), ("weekday(date)", "2021-11-08")])
+def test_a_weekly_season_keeps_its_step_across_holidays(right, stop, tmp_path):
+    days = pd.bdate_range("2019-01-02", "2021-12-29")
+    days = days[~days.strftime("%m-%d").isin(["01-01", "07-04", "11-11", "12-24"])]
+    days = days.delete([-12, -40, -75])
+    noise = np.random.default_rng(1).normal(size=days.size)
+    data = pd.DataFrame({"date": days, "y": 100 + 10 * (days.day_of_week == 0) + noise})
+    result = bh.forecast(f"y ~ {right}", data[data.date <= stop], steps=7)
+    table = result.table
+    assert pd.Timestamp("2021-11-11") not in list(table.time)
+    close(table.prediction, 100 + 10 * (table.time.dt.day_of_week == 0), 0.01)
+    assert table.std_error.max() < 1.4
+    result.save(tmp_path / "days.bh")
+    close(bh.load(tmp_path / "days.bh").forecast(7)["prediction"], table.prediction)
+    assert result.evaluate(origins=1).rmse[0] < 3
+
+
+def test_many_series_give_another_horizon():
+    data = pd.concat([dated(X[:12], shop="a"), dated(X[12:24], shop="b")])
+    result = bh.forecast("y ~ 1", data, by="shop", steps=1)
+    close(result.forecast(3, level=0.8).low[3:], result["b"].forecast(3, level=0.8).low)

@@ -281,3 +281,14 @@ def test_analyze_offers_a_call_that_runs(options):
 def test_a_steady_or_shifted_spread_is_not_called_clustering(spread):
     checks = bh.ols("x ~ r", DATA.assign(x=DATA.x * spread), time="day").check()
     assert "volatility clustering" not in checks.table["check"].tolist()
+
+
+def test_returns_that_overlap_are_refused_unless_the_mean_allows_for_it():
+    with pytest.raises(bh.BetahatError, match="spans 3 periods"):
+        bh.garch("trailing_sum(r, 3) ~ 1", DATA)
+    assert bh.garch("trailing_sum(r, 3) ~ lag(r) + lag(r, 2)", DATA).stats.nobs == 998
+
+
+def test_gross_returns_are_pointed_out():
+    with pytest.warns(UserWarning, match="gross returns"):
+        bh.garch("I(1 + r / 100) ~ 1", DATA)

@@ -1,6 +1,7 @@
 """The commands for time series and factor models."""
 
 import json
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -145,14 +146,12 @@ def forecast(
     Example:
       betahat forecast macro.csv unemp --time date --steps 8
     """
-    from betahat.formula.syntax import quote
     from betahat.formula.terms import expand
 
     for path in (output, save):
         check_destination(path, file, *filter(None, [rest["future"]]))
     data = read()
-    if "~" not in formula:
-        formula = f"{quote(formula) if formula in data.names else formula} ~ 1"
+    formula = whole_formula(formula, data.names)
     rest["future"] = rest["future"] and read(rest["future"])
     orders = {name: rest.pop(name) for name in ("order", "seasonal_order", "drift")}
     if rest["by"] and (save or given(orders)):
@@ -164,6 +163,13 @@ def forecast(
     if save is not None:
         result.save(save)
     return shown(result, as_json)
+
+
+def whole_formula(text: str, columns: Collection[str]) -> str:
+    """A column's name, or an expression alone, stands for a series with no regressors."""
+    from betahat.formula.syntax import quote
+
+    return text if "~" in text else f"{quote(text) if text in columns else text} ~ 1"
 
 
 def _forecast_by_arima(
@@ -215,7 +221,9 @@ def correlation(file: Path, read: Reader, as_json: bool, **rest: Any) -> Outcome
 def cointegration(
     file: Path, read: Reader, formula: str, output: Path | None, as_json: bool, **rest: Any
 ) -> Outcome:
-    """Test whether wandering series keep together; '. ~ .' scans every pair.
+    """Test whether wandering series keep together.
+
+    The formula '. ~ .' scans every pair.
 
     \b
     Example:

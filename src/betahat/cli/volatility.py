@@ -43,7 +43,6 @@ def garch(
     """
     from betahat.data.calendar.spacing import shown_times
     from betahat.data.inputs import as_table
-    from betahat.formula.syntax import quote
     from betahat.report.document import Grid, Paragraph
     from betahat.report.text import render_text
     from betahat.report.views import as_data, records
@@ -52,9 +51,7 @@ def garch(
     for path in (output, save):
         check_destination(path, file, *filter(None, [future]))
     table = as_table(read())
-    if "~" not in formula:
-        formula = f"{quote(formula) if formula in table else formula} ~ 1"
-    model = bh.garch(formula, table, **given(rest))
+    model = bh.garch(series.whole_formula(formula, table.names), table, **given(rest))
     texts, data = [str(model)], model.to_dict()
     if future or steps is not None or not model._needs_future:
         steps = 5 if steps is None else steps

@@ -24,7 +24,8 @@ from betahat.design.design import Design
 from betahat.design.horizon import timing_of
 from betahat.design.roles import Groups
 from betahat.finance.assets import fit_assets
-from betahat.finance.returns import Returns, as_levels, read_returns, require_no_prices
+from betahat.finance.returns import Returns, read_returns
+from betahat.finance.unit_checks import as_levels, require_no_prices
 from betahat.formula.outcomes import sides_of, split_outcomes
 from betahat.formula.syntax import Node, Sum
 from betahat.inference.over_time.cosines import mean_variance

@@ -253,6 +253,11 @@ def _stated_periods(node: Call) -> int:
         if keyword in ("", "k") and not child.is_column():
             if isinstance(child, Constant) and isinstance(child.value, float):
                 return int(min(child.value, _MOST_PERIODS))
+            if child.text.startswith("-"):
+                raise FormulaError(
+                    f"In {node.text}, the periods cannot be negative. lag(x, k) looks back, and"
+                    " lead(x, k) ahead."
+                )
             raise FormulaError(
                 f"In {node.text}, write the number of periods as a plain whole number. A range such"
                 " as 1:12 makes several terms, and so belongs on the right side."

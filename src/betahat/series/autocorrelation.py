@@ -1,5 +1,6 @@
 """Sample autocorrelations and the Ljung-Box test."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +14,13 @@ from betahat.data.table import Data
 from betahat.design.roles import Vector
 from betahat.inference.over_time.long_run import newey_west_meat
 from betahat.series.input import SeriesOption, read_series
+
+
+def half_life(persistence: float) -> float:
+    """The periods in which a shock halves, if this share of it is left after each."""
+    if persistence >= 1:
+        return math.inf
+    return math.log(0.5) / math.log(persistence) if persistence > 0 else 0.0
 
 
 def autocorrelations(

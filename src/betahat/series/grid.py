@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from betahat.core.arrays import FloatArray
+from betahat.core.arrays import FloatArray, IntArray
 from betahat.core.errors import DataError
+from betahat.data.calendar.frequency import Frequency
 from betahat.design.design import Design
 
 MAX_MISSING = 1_000
@@ -47,8 +48,18 @@ def about_moving_average(values: FloatArray, period: int) -> FloatArray:
     return np.append(rest, np.full(-rest.size % period, np.nan)).reshape(-1, period)
 
 
-def grid_of(design: Design) -> Grid:
-    periods = design.periods()
+def frequency_of(design: Design) -> Frequency | None:
+    return None if design.roles.time is None else design.evaluator.timeline().frequency
+
+
+def calendar_season(design: Design) -> int:
+    """The periods in the most usual cycle of its dates; 1 if there is none."""
+    return 1 if (frequency := frequency_of(design)) is None else frequency.season
+
+
+def grid_of(design: Design, periods: IntArray | None = None) -> Grid:
+    """`periods` number the rows from 0; by default as the design does."""
+    periods = design.periods() if periods is None else periods
     block = design.block(slice(None), np.zeros(design.blueprint.width + 1))
     if (missing := periods[-1] + 1 - design.n_rows) > min(MAX_MISSING, design.n_rows):
         raise DataError(

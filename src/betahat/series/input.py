@@ -18,6 +18,7 @@ from betahat.design.design import Design
 from betahat.design.roles import Vector
 from betahat.formula.syntax import quote
 
+_LONGEST_CLOSURE = 10  # in trading days
 SeriesOption = Any
 """The values in time order; a pandas series; or a column or expression of `data`, as "diff(gdp)"."""
 
@@ -54,11 +55,24 @@ def series_in(table: Table, series: str, time: Vector, fewest: int) -> Series:
     return Series(series, values, table.frames)
 
 
-def unbroken_design(formula: str, table: Table, time: Vector, name: str = "") -> Design:
-    """Its rows are consecutive periods. `name` is what a message calls them."""
+def series_design(formula: str, data: Data, time: Vector) -> Design:
+    """In the order of `time`, or of the time that the table is found to have."""
+    table = as_table(data)
+    return build_design(formula, table, time=time_of(table, time))
+
+
+def unbroken_design(
+    formula: str, table: Table, time: Vector, name: str = "", *, skips_holidays: bool = False
+) -> Design:
+    """Its rows are consecutive periods. `name` is what a message calls them.
+
+    With `skips_holidays`, a few trading days may be absent, as when one of two markets is closed.
+    """
     design = build_design(formula, table, time=np.arange(table.n_rows) if time is None else time)
-    rows = design.selection.positions
-    if (holes := np.flatnonzero(np.diff(design.periods()) > 1)).size:
+    rows, absent = design.selection.positions, np.diff(design.periods()) - 1
+    is_traded = design.evaluator.timeline().frequency.unit == "weekdays"
+    allowed = _LONGEST_CLOSURE if skips_holidays and is_traded else 0
+    if (holes := np.flatnonzero(absent > allowed)).size:
         assert design.roles.time is not None
         after = (
             name_rows(rows[holes[:1]], table.row_names)

@@ -20,6 +20,13 @@ def akaike_weights(criteria: Sequence[float]) -> FloatArray:
     return np.asarray(weights / weights.sum())
 
 
+def likely_shares(criteria: Sequence[float], least: float) -> FloatArray:
+    """Among those whose Akaike weights reach `least`, which come first in sorted `criteria`."""
+    shares = akaike_weights(criteria)
+    shares = shares[shares >= least]
+    return np.asarray(shares / shares.sum())
+
+
 def residual_tests(residuals: FloatArray, period: int, fitted: int) -> dict[str, HypothesisTest]:
     """`fitted` counts the parameters that shape their autocorrelation."""
     lags = min(

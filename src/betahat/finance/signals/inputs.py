@@ -126,4 +126,8 @@ def _signal_terms(formula: str, table: Table, reserved: tuple[str, ...]) -> Term
             "The right side lists signals, each of which is tested alone, as in 'lead(r) ~ a + b'."
             " To combine columns into one, write I(a + b) or I(a * b)."
         )
+    if alike := [node.text for node in terms.variables if not node.column_names()]:
+        raise FormulaError(
+            f"{alike[0]} is the same for every unit, so it ranks nothing. Remove it."
+        )
     return terms

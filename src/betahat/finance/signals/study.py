@@ -15,7 +15,6 @@ from betahat.core.rows import naming_rows
 from betahat.core.threads import thread_count
 from betahat.core.warning import warn
 from betahat.data.table import Data
-from betahat.finance.signals import timing
 from betahat.finance.signals.alphas import (
     Factors,
     Names,
@@ -27,8 +26,10 @@ from betahat.finance.signals.alphas import (
 from betahat.finance.signals.cross_sections import Market, cross_sections, few_values
 from betahat.finance.signals.estimates import FEWEST_PERIODS
 from betahat.finance.signals.inputs import read_inputs
+from betahat.finance.signals.outcome import is_in_percent, is_log_return, require_returns
 from betahat.finance.signals.panel import Panel, shifted
 from betahat.finance.signals.record import Signal, SignalScan, Study
+from betahat.finance.signals.timing import hindsight
 from betahat.finance.units import known
 from betahat.formula.syntax import Node
 from betahat.formula.terms import check_columns
@@ -112,9 +113,9 @@ def signal(
         panel = inputs.panel(n_jobs)
         returns = panel.values(terms.response)
         if percent is None:
-            percent = timing.is_in_percent(terms.response, returns)
+            percent = is_in_percent(terms.response, returns)
         if check_units:
-            doubts += timing.require_returns(terms.response, returns, window.length, percent)
+            doubts += require_returns(terms.response, returns, window.length, percent)
         notes += _to_decimals(returns, terms.response, flag("percent", percent), missing_return)
         market = Market(
             panel,
@@ -173,7 +174,7 @@ def _to_decimals(
     notes = []
     if is_percent:
         returns /= 100
-    if timing.is_log_return(outcome):
+    if is_log_return(outcome):
         np.expm1(returns, out=returns)
         notes.append("The outcome is taken for log returns. Portfolios average the simple ones.")
     if missing_return is not None:
@@ -255,7 +256,7 @@ def _record(
             f" differ in {node.text}, and the data has {count}. Add units or periods, or lower"
             f" {option('quantiles')} or {option('min_units')}."
         )
-    doubts = [*doubts, *timing.hindsight(node, market.panel, study.time)]
+    doubts = [*doubts, *hindsight(node, market.panel, study.time)]
     if (ics := known(sections.ic[:, 0])).size and abs(ics.mean()) > _TOO_GOOD:
         doubts.append(
             f"{node.text} has a rank correlation of {ics.mean():.2f} with {study.outcome}, which is"

@@ -7,7 +7,7 @@ from betahat.core.options import whole_number
 from betahat.data.calendar.spacing import shown_times
 from betahat.report.plots import draws
 from betahat.report.plots.canvas import BLUE, GREY, MOST_POINTS, RED, label, legend, single
-from betahat.series.forecaster import MAX_STEPS
+from betahat.series.future import MAX_STEPS
 from betahat.series.garch.backtest import RiskBacktest
 from betahat.series.garch.model import GarchModel
 

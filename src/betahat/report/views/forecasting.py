@@ -87,7 +87,7 @@ def _(result: Forecasts) -> list[Block]:
         for row in sorted(problems, key=lambda row: row["has_forecast"])[:_MOST_PROBLEMS]
     ]
     if len(problems) > len(remarks):
-        remarks.append(f"{len(problems) - len(remarks):,} more are listed under problems.")
+        remarks.append(f"All {len(problems):,} are listed under problems.")
     shares = ", ".join(f"{name} {total / len(made):.0%}" for name, total in weights.most_common())
     facts = [
         ("Series", f"{len(made):,} of {len(result._outcomes):,}, by {', '.join(result._keys)}"),

@@ -8,19 +8,16 @@ import numpy as np
 from betahat.core.caller import option
 from betahat.core.errors import OptionError
 from betahat.core.options import flag, strict_options, whole_number
-from betahat.data.calendar.finding import time_of
-from betahat.data.inputs import as_table
 from betahat.data.table import Data
-from betahat.design.assembly import build_design
 from betahat.design.design import Design
 from betahat.design.roles import Vector
 from betahat.lstsq.size import require_width
 from betahat.series.arima.inference import Outlook, estimates_and_covariance
 from betahat.series.arima.model import ArimaModel, ArimaStats
 from betahat.series.arima.order_search import ArimaSettings, choose_fit
-from betahat.series.forecaster import timed
-from betahat.series.grid import grid_of
-from betahat.series.input import require_usable
+from betahat.series.future import timed
+from betahat.series.grid import calendar_season, grid_of
+from betahat.series.input import require_usable, series_design
 from betahat.series.likelihood import residual_tests
 
 _MOST_ORDER, _MOST_PERIOD, _MOST_REGRESSORS = 30, 400, 200
@@ -70,9 +67,7 @@ def arima(
         >>> model.forecast(3)["prediction"].round(1).to_list()
         [9.9, 10.1, 10.2]
     """
-    table = as_table(data)
-    time = time_of(table, time)
-    design = build_design(formula, table, time=time)
+    design = series_design(formula, data, time)
     if design.blueprint.width:
         require_width(design, _MOST_REGRESSORS)
     season = (
@@ -88,7 +83,7 @@ def arima(
                 f"{option('seasonal_order')} and {option('period')} give different periods. Remove one."
             )
         period, season = max(season[3], 1), season[:3]
-    period = period or (1 if time is None else design.evaluator.timeline().frequency.season)
+    period = period or calendar_season(design)
     if period == 1 and any(season or ()):
         raise OptionError(
             f"A seasonal order needs the season's length. Give it as in {option('period', 12)}."

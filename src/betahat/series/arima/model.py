@@ -8,10 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from betahat.core import upward
 from betahat.core.arrays import FloatArray, IntArray, require_shapes
-from betahat.core.files import FilePath
-from betahat.core.options import strict_options
 from betahat.core.results import NOT_SAVED, HypothesisTest, inference_columns
 from betahat.core.tags import tagged
 from betahat.data.frames import Frame, make_frame
@@ -122,7 +119,5 @@ class ArimaModel(Forecaster):
             (self._outlook.covariance, (size, size)),
         )
 
-    @strict_options
-    def save(self, path: FilePath) -> None:
-        """Write the model to a file that `betahat.load` opens. It holds the state, not the series."""
-        upward.save(replace(self, _posterior=self._known_posterior), path)
+    def _as_saved(self) -> Forecaster:
+        return replace(self, _posterior=self._known_posterior)

@@ -33,7 +33,7 @@ class Aligned:
     @classmethod
     def of(cls, formula: str, data: Data, time: Vector, fewest: int) -> "Aligned":
         table = as_table(data)
-        design = unbroken_design(formula, table, time_of(table, time))
+        design = unbroken_design(formula, table, time_of(table, time), skips_holidays=True)
         plan = design.blueprint
         is_plain = all(variable.kind == "number" for variable in plan.variables)
         if not (plan.terms and plan.intercept and is_plain) or plan.offsets:

@@ -13,6 +13,8 @@ from betahat.data.inputs import as_table
 from betahat.data.table import Data
 from betahat.design.roles import Vector
 from betahat.formula.syntax import quote
+from betahat.formula.terms import Terms
+from betahat.formula.time_functions import reach_of
 from betahat.lstsq.moments import upper_factor
 from betahat.series.comovement.aligned import FEWEST, Aligned, lag_terms, unit_root_p
 
@@ -43,6 +45,15 @@ def _chosen_lags(values: FloatArray) -> int:
         return float(count * np.linalg.slogdet(rest.T @ rest)[1] + penalty)
 
     return min(range(1, most + 1), key=criterion)
+
+
+def _require_no_lead(terms: Terms) -> None:
+    for node in terms.variables:
+        if reach_of(node) > reach_of(terms.response):
+            raise FormulaError(
+                f"{node.text} is later than {terms.response.text}, so its past would include the"
+                " period that is predicted. Take out the lead or lag: the test makes its own."
+            )
 
 
 @strict_options
@@ -81,6 +92,7 @@ def granger(
         series = Aligned.of(" + ".join([formula, *terms]), table, time, FEWEST)
         if len(series.names) <= len(causes) + len(controls):
             raise FormulaError("A series is both given and tested. Name it once.")
+    _require_no_lead(series.design.terms)
     lags = lags or _chosen_lags(series.values)
     # Toda and Yamamoto (1995): a lag that is fitted but not tested keeps the test valid for walks.
     extra = int(max(map(unit_root_p, series.values)) > _CLEARLY_STATIONARY)

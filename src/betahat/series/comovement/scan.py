@@ -10,6 +10,7 @@ from betahat.core.arrays import FloatArray
 from betahat.core.errors import DataError
 from betahat.core.results import Result, holm
 from betahat.data.calendar.finding import time_of
+from betahat.data.calendar.timeline import dated_rows
 from betahat.data.frames import Frame, FrameKind, make_frame
 from betahat.data.table import Table
 from betahat.design.roles import Vector
@@ -56,31 +57,26 @@ class PairScan(Result):
         return [(y, x) for y, x, p_value in rows if p_value < 0.05]
 
 
-class _Stretch(NamedTuple):
-    """Its values from the period `start`, on the calendar that all the series share."""
-
-    start: int
-    values: FloatArray
-
-    def beside(self, other: "_Stretch") -> FloatArray:
-        first = max(self.start, other.start)
-        stop = max(min(self.start + self.values.size, other.start + other.values.size), first)
-        return np.array([one.values[first - one.start : stop - one.start] for one in (self, other)])
-
-
 def _expressions(side: str, columns: list[str]) -> list[str]:
     formulas = split_outcomes(f"{side} ~ 1", columns).values()
     return [sides_of(formula)[0].text for formula in formulas] or [side]
 
 
-def _stretch(expression: str, table: Table, time: Vector, fewest: int) -> _Stretch:
-    design = unbroken_design(f"{expression} ~ 1", table, time, expression)
+def _in_time_order(expression: str, table: Table, time: Vector, fewest: int) -> FloatArray:
+    """A value or NaN for every dated row, so that any two series line up."""
+    design = unbroken_design(f"{expression} ~ 1", table, time, expression, skips_holidays=True)
     require_usable(expression, values := design.outcome_less_offset(), fewest)
     if unit_root_p(values) < _STATIONARY:
         raise DataError("It is stationary already. Give levels such as prices, not returns.")
     assert design.roles.time is not None
-    times = design.roles.time.numbers()
-    return _Stretch(int(np.count_nonzero(times < times[design.selection.positions[0]])), values)
+    by_row = np.full(table.n_rows, np.nan)
+    by_row[design.selection.positions] = values
+    return by_row[dated_rows(design.roles.time, None)]
+
+
+def _where_both(y: FloatArray, x: FloatArray) -> FloatArray:
+    has_both = ~np.isnan(y + x)
+    return np.array([y[has_both], x[has_both]])
 
 
 def _tested(y: str, x: str, both: FloatArray, trend: str, lags: int | None, fewest: int) -> _Pair:
@@ -109,16 +105,16 @@ def scan_pairs(
             f"That is {count:,} tests, and the limit is {MOST_TESTS:,}. Scan within each industry"
             " or other group."
         )
-    stretches, skipped, pairs = {}, {}, []
+    series, skipped, pairs = {}, {}, []
     for expression in dict.fromkeys([*left, *right]):
         try:
-            stretches[expression] = _stretch(expression, table, time, fewest)
+            series[expression] = _in_time_order(expression, table, time, fewest)
         except DataError as error:
             skipped[expression] = str(error)
     for y, x in itertools.product(left, right):
-        if y != x and y in stretches and x in stretches:
+        if y != x and y in series and x in series:
             try:
-                pairs.append(_tested(y, x, stretches[y].beside(stretches[x]), trend, lags, fewest))
+                pairs.append(_tested(y, x, _where_both(series[y], series[x]), trend, lags, fewest))
             except DataError as error:
                 skipped[" and ".join(sorted([y, x]))] = str(error)
     if not pairs:

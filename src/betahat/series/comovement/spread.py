@@ -1,12 +1,12 @@
 """The first of some series, less its least-squares fit on the others."""
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
 
 from betahat.core.arrays import FloatArray
 from betahat.core.errors import DataError
+from betahat.series.autocorrelation import half_life
 from betahat.series.stationarity.critical_values import small_sample_p
 from betahat.series.stationarity.unit_root import dickey_fuller, take_off_trend
 
@@ -34,10 +34,7 @@ class Spread:
     @property
     def half_life(self) -> float:
         before, after = self.values[:-1], self.values[1:]
-        persistence = before @ after / (before @ before)
-        if persistence >= 1:
-            return math.inf
-        return math.log(0.5) / math.log(persistence) if persistence > 0 else 0.0
+        return half_life(float(before @ after / (before @ before)))
 
 
 def fit_spread(series: FloatArray, trend: str, lags: int | None) -> Spread:

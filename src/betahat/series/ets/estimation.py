@@ -23,7 +23,7 @@ from betahat.series.ets.kernels.recursion import (
 )
 from betahat.series.ets.smoothing import Error, Form, Seasonal, Smoothing, Smoothings, Trend
 from betahat.series.grid import Grid, about_moving_average
-from betahat.series.likelihood import aicc, akaike_weights
+from betahat.series.likelihood import aicc, likely_shares
 
 _EDGE = 1e-4
 _DAMPING = (0.8, 0.98)
@@ -212,8 +212,5 @@ def ranked_fits(values: FloatArray, settings: EtsSettings) -> list[FormFit]:
 
 def smoothings_of(ranked: list[FormFit]) -> Smoothings:
     """Those whose Akaike weights count."""
-    shares = akaike_weights([fit.aicc for fit in ranked])
-    shares = shares[shares >= _LEAST_SHARE]
-    return Smoothings(
-        tuple(fit.smoothing() for fit in ranked[: shares.size]), shares / shares.sum()
-    )
+    shares = likely_shares([fit.aicc for fit in ranked], _LEAST_SHARE)
+    return Smoothings(tuple(fit.smoothing() for fit in ranked[: shares.size]), shares)

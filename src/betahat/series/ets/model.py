@@ -7,19 +7,14 @@ from typing import Any, get_args
 
 import numpy as np
 
-from betahat.core import upward
 from betahat.core.arrays import FloatArray, IntArray, require_shapes
 from betahat.core.caller import option
 from betahat.core.errors import DataError, FormulaError, OptionError
-from betahat.core.files import FilePath
 from betahat.core.options import flag, one_of, strict_options, whole_number
 from betahat.core.results import HypothesisTest, critical_t
 from betahat.core.tags import tagged
-from betahat.data.calendar.finding import time_of
 from betahat.data.frames import Frame, make_frame
-from betahat.data.inputs import as_table
 from betahat.data.table import Data
-from betahat.design.assembly import build_design
 from betahat.design.roles import Vector
 from betahat.series.ets.estimation import (
     EtsSettings,
@@ -27,9 +22,10 @@ from betahat.series.ets.estimation import (
     smoothings_of,
 )
 from betahat.series.ets.smoothing import Error, Form, Seasonal, Smoothings
-from betahat.series.forecaster import Backtest, Forecaster, Predictive, timed
-from betahat.series.grid import Grid, grid_of
-from betahat.series.input import is_constant, require_usable
+from betahat.series.forecaster import Backtest, Forecaster, Predictive
+from betahat.series.future import timed
+from betahat.series.grid import Grid, calendar_season, grid_of
+from betahat.series.input import is_constant, require_usable, series_design
 from betahat.series.likelihood import residual_tests
 
 _LEAST_SIZE = 1e-100
@@ -130,11 +126,6 @@ class EtsModel(Forecaster):
         self._found.validate()
         require_shapes((self._aiccs, (len(self._forms),)))
 
-    @strict_options
-    def save(self, path: FilePath) -> None:
-        """Write the model to a file that `betahat.load` opens. It holds the state, not the series."""
-        upward.save(self, path)
-
 
 def _choices(name: str, value: str | None, choices: tuple[str, ...]) -> tuple[Any, ...]:
     return choices if value is None else (one_of(name, value, choices),)
@@ -185,9 +176,7 @@ def ets(
         >>> model.forecast(3)["prediction"].round().to_list()
         [12976.0, 12962.0, 12949.0]
     """
-    table = as_table(data)
-    time = time_of(table, time)
-    design = build_design(formula, table, time=time)
+    design = series_design(formula, data, time)
     name = design.blueprint.response
     if design.blueprint.variables:
         raise FormulaError(
@@ -196,7 +185,7 @@ def ets(
         )
     require_usable(name, values := design.outcome_less_offset(), 5)
     if period is None:
-        period = 1 if time is None else design.evaluator.timeline().frequency.season
+        period = calendar_season(design)
     elif whole_number("period", period, 1) > _MOST_PERIOD:
         raise OptionError(
             f"{option('period', period)} is past the limit of {_MOST_PERIOD}. For a longer season,"

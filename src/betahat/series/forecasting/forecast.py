@@ -7,17 +7,18 @@ from betahat.core.caller import option
 from betahat.core.errors import OptionError
 from betahat.core.options import confidence_level, number_in, strict_options, whole_number
 from betahat.core.threads import thread_count
-from betahat.data.calendar.finding import time_of
 from betahat.data.inputs import as_table
 from betahat.data.sources.opening import source_of
 from betahat.data.table import Data
-from betahat.design.assembly import build_design
 from betahat.design.roles import Vector
-from betahat.series.forecaster import MAX_STEPS
 from betahat.series.forecasting.combination import combine
-from betahat.series.forecasting.many import Forecasts, Job
-from betahat.series.forecasting.result import Forecast, Request, Task
+from betahat.series.forecasting.job import Job
+from betahat.series.forecasting.many import Forecasts
+from betahat.series.forecasting.result import Forecast
 from betahat.series.forecasting.seasons import MOST_PERIOD
+from betahat.series.forecasting.task import Request, Task
+from betahat.series.future import MAX_STEPS
+from betahat.series.input import series_design
 
 
 @strict_options
@@ -64,8 +65,7 @@ def forecast(
         confidence_level(level),
     )
     if by is None or not isinstance(formula, str):  # which `build_design` refuses
-        table = as_table(data)
-        task = Task.of(request, build_design(formula, table, time=time_of(table, time)))
+        task = Task.of(request, series_design(formula, data, time))
         return task.finished(combine(*task.arguments), future)
     names: list[Any] = list(by) if isinstance(by, list | tuple) else [by]
     if not names or not all(isinstance(name, str) for name in names):

@@ -17,7 +17,7 @@ from betahat.series.arima.order_search import choose_differences
 from betahat.series.ets.estimation import EtsSettings, ranked_fits, smoothings_of
 from betahat.series.ets.smoothing import Form, Moments, Smoothing, mixture
 from betahat.series.grid import Grid, about_moving_average
-from betahat.series.likelihood import akaike_weights
+from betahat.series.likelihood import likely_shares
 from betahat.series.no_change import NO_CHANGE
 
 LAST_SEASON = "last season"
@@ -201,10 +201,9 @@ def _arima_of(grid: Grid, orders: list[Order]) -> Method:
     if not fits:
         raise DataError("No order could be fitted.")
     fits = sorted(fits, key=lambda fit: fit.aicc)[:_MOST_ORDERS]
-    shares = akaike_weights([fit.aicc for fit in fits])
-    shares = shares[shares >= _LEAST_SHARE]
+    shares = likely_shares([fit.aicc for fit in fits], _LEAST_SHARE)
     states = tuple(ArimaState.of(grid, fit) for fit in fits[: shares.size])
-    return Method(str(fits[0].order), states, shares / shares.sum())
+    return Method(str(fits[0].order), states, shares)
 
 
 def _arima(values: FloatArray, period: int) -> Method:

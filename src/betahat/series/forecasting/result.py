@@ -1,40 +1,26 @@
 """The forecast of one series, and the evidence for it."""
 
-import contextlib
 from collections.abc import Iterator
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, fields
 from typing import Any
 
 import numpy as np
 
-from betahat.core import upward
 from betahat.core.arrays import FloatArray, IntArray, require_shapes
-from betahat.core.errors import OptionError, TooFewRowsError, counted
-from betahat.core.files import FilePath
-from betahat.core.options import strict_options, whole_number
+from betahat.core.errors import OptionError
+from betahat.core.options import whole_number
 from betahat.core.results import NOT_SAVED
 from betahat.core.tags import tagged
 from betahat.data.column import Column
 from betahat.data.frames import Frame, make_frame
 from betahat.data.table import Data
-from betahat.design.design import Design
-from betahat.lstsq.size import require_width
-from betahat.model.original_units import BackTransform
-from betahat.series.forecaster import (
-    USUAL_STEPS,
-    Backtest,
-    Forecaster,
-    Future,
-    Predictive,
-    timed,
-)
+from betahat.series.forecaster import Backtest, Forecaster, Predictive
 from betahat.series.forecasting.combination import Combination, Record, combine
-from betahat.series.forecasting.methods import FEWEST_FOR_MODELS
-from betahat.series.forecasting.seasons import Seasons, season_lengths
+from betahat.series.forecasting.seasons import Seasons
+from betahat.series.forecasting.trading_week import periods_with_holidays, weekday_numbers
+from betahat.series.forecasting.units import Inverse
+from betahat.series.future import MAX_STEPS, Future
 from betahat.series.grid import Grid, grid_of
-from betahat.series.input import is_constant
-
-_FEWEST_VALUES, _MOST_REGRESSORS = 3, 200
 
 
 @tagged("ForecastStats")
@@ -58,6 +44,7 @@ class Forecast(Forecaster):
     _regressors: FloatArray  # these three describe the periods of `table`
     _offset: FloatArray
     _times: Column | None = field(default=None, metadata=NOT_SAVED)
+    _counts_holidays: bool = False  # as periods of the combination, though not of the forecast
     level: float
     cautions: tuple[str, ...]
 
@@ -85,6 +72,7 @@ class Forecast(Forecaster):
 
     @property
     def stats(self) -> ForecastStats:
+        """The rows used, and how the combination did from the rolling origins."""
         found = self._combination
         return ForecastStats(
             self._sample.n_used, found.n_origins, found.horizon, found.records[-1].mae
@@ -109,27 +97,42 @@ class Forecast(Forecaster):
         )
 
     @property
-    def _inverse(self) -> BackTransform | None:
-        with contextlib.suppress(OptionError):
-            return BackTransform.of(self._blueprint.response)
-        return None
+    def _inverse(self) -> Inverse | None:
+        return Inverse.of(self._blueprint.response)
 
     @property
     def _subject(self) -> str:
-        return super()._subject if self._inverse is None else self._inverse.argument
+        return super()._subject if self._inverse is None else self._inverse.subject
 
     def _history(self) -> FloatArray:
         return super()._history() if self._inverse is None else self._inverse(super()._history())
 
     def _future(self, steps: int | None, data: Data) -> Future:
         known = self._offset.size
-        if data is None and known and (steps is None or whole_number("steps", steps, 1) <= known):
+        if (
+            data is None
+            and known
+            and (steps is None or whole_number("steps", steps, 1, MAX_STEPS) <= known)
+        ):
             times, ahead = self._times or self._future_times(known), np.arange(steps or known)
             return Future(self._regressors[:, ahead], self._offset[ahead], times.take(ahead))
         return super()._future(steps, data)
 
     def _predictive(self, regressors: FloatArray, level: float) -> Predictive:
         return self._combination.predictive(regressors, level)
+
+    def _predictive_in(self, future: Future, level: float) -> Predictive:
+        if not self._counts_holidays or self._frequency is None:
+            return super()._predictive_in(future, level)
+        week = self._frequency.week
+        places = weekday_numbers(future.times, week) - weekday_numbers(self._last(), week) - 1
+        places = np.maximum(places, 0)  # a day outside the week counts as the next one in it
+        regressors = future.regressors[:, places.searchsorted(np.arange(places[-1] + 1))]
+        return Predictive(*(each[places] for each in self._predictive(regressors, level)))
+
+    def _series(self) -> Grid:
+        design = self._training_design()
+        return grid_of(design, periods_with_holidays(design) if self._counts_holidays else None)
 
     def _forecast(
         self, steps: int | None, data: Data, level: float
@@ -160,80 +163,3 @@ class Forecast(Forecaster):
         count = self._blueprint.width - self._blueprint.intercept
         self._combination.validate(count)
         require_shapes((self._regressors, (count, self._offset.size)))
-
-    @strict_options
-    def save(self, path: FilePath) -> None:
-        """Write it to a file that `betahat.load` opens. It holds the methods' states, not the series."""
-        upward.save(self, path)
-
-
-@dataclass(frozen=True)
-class Request:
-    """What the caller asked of every series."""
-
-    formula: str
-    steps: int | None
-    period: float | None
-    level: float
-
-
-@dataclass(frozen=True, eq=False)
-class Task:
-    """A series that is ready to forecast. The slow part, `combine`, takes `arguments` alone."""
-
-    request: Request
-    design: Design
-    grid: Grid
-    seasons: Seasons
-    cautions: tuple[str, ...]
-
-    @classmethod
-    def of(cls, request: Request, design: Design) -> "Task":
-        name, values = design.blueprint.response, design.outcome_less_offset()
-        if n_regressors := design.blueprint.width - design.blueprint.intercept:
-            require_width(design, _MOST_REGRESSORS)
-        if values.size < (fewest := _FEWEST_VALUES + 2 * n_regressors):
-            raise TooFewRowsError(
-                f"{name} has {counted(values.size, 'value')}, and this forecast needs {fewest} or"
-                f" more. Use a longer series{', or fewer regressors' if n_regressors else ''}."
-            )
-        grid, cautions = grid_of(design), []
-        frequency = None if design.roles.time is None else design.evaluator.timeline().frequency
-        lengths = [request.period] if request.period else season_lengths(grid, frequency)
-        seasons = Seasons.of(lengths, values.size)
-        if is_constant(values):
-            cautions.append("The series is constant, so it says nothing of how far it may move.")
-        elif values.size < FEWEST_FOR_MODELS:
-            cautions.append(f"{values.size} values are too few for any but the simplest methods.")
-        elif lengths and lengths[0] > values.size / 2:
-            cautions.append(
-                f"{values.size} values are too few to show a season of {lengths[0]:.4g}, which takes"
-                " two cycles, so none is forecast."
-            )
-        return cls(request, design, grid, seasons, tuple(cautions))
-
-    @property
-    def arguments(self) -> tuple[Grid, Seasons, int]:
-        return self.grid, self.seasons, self.request.steps or USUAL_STEPS
-
-    def finished(self, combination: Combination, future: Data) -> Forecast:
-        cautions = self.cautions
-        if not (cautions or combination.n_origins):
-            cautions = ("The series is too short to test the methods on, so they are averaged.",)
-        result = Forecast(
-            **timed(self.design, self.grid),
-            _combination=combination,
-            _floor=-np.inf,
-            _regressors=np.empty((0, 0)),
-            _offset=np.empty(0),
-            level=self.request.level,
-            cautions=cautions,
-        )
-        ahead = result._future(self.request.steps, future)
-        return replace(
-            result,
-            _floor=0.0 if result._history().min() >= 0 else -np.inf,
-            _regressors=ahead.regressors,
-            _offset=ahead.offset,
-            _times=ahead.times,
-        )

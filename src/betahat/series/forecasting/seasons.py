@@ -43,7 +43,7 @@ class Seasons:
 
 def season_lengths(grid: Grid, frequency: Frequency | None) -> list[float]:
     """Those that the calendar suggests; without one, any that the values clearly show."""
-    if frequency is None or frequency.unit in ("number", "weekdays"):  # holidays shift a week
+    if frequency is None or frequency.unit in ("number", "weekdays"):
         present = np.flatnonzero(~np.isnan(grid.outcome))
         found = find_season(grid.outcome[present], present)
         return [found.period] if found and found.p_value < _FOUND_BELOW else []

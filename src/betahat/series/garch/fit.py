@@ -7,19 +7,19 @@ from betahat.core.blas import single_threaded_blas
 from betahat.core.caller import option
 from betahat.core.options import one_of, strict_options
 from betahat.core.warning import warn
-from betahat.data.calendar.finding import time_of
-from betahat.data.inputs import as_table
 from betahat.data.table import Data
-from betahat.design.assembly import build_design
 from betahat.design.blueprint import Blueprint
 from betahat.design.roles import Vector
-from betahat.series.forecaster import timed
+from betahat.series.autocorrelation import half_life
+from betahat.series.future import timed
 from betahat.series.garch.estimates import Estimated, GarchSettings
 from betahat.series.garch.model import GarchModel, GarchStats
 from betahat.series.garch.outlook import Outlook
 from betahat.series.garch.returns import SHORTEST_HALT, Returns
+from betahat.series.input import series_design
 
 _SHORT = 250
+_GROSS_SPREAD = 0.2
 _MANY_ZEROS = 0.1  # t errors take so sharp a peak for a sign of very heavy tails
 
 
@@ -57,8 +57,7 @@ def garch(
     tails = one_of("tails", tails, ("empirical", "parametric"))
     if distribution is not None:
         distribution = one_of("distribution", distribution, ("t", "normal"))
-    table = as_table(data)
-    design = build_design(formula, table, time=time_of(table, time))
+    design = series_design(formula, data, time)
     with single_threaded_blas():
         returns = Returns.of(design)
         usual = "normal" if returns.zero_share > _MANY_ZEROS else "t"
@@ -100,18 +99,15 @@ def _terms(blueprint: Blueprint, settings: GarchSettings) -> tuple[str, ...]:
 
 def _stats(fit: Estimated, outlook: Outlook) -> GarchStats:
     nobs, count, persistence = fit.point.errors.size, fit.point.parameters.size, outlook.persistence
-    half_life = long_run = math.inf
-    if persistence < 1 - 1e-9:
-        half_life = math.log(0.5) / math.log(persistence) if persistence else 0.0
-        long_run = math.sqrt(outlook.omega / (1 - persistence))
+    is_integrated = persistence >= 1 - 1e-9
     return GarchStats(
         nobs,
         fit.loglik,
         2 * count - 2 * fit.loglik,
         math.log(nobs) * count - 2 * fit.loglik,
         persistence,
-        half_life,
-        long_run,
+        math.inf if is_integrated else half_life(persistence),
+        math.inf if is_integrated else math.sqrt(outlook.omega / (1 - persistence)),
         fit.point.likelihood.presample * fit.scale**2,
     )
 
@@ -135,6 +131,12 @@ def _cautions(returns: Returns, fit: Estimated, settings: GarchSettings) -> Iter
                 f"{zeros}, so only normal errors suit them. If prices are stale, returns over longer"
                 " periods would say more."
             )
+    outcome = returns.first.series.outcome
+    if outcome.min() > 0 and abs(outcome.mean() - 1) < outcome.std() < _GROSS_SPREAD:
+        yield (
+            "The values lie about 1, as gross returns do. Subtract 1, or the value at risk will"
+            " count the stake as a gain."
+        )
     if count < _SHORT:
         yield (
             f"{count} returns are a short series for GARCH, so the estimates and the risk of rare"

@@ -7,11 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from betahat.core import upward
 from betahat.core.arrays import FloatArray, IntArray, require_shapes
 from betahat.core.caller import option
 from betahat.core.errors import DataError, OptionError, name_rows
-from betahat.core.files import FilePath
 from betahat.core.options import confidence_level, strict_options, whole_number
 from betahat.core.results import NOT_SAVED, HypothesisTest, inference_columns, two_sided_p
 from betahat.core.tags import tagged
@@ -19,14 +17,8 @@ from betahat.data.calendar.timeline import time_text
 from betahat.data.column import Column
 from betahat.data.frames import Frame, make_frame
 from betahat.data.table import Data
-from betahat.series.forecaster import (
-    MAX_STEPS,
-    USUAL_STEPS,
-    Backtest,
-    Forecaster,
-    Future,
-    Predictive,
-)
+from betahat.series.forecaster import Backtest, Forecaster, Predictive
+from betahat.series.future import MAX_STEPS, USUAL_STEPS, Future
 from betahat.series.garch.backtest import RiskBacktest, walk_forward
 from betahat.series.garch.diagnosis import Diagnosis
 from betahat.series.garch.estimates import Estimated, GarchSettings
@@ -305,7 +297,5 @@ class GarchModel(Forecaster):
             (shocks.shifts, (max(shocks.knots.size, 1),)),
         )
 
-    @strict_options
-    def save(self, path: FilePath) -> None:
-        """Write the model to a file that `betahat.load` opens. It holds the state, not the series."""
-        upward.save(replace(self, _saved_diagnosis=self._diagnosis), path)
+    def _as_saved(self) -> Forecaster:
+        return replace(self, _saved_diagnosis=self._diagnosis)

@@ -15,6 +15,7 @@ from betahat.series.input import is_constant, require_usable
 
 FEWEST_RETURNS, SHORTEST_HALT = 50, 10
 _MOST_REGRESSORS, _LONGEST_OWN_LAG = 100, 400
+_MOST_SHARED = 0.35  # returns over two periods that overlap by one have a correlation of 0.5
 _SMALLEST, _LARGEST = 1e-60, 1e60  # the variance of omega is a fourth power
 
 
@@ -76,6 +77,18 @@ def _require_no_levels(name: str, first: LeastSquares) -> None:
         )
 
 
+def _require_no_overlap(design: Design, first: LeastSquares) -> None:
+    """Neighbours that share their shocks would pass for clustering, unless the mean has lags for it."""
+    length = design.timing.outcome.length
+    if length > 1 and autocorrelations(first.residuals, 1)[0][0] > _MOST_SHARED:
+        name = design.blueprint.response
+        raise DataError(
+            f"{name} spans {length} periods, so each value shares its shocks with the next. Fit"
+            f" returns over one period, which value_at_risk({length}) then sums; or add lag({name})"
+            " to the right side."
+        )
+
+
 def first_fit(name: str, series: Grid) -> LeastSquares:
     """Least squares, if the series is one whose variance can be modelled."""
     count, fewest = series.outcome.size, FEWEST_RETURNS + 5 * max(len(series.regressors) - 1, 0)
@@ -116,6 +129,7 @@ class Returns:
         is_traded = traded(series.outcome)
         is_whole = is_traded.all() or not is_traded.any()
         first = first_fit(blueprint.response, series if is_whole else part_of(series, is_traded))
+        _require_no_overlap(design, first)
         if len(first.basis) < blueprint.width:
             x = first.series.regressors
             column = next(
