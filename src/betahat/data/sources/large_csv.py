@@ -50,13 +50,6 @@ def _require_exact(cells: pl.Series, numbers: pl.Series) -> pl.Series:
     return numbers
 
 
-def _require_short(numbers: pl.Series) -> pl.Series:
-    """Only its text can show whether a long number is an id."""
-    if numbers.dtype == pl.Float64 and (numbers.abs() >= LARGEST_EXACT).any():
-        raise pl.exceptions.ComputeError("a number may have lost digits")
-    return numbers
-
-
 @dataclass(frozen=True)
 class CsvPlan:
     """How to read the file as text, and then to give each column its type."""
@@ -132,18 +125,12 @@ class CsvPlan:
         return self.typed(self.cells(file))
 
     def quick_scan(self, file: Path) -> pl.LazyFrame:
-        """As `scan`, in half the time, but polars raises at any number that is out of the ordinary."""
+        """As `scan`, in half the time, but polars raises at an untidy number, and rounds a long id."""
         if self.missing != MISSING_SPELLINGS:
             return self.scan(file)
         numbers = {name: kind for name, kind in self.types.items() if kind.is_numeric()}
-        return self._parsed(file, numbers, self.missing_labels).select(
-            pl.selectors.by_name(name)
-            .as_expr()
-            .map_batches(_require_short, kind, is_elementwise=True)
-            if name in numbers
-            else self._typed(name)
-            for name, kind in self.types.items()
-        )
+        parsed = self._parsed(file, numbers, self.missing_labels)
+        return parsed.with_columns(self._typed(name) for name in self.types if name not in numbers)
 
     def from_pandas(self, cells: Any, key_types: Mapping[str, Any]) -> Table:
         """Some of the file's columns and of its folders' keys, all as text."""

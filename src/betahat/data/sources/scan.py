@@ -4,7 +4,7 @@ import shutil
 import tempfile
 import weakref
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -16,6 +16,7 @@ from betahat.core.progress import progress
 from betahat.core.rows import BY_POSITION, RowNames, RowsWithin, naming_rows
 from betahat.core.threads import map_ordered
 from betahat.core.warning import warn
+from betahat.data.column import LARGEST_EXACT
 from betahat.data.forks import require_polars_threads
 from betahat.data.library_errors import cause_of
 from betahat.data.reader.matching import case_matches, remark_on_match
@@ -161,12 +162,22 @@ class Scan(Source):
         result = work(table, 0) if opening.height else None
         return super().first(columns, work) if result is None else result
 
+    def _collect_quickly(self, columns: Sequence[str], most: int | None) -> pl.DataFrame | None:
+        """None if the cells must be seen as text, as must a number that may be a long id."""
+        if self.quick_query is None:
+            return None
+        try:
+            chosen = self.quick_query.select(pl.selectors.by_name(*columns))
+            frame = chosen.slice(0, most).collect(engine="streaming")
+        except pl.exceptions.PolarsError:
+            return None
+        floats = (column for column in frame if column.dtype == pl.Float64)
+        return None if any((column.abs() >= LARGEST_EXACT).any() for column in floats) else frame
+
     def collect(self, columns: Sequence[str], most: int | None = None) -> pl.DataFrame:
         with self._reading():
-            if self.quick_query is not None:
-                with suppress(pl.exceptions.PolarsError):
-                    chosen = self.quick_query.select(pl.selectors.by_name(*columns))
-                    return chosen.slice(0, most).collect(engine="streaming")
+            if (frame := self._collect_quickly(columns, most)) is not None:
+                return frame
             frame = self._selected(columns).slice(0, most).collect(engine="streaming")
             return with_levels(frame, self.declared)
 
