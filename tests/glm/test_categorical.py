@@ -238,6 +238,35 @@ def test_separation_gets_firths_estimates_and_profile_intervals(family):
         bh.glm("y ~ x", data, family=family, method="ml")
 
 
+def test_firths_estimates_are_at_the_least_of_several_minima():
+    x = [0.0, 0.3, 0.4, 0.5, 0.5, 0.6, 0.6, 0.6, 1.3, 1.5, 2.0, 3.2, 4.3, 5.6, 14.9]
+    y = np.digitize(x, np.quantile(x, [1 / 3, 2 / 3]))
+    block, rows = np.column_stack([np.ones(15), x]), np.arange(15)
+
+    def deviance(theta):
+        logs = special.log_softmax(block @ np.vstack([[0, 0], theta.reshape(2, 2)]).T, axis=1)
+        information = sum(
+            np.kron(np.diag(p) - np.outer(p, p), np.outer(row, row))
+            for p, row in zip(np.exp(logs[:, 1:]), block, strict=True)
+        )
+        return -2 * logs[rows, y].sum() - np.linalg.slogdet(information)[1]
+
+    starts = np.outer([0, 1, 2, 4], [-2, 4, -5, 6])
+    minima = [optimize.minimize(deviance, start).fun for start in starts]
+    assert max(minima) > min(minima) + 1
+    model = bh.glm("y ~ x", {"x": x, "y": y}, family="multinomial")
+    close(deviance(estimates(model)), min(minima), 1e-6)
+
+
+def test_rare_classes_that_columns_give_away_have_firths_estimates():
+    y = np.repeat([0, 1, 2], [3400, 190, 2400])
+    data = {"y": y, "one": 1.0 * (y == 1), "two": 1.0 * (y == 2)}
+    # With a coefficient for each cell, Firth's penalty adds a half to every count.
+    expected = np.array([0.5, 190.5, 0.5]) / 191.5
+    model = bh.glm("y ~ one + two", data, family="multinomial")
+    close(model.predict({"one": [1.0], "two": [0.0]})[0], expected, 1e-4)
+
+
 def test_separation_depends_on_the_family_and_on_one_row():
     lacks_middle = DATA.assign(x=1.0 * ((DATA.y != 1) & (DATA.t < 60)))
     assert bh.glm("y ~ x + z", lacks_middle, family="multinomial").separation == ("1:x",)

@@ -1,7 +1,9 @@
 """From rows of classes to the estimates: by maximum likelihood or, where none exist, by Firth's."""
 
+import contextlib
 import functools
 import math
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -25,6 +27,7 @@ from betahat.model.class_limits import MOST_LINEAR_CLASSES, require_plausible_cl
 
 _MOST_COEFFICIENTS = 2_000
 _USUAL_STEPS = 15  # a fit that needs more is searched for separation
+_SAME_MINIMUM = 1e-4  # in the penalised deviance
 _SAMPLE = 20_000  # rows whose fit starts that of many more
 
 
@@ -103,6 +106,37 @@ def _first_point(likelihood: CategoricalLikelihood, start: FloatArray) -> Point 
     return likelihood(start)
 
 
+def _after_steps(likelihood: CategoricalLikelihood, start: FloatArray, count: int) -> FloatArray:
+    if (point := likelihood(start)) is None:
+        return start
+    return minimise(likelihood, point, 1e-3, most_steps=count, plain_steps=1).point.coefficients
+
+
+def _firth(spec: Specification, rows: Rows, penalty: float, start: FloatArray) -> Minimum:
+    """The penalised deviance may have several minima, and the nearest to `start` is often not the least.
+
+    So the search begins again from sharper fits. A fold is spared that, as it only predicts.
+    """
+    penalised, fits = CategoricalLikelihood(spec, rows, penalty), list[Minimum]()
+
+    def starts() -> Iterator[FloatArray]:
+        yield start
+        yield _after_steps(CategoricalLikelihood(spec, rows), start, 3)
+        if fits:
+            found = fits[0].coefficients
+            yield _after_steps(CategoricalLikelihood(spec, rows, penalty / 2), found, 50)
+            yield start + 1.5 * (found - start)
+
+    for point in filter(None, map(penalised, starts())):
+        with contextlib.suppress(DataError):  # another start may converge
+            fit = converged(penalised, point)
+            if not fits or fit.value < fits[-1].value - _SAME_MINIMUM:
+                fits.append(fit)
+        if fits and rows.is_training_fold:
+            break
+    return fits[-1] if fits else converged(penalised, penalised(start))
+
+
 def estimate(rows: Rows, family: CategoricalFamily, method: str) -> Estimates:
     _require_supported(rows, family)
     plan, factor = rows.blueprint, solve_within_limits(rows)
@@ -132,8 +166,7 @@ def estimate(rows: Rows, family: CategoricalFamily, method: str) -> Estimates:
     if is_blamed is not None or method == "firth":
         # Small weights are no fractions of a row, and must not let the penalty outweigh the data.
         penalty = min(class_weights.sum() / rows.n_obs, 1.0)
-        penalised = CategoricalLikelihood(spec, rows, penalty)
-        fit = converged(penalised, penalised(start))
+        fit = _firth(spec, rows, penalty, start)
     elif fit is None or not fit.has_converged:
         fit = converged(likelihood, None if fit is None else fit.point)
     stats = _stats(likelihood, fit.coefficients, start, class_weights)

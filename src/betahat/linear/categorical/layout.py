@@ -76,6 +76,17 @@ class Layout:
             total[one, :, other] = total[other, :, one] = (block * by_row[one, other]) @ block.T
         return total.reshape(self.size, self.size)
 
+    def row_covariances(self, covariance: FloatArray, block: FloatArray) -> FloatArray:
+        """Those of each row's linear predictors, from that of the coefficients."""
+        depth, width = self.depth, self.width
+        if self.shares_slopes:
+            slopes = block[1:]
+            cross = covariance[:depth, depth:] @ slopes
+            shared = (covariance[depth:, depth:] @ slopes * slopes).sum(axis=0)
+            return np.asarray(covariance[:depth, :depth, None] - cross[:, None] - cross + shared)
+        halves = (covariance.reshape(-1, width) @ block).reshape(depth, width, depth, -1)
+        return np.asarray(np.einsum("jwli,wi->jli", halves, block))
+
     def lifted(self, matrix: FloatArray) -> FloatArray:
         """A linear map between the coefficients of two sets of columns, for whole layouts.
 

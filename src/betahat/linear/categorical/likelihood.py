@@ -108,12 +108,11 @@ def _sums(
 
 
 def _jeffreys_score(
-    inner: FloatArray, r_inverse: FloatArray, spec: Specification, batch: Batch
+    inner: FloatArray, covariance: FloatArray, spec: Specification, batch: Batch
 ) -> FloatArray:
     """The slope of half the log determinant of the expected information."""
     layout, eta = spec.layout, spec.predictors(inner, batch)
-    roots = (r_inverse.T * layout.signs[:, None]) @ batch.block[layout.columns]
-    covariances = np.einsum("jki,lki->jli", roots, roots)  # of each row's linear predictors
+    covariances = layout.row_covariances(covariance, batch.block)
     slopes = spec.family.information_slopes(eta, covariances) / 2
     return layout.gradient(slopes * batch.weights, batch.block)
 
@@ -147,7 +146,8 @@ class CategoricalLikelihood:
             return None
         r_inverse = inverse_of(r)
         if self.penalty:
-            pull = spec.summed(self.chunks, functools.partial(_jeffreys_score, inner, r_inverse))
+            covariance = r_inverse @ r_inverse.T
+            pull = spec.summed(self.chunks, functools.partial(_jeffreys_score, inner, covariance))
             value -= 2 * self.penalty * float(np.log(r.diagonal()).sum())
             score = score + self.penalty * pull
         return Point(coefficients, value, r @ spec.to_inner, score @ r_inverse, weight, weight)

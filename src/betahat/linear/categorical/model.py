@@ -43,6 +43,8 @@ if TYPE_CHECKING:
     from betahat.explain.effects import Effects
     from betahat.explain.predictions import Predictions
 
+_PROFILE_WORK = 6.5e7  # for one pass of every profile
+
 
 @tagged("CategoricalModel")
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -171,6 +173,12 @@ class CategoricalModel(LikelihoodModel, Classifier):
         likelihood = CategoricalLikelihood(self._spec, rows, self._penalty)
         even = without_slopes(self._spec, rows, np.ones(len(self.classes)))  # thresholds must rise
         return Restrictions(likelihood, self._solution, even)
+
+    def _profiles_afforded(self, rows: Rows) -> int:
+        """Each takes about a hundred passes, whose cost is here in nanoseconds of one core."""
+        depth, size, n_rows = self._spec.layout.depth, self._spec.layout.size, rows.n_rows
+        one_pass = 3e5 + depth**2 * (1e4 + 60 * n_rows) + size**2 * (n_rows + size) / 2
+        return int(_PROFILE_WORK / one_pass)
 
     def _profiled(self, rows: Rows) -> Self:
         if not self._penalty:

@@ -20,6 +20,8 @@ from betahat.inference.parametric_model import ParametricModel, listed
 from betahat.linear.generalized.profile import ProfileIntervals, Restrictions, profile_intervals
 
 TESTS = ("LR", "wald")
+_MOST_WORK = 3e8  # rows times columns squared, for all the profiled terms together
+_FEWEST_PROFILED = 3
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -51,13 +53,16 @@ class LikelihoodModel(ParametricModel):
             if not np.isin(profile.places, self._solution.kept).all():
                 raise ValueError("it has an interval for no term")
 
+    def _profiles_afforded(self, rows: Rows) -> int:
+        return max(int(_MOST_WORK / (rows.n_rows * self._solution.rank**2)), _FEWEST_PROFILED)
+
     def _profiled(self, rows: Rows) -> Self:
         """Firth's estimates are far from normal, so their intervals follow the likelihood."""
-        if not self._penalty:
+        if not self._penalty or not (count := self._profiles_afforded(rows)):
             return self
         variances = self._covariance.variance(self._solution.directions)
         df = self._covariance.of_coefficients.df
-        profile = profile_intervals(self._restrictions(rows), variances, df, self.level)
+        profile = profile_intervals(self._restrictions(rows), variances, df, self.level, count)
         return replace(self, _profile=profile)
 
     def _coefficient_columns(self) -> dict[str, Any]:

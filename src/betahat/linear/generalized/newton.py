@@ -10,7 +10,7 @@ from scipy.linalg import lapack
 from betahat.core.arrays import FloatArray
 
 MOST_STEPS = 200
-_MOST_HALVINGS = 30
+_MOST_HALVINGS = 60  # after an overshoot the information may be nearly 0, and the step vast
 _REMEMBERED_STEPS = 20
 
 

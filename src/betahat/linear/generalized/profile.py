@@ -15,8 +15,6 @@ from betahat.linear.generalized.likelihood import AnyLikelihood
 from betahat.linear.generalized.newton import Minimum, minimise
 from betahat.lstsq.solve import Solution
 
-_MOST_WORK = 3e8  # rows times columns squared, for all the profiled terms together
-_FEWEST_PROFILED = 3
 _MOST_TRIALS, _MOST_FAILURES = 60, 6
 
 
@@ -114,17 +112,15 @@ class ProfileIntervals:
 
 
 def profile_intervals(
-    restrictions: Restrictions, variances: FloatArray, df: FloatArray, level: float
+    restrictions: Restrictions, variances: FloatArray, df: FloatArray, level: float, count: int
 ) -> ProfileIntervals:
-    """Heinze and Schemper's (2002). In large fits, only the least certain terms get them.
+    """Heinze and Schemper's (2002). Only the `count` least certain terms get them.
 
     `variances` are the model's own over the classical ones at a dispersion of 1. They divide the
     likelihood ratio, as Rao and Scott's correction does.
     """
     solution = restrictions.solution
     lengths = np.linalg.norm(solution.unshifted_r_inverse, axis=1)
-    work = restrictions.likelihood.chunks.rows.n_rows * solution.rank**2
-    count = max(int(_MOST_WORK / work), _FEWEST_PROFILED)
     inflation = lengths * np.linalg.norm(solution.r, axis=0)
     found = []
     for index in np.sort(np.argsort(-inflation, kind="stable")[:count]):

@@ -158,7 +158,8 @@ def _undetermined(cross: FloatArray) -> BoolArray:
 def blamed_columns(chunks: Chunks, signed: Signed, columns: IntArray) -> tuple[BoolArray, int]:
     """Which coefficients are to blame, given each one's design column; and the points separated.
 
-    A term is blamed only if the others cannot separate as many points without it.
+    A term is blamed only if the others cannot separate as many points without it. That takes a
+    search for each term, which is spared where the fit is one of many, whose terms go unread.
     """
     plan, is_allowed = chunks.rows.blueprint, np.ones(columns.size, bool)
     geometry = _Geometry(signed, *_typical_values(chunks), np.empty((0, columns.size)))
@@ -169,7 +170,7 @@ def blamed_columns(chunks: Chunks, signed: Signed, columns: IntArray) -> tuple[B
     is_blamed = _undetermined(cross)
     by_term = (np.isin(columns, term.columns) for term in reversed(plan.terms))
     suspects = [is_in_term for is_in_term in by_term if (is_in_term & is_blamed).any()]
-    if 1 < len(suspects) <= _MOST_TERMS_TRIED:
+    if 1 < len(suspects) <= _MOST_TERMS_TRIED and not chunks.rows.is_training_fold:
         for is_in_term in suspects:
             if _remaining(chunks, geometry, is_allowed & ~is_in_term)[1] == count:
                 is_allowed &= ~is_in_term
