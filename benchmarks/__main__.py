@@ -28,6 +28,7 @@ SUITES = (
     "findings",
     "glm_checks",
     "verdicts",
+    "sweep",
     "trees",
     "forests",
     "vote_calibration",
