@@ -21,7 +21,7 @@ def test_analyze_gives_the_leaderboard_of_compare(tmp_path):
 
 @pytest.mark.parametrize("time", [None, "t"])
 def test_a_large_table_is_compared_on_a_sample_and_refitted_whole(monkeypatch, time):
-    monkeypatch.setattr("betahat.analysis.rivals._MOST_COMPARED_ROWS", 2_000)
+    monkeypatch.setattr("betahat.analysis.budget._MOST_ROWS", 2_000)
     analysis = bh.analyze("y ~ x", curved(21_000), time=time)
     assert "2,000 of the 21,000 rows" in str(analysis)
     assert analysis.comparison["ols"].rmse > 0.6

@@ -4,7 +4,7 @@ import contextlib
 import functools
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 from betahat.analysis.answers.answer import Answer, claims_in
@@ -12,6 +12,7 @@ from betahat.analysis.answers.formula import answers_of
 from betahat.analysis.calls import call_text, model_options
 from betahat.analysis.claims import Claim
 from betahat.analysis.classes import ClassAnalysis, analyze_classes
+from betahat.analysis.dot import Reason, pruned
 from betahat.analysis.fitting import first_fit
 from betahat.analysis.fixes import Fixes, regraded, try_fixes
 from betahat.analysis.question import Question, question_of
@@ -71,6 +72,7 @@ class Analysis(Plottable):
     command: str  # that gives this result again
     _question: Question
     _answers: tuple[Answer, ...]
+    left_out: dict[str, Reason] = field(default_factory=dict)  # of the formula's dot
 
     @property
     def verdict(self) -> tuple[str, str, str]:
@@ -239,7 +241,8 @@ def analyze(
     options are those of `betahat.ols`.
     Without clusters or a time, the errors are HC3, corrected for the rows' leverage.
     With `compare`, the models of `betahat.compare` that take this outcome are tested out of sample
-    on up to 20,000 rows: a random sample, or the latest if there is a time.
+    on up to 20,000 rows: a random sample, or the latest if there is a time. A large or wide table
+    gets fewer rows and models. A dot leaves out ids, names and unusable columns; see `left_out`.
 
     `focus` names the predictors of interest, and makes the others controls. `randomized` names
     those that were assigned at random, or is True for the focus; the verdict then speaks of cause.
@@ -257,9 +260,13 @@ def analyze(
     adjust = flag("adjust", adjust)
     random_state = whole_number("random_state", random_state, 0)
     roles = {"weights": weights, "cluster": cluster, "time": time, "unit": unit, "horizon": horizon}
-    of_rows = {**roles, "n_jobs": n_jobs, "absorb": names_in("absorb", absorb)}
+    absorbed = names_in("absorb", absorb)
+    of_rows = {**roles, "n_jobs": n_jobs, "absorb": absorbed}
     of_fit = {"errors": errors, "lags": lags, "adjust": adjust, "level": level}
-    model, chosen = first_fit(formula, data, family, of_rows, of_fit)
+    assigned = None if isinstance(randomized, bool) else randomized
+    wanted = (*names_in("focus", focus), *names_in("randomized", assigned))
+    to_fit, table, left_out = pruned(formula, data, roles, absorbed, wanted)
+    model, chosen = first_fit(to_fit, table, family, of_rows, of_fit)
     design = model._training_rows()  # a fit with absorbed effects may drop rows, and cluster them
     of_columns = model._on_same_columns if isinstance(model, CategoricalModel) else model
     question = question_of(of_columns, design.sampled.table, focus, randomized, labels)
@@ -286,6 +293,7 @@ def analyze(
             analysis = analyze_classes(model, design, question, options, *reasons, command)
         else:
             analysis = _checked(model, design, question, options, reasons, random_state, command)
+        analysis = replace(analysis, left_out=left_out)
         if not compare:
             return analysis
         preview(analysis)

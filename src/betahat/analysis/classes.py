@@ -4,12 +4,13 @@ import contextlib
 import functools
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from betahat.analysis.calls import model_options
+from betahat.analysis.dot import Reason
 from betahat.analysis.fixes import Fixes
 from betahat.analysis.question import Question
 from betahat.analysis.retests import retested
@@ -61,6 +62,7 @@ class ClassAnalysis(Plottable):
     _question: Question
     comparison: Comparison | None = None
     why_not_compared: str | None = None
+    left_out: dict[str, Reason] = field(default_factory=dict)  # of the formula's dot
 
     @property
     def robustness(self) -> Robustness:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+from betahat.analysis.budget import require_few_coefficients
 from betahat.core.caller import option
 from betahat.core.errors import OptionError
 from betahat.core.options import option_names
@@ -121,4 +122,6 @@ def first_fit(
     if isinstance(formula, str) and (spec := model_for(formula)):
         return _fit_marked(spec, formula, data, family, of_rows, of_fit)
     rows, chosen = open_for_family(formula, data, family, **of_rows)
+    if chosen.family == "multinomial":
+        require_few_coefficients(rows)
     return fit_family(rows, chosen.family, **of_fit), chosen

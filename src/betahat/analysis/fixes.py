@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from betahat.analysis.budget import affords_other_kinds
 from betahat.analysis.calls import call_text, model_options, with_changes
 from betahat.core.errors import BetahatError
 from betahat.core.options import option_names
@@ -62,6 +63,7 @@ class Remedy:
     best: Fix | None
     is_share: bool  # whether the gauge reads one
     is_slight: bool  # whether the fault matters only if mending it moves an estimate
+    untried: tuple[str, ...] = ()  # the fixes that an analysis could not afford
 
 
 @dataclass(frozen=True, repr=False)
@@ -81,6 +83,7 @@ class _Workshop:
         self, checks: Checks, design: Design, function: str, options: Mapping[str, object]
     ) -> None:
         self.function = function
+        self.tries_other_kinds = function != "analyze" or affords_other_kinds(design)
         model = (
             checks.model
             if design.source_rows is None
@@ -218,7 +221,11 @@ class _Workshop:
         if (plan := finding._source.fixes(finding, self.base)) is None:
             return None
         gauge, watched, fixes = plan.gauge, self.watched(finding), []
+        untried = []
         for variant in plan.variants:
+            if variant.model and not self.tries_other_kinds:
+                untried.append(variant.name)
+                continue
             with contextlib.suppress(BetahatError):  # the data cannot bear this one
                 if not (trial := self.base.attempt(variant)).model.is_exact:
                     fixes.append(self.fix(variant, trial, gauge, watched))
@@ -226,7 +233,7 @@ class _Workshop:
             with contextlib.suppress(BetahatError):
                 fixes.append(self._ridge(watched))
         before = self.fix(Variant("as fitted", self.base.model.formula), self.base, gauge, watched)
-        if not fixes:
+        if not (fixes or untried):
             return None
         return Remedy(
             finding.check,
@@ -237,6 +244,7 @@ class _Workshop:
             _best(gauge, before, fixes),
             gauge.is_share,
             gauge.distance(before.reading) < gauge.slight,
+            tuple(untried),
         )
 
 

@@ -10,23 +10,18 @@ from betahat.diagnostics.refits import Estimate, Refit
 from betahat.diagnostics.robustness import Adjustment, Retest, Robustness
 from betahat.explain.contrasts import Scenarios
 from betahat.explain.scenarios import Population
-from betahat.explain.steps import same_step, stated_link
+from betahat.explain.steps import ROWS_FOR_A_LINK, on_link_scale, stated_link
 from betahat.families.links import Identity
 from betahat.inference.inference import Contrast
 from betahat.inference.linear_predictor import LinearPredictorModel
 from betahat.inference.parametric_model import ParametricModel
 
-_MOST_ROWS = 2_000
 
-
-def _on_link_scale(everyone: Scenarios, claim: Claim) -> Contrast | None:
+def _stand_in(everyone: Scenarios, claim: Claim) -> Contrast | None:
     # An average of log odds over groups leans on the rarest outcome, and one of chances does not.
     if claim.across or claim.effect.where or claim.is_average:
         return None
-    linear = same_step(everyone, claim.effect, {})
-    if not linear.estimate * claim.estimate > 0:
-        return None
-    return Contrast(claim.estimate, linear.gradient * claim.estimate / linear.estimate)
+    return on_link_scale(everyone, claim.effect)
 
 
 def adjustments_of(model: LinearPredictorModel, claims: Sequence[Claim]) -> dict[str, Adjustment]:
@@ -37,10 +32,10 @@ def adjustments_of(model: LinearPredictorModel, claims: Sequence[Claim]) -> dict
         if tested.n_means > 2
     }
     if claims and not isinstance(stated_link(model), Identity):
-        everyone = Scenarios(model, Population.of(model, None, _MOST_ROWS), Identity())
+        everyone = Scenarios(model, Population.of(model, None, ROWS_FOR_A_LINK), Identity())
         for claim in claims:
             plain = found.get(claim.name, Adjustment(model.level))
-            stand_in = _on_link_scale(everyone, claim)
+            stand_in = _stand_in(everyone, claim)
             found[claim.name] = replace(plain, stand_in=stand_in, can_search=stand_in is not None)
     return found
 

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from betahat.analysis.budget import Budget
 from betahat.core.arrays import sample_of
 from betahat.core.errors import DataError
 from betahat.design.assembly import build_design
@@ -19,17 +20,16 @@ from betahat.validation.learners import Fitted, learners_of
 from betahat.validation.random_terms import with_mixed
 from betahat.validation.target import Target
 
-_MOST_COMPARED_ROWS = 20_000
 _MOST_COMPARED_DUMMIES = 300
 
 
-def _compared_rows(design: Design, random_state: int) -> Design:
-    if design.n_rows <= _MOST_COMPARED_ROWS:
+def _compared_rows(design: Design, count: int, random_state: int) -> Design:
+    if design.n_rows <= count:
         return design
     if (periods := design.selection.periods) is not None:
-        first = np.partition(periods.codes, -_MOST_COMPARED_ROWS - 1)[-_MOST_COMPARED_ROWS - 1]
+        first = np.partition(periods.codes, -count - 1)[-count - 1]
         return design.restricted(np.flatnonzero(periods.codes > min(first, periods.count - 21)))
-    return design.restricted(sample_of(design.n_rows, _MOST_COMPARED_ROWS, random_state))
+    return design.restricted(sample_of(design.n_rows, count, random_state))
 
 
 def _rivals(model: Model, design: Design, target: Target) -> tuple[Design, Entrants]:
@@ -63,7 +63,16 @@ def compare_rivals(
         target = replace(target, family=model.family)
     try:
         whole, entrants = _rivals(model, with_classes_if(target.has_classes, design), target)
-        rows = _compared_rows(whole, random_state)
-        return compare_on(whole, rows, entrants, target, None, level, random_state), None
+        budget, learners = Budget.of(whole), entrants or learners_of(default_models(whole, target))
+        left_out = tuple(
+            each.name
+            for each in learners
+            if each.kind != model.kind and not budget.affords(each.kind)
+        )
+        if left_out:
+            entrants = [each for each in learners if each.name not in left_out]
+        rows = _compared_rows(whole, budget.n_rows, random_state)
+        comparison = compare_on(whole, rows, entrants, target, None, level, random_state)
+        return replace(comparison, left_out=left_out), None
     except DataError as error:
         return None, str(error)

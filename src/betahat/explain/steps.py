@@ -1,7 +1,7 @@
 """Effects that can be quoted: a slope where it holds for any step, and otherwise one step's difference."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -18,8 +18,11 @@ from betahat.formula.syntax import Call, Node, Operation, Sum
 from betahat.formula.time_functions import inputs_of
 from betahat.inference.inference import Contrast
 from betahat.inference.linear_predictor import LinearPredictorModel
+from betahat.linear.generalized.model import GLMModel
 from betahat.model.base import Model
 
+ROWS_FOR_A_LINK = 2_000  # over which a step in the linear predictor is averaged
+_SATURATED = 2  # the factor by which the delta method's error falls short
 _TAILS = (0.25, 0.1, 0.02, 0.0)
 _RATIOS = {2.0: "doubled", 1.1: "10% higher", 1.01: "1% higher"}
 
@@ -151,6 +154,29 @@ def stated_link(model: LinearPredictorModel) -> Link:
     return Identity() if isinstance(link, Log) else link
 
 
+def on_link_scale(linear: Scenarios, effect: Effect) -> Contrast | None:
+    """The step's difference in the linear predictor, scaled to its size; None if their signs differ."""
+    size, contrast = effect.contrast.estimate, same_step(linear, effect, {})
+    if not contrast.estimate * size > 0:
+        return None
+    return Contrast(size, contrast.gradient * size / contrast.estimate)
+
+
+def _unsaturated(model: GLMModel, steps: tuple[Effect, ...], level: float) -> Iterator[Effect]:
+    """A step that takes probabilities to 0 or 1 leaves the delta method no slope, and so no error.
+
+    If it is clear for that reason alone, it gets the test of the linear predictor.
+    """
+    linear = Scenarios(model, Population.of(model, None, ROWS_FOR_A_LINK), Identity())
+    plain = model._infer([step.contrast for step in steps], level)
+    for step, p_value, error in zip(steps, plain["p_value"], plain["std_error"], strict=True):
+        if p_value < 1 - level and (contrast := on_link_scale(linear, step)) is not None:
+            linked = model._infer([contrast], level)
+            if linked["p_value"][0] >= 1 - level and linked["std_error"][0] > _SATURATED * error:
+                step = replace(step, contrast=contrast)
+        yield step
+
+
 def in_steps(model: LinearPredictorModel, average: Effects) -> Effects:
     """The model's average effects, with a step in place of each slope along a curve.
 
@@ -175,5 +201,8 @@ def in_steps(model: LinearPredictorModel, average: Effects) -> Effects:
         return replace(_across_the_middle(everyone, effect), is_on_curve=effect.column in curved)
 
     steps = tuple(map(stated, average.effects))
+    # Under Firth's penalty, it is the linear predictor whose Wald test fails.
+    if isinstance(model, GLMModel) and not (isinstance(link, Identity) or model._penalty):
+        steps = tuple(_unsaturated(model, steps, average.level))
     inference = model._infer([effect.contrast for effect in steps], average.level)
     return replace(average, effects=steps, inference=inference)

@@ -1,13 +1,13 @@
 """A user's formula with some variables replaced, and all else as it was written."""
 
-from collections.abc import Iterator, Mapping, Set
+from collections.abc import Iterator, Mapping, Sequence, Set
 
 from betahat.formula.catalog import traits_of
 from betahat.formula.grammar import parse
 from betahat.formula.lag_ranges import spelt_out
 from betahat.formula.outcomes import sides_of
 from betahat.formula.smooth_terms import without_by
-from betahat.formula.syntax import Call, Node, Operation, Sum, call_node, operation_node
+from betahat.formula.syntax import Call, Node, Operation, Sum, call_node, operation_node, quote
 
 _TERM_OPERATORS = ("(", "+", "-", ":", "*", "/", "^", "%in%")
 
@@ -20,6 +20,16 @@ def rewrite(formula: str, changes: Mapping[str, str], response: str = "", added:
     if added:
         terms += f" + {added}"
     return f"{response or left.text} ~ {terms}"
+
+
+def dot_without(formula: str, names: Sequence[str]) -> str:
+    """With these columns taken out of its dot."""
+    right = sides_of(formula)[1]
+    dot = " - ".join([".", *map(quote, names)])
+    summands = right.children if isinstance(right, Sum) else (right,)
+    n_dots = sum(node.text == "." for node in right.walk())
+    is_plain = n_dots == sum(node.text == "." for node in summands)
+    return rewrite(formula, {".": dot if is_plain else f"({dot})"})
 
 
 def unsmoothed(formula: str) -> str:

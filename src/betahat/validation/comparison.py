@@ -63,7 +63,7 @@ class Entry:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Comparison(Plottable):
-    """`entries` run from the least error; `failures` gives the reason for each model left out."""
+    """`entries` run from the least error; `failures` gives the reason for each model that failed."""
 
     _design: Design
     scheme: Scheme
@@ -73,6 +73,7 @@ class Comparison(Plottable):
     _whole: Design  # all the rows, of which `design` may be a sample
     timing: forecasts.ForecastTiming | None = None  # with a time: whether this is a forecast
     _remote: RemoteDesign | None = None  # for a Dask frame, whose predictors both designs lack
+    left_out: tuple[str, ...] = ()  # the models that an analysis could not afford to try
 
     def __getitem__(self, name: str) -> CrossValidation:
         """One model's validation, with its out-of-fold predictions."""

@@ -54,7 +54,7 @@ def _left_out(fit: Examined, name: str) -> tuple[tuple[ModelRefit, ...], tuple[i
     return refits, tuple(column for term in terms for column in term.columns)
 
 
-def _is_id(name: str, values: FloatArray, is_chosen: bool) -> bool:
+def is_id(name: str, values: FloatArray, is_chosen: bool) -> bool:
     """`is_chosen` says that the formula names the column, and did not get it from a dot."""
     words = words_in(name)
     could_count_rows = is_unnamed(name) or name == "X" or (bool(words) and words[-1] in _ROW_WORDS)
@@ -84,7 +84,7 @@ class IdAsPredictor(Check[str]):
                 and node.name != design.roles.names.time
             ):
                 values = used_column(design, node.name).numbers()
-                if _is_id(node.name, values, node.name in written):
+                if is_id(node.name, values, node.name in written):
                     return node.name
         return ""
 

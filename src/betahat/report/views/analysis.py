@@ -52,6 +52,10 @@ def remedy_blocks(remedy: Remedy) -> list[Block]:
     starred: list[Block] = []
     if any(fix.new_question for fix in remedy.fixes):
         starred = notes(["* This changes the question, so its effect is not comparable."])
+    if remedy.untried:
+        starred += notes(
+            [f"On a table of this size, only check().fixes() tries {listed(remedy.untried)}."]
+        )
     if best is None:
         return [grid, *starred, Paragraph("No fix that was tried removes enough of the fault.")]
     return [
@@ -133,6 +137,7 @@ def _(analysis: Analysis) -> dict[str, Any]:
             name: getattr(analysis, name)
             for name in (*parts, "rolling", "sampling", "random_state", "command")
         },
+        "left_out": {name: reason.value for name, reason in analysis.left_out.items()},
         "versions": versions(),
     }
 
@@ -156,5 +161,6 @@ def _(analysis: ClassAnalysis) -> dict[str, Any]:
     return {
         "verdict": dict(zip(("found", "trust", "next"), analysis.verdict, strict=True)),
         **{name: getattr(analysis, name) for name in (*parts, *rest)},
+        "left_out": {name: reason.value for name, reason in analysis.left_out.items()},
         "versions": versions(),
     }

@@ -154,7 +154,10 @@ def _target_remark(target: Target) -> str:
 
 def sample_remark(comparison: Comparison) -> str:
     used, whole = comparison._design, comparison._whole
-    return "" if used is whole else f"This uses {used.n_rows:,} of the {whole.n_rows:,} rows."
+    remarks = [] if used is whole else [f"This uses {used.n_rows:,} of the {whole.n_rows:,} rows."]
+    if names := comparison.left_out:
+        remarks.append(f"On a table of this size, only compare tries {', '.join(names)}.")
+    return " ".join(remarks)
 
 
 def leaderboard_blocks(comparison: Comparison) -> list[Block]:

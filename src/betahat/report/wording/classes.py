@@ -8,6 +8,7 @@ from betahat.core.errors import counted
 from betahat.diagnostics.findings import Finding
 from betahat.report.document import Block, Grid
 from betahat.report.numbers import p_value, supported
+from betahat.report.wording.dot import left_out_sentences
 from betahat.report.wording.phrases import listed
 from betahat.report.wording.verdict import prediction_step
 
@@ -84,7 +85,7 @@ def serious_findings(analysis: ClassAnalysis) -> list[Finding]:
 
 
 def class_verdict_of(analysis: ClassAnalysis) -> tuple[str, str, str]:
-    found = " ".join(_found(analysis))
+    found = " ".join([*_found(analysis), *left_out_sentences(analysis.left_out)])
     if serious := serious_findings(analysis):
         trust = f"Treat this with caution. {serious[0].size} {serious[0].consequence}"
         if fragile := analysis.conclusions.fragile:

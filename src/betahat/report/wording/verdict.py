@@ -24,6 +24,7 @@ from betahat.report.numbers import p_in_prose, supported
 from betahat.report.views.validation import baseline_phrase
 from betahat.report.wording.amounts import in_prose, outcome_words, sized
 from betahat.report.wording.answers import Narrator
+from betahat.report.wording.dot import left_out_sentences
 from betahat.report.wording.phrases import listed
 
 _MOST_NAMED_ROWS = 3
@@ -174,6 +175,7 @@ def found_paragraphs(analysis: Analysis) -> list[str]:
     closing = [*_the_rest(analysis), *_fit(analysis)]
     if analysis.why_this_family:
         closing.append(analysis.why_this_family)
+    closing += left_out_sentences(analysis.left_out)
     told = decision.told
     if turn := decision.turn:
         opening += [narrator.turns(turn), "A spline shows that, and the formula misses it."]
