@@ -72,7 +72,7 @@ class GAMModel(GLMModel):
 
     kind = "gam"
 
-    @functools.cached_property
+    @property  # not cached, since a pickle would hold a copy of the one instance
     def _family(self) -> Family:
         return _or_least_squares(super()._family)
 
