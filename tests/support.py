@@ -8,9 +8,10 @@ import pandas as pd
 
 from betahat.data.files import example_path
 
+BUNDLED_REFERENCE = Path(__file__).parent / "conformance/reference"
 REFERENCES = [
     Path(folder) for folder in os.environ.get("BETAHAT_REFERENCE", "").split(os.pathsep) if folder
-] or [Path(__file__).parent / "conformance/reference"]
+] or [BUNDLED_REFERENCE]
 BASE_ESTIMATES = (0.9459617, 2.0196309, -0.8088207)
 BASE_ERRORS = (0.0518379, 0.0735105, 0.0730942)
 

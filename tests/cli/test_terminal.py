@@ -33,6 +33,7 @@ ARGUMENTS = {
     "garch": ("FILE", "e", "--distribution", "normal"),
     "predict": ("m.bh", "FILE"),
     "rolling": ("FILE", "y ~ x", "--window", 10),
+    "select": ("FILE", "y ~ x + z + g"),
     "signal": ("FILE", "lead(e) ~ x", "--unit", "g", "--time", "t"),
     "stationarity": ("FILE", "e"),
 }

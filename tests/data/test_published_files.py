@@ -441,7 +441,8 @@ def test_a_labelled_outcome_points_to_its_numbers(run):
     pyreadstat.write_sav(data, "a.sav", variable_value_labels={"k": {1: "a", 2: "b", 3: "c"}})
     frame = bh.read("a.sav", **advised(refusal("k ~ x", "a.sav")))
     assert frame["k"].to_list() == data.k.tolist()
-    assert "--no-value-labels" in run("fit", "a.sav", "k ~ x")[2]
+    assert "--no-value-labels" in run("fit", "a.sav", "k ~ x", "--model", "ols")[2]
+    assert "a < b < c" in run("fit", "a.sav", "k ~ x")[1]
 
 
 def workbook(**sheets):

@@ -35,7 +35,7 @@ def test_a_classifier_is_its_formula_function(name, n_classes):
     estimator = getattr(estimators, name)().fit(data[["x", "g"]], data.y)
     found = estimator.predict_proba(data)
     close(found[:, 1] if n_classes == 2 else found, model.predict(data))
-    assert list(map(str, estimator.predict(data))) == list(model.predict_class(data))
+    assert list(estimator.predict(data)) == list(model.predict_class(data))
 
 
 def test_boosting_takes_every_loss():

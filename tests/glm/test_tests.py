@@ -84,7 +84,7 @@ def test_negative_binomials_are_compared_with_a_theta_each():
         (lambda: bh.glm("yes ~ z + g", DATA), "not a restriction"),
         (lambda: bh.glm("yes ~ x + z", DATA, link="probit"), "family or link"),
         (lambda: bh.glm("yes ~ x + z", DATA[1:]), "different rows"),
-        (lambda: bh.ols("yes ~ x + z", DATA), "all from"),
+        (lambda: bh.ols("yes ~ x + z", DATA), "of one kind"),
     ],
 )
 def test_models_that_are_not_nested_are_refused(other, message):

@@ -78,7 +78,7 @@ def test_a_joint_test_is_hotellings_with_the_df_of_a_like_wishart(codes):
 def test_cosines_are_corrected_under_the_reference(n, horizon, monkeypatch):
     reference = Persistence(0.9 if horizon else 0.6, (horizon or 1) - 1)
     monkeypatch.setattr(Persistence, "of_residuals", lambda *_: reference)
-    monkeypatch.setattr(cosines, "_REFERENCE_SHARE", 0.0)
+    monkeypatch.setattr(cosines, "REFERENCE_SHARE", 0.0)
     data = skewed(n).assign(z=lambda d: 1.0 * d.t.between(50, 57))
     x, y, count = np.c_[np.ones(n), data.x, data.z], data.y.to_numpy(), int(0.4 * n ** (2 / 3))
     correlations = reference.autocorrelations(n)

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
-from support import REFERENCES, close, reference_path, wave
+from support import BUNDLED_REFERENCE, close, reference_path, wave
 
 import betahat as bh
 from betahat.selection import searches
@@ -70,7 +70,7 @@ def test_the_steps_are_those_of_r(search, criterion, changes):
     ],
 )
 def test_the_steps_of_a_glm_are_those_of_r(search, criterion, changes):
-    data = bh.read(reference_path("anes96.csv", REFERENCES[0]))
+    data = bh.read(reference_path("anes96.csv", BUNDLED_REFERENCE))
     choice = bh.select("vote ~ .", data, family="binomial", search=search, criterion=criterion)
     assert choice.table["change"].to_list()[1:] == changes
     close(choice.table["aic"][-1], 436.875470046)

@@ -18,9 +18,12 @@ MODELS = {
     "forest": partial(bh.forest, n_estimators=10),
     "foreign": LinearRegression(),
 }
+CALENDAR_PARTS = ("quarter", "month", "week", "day", "weekday", "hour")
 CALLS = {name: f"{name}(p)" for name in FUNCTIONS} | {
     **{name: f"I(p / {name}(p))" for name in ("mean", "median", "sd", "min", "max")},
     **{name: f"{name}(p, 3)" for name in ("pmin", "pmax", "trailing_sum", "trailing_mean")},
+    **{name: f"{name}(p, 3)" for name in ("trailing_sd", "trailing_min", "trailing_max")},
+    **{name: f"{name}(stamp)" for name in (*CALENDAR_PARTS, "year")},
     **{name: f"{name}(g)" for name in ("factor", "as.factor", "C", "addNA")},
     "ifelse": "ifelse(p > median(p), p, 0)",
     "relevel": "relevel(g, 'b')",
@@ -30,6 +33,11 @@ CALLS = {name: f"{name}(p)" for name in FUNCTIONS} | {
     "is.na": "is.na(gappy)",
     "years": "years(2000 + i, 1)",
     "lead": "lag(lead(p))",
+    "ewma": "ewma(p, 1)",  # as an outcome, a longer memory would widen the gap
+    "trend": "trend()",
+    "season": "season(4)",
+    "phase": "phase(7)",
+    "fourier": "fourier(7, 2)",
     "ns": "ns(p, 3)",
     "bs": "bs(p, 4)",
     "event": "event(i, 10, x > 0, window = c(-1, 0))",
@@ -46,6 +54,9 @@ LABELS_OR_BASES = (
     "bs",
     "is.na",
     "event",
+    "season",
+    "fourier",
+    *CALENDAR_PARTS,
 )
 
 
@@ -58,6 +69,7 @@ def drifting():
         y=data.y + 30 * is_later,
         g=data.g.mask(is_later, "A"),
         gappy=(data.z + 5 * is_later).mask(data.i % 6 == 3),
+        stamp=pd.Timestamp("2001") + pd.Timedelta(days=100, hours=5) * (data.i % 5 - 7 * is_later),
     )
 
 
