@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PYTEST := --quiet --numprocesses auto --maxprocesses 4
 
-.PHONY: setup demo test test-install test-newest test-lowest fixtures examples docs lint bench
+.PHONY: setup demo test test-simulations test-install test-newest test-lowest fixtures examples docs lint bench
 
 setup: $(VENV)/.has-test
 
@@ -19,7 +19,11 @@ demo: setup
 	$(BIN)/betahat demo --output report.html
 
 test: setup
-	$(BIN)/pytest $(PYTEST)
+	$(BIN)/pytest $(PYTEST) -m "not simulation"
+
+# What `test` leaves out: the measured rates and coverages, and a few other long cases.
+test-simulations: setup
+	$(BIN)/pytest $(PYTEST) -m simulation
 
 # The wheel and a git URL, each installed without extras, read-only and outside the checkout.
 test-install: setup
@@ -27,7 +31,7 @@ test-install: setup
 
 NEWEST ?= python3.13
 test-newest:
-	$(MAKE) test PYTHON=$(NEWEST) VENV=$(VENV)/newest
+	$(MAKE) test test-simulations PYTHON=$(NEWEST) VENV=$(VENV)/newest
 
 # Every dependency at the lowest version that pyproject.toml allows.
 test-lowest:

@@ -15,6 +15,7 @@ def statuses(make, n, runs):
 
 
 @pytest.mark.parametrize(("n", "runs"), [(50, 25), (1_200, 10), (100_000, 1)])
+@pytest.mark.simulation
 def test_correct_models_seldom_get_a_serious_finding(n, runs):
     raised = ["serious" in found.values() for make in CORRECT for found in statuses(make, n, runs)]
     assert np.mean(raised) < 0.1
@@ -22,6 +23,7 @@ def test_correct_models_seldom_get_a_serious_finding(n, runs):
 
 @pytest.mark.parametrize("make", PLANTED, ids=PLANTED.values())
 @pytest.mark.parametrize(("n", "runs"), [(500, 12), (20_000, 2)])
+@pytest.mark.simulation
 def test_planted_faults_are_named(make, n, runs):
     assert (
         np.mean([found[PLANTED[make]] in ("serious", "minor") for found in statuses(make, n, runs)])

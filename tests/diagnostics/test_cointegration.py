@@ -43,6 +43,7 @@ def test_the_table_is_that_for_the_trend_and_the_count(count, extra, trend):
 
 
 @pytest.mark.parametrize(("count", "extra"), [(1, " + t"), (10, "")])
+@pytest.mark.simulation
 def test_unrelated_walks_are_seldom_called_related(count, extra):
     claims = [checked(walks(seed, count), extra)[1].status == "minor" for seed in range(150)]
     assert np.mean(claims) <= 0.1

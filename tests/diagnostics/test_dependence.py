@@ -20,10 +20,12 @@ def holding(makers, runs):
     return np.mean([own.conclusions["x"].verdict == "holds" for own in analyses])
 
 
+@pytest.mark.simulation
 def test_false_effects_seldom_hold():
     assert holding(simulated.NO_EFFECT, 6) <= 0.08
 
 
+@pytest.mark.simulation
 def test_real_effects_hold():
     assert holding(simulated.REAL_EFFECTS, 6) >= 0.9
 

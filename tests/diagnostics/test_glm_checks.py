@@ -35,6 +35,7 @@ def finding(checks, name):
     return next(found for found in checks.findings if found.check == name)
 
 
+@pytest.mark.simulation
 def test_correct_models_seldom_get_a_serious_finding():
     alarms = [
         bool(checks_of(*design, 150, seed).urgent)

@@ -45,7 +45,17 @@ def test_boosting_takes_every_loss():
         close(estimator.predict(data), bh.boost("y ~ x", data, n_estimators=5, **options).fitted)
 
 
-@pytest.mark.parametrize("name", [*FUNCTIONS, *CLASSIFIERS])
+# The other classifiers take the same checks through the same wrapper, in less time.
+SLOW_TO_CHECK = {"BoostClassifier", "ElasticNetClassifier", "RidgeClassifier"}
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param(name, marks=pytest.mark.simulation) if name in SLOW_TO_CHECK else name
+        for name in [*FUNCTIONS, *CLASSIFIERS]
+    ],
+)
 def test_scikit_learns_checks_pass(name):
     results = check_estimator(
         getattr(estimators, name)(),

@@ -84,6 +84,7 @@ def test_original_units_are_differences_of_predictions(formula):
     assert step.response == "q"
 
 
+@pytest.mark.simulation
 def test_original_units_follow_a_spread_that_changes():
     covered = []
     for seed in range(120):

@@ -93,6 +93,7 @@ def rejections(runs, *sizes, **design):
     return np.mean([test.p_value < 0.05 for test in tests])
 
 
+@pytest.mark.simulation
 def test_the_joint_test_keeps_its_size_and_has_power():
     assert rejections(100, 25, skewed=True, rho=0.2) <= 0.1
     assert rejections(20, 25, alpha=0.15) >= 0.9
@@ -121,6 +122,7 @@ def characteristics(seed, units=20, periods=120):
 OVERLAPPING = "lead(trailing_sum(y, 12), 12) ~ x"
 
 
+@pytest.mark.simulation
 def test_premia_of_overlapping_outcomes_cover():
     fits = (
         bh.fama_macbeth(OVERLAPPING, characteristics(s), time="t", unit="unit") for s in range(80)
@@ -129,6 +131,7 @@ def test_premia_of_overlapping_outcomes_cover():
 
 
 @pytest.mark.parametrize("rho", [0, 0.5])
+@pytest.mark.simulation
 def test_premia_over_few_periods_cover_and_are_not_far_too_wide(rho):
     rng, t, tables = np.random.default_rng(0), np.repeat(np.arange(20), 5), []
     for _ in range(150):

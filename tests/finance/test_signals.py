@@ -264,6 +264,7 @@ def test_doubts_are_warned_of_and_lead_the_printout(formula, options, message):
     assert "cannot be judged" in str(found)
 
 
+@pytest.mark.simulation
 def test_noise_is_seldom_called_a_signal_when_returns_overlap():
     formula, months = (
         "lead(returns(price, 6), 6) ~ x",

@@ -19,6 +19,7 @@ from benchmarks.glm_designs import GLM_DESIGNS
         ("New outcomes", "Overdispersed counts, as Poisson", 1.2),
     ],
 )
+@pytest.mark.simulation
 def test_default_intervals_cover_and_are_no_wider_than_need_be(kind, name, widest):
     coverage, width = measure(GLM_DESIGNS[kind][name], 400)
     assert coverage >= 0.92

@@ -90,6 +90,7 @@ def test_cosines_are_corrected_under_the_reference(n, horizon, monkeypatch):
     close(np.c_[column(model, "std_error"), model.degrees_of_freedom], want, 1e-7)
 
 
+@pytest.mark.simulation
 def test_many_terms_in_few_rows_are_tested_with_size_and_power():
     def p_value(seed, slope):
         columns = np.random.default_rng(seed).normal(size=(11, 32))
@@ -205,6 +206,7 @@ def test_fixed_b_critical_values_are_kiefer_and_vogelsangs_or_a_little_more(b):
     assert 0.99 < stats.t.ppf(0.975, df) / scale / published < 1 + b / 5
 
 
+@pytest.mark.simulation
 def test_newey_west_keeps_its_size_among_the_other_errors():
     def p_value(seed):
         x, y = np.random.default_rng(seed).normal(size=(2, 60))

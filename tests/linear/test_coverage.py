@@ -24,6 +24,7 @@ from benchmarks.designs import DESIGNS, measure
         ("Instruments", "Two regressors that move alike", None),
     ],
 )
+@pytest.mark.simulation
 def test_default_intervals_cover_and_are_no_wider_than_need_be(kind, name, widest):
     coverage, width = measure(DESIGNS[kind][name], 300)
     assert coverage >= 0.92

@@ -111,6 +111,7 @@ def test_a_singular_fit_is_least_squares_and_says_so():
     assert (model.random_effects.std_error > 0).all()
 
 
+@pytest.mark.simulation
 def test_intervals_cover_where_most_rows_are_in_two_groups():
     design, rng = next(one for one in STUDIES if max(one.sizes) == 100), np.random.default_rng(1)
     fits = (bh.mixed(design.formula, design.draw(rng)[0]) for _ in range(250))

@@ -119,6 +119,7 @@ def test_bad_quantiles_are_refused(quantile):
         ("MM", "60 rows, SD growing with a skewed x"),
     ],
 )
+@pytest.mark.simulation
 def test_default_intervals_cover(kind, name):
     coverage, width = measure(DESIGNS[kind][name], 150)
     assert 0.88 < coverage < 1

@@ -171,6 +171,7 @@ def test_the_interval_is_that_of_the_posterior_on_a_grid():
 
 
 @pytest.mark.parametrize(("phi", "order"), [(0.8, (1, 0, 0)), (0.8, None), (1.0, None)])
+@pytest.mark.simulation
 def test_intervals_cover_on_short_series(phi, order):
     rng, inside = np.random.default_rng(7), []
     for _ in range(150):

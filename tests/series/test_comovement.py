@@ -44,6 +44,7 @@ def test_the_half_life_is_that_of_the_process():
     assert slope.ci_low < 2 < slope.ci_high
 
 
+@pytest.mark.simulation
 def test_unrelated_walks_are_seldom_cointegrated_and_then_get_no_interval():
     results = [bh.cointegration("s0 ~ s1", walks(2, 80, seed)) for seed in range(150)]
     assert np.mean([result.is_cointegrated for result in results]) < 0.09
@@ -94,6 +95,7 @@ def test_granger_finds_the_direction_and_the_delay():
     assert bh.granger("y ~ echo", data, given="x").p_value > 0.05
 
 
+@pytest.mark.simulation
 def test_granger_holds_its_size_for_walks_with_a_drift():
     def p_value(seed):
         return bh.granger(

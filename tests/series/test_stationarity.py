@@ -48,6 +48,7 @@ def test_an_unusable_series_is_explained(test, series, message):
         ),
     ],
 )
+@pytest.mark.simulation
 def test_verdicts(make, expected):
     verdicts = [
         bh.stationarity(1e6 + make(np.random.default_rng(seed).normal(size=500))).verdict
@@ -66,6 +67,7 @@ def findings(x, y):
     return {finding.check: finding.status for finding in checks.findings}, checks
 
 
+@pytest.mark.simulation
 def test_spurious_regressions_and_breaks_are_found():
     counts = np.zeros(4)
     for seed in range(20):
@@ -126,6 +128,7 @@ def _garch(e):
         (_garch, 3_000, "stationary, with volatility clustering"),
     ],
 )
+@pytest.mark.simulation
 def test_seasons_breaks_and_stormy_spells_are_told_from_a_unit_root(make, size, expected):
     draws = (np.random.default_rng(seed).normal(size=size) for seed in range(10))
     assert sum(expected in bh.stationarity(make(e)).verdict for e in draws) >= 8

@@ -145,6 +145,7 @@ def test_overdispersion_is_not_fitted_as_wiggles():
     assert smooth["p_value"] > 0.05
 
 
+@pytest.mark.simulation
 def test_the_test_holds_its_size_and_the_band_covers():
     alarms, covered = [], []
     for seed in range(100):

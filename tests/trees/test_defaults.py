@@ -21,6 +21,7 @@ def sample(rows, seed, noise=1.0):
 @pytest.mark.parametrize(
     ("rows", "repeats", "options"), [(300, 8, {}), (600, 8, {"time": "t"}), (16_000, 1, {})]
 )
+@pytest.mark.simulation
 def test_a_quantile_has_its_share_of_new_outcomes_under_it(quantile, rows, repeats, options):
     new, shares = sample(20_000, 99), []
     for seed in range(repeats):
@@ -49,6 +50,7 @@ def test_leaves_of_one_row_are_given_on_request():
     assert np.isin(data["y"], model._trees.values).all()
 
 
+@pytest.mark.simulation
 def test_without_them_a_forest_is_as_accurate_and_its_out_of_bag_error_as_honest():
     new, errors = sample(10_000, 99, noise=0.1), []
     for seed in range(6):

@@ -9,6 +9,7 @@ from support import close, wave
 import betahat as bh
 
 
+@pytest.mark.simulation
 def test_a_modest_signal_in_few_rows_is_not_given_up_for_the_mean():
     rng, losses = np.random.default_rng(0), []
     for _ in range(25):
@@ -21,6 +22,7 @@ def test_a_modest_signal_in_few_rows_is_not_given_up_for_the_mean():
     assert np.mean(losses) < 0.03
 
 
+@pytest.mark.simulation
 def test_of_formulas_that_do_alike_the_shortest_is_recommended():
     rng, formulas = np.random.default_rng(0), [f"y ~ poly(x, {k})" for k in (5, 4, 3, 2, 1)]
     picks = []

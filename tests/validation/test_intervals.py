@@ -27,6 +27,7 @@ def uneven(rows, rng):
 
 
 @each_model
+@pytest.mark.simulation
 def test_intervals_cover_and_widen_where_errors_are_larger(fit):
     rng, covered = np.random.default_rng(0), []
     for _ in range(12):
@@ -63,6 +64,7 @@ def coverage_and_width(model, new):
     return new.y.between(interval.low, interval.high).mean(), (interval.high - interval.low).mean()
 
 
+@pytest.mark.simulation
 def test_few_groups_still_cover_the_rows_of_new_groups():
     rng, figures = np.random.default_rng(0), []
     for _ in range(100):
@@ -93,6 +95,7 @@ def test_a_model_of_known_groups_is_calibrated_on_further_rows_of_them(formula, 
     close(width, 3.92, 0.08)
 
 
+@pytest.mark.simulation
 def test_intervals_follow_an_sd_that_grows_with_a_skewed_predictor():
     rng, covered = np.random.default_rng(0), []
     for _ in range(40):

@@ -93,6 +93,7 @@ def noise(seed, rows=150):
     return pd.DataFrame(np.random.default_rng(seed).normal(size=(rows, 4)), columns=list("abcy"))
 
 
+@pytest.mark.simulation
 def test_on_noise_the_mean_is_recommended():
     assert sum(bh.compare("y ~ .", noise(seed)).recommended == "mean" for seed in range(10)) >= 9
 
@@ -148,6 +149,7 @@ def test_a_validation_curve_marks_both_sides():
     assert drawn.knn.tail(20).nunique() == 1 < drawn.ols.tail(20).nunique()
 
 
+@pytest.mark.simulation
 def test_bias_and_variance_have_their_textbook_sizes():
     data = noise(2, 800).assign(a=np.linspace(-1, 1, 800), y=lambda d: 3 * d.a**2 + d.y)
     known = bh.bias_variance(

@@ -149,6 +149,7 @@ def test_every_model_of_a_comparison_gets_the_longest_gap():
     assert "see the future" in race.failures["y ~ lead(x)"]
 
 
+@pytest.mark.simulation
 def test_overlapping_sums_of_noise_are_not_predictable():
     rng, correlations = np.random.default_rng(0), []
     for _ in range(20):
@@ -159,6 +160,7 @@ def test_overlapping_sums_of_noise_are_not_predictable():
     assert np.mean(correlations) < 0.05
 
 
+@pytest.mark.simulation
 def test_a_test_of_forecasts_allows_for_their_overlap():
     rng, p_values = np.random.default_rng(0), []
     for _ in range(150):
