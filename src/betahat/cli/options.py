@@ -2,7 +2,7 @@
 
 import contextlib
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from pathlib import Path
 from typing import Any
 
@@ -110,6 +110,14 @@ as_json = option("--json", "as_json", is_flag=True, help="Print the result as JS
 page = option(
     "--output", "-o", type=PATH, default="report.html", help="The page to write [report.html]."
 )
+table_file = option(
+    "--output", "-o", type=PATH, help="A CSV, Parquet or Arrow file for the whole table."
+)
+series_time = option("--time", help="The column of dates or periods [the table's only one].")
+level = option("--level", type=float, help="The level of the intervals [0.95].")
+lags = option("--lags", type=int, help="The lags of Newey-West errors.")
+save = option("--save", type=PATH, help="Where to save the model.")
+future = option("--future", type=PATH, help="A file with the regressors' future values.")
 weights = option("--weights", help="A column of inverse variances, or an expression.")
 rows = together(
     weights,
@@ -119,10 +127,21 @@ rows = together(
 )
 inference = together(
     option("--errors", help="classical, HC0 to HC3, HAC, cosine, CR1 or jackknife."),
-    option("--lags", type=int, help="The lags of Newey-West errors."),
+    lags,
     option("--cluster", multiple=True, help="A column to cluster by; give it twice for two."),
-    option("--level", type=float, help="The level of the intervals [0.95]."),
+    level,
 )
+
+
+def integers(text: str) -> tuple[int, ...]:
+    return tuple(map(int, text.strip("()").split(",")))
+
+
+def whole_formula(text: str, names: Container[str]) -> str:
+    """A column's name, or an expression alone, stands for a series with no regressors."""
+    from betahat.formula.syntax import quote
+
+    return text if "~" in text else f"{quote(text) if text in names else text} ~ 1"
 
 
 def _count_or_share(text: str) -> int | float | str:

@@ -77,9 +77,16 @@ def tell(message: str) -> None:
     print("\n".join(map(printable, message.split("\n"))), file=sys.stderr)
 
 
-def check_destination(output: Path | None, *inputs: Path) -> None:
+def check_destination(output: Path | None, *inputs: Path | None) -> None:
     """Declare a command's files before its work, so that a clash costs nothing."""
-    note_inputs(*inputs)
+    note_inputs(*filter(None, inputs))
     ledger().require_output_apart()
     if output is not None:
         plan_output(output)
+
+
+def write_table(frame: Any, path: Path | None) -> None:
+    from betahat.data.writing import write_frames
+
+    if path is not None:
+        write_frames([frame.fill_nan(None)], path)

@@ -65,7 +65,7 @@ def with_answers(model: Any, asked: dict[str, Any], as_json: bool) -> Outcome:
 @option("--window", type=(int, int), metavar="FIRST LAST", help="Bin the periods beyond these.")
 @options.weights
 @option("--cluster", help="A column of groups of units to cluster by [the unit].")
-@option("--level", type=float, help="The level of the intervals [0.95].")
+@options.level
 @options.as_json
 def event_study(file: Path, read: Reader, formula: str, as_json: bool, **rest: Any) -> Outcome:
     """Estimate a treatment's effect in each period, by imputation.

@@ -1,7 +1,6 @@
 """The commands for time series and factor models."""
 
 import json
-from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -11,24 +10,8 @@ import betahat as bh
 from betahat.cli import options
 from betahat.cli.command import command
 from betahat.cli.options import PATH, Reader, given
-from betahat.cli.output import Outcome, check_destination, shown
+from betahat.cli.output import Outcome, check_destination, shown, write_table
 from betahat.core.errors import OptionError
-
-time = option("--time", help="The column of dates or periods [the table's only one].")
-output = option(
-    "--output", "-o", type=PATH, help="A CSV, Parquet or Arrow file for the whole table."
-)
-
-
-def _write(frame: Any, path: Path | None) -> None:
-    from betahat.data.writing import write_frames
-
-    if path is not None:
-        write_frames([frame.fill_nan(None)], path)
-
-
-def _integers(text: str) -> tuple[int, ...]:
-    return tuple(map(int, text.strip("()").split(",")))
 
 
 @command
@@ -52,9 +35,9 @@ def _integers(text: str) -> tuple[int, ...]:
 @option(
     "--errors", help="classical, HC0 to HC3, or HAC [robust to autocorrelation and uneven spread]."
 )
-@option("--lags", type=int, help="The lags of Newey-West errors.")
+@options.lags
 @option("--horizon", type=int, help="The periods ahead that an outcome made elsewhere covers.")
-@options.together(options.weights, time, output, options.as_json)
+@options.together(options.weights, options.series_time, options.table_file, options.as_json)
 def rolling(
     file: Path, read: Reader, formula: str, output: Path | None, as_json: bool, **rest: Any
 ) -> Outcome:
@@ -67,7 +50,7 @@ def rolling(
     check_destination(output, file)
     result = bh.rolling(formula, read(), **given(rest))
     if output is not None:
-        _write(result.table, output)
+        write_table(result.table, output)
     return shown(result, as_json)
 
 
@@ -77,11 +60,11 @@ def rolling(
 @option("--factors", type=PATH, help="A second file with the factors, joined on the dates.")
 @option("--rf", help="The risk-free rate's column, taken off the assets.")
 @option("--errors", help="As for fit [autocorrelation-robust].")
-@option("--lags", type=int, help="The lags of Newey-West errors.")
+@options.lags
 @option(
     "--check-units/--no-check-units", default=True, help="Refuse a mix of percent and decimals."
 )
-@options.together(time, output, options.as_json)
+@options.together(options.series_time, options.table_file, options.as_json)
 def factors(
     file: Path, read: Reader, formula: str, output: Path | None, as_json: bool, **rest: Any
 ) -> Outcome:
@@ -91,18 +74,18 @@ def factors(
     Example:
       betahat factors funds.csv '. ~ Mkt + SMB + HML' --factors ff.csv --rf RF
     """
-    check_destination(output, file, *filter(None, [rest["factors"]]))
+    check_destination(output, file, rest["factors"])
     if rest["factors"] is not None:
         rest["factors"] = read(rest["factors"])
     result = bh.factor_model(formula, read(), **given(rest))
-    _write(result.alphas.join(result.betas, on="asset", maintain_order="left"), output)
+    write_table(result.alphas.join(result.betas, on="asset", maintain_order="left"), output)
     return shown(result, as_json)
 
 
 @command
 @options.reads_table
 @argument("columns", nargs=-1)
-@options.together(time, options.as_json)
+@options.together(options.series_time, options.as_json)
 def stationarity(file: Path, read: Reader, as_json: bool, **rest: Any) -> Outcome:
     """Judge whether each series is stationary; by default, every numeric column.
 
@@ -118,17 +101,20 @@ def stationarity(file: Path, read: Reader, as_json: bool, **rest: Any) -> Outcom
 @options.formula
 @option("--steps", type=int, help="Periods ahead [12].")
 @option("--by", multiple=True, help="A column whose groups are each a series; may be repeated.")
-@option("--order", type=_integers, metavar="P,D,Q", help="Fit ARIMA, of this order.")
+@option("--order", type=options.integers, metavar="P,D,Q", help="Fit ARIMA, of this order.")
 @option(
-    "--seasonal-order", type=_integers, metavar="P,D,Q,M", help="The seasonal order and period."
+    "--seasonal-order",
+    type=options.integers,
+    metavar="P,D,Q,M",
+    help="The seasonal order and period.",
 )
 @option("--period", type=int, help="The length of the season [from the dates].")
 @option("--drift/--no-drift", default=None, help="Fit ARIMA, with a drift or without.")
-@option("--future", type=PATH, help="A file with the regressors' future values.")
+@options.future
 @option("--level", type=float, default=0.95, help="The level of the intervals [0.95].")
-@option("--save", type=PATH, help="Where to save the model.")
+@options.save
 @option("--n-jobs", type=int, help="The cores that many series are shared among [all].")
-@options.together(time, output, options.as_json)
+@options.together(options.series_time, options.table_file, options.as_json)
 def forecast(
     file: Path,
     read: Reader,
@@ -149,9 +135,9 @@ def forecast(
     from betahat.formula.terms import expand
 
     for path in (output, save):
-        check_destination(path, file, *filter(None, [rest["future"]]))
+        check_destination(path, file, rest["future"])
     data = read()
-    formula = whole_formula(formula, data.names)
+    formula = options.whole_formula(formula, data.names)
     rest["future"] = rest["future"] and read(rest["future"])
     orders = {name: rest.pop(name) for name in ("order", "seasonal_order", "drift")}
     if rest["by"] and (save or given(orders)):
@@ -159,17 +145,10 @@ def forecast(
     if not rest["by"] and (given(orders) or expand(formula, data.names).variables):
         return _forecast_by_arima(formula, data, rest | orders, output, save, as_json)
     result: Any = bh.forecast(formula, data, **given(rest))
-    _write(result.table, output)
+    write_table(result.table, output)
     if save is not None:
         result.save(save)
     return shown(result, as_json)
-
-
-def whole_formula(text: str, columns: Collection[str]) -> str:
-    """A column's name, or an expression alone, stands for a series with no regressors."""
-    from betahat.formula.syntax import quote
-
-    return text if "~" in text else f"{quote(text) if text in columns else text} ~ 1"
 
 
 def _forecast_by_arima(
@@ -187,7 +166,7 @@ def _forecast_by_arima(
     steps, future, level, _ = (rest.pop(name) for name in ("steps", "future", "level", "n_jobs"))
     model = bh.arima(formula, data, **given(rest))
     columns = model._forecast_columns(steps, future, level)
-    _write(model.forecast(steps, future, level=level), output)
+    write_table(model.forecast(steps, future, level=level), output)
     if save is not None:
         model.save(save)
     return Outcome(
@@ -217,7 +196,7 @@ def correlation(file: Path, read: Reader, as_json: bool, **rest: Any) -> Outcome
 @options.formula
 @option("--trend", help="c for a constant, or ct for a line in time too [c].")
 @option("--lags", type=int, help="The lags of the test [chosen].")
-@options.together(time, output, options.as_json)
+@options.together(options.series_time, options.table_file, options.as_json)
 def cointegration(
     file: Path, read: Reader, formula: str, output: Path | None, as_json: bool, **rest: Any
 ) -> Outcome:
@@ -231,7 +210,7 @@ def cointegration(
     """
     check_destination(output, file)
     result = bh.cointegration(formula, read(), **given(rest))
-    _write(result.table, output)
+    write_table(result.table, output)
     return shown(result, as_json)
 
 
@@ -240,7 +219,7 @@ def cointegration(
 @options.formula
 @option("--lags", type=int, help="How many past periods count [chosen].")
 @option("--given", multiple=True, help="A series whose past is allowed for; may be repeated.")
-@options.together(time, options.as_json)
+@options.together(options.series_time, options.as_json)
 def granger(file: Path, read: Reader, formula: str, as_json: bool, **rest: Any) -> Outcome:
     """Test whether the past of the right side helps to predict the left.
 

@@ -7,10 +7,10 @@ from typing import Any
 from click import option
 
 import betahat as bh
-from betahat.cli import options, series
+from betahat.cli import options
 from betahat.cli.command import command
 from betahat.cli.options import PATH, Reader, given
-from betahat.cli.output import Outcome, check_destination
+from betahat.cli.output import Outcome, check_destination, write_table
 
 
 @command
@@ -20,12 +20,12 @@ from betahat.cli.output import Outcome, check_destination
 @option("--distribution", help="t or normal [t].")
 @option("--tails", help="The shape of intervals and risks: empirical or parametric [empirical].")
 @option("--steps", type=int, help="Periods ahead [5].")
-@option("--future", type=PATH, help="A file with the regressors' future values.")
+@options.future
 @option("--level", type=float, default=0.99, help="The level of the value at risk [0.99].")
 @option("--backtest", is_flag=True, help="Test the value at risk out of sample.")
-@option("--save", type=PATH, help="Where to save the model.")
+@options.save
 @option("--output", "-o", type=PATH, help="A CSV, Parquet or Arrow file for the past volatility.")
-@options.together(series.time, options.as_json)
+@options.together(options.series_time, options.as_json)
 def garch(
     file: Path,
     read: Reader,
@@ -49,9 +49,9 @@ def garch(
 
     steps, future, level, backtest = map(rest.pop, ("steps", "future", "level", "backtest"))
     for path in (output, save):
-        check_destination(path, file, *filter(None, [future]))
+        check_destination(path, file, future)
     table = as_table(read())
-    model = bh.garch(series.whole_formula(formula, table.names), table, **given(rest))
+    model = bh.garch(options.whole_formula(formula, table.names), table, **given(rest))
     texts, data = [str(model)], model.to_dict()
     if future or steps is not None or not model._needs_future:
         steps = 5 if steps is None else steps
@@ -72,7 +72,7 @@ def garch(
         record = model.backtest(level=level)
         data["backtest"] = record.to_dict()
         texts.append(str(record))
-    series._write(model._volatility_table(), output)
+    write_table(model._volatility_table(), output)
     if save is not None:
         model.save(save)
     return Outcome(json.dumps(data, indent=2) if as_json else "\n\n".join(texts))
