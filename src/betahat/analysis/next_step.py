@@ -99,6 +99,8 @@ def prediction_advice(analysis: "Analysis | ClassAnalysis") -> DoNotPredict | Pr
     comparison, fitted_kind = analysis.comparison, analysis.model.kind
     if comparison is None or analysis._question.focus:  # then prediction is not the question
         return None
+    if comparison[comparison.leader]._may_hold_out_cells:
+        return None
     if comparison.recommends_baseline:
         return DoNotPredict(comparison.recommended)
     if fitted_kind not in comparison.tied and fitted_kind not in comparison.failures:

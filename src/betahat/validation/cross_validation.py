@@ -163,6 +163,18 @@ class CrossValidation(Plottable):
         """How many tested rows had a level that their fold did not train on."""
         return self._trial.n_unseen
 
+    @property
+    def _may_hold_out_cells(self) -> bool:
+        """Whether the weights seem to count observations, all of which a fold holds out at once.
+
+        A class then lacks in training just where it is tested. Groups or times keep such rows together.
+        """
+        selection, name = self._design.selection, self._design.role_names.weights
+        if (weights := selection.weights) is None or selection.is_dependent:
+            return False
+        are_counts = weights.max() > 1 and not (weights % 1).any()
+        return bool(are_counts and (self.classes or "freq" in name.lower()))
+
     def scores(self) -> dict[str, float]:
         """The metric in training and out of sample, then the others that suit the outcome, by name."""
         trial = self._trial

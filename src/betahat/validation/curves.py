@@ -192,6 +192,8 @@ def learning_curve(
         horizon=horizon,
         n_jobs=n_jobs,
     )
+    listed = np.ravel(np.array(shares, object)).tolist() or [None]
+    shares = sorted(number_in("shares", share, 0, 1, "(]") for share in listed)
     scheme, periods = choose_scheme(design, cv), design.selection.periods
     folds = split(design, scheme, random_state)
     fewest = 5 if learner.keeps_missing else design.blueprint.width + 4
@@ -201,7 +203,7 @@ def learning_curve(
     orders = [fold.train[np.argsort(priority[fold.train], kind="stable")] for fold in folds]
     results: dict[int, CrossValidation] = {}
     with progress("Validating", len(folds) * len(shares)) as advance:
-        for share in sorted(number_in("shares", share, 0, 1, "(]") for share in shares):
+        for share in shares:
             cut = [
                 Fold(np.sort(order[: max(round(share * order.size), fewest)]), fold.test)
                 for order, fold in zip(orders, folds, strict=True)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from betahat.core.arrays import Array, FloatArray
-from betahat.core.errors import FormulaError
+from betahat.core.errors import FormulaError, OptionError
 from betahat.core.options import number_in, strict_options
 from betahat.data.column import Column
 from betahat.data.table import Data, Table
@@ -16,6 +16,8 @@ from betahat.model.new_rows import NewRows
 from betahat.validation.complexity import sweep
 from betahat.validation.curves import Curve
 from betahat.validation.learners import learners_of
+
+_USUAL = ("ols", "knn", "tree", "boost")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -30,7 +32,7 @@ class FittedCurves(Curve):
 def fitted_curves(
     formula: str,
     data: Data,
-    models: Any = ("ols", "knn", "tree", "boost"),
+    models: Any = None,
     *,
     setting: str | None = None,
     values: Sequence[float] | None = None,
@@ -39,6 +41,7 @@ def fitted_curves(
     """For one predictor, the curves of several `models`, or of one at several `values` of a setting.
 
     They run `beyond` the data's range by that share of it, where models differ most.
+    By default the models are "ols", "knn", "tree" and "boost"; with a setting, "ols" alone.
 
     Examples:
         >>> import betahat as bh
@@ -48,17 +51,16 @@ def fitted_curves(
         ['flipper_length_mm', 'ols', 'knn']
     """
     if values is None and setting is None:
-        design, learners = build_design(formula, data), learners_of(models)
+        design, learners = (
+            build_design(formula, data),
+            learners_of(_USUAL if models is None else models),
+        )
         names = [learner.name for learner in learners]
     else:
-        plan = sweep(
-            formula,
-            data,
-            "ols" if isinstance(models, tuple) else models,
-            setting,
-            values,
-            group=None,
-        )
+        model, *rivals = learners_of("ols" if models is None else models)
+        if rivals:
+            raise OptionError("setting= and values= vary one model. Name just one, or remove them.")
+        plan = sweep(formula, data, model, setting, values, group=None)
         design = plan.design
         learners = plan.learners
         names = [f"{plan.setting}={value:g}" for value in plan.values]

@@ -31,6 +31,16 @@ def _confusion_blocks(result: CrossValidation) -> list[Block]:
     ]
 
 
+def _cells_remark(result: CrossValidation) -> str:
+    if not result._may_hold_out_cells:
+        return ""
+    return (
+        "If the weights count observations, as in a table of frequencies, do not trust these"
+        " scores: a fold holds out all of a row's observations at once. Repeat each row as often as"
+        f" it occurs, and leave out {option('weights')}."
+    )
+
+
 def _unseen(count: int) -> list[str]:
     text = (
         f"{counted(count, 'test row')} had a level that their fold did not train on, and got the"
@@ -55,7 +65,7 @@ def _(result: CrossValidation) -> list[Block]:
         facts,
         grid,
         *_confusion_blocks(result),
-        *notes([*timing, *_unseen(result.n_unseen)]),
+        *notes([_cells_remark(result), *timing, *_unseen(result.n_unseen)]),
     ]
 
 
@@ -80,6 +90,10 @@ def baseline_phrase(name: str) -> str:
 
 
 def recommendation(comparison: Comparison) -> str:
+    return f"{_cells_remark(comparison[comparison.leader])} {_advice(comparison)}".strip()
+
+
+def _advice(comparison: Comparison) -> str:
     name, leader, benchmark = comparison.recommended, comparison.leader, comparison.benchmark
     result = comparison[name]
     metric = result._trial.metric
@@ -180,7 +194,7 @@ def leaderboard_blocks(comparison: Comparison) -> list[Block]:
     remarks = [
         (
             f"Validation: {comparison.scheme}. The gap is in {best._trial.metric.label}, to the"
-            f" leader; its lower ends hold together with {comparison.level:.0%} confidence."
+            f" leader; its lower ends hold together with {comparison.level * 100:g}% confidence."
         ),
         _target_remark(best._trial.target),
         sample_remark(comparison),
