@@ -3,8 +3,8 @@
 import functools
 from typing import TYPE_CHECKING
 
+from betahat.analysis.class_verdict import clear_steps, trust_in
 from betahat.analysis.classes import ClassAnalysis
-from betahat.analysis.verdict import Trust
 from betahat.core.errors import counted
 from betahat.core.files import FilePath
 from betahat.report.document import Block, Folded, Heading, Opening, Paragraph, Picture
@@ -13,7 +13,7 @@ from betahat.report.sections import PARTS, prediction_section
 from betahat.report.views import blocks_of
 from betahat.report.views.core import notes
 from betahat.report.views.diagnostics import finding_card
-from betahat.report.wording.classes import clear_steps, effect_blocks, serious_findings
+from betahat.report.wording.classes import effect_blocks
 from betahat.report.wording.verdict import SIGNS
 
 if TYPE_CHECKING:
@@ -22,16 +22,13 @@ if TYPE_CHECKING:
 
 def _opening(analysis: ClassAnalysis, title: str) -> Opening:
     model, steps = analysis.model, clear_steps(analysis)
-    trust = Trust.HOLDS if steps else Trust.INCONCLUSIVE
-    if serious_findings(analysis):
-        trust = Trust.UNDERMINED if analysis.conclusions.fragile else Trust.CAUTION
     picture = None
     if leading := next(iter(steps), None):
         description = f"The chance of each class, by {leading}"
         picture = Picture(functools.partial(_curves, analysis, leading), description)
     parts = [(heading, [text]) for heading, text in zip(PARTS, analysis.verdict, strict=True)]
     subtitle = f"{model.formula}, on {counted(model._sample.n_used, 'row')}"
-    return Opening(title, subtitle, *SIGNS[trust], parts, picture)
+    return Opening(title, subtitle, *SIGNS[trust_in(analysis)], parts, picture)
 
 
 def _curves(analysis: ClassAnalysis, column: str) -> "Figure":

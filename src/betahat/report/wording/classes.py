@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
+from betahat.analysis.class_verdict import clear_steps, serious_findings
 from betahat.analysis.classes import ClassAnalysis
 from betahat.analysis.next_step import prediction_advice
 from betahat.core.errors import counted
-from betahat.diagnostics.findings import Finding
 from betahat.report.document import Block, Grid
 from betahat.report.numbers import p_value, supported
 from betahat.report.wording.dot import left_out_sentences
@@ -25,26 +25,6 @@ def _points(analysis: ClassAnalysis, index: int, sign: float = 1.0) -> tuple[str
 
 def _class_of(analysis: ClassAnalysis, index: int) -> str:
     return str(list(analysis.steps.effects[index].where.values())[-1])
-
-
-def clear_steps(analysis: ClassAnalysis) -> dict[str, list[int]]:
-    """For each predictor of interest, the clearest first: the clear effects of its largest step."""
-    effects, terms = analysis.steps.effects, analysis.conclusions.terms
-    clear = [
-        index
-        for index, effect in enumerate(effects)
-        if terms[index].is_significant and not analysis._question.is_control(effect.column)
-    ]
-    steps = {}
-    for name in dict.fromkeys(
-        effects[i].column for i in sorted(clear, key=lambda i: terms[i].p_value)
-    ):
-        column_indices = [index for index in clear if effects[index].column == name]
-        largest = effects[
-            max(column_indices, key=lambda index: abs(terms[index].estimate))
-        ].comparison
-        steps[name] = [index for index in column_indices if effects[index].comparison == largest]
-    return steps
 
 
 def _told(analysis: ClassAnalysis, name: str, indices: list[int]) -> str:
@@ -78,10 +58,6 @@ def _found(analysis: ClassAnalysis) -> Iterator[str]:
     if others := list(steps)[_MOST_TOLD:]:
         yield f"There is also a clear association for {listed(list(map(label, others)))}."
     yield f"Ranges are {analysis.model.level * 100:g}% intervals, other things being equal."
-
-
-def serious_findings(analysis: ClassAnalysis) -> list[Finding]:
-    return [finding for finding in analysis.checks.findings if finding.status == "serious"]
 
 
 def class_verdict_of(analysis: ClassAnalysis) -> tuple[str, str, str]:
