@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
+from sklearn import metrics
 from support import close, column
 
 import betahat as bh
@@ -222,3 +223,24 @@ def test_a_few_residuals_that_are_small_by_chance_do_not_narrow_the_errors():
         bh.glm("cbind(hits, misses) ~ x", data, errors=errors) for errors in (None, "classical")
     )
     assert (default.vcov.diagonal() >= classical.vcov.diagonal() * (1 - 1e-9)).all()
+
+
+@pytest.mark.parametrize(
+    ("formula", "family"),
+    [("yes ~ x", None), ("yes ~ x", "multinomial"), ("g ~ x", None), ("firm %% 3 ~ x", "ordinal")],
+)
+def test_a_fit_of_classes_has_the_scores_of_any_classifier(formula, family):
+    data = table(200)
+    model = bh.glm(formula, data, family=family, weights="w")
+    y = {"y": data.yes, "g": data.g, "f": data.firm % 3}[formula[0]]
+    chances, weighted = model.predict(data), {"sample_weight": data.w}
+    close(model.stats.log_loss, metrics.log_loss(y, chances, **weighted))
+    close(model.stats.accuracy, metrics.accuracy_score(y, model.predict_class(data), **weighted))
+    squares = np.square(model.residuals).reshape(200, -1)
+    by_row = squares.sum(axis=1) if y.nunique() > 2 else squares[:, -1]
+    close(model.stats.brier, np.average(by_row, weights=data.w))
+
+
+def test_a_fit_of_counts_has_no_scores_of_classes():
+    stats = bh.glm("yes ~ x", table(50), family="poisson").stats
+    assert np.isnan([stats.log_loss, stats.brier, stats.accuracy]).all()

@@ -190,11 +190,12 @@ def _as_solution(spec: Specification, fit: Minimum) -> Solution:
 
 
 def _fit_sums(inner: FloatArray, spec: Specification, batch: Batch) -> FloatArray:
-    """The deviance, Pearson's chi-squared, and the squared errors of the classes' probabilities."""
+    """The deviance, Pearson's chi-squared, the probabilities' squared errors, and the right calls."""
     logs = spec.family.log_probabilities(spec.predictors(inner, batch))
     observed = logs[batch.y, np.arange(batch.y.size)]
     squares = np.exp(2 * logs).sum(axis=0) - 2 * np.exp(observed) + 1
-    return np.array([-2 * observed, np.expm1(-observed), squares]) @ batch.weights
+    is_right = logs.argmax(axis=0) == batch.y
+    return np.array([-2 * observed, np.expm1(-observed), squares, is_right]) @ batch.weights
 
 
 def _null_deviance(
@@ -218,7 +219,7 @@ def _stats(
     """`rmse` is the root of half the Brier score, which for two classes is the binomial's."""
     spec, rows, weight = likelihood.spec, likelihood.chunks.rows, float(class_weights.sum())
     work = functools.partial(_fit_sums, spec.to_inner @ coefficients)
-    deviance, pearson, squares = map(float, spec.summed(likelihood.chunks, work))
+    deviance, pearson, squares, right = map(float, spec.summed(likelihood.chunks, work))
     null_deviance, rank = _null_deviance(likelihood, start, class_weights), spec.layout.size
     return GLMStats(
         nobs=rows.n_obs,
@@ -235,4 +236,7 @@ def _stats(
         loglik=-deviance / 2,
         aic=deviance + 2 * rank,
         bic=deviance + math.log(rows.n_obs) * rank,
+        log_loss=deviance / weight / 2,
+        brier=squares / weight / (2 if class_weights.size == 2 else 1),
+        accuracy=right / weight,
     )

@@ -15,7 +15,7 @@ from betahat.families.family import Family
 from betahat.linear.generalized.chunks import prior_weights
 from betahat.linear.generalized.newton import Point, minimise
 from betahat.linear.generalized.outcome import OutcomeSummary
-from betahat.model.fit_stats import FitStats, error_sums, stats_of
+from betahat.model.fit_stats import FitStats, class_stats_of, class_sums, error_sums, stats_of
 
 Predictor = Callable[[Design], FloatArray]
 """The linear predictor of a part's rows, with the offset."""
@@ -28,6 +28,7 @@ class GLMStats(FitStats):
 
     For two classes that is McFadden's. `dispersion` is Pearson's chi-squared over `df_resid`, or 1
     where the family fixes it. `loglik` is NaN where the family gives the outcome no probability.
+    `log_loss`, `brier` and `accuracy` are NaN unless each row's outcome is one class.
     """
 
     rank: int
@@ -41,6 +42,9 @@ class GLMStats(FitStats):
     loglik: float
     aic: float
     bic: float
+    log_loss: float
+    brier: float
+    accuracy: float
 
 
 def _weights_of(part: Design) -> FloatArray:
@@ -54,6 +58,10 @@ def _fit_sums(
     y, eta, weights = part.observed(), predictor(part), _weights_of(part)
     errors = error_sums(y - family.link.inverse(eta), y - mean, weights)
     return float(weights @ family.deviance(y, eta)), errors
+
+
+def _class_sums(family: Family, predictor: Predictor, part: Design) -> FloatArray:
+    return class_sums(part.observed(), family.link.inverse(predictor(part)), part.weights())
 
 
 def _log_likelihood(family: Family, predictor: Predictor, dispersion: float, part: Design) -> float:
@@ -99,13 +107,18 @@ def glm_stats(
     rows: Rows, family: Family, predictor: Predictor, rank: int, pearson: float, n_others: int
 ) -> GLMStats:
     """`n_others` counts the estimated parameters that are no coefficients."""
-    nobs, mean = rows.n_obs, OutcomeSummary.of(rows).mean
+    outcome = OutcomeSummary.of(rows)
+    nobs, mean = rows.n_obs, outcome.mean
     deviance, errors = rows.summed(functools.partial(_fit_sums, family, predictor, mean))
     deviance, null_deviance = max(deviance, 0.0), _null_deviance(rows, family, mean)
     dispersion = family.likelihood_dispersion(deviance, nobs, rows.total_weight())
     loglik = math.inf
     if dispersion > 0:
         loglik = rows.summed(functools.partial(_log_likelihood, family, predictor, dispersion))
+    log_loss = brier = accuracy = math.nan
+    if outcome.is_one_class_each(rows, family):
+        scores = class_stats_of(rows.summed(functools.partial(_class_sums, family, predictor)))
+        log_loss, brier, accuracy = scores.log_loss, scores.brier, scores.accuracy
     parameters = rank + n_others
     return GLMStats(
         **(vars(stats_of(errors)) | {"nobs": nobs}),
@@ -120,4 +133,7 @@ def glm_stats(
         loglik=loglik,
         aic=2 * parameters - 2 * loglik,
         bic=math.log(nobs) * parameters - 2 * loglik,
+        log_loss=log_loss,
+        brier=brier,
+        accuracy=accuracy,
     )
