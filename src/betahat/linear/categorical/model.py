@@ -323,7 +323,7 @@ class CategoricalModel(LikelihoodModel, Classifier):
 
         The options are those of a least-squares fit's `effects`.
         """
-        level = self.level if level is None else confidence_level(level)
+        level = self._level_or_own(level)
         return upward.class_effects(self, column, data, by, at, values, level)
 
     @strict_options
@@ -340,7 +340,7 @@ class CategoricalModel(LikelihoodModel, Classifier):
 
         The options are those of a least-squares fit's `predictions`.
         """
-        level = self.level if level is None else confidence_level(level)
+        level = self._level_or_own(level)
         return upward.class_predictions(self, column, data, by, at, level)
 
     @strict_options
