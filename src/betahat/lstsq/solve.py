@@ -26,6 +26,7 @@ from betahat.lstsq.units import require_ordinary_units
 
 _CHOLESKY_INFLATION = 1e6  # variance inflation at which standard errors would keep only 10 digits
 _REFINE_INFLATION = 1e4
+_WEAK_INFLATION = 100
 _TURN_INFLATION = 1e12  # beyond which the moments no longer show how to turn a column
 _SMALL_TABLE = 20_000  # rows up to which a further pass costs too little to save
 _MAX_REFINEMENTS = 8
@@ -266,12 +267,15 @@ def _rounding_shows(
     disturbance = math.sqrt(kept_squares @ np.square(solved.shifted) + squares[-1])
     sensitivity = inverse @ (solved.r_inverse.T * np.sqrt(kept_squares))
     error = np.sqrt(np.square(sensitivity).sum(axis=1)) * disturbance + summed
-    # An estimate that is zero within its standard error has no digits to lose. Those of nearly
-    # collinear columns are held to their own size, since their errors are so wide.
+    # An estimate that is zero within its standard error has no digits to lose.
     std_error = np.sqrt(np.square(inverse).sum(axis=1) * (solution.rss / n_rows))
-    if solved is not solution:
-        std_error[_inflations(solution, np.square(solution.r).sum(axis=0)) > _REFINE_INFLATION] = 0
     tolerance = 5e-14 if n_rows <= _SMALL_TABLE else 5e-12
+    if solved is not solution:
+        # Nearly collinear columns have such wide errors that they are held to their own size,
+        # with a margin, since rounding piles up where values repeat.
+        is_weak = _inflations(solution, np.square(solution.r).sum(axis=0)) > _WEAK_INFLATION
+        std_error[is_weak] = 0.0
+        error[is_weak] *= 5
     return bool(
         (EPSILON * error > tolerance * np.maximum(np.abs(solution.estimate), std_error)).any()
     )
