@@ -92,3 +92,8 @@ def test_fill_values_are_doubted_and_the_advice_removes_them(codes, tmp_path):
         bh.ols("y ~ x", path)
     advised = ast.literal_eval(re.search(r"missing=(\[.*?\])", str(refusal.value))[1])
     assert bh.read(path, missing=advised)["x"].null_count() == 2 * len(codes)
+
+
+def test_the_fence_of_a_table_copied_from_markdown_is_no_row(tmp_path):
+    (path := tmp_path / "copied.csv").write_text("```csv\nfirm,x\na,1\nb,2\nc,3\n```\n")
+    assert bh.read(path).rows() == [("a", 1), ("b", 2), ("c", 3)]

@@ -141,6 +141,8 @@ def _is_remark(row: Row, shape: Shape, follows_blank: bool) -> bool:
         return False
     has_values = any(map(is_value, shape.over_values(row)))
     is_short = sum(map(bool, row)) < shape.filled
+    if text == "```":  # the end of a table that was copied from Markdown
+        return is_short
     if place in shape.valued:
         is_marked = _CREDIT.match(text) or (_MAYBE_FOOTNOTE.match(text) and " " in text)
         return bool(is_marked or text[-1] == ":" or (not has_values and (is_short or " " in text)))
