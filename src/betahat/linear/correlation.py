@@ -124,10 +124,10 @@ def correlation(
         is_done = np.outer(complete, complete) & (method == "spearman")
         if is_done.any():
             cells[:, is_done] = _product_moment(values[complete], method).reshape(4, -1)
-    pairs = list(map(tuple, np.argwhere(np.triu(~is_done, 1)).tolist()))
+    pairs = np.argwhere(np.triu(~is_done, 1)).tolist()
 
-    def of_pair(pair: tuple[int, int]) -> FloatArray:
-        both = values[list(pair)][:, present[pair[0]] & present[pair[1]]]
+    def of_pair(pair: list[int]) -> FloatArray:
+        both = values[pair][:, present[pair[0]] & present[pair[1]]]
         if both.shape[1] < 3 or not np.ptp(both, axis=1).all():
             return np.array([np.nan, np.nan, np.nan, both.shape[1]])
         return _kendall(*both) if method == "kendall" else _product_moment(both, method)[:, 0, 1]
