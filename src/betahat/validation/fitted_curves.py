@@ -57,10 +57,10 @@ def fitted_curves(
         )
         names = [learner.name for learner in learners]
     else:
-        model, *rivals = learners_of("ols" if models is None else models)
+        varied, *rivals = learners_of("ols" if models is None else models)
         if rivals:
             raise OptionError("setting= and values= vary one model. Name just one, or remove them.")
-        plan = sweep(formula, data, model, setting, values, group=None)
+        plan = sweep(formula, data, varied, setting, values, group=None)
         design = plan.design
         learners = plan.learners
         names = [f"{plan.setting}={value:g}" for value in plan.values]
