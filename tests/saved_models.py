@@ -120,7 +120,9 @@ def answers(model):
     if not registry.MODELS[model.kind].predicts_rows:
         frames = {"forecast": model.forecast(6)}
     else:
-        new = table()[20:26].assign(x=lambda data: 0.9 * data.x)
+        # A rank within a period needs all of that period's rows.
+        new = table().query("period == 8") if "by = period" in model.formula else table()[20:26]
+        new = new.assign(x=0.9 * new.x)
         with warnings.catch_warnings(action="ignore"):
             frames = {"interval": model.predict_interval(new), "predict": {"": model.predict(new)}}
     if hasattr(model, "coefficients"):
