@@ -1,5 +1,6 @@
 """The periods after a fitted series: their times, and the regressors' values in them."""
 
+from abc import abstractmethod
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -79,7 +80,9 @@ class SeriesFit(Fit):
     _last_time: str  # in UTC if there is a zone
     _zone: str | None  # None in a file of the first format, whose calendar is that of UTC
 
+    @abstractmethod
     def _validate(self) -> None:
+        """Each kind of model adds the checks of its own parts."""
         if self._frequency is not None:
             self._frequency.validate()
         if self._zone:
