@@ -134,3 +134,17 @@ def test_a_variant_may_name_another_model_whose_call_keeps_the_roles(monkeypatch
     assert fix.call == "bh.glm('y ~ poly(x, 2) + z', data, cluster='g', family='gaussian')"
     pasted = eval(fix.call, {"bh": bh, "data": data})
     close(pasted.effects("x").table["ci_low"][0], fix.ci_low)
+
+
+def test_a_slope_that_the_best_curve_undoes_does_not_hold():
+    analysis = bh.analyze("body_mass_g ~ bill_depth_mm", bh.example("penguins"), compare=False)
+    assert analysis.conclusions["bill_depth_mm"].verdict == "fragile"
+    assert "no longer clear" in analysis.verdict[1]
+
+
+def test_a_curve_among_factors_alone_is_cured_by_their_interaction():
+    rng = np.random.default_rng(0)
+    a, b, c = rng.integers(0, 2, (3, 300)) == 1
+    y = 10 + a + b + c + 3 * (a & c) + rng.normal(size=300)
+    analysis = bh.analyze("y ~ a + b + c", {"y": y, "a": a, "b": b, "c": c}, compare=False)
+    assert "y ~ a + b + c + a:c" in analysis.fixes.get("linearity").best.call

@@ -16,7 +16,7 @@ from betahat.analysis.dot import Reason, pruned
 from betahat.analysis.fitting import first_fit
 from betahat.analysis.fixes import Fixes, regraded, try_fixes
 from betahat.analysis.question import Question, question_of
-from betahat.analysis.retests import adjustments_of, retested
+from betahat.analysis.retests import adjustments_of, retested, under_best_curve
 from betahat.analysis.rivals import compare_rivals
 from betahat.analysis.verdict import Verdict, decide
 from betahat.core import upward
@@ -193,13 +193,14 @@ def _checked(
     answers = answers_of(model, steps, question)
     fixes = try_fixes(checks, design, "analyze", options, skips_deferred=True)
     checks = regraded(checks, fixes)
+    robustness = _test_conclusions(checks, design, claims_in(answers), options)
     return Analysis(
         model,
         found,
         steps,
         checks,
         fixes,
-        _test_conclusions(checks, design, claims_in(answers), options),
+        under_best_curve(robustness, checks.findings, fixes),
         None,
         None,
         *reasons,

@@ -5,7 +5,7 @@ import functools
 import itertools
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from betahat.design.design import Design
 from betahat.design.rows import Rows
 from betahat.diagnostics.checks import Checks
 from betahat.diagnostics.findings import Finding, worst_first
+from betahat.diagnostics.refits import Estimate
 from betahat.diagnostics.trials import Attempt, Gauge, Trial, Variant
 from betahat.explain.effects import Effect, Effects
 from betahat.formula.time_functions import inputs_of
@@ -49,6 +50,8 @@ class Fix:
     has_p_values: bool = True
     model: str = ""  # its name, if it is another kind than the user's
     is_last_resort: bool = False
+    # The firm effects that it overturns, by their labels, as it estimates them.
+    undone: dict[str, Estimate] = field(default_factory=dict, compare=False)
 
 
 @dataclass(frozen=True)
@@ -180,10 +183,14 @@ class _Workshop:
                     else "becomes unclear"
                 )
                 is_firm = has_flipped or (before < alpha / 5 and after > 2 * alpha)
+                if is_firm:
+                    fix = replace(
+                        fix, undone=fix.undone | {effect.label: Estimate.each(new)[place]}
+                    )
                 fix = replace(
                     fix,
                     changed=(*fix.changed, f"{effect.label} {change}"),
-                    overturns=fix.overturns or bool(is_firm),
+                    overturns=bool(fix.undone),
                 )
         return fix
 

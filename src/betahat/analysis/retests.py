@@ -5,9 +5,11 @@ from dataclasses import replace
 
 from betahat.analysis.calls import call_text, with_changes
 from betahat.analysis.claims import Claim
+from betahat.analysis.fixes import Fixes
 from betahat.diagnostics.findings import Finding
+from betahat.diagnostics.form.linearity import Linearity
 from betahat.diagnostics.refits import Estimate, Refit
-from betahat.diagnostics.robustness import Adjustment, Retest, Robustness
+from betahat.diagnostics.robustness import Adjustment, Retest, Robustness, TermRobustness
 from betahat.explain.contrasts import Scenarios
 from betahat.explain.scenarios import Population
 from betahat.explain.steps import ROWS_FOR_A_LINK, on_link_scale, stated_link
@@ -109,3 +111,24 @@ def retested(
             retests[names[place]].append(retest)
     terms = (replace(term, retests=tuple(retests[term.term])) for term in robustness.terms)
     return replace(robustness, terms=tuple(terms))
+
+
+def under_best_curve(
+    robustness: Robustness, findings: Sequence[Finding], fixes: Fixes
+) -> Robustness:
+    """An effect does not hold if it falls under the curve that the analysis itself advises."""
+    best = remedy.best if (remedy := fixes.get(Linearity.name)) else None
+    if best is None or best.new_question:
+        return robustness
+    finding = next(finding for finding in findings if finding.check == Linearity.name)
+    undone = best.undone
+
+    def again(term: TermRobustness) -> TermRobustness:
+        if term.term not in undone or term.undermined_by:
+            return term
+        retest = Retest(
+            finding, f"with {best.name}", best.call, **vars(undone[term.term]), overturns=True
+        )
+        return replace(term, retests=(retest, *term.retests))
+
+    return replace(robustness, terms=tuple(map(again, robustness.terms)))

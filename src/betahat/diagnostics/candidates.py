@@ -1,6 +1,7 @@
 """For each failed check, the changes that are worth trying, from the simplest up."""
 
 import contextlib
+import itertools
 import operator
 from collections.abc import Iterator
 
@@ -21,6 +22,7 @@ from betahat.lstsq.solve import solve
 
 _POWERS = (-1.0, -0.5, 0.0, 0.25, 0.5, 1.0, 2.0)
 _MOST_WEIGHTED_LEVELS = 8
+_MOST_CROSSED, _MOST_ADDED = 20, 50  # factors searched for an interaction, and its columns
 _SUPPLE_DF = 8  # of a spline for a relation that turns several times
 
 
@@ -103,6 +105,25 @@ def log_links(trial: Trial) -> Iterator[Variant]:
             yield Variant("a gamma mean", plan.formula, family="gamma")
         if is_count or not _is_positive(outcome):
             yield Variant("a Poisson mean", plan.formula, family="poisson")
+
+
+def interactions(trial: Trial) -> Iterator[Variant]:
+    """Among factors alone, a curve can only be an interaction. This is the strongest that is absent."""
+    design, plan = trial.design, trial.design.blueprint
+    if any(variable.kind != "factor" for variable in plan.variables):
+        return
+    present, strengths = {term.variables for term in plan.terms}, {}
+    for one, other in itertools.combinations(range(min(len(plan.variables), _MOST_CROSSED)), 2):
+        first, second = plan.variables[one], plan.variables[other]
+        df = (len(first.levels) - 1) * (len(second.levels) - 1)
+        is_open = {(one,), (other,)} <= present and (one, other) not in present
+        if is_open and 0 < df <= min(_MOST_ADDED, trial.model.stats.df_resid / 2):
+            codes = (design.selection.take(design.encoded.values[index]) for index in (one, other))
+            cells = next(codes) * len(second.levels) + next(codes)
+            sums, sizes = np.bincount(cells, trial.residuals), np.maximum(np.bincount(cells), 1)
+            strengths[f"{first.name}:{second.name}"] = (np.square(sums) / sizes).sum() / df
+    if term := max(strengths, key=strengths.__getitem__, default=""):
+        yield Variant(f"the interaction {term}", rewrite(plan.formula, {}, added=term))
 
 
 def curves(

@@ -220,6 +220,8 @@ def _worth_searching(
     """Where work is rationed: the clearest two, then the significant ones that lean most on few rows."""
     rank = model._solution.rank
     affordable = max(int(_SEARCH_WORK / (design.n_rows + 5 * rank) / (rank + 20) ** 2), 4)
+    if isinstance(model, GLMModel) and model.separation:  # each refit searches for that again
+        affordable = 2
     if affordable >= len(contrasts):
         return range(len(contrasts))
     toward = model._solution.in_coordinates(np.array([contrast.gradient for contrast in contrasts]))
@@ -281,7 +283,9 @@ def robustness_of(
         kind: rival._infer(listed)["p_value"]
         for kind, rival in _other_errors(model, design).items()
     }
-    classical = model._with_covariance(design, ErrorChoice("classical"))._infer(listed)["statistic"]
+    plain = ErrorChoice("classical")
+    textbook = model if model._choice == plain else model._with_covariance(design, plain)
+    classical = textbook._infer(listed)["statistic"]
     with np.errstate(invalid="ignore", divide="ignore"):
         excess = (
             np.abs(as_fitted["estimate"]) - (as_fitted["ci_high"] - as_fitted["estimate"])

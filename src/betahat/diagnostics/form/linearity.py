@@ -224,6 +224,8 @@ def _advice(base: Trial, variable: str) -> str:
     logs = list(candidates.curves(base, variable, only_log=True))
     if shapes := [curve.name for curve in candidates.curves(base, variable) if curve not in logs]:
         return f"try {' or '.join(dict.fromkeys([shapes[0], shapes[-1]]))}"
+    for interaction in candidates.interactions(base):
+        return f"add {interaction.name}"
     if candidates.can_take_log(base.design):
         return "try the log of the outcome, or look for a missing interaction"
     return "look for a missing interaction or predictor"
@@ -315,6 +317,7 @@ class Linearity(Check[tuple[HypothesisTest, Bend | None]]):
             along = base.design.encoded.values[names.index(subject)]
         variants = itertools.chain(
             candidates.curves_and_smooth(base, subject, is_thorough=bool(finding.voided)),
+            candidates.interactions(base),
             candidates.responses(base),
             candidates.log_links(base),
         )
