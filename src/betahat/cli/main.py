@@ -68,8 +68,8 @@ def run(arguments: list[str] | None = None) -> None:
 def main() -> None:
     # An orderly exit removes a half-written file.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))
-    # Imports leave little garbage, and searching them for it is a fifth of a short command's time.
-    gc.set_threshold(500_000)
+    # Importing and compiling leave little garbage, and searching for it is a fifth of their time.
+    gc.set_threshold(3_000_000)
     try:
         run()
     finally:

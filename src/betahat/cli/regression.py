@@ -43,7 +43,6 @@ def analyze(
     from betahat.core.progress import previews
     from betahat.validation.meanwhile import compiling_boosting
 
-    check_destination(output, file)
     n_shown = 0
 
     def show_verdict(uncompared: Any) -> None:
@@ -58,6 +57,7 @@ def analyze(
         from betahat.report.views import blocks_of
         from betahat.report.views.analysis import n_settled_blocks
 
+        check_destination(output, file)
         analysis = replace(bh.analyze(formula, read(), **given(rest)), command=command_line())
     analysis.save(output)
     wrote = f"\nWrote {output}"

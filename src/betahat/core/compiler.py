@@ -41,11 +41,10 @@ class _Library(codegen.JITCodeLibrary):  # type: ignore[misc]
 
 
 class _StepLibrary(_Library):
-    has_loop = False
+    attributes: tuple[str, ...] = ()
 
     def add_ir_module(self, module: Any) -> None:
-        # A call costs little beside a loop, and one huge function is slow to optimise.
-        self._add(module, *(["noinline"] if self.has_loop else []))
+        self._add(module, *self.attributes)
 
     def finalize(self) -> None:
         for callee in dict.fromkeys(self._linking_libraries):
@@ -79,6 +78,7 @@ class KernelCompiler(compiler.CompilerBase):  # type: ignore[misc]
         state.library = self._library_class(state.targetctx.codegen(), state.func_id.func_qualname)
         state.library.enable_object_caching()
         pipeline = compiler_machinery.PassManager("nopython")
+        pipeline._ENFORCING = False  # or it checks the whole function anew after every pass
         for each in _PASSES:
             pipeline.add_pass(each)
         pipeline.finalize()
@@ -90,8 +90,17 @@ class StepCompiler(KernelCompiler):
 
     def define_pipelines(self) -> list[Any]:
         pipelines, state = super().define_pipelines(), self.state
-        instructions = dis.get_instructions(state.func_id.func)
-        state.library.has_loop = any("JUMP_BACKWARD" in each.opname for each in instructions)
+        state.library.attributes = self._attributes()
         # Numba knows a step by its entry point. With no machine code, any new built-in will do.
         state.targetctx.get_executable = lambda *_: object().__sizeof__
         return pipelines
+
+    def _attributes(self) -> tuple[str, ...]:
+        # A call costs little beside a loop, and one huge function is slow to optimise.
+        instructions = dis.get_instructions(self.state.func_id.func)
+        return ("noinline",) if any("JUMP_BACKWARD" in each.opname for each in instructions) else ()
+
+
+class ColdStepCompiler(StepCompiler):
+    def _attributes(self) -> tuple[str, ...]:
+        return "noinline", "minsize", "optsize"

@@ -9,7 +9,7 @@ from typing import Any, NoReturn, TypeVar, cast
 
 import numba
 
-from betahat.core.compiler import KernelCompiler, StepCompiler
+from betahat.core.compiler import ColdStepCompiler, KernelCompiler, StepCompiler
 from betahat.core.errors import OptionError
 from betahat.core.kernel_cache import KernelCache
 
@@ -41,12 +41,12 @@ def vector_kernel(function: F) -> F:
     return kernel(function, fastmath=_REGROUPING)
 
 
-def _inner(function: F, **options: Any) -> F:
+def _inner(function: F, compiler: type = StepCompiler, **options: Any) -> F:
     if numba.config.DISABLE_JIT:
         return function
-    compiled = numba.njit(
-        pipeline_class=StepCompiler, no_cpython_wrapper=True, **_COMMON, **options
-    )(function)
+    compiled = numba.njit(pipeline_class=compiler, no_cpython_wrapper=True, **_COMMON, **options)(
+        function
+    )
     # Numba would compile it again for each constant passed to it, though LLVM folds those anyway.
     resolve = compiled.get_call_template
     compiled.get_call_template = lambda kinds, named: resolve(
@@ -58,6 +58,11 @@ def _inner(function: F, **options: Any) -> F:
 def step(function: F) -> F:
     """Compile a function that only compiled code calls. If it has a loop, it is never inlined."""
     return _inner(function)
+
+
+def cold_step(function: F) -> F:
+    """A step that takes too little of the time to be worth unrolling or vectorising."""
+    return _inner(function, ColdStepCompiler)
 
 
 def inlined(function: F) -> F:

@@ -1,4 +1,4 @@
-"""After an install, a spare core compiles boosting while this process does all that comes before."""
+"""After an install, a spare core compiles kNN and boosting while this process does all that comes before."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -10,7 +10,9 @@ _SCRIPT = """
 import gc, os
 gc.disable()
 import betahat
-betahat.boost("y ~ x", dict(x=[1, 2], y=[1, 2]), n_estimators=1)
+data = dict(x=list(range(40)), y=list(range(40)))
+betahat.knn("y ~ x", data).predict(data)
+betahat.boost("y ~ x", data, n_estimators=1)
 os._exit(0)  # someone is waiting, and there is nothing to tidy
 """
 _begun: ContextVar[Callable[[], object] | None] = ContextVar("begun", default=None)

@@ -9,7 +9,7 @@ from llvmlite import binding
 from numba import types
 
 from betahat.core.arrays import IntArray
-from betahat.core.jit import inlined, step
+from betahat.core.jit import cold_step, inlined
 from betahat.core.machine import Pointer, address, reinterpret
 from betahat.trees.engine.kernels.barrier import barrier
 from betahat.trees.engine.kernels.layout import Record
@@ -34,7 +34,7 @@ _call_listener: Any = types.ExternalFunction(
 )
 
 
-@step
+@cold_step
 def all_reduce(team: Record, signals: Pointer, words: Pointer, count: int, reduction: int) -> None:
     """Replace `words`, which the team shares, with those of all the processes."""
     barrier(team, signals)
@@ -43,7 +43,7 @@ def all_reduce(team: Record, signals: Pointer, words: Pointer, count: int, reduc
     barrier(team, signals)
 
 
-@step
+@cold_step
 def all_reduce_three(
     team: Record, signals: Pointer, first: int, second: int, third: int, reduction: int
 ) -> Pointer:

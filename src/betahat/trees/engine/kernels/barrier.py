@@ -1,6 +1,6 @@
 """The barrier at which the threads that grow one tree wait for each other."""
 
-from betahat.core.jit import step
+from betahat.core.jit import cold_step, step
 from betahat.core.machine import Pointer, address, give_way, load_shared, nanoseconds, store_shared
 from betahat.trees.engine.kernels.layout import PADDING, Record
 
@@ -9,7 +9,7 @@ _GIVEN_UP = PADDING - 1  # the place among the signals that is set once any thre
 _TOLERATED_SLOWDOWN = 1.2  # of the team, against one thread that did all its work
 
 
-@step
+@cold_step
 def _wait_long(team: Record, signals: Pointer, other: int, arrivals: int) -> None:
     """Raise TimeoutError if the team spends so long waiting that one thread would be faster."""
     began = nanoseconds()

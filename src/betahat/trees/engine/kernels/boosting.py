@@ -4,7 +4,7 @@ import numpy as np
 from numba import int64
 
 from betahat.core.bundles import addresses
-from betahat.core.jit import inlined, kernel, step
+from betahat.core.jit import cold_step, inlined, kernel, step
 from betahat.core.machine import Pointer, address
 from betahat.trees.engine.kernels.barrier import barrier
 from betahat.trees.engine.kernels.booster import BLOCK, TRAINING, Booster
@@ -62,7 +62,7 @@ def _find_leaf_quantiles(
     barrier(team, grower.signals)
 
 
-@inlined
+@cold_step
 def _set_leaf_values(
     params: Record,
     nodes: Records,
@@ -87,7 +87,7 @@ def _set_leaf_values(
         node.value = min(max(value, -largest), largest)
 
 
-@step
+@cold_step
 def _enforce_monotone(nodes: Records, n_nodes: int, directions: Pointer, bounds: Pointer) -> None:
     """Keep everything under each constrained split on its own side of the children's middle."""
     bounds[0], bounds[1] = -np.inf, np.inf

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from betahat.core.jit import inlined, step
+from betahat.core.jit import cold_step, inlined
 from betahat.trees.engine.kernels.layout import BY_SUBSET, Grower, Output, Records
 
 
@@ -16,7 +16,7 @@ def midpoint(low: float, high: float) -> float:
     return np.minimum(middle, np.nextafter(high, low))  # neighbouring floats have no middle
 
 
-@step
+@cold_step
 def average_upward(nodes: Records, n_nodes: int) -> None:
     """Give each inner node the weighted mean of its children."""
     for index in range(n_nodes - 1, -1, -1):
@@ -28,7 +28,7 @@ def average_upward(nodes: Records, n_nodes: int) -> None:
             )
 
 
-@step
+@cold_step
 def write_flat_tree(grower: Grower, output: Output, tree: int) -> None:
     params, state = grower.params, grower.state
     nodes, start = grower.nodes[grower.team.rank], output.used[0]

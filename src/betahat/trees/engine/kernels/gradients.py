@@ -2,7 +2,7 @@
 
 from numba import int64
 
-from betahat.core.jit import inlined, step, vector_step
+from betahat.core.jit import cold_step, inlined, step, vector_step
 from betahat.core.machine import Pointer, address, reinterpret
 from betahat.trees.engine.kernels.all_reduce import (
     FLOAT_SUM,
@@ -18,7 +18,7 @@ from betahat.trees.engine.kernels.layout import Grower, Record
 from betahat.trees.engine.kernels.weighted_quantile import weighted_quantile
 
 
-@inlined
+@cold_step
 def _median_absolute_residual(team: Record, signals: Pointer, booster: Booster) -> float:
     """Over the sampled rows that are not fitted exactly."""
     barrier(team, signals)
@@ -59,7 +59,7 @@ def _sum_block(booster: Booster, values: Pointer, first: int, count: int) -> Non
     sums[0], sums[1], sums[2] = magnitude, training, validation
 
 
-@step
+@cold_step
 def _sum_blocks(
     team: Record, signals: Pointer, block_sums: Pointer, n_rows: int, losses: Pointer
 ) -> float:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numba import int64, uint32
 
-from betahat.core.jit import inlined, step
+from betahat.core.jit import cold_step, inlined, step
 from betahat.core.machine import address, reinterpret
 from betahat.trees.engine.kernels.all_reduce import (
     FLOAT_MAX,
@@ -58,7 +58,7 @@ def _quantise(grower: Grower, node: Record, magnitude: float) -> None:
     node.mean_abs_gradient = budget / max(count_of(params, node.packed_sum), 1)
 
 
-@step
+@cold_step
 def _magnitude(grower: Grower, index: int, centre: float) -> float:
     """The sum of Hessian * |target - centre| over a node, or 0 if its targets are all the same."""
     team, signals = grower.team, grower.signals
