@@ -1,4 +1,8 @@
-"""Absorbed effects with clustered errors, from a pandas frame to standard errors."""
+"""Two absorbed effects and the default clustered errors, against the faster of pyfixest's solvers.
+
+The peer's errors are CR1. The panels of workers are poorly connected: 100,000 workers and 10,000 firms
+on a ring. There only its LSMR solver is timed.
+"""
 
 import numpy as np
 import pyfixest
@@ -22,7 +26,7 @@ def workers_and_firms(reach):
     return np.arange(ROWS) // 10, firms.ravel()
 
 
-def row(work, first, second, target):
+def row(work, first, second, is_connected):
     frame, formula = linear_table(ROWS, 5)
     frame = frame.assign(
         a=first,
@@ -45,10 +49,12 @@ def row(work, first, second, target):
         return lambda: pyfixest.feols(f"{formula} | a + b", frame, demeaner=demeaner, **lean).tidy()
 
     peers = {"pyfixest, LSMR": theirs(pyfixest.LsmrDemeaner())}
-    if target > 1:  # on the poorly connected panels, its default takes minutes or does not converge
+    if (
+        is_connected
+    ):  # on the poorly connected panels, its default takes minutes or does not converge
         peers["pyfixest"] = theirs(None)
     gap = np.abs(ours().estimate.to_numpy() - peers["pyfixest, LSMR"]().Estimate.to_numpy()).max()
-    return race(work, ours, peers, target, f"estimates differ by {gap:.0e}")
+    return race(work, ours, peers, f"estimates differ by {gap:.0e}")
 
 
 def poisson_row(first, second):
@@ -66,12 +72,14 @@ def poisson_row(first, second):
 
     gap = np.abs(ours().estimate.to_numpy() - theirs().Estimate.to_numpy()).max()
     work = "Poisson, 1M x 5, 10,000 by 1,000 levels"
-    return race(work, ours, {"pyfixest": theirs}, 8, f"estimates differ by {gap:.0e}")
+    return race(work, ours, {"pyfixest": theirs}, f"estimates differ by {gap:.0e}")
 
 
 def run():
     for levels in ((1_000, 100), (10_000, 1_000), (100_000, 10_000)):
-        yield row("1M x 5, {:,} by {:,} levels".format(*levels), *crossed(*levels), 8)
+        yield row("1M x 5, {:,} by {:,} levels".format(*levels), *crossed(*levels), True)
     for reach in (5, 200):
-        yield row(f"1M x 5, workers who move within {reach} firms", *workers_and_firms(reach), 1)
+        yield row(
+            f"1M x 5, workers who move within {reach} firms", *workers_and_firms(reach), False
+        )
     yield poisson_row(*crossed(10_000, 1_000))

@@ -1,4 +1,7 @@
-"""Default boosting against default CatBoost, on real tables that played no part in choosing ours."""
+"""Default boosting against default CatBoost, on real tables that played no part in choosing ours.
+
+The RMSE is that on a quarter of each table; under 2,000 rows, the mean of three splits.
+"""
 
 import time
 

@@ -52,7 +52,6 @@ def compared(kind, rows, columns):
         f"Boosting, {kind}, {rows:,} x {columns}",
         lambda: fits.update(ours=bh.boost(formula, train, n_estimators=100, **options)),
         {name: functools.partial(peer.fit, x, train.y) for name, peer in peers.items()},
-        2.5 if rows >= 20_000 else None,
     )
     ours, theirs = fits["ours"].predict(test), getattr(peers[row.peer], method)(new)
     row.remark = f"Loss {score(test.y, ours) / score(test.y, theirs):.3f} of the peer's"

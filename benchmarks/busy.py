@@ -44,4 +44,4 @@ def run():
             with busy_processes(count):
                 pairs = [(seconds(fit), seconds(partial(fit, n_jobs=1))) for _ in range(5)]
             every, one = map(statistics.median, zip(*pairs, strict=True))
-            yield Row(f"{work}, {count} busy", "one thread", every, one, target=1 / 1.5)
+            yield Row(f"{work}, {count} busy", "one thread", every, one)

@@ -85,6 +85,6 @@ def run():
                 first = time.perf_counter() - start
                 later = best_time(partial(command, folder, line, cache), 0, 1)
             work = f"`betahat {line.partition(' t.csv')[0]}`, first run"
-            yield Row(work, "our own later runs", first, later, None)
+            yield Row(work, "our own later runs", first, later)
             if line in MOST_FIRST_SECONDS:
-                yield Row(work, "the aim", first, MOST_FIRST_SECONDS[line], 1)
+                yield Row(work, "the aim", first, MOST_FIRST_SECONDS[line])

@@ -1,4 +1,8 @@
-"""The scikit-learn estimators against the formula functions that they wrap."""
+"""Each scikit-learn estimator's `fit` on a frame, in turns with the formula function that it wraps.
+
+The remark gives the same ratio for a row-major array, against the function on that array's columns, and
+for `predict`.
+"""
 
 import time
 
@@ -8,7 +12,6 @@ import betahat as bh
 from benchmarks.harness import Row, linear_table
 from betahat import sklearn as estimators
 
-TARGET = 1 / 1.1
 SMALL = (200, 5)
 # Each estimator's function, options and large shape.
 MODELS = {
@@ -59,13 +62,12 @@ def rows_for(name, shape):
         f"array {on_array[1] / on_array[0]:.2f}x; predicting {predictions[1] / predictions[0]:.2f}x"
     )
     work, peer = f"`{name}`, {shape[0]:,} x {shape[1]}", f"`bh.{function.__name__}`"
-    yield Row(work, peer, *fits(features, outcome, frame), TARGET, remark=remark)
+    yield Row(work, peer, *fits(features, outcome, frame), remark=remark)
     if name == "OLS":
         yield Row(
             "The same, a row-major array against a frame",
             peer,
             *fits(matrix, vector, frame),
-            TARGET,
         )
 
 

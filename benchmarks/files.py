@@ -10,7 +10,6 @@ import betahat as bh
 from benchmarks.harness import Row, best_time
 
 ROWS = 1_000_000
-TARGET = 1 / 1.5
 
 
 def tables():
@@ -45,6 +44,5 @@ def run():
                 "polars.read_csv",
                 best_time(lambda: bh.read(path), budget=1),
                 best_time(lambda told=told: pl.read_csv(path, **told), budget=1),
-                None if "separator" in told else TARGET,
                 remark="polars is told the format" if told else "",
             )

@@ -1,4 +1,9 @@
-"""How often `analyze` faults a correct model, names a planted fault, and says that an effect holds."""
+"""How often `analyze` faults a correct model, names a planted fault, and says that an effect holds.
+
+There are 400, 200, 100 and 30 simulated tables of each size. The planted faults are an error SD that
+triples across x, AR(1) errors at 0.5, an omitted square worth a tenth of the variance, predictors
+correlated at 0.99, and a row that moves a slope by two standard errors.
+"""
 
 import runpy
 from pathlib import Path

@@ -53,15 +53,15 @@ def accuracy(series):
     sources = np.array([case.source for case in series])
     groups = {"real seasonal series": sources != ""}
     groups |= {f"of them: {source}": sources == source for source in dict.fromkeys(sources)}
-    for place, (label, rows) in enumerate(groups.items()):
+    for label, rows in groups.items():
         means = {name: found[rows].mean(axis=0) for name, found in peers.items()}
         best = min(means, key=lambda name: means[name][0])
         error, covered, _ = own[rows].mean(axis=0)
         remark = f"95% intervals cover {covered:.1%}; the peer's {means[best][1]:.1%}"
         work = f"Two years ahead, {rows.sum()} {label}"
-        yield Row(work, best, error, means[best][0], None if place else 1, "MASE", remark)
+        yield Row(work, best, error, means[best][0], "MASE", remark)
     total = sum(found[:, 2].sum() for found in peers.values())
-    yield Row("Those forecasts, in CPU time", "all three", own[:, 2].sum(), total, None)
+    yield Row("Those forecasts, in CPU time", "all three", own[:, 2].sum(), total)
 
 
 def run():
@@ -82,7 +82,6 @@ def run():
                     AutoETS(m).forecast(y, m) for y in some
                 ]
             },
-            5,
         )
     yield from accuracy(series)
     sizes = [values.size for values in monthly] * 2
@@ -91,4 +90,4 @@ def run():
         best_time(lambda n=n_jobs: bh.forecast("y ~ 1", panel, by="id", period=12, n_jobs=n), 0, 1)
         for n_jobs in (None, 1)
     ]
-    yield Row(f"{len(sizes)} monthly series with by=", "our own on one core", *times, None)
+    yield Row(f"{len(sizes)} monthly series with by=", "our own on one core", *times)

@@ -77,7 +77,7 @@ def forest_race(name, trees=100):
     else:
         remark = f"RMSE {rmse(model.predict(test), test) / rmse(peer.predict(new), test):.3f}"
     return Row(
-        f"Forest, {name}", "scikit-learn-intelex", ours, theirs, 3, "s", f"{remark} of the peer's"
+        f"Forest, {name}", "scikit-learn-intelex", ours, theirs, "s", f"{remark} of the peer's"
     )
 
 
@@ -97,7 +97,7 @@ def neighbors_race(correlation):
 
     remark = f"largest difference {np.abs(ours() - peer()).max():.0e}"
     work = f"kNN, 100k x 4 correlated at {correlation}, 100k queries"
-    return race(work, ours, {"pykdtree": peer}, 2, remark)
+    return race(work, ours, {"pykdtree": peer}, remark)
 
 
 def run():

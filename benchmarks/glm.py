@@ -34,23 +34,23 @@ def large(family):
         "glum": lambda: GeneralizedLinearRegressor(family=family, alpha=0).fit(x, y),
     }
     work, remark = f"{family.title()}, 1M x 30", "peer: coefficients only"
-    yield race(work, fit, peers, 4, remark)
+    yield race(work, fit, peers, remark)
     if family == "binomial":
         from sklearnex.linear_model import LogisticRegression as IntelLogistic
 
         peer = {"scikit-learn-intelex": lambda: IntelLogistic(C=1e12).fit(x, y)}
-        yield race(work, fit, peer, 2, remark)
+        yield race(work, fit, peer, remark)
     else:
         classical = ours(formula, frame, family, errors="classical")
-        yield race(f"{work}, classical errors", classical, peers, 4, remark)
+        yield race(f"{work}, classical errors", classical, peers, remark)
     size = x.memory_usage().sum() / 1e6
-    yield Row(f"{work}, extra memory", "the input's size", allocated_megabytes(fit), size, 4, "MB")
+    yield Row(f"{work}, extra memory", "the input's size", allocated_megabytes(fit), size, "MB")
 
 
 def small():
     frame, formula = outcome_table(200, 5, "binomial")
     peer = {"statsmodels": lambda: smf.logit(formula, frame).fit(disp=False).bse}
-    yield race("Binomial, 200 x 5", ours(formula, frame, "binomial"), peer, 5)
+    yield race("Binomial, 200 x 5", ours(formula, frame, "binomial"), peer)
 
 
 def run():

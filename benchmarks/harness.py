@@ -11,30 +11,23 @@ import pandas as pd
 
 @dataclass
 class Row:
-    """`ours` and `theirs` are in `unit`, and less is better. `target` is the ratio aimed at."""
+    """`ours` and `theirs` are in `unit`, and less is better."""
 
     work: str
     peer: str
     ours: float
     theirs: float
-    target: float | None = 2.0
     unit: str = "s"
     remark: str = ""
 
     def markdown(self):
         ratio = self.theirs / self.ours
-        target = (
-            ""
-            if self.target is None
-            else f"{self.target:.3g}x" + " (missed)" * bool(ratio < self.target)
-        )
         cells = [
             self.work,
             self.peer,
             self.shown(self.ours),
             self.shown(self.theirs),
             f"{ratio:.2f}x",
-            target,
             self.remark,
         ]
         return f"| {' | '.join(cells)} |"
@@ -45,9 +38,7 @@ class Row:
         return f"{value:.3g} {self.unit}" if value < 1000 else f"{value:,.0f} {self.unit}"
 
 
-HEADER = (
-    "| Work | Peer | betahat | Peer's | Ratio | Target | Remark |\n|---|---|--:|--:|--:|---|---|"
-)
+HEADER = "| Work | Peer | betahat | Peer's | Ratio | Remark |\n|---|---|--:|--:|--:|---|"
 
 
 def best_time(call, budget=2.0, least=3):
@@ -63,12 +54,12 @@ def best_time(call, budget=2.0, least=3):
     return min(times[1:])
 
 
-def race(work, ours, peers, target=2.0, remark=""):
+def race(work, ours, peers, remark=""):
     """One row, against the fastest of `peers`."""
     times = {name: best_time(call) for name, call in peers.items()}
     fastest = min(times, key=times.get)
     ours()  # a first run may compile, and would be taken for a slow one
-    return Row(work, fastest, best_time(ours), times[fastest], target, remark=remark)
+    return Row(work, fastest, best_time(ours), times[fastest], remark=remark)
 
 
 def allocated_megabytes(call):

@@ -1,4 +1,9 @@
-"""How often the default 95% intervals hold the truth, and how wide they are."""
+"""How often the default 95% intervals hold the truth, or a 5% test does not reject it.
+
+There are 2,000 simulated tables of each design in `benchmarks/designs.py`, so the simulation's own
+standard error is about 0.5 points. Width is the median over that of an oracle who knows the estimate's
+distribution. Independent rows have the errors of `analyze`.
+"""
 
 import math
 

@@ -1,4 +1,8 @@
-"""Least squares on files larger than memory, and many small fits."""
+"""Least squares on files larger than memory, and many small fits.
+
+The files are Zstd Parquet of normal columns. Each call runs in a process of its own, whose peak memory
+is given. Fits by group give standard errors on both sides.
+"""
 
 import json
 import subprocess
@@ -80,7 +84,6 @@ def streaming(folder):
                 "polars, scan and sum",
                 seconds / passes,
                 scan,
-                1 / 1.5,
                 remark=remark,
             )
         bh.ols("y ~ .", pl.read_parquet(path, n_rows=100_000)).save(folder / "out.bh")
@@ -95,7 +98,6 @@ def streaming(folder):
                 "polars, scan and sum",
                 seconds,
                 scan,
-                None,
                 remark=f"peak {peak:,.0f} MB",
             )
 

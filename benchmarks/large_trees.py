@@ -49,10 +49,9 @@ def run():
             seconds, megabytes, trees = measure(path, options)
             yield Row(
                 f"Boosting, {name}, {ROWS // 10**6}M x {COLUMNS} from Parquet: peak memory",
-                "the limit",
+                "2 GB",
                 megabytes,
                 LIMIT_MB,
-                1.0,
                 "MB",
                 f"{seconds:.0f} s for {trees:,} trees",
             )

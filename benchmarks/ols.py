@@ -32,14 +32,13 @@ def statsmodels(formula, frame):
 def large():
     frame, formula = linear_table(1_000_000, 50)
     matrix, fit = np.ascontiguousarray(frame.iloc[:, :50]), ours(formula, frame)
-    yield race("1M x 50, classical", fit, {"bare X.T @ X": lambda: matrix.T @ matrix}, 1 / 1.5)
-    yield race("1M x 50, classical", fit, fixest(formula, frame), 5)
+    yield race("1M x 50, classical", fit, {"bare X.T @ X": lambda: matrix.T @ matrix})
+    yield race("1M x 50, classical", fit, fixest(formula, frame))
     yield Row(
         "1M x 50, extra memory",
         "the input's size",
         allocated_megabytes(fit),
         matrix.nbytes / 1e6,
-        4,
         "MB",
     )
     yield race(
@@ -77,7 +76,7 @@ def mixed():
 
 def small():
     frame, formula = linear_table(200, 5)
-    yield race("200 x 5", ours(formula, frame), statsmodels(formula, frame), 10)
+    yield race("200 x 5", ours(formula, frame), statsmodels(formula, frame))
     penguins = bh.example("penguins").to_pandas()
     formula = "body_mass_g ~ flipper_length_mm + species * sex"
     yield race(
@@ -106,7 +105,6 @@ def checks():
             "10 times our own 100k",
             whole,
             10 * tenth,
-            None,
             unit,
             "1x is linear",
         )

@@ -54,7 +54,7 @@ def by_adelie(x, y, threads):
     return seconds, np.append(fit.intercepts[-1], fit.betas[-1].toarray())
 
 
-def race(work, x, y, new, truth, target, threads=(1,)):
+def race(work, x, y, new, truth, threads=(1,)):
     def expected_loss(coefficients):
         eta = coefficients[0] + new @ coefficients[1:]
         return np.mean(np.logaddexp(0, eta) - truth * eta)
@@ -67,13 +67,13 @@ def race(work, x, y, new, truth, target, threads=(1,)):
     least = min(expected_loss(coefficients) for _, coefficients in peers.values())
     remark = f"log loss on new rows {expected_loss(ours) / least:.4f} of the better peer's"
     seconds = best_time(lambda: bh.lasso("y ~ .", frame), 1.0, 2)
-    return Row(work, fastest, seconds, peers[fastest][0], target, remark=remark)
+    return Row(work, fastest, seconds, peers[fastest][0], remark=remark)
 
 
 def run():
     threads = (1, os.cpu_count())
     yield race(
-        "Logistic lasso, 10 folds, 50k x 100", *sample(50_000, 100, 0.3, 20, 0.5), 5, threads
+        "Logistic lasso, 10 folds, 50k x 100", *sample(50_000, 100, 0.3, 20, 0.5), threads
     )
-    yield race("The same, 500 x 20", *sample(500, 20, 0.3, 5, 1), None)
-    yield race("The same, 200 x 2,000", *sample(200, 2_000, 0.3, 5, 2), None)
+    yield race("The same, 500 x 20", *sample(500, 20, 0.3, 5, 1))
+    yield race("The same, 200 x 2,000", *sample(200, 2_000, 0.3, 5, 2))

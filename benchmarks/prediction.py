@@ -1,4 +1,8 @@
-"""Penalised fits, nearest neighbours and the whole comparison."""
+"""Penalised fits, nearest neighbours and the whole comparison.
+
+The lasso has the same 100 penalties and 10 folds as its peer. kNN has k = 10, and its time includes
+building the index.
+"""
 
 import os
 from functools import partial
@@ -48,7 +52,6 @@ def penalised():
         "Lasso, 100k x 200",
         lambda: bh.lasso("y ~ .", frame),
         {"scikit-learn": lambda: peer.fit(x, y)},
-        20,
     )
     row.remark = objective_gap(model, x, y, peer.alpha_, peer.coef_)
     yield row
@@ -57,7 +60,6 @@ def penalised():
         "Ridge, leave-one-out, 100k x 200",
         lambda: bh.ridge("y ~ .", frame),
         {"scikit-learn": lambda: peer.fit(x, y)},
-        20,
     )
     for correlation in (0.5, 0.9):
         frame, x, y = correlated(500, 10_000, correlation)
@@ -105,13 +107,9 @@ def neighbors():
         def by_intel(x=x, y=y, new=new):
             return sklearnex.neighbors.KNeighborsRegressor(10).fit(x, y).predict(new)
 
-        name, peer, target = (
-            ("pykdtree", by_tree, 1.5) if columns == 5 else ("scikit-learn-intelex", by_intel, 2)
-        )
+        name, peer = ("pykdtree", by_tree) if columns == 5 else ("scikit-learn-intelex", by_intel)
         remark = f"largest difference {np.abs(ours() - peer()).max():.0e}"
-        yield race(
-            f"kNN, 100k x {columns}, {queries:,} queries", ours, {name: peer}, target, remark
-        )
+        yield race(f"kNN, 100k x {columns}, {queries:,} queries", ours, {name: peer}, remark)
 
 
 def run():
@@ -123,4 +121,4 @@ def run():
             forest, frame.drop(columns="y"), frame.y
         )
     }
-    yield race("`compare`, nine models, 50k x 10", lambda: bh.compare("y ~ .", frame).best, peer, 1)
+    yield race("`compare`, nine models, 50k x 10", lambda: bh.compare("y ~ .", frame).best, peer)

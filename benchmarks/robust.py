@@ -37,37 +37,37 @@ def ours(fit, formula, frame, **options):
     return lambda: fit(formula, frame, **options).coefficients["std_error"]
 
 
-def quantiles(name, rows, columns, quantile, is_target):
+def quantiles(name, rows, columns, quantile):
     frame, formula = table(rows, columns)
     work = f"Quantile {quantile}, {name}"
     fit = ours(bh.quantile_regression, formula, frame, quantile=quantile)
     peer = {"statsmodels": lambda: smf.quantreg(formula, frame).fit(quantile).bse}
-    yield (row := race(work, fit, peer, 10 if is_target else None, "peer: not exact"))
+    yield (row := race(work, fit, peer, "peer: not exact"))
     method = "pfn" if rows > 10_000 else "br"
     theirs = time_in_r(f"rq(f, {quantile}, d, method = '{method}')", frame, formula)
-    peer, target = f"quantreg, {method}", 2 if is_target else None
-    yield Row(work, peer, row.ours, theirs, target, remark="peer: coefficients only")
+    peer = f"quantreg, {method}"
+    yield Row(work, peer, row.ours, theirs, remark="peer: coefficients only")
 
 
-def huber(name, rows, columns, target):
+def huber(name, rows, columns):
     frame, formula = table(rows, columns)
     fit = ours(bh.robust_regression, formula, frame, method="huber")
     peer = {"statsmodels": lambda: smf.rlm(formula, frame).fit().bse}
-    return race(f"Huber, {name}", fit, peer, target)
+    return race(f"Huber, {name}", fit, peer)
 
 
 def mm(name, rows, columns):
     frame, formula = table(rows, columns)
     mine = best_time(ours(bh.robust_regression, formula, frame), budget=1)
-    return Row(f"MM, {name}", "robustbase", mine, time_in_r("lmrob(f, d)", frame, formula), None)
+    return Row(f"MM, {name}", "robustbase", mine, time_in_r("lmrob(f, d)", frame, formula))
 
 
 def run():
-    yield from quantiles("200k x 5", 200_000, 5, 0.5, is_target=True)
-    yield from quantiles("30k x 20", 30_000, 20, 0.9, is_target=False)
-    yield from quantiles("200 x 5", 200, 5, 0.5, is_target=False)
-    yield huber("200k x 5", 200_000, 5, 5)
-    yield huber("200 x 5", 200, 5, None)
+    yield from quantiles("200k x 5", 200_000, 5, 0.5)
+    yield from quantiles("30k x 20", 30_000, 20, 0.9)
+    yield from quantiles("200 x 5", 200, 5, 0.5)
+    yield huber("200k x 5", 200_000, 5)
+    yield huber("200 x 5", 200, 5)
     yield mm("200k x 5", 200_000, 5)
     yield mm("2k x 20", 2_000, 20)
     yield mm("200 x 5", 200, 5)

@@ -1,4 +1,4 @@
-"""Rolling fits, the ADF test and ARIMA."""
+"""Rolling fits, the ADF test and ARIMA. An automatic order's time is the sum over its series."""
 
 import time
 
@@ -37,7 +37,6 @@ def rolling():
         "our own window of 252",
         best_time(lambda: ours(2520)),
         best_time(ours),
-        None,
     )
     days = np.busday_offset("2010-01-04", np.arange(2500))
     panel = pl.from_pandas(linear_table(7_500_000, 1)[0]).with_columns(
@@ -55,7 +54,7 @@ def given_order(order, y):
     ours, theirs = lambda: bh.arima("y ~ 1", {"y": y}, order=order), lambda: ARIMA(order).fit(y)
     remark = f"log likelihood {ours().stats.loglik - theirs().model_['loglik']:+.0e}"
     work = f"ARIMA({','.join(map(str, order))}), {y.size // 1000}k"
-    return race(work, ours, {"statsforecast": theirs}, 10, remark)
+    return race(work, ours, {"statsforecast": theirs}, remark)
 
 
 def automatic(name, series, period):
@@ -70,9 +69,7 @@ def automatic(name, series, period):
         if (ours.order.d, ours.order.seasonal_d) == tuple(theirs["arma"][5:]):
             gaps.append(ours.stats.aicc - theirs["aicc"])
     remark = f"mean AICc {np.mean(gaps):+.2f} on the {len(gaps)} with equal differences"
-    return Row(
-        f"Automatic order, {len(series)} {name}", "statsforecast", *seconds, 5, remark=remark
-    )
+    return Row(f"Automatic order, {len(series)} {name}", "statsforecast", *seconds, remark=remark)
 
 
 def run():
@@ -83,7 +80,6 @@ def run():
         "ADF with lag choice, 100k",
         lambda: bh.adf(walk).p_value,
         {"arch": lambda: ADF(walk).pvalue},
-        10,
     )
     yield given_order((2, 0, 1), 5 + lfilter([1, 0.4], [1, -0.6, 0.2], rng.normal(size=5000)))
     shocks = np.random.default_rng(0).normal(size=4000)

@@ -96,10 +96,10 @@ def assets(n_assets, is_ragged):
 
 
 def run():
-    for n_stocks, n_days, targets in ((3000, 2500, (5.0, 1.0)), (100, 250, (None, None))):
+    for n_stocks, n_days in ((3000, 2500), (100, 250)):
         polars = stocks(n_stocks, n_days)
         peers = ("pandas", in_pandas, polars.to_pandas()), ("polars", in_polars, polars)
-        for (name, study, data), target in zip(peers, targets, strict=True):
+        for name, study, data in peers:
             # The study in polars does not charge for selling a stock that has left.
             slack = 1e-5 if name == "polars" else 0
             np.testing.assert_allclose(in_betahat(data)[:3], study(data), rtol=1e-6, atol=slack)
@@ -108,11 +108,11 @@ def run():
                 for call in (in_betahat, study)
             )
             work = f"A signal's study, {n_stocks:,} stocks x {n_days:,} days"
-            yield Row(work, name, ours, theirs, target, remark="betahat adds the errors")
+            yield Row(work, name, ours, theirs, remark="betahat adds the errors")
     for is_ragged in (False, True):
         few, many = (
             best_time(lambda data=data: str(bh.factor_model(". ~ m + s + h", data)), 0.1, 1)
             for data in (assets(1_000, is_ragged), assets(10_000, is_ragged))
         )
         work = f"`factor_model`, 10,000 assets{' with their own histories' if is_ragged else ''}"
-        yield Row(work, "Ten times its time on 1,000", many, 10 * few, None)
+        yield Row(work, "Ten times its time on 1,000", many, 10 * few)

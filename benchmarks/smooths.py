@@ -35,7 +35,7 @@ def table(rows, family="gaussian", is_skewed=False):
     return frame.assign(truth=truth, y=truth + rng.normal(size=rows))
 
 
-def against_mgcv(work, frame, family="gaussian", target=2.0):
+def against_mgcv(work, frame, family="gaussian"):
     """The error is the root mean square distance from the true linear predictor."""
     is_long = len(frame) > 10_000
     peer, option = ("bam", "discrete = TRUE") if is_long else ("gam", "method = 'REML'")
@@ -49,7 +49,7 @@ def against_mgcv(work, frame, family="gaussian", target=2.0):
     error = np.sqrt(np.mean(np.square(model._family.link(model.fitted) - frame["truth"])))
     ours = best_time(lambda: bh.gam(FORMULA, frame, family=family).smooths)
     remark = f"error {error:.3f}, against {their_error:.3f}"
-    return Row(work, f"mgcv's {peer}", ours, theirs, target, remark=remark)
+    return Row(work, f"mgcv's {peer}", ours, theirs, remark=remark)
 
 
 def run():
@@ -60,8 +60,7 @@ def run():
         "The same",
         lambda: bh.gam(FORMULA, frame).smooths,
         {"statsmodels, unpenalised": lambda: smf.ols(splines, frame).fit().bse},
-        target=8,
     )
-    yield against_mgcv("Four skewed smooths, 200k", table(200_000, is_skewed=True), target=None)
+    yield against_mgcv("Four skewed smooths, 200k", table(200_000, is_skewed=True))
     yield against_mgcv("Two classes, 200k", table(200_000, "binomial"), "binomial", None)
-    yield against_mgcv("Four smooths, 500 rows", table(500), target=None)
+    yield against_mgcv("Four smooths, 500 rows", table(500))

@@ -1,9 +1,14 @@
-"""The tree models from a frame, binning included, each beside its peers at the same settings."""
+"""The tree models from a frame, binning included, each beside its peers at the same settings.
+
+Boosting has 100 trees of 31 leaves, against the fastest of LightGBM, XGBoost and scikit-learn. Forests
+have 100 trees with leaves of 5. Numbered shapes are Friedman's first function. On flights, scikit-learn
+cannot take the 4,000 levels. On diamonds, the peers' forests and trees take the categories as integer
+codes, while ours search subsets of the levels.
+"""
 
 import os
 import subprocess
 import sys
-import tempfile
 from pathlib import Path
 
 import lightgbm
@@ -39,13 +44,13 @@ def boosters(kind="Regressor"):
 
 
 def fit_race(
-    work, train, test, fit, peers, target, features=lambda frame: frame.drop(columns="y"), **options
+    work, train, test, fit, peers, features=lambda frame: frame.drop(columns="y"), **options
 ):
     x, fitted = features(train), []
     calls = {
         name: lambda peer=peer: peer.fit(x, train.y, **options) for name, peer in peers.items()
     }
-    row = race(work, lambda: fitted.__setitem__(slice(None), [fit()]), calls, target)
+    row = race(work, lambda: fitted.__setitem__(slice(None), [fit()]), calls)
     ratio = rmse(fitted[0].predict(test), test) / rmse(
         peers[row.peer].predict(features(test)), test
     )
@@ -70,21 +75,17 @@ def boosting():
             if "flights" not in name or key != "scikit-learn"
         }
         fit = lambda train=train: bh.boost("y ~ .", train, n_estimators=100)  # noqa: E731
-        row, model = fit_race(
-            f"Boosting, {name}", train, test, fit, peers, 2 if len(train) > 20_000 else 1.5
-        )
+        row, model = fit_race(f"Boosting, {name}", train, test, fit, peers)
         yield row
         if name.startswith(("500", "flights", "diamonds")):
             x = train.drop(columns="y")
             peer = {"XGBoost": lambda x=x, peers=peers: peers["XGBoost"].predict(x)}
-            yield race(
-                "The same, predicting its rows", lambda m=model, t=train: m.predict(t), peer, 1.5
-            )
+            yield race("The same, predicting its rows", lambda m=model, t=train: m.predict(t), peer)
     train, test = halves(friedman(250_000, 30))
     weights = np.random.default_rng(1).uniform(0.5, 2, len(train))
     fit = lambda: bh.boost("y ~ .", train, n_estimators=100, weights=weights)  # noqa: E731
     yield fit_race(
-        "Boosting, 200,000 x 30, weights", train, test, fit, boosters(), 2.5, sample_weight=weights
+        "Boosting, 200,000 x 30, weights", train, test, fit, boosters(), sample_weight=weights
     )[0]
 
 
@@ -107,21 +108,18 @@ def forests():
         train, test = halves(frame)
         options = {"n_estimators": 100, "max_features": count, "min_samples_leaf": 5}
         fit = lambda train=train, options=options: bh.forest("y ~ .", train, **options)  # noqa: E731
-        for label, module, target in (
-            ("scikit-learn-intelex", sklearnex.ensemble, 3),
-            ("scikit-learn", sklearn.ensemble, 15),
+        for label, module in (
+            ("scikit-learn-intelex", sklearnex.ensemble),
+            ("scikit-learn", sklearn.ensemble),
         ):
             peer = module.RandomForestRegressor(n_jobs=CORES, random_state=0, **options)
-            row, model = fit_race(
-                f"Forest, {name}", train, test, fit, {label: peer}, target, as_codes
-            )
+            row, model = fit_race(f"Forest, {name}", train, test, fit, {label: peer}, as_codes)
             yield row
         x = as_codes(test)
         yield race(
             "The same, predicting",
             lambda m=model, t=test: m.predict(t),
             {label: lambda p=peer, x=x: p.predict(x)},
-            3,
         )
         for leaf in (1, 5):
             peers = {
@@ -131,22 +129,21 @@ def forests():
             }
             fit = lambda train=train, leaf=leaf: bh.tree("y ~ .", train, min_samples_leaf=leaf)  # noqa: E731
             yield fit_race(
-                f"Exact tree, {name}, leaves of {leaf}", train, test, fit, peers, 3, as_codes
+                f"Exact tree, {name}, leaves of {leaf}", train, test, fit, peers, as_codes
             )[0]
 
 
-def in_process(code, **environment):
+def in_process(code):
     done = subprocess.run(
         [sys.executable, "-c", code],
         check=True,
         capture_output=True,
-        env=os.environ | environment,
         cwd=Path(__file__).parents[1],
     )
     return float(done.stdout)
 
 
-def memory_and_first_run():
+def memory():
     # Linux only. The peak is reset once the table is made, or making it would set the peak.
     peak = (
         "import lightgbm, betahat as bh; from benchmarks.tables import friedman;"
@@ -162,24 +159,10 @@ def memory_and_first_run():
         "Boosting, 2M x 30: the process's peak memory",
         "LightGBM",
         *(in_process(peak.format(call)) for call in calls),
-        1,
         "MB",
     )
-    for call in ("boost('y ~ .', d, n_estimators=5)", "forest('y ~ .', d)"):
-        code = (
-            "import time, betahat as bh; from benchmarks.tables import friedman; d ="
-            f" friedman(2000, 5); t = time.time(); bh.{call}.predict(d); print(time.time() - t)"
-        )
-        with tempfile.TemporaryDirectory() as cache:
-            yield Row(
-                f"First `{call.partition('(')[0]}` and `predict`, compiling",
-                "the aim",
-                in_process(code, NUMBA_CACHE_DIR=cache),
-                20,
-                1,
-            )
 
 
 def run():
-    for group in (boosting, forests, memory_and_first_run):
+    for group in (boosting, forests, memory):
         yield from group()

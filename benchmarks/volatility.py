@@ -10,12 +10,12 @@ import betahat as bh
 from benchmarks.harness import race
 from benchmarks.volatility_coverage import heavy, simulate
 
-CASES = (  # rows, model, distribution and the target
-    (5_000, "garch", "normal", 5.0),
-    (5_000, "garch", "t", 5.0),
-    (5_000, "gjr", "t", None),
-    (500, "garch", "t", None),
-    (100_000, "garch", "t", None),
+CASES = (  # rows, model and distribution
+    (5_000, "garch", "normal"),
+    (5_000, "garch", "t"),
+    (5_000, "gjr", "t"),
+    (500, "garch", "t"),
+    (100_000, "garch", "t"),
 )
 
 
@@ -25,10 +25,10 @@ def by_arch(frame, model, distribution):
 
 
 def run():
-    for rows, model, distribution, target in CASES:
+    for rows, model, distribution in CASES:
         frame = pd.DataFrame({"y": simulate(heavy(np.random.default_rng(0), rows), 0.07, 0.91)[0]})
         ours = functools.partial(bh.garch, "y ~ 1", frame, model=model, distribution=distribution)
         theirs = functools.partial(by_arch, frame, model, distribution)
         remark = f"log likelihood {ours().stats.loglik - theirs()[0]:+.1e} above"
         work = f"{model.upper()}(1,1), {distribution} errors, {rows:,} rows"
-        yield race(work, ours, {"arch": theirs}, target, remark)
+        yield race(work, ours, {"arch": theirs}, remark)
