@@ -100,6 +100,7 @@ nav:
       - api-sklearn.md
       - statistics.md
       - benchmarks.md
+      - benchmark-tables.md
       - bundled-data.md
       - changelog.md
       - architecture.md

@@ -55,7 +55,6 @@ FIRST_RUNS = (
     "analyze t.csv {f}",
     "compile",
 )
-MOST_FIRST_SECONDS = {"analyze t.csv {f}": 6.5, "fit --model boost t.csv {f}": 8.0}
 
 
 def python(folder, *arguments, cache=None):
@@ -86,5 +85,3 @@ def run():
                 later = best_time(partial(command, folder, line, cache), 0, 1)
             work = f"`betahat {line.partition(' t.csv')[0]}`, first run"
             yield Row(work, "our own later runs", first, later)
-            if line in MOST_FIRST_SECONDS:
-                yield Row(work, "the aim", first, MOST_FIRST_SECONDS[line])

@@ -1,4 +1,4 @@
-"""How time and memory grow from 100,000 rows to a million."""
+"""How time and memory grow from 100,000 rows to a million. Linear growth gives ratios of 10."""
 
 from functools import partial
 

@@ -1,4 +1,10 @@
-"""Each feature through each interface, on an untidy mix of types that the other suites do not use."""
+"""Each feature through each interface, on a table that the other suites do not use.
+
+It has float32, skewed, integer and gappy columns, text categories and weights. Peers get the same
+settings; those of the flexible models take plain frames of the numeric columns. The rows under 2x are
+bound by fixed costs of under a millisecond, by matplotlib, or by work that the peer leaves out,
+such as hashing and checking a model file.
+"""
 
 import io
 import tempfile

@@ -72,8 +72,6 @@ def race(work, x, y, new, truth, threads=(1,)):
 
 def run():
     threads = (1, os.cpu_count())
-    yield race(
-        "Logistic lasso, 10 folds, 50k x 100", *sample(50_000, 100, 0.3, 20, 0.5), threads
-    )
+    yield race("Logistic lasso, 10 folds, 50k x 100", *sample(50_000, 100, 0.3, 20, 0.5), threads)
     yield race("The same, 500 x 20", *sample(500, 20, 0.3, 5, 1))
     yield race("The same, 200 x 2,000", *sample(200, 2_000, 0.3, 5, 2))

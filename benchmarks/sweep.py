@@ -20,7 +20,7 @@ import betahat as bh
 from betahat.formula.syntax import quote
 
 N_TABLES, MOST_ROWS, SEED = 150, 20_000, 0
-TARGET, CUT_OFF = 15, 20  # seconds of CPU
+SLOW, CUT_OFF = 15, 20  # seconds of CPU
 KINDS = ("number", "count", "two classes", "many classes")
 RECORD = Path(__file__).parents[1] / "build/sweep.jsonl"
 HEADER = (
@@ -96,7 +96,7 @@ def _line(name, results):
         name,
         len(results),
         *(statuses[status] for status in ("ran", "refused", "failed")),
-        sum(seconds > TARGET for seconds in times),
+        sum(seconds > SLOW for seconds in times),
         f"{statistics.median(times):.1f} s",
         ", ".join(f"{result['table']} {result['seconds']:.1f} s" for result in slowest),
     ]
