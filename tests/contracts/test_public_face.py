@@ -41,7 +41,7 @@ FACES = {
         EVERY_RESULT
         | {"benchmark", "best", "clark_west", "diebold_mariano", "failures", "leader", "level"}
         | {"leaderboard", "recommended", "recommends_baseline", "scheme", "tied", "timing"}
-        | {"confusion", "metric", "predictions"},
+        | {"confusion", "left_out", "metric", "predictions"},
     ),
 }
 

@@ -18,6 +18,7 @@ _LINEAR_WORK = 3e8  # rows times squared coefficients
 _NEIGHBOR_WORK = 1e9  # squared rows times columns
 _WORK_OF_A_ROW = 5  # what a tree spends on a row whatever its width, in predictors
 _LEVELS_TO_A_PREDICTOR = 8  # a tree sorts a factor's levels at every split
+_SEPARATED = 3  # where columns give the outcome away, boosting never stops early
 _FEW_COLUMNS = 30  # among more, a search for neighbours reads every row
 _MOST_BOOSTED_LOGITS = 10
 
@@ -45,18 +46,20 @@ class Budget:
     n_predictors: int
     n_columns: int  # with a dummy for each level
     n_logits: int  # 1, unless there are more than two classes
+    is_separated: bool = False
 
     @classmethod
-    def of(cls, design: Design) -> "Budget":
+    def of(cls, design: Design, is_separated: bool) -> "Budget":
         plan = design.blueprint
         n_logits = max(len(plan.outcome.classes) - 1, 1)
-        return cls(design.n_rows, len(plan.variables), plan.width, n_logits)
+        return cls(design.n_rows, len(plan.variables), plan.width, n_logits, is_separated)
 
     @property
     def _tree_work(self) -> float:
         """For each row."""
         levels = (self.n_columns - self.n_predictors - 1) / _LEVELS_TO_A_PREDICTOR
-        return (self.n_predictors + levels + _WORK_OF_A_ROW) * self.n_logits
+        work = (self.n_predictors + levels + _WORK_OF_A_ROW) * self.n_logits
+        return work * _SEPARATED if self.is_separated else work
 
     @property
     def _linear_work(self) -> int:

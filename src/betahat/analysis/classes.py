@@ -119,7 +119,9 @@ def _splits(model: CategoricalModel, design: Design) -> Iterator[Design]:
         design.encoded, blueprint=replace(design.blueprint, outcome=Outcome("number"))
     )
     for is_chosen in halves:
-        yield replace(design.with_outcome(is_chosen.astype(np.float64)), encoded=encoded)
+        split = design.with_outcome(is_chosen.astype(np.float64))
+        # As in a fold, the fit's own table goes unread, so it needs no profile intervals.
+        yield replace(split, encoded=encoded, is_training_fold=True)
 
 
 def _for_classes(finding: Finding, model: CategoricalModel, design: Design) -> Finding:

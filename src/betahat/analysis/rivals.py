@@ -10,6 +10,7 @@ from betahat.core.errors import DataError
 from betahat.design.assembly import build_design
 from betahat.design.design import Design
 from betahat.design.response import ANY_OUTCOME
+from betahat.linear.generalized.likelihood_model import LikelihoodModel
 from betahat.linear.mixed.model import MixedModel
 from betahat.model.base import Model
 from betahat.model.registry import MODELS
@@ -63,7 +64,8 @@ def compare_rivals(
         target = replace(target, family=model.family)
     try:
         whole, entrants = _rivals(model, with_classes_if(target.has_classes, design), target)
-        budget, learners = Budget.of(whole), entrants or learners_of(default_models(whole, target))
+        budget = Budget.of(whole, isinstance(model, LikelihoodModel) and bool(model._penalty))
+        learners = entrants or learners_of(default_models(whole, target))
         left_out = tuple(
             each.name
             for each in learners

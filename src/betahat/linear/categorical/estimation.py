@@ -27,6 +27,7 @@ from betahat.model.class_limits import MOST_LINEAR_CLASSES, require_plausible_cl
 
 _MOST_COEFFICIENTS = 2_000
 _USUAL_STEPS = 15  # a fit that needs more is searched for separation
+_RIVAL_STEPS = 60  # from a further start, which may lead nowhere
 _SAME_MINIMUM = 1e-4  # in the penalised deviance
 _SAMPLE = 20_000  # rows whose fit starts that of many more
 
@@ -124,14 +125,17 @@ def _firth(spec: Specification, rows: Rows, penalty: float, start: FloatArray) -
         yield _after_steps(CategoricalLikelihood(spec, rows), start, 3)
         if fits:
             found = fits[0].coefficients
-            yield _after_steps(CategoricalLikelihood(spec, rows, penalty / 2), found, 50)
+            yield _after_steps(CategoricalLikelihood(spec, rows, penalty / 2), found, _RIVAL_STEPS)
             yield start + 1.5 * (found - start)
 
     for point in filter(None, map(penalised, starts())):
-        with contextlib.suppress(DataError):  # another start may converge
-            fit = converged(penalised, point)
-            if not fits or fit.value < fits[-1].value - _SAME_MINIMUM:
+        if fits:
+            fit = minimise(penalised, point, penalised.tolerance, None, _RIVAL_STEPS, plain_steps=1)
+            if fit.has_converged and fit.value < fits[-1].value - _SAME_MINIMUM:
                 fits.append(fit)
+        else:
+            with contextlib.suppress(DataError):  # the next start may converge
+                fits.append(converged(penalised, point))
         if fits and rows.is_training_fold:
             break
     return fits[-1] if fits else converged(penalised, penalised(start))
