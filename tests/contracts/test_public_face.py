@@ -40,6 +40,7 @@ FACES = {
         lambda: bh.compare("y ~ x", wave(), ["ols"]),
         EVERY_RESULT
         | {"benchmark", "best", "clark_west", "diebold_mariano", "failures", "leader", "level"}
+        | {"left_out"}
         | {"leaderboard", "recommended", "recommends_baseline", "scheme", "tied", "timing"}
         | {"confusion", "left_out", "metric", "predictions"},
     ),

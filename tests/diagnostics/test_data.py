@@ -86,7 +86,8 @@ def test_ties_among_few_values_are_no_copies(family):
 @pytest.mark.parametrize("name", ["id", "CustomerID", "rownames", "obs"])
 def test_an_id_is_no_predictor(name):
     data = table().sort_values("y").assign(**{name: np.arange(200) + 1})
-    analysis = analysed("y ~ .", data)
+    assert name in analysed("y ~ .", data).left_out
+    analysis = analysed(f"y ~ . + {name}", data)
     assert failures(analysis)["id as a predictor"].subject == name
     assert analysis.conclusions[name].verdict == "fragile"
 

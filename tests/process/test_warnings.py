@@ -51,4 +51,4 @@ def test_only_the_command_may_touch_the_filters():
         for file in package.rglob("*.py")
         if "import warnings" in file.read_text(encoding="utf-8")
     }
-    assert importers == {"core/warning.py", "cli/main.py"}
+    assert importers == {"core/warning.py", "cli/main.py", "cli/rehearsals.py"}
