@@ -62,5 +62,5 @@ def run():
         {"statsmodels, unpenalised": lambda: smf.ols(splines, frame).fit().bse},
     )
     yield against_mgcv("Four skewed smooths, 200k", table(200_000, is_skewed=True))
-    yield against_mgcv("Two classes, 200k", table(200_000, "binomial"), "binomial", None)
+    yield against_mgcv("Two classes, 200k", table(200_000, "binomial"), "binomial")
     yield against_mgcv("Four smooths, 500 rows", table(500))
