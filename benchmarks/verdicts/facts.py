@@ -83,6 +83,17 @@ class Doubts:
 
 
 @dataclass(frozen=True)
+class LeavesOut:
+    """The column is taken out of the dot, and the verdict says so."""
+
+    column: str
+
+    def misses(self, analysis):
+        if self.column not in analysis.left_out or self.column not in " ".join(analysis.verdict):
+            yield Miss(BESIDE_THE_POINT, f"{self.column} is not said to be left out")
+
+
+@dataclass(frozen=True)
 class Warns:
     """A serious finding at one of the `stages`, for which the verdict names any of the `words`.
 
