@@ -34,7 +34,7 @@ def test_a_wild_outcome_changes_no_digit_and_an_even_median_is_not_unique():
     data.loc[0, "y"] = 100.0
     before = estimates(bh.quantile_regression("y ~ x", data))
     data.loc[0, "y"] = 1e13
-    close(estimates(bh.quantile_regression("y ~ x", data)), before, 1e-6)
+    close(estimates(bh.quantile_regression("y ~ x", data)), before, 1e-12)
     assert bh.quantile_regression("y ~ 1", data).is_unique
     assert not bh.quantile_regression("y ~ 1", data[1:]).is_unique
 

@@ -153,5 +153,11 @@ def solve_program(q: FloatArray, y: FloatArray, quantile: float | FloatArray) ->
                 is_kept |= has_crossed
             count *= 2
     residuals = y - start @ q
-    move, is_unique = _exactly(q, residuals, quantiles, typical_size(residuals))
+    move, is_unique = _exactly(q, residuals, quantiles, unit := typical_size(residuals))
+    if typical_size(residuals := y - (start + move) @ q) < 1e-3 * unit:
+        # Wild rows had dragged the start so far that its residuals had lost their digits.
+        start += move
+        move, is_unique = _exactly(
+            q, residuals, quantiles, max(typical_size(residuals), 1e-15 * unit)
+        )
     return Vertex(start + move, is_unique)
